@@ -1,0 +1,1 @@
+"""Applies the records of dropped files to PostgreSQL, each exactly once."""

@@ -1,0 +1,50 @@
+"""A field of a record, and its rules."""
+
+import re
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from ftran.config.layout import Locator
+from ftran.config.settings import Positive
+from ftran.config.toml import Model
+
+FieldType = Literal["text", "integer", "decimal", "date", "timestamp", "timestamptz", "boolean"]
+
+PAYLOAD = "payload"
+
+
+class Field(Model, frozen=True, kw_only=True):
+    name: str
+    source: Locator | None = None
+    type: FieldType = "text"
+    required: bool = False
+    required_with: str | tuple[str, ...] = ()
+    pattern: str | None = None
+    max_length: Positive | None = None
+    # These four hold any TOML scalar: text, a number, a date or a boolean.
+    values: tuple[Any, ...] | None = None
+    min: Any = None
+    max: Any = None
+    default: Any = None
+    format: str | None = None
+    implied_decimals: Annotated[int, msgspec.Meta(ge=0, le=18)] | None = None
+    references: Annotated[str, msgspec.Meta(pattern=r"^.+\..+$")] | None = None
+    expr: str | None = None
+    sensitive: bool = False
+
+    @property
+    def locator(self) -> Locator:
+        return self.name if self.source is None else self.source
+
+    @property
+    def partners(self) -> tuple[str, ...]:
+        """The fields that make this one required when they have a value."""
+        return (self.required_with,) if isinstance(self.required_with, str) else self.required_with
+
+    @property
+    def computed(self) -> bool:
+        """Whether `expr` makes it from other fields alone, so that the file needs no place for it."""
+        if self.expr is None or self.source is not None:
+            return False
+        return not re.search(rf"\b{self.name}\b", re.sub(r"'[^']*'", "", self.expr))

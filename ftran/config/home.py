@@ -1,0 +1,126 @@
+"""The home: a folder with ftran.toml, request_types/ and var/."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from ftran.config import toml
+from ftran.config.request_type import RequestType
+from ftran.config.settings import SETTING_NAMES, Positive, Settings, take_overrides
+from ftran.config.toml import Mistake, Model
+from ftran.config.type_source import TypeSource
+from ftran.errors import Code, FtranError
+
+
+class Database(Model, frozen=True, kw_only=True):
+    url: str | None = None
+
+
+class LocationConfig(Model, frozen=True, kw_only=True):
+    url: str
+    key_file: str | None = None
+    key_passphrase_file: str | None = None
+    password_file: str | None = None
+    known_hosts: str = "keys/known_hosts"
+    timeout_seconds: Annotated[float, msgspec.Meta(gt=0)] = 30
+
+
+class Feed(Model, frozen=True, kw_only=True):
+    request_type: str
+    path: str
+    file_name: str = ""
+    error_log_path: str | None = None
+    values: dict[str, str | int] = {}
+    every_seconds: Positive | None = None
+    cron: str | None = None
+    timezone: str | None = None
+
+
+class _Master(Model, frozen=True, kw_only=True):
+    database: Database = Database()
+    locations: dict[str, LocationConfig] = {}
+    master: Settings = Settings()
+    feeds: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+    database_url: str | None
+    locations: dict[str, LocationConfig]
+    master: Settings
+    feeds: dict[str, Feed]
+    feed_overrides: dict[str, dict[str, Any]]
+
+    @classmethod
+    def load(cls, folder: Path) -> "Home":
+        path = folder.resolve()
+        if not (path / "ftran.toml").is_file():
+            raise FtranError(
+                Code.INVALID_CONFIG,
+                f"{path} is not an ftran home: it has no ftran.toml.",
+                "Name the home with --home or FTRAN_HOME, or make one with `ftran init`.",
+            )
+        with toml.naming("ftran.toml"):
+            master = toml.convert(toml.parse(toml.read_text(path / "ftran.toml")), _Master)
+            overrides = {name: take_overrides(feed, f"feeds.{name}") for name, feed in master.feeds.items()}
+            feeds = {
+                name: toml.convert(feed, Feed, f"feeds.{name}", also=SETTING_NAMES)
+                for name, feed in master.feeds.items()
+            }
+            if "INSTALL_DIR" in master.locations:
+                raise Mistake("locations.INSTALL_DIR is always the home.", "Give the location another name.")
+        locations = {
+            "SHARED_DIR": LocationConfig(url="shared"),
+            "INSTALL_DIR": LocationConfig(url=str(path)),
+            **master.locations,
+        }
+        url = os.environ.get("FTRAN_DATABASE_URL") or master.database.url
+        return cls(path, url, locations, master.master, feeds, overrides)
+
+    def var(self) -> Path:
+        """The folder for private state, made on first use."""
+        folder = self.path / "var"
+        folder.mkdir(mode=0o700, exist_ok=True)
+        return folder
+
+    def secret(self, file: str) -> str:
+        """The password, passphrase or token in a file, without its line end."""
+        with toml.naming(file):
+            return re.sub(r"\r?\n\Z", "", toml.read_text(self.path / file))
+
+    def request_type_codes(self) -> list[str]:
+        return sorted(file.stem for file in (self.path / "request_types").glob("[!.]*.toml"))
+
+    def request_type(self, code: str) -> RequestType:
+        codes = self.request_type_codes()
+        if code not in codes:
+            raise FtranError(
+                Code.UNKNOWN_REQUEST_TYPE,
+                f"There is no request type {code} in {self.path / 'request_types'}.",
+                toml.nearest(code, codes),
+            )
+        return RequestType.build(TypeSource.read(self.path / "request_types" / f"{code}.toml"))
+
+    def feed(self, name: str) -> Feed:
+        if name not in self.feeds:
+            raise FtranError(
+                Code.UNKNOWN_FEED, f"ftran.toml has no feed {name}.", toml.nearest(name, self.feeds)
+            )
+        return self.feeds[name]
+
+    def settings(self, request_type: RequestType, feed: str | None = None) -> Settings:
+        overrides = request_type.overrides | self.feed_overrides.get(feed or "", {})
+        settings = msgspec.structs.replace(self.master, **overrides)
+        if settings.signed_by and not settings.encryption:
+            raise FtranError(
+                Code.INVALID_CONFIG,
+                f"signed_by is set for {feed or request_type.code}, but encryption is off, "
+                "so no signature would be checked.",
+                "Set encryption = true, or signed_by = [] beside encryption = false.",
+            )
+        return settings

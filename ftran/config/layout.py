@@ -1,0 +1,97 @@
+"""The tables of a request type that say how its files are laid out."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from ftran.config.settings import Natural, Positive
+from ftran.config.toml import Model
+
+Locator = Positive | str
+"""Where a value is: a column's name or number, "11-20", an XPath or a dotted path."""
+
+Character = Annotated[str, msgspec.Meta(min_length=1, max_length=1)]
+Tag = Annotated[str, msgspec.Meta(min_length=1)]
+Format = Literal["csv", "psv", "fixed", "json", "xml", "xlsx"]
+
+
+class FileFormat(Model, frozen=True, kw_only=True):
+    format: Format = "csv"
+    extension: str | None = None
+    column_names: bool = True
+    encoding: str = "utf-8"
+    delimiter: Character | None = None
+    quote: Annotated[str, msgspec.Meta(max_length=1)] = '"'
+    decimal_mark: Literal[".", ","] | None = None
+    thousands_mark: Literal["", ",", ".", " ", "'"] | None = None
+    null_values: tuple[str, ...] = ()
+    skip_lines: Natural = 0
+    ignore_lines: str | None = None
+    record_length: Positive | None = None
+    sheet: Positive | str | None = None
+    record_tag: Tag | None = None
+    root_tag: Tag | None = None
+    records_path: str | None = None
+
+    @property
+    def suffix(self) -> str:
+        """The extension with its dot, in lower case; empty where files have none."""
+        usual = "txt" if self.format == "fixed" else self.format
+        extension = (usual if self.extension is None else self.extension).lstrip(".").lower()
+        return f".{extension}" if extension else ""
+
+    @property
+    def tabular(self) -> bool:
+        return self.format in ("csv", "psv", "xlsx")
+
+
+class Total(Model, frozen=True, kw_only=True):
+    field: str
+    source: Locator
+    when: str | None = None
+    last_digits: Positive | None = None
+    """For hash totals, which keep only the sum's last digits."""
+
+
+class Control(Model, frozen=True, kw_only=True):
+    """A header or a footer, of the file or of a group."""
+
+    tag: Tag
+    sequence: Locator | None = None
+    count: Locator | None = None
+    count_of: tuple[Tag, ...] = ()
+    totals: dict[str, Locator | Total] = {}
+    values: dict[str, Locator] = {}
+
+    @property
+    def sums(self) -> dict[str, Total]:
+        """The totals, with the short form spelled out."""
+        return {
+            name: total if isinstance(total, Total) else Total(field=name, source=total)
+            for name, total in self.totals.items()
+        }
+
+    @property
+    def locators(self) -> list[Locator]:
+        found = [
+            self.sequence,
+            self.count,
+            *(total.source for total in self.sums.values()),
+            *self.values.values(),
+        ]
+        return [locator for locator in dict.fromkeys(found) if locator is not None]
+
+
+class Group(Model, frozen=True, kw_only=True):
+    name: str
+    header: Control
+    footer: Control | None = None
+
+
+class Addendum(Model, frozen=True, kw_only=True):
+    tag: Tag
+    values: dict[str, Locator] = {}
+
+    @property
+    def locators(self) -> list[Locator]:
+        return list(dict.fromkeys(self.values.values()))

@@ -1,0 +1,87 @@
+"""A request type: how a kind of file is read and applied."""
+
+from typing import Any
+
+import msgspec
+
+from ftran.config import toml
+from ftran.config.field import PAYLOAD, Field
+from ftran.config.layout import FileFormat
+from ftran.config.settings import SETTING_NAMES, take_overrides
+from ftran.config.type_checks import check_names, check_service_keys, check_spec
+from ftran.config.type_source import TypeSource
+from ftran.config.type_spec import TypeSpec
+
+
+class RequestType(TypeSpec, frozen=True, kw_only=True):
+    """Its `fields` are all of them: those declared, then those that a `values` table only names."""
+
+    source: TypeSource
+    overrides: dict[str, Any]
+    """The [master] keys in its [file]."""
+    whole: bool
+    """It declares no fields, so a record is the one field `payload`."""
+    feed_value_names: tuple[str, ...] = ()
+
+    @classmethod
+    def build(cls, source: TypeSource) -> "RequestType":
+        with toml.naming(f"request_types/{source.code}.toml"):
+            data = toml.parse(source.toml)
+            overrides = take_overrides(data.get("file"), "file")
+            toml.convert(data.get("file", {}), FileFormat, "file", also=SETTING_NAMES)
+            spec = toml.convert(data, TypeSpec)
+            check_service_keys(data.get("services", []))
+            check_spec(spec)
+        declared = spec.fields or (Field(name=PAYLOAD),)
+        fields = _with_text_fields(declared, [*spec.inherited_names, *spec.file_value_names])
+        keys = msgspec.structs.asdict(spec) | {"fields": fields}
+        return cls(**keys, source=source, overrides=overrides, whole=not spec.fields)
+
+    def for_feed(self, value_names: list[str]) -> "RequestType":
+        """Add the fields that a feed's `values` give. Only now can every use of a name be checked."""
+        fields = _with_text_fields(self.fields, value_names)
+        completed = msgspec.structs.replace(self, fields=fields, feed_value_names=tuple(value_names))
+        with toml.naming(self.file_name):
+            check_names(completed)
+        return completed
+
+    def with_services_of(self, other: "RequestType") -> "RequestType":
+        source = TypeSource(self.code, self.source.toml, other.source.files)
+        return msgspec.structs.replace(
+            self, services=other.services, key=other.key, serial=other.serial, source=source
+        )
+
+    def same_services(self, other: "RequestType") -> bool:
+        return (self.services, self.source.files) == (other.services, other.source.files)
+
+    @property
+    def code(self) -> str:
+        return self.source.code
+
+    @property
+    def file_name(self) -> str:
+        return f"request_types/{self.code}.toml"
+
+    @property
+    def located_fields(self) -> list[Field]:
+        """The fields that a reader finds in the record itself."""
+        if self.whole:
+            return []
+        given = {*self.inherited_names, *self.file_value_names, *self.feed_value_names}
+        return [field for field in self.fields if field.name not in given and not field.computed]
+
+    @property
+    def has_sensitive_fields(self) -> bool:
+        return any(field.sensitive for field in self.fields)
+
+    def field(self, name: str) -> Field:
+        return next(field for field in self.fields if field.name == name)
+
+    def may_be_absent(self, field: Field) -> bool:
+        """Whether a file may lack the field's place, because the `transform` function can make it."""
+        return self.transform is not None and field.source is None
+
+
+def _with_text_fields(fields: tuple[Field, ...], names: list[str]) -> tuple[Field, ...]:
+    declared = {field.name for field in fields}
+    return (*fields, *(Field(name=name) for name in dict.fromkeys(names) if name not in declared))

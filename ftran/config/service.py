@@ -1,0 +1,60 @@
+"""A service of a request type."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from ftran.config.settings import Positive
+from ftran.config.toml import Model
+
+Kind = Literal["insert", "update", "upsert", "delete", "sql", "python", "http"]
+Function = Annotated[str, msgspec.Meta(pattern=r"^[\w.]+:\w+$")]
+
+_WRITES = ("table", "match", "columns")
+_HTTP = ("url", "template", "token_file", "token_env", "username", "ca_file", "timeout_seconds", "attempts")
+
+KEYS_OF_KIND: dict[Kind, tuple[str, ...]] = {
+    "insert": (*_WRITES, "on_existing"),
+    "update": (*_WRITES, "blank"),
+    "upsert": (*_WRITES, "blank"),
+    "delete": _WRITES,
+    "sql": ("file", "handles_order"),
+    "python": ("function", "handles_order"),
+    "http": _HTTP,
+}
+"""The keys that each kind takes, besides kind, when and entity. It must have the first."""
+
+
+class Service(Model, frozen=True, kw_only=True):
+    kind: Kind
+    when: str | None = None
+    entity: str | None = None
+
+    table: str = ""
+    match: tuple[str, ...] = ()
+    columns: dict[str, str] = {}
+    on_existing: Literal["error", "skip"] = "error"
+    blank: Literal["keep", "clear"] = "keep"
+
+    file: str = ""
+    function: Function | None = None
+    handles_order: bool = False
+
+    url: Annotated[str, msgspec.Meta(pattern=r"^https?://")] | None = None
+    template: str | None = None
+    token_file: str | None = None
+    token_env: str | None = None
+    username: str | None = None
+    ca_file: str | None = None
+    timeout_seconds: Annotated[float, msgspec.Meta(gt=0)] = 30
+    attempts: Positive = 4
+
+    @property
+    def built_in(self) -> bool:
+        return self.kind in ("insert", "update", "upsert", "delete")
+
+    @property
+    def label(self) -> str:
+        """How messages and service logs name it. A URL's query may hold a secret."""
+        target = self.table or self.file or self.function or (self.url or "").partition("?")[0]
+        return f"{self.kind} {target}"

@@ -1,0 +1,111 @@
+"""Checks that the parts of a request type agree with each other."""
+
+import codecs
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from ftran.config.service import KEYS_OF_KIND
+from ftran.config.toml import Mistake, nearest
+from ftran.config.type_spec import TypeSpec
+
+_NAME = re.compile(r"[^\W\d]\w*")
+_MAX_NAME_BYTES = 63  # PostgreSQL would cut a longer one.
+
+
+def check_service_keys(services: list[dict[str, Any]]) -> None:
+    for number, service in enumerate(services, 1):
+        keys = KEYS_OF_KIND[service["kind"]]
+        where = f"services[{number}], of kind {service['kind']},"
+        if not service.get(keys[0]):
+            raise Mistake(f"{where} needs the key {keys[0]}.")
+        if others := service.keys() - {"kind", "when", "entity", *keys}:
+            raise Mistake(
+                f"{where} does not take {min(others)}.", f"It takes: {', '.join(keys)}, when, entity."
+            )
+
+
+def check_spec(spec: TypeSpec) -> None:
+    _check_file(spec)
+    _check_services(spec)
+    for field in spec.fields:
+        if field.format and field.type not in ("date", "timestamp", "timestamptz"):
+            raise Mistake(
+                f"field {field.name} has a format, but its type is {field.type}.", 'Add type = "date".'
+            )
+        if field.implied_decimals is not None and field.type not in ("decimal", "integer"):
+            raise Mistake(
+                f"field {field.name} has implied_decimals, but is no number.", 'Add type = "decimal".'
+            )
+        if field.source is not None and field.name in (*spec.inherited_names, *spec.file_value_names):
+            raise Mistake(f"field {field.name} has a source, and a `values` table gives it too.", "Keep one.")
+
+
+def check_names(spec: TypeSpec) -> None:
+    """Check the names of the fields, and each use of one."""
+    names = [field.name for field in spec.fields]
+    for name in names:
+        if not _NAME.fullmatch(name) or len(name.encode()) > _MAX_NAME_BYTES or name.lower() == "record_no":
+            raise Mistake(
+                f"{name} cannot be a field's name.",
+                "Use up to 63 letters, digits and _, other than record_no. A column's own name goes in `source`.",
+            )
+    if repeated := _repeated([name.lower() for name in names]):
+        raise Mistake(f"two fields are named {repeated}.", "Give each its own name.")
+    for where, name in _uses(spec):
+        if name not in names:
+            raise Mistake(f"{where} names {name}, which is no field.", nearest(name, names))
+    types = {field.name: field.type for field in spec.fields}
+    for total in (total for control in spec.controls for total in control.sums.values()):
+        if types[total.field] not in ("integer", "decimal"):
+            raise Mistake(f"a total sums {total.field}, which is no number.", 'Give it type = "decimal".')
+
+
+def _uses(spec: TypeSpec) -> Iterator[tuple[str, str]]:
+    yield from (("key", name) for name in spec.key or ())
+    yield from (("duplicate_key", name) for name in spec.duplicate_key)
+    for field in spec.fields:
+        yield from ((f"required_with of {field.name}", name) for name in field.partners)
+    for control in spec.controls:
+        yield from ((f"totals of {control.tag}", total.field) for total in control.sums.values())
+    for number, service in enumerate(spec.services, 1):
+        yield from ((f"services[{number}].columns", name) for name in service.columns.values())
+
+
+def _check_file(spec: TypeSpec) -> None:
+    file = spec.file
+    try:
+        codecs.lookup(file.encoding)
+        "".encode(file.encoding)
+    except LookupError:
+        raise Mistake(f"unknown encoding {file.encoding}.", "Try utf-8, cp1252, latin-1 or cp037.") from None
+    if file.decimal_mark and file.decimal_mark == file.thousands_mark:
+        raise Mistake("decimal_mark and thousands_mark are the same.", "Make them differ.")
+    if file.delimiter in ("\r", "\n") or file.quote in ("\r", "\n", file.delimiter):
+        raise Mistake("delimiter and quote must differ from each other and from a line end.")
+    tags = [line.tag for line in spec.tagged] + ([file.record_tag] if file.record_tag else [])
+    if repeated := _repeated(tags):
+        raise Mistake(f"two kinds of line have the tag {repeated}.", "Give each its own tag.")
+
+
+def _check_services(spec: TypeSpec) -> None:
+    if spec.process and not spec.services:
+        raise Mistake(
+            "it has no services, so nothing would be applied.", "Add [[services]], or process = false."
+        )
+    for number, service in enumerate(spec.services, 1):
+        if not service.built_in and spec.key is None:
+            raise Mistake(
+                f"a request type with a {service.kind} service must give its key.",
+                'Add key = ["field"] at the top: records that share it keep file order. [] is for no order.',
+            )
+        if service.kind == "http" and (spec.atomic or number < len(spec.services)):
+            raise Mistake(
+                "an http service must be the last one, of a type that is not atomic.",
+                "A post cannot be rolled back, so nothing that can fail may follow it.",
+            )
+
+
+def _repeated(words: list[str]) -> str | None:
+    return next((word for word, count in Counter(words).items() if count > 1), None)

@@ -1,0 +1,103 @@
+"""Every error code, and the one exception that carries them."""
+
+from enum import StrEnum
+
+
+class Code(StrEnum):
+    """Why a command, a batch or a file failed."""
+
+    INVALID_CONFIG = "INVALID_CONFIG"
+    INVALID_PATH = "INVALID_PATH"
+    INVALID_ERROR_LOG_PATH = "INVALID_ERROR_LOG_PATH"
+    NO_FILE = "NO_FILE"
+    WRONG_EXTENSION = "WRONG_EXTENSION"
+    UNKNOWN_REQUEST_TYPE = "UNKNOWN_REQUEST_TYPE"
+    UNKNOWN_FEED = "UNKNOWN_FEED"
+    UNKNOWN_FILE = "UNKNOWN_FILE"
+    WRONG_STATUS = "WRONG_STATUS"
+    LOGIN_REFUSED = "LOGIN_REFUSED"
+    HOST_KEY_REFUSED = "HOST_KEY_REFUSED"
+    SETUP_FAULT = "SETUP_FAULT"
+    SCHEMA_VERSION = "SCHEMA_VERSION"
+    CONFIG_CHANGED = "CONFIG_CHANGED"
+    FEED_BLOCKED = "FEED_BLOCKED"
+    FILE_CHANGED = "FILE_CHANGED"
+    ARCHIVE_FAILED = "ARCHIVE_FAILED"
+    TOO_MANY_ERRORS = "TOO_MANY_ERRORS"
+    INTERRUPTED = "INTERRUPTED"
+
+    DUPLICATE_FILE = "DUPLICATE_FILE"
+    CHECKSUM_FAILED = "CHECKSUM_FAILED"
+
+    TOO_LARGE = "TOO_LARGE"
+    DECRYPTION_FAILED = "DECRYPTION_FAILED"
+    NO_HEADER = "NO_HEADER"
+    NO_FOOTER = "NO_FOOTER"
+    COUNT_MISMATCH = "COUNT_MISMATCH"
+    TOTAL_MISMATCH = "TOTAL_MISMATCH"
+    UNREADABLE = "UNREADABLE"
+    VALIDATOR_REFUSED = "VALIDATOR_REFUSED"
+    ROLLED_BACK = "ROLLED_BACK"
+    CANCELLED = "CANCELLED"
+
+    @property
+    def file_status(self) -> str | None:
+        """The status that ends a file with this code; None where the file is not at fault."""
+        return _FILE_STATUS.get(self)
+
+    @property
+    def exit(self) -> int:
+        if self is Code.INTERRUPTED:
+            return 75
+        return 3 if self.file_status == "ERROR" else 1
+
+
+_FILE_STATUS = {
+    Code.DUPLICATE_FILE: "REJECT",
+    Code.CHECKSUM_FAILED: "REJECT",
+    Code.TOO_LARGE: "ERROR",
+    Code.DECRYPTION_FAILED: "ERROR",
+    Code.NO_HEADER: "ERROR",
+    Code.NO_FOOTER: "ERROR",
+    Code.COUNT_MISMATCH: "ERROR",
+    Code.TOTAL_MISMATCH: "ERROR",
+    Code.UNREADABLE: "ERROR",
+    Code.VALIDATOR_REFUSED: "ERROR",
+    Code.ROLLED_BACK: "ERROR",
+    Code.CANCELLED: "ERROR",
+}
+
+
+class RecordCode(StrEnum):
+    """Why one record was not applied."""
+
+    MALFORMED = "MALFORMED"
+    REQUIRED = "REQUIRED"
+    INVALID_VALUE = "INVALID_VALUE"
+    NOT_ALLOWED = "NOT_ALLOWED"
+    DOES_NOT_FIT = "DOES_NOT_FIT"
+    UNKNOWN_REFERENCE = "UNKNOWN_REFERENCE"
+    NO_MATCH = "NO_MATCH"
+    DATABASE_REFUSED = "DATABASE_REFUSED"
+    SERVICE_REFUSED = "SERVICE_REFUSED"
+    PASSING_FAULT = "PASSING_FAULT"
+    DUPLICATE_RECORD = "DUPLICATE_RECORD"
+    ROLLED_BACK = "ROLLED_BACK"
+
+
+class FtranError(Exception):
+    """A failure in the user's terms: what is wrong, and what to do next.
+
+    `message` and `hint` never quote a file's content. A sentence that does goes in `values`,
+    which is dropped for an encrypted file and for a request type with sensitive fields.
+    """
+
+    def __init__(self, code: Code, message: str, hint: str, values: str = "") -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.hint = hint
+        self.values = values
+
+    def text(self, *, confidential: bool) -> str:
+        return self.message if confidential or not self.values else f"{self.message} {self.values}"

@@ -1,0 +1,67 @@
+"""What every format's reader yields and its writer takes: a file's pieces, in file order.
+
+A piece is a record, a tagged line (a header, a footer, an addendum), or filler: anything else that a
+file of the format needs, such as the row of column names or the XML around the records.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO, Protocol
+
+import polars as pl
+
+from ftran.config.layout import Locator
+from ftran.config.request_type import RequestType
+from ftran.errors import Code, FtranError
+from ftran.records.layout import Layout
+
+TAG = "#tag"
+"""Null for a record, FILLER for filler, else the tag as the request type spells it."""
+FILLER = ""
+
+BLOCK_BYTES = 4 * 2**20
+MAX_RECORD_BYTES = 16 * 2**20
+MAX_COLUMNS = 1_000
+MAX_NESTING = 100
+
+
+def located(locator: Locator) -> str:
+    """The column in which tagged lines hold the text that a locator finds; null where it finds none."""
+    return f"@{locator}"
+
+
+def unreadable(message: str, hint: str, values: str = "") -> FtranError:
+    return FtranError(Code.UNREADABLE, message, hint, values)
+
+
+class Reader(Protocol):
+    @property
+    def layout(self) -> Layout:
+        """Final once the first record has been yielded, or the file has ended."""
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        """Frames of about BLOCK_BYTES, with a row for each piece.
+
+        Each has LINE, TAG, TEXT, FAULT and FAULT_FIELD. One that holds records has every cell of the
+        layout. One that holds tagged lines has a `located` column for each of their locators. Every
+        piece that is not a record has its TEXT.
+        """
+
+
+class Format(Protocol):
+    """A module of this package that handles one format."""
+
+    def check(self, request_type: RequestType) -> None:
+        """Raise a Mistake for a locator or an option that this format cannot use."""
+
+    def reader(self, stream: BinaryIO, request_type: RequestType) -> Reader:
+        """The stream is a plain file that can seek, at its start."""
+
+    def restate(
+        self, text: str, values: dict[Locator, str], request_type: RequestType, layout: Layout
+    ) -> str:
+        """A tagged line's TEXT, with other values at some of its locators."""
+
+    def write(
+        self, stream: BinaryIO, pieces: Iterable[pl.DataFrame], request_type: RequestType, layout: Layout
+    ) -> None:
+        """Write pieces that the reader yielded (TAG, TEXT and cells), with some left out, as a file."""

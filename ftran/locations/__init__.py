@@ -1,0 +1,1 @@
+"""Where files are: a local folder or an SFTP server."""

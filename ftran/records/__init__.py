@@ -1,0 +1,1 @@
+"""Transforms and validates records. No input or output."""

@@ -1,0 +1,28 @@
+"""The columns that frames of records carry. `#` keeps them apart from the names of fields."""
+
+import polars as pl
+
+RECORD_NO = "#record_no"
+"""Int64, from 1."""
+LINE = "#line"
+"""Int64: the line, or the sheet's row, on which it starts, from 1."""
+TEXT = "#text"
+"""The record as written, where its cells do not hold all of it; else null."""
+FAULT = "#fault"
+"""Why the reader could not take the record apart, without its values; else null."""
+FAULT_FIELD = "#fault_field"
+"""The field that the fault is in, where it is in one."""
+
+RECORD_SCHEMA: dict[str, type[pl.DataType]] = {
+    RECORD_NO: pl.Int64,
+    LINE: pl.Int64,
+    TEXT: pl.String,
+    FAULT: pl.String,
+    FAULT_FIELD: pl.String,
+}
+"""A frame of records has these columns, then its cells."""
+
+
+def cell(index: int) -> str:
+    """The column of a record's cell, from 0: text as it was read, not trimmed. Empty is null or ""."""
+    return f"#{index}"

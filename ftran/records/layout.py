@@ -1,0 +1,20 @@
+"""How one file turned out to be laid out. It is stored with the file, as JSON."""
+
+import msgspec
+
+
+class Place(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Where a field is among a record's cells."""
+
+    cell: int
+    start: int = 0
+    length: int | None = None
+    """With a length, the field is that many characters of the cell, from `start`."""
+
+
+class Layout(msgspec.Struct, frozen=True):
+    columns: tuple[str, ...] = ()
+    """A name for each cell; empty where the file gives none."""
+    places: dict[str, Place] = {}
+    dialect: dict[str, str] = {}
+    """What a writer needs to write the same kind of file: the delimiter, the encoding, the sheet."""

@@ -1,0 +1,1 @@
+"""What is written for people: error logs, rejects and listings."""

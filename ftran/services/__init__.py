@@ -1,0 +1,1 @@
+"""Applies valid records: one module for each kind of service."""

@@ -1,0 +1,1 @@
+"""ftran's own tables, and connections to them."""

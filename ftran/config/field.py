@@ -21,6 +21,8 @@ class Field(Model, frozen=True, kw_only=True):
     required: bool = False
     required_with: str | tuple[str, ...] = ()
     pattern: str | None = None
+    expects: str | None = None
+    """What `pattern` allows, in words, for messages."""
     max_length: Positive | None = None
     # These four hold any TOML scalar: text, a number, a date or a boolean.
     values: tuple[Any, ...] | None = None

@@ -1,0 +1,37 @@
+"""JSON text, built for a whole frame at once."""
+
+import json
+
+import polars as pl
+
+_SPECIAL = r'[\x00-\x1f"\\]'
+_RAW = [*map(chr, range(32)), '"', "\\"]
+# PostgreSQL's JSON types refuse NUL, so it becomes the six characters \u0000.
+_ESCAPED = ["\\\\u0000", *(json.dumps(character)[1:-1] for character in _RAW[1:])]
+
+
+def escaped(text: pl.Expr) -> pl.Expr:
+    return text.str.replace_many(_RAW, _ESCAPED)
+
+
+def quoted(text: pl.Expr) -> pl.Expr:
+    """A JSON string; null stays null."""
+    return '"' + escaped(text) + '"'
+
+
+def array_of(texts: pl.DataFrame) -> pl.Series:
+    """Each row as an array of strings, in which null is ""."""
+    special = texts.select(pl.all().str.contains(_SPECIAL).any()).row(0, named=True)
+    items = [
+        (escaped(pl.col(name)) if special[name] else pl.col(name)).fill_null("") for name in texts.columns
+    ]
+    return texts.select(pl.format('["' + '","'.join(["{}"] * len(items)) + '"]', *items)).to_series()
+
+
+def object_of(members: dict[str, pl.Expr]) -> pl.Expr:
+    """An object of strings and nulls."""
+    pairs = [
+        json.dumps(key, ensure_ascii=False) + ":" + quoted(text).fill_null("null")
+        for key, text in members.items()
+    ]
+    return "{" + pl.concat_str(pairs, separator=",") + "}"

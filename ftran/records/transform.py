@@ -1,0 +1,176 @@
+"""From a record's cells to its fields: `source`, then the `transform` function, then `expr`."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+import polars as pl
+
+from ftran.config.field import PAYLOAD, Field
+from ftran.config.layout import FileFormat
+from ftran.config.request_type import RequestType
+from ftran.errors import Code, FtranError
+from ftran.records import json_text
+from ftran.records.columns import TEXT, cell
+from ftran.records.functions import calling, load_function
+from ftran.records.layout import Layout
+from ftran.records.native import native
+from ftran.records.numbers import significant
+from ftran.records.values import Parsed, configured, parse, plain, trimmed
+
+CLEAR = ["#CLEAR", "#Clear", "#clear"]
+
+# polars rounds a product or a quotient to the scale of its operands.
+_EXPRESSION_SCALE = 18
+
+
+class Transform:
+    def __init__(
+        self,
+        request_type: RequestType,
+        layout: Layout,
+        constants: Mapping[str, str | None],
+        clearable: Collection[str] = (),
+    ) -> None:
+        """In a `clearable` field, #CLEAR is the text of a null value."""
+        self._type = request_type
+        self._layout = layout
+        self._constants = constants
+        self._clearable = clearable
+        self._defaults = {
+            field.name: configured(field.default, field, "default")
+            for field in request_type.fields
+            if field.default is not None
+        }
+
+    def values(self, records: pl.DataFrame, names: Iterable[str] | None = None) -> dict[str, Parsed]:
+        """The named fields, or all of them."""
+        fields = list(self._type.fields)
+        wanted = [field.name for field in fields] if names is None else list(names)
+        if not self._type.transform and not any(self._type.field(name).expr for name in wanted):
+            fields = [field for field in fields if field.name in wanted]
+        texts = records.with_columns(self._text(field).alias(field.name) for field in fields)
+        texts = self._by_function(texts) if self._type.transform else texts
+        parsed: dict[str, Parsed] = {}
+        for field in fields:
+            if field.expr:
+                parsed[field.name] = self._by_expression(field, field.expr, texts, parsed)
+            else:
+                parsed[field.name] = self._parse(texts[field.name], field)
+        return {name: parsed[name] for name in wanted}
+
+    def _text(self, field: Field) -> pl.Expr:
+        if self._type.whole and field.name == PAYLOAD:
+            return self._payload()
+        if place := self._layout.places.get(field.name):
+            text = pl.col(cell(place.cell))
+            text = text if place.length is None else text.str.slice(place.start, place.length)
+        else:
+            text = pl.lit(self._constants.get(field.name), pl.String)
+        return trimmed(text, self._type.file.null_values)
+
+    def _payload(self) -> pl.Expr:
+        if self._type.file.tabular and self._layout.columns:
+            return json_text.object_of(self._named_cells())
+        return pl.col(cell(0) if self._type.file.format == "fixed" else TEXT)
+
+    def _named_cells(self) -> dict[str, pl.Expr]:
+        cells: dict[str, pl.Expr] = {}
+        for index, name in enumerate(self._layout.columns):
+            cells[name if name and name not in cells else f"{name}{index + 1}"] = trimmed(pl.col(cell(index)))
+        return cells
+
+    def _by_function(self, texts: pl.DataFrame) -> pl.DataFrame:
+        name = str(self._type.transform)
+        fields = [field.name for field in self._type.fields]
+        others = {column: text for column, text in self._named_cells().items() if column not in fields}
+        with calling(name):
+            made = load_function(name)(texts.select(*fields, **others))
+        if (
+            not isinstance(made, pl.DataFrame)
+            or made.height != texts.height
+            or set(fields) - set(made.columns)
+        ):
+            raise FtranError(
+                Code.SETUP_FAULT,
+                f"{name} must return a DataFrame with a row for each record and a column for each field.",
+                "Use frame.with_columns(...), and do not filter or sort.",
+            )
+        return pl.DataFrame([_exact(made[field], f"{name} gives {field}") for field in fields])
+
+    def _by_expression(self, field: Field, sql: str, texts: pl.DataFrame, above: dict[str, Parsed]) -> Parsed:
+        """It sees the fields above it as typed values, and itself and the rest as text."""
+        try:
+            expression = pl.sql_expr(sql)
+            used = [name for name in dict.fromkeys(expression.meta.root_names()) if name in above]
+            typed = [
+                native(above[name].value, self._type.field(name), _EXPRESSION_SCALE).alias(name)
+                for name in used
+            ]
+            made = _evaluate(expression.alias(field.name), texts.with_columns(typed), field.name)
+        except (pl.exceptions.SQLSyntaxError, pl.exceptions.SQLInterfaceError, *_SCHEMA_ERRORS) as error:
+            raise _wrong_expression(field, error) from None
+        parsed = self._parse(_exact(made[field.name], f"the expr of {field.name} gives it"), field)
+        if not made["#failed"].any():
+            return parsed
+        failed = pl.when(pl.lit(made["#failed"])).then(pl.lit("cannot be worked out by the field's expr"))
+        problem = pl.select(failed.otherwise(pl.lit(parsed.problem, pl.String))).to_series()
+        return Parsed(parsed.text.fill_null(texts[field.name]), parsed.value, problem)
+
+    def _parse(self, made: pl.Series, field: Field) -> Parsed:
+        file = self._type.file
+        if made.dtype != pl.String:
+            # A number or a date that was computed has none of the sender's marks or formats.
+            file, field, made = FileFormat(), plain(field), _as_text(made)
+        elif field.expr or self._type.transform:
+            made = pl.select(trimmed(pl.lit(made))).to_series()
+        made = made.alias(field.name)
+        cleared = made.is_in(CLEAR) if field.name in self._clearable else None
+        parsed = parse(
+            made.set(cleared, None) if cleared is not None and cleared.any() else made, field, file
+        )
+        value = parsed.value
+        if field.name in self._defaults:
+            value = value.set(made.is_null(), self._defaults[field.name])
+        return Parsed(made, value, parsed.problem)
+
+
+_SCHEMA_ERRORS = (pl.exceptions.ColumnNotFoundError, pl.exceptions.SchemaError)
+
+
+def _wrong_expression(field: Field, error: Exception) -> FtranError:
+    return FtranError(
+        Code.SETUP_FAULT,
+        f"The expr of {field.name} does not work: {str(error).splitlines()[0]}",
+        "It is polars SQL. The fields above it are typed; its own value and those below it are text.",
+    )
+
+
+def _evaluate(expression: pl.Expr, frame: pl.DataFrame, name: str) -> pl.DataFrame:
+    """A value that the expression cannot take (a failed CAST, a division by zero) fails its record alone."""
+    try:
+        return frame.with_columns(expression).select(name, pl.lit(False).alias("#failed"))
+    except (pl.exceptions.InvalidOperationError, pl.exceptions.ComputeError) as error:
+        if frame.is_empty():
+            raise pl.exceptions.SchemaError(str(error)) from None
+        if frame.height == 1:
+            return (
+                _evaluate(expression, frame.clear(), name)
+                .clear(1)
+                .with_columns(pl.lit(True).alias("#failed"))
+            )
+    half = frame.height // 2
+    return pl.concat([_evaluate(expression, part, name) for part in (frame[:half], frame[half:])])
+
+
+def _exact(made: pl.Series, what: str) -> pl.Series:
+    if made.dtype.is_float() or made.dtype.is_nested():
+        raise FtranError(
+            Code.SETUP_FAULT,
+            f"{what} as {made.dtype}, which cannot be kept exactly.",
+            "Give text, an integer, a decimal, a date, a timestamp or a boolean.",
+        )
+    return made
+
+
+def _as_text(made: pl.Series) -> pl.Series:
+    text = made.cast(pl.String)
+    return pl.select(significant(pl.lit(text))).to_series() if made.dtype.is_decimal() else text

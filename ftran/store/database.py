@@ -1,0 +1,112 @@
+"""Connections to a home's database, each set up the same way whatever the server's defaults."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from ftran.config.home import Home
+from ftran.errors import Code, FtranError
+from ftran.store import migrations
+from ftran.store.embedded import EmbeddedCluster
+from ftran.store.faults import explain
+from ftran.store.server_programs import OLDEST_MAJOR
+
+Connection = psycopg.Connection[tuple[Any, ...]]
+
+_UNLESS_IN_URL = {
+    "application_name": "ftran",
+    "connect_timeout": 10,
+    "keepalives": 1,
+    "keepalives_idle": 30,
+    "keepalives_interval": 10,
+    "keepalives_count": 6,
+}
+
+# The server's own keep-alives free the locks of a run whose host has vanished.
+_SET_UP_SESSION = """
+SET DateStyle = ISO;
+SET standard_conforming_strings = on;
+SET default_transaction_isolation = 'read committed';
+SET jit = off;
+SET temp_buffers = '64MB';
+SET idle_session_timeout = 0;
+SET idle_in_transaction_session_timeout = 0;
+SET tcp_keepalives_idle = 30;
+SET tcp_keepalives_interval = 10;
+SELECT set_config('work_mem', '64MB', false) WHERE pg_size_bytes(current_setting('work_mem')) < 64 << 20;
+SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+"""
+
+
+class Database:
+    """The configured server, else the home's embedded cluster. Every failure is an FtranError."""
+
+    def __init__(self, home: Home) -> None:
+        self._configured_url = home.database_url or ""
+        self.embedded = None if home.database_url else EmbeddedCluster(home)
+
+    @property
+    def url(self) -> str:
+        """May hold a password: keep it out of messages and logs."""
+        return self.embedded.start() if self.embedded else self._configured_url
+
+    def connect(self) -> Connection:
+        """A connection in autocommit, to a database whose schema is current."""
+        return _prepared(self.connect_unchecked(), migrations.require_current)
+
+    def connect_unchecked(self) -> Connection:
+        """The same, but the schema is neither made nor looked at."""
+        parameters: dict[str, Any] = _UNLESS_IN_URL | _parse(self.url) | {"client_encoding": "UTF8"}
+        try:
+            connection = psycopg.connect(autocommit=True, **parameters)
+        except psycopg.Error as error:
+            raise explain(error) from None
+        return _prepared(connection, _set_up_session)
+
+
+def _parse(url: str) -> dict[str, Any]:
+    # libpq's own complaints quote the URL, and it reads the rest of a password with a bare
+    # @ or / as the host or the database, which later messages would show.
+    if not re.match(r"\w+://(?:[^@/]*@)?+[^?]*@", url):
+        try:
+            return conninfo_to_dict(url)
+        except (psycopg.Error, UnicodeError):
+            pass
+    raise FtranError(
+        Code.INVALID_CONFIG,
+        "The database URL (FTRAN_DATABASE_URL, or url under [database] in ftran.toml) cannot be read.",
+        "Write it as postgresql://ROLE:PASSWORD@HOST:5432/DATABASE, with only libpq's parameters after "
+        "a `?`. In a password, write @ as %40, / as %2F, % as %25 and a space as %20.",
+    )
+
+
+def _prepared(connection: Connection, prepare: Callable[[Connection], None]) -> Connection:
+    try:
+        prepare(connection)
+    except BaseException as error:
+        connection.close()
+        if isinstance(error, psycopg.Error):
+            raise explain(error) from None
+        raise
+    return connection
+
+
+def _set_up_session(connection: Connection) -> None:
+    info = connection.info
+    if info.server_version < OLDEST_MAJOR * 10_000:
+        raise FtranError(
+            Code.SETUP_FAULT,
+            f"The database server is PostgreSQL {info.parameter_status('server_version')}, "
+            f"and ftran needs {OLDEST_MAJOR} or later.",
+            "Upgrade the server, or name another in the database URL.",
+        )
+    if (encoding := info.parameter_status("server_encoding")) != "UTF8":
+        raise FtranError(
+            Code.SETUP_FAULT,
+            f"The database {info.dbname} has the encoding {encoding}, and ftran needs UTF8 to keep all text.",
+            "Use one made with `CREATE DATABASE name ENCODING 'UTF8' TEMPLATE template0`.",
+        )
+    connection.execute(_SET_UP_SESSION)

@@ -1,0 +1,114 @@
+"""The schema ftran, made and upgraded by the numbered files in sql/."""
+
+import re
+from importlib import resources
+from typing import Any
+
+import psycopg
+
+from ftran.errors import Code, FtranError
+from ftran.store.faults import explain
+
+FOLDER = resources.files("ftran") / "shipped" / "sql"
+
+_LOCK = int.from_bytes(b"ftranDDL")
+_VERSION_TABLE = """
+CREATE TABLE IF NOT EXISTS ftran.schema_version (
+    version    integer PRIMARY KEY,
+    name       text NOT NULL,
+    applied_at timestamptz NOT NULL DEFAULT now()
+)"""
+
+
+def pending(connection: psycopg.Connection[Any]) -> list[str]:
+    """The names of the files that the database still lacks, in order. Changes nothing."""
+    return _lacking(_applied(connection))
+
+
+def migrate(connection: psycopg.Connection[Any]) -> list[str]:
+    """Apply what is pending, and return the names of the files that this call applied."""
+    done: list[str] = []
+    try:
+        while step := _apply_next(connection):
+            done += step
+    except psycopg.Error as error:
+        raise _explain_failure(error) from None
+    return done
+
+
+def require_current(connection: psycopg.Connection[Any]) -> None:
+    """Make the schema if there is none; refuse one of another version."""
+    applied = _applied(connection)
+    if not applied:
+        migrate(connection)
+    elif lacking := _lacking(applied):
+        raise FtranError(
+            Code.SCHEMA_VERSION,
+            f"The database's schema is older than this ftran: it lacks {', '.join(lacking)}.",
+            "Let running batches finish, back the database up, then run `ftran db migrate`.",
+        )
+
+
+def _shipped() -> dict[int, str]:
+    names = sorted(file.name for file in FOLDER.iterdir() if re.fullmatch(r"[0-9]{4}_.+\.sql", file.name))
+    return {_version(name): name for name in names}
+
+
+def _version(name: str) -> int:
+    return int(name[:4])
+
+
+def _applied(connection: psycopg.Connection[Any]) -> set[int]:
+    # Not to_regclass: its cache can miss a table that was made while we waited for the lock.
+    exists = "SELECT 1 FROM pg_catalog.pg_tables WHERE schemaname = 'ftran' AND tablename = 'schema_version'"
+    if not connection.execute(exists).fetchone():
+        return set()
+    return {version for (version,) in connection.execute("SELECT version FROM ftran.schema_version")}
+
+
+def _lacking(applied: set[int]) -> list[str]:
+    shipped = _shipped()
+    if applied - shipped.keys():
+        raise FtranError(
+            Code.SCHEMA_VERSION,
+            f"The database's schema is newer than this ftran: it is at version {max(applied)}, "
+            f"and this ftran knows {max(shipped, default=0)}.",
+            "Upgrade ftran on this host to the release that migrated the database.",
+        )
+    return [name for version, name in shipped.items() if version not in applied]
+
+
+def _apply_next(connection: psycopg.Connection[Any]) -> list[str]:
+    with connection.transaction():
+        connection.execute("SELECT pg_advisory_xact_lock(%s)", [_LOCK])
+        applied = _applied(connection)
+        lacking = _lacking(applied)
+        if not applied:
+            _make_schema(connection)
+        # A new schema is made whole, so that neither a kill nor a second run sees it as an old one.
+        step = lacking[:1] if applied else lacking
+        for name in step:
+            connection.execute((FOLDER / name).read_bytes())
+            connection.execute("INSERT INTO ftran.schema_version VALUES (%s, %s)", [_version(name), name])
+    return step
+
+
+def _make_schema(connection: psycopg.Connection[Any]) -> None:
+    # IF NOT EXISTS would still need the right to create schemas.
+    if not connection.execute("SELECT 1 FROM pg_catalog.pg_namespace WHERE nspname = 'ftran'").fetchone():
+        connection.execute("CREATE SCHEMA ftran")
+    connection.execute(_VERSION_TABLE)
+
+
+def _explain_failure(error: psycopg.Error) -> FtranError:
+    fault = explain(error)
+    hint = fault.hint
+    if isinstance(error, psycopg.errors.InsufficientPrivilege):
+        hint = (
+            "The role must own the schema ftran. For a new one, have an administrator run "
+            "`CREATE SCHEMA ftran AUTHORIZATION <role>` in this database."
+        )
+    elif fault.code is Code.SETUP_FAULT:
+        hint = "The step that failed was rolled back. Remove the cause, then run `ftran db migrate`."
+    message = f"The schema ftran could not be made or upgraded. {fault.message}"
+    return FtranError(fault.code, message, hint, fault.values)

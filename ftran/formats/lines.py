@@ -1,0 +1,76 @@
+"""A text file as frames of lines, whatever ends them."""
+
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+import polars as pl
+
+from ftran.config.layout import FileFormat
+from ftran.errors import FtranError
+from ftran.formats.pieces import MAX_RECORD_BYTES, unreadable
+from ftran.formats.text import EBCDIC_NL, codec_of, line_end_characters, utf8_blocks, write_text
+from ftran.records.columns import LINE, TEXT
+
+END = "#end"
+"""The characters that end the line."""
+
+_MAX_LINES = 200_000  # A block of very short lines takes many times its size as a frame.
+
+
+def line_frames(stream: BinaryIO, encoding: str, size: int) -> Iterator[pl.DataFrame]:
+    """Frames of LINE, TEXT and END."""
+    ebcdic = EBCDIC_NL in line_end_characters(codec_of(stream, encoding)[0])
+    line, rest = 1, b""
+    for block in utf8_blocks(stream, encoding, size):
+        block = rest + (block.replace(EBCDIC_NL.encode(), b"\n") if ebcdic else block)
+        # A CR at the very end may be half of a CRLF.
+        after_feed = block.rfind(b"\n") + 1
+        cut = max(after_feed, block.rfind(b"\r", after_feed, -1) + 1)
+        rest = block[cut:]
+        if cut:
+            lines = _split(block[:cut], line)
+            line += lines.height
+            yield from lines.iter_slices(_MAX_LINES)
+        if len(rest) > MAX_RECORD_BYTES + 1:
+            raise _too_long(line)
+    if rest:
+        yield _split(rest + b"\n", line)
+
+
+def ignored(file: FileFormat, text: pl.Expr, lines_before: int = 0) -> pl.Expr:
+    """Whether skip_lines or ignore_lines sets a line aside."""
+    skipped = pl.col(LINE) <= lines_before + file.skip_lines
+    return skipped | text.str.contains(file.ignore_lines) if file.ignore_lines else skipped
+
+
+def write_lines(stream: BinaryIO, lines: Iterable[pl.Series], dialect: dict[str, str]) -> None:
+    write_text(stream, ((texts + dialect["newline"]).str.join().item() for texts in lines), dialect)
+
+
+def _split(block: bytes, first: int) -> pl.DataFrame:
+    whole, text = pl.Series(TEXT, [block]).cast(pl.String), pl.col(TEXT)
+    if b"\r" not in block:
+        lines = _at_line_feeds(whole).with_columns(pl.lit("\n").alias(END))
+    elif not whole.str.contains(r"\r(?:[^\n]|\z)").item():
+        end = pl.when(text.str.ends_with("\r")).then(pl.lit("\r\n")).otherwise(pl.lit("\n"))
+        lines = _at_line_feeds(whole).with_columns(text.str.strip_suffix("\r"), end.alias(END))
+    else:
+        ends = whole.str.extract_all(r"\r\n?|\n").item().alias(END)
+        lines = _at_line_feeds(whole.str.replace_all(r"\r\n?", "\n")).with_columns(ends)
+    lines = lines.with_columns(pl.int_range(first, first + lines.height).alias(LINE))
+    if len(block) > MAX_RECORD_BYTES:
+        for line in lines.filter(text.str.len_bytes() > MAX_RECORD_BYTES)[LINE]:
+            raise _too_long(line)
+    return lines
+
+
+def _at_line_feeds(whole: pl.Series) -> pl.DataFrame:
+    texts: pl.Series = whole.str.split("\n").item()
+    return texts.head(-1).to_frame(TEXT)
+
+
+def _too_long(line: int) -> FtranError:
+    return unreadable(
+        f"Line {line} of the file is longer than the limit of {MAX_RECORD_BYTES // 2**20} MB.",
+        "Check `format` and `encoding`. A fixed-width file without line ends needs `record_length`.",
+    )

@@ -70,7 +70,7 @@ class Database:
 def _parse(url: str) -> dict[str, Any]:
     # libpq's own complaints quote the URL, and it reads the rest of a password with a bare
     # @ or / as the host or the database, which later messages would show.
-    if not re.match(r"\w+://(?:[^@/]*@)?+[^?]*@", url):
+    if not re.match(r"\w+://[^@/]*[@/][^?]*@", url):
         try:
             return conninfo_to_dict(url)
         except (psycopg.Error, UnicodeError):

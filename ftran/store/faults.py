@@ -84,6 +84,9 @@ def _explain_client_error(error: psycopg.Error) -> FtranError:
 
 
 def _may_quote_data(state: str, diag: psycopg.errors.Diagnostic) -> bool:
+    # Types such as tsvector and ltree call a bad value a syntax error too.
+    if state == "42601" and not re.match(r"scan|gram|parse|analyze|pl_", diag.source_file or ""):
+        return True
     return state[:2] not in _CLASSES_WITHOUT_DATA or _written_by_a_function(diag)
 
 

@@ -1,0 +1,81 @@
+"""Writes pieces as a workbook in which every value is text."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from tempfile import TemporaryDirectory
+from typing import Any, BinaryIO
+
+import polars as pl
+from xlsxwriter import Workbook
+from xlsxwriter.worksheet import Worksheet
+
+from ftran.config.request_type import RequestType
+from ftran.formats import xlsx_row_text
+from ftran.formats.pieces import MAX_RECORD_BYTES
+from ftran.formats.xlsx_row_text import Cell, Unfit
+from ftran.records.columns import TEXT, cell
+from ftran.records.layout import Layout
+
+_ERRORS = ("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
+_UNWRITABLE = r"[\x00-\x08\x0b-\x1f\ufffe\uffff]"
+_TO_ESCAPE = re.compile(rf"{_UNWRITABLE}|_(?=x[0-9A-Fa-f]{{4}})")
+_COLUMN_WIDTH = 18
+
+
+class _ExactWorksheet(Worksheet):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self.xls_strmax = MAX_RECORD_BYTES  # XlsxWriter would cut a longer text.
+
+    @staticmethod
+    def _escape_control_characters(text: str) -> str:
+        # XlsxWriter's own misses escapes that overlap, as in _x0041_x0042_.
+        return _TO_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)
+
+
+def write(
+    stream: BinaryIO, pieces: Iterable[pl.DataFrame], request_type: RequestType, layout: Layout
+) -> None:
+    # The rows wait in files, which must be private and gone afterwards: they may be decrypted data.
+    with TemporaryDirectory(prefix="ftran-") as folder:
+        options = {"constant_memory": True, "tmpdir": folder, "use_zip64": True}
+        with Workbook(stream, options) as workbook:
+            sheet = _add_sheet(workbook, request_type, layout)
+            # So that Excel also keeps what an operator types, such as 007, as text.
+            as_text = workbook.add_format({"num_format": "@"})
+            sheet.set_column(0, max(len(layout.columns) - 1, 0), _COLUMN_WIDTH, as_text)
+            for row, cells in enumerate(_rows(pieces, layout)):
+                for column, value in enumerate(cells):
+                    if isinstance(value, Unfit):
+                        _write_unfit(sheet, row, column, value, as_text)
+                    elif value:
+                        sheet.write_string(row, column, value, as_text)
+
+
+def _add_sheet(workbook: Any, request_type: RequestType, layout: Layout) -> Any:
+    """Under the name, and at the number, that the request type looks for."""
+    number = request_type.file.sheet if isinstance(request_type.file.sheet, int) else 1
+    unused = [workbook.add_worksheet(f"Unused {index}") for index in range(1, number)]
+    sheet = workbook.add_worksheet(worksheet_class=_ExactWorksheet)
+    sheet.name = layout.dialect.get("sheet") or sheet.name
+    sheet.activate()
+    for other in unused:
+        other.hide()
+    return sheet
+
+
+def _rows(pieces: Iterable[pl.DataFrame], layout: Layout) -> Iterator[Sequence[Cell]]:
+    for frame in pieces:
+        cells = [cell(index) for index in range(len(layout.columns)) if cell(index) in frame.columns]
+        for text, *values in frame.select(TEXT, *cells).iter_rows():
+            yield values if text is None else xlsx_row_text.decode(text)
+
+
+def _write_unfit(sheet: Any, row: int, column: int, value: Unfit, style: Any) -> None:
+    """As text it would be valid, so it is written as a cell that fails again until it is typed over."""
+    if value.number is not None:
+        sheet.write_number(row, column, float(value.number), style)
+    elif value.error in _ERRORS:
+        sheet.write_formula(row, column, f"={value.error}", style, value.error)
+    else:
+        sheet.write_formula(row, column, "=#VALUE!", style, "")

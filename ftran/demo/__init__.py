@@ -1,0 +1,1 @@
+"""The servers and keys that `ftran demo` and the tests run against."""

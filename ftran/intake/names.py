@@ -1,0 +1,48 @@
+"""The parts of a dropped file's name, and the names of its sidecars."""
+
+import re
+from typing import NamedTuple
+
+from ftran.locations.folder import Entry, Folder
+
+CHECKSUM_SUFFIX = ".checksum"
+
+_WRAPPED = re.compile(r"(.+?)(\.gz|\.zip)?(\.gpg|\.pgp|\.asc)?", re.IGNORECASE | re.DOTALL)
+_NUMBER = re.compile(r"[0-9_-]+")
+
+
+class Name(NamedTuple):
+    """PAY.CSV.gz.gpg is PAY, .csv, .gz and .gpg. Each suffix is in lower case, or empty."""
+
+    stem: str
+    extension: str
+    pack: str
+    pgp: str
+
+
+def split_name(name: str, expected: str = "") -> Name:
+    """`expected` is the request type's extension, which may be a number, or be .asc or .csv.gz itself."""
+    match = _WRAPPED.fullmatch(name)
+    inner, pack, pgp = match.groups("") if match else (name, "", "")
+    if expected:
+        for own, rest in ((inner, (pack, pgp)), (inner + pack, ("", pgp)), (name, ("", ""))):
+            if own[1:].lower().endswith(expected):
+                return Name(own[: -len(expected)], expected, rest[0].lower(), rest[1].lower())
+    stem, _, last = inner.rpartition(".")
+    if not stem or _NUMBER.fullmatch(last):  # ACH.20260412 has a date, not an extension.
+        return Name(inner, "", pack.lower(), pgp.lower())
+    return Name(stem, f".{last.lower()}", pack.lower(), pgp.lower())
+
+
+def plain_name(name: str) -> str:
+    """The name without its PGP and pack suffixes, and with its extension in lower case."""
+    parts = split_name(name)
+    return parts.stem + parts.extension
+
+
+def sidecar_names(name: str, suffix: str) -> list[str]:
+    return [name + spelling for spelling in dict.fromkeys((suffix, suffix.lower(), suffix.upper()))]
+
+
+def find_sidecar(folder: Folder, name: str, suffix: str) -> Entry | None:
+    return next(filter(None, map(folder.stat, sidecar_names(name, suffix))), None)

@@ -1,0 +1,192 @@
+"""A folder in a location, local or on SFTP."""
+
+import errno
+import hashlib
+import os
+import stat
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import IO
+
+from ftran.config.home import Home
+from ftran.errors import Code, FtranError
+from ftran.locations.storage import Entry, Storage
+
+__all__ = ["Entry", "Folder", "Location"]
+
+
+@dataclass(frozen=True, eq=False)
+class Location:
+    name: str
+    root: PurePosixPath
+    """With no links in it."""
+    storage: Storage
+    home: Home
+
+
+@dataclass(frozen=True)
+class Folder:
+    """Its files are its regular files: a link, a FIFO or a device is never listed or read."""
+
+    location: Location
+    path: PurePosixPath
+
+    def __str__(self) -> str:
+        return "/".join((f"@{self.location.name}", *self.path.relative_to(self.location.root).parts))
+
+    @property
+    def storage(self) -> Storage:
+        return self.location.storage
+
+    def child(self, name: str, code: Code = Code.INVALID_PATH) -> "Folder":
+        with self.explaining(code, "open"):
+            path = self.storage.resolve(self._path_of(name))
+        if not path.is_relative_to(self.location.root):
+            raise leaves_location(f"{self}/{name}", self.location.name, code)
+        return Folder(self.location, path)
+
+    def exists(self) -> bool:
+        """Whether anything has its name."""
+        with self.explaining(Code.INVALID_PATH, "open"):
+            return self._look(self.path) is not None
+
+    def is_folder(self) -> bool:
+        with self.explaining(Code.INVALID_PATH, "open"):
+            found = self._look(self.path)
+        return found is not None and stat.S_ISDIR(found.mode)
+
+    def require(self, code: Code, writable: bool = False) -> None:
+        """Raise unless it is a folder that can be listed and, if asked, written to."""
+        with self.explaining(code, "open"):
+            found = self._look(self.path)
+            if found is None:
+                raise FtranError(
+                    code, f"The folder {self} does not exist.", f"Check the path, or make {self.path}."
+                )
+            if not stat.S_ISDIR(found.mode):
+                raise FtranError(code, f"{self} is not a folder.", "Give the folder's path alone.")
+            self.storage.list(self.path)
+        if writable:
+            with self.explaining(code, "write to"):
+                self.storage.try_writing(self.path)
+
+    def can_make(self, code: Code) -> None:
+        """Raise unless it could be written to, once made if need be."""
+        with self.explaining(code, "write to"):
+            missing = self._missing()
+            self.storage.try_writing(missing[0].parent if missing else self.path)
+
+    def make(self, code: Code = Code.SETUP_FAULT) -> None:
+        with self.explaining(code, "make"):
+            for path in self._missing():
+                try:
+                    self.storage.make_folder(path)
+                except OSError:
+                    if self._look(path) is None:  # Otherwise another run has just made it.
+                        raise
+
+    def listing(self) -> list[Entry]:
+        """Everything in it, of any kind, by name."""
+        with self.explaining(Code.INVALID_PATH, "list"):
+            return sorted(self.storage.list(self.path), key=lambda entry: entry.name)
+
+    def entries(self) -> list[Entry]:
+        return [entry for entry in self.listing() if stat.S_ISREG(entry.mode)]
+
+    def stat(self, name: str) -> Entry | None:
+        with self.explaining(Code.SETUP_FAULT, f"look for {name} in"):
+            entry = self._look(self._path_of(name))
+        return entry if entry and stat.S_ISREG(entry.mode) else None
+
+    def blocks(self, name: str, start: int = 0) -> Generator[bytes, None, None]:
+        with self.explaining(Code.SETUP_FAULT, f"read {name} in"):
+            if self.stat(name):
+                with suppress(FileNotFoundError):
+                    yield from self.storage.read(self._path_of(name), start)
+                    return
+        raise FtranError(
+            Code.INTERRUPTED, f"{self}/{name} went away before it was read.", "Run the same command again."
+        )
+
+    def download(self, name: str, write: Callable[[bytes], object]) -> None:
+        with closing(self.blocks(name)) as blocks:
+            for block in blocks:
+                write(block)
+
+    def read(self, name: str, length: int, start: int = 0) -> bytes:
+        """At most `length` bytes."""
+        data = b""
+        with closing(self.blocks(name, start)) as blocks:
+            while len(data) < length and (block := next(blocks, b"")):
+                data += block
+        return data[:length]
+
+    def put(self, name: str, stream: IO[bytes], code: Code = Code.SETUP_FAULT) -> None:
+        """Write a file, or replace it. No reader sees a part of it."""
+        blocks = iter(lambda: stream.read(2**20), b"")
+        with self.explaining(code, f"write {name} to"), self.draft(name, blocks) as draft:
+            self.storage.rename(self.path / draft, self._path_of(name), replace=True)
+
+    @contextmanager
+    def draft(self, name: str, blocks: Iterable[bytes], mode: int = 0o666) -> Iterator[str]:
+        """Write a hidden file for the caller to rename to `name`, and remove it if that fails."""
+        # The same name each time, so that a repeat clears what a kill left.
+        path = self.path / f".ftran-{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}.part"
+        with suppress(FileNotFoundError):
+            self.storage.remove(path)
+        try:
+            self.storage.create(path, blocks, mode)
+            yield path.name
+        except Exception as error:
+            link_lost = isinstance(error, FtranError) and error.code is Code.INTERRUPTED
+            if not (link_lost and self.storage.remote):
+                with suppress(OSError):
+                    self.storage.remove(path)
+            raise
+
+    @contextmanager
+    def explaining(self, code: Code, action: str) -> Iterator[None]:
+        """Turn the location's refusal into an error that says what was tried."""
+        try:
+            yield
+        except OSError as error:
+            raise FtranError(
+                code,
+                f"Cannot {action} {self}: {error.strerror}.",
+                f"Check {self.path}: that it is a folder, ftran's rights there, and the free space.",
+            ) from None
+
+    def _path_of(self, name: str) -> PurePosixPath:
+        if name in ("", ".", "..") or "/" in name or "\0" in name:
+            raise OSError(errno.EINVAL, f"{name!r} is not a file's name")
+        return self.path / name
+
+    def _look(self, path: PurePosixPath) -> Entry | None:
+        try:
+            return self.storage.stat(path)
+        except OSError as error:
+            # OpenSSH reports a name that is too long as a bad message.
+            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.EBADMSG):
+                return None
+            raise
+
+    def _missing(self) -> list[PurePosixPath]:
+        """The folders that must be made for this one to exist, outermost first."""
+        missing: list[PurePosixPath] = []
+        for path in (self.path, *self.path.parents):
+            if found := self._look(path):
+                if not stat.S_ISDIR(found.mode):
+                    raise OSError(errno.ENOTDIR, f"{path} is not a folder")
+                break
+            missing.insert(0, path)
+        return missing
+
+
+def leaves_location(path: str, location: str, code: Code) -> FtranError:
+    return FtranError(
+        code,
+        f"{path} leads out of the location @{location}.",
+        "Give that folder a location of its own, under [locations] in ftran.toml.",
+    )

@@ -1,0 +1,159 @@
+"""paramiko's SFTP client, with the calls that it lacks or does unsafely.
+
+Its prefetch runs in a thread that cannot be stopped, its pipelined writes drop the server's errors, and
+one name that is not UTF-8 fails its listing. So these calls use its request layer directly.
+"""
+
+import errno
+import os
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import paramiko
+from paramiko import sftp
+
+from ftran.locations.link import Link
+
+_SAFE_BYTES = 2**15  # Every server takes requests of this size.
+_BYTES_IN_FLIGHT = 2**21 - 2**16  # Just within the channel's window.
+_ERRNO = {
+    sftp.SFTP_NO_SUCH_FILE: errno.ENOENT,
+    sftp.SFTP_PERMISSION_DENIED: errno.EACCES,
+    sftp.SFTP_BAD_MESSAGE: errno.EBADMSG,
+    sftp.SFTP_OP_UNSUPPORTED: errno.ENOTSUP,
+}
+
+_Client: Any = paramiko.SFTPClient  # Its request layer has no type stubs.
+
+
+class _Replies(dict[int, tuple[int, paramiko.Message]]):
+    """Holds replies until their turn, since a server may send them in any order."""
+
+    def _async_response(self, kind: int, message: paramiko.Message, request: int) -> None:
+        self[request] = (kind, message)
+
+
+class Session(_Client):  # type: ignore[misc]
+    def __init__(self, channel: paramiko.Channel, link: Link) -> None:
+        self.link = link
+        super().__init__(channel)
+        self._read_bytes = _SAFE_BYTES
+        if "OpenSSH" in channel.get_transport().remote_version:
+            with suppress(OSError):
+                _, limits = self._request(sftp.CMD_EXTENDED, "limits@openssh.com")
+                limits.get_int64()
+                self._read_bytes = min(limits.get_int64(), 2**18) or _SAFE_BYTES
+
+    def close(self) -> None:
+        self.link.close()
+        self.sock.get_transport().close()
+
+    def real_path(self, path: bytes) -> bytes:
+        _, names = self._request(sftp.CMD_REALPATH, path)
+        names.get_int()
+        return bytes(names.get_string())
+
+    def names(self, folder: bytes) -> Iterator[tuple[bytes, paramiko.SFTPAttributes]]:
+        with self._handle(sftp.CMD_OPENDIR, folder) as handle, suppress(EOFError):
+            while True:
+                _, names = self._request(sftp.CMD_READDIR, handle)
+                for _ in range(names.get_int()):
+                    name, _long_name = names.get_string(), names.get_string()
+                    yield name, paramiko.SFTPAttributes._from_msg(names)  # type: ignore[attr-defined]
+
+    def read_file(self, path: bytes, start: int) -> Generator[bytes, None, None]:
+        replies, length = _Replies(), self._read_bytes
+        pending: deque[int] = deque()
+        asked = received = start
+        ahead = 1  # It grows with the file, so that a small one costs few requests.
+        opening = (path, sftp.SFTP_FLAG_READ, paramiko.SFTPAttributes())
+        with self._handle(sftp.CMD_OPEN, *opening) as handle, suppress(EOFError):
+            while True:
+                while len(pending) < ahead:
+                    request = (sftp.CMD_READ, handle, sftp.int64(asked), length)
+                    pending.append(self._async_request(replies, *request))
+                    asked += length
+                block = self._reply(replies, pending.popleft()).get_string()
+                if not block:
+                    raise OSError(errno.EIO, "The server sent no data")
+                yield block
+                received += len(block)
+                if len(block) == length:
+                    ahead = min(ahead + 1, _BYTES_IN_FLIGHT // length)
+                else:
+                    # The end, or a server that gives less at a time: ask again from here.
+                    replies, length, asked, ahead = _Replies(), max(len(block), 4096), received, 1
+                    pending.clear()
+
+    def write_file(self, path: bytes, blocks: Iterable[bytes], mode: int) -> None:
+        replies, offset = _Replies(), 0
+        pending: deque[int] = deque()
+        attributes = paramiko.SFTPAttributes()
+        attributes.st_mode = mode
+        flags = sftp.SFTP_FLAG_WRITE | sftp.SFTP_FLAG_CREATE | sftp.SFTP_FLAG_EXCL
+        with self._handle(sftp.CMD_OPEN, path, flags, attributes) as handle:
+            for block in blocks:
+                for start in range(0, len(block), _SAFE_BYTES):
+                    if len(pending) * _SAFE_BYTES >= _BYTES_IN_FLIGHT:
+                        self._reply(replies, pending.popleft())
+                    request = (sftp.int64(offset + start), block[start : start + _SAFE_BYTES])
+                    pending.append(self._async_request(replies, sftp.CMD_WRITE, handle, *request))
+                offset += len(block)
+            for number in pending:
+                self._reply(replies, number)
+            self.try_extension("fsync@openssh.com", handle)
+
+    def try_extension(self, name: str, *arguments: bytes) -> bool:
+        """False if the server does not have it."""
+        try:
+            self._request(sftp.CMD_EXTENDED, name, *arguments)
+        except OSError as error:
+            if error.errno not in (errno.ENOTSUP, errno.EBADMSG):
+                raise
+            return False
+        return True
+
+    @contextmanager
+    def _handle(self, *request: object) -> Iterator[bytes]:
+        handle = self._request(*request)[1].get_binary()
+        try:
+            yield handle
+        except BaseException:
+            if not self.link.closed:
+                self._async_request(type(None), sftp.CMD_CLOSE, handle)
+            raise
+        self._request(sftp.CMD_CLOSE, handle)
+
+    def _reply(self, replies: _Replies, request: int) -> paramiko.Message:
+        while request not in replies:
+            self._read_response()
+        kind, message = replies.pop(request)
+        if kind == sftp.CMD_STATUS:
+            self._convert_status(message)
+        return message
+
+    def _convert_status(self, message: paramiko.Message) -> None:
+        status = message.get_int()
+        if status == sftp.SFTP_EOF:
+            raise EOFError
+        if status in _ERRNO:
+            raise OSError(_ERRNO[status], os.strerror(_ERRNO[status]))
+        if status != sftp.SFTP_OK:
+            raise OSError(errno.EIO, f"the server says {message.get_string().decode(errors='replace')!r}")
+
+    def _send_packet(self, kind: int, packet: paramiko.Message) -> None:
+        with self.link.waiting():
+            super()._send_packet(kind, packet)
+
+    def _read_packet(self) -> Any:
+        with self.link.waiting():
+            return super()._read_packet()
+
+    def _send_version(self) -> Any:
+        try:
+            return super()._send_version()
+        except paramiko.SFTPError:
+            with self.link.waiting():
+                raise

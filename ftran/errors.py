@@ -81,6 +81,7 @@ class RecordCode(StrEnum):
     DATABASE_REFUSED = "DATABASE_REFUSED"
     SERVICE_REFUSED = "SERVICE_REFUSED"
     PASSING_FAULT = "PASSING_FAULT"
+    HELD_BACK = "HELD_BACK"
     DUPLICATE_RECORD = "DUPLICATE_RECORD"
     ROLLED_BACK = "ROLLED_BACK"
 
@@ -101,3 +102,7 @@ class FtranError(Exception):
 
     def text(self, *, confidential: bool) -> str:
         return self.message if confidential or not self.values else f"{self.message} {self.values}"
+
+
+class PassingFault(Exception):
+    """Raised by a `python` service for trouble that will pass. Its records become RETRY."""

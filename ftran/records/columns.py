@@ -26,3 +26,17 @@ RECORD_SCHEMA: dict[str, type[pl.DataType]] = {
 def cell(index: int) -> str:
     """The column of a record's cell, from 0: text as it was read, not trimmed. Empty is null or ""."""
     return f"#{index}"
+
+
+STATUS = "#status"
+"""The status that a record has had so far. Only records that were stored before carry it."""
+RETRY_COUNT = "#retry_count"
+CLEARED = "#cleared"
+"""Among a valid record's fields: the names of those that said #CLEAR, as ",a,b,"."""
+POSITION = "#position"
+"""Among a valid record's fields: its place in the order of applying, from 1."""
+
+
+def unfit(service: int) -> str:
+    """Among a valid record's fields: JSON of why they would not fit if that service's `when` held."""
+    return f"#unfit_{service}"

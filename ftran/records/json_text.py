@@ -6,8 +6,7 @@ import polars as pl
 
 _SPECIAL = r'[\x00-\x1f"\\]'
 _RAW = [*map(chr, range(32)), '"', "\\"]
-# PostgreSQL's JSON types refuse NUL, so it becomes the six characters \u0000.
-_ESCAPED = ["\\\\u0000", *(json.dumps(character)[1:-1] for character in _RAW[1:])]
+_ESCAPED = [json.dumps(character)[1:-1] for character in _RAW]
 
 
 def escaped(text: pl.Expr) -> pl.Expr:

@@ -10,7 +10,7 @@ from ftran.records.numbers import MAX_DIGITS
 from ftran.records.values import comparable
 
 
-def native(values: pl.Series, field: Field, least_scale: int = 0) -> pl.Series:
+def native(values: pl.Series, field: Field) -> pl.Series:
     """Canonical text as Int64, Decimal, Date, Datetime (UTC where it has an offset) or Boolean."""
     match field.type:
         case "integer":
@@ -23,7 +23,7 @@ def native(values: pl.Series, field: Field, least_scale: int = 0) -> pl.Series:
                     f"The values of {field.name} together need more than {MAX_DIGITS} digits.",
                     "Give the field a min and a max, or a pattern.",
                 )
-            return values.cast(pl.Decimal(MAX_DIGITS, max(scale, min(least_scale, MAX_DIGITS - whole))))
+            return values.cast(pl.Decimal(MAX_DIGITS, scale))
         case "date":
             return values.str.to_date("%Y-%m-%d")
         case "timestamp" | "timestamptz":

@@ -18,9 +18,6 @@ from ftran.records.values import Parsed, configured, parse, plain, trimmed
 
 CLEAR = ["#CLEAR", "#Clear", "#clear"]
 
-# polars rounds a product or a quotient to the scale of its operands.
-_EXPRESSION_SCALE = 18
-
 
 class Transform:
     def __init__(
@@ -101,10 +98,7 @@ class Transform:
         try:
             expression = pl.sql_expr(sql)
             used = [name for name in dict.fromkeys(expression.meta.root_names()) if name in above]
-            typed = [
-                native(above[name].value, self._type.field(name), _EXPRESSION_SCALE).alias(name)
-                for name in used
-            ]
+            typed = [native(above[name].value, self._type.field(name)).alias(name) for name in used]
             made = _evaluate(expression.alias(field.name), texts.with_columns(typed), field.name)
         except (pl.exceptions.SQLSyntaxError, pl.exceptions.SQLInterfaceError, *_SCHEMA_ERRORS) as error:
             raise _wrong_expression(field, error) from None
@@ -113,7 +107,7 @@ class Transform:
             return parsed
         failed = pl.when(pl.lit(made["#failed"])).then(pl.lit("cannot be worked out by the field's expr"))
         problem = pl.select(failed.otherwise(pl.lit(parsed.problem, pl.String))).to_series()
-        return Parsed(parsed.text.fill_null(texts[field.name]), parsed.value, problem)
+        return Parsed(parsed.text.fill_null(texts[field.name]), parsed.value, problem, parsed.cleared)
 
     def _parse(self, made: pl.Series, field: Field) -> Parsed:
         file = self._type.file
@@ -123,14 +117,12 @@ class Transform:
         elif field.expr or self._type.transform:
             made = pl.select(trimmed(pl.lit(made))).to_series()
         made = made.alias(field.name)
-        cleared = made.is_in(CLEAR) if field.name in self._clearable else None
-        parsed = parse(
-            made.set(cleared, None) if cleared is not None and cleared.any() else made, field, file
-        )
+        cleared = field.name in self._clearable and made.is_in(CLEAR).any()
+        parsed = parse(made.replace(CLEAR, None) if cleared else made, field, file)
         value = parsed.value
         if field.name in self._defaults:
             value = value.set(made.is_null(), self._defaults[field.name])
-        return Parsed(made, value, parsed.problem)
+        return Parsed(made, value, parsed.problem, cleared)
 
 
 _SCHEMA_ERRORS = (pl.exceptions.ColumnNotFoundError, pl.exceptions.SchemaError)

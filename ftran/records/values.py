@@ -25,6 +25,8 @@ class Parsed:
     """Canonical text; null where empty or not of the type."""
     problem: pl.Series | None = None
     """Why a text is not of the type, else null. None where all are."""
+    cleared: bool = False
+    """Whether any text is #CLEAR, where that stands for null."""
 
 
 def trimmed(text: pl.Expr, null_values: tuple[str, ...] = ()) -> pl.Expr:

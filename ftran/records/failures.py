@@ -1,0 +1,87 @@
+"""Why records were not applied: a frame with a row for each cause."""
+
+from collections.abc import Iterable
+
+import polars as pl
+
+from ftran.errors import RecordCode
+from ftran.records import json_text
+from ftran.records.columns import FAULT, FAULT_FIELD, RECORD_NO
+
+CAUSE = dict.fromkeys(("field", "code", "message", "value", "detail"), pl.String)
+"""`message` never quotes the record. `value` is the field's text, and `detail` is a service's own words."""
+
+SCHEMA = {RECORD_NO: pl.Int64, **CAUSE}
+NONE = pl.DataFrame(schema=SCHEMA)
+
+_MAX_SHOWN = 500
+
+
+def of(
+    records: pl.DataFrame,
+    code: RecordCode,
+    message: str | pl.Expr,
+    *,
+    field: pl.Expr | None = None,
+    value: pl.Expr | None = None,
+    detail: str | pl.Expr | None = None,
+) -> pl.DataFrame:
+    """One cause for each of the records."""
+    parts = {"field": field, "code": code.value, "message": message, "value": value, "detail": detail}
+    columns = {
+        name: part if isinstance(part, pl.Expr) else pl.lit(part, pl.String) for name, part in parts.items()
+    }
+    return records.with_columns(**columns).select(list(SCHEMA)).cast(pl.Schema(SCHEMA))
+
+
+def malformed(records: pl.DataFrame) -> pl.DataFrame:
+    """The faults that the reader found."""
+    if records[FAULT].null_count() == records.height:
+        return NONE
+    faulty = records.filter(pl.col(FAULT).is_not_null())
+    return of(faulty, RecordCode.MALFORMED, pl.col(FAULT), field=pl.col(FAULT_FIELD))
+
+
+def joined(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat([NONE, *frames])
+
+
+def without(records: pl.DataFrame, failed: pl.DataFrame) -> pl.DataFrame:
+    return records.filter(~pl.col(RECORD_NO).is_in(failed[RECORD_NO].implode())) if failed.height else records
+
+
+def among(records: pl.DataFrame, failed: pl.DataFrame) -> pl.DataFrame:
+    return records.filter(pl.col(RECORD_NO).is_in(failed[RECORD_NO].implode()))
+
+
+def sentence(*, with_values: bool) -> pl.Expr:
+    """A cause in words: amount: '12.x0' is not a number."""
+    field, message = pl.col("field") + ": ", pl.col("message")
+    if not with_values:
+        return pl.concat_str(field, message, ignore_nulls=True)
+    value = "'" + pl.col("value").str.head(80) + "' "
+    return pl.concat_str(field, value, message, ": " + pl.col("detail"), ignore_nulls=True)
+
+
+def by_record(failed: pl.DataFrame) -> pl.DataFrame:
+    """A row for each record: its first field and code, every cause in words, and every cause as JSON."""
+    shown = (
+        pl.col("message", "value", "detail")
+        .str.head(_MAX_SHOWN)
+        .str.replace_all("\0", "\u2400", literal=True)
+    )
+    causes = failed.with_columns(shown).with_columns(
+        words=sentence(with_values=True), json=json_text.object_of({name: pl.col(name) for name in CAUSE})
+    )
+    if causes[RECORD_NO].is_duplicated().any():
+        causes = causes.group_by(RECORD_NO).agg(
+            pl.col("field", "code").first(), pl.col("words").str.join("; "), pl.col("json").str.join(",")
+        )
+    return causes.select(
+        RECORD_NO, "code", error_field="field", error_message="words", errors="[" + pl.col("json") + "]"
+    )
+
+
+def from_json(errors: pl.Expr) -> pl.Expr:
+    """The list of causes in a record's `errors`."""
+    return errors.str.json_decode(pl.List(pl.Struct(CAUSE)))

@@ -1,0 +1,72 @@
+"""The rules that a target column sets: no value may be rounded, cut or shifted on its way in."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import polars as pl
+
+from ftran.config.field import Field, FieldType
+from ftran.errors import RecordCode
+from ftran.records.columns import CLEARED
+from ftran.records.moments import OFFSET
+from ftran.records.rules import Rule, too_long
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """What a column can hold unchanged."""
+
+    type: FieldType | None = None
+    """None where PostgreSQL alone can tell, as for uuid."""
+    length: int | None = None
+    whole_digits: int | None = None
+    scale: int | None = None
+    """Digits after the point, of a number or of a second."""
+    bits: int | None = None
+    significant_digits: int | None = None
+
+
+def fit_rules(field: Field, capacity: Capacity, column: str) -> Iterator[Rule]:
+    value = pl.col(field.name)
+
+    def rule(broken: pl.Expr, message: str) -> Rule:
+        return Rule(RecordCode.DOES_NOT_FIT, broken, f"{message} for {column}")
+
+    if capacity.length is not None:
+        yield too_long(value, capacity.length, RecordCode.DOES_NOT_FIT, f", the limit of {column}")
+    if field.type in ("integer", "decimal"):
+        if capacity.scale is not None and (field.type == "decimal" or capacity.scale < 0):
+            yield rule(value.str.contains(_finer_than(capacity.scale)), "has too many decimal places")
+        if capacity.whole_digits is not None:
+            yield rule(
+                value.str.contains(f"^-?[1-9][0-9]{{{max(capacity.whole_digits, 0)}}}"), "is too large"
+            )
+        if capacity.bits is not None and (capacity.bits < 64 or field.type == "decimal"):
+            integer = {16: pl.Int16, 32: pl.Int32, 64: pl.Int64}[capacity.bits]
+            whole = value.str.replace(r"\..*", "") if field.type == "decimal" else value
+            yield rule(value.is_not_null() & whole.cast(integer, strict=False).is_null(), "is too large")
+        if capacity.significant_digits is not None:
+            digits = value.str.replace_all("[-.]", "").str.strip_chars("0").str.len_bytes()
+            yield rule(digits > capacity.significant_digits, "has too many digits")
+    if field.type in ("timestamp", "timestamptz"):
+        if capacity.type == "date":
+            yield rule(~value.str.ends_with("T00:00:00"), "has a time of day or an offset, which is too much")
+        if capacity.type == "timestamp":
+            yield rule(value.str.contains(OFFSET), "has an offset, which would be dropped")
+        if capacity.scale is not None:
+            yield rule(value.str.contains(_finer_than(capacity.scale)), "is too precise")
+
+
+def needed_by(field: Field, column: str) -> Rule:
+    return Rule(RecordCode.REQUIRED, pl.col(field.name).is_null(), f"is required for {column}")
+
+
+def not_clearable(field: Field, column: str) -> Rule:
+    cleared = pl.col(CLEARED).str.contains(f",{field.name},", literal=True)
+    return Rule(RecordCode.REQUIRED, cleared, f"cannot be cleared: a value is required for {column}")
+
+
+def _finer_than(scale: int) -> str:
+    if scale >= 0:
+        return rf"\.[0-9]{{{scale}}}[0-9]*[1-9]"
+    return rf"\.[0-9]*[1-9]|^[^.]*[1-9][0-9]{{0,{-scale - 1}}}(?:\.|$)"

@@ -1,0 +1,100 @@
+"""The rules that a field's own configuration sets."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import polars as pl
+
+from ftran.config.field import Field
+from ftran.config.toml import Mistake
+from ftran.errors import RecordCode
+from ftran.records.numbers import MAX_DIGITS
+from ftran.records.values import comparable, configured
+
+
+@dataclass(frozen=True)
+class Rule:
+    code: RecordCode
+    broken: pl.Expr
+    """Null counts as kept: only a rule that asks for a value is broken by an empty one."""
+    message: str | pl.Expr
+
+
+def text_of(name: str) -> str:
+    """Beside a field's column of values, the column of its text as written."""
+    return f"#text {name}"
+
+
+def problem_of(name: str) -> str:
+    return f"#problem {name}"
+
+
+def rules_of(field: Field) -> Iterator[Rule]:
+    value, text = pl.col(field.name), pl.col(text_of(field.name))
+    if field.required:
+        yield Rule(RecordCode.REQUIRED, value.is_null(), "is required")
+    for partner in field.partners:
+        given = pl.col(partner).is_not_null()
+        yield Rule(RecordCode.REQUIRED, value.is_null() & given, f"is required when {partner} has a value")
+    written = value if field.type == "text" else pl.when(value.is_not_null()).then(text)
+    if field.max_length:
+        yield too_long(written, field.max_length, RecordCode.NOT_ALLOWED)
+    if field.pattern:
+        message = (
+            f"must be {field.expects}" if field.expects else f"does not match the pattern {field.pattern}"
+        )
+        yield Rule(RecordCode.NOT_ALLOWED, ~written.str.contains(_pattern(field, field.pattern)), message)
+    if field.values is not None:
+        allowed = pl.Series([configured(one, field, "values") for one in field.values], dtype=pl.String)
+        listed = ", ".join(allowed[:20]) + (f" or {len(allowed) - 20} more" if len(allowed) > 20 else "")
+        equals = pl.select(comparable(pl.lit(allowed), field)).to_series().implode()
+        yield Rule(
+            RecordCode.NOT_ALLOWED, ~comparable(value, field).is_in(equals), f"must be one of {listed}"
+        )
+    if field.min is not None:
+        least = configured(field.min, field, "min")
+        yield Rule(RecordCode.NOT_ALLOWED, _less(value, pl.lit(least), field), f"must be at least {least}")
+    if field.max is not None:
+        most = configured(field.max, field, "max")
+        yield Rule(RecordCode.NOT_ALLOWED, _less(pl.lit(most), value, field), f"must be at most {most}")
+
+
+def too_long(text: pl.Expr, limit: int, code: RecordCode, whose: str = "") -> Rule:
+    return Rule(code, text.str.len_chars() > limit, f"is longer than {limit} characters{whose}")
+
+
+def _pattern(field: Field, pattern: str) -> str:
+    if not pattern.startswith("^") and not pattern.endswith("$"):
+        pattern = f"^(?:{pattern})$"
+    # polars' \d takes the digits of every script.
+    pattern = "\\\\".join(part.replace(r"\d", "[0-9]") for part in pattern.split("\\\\"))
+    try:
+        pl.Series([""]).str.contains(pattern)
+    except pl.exceptions.ComputeError as error:
+        raise Mistake(
+            f"the pattern of field {field.name} is not valid: {str(error).partition('error: ')[2].strip()}",
+            "Patterns are regular expressions without look-around and back-references.",
+        ) from None
+    return pattern
+
+
+def _less(left: pl.Expr, right: pl.Expr, field: Field) -> pl.Expr:
+    if field.type == "integer":
+        return left.cast(pl.Int64) < right.cast(pl.Int64)
+    left, right = comparable(left, field), comparable(right, field)
+    if field.type != "decimal":
+        return left < right
+    # Compared as aligned digits, since a cast to one scale would round.
+    negative, right_negative = left.str.starts_with("-"), right.str.starts_with("-")
+    return (
+        pl.when(negative != right_negative)
+        .then(negative)
+        .when(negative)
+        .then(_aligned(left) > _aligned(right))
+        .otherwise(_aligned(left) < _aligned(right))
+    )
+
+
+def _aligned(number: pl.Expr) -> pl.Expr:
+    halves = number.str.strip_prefix("-").str.splitn(".", 2).struct
+    return halves[0].str.pad_start(MAX_DIGITS, "0") + halves[1].fill_null("")

@@ -1,0 +1,164 @@
+"""Sorts records into the valid and the failed. Every record is one or the other."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from ftran.config import toml
+from ftran.config.field import Field
+from ftran.config.request_type import RequestType
+from ftran.errors import RecordCode
+from ftran.records import failures, json_text
+from ftran.records.columns import CLEARED, FAULT, FAULT_FIELD, RECORD_NO, unfit
+from ftran.records.layout import Layout
+from ftran.records.rules import Rule, problem_of, rules_of, text_of
+from ftran.records.transform import CLEAR, Transform
+from ftran.records.values import Parsed, spelling_of
+
+FieldRules = Mapping[str, Sequence[Rule]]
+FindUnknown = Callable[[str, pl.Series], pl.Series]
+"""Given a field's name and distinct values, those that its `references` does not hold."""
+
+
+@dataclass(frozen=True)
+class Demands:
+    """What the services ask of the fields."""
+
+    always: FieldRules
+    when: Mapping[int, FieldRules]
+    """For each service with a `when`, what it asks only of the records that it takes."""
+    clearable: Collection[str]
+    references: Collection[str]
+    """The fields whose `references` can be looked up before any service has run."""
+
+
+NO_DEMANDS = Demands({}, {}, (), ())
+
+
+@dataclass(frozen=True)
+class Checked:
+    valid: pl.DataFrame
+    """RECORD_NO and the fields' canonical text, then CLEARED and `unfit` where the demands call for them."""
+    failed: pl.DataFrame
+
+
+class Validator:
+    def __init__(
+        self, request_type: RequestType, layout: Layout, constants: Mapping[str, str | None], demands: Demands
+    ) -> None:
+        self._type = request_type
+        self._demands = demands
+        with toml.naming(request_type.file_name):
+            self.transform = Transform(request_type, layout, constants, demands.clearable)
+            self._rules = {
+                field.name: [*rules_of(field), *demands.always.get(field.name, ())]
+                for field in request_type.fields
+            }
+            for field in request_type.fields:
+                if field.type != "text":
+                    spelling_of(field, request_type.file)
+
+    def check(self, records: pl.DataFrame, find_unknown: FindUnknown) -> Checked:
+        parsed = self.transform.values(records)
+        frame = self._frame(records, parsed)
+        rules = {
+            name: [
+                *_of_reading(self._type.field(name), parsed[name]),
+                *rules,
+                *self._of_reference(name, parsed[name], find_unknown),
+            ]
+            for name, rules in self._rules.items()
+        }
+        broken = [rule.broken for of_field in rules.values() for rule in of_field]
+        bad = frame.select(
+            pl.any_horizontal(pl.col(FAULT).is_not_null(), *broken).fill_null(False)
+        ).to_series()
+        kept = [
+            pl.col(RECORD_NO, *parsed),
+            *([pl.col(CLEARED)] if self._demands.clearable else []),
+            *(
+                self._first_cause(of_fields).alias(unfit(number))
+                for number, of_fields in self._demands.when.items()
+            ),
+        ]
+        if not bad.any():
+            return Checked(frame.select(kept), failures.NONE)
+        return Checked(frame.select(kept).filter(~bad), self._causes(frame.filter(bad), rules))
+
+    def _frame(self, records: pl.DataFrame, parsed: dict[str, Parsed]) -> pl.DataFrame:
+        columns = {name: records[name] for name in (RECORD_NO, FAULT, FAULT_FIELD)}
+        for name, one in parsed.items():
+            columns |= {name: one.value, text_of(name): one.text}
+            if one.problem is not None:
+                columns[problem_of(name)] = one.problem
+        frame = pl.DataFrame(columns)
+        if not self._demands.clearable:
+            return frame
+        marks = [
+            pl.when(pl.col(text_of(name)).is_in(CLEAR)).then(pl.lit(f",{name},"))
+            for name in self._demands.clearable
+            if parsed[name].cleared
+        ]
+        cleared = pl.concat_str(marks, ignore_nulls=True) if marks else pl.lit(None, pl.String)
+        return frame.with_columns(cleared.alias(CLEARED))
+
+    def _of_reference(self, name: str, parsed: Parsed, find_unknown: FindUnknown) -> list[Rule]:
+        if name not in self._demands.references:
+            return []
+        values = parsed.value.drop_nulls().unique()
+        unknown = find_unknown(name, values.filter(~values.str.contains("\0", literal=True)))
+        message = f"is not in {self._type.field(name).references}"
+        return [Rule(RecordCode.UNKNOWN_REFERENCE, pl.col(name).is_in(unknown.implode()), message)]
+
+    def _causes(self, bad: pl.DataFrame, rules: FieldRules) -> pl.DataFrame:
+        """The reader's fault, and the first broken rule of each field."""
+        # Where a whole record is malformed, its cells may be shifted: what they break means nothing.
+        readable = pl.col(FAULT).is_null() | pl.col(FAULT_FIELD).is_not_null()
+        found = [
+            bad.lazy()
+            .filter(
+                readable
+                & pl.col(FAULT_FIELD).ne_missing(name)
+                & pl.any_horizontal(r.broken for r in of_field)
+            )
+            .select(RECORD_NO, **self._cause(name, of_field))
+            for name, of_field in rules.items()
+            if of_field
+        ]
+        return failures.joined([failures.malformed(bad), *pl.collect_all(found)])
+
+    def _cause(self, name: str, rules: Sequence[Rule]) -> dict[str, pl.Expr]:
+        def first(parts: list[str | pl.Expr]) -> pl.Expr:
+            return pl.coalesce(
+                pl.when(rule.broken).then(part if isinstance(part, pl.Expr) else pl.lit(part))
+                for rule, part in zip(rules, parts, strict=True)
+            )
+
+        nothing = pl.lit(None, pl.String)
+        return {
+            "field": pl.lit(name),
+            "code": first([rule.code.value for rule in rules]),
+            "message": first([rule.message for rule in rules]),
+            "value": nothing if self._type.field(name).sensitive else pl.col(text_of(name)),
+            "detail": nothing,
+        }
+
+    def _first_cause(self, rules: FieldRules) -> pl.Expr:
+        return pl.coalesce(
+            pl.when(pl.any_horizontal(rule.broken for rule in of_field)).then(
+                json_text.object_of(self._cause(name, of_field))
+            )
+            for name, of_field in rules.items()
+        )
+
+
+def _of_reading(field: Field, parsed: Parsed) -> list[Rule]:
+    name, rules = field.name, []
+    if parsed.problem is not None:
+        problem = pl.col(problem_of(name))
+        rules.append(Rule(RecordCode.INVALID_VALUE, problem.is_not_null(), problem))
+    if field.type == "text":
+        has_nul = pl.col(name).str.contains("\0", literal=True)
+        rules.append(Rule(RecordCode.INVALID_VALUE, has_nul, "holds a NUL character, which cannot be stored"))
+    return rules

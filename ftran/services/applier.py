@@ -1,0 +1,141 @@
+"""Applies a unit's valid records through all the services. It never commits."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import polars as pl
+import psycopg
+
+from ftran.config.home import Home
+from ftran.errors import RecordCode
+from ftran.records import failures
+from ftran.records.columns import POSITION, RECORD_NO
+from ftran.records.ordering import in_runs
+from ftran.services import collapse, direct, staging
+from ftran.services.plan import Plan
+from ftran.services.sql_stage import SqlStage
+from ftran.services.stages import Applied, Stage, combined
+from ftran.services.waiting import Waiting
+from ftran.store.database import Connection
+from ftran.store.files import File, Tally
+
+
+class Applier:
+    """Belongs to one connection, which must be outside a transaction when the applier is made."""
+
+    def __init__(self, connection: Connection, plan: Plan, home: Home, file: File, waiting: Waiting) -> None:
+        self._connection = connection
+        self._plan = plan
+        self._file = file
+        self._waiting = waiting
+        self._stages = list(_stages(plan, home, file))
+        self._copy_target = direct.target_for_copy(plan)
+        self._collapse_target = collapse.target_to_collapse(plan)
+        self._checks_deferred = plan.can_defer
+        if self._copy_target and file.confidential and not direct.silence_server_log(connection):
+            self._copy_target = None
+        if not self._copy_target:
+            self._prepare_staging()
+        if any(service.kind == "python" for service in plan.request_type.services):
+            # Should a function end the transaction, what it writes next must not be kept.
+            connection.execute("SET default_transaction_read_only = on")
+            connection.read_only = False
+
+    def begin(self, *, check_deferred: bool = True) -> None:
+        """Call it in each transaction, before `apply`. Unchecked deferred constraints wait for the caller."""
+        self._checks_deferred = check_deferred and self._plan.can_defer
+        self._connection.execute(
+            f"SET LOCAL ftran.file_id = {self._file.file_id}; SET LOCAL ftran.service = 0"
+        )
+
+    def apply(self, valid: pl.DataFrame) -> Applied:
+        """The records must be in file order."""
+        valid, held = self._waiting.split(valid)
+        return combined([Applied(held), self._apply(valid)]) if valid.height else Applied(held)
+
+    def close(self) -> None:
+        for stage in self._stages:
+            stage.close()
+
+    def _apply(self, valid: pl.DataFrame) -> Applied:
+        if target := self._copy_target:
+            if direct.copied(self._connection, target, valid, check_deferred=self._checks_deferred):
+                return Applied(failures.NONE, Tally(inserted=valid.height))
+            self._prepare_staging()
+        if (
+            self._collapse_target
+            and (few := collapse.collapsed(valid, self._collapse_target, self._plan)) is not None
+        ):
+            with self._connection.transaction() as savepoint:
+                applied = self._staged(few)
+                if applied.failed.is_empty():
+                    return Applied(failures.NONE, applied.tally + Tally(left=valid.height - few.height))
+                raise psycopg.Rollback(savepoint)
+        return self._staged(valid)
+
+    def _prepare_staging(self) -> None:
+        staging.create(self._connection, self._plan.request_type, self._plan.zoned)
+        for stage in self._stages:
+            stage.prepare(self._connection)
+
+    def _staged(self, valid: pl.DataFrame) -> Applied:
+        order = self._plan.order
+        records, starts = in_runs(valid, order.key if order.apart and not order.serial else None, order.apart)
+        has_script = any(service.kind == "sql" for service in self._plan.request_type.services)
+        staging.load(self._connection, records, analyze=has_script)
+        if len(self._stages) == 1:
+            return self._stages[0].apply(
+                self._connection, records, starts, check_deferred=self._checks_deferred
+            )
+        most = 1 if order.singly else min(stage.most_records or records.height for stage in self._stages)
+        return combined(
+            [
+                self._through_stages(part)
+                for first, end in pairwise([1, *starts, records.height + 1])
+                for part in records[first - 1 : end - 1].iter_slices(most)
+            ]
+        )
+
+    def _through_stages(self, part: pl.DataFrame) -> Applied:
+        """Where a later stage fails a record, what the earlier ones did is undone, and the rest run again."""
+        records, held = self._waiting.split(part)
+        failed = [held]
+        tally = Tally()
+        while records.height:
+            staging.remove(self._connection, part.join(records, POSITION, how="anti"))
+            with self._connection.transaction() as savepoint:
+                tally = Tally()
+                for stage in self._stages:
+                    if records.is_empty():
+                        break
+                    applied = stage.apply(self._connection, records, [], check_deferred=self._checks_deferred)
+                    tally += applied.tally
+                    failed.append(applied.failed)
+                    records = failures.without(records, applied.failed)
+                    if applied.failed.height and stage is not self._stages[0]:
+                        tally = Tally()
+                        raise psycopg.Rollback(savepoint)
+                break
+        causes = failures.joined(failed)
+        passing = causes.filter(pl.col("code") == RecordCode.PASSING_FAULT.value).select(RECORD_NO)
+        self._waiting.add(failures.among(part, passing))
+        return Applied(causes, tally)
+
+
+def _stages(plan: Plan, home: Home, file: File) -> Iterator[Stage]:
+    """A service outside the database follows an SQL stage, which writes its service log."""
+    numbers: list[int] = []
+    for number, service in enumerate(plan.request_type.services, 1):
+        numbers.append(number)
+        if service.kind == "python":
+            from ftran.services.python import PythonStage
+
+            yield from (SqlStage(plan, numbers), PythonStage(plan, service))
+            numbers = []
+        elif service.kind == "http":
+            from ftran.services.http import HttpStage
+
+            yield from (SqlStage(plan, numbers), HttpStage(plan, service, home, file))
+            numbers = []
+    if numbers:
+        yield SqlStage(plan, numbers)

@@ -1,0 +1,57 @@
+-- name: table
+-- What ftran must know of a target, as JSON. A domain counts as its base type.
+WITH RECURSIVE typed AS (
+    SELECT attnum, atttypid AS type, atttypmod AS modifier, attnotnull AS not_null, false AS checked
+      FROM pg_attribute WHERE attrelid = to_regclass(%(name)s) AND attnum > 0 AND NOT attisdropped
+    UNION ALL
+    SELECT attnum, typbasetype, greatest(modifier, typtypmod), not_null OR typnotnull, true
+      FROM typed JOIN pg_type ON oid = type WHERE typtype = 'd'
+), family AS (
+    SELECT to_regclass(%(name)s)::oid AS oid
+    UNION SELECT inhrelid FROM pg_inherits, family WHERE inhparent = family.oid
+)
+SELECT json_build_object(
+    'name', c.oid::regclass::text,
+    'sql', format('%%I.%%I', n.nspname, c.relname),
+    'takes_copy', relkind IN ('r', 'p') AND NOT relhasrules AND NOT row_security_active(c.oid),
+    'has_triggers', relhasrules OR EXISTS (
+        SELECT FROM pg_trigger WHERE tgrelid IN (TABLE family) AND NOT tgisinternal AND tgenabled <> 'D'),
+    'rights', ARRAY(
+        SELECT name FROM unnest(ARRAY['SELECT', 'INSERT', 'UPDATE']) AS name
+         WHERE has_any_column_privilege(c.oid, name)
+        UNION ALL SELECT 'DELETE' WHERE has_table_privilege(c.oid, 'DELETE')),
+    'columns', ARRAY(
+        SELECT json_build_object(
+            'name', attname, 'type', t.typname, 'type_sql', format('%%I.%%I', tn.nspname, t.typname),
+            'shown_type', format_type(atttypid, atttypmod), 'modifier', modifier, 'not_null', not_null,
+            'checked', checked, 'has_default', atthasdef OR attidentity <> '' OR own.typdefaultbin IS NOT NULL,
+            'generated', attgenerated <> '' OR attidentity = 'a',
+            'exact_text', NOT EXISTS (
+                SELECT FROM pg_collation WHERE oid = attcollation AND NOT collisdeterministic))
+          FROM typed JOIN pg_attribute AS a USING (attnum)
+          JOIN pg_type AS own ON own.oid = atttypid
+          JOIN pg_type AS t ON t.oid = typed.type JOIN pg_namespace AS tn ON tn.oid = t.typnamespace
+         WHERE attrelid = c.oid AND t.typtype <> 'd' ORDER BY attnum),
+    'indexes', ARRAY(
+        SELECT json_build_object(
+            'name', i.relname, 'primary', indisprimary, 'unique', indisunique OR indisexclusion,
+            'plain', indexprs IS NULL AND indpred IS NULL AND NOT indisexclusion AND indimmediate,
+            'columns', ARRAY(
+                SELECT attname FROM unnest(indkey[:indnkeyatts - 1]) WITH ORDINALITY AS k (attnum, place)
+                  JOIN pg_attribute USING (attnum) WHERE attrelid = c.oid ORDER BY place))
+          FROM pg_index JOIN pg_class AS i ON i.oid = indexrelid
+         WHERE indrelid = c.oid AND indisvalid ORDER BY NOT indisprimary, i.relname),
+    'constraints', ARRAY(
+        SELECT json_build_object(
+            'name', conname, 'parent', nullif(confrelid, 0)::regclass::text,
+            'columns', ARRAY(
+                SELECT attname FROM pg_attribute
+                 WHERE attrelid = c.oid AND attnum = ANY(conkey) ORDER BY array_position(conkey, attnum)))
+          FROM pg_constraint WHERE conrelid IN (TABLE family) AND contype IN ('c', 'f')))::text
+  FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = relnamespace
+ WHERE c.oid = to_regclass(%(name)s) AND relkind IN ('r', 'p', 'v', 'f', 'm')
+
+-- name: can_defer
+SELECT EXISTS (
+    SELECT FROM pg_trigger JOIN pg_class AS c ON c.oid = tgrelid JOIN pg_namespace AS n ON n.oid = relnamespace
+     WHERE tgdeferrable AND nspname <> 'ftran')

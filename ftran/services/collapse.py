@@ -1,0 +1,59 @@
+"""The short way for one key with many updates: write only what they come to.
+
+PostgreSQL slows with each version of a row that one transaction makes. Skipping versions is
+sound only where nothing could notice them: no trigger, and no rule that one of them could break.
+"""
+
+import polars as pl
+
+from ftran.records.columns import CLEARED, RECORD_NO
+from ftran.services.plan import Plan
+from ftran.services.target import Target
+
+_WORTHWHILE_REPEATS = 20
+
+
+def target_to_collapse(plan: Plan) -> Target | None:
+    request_type, target = plan.request_type, plan.targets.get(1)
+    if target is None or len(request_type.services) > 1 or request_type.service_logs or plan.late_references:
+        return None
+    table, updated = target.table, {column.name for column in target.updated}
+    if (
+        not updated
+        or target.service.when
+        or table.has_triggers
+        or not table.takes_copy
+        or plan.order.spans_keys
+    ):
+        return None
+    if any(column.compares_loosely or column.checked for column in target.fields):
+        return None
+    if any(column.generated and not column.not_null for column in table.columns):
+        return None
+    if any(not index.plain or (index.unique and updated & {*index.columns}) for index in table.indexes):
+        return None
+    return None if any(updated & {*constraint.columns} for constraint in table.constraints) else target
+
+
+def collapsed(valid: pl.DataFrame, target: Target, plan: Plan) -> pl.DataFrame | None:
+    """The first record of each row, which may insert it, then one that stands for all the later ones."""
+    key = plan.order.apart[-1]
+    if set(key.names) != set(target.match_fields):
+        return None
+    if valid.height < valid.select(key.hash().n_unique()).item() + _WORTHWHILE_REPEATS:
+        return None
+    matchable = pl.all_horizontal(pl.col(key.names).is_not_null())
+    marked = valid.with_columns(key.exact(valid).alias("#row"))
+    later = marked.select(matchable & ~pl.col("#row").is_first_distinct()).to_series()
+    last = {name: pl.col(name).last() for name in valid.columns}
+    if target.service.blank == "keep":
+        names = [target.fields[column] for column in target.updated]
+        cleared = {
+            name: pl.col(CLEARED).str.contains(f",{name},", literal=True).fill_null(False) for name in names
+        }
+        said = {name: pl.col(name).is_not_null() | cleared[name] for name in names}
+        last |= {name: pl.col(name).filter(said[name]).last() for name in names}
+        marks = [pl.when(cleared[name].any()).then(pl.lit(f",{name},")) for name in names]
+        last[CLEARED] = pl.concat_str(marks, ignore_nulls=True)
+    rest = marked.filter(later).group_by("#row").agg(**last).select(valid.columns)
+    return pl.concat([valid.filter(~later), rest]).sort(RECORD_NO)

@@ -1,0 +1,62 @@
+"""How a request type's services will run on this database, worked out from its catalog."""
+
+from dataclasses import dataclass
+
+from ftran.config.request_type import RequestType
+from ftran.records.validation import Demands
+from ftran.services import catalog
+from ftran.services.demands import demands_of, typed_by_columns, zoned_fields
+from ftran.services.order import Order, order_of
+from ftran.services.references import Reference
+from ftran.services.target import Target, bind
+from ftran.store.database import Connection
+
+
+@dataclass(frozen=True)
+class Plan:
+    request_type: RequestType
+    """With untyped fields typed as their columns are."""
+    targets: dict[int, Target]
+    """For the built-in services, by their number from 1."""
+    references: dict[str, Reference]
+    demands: Demands
+    order: Order
+    zoned: set[str]
+    can_defer: bool
+
+    @classmethod
+    def make(cls, connection: Connection, request_type: RequestType) -> "Plan":
+        """Raises SETUP_FAULT for a table, a column or a right that is missing."""
+        targets = [
+            bind(number, service, catalog.table(connection, service.table), request_type)
+            for number, service in enumerate(request_type.services, 1)
+            if service.built_in
+        ]
+        references = {f.name: Reference.of(connection, f) for f in request_type.fields if f.references}
+        uses = [(name, column) for target in targets for column, name in target.fields.items()]
+        written = {name for name, _ in uses}
+        uses += [(name, reference.column) for name, reference in references.items() if name not in written]
+        request_type = typed_by_columns(request_type, uses)
+        references = {
+            name: Reference(request_type.field(name), reference.table, reference.column)
+            for name, reference in references.items()
+        }
+
+        # Where the file itself may add the row that is referred to, it is looked up as the record is applied.
+        growing = {target.table.name for target in targets if target.service.kind != "update"}
+        opaque = request_type.serial and any(s.kind in ("sql", "python") for s in request_type.services)
+        early = [name for name, one in references.items() if one.table.name not in growing and not opaque]
+        self_made = any(reference.table.name in growing for reference in references.values())
+        return cls(
+            request_type,
+            {target.number: target for target in targets},
+            references,
+            demands_of(request_type, targets, early),
+            order_of(request_type, targets, late_references=self_made),
+            zoned_fields(request_type, targets),
+            catalog.can_defer(connection),
+        )
+
+    @property
+    def late_references(self) -> list[Reference]:
+        return [one for name, one in self.references.items() if name not in self.demands.references]

@@ -1,0 +1,49 @@
+"""The service `sql`. Its statements run inside a function, where they cannot commit."""
+
+import re
+
+from ftran.config.service import Service
+from ftran.errors import Code, FtranError
+from ftran.services import steps
+from ftran.store.frames import quote_text
+
+
+def split(script: str) -> list[str]:
+    import sqlparse
+    from sqlparse.tokens import Comment, Punctuation, Whitespace
+
+    def has_code(statement: str) -> bool:
+        tokens = sqlparse.lexer.tokenize(statement)
+        return any(
+            kind not in Comment and kind not in Whitespace and kind not in Punctuation for kind, _ in tokens
+        )
+
+    return [statement for statement in sqlparse.split(script) if has_code(statement)]
+
+
+def statements(number: int, service: Service, script: str) -> list[str]:
+    parts = split(script)
+    if not parts:
+        raise FtranError(
+            Code.SETUP_FAULT, f"{service.file} holds no statement.", "Write the service's SQL in it."
+        )
+    result = steps.SQL["script_result"].format(
+        number=number,
+        statement=quote_text(parts[-1]),
+        misuse=steps.MISUSE,
+        refused=quote_text(f"was refused by {service.file}"),
+        wrong_columns=quote_text(f"The last statement of {service.file} returns rows that lack record_no."),
+        wrong_record=quote_text(f"{service.file} failed a record_no that is not in `records`."),
+    )
+    return [
+        f"ftran_ignored := set_config('ftran.service', '{number}', true);",
+        "IF EXISTS (SELECT FROM pg_temp.records) THEN",
+        *(f"EXECUTE {quote_text(part)};" for part in parts[:-1]),
+        result,
+        "END IF;",
+        "ftran_ignored := set_config('ftran.service', '0', true);",
+    ]
+
+
+def makes_tables(script: str) -> bool:
+    return bool(re.search(r"\b(temp|temporary)\b", script, re.IGNORECASE))

@@ -1,0 +1,108 @@
+"""Runs consecutive built-in and `sql` services as one function in the database.
+
+Repeated keys and refused records then cost no round trips, and no refusal reaches the server's log.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+import psycopg
+
+from ftran.errors import Code, FtranError, RecordCode
+from ftran.records import failures
+from ftran.records.columns import POSITION
+from ftran.services import delete, insert, refusal, script, staging, steps, update
+from ftran.services.plan import Plan
+from ftran.services.stages import Applied, Stage
+from ftran.services.table_sql import TableSql
+from ftran.store.database import Connection
+from ftran.store.files import Tally
+from ftran.store.frames import quote_text
+
+_BUILT_IN = {"insert": insert, "update": update, "upsert": update, "delete": delete}
+
+
+class SqlStage(Stage):
+    def __init__(self, plan: Plan, numbers: Sequence[int]) -> None:
+        """Of a service that runs outside the database, only the service log is written here."""
+        self._plan = plan
+        self._name = f"pg_temp.ftran_stage_{numbers[0]}"
+        statements = [*(self._late_references() if numbers[0] == 1 else ())]
+        for place, number in enumerate(numbers):
+            if of_service := list(self._service(number, undo=place > 0)):
+                statements += [f"ftran_service := {number};", *of_service]
+        self._is_idle = not statements
+        if any(map(script.makes_tables, plan.request_type.source.files.values())):
+            statements.append(steps.SQL["drop_scratch_tables"])
+        self._body = steps.SQL["function"].format(
+            steps="\n".join(statements),
+            drop_found=steps.SQL["drop_found"],
+            faults="{" + ",".join(refusal.FAULT_CLASSES) + "}",
+        )
+
+    def prepare(self, connection: Connection) -> None:
+        connection.execute(
+            f"CREATE OR REPLACE FUNCTION {self._name}(ftran_first integer, ftran_end integer,"
+            " ftran_starts integer[], ftran_singly boolean, ftran_checks boolean)"
+            f" RETURNS bigint[] LANGUAGE plpgsql AS {quote_text(self._body)}"
+        )
+
+    def apply(
+        self, connection: Connection, records: pl.DataFrame, starts: Sequence[int], *, check_deferred: bool
+    ) -> Applied:
+        if self._is_idle:
+            return Applied(failures.NONE)
+        bounds = [records[POSITION][0], records[POSITION][-1], list(starts)]
+        call = f"SELECT {self._name}(%s::integer, %s::integer, %s::integer[], %s, %s)"
+        try:
+            ((tally,),) = connection.execute(call, [*bounds, self._plan.order.singly, check_deferred])
+        except psycopg.Error as error:
+            if error.sqlstate == steps.MISUSE:
+                hint = "End it with SELECT record_no, message FROM records …, or with no rows returned."
+                raise FtranError(Code.SETUP_FAULT, str(error.diag.message_primary), hint) from None
+            raise
+        raw = staging.take_failures(connection)
+        return Applied(refusal.explained(raw, self._plan) if raw.height else failures.NONE, Tally(*tally))
+
+    def _late_references(self) -> Iterator[str]:
+        for reference in self._plan.late_references:
+            field = reference.field
+            value = f"r.{staging.column(field.name)}"
+            message = f"is not in {field.references}"
+            cause = steps.cause(
+                field.name, RecordCode.UNKNOWN_REFERENCE, message, "NULL" if field.sensitive else value
+            )
+            source = f"{steps.current()} WHERE {value} IS NOT NULL AND {reference.is_unknown(value)}"
+            yield steps.Refusals(undo=False, spans_keys=True).where(source, 0, cause)
+
+    def _service(self, number: int, *, undo: bool) -> Iterator[str]:
+        request_type = self._plan.request_type
+        service = request_type.services[number - 1]
+        target = self._plan.targets.get(number)
+        result, statements = "'done'", []
+        if target:
+            # With a log to take back, even the first service has something to undo.
+            refusals = steps.Refusals(undo or request_type.service_logs, self._plan.order.spans_keys)
+            sql = TableSql(target, request_type, refusals)
+            if number in self._plan.demands.when:
+                yield sql.refuse_unfit()
+            result, statements = _BUILT_IN[service.kind].result(sql), _BUILT_IN[service.kind].statements(sql)
+        elif service.kind == "sql":
+            statements = script.statements(number, service, request_type.source.files[service.file])
+        if request_type.service_logs:
+            yield steps.service_log(
+                number, service, result, self._entity(number), steps.current(service.when)
+            )
+        yield from statements
+
+    def _entity(self, number: int) -> tuple[str | None, list[str]]:
+        """The kind of thing that a service touches, and the fields that say which one."""
+        request_type = self._plan.request_type
+        entity = request_type.services[number - 1].entity
+        target = self._plan.targets.get(number)
+        table = target.table.name if target else None
+        if entity and any(field.name == entity for field in request_type.fields):
+            return table, [entity]
+        return entity or table, list(
+            target.match_fields if target and target.match else self._plan.order.key.names
+        )

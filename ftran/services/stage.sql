@@ -1,0 +1,125 @@
+-- name: function
+-- Applies staged records, as many at a time as it can. `ftran_starts` are the positions before which
+-- a set must end. Where the database refuses a set, it narrows down to the record at fault, fails
+-- that one and goes on: so a record fails only as it would if all were applied one at a time.
+#variable_conflict use_column
+DECLARE
+    ftran_last integer;
+    ftran_size integer := CASE WHEN ftran_singly THEN 1 ELSE ftran_end - ftran_first + 1 END;
+    ftran_suspect integer := 0;     -- a record up to this position is known to fail
+    ftran_failed_at integer := ftran_first;
+    ftran_next_start integer := 1;
+    ftran_replan_at integer := 0;
+    ftran_total bigint[] := '{{0,0,0,0}}';
+    ftran_tally bigint[];           -- inserted, changed, left, deleted
+    ftran_count bigint;
+    ftran_taken bigint;
+    ftran_service integer;
+    ftran_found pg_temp.ftran_failures[];
+    ftran_failure pg_temp.ftran_failures;
+    ftran_row record;
+    ftran_cells text[];
+    ftran_silent integer[] := '{{}}';  -- the scripts whose last statement returns no rows
+    ftran_ignored text;
+BEGIN
+    WHILE ftran_first <= ftran_end LOOP
+        WHILE ftran_starts[ftran_next_start] <= ftran_first LOOP
+            ftran_next_start := ftran_next_start + 1;
+        END LOOP;
+        ftran_last := least(ftran_first + ftran_size - 1, ftran_starts[ftran_next_start] - 1, ftran_end);
+        IF ftran_first >= ftran_replan_at THEN
+            -- A plan made for a table that was still small would read all of it for each record.
+            DISCARD PLANS;
+            ftran_replan_at := ftran_first * 4 + 1000;
+        END IF;
+        BEGIN
+            ftran_tally := ftran_total;
+            ftran_ignored := set_config('ftran.first', ftran_first::text, true)
+                          || set_config('ftran.last', ftran_last::text, true);
+{steps}
+            IF ftran_checks THEN
+                ftran_service := NULL;
+                SET CONSTRAINTS ALL IMMEDIATE;
+                SET CONSTRAINTS ALL DEFERRED;
+            END IF;
+            ftran_total := ftran_tally;
+            ftran_first := ftran_last + 1;
+            ftran_size := CASE WHEN ftran_singly THEN 1
+                               WHEN ftran_first <= ftran_suspect THEN (ftran_suspect - ftran_first) / 2 + 1
+                               ELSE least(ftran_size * 2, ftran_end) END;
+        EXCEPTION
+            WHEN SQLSTATE 'FT001' THEN
+                -- A service named the records that fail: the rest run again without them.
+                {drop_found}
+            WHEN OTHERS THEN
+                IF left(SQLSTATE, 2) = ANY('{faults}') THEN
+                    RAISE;
+                ELSIF ftran_first < ftran_last THEN
+                    ftran_suspect := ftran_last;
+                    ftran_size := ftran_last - ftran_first + 1;
+                    ftran_size := CASE WHEN ftran_size > 256 THEN ftran_size / 8 ELSE ftran_size / 2 END;
+                ELSIF SQLSTATE = 'FT002' THEN
+                    {drop_found}
+                ELSE
+                    GET STACKED DIAGNOSTICS ftran_ignored = PG_EXCEPTION_DETAIL,
+                        ftran_failure.constraint_name = CONSTRAINT_NAME, ftran_failure.column_name = COLUMN_NAME;
+                    ftran_failure.state := SQLSTATE;
+                    ftran_failure.detail := concat_ws('. ', SQLERRM, nullif(ftran_ignored, ''));
+                    WITH gone AS (
+                        DELETE FROM pg_temp.ftran_staged WHERE "#position" = ftran_first RETURNING record_no)
+                    INSERT INTO pg_temp.ftran_failures (record_no, service, detail, state, constraint_name, column_name)
+                    SELECT record_no, ftran_service, ftran_failure.detail, ftran_failure.state,
+                           ftran_failure.constraint_name, ftran_failure.column_name FROM gone;
+                    IF NOT FOUND THEN
+                        RAISE;  -- It fails with no record at all.
+                    END IF;
+                    ftran_size := CASE WHEN ftran_singly THEN 1
+                                       ELSE greatest((ftran_first - ftran_failed_at) / 4, 1) END;
+                    ftran_failed_at := ftran_first;
+                    ftran_suspect := 0;
+                    ftran_first := ftran_first + 1;
+                END IF;
+        END;
+    END LOOP;
+    RETURN ftran_total;
+END
+
+-- name: drop_found
+INSERT INTO pg_temp.ftran_failures SELECT * FROM unnest(ftran_found);
+DELETE FROM pg_temp.ftran_staged
+ WHERE "#position" BETWEEN ftran_first AND ftran_last
+   AND (record_no IN (SELECT record_no FROM unnest(ftran_found))) IS TRUE;
+
+-- name: script_result
+-- Runs a script's last statement, whose rows, if it returns any, name the records that fail.
+ftran_found := '{{}}';
+IF NOT {number} = ANY(ftran_silent) THEN
+    BEGIN
+        FOR ftran_row IN EXECUTE {statement} LOOP
+            ftran_cells := ARRAY(SELECT unnest(ARRAY[key, value]) FROM json_each_text(to_json(ftran_row)));
+            CONTINUE WHEN cardinality(ftran_cells) = 2 AND ftran_cells[1] <> 'record_no';
+            IF ftran_cells[1] <> 'record_no' THEN
+                RAISE SQLSTATE '{misuse}' USING MESSAGE = {wrong_columns};
+            END IF;
+            ftran_found := ftran_found || ROW(ftran_cells[2], {number}, ftran_cells[6], 'SERVICE_REFUSED', {refused},
+                                              NULL, ftran_cells[4], NULL, NULL, NULL)::pg_temp.ftran_failures;
+        END LOOP;
+    EXCEPTION WHEN invalid_cursor_definition THEN
+        ftran_silent := ftran_silent || {number};
+    END;
+END IF;
+IF {number} = ANY(ftran_silent) THEN
+    EXECUTE {statement};
+ELSIF cardinality(ftran_found) > 0 THEN
+    IF EXISTS (SELECT record_no FROM unnest(ftran_found) EXCEPT SELECT record_no FROM pg_temp.records) THEN
+        RAISE SQLSTATE '{misuse}' USING MESSAGE = {wrong_record};
+    END IF;
+    RAISE SQLSTATE 'FT001';
+END IF;
+
+-- name: drop_scratch_tables
+-- A script runs many times in one transaction, and must find its temporary tables gone each time.
+FOR ftran_row IN SELECT relname FROM pg_class
+                  WHERE relnamespace = pg_my_temp_schema() AND relkind = 'r' AND relname NOT LIKE 'ftran\_%' LOOP
+    EXECUTE format('DROP TABLE pg_temp.%I', ftran_row.relname);
+END LOOP;

@@ -1,0 +1,83 @@
+"""The temporary table from which services read a unit's records."""
+
+from collections.abc import Collection
+
+import polars as pl
+
+from ftran.config.field import FieldType
+from ftran.config.request_type import RequestType
+from ftran.records.columns import CLEARED, POSITION, RECORD_NO, unfit
+from ftran.store import frames, queries
+from ftran.store.database import Connection
+from ftran.store.frames import quote_name
+
+_SQL = queries.load(__package__, "staging.sql")
+
+TABLE = "pg_temp.ftran_staged"
+SQL_TYPES: dict[FieldType, str] = {
+    "text": "text",
+    "integer": "bigint",
+    "decimal": "numeric",
+    "date": "date",
+    "timestamp": "timestamp",
+    "timestamptz": "timestamptz",
+    "boolean": "boolean",
+}
+
+
+def column(field: str) -> str:
+    """In lower case, so that SQL can name a field without quotes."""
+    return quote_name(field.lower())
+
+
+def condition(when: str) -> str:
+    """A service's `when`. Under CASE, the planner expects half the rows rather than one."""
+    return f"CASE WHEN (\n{when}\n) THEN true ELSE false END"
+
+
+def create(connection: Connection, request_type: RequestType, zoned: Collection[str]) -> None:
+    services = dict(enumerate(request_type.services, 1))
+    columns = [
+        f"{column(field.name)} {'timestamptz' if field.name in zoned else SQL_TYPES[field.type]}"
+        for field in request_type.fields
+    ]
+    extras = [CLEARED, *(unfit(number) for number, service in services.items() if service.when)]
+    cases = "".join(
+        f" WHEN {number} THEN {condition(service.when)}"
+        for number, service in services.items()
+        if service.kind == "sql" and service.when
+    )
+    statement = _SQL["create"].format(
+        columns=", ".join([*columns, *(f"{quote_name(name)} text" for name in extras)]),
+        fields=", ".join(column(field.name) for field in request_type.fields),
+        when=cases and f"AND CASE (SELECT pg_temp.ftran_setting('ftran.service')){cases} ELSE true END",
+    )
+    connection.execute(statement)
+
+
+def load(connection: Connection, records: pl.DataFrame, *, analyze: bool) -> None:
+    connection.execute(_SQL["clear"])
+    frames.copy_into(connection, TABLE, records.rename({RECORD_NO: "record_no"}).rename(str.lower))
+    if analyze:
+        connection.execute(_SQL["analyze"])
+
+
+def remove(connection: Connection, records: pl.DataFrame) -> None:
+    if records.height:
+        connection.execute(_SQL["remove"], {"positions": records[POSITION].to_list()})
+
+
+def taken_by(connection: Connection, records: pl.DataFrame, when: str | None) -> pl.DataFrame:
+    """Those of the records for which a service's `when` holds."""
+    if when is None or records.is_empty():
+        return records
+    bounds = f"{records[POSITION][0]} AND {records[POSITION][-1]}"
+    query = f'SELECT "{POSITION}" FROM {TABLE} WHERE "{POSITION}" BETWEEN {bounds} AND {condition(when)}'
+    taken = frames.fetch(connection, query, None, {POSITION: pl.Int32})
+    return records.join(taken, POSITION, how="semi", maintain_order="left")
+
+
+def take_failures(connection: Connection) -> pl.DataFrame:
+    texts = ("field", "code", "message", "value", "detail", "state", "constraint", "column")
+    schema = {RECORD_NO: pl.Int64, "service": pl.Int64, **dict.fromkeys(texts, pl.String)}
+    return frames.fetch(connection, _SQL["take_failures"], None, schema)

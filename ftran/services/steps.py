@@ -1,0 +1,69 @@
+"""Pieces of PL/pgSQL that the services' steps share. stage.sql declares the variables that they use."""
+
+from dataclasses import dataclass
+
+from ftran.config.service import Service
+from ftran.errors import RecordCode
+from ftran.services import staging
+from ftran.store import queries
+from ftran.store.frames import quote_text
+
+SQL = queries.load(__package__, "stage.sql")
+
+MISUSE = "42FT0"
+"""The SQLSTATE of a script that breaks ftran's rules. Its message holds no data."""
+
+INSERTED, CHANGED, LEFT, DELETED = (f"ftran_tally[{place}]" for place in (1, 2, 3, 4))
+
+
+def current(when: str | None = None, *, few: bool = True) -> str:
+    """The records being applied, as the relation `r`.
+
+    With their bounds hidden from it, the planner expects few records and looks each up in the target's
+    index. Where there is no index, it must expect many, or it would read the table once for each.
+    """
+    bounds = '"#position" BETWEEN (SELECT ftran_first) AND (SELECT ftran_last)'
+    conditions = [bounds if few else staging.condition(bounds), *([staging.condition(when)] if when else [])]
+    return f"(SELECT * FROM {staging.TABLE} AS records WHERE {' AND '.join(conditions)}) AS r"
+
+
+def add(counter: str, amount: str) -> str:
+    return f"{counter} := {counter} + {amount};"
+
+
+@dataclass(frozen=True)
+class Refusals:
+    """Writes the steps that fail the records that a query finds."""
+
+    undo: bool
+    """Whether an earlier service may have written something for them."""
+    spans_keys: bool
+
+    def where(self, source: str, number: int, cause: str, *, of_other_rows: bool = True) -> str:
+        """`cause` is SQL for the field, code, message and value."""
+        row = f"ROW(r.record_no, {number}, {cause}, NULL, NULL, NULL, NULL)::pg_temp.ftran_failures"
+        if of_other_rows and self.spans_keys:
+            # An earlier record of the same set may be about to add the row, so each is tried in its turn.
+            then = "RAISE SQLSTATE 'FT002';"
+        else:
+            then = "RAISE SQLSTATE 'FT001';" if self.undo else SQL["drop_found"]
+        return f"ftran_found := ARRAY(SELECT {row} FROM {source});\nIF cardinality(ftran_found) > 0 THEN {then} END IF;"
+
+
+def cause(field: str | None, code: RecordCode, message: str, value: str = "NULL") -> str:
+    return f"{quote_text(field) if field else 'NULL'}, '{code}', {quote_text(message)}, {value}"
+
+
+def service_log(
+    number: int, service: Service, result: str, entity: tuple[str | None, list[str]], source: str
+) -> str:
+    """Keep what the service is about to do to each record. It is rolled back if the service is."""
+    kind, fields = entity
+    key = (
+        f"concat_ws(', ', {', '.join(f'r.{staging.column(name)}' for name in fields)})" if fields else "NULL"
+    )
+    return (
+        "INSERT INTO ftran.file_request_dtl_service"
+        f" SELECT (SELECT current_setting('ftran.file_id')::bigint), r.record_no, {number}, {quote_text(service.label)},"
+        f" {result}, {quote_text(kind) if kind else 'NULL'}, {key} FROM {source};"
+    )

@@ -1,0 +1,72 @@
+"""The SQL that the built-in services have in common. `t` is the table and `r` the records."""
+
+from ftran.config.request_type import RequestType
+from ftran.errors import RecordCode
+from ftran.records.columns import CLEARED, unfit
+from ftran.services import staging, steps
+from ftran.services.catalog import Column
+from ftran.services.target import Target
+from ftran.store.frames import quote_name, quote_text
+
+
+class TableSql:
+    def __init__(self, target: Target, request_type: RequestType, refusals: steps.Refusals) -> None:
+        self.target = target
+        self.table = f"{target.table.sql} AS t"
+        self.records = steps.current(target.service.when, few=not target.looks_up or target.match_is_indexed)
+        self.match = " AND ".join(f"t.{quote_name(c.name)} = {self.value(c)}" for c in target.match)
+        self.exists = f"EXISTS (SELECT FROM {self.table} WHERE {self.match})"
+        self._type = request_type
+        self._refusals = refusals
+
+    def value(self, column: Column) -> str:
+        return f"r.{staging.column(self.target.fields[column])}::{column.type_sql}"
+
+    def new_value(self, column: Column) -> str:
+        """What an update puts in a column."""
+        name = self.target.fields[column]
+        if self.target.service.blank == "clear" or self._type.field(name).required:
+            return self.value(column)
+        cleared = f'strpos(r."{CLEARED}", {quote_text(f",{name},")}) > 0'
+        old = f"t.{quote_name(column.name)}"
+        return f"coalesce({self.value(column)}, CASE WHEN {cleared} THEN NULL ELSE {old} END)"
+
+    def differs(self) -> str:
+        """Whether an update would change the row. A type's own equality may be missing, or ignore case."""
+        tests = []
+        for column in self.target.updated:
+            as_text = '::text COLLATE "C"' if column.compares_loosely else ""
+            tests.append(
+                f"t.{quote_name(column.name)}{as_text} IS DISTINCT FROM {self.new_value(column)}{as_text}"
+            )
+        return f"({' OR '.join(tests) or 'false'})"
+
+    def insert(self, where: str, order: str, on_conflict: str = "") -> str:
+        columns = ", ".join(quote_name(column.name) for column in self.target.fields)
+        values = ", ".join(map(self.value, self.target.fields))
+        return (
+            f"INSERT INTO {self.target.table.sql} ({columns})"
+            f" SELECT {values} FROM {self.records} WHERE {where} ORDER BY {order} {on_conflict};"
+            f"\nGET DIAGNOSTICS ftran_count = ROW_COUNT; {steps.add(steps.INSERTED, 'ftran_count')}"
+        )
+
+    def insert_missing(self) -> str:
+        # The sort also finishes every look-up before the first row is added.
+        return self.insert(f"NOT {self.exists}", "r.record_no")
+
+    def count_taken(self) -> str:
+        return f"SELECT count(*) INTO ftran_taken FROM {self.records};"
+
+    def refuse_unmatched(self) -> str:
+        names = self.target.match_fields
+        shown = [f"r.{staging.column(name)}" for name in names if not self._type.field(name).sensitive]
+        value = f"concat_ws(', ', {', '.join(shown)})" if shown else "NULL"
+        message = f"matches no row of {self.target.table.name}"
+        cause = steps.cause(names[0], RecordCode.NO_MATCH, message, value)
+        return self._refusals.where(f"{self.records} WHERE NOT {self.exists}", self.target.number, cause)
+
+    def refuse_unfit(self) -> str:
+        why = f'r."{unfit(self.target.number)}"'
+        cause = ", ".join(f"{why}::json ->> '{part}'" for part in ("field", "code", "message", "value"))
+        source = f"{self.records} WHERE {why} IS NOT NULL"
+        return self._refusals.where(source, self.target.number, cause, of_other_rows=False)

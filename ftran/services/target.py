@@ -1,0 +1,112 @@
+"""A built-in service, bound to its table: which field goes to which column."""
+
+from dataclasses import dataclass
+
+from ftran.config.request_type import RequestType
+from ftran.config.service import Service
+from ftran.errors import Code, FtranError
+from ftran.services.catalog import Column, Table
+
+_RIGHTS = {
+    "insert": ("INSERT",),
+    "update": ("SELECT", "UPDATE"),
+    "upsert": ("SELECT", "UPDATE", "INSERT"),
+    "delete": ("SELECT", "DELETE"),
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    number: int
+    service: Service
+    table: Table
+    fields: dict[Column, str]
+    match: tuple[Column, ...]
+    """The columns that identify a record's row. A plain insert may have none."""
+
+    @property
+    def inserts(self) -> bool:
+        return self.service.kind in ("insert", "upsert")
+
+    @property
+    def looks_up(self) -> bool:
+        """Whether what it does depends on the rows that are there."""
+        return self.service.kind != "insert" or self.service.on_existing == "skip"
+
+    @property
+    def updated(self) -> list[Column]:
+        if self.service.kind not in ("update", "upsert"):
+            return []
+        return [column for column in self.fields if column not in self.match]
+
+    @property
+    def written(self) -> list[Column]:
+        return list(self.fields) if self.inserts else self.updated
+
+    @property
+    def match_fields(self) -> tuple[str, ...]:
+        return tuple(self.fields[column] for column in self.match)
+
+    @property
+    def matches_one_row(self) -> bool:
+        names = {column.name for column in self.match}
+        return any(index.unique and index.plain and {*index.columns} <= names for index in self.table.indexes)
+
+    @property
+    def match_is_indexed(self) -> bool:
+        names = {column.name for column in self.match}
+        return any(index.columns and index.columns[0] in names for index in self.table.indexes)
+
+    def fields_of(self, column_names: tuple[str, ...]) -> list[str]:
+        by_name = {column.name: field for column, field in self.fields.items()}
+        return [by_name[name] for name in column_names if name in by_name]
+
+
+def bind(number: int, service: Service, table: Table, request_type: RequestType) -> Target:
+    def fault(problem: str, hint: str) -> FtranError:
+        return FtranError(Code.SETUP_FAULT, f"Service {number} ({service.label}) {problem}.", hint)
+
+    table.require(*_RIGHTS[service.kind])
+    agreeing = {column: field.name for field in request_type.fields if (column := table.find(field.name))}
+    fields = {table.column(column): field for column, field in service.columns.items()} or agreeing
+    if not fields:
+        raise fault("has no column that is named like a field", 'Map them: columns = { column = "field" }.')
+    match = tuple(map(table.column, service.match)) or _identity(table, agreeing | fields, fields)
+    for column in match:
+        if column not in fields | agreeing:
+            raise fault(f"matches on {column.name}, which no field gives", "Add it to the service's columns.")
+        fields.setdefault(column, agreeing.get(column, ""))
+    if service.kind == "delete":
+        fields = {column: fields[column] for column in match}
+    target = Target(number, service, table, fields, match)
+
+    if target.looks_up and not match:
+        raise fault("cannot tell which row a record is for", 'Add match = ["column"], or a primary key.')
+    if service.kind == "update" and not target.updated:
+        raise fault(
+            "has no column to change", "Name fields like the table's columns, or map them in columns."
+        )
+    for column in target.written:
+        if column.generated:
+            raise fault(
+                f"would write {column.name}, which the database generates", "Leave it out with columns."
+            )
+    if service.kind == "insert" and not table.has_triggers:
+        for column in table.columns:
+            if column.not_null and not column.has_default and column not in fields:
+                raise fault(
+                    f"has no field for {column.name}, which is NOT NULL", "Add a field, or a default."
+                )
+    return target
+
+
+def _identity(table: Table, available: dict[Column, str], mapped: dict[Column, str]) -> tuple[Column, ...]:
+    """The primary key, or else a unique index, that the fields give in full."""
+    for given in (mapped, available):
+        for index in table.indexes:
+            columns = tuple(map(table.column, index.columns))
+            if (index.primary or (index.unique and index.plain)) and all(
+                column in given for column in columns
+            ):
+                return columns
+    return ()

@@ -1,0 +1,31 @@
+"""The services `update` and `upsert`. A row that would stay as it is is not written."""
+
+from ftran.services import steps
+from ftran.services.table_sql import TableSql
+from ftran.store.frames import quote_name
+
+
+def result(sql: TableSql) -> str:
+    changes = f"EXISTS (SELECT FROM {sql.table} WHERE {sql.match} AND {sql.differs()})"
+    return f"CASE WHEN {changes} THEN 'changed' WHEN {sql.exists} THEN 'left' ELSE 'inserted' END"
+
+
+def statements(sql: TableSql) -> list[str]:
+    target = sql.target
+    changes = ", ".join(f"{quote_name(column.name)} = {sql.new_value(column)}" for column in target.updated)
+    update = (
+        f"UPDATE {sql.table} SET {changes} FROM {sql.records} WHERE {sql.match} AND {sql.differs()};"
+        f"\nGET DIAGNOSTICS ftran_count = ROW_COUNT; {steps.add(steps.CHANGED, 'ftran_count')}"
+        "\nftran_taken := ftran_taken - ftran_count;"
+    )
+    if target.inserts:
+        unmatched = f"{sql.insert_missing()}\nftran_taken := ftran_taken - ftran_count;"
+    else:
+        unmatched = f"{sql.refuse_unmatched()}\nftran_taken := ftran_taken - cardinality(ftran_found);"
+    return [
+        sql.count_taken(),
+        update if changes else "",
+        # Where as many rows changed as there are records, each record had its row.
+        f"IF ftran_taken > 0 THEN {unmatched} END IF;" if target.matches_one_row else unmatched,
+        steps.add(steps.LEFT, "greatest(ftran_taken, 0)"),
+    ]

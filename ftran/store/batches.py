@@ -1,0 +1,27 @@
+"""The table batch_run."""
+
+from typing import Any
+
+from psycopg.types.json import Jsonb
+
+from ftran.store import queries
+from ftran.store.database import Connection
+
+_SQL = queries.load(__package__, "batches.sql")
+
+
+def start(connection: Connection, request_type: str, parameters: dict[str, Any], actor: str) -> int:
+    values = {"request_type": request_type, "parameters": Jsonb(parameters), "actor": actor}
+    return int(connection.execute(_SQL["start"], values).fetchall()[0][0])
+
+
+def enter_feed(connection: Connection, batch_id: int, request_type: str, feed: str) -> bool:
+    """Call it with the type's turn. Returns whether the feed's last batch died or was interrupted."""
+    values = {"batch_id": batch_id, "request_type": request_type, "feed": feed}
+    return bool(connection.execute(_SQL["enter_feed"], values).fetchall()[0][0])
+
+
+def end(connection: Connection, batch_id: int, status: str, code: str | None, message: str | None) -> None:
+    connection.execute(
+        _SQL["end"], {"batch_id": batch_id, "status": status, "code": code, "message": message}
+    )

@@ -1,0 +1,61 @@
+"""The table file_request_detail: a row for each record that has left its unit."""
+
+from collections.abc import Collection
+
+import polars as pl
+
+from ftran.store import frames, queries
+from ftran.store.database import Connection
+
+_SQL = queries.load(__package__, "details.sql")
+
+STATUSES = ("PENDING", "INPROGRESS", "PROCESSED", "ERROR", "SKIPPED", "RETRY", "RETRYLIMITEXCEED", "IGNORE")
+WAITING = ("PENDING", "INPROGRESS", "RETRY")
+FAILED = ("ERROR", "RETRYLIMITEXCEED")
+
+ROW_SCHEMA = {
+    "record_no": pl.Int64,
+    "line": pl.Int64,
+    "status": pl.String,
+    "retry_count": pl.Int32,
+    **dict.fromkeys(("error_field", "error_message", "errors", "request"), pl.String),
+}
+
+
+def add(connection: Connection, rows: pl.DataFrame) -> None:
+    frames.copy_into(connection, "ftran.file_request_detail", rows)
+
+
+def add_audit(connection: Connection, rows: pl.DataFrame) -> None:
+    frames.copy_into(connection, "ftran.file_request_audit", rows)
+
+
+def read(
+    connection: Connection, file_id: int, records: range, statuses: Collection[str], *, remove: bool = False
+) -> pl.DataFrame:
+    """Rows in ROW_SCHEMA, in no order."""
+    window = _SQL["window"].format(narrow="" if "PROCESSED" in statuses else "AND status <> 'PROCESSED'")
+    source = f"FROM ftran.file_request_detail WHERE {window}"
+    query = f"DELETE {source} RETURNING {_SQL['columns']}" if remove else f"SELECT {_SQL['columns']} {source}"
+    parameters = {"file_id": file_id, "first": records.start, "last": records[-1], "statuses": list(statuses)}
+    return frames.fetch(connection, query, parameters, ROW_SCHEMA)
+
+
+def mark(
+    connection: Connection,
+    file_id: int,
+    change: tuple[str, str],
+    *,
+    actor: str,
+    audit: bool,
+    records: list[int] | None = None,
+    corrected_by: int | None = None,
+) -> int:
+    """Change records from one status to another, and return how many. Corrected ones stay as they are."""
+    parameters = {"file_id": file_id, "from": change[0], "to": change[1], "records": records}
+    parameters |= {"actor": actor, "audit": audit, "corrected_by": corrected_by}
+    return int(connection.execute(_SQL["mark"], parameters, prepare=False).fetchall()[0][0])
+
+
+def summarize(connection: Connection) -> None:
+    connection.execute(_SQL["summarize"])

@@ -1,0 +1,32 @@
+-- name: window
+-- {narrow} lets the planner use the index of the records that are not PROCESSED.
+file_id = %(file_id)s AND record_no BETWEEN %(first)s AND %(last)s
+AND status = ANY(%(statuses)s::ftran.record_status[]) {narrow}
+
+-- name: columns
+record_no, line, status::text, retry_count, error_field, error_message, errors::text, request
+
+-- name: mark
+-- A change of status names the status that it expects, so a second one changes nothing.
+WITH marked AS (
+    UPDATE ftran.file_request_detail
+       SET status = %(to)s, corrected_by = %(corrected_by)s,
+           retry_count = CASE WHEN status = 'RETRYLIMITEXCEED' AND %(to)s::ftran.record_status = 'RETRY'
+                              THEN 0 ELSE retry_count END
+     WHERE file_id = %(file_id)s AND status = %(from)s AND status <> 'PROCESSED' AND corrected_by IS NULL
+       AND (%(records)s::integer[] IS NULL OR record_no = ANY(%(records)s))
+    RETURNING record_no
+), audited AS (
+    INSERT INTO ftran.file_request_audit (file_id, record_no, from_status, to_status, actor)
+    SELECT %(file_id)s, record_no, %(from)s, %(to)s, %(actor)s FROM marked
+     WHERE %(audit)s AND %(from)s::ftran.record_status <> %(to)s
+)
+SELECT count(*) FROM marked
+
+-- name: summarize
+-- Autovacuum does this too. Until one has, a look-up reads all the new rows.
+DO $$ BEGIN
+    PERFORM set_config('lock_timeout', '50ms', true);
+    PERFORM brin_summarize_new_values('ftran.file_request_detail_ranges');
+EXCEPTION WHEN lock_not_available OR insufficient_privilege OR object_not_in_prerequisite_state THEN NULL;
+END $$

@@ -1,0 +1,208 @@
+"""The table file_request, and the versions of request types that its rows point at."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from datetime import date, datetime
+from typing import Any
+
+from psycopg.rows import class_row
+from psycopg.types.json import Jsonb
+
+from ftran.config.type_source import TypeSource
+from ftran.errors import Code, FtranError
+from ftran.store import queries
+from ftran.store.database import Connection
+
+_SQL = queries.load(__package__, "files.sql")
+
+NOW = object()
+"""As a column's value: the database's clock."""
+
+
+@dataclass(frozen=True)
+class File:
+    file_id: int
+    request_type: str
+    file_name: str
+    status: str
+    error_code: str | None
+    error_message: str | None
+    error_hint: str | None
+    total: int
+    processed: int
+    failed: int
+    skipped: int
+    pending: int
+    rows_inserted: int
+    rows_changed: int
+    rows_left: int
+    rows_deleted: int
+    version: str
+    services_version: str
+    batch_id: int | None
+    actor: str
+    feed: str | None
+    feed_name: str | None
+    origin: str | None
+    origin_stamp: str | None
+    corrects_file_id: int | None
+    sha256: str | None
+    records_sha256: str | None
+    record_bytes: int
+    sequence: str | None
+    layout: dict[str, Any] | None
+    feed_values: dict[str, str]
+    constants: dict[str, str | None]
+    confidential: bool
+    error_log_path: str | None
+    error_log: str | None
+    archived_to: str | None
+    accepted_at: datetime
+    started_at: datetime | None
+    screened_at: datetime | None
+    closed_at: datetime | None
+    rejects_written_at: datetime | None
+
+    def __str__(self) -> str:
+        return f"{self.file_name} (file {self.file_id})"
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What services did to the rows of their tables."""
+
+    inserted: int = 0
+    changed: int = 0
+    left: int = 0
+    deleted: int = 0
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(*(getattr(self, name) + getattr(other, name) for name in vars(self)))
+
+
+_COLUMNS = ", ".join(field.name for field in fields(File))
+_COUNTED_AS = {
+    "processed": ("PROCESSED",),
+    "failed": ("ERROR", "RETRYLIMITEXCEED"),
+    "skipped": ("SKIPPED", "IGNORE"),
+}
+
+
+def _select(connection: Connection, clauses: str, **parameters: Any) -> list[File]:
+    cursor = connection.cursor(row_factory=class_row(File))
+    return cursor.execute(f"SELECT {_COLUMNS} FROM ftran.file_request {clauses}", parameters).fetchall()
+
+
+def _values(columns: Mapping[str, Any]) -> tuple[list[str], dict[str, Any]]:
+    marks = ["clock_timestamp()" if value is NOW else f"%({name})s" for name, value in columns.items()]
+    return marks, {
+        name: Jsonb(value) if isinstance(value, dict) else value for name, value in columns.items()
+    }
+
+
+def next_id(connection: Connection) -> int:
+    return int(connection.execute(_SQL["next_id"]).fetchall()[0][0])
+
+
+def insert(connection: Connection, **columns: Any) -> File:
+    marks, parameters = _values(columns)
+    statement = f"INSERT INTO ftran.file_request ({', '.join(columns)}) VALUES ({', '.join(marks)})"
+    cursor = connection.cursor(row_factory=class_row(File))
+    return cursor.execute(f"{statement} RETURNING {_COLUMNS}", parameters).fetchall()[0]
+
+
+def update(connection: Connection, file_id: int, **columns: Any) -> File:
+    """Set facts about a file. Its status changes only through `end`, and its counts through `count`."""
+    marks, parameters = _values(columns)
+    changes = ", ".join(f"{name} = {mark}" for name, mark in zip(columns, marks, strict=True))
+    statement = f"UPDATE ftran.file_request SET {changes} WHERE file_id = %(file_id)s RETURNING {_COLUMNS}"
+    cursor = connection.cursor(row_factory=class_row(File))
+    return cursor.execute(statement, parameters | {"file_id": file_id}).fetchall()[0]
+
+
+def get(connection: Connection, file_id: int) -> File:
+    found = _select(connection, "WHERE file_id = %(file_id)s", file_id=file_id)
+    if not found:
+        raise FtranError(Code.UNKNOWN_FILE, f"There is no file {file_id}.", "`ftran files` lists them.")
+    return found[0]
+
+
+def unfinished(connection: Connection, request_type: str, feed: str | None) -> list[File]:
+    return _select(connection, _SQL["line"], request_type=request_type, feed=feed)
+
+
+def of_batch(connection: Connection, batch_id: int) -> list[File]:
+    clauses = "WHERE batch_id = %(batch_id)s ORDER BY coalesce(started_at, accepted_at), file_id"
+    return _select(connection, clauses, batch_id=batch_id)
+
+
+def with_waiting_records(connection: Connection, request_type: str) -> list[File]:
+    return _select(connection, _SQL["with_waiting_records"], request_type=request_type)
+
+
+def left_in_place(
+    connection: Connection, request_type: str, origin: str, plain_names: list[str]
+) -> list[File]:
+    return _select(
+        connection, _SQL["left_in_place"], request_type=request_type, origin=origin, plain_names=plain_names
+    )
+
+
+def relatives(connection: Connection, file: File) -> list[File]:
+    return _select(connection, _SQL["relatives"], **vars(file))
+
+
+def search(
+    connection: Connection,
+    *,
+    name: str | None = None,
+    request_type: str | None = None,
+    status: str | None = None,
+    since: date | None = None,
+    until: date | None = None,
+    limit: int | None = None,
+) -> list[File]:
+    """Newest first. In `name`, % stands for any text, and the extension may be left off."""
+    like = name and name.replace("\\", "\\\\").replace("_", "\\_")
+    filters = {"request_type": request_type, "status": status, "since": since, "until": until}
+    return _select(connection, _SQL["search"], name=like, limit=limit, **filters)
+
+
+def original(connection: Connection, by: list[str], facts: Mapping[str, Any]) -> tuple[int, str, str] | None:
+    """The id and name of a file that one with these facts repeats, and what they share."""
+    row = connection.execute(_SQL["original"], {**facts, "by": by}).fetchone()
+    return (row[0], row[1], row[2]) if row else None
+
+
+def count(connection: Connection, file_id: int, statuses: Mapping[str, int], tally: Tally) -> int:
+    """Add records to the counts, by status, and return how many have failed in all."""
+    added = {name: sum(statuses.get(one, 0) for one in counted) for name, counted in _COUNTED_AS.items()}
+    return int(
+        connection.execute(_SQL["count"], {"file_id": file_id, **added, **asdict(tally)}).fetchall()[0][0]
+    )
+
+
+def end(connection: Connection, file: File, error: FtranError | None = None) -> File:
+    """From PENDING to COMPLETE, or to the status that goes with the error."""
+    parameters = {
+        "file_id": file.file_id,
+        "status": error.code.file_status if error else "COMPLETE",
+        "code": error and error.code.value,
+        "message": error and error.text(confidential=file.confidential),
+        "hint": error and error.hint,
+    }
+    if not connection.execute(_SQL["end"], parameters).fetchone():
+        raise FtranError(
+            Code.INTERRUPTED, f"Another run is at work on {file}.", "Run the same command again."
+        )
+    return get(connection, file.file_id)
+
+
+def keep_version(connection: Connection, source: TypeSource) -> str:
+    parameters = {"hash": source.hash, "code": source.code, "toml": source.toml, "files": Jsonb(source.files)}
+    connection.execute(_SQL["keep_version"], parameters)
+    return source.hash
+
+
+def version(connection: Connection, version_hash: str) -> TypeSource:
+    return TypeSource(*connection.execute(_SQL["version"], {"hash": version_hash}).fetchall()[0])

@@ -1,0 +1,79 @@
+-- name: next_id
+SELECT nextval(pg_get_serial_sequence('ftran.file_request', 'file_id'))
+
+-- name: keep_version
+INSERT INTO ftran.request_type_version (hash, request_type, toml, files)
+VALUES (%(hash)s, %(code)s, %(toml)s, %(files)s) ON CONFLICT DO NOTHING
+
+-- name: version
+SELECT request_type, toml, files FROM ftran.request_type_version WHERE hash = %(hash)s
+
+-- name: original
+-- The file that a new one repeats, and in what. A rejects file keeps its original's sequence number.
+SELECT file_id, file_name, shared
+  FROM (SELECT *, 'name' AS shared FROM ftran.file_request
+         WHERE request_type = %(request_type)s AND plain_name = %(plain_name)s AND feed = %(feed)s
+        UNION ALL
+        SELECT *, 'sequence' FROM ftran.file_request
+         WHERE request_type = %(request_type)s AND sequence = %(sequence)s AND feed = %(feed)s
+           AND NOT (rejects_written_at IS NOT NULL AND %(total)s <= total - processed)
+        UNION ALL
+        SELECT *, 'content' FROM ftran.file_request
+         WHERE request_type = %(request_type)s AND records_sha256 = %(records_sha256)s) AS alike
+ WHERE shared = ANY(%(by)s) AND (status IN ('COMPLETE', 'PENDING') OR processed + pending > 0)
+ ORDER BY shared, file_id
+ LIMIT 1
+
+-- name: line
+-- A feed's unfinished files, in the order in which they must run.
+WHERE request_type = %(request_type)s AND feed IS NOT DISTINCT FROM %(feed)s AND closed_at IS NULL
+ORDER BY ended_at NULLS LAST, started_at NULLS LAST, length(sequence), sequence COLLATE "C", file_id
+
+-- name: with_waiting_records
+WHERE request_type = %(request_type)s AND ended_at IS NOT NULL AND pending > 0
+ORDER BY started_at, file_id
+
+-- name: left_in_place
+-- The files of a folder that were finished and not moved.
+WHERE request_type = %(request_type)s AND plain_name = ANY(%(plain_names)s) AND origin = %(origin)s
+  AND closed_at IS NOT NULL AND archived_to IS NULL
+
+-- name: relatives
+-- The files whose records a correction must not repeat: all that correct the same original, and any
+-- that had just its records.
+WHERE file_id <> %(file_id)s AND (
+      file_id IN (
+        WITH RECURSIVE family (file_id, corrects_file_id) AS (
+            SELECT file_id, corrects_file_id FROM ftran.file_request WHERE file_id = %(file_id)s
+            UNION
+            SELECT f.file_id, f.corrects_file_id FROM ftran.file_request AS f, family
+             WHERE f.file_id = family.corrects_file_id OR f.corrects_file_id = family.file_id)
+        SELECT file_id FROM family)
+      OR request_type = %(request_type)s AND records_sha256 = %(records_sha256)s)
+ORDER BY file_id
+
+-- name: search
+WHERE (%(request_type)s::text IS NULL OR request_type = %(request_type)s)
+  AND (%(status)s::text IS NULL OR status = %(status)s)
+  AND (%(name)s::text IS NULL OR file_name ILIKE %(name)s OR file_name ILIKE %(name)s || '.%%')
+  AND (%(since)s::date IS NULL OR accepted_at >= %(since)s::date)
+  AND (%(until)s::date IS NULL OR accepted_at < %(until)s::date + 1)
+ORDER BY file_id DESC
+LIMIT %(limit)s
+
+-- name: count
+UPDATE ftran.file_request
+   SET processed = processed + %(processed)s, failed = failed + %(failed)s, skipped = skipped + %(skipped)s,
+       rows_inserted = rows_inserted + %(inserted)s, rows_changed = rows_changed + %(changed)s,
+       rows_left = rows_left + %(left)s, rows_deleted = rows_deleted + %(deleted)s
+ WHERE file_id = %(file_id)s
+RETURNING failed
+
+-- name: end
+-- A file ends once, and only when no unit of it is left.
+UPDATE ftran.file_request AS f
+   SET status = %(status)s, error_code = %(code)s, error_message = %(message)s, error_hint = %(hint)s,
+       ended_at = clock_timestamp()
+ WHERE file_id = %(file_id)s AND status = 'PENDING'
+   AND NOT EXISTS (SELECT FROM ftran.work_unit WHERE file_id = f.file_id)
+RETURNING file_id

@@ -1,0 +1,41 @@
+"""Advisory locks. The server frees them when their holder dies, so nothing needs cleaning up."""
+
+import hashlib
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import psycopg
+
+from ftran.store.database import Connection
+
+_POLL_SECONDS = 0.05
+
+log = logging.getLogger("ftran")
+
+
+def _key(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(f"ftran {name}".encode()).digest()[:8], signed=True)
+
+
+@contextmanager
+def turn(connection: Connection, request_type: str) -> Iterator[None]:
+    """Be the only one at work on a request type. A holder may take it again."""
+    key = [_key(f"turn {request_type}")]
+    # A statement that waited would hold a snapshot, and run into statement_timeout.
+    told = False
+    while not connection.execute("SELECT pg_try_advisory_lock(%s)", key).fetchall()[0][0]:
+        if not told:
+            log.info("Another run of %s is at work. Waiting for it.", request_type)
+            told = True
+        time.sleep(_POLL_SECONDS)
+    try:
+        yield
+    finally:
+        with suppress(psycopg.Error):
+            connection.execute("SELECT pg_advisory_unlock(%s)", key)
+
+
+def lock_for_transaction(connection: Connection, name: str, *, shared: bool = False) -> None:
+    connection.execute(f"SELECT pg_advisory_xact_lock{'_shared' if shared else ''}(%s)", [_key(name)])

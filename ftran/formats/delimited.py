@@ -17,6 +17,7 @@ from ftran.formats.delimited_rows import row_frames
 from ftran.formats.lines import ignored, line_frames, write_lines
 from ftran.formats.pieces import BLOCK_BYTES, unreadable
 from ftran.formats.quoting import Grammar
+from ftran.formats.stated import padded_like
 from ftran.formats.text import head_of, line_end_characters, text_dialect
 from ftran.records.columns import TEXT
 from ftran.records.layout import Layout
@@ -54,12 +55,15 @@ reader = DelimitedReader
 
 def restate(text: str, values: dict[Locator, str], request_type: RequestType, layout: Layout) -> str:
     grammar = Grammar(layout.dialect["delimiter"], request_type.file.quote)
-    cells = [written[:-1] for written in grammar.cells(pl.Series([text])).item()]
+    cells = [written[:-1] for written in re.findall(grammar.cell, text + grammar.delimiter)]
     for locator, value in values.items():
         index = column_of(locator, layout.columns)
         if index is not None:
             cells += [""] * (index + 1 - len(cells))
-            cells[index] = pl.select(grammar.quoted(pl.lit(value))).item()
+            old = cells[index].strip()
+            number = padded_like(old.strip(grammar.quote), value)
+            quote = grammar.quote if old.startswith(grammar.quote) or grammar.delimiter in number else ""
+            cells[index] = f"{quote}{number}{quote}"
     return grammar.delimiter.join(cells)
 
 

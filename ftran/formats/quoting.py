@@ -1,4 +1,4 @@
-"""The grammar of a delimited row, as polars patterns."""
+"""The grammar of a delimited row, as patterns for polars."""
 
 import polars as pl
 
@@ -58,4 +58,4 @@ class Grammar:
 
 
 def _escaped(character: str) -> str:
-    return rf"\x{{{ord(character):x}}}"
+    return rf"\U{ord(character):08x}"

@@ -1,46 +1,155 @@
-"""The engine's one way into a file: its records in blocks."""
+"""The engine's one way into a file: its records in blocks, with every check of its structure."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from typing import BinaryIO, NamedTuple
 
 import polars as pl
 
+from ftran.config.layout import Control
 from ftran.config.request_type import RequestType
-from ftran.formats.pieces import TAG
+from ftran.errors import Code, FtranError
+from ftran.formats.inheritance import Inheritance, keeping_addenda_together, with_inherited
+from ftran.formats.pieces import TAG, located, unreadable
 from ftran.formats.registry import format_of
-from ftran.records.columns import LINE, RECORD_NO, RECORD_SCHEMA, TEXT, cell
+from ftran.formats.stated import check_figures
+from ftran.formats.structure import Level, Order
+from ftran.formats.tallies import Tallies, figures_of
+from ftran.records.columns import FAULT, LINE, RECORD_NO, RECORD_SCHEMA, TEXT, cell
+from ftran.records.functions import crashed, load_function
 from ftran.records.layout import Layout
 
 AFTER = "after"
+"""How many records precede a line."""
+
+Stated = dict[str, str | None]
+
+_IS_RECORD = pl.col(TAG).is_null()
 
 
 class Block(NamedTuple):
+    """A stretch of a file. Either frame may be empty."""
+
     records: pl.DataFrame
+    """RECORD_SCHEMA's columns, then the cells."""
     lines: pl.DataFrame
+    """The other pieces: AFTER, LINE, TAG and TEXT."""
 
 
 class Reading:
+    """Iterate it once. Only when that ends without an error has the file passed its checks.
+
+    `layout` is final at the first block with records. `constants` has the feed's values, and those of
+    the header and the footer as they are met. The other attributes are final at the end.
+    """
+
     def __init__(self, stream: BinaryIO, request_type: RequestType, feed_values: dict[str, str]) -> None:
-        self._reader = format_of(request_type).reader(stream, request_type)
-        self.constants: dict[str, str | None] = dict(feed_values)
+        self._stream, self._type = stream, request_type
+        self.layout = with_inherited(Layout(), request_type)
+        self.constants: Stated = dict(feed_values)
         self.total = 0
         self.sequence: str | None = None
-        self.header: dict[str, str | None] | None = None
-        self.footer: dict[str, str | None] | None = None
+        self.header: Stated | None = None
+        self.footer: Stated | None = None
         self.totals: dict[str, Decimal] = {}
 
-    @property
-    def layout(self) -> Layout:
-        return self._reader.layout
-
     def __iter__(self) -> Iterator[Block]:
-        is_record = pl.col(TAG).is_null()
-        for pieces in self._reader:
-            pieces = pieces.with_columns((is_record.cum_sum().cast(pl.Int64) + self.total).alias(RECORD_NO))
-            cells = map(cell, range(len(self.layout.columns)))
-            records = pieces.filter(is_record).select(*RECORD_SCHEMA, *cells)
+        reader = format_of(self._type).reader(self._stream, self._type)
+        order, inheritance, tallies = Order(self._type), Inheritance(self._type), Tallies(self._type)
+        for pieces in keeping_addenda_together(reader, self._type):
+            if pieces.is_empty():
+                continue
+            self.layout = with_inherited(reader.layout, self._type)
+            cells = [cell(index) for index in range(len(self.layout.columns))]
+            pieces = self._completed(pieces, cells)
+            if self._type.tagged:
+                order.check(pieces)
+                self._take_controls(pieces)
+                pieces = inheritance.give(pieces, self.layout)
+                self._check(tallies.add(pieces, self.layout, self.constants))
+            records = pieces.filter(_IS_RECORD).select(*RECORD_SCHEMA, *cells)
+            lines = pieces.select(pl.col(RECORD_NO).alias(AFTER), LINE, TAG, TEXT).filter(~_IS_RECORD)
             self.total += records.height
-            yield Block(
-                records, pieces.filter(~is_record).select(pl.col(RECORD_NO).alias(AFTER), LINE, TAG, TEXT)
+            yield Block(records, lines)
+        self.layout = with_inherited(reader.layout, self._type)
+        order.finish()
+        self._check(tallies.finish())
+        if self._type.validator:
+            self._validate(self._type.validator)
+
+    def _completed(self, pieces: pl.DataFrame, cells: list[str]) -> pl.DataFrame:
+        """A reader may leave out the columns that no piece of a frame has."""
+        places = [located(locator) for line in self._type.tagged for locator in line.locators]
+        absent = {*cells, *places} - set(pieces.columns)
+        return pieces.with_columns(
+            (_IS_RECORD.cum_sum().cast(pl.Int64) + self.total).alias(RECORD_NO),
+            *(pl.lit(None, pl.String).alias(name) for name in absent),
+        )
+
+    def _take_controls(self, pieces: pl.DataFrame) -> None:
+        tags = [control.tag for control in self._type.controls]
+        controls = pieces.filter(pl.col(TAG).is_in(tags)) if tags else pieces.clear()
+        for tag, line, fault in controls.drop_nulls(FAULT).select(TAG, LINE, FAULT).iter_rows():
+            raise unreadable(
+                f"Line {line} of the file ({tag}) cannot be read. {fault}", "Ask the sender to correct it."
             )
+        for control in self._type.file_controls:
+            for row in controls.filter(pl.col(TAG) == control.tag).iter_rows(named=True):
+                stated = _stated(control, row)
+                self.constants |= {name: stated[name] for name in control.values}
+                if control is self._type.header:
+                    self.header = stated
+                else:
+                    self.footer = stated
+                if control.sequence:
+                    self._take_sequence(_text_at(row, located(control.sequence)))
+
+    def _take_sequence(self, text: str | None) -> None:
+        sequence = text.lstrip("0") or "0" if text and text.isascii() and text.isdigit() else text
+        if self.sequence and sequence and sequence != self.sequence:
+            raise unreadable(
+                "The file's header and footer give different sequence numbers.",
+                "They may be of two files. Ask the sender to check the export.",
+                f"They are {self.sequence[:60]} and {sequence[:60]}.",
+            )
+        self.sequence = self.sequence or sequence
+
+    def _check(self, ended: Iterable[tuple[Level, pl.DataFrame]]) -> None:
+        for level, groups in ended:
+            check_figures(level, groups, self._type)
+            if level.depth == 0:
+                sums = [figure for figure in figures_of(level) if figure.total]
+                self.totals = {figure.name: Decimal(groups[figure.found].item()) for figure in sums}
+
+    def _validate(self, name: str) -> None:
+        validator = load_function(name)
+        try:
+            refusal = validator(self.header, self.footer, self.totals)
+        except ValueError as error:
+            refusal = str(error) or "It gave no reason."
+        except Exception as error:
+            raise crashed(name, error) from error
+        if refusal and isinstance(refusal, str):
+            raise FtranError(
+                Code.VALIDATOR_REFUSED,
+                f"The validator {name} refused the file.",
+                "Have the file corrected and dropped again.",
+                refusal,
+            )
+        if refusal not in (None, ""):
+            # True and False could each be meant either way.
+            raise FtranError(
+                Code.SETUP_FAULT,
+                f"{name} returned a {type(refusal).__name__}.",
+                "Return None to take the file, or a message to refuse it.",
+            )
+
+
+def _stated(control: Control, row: Stated) -> Stated:
+    sources = {name: total.source for name, total in control.sums.items()}
+    locators = {"count": control.count, "sequence": control.sequence, **sources, **control.values}
+    return {name: _text_at(row, located(locator)) for name, locator in locators.items() if locator}
+
+
+def _text_at(row: Stated, column: str) -> str | None:
+    return (row[column] or "").strip() or None

@@ -6,9 +6,11 @@ from typing import cast
 import polars as pl
 
 from ftran.config import toml
+from ftran.config.layout import Total
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake, nearest
 from ftran.formats.pieces import Format
+from ftran.formats.tallies import condition_names, included
 
 _MODULES = {
     "csv": "delimited",
@@ -49,6 +51,8 @@ def _check_controls(request_type: RequestType) -> None:
         for tag in control.count_of:
             if tag not in tags and tag != request_type.file.record_tag:
                 raise Mistake(f"count_of names {tag}, which is no line's tag.", nearest(tag, tags))
+        for name, total in control.sums.items():
+            _check_condition(name, total, request_type)
     for group in request_type.groups:
         if group.footer and group.footer.values:
             raise Mistake(
@@ -59,3 +63,21 @@ def _check_controls(request_type: RequestType) -> None:
     for name in given:
         if given.count(name) > 1:
             raise Mistake(f"two `values` tables give {name}.", "Give each value its own name.")
+
+
+def _check_condition(name: str, total: Total, request_type: RequestType) -> None:
+    # A footer's values come after the records that the total has to choose from.
+    too_late = request_type.footer.values if request_type.footer else {}
+    values = {field.name: pl.Series([None], dtype=pl.String) for field in request_type.fields}
+    try:
+        for used in condition_names(total):
+            if used not in values or used in too_late:
+                hint = nearest(used, values.keys() - too_late.keys())
+                raise Mistake(f"the `when` of total {name} names {used}, which no record has.", hint)
+        if included(total, values, request_type).dtype != pl.Boolean:
+            raise Mistake(f"the `when` of total {name} is no condition.", "Compare a field with a value.")
+    except pl.exceptions.PolarsError as error:
+        raise Mistake(
+            f"the `when` of total {name} does not work: {str(error).splitlines()[0]}",
+            "It is polars SQL over the typed fields, such as code IN ('27', '37').",
+        ) from None

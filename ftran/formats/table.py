@@ -139,7 +139,8 @@ class Table:
         )
 
     def _faults(self, frame: pl.DataFrame, extra: tuple[str, ...]) -> list[pl.Expr]:
-        faults, columns = [], self.layout.columns
+        faults: list[pl.Expr] = []
+        columns = self.layout.columns
         if WIDTH in frame.columns and (extra or (frame[WIDTH] < len(columns)).any()):
             overflows = pl.any_horizontal(False, *(~_is_blank(pl.col(name)) for name in extra))
             count = pl.format(f"The record has {{}} cells, not {len(columns)}.", WIDTH)

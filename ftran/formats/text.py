@@ -19,7 +19,7 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16-be",
     codecs.BOM_UTF8: "utf-8",
 }
-_HEAD_BYTES = 2**17
+HEAD_BYTES = 2**17
 
 
 def codec_of(stream: BinaryIO, encoding: str) -> tuple[str, bool]:
@@ -55,7 +55,7 @@ def utf8_blocks(stream: BinaryIO, encoding: str, size: int = BLOCK_BYTES) -> Ite
 
 def head_of(stream: BinaryIO, encoding: str) -> str:
     """Enough of the file's start to see how it is laid out."""
-    return next(text_blocks(stream, encoding, _HEAD_BYTES), "")
+    return next(text_blocks(stream, encoding, HEAD_BYTES), "")
 
 
 def text_dialect(stream: BinaryIO, encoding: str) -> dict[str, str]:

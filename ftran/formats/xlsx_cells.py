@@ -1,28 +1,30 @@
 """A sheet's filled cells, each with its place and its text."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
 
 from ftran.formats import xlsx_numbers
-from ftran.formats.xlsx_markup import ROWS, plain_blocks, unescaped
+from ftran.formats.xlsx_markup import ROWS, SHEET_COLUMNS, SHEET_ROWS, plain_blocks, unescaped
 from ftran.formats.xlsx_package import damaged
 from ftran.formats.xlsx_styles import Mask, Moment, Style
 from ftran.formats.xlsx_workbook import Sheet, Workbook
-
-MAX_ROWS = 2**20
-_SHEET_COLUMNS = 2**14
 
 ERROR = "holds an Excel error"
 UNCACHED = "holds a formula that was never calculated: open the workbook in Excel and save it"
 TOO_LONG = f"holds a number of over {xlsx_numbers.DIGITS} digits, which Excel cuts: enter it as text"
 NO_DATE = "is formatted as a date, but holds no day of Excel's calendar"
+TOTAL = "adds up its own column, so the row is a total: name it in [footer], or in ignore_lines"
 NO_VALUE = "holds a value that is not of its cell's type"
 
 _CELL = (
     r'^(?: (?:r="(?<letters>[A-Z]+)(?<row>[0-9]+)"|s="(?<style>[0-9]+)"|t="(?<kind>[A-Za-z]+)"))*'
-    r"(?:><(?:(?<formula>f)[^<]*<(?:/f><)?)?(?:(?:v|is><t)[^>]*>(?<text>[^<]*))?)?"
+    r"(?:><(?:f[^>]*>(?<formula>[^<]*)<(?:/f><)?)?(?:(?:v|is><t)[^>]*>(?<text>[^<]*))?)?"
 )
+_SUM_OF_COLUMN = r"^=?(?:SUM\(|SUBTOTAL\([0-9]+, ?)\$?([A-Z]+)\$?[0-9]+:\$?[A-Z]+\$?[0-9]+\)$"
+_TOTAL_OF_TABLE = r"^=?SUBTOTAL\([0-9]+, ?[\w.]*\[[^\[@]*\]\)$"
+_SPELLED = {"index": pl.UInt32, "text": pl.String, "number": pl.String, "problem": pl.String}
 _BOOLEANS = {"1": "TRUE", "true": "TRUE", "0": "FALSE", "false": "FALSE"}
 _LINE, _COLUMN, _KIND, _TEXT = pl.col("line"), pl.col("column"), pl.col("kind"), pl.col("text")
 
@@ -42,18 +44,28 @@ def filled_cells(workbook: Workbook, sheet: Sheet) -> Iterator[pl.DataFrame]:
     `line` is from 1 and `column` from 0. `text` is for a text field. `number` is a number cell's bare
     digits, else null. `problem` says why no field may take the cell, else null.
     """
+    placed = _placed_blocks(workbook, sheet)
+    # Placing the cells takes as long as all the rest, and mostly without the GIL.
+    with ThreadPoolExecutor(1) as ahead:
+        coming = ahead.submit(next, placed, None)
+        while (cells := coming.result()) is not None:
+            coming = ahead.submit(next, placed, None)
+            cells = _spelled(cells, workbook).filter((_TEXT != "") | pl.col("problem").is_not_null())
+            if cells.height:
+                yield cells
+
+
+def _placed_blocks(workbook: Workbook, sheet: Sheet) -> Iterator[pl.DataFrame]:
     last_row = last_place = 0
     for block in plain_blocks(workbook.package.blocks(sheet.part), ROWS):
         cells, last_row = _placed(block, last_row)
         if cells.is_empty():
             continue
-        places = cells["line"] * _SHEET_COLUMNS + cells["column"]
+        places = cells["line"] * SHEET_COLUMNS + cells["column"]
         if (wrong := (places.diff().fill_null(places[0] - last_place) <= 0).arg_true()).len():
             raise damaged(f"row {cells['line'][wrong[0]]} has a cell that is there twice, or out of order")
         last_place = places[-1]
-        cells = _spelled(cells, workbook).filter((_TEXT != "") | pl.col("problem").is_not_null())
-        if cells.height:
-            yield cells
+        yield cells
 
 
 def _placed(block: str, last_row: int) -> tuple[pl.DataFrame, int]:
@@ -77,7 +89,7 @@ def _placed(block: str, last_row: int) -> tuple[pl.DataFrame, int]:
     )
     if cells["column"].has_nulls():
         cells = cells.with_columns(column=_counted_on(_COLUMN, 0))
-    if cells.select((~_LINE.is_between(1, MAX_ROWS) | (_COLUMN >= _SHEET_COLUMNS)).any()).item():
+    if cells.select((~_LINE.is_between(1, SHEET_ROWS) | (_COLUMN >= SHEET_COLUMNS)).any()).item():
         raise damaged("it has a cell outside A1:XFD1048576")
     filled = cells.filter(
         ~pl.col("start") & ((_TEXT != "") | pl.col("formula").is_not_null() | (_KIND == "e"))
@@ -103,17 +115,30 @@ def _spelled(cells: pl.DataFrame, workbook: Workbook) -> pl.DataFrame:
     cells = cells.with_columns(
         kind=pl.when(pl.col("formula").is_not_null() & no_result).then(pl.lit("uncached")).otherwise(_KIND)
     )
-    spelled = {name: cells["text"].clear(cells.height) for name in ("text", "number", "problem")}
-    groups = cells.select("kind", "style", "text").with_row_index()
-    for (kind,), group in groups.partition_by("kind", as_dict=True, include_key=False).items():
-        for part in _of_kind(str(kind), group, workbook):
-            for name in spelled.keys() & part.columns:
-                spelled[name].scatter(part["index"], part[name])
-    return cells.select(_LINE, _COLUMN, **spelled)
+    kinds = cells.select("kind", "style", "text").with_row_index().partition_by("kind")
+    parts = [part for alike in kinds for part in _of_kind(alike["kind"][0], alike, workbook)]
+    # Put back in order by gathering, since scattering would copy a shared string for each of its cells.
+    spelled = pl.concat([pl.DataFrame(schema=_SPELLED), *parts], how="diagonal")
+    order = pl.int_range(cells.height, dtype=pl.UInt32, eager=True)
+    spelled = spelled.drop("index")[order.clone().scatter(spelled["index"], order)]
+    if len(totals := _totals(cells)):
+        spelled = spelled.with_columns(spelled["problem"].scatter(totals, TOTAL))
+    return cells.select(_LINE, _COLUMN).hstack(spelled)
+
+
+def _totals(cells: pl.DataFrame) -> pl.Series:
+    """Where AutoSum or a table's total row adds a column up. Taken for a record, it would pay all again."""
+    formula = pl.col("formula")
+    sums = cells.with_row_index().filter(formula.str.contains("SUM|SUBTOTAL"), _KIND == "n")
+    if sums.is_empty():
+        return sums["index"]
+    own = _COLUMN.replace_strict({n: letters(n) for n in sums["column"].unique()}, return_dtype=pl.String)
+    of_own_column = formula.str.extract(_SUM_OF_COLUMN) == own
+    return sums.filter(of_own_column | formula.str.contains(_TOTAL_OF_TABLE))["index"]
 
 
 def _of_kind(kind: str, cells: pl.DataFrame, workbook: Workbook) -> Iterator[pl.DataFrame]:
-    """Frames that give some of the cells their text, number or problem."""
+    """Frames that together give each cell its text, and its number or problem if it has one."""
     if kind == "s":
         yield cells.select("index", text=workbook.strings(cells["text"]))
     elif kind in ("str", "inlineStr"):

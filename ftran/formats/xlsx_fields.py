@@ -8,8 +8,8 @@ from ftran.config.field import Field
 from ftran.config.layout import Addendum, Control, Locator
 from ftran.config.request_type import RequestType
 from ftran.formats.column_names import column_of
-from ftran.formats.pieces import TAG, located, unreadable
-from ftran.formats.xlsx_cells import ERROR, cell_name, letters
+from ftran.formats.pieces import TAG, located
+from ftran.formats.xlsx_cells import ERROR, TOTAL, letters
 from ftran.records.columns import FAULT, FAULT_FIELD, LINE, cell
 from ftran.records.layout import Layout
 from ftran.records.numbers import decimal_mark
@@ -20,35 +20,36 @@ _IS_RECORD = pl.col(TAG).is_null()
 
 def with_numbers(
     pieces: pl.DataFrame, cells: pl.DataFrame, request_type: RequestType, layout: Layout
-) -> pl.DataFrame:
-    """Where a number field reads a number cell, give it the bare number, with the decimal mark it expects."""
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Both again, with the bare number, and the type's decimal mark, where a number field reads one."""
     number = pl.col("number")
     if (mark := decimal_mark(request_type.file)) != ".":
         number = number.str.replace(".", mark, literal=True)
-    numbers = cells.filter(number != pl.col("text")).select(_LINE, _COLUMN, number)
+    numbers = cells.with_row_index().filter(number != pl.col("text")).select("index", _LINE, _COLUMN, number)
     if numbers.is_empty():
-        return pieces
+        return pieces, cells
+    texts = cells["text"].clone()
     for name, column, is_kind in _number_places(request_type, layout):
-        found = numbers.filter(_COLUMN.eq(column))
-        spelled = pl.col(LINE).replace_strict(
-            found["line"], found["number"], default=None, return_dtype=pl.String
-        )
-        pieces = pieces.with_columns(pl.coalesce(pl.when(is_kind).then(spelled), name).alias(name))
-    return pieces
+        rows = pieces.select(pl.col(LINE).alias("line"), TAG).with_row_index("row").filter(is_kind)
+        found = numbers.filter(_COLUMN.eq(column)).join(rows, on="line").sort("line")
+        if found.height:
+            pieces = pieces.with_columns(pieces[name].clone().scatter(found["row"], found["number"]))
+            texts.scatter(found["index"], found["number"])
+    return pieces, cells.with_columns(texts)
 
 
 def with_faults(
     pieces: pl.DataFrame, cells: pl.DataFrame, request_type: RequestType, layout: Layout
 ) -> pl.DataFrame:
-    """Fail each record in which a field reads a cell with a problem."""
+    """Give a FAULT to each record or tagged line in which a cell with a problem is read."""
     if cells["problem"].null_count() == cells.height:
         return pieces
     means_null = (_PROBLEM == ERROR) & pl.col("text").is_in(list(request_type.file.null_values))
-    unfit = cells.filter(_PROBLEM.is_not_null(), ~means_null)
-    _refuse_tagged_lines(pieces, unfit, request_type, layout)
-    readers = _readers(request_type, layout)
     faults = (
-        unfit.join(readers, on="column")
+        cells.filter(_PROBLEM.is_not_null(), ~means_null)
+        .join(pieces.select(TAG, line=LINE), on="line")
+        .filter(_IS_RECORD | (_PROBLEM != TOTAL))
+        .join(_read_columns(request_type, layout), on=[TAG, "column"], nulls_equal=True)
         .sort("order")
         .with_columns(fault=pl.format("Cell {}{}{} {}.", "letters", _LINE, "owner", _PROBLEM))
         .group_by(_LINE.alias(LINE))
@@ -56,39 +57,29 @@ def with_faults(
     )
     return (
         pieces.join(faults, on=LINE, how="left", maintain_order="left")
-        .with_columns(
-            pl.coalesce(FAULT, pl.when(_IS_RECORD).then("fault")),
-            pl.coalesce(FAULT_FIELD, pl.when(_IS_RECORD).then("field")),
-        )
+        .with_columns(pl.coalesce(FAULT, "fault"), pl.coalesce(FAULT_FIELD, "field"))
         .drop("fault", "field")
     )
 
 
-def _readers(request_type: RequestType, layout: Layout) -> pl.DataFrame:
-    """The columns that are read, in the order of their fields."""
-    read: list[tuple[int, str | None]] = [(place.cell, name) for name, place in layout.places.items()]
+def _read_columns(request_type: RequestType, layout: Layout) -> pl.DataFrame:
+    """The columns that are read in each kind of piece, in the order of their fields."""
+    read: list[tuple[str | None, int | None, str | None]]
+    read = [(None, place.cell, name) for name, place in layout.places.items()]
     if request_type.whole or request_type.transform:
-        others = set(range(len(layout.columns))) - {column for column, _ in read}
-        read += [(column, None) for column in sorted(others)]
+        others = set(range(len(layout.columns))) - {place.cell for place in layout.places.values()}
+        read += [(None, column, None) for column in sorted(others)]
+    for kind in request_type.tagged:
+        names = {locator: name for name, locator in kind.values.items()}
+        read += [(kind.tag, column_of(each, layout.columns), names.get(each)) for each in kind.locators]
     return pl.DataFrame(
-        [(column, name, letters(column), f" ({name})" if name else "") for column, name in read],
-        {"column": pl.Int64, "field": pl.String, "letters": pl.String, "owner": pl.String},
+        [
+            (tag, column, name, letters(column or 0), f" ({name})" if name else "")
+            for tag, column, name in read
+        ],
+        {TAG: pl.String, "column": pl.Int64, "field": pl.String, "letters": pl.String, "owner": pl.String},
         orient="row",
     ).with_row_index("order")
-
-
-def _refuse_tagged_lines(
-    pieces: pl.DataFrame, unfit: pl.DataFrame, request_type: RequestType, layout: Layout
-) -> None:
-    for kind in request_type.tagged:
-        lines = pieces.filter(pl.col(TAG) == kind.tag)[LINE].implode()
-        columns = [column_of(locator, layout.columns) for locator in kind.locators]
-        read = unfit.filter(_LINE.is_in(lines), _COLUMN.is_in(pl.Series(columns, dtype=pl.Int64).implode()))
-        for line, column, problem in read.select(_LINE, _COLUMN, _PROBLEM).iter_rows():
-            raise unreadable(
-                f"Cell {cell_name(line, column)}, in the {kind.tag} row, {problem}.",
-                "Ask the sender to correct that cell and drop the file again.",
-            )
 
 
 def _number_places(request_type: RequestType, layout: Layout) -> Iterator[tuple[str, int, pl.Expr]]:

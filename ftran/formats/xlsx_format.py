@@ -54,7 +54,7 @@ class XlsxReader:
             if pieces.height:
                 cells = self._cells_up_to(pieces[LINE][-1])
                 pieces = self._without_strays(pieces, cells)
-                pieces = xlsx_fields.with_numbers(pieces, cells, self._type, self.layout)
+                pieces, cells = xlsx_fields.with_numbers(pieces, cells, self._type, self.layout)
                 pieces = xlsx_fields.with_faults(pieces, cells, self._type, self.layout)
                 yield _with_text(pieces, cells)
 

@@ -14,6 +14,9 @@ import polars as pl
 from ftran.formats.pieces import MAX_RECORD_BYTES
 from ftran.formats.xlsx_package import MAX_SETTINGS_BYTES, Attributes, Parser, damaged, too_large
 
+SHEET_ROWS = 2**20
+SHEET_COLUMNS = 2**14
+
 _REFERENCE = r"&(?:amp|lt|gt|quot|apos|#[0-9]{1,7}|#x[0-9A-Fa-f]{1,6});"
 _TEXT = rf"(?:[^<&\x00-\x08\x0b\x0c\x0e-\x1f]|{_REFERENCE})*"
 _ATTRIBUTES = r'(?: [A-Za-z0-9:]+="[^"<>&]*")*'
@@ -67,7 +70,7 @@ def plain_blocks(blocks: Iterator[bytes], listing: Listing) -> Iterator[str]:
     item_end = b"</%b%b>" % (prefix, listing.item.encode())
     if head:
         rewriter.feed(head[0])
-        rest = rest[head.end() :]
+        rest = rest[head.end() :] or next(blocks, b"")
     # The parser may be spared a block only while it is sure to stand between two items.
     cuts_are_sure = between_items = head is not None
     while rest:
@@ -135,7 +138,7 @@ class _Rewriter:
         self._items: list[str] = []
         self._item: list[str] = []
         self._bytes_since_item = 0
-        self._formula = ""
+        self._formula: list[str] | None = None
         self._value: list[str] | None = None
         self._string: list[str] | None = None
         self._phonetic = False
@@ -157,12 +160,14 @@ class _Rewriter:
             self.inside = name == self._listing.container
             self._found |= self.inside
         elif name == "c" and parent == "row":
+            if len(self._item) > 2 * SHEET_COLUMNS:
+                raise damaged(f"a row has over {SHEET_COLUMNS:,} cells")
             self._item.append(f"<c{_plain_attributes(attributes, _CELL_ATTRIBUTES)}>")
-            self._formula, self._value, self._string = "", None, None
+            self._formula, self._value, self._string = None, None, None
         elif name == "v":
             self._value = []
         elif name == "f":
-            self._formula = "<f/>"
+            self._formula = []
         elif name in ("is", "si"):
             self._string = []
         elif name == "rPh":
@@ -175,6 +180,8 @@ class _Rewriter:
     def _text(self, parent: str, text: str) -> None:
         if parent == "v" and self._value is not None:
             self._value.append(text)
+        elif parent == "f" and self._formula is not None:
+            self._formula.append(text)
         elif parent == "t" and self._string is not None and not self._phonetic:
             self._string.append(text)
 
@@ -183,16 +190,19 @@ class _Rewriter:
             return
         if name == "c":
             content = self._value if self._string is None else self._string
-            value = "" if content is None else f"<v>{escape(''.join(content), quote=False)}</v>"
-            self._item.append(f"{self._formula}{value}</c>")
+            self._item.append(f"{_plain_element('f', self._formula)}{_plain_element('v', content)}</c>")
         elif name == "si":
-            self._items.append(f"<si><t>{escape(''.join(self._string or ()), quote=False)}</t></si>")
+            self._items.append(f"<si>{_plain_element('t', self._string or [])}</si>")
         elif name == "row":
             self._items.append("".join(self._item) + "</row>")
         elif name == "rPh":
             self._phonetic = False
         elif name == self._listing.container:
             self.inside = False
+
+
+def _plain_element(name: str, texts: list[str] | None) -> str:
+    return "" if texts is None else f"<{name}>{escape(''.join(texts), quote=False)}</{name}>"
 
 
 def _plain_attributes(attributes: Attributes, patterns: dict[str, str]) -> str:

@@ -3,6 +3,8 @@
 import msgspec
 import polars as pl
 
+from ftran.formats.xlsx_cells import TOO_LONG
+
 
 class Unfit(msgspec.Struct, frozen=True, omit_defaults=True):
     """A cell that no field may take."""
@@ -36,6 +38,6 @@ def of_lines(lines: pl.Series, cells: pl.DataFrame) -> list[str]:
     for line, column, text, number, problem in wanted.select(
         "line", "column", "text", "number", "problem"
     ).rows():
-        unfit = Unfit(number=number) if number else Unfit(error=text)
+        unfit = Unfit(number=number) if problem == TOO_LONG else Unfit(error=text)
         put(rows[line], column, unfit if problem else text)
     return [encode(row) for row in rows.values()]

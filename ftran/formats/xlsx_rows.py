@@ -30,8 +30,9 @@ def as_rows(cells: pl.DataFrame) -> pl.DataFrame:
     places = cells["column"] * height + cells["line"].rle_id()
     order = pl.int_range(cells.height, dtype=pl.UInt32, eager=True)
     texts = cells["text"].gather(order.clear(height * width).scatter(places, order))
+    # Adding "" copies a column's own text out. Else each would be stored with that of all the others.
     return pl.DataFrame(
-        {LINE: lines} | {cell(index): texts.slice(index * height, height) for index in range(width)}
+        {LINE: lines} | {cell(index): texts.slice(index * height, height) + "" for index in range(width)}
     )
 
 

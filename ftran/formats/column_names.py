@@ -57,7 +57,8 @@ def names_among(cells: Sequence[str], names: list[str]) -> int:
 def find_names(rows: list[Row], request_type: RequestType) -> Row:
     """The first row with the most of the names sought. It is an error if a row above it may be a record."""
     sought = sought_names(request_type)
-    best = max(rows, key=lambda row: names_among(row.cells, sought))
+    best = next((row for row in rows if names_among(row.cells, sought) == len(sought)), None)
+    best = best or max(rows, key=lambda row: names_among(row.cells, sought))
     if not names_among(best.cells, sought):
         wide = [row for row in rows if row.filled > 1]
         best = wide[0] if len(wide) * 2 >= len(rows) else rows[0]

@@ -89,6 +89,8 @@ def _delimiter(head: list[str], request_type: RequestType) -> str:
     usual = "|" if file.format == "psv" else ","
     if file.delimiter or not file.column_names:
         return file.delimiter or usual
+    if _fit(head, usual, request_type) == max(1, len(sought_names(request_type))):
+        return usual
     fits = {mark: _fit(head, mark, request_type) for mark in _DELIMITERS if mark != file.quote}
     best = [mark for mark, fit in fits.items() if fit == max(fits.values())]
     if usual in best:

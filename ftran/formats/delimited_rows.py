@@ -8,14 +8,13 @@ from collections.abc import Iterable, Iterator
 
 import polars as pl
 
-from ftran.errors import FtranError
 from ftran.formats.lines import END
 from ftran.formats.pieces import MAX_COLUMNS, MAX_RECORD_BYTES, unreadable
 from ftran.formats.quoting import Grammar
 from ftran.formats.table import IGNORED, MAX_CELLS, WIDTH
 from ftran.records.columns import FAULT, LINE, TEXT, cell
 
-_STRICT = "#strict"
+_STRICT, _QUOTED = "#strict", "#quoted"
 _TEXT = pl.col(TEXT)
 _QUOTE_HINT = 'Have the quote closed or doubled. If this sender never quotes, set quote = "" under [file].'
 
@@ -38,12 +37,18 @@ def row_frames(frames: Iterable[pl.DataFrame], grammar: Grammar) -> Iterator[pl.
 
 
 def _with_strict(rows: pl.DataFrame, grammar: Grammar) -> tuple[pl.DataFrame, int]:
-    """Mark the rows that polars can read. A wrong guess at the usual width only costs time."""
-    sample = rows[TEXT].gather_every(rows.height // 15 + 1) + grammar.delimiter
+    """Mark the rows whose quotes polars reads as written. A wrong guess at the width only costs time."""
+    texts = rows[TEXT]
+    sample = texts.gather_every(rows.height // 15 + 1) + grammar.delimiter
     width = max(sample.str.count_matches(grammar.cell).mode(), default=0)
-    usable = 0 < width <= MAX_COLUMNS and (grammar.delimiter + grammar.quote).isascii()
-    strict = _TEXT.str.contains(grammar.strict(width)) & (_TEXT != "") if usable else pl.lit(False)
-    return rows.with_columns(strict.alias(_STRICT)), width
+    quoted = texts.str.contains(grammar.quote or "\n", literal=True).alias(_QUOTED)
+    if not 0 < width <= MAX_COLUMNS or not (grammar.delimiter + grammar.quote).isascii():
+        return rows.with_columns(quoted, pl.lit(False).alias(_STRICT)), 0
+    # The pattern costs more than the reading, so rows without a quote are spared it.
+    strict = (texts != "").scatter(
+        quoted.arg_true(), texts.filter(quoted).str.contains(grammar.strict(width))
+    )
+    return rows.with_columns(quoted, strict.alias(_STRICT)), width
 
 
 def _joined(lines: pl.DataFrame, grammar: Grammar) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -85,34 +90,48 @@ def _joined(lines: pl.DataFrame, grammar: Grammar) -> tuple[pl.DataFrame, pl.Dat
 
 
 def _split(rows: pl.DataFrame, width: int, grammar: Grammar) -> Iterator[pl.DataFrame]:
-    if rows[_STRICT].all():
-        yield _strict_cells(rows, width, grammar)
-        return
-    strict, others = rows.filter(_STRICT), _with_written(rows.filter(~pl.col(_STRICT)), grammar)
-    widest = max(others.select(pl.col("written").list.len().max()).item(), width if strict.height else 1)
-    if rows.height * widest > MAX_CELLS:
-        half = rows.height // 2
-        yield from _split(rows[:half], width, grammar)
-        yield from _split(rows[half:], width, grammar)
-    elif strict.is_empty():
-        yield _other_cells(others, grammar)
-    else:
-        parts = [_other_cells(others, grammar), _strict_cells(strict, width, grammar)]
-        yield pl.concat(parts, how="diagonal").sort(LINE)
+    for part in rows.iter_slices(MAX_CELLS // max(1, width)):
+        read = _strict_cells(part.filter(_STRICT), width, grammar)
+        if read.height == part.height:
+            yield read
+        else:
+            others = part.join(read, LINE, how="anti", maintain_order="left").drop(_STRICT, _QUOTED)
+            yield from _merged(read, _with_written(others, grammar), grammar)
 
 
 def _strict_cells(rows: pl.DataFrame, width: int, grammar: Grammar) -> pl.DataFrame:
-    # Without a first line of our own, polars would take some starts for a byte-order mark or for zlib.
-    lines = pl.concat([pl.Series(["-"]), rows[TEXT], pl.Series([""])])
+    """Those of the rows that have that many cells."""
+    if rows.is_empty():
+        return rows.select(LINE)
+    names = [cell(index) for index in range(width)]
+    # Without a first row of our own, polars would take some starts for a byte-order mark or for zlib.
+    lines = pl.concat([pl.Series(["\0" + grammar.delimiter * (width - 1)]), rows[TEXT], pl.Series([""])])
     cells = pl.read_csv(
         lines.str.join("\n").cast(pl.Binary).item(),
         has_header=False,
-        skip_lines=1,
         separator=grammar.delimiter,
         quote_char=grammar.quote or None,
-        schema={cell(index): pl.String for index in range(width)},
-    )
-    return rows.drop(_STRICT).with_columns(pl.lit(width, pl.UInt32).alias(WIDTH)).hstack(cells)
+        schema=dict.fromkeys(names, pl.String),
+        truncate_ragged_lines=True,
+    )[1:]
+    # polars pads a short row and cuts a long one. Then its cells and delimiters differ from it in length.
+    length = cells.select(pl.sum_horizontal(pl.all().str.len_bytes())).to_series() + width - 1
+    fits = rows[_QUOTED] | (length == rows[TEXT].str.len_bytes())
+    read = rows.drop(_STRICT, _QUOTED).with_columns(pl.lit(width, pl.UInt32).alias(WIDTH)).hstack(cells)
+    return read if fits.all() else read.filter(fits)
+
+
+def _merged(read: pl.DataFrame, others: pl.DataFrame, grammar: Grammar) -> Iterator[pl.DataFrame]:
+    """Both kinds of row, in order. One very wide row widens its frame, so that frame must be short."""
+    height = read.height + others.height
+    if height * others.select(pl.col("written").list.len().max().fill_null(0)).item() > MAX_CELLS:
+        first = pl.col(LINE) < pl.concat([read[LINE], others[LINE]]).sort()[height // 2]
+        yield from _merged(read.filter(first), others.filter(first), grammar)
+        yield from _merged(read.remove(first), others.remove(first), grammar)
+    elif read.height and others.height:
+        yield pl.concat([_other_cells(others, grammar), read], how="diagonal").sort(LINE)
+    else:
+        yield read if read.height else _other_cells(others, grammar)
 
 
 def _with_written(rows: pl.DataFrame, grammar: Grammar) -> pl.DataFrame:
@@ -122,10 +141,13 @@ def _with_written(rows: pl.DataFrame, grammar: Grammar) -> pl.DataFrame:
     suspects = rows.with_columns(filled).filter(_TEXT.str.len_bytes() >= MAX_COLUMNS)
     wide = (_TEXT + grammar.delimiter).str.count_matches(grammar.cell) > MAX_COLUMNS
     for line in suspects.filter(wide)[LINE]:
-        raise _too_wide(line)
+        raise unreadable(
+            f"Line {line} of the file has more than the limit of {MAX_COLUMNS:,} columns.",
+            "Check `delimiter`, and that the file has line ends.",
+        )
     written = grammar.cells(filled)
     width = written.list.len() + texts.str.len_chars() - filled.str.len_chars()
-    return rows.drop(_STRICT).with_columns(width.alias(WIDTH), written=written)
+    return rows.with_columns(width.alias(WIDTH), written=written)
 
 
 def _other_cells(rows: pl.DataFrame, grammar: Grammar) -> pl.DataFrame:
@@ -135,10 +157,3 @@ def _other_cells(rows: pl.DataFrame, grammar: Grammar) -> pl.DataFrame:
     unsound = ~_TEXT.str.contains(grammar.sound) & ~pl.col(IGNORED)
     fault = pl.when(unsound).then(pl.lit("A cell has text after its closing quote."))
     return rows.with_columns(values, fault.alias(FAULT)).unnest("written")
-
-
-def _too_wide(line: int) -> FtranError:
-    return unreadable(
-        f"Line {line} of the file has more than the limit of {MAX_COLUMNS:,} columns.",
-        "Check `delimiter`, and that the file has line ends.",
-    )

@@ -12,7 +12,7 @@ from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake
 from ftran.errors import Code, FtranError
 from ftran.formats.fixed_lengths import cut_by_length, possible_gaps
-from ftran.formats.lines import ignored, line_frames, write_lines
+from ftran.formats.lines import MAX_LINES, ignored, line_frames, write_lines
 from ftran.formats.pieces import BLOCK_BYTES, FILLER, MAX_RECORD_BYTES, TAG, located, unreadable
 from ftran.formats.tags import refuse_unknown_tags
 from ftran.formats.text import HEAD_BYTES, line_end_characters, text_blocks, text_dialect
@@ -59,7 +59,8 @@ class FixedReader:
         if self._gap is None:
             frames = line_frames(self._stream, encoding, self._block_bytes)
         else:
-            blocks = text_blocks(self._stream, encoding, self._block_bytes, keep_ctrl_z=True)
+            size = min(self._block_bytes, MAX_LINES * self._length)
+            blocks = text_blocks(self._stream, encoding, size, keep_ctrl_z=True)
             frames = cut_by_length(blocks, self._length, self._gap, self._ends)
         for lines in frames:
             pieces = self._tagged(lines)

@@ -14,7 +14,7 @@ from ftran.records.columns import LINE, TEXT
 END = "#end"
 """The characters that end the line."""
 
-_MAX_LINES = 200_000  # A block of very short lines takes many times its size as a frame.
+MAX_LINES = 200_000  # A block of very short lines takes many times its size as a frame.
 
 
 def line_frames(stream: BinaryIO, encoding: str, size: int) -> Iterator[pl.DataFrame]:
@@ -22,15 +22,15 @@ def line_frames(stream: BinaryIO, encoding: str, size: int) -> Iterator[pl.DataF
     ebcdic = EBCDIC_NL in line_end_characters(codec_of(stream, encoding)[0])
     line, rest = 1, b""
     for block in utf8_blocks(stream, encoding, size):
-        block = rest + (block.replace(EBCDIC_NL.encode(), b"\n") if ebcdic else block)
+        block = block.replace(EBCDIC_NL.encode(), b"\n") if ebcdic else block
         # A CR at the very end may be half of a CRLF.
         after_feed = block.rfind(b"\n") + 1
         cut = max(after_feed, block.rfind(b"\r", after_feed, -1) + 1)
-        rest = block[cut:]
-        if cut:
-            lines = _split(block[:cut], line)
+        if cut or (rest.endswith(b"\r") and block):
+            lines, rest = _split(b"".join([rest, memoryview(block)[:cut]]), line), b""
             line += lines.height
-            yield from lines.iter_slices(_MAX_LINES)
+            yield from lines.iter_slices(MAX_LINES)
+        rest += block[cut:]
         if len(rest) > MAX_RECORD_BYTES + 1:
             raise _too_long(line)
     if rest:

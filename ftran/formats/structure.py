@@ -41,6 +41,14 @@ def levels_of(request_type: RequestType) -> list[Level]:
     ]
 
 
+def no_header(header: Control) -> FtranError:
+    return FtranError(
+        Code.NO_HEADER,
+        f"The file has no header ({header.tag}) before its records.",
+        f"{_RESEND} {_CHECK_TAG}",
+    )
+
+
 class Scopes:
     """Adds each level's `scope` column to a file's frames of pieces, taken in order."""
 
@@ -98,9 +106,7 @@ class Order:
     def finish(self) -> None:
         file = self._levels[0]
         if file.header and file.header.tag not in self._seen:
-            raise FtranError(
-                Code.NO_HEADER, f"The file has no header ({file.header.tag}).", f"{_RESEND} {_CHECK_TAG}"
-            )
+            raise no_header(file.header)
         if file.footer and file.footer.tag not in self._seen:
             raise FtranError(
                 Code.NO_FOOTER,
@@ -112,11 +118,7 @@ class Order:
     def _check_step(self, before: str | None, tag: str | None, line: int) -> None:
         file, depth = self._levels[0], self._depth_after(before)
         if before == FILLER and file.header and tag != file.header.tag and not self._keys_in_any_order:
-            raise FtranError(
-                Code.NO_HEADER,
-                f"The file has no header ({file.header.tag}) before line {line}.",
-                f"{_RESEND} {_CHECK_TAG}",
-            )
+            raise no_header(file.header)
         if depth < 0:
             raise unreadable(
                 f"The file goes on after its footer, on line {line}.",

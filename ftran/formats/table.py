@@ -30,6 +30,7 @@ from ftran.formats import column_names
 from ftran.formats.column_names import Row, column_of
 from ftran.formats.lines import ignored
 from ftran.formats.pieces import FILLER, MAX_COLUMNS, TAG, located, unreadable
+from ftran.formats.structure import no_header
 from ftran.formats.tags import refuse_unknown_tags
 from ftran.records.columns import FAULT, FAULT_FIELD, LINE, TEXT, cell
 from ftran.records.layout import Layout
@@ -42,6 +43,7 @@ MAX_CELLS = 2_000_000
 """In one frame, so that a few wide rows among many short ones cannot fill the memory."""
 
 SAMPLE_ROWS = 100
+_MAX_HELD_BYTES = 64 * 2**20
 _NO_TEXT = pl.lit(None, pl.String)
 _IS_RECORD = pl.col(TAG).is_null()
 
@@ -69,14 +71,21 @@ class Table:
         tagged = map(self._tagged, frames)
         held: list[pl.DataFrame] = []
         sample: list[Row] = []
+        lacking, held_bytes = self._type.header, 0
         for frame in tagged:
+            lacking = None if lacking and (frame[TAG] == lacking.tag).any() else lacking
             sample += _rows(frame.filter(_IS_RECORD).head(SAMPLE_ROWS - len(sample)))
             if not sample and not self._locates_by_name():
                 yield self._finished(frame)
                 continue
             held.append(frame)
-            if len(sample) == SAMPLE_ROWS:
+            held_bytes += int(frame.estimated_size())
+            if len(sample) == SAMPLE_ROWS or (sample and held_bytes > _MAX_HELD_BYTES):
                 break
+            if held_bytes > _MAX_HELD_BYTES:
+                raise unreadable("The file's column names are not near its start.", "Check the tags.")
+        if lacking:  # Said first, since a header with a wrong tag would pass for a stray record.
+            raise no_header(lacking)
         self._settle(sample)
         for frame in chain(held, tagged):
             for part in frame.iter_slices(MAX_CELLS // max(1, len(self.layout.columns))):
@@ -122,7 +131,7 @@ class Table:
 
     def _finished(self, frame: pl.DataFrame) -> pl.DataFrame:
         cells = [cell(index) for index in range(len(self.layout.columns))]
-        present = cs.expand_selector(frame, CELLS)
+        present = tuple(map(cell, range(len(cs.expand_selector(frame, CELLS)))))
         frame = _with_columns(frame, cells)
         if frame.height and frame[LINE][0] <= self._names_line:
             above = _IS_RECORD & (pl.col(LINE) <= self._names_line)
@@ -145,8 +154,10 @@ class Table:
             overflows = pl.any_horizontal(False, *(~_is_blank(pl.col(name)) for name in extra))
             count = pl.format(f"The record has {{}} cells, not {len(columns)}.", WIDTH)
             faults.append(pl.when((pl.col(WIDTH) < len(columns)) | overflows).then(count))
-        named = [pl.col(cell(index)).str.strip_chars() == name for index, name in enumerate(columns) if name]
-        if len(named) > 1 and frame.select(named[0].any()).item():
+        # Where two files were joined, the second one's byte-order mark comes before its names.
+        names = [(cell(index), name) for index, name in enumerate(columns) if name]
+        if len(names) > 1 and frame[names[0][0]].str.contains(names[0][1], literal=True).any():
+            named = [pl.col(column).str.strip_chars(" \t\ufeff") == name for column, name in names]
             faults.append(pl.when(*named).then(pl.lit("The line repeats the column names.")))
         return faults
 

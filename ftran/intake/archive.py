@@ -52,6 +52,8 @@ def move(
                 return _move(folder, entry, sha256, _slots(destination, file_id), settings)
         # Before the hash has its say: once ours is archived, an equal file here is a new one.
         for slot in itertools.takewhile(Folder.exists, _slots(destination, file_id)):
+            if slot.is_folder():
+                slot.discard_drafts()
             if _holds(slot, name, stamped_size(stamp), sha256):
                 return Moved("moved", f"{slot}/{name}")
         if entry and sha256 and _holds(folder, name, stamped_size(stamp), sha256):

@@ -1,19 +1,12 @@
 """Whether a file that has stopped growing may still be only a part."""
 
-import codecs
+import io
 
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
+from ftran.formats.text import CTRL_Z, codec_of, line_end_characters
 from ftran.intake.unpack import is_packed
 from ftran.locations.folder import Entry, Folder
-
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-}
 
 
 def may_be_cut_short(folder: Folder, entry: Entry, request_type: RequestType, settings: Settings) -> bool:
@@ -25,15 +18,14 @@ def may_be_cut_short(folder: Folder, entry: Entry, request_type: RequestType, se
     start = folder.read(entry.name, 256)
     if is_packed(start):
         return False
-    bom = next((bom for bom in _BOMS if start.startswith(bom)), b"")
-    codec = _BOMS.get(bom, layout.encoding)
-    if layout.format == "json" and start[len(bom) :].decode(codec, "replace").lstrip().startswith("["):
+    head = io.BytesIO(start)
+    codec, _ = codec_of(head, layout.encoding)
+    text_bytes = entry.size - head.tell()
+    if layout.format == "json" and head.read().decode(codec, "replace").lstrip().startswith("["):
         return False
-    newline = _encoded("\n", codec)
-    if layout.record_length and (entry.size - len(bom)) % (layout.record_length * len(newline)) == 0:
+    if layout.record_length and text_bytes % (layout.record_length * len(_encoded(" ", codec))) == 0:
         return False
-    ebcdic = newline == "\n".encode("cp037") or newline == "\x85".encode("cp037")
-    line_ends = tuple(_encoded(end, codec) for end in "\n\r\x1a" + "\x85" * ebcdic)
+    line_ends = tuple(_encoded(end, codec) for end in line_end_characters(codec) + CTRL_Z)
     return not folder.read(entry.name, 4, start=max(entry.size - 4, 0)).endswith(line_ends)
 
 

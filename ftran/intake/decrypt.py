@@ -1,17 +1,16 @@
 """Decrypts an OpenPGP file, and checks who signed it."""
 
-import io
+import codecs
 from datetime import UTC, datetime
 from typing import BinaryIO
 
 from ftran.config.home import Home
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
-from ftran.intake.keys import Keys, Report, fault
+from ftran.intake.gpg import SIGNATURE_VERDICTS, Report
+from ftran.intake.keys import Keys, fault
 from ftran.intake.scratch import Scratch
 
-_ONE_MESSAGE = ["BEGIN_DECRYPTION", "PLAINTEXT", "DECRYPTION_OKAY", "END_DECRYPTION"]
-_SPOILERS = ["DECRYPTION_FAILED", "BADMDC", "NODATA", "UNEXPECTED", "BADARMOR"]
 _SIGNATURE_FAULTS = {
     "BADSIG": "its signature does not match its content",
     "REVKEYSIG": "it is signed with a revoked key",
@@ -30,14 +29,12 @@ _SYSTEM_ERROR = 2**15
 def decrypt(name: str, file: BinaryIO, settings: Settings, home: Home) -> BinaryIO:
     """The plaintext, in a file with no name, for the caller to close."""
     keys = Keys(settings, home)
-    # One byte more, so that output which gpg has cut off is always over the limit.
-    options = ["--max-output", str(settings.max_file_bytes + 1)]
-    if not keys.signers:
-        options.append("--skip-verify")
     file.seek(0)
+    if file.read(3) != codecs.BOM_UTF8:  # gpg cannot see the armour behind one.
+        file.seek(0)
     with Scratch(f"{name}, once decrypted,", settings, home) as plain:
-        report = keys.decrypt(file, plain.write, options)
-        if not _intact(report):
+        report = keys.decrypt(file, plain.write)
+        if not report.intact:
             _blame_setup(report, keys)
             raise _not_decrypted(name, report)
         if keys.signers:
@@ -48,20 +45,12 @@ def decrypt(name: str, file: BinaryIO, settings: Settings, home: Home) -> Binary
 def check_keys(settings: Settings, home: Home) -> str:
     """Try the keyring as a run would. Returns a line on what it holds."""
     keys = Keys(settings, home)
-    fingerprints = [key["fingerprint"] for key in keys.secret_keys()]
-    samples = {mark: sample for mark in fingerprints if (sample := keys.encrypt_sample(mark))}
-    if not samples:
+    working = keys.working_keys()
+    if not working:
         raise fault(
             f"Every secret key in {keys.folder} has expired or was revoked, so no sender can encrypt to it.",
             "Extend it with gpg --quick-set-expire, or make a new one, and give senders the public key.",
         )
-    working = [
-        mark
-        for mark, sample in samples.items()
-        if _intact(keys.decrypt(io.BytesIO(sample), lambda _: None, []))
-    ]
-    if not working:
-        raise keys.locked()
     found = [f"decrypts with {', '.join(working)}"]
     for signer, key in keys.signer_keys().items():
         if key["trust"] in ("e", "r"):
@@ -72,14 +61,6 @@ def check_keys(settings: Settings, home: Home) -> str:
         )
         found.append(f"accepts signatures of {signer}{until}")
     return "; ".join(found)
-
-
-def _intact(report: Report) -> bool:
-    """Whether the output is all of one encrypted message, and nothing else."""
-    steps = [keyword for keyword in report.keywords if keyword in (*_ONE_MESSAGE, *_SPOILERS)]
-    # gpg also exits with an error for a signature that it cannot accept, which is judged later.
-    excused = any(keyword in _SIGNATURE_FAULTS for keyword in report.keywords if keyword != "GOODSIG")
-    return steps == _ONE_MESSAGE and (report.returncode == 0 or (report.returncode > 0 and excused))
 
 
 def _blame_setup(report: Report, keys: Keys) -> None:
@@ -95,9 +76,12 @@ def _blame_setup(report: Report, keys: Keys) -> None:
             "gpg or its agent stopped before the file was decrypted.",
             "Run the same command again. If this lasts, run `ftran check`.",
         )
-    if codes & _LOCKED:
+    if codes & _LOCKED or (report.arguments("NEED_PASSPHRASE") and not report.arguments("DECRYPTION_KEY")):
         raise keys.locked()
     keys.secret_keys()
+    # For a hidden recipient, gpg reports a key that it could not unlock as one that it does not have.
+    if any(not words[0].strip("0") for words in report.arguments("NO_SECKEY")):
+        keys.working_keys()
 
 
 def _not_decrypted(name: str, report: Report) -> FtranError:
@@ -108,8 +92,10 @@ def _not_decrypted(name: str, report: Report) -> FtranError:
         cause = f"it is encrypted to the key {', '.join(recipients)}, which is not ours"
     elif "NEED_PASSPHRASE_SYM" in keywords and not recipients:
         cause = "it is encrypted with a passphrase, not to a key"
-    elif keywords.count("BEGIN_DECRYPTION") > 1 or keywords.count("PLAINTEXT") > 1:
+    elif any("plaintext" in words[0] for words in report.arguments("ERROR")):
         cause = "it holds more than one message"
+    elif "BADSIG" in keywords:
+        cause = _SIGNATURE_FAULTS["BADSIG"]
     elif recipients or "BEGIN_DECRYPTION" in keywords:
         cause = "it is cut short or damaged, or lacks integrity protection"
     elif "PLAINTEXT" in keywords:
@@ -125,7 +111,7 @@ def _check_signature(name: str, report: Report, keys: Keys) -> None:
     inside = False
     for keyword, *words in report.lines:
         inside = keyword == "BEGIN_DECRYPTION" or (inside and keyword != "END_DECRYPTION")
-        if inside and keyword in _SIGNATURE_FAULTS:
+        if inside and keyword in SIGNATURE_VERDICTS:
             verdicts.append([keyword, words[0]])
         # gpg calls an expired or revoked key's signature valid too: only GOODSIG tells them apart.
         elif inside and keyword == "VALIDSIG" and verdicts[-1][0] == "GOODSIG":

@@ -1,43 +1,14 @@
 """The keyring that a home decrypts with. Whatever is wrong here is our fault, never a sender's."""
 
-import logging
+import io
 import shlex
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, BinaryIO
-
-import gnupg
 
 from ftran.config.home import Home
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
-from ftran.intake.gnupg_home import short_path
-
-# It logs a traceback when gpg stops reading a bad file, and gpg's lines can name what is inside one.
-logging.getLogger("gnupg").propagate = False
-
-# No gpg.conf, which could weaken a check, and no network. signed_by takes the place of trust.
-_OPTIONS = ["--no-options", "--disable-dirmngr", "--no-auto-key-retrieve", "--trust-model", "always"]
-
-
-class Report:
-    """What gpg said: its status lines, each as words."""
-
-    returncode = 0
-    stderr = ""
-
-    def __init__(self) -> None:
-        self.lines: list[list[str]] = []
-
-    def handle_status(self, keyword: str, value: str) -> None:
-        self.lines.append([keyword, *value.split()])
-
-    @property
-    def keywords(self) -> list[str]:
-        return [line[0] for line in self.lines]
-
-    def arguments(self, keyword: str) -> list[list[str]]:
-        return [line[1:] for line in self.lines if line[0] == keyword]
+from ftran.intake.gpg import Gpg, Report
 
 
 class Keys:
@@ -45,47 +16,22 @@ class Keys:
         self.folder = home.path / settings.gnupg_home
         self.signers = ["".join(signer.split()).upper() for signer in settings.signed_by]
         self._passphrase_file = settings.passphrase_file
-        # python-gnupg sends Latin-1, so this gives gpg the passphrase's UTF-8 bytes.
-        secret = home.secret(settings.passphrase_file) if settings.passphrase_file else ""
-        self._passphrase = secret.encode().decode("latin-1")
-        if any(character in secret for character in "\r\n\0"):
+        self._passphrase = home.secret(settings.passphrase_file) if settings.passphrase_file else ""
+        if any(character in self._passphrase for character in "\r\n\0"):
             raise fault(f"{settings.passphrase_file} has more than one line.", "Keep only the passphrase.")
         try:
             if not self.folder.is_dir():
                 raise fault(f"The gnupg_home {self.folder} does not exist.", self.import_hint("secret"))
-            options = [*_OPTIONS, "--pinentry-mode", "loopback"]
-            self._gpg = gnupg.GPG(gnupghome=str(short_path(self.folder)), options=options)
+            self._gpg = Gpg(self.folder)
         except (OSError, ValueError) as error:
             raise fault(
                 f"GnuPG cannot be run on {self.folder}: {error}",
                 "Install GnuPG (on Debian or Ubuntu: apt-get install gnupg), and check the folder's rights.",
             ) from None
-        self._gpg.buffer_size = 2**20
 
-    def decrypt(self, file: BinaryIO, write: Callable[[bytes], None], options: list[str]) -> Report:
-        """Give `write` whatever gpg puts out. Only the report says whether that can be trusted."""
-        report = Report()
-        failures: list[FtranError] = []
-
-        def on_data(block: bytes) -> bool:
-            if not failures:
-                try:
-                    write(block)
-                except FtranError as failure:
-                    failures.append(failure)
-            return False  # Or python-gnupg keeps it in memory too.
-
-        # Its own result is lost when gpg stops reading early, and shows only the last signature.
-        self._gpg.result_map = gnupg.GPG.result_map | {"crypt": lambda _: report}
-        self._gpg.on_data = on_data
-        try:
-            with suppress(BrokenPipeError):
-                self._gpg.decrypt_file(file, passphrase=self._passphrase or None, extra_args=options)
-        finally:
-            self._gpg.result_map, self._gpg.on_data = gnupg.GPG.result_map, None
-        if failures:
-            raise failures[0]
-        return report
+    def decrypt(self, file: BinaryIO, write: Callable[[bytes], None]) -> Report:
+        options = [] if self.signers else ["--skip-verify"]
+        return self._gpg.decrypt_into(file, write, self._passphrase, options)
 
     def secret_keys(self) -> list[dict[str, Any]]:
         """Those that can decrypt. Raises if there is none."""
@@ -110,10 +56,19 @@ class Keys:
                 )
         return {signer: found[signer] for signer in self.signers}
 
-    def encrypt_sample(self, fingerprint: str) -> bytes | None:
-        """A small message to one of our own keys; None if that has expired or was revoked."""
-        result = self._gpg.encrypt(b"sample", fingerprint, armor=False)
-        return bytes(result.data) if result.ok else None
+    def working_keys(self) -> list[str]:
+        """The current secret keys that open a message encrypted to them. Raises if all are locked."""
+        if self._passphrase:
+            self._gpg.forget_passphrases()  # Or the agent's memory would hide a wrong one.
+        samples = {
+            key["fingerprint"]: io.BytesIO(sample.data)
+            for key in self.secret_keys()
+            if (sample := self._gpg.encrypt(b"sample", key["fingerprint"])).ok
+        }
+        working = [mark for mark, sample in samples.items() if self.decrypt(sample, lambda _: None).intact]
+        if samples and not working:
+            raise self.locked()
+        return working
 
     def locked(self) -> FtranError:
         if self._passphrase_file:

@@ -112,8 +112,9 @@ def _hint(listing: list[Entry], wanted: _Wanted, request_type: RequestType) -> s
         return f"{name} waits for the sender's marker {name}{wanted.ready_suffix}."
     if not wanted.encryption and (name := first_of(replace(wanted, encryption=True))):
         return f"{name} {_ENCRYPTION_HINT}"
-    if pattern.startswith("%") != pattern.endswith("%"):
-        turned = f"{pattern[1:]}%" if pattern.startswith("%") else f"%{pattern[:-1]}"
+    stem = split_name(pattern, wanted.extension).stem
+    if stem.startswith("%") != stem.endswith("%"):
+        turned = f"{stem[1:]}%" if stem.startswith("%") else f"%{stem[:-1]}"
         if name := first_of(replace(wanted, pattern=turned)):
             return (
                 f"'{turned}' would match {name}. As in SQL, CUST% starts with CUST and %CUST ends with it; "

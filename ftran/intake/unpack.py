@@ -30,8 +30,8 @@ def unpack(
     start = file.read(4)
     file.seek(0)
     named_packed = split_name(name, request_type.file.suffix).pack
-    if not start and named_packed:
-        raise _unreadable(name, "it is empty")
+    if len(start) < 4 and named_packed:
+        raise _unreadable(name, "it is empty or cut short")
     if not is_packed(start):
         return None
     subject = f"{name}, once unpacked,"

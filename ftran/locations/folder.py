@@ -1,6 +1,7 @@
 """A folder in a location, local or on SFTP."""
 
 import errno
+import fnmatch
 import hashlib
 import os
 import stat
@@ -15,6 +16,8 @@ from ftran.errors import Code, FtranError
 from ftran.locations.storage import Entry, Storage
 
 __all__ = ["Entry", "Folder", "Location"]
+
+_DRAFT = ".ftran-{}.part"
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,8 +136,8 @@ class Folder:
     def draft(self, name: str, blocks: Iterable[bytes], mode: int = 0o666) -> Iterator[str]:
         """Write a hidden file for the caller to rename to `name`, and remove it if that fails."""
         # The same name each time, so that a repeat clears what a kill left.
-        path = self.path / f".ftran-{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}.part"
-        with suppress(FileNotFoundError):
+        path = self.path / _DRAFT.format(hashlib.sha256(os.fsencode(name)).hexdigest()[:16])
+        if self._look(path):
             self.storage.remove(path)
         try:
             self.storage.create(path, blocks, mode)
@@ -145,6 +148,13 @@ class Folder:
                 with suppress(OSError):
                     self.storage.remove(path)
             raise
+
+    def discard_drafts(self) -> None:
+        """Clear what kills left, in a folder that no other run writes to."""
+        for entry in self.entries():
+            if fnmatch.fnmatchcase(entry.name, _DRAFT.format("*")):
+                with self.explaining(Code.SETUP_FAULT, "tidy"):
+                    self.storage.remove(self.path / entry.name)
 
     @contextmanager
     def explaining(self, code: Code, action: str) -> Iterator[None]:

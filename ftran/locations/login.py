@@ -7,6 +7,7 @@ from pathlib import Path
 
 import paramiko
 from paramiko.hostkeys import InvalidHostKey
+from paramiko.pkey import UnknownKeyType
 
 from ftran.config.home import Home
 from ftran.errors import Code, FtranError
@@ -59,10 +60,10 @@ def log_in(address: Address, home: Home) -> Session:
 def _private_key(home: Home, file: str, passphrase_file: str | None) -> paramiko.PKey:
     passphrase = home.secret(passphrase_file).encode() if passphrase_file else None
     try:
-        return paramiko.PKey.from_path(home.path / file, passphrase)
+        return paramiko.PKey.from_path(home.path / file, passphrase)  # type: ignore[arg-type]
     except OSError as error:
         problem = error.strerror
-    except (ValueError, TypeError, paramiko.SSHException, paramiko.UnknownKeyType):
+    except (ValueError, TypeError, paramiko.SSHException, UnknownKeyType):
         problem = "it is no private key, or key_passphrase_file does not fit it"
     raise FtranError(
         Code.INVALID_CONFIG,

@@ -38,7 +38,8 @@ class _Replies(dict[int, tuple[int, paramiko.Message]]):
 class Session(_Client):  # type: ignore[misc]
     def __init__(self, channel: paramiko.Channel, link: Link) -> None:
         self.link = link
-        super().__init__(channel)
+        with link.waiting():
+            super().__init__(channel)
         self._read_bytes = _SAFE_BYTES
         if "OpenSSH" in channel.get_transport().remote_version:
             with suppress(OSError):
@@ -106,11 +107,11 @@ class Session(_Client):  # type: ignore[misc]
             self.try_extension("fsync@openssh.com", handle)
 
     def try_extension(self, name: str, *arguments: bytes) -> bool:
-        """False if the server does not have it."""
+        """False if the server does not have it, or does not allow it."""
         try:
             self._request(sftp.CMD_EXTENDED, name, *arguments)
         except OSError as error:
-            if error.errno not in (errno.ENOTSUP, errno.EBADMSG):
+            if error.errno not in (errno.ENOTSUP, errno.EBADMSG, errno.EACCES):
                 raise
             return False
         return True
@@ -150,10 +151,3 @@ class Session(_Client):  # type: ignore[misc]
     def _read_packet(self) -> Any:
         with self.link.waiting():
             return super()._read_packet()
-
-    def _send_version(self) -> Any:
-        try:
-            return super()._send_version()
-        except paramiko.SFTPError:
-            with self.link.waiting():
-                raise

@@ -1,0 +1,3 @@
+from tests.locations.site import local_site, sftp_site, site
+
+__all__ = ["local_site", "sftp_site", "site"]

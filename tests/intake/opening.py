@@ -1,0 +1,24 @@
+"""Takes bytes through fetch and unwrap, as a run does."""
+
+from ftran.intake.arrival import Arrival
+from ftran.intake.private_copy import fetch
+from ftran.intake.unwrap import unwrap
+from tests.locations.site import request_type
+
+DATA = b"id,amount\n007,10.50\n"
+
+
+def opened(site, data, name="a.csv", file="", **changes):
+    site.drop(name, data)
+    settings = site.settings(**changes)
+    arrival = Arrival.dropped(site.folder, site.folder.stat(name), settings)
+    try:
+        with (
+            fetch(arrival, settings, site.home) as copy,
+            unwrap(arrival, copy, request_type(file), settings, site.home) as plain,
+        ):
+            assert plain.seekable()
+            assert list(site.home.var().iterdir()) == []
+            return plain.read()
+    finally:
+        assert list(site.home.var().iterdir()) == []

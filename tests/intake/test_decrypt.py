@@ -1,0 +1,210 @@
+import gzip
+import hashlib
+import random
+from dataclasses import replace
+
+import pytest
+
+from ftran.demo.keyring import new_keyring
+from ftran.errors import Code, FtranError
+from ftran.intake.decrypt import check_keys
+from tests.intake.opening import DATA, opened
+from tests.locations.site import fails
+
+LONG_AGO = ("--faked-system-time", "20200101T000000!")
+LARGE = random.Random(1).randbytes(3_000_000)
+
+
+def using(keyring, *signers, **more):
+    return {"encryption": True, "gnupg_home": str(keyring.folder), "signed_by": signers, **more}
+
+
+@pytest.fixture(scope="module")
+def signed(keyring, sender_keyring, tmp_path_factory):
+    """By kind of signer: its fingerprint, and DATA signed by it and encrypted to us."""
+    with new_keyring(tmp_path_factory.mktemp("signers"), "unknown") as them:
+        them.import_public_keys(keyring)
+        marks = {kind: them.add_key(kind) for kind in ("good", "other", "revoked")}
+        marks["expired"] = them.add_key("expired", *LONG_AGO, expires="1d")
+        them.gpg("--quick-add-key", marks["good"], "ed25519", "sign")
+        marks["unknown"] = them.fingerprint
+
+        def make(*kinds):
+            options = [word for kind in kinds for word in ("--local-user", marks[kind])]
+            then = (*LONG_AGO, "--ignore-time-conflict", "--ignore-valid-from") * ("expired" in kinds)
+            return them.encrypt(DATA, "--sign", *options, *then, to=keyring.fingerprint)
+
+        files = {kind: (marks[kind], make(kind)) for kind in marks}
+        files["both"] = (marks["good"], make("unknown", "good"))
+        files["unsigned"] = (marks["good"], keyring.encrypt(DATA))
+        altered = them.gpg("--sign", "-z0", "-u", marks["good"], data=DATA).replace(b"10.50", b"99.50")
+        files["altered"] = (marks["good"], keyring.encrypt(altered, "--no-literal", "-z0"))
+        revocation = (them.folder / "openpgp-revocs.d" / f"{marks['revoked']}.rev").read_bytes()
+        them.gpg("--import", data=revocation.replace(b":-----BEGIN", b"-----BEGIN"))
+        known = [mark for kind, mark in marks.items() if kind != "unknown"]
+        keyring.gpg("--import", data=them.gpg("--export", *known))
+        files["not ours"] = ("", them.encrypt(LARGE))
+        return files
+
+
+@pytest.mark.parametrize("options", [(), ("--armor",), ("-z0",), ("--throw-keyids",)])
+@pytest.mark.parametrize("data", [b"", DATA, LARGE], ids=len)
+def test_binary_and_armoured_files_give_their_plaintext(local_site, keyring, options, data):
+    assert opened(local_site, keyring.encrypt(data, *options), **using(keyring)) == data
+
+
+@pytest.mark.parametrize("start", [b"", b"\xef\xbb\xbf"])
+def test_armour_saved_on_windows_is_read(local_site, keyring, start):
+    armoured = start + keyring.encrypt(DATA, "--armor").replace(b"\n", b"\r\n") + b"\r\n"
+    assert opened(local_site, armoured, **using(keyring)) == DATA
+
+
+def test_checksum_signature_and_packing_work_together_on_sftp(sftp_site, keyring, sender_keyring):
+    dropped = sender_keyring.encrypt(gzip.compress(DATA), to=keyring.fingerprint, sign=True)
+    sftp_site.drop("a.csv.gz.gpg.checksum", hashlib.sha256(dropped).hexdigest().encode())
+    changes = using(keyring, sender_keyring.fingerprint.lower(), validate_checksum=True)
+    assert opened(sftp_site, dropped, "a.csv.gz.gpg", **changes) == DATA
+
+
+@pytest.mark.parametrize("kind", ["good", "unsigned", "unknown", "expired", "revoked"])
+def test_without_signed_by_any_signature_or_none_will_do(local_site, keyring, signed, kind):
+    assert opened(local_site, signed[kind][1], **using(keyring)) == DATA
+
+
+@pytest.mark.parametrize("kind", ["good", "both"])
+def test_one_signature_by_a_listed_key_or_its_subkey_is_enough(local_site, keyring, signed, kind):
+    assert opened(local_site, signed[kind][1], **using(keyring, signed[kind][0])) == DATA
+
+
+@pytest.mark.parametrize(
+    ("kind", "saying"),
+    [
+        ("unsigned", "not signed"),
+        ("other", "not in signed_by"),
+        ("unknown", "not in signed_by"),
+        ("expired", "expired key"),
+        ("revoked", "revoked key"),
+        ("altered", "does not match"),
+    ],
+)
+def test_with_signed_by_any_other_file_is_refused(local_site, keyring, signed, kind, saying):
+    listed = [signed[name][0] for name in ("good", "expired", "revoked")]
+    with fails(Code.DECRYPTION_FAILED, saying):
+        opened(local_site, signed[kind][1], **using(keyring, *listed))
+
+
+BAD_FILES = {
+    "cut": (lambda ring: ring.encrypt(LARGE)[:-1000], "cut short"),
+    "cut armour": (lambda ring: ring.encrypt(LARGE, "--armor")[:-1000], "cut short"),
+    "tampered": (lambda ring: ring.encrypt(LARGE)[:-30] + bytes(30), "damaged"),
+    "no integrity": (lambda ring: ring.encrypt(DATA, "--rfc2440"), "integrity"),
+    "plain": (lambda ring: DATA * 500_000, "not an OpenPGP message"),
+    "empty": (lambda ring: b"", "not an OpenPGP message"),
+    "signed only": (lambda ring: ring.gpg("--sign", data=DATA), "not encrypted"),
+    "clear-signed": (lambda ring: ring.gpg("--clear-sign", data=DATA), "not encrypted"),
+    "stored": (lambda ring: ring.gpg("--store", data=DATA), "not encrypted"),
+    "passphrase": (lambda ring: replace(ring, passphrase="x").gpg("-c", data=DATA), "with a passphrase"),
+    "two": (lambda ring: ring.encrypt(DATA) * 2, "more than one"),
+    "two armoured": (lambda ring: ring.encrypt(DATA, "--armor") * 2, ""),
+    "second cut": (lambda ring: ring.encrypt(DATA, "-a") + ring.encrypt(DATA, "-a")[:40], ""),
+    "plain before": (lambda ring: ring.gpg("--store", "-z0", data=DATA) + ring.encrypt(DATA), ""),
+    "plain after": (lambda ring: ring.encrypt(DATA) + ring.gpg("--store", "-z0", data=DATA), ""),
+}
+
+
+@pytest.mark.parametrize("kind", BAD_FILES)
+def test_anything_but_one_whole_encrypted_message_is_refused(local_site, keyring, kind):
+    make, saying = BAD_FILES[kind]
+    with fails(Code.DECRYPTION_FAILED, saying):
+        opened(local_site, make(keyring), **using(keyring))
+
+
+def test_a_second_message_cannot_hide_behind_an_unknown_signature(local_site, keyring, signed):
+    mark, first = signed["both"]
+    for rest in (first, keyring.gpg("--store", "-z0", data=DATA)):
+        with fails(Code.DECRYPTION_FAILED):
+            opened(local_site, first + rest, **using(keyring, mark))
+
+
+@pytest.mark.parametrize("options", [(), ("--throw-keyids",)])
+def test_a_file_also_encrypted_to_its_sender_is_read(local_site, keyring, sender_keyring, options):
+    marks = [keyring.fingerprint, sender_keyring.fingerprint]
+    for first, second in (marks, marks[::-1]):
+        dropped = sender_keyring.encrypt(DATA, "--recipient", second, *options, to=first)
+        assert opened(local_site, dropped, **using(keyring)) == DATA
+
+
+def test_a_file_for_another_key_is_refused(local_site, keyring, signed):
+    with fails(Code.DECRYPTION_FAILED, "not ours"):
+        opened(local_site, signed["not ours"][1], **using(keyring))
+
+
+def test_damage_anywhere_is_the_files_fault_and_never_changes_the_plaintext(local_site, keyring):
+    whole = keyring.encrypt(DATA)
+    for place in range(0, len(whole), 9):
+        damaged = bytearray(whole)
+        damaged[place] ^= 0x10
+        try:
+            assert opened(local_site, damaged, **using(keyring)) == DATA
+        except FtranError as error:
+            assert error.code == Code.DECRYPTION_FAILED
+
+
+def test_plaintext_is_bounded_to_the_byte(local_site, keyring):
+    assert opened(local_site, keyring.encrypt(bytes(9000)), **using(keyring, max_file_bytes=9000)) == bytes(
+        9000
+    )
+    for size in (9001, 9002, 5_000_000):
+        with fails(Code.TOO_LARGE, "once decrypted"):
+            opened(local_site, keyring.encrypt(bytes(size)), **using(keyring, max_file_bytes=9000))
+
+
+def test_a_locked_key_in_a_long_home_needs_its_passphrase_and_never_blames_the_file(local_site, tmp_path):
+    (tmp_path / "right").write_text("sésame €\r\n")
+    (tmp_path / "wrong").write_text("other\n")
+    with new_keyring(tmp_path / ("long " * 30), passphrase="sésame €") as ring:
+        dropped = ring.encrypt(LARGE)
+        ring.stop_agent()
+        for file, saying in ((None, "passphrase is needed"), ("wrong", "does not unlock")):
+            with fails(Code.SETUP_FAULT, saying):
+                opened(local_site, dropped, **using(ring, passphrase_file=file))
+            with fails(Code.SETUP_FAULT, saying):
+                check_keys(local_site.settings(**using(ring, passphrase_file=file)), local_site.home)
+        with fails(Code.SETUP_FAULT, "does not unlock"):
+            opened(local_site, ring.encrypt(DATA, "--throw-keyids"), **using(ring, passphrase_file="wrong"))
+        assert opened(local_site, dropped, **using(ring, passphrase_file="right")) == LARGE
+        with fails(Code.SETUP_FAULT, "does not unlock"):
+            check_keys(local_site.settings(**using(ring, passphrase_file="wrong")), local_site.home)
+
+
+def test_a_missing_home_secret_key_or_program_is_our_fault(local_site, keyring, tmp_path, monkeypatch):
+    dropped = keyring.encrypt(DATA)
+    with fails(Code.SETUP_FAULT, "does not exist"):
+        opened(local_site, dropped, encryption=True)
+    with new_keyring(tmp_path / "public") as ring:
+        ring.gpg("--delete-secret-keys", ring.fingerprint)
+        with fails(Code.SETUP_FAULT, "no secret key"):
+            opened(local_site, dropped, **using(ring))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with fails(Code.SETUP_FAULT, "Install GnuPG"):
+        opened(local_site, dropped, **using(keyring))
+
+
+def test_a_listed_signer_that_we_never_imported_is_our_fault(local_site, keyring, signed):
+    mark, dropped = signed["unknown"]
+    with fails(Code.SETUP_FAULT, "not in the keyring"):
+        opened(local_site, dropped, **using(keyring, mark))
+
+
+def test_check_names_the_keys_that_work(local_site, keyring, signed):
+    mark = signed["good"][0]
+    line = check_keys(local_site.settings(**using(keyring, mark)), local_site.home)
+    assert line == f"decrypts with {keyring.fingerprint}; accepts signatures of {mark}"
+
+
+@pytest.mark.parametrize(
+    ("kind", "saying"), [("unknown", "not in the keyring"), ("expired", "expired"), ("revoked", "revoked")]
+)
+def test_check_refuses_a_signer_that_cannot_sign(local_site, keyring, signed, kind, saying):
+    with fails(Code.SETUP_FAULT, saying):
+        check_keys(local_site.settings(**using(keyring, signed[kind][0])), local_site.home)

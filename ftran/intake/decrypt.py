@@ -80,7 +80,7 @@ def _blame_setup(report: Report, keys: Keys) -> None:
         raise keys.locked()
     keys.secret_keys()
     # For a hidden recipient, gpg reports a key that it could not unlock as one that it does not have.
-    if any(not words[0].strip("0") for words in report.arguments("NO_SECKEY")):
+    if report.hides_recipient:
         keys.working_keys()
 
 

@@ -38,6 +38,7 @@ class Report:
     """What gpg said: its status lines, each as words."""
 
     returncode = 0
+    stderr = ""
 
     def __init__(self) -> None:
         self.lines: list[list[str]] = []
@@ -57,9 +58,15 @@ class Report:
         """Whether the output is all of one encrypted message, and the input held nothing else."""
         steps = [keyword for keyword in self.keywords if keyword in (*_ONE_MESSAGE, *_SPOILERS)]
         after_recipients = list(itertools.dropwhile("ENC_TO".__eq__, steps))
-        # gpg also exits with an error for a signature that it cannot accept, which the caller judges.
-        excused = self.returncode > 0 and any(self.arguments(verdict) for verdict in SIGNATURE_VERDICTS[1:])
-        return after_recipients == _ONE_MESSAGE and (self.returncode == 0 or excused)
+        if after_recipients != _ONE_MESSAGE or self.returncode < 0 or "plaintext failed" in self.stderr:
+            return False
+        # gpg also exits with an error after a key tried in vain, or a signature that the caller will judge.
+        unaccepted = any(self.arguments(verdict) for verdict in SIGNATURE_VERDICTS[1:])
+        return self.returncode == 0 or self.hides_recipient or unaccepted
+
+    @property
+    def hides_recipient(self) -> bool:
+        return any(not words[0].strip("0") for words in self.arguments("ENC_TO"))
 
 
 class Gpg(gnupg.GPG):  # type: ignore[misc]

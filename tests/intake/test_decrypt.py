@@ -106,6 +106,12 @@ BAD_FILES = {
     "passphrase": (lambda ring: replace(ring, passphrase="x").gpg("-c", data=DATA), "with a passphrase"),
     "two": (lambda ring: ring.encrypt(DATA) * 2, "more than one"),
     "two armoured": (lambda ring: ring.encrypt(DATA, "--armor") * 2, ""),
+    "cut inside": (
+        lambda ring: ring.encrypt(
+            ring.gpg("--store", "-z0", data=DATA)[:-3], "--no-literal", "--throw-keyids"
+        ),
+        "cut short",
+    ),
     "second cut": (lambda ring: ring.encrypt(DATA, "-a") + ring.encrypt(DATA, "-a")[:40], ""),
     "plain before": (lambda ring: ring.gpg("--store", "-z0", data=DATA) + ring.encrypt(DATA), ""),
     "plain after": (lambda ring: ring.encrypt(DATA) + ring.gpg("--store", "-z0", data=DATA), ""),

@@ -180,3 +180,8 @@ def test_the_long_wait_says_why_and_encryption_needs_none(sftp_site, clock, capl
     assert clock.slept == 5
     list(watch(sftp_site))
     assert "60 seconds: its last line has no line end" in caplog.messages[-1]
+
+
+def test_a_fresh_file_settles_by_the_real_clock(site):
+    site.drop("a.csv")
+    assert outcome(watch(site, settle_seconds=0.05)) == [("a.csv", 5, True)]

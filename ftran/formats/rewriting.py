@@ -60,8 +60,9 @@ def _pieces(blocks: Iterable[Block], layout: Layout) -> Iterator[pl.DataFrame]:
     texts = dict.fromkeys([TAG, TEXT, *map(cell, range(len(layout.columns)))], pl.String)
     columns = pl.DataFrame(schema={RECORD_NO: pl.Int64, LINE: pl.Int64, **texts})
     for records, lines in blocks:
-        parts = [columns, records, lines.rename({AFTER: RECORD_NO})]
-        yield pl.concat(parts, how="diagonal_relaxed").sort(RECORD_NO, maintain_order=True)
+        parts = [columns, records, lines.rename({AFTER: RECORD_NO}, strict=False)]
+        if records.height or lines.height:
+            yield pl.concat(parts, how="diagonal_relaxed").sort(RECORD_NO, maintain_order=True)
 
 
 def _groups_with_records(
@@ -74,7 +75,7 @@ def _groups_with_records(
         records = scopes.number(pieces.select(TAG)).filter(_TAG.is_null())
         for scope, numbers in chosen.items():
             numbers.append(records[scope].unique(maintain_order=True))
-    return chosen
+    return {scope: numbers.rechunk() for scope, numbers in chosen.items()}
 
 
 def _kept(
@@ -86,7 +87,11 @@ def _kept(
         above = pl.when(_TAG.is_null()).then(RECORD_NO).forward_fill().fill_null(last_record)
         dropped = [_TAG.eq(addendum.tag) & (above != pl.col(RECORD_NO)) for addendum in request_type.addenda]
         for level in levels_of(request_type)[1:]:
-            is_empty = ~pl.col(level.scope).is_in(chosen[level.scope].implode())
+            numbers, here = chosen[level.scope], pieces[level.scope]
+            nearby = numbers[
+                numbers.search_sorted(here[0], "left") : numbers.search_sorted(here[-1], "right")
+            ]
+            is_empty = ~pl.col(level.scope).is_in(nearby.implode())
             dropped.append(_TAG.is_in([control.tag for control in level.controls]) & is_empty)
         last_record = pieces.select(above.last()).item() or last_record
         pieces = pieces.remove(pl.any_horizontal(dropped)) if dropped else pieces

@@ -30,6 +30,7 @@ from ftran.formats import column_names
 from ftran.formats.column_names import Row, column_of
 from ftran.formats.lines import ignored
 from ftran.formats.pieces import FILLER, MAX_COLUMNS, TAG, located, unreadable
+from ftran.formats.row_faults import is_blank, repeated_names, row_of_totals, wrong_width
 from ftran.formats.structure import no_header
 from ftran.formats.tags import refuse_unknown_tags
 from ftran.records.columns import FAULT, FAULT_FIELD, LINE, TEXT, cell
@@ -105,7 +106,7 @@ class Table:
         frame = frame.with_columns((tag.when(first.is_in(tags)).then(first) if tags else tag).alias(TAG))
         empty = frame
         for name in cs.expand_selector(frame, CELLS):
-            empty = empty.filter(_is_blank(pl.col(name)))
+            empty = empty.filter(is_blank(pl.col(name)))
             if empty.is_empty():
                 return frame.drop(IGNORED)
         lines = empty.filter(_IS_RECORD & pl.col(FAULT).is_null())[LINE]
@@ -148,18 +149,11 @@ class Table:
         )
 
     def _faults(self, frame: pl.DataFrame, extra: tuple[str, ...]) -> list[pl.Expr]:
-        faults: list[pl.Expr] = []
-        columns = self.layout.columns
-        if WIDTH in frame.columns and (extra or (frame[WIDTH] < len(columns)).any()):
-            overflows = pl.any_horizontal(False, *(~_is_blank(pl.col(name)) for name in extra))
-            count = pl.format(f"The record has {{}} cells, not {len(columns)}.", WIDTH)
-            faults.append(pl.when((pl.col(WIDTH) < len(columns)) | overflows).then(count))
-        # Where two files were joined, the second one's byte-order mark comes before its names.
-        names = [(cell(index), name) for index, name in enumerate(columns) if name]
-        if len(names) > 1 and frame[names[0][0]].str.contains(names[0][1], literal=True).any():
-            named = [pl.col(column).str.strip_chars(" \t\ufeff") == name for column, name in names]
-            faults.append(pl.when(*named).then(pl.lit("The line repeats the column names.")))
-        return faults
+        return [
+            *(wrong_width(frame[WIDTH], extra, self.layout) if WIDTH in frame.columns else []),
+            *repeated_names(frame, self.layout),
+            *row_of_totals(frame, self.layout, self._type),
+        ]
 
     def _located(self, present: tuple[str, ...]) -> dict[str, pl.Expr]:
         found = {}
@@ -173,10 +167,6 @@ class Table:
             absent = index is None or index >= len(present)
             found[located(locator)] = _NO_TEXT if absent else pl.when(~_IS_RECORD).then(cell(index or 0))
         return found
-
-
-def _is_blank(text: pl.Expr) -> pl.Expr:
-    return text.str.strip_chars().fill_null("") == ""
 
 
 def _with_columns(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:

@@ -103,6 +103,13 @@ def test_a_very_wide_row_among_many_fails_alone_in_a_short_frame():
     assert len(result.blocks) > 1
 
 
+def test_a_row_of_totals_is_not_applied_but_a_payer_named_total_is():
+    kind = 'fields = [{name = "payer"}, {name = "city"}, {name = "amount", type = "decimal"}]'
+    payer, totals = read("payer,city,amount\nTotal,Paris,5\nTotal,,5\n", kind).rows
+    assert payer == ("Total", "Paris", "5")
+    assert "row of totals" in totals
+
+
 def test_a_record_shifted_under_an_unnamed_last_column_fails():
     assert "cells" in read("id,full_name,city,\n1,Doe, Jo,Rome\n", FIELDS).rows[0]
 

@@ -19,7 +19,7 @@ from ftran.formats.json_wrappers import Pieces, Walk
 from ftran.formats.json_xml_frames import (
     PIECE_SCHEMA,
     Piece,
-    blocks_of,
+    Source,
     layout_of,
     refuse_options,
     rows_at_a_time,
@@ -62,20 +62,20 @@ def check(request_type: RequestType) -> None:
 
 
 class JsonReader:
-    def __init__(self, stream: BinaryIO, request_type: RequestType) -> None:
-        self._stream, self._request_type = stream, request_type
+    def __init__(self, stream: BinaryIO, request_type: RequestType, block_bytes: int = BLOCK_BYTES) -> None:
+        self._source = Source(stream, request_type, block_bytes)
         self.layout = layout_of(request_type, text_dialect(stream, request_type.file.encoding))
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        stream, request_type = self._stream, self._request_type
+        stream, request_type, block_bytes = source = self._source
         encoding, path = request_type.file.encoding, request_type.file.records_path
         head = re.sub(r"\r\n?", "\n", head_of(stream, encoding)).lstrip(" \t\n")
         lines = not path and _is_lines(head)
         records, tagged = JsonRecords(request_type, lines=lines), JsonTagged(request_type)
         if lines:
-            frames = _lines(stream, encoding)
+            frames = _lines(source)
         else:
-            frames = _frames(iter(Walk(stream, request_type)) if path else _top_level(stream, encoding))
+            frames = _frames(iter(Walk(source)) if path else _top_level(source), block_bytes)
         for frame in frames:
             for part in frame.iter_slices(rows_at_a_time(request_type)):
                 pieces = with_cells(part, records, len(self.layout.columns))
@@ -138,15 +138,15 @@ def _is_lines(head: str) -> bool:
     return True
 
 
-def _lines(stream: BinaryIO, encoding: str) -> Iterator[pl.DataFrame]:
-    for frame in line_frames(stream, encoding, BLOCK_BYTES):
+def _lines(source: Source) -> Iterator[pl.DataFrame]:
+    for frame in line_frames(source.stream, source.request_type.file.encoding, source.block_bytes):
         filled = frame.filter(pl.col(TEXT).str.contains(r"\S"))
         yield filled.select(LINE, pl.lit(None, pl.String).alias(TAG), TEXT)
 
 
-def _top_level(stream: BinaryIO, encoding: str) -> Pieces:
+def _top_level(source: Source) -> Pieces:
     """One array, or objects one after another."""
-    cursor = Cursor(blocks_of(stream, encoding))
+    cursor = Cursor(source.blocks())
     if cursor.peek() != "[":
         yield from cursor.records("")
         return
@@ -157,7 +157,7 @@ def _top_level(stream: BinaryIO, encoding: str) -> Pieces:
         raise broken(cursor.line, "there is more after the array's end")
 
 
-def _frames(pieces: Pieces) -> Iterator[pl.DataFrame]:
+def _frames(pieces: Pieces, block_bytes: int) -> Iterator[pl.DataFrame]:
     parts: list[pl.DataFrame] = []
     rows: list[Piece] = []
     size = 0
@@ -174,7 +174,7 @@ def _frames(pieces: Pieces) -> Iterator[pl.DataFrame]:
             gather()
             parts.append(piece)
             size += int(piece.estimated_size())
-        if size >= BLOCK_BYTES * 3 // 4:
+        if size >= block_bytes * 3 // 4:
             gather()
             yield pl.concat(parts)
             parts.clear()

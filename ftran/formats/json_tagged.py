@@ -13,6 +13,7 @@ from ftran.formats.json_records import mark_of
 from ftran.formats.json_values import NUMBER, Number, Paths, dump, parse, text_of
 from ftran.formats.json_xml_values import Fault, plain
 from ftran.formats.pieces import unreadable
+from ftran.formats.stated import padded_like
 
 
 class JsonTagged:
@@ -54,7 +55,7 @@ class JsonTagged:
                 inner, inner_key = place
                 number = value.strip().replace(",", ".")
                 native = isinstance(inner[inner_key], Number) and re.fullmatch(NUMBER, number)
-                inner[inner_key] = Number(number) if native else value
+                inner[inner_key] = Number(number) if native else padded_like(str(inner[inner_key]), value)
         restated = dump(holder if isinstance(holder, dict) else holder[0])
         return restated if text.lstrip().startswith("{") else restated[1:-1]
 

@@ -7,15 +7,13 @@ them, wherever they are written. A second walk runs ahead to fetch a header that
 import json
 from collections import Counter, deque
 from collections.abc import Iterator
-from typing import BinaryIO
 
 import polars as pl
 
-from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError
 from ftran.formats.json_cursor import Cursor, broken
 from ftran.formats.json_values import is_near, steps_of
-from ftran.formats.json_xml_frames import Piece, blocks_of, too_deep, too_long
+from ftran.formats.json_xml_frames import Piece, Source, too_deep, too_long
 from ftran.formats.json_xml_values import plain
 from ftran.formats.pieces import FILLER, MAX_NESTING, MAX_RECORD_BYTES, unreadable
 
@@ -24,10 +22,11 @@ Tagged = dict[str, Piece]
 
 
 class Walk:
-    def __init__(self, stream: BinaryIO, request_type: RequestType, scouting: int | None = None) -> None:
+    def __init__(self, source: Source, scouting: int | None = None) -> None:
         """A walk that is `scouting` a level of the path keeps the tagged pieces of each object there."""
-        self._stream, self._request_type, self._scouting = stream, request_type, scouting
-        self._cursor = Cursor(blocks_of(stream, request_type.file.encoding))
+        request_type = source.request_type
+        self._source, self._scouting = source, scouting
+        self._cursor = Cursor(source.blocks())
         self._path = steps_of(request_type.file.records_path or "")
         self._tags = {plain(control.tag): control.tag for control in request_type.controls}
         self._group_headers = [group.header.tag for group in request_type.groups]
@@ -124,7 +123,7 @@ class Walk:
 
     def _scout(self, level: int) -> Tagged:
         if level not in self._scouts:
-            walk = Walk(self._stream, self._request_type, level)
+            walk = Walk(self._source, level)
             self._scouts[level] = walk, iter(walk)
         walk, pieces = self._scouts[level]
         while True:
@@ -168,7 +167,7 @@ class Walk:
 
     def _no_path(self, start: str, key: str = "") -> FtranError:
         return unreadable(
-            f"{start} records_path, {self._request_type.file.records_path}.",
+            f"{start} records_path, {self._source.request_type.file.records_path}.",
             "Check records_path under [file]. Leave it out if the file is itself the records.",
             f"It has {key[:100]!r}." if key else "",
         )

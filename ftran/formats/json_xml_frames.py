@@ -10,7 +10,7 @@ from ftran.config.layout import FileFormat, Locator
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake
 from ftran.errors import FtranError
-from ftran.formats.pieces import BLOCK_BYTES, MAX_NESTING, MAX_RECORD_BYTES, TAG, located, unreadable
+from ftran.formats.pieces import MAX_NESTING, MAX_RECORD_BYTES, TAG, located, unreadable
 from ftran.formats.text import text_blocks
 from ftran.records.columns import LINE, TEXT
 from ftran.records.layout import Layout, Place
@@ -46,12 +46,18 @@ class _View:
         return data
 
 
-def blocks_of(stream: BinaryIO, encoding: str) -> Iterator[str]:
-    """The file's text with every line end as LF, which changes no value in either format."""
-    line_ends = io.IncrementalNewlineDecoder(None, translate=True)
-    for block in text_blocks(cast(BinaryIO, _View(stream)), encoding, BLOCK_BYTES):
-        yield line_ends.decode(block)
-    yield line_ends.decode("", final=True)
+class Source(NamedTuple):
+    stream: BinaryIO
+    request_type: RequestType
+    block_bytes: int
+
+    def blocks(self, encoding: str | None = None) -> Iterator[str]:
+        """The file's text with every line end as LF, which changes no value in either format."""
+        view = cast(BinaryIO, _View(self.stream))
+        line_ends = io.IncrementalNewlineDecoder(None, translate=True)
+        for block in text_blocks(view, encoding or self.request_type.file.encoding, self.block_bytes):
+            yield line_ends.decode(block)
+        yield line_ends.decode("", final=True)
 
 
 def refuse_options(file: FileFormat, *others: str) -> None:

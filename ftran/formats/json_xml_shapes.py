@@ -20,6 +20,7 @@ MAX_SAMPLE_VALUES = 200
 
 _MAX_SHAPES = 64
 _MAX_MISSES = 4
+_WORTH_TWO_CORES = 2_000
 _ROW = "#row"
 
 Row = Sequence[str | None]
@@ -80,7 +81,10 @@ def with_cells(pieces: pl.DataFrame, records: Records, width: int) -> pl.DataFra
 
 
 def _split_by(shape: Shape, frame: pl.DataFrame, records: Records) -> tuple[pl.DataFrame, pl.DataFrame]:
-    groups = frame[TEXT].str.extract_groups(shape.pattern).struct.unnest()
+    # polars matches on one core, but takes separate frames at once.
+    halves = frame.iter_slices(frame.height // 2 + 1) if frame.height > _WORTH_TWO_CORES else [frame]
+    cut = pl.col(TEXT).str.extract_groups(shape.pattern).struct.unnest()
+    groups = pl.concat(pl.collect_all([half.lazy().select(cut) for half in halves]))
     matched = groups["v0"].is_not_null()
     groups = groups.filter(matched)
     cells = (

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import BinaryIO, NamedTuple
 
 from ftran.errors import FtranError
-from ftran.formats.json_xml_frames import blocks_of
+from ftran.formats.json_xml_frames import Source
 from ftran.formats.pieces import unreadable
 from ftran.formats.text import codec_of
 
@@ -83,12 +83,13 @@ def encoding_of(stream: BinaryIO, default: str) -> str:
     )
 
 
-def text_of_file(stream: BinaryIO, default: str) -> Iterator[str]:
+def text_of_file(source: Source) -> Iterator[str]:
+    stream, default = source.stream, source.request_type.file.encoding
     encoding = encoding_of(stream, default)
     stream.seek(0)
     declares = b"encoding" in stream.read(200).partition(b"?>")[0] and not codec_of(stream, default)[1]
     try:
-        yield from blocks_of(stream, encoding)
+        yield from source.blocks(encoding)
     except FtranError as error:
         if not declares:
             raise
@@ -99,7 +100,7 @@ def text_of_file(stream: BinaryIO, default: str) -> Iterator[str]:
 
 
 def prolog_of(text: str) -> Prolog:
-    """What precedes the root element. `text` starts the file."""
+    """What precedes the root element. `text` starts the file, and may be all of it."""
     at, doctype = 0, ""
     while part := _BEFORE_ROOT.match(text, at) or _DOCTYPE.match(text, at, at + _MAX_DOCTYPE):
         at = part.end()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from lxml import etree
@@ -29,7 +30,7 @@ _UP = re.compile(
     rf"(?:\./)?(?:(?P<dots>(?:\.\./)+)|(?:ancestor|parent)::(?P<name>{QUALIFIED_NAME})(?:\[1\])?/)|/(?!/)"
 )
 _DOWN = re.compile(rf"(?:{QUALIFIED_NAME}/)*@?{QUALIFIED_NAME}(?:/text\(\))?")
-_BY_NAMES_ALONE = re.compile(rf"(?:(?:\.|@?{QUALIFIED_NAME}|text\(\))(?:\[[0-9]+\])?(?:/|$))+")
+_BY_NAMES_ALONE = re.compile(rf"(?:(?:\.|@?{QUALIFIED_NAME}|text\(\))(?:\[(?:[0-9]+|not\(\*\))\])?(?:/|$))+")
 _STRING = etree.XPath("string()", smart_strings=False)
 _SLIP_SEARCHES = 200
 _HINT = "Write a path from the record's tag, such as Amt/@Ccy, or up and then down, such as ../Dbtr/Nm."
@@ -42,26 +43,28 @@ class Path:
         if isinstance(locator, int):
             raise Mistake(f"{locator} is no XPath.", _HINT)
         self.locator = locator
-        up = _UP.match(locator.strip())
-        down = locator.strip()[up.end() if up else 0 :]
-        self.up: int | str | None = up and (len(up["dots"]) // 3 if up["dots"] else local(up["name"] or "/"))
+        ups, downs = zip(*map(_up_and_down, _alternatives(locator)), strict=True)
+        if len(set(ups)) > 1:
+            raise Mistake(f"the sides of | in {locator} start from different elements.", "Use two fields.")
+        self.up: int | str | None = ups[0]
         """So many levels, or to the nearest ancestor of this name, or "/"."""
-        self.is_structural = bool(_BY_NAMES_ALONE.fullmatch(down))
+        self.is_structural = all(map(_BY_NAMES_ALONE.fullmatch, downs))
         """Which node it finds depends on no value."""
         self.names: list[str] = []
-        expression = " ".join(self._tokens(down))
-        if up and not _DOWN.fullmatch(_without_predicates(down)):
+        expression = "|".join("/" * (self.up == "/") + " ".join(self._tokens(down)) for down in downs)
+        if self.up and not all(_DOWN.fullmatch(_without_predicates(down)) for down in downs):
             raise Mistake(f"{locator} leaves the record, so it must name each step down.", _HINT)
         try:
-            self._xpath = etree.XPath("/" * (self.up == "/") + expression, smart_strings=False, regexp=False)
+            self._xpath = etree.XPath(expression, smart_strings=False, regexp=False)
             trial = self._xpath(etree.Element("trial"))
         except (etree.XPathError, ValueError):
             raise Mistake(f"{locator} is not a valid XPath.", _HINT) from None
-        if isinstance(trial, float) and not re.fullmatch(r"count\([^()]*\)", down):
+        if isinstance(trial, float) and not re.fullmatch(r"count\([^()]*\)", downs[0]):
             raise Mistake(f"{locator} computes with floats, which can change a number.", "Use `expr`.")
         self._found = False
         self._slip: str | None = None
-        self._searches = _SLIP_SEARCHES if self.is_structural and self.names and self.up != "/" else 0
+        by_one_name = self.is_structural and self.names and len(downs) == 1 and self.up != "/"
+        self._searches = _SLIP_SEARCHES if by_one_name else 0
 
     def nodes(self, element: Element, *, as_nodes: bool = False) -> Any:
         try:
@@ -123,6 +126,22 @@ class Path:
                 yield token
             attribute = token == "@" or (token == "::" and before == "attribute")
             before = "operator" if not operand and (is_name or token == "*") else token
+
+
+def _alternatives(locator: str) -> list[str]:
+    """The sides of each | that is outside brackets."""
+    cuts, depth = [-1], 0
+    for token in _TOKEN.finditer(locator):
+        depth += (token[0] in ("(", "[")) - (token[0] in (")", "]"))
+        if token[0] == "|" and not depth:
+            cuts.append(token.start())
+    return [locator[start + 1 : end].strip() for start, end in pairwise([*cuts, len(locator)])]
+
+
+def _up_and_down(path: str) -> tuple[int | str | None, str]:
+    if not (up := _UP.match(path)):
+        return None, path
+    return len(up["dots"]) // 3 if up["dots"] else local(up["name"] or "/"), path[up.end() :]
 
 
 def _name_test(name: str, attribute: bool) -> str:

@@ -10,12 +10,12 @@ import msgspec
 import polars as pl
 
 from ftran.config.request_type import RequestType
-from ftran.formats.json_xml_frames import PIECE_SCHEMA, layout_of, rows_at_a_time, with_located
+from ftran.formats.json_xml_frames import PIECE_SCHEMA, Source, layout_of, rows_at_a_time, with_located
 from ftran.formats.json_xml_shapes import with_cells
 from ftran.formats.json_xml_values import Fault
-from ftran.formats.pieces import TAG
+from ftran.formats.pieces import BLOCK_BYTES, TAG
 from ftran.formats.text import text_dialect
-from ftran.formats.xml_markup import REST_OF_TAG, encoding_of
+from ftran.formats.xml_markup import REST_OF_TAG, encoding_of, text_of_file
 from ftran.formats.xml_paths import Element, Path
 from ftran.formats.xml_placement import Placement
 from ftran.formats.xml_records import NAMESPACES, XmlRecords
@@ -26,20 +26,23 @@ from ftran.records.columns import FAULT, FAULT_FIELD, LINE, TEXT, cell
 
 
 class XmlReader:
-    def __init__(self, stream: BinaryIO, request_type: RequestType) -> None:
-        self._stream, self._request_type = stream, request_type
+    def __init__(self, stream: BinaryIO, request_type: RequestType, block_bytes: int = BLOCK_BYTES) -> None:
+        self._source = Source(stream, request_type, block_bytes)
         self._fields = [(field, Path(field.locator)) for field in request_type.located_fields]
         self.layout = layout_of(request_type, {})
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        stream, request_type = self._stream, self._request_type
-        scanner = Scanner(stream, request_type)
-        doctype = scanner.prolog.doctype
-        dialect = text_dialect(stream, encoding_of(stream, request_type.file.encoding)) | {"doctype": doctype}
+        stream, request_type, _ = source = self._source
+        dialect = text_dialect(stream, encoding_of(stream, request_type.file.encoding))
+        self.layout = layout_of(request_type, dialect | {"doctype": "", "holders": ""})
+        if not any(block.strip() for block in text_of_file(source)):
+            return
+        scanner = Scanner(source)
+        doctype = dialect["doctype"] = scanner.prolog.doctype
         skeleton, tagged = Skeleton(scanner), XmlTagged(request_type, doctype)
         placement = Placement(request_type, scanner)
         from_ancestors = [
-            (indexes, values_from_ancestors(stream, request_type, [self._fields[i][1] for i in indexes]))
+            (indexes, values_from_ancestors(source, [self._fields[i][1] for i in indexes]))
             for indexes in self._by_ancestor()
         ]
         for stretch in scanner:

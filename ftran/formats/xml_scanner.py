@@ -5,10 +5,8 @@ import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import BinaryIO
 
-from ftran.config.request_type import RequestType
-from ftran.formats.json_xml_frames import is_too_long, too_long
+from ftran.formats.json_xml_frames import Source, is_too_long, too_long
 from ftran.formats.pieces import BLOCK_BYTES, FILLER
 from ftran.formats.xml_markup import (
     ANY_TAG,
@@ -26,6 +24,7 @@ from ftran.formats.xml_markup import (
 MARK = f"ftran-{secrets.token_hex(4)}"
 """The processing instruction that stands in the skeleton for each Mark. No file can hold it."""
 
+_MAX_PROLOG_BYTES = 2**20
 _SPACE = " \t\n"
 _HINT = "Check record_tag under [file], and that every element and comment has its end."
 
@@ -68,23 +67,23 @@ def _own_tags(name: str, asides: bool) -> re.Pattern[str]:
 
 
 class Scanner:
-    def __init__(self, stream: BinaryIO, request_type: RequestType) -> None:
-        self._blocks = text_of_file(stream, request_type.file.encoding)
+    def __init__(self, source: Source) -> None:
+        request_type = source.request_type
+        self._blocks = text_of_file(source)
         self._tags: dict[str, str | None] = {local(line.tag): line.tag for line in request_type.tagged}
         self._tags[local(request_type.file.record_tag or "")] = None
         names = "|".join(map(re.escape, self._tags))
         self._starts = re.compile(rf"<(?:{ASIDE}|({PREFIX}({names})){REST_OF_TAG})")
         self._line = 1
-        self._start = ""
-        while len(self._start) < BLOCK_BYTES // 8 + 2**17 and (block := next(self._blocks, None)) is not None:
-            self._start += block
-        self.prolog = prolog_of(self._start)
+        self.prolog = prolog_of(next(text_of_file(source._replace(block_bytes=_MAX_PROLOG_BYTES))))
         self.root_is_record = self._tags.get(self.prolog.root, FILLER) is None
 
     def __iter__(self) -> Iterator[Stretch]:
         stretch = Stretch()
-        prolog, text = self._start[: self.prolog.end], self._start[self.prolog.end :]
-        self._start = ""
+        text = ""
+        while len(text) <= self.prolog.end:
+            text += next(self._blocks)
+        prolog, text = text[: self.prolog.end], text[self.prolog.end :]
         stretch.add(1, FILLER, prolog.lstrip())
         # The text is decoded already, whatever its declaration says.
         stretch.skeleton.append(re.sub(r"\A\s*<\?xml\s[^>]*>", lambda old: "\n" * old[0].count("\n"), prolog))

@@ -3,12 +3,10 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import BinaryIO
 
 from lxml import etree
 
-from ftran.config.request_type import RequestType
-from ftran.formats.json_xml_frames import too_deep
+from ftran.formats.json_xml_frames import Source, too_deep
 from ftran.formats.json_xml_values import Fault
 from ftran.formats.pieces import MAX_RECORD_BYTES, unreadable
 from ftran.formats.xml_markup import local
@@ -39,7 +37,7 @@ class Skeleton:
                 self._parser.close()
         except etree.XMLSyntaxError as error:
             raise malformed(error, error.lineno or 1, at_end=at_end) from None
-        nodes = []
+        nodes: list[Element] = []
         for event, node in self._parser.read_events():
             if isinstance(node, etree._ProcessingInstruction) and node.target == MARK:
                 nodes.append(node)
@@ -83,12 +81,12 @@ class _Wait:
     values: Values | None = None
 
 
-def values_from_ancestors(stream: BinaryIO, request_type: RequestType, paths: list[Path]) -> Iterator[Values]:
+def values_from_ancestors(source: Source, paths: list[Path]) -> Iterator[Values]:
     """For each run of records, what these paths find. They all go up to the same ancestor.
 
     It reads the file itself, ahead of the records, so that a path sees the ancestor's later children too.
     """
-    scanner = Scanner(stream, request_type)
+    scanner = Scanner(source)
     skeleton = Skeleton(scanner)
     keep = frozenset(name for path in paths for name in path.names)
     waiting: deque[_Wait] = deque()

@@ -9,6 +9,7 @@ from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError
 from ftran.formats.json_xml_values import Fault
 from ftran.formats.pieces import unreadable
+from ftran.formats.stated import padded_like
 from ftran.formats.xml_markup import NAME, PREFIX, is_open
 from ftran.formats.xml_paths import Element, Path
 from ftran.formats.xml_records import elements_of
@@ -40,7 +41,7 @@ class XmlTagged:
         """A header that holds the records is read up to the first of them. A value after that is no null."""
         for tag, paths in self._may_come_late.items():
             for path in paths:
-                if re.search(rf"<{PREFIX}{re.escape(path.names[0])}[\s/>]", filler):
+                if re.search(rf"<{PREFIX}(?:{'|'.join(map(re.escape, path.names))})[\s/>]", filler):
                     raise unreadable(
                         f"{path.locator} of {tag} comes after a record, near line {line} of the file.",
                         "Name that element as a footer, or give a field a `source` that starts with ../.",
@@ -73,9 +74,9 @@ def _set(path: Path, element: Element, value: str) -> None:
         )
     for node in nodes:
         if not isinstance(node, str):
-            node.text = value
+            node.text = padded_like(node.text or "", value)
         elif node.is_attribute:  # type: ignore[attr-defined]
-            node.getparent().set(node.attrname, value)  # type: ignore[attr-defined]
+            node.getparent().set(node.attrname, padded_like(node, value))  # type: ignore[attr-defined]
         else:
             setattr(node.getparent(), "tail" if node.is_tail else "text", value)  # type: ignore[attr-defined]
 

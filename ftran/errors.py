@@ -18,6 +18,7 @@ class Code(StrEnum):
     LOGIN_REFUSED = "LOGIN_REFUSED"
     HOST_KEY_REFUSED = "HOST_KEY_REFUSED"
     SETUP_FAULT = "SETUP_FAULT"
+    INTERNAL_ERROR = "INTERNAL_ERROR"
     SCHEMA_VERSION = "SCHEMA_VERSION"
     CONFIG_CHANGED = "CONFIG_CHANGED"
     FEED_BLOCKED = "FEED_BLOCKED"
@@ -100,8 +101,9 @@ class FtranError(Exception):
         self.hint = hint
         self.values = values
 
-    def text(self, *, confidential: bool) -> str:
-        return self.message if confidential or not self.values else f"{self.message} {self.values}"
+    @property
+    def text(self) -> str:
+        return f"{self.message} {self.values}".rstrip()
 
 
 class PassingFault(Exception):

@@ -65,6 +65,7 @@ CREATE TABLE ftran.file_request (
     footer           jsonb,
     feed_values      jsonb NOT NULL DEFAULT '{}',
     constants        jsonb NOT NULL DEFAULT '{}',
+    encrypted        boolean NOT NULL,
     confidential     boolean NOT NULL,
 
     error_log_path   text,

@@ -85,7 +85,11 @@ class Home:
     def var(self) -> Path:
         """The folder for private state, made on first use."""
         folder = self.path / "var"
-        folder.mkdir(mode=0o700, exist_ok=True)
+        if not folder.is_dir():
+            folder.mkdir(mode=0o700, exist_ok=True)
+            if os.geteuid() == 0:
+                # Otherwise one run as root would lock the home's owner out.
+                os.chown(folder, self.path.stat().st_uid, self.path.stat().st_gid)
         return folder
 
     def secret(self, file: str) -> str:

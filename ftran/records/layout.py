@@ -1,5 +1,7 @@
 """How one file turned out to be laid out. It is stored with the file, as JSON."""
 
+from typing import Any
+
 import msgspec
 
 
@@ -18,3 +20,7 @@ class Layout(msgspec.Struct, frozen=True):
     places: dict[str, Place] = {}
     dialect: dict[str, str] = {}
     """What a writer needs to write the same kind of file: the delimiter, the encoding, the sheet."""
+
+    @classmethod
+    def stored(cls, data: dict[str, Any] | None) -> "Layout":
+        return msgspec.convert(data or {}, cls)

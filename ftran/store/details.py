@@ -18,6 +18,7 @@ ROW_SCHEMA = {
     "line": pl.Int64,
     "status": pl.String,
     "retry_count": pl.Int32,
+    "corrected_by": pl.Int64,
     **dict.fromkeys(("error_field", "error_message", "errors", "request"), pl.String),
 }
 
@@ -45,17 +46,33 @@ def mark(
     connection: Connection,
     file_id: int,
     change: tuple[str, str],
-    *,
-    actor: str,
-    audit: bool,
-    records: list[int] | None = None,
-    corrected_by: int | None = None,
+    audited_actor: str | None,
+    records: list[int] | None,
+    corrected_by: int | None,
 ) -> int:
     """Change records from one status to another, and return how many. Corrected ones stay as they are."""
-    parameters = {"file_id": file_id, "from": change[0], "to": change[1], "records": records}
-    parameters |= {"actor": actor, "audit": audit, "corrected_by": corrected_by}
+    parameters = {
+        "file_id": file_id,
+        "from": change[0],
+        "to": change[1],
+        "actor": audited_actor,
+        "records": records,
+        "corrected_by": corrected_by,
+    }
     return int(connection.execute(_SQL["mark"], parameters, prepare=False).fetchall()[0][0])
 
 
 def summarize(connection: Connection) -> None:
     connection.execute(_SQL["summarize"])
+
+
+def commonest_causes(
+    connection: Connection, file_id: int, limit: int
+) -> list[tuple[int, int, str | None, str]]:
+    """How many failed, the first one's line, the field and the cause: without values."""
+    return connection.execute(_SQL["causes"], {"file_id": file_id, "limit": limit}).fetchall()
+
+
+def count_uncorrected(connection: Connection, file_id: int, statuses: Collection[str]) -> int:
+    parameters = {"file_id": file_id, "statuses": list(statuses)}
+    return int(connection.execute(_SQL["count_uncorrected"], parameters).fetchall()[0][0])

@@ -4,7 +4,7 @@ file_id = %(file_id)s AND record_no BETWEEN %(first)s AND %(last)s
 AND status = ANY(%(statuses)s::ftran.record_status[]) {narrow}
 
 -- name: columns
-record_no, line, status::text, retry_count, error_field, error_message, errors::text, request
+record_no, line, status::text, retry_count, corrected_by, error_field, error_message, errors::text, request
 
 -- name: mark
 -- A change of status names the status that it expects, so a second one changes nothing.
@@ -19,7 +19,7 @@ WITH marked AS (
 ), audited AS (
     INSERT INTO ftran.file_request_audit (file_id, record_no, from_status, to_status, actor)
     SELECT %(file_id)s, record_no, %(from)s, %(to)s, %(actor)s FROM marked
-     WHERE %(audit)s AND %(from)s::ftran.record_status <> %(to)s
+     WHERE %(actor)s::text IS NOT NULL AND %(from)s::ftran.record_status <> %(to)s
 )
 SELECT count(*) FROM marked
 
@@ -30,3 +30,19 @@ DO $$ BEGIN
     PERFORM brin_summarize_new_values('ftran.file_request_detail_ranges');
 EXCEPTION WHEN lock_not_available OR insufficient_privilege OR object_not_in_prerequisite_state THEN NULL;
 END $$
+
+-- name: causes
+-- The commonest first causes among a file's first 10,000 records that failed or must be retried.
+SELECT count(*), min(line), error_field, errors -> 0 ->> 'message'
+  FROM (SELECT * FROM ftran.file_request_detail
+         WHERE file_id = %(file_id)s AND status <> 'PROCESSED' AND status IN ('ERROR', 'RETRY', 'RETRYLIMITEXCEED')
+         ORDER BY record_no LIMIT 10000) AS failed
+ WHERE errors -> 0 ->> 'code' <> 'ROLLED_BACK'
+ GROUP BY 3, 4
+ ORDER BY 1 DESC, 2
+ LIMIT %(limit)s
+
+-- name: count_uncorrected
+SELECT count(*) FROM ftran.file_request_detail
+ WHERE file_id = %(file_id)s AND status <> 'PROCESSED' AND status = ANY(%(statuses)s::ftran.record_status[])
+   AND corrected_by IS NULL

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
-from datetime import date, datetime
+from datetime import datetime
 from typing import Any
 
 from psycopg.rows import class_row
 from psycopg.types.json import Jsonb
 
+from ftran.config.request_type import RequestType
 from ftran.config.type_source import TypeSource
 from ftran.errors import Code, FtranError
 from ftran.store import queries
@@ -46,6 +47,7 @@ class File:
     origin: str | None
     origin_stamp: str | None
     corrects_file_id: int | None
+    plain_name: str
     sha256: str | None
     records_sha256: str | None
     record_bytes: int
@@ -53,7 +55,9 @@ class File:
     layout: dict[str, Any] | None
     feed_values: dict[str, str]
     constants: dict[str, str | None]
+    encrypted: bool
     confidential: bool
+    """Encrypted, or with sensitive fields: no text that may quote it goes into a log."""
     error_log_path: str | None
     error_log: str | None
     archived_to: str | None
@@ -158,13 +162,13 @@ def search(
     name: str | None = None,
     request_type: str | None = None,
     status: str | None = None,
-    since: date | None = None,
-    until: date | None = None,
+    since: datetime | None = None,
+    before: datetime | None = None,
     limit: int | None = None,
 ) -> list[File]:
     """Newest first. In `name`, % stands for any text, and the extension may be left off."""
     like = name and name.replace("\\", "\\\\").replace("_", "\\_")
-    filters = {"request_type": request_type, "status": status, "since": since, "until": until}
+    filters = {"request_type": request_type, "status": status, "since": since, "before": before}
     return _select(connection, _SQL["search"], name=like, limit=limit, **filters)
 
 
@@ -183,12 +187,13 @@ def count(connection: Connection, file_id: int, statuses: Mapping[str, int], tal
 
 
 def end(connection: Connection, file: File, error: FtranError | None = None) -> File:
-    """From PENDING to COMPLETE, or to the status that goes with the error."""
+    """From the status that it has here to COMPLETE, or to the status that goes with the error."""
     parameters = {
+        "expected": file.status,
         "file_id": file.file_id,
         "status": error.code.file_status if error else "COMPLETE",
         "code": error and error.code.value,
-        "message": error and error.text(confidential=file.confidential),
+        "message": error and error.text,
         "hint": error and error.hint,
     }
     if not connection.execute(_SQL["end"], parameters).fetchone():
@@ -204,5 +209,14 @@ def keep_version(connection: Connection, source: TypeSource) -> str:
     return source.hash
 
 
-def version(connection: Connection, version_hash: str) -> TypeSource:
-    return TypeSource(*connection.execute(_SQL["version"], {"hash": version_hash}).fetchall()[0])
+def request_type(connection: Connection, file: File) -> RequestType:
+    """The file's request type as it was when the file was accepted, with the services that it runs under."""
+
+    def version(version_hash: str) -> RequestType:
+        row = connection.execute(_SQL["version"], {"hash": version_hash}).fetchall()[0]
+        return RequestType.build(TypeSource(*row))
+
+    accepted = version(file.version)
+    if file.services_version != file.version:
+        accepted = accepted.with_services_of(version(file.services_version))
+    return accepted.for_feed(list(file.feed_values))

@@ -20,7 +20,8 @@ SELECT file_id, file_name, shared
         UNION ALL
         SELECT *, 'content' FROM ftran.file_request
          WHERE request_type = %(request_type)s AND records_sha256 = %(records_sha256)s) AS alike
- WHERE shared = ANY(%(by)s) AND (status IN ('COMPLETE', 'PENDING') OR processed + pending > 0)
+ WHERE shared = ANY(%(by)s) AND file_id <> %(file_id)s
+   AND (status IN ('COMPLETE', 'PENDING') OR processed + pending > 0)
  ORDER BY shared, file_id
  LIMIT 1
 
@@ -56,8 +57,8 @@ ORDER BY file_id
 WHERE (%(request_type)s::text IS NULL OR request_type = %(request_type)s)
   AND (%(status)s::text IS NULL OR status = %(status)s)
   AND (%(name)s::text IS NULL OR file_name ILIKE %(name)s OR file_name ILIKE %(name)s || '.%%')
-  AND (%(since)s::date IS NULL OR accepted_at >= %(since)s::date)
-  AND (%(until)s::date IS NULL OR accepted_at < %(until)s::date + 1)
+  AND (%(since)s::timestamptz IS NULL OR accepted_at >= %(since)s)
+  AND (%(before)s::timestamptz IS NULL OR accepted_at < %(before)s)
 ORDER BY file_id DESC
 LIMIT %(limit)s
 
@@ -70,10 +71,10 @@ UPDATE ftran.file_request
 RETURNING failed
 
 -- name: end
--- A file ends once, and only when no unit of it is left.
+-- A change of status names the one that it expects. No file ends while a unit of it is left.
 UPDATE ftran.file_request AS f
    SET status = %(status)s, error_code = %(code)s, error_message = %(message)s, error_hint = %(hint)s,
        ended_at = clock_timestamp()
- WHERE file_id = %(file_id)s AND status = 'PENDING'
+ WHERE file_id = %(file_id)s AND status = %(expected)s
    AND NOT EXISTS (SELECT FROM ftran.work_unit WHERE file_id = f.file_id)
 RETURNING file_id

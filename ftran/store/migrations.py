@@ -38,10 +38,27 @@ def migrate(connection: psycopg.Connection[Any]) -> list[str]:
 
 def require_current(connection: psycopg.Connection[Any]) -> None:
     """Make the schema if there is none; refuse one of another version."""
-    applied = _applied(connection)
-    if not applied:
+    if applied := _applied(connection):
+        _refuse_older(applied)
+    else:
         migrate(connection)
-    elif lacking := _lacking(applied):
+
+
+def describe(connection: psycopg.Connection[Any]) -> str:
+    """How the schema stands; raises if a run would. Changes nothing."""
+    if applied := _applied(connection):
+        _refuse_older(applied)
+        return f"schema at version {max(applied)}"
+    try:
+        with connection.transaction(force_rollback=True):
+            _make_schema(connection)
+    except psycopg.Error as error:
+        raise _explain_failure(error) from None
+    return "its first use will make the schema"
+
+
+def _refuse_older(applied: set[int]) -> None:
+    if lacking := _lacking(applied):
         raise FtranError(
             Code.SCHEMA_VERSION,
             f"The database's schema is older than this ftran: it lacks {', '.join(lacking)}.",

@@ -63,8 +63,8 @@ def test_a_file_that_breaks_its_controls_is_refused(content, code, cause, size):
 def test_amounts_are_quoted_only_where_they_can_be_withheld():
     error = refusal(HEADER + BODY + "TRL,2,77.5\n", KIND)
     assert error.values == "It says 77.5; they add up to 0.30."
-    assert "77.5" not in error.text(confidential=True)
-    assert "0.30" not in error.text(confidential=True)
+    assert "77.5" not in error.message
+    assert "0.30" not in error.message
 
 
 def test_failed_records_count_towards_count_and_totals():

@@ -1,0 +1,3 @@
+from ftran.cli.main import main
+
+main()

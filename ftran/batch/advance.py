@@ -1,0 +1,147 @@
+"""Takes an accepted file as far as it can go. It can be called any number of times."""
+
+from contextlib import suppress
+
+import psycopg
+
+from ftran.batch import atomic, closing, outcomes, requeue
+from ftran.batch.engine import Engine, Options
+from ftran.batch.error_limit import count_field_errors_first
+from ftran.batch.lanes import Lanes
+from ftran.batch.mishaps import explaining
+from ftran.batch.screen import screen
+from ftran.batch.statuses import shelve
+from ftran.batch.work import Work
+from ftran.config.request_type import RequestType
+from ftran.errors import Code, FtranError
+from ftran.records import failures
+from ftran.store import files, locks
+from ftran.store.files import NOW, File
+
+
+def advance(engine: Engine, file_id: int, options: Options, *, retry: bool = False) -> File:
+    """Apply what is left of the file, end it, write its error log and archive it.
+
+    With `retry`, the records that wait in a file that has ended are applied too.
+    Raises where the file cannot go on. It then stays as it is, for the next call.
+    """
+    connection = engine.connection
+    with locks.turn(connection, files.get(connection, file_id).request_type):
+        file = files.get(connection, file_id)
+        if options.error_log_path and options.error_log_path != file.error_log_path:
+            file = files.update(connection, file_id, error_log_path=options.error_log_path)
+        is_configured = file.request_type in engine.home.request_type_codes()
+        current = (
+            engine.home.request_type(file.request_type)
+            if is_configured
+            else files.request_type(connection, file)
+        )
+        if file.status == "PENDING" or (retry and file.pending):
+            try:
+                with explaining(confidential=file.confidential):
+                    file = _settle_records(engine, file, current, options)
+            except FtranError as error:
+                _note_stop(engine, file, error)
+                raise
+        if file.closed_at:
+            return closing.write_error_log(engine, file) if retry else file
+        return closing.close(engine, file, engine.home.settings(current, file.feed_name))
+
+
+def _settle_records(engine: Engine, file: File, current: RequestType, options: Options) -> File:
+    connection = engine.connection
+    is_new = file.status == "PENDING"
+    if is_new:
+        _require_turn_in_feed(engine, file)
+    work = _under_agreed_services(Work.of(engine, file), current, options)
+    if not file.started_at:
+        files.update(connection, file.file_id, started_at=NOW)
+    if not is_new:
+        with connection.transaction():
+            shelve(work)
+            requeue.from_rows(work, options.thread_count)
+    error_limit = current.max_errors if options.max_errors is None else options.max_errors
+    if is_new and not work.request_type.process:
+        _keep_for_later(work, error_limit)
+    elif work.request_type.atomic:
+        atomic.apply_atomically(work)
+    else:
+        _apply_in_lanes(work, options, error_limit)
+    file = files.get(connection, file.file_id)
+    is_mended = file.error_code == Code.ROLLED_BACK and not file.failed + file.pending
+    return files.end(connection, file) if file.status == "PENDING" or is_mended else file
+
+
+def _require_turn_in_feed(engine: Engine, file: File) -> None:
+    line = files.unfinished(engine.connection, file.request_type, file.feed)
+    first = next(other for other in line if other.status == "PENDING")
+    if first.file_id not in (file.file_id, file.corrects_file_id):
+        raise FtranError(
+            Code.FEED_BLOCKED,
+            f"{file} waits for {first}, which is still PENDING.",
+            f"Run the feed again to finish that one, or give it up with `ftran cancel {first.file_id}`.",
+        )
+
+
+def _under_agreed_services(work: Work, current: RequestType, options: Options) -> Work:
+    if work.request_type.same_services(current):
+        return work
+    if work.request_type.services and not options.accept_config:
+        raise FtranError(
+            Code.CONFIG_CHANGED,
+            f"The services of {current.code} were edited after {work.file} was accepted. "
+            f"{work.file.processed:,} of its records have been applied under the old ones.",
+            "Add --accept-config to apply the rest under the new services, or put the old ones back.",
+        )
+    connection = work.engine.connection
+    with connection.transaction():
+        version = files.keep_version(connection, current.source)
+        work = Work.of(work.engine, files.update(connection, work.file.file_id, services_version=version))
+        # The key may have changed with them.
+        requeue.deal_again(work, options.thread_count)
+    return work
+
+
+def _apply_in_lanes(work: Work, options: Options, error_limit: int | None) -> None:
+    has_lost_its_lanes = work.plan.order.serial and len({unit.lane for unit in work.units()}) > 1
+    if has_lost_its_lanes or (options.file_chunks and not work.file.started_at):
+        requeue.deal_again(work, options.thread_count, equal=options.file_chunks)
+    _screen(work, error_limit)
+    Lanes(work, error_limit).run(options.thread_count)
+
+
+def _keep_for_later(work: Work, error_limit: int | None) -> None:
+    """Upload only: each record gets its row, as PENDING or ERROR."""
+    connection = work.engine.connection
+    if work.request_type.atomic:
+        blocks = (work.read(connection, unit) for unit in work.units())
+        if any(records is not None and work.check(connection, records).failed.height for records in blocks):
+            return atomic.roll_back(work, failures.NONE)
+    _screen(work, error_limit)
+    for unit in work.units():
+        with connection.transaction():
+            if (records := work.take(connection, unit)) is not None:
+                outcomes.settle(
+                    connection, work, records, work.check(connection, records).failed, outcomes.WAIT
+                )
+
+
+def _screen(work: Work, error_limit: int | None) -> None:
+    if error_limit is not None:
+        count_field_errors_first(work, error_limit)
+    with work.engine.connection.transaction():
+        screen(work)
+
+
+def _note_stop(engine: Engine, file: File, error: FtranError) -> None:
+    """Leave the cause with the file, and the errors so far in its log, if the servers can still be reached."""
+    with suppress(psycopg.Error, FtranError):
+        file = files.get(engine.connection, file.file_id)
+        if file.status == "PENDING":
+            why = {"error_code": error.code.value, "error_message": error.text}
+            file = files.update(engine.connection, file.file_id, error_hint=error.hint, **why)
+        else:
+            with engine.connection.transaction():
+                shelve(Work.of(engine, file))
+        if error.code is Code.TOO_MANY_ERRORS:
+            closing.write_error_log(engine, file)

@@ -1,0 +1,119 @@
+"""`ftran check`: tries everything that a run needs, and changes nothing."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import partial
+
+from ftran.batch.engine import Engine
+from ftran.batch.mishaps import explaining
+from ftran.batch.run import Source
+from ftran.batch.type_check import checked
+from ftran.config.request_type import RequestType
+from ftran.errors import Code, FtranError
+from ftran.intake import archive
+from ftran.intake.decrypt import check_keys
+from ftran.records.functions import load_function
+from ftran.services.plan import Plan
+from ftran.services.rehearsal import rehearse
+from ftran.store import migrations
+from ftran.store.database import Connection
+from ftran.store.server_programs import find_programs
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    outcome: str | FtranError
+
+
+def check(engine: Engine, only_type: str | None = None) -> Iterator[Finding]:
+    home = engine.home
+    with ExitStack() as opened:
+        checker = _Checker(engine, opened)
+        trials: dict[str, Callable[[], str]] = {"database": checker.database}
+        for name in home.locations.keys() - {"INSTALL_DIR"}:
+            trials[f"location @{name}"] = partial(checker.location, name)
+        feeds = {name: feed for name, feed in home.feeds.items() if only_type in (None, feed.request_type)}
+        for code in [only_type] if only_type else home.request_type_codes():
+            # A feed may give it fields, so a type that has feeds is checked through them.
+            if not any(feed.request_type == code for feed in feeds.values()):
+                trials[f"request type {code}"] = partial(checker.request_type, Source(code, ""))
+        trials |= {f"feed {name}": partial(checker.feed, name) for name in feeds}
+        for subject, trial in sorted(trials.items(), key=lambda item: (item[0][0] in "rf", item[0])):
+            try:
+                with explaining():
+                    outcome: str | FtranError = trial()
+            except FtranError as error:
+                outcome = error
+            yield Finding(subject, outcome)
+
+
+class _Checker:
+    def __init__(self, engine: Engine, opened: ExitStack) -> None:
+        self._engine = engine
+        self._opened = opened
+        self._connection: Connection | None = None
+
+    def database(self) -> str:
+        embedded = self._engine.database.embedded
+        if embedded and not embedded.exists:
+            find_programs(None)
+            return "embedded; its first use will make it"
+        if embedded and not embedded.running:
+            self._opened.callback(embedded.stop)
+        connection = self._opened.enter_context(closing(self._engine.database.connect_unchecked()))
+        self._connection = connection
+        server = f"PostgreSQL {connection.info.server_version // 10_000}{', embedded' if embedded else ''}"
+        return f"{server}; {migrations.describe(connection)}"
+
+    def location(self, name: str) -> str:
+        folder = self._engine.locations.folder(f"@{name}")
+        folder.require(Code.INVALID_PATH)
+        return f"{'on SFTP at ' if folder.storage.remote else ''}{folder.path}"
+
+    def feed(self, name: str) -> str:
+        source, locations = Source.of_feed(self._engine.home, name), self._engine.locations
+        locations.folder(source.file_path).require(Code.INVALID_PATH)
+        if path := self._engine.home.feed(name).error_log_path:
+            locations.folder(path, Code.INVALID_ERROR_LOG_PATH).require(
+                Code.INVALID_ERROR_LOG_PATH, writable=True
+            )
+        return f"{source.request_type} from {source.file_path}; {self.request_type(source)}"
+
+    def request_type(self, source: Source) -> str:
+        home, locations = self._engine.home, self._engine.locations
+        request_type = checked(home.request_type(source.request_type), source.feed_values)
+        settings = home.settings(request_type, source.feed_name)
+        for path in (settings.archive_path, settings.archive_error_path) if settings.archive else ():
+            locations.folder(path).can_make(Code.INVALID_PATH)
+            if source.file_path:
+                archive.can_archive(locations.folder(source.file_path), locations.folder(path))
+        for function in filter(None, (request_type.transform, request_type.validator)):
+            load_function(function)
+        keys = [check_keys(settings, home)] if settings.encryption else []
+        return "; ".join([f"{request_type.file.format}, {self._services(request_type)}", *keys])
+
+    def _services(self, request_type: RequestType) -> str:
+        if not request_type.services and not any(field.references for field in request_type.fields):
+            return "upload only"
+        if self._connection is None:
+            raise FtranError(
+                Code.SETUP_FAULT,
+                "Its tables cannot be checked without the database.",
+                'Create them there: `psql "$(ftran db url)"` opens it, and makes the embedded one.',
+            )
+        plan = Plan.make(self._connection, request_type)
+        rehearse(self._connection, plan)
+        notes = [", ".join(service.label for service in request_type.services) or "upload only"]
+        if plan.order.serial:
+            why = "" if request_type.serial else ", since a constraint or a match spans keys"
+            notes.append(f"one thread, in file order{why}")
+        elif plan.order.key.fields:
+            notes.append(f"in order by {', '.join(plan.order.key.names)}")
+        for target in plan.targets.values():
+            if target.looks_up and not target.match_is_indexed:
+                notes.append(
+                    f"slow: {target.table.name} has no index on {', '.join(c.name for c in target.match)}"
+                )
+        return "; ".join(notes)

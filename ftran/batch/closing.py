@@ -1,0 +1,50 @@
+"""The last steps for a file: its error log, and its move to the archive. Each can be repeated."""
+
+import logging
+import tempfile
+
+from ftran.batch.engine import Engine
+from ftran.config.settings import Settings
+from ftran.errors import Code, FtranError
+from ftran.intake import archive
+from ftran.reports import error_log
+from ftran.store import files
+from ftran.store.files import NOW, File
+
+log = logging.getLogger("ftran")
+
+
+def write_error_log(engine: Engine, file: File) -> File:
+    if not file.error_log_path or not (file.failed or file.error_log or file.status in ("ERROR", "REJECT")):
+        return file
+    folder = engine.locations.folder(file.error_log_path, Code.INVALID_ERROR_LOG_PATH)
+    name = error_log.name_for(file)
+    with tempfile.SpooledTemporaryFile(2**23, dir=engine.home.var()) as stream:
+        error_log.write(stream, engine.connection, file)
+        stream.seek(0)
+        folder.put(name, stream, Code.INVALID_ERROR_LOG_PATH)
+    return files.update(engine.connection, file.file_id, error_log=f"{folder}/{name}")
+
+
+def close(engine: Engine, file: File, settings: Settings) -> File:
+    """Raises FILE_CHANGED, once the file is closed, if what now lies in its folder is not what was read."""
+    file = write_error_log(engine, file)
+    moved = None
+    if file.origin and settings.archive:
+        folder = engine.locations.folder(file.origin)
+        path = settings.archive_path if file.status == "COMPLETE" else settings.archive_error_path
+        destination = engine.locations.folder(path, Code.ARCHIVE_FAILED)
+        stamp = str(file.origin_stamp)
+        moved = archive.move(folder, file.file_name, stamp, file.sha256, file.file_id, destination, settings)
+    archived_to = moved.path if moved and moved.outcome == "moved" else None
+    file = files.update(engine.connection, file.file_id, closed_at=NOW, archived_to=archived_to)
+    if moved and moved.outcome == "gone":
+        log.warning("%s is no longer at %s, so it was not archived.", file, moved.path)
+    if moved and moved.outcome == "changed":
+        raise FtranError(
+            Code.FILE_CHANGED,
+            f"{moved.path} changed after it was read as file {file.file_id}, so it stays where it is. "
+            "Only what was read counts.",
+            f"Ask the sender. If the new content is the right one: `ftran correct {file.file_id} {moved.path}`.",
+        )
+    return file

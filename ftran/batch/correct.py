@@ -1,0 +1,59 @@
+"""`ftran correct`: apply a fixed rejects file, or the whole file sent again, with nothing applied twice."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from ftran.batch.accept import Origin, accept
+from ftran.batch.advance import advance
+from ftran.batch.engine import Engine, Options
+from ftran.batch.result import Batch, as_batch
+from ftran.batch.type_check import checked
+from ftran.errors import Code, FtranError
+from ftran.intake.arrival import Arrival
+from ftran.intake.settle import settled
+from ftran.store import files
+from ftran.store.files import File
+
+
+def correct(engine: Engine, file_id: int, path: str, options: Options) -> Batch:
+    def body(batch: Batch) -> None:
+        old = files.get(engine.connection, file_id)
+        line = files.unfinished(engine.connection, old.request_type, old.feed)
+        unfinished = [file for file in line if file.corrects_file_id == file_id]
+        for file in unfinished:
+            batch.advance(engine, file, options)
+        # A dropped one that the last try had accepted is in the archive by now.
+        if not any(f"{file.origin}/{file.file_name}" == path for file in unfinished):
+            batch.advance(engine, _accept(engine, batch, old, path, options), options)
+        if old.status == "PENDING" and files.get(engine.connection, file_id).status != "PENDING":
+            advance(engine, file_id, Options())
+
+    request_type = files.get(engine.connection, file_id).request_type
+    return as_batch(engine, request_type, vars(options) | {"corrects": file_id, "path": path}, body)
+
+
+def _accept(engine: Engine, batch: Batch, old: File, path: str, options: Options) -> File:
+    request_type = checked(engine.home.request_type(old.request_type), old.feed_values)
+    settings = engine.home.settings(request_type, old.feed_name)
+    origin = Origin(batch.batch_id, old.feed, old.feed_name, old.feed_values, corrects_file_id=old.file_id)
+    options = replace(options, error_log_path=options.error_log_path or old.error_log_path)
+    if not path.startswith("@"):
+        settings = msgspec.structs.replace(settings, validate_checksum=False, encryption=False)
+        # Its values are those of the old file, which may have come encrypted.
+        origin = replace(origin, encrypted=old.encrypted)
+        return accept(engine, Arrival.local(Path(path)), request_type, settings, origin, options)
+    folder_path, _, name = path.rpartition("/")
+    folder = engine.locations.folder(folder_path or path)
+    found = folder.stat(name) if folder_path else None
+    for entry, has_settled in settled(folder, [found] if found else [], request_type, settings):
+        if not has_settled:
+            raise FtranError(
+                Code.INTERRUPTED, f"{path} is still growing.", "Run again when the sender has finished."
+            )
+        origin = replace(origin, origin=str(folder), origin_stamp=entry.stamp)
+        return accept(
+            engine, Arrival.dropped(folder, entry, settings), request_type, settings, origin, options
+        )
+    raise FtranError(Code.NO_FILE, f"There is no file {path}.", "Give its full name, with the extension.")

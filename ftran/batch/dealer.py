@@ -1,0 +1,98 @@
+"""Deals a file's records into work units. A key always falls in the same lane."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Self
+
+import polars as pl
+
+from ftran.records import request
+from ftran.records.columns import RECORD_NO
+from ftran.records.transform import Transform
+from ftran.services.order import Order
+from ftran.store import frames, units
+from ftran.store.database import Connection
+from ftran.store.units import Unit
+
+_UNIT_BYTES = 8 * 2**20
+_ROUND_BYTES = 32 * 2**20
+# PostgreSQL slows with each version of a row that one transaction makes.
+_MAX_REPEATS_IN_UNIT = 1_000
+_HASH = "#hash"
+
+
+class Dealer:
+    """Stores units on a thread of its own, so the connection is busy until the `with` block ends.
+
+    Without an order, there is one lane, which is right for any request type.
+    """
+
+    def __init__(
+        self, connection: Connection, file_id: int, order: Order | None, lanes: int, unit_records: int
+    ) -> None:
+        self._connection = connection
+        self._file_id = file_id
+        self._order = order
+        self.lanes = lanes if order and not order.serial else 1
+        self._unit_records = unit_records
+        self._next_unit = max((unit.unit_no for unit in units.of_file(connection, file_id)), default=0) + 1
+        self._held: list[pl.DataFrame] = []
+        self._writer = ThreadPoolExecutor(1)
+        self._writes: deque[Future[None]] = deque()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        with self._writer:
+            if failure is None:
+                if self._held:
+                    self._deal(pl.concat(self._held))
+                while self._writes:
+                    self._writes.popleft().result()
+
+    def add(self, records: pl.DataFrame, transform: Transform) -> None:
+        if self._order and (self.lanes > 1 or self._order.apart):
+            parsed = transform.values(records, self._order.key.names)
+            keys = pl.DataFrame(
+                {RECORD_NO: records[RECORD_NO]} | {name: one.value for name, one in parsed.items()}
+            )
+            records = records.with_columns(keys.select(self._order.key.hash().alias(_HASH)))
+        self._held.append(records)
+        held = pl.concat(self._held)
+        size = held.estimated_size() / max(held.height, 1)
+        most_bytes = min(_UNIT_BYTES * self.lanes, _ROUND_BYTES)
+        round_records = max(1, min(self._unit_records * self.lanes, int(most_bytes / size)))
+        while held.height >= round_records:
+            self._deal(held[:round_records])
+            held = held[round_records:]
+        self._held = [held] if held.height else []
+
+    def _deal(self, records: pl.DataFrame) -> None:
+        for lane, dealt in self._by_lane(records):
+            most_repeats = pl.col(_HASH).unique_counts().max()
+            repeats = dealt.select(most_repeats).item() if self._order and self._order.apart else 1
+            parts = math.ceil(repeats / _MAX_REPEATS_IN_UNIT)
+            for part in dealt.drop(_HASH, strict=False).iter_slices(math.ceil(dealt.height / parts)):
+                unit = Unit(self._file_id, self._next_unit, lane, part[RECORD_NO][0], part.height)
+                self._next_unit += 1
+                self._store(unit, frames.pack(request.slim(part)))
+
+    def _by_lane(self, records: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
+        is_whole_file = self._next_unit == 1 and records.height * 100 < self._unit_records
+        if self.lanes == 1 or is_whole_file:
+            yield 0, records
+        elif self._order and self._order.key.fields:
+            lanes = records[_HASH] % self.lanes
+            yield from (
+                (lane, dealt) for lane in range(self.lanes) if (dealt := records.filter(lanes == lane)).height
+            )
+        else:
+            yield from enumerate(records.iter_slices(math.ceil(records.height / self.lanes)))
+
+    def _store(self, unit: Unit, block: memoryview) -> None:
+        if len(self._writes) > 2:
+            self._writes.popleft().result()
+        self._writes.append(self._writer.submit(units.add, self._connection, unit, block))

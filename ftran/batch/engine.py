@@ -1,0 +1,69 @@
+"""What every way into the engine hands it: the home, who is acting, and the parameters."""
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Self
+
+from ftran.config.home import Home
+from ftran.locations.locations import Locations
+from ftran.store.database import Connection, Database
+
+Advance = Callable[[int], None]
+Progress = Callable[[str, int | None], AbstractContextManager[Advance]]
+"""Given what is being done and to how many records, gives the function that counts them."""
+
+_MAX_DEFAULT_THREADS = 8
+
+
+@dataclass(frozen=True)
+class Options:
+    threads: int | None = None
+    max_errors: int | None = None
+    file_chunks: bool = False
+    allow_duplicate: bool = False
+    accept_config: bool = False
+    error_log_path: str | None = None
+
+    @property
+    def thread_count(self) -> int:
+        return self.threads or min(os.cpu_count() or 1, _MAX_DEFAULT_THREADS)
+
+
+def no_progress(doing: str, total: int | None) -> AbstractContextManager[Advance]:
+    return nullcontext(lambda records: None)
+
+
+class Engine:
+    """For one thread. It connects when it must, and a `with` block closes what it opened."""
+
+    def __init__(self, home: Home, actor: str, progress: Progress = no_progress) -> None:
+        self.home = home
+        self.actor = actor
+        self.progress = progress
+        self.database = Database(home)
+        self.locations = Locations(home)
+        self._connection: Connection | None = None
+        # Last, so that a module in the home cannot stand in for a library.
+        if str(home.path) not in sys.path:
+            sys.path.append(str(home.path))
+
+    @property
+    def connection(self) -> Connection:
+        if self._connection is None:
+            self._connection = self.database.connect()
+        return self._connection
+
+    def twin(self) -> "Engine":
+        """The same, with connections of its own."""
+        return Engine(self.home, self.actor, self.progress)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.locations.__exit__()
+        if self._connection is not None:
+            self._connection.close()

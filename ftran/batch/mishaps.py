@@ -1,0 +1,50 @@
+"""Whatever goes wrong around the engine, as an FtranError that is safe to log."""
+
+import os
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+from polars.exceptions import PanicException
+
+from ftran.errors import Code, FtranError
+from ftran.store.faults import explain
+
+_RUN_AGAIN = "Run the same command again: it goes on from where this one stopped."
+
+
+@contextmanager
+def explaining(*, confidential: bool = False) -> Iterator[None]:
+    """With `confidential`, the error is without anything that may quote the file."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except (Exception, KeyboardInterrupt, PanicException) as mishap:
+        error = _explained(mishap)
+        if confidential:
+            raise FtranError(error.code, error.message, error.hint) from None
+        raise error from None
+
+
+def _explained(mishap: BaseException) -> FtranError:
+    if isinstance(mishap, FtranError):
+        return mishap
+    if isinstance(mishap, psycopg.Error):
+        return explain(mishap)
+    if isinstance(mishap, KeyboardInterrupt):
+        return FtranError(Code.INTERRUPTED, "The run was stopped by a signal.", _RUN_AGAIN)
+    if isinstance(mishap, OSError) and mishap.strerror:
+        where = f" ({mishap.filename})" if mishap.filename else ""
+        return FtranError(Code.SETUP_FAULT, f"{mishap.strerror}{where}.", f"Remove the cause. {_RUN_AGAIN}")
+    if os.environ.get("FTRAN_DEBUG"):
+        traceback.print_exception(mishap)
+    ours = [frame for frame in traceback.extract_tb(mishap.__traceback__) if "/ftran/" in frame.filename]
+    return FtranError(
+        Code.INTERNAL_ERROR,
+        f"ftran met a fault of its own: {type(mishap).__name__} in {Path(ours[-1].filename).name}, line {ours[-1].lineno}.",
+        "Nothing is lost or applied twice. Please report it. FTRAN_DEBUG=1 prints the traceback, which may hold values.",
+        str(mishap),
+    )

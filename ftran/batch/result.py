@@ -1,0 +1,80 @@
+"""A batch: one run of a command, from its row in batch_run to its result."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import psycopg
+
+from ftran.batch.advance import advance
+from ftran.batch.engine import Engine, Options
+from ftran.batch.mishaps import explaining
+from ftran.errors import Code, FtranError
+from ftran.store import batches, files, locks
+from ftran.store.files import File
+
+_EXITS_WORST_FIRST = (75, 1, 3)
+
+
+@dataclass
+class Batch:
+    batch_id: int | None = None
+    files: dict[int, File] = field(default_factory=dict)
+    errors: list[FtranError] = field(default_factory=list)
+    """What went wrong, other than a file being refused."""
+
+    @property
+    def error_code(self) -> Code | None:
+        """The first of the worst."""
+        of_files = [Code(file.error_code) for file in self.files.values() if file.error_code]
+        codes = [*(error.code for error in self.errors), *(code for code in of_files if code.file_status)]
+        return min(codes, key=lambda code: _EXITS_WORST_FIRST.index(code.exit), default=None)
+
+    @property
+    def status(self) -> str:
+        return "ERROR" if self.error_code and self.error_code.exit != 3 else "COMPLETE"
+
+    def advance(self, engine: Engine, file: File, options: Options, *, retry: bool = False) -> bool:
+        """Advance a file as part of this batch. Returns False if it changed after it was read."""
+        if file.batch_id != self.batch_id:
+            file = files.update(engine.connection, file.file_id, batch_id=self.batch_id)
+        self.files[file.file_id] = file
+        try:
+            self.files[file.file_id] = advance(engine, file.file_id, options, retry=retry)
+        except FtranError as error:
+            if error.code is not Code.FILE_CHANGED:
+                raise
+            self.errors.append(error)
+            return False
+        return True
+
+
+def as_batch(
+    engine: Engine, request_type: str, parameters: dict[str, Any], body: Callable[[Batch], None]
+) -> Batch:
+    """Run the body in the type's turn. Whatever it raises for a user ends up in the result."""
+    batch = Batch()
+    given = {
+        name: value for name, value in parameters.items() if value not in (None, "") and value is not False
+    }
+    # The turn outlasts the batch's row, or the next run would take this one for dead.
+    with ExitStack() as turn:
+        try:
+            with explaining():
+                batch.batch_id = batches.start(engine.connection, request_type, given, engine.actor)
+                turn.enter_context(locks.turn(engine.connection, request_type))
+                body(batch)
+        except FtranError as error:
+            batch.errors.append(error)
+        if batch.batch_id is not None:
+            # With the database out of reach, the row stays RUNNING, and the next run ends it.
+            with suppress(psycopg.Error):
+                batch.files = {
+                    file.file_id: file for file in files.of_batch(engine.connection, batch.batch_id)
+                }
+                code, message = batch.error_code, " ".join(error.message for error in batch.errors)
+                batches.end(
+                    engine.connection, batch.batch_id, batch.status, code and code.value, message or None
+                )
+    return batch

@@ -1,0 +1,60 @@
+"""A file, with all that is needed to check and apply its records."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from ftran.batch.engine import Engine
+from ftran.config.request_type import RequestType
+from ftran.config.settings import Settings
+from ftran.records import request
+from ftran.records.layout import Layout
+from ftran.records.validation import Checked, Validator
+from ftran.services.plan import Plan
+from ftran.store import files, units
+from ftran.store.database import Connection
+from ftran.store.files import File
+from ftran.store.units import Unit
+
+
+@dataclass(frozen=True)
+class Work:
+    """Lanes share it, each with a connection of its own. Only the thread that made it may use `engine`'s."""
+
+    engine: Engine
+    file: File
+    request_type: RequestType
+    settings: Settings
+    layout: Layout
+
+    @classmethod
+    def of(cls, engine: Engine, file: File) -> "Work":
+        request_type = files.request_type(engine.connection, file)
+        settings = engine.home.settings(request_type, file.feed_name)
+        return cls(engine, file, request_type, settings, Layout.stored(file.layout))
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan.make(self.engine.connection, self.request_type)
+
+    @cached_property
+    def validator(self) -> Validator:
+        return Validator(self.plan.request_type, self.layout, self.file.constants, self.plan.demands)
+
+    def units(self) -> list[Unit]:
+        return units.of_file(self.engine.connection, self.file.file_id)
+
+    def read(self, connection: Connection, unit: Unit) -> pl.DataFrame | None:
+        block = units.read(connection, unit)
+        return None if block is None else request.restored(block)
+
+    def take(self, connection: Connection, unit: Unit) -> pl.DataFrame | None:
+        block = units.take(connection, unit)
+        return None if block is None else request.restored(block)
+
+    def check(self, connection: Connection, records: pl.DataFrame) -> Checked:
+        references = self.plan.references
+        return self.validator.check(
+            records, lambda name, values: references[name].unknown(connection, values)
+        )

@@ -1,0 +1,53 @@
+"""The commands under `ftran db`."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from ftran.cli.opening import HERE, HomeOption, reporting
+from ftran.cli.output import say
+
+if TYPE_CHECKING:
+    from ftran.store.database import Database
+
+app = typer.Typer(help="The database: its URL, its schema and the embedded server.", no_args_is_help=True)
+
+
+def _database(home: Path) -> "Database":
+    from ftran.config.home import Home
+    from ftran.store.database import Database
+
+    return Database(Home.load(home))
+
+
+@app.command()
+def url(home: HomeOption = HERE) -> None:
+    """Print the database's URL, for psql. It starts the embedded server."""
+    with reporting():
+        say(_database(home).url)
+
+
+@app.command()
+def migrate(home: HomeOption = HERE) -> None:
+    """Make the schema ftran, or bring it up to this release."""
+    from ftran.store import migrations
+
+    with reporting(), closing(_database(home).connect_unchecked()) as connection:
+        say(*(f"Applied {name}." for name in migrations.migrate(connection)), "The schema is current.")
+
+
+@app.command()
+def stop(home: HomeOption = HERE) -> None:
+    """Stop the embedded server. The next command that needs it starts it again."""
+    with reporting():
+        embedded = _database(home).embedded
+        if embedded is None:
+            say("This home uses a server of yours, which ftran does not stop.")
+        else:
+            say(
+                "The embedded database has stopped."
+                if embedded.stop()
+                else "The embedded database was not running."
+            )

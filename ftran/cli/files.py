@@ -1,0 +1,196 @@
+"""The commands that show files and records, and change what becomes of them."""
+
+import json
+import sys
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from ftran.cli.opening import HERE, FileId, HomeOption, JsonOption, opened
+from ftran.cli.output import printable, say, table
+
+app = typer.Typer()
+
+FileStatus = Literal["PENDING", "COMPLETE", "ERROR", "REJECT"]
+RecordStatus = Literal[
+    "PENDING", "INPROGRESS", "PROCESSED", "ERROR", "SKIPPED", "RETRY", "RETRYLIMITEXCEED", "IGNORE"
+]
+
+_SHOWN_BY_DEFAULT = 50
+_DAY = ["%Y-%m-%d"]
+Limit = Annotated[
+    int | None, typer.Option(min=0, help=f"0 is for all. Default: {_SHOWN_BY_DEFAULT}, or all with --json.")
+]
+
+
+def _most(limit: int | None, *, as_json: bool) -> int | None:
+    return (None if as_json else _SHOWN_BY_DEFAULT) if limit is None else limit or None
+
+
+@app.command()
+def files(
+    name: Annotated[
+        str | None, typer.Option("--file-name", "--name", help="A name; % stands for any text.")
+    ] = None,
+    request_type: Annotated[str | None, typer.Option("--request-type", "--type")] = None,
+    status: Annotated[FileStatus | None, typer.Option(case_sensitive=False)] = None,
+    since: Annotated[
+        datetime | None, typer.Option("--since", "--from", formats=_DAY, help="The first day.")
+    ] = None,
+    until: Annotated[
+        datetime | None, typer.Option("--until", "--to", formats=_DAY, help="The last day.")
+    ] = None,
+    limit: Limit = None,
+    as_json: JsonOption = False,
+    home: HomeOption = HERE,
+) -> None:
+    """List the files that were taken or refused, newest first."""
+    from ftran.cli.summary import file_json
+    from ftran.store import files as store
+
+    most = _most(limit, as_json=as_json)
+    with opened(home) as engine:
+        found = store.search(
+            engine.connection,
+            name=name,
+            request_type=request_type,
+            status=status,
+            # Days begin and end where the operator is.
+            since=since and since.astimezone(),
+            before=until and (until + timedelta(days=1)).astimezone(),
+            limit=most,
+        )
+    if as_json:
+        for file in found:
+            more = ("request_type", "error_message", "corrects_file_id", "archived_to", "error_log", "actor")
+            facts = file_json(file) | {key: getattr(file, key) for key in more}
+            say(json.dumps(facts | {"accepted_at": file.accepted_at.isoformat()}))
+        return
+    heads = (
+        "Id",
+        "Accepted",
+        "Type",
+        "Name",
+        "Status",
+        "Total",
+        "Processed",
+        "Failed",
+        "Skipped",
+        "Pending",
+        "Code",
+    )
+    rows = [
+        (
+            *(
+                f.file_id,
+                f"{f.accepted_at.astimezone():%Y-%m-%d %H:%M}",
+                f.request_type,
+                f.file_name,
+                f.status,
+            ),
+            *(f.total, f.processed, f.failed, f.skipped, f.pending, f.error_code),
+        )
+        for f in found
+    ]
+    say(*table(heads, rows) if rows else ["No files."])
+    if len(rows) == most:
+        say(f"These are the newest {most}. --limit 0 lists all.")
+
+
+@app.command()
+def records(
+    file_id: FileId,
+    status: Annotated[RecordStatus | None, typer.Option(case_sensitive=False)] = None,
+    limit: Limit = None,
+    as_json: JsonOption = False,
+    home: HomeOption = HERE,
+) -> None:
+    """List a file's records, each with its status and the cause of its failure."""
+    from contextlib import closing
+
+    from ftran.cli.summary import file_lines
+    from ftran.reports import listing
+    from ftran.store import details
+    from ftran.store import files as store
+
+    most, shown = _most(limit, as_json=as_json), 0
+    with opened(home) as engine:
+        file = store.get(engine.connection, file_id)
+        if not as_json:
+            say(*file_lines(file, engine, brief=True))
+        with closing(
+            listing.records(engine.connection, file, [status] if status else details.STATUSES)
+        ) as frames:
+            for frame in frames:
+                frame = frame.head(most - shown) if most else frame
+                if as_json:
+                    sys.stdout.buffer.write(listing.as_json_lines(frame).encode())
+                else:
+                    say(
+                        *table(("Record", "Line", "Status", "Cause, or values"), listing.as_rows(frame))[
+                            bool(shown) :
+                        ]
+                    )
+                shown += frame.height
+                if shown == most:
+                    break
+    if shown == most and not as_json:
+        say(f"These are the first {most}. --limit 0 lists all, and --json gives their values too.")
+
+
+@app.command()
+def mark(
+    file_id: FileId,
+    before: Annotated[
+        RecordStatus, typer.Option("--from", case_sensitive=False, help="The status they have.")
+    ],
+    after: Annotated[
+        Literal["RETRY", "IGNORE"], typer.Option("--to", case_sensitive=False, help="Their new one.")
+    ],
+    record: Annotated[
+        list[int] | None, typer.Option(min=1, max=2**31 - 1, help="Only this record. Repeat it.")
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Retry even if that may apply a record twice.")
+    ] = False,
+    home: HomeOption = HERE,
+) -> None:
+    """Have a file's records tried again, or give them up."""
+    from ftran.batch import operations
+    from ftran.store import files as store
+
+    with opened(home) as engine:
+        changed = operations.mark(engine, file_id, before, after, record, force=force)
+        file = store.get(engine.connection, file_id)
+    say(f"{printable(file)}: {changed:,} record{'s' * (changed != 1)} went from {before} to {after}.")
+    if changed and after == "RETRY":
+        say(f"Apply them: ftran process --request-type {file.request_type}")
+
+
+@app.command()
+def cancel(file_id: FileId, home: HomeOption = HERE) -> None:
+    """Give up a PENDING file: its waiting records become IGNORE, and its feed goes on."""
+    from ftran.batch import operations
+    from ftran.cli.summary import file_lines
+
+    with opened(home) as engine:
+        say(*file_lines(operations.cancel(engine, file_id), engine))
+
+
+@app.command()
+def rejects(
+    file_id: FileId,
+    output: Annotated[Path, typer.Option("--output", "-o", dir_okay=False, help="The file to write.")],
+    home: HomeOption = HERE,
+) -> None:
+    """Write the records that failed or were given up, in the file's own format, to fix."""
+    from ftran.batch import operations
+
+    with opened(home) as engine:
+        count = operations.save_rejects(engine, file_id, output)
+    say(
+        f"Wrote {count:,} record{'s' * (count != 1)} to {output}.",
+        f"Fix them, then: ftran correct {file_id} {output}",
+    )

@@ -1,0 +1,53 @@
+"""The `ftran` command. Each command imports the engine when it runs, so that --help is quick."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ftran.cli import batches, database, files, setup
+from ftran.cli.output import start_logging
+
+app = typer.Typer(
+    help="Apply the records of dropped files to PostgreSQL, each exactly once.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for commands in (batches, files, setup):
+    app.add_typer(commands.app)
+app.add_typer(database.app, name="db")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"ftran {version('ftran')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    home: Annotated[
+        Path | None, typer.Option(help="The home. Default: FTRAN_HOME, else the current folder.")
+    ] = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    if home:
+        os.environ["FTRAN_HOME"] = str(home)
+
+
+def main() -> None:
+    # A scheduler's SIGTERM ends a run as Ctrl-C does: with its state noted, and exit 75.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    start_logging()
+    app()

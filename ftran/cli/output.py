@@ -1,0 +1,68 @@
+"""How commands speak: results on stdout, and logs and errors on stderr."""
+
+import logging
+import re
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from ftran.errors import FtranError
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_COLOURS = {"COMPLETE": "green", "PROCESSED": "green", "ok": "green", "PENDING": "yellow", "RETRY": "yellow"}
+
+
+def printable(text: object) -> str:
+    """A file's name or value may hold line ends and terminal controls, which must not forge a line."""
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        typer.echo(line)
+
+
+def coloured(status: str) -> str:
+    return typer.style(status, fg=_COLOURS.get(status.strip(), "red"), bold=True)
+
+
+def error_lines(code: str, text: str, hint: str | None) -> list[str]:
+    return [f"{coloured(code)}: {printable(text)}", *([f"HINT: {printable(hint)}"] if hint else [])]
+
+
+def complain(error: FtranError) -> None:
+    for line in error_lines(error.code, error.text, error.hint):
+        typer.echo(line, err=True)
+
+
+def table(heads: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
+    """Aligned lines, with numbers to the right."""
+    cells = [["" if value is None else printable(value) for value in row] for row in (heads, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    right = [any(isinstance(row[index], int) for row in rows) for index in range(len(heads))]
+    return [
+        "  ".join(
+            cell.rjust(width) if is_number else cell.ljust(width)
+            for cell, width, is_number in zip(row, widths, right, strict=True)
+        ).rstrip()
+        for row in cells
+    ]
+
+
+class _Lines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, since a progress bar takes stderr over while it is shown.
+        print(printable(self.format(record)), file=sys.stderr, flush=True)
+
+
+def start_logging() -> None:
+    handler = _Lines()
+    if not sys.stderr.isatty():
+        handler.setFormatter(
+            logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S%z")
+        )
+    log = logging.getLogger("ftran")
+    log.handlers = [handler]
+    log.setLevel(logging.INFO)
+    log.propagate = False

@@ -1,0 +1,105 @@
+"""What a batch did and what to do next, for people and for programs."""
+
+from contextlib import suppress
+from typing import Any
+
+import psycopg
+
+from ftran.batch.engine import Engine
+from ftran.batch.result import Batch
+from ftran.cli.output import coloured, error_lines, printable
+from ftran.store import details
+from ftran.store.files import File
+
+_CAUSES_SHOWN = 5
+_FILE_KEYS = (
+    "file_id",
+    "file_name",
+    "status",
+    "error_code",
+    "total",
+    "processed",
+    "failed",
+    "skipped",
+    "pending",
+)
+
+
+def file_json(file: File) -> dict[str, Any]:
+    return {key: getattr(file, key) for key in _FILE_KEYS}
+
+
+def batch_json(batch: Batch) -> dict[str, Any]:
+    files = [file_json(file) for file in batch.files.values()]
+    return {
+        "batch_id": batch.batch_id,
+        "status": batch.status,
+        "error_code": batch.error_code,
+        "files": files,
+    }
+
+
+def batch_lines(batch: Batch, engine: Engine) -> list[str]:
+    lines = [line for file in batch.files.values() for line in file_lines(file, engine)]
+    if batch.batch_id is not None:
+        count = {0: "no files", 1: "1 file"}.get(len(batch.files), f"{len(batch.files)} files")
+        lines.append(f"Batch {batch.batch_id}: {coloured(batch.status)}, {count}")
+    return lines
+
+
+def refusal_lines(file: File, *, named: bool = False) -> list[str]:
+    if file.status in ("COMPLETE", "PENDING"):
+        return []
+    return error_lines(str(file.error_code), f"{file}: " * named + str(file.error_message), file.error_hint)
+
+
+def file_lines(file: File, engine: Engine, *, brief: bool = False) -> list[str]:
+    lines = refusal_lines(file)
+    if file.layout is not None:
+        counts = {
+            "processed": file.processed,
+            "failed": file.failed,
+            "skipped": file.skipped,
+            "pending": file.pending,
+        }
+        lines.append(f"{file.total:,} record{'s' * (file.total != 1)}{_listed(counts, ': ')}")
+    rows = {"inserted": file.rows_inserted, "changed": file.rows_changed, "deleted": file.rows_deleted}
+    if listed := _listed(rows | {"left as they were": file.rows_left}, "Rows: "):
+        lines.append(listed)
+    if file.failed + file.pending and not brief:
+        with suppress(psycopg.Error):
+            lines += _causes(file, engine)
+    lines += [f"Error log: {printable(file.error_log)}"] if file.error_log else []
+    lines += [f"Moved to: {printable(file.archived_to)}"] if file.archived_to else []
+    lines += [] if brief else _next_steps(file)
+    return [f"{printable(file)}: {coloured(file.status)}", *(f"  {line}" for line in lines)]
+
+
+def _listed(counts: dict[str, int], lead: str) -> str:
+    listed = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+    return listed and lead + listed
+
+
+def _causes(file: File, engine: Engine) -> list[str]:
+    return [
+        printable(
+            f"  line {line}{f' and {count - 1:,} more' if count > 1 else ''}: {field or 'the record'} {message}"
+        )
+        for count, line, field, message in details.commonest_causes(
+            engine.connection, file.file_id, _CAUSES_SHOWN
+        )
+    ]
+
+
+def _next_steps(file: File) -> list[str]:
+    if file.status != "COMPLETE":
+        return []
+    steps = []
+    if file.failed:
+        steps.append(f"See the failed records: ftran records {file.file_id} --status ERROR")
+        steps.append(
+            f"Fix them: ftran rejects {file.file_id} -o FILE, then ftran correct {file.file_id} FILE"
+        )
+    if file.pending:
+        steps.append(f"Apply the pending records: ftran process --request-type {file.request_type}")
+    return steps

@@ -1,0 +1,1 @@
+"""Drafts a request type and its table from a sample file."""

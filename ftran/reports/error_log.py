@@ -1,0 +1,57 @@
+"""A file's error log: a CSV row for each cause of each failed record."""
+
+from typing import IO
+
+import polars as pl
+
+from ftran.records import failures
+from ftran.records.columns import LINE, RECORD_NO
+from ftran.reports import stored
+from ftran.store import details
+from ftran.store.database import Connection
+from ftran.store.files import File
+
+COLUMNS = ("record_no", "line", "field", "code", "message", "value")
+
+_MAX_STEM_BYTES = 200
+_FORMULA = r"^[=+\-@\t\r]"
+_NUMBER = r"^[-+][0-9.,]+$"
+
+
+def name_for(file: File) -> str:
+    stem = file.file_name.encode()[:_MAX_STEM_BYTES].decode(errors="ignore")
+    return f"{stem}.{file.file_id}.errors.csv"
+
+
+def write(stream: IO[bytes], connection: Connection, file: File) -> None:
+    stream.write(",".join(COLUMNS).encode() + b"\n")
+    if file.status in ("ERROR", "REJECT") and not file.failed:
+        _write(
+            stream,
+            pl.DataFrame(
+                [(None, None, None, file.error_code, file.error_message, None)], COLUMNS, orient="row"
+            ),
+        )
+    for records in stored.in_rows(connection, file, details.FAILED):
+        causes = (
+            records.select(RECORD_NO, LINE, failures.from_json(pl.col("errors")))
+            .explode("errors")
+            .unnest("errors")
+        )
+        withheld = pl.lit(None, pl.String)
+        detail = withheld if file.confidential else pl.col("detail")
+        # The value of a sensitive field was never kept with its cause.
+        value = withheld if file.encrypted else pl.col("value")
+        message = pl.concat_str("message", detail, separator=": ", ignore_nulls=True)
+        _write(stream, causes.select(RECORD_NO, LINE, "field", "code", message, value.alias("value")))
+
+
+def _write(stream: IO[bytes], rows: pl.DataFrame) -> None:
+    """A spreadsheet would run text that starts like a formula, so that gets an apostrophe."""
+    texts = [pl.col(name).cast(pl.String) for name in rows.columns[2:]]
+    safe = [
+        pl.when(text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)).then("'" + text).otherwise(text)
+        for text in texts
+    ]
+    named = (text.alias(name) for text, name in zip(safe, rows.columns[2:], strict=True))
+    stream.write(rows.with_columns(named).write_csv(include_header=False).encode())

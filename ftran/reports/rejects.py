@@ -1,0 +1,71 @@
+"""The records of a file that were given up, as a file of the same type."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+
+from ftran.errors import Code, FtranError
+from ftran.formats.reading import AFTER, Block
+from ftran.formats.rewriting import write_subset
+from ftran.records.columns import RECORD_NO, RECORD_SCHEMA
+from ftran.records.layout import Layout
+from ftran.records.request import cells_of
+from ftran.reports import stored
+from ftran.store import details, files, units
+from ftran.store.database import Connection
+from ftran.store.files import File
+
+GIVEN_UP = (*details.FAILED, "IGNORE")
+"""A record that still waits is not among them: it would be applied from both files."""
+
+
+def save(path: Path, connection: Connection, file: File) -> None:
+    """Only its owner can read it, and no one sees a part of it."""
+    if not path.parent.is_dir():
+        raise FtranError(
+            Code.INVALID_PATH, f"There is no folder {path.parent}.", "Give a path on this machine."
+        )
+    if path.exists() and (not path.is_file() or path.stat().st_size):
+        raise FtranError(
+            Code.INVALID_PATH, f"{path} exists.", "It may hold your fixes, so choose another name."
+        )
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".part")
+    try:
+        with os.fdopen(descriptor, "wb") as stream:
+            write(stream, connection, file)
+        Path(draft).replace(path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+def write(stream: BinaryIO, connection: Connection, file: File) -> None:
+    layout = Layout.stored(file.layout)
+    request_type = files.request_type(connection, file)
+    write_subset(stream, lambda: _blocks(connection, file, layout), request_type, layout, file.constants)
+
+
+def _blocks(connection: Connection, file: File, layout: Layout) -> Iterator[Block]:
+    schema = {**RECORD_SCHEMA, **dict.fromkeys(cells_of(layout), pl.String)}
+    none = pl.DataFrame(schema=schema)
+    uncorrected = (
+        rows.filter(pl.col("corrected_by").is_null()) for rows in stored.in_rows(connection, file, GIVEN_UP)
+    )
+    rejected = (rows.select(list(schema)) for rows in uncorrected if rows.height)
+    records, no_lines = next(rejected, None), pl.DataFrame(schema={AFTER: pl.Int64})
+    for lines in units.lines(connection, file.file_id):
+        no_lines = lines.clear()
+        # Up to the record that the last of these lines follows.
+        while records is not None and records[RECORD_NO][0] <= lines[AFTER][-1]:
+            ready = records.filter(pl.col(RECORD_NO) <= lines[AFTER][-1])
+            before = lines[AFTER].search_sorted(ready[RECORD_NO][-1], "left")
+            yield Block(ready, lines[:before])
+            lines = lines[before:]
+            records = records[ready.height :] if ready.height < records.height else next(rejected, None)
+        yield Block(none, lines)
+    while records is not None:
+        yield Block(records, no_lines)
+        records = next(rejected, None)

@@ -1,0 +1,83 @@
+"""Reads a file's records back in file order, a bounded frame at a time, from rows and from units."""
+
+from collections.abc import Callable, Collection, Iterator
+
+import polars as pl
+
+from ftran.records import request
+from ftran.records.columns import RECORD_NO, RETRY_COUNT, STATUS
+from ftran.records.layout import Layout
+from ftran.store import details, units
+from ftran.store.database import Connection
+from ftran.store.files import File
+from ftran.store.units import Unit
+
+_WINDOW_RECORDS = 50_000
+_WINDOW_BYTES = 8 * 2**20
+
+
+def windows(file: File) -> Iterator[range]:
+    size = max(1, min(_WINDOW_RECORDS, _WINDOW_BYTES * file.total // max(file.record_bytes, 1)))
+    return (range(first, min(first + size, file.total + 1)) for first in range(1, file.total + 1, size))
+
+
+def in_rows(
+    connection: Connection, file: File, statuses: Collection[str], *, remove: bool = False
+) -> Iterator[pl.DataFrame]:
+    if "PROCESSED" in statuses:
+        details.summarize(connection)
+    layout = Layout.stored(file.layout)
+    for window in windows(file):
+        rows = details.read(connection, file.file_id, window, statuses, remove=remove)
+        if rows.height:
+            yield request.decode(rows.sort("record_no"), layout)
+
+
+def in_units(listed: list[Unit], fetch: Callable[[Unit], pl.DataFrame | None]) -> Iterator[pl.DataFrame]:
+    """The lanes' units overlap, so each is held until the next one's first record."""
+    ordered = sorted(listed, key=lambda unit: unit.first_record)
+    held: list[pl.DataFrame] = []
+    for unit, following in zip(ordered, [*ordered[1:], None], strict=False):
+        if (block := fetch(unit)) is not None:
+            held.append(request.restored(block))
+        if held:
+            records = pl.concat(held, how="diagonal").sort(RECORD_NO)
+            ready = records[RECORD_NO].search_sorted(following.first_record) if following else records.height
+            held = [records[ready:]]
+            if ready:
+                yield records[:ready]
+
+
+def everywhere(
+    connection: Connection, file: File, statuses: Collection[str], busy: Collection[int] = ()
+) -> Iterator[pl.DataFrame]:
+    """Records as `request.decode` gives them. Those in a `busy` unit are INPROGRESS."""
+
+    def fetch(unit: Unit) -> pl.DataFrame | None:
+        block = units.read(connection, unit)
+        if block is None:
+            return None
+        before = pl.col(STATUS) if STATUS in block.columns else pl.lit("PENDING")
+        return block.with_columns(
+            (pl.lit("INPROGRESS") if unit.unit_no in busy else before).alias(STATUS),
+            pl.col(RETRY_COUNT) if RETRY_COUNT in block.columns else pl.lit(0, pl.Int32).alias(RETRY_COUNT),
+            *(pl.lit(None, pl.String).alias(name) for name in request.CAUSES),
+            corrected_by=pl.lit(None, pl.Int64),
+        ).filter(pl.col(STATUS).is_in(list(statuses)))
+
+    listed = units.of_file(connection, file.file_id) if {*statuses} & {*details.WAITING} else []
+    return _merged(in_rows(connection, file, statuses), in_units(listed, fetch))
+
+
+def _merged(left: Iterator[pl.DataFrame], right: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    one, other = next(left, None), next(right, None)
+    while one is not None and other is not None:
+        last = min(one[RECORD_NO][-1], other[RECORD_NO][-1])
+        yield pl.concat([one, other], how="diagonal").filter(pl.col(RECORD_NO) <= last).sort(RECORD_NO)
+        one, other = (frame.filter(pl.col(RECORD_NO) > last) for frame in (one, other))
+        one = one if one.height else next(left, None)
+        other = other if other.height else next(right, None)
+    for frame, rest in ((one, left), (other, right)):
+        if frame is not None:
+            yield frame
+            yield from rest

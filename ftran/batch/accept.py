@@ -146,12 +146,12 @@ def _storable(value: Any) -> Any:
 def _refuse_duplicate(engine: Engine, request_type: RequestType, facts: dict[str, Any]) -> None:
     # Uploads are accepted without the type's turn, and two at once must still see each other.
     locks.lock_for_transaction(engine.connection, f"accept {request_type.code}")
-    if found := files.original(engine.connection, list(request_type.duplicate_file_by), facts):
+    if found := files.original(engine.connection, request_type.duplicate_file_by, facts):
         file_id, name, shared = found
         what = {"name": "name", "sequence": "sequence number", "content": "records"}[shared]
         raise FtranError(
             Code.DUPLICATE_FILE,
-            f"It has the same {what} as {name} (file {file_id}), which was already taken. Nothing was applied.",
+            f"It has the same {what} as {name} (file {file_id}), which was taken. Nothing was applied.",
             f'If this sender\'s files may share their {what}, take "{shared}" out of duplicate_file_by. '
             f"To take it all the same, drop it again and add --allow-duplicate. To mend file {file_id}, "
             "use `ftran correct`.",

@@ -134,7 +134,7 @@ def _screen(work: Work, error_limit: int | None) -> None:
 
 
 def _note_stop(engine: Engine, file: File, error: FtranError) -> None:
-    """Leave the cause with the file, and the errors so far in its log, if the servers can still be reached."""
+    """Leave the cause with the file, and the errors so far in its log, if the servers can be reached."""
     with suppress(psycopg.Error, FtranError):
         file = files.get(engine.connection, file.file_id)
         if file.status == "PENDING":

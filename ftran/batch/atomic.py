@@ -40,7 +40,7 @@ def apply_atomically(work: Work) -> None:
 
 
 def _apply_until_through(work: Work, applier: Applier) -> None:
-    # Deferred constraints may span the whole file. Only if one fails at its end is each set checked, to find where.
+    # Deferred constraints may span the file. Only if one fails at its end is each set checked, to find where.
     check_deferred = False
     for attempts_left in reversed(range(_ATTEMPTS)):
         try:

@@ -19,7 +19,7 @@ def write_error_log(engine: Engine, file: File) -> File:
         return file
     folder = engine.locations.folder(file.error_log_path, Code.INVALID_ERROR_LOG_PATH)
     name = error_log.name_for(file)
-    with tempfile.SpooledTemporaryFile(2**23, dir=engine.home.var()) as stream:
+    with tempfile.SpooledTemporaryFile(2**23, dir=str(engine.home.var())) as stream:
         error_log.write(stream, engine.connection, file)
         stream.seek(0)
         folder.put(name, stream, Code.INVALID_ERROR_LOG_PATH)
@@ -45,6 +45,6 @@ def close(engine: Engine, file: File, settings: Settings) -> File:
             Code.FILE_CHANGED,
             f"{moved.path} changed after it was read as file {file.file_id}, so it stays where it is. "
             "Only what was read counts.",
-            f"Ask the sender. If the new content is the right one: `ftran correct {file.file_id} {moved.path}`.",
+            f"If the new content is the right one: `ftran correct {file.file_id} {moved.path}`.",
         )
     return file

@@ -42,9 +42,10 @@ def _explained(mishap: BaseException) -> FtranError:
     if os.environ.get("FTRAN_DEBUG"):
         traceback.print_exception(mishap)
     ours = [frame for frame in traceback.extract_tb(mishap.__traceback__) if "/ftran/" in frame.filename]
+    place = f"{Path(ours[-1].filename).name}, line {ours[-1].lineno}"
     return FtranError(
         Code.INTERNAL_ERROR,
-        f"ftran met a fault of its own: {type(mishap).__name__} in {Path(ours[-1].filename).name}, line {ours[-1].lineno}.",
-        "Nothing is lost or applied twice. Please report it. FTRAN_DEBUG=1 prints the traceback, which may hold values.",
+        f"ftran met a fault of its own: {type(mishap).__name__} in {place}.",
+        "Please report it. FTRAN_DEBUG=1 prints the traceback, which may hold values.",
         str(mishap),
     )

@@ -55,7 +55,7 @@ def cancel(engine: Engine, file_id: int) -> File:
                     change_status(work, status, "IGNORE")
                 applied = files.get(connection, file_id).processed
                 message = f"It was cancelled by {engine.actor}. {applied:,} of its records had been applied."
-                hint = f"`ftran rejects {file_id} -o FILE` writes the others, to fix and apply with `ftran correct`."
+                hint = f"`ftran rejects {file_id} -o FILE` writes the others, to fix and `ftran correct`."
                 files.end(connection, file, FtranError(Code.CANCELLED, message, hint))
         return advance(engine, file_id, Options())
 
@@ -89,7 +89,7 @@ def _doubt_about_retry(work: Work, *, some: bool) -> str | None:
     file = work.file
     if file.rejects_written_at:
         return f"The rejects of {file} were written out. If they are dropped, a retry applies them twice."
-    by = list(work.request_type.duplicate_file_by)
+    by = work.request_type.duplicate_file_by
     found = files.original(work.engine.connection, by, vars(file)) if file.status == "ERROR" else None
     if found:
         return (

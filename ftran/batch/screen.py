@@ -26,7 +26,7 @@ def screen(work: Work) -> None:
 def _take_over(work: Work, old_file: File) -> None:
     connection, file = work.engine.connection, work.file
     old = Work.of(work.engine, old_file)
-    # No more records than its rejects hold cannot be the whole file again: what waits there must go on waiting.
+    # No more records than its rejects hold are not the whole file again, so what waits must go on waiting.
     is_whole = file.total > old_file.total - old_file.processed - old_file.pending
     if is_whole:
         give_up(old)

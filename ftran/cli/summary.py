@@ -83,7 +83,7 @@ def _listed(counts: dict[str, int], lead: str) -> str:
 def _causes(file: File, engine: Engine) -> list[str]:
     return [
         printable(
-            f"  line {line}{f' and {count - 1:,} more' if count > 1 else ''}: {field or 'the record'} {message}"
+            f"  line {line}{f' and {count - 1:,} more' * (count > 1)}: {field or 'the record'} {message}"
         )
         for count, line, field, message in details.commonest_causes(
             engine.connection, file.file_id, _CAUSES_SHOWN

@@ -34,7 +34,7 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
             check_spec(spec)
         declared = spec.fields or (Field(name=PAYLOAD),)
         fields = _with_text_fields(declared, [*spec.inherited_names, *spec.file_value_names])
-        keys = msgspec.structs.asdict(spec) | {"fields": fields}
+        keys: dict[str, Any] = msgspec.structs.asdict(spec) | {"fields": fields}
         return cls(**keys, source=source, overrides=overrides, whole=not spec.fields)
 
     def for_feed(self, value_names: list[str]) -> "RequestType":

@@ -49,7 +49,7 @@ def check_names(spec: TypeSpec) -> None:
         if not _NAME.fullmatch(name) or len(name.encode()) > _MAX_NAME_BYTES or name.lower() == "record_no":
             raise Mistake(
                 f"{name} cannot be a field's name.",
-                "Use up to 63 letters, digits and _, other than record_no. A column's own name goes in `source`.",
+                "Use up to 63 letters, digits and _, other than record_no. A column's name goes in `source`.",
             )
     if repeated := _repeated([name.lower() for name in names]):
         raise Mistake(f"two fields are named {repeated}.", "Give each its own name.")

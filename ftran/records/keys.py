@@ -24,7 +24,7 @@ class Key:
     def hash(self) -> pl.Expr:
         """Equal wherever the database would find the keys equal. Never stored: it changes between releases.
 
-        Keys that merely collide are kept in order too, which is harmless. An empty key is shared with no record.
+        Keys that merely collide are kept in order too, which is harmless. An empty key equals no other.
         """
         if not self.fields:
             return pl.col(RECORD_NO).hash()

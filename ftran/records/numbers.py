@@ -92,14 +92,15 @@ def _parse(frame: pl.DataFrame, field: Field, file: FileFormat) -> pl.DataFrame:
 
     minus = pl.when(pl.col("negative") & _BODY.str.contains("[1-9]")).then(pl.lit("-")).otherwise(pl.lit(""))
     value = minus + _WHOLE
-    problem = pl.when(~pl.col("shaped")).then(_why_no_number(field))
+    problems = [pl.when(~pl.col("shaped")).then(_why_no_number(field))]
     if field.type == "integer":
-        problem = problem.when(_FRACTION.str.contains("[1-9]")).then(pl.lit("is not a whole number"))
-        problem = problem.when(value.cast(pl.Int64, strict=False).is_null()).then(pl.lit("is too large"))
+        problems.append(pl.when(_FRACTION.str.contains("[1-9]")).then(pl.lit("is not a whole number")))
+        problems.append(pl.when(value.cast(pl.Int64, strict=False).is_null()).then(pl.lit("is too large")))
     else:
         value = pl.when(_FRACTION == "").then(value).otherwise(value + "." + _FRACTION)
         digits = _WHOLE.str.len_bytes() + _FRACTION.str.len_bytes()
-        problem = problem.when(digits > MAX_DIGITS).then(pl.lit(f"has more than {MAX_DIGITS} digits"))
+        problems.append(pl.when(digits > MAX_DIGITS).then(pl.lit(f"has more than {MAX_DIGITS} digits")))
+    problem = pl.coalesce(problems)
     return frame.select(value=pl.when(problem.is_null()).then(value), problem=problem)
 
 

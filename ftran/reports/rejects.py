@@ -49,7 +49,7 @@ def write(stream: BinaryIO, connection: Connection, file: File) -> None:
 
 
 def _blocks(connection: Connection, file: File, layout: Layout) -> Iterator[Block]:
-    schema = {**RECORD_SCHEMA, **dict.fromkeys(cells_of(layout), pl.String)}
+    schema = RECORD_SCHEMA | dict.fromkeys(cells_of(layout), pl.String)
     none = pl.DataFrame(schema=schema)
     uncorrected = (
         rows.filter(pl.col("corrected_by").is_null()) for rows in stored.in_rows(connection, file, GIVEN_UP)

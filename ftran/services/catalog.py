@@ -115,7 +115,7 @@ def table(connection: Connection, name: str) -> Table:
         raise FtranError(
             Code.SETUP_FAULT,
             f"The database has no table {name}.",
-            'Create it (`psql "$(ftran db url)"` opens the database), or correct its name in the request type.',
+            'Create it (`psql "$(ftran db url)"` opens the database), or correct the request type.',
         )
     return msgspec.json.decode(row[0], type=Table)
 

@@ -37,7 +37,7 @@ class PythonStage(Stage):
         return Applied(self._settle(connection, staging.taken_by(connection, records, self._service.when)))
 
     def _settle(self, connection: Connection, records: pl.DataFrame) -> pl.DataFrame:
-        """Call the function until it takes all that are left. Where it raises, halve them to find the cause."""
+        """Call the function until it takes all that are left. Where it raises, halve them."""
         if records.is_empty():
             return failures.NONE
         try:

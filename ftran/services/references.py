@@ -11,6 +11,8 @@ from ftran.services.staging import SQL_TYPES
 from ftran.store.database import Connection
 from ftran.store.frames import quote_name
 
+_UUID = "^[0-9a-f]{8}(-?[0-9a-f]{4}){4}[0-9a-f]{8}$"
+
 
 @dataclass(frozen=True)
 class Reference:
@@ -31,7 +33,7 @@ class Reference:
         if self.column.type == "citext":
             value = f"{value}::{self.column.type_sql}"
         elif self.column.type == "uuid":
-            value = f"CASE WHEN {value} ~* '^[0-9a-f]{{8}}(-?[0-9a-f]{{4}}){{4}}[0-9a-f]{{8}}$' THEN {value}::uuid END"
+            value = f"CASE WHEN {value} ~* '{_UUID}' THEN {value}::uuid END"
         elif self.column.capacity.type is None:
             column, value = f"{column}::text", f"{value}::text"
         elif self.column.capacity.type == "text":

@@ -28,7 +28,7 @@ def blames_a_record(error: psycopg.Error) -> bool:
 
 def explained(raw: pl.DataFrame, plan: Plan) -> pl.DataFrame:
     """Failures from a frame that also has `service`, `state`, `constraint` and `column`."""
-    fields = {}
+    fields: dict[str, str] = {}
     for target in plan.targets.values():
         fields |= {column.name: name for column, name in target.fields.items()}
         named = {index.name: index.columns for index in target.table.indexes}

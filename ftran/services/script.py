@@ -10,10 +10,11 @@ from ftran.store.frames import quote_text
 
 def split(script: str) -> list[str]:
     import sqlparse
+    from sqlparse.lexer import Lexer
     from sqlparse.tokens import Comment, Punctuation, Whitespace
 
     def has_code(statement: str) -> bool:
-        tokens = sqlparse.lexer.tokenize(statement)
+        tokens = Lexer.get_default_instance().get_tokens(statement)  # type: ignore[no-untyped-call]
         return any(
             kind not in Comment and kind not in Whitespace and kind not in Punctuation for kind, _ in tokens
         )

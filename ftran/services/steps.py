@@ -47,7 +47,8 @@ class Refusals:
             then = "RAISE SQLSTATE 'FT002';"
         else:
             then = "RAISE SQLSTATE 'FT001';" if self.undo else SQL["drop_found"]
-        return f"ftran_found := ARRAY(SELECT {row} FROM {source});\nIF cardinality(ftran_found) > 0 THEN {then} END IF;"
+        find = f"ftran_found := ARRAY(SELECT {row} FROM {source});"
+        return f"{find}\nIF cardinality(ftran_found) > 0 THEN {then} END IF;"
 
 
 def cause(field: str | None, code: RecordCode, message: str, value: str = "NULL") -> str:
@@ -64,6 +65,6 @@ def service_log(
     )
     return (
         "INSERT INTO ftran.file_request_dtl_service"
-        f" SELECT (SELECT current_setting('ftran.file_id')::bigint), r.record_no, {number}, {quote_text(service.label)},"
-        f" {result}, {quote_text(kind) if kind else 'NULL'}, {key} FROM {source};"
+        f" SELECT (SELECT current_setting('ftran.file_id')::bigint), r.record_no, {number},"
+        f" {quote_text(service.label)}, {result}, {quote_text(kind) if kind else 'NULL'}, {key} FROM {source};"
     )

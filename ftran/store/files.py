@@ -1,6 +1,6 @@
 """The table file_request, and the versions of request types that its rows point at."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, fields
 from datetime import datetime
 from typing import Any
@@ -172,9 +172,11 @@ def search(
     return _select(connection, _SQL["search"], name=like, limit=limit, **filters)
 
 
-def original(connection: Connection, by: list[str], facts: Mapping[str, Any]) -> tuple[int, str, str] | None:
+def original(
+    connection: Connection, by: Collection[str], facts: Mapping[str, Any]
+) -> tuple[int, str, str] | None:
     """The id and name of a file that one with these facts repeats, and what they share."""
-    row = connection.execute(_SQL["original"], {**facts, "by": by}).fetchone()
+    row = connection.execute(_SQL["original"], {**facts, "by": list(by)}).fetchone()
     return (row[0], row[1], row[2]) if row else None
 
 

@@ -103,7 +103,8 @@ class JsonRecords:
                 f"The line is not valid JSON: {problem_of(error)}, at character {error.colno}."
             )
         except Fault as fault:
-            return self._failed(f"The record {fault}.", fault.key)
+            names = [name for name, locator, _ in self._fields if steps_of(locator)[-1] == fault.key]
+            return self._failed(f"The record {fault}{f', that of {names[0]}' if names else ''}.")
         if not isinstance(record, dict):
             return self._failed("The record is not a JSON object.")
         self.any_object = True
@@ -120,6 +121,5 @@ class JsonRecords:
                 row[1:3] = fault.added_to(row[1], name), row[2] or name
         return row
 
-    def _failed(self, fault: str, key: str | None = None) -> Row:
-        names = (name for name, locator, _ in self._fields if key and steps_of(locator)[-1:] == (key,))
-        return [None, fault, next(names, None), *[None] * len(self._fields)]
+    def _failed(self, fault: str) -> Row:
+        return [None, fault, None, *[None] * len(self._fields)]

@@ -29,8 +29,11 @@ _REFERENCE = re.compile(r"&(?!(?:amp|lt|gt|quot|apos);|#(?!0*(?:38|60);|x0*(?:26
 _MAX_DOCTYPE = 100_000
 _ASCII_PROBE = r"<?xml \u0041+AEE-"
 
+XML_DECLARATION = re.compile(
+    r"""\A\s*<\?xml(?:\s+(?:version|encoding|standalone)\s*=\s*(["'])[\w.:-]+\1)+\s*\?>""", re.ASCII
+)
 ANY_TAG = re.compile(rf"<(?:{ASIDE}|(/?)({NAME}){REST_OF_TAG})")
-_START = re.compile(rf"<({NAME})")
+_START = re.compile(rf"<{PREFIX}([^\x00- <>/:!?*{{}}]+)(?=[\s/>])")
 
 
 class Prolog(NamedTuple):
@@ -114,7 +117,7 @@ def prolog_of(text: str) -> Prolog:
             f"The file is not XML: it has no root element at line {line}.",
             "Check `format` under [file], and ask the sender whether the file is complete.",
         )
-    return Prolog(at, doctype, local(root[1]))
+    return Prolog(at, doctype, root[1])
 
 
 def _check_doctype(doctype: str) -> None:

@@ -27,15 +27,17 @@ from ftran.records.columns import FAULT, FAULT_FIELD, LINE, TEXT, cell
 
 class XmlReader:
     def __init__(self, stream: BinaryIO, request_type: RequestType, block_bytes: int = BLOCK_BYTES) -> None:
-        self._source = Source(stream, request_type, block_bytes)
+        # A tree takes up to forty times the memory of its text.
+        self._source = Source(stream, request_type, block_bytes // 2)
         self._fields = [(field, Path(field.locator)) for field in request_type.located_fields]
         self.layout = layout_of(request_type, {})
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         stream, request_type, _ = source = self._source
+        is_blank = not any(block.strip() for block in text_of_file(source))
         dialect = text_dialect(stream, encoding_of(stream, request_type.file.encoding))
         self.layout = layout_of(request_type, dialect | {"doctype": "", "holders": ""})
-        if not any(block.strip() for block in text_of_file(source)):
+        if is_blank:
             return
         scanner = Scanner(source)
         doctype = dialect["doctype"] = scanner.prolog.doctype

@@ -14,6 +14,7 @@ from ftran.formats.xml_markup import (
     ASIDE_ENDS,
     PREFIX,
     REST_OF_TAG,
+    XML_DECLARATION,
     depth_change,
     local,
     prolog_of,
@@ -86,7 +87,7 @@ class Scanner:
         prolog, text = text[: self.prolog.end], text[self.prolog.end :]
         stretch.add(1, FILLER, prolog.lstrip())
         # The text is decoded already, whatever its declaration says.
-        stretch.skeleton.append(re.sub(r"\A\s*<\?xml\s[^>]*>", lambda old: "\n" * old[0].count("\n"), prolog))
+        stretch.skeleton.append(XML_DECLARATION.sub(lambda old: "\n" * old[0].count("\n"), prolog))
         if self.root_is_record:
             stretch.skeleton.append("<root/>")
         self._line += prolog.count("\n")

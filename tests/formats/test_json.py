@@ -92,7 +92,7 @@ def test_a_json_number_keeps_its_meaning_under_a_decimal_comma(mark, copies):
         ('{"amount": 01}', "not valid JSON", None),
         ("[1, 2]", "not a JSON object", None),
         ("5", "not a JSON object", None),
-        ('{"amount": 1, "amount": 2}', "key twice", "amount"),
+        ('{"amount": 1, "amount": 2}', "key twice, that of amount", None),
         ('{"amount": {"value": 1}}', "is an object", "amount"),
         ('{"amount": [1]}', "is an array", "amount"),
         ('{"payment_id": "\\ud83d"}', "surrogate", None),

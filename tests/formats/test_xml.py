@@ -100,6 +100,8 @@ def test_a_path_that_finds_no_single_value_fails_its_record_alone(inner, cause):
         ("<Doc><Tx><p:Nm/></Tx></Doc>", "well-formed"),
         (f"<Doc><A b='{TX}</Doc>", "well-formed"),
         (f"<Doc><!-- {TX}</Doc>", "well-formed"),
+        ("<p: Doc/>", "not XML"),
+        (declared("UTF-8").replace("encoding", "en coding"), "well-formed"),
         (DOC + DOC, "well-formed"),
         (DOC + TX, "outside its root"),
         (f"<Other>{TX}</Other>", "root_tag"),
@@ -113,7 +115,7 @@ def test_a_path_that_finds_no_single_value_fails_its_record_alone(inner, cause):
         ('<!DOCTYPE Doc SYSTEM "a.dtd">' + DOC.replace("<Doc>", "<Doc><A>&x;</A>"), "well-formed"),
         ('<!DOCTYPE Doc [<!ATTLIST Amt Ccy CDATA "EUR">]>' + DOC, "default values"),
     ],
-    ids=range(22),
+    ids=range(24),
 )
 def test_a_file_that_cannot_be_read_safely_is_refused_with_its_cause(content, words):
     error = refusal(content, PLAIN)

@@ -1,6 +1,6 @@
 """The one way in: check a file whole, then keep it as a row and its work units, or refuse it."""
 
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
@@ -9,6 +9,7 @@ import msgspec
 from ftran.batch.dealer import Dealer
 from ftran.batch.engine import Engine, Options
 from ftran.batch.mishaps import explaining
+from ftran.batch.read_ahead import read_ahead
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
@@ -111,8 +112,9 @@ def _read_into_units(
     dealer = Dealer(
         connection, file_id, plan.order if plan else None, options.thread_count, settings.unit_records
     )
-    with dealer, engine.progress(f"Reading {facts['file_name']}", None) as count:
-        for block_no, (records, lines) in enumerate(reading):
+    progress = engine.progress(f"Reading {facts['file_name']}", None)
+    with dealer, progress as count, closing(read_ahead(reading)) as blocks:
+        for block_no, (records, lines) in enumerate(blocks):
             if lines.height:
                 units.add_lines(connection, file_id, block_no, lines)
             if records.height:

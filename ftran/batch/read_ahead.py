@@ -1,0 +1,17 @@
+"""Lets the next block of a file be read while the last one is stored."""
+
+from collections.abc import Generator, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def read_ahead(items: Iterable[T]) -> Generator[T, None, None]:
+    """The same items, none of which may be None. Close it before closing what they are read from."""
+    source = iter(items)
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, source, None)
+        while (item := coming.result()) is not None:
+            coming = reader.submit(next, source, None)
+            yield item

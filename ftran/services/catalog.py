@@ -67,8 +67,13 @@ class Index(msgspec.Struct, frozen=True):
     columns: tuple[str, ...]
     primary: bool
     unique: bool
-    plain: bool
-    """On whole columns and all rows, and checked at once."""
+    on_columns: bool
+    """On whole columns and all rows."""
+    immediate: bool
+
+    @property
+    def plain(self) -> bool:
+        return self.on_columns and self.immediate
 
 
 class Constraint(msgspec.Struct, frozen=True):
@@ -84,6 +89,8 @@ class Table(msgspec.Struct, frozen=True):
     sql: str
     takes_copy: bool
     has_triggers: bool
+    derives: bool
+    """It works out a partition or a column from each version of a row, which can fail."""
     rights: tuple[str, ...]
     columns: tuple[Column, ...]
     indexes: tuple[Index, ...]

@@ -16,6 +16,8 @@ SELECT json_build_object(
     'takes_copy', relkind IN ('r', 'p') AND NOT relhasrules AND NOT row_security_active(c.oid),
     'has_triggers', relhasrules OR EXISTS (
         SELECT FROM pg_trigger WHERE tgrelid IN (TABLE family) AND NOT tgisinternal AND tgenabled <> 'D'),
+    'derives', relkind = 'p' OR relispartition OR EXISTS (
+        SELECT FROM pg_attribute WHERE attrelid = c.oid AND attgenerated <> ''),
     'rights', ARRAY(
         SELECT name FROM unnest(ARRAY['SELECT', 'INSERT', 'UPDATE']) AS name
          WHERE has_any_column_privilege(c.oid, name)
@@ -35,7 +37,7 @@ SELECT json_build_object(
     'indexes', ARRAY(
         SELECT json_build_object(
             'name', i.relname, 'primary', indisprimary, 'unique', indisunique OR indisexclusion,
-            'plain', indexprs IS NULL AND indpred IS NULL AND NOT indisexclusion AND indimmediate,
+            'on_columns', indexprs IS NULL AND indpred IS NULL AND NOT indisexclusion, 'immediate', indimmediate,
             'columns', ARRAY(
                 SELECT attname FROM unnest(indkey[:indnkeyatts - 1]) WITH ORDINALITY AS k (attnum, place)
                   JOIN pg_attribute USING (attnum) WHERE attrelid = c.oid ORDER BY place))

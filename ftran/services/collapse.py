@@ -28,7 +28,7 @@ def target_to_collapse(plan: Plan) -> Target | None:
         return None
     if any(column.compares_loosely or column.checked for column in target.fields):
         return None
-    if any(column.generated and not column.not_null for column in table.columns):
+    if table.derives:
         return None
     if any(not index.plain or (index.unique and updated & {*index.columns}) for index in table.indexes):
         return None

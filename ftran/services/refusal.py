@@ -7,11 +7,12 @@ from ftran.errors import RecordCode
 from ftran.records import failures
 from ftran.services.plan import Plan
 
-FAULT_CLASSES = (
+FAULTS = (
     *("03", "08", "0A", "0B", "0L", "0P", "24", "25", "26", "28", "2B", "2D", "2F", "34", "38", "39"),
     *("3B", "3D", "3F", "40", "42", "53", "55", "57", "58", "72", "F0", "HV", "XX"),
+    "2200H",  # A sequence has run out.
 )
-"""The classes of SQLSTATE for which no record is to blame."""
+"""The SQLSTATEs, and classes of them, for which no record is to blame."""
 
 _WORDS = {
     "23505": "is already in the database",
@@ -23,7 +24,7 @@ _WORDS = {
 
 
 def blames_a_record(error: psycopg.Error) -> bool:
-    return error.sqlstate is not None and error.sqlstate[:2] not in FAULT_CLASSES
+    return error.sqlstate is not None and not error.sqlstate.startswith(FAULTS)
 
 
 def explained(raw: pl.DataFrame, plan: Plan) -> pl.DataFrame:

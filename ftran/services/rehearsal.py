@@ -8,13 +8,14 @@ import polars as pl
 
 from ftran.records.columns import POSITION
 from ftran.records.functions import load_function
-from ftran.services import script, staging
+from ftran.services import staging
 from ftran.services.plan import Plan
 from ftran.services.sql_stage import SqlStage
+from ftran.services.statements import split
 from ftran.store.database import Connection
 
 _CAN_BE_PLANNED = re.compile(
-    r"(?:\s|--.*|/\*[\s\S]*?\*/)*(?:select|insert|update|delete|merge|with)\b", re.IGNORECASE
+    r"(?:select|insert|update|delete|merge|with)\b", re.IGNORECASE
 )
 
 
@@ -38,7 +39,7 @@ def rehearse(connection: Connection, plan: Plan) -> None:
             staging.taken_by(connection, no_record, service.when)
             if service.function:
                 load_function(service.function)
-            for statement in script.split(request_type.source.files[service.file]) if service.file else ():
+            for statement in split(request_type.source.files[service.file]) if service.file else ():
                 if not _CAN_BE_PLANNED.match(statement):
                     break  # What follows may need what this one makes.
                 connection.execute(f"EXPLAIN {statement}")

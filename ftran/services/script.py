@@ -5,21 +5,10 @@ import re
 from ftran.config.service import Service
 from ftran.errors import Code, FtranError
 from ftran.services import steps
+from ftran.services.statements import split
 from ftran.store.frames import quote_text
 
-
-def split(script: str) -> list[str]:
-    import sqlparse
-    from sqlparse.lexer import Lexer
-    from sqlparse.tokens import Comment, Punctuation, Whitespace
-
-    def has_code(statement: str) -> bool:
-        tokens = Lexer.get_default_instance().get_tokens(statement)  # type: ignore[no-untyped-call]
-        return any(
-            kind not in Comment and kind not in Whitespace and kind not in Punctuation for kind, _ in tokens
-        )
-
-    return [statement for statement in sqlparse.split(script) if has_code(statement)]
+_CONTROLS_TRANSACTION = re.compile(r"(begin|start|commit|end|rollback|abort|savepoint|release)\b", re.IGNORECASE)
 
 
 def statements(number: int, service: Service, script: str) -> list[str]:
@@ -27,6 +16,12 @@ def statements(number: int, service: Service, script: str) -> list[str]:
     if not parts:
         raise FtranError(
             Code.SETUP_FAULT, f"{service.file} holds no statement.", "Write the service's SQL in it."
+        )
+    for control in filter(None, map(_CONTROLS_TRANSACTION.match, parts)):
+        raise FtranError(
+            Code.SETUP_FAULT,
+            f"{service.file} has {control[0].upper()}, but a service cannot commit or roll back.",
+            "Take it out: ftran commits each record together with its status.",
         )
     result = steps.SQL["script_result"].format(
         number=number,

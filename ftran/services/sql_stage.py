@@ -11,7 +11,7 @@ import psycopg
 from ftran.errors import Code, FtranError, RecordCode
 from ftran.records import failures
 from ftran.records.columns import POSITION
-from ftran.services import delete, insert, refusal, script, staging, steps, update
+from ftran.services import delete, insert, refusal, rivals, script, staging, steps, update
 from ftran.services.plan import Plan
 from ftran.services.stages import Applied, Stage
 from ftran.services.table_sql import TableSql
@@ -27,17 +27,19 @@ class SqlStage(Stage):
         """Of a service that runs outside the database, only the service log is written here."""
         self._plan = plan
         self._name = f"pg_temp.ftran_stage_{numbers[0]}"
-        statements = [*(self._late_references() if numbers[0] == 1 else ())]
+        statements = [*self._late_references(), *self._guards()] if numbers[0] == 1 else []
         for place, number in enumerate(numbers):
             if of_service := list(self._service(number, undo=place > 0)):
                 statements += [f"ftran_service := {number};", *of_service]
         self._is_idle = not statements
         if any(map(script.makes_tables, plan.request_type.source.files.values())):
             statements.append(steps.SQL["drop_scratch_tables"])
+        looked_up = [index.name for t in plan.targets.values() if t.looks_up for index in t.match_indexes]
         self._body = steps.SQL["function"].format(
             steps="\n".join(statements),
             drop_found=steps.SQL["drop_found"],
-            faults="{" + ",".join(refusal.FAULT_CLASSES) + "}",
+            faults="{" + ",".join(refusal.FAULTS) + "}",
+            looked_up=f"ARRAY[{', '.join(map(quote_text, looked_up))}]::text[]",
         )
 
     def prepare(self, connection: Connection) -> None:
@@ -74,6 +76,12 @@ class SqlStage(Stage):
             )
             source = f"{steps.current()} WHERE {value} IS NOT NULL AND {reference.is_unknown(value)}"
             yield steps.Refusals(undo=False, spans_keys=True).where(source, 0, cause)
+
+    def _guards(self) -> Iterator[str]:
+        plan = self._plan
+        for target in plan.targets.values() if plan.order.spans_keys else ():
+            sql = TableSql(target, plan.request_type, steps.Refusals(undo=False, spans_keys=True))
+            yield from rivals.guards(sql, plan.targets.values())
 
     def _service(self, number: int, *, undo: bool) -> Iterator[str]:
         request_type = self._plan.request_type

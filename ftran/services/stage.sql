@@ -8,6 +8,7 @@ DECLARE
     ftran_size integer := CASE WHEN ftran_singly THEN 1 ELSE ftran_end - ftran_first + 1 END;
     ftran_suspect integer := 0;     -- a record up to this position is known to fail
     ftran_failed_at integer := ftran_first;
+    ftran_retried integer := 0;
     ftran_next_start integer := 1;
     ftran_replan_at integer := 0;
     ftran_total bigint[] := '{{0,0,0,0}}';
@@ -52,7 +53,7 @@ BEGIN
                 -- A service named the records that fail: the rest run again without them.
                 {drop_found}
             WHEN OTHERS THEN
-                IF left(SQLSTATE, 2) = ANY('{faults}') THEN
+                IF ARRAY[left(SQLSTATE, 2), SQLSTATE] && '{faults}' THEN
                     RAISE;
                 ELSIF ftran_first < ftran_last THEN
                     ftran_suspect := ftran_last;
@@ -63,6 +64,11 @@ BEGIN
                 ELSE
                     GET STACKED DIAGNOSTICS ftran_ignored = PG_EXCEPTION_DETAIL,
                         ftran_failure.constraint_name = CONSTRAINT_NAME, ftran_failure.column_name = COLUMN_NAME;
+                    IF ftran_failure.constraint_name = ANY({looked_up}) AND ftran_retried < ftran_first THEN
+                        -- Another writer has added its row since it was looked for.
+                        ftran_retried := ftran_first;
+                        CONTINUE;
+                    END IF;
                     ftran_failure.state := SQLSTATE;
                     ftran_failure.detail := concat_ws('. ', SQLERRM, nullif(ftran_ignored, ''));
                     WITH gone AS (
@@ -119,7 +125,8 @@ END IF;
 
 -- name: drop_scratch_tables
 -- A script runs many times in one transaction, and must find its temporary tables gone each time.
-FOR ftran_row IN SELECT relname FROM pg_class
-                  WHERE relnamespace = pg_my_temp_schema() AND relkind = 'r' AND relname NOT LIKE 'ftran\_%' LOOP
-    EXECUTE format('DROP TABLE pg_temp.%I', ftran_row.relname);
+FOR ftran_row IN SELECT relname, CASE relkind WHEN 'r' THEN 'TABLE' ELSE 'VIEW' END AS kind FROM pg_class
+                  WHERE relnamespace = pg_my_temp_schema() AND relkind IN ('r', 'v')
+                    AND relname NOT LIKE 'ftran\_%' AND relname <> 'records' LOOP
+    EXECUTE format('DROP %s IF EXISTS pg_temp.%I CASCADE', ftran_row.kind, ftran_row.relname);
 END LOOP;

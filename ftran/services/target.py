@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ftran.config.request_type import RequestType
 from ftran.config.service import Service
 from ftran.errors import Code, FtranError
-from ftran.services.catalog import Column, Table
+from ftran.services.catalog import Column, Index, Table
 
 _RIGHTS = {
     "insert": ("INSERT",),
@@ -48,9 +48,10 @@ class Target:
         return tuple(self.fields[column] for column in self.match)
 
     @property
-    def matches_one_row(self) -> bool:
+    def match_indexes(self) -> list[Index]:
+        """Those that keep a record from matching more than one row."""
         names = {column.name for column in self.match}
-        return any(index.unique and index.plain and {*index.columns} <= names for index in self.table.indexes)
+        return [one for one in self.table.indexes if one.unique and one.plain and {*one.columns} <= names]
 
     @property
     def match_is_indexed(self) -> bool:

@@ -26,6 +26,6 @@ def statements(sql: TableSql) -> list[str]:
         sql.count_taken(),
         update if changes else "",
         # Where as many rows changed as there are records, each record had its row.
-        f"IF ftran_taken > 0 THEN {unmatched} END IF;" if target.matches_one_row else unmatched,
+        f"IF ftran_taken > 0 THEN {unmatched} END IF;" if target.match_indexes else unmatched,
         steps.add(steps.LEFT, "greatest(ftran_taken, 0)"),
     ]

@@ -1,12 +1,13 @@
 """The commands that get a user started: init, check and demo."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ftran.cli.opening import HERE, HomeOption, opened, reporting
-from ftran.cli.output import coloured, error_lines, printable, say
+from ftran.cli.output import coloured, error_lines, printable, say, table
 from ftran.errors import FtranError
 
 app = typer.Typer()
@@ -15,16 +16,67 @@ app = typer.Typer()
 @app.command()
 def init(
     folder: Annotated[Path | None, typer.Argument(help="Default: the home.", show_default=False)] = None,
+    sample: Annotated[
+        Path | None,
+        typer.Option(
+            "--from",
+            metavar="SAMPLE",
+            exists=True,
+            dir_okay=False,
+            help="Draft a request type and its table from this file: delimited, JSON, XML or xlsx.",
+        ),
+    ] = None,
+    request_type: Annotated[
+        str | None, typer.Option(metavar="CODE", help="The draft's code. Default: from the sample's name.")
+    ] = None,
+    encoding: Annotated[str | None, typer.Option(help="The sample's, if not UTF-8, such as cp1252.")] = None,
     home: HomeOption = HERE,
 ) -> None:
-    """Make a home, or add what one lacks. It overwrites nothing."""
+    """Make a home, or add what one lacks, and draft a request type from a sample. It overwrites nothing."""
     from ftran.config.new_home import make_home
 
+    if sample is None and (request_type or encoding):
+        raise typer.BadParameter("--request-type and --encoding need --from SAMPLE.")
+    if sample and not sample.is_file():
+        raise typer.BadParameter("The sample is read several times, so it must be a file, not a pipe.")
     folder = (folder or home).resolve()
     with reporting():
         made = make_home(folder)
-    say(f"The home {folder} has everything already." if not made else f"Made in {folder}: {', '.join(made)}")
+    if made:
+        say(f"Made in {folder}: {', '.join(made)}")
+    if sample:
+        _draft(folder, sample, request_type, encoding or "utf-8")
+        return
+    if not made:
+        say(f"The home {folder} has everything already.")
     say("Next: ftran init --from SAMPLE drafts a request type from a file of yours.")
+
+
+def _draft(folder: Path, sample: Path, code: str | None, encoding: str) -> None:
+    from ftran.batch.mishaps import explaining
+    from ftran.config.home import Home
+    from ftran.drafting.draft import draft, next_commands
+
+    with reporting(), explaining():
+        home = Home.load(folder)
+        made = draft(home, sample, code, encoding)
+    found = made.survey
+    rows = [
+        (field.name, field.choice.type, "primary key" if field.name == found.key else field.choice.reason)
+        for field in found.fields
+    ]
+    name_home = home.path != Path(os.environ.get("FTRAN_HOME") or ".").resolve()
+    say(
+        f"Drafted request_types/{made.code}.toml and {made.code}.sql "
+        f"({found.file['format']}, records: {found.records:,}).",
+        "",
+        *(f"  {line}" for line in table(("Field", "Type", "Note"), rows)),
+        "",
+        *(f"CHECK: {printable(note)}" for note in found.notes),
+        "Read both files, then create the table, drop the sample, check and run:",
+        "",
+        *(f"  {printable(command)}" for command in next_commands(made, home, name_home=name_home)),
+    )
 
 
 @app.command()

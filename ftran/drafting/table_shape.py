@@ -1,0 +1,181 @@
+"""The shape of a delimited file or a sheet: its title, header, column names and footer."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import BinaryIO
+
+import polars as pl
+
+from ftran.config.layout import Locator
+from ftran.config.settings import Settings
+from ftran.drafting.shape import FOOTER_WORDS, HEADER_WORDS, Column, Shape, Tagged, no_records
+from ftran.drafting.sniffing import SEP_LINE
+from ftran.errors import FtranError
+from ftran.formats import xlsx_rows
+from ftran.formats.column_names import Row, column_of
+from ftran.formats.delimited_rows import row_frames
+from ftran.formats.lines import line_frames
+from ftran.formats.pieces import BLOCK_BYTES
+from ftran.formats.quoting import Grammar
+from ftran.formats.row_faults import is_blank
+from ftran.formats.table import CELLS, IGNORED, SAMPLE_ROWS, WIDTH
+from ftran.formats.xlsx_cells import filled_cells
+from ftran.formats.xlsx_workbook import Workbook
+from ftran.records.columns import LINE
+
+# A record may start with one of these too, so it is a tag only where the rest of the file bears that out.
+_SHORT_HEADER = "h|hd|fh|0|00|01"
+_SHORT_FOOTER = "t|tr|ft|f|z|end|9|99"
+_VALUE = re.compile(r"[-+(]?[0-9][-0-9.,/:+TZ )]*|\S+@\S+\.\S+")
+_YEAR = re.compile("(?:19|20)[0-9]{2}")
+
+
+def describe_table(stream: BinaryIO, shape: Shape, head: str) -> None:
+    sep_lines = int(bool(SEP_LINE.fullmatch(re.split("[\r\n]", head)[0])))
+    with_text: dict[int, int] = {}
+    is_sheet = shape.file["format"] == "xlsx"
+    rows = _ends(_sheet(stream, shape, with_text) if is_sheet else _delimited(stream, shape, sep_lines))
+    if not rows:
+        raise no_records()
+    widths = Counter(len(row.cells) for row in rows)
+    usual = max(widths, key=lambda width: (width > 1, widths[width], width))
+    titles = 0
+    while titles < len(rows) - 1 and _is_title(rows[titles], rows[titles + 1 :], usual):
+        titles += 1
+    if titles:
+        shape.file["skip_lines"] = rows[titles - 1].line - sep_lines
+    rows = _without_controls(rows[titles:], shape, usual)
+    if not rows:
+        raise no_records()
+
+    names = rows[0].cells if _is_names(rows[0], rows[1:]) else []
+    records = rows[1:] if names else rows
+    width = (rows[0].width or len(names)) if names else max(len(row.cells) for row in rows)
+    first = 0
+    if not names:
+        shape.file["column_names"] = False
+        shape.notes.append("No row names the columns, so the fields are numbered. Give them better names.")
+        if (shape.header or shape.footer) and width > 1 and (tag := _record_tag(records)):
+            shape.file["record_tag"], first = tag, 1
+    for index in range(first, width):
+        label = "".join(names[index : index + 1])
+        if index < len(names) or any("".join(row.cells[index : index + 1]) for row in records):
+            native = is_sheet and with_text.get(index, 0) <= rows[0].line - (not names)
+            shape.columns.append(Column(label, _source(index, label, names), native))
+    if records and records[-1].filled == 1 and width > 2 and not shape.footer:
+        shape.notes.append(
+            f"Line {records[-1].line}, the last, has one value only. If it is no record, "
+            "match it with ignore_lines under [file]."
+        )
+
+
+def _delimited(stream: BinaryIO, shape: Shape, sep_lines: int) -> Iterator[pl.DataFrame]:
+    lines = line_frames(stream, shape.file.get("encoding", "utf-8"), BLOCK_BYTES)
+    frames = (frame.filter(pl.col(LINE) > sep_lines).with_columns(**{IGNORED: False}) for frame in lines)
+    return row_frames(frames, Grammar(shape.file["delimiter"], '"'))
+
+
+def _sheet(stream: BinaryIO, shape: Shape, with_text: dict[int, int]) -> Iterator[pl.DataFrame]:
+    """`with_text` gets, for each column, the last row in which it holds something other than a number."""
+    limit = Settings().max_file_bytes
+    workbook = Workbook(stream, limit)
+    sheets = workbook.visible_sheets
+    filled = (sheet for sheet in sheets if next(filled_cells(workbook, sheet), None) is not None)
+    sheet = next(filled, None) or workbook.sheet(None)
+    if len(sheets) > 1:
+        shape.file["sheet"] = sheet.number
+        shape.notes.append(f"The workbook has {len(sheets)} sheets. Only sheet {sheet.number} is read.")
+    for cells in xlsx_rows.bounded(filled_cells(workbook, sheet), limit):
+        texts = cells.filter(pl.col("number").is_null())
+        with_text.update(texts.group_by("column").agg(pl.col("line").max()).rows())
+        yield xlsx_rows.as_rows(cells)
+
+
+def _ends(frames: Iterator[pl.DataFrame]) -> list[Row]:
+    """The first rows that hold anything, and the last one."""
+    rows: list[Row] = []
+    for frame in frames:
+        frame = frame.filter(~pl.all_horizontal(is_blank(CELLS)))
+        room = max(0, SAMPLE_ROWS - len(rows))
+        for part in (frame[:room], frame[room:].tail(1)):
+            widths = part[WIDTH].to_list() if WIDTH in part.columns else [None] * part.height
+            for line, width, texts in zip(part[LINE], widths, part.select(CELLS).rows(), strict=True):
+                cells = [(text or "").strip() for text in texts]
+                while len(cells) > 1 and not cells[-1]:
+                    cells.pop()
+                rows[SAMPLE_ROWS:] = [Row(line, cells, width)]
+    return rows
+
+
+def _starts(row: Row, words: str) -> bool:
+    return bool(re.fullmatch(words, row.cells[0], re.IGNORECASE))
+
+
+def _is_title(row: Row, below: list[Row], usual: int) -> bool:
+    """A row is passed over only above column names, so that a sparse record is never taken for a title."""
+    if _starts(row, f"{HEADER_WORDS}|{_SHORT_HEADER}") or usual == 1:
+        return False
+    if row.filled > max(1, usual // 2) or (row.filled > 1 and row.width == below[-1].width and row.width):
+        return False
+    for index, wide in enumerate(below):
+        if _starts(wide, HEADER_WORDS):
+            return True
+        if wide.filled > max(1, usual // 2):
+            return _is_names(wide, below[index + 1 :])
+    return False
+
+
+def _without_controls(rows: list[Row], shape: Shape, usual: int) -> list[Row]:
+    first, last, tags = rows[0], rows[-1], Counter(row.cells[0] for row in rows)
+    opens = tags[first.cells[0]] == 1 and _starts(first, f"{HEADER_WORDS}|{_SHORT_HEADER}")
+    closes = tags[last.cells[0]] == 1 and _starts(last, f"{FOOTER_WORDS}|{_SHORT_FOOTER}")
+    tagged_records = len(rows) > 3 and bool(_record_tag(rows[2:-1]))
+
+    def stands_out(row: Row, words: str) -> bool:
+        if _starts(row, words):
+            return (opens and closes) or tagged_records or len(row.cells) != usual
+        return tagged_records or (opens and closes and row.cells[0].isalpha() and len(row.cells) != usual)
+
+    if opens and stands_out(first, HEADER_WORDS):
+        shape.header, rows = _tagged(first), rows[1:]
+    sums = _starts(last, "(?:grand )?totals?:?") and all(map(_VALUE.fullmatch, filter(None, last.cells[1:])))
+    if rows and ((closes and stands_out(last, FOOTER_WORDS)) or (sums and tags[last.cells[0]] == 1)):
+        shape.footer, rows = _tagged(last), rows[:-1]
+    return rows
+
+
+def _tagged(row: Row) -> Tagged:
+    return Tagged(row.cells[0], {number: text for number, text in enumerate(row.cells[1:], 2) if text})
+
+
+def _record_tag(rows: list[Row]) -> str | None:
+    tags = {row.cells[0] for row in rows}
+    known = len(tags) == 1 and _starts(rows[0], "d|dt|dtl|det|detail|data|r|rec|0?[1256]|[125]0")
+    return tags.pop() if known else None
+
+
+def _is_names(row: Row, below: list[Row]) -> bool:
+    """Names are not numbers or dates, years side by side apart, and are unlike the values below them."""
+    years = len({text for text in row.cells if _YEAR.fullmatch(text)}) > 1
+    alike = 0
+    for index, text in enumerate(row.cells):
+        if text and not (years and _YEAR.fullmatch(text)):
+            if _VALUE.fullmatch(text):
+                return False
+            others = {_masked("".join(other.cells[index : index + 1])) for other in below}
+            alike += _masked(text) in others
+    # Where all are alike and the same, two files were joined.
+    return alike * 2 < row.filled or (row.filled > 1 and any(other.cells == row.cells for other in below))
+
+
+def _masked(text: str) -> str:
+    return re.sub("[0-9]+", "9", text)
+
+
+def _source(index: int, label: str, names: list[str]) -> Locator:
+    with suppress(FtranError):  # The name is there twice.
+        if label and column_of(label, names) == index:
+            return label
+    return index + 1

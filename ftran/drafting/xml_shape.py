@@ -1,0 +1,170 @@
+"""The shape of an XML file: which element is a record, and the paths to its values."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import BinaryIO
+
+from lxml import etree
+
+from ftran.drafting.shape import FOOTER_WORDS, HEADER_WORDS, Column, Shape, Tagged, check_width, no_records
+from ftran.formats.json_xml_frames import Source, too_deep
+from ftran.formats.pieces import MAX_NESTING
+from ftran.formats.xml_markup import local, prolog_of, text_of_file
+from ftran.formats.xml_parsing import malformed, options
+
+Names = tuple[str, ...]
+
+_BLOCK_BYTES = 2**20
+_SCHEMA_INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"
+
+
+@dataclass
+class _Node:
+    """All the elements, or attributes, at one path."""
+
+    count: int = 0
+    parents: int = 0
+    """How many elements hold at least one."""
+    has_children: bool = False
+    text: str = ""
+    """The first that is not empty."""
+    below: Counter[str] = field(default_factory=Counter)
+    """The children, so far, of the one that is open."""
+
+    @property
+    def repeats(self) -> bool:
+        return self.count > self.parents
+
+
+Tree = dict[Names, _Node]
+
+
+def describe_xml(stream: BinaryIO, shape: Shape) -> None:
+    tree = _tree(text_of_file(Source(stream, shape.request_type(), _BLOCK_BYTES)))
+    root = next(iter(tree))
+    shape.header = _take_control(tree, HEADER_WORDS)
+    shape.footer = _take_control(tree, FOOTER_WORDS)
+    record = _record(tree, root)
+    shape.file |= {"root_tag": root[0], "record_tag": record[-1]}
+    left_out: dict[Names, None] = {}
+    for path in sorted(_leaves(tree), key=lambda path: -_shared(path, record)):
+        shared = _shared(path, record)
+        steps = [path[:count] for count in range(shared + 1, len(path) + 1)]
+        if repeated := next((step for step in steps if tree[step].repeats), None):
+            left_out[repeated] = None
+        elif shared == len(record) or (path[shared:] and record[-1] not in path[shared:]):
+            source = "../" * (len(record) - shared) + ("/".join(path[shared:]) or ".")
+            label = path[shared:] if shared == len(record) else path[shared - 1 :]
+            shape.columns.append(Column(" ".join(label or record[-1:]), source))
+    shape.notes += [
+        f"Not read: {'/'.join(path[1:])} repeats. A field can take one, as in {path[-1]}[1]. "
+        f"If it is the record, set record_tag to {path[-1]}."
+        for path in left_out
+    ]
+    shape.notes += [
+        f"Not read: {'/'.join(path)} has text of its own as well as elements."
+        for path, node in tree.items()
+        if node.text and node.has_children
+    ]
+    if not shape.columns:
+        raise no_records()
+
+
+def _tree(blocks: Iterator[str]) -> Tree:
+    first = next(blocks)
+    parser = etree.XMLPullParser(("start", "end"), **options(prolog_of(first).doctype), remove_pis=True)
+    tree: Tree = defaultdict(_Node)
+    path: Names = ()
+    try:
+        for block in chain([re.sub(r"\A\s*<\?xml\s[^>]*>", "", first)], blocks):
+            parser.feed(block.encode())
+            for event, element in parser.read_events():
+                if event == "start":
+                    path = _enter(tree, path, local(str(element.tag)))
+                    if len(path) > MAX_NESTING:
+                        raise too_deep(element.sourceline or 1)
+                    continue
+                for name, text in element.attrib.items():
+                    if not name.startswith(_SCHEMA_INSTANCE):
+                        _keep_text(tree[_enter(tree, path, f"@{local(name)}")], text)
+                _keep_text(tree[path], element.text)
+                tree[path].below.clear()
+                path = path[:-1]
+                element.clear()
+                if (parent := element.getparent()) is not None and element.getprevious() is not None:
+                    del parent[0]
+            check_width(len(tree) // 2)
+        parser.close()
+    except etree.XMLSyntaxError as error:
+        raise malformed(error, error.lineno or 1) from None
+    return dict(tree)
+
+
+def _enter(tree: Tree, parent: Names, name: str) -> Names:
+    node = tree[(*parent, name)]
+    node.count += 1
+    if parent:
+        tree[parent].below[name] += 1
+        tree[parent].has_children |= not name.startswith("@")
+    node.parents += not parent or tree[parent].below[name] == 1
+    return (*parent, name)
+
+
+def _keep_text(node: _Node, text: str | None) -> None:
+    node.text = node.text or (text or "").strip()[:100]
+
+
+def _leaves(tree: Tree, under: Names = ()) -> list[Names]:
+    """The paths that hold a value. An element that only ever has attributes holds none."""
+    holders = {path[:-1] for path in tree}
+    return [
+        path
+        for path, node in tree.items()
+        if path[: len(under)] == under and not node.has_children and (node.text or path not in holders)
+    ]
+
+
+def _shared(path: Names, other: Names) -> int:
+    return sum(path[:count] == other[:count] for count in range(1, min(len(path), len(other)) + 1))
+
+
+def _take_control(tree: Tree, words: str) -> Tagged | None:
+    """Remove a header or footer from the tree."""
+    found = [path for path in tree if len(path) > 1 and re.fullmatch(words, path[-1], re.IGNORECASE)]
+    if len(found) != 1 or tree[path := found[0]].count > 1:
+        return None
+    once = [leaf for leaf in _leaves(tree, path) if tree[leaf].count == 1]
+    tagged = Tagged(path[-1], {"/".join(leaf[len(path) :]) or ".": tree[leaf].text for leaf in once})
+    for inside in [other for other in tree if other[: len(path)] == path]:
+        del tree[inside]
+    return tagged
+
+
+def _record(tree: Tree, root: Names) -> Names:
+    """The innermost element that repeats and holds most of the values, and whose parents all have one."""
+    leaves = _leaves(tree)
+    values = {
+        path: sum(tree[leaf].count for leaf in leaves if leaf[: len(path)] == path)
+        for path, node in tree.items()
+        if node.repeats
+    }
+    if not values:
+        record = root
+        while len(inside := [p for p in tree if p[:-1] == record and p[-1][0] != "@"]) == 1:
+            if not any(path[:-1] == inside[0] for path in tree):
+                break
+            record = inside[0]
+        return record
+    outer = max(values, key=values.__getitem__)
+    inner = [
+        path
+        for path in values
+        if path[: len(outer)] == outer
+        and path not in leaves
+        and values[path] * 2 > values[outer]
+        and all(tree[path[: n + 1]].parents == tree[path[:n]].count for n in range(len(outer), len(path)))
+    ]
+    return max([outer, *inner], key=len)

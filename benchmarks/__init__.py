@@ -1,0 +1,1 @@
+"""Benchmarks that run the real command. docs/performance.md has the figures."""

@@ -31,9 +31,9 @@ def column_of(locator: Locator, columns: Sequence[str]) -> int | None:
     """The index of the column that a number or a name means; None if no column has the name."""
     if isinstance(locator, int):
         return locator - 1
-    wanted = _plain(locator)
+    wanted = simplified(locator)
     found = [index for index, name in enumerate(columns) if name == locator.strip()] or [
-        index for index, name in enumerate(columns) if name and _plain(name) == wanted
+        index for index, name in enumerate(columns) if name and simplified(name) == wanted
     ]
     if len(found) > 1:
         raise unreadable(
@@ -50,8 +50,8 @@ def sought_names(request_type: RequestType) -> list[str]:
 
 def names_among(cells: Sequence[str], names: list[str]) -> int:
     """How many of the names are among the cells."""
-    present = {_plain(text) for text in cells}
-    return sum(_plain(name) in present for name in names)
+    present = {simplified(text) for text in cells}
+    return sum(simplified(name) in present for name in names)
 
 
 def find_names(rows: list[Row], request_type: RequestType) -> Row:
@@ -107,7 +107,7 @@ def places_by_position(request_type: RequestType) -> dict[str, Place]:
     }
 
 
-def _plain(name: str) -> str:
+def simplified(name: str) -> str:
     return re.sub(r"[\s_\u200b\ufeff]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 

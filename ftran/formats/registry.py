@@ -23,7 +23,7 @@ _MODULES = {
 
 
 def format_of(request_type: RequestType) -> Format:
-    # Imported only now, so that a CSV run does not wait for lxml and calamine to load.
+    # Imported only now, so that a CSV run does not wait for lxml to load.
     return cast(Format, importlib.import_module(f"ftran.formats.{_MODULES[request_type.file.format]}"))
 
 

@@ -1,0 +1,69 @@
+"""`ftran init` as a newcomer meets it."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+GUIDE = Path(__file__).parents[2] / "docs/first-feed.md"
+
+
+def test_the_guide_works_as_written_and_has_the_commands_that_are_printed(tmp_path):
+    blocks = re.findall(r"^```(\w*)\n(.*?)^```", GUIDE.read_text(), re.DOTALL | re.MULTILINE)
+    commands = [text for kind, text in blocks if kind == "sh"]
+    (shown,) = (text for kind, text in blocks if not kind)
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("FTRAN_")}
+    environment["PATH"] = f"{Path(sys.executable).parent}:{environment['PATH']}"
+    script = "trap 'ftran db stop' ERR\n" + "".join(commands)
+    done = subprocess.run(
+        ["bash", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    printed = "".join(line.strip() + "\n" for line in done.stdout.splitlines())
+    assert commands[1] in printed
+    assert all(line.strip() in printed for line in shown.splitlines())
+
+
+def test_a_new_home_passes_its_check(site):
+    (site.home / "ftran.toml").unlink()
+    assert site.ftran("init").exit == 0
+    done = site.ftran("check")
+    assert done.exit == 0 and "request type COUNTRIES" in done.stdout, done.output
+
+
+@pytest.mark.parametrize("existing", ["PAY.toml", "PAY.sql"])
+def test_a_draft_overwrites_nothing(site, existing):
+    mine = site.home / "request_types" / existing
+    mine.write_text("mine")
+    done = site.ftran("init", "--from", site.drop("pay_01.csv", "a,b\n1,2\n"))
+    assert done.exit == 1 and "--request-type" in done.stderr
+    assert [(file, file.read_text()) for file in mine.parent.iterdir()] == [(mine, "mine")]
+
+
+def test_a_sample_named_like_a_shipped_type_gets_another_code(site):
+    done = site.ftran("init", "--from", site.drop("countries.csv", "a,b\n1,2\n"))
+    assert f"ftran check --request-type MY_COUNTRIES --home {site.home}" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options", "said"),
+    [
+        ("s.txt", "001Ann   0012\n002Bo    0340\n", [], "NACHA.toml"),
+        ("s.csv", b"a,b\n\xe9,1\n", [], "--encoding"),
+        ("s.csv", "a,b\n1,2\n", ["--encoding", "nope"], "unknown encoding"),
+        ("s.csv", "a,b\n1,2\n", ["--request-type", "../x"], "cannot be a request type's code"),
+        ("s.csv", "", [], "no records"),
+        ("s.csv", "a,b\n", [], "no records"),
+        ("s.json", "[]", [], "no records"),
+        ("s.json", '{"rows": [{"a": 1}, {"a"', [], "ends before"),
+        ("s.xml", "<a><b>1</b>", [], "not well-formed"),
+        ("s.csv.gz", b"\x1f\x8b\x08cut", [], "cannot be unpacked"),
+    ],
+)
+def test_what_cannot_be_drafted_says_why_and_writes_nothing(site, name, content, options, said):
+    done = site.ftran("init", "--from", site.drop(name, content), *options)
+    assert done.exit and said in done.stderr, done.output
+    assert not list((site.home / "request_types").iterdir())

@@ -10,6 +10,7 @@ from ftran.batch.dealer import Dealer
 from ftran.batch.engine import Engine, Options
 from ftran.batch.mishaps import explaining
 from ftran.batch.read_ahead import read_ahead
+from ftran.batch.type_check import try_expressions
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
@@ -107,6 +108,8 @@ def _read_into_units(
         # A fault of the set-up is for `advance` to report, once the file is safely PENDING.
         with suppress(FtranError):
             plan = Plan.make(connection, request_type)
+    if plan:
+        try_expressions(plan.request_type)
     reading = Reading(stream, request_type, facts["feed_values"])
     fingerprint, record_bytes = Fingerprint(request_type), 0
     dealer = Dealer(

@@ -5,10 +5,12 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 
+from psycopg import pq
+
 from ftran.batch.engine import Engine
 from ftran.batch.mishaps import explaining
-from ftran.batch.run import Source
-from ftran.batch.type_check import checked
+from ftran.batch.run import Source, error_log_folder
+from ftran.batch.type_check import checked, try_expressions
 from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError
 from ftran.intake import archive
@@ -16,9 +18,12 @@ from ftran.intake.decrypt import check_keys
 from ftran.records.functions import load_function
 from ftran.services.plan import Plan
 from ftran.services.rehearsal import rehearse
+from ftran.services.statements import split
 from ftran.store import migrations
 from ftran.store.database import Connection
 from ftran.store.server_programs import find_programs
+
+_SYNTAX_ERROR = b"42601"
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ def check(engine: Engine, only_type: str | None = None) -> Iterator[Finding]:
     with ExitStack() as opened:
         checker = _Checker(engine, opened)
         trials: dict[str, Callable[[], str]] = {"database": checker.database}
-        for name in home.locations.keys() - {"INSTALL_DIR"}:
+        for name in sorted(home.locations.keys() - {"INSTALL_DIR"}):
             trials[f"location @{name}"] = partial(checker.location, name)
         feeds = {name: feed for name, feed in home.feeds.items() if only_type in (None, feed.request_type)}
         for code in [only_type] if only_type else home.request_type_codes():
@@ -40,13 +45,23 @@ def check(engine: Engine, only_type: str | None = None) -> Iterator[Finding]:
             if not any(feed.request_type == code for feed in feeds.values()):
                 trials[f"request type {code}"] = partial(checker.request_type, Source(code, ""))
         trials |= {f"feed {name}": partial(checker.feed, name) for name in feeds}
-        for subject, trial in sorted(trials.items(), key=lambda item: (item[0][0] in "rf", item[0])):
+        for subject, trial in trials.items():
             try:
                 with explaining():
                     outcome: str | FtranError = trial()
             except FtranError as error:
                 outcome = error
             yield Finding(subject, outcome)
+
+
+def _check_syntax(connection: Connection, request_type: RequestType) -> None:
+    """A rehearsal ends at the first statement that it cannot plan. The server can still parse the rest."""
+    for name in (service.file for service in request_type.services if service.file):
+        for statement in split(request_type.source.files[name]):
+            parsed = connection.pgconn.prepare(b"", statement.encode())
+            if parsed.error_field(pq.DiagnosticField.SQLSTATE) == _SYNTAX_ERROR:
+                cause = (parsed.error_field(pq.DiagnosticField.MESSAGE_PRIMARY) or b"").decode()
+                raise FtranError(Code.SETUP_FAULT, f"request_types/{name}: {cause}.", "Correct its SQL.")
 
 
 class _Checker:
@@ -75,10 +90,7 @@ class _Checker:
     def feed(self, name: str) -> str:
         source, locations = Source.of_feed(self._engine.home, name), self._engine.locations
         locations.folder(source.file_path).require(Code.INVALID_PATH)
-        if path := self._engine.home.feed(name).error_log_path:
-            locations.folder(path, Code.INVALID_ERROR_LOG_PATH).require(
-                Code.INVALID_ERROR_LOG_PATH, writable=True
-            )
+        error_log_folder(self._engine, source)
         return f"{source.request_type} from {source.file_path}; {self.request_type(source)}"
 
     def request_type(self, source: Source) -> str:
@@ -104,6 +116,8 @@ class _Checker:
                 'Create them there: `psql "$(ftran db url)"` opens it, and makes the embedded one.',
             )
         plan = Plan.make(self._connection, request_type)
+        try_expressions(plan.request_type)
+        _check_syntax(self._connection, request_type)
         rehearse(self._connection, plan)
         notes = [", ".join(service.label for service in request_type.services) or "upload only"]
         if plan.order.serial:

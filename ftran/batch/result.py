@@ -63,7 +63,7 @@ def as_batch(
         try:
             with explaining():
                 batch.batch_id = batches.start(engine.connection, request_type, given, engine.actor)
-                turn.enter_context(locks.turn(engine.connection, request_type))
+                turn.enter_context(locks.turn(engine.connection, batches.storable(request_type)))
                 body(batch)
         except FtranError as error:
             batch.errors.append(error)

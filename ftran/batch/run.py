@@ -41,6 +41,23 @@ def run(engine: Engine, source: Source, options: Options) -> Batch:
     )
 
 
+def error_log_folder(engine: Engine, source: Source, path: str | None = None) -> str | None:
+    """The folder at `path`, else the feed's own, once it is known to take error logs."""
+    if not path and source.feed_name:
+        path = engine.home.feed(source.feed_name).error_log_path
+    if not path:
+        return None
+    folder = engine.locations.folder(path, Code.INVALID_ERROR_LOG_PATH)
+    folder.require(Code.INVALID_ERROR_LOG_PATH, writable=True)
+    if str(folder) == str(engine.locations.folder(source.file_path)):
+        raise FtranError(
+            Code.INVALID_ERROR_LOG_PATH,
+            f"Error logs in {folder} would be taken for dropped files.",
+            "Give them a folder of their own.",
+        )
+    return str(folder)
+
+
 class _Run:
     def __init__(self, engine: Engine, source: Source, options: Options, batch: Batch) -> None:
         self._engine, self._source, self._batch = engine, source, batch
@@ -49,7 +66,8 @@ class _Run:
         self._folder = engine.locations.folder(source.file_path)
         self._folder.require(Code.INVALID_PATH)
         self._feed = str(self._folder)
-        self._options = replace(options, error_log_path=self._error_log_folder(options.error_log_path))
+        log_folder = error_log_folder(engine, source, options.error_log_path)
+        self._options = replace(options, error_log_path=log_folder)
         self._changed: set[str] = set()
         if self._settings.archive:
             for path in (self._settings.archive_path, self._settings.archive_error_path):
@@ -72,21 +90,6 @@ class _Run:
         self._advance_accepted()
         if not (self._batch.files or self._source.may_be_empty):
             raise pickup.no_file(self._folder, self._source.file_name, self._type, self._settings)
-
-    def _error_log_folder(self, path: str | None) -> str | None:
-        if not path and self._source.feed_name:
-            path = self._engine.home.feed(self._source.feed_name).error_log_path
-        if not path:
-            return None
-        folder = self._engine.locations.folder(path, Code.INVALID_ERROR_LOG_PATH)
-        folder.require(Code.INVALID_ERROR_LOG_PATH, writable=True)
-        if str(folder) == self._feed:
-            raise FtranError(
-                Code.INVALID_ERROR_LOG_PATH,
-                f"Error logs in {folder} would be taken for dropped files.",
-                "Give them a folder of their own.",
-            )
-        return str(folder)
 
     def _advance_accepted(self, *, only_started: bool = False) -> None:
         for file in files.unfinished(self._engine.connection, self._type.code, self._feed):

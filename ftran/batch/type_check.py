@@ -1,8 +1,14 @@
-"""Finds a request type's mistakes before any file depends on it."""
+"""Finds a request type's mistakes early, since a file keeps the fields that it was accepted under."""
 
+import msgspec
+import polars as pl
+
+from ftran.config import toml
 from ftran.config.request_type import RequestType
 from ftran.formats import registry
+from ftran.records.columns import RECORD_NO
 from ftran.records.layout import Layout
+from ftran.records.transform import Transform
 from ftran.records.validation import NO_DEMANDS, Validator
 
 
@@ -10,4 +16,27 @@ def checked(request_type: RequestType, feed_values: dict[str, str]) -> RequestTy
     request_type = request_type.for_feed(list(feed_values))
     registry.check(request_type)
     Validator(request_type, Layout(), {}, NO_DEMANDS)
+    with toml.naming(request_type.file_name):
+        _read_expressions(request_type)
     return request_type
+
+
+def try_expressions(request_type: RequestType) -> None:
+    """On one empty record. Give it a plan's request type, whose fields have their columns' types."""
+    if any(field.expr for field in request_type.fields):
+        without_function = msgspec.structs.replace(request_type, transform=None)
+        Transform(without_function, Layout(), {}).values(pl.DataFrame({RECORD_NO: [1]}))
+
+
+def _read_expressions(request_type: RequestType) -> None:
+    names = [field.name for field in request_type.fields]
+    for field in request_type.fields:
+        try:
+            used = pl.sql_expr(field.expr).meta.root_names() if field.expr else []
+        except pl.exceptions.PolarsError as error:
+            cause = str(error).splitlines()[0]
+            raise toml.Mistake(f"the expr of {field.name} is not polars SQL: {cause}") from None
+        for name in used:
+            if name not in names:
+                message = f"the expr of {field.name} names {name}, which is no field."
+                raise toml.Mistake(message, toml.nearest(name, names))

@@ -29,6 +29,12 @@ def _most(limit: int | None, *, as_json: bool) -> int | None:
     return (None if as_json else _SHOWN_BY_DEFAULT) if limit is None else limit or None
 
 
+def _start_of(day: datetime, days_later: int = 0) -> datetime:
+    """Days begin where the operator is. The calendar's first and last have no local time."""
+    day = min(max(day, datetime(1970, 1, 2)), datetime(9999, 1, 1))
+    return (day + timedelta(days=days_later)).astimezone()
+
+
 @app.command()
 def files(
     name: Annotated[
@@ -57,9 +63,8 @@ def files(
             name=name,
             request_type=request_type,
             status=status,
-            # Days begin and end where the operator is.
-            since=since and since.astimezone(),
-            before=until and (until + timedelta(days=1)).astimezone(),
+            since=since and _start_of(since),
+            before=until and _start_of(until, days_later=1),
             limit=most,
         )
     if as_json:

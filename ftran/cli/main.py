@@ -9,7 +9,10 @@ from typing import Annotated
 import typer
 
 from ftran.cli import batches, database, files, setup
-from ftran.cli.output import start_logging
+from ftran.cli.output import complain, start_logging
+from ftran.errors import Code, FtranError
+
+_TYPER_INTERRUPTED = 130
 
 app = typer.Typer(
     help="Apply the records of dropped files to PostgreSQL, each exactly once.",
@@ -47,7 +50,13 @@ def _before_any_command(
 def main() -> None:
     # A scheduler's SIGTERM ends a run as Ctrl-C does: with its state noted, and exit 75.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    start_logging()
-    app()
+    try:
+        for stream in (sys.stdout, sys.stderr):
+            stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        start_logging()
+        app()
+    except (KeyboardInterrupt, SystemExit) as stop:
+        if isinstance(stop, SystemExit) and stop.code != _TYPER_INTERRUPTED:
+            raise
+        complain(FtranError(Code.INTERRUPTED, "It was stopped by a signal.", "Run the same command again."))
+        sys.exit(Code.INTERRUPTED.exit)

@@ -7,7 +7,7 @@ import msgspec
 
 from ftran.config.layout import Locator
 from ftran.config.settings import Positive
-from ftran.config.toml import Model
+from ftran.config.toml import Model, shaped
 
 FieldType = Literal["text", "integer", "decimal", "date", "timestamp", "timestamptz", "boolean"]
 
@@ -31,7 +31,7 @@ class Field(Model, frozen=True, kw_only=True):
     default: Any = None
     format: str | None = None
     implied_decimals: Annotated[int, msgspec.Meta(ge=0, le=18)] | None = None
-    references: Annotated[str, msgspec.Meta(pattern=r"^.+\..+$")] | None = None
+    references: Annotated[str, shaped(r"^.+\..+$", "table.column")] | None = None
     expr: str | None = None
     sensitive: bool = False
 

@@ -5,12 +5,12 @@ from typing import Annotated, Literal
 import msgspec
 
 from ftran.config.settings import Natural, Positive
-from ftran.config.toml import Model
+from ftran.config.toml import Model, shaped
 
 Locator = Positive | str
 """Where a value is: a column's name or number, "11-20", an XPath or a dotted path."""
 
-Character = Annotated[str, msgspec.Meta(min_length=1, max_length=1)]
+Character = Annotated[str, shaped(r"(?s)^.\Z", 'one character; a tab is "\\t", in double quotes')]
 Tag = Annotated[str, msgspec.Meta(min_length=1)]
 Format = Literal["csv", "psv", "fixed", "json", "xml", "xlsx"]
 

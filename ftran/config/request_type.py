@@ -8,7 +8,7 @@ from ftran.config import toml
 from ftran.config.field import PAYLOAD, Field
 from ftran.config.layout import FileFormat
 from ftran.config.settings import SETTING_NAMES, take_overrides
-from ftran.config.type_checks import check_names, check_service_keys, check_spec
+from ftran.config.type_checks import check_names, check_service_keys, check_spec, check_top_keys
 from ftran.config.type_source import TypeSource
 from ftran.config.type_spec import TypeSpec
 
@@ -27,6 +27,7 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
     def build(cls, source: TypeSource) -> "RequestType":
         with toml.naming(f"request_types/{source.code}.toml"):
             data = toml.parse(source.toml)
+            check_top_keys(data)
             overrides = take_overrides(data.get("file"), "file")
             toml.convert(data.get("file", {}), FileFormat, "file", also=SETTING_NAMES)
             spec = toml.convert(data, TypeSpec)

@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 import msgspec
 
 from ftran.config.settings import Positive
-from ftran.config.toml import Model
+from ftran.config.toml import Model, shaped
 
 Kind = Literal["insert", "update", "upsert", "delete", "sql", "python", "http"]
-Function = Annotated[str, msgspec.Meta(pattern=r"^[\w.]+:\w+$")]
+Function = Annotated[str, shaped(r"^[\w.]+:\w+$", "module:function")]
 
 _WRITES = ("table", "match", "columns")
 _HTTP = ("url", "template", "token_file", "token_env", "username", "ca_file", "timeout_seconds", "attempts")

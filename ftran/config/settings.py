@@ -4,12 +4,18 @@ from typing import Annotated, Any
 
 import msgspec
 
-from ftran.config.toml import Model, convert
+from ftran.config.toml import Model, convert, shaped
 
 Positive = Annotated[int, msgspec.Meta(gt=0)]
 Natural = Annotated[int, msgspec.Meta(ge=0)]
-Seconds = Annotated[float, msgspec.Meta(ge=0)]
-Fingerprint = Annotated[str, msgspec.Meta(pattern=r"^(?: *[0-9A-Fa-f]){40}(?:(?: *[0-9A-Fa-f]){24})? *$")]
+Seconds = Annotated[float, msgspec.Meta(ge=0, le=86_400)]
+Fingerprint = Annotated[
+    str,
+    shaped(
+        r"^(?: *[0-9A-Fa-f]){40}(?:(?: *[0-9A-Fa-f]){24})? *$",
+        "the key's whole fingerprint, as `gpg --fingerprint` prints it",
+    ),
+]
 
 
 class Settings(Model, frozen=True, kw_only=True):

@@ -15,11 +15,23 @@ from ftran.errors import Code, FtranError
 
 T = TypeVar("T")
 
-_TYPE_WORDS = {"str": "text", "int": "a whole number", "bool": "true or false", "object": "a table"}
+_TYPE_WORDS = {
+    "str": "text",
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "true or false",
+    "object": "a table",
+    "array": "a list in [ ]",
+}
 
 
 class Model(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     """A table of a configuration file."""
+
+
+def shaped(pattern: str, expects: str) -> msgspec.Meta:
+    """For text that must match a pattern. A mistake's hint gives `expects` in its place."""
+    return msgspec.Meta(pattern=pattern, extra={"expects": expects})
 
 
 class Mistake(Exception):
@@ -69,10 +81,14 @@ def convert(data: Any, model: type[T], where: str = "", also: Iterable[str] = ()
     except msgspec.ValidationError as error:
         _check_words(data, inspect.type_info(model), where, also)
         problem, _, path = str(error).partition(" - at `$")
-        problem = re.sub(r"`(\w+)`", lambda word: _TYPE_WORDS.get(word[1], word[1]), problem)
+        problem = re.sub(r"`([\w |]+)`", lambda found: _in_words(found[1]), problem)
         problem = problem.replace("Object missing required field", "Missing key")
         path = re.sub(r"\[([0-9]+)\]", lambda index: f"[{int(index[1]) + 1}]", path.rstrip("`"))
         raise Mistake(f"{(where + path).lstrip('.') or 'at the top'}: {problem}.") from None
+
+
+def _in_words(kinds: str) -> str:
+    return " or ".join(_TYPE_WORDS.get(kind, kind) for kind in kinds.removesuffix(" | null").split(" | "))
 
 
 def _check_words(data: Any, kind: inspect.Type, where: str, also: Iterable[str] = ()) -> None:
@@ -95,6 +111,9 @@ def _check_words(data: Any, kind: inspect.Type, where: str, also: Iterable[str] 
         case inspect.VarTupleType(), list():
             for number, item in enumerate(data, 1):
                 _check_words(item, kind.item_type, f"{where}[{number}]")
+        case inspect.Metadata(type=inspect.StrType() as text, extra={"expects": expects}), str():
+            if not re.search(text.pattern or "", data):
+                raise Mistake(f"{where} cannot be {data}.", f"Write {expects}.")
         case inspect.LiteralType(), str() if data not in kind.values:
             choices = ", ".join(map(str, kind.values))
             raise Mistake(f"{where} cannot be {data}.", f"Choose one of: {choices}.")

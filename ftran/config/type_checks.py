@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from ftran.config.field import Field
 from ftran.config.service import KEYS_OF_KIND
 from ftran.config.toml import Mistake, nearest
 from ftran.config.type_spec import TypeSpec
 
 _NAME = re.compile(r"[^\W\d]\w*")
 _MAX_NAME_BYTES = 63  # PostgreSQL would cut a longer one.
+_TOP_KEYS = set(TypeSpec.__struct_fields__) - {"file", "header", "footer", "description"}
 
 
 def check_service_keys(services: list[dict[str, Any]]) -> None:
@@ -26,10 +28,22 @@ def check_service_keys(services: list[dict[str, Any]]) -> None:
             )
 
 
+def check_top_keys(data: dict[str, Any]) -> None:
+    """TOML puts a key that is added at the end of a file into its last table."""
+    for name, value in data.items():
+        for table in value if isinstance(value, list) else [value]:
+            if isinstance(table, dict) and (strays := table.keys() & _TOP_KEYS):
+                raise Mistake(
+                    f"{min(strays)} is inside the table {name}.",
+                    "Move it to the top of the file, above the first [table].",
+                )
+
+
 def check_spec(spec: TypeSpec) -> None:
     _check_file(spec)
     _check_services(spec)
     for field in spec.fields:
+        _check_stated_values(field)
         if field.format and field.type not in ("date", "timestamp", "timestamptz"):
             raise Mistake(
                 f"field {field.name} has a format, but its type is {field.type}.", 'Add type = "date".'
@@ -40,6 +54,18 @@ def check_spec(spec: TypeSpec) -> None:
             )
         if field.source is not None and field.name in (*spec.inherited_names, *spec.file_value_names):
             raise Mistake(f"field {field.name} has a source, and a `values` table gives it too.", "Keep one.")
+
+
+def _check_stated_values(field: Field) -> None:
+    stated = [("min", field.min), ("max", field.max), ("default", field.default)]
+    for key, value in [*stated, *(("values", one) for one in field.values or ())]:
+        if isinstance(value, list | dict):
+            raise Mistake(f"{key} of field {field.name} holds a list or a table.", "Give a plain value.")
+        if key in ("min", "max") and field.type == "text" and re.fullmatch(r"[-+]?[0-9.]+", str(value)):
+            raise Mistake(
+                f"{key} of field {field.name} would be compared as text, where 10 comes before 9.",
+                'Add type = "decimal" or "integer". For a code, use pattern.',
+            )
 
 
 def check_names(spec: TypeSpec) -> None:

@@ -1,5 +1,6 @@
 """The rules that a field's own configuration sets."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -64,7 +65,7 @@ def too_long(text: pl.Expr, limit: int, code: RecordCode, whose: str = "") -> Ru
 
 
 def _pattern(field: Field, pattern: str) -> str:
-    if not pattern.startswith("^") and not pattern.endswith("$"):
+    if not pattern.startswith("^") and not re.search(r"(?<!\\)\$$", pattern):
         pattern = f"^(?:{pattern})$"
     # polars' \d takes the digits of every script.
     pattern = "\\\\".join(part.replace(r"\d", "[0-9]") for part in pattern.split("\\\\"))

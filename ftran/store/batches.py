@@ -10,8 +10,14 @@ from ftran.store.database import Connection
 _SQL = queries.load(__package__, "batches.sql")
 
 
+def storable(typed: str) -> str:
+    """A command line may hold bytes that are not UTF-8, which the database takes only as escapes."""
+    return typed.encode(errors="backslashreplace").decode()
+
+
 def start(connection: Connection, request_type: str, parameters: dict[str, Any], actor: str) -> int:
-    values = {"request_type": request_type, "parameters": Jsonb(parameters), "actor": actor}
+    given = {name: storable(value) if isinstance(value, str) else value for name, value in parameters.items()}
+    values = {"request_type": storable(request_type), "parameters": Jsonb(given), "actor": actor}
     return int(connection.execute(_SQL["start"], values).fetchall()[0][0])
 
 
@@ -22,6 +28,7 @@ def enter_feed(connection: Connection, batch_id: int, request_type: str, feed: s
 
 
 def end(connection: Connection, batch_id: int, status: str, code: str | None, message: str | None) -> None:
+    message = message and storable(message)
     connection.execute(
         _SQL["end"], {"batch_id": batch_id, "status": status, "code": code, "message": message}
     )

@@ -12,6 +12,7 @@ from ftran.config.request_type import RequestType
 from ftran.config.type_source import TypeSource
 from ftran.errors import Code, FtranError
 from ftran.store import queries
+from ftran.store.batches import storable
 from ftran.store.database import Connection
 
 _SQL = queries.load(__package__, "files.sql")
@@ -167,7 +168,8 @@ def search(
     limit: int | None = None,
 ) -> list[File]:
     """Newest first. In `name`, % stands for any text, and the extension may be left off."""
-    like = name and name.replace("\\", "\\\\").replace("_", "\\_")
+    like = name and storable(name).replace("\\", "\\\\").replace("_", "\\_")
+    request_type = request_type and storable(request_type)
     filters = {"request_type": request_type, "status": status, "since": since, "before": before}
     return _select(connection, _SQL["search"], name=like, limit=limit, **filters)
 

@@ -1,0 +1,3 @@
+from tests.run.payments import bank
+
+__all__ = ["bank"]

@@ -1,0 +1,56 @@
+"""No value of an encrypted file, or of a sensitive field, reaches a log or a shared folder."""
+
+import pytest
+
+from tests.run.payments import LOG, TYPE, payments
+
+SECRET = "73519"
+TRIGGER = f"""
+ALTER TABLE payment ADD CHECK (amount <> {SECRET}.01), ADD UNIQUE (amount);
+CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    IF NEW.id = 'trigger' THEN RAISE 'no %', NEW.amount USING DETAIL = NEW.amount, HINT = NEW.amount; END IF;
+    IF NEW.id = 'fault' THEN RAISE insufficient_privilege USING MESSAGE = NEW.amount; END IF;
+    RETURN NEW;
+END $$;
+CREATE TRIGGER refuse BEFORE INSERT ON payment FOR EACH ROW EXECUTE FUNCTION refuse();
+"""
+SQL = """
+SELECT (amount || 'x')::int FROM records WHERE id = 'cast';
+SELECT record_no, 'no ' || amount FROM records WHERE id = 'sql'
+"""
+FAILING = [
+    *(f"rule,-{SECRET}", f"fit,{SECRET}.001", f"check,{SECRET}.01", f"trigger,{SECRET}.02"),
+    *(f"cast,{SECRET}.03", f"sql,{SECRET}.04", f"twin,{SECRET}.05", f"cells,{SECRET}.06,{SECRET}"),
+]
+
+
+@pytest.mark.parametrize("encrypted", [True, False], ids=["encrypted", "sensitive"])
+def test_whatever_fails_no_value_is_shown(bank, keyring, tmp_path_factory, encrypted):
+    bank.sql(TRIGGER)
+    bank.sql(f"INSERT INTO payment VALUES ('first', {SECRET}.05)")
+    bank.configure(f"encryption = {str(encrypted).lower()}\ngnupg_home = '{keyring.folder}'")
+    toml = "key = []" + TYPE + '[[services]]\nkind = "sql"\nfile = "more.sql"\n'
+    bank.request_type(toml if encrypted else toml.replace("min = 0", "min = 0\nsensitive = true"), more=SQL)
+    contents = [
+        payments(*FAILING[:-1]),
+        payments(f"a,{SECRET}", total=f"{SECRET}.5", sequence=2),
+        payments(f"a,x{SECRET}", total=1, sequence=3),
+        payments(f"a,{SECRET}", total=f"x{SECRET}", sequence=4),
+        f"a,{SECRET}\n",
+        f"HDR,6\na,{SECRET}\nTRL,0,0\n",
+        payments(f'"a,{SECRET}', sequence=7),
+        payments(FAILING[-1], sequence=8),
+        payments(f"fault,{SECRET}.07", sequence=9),
+    ]
+    for number, content in enumerate(contents, 1):
+        bank.drop(f"{number}.csv", keyring.encrypt(content.encode()) if encrypted else content)
+    shown = bank.ftran("run", "--request-type", "T", "--file-path", "@SHARED_DIR/in", *LOG).output
+    shown += bank.run(*LOG).output + bank.ftran("files", "--json").output + bank.ftran("cancel", 9).output
+    assert bank.statuses() == ["ERROR"] * 7
+    assert "SETUP_FAULT" in shown
+    assert SECRET not in shown
+    server_logs = list(tmp_path_factory.getbasetemp().glob("cluster*/var/**/*.log"))
+    assert server_logs
+    written = bank.shared.rglob("*" if encrypted else "*.errors.csv")
+    for path in (*server_logs, *written, *(bank.home / "var").rglob("*")):
+        assert path.is_dir() or SECRET.encode() not in path.read_bytes(), path.read_text()

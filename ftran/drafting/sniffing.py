@@ -9,12 +9,11 @@ from typing import BinaryIO
 
 from ftran.drafting.shape import Shape, no_records
 from ftran.errors import FtranError
+from ftran.formats.delimited import SEP_LINE
 from ftran.formats.pieces import unreadable
 from ftran.formats.table import SAMPLE_ROWS
 from ftran.formats.text import head_of
 from ftran.formats.xml_markup import encoding_of
-
-SEP_LINE = re.compile(r'"?sep=([^\w"])"?[,;\t ]*', re.IGNORECASE)
 
 _USUAL_DELIMITERS = "\t|;,"  # Where two fit alike, the comma is the likeliest to be part of a value.
 _RARE_DELIMITER = r"""[^\w\s"'.,/@+()$%&\0-]|[\x1c-\x1f]"""

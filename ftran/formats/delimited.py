@@ -24,7 +24,7 @@ from ftran.records.layout import Layout
 
 check = table.check
 
-_SEP_LINE = re.compile(r'"?sep=([^\w"])"?[,;\t ]*', re.IGNORECASE)
+SEP_LINE = re.compile(r'"?sep=([^\w"])"?[,;\t ]*', re.IGNORECASE)
 _DELIMITERS = ",;\t|"
 
 
@@ -34,7 +34,7 @@ class DelimitedReader:
         dialect = text_dialect(stream, self._file.encoding)
         ends = line_end_characters(dialect["encoding"])
         head = re.split(f"\r\n|[{ends}]", head_of(stream, self._file.encoding))
-        sep_line = _SEP_LINE.fullmatch(head[0])
+        sep_line = SEP_LINE.fullmatch(head[0])
         self._sep_lines = 1 if sep_line else 0
         delimiter = sep_line[1] if sep_line else _delimiter(head[self._file.skip_lines :], request_type)
         self._table = table.Table(request_type, dialect | {"delimiter": delimiter})

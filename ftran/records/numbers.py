@@ -113,7 +113,7 @@ def _why_no_number(field: Field) -> pl.Expr:
     return (
         pl.when(WRITTEN.str.contains("^[-+]?[0-9.,]+[eE][-+]?[0-9]+$"))
         .then(pl.lit("is in exponent form, which may have lost digits: write the number in full"))
-        .when(WRITTEN.str.contains("^[-+]?[0-9]*[.,][0-9.,]*[0-9][-+]?$"))
+        .when(WRITTEN.str.contains(f"^[-+(]?[0-9{_SPACES}{_APOSTROPHES}]*[.,][0-9.,]*[0-9][-+)]?$"))
         .then(pl.lit(marks))
         .otherwise(pl.lit("is not a number"))
     )

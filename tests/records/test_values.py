@@ -33,7 +33,11 @@ def broken(rules, values):
 @pytest.mark.parametrize(
     ("kind", "texts", "cause"),
     [
-        ("decimal", ["1,234", "12,50", "1.234,50", "1,23,4.5"], "decimal_mark and thousands_mark"),
+        (
+            "decimal",
+            ["1,234", "12,50", "1.234,50", "1,23,4.5", "1\u00a0234,50", "(12,50)"],
+            "decimal_mark and thousands_mark",
+        ),
         ("decimal", ["1.2E+11"], "lost digits"),
         ("decimal", ["NaN", "inf", "-", ".", "--5", "-5-", "(-5)", "1 2", "٣", "$5", "0x10"], "not a number"),
         ("decimal", ["9" * 39], "38 digits"),

@@ -1,0 +1,52 @@
+-- name: cutoff
+SELECT now() - make_interval(days => %(days)s)
+
+-- name: is_spent
+-- Nothing has happened to the file since the cutoff, and nothing more is to happen.
+f.closed_at < %(cutoff)s AND f.pending = 0 AND NOT (%(keep_failed)s AND f.failed > 0)
+AND coalesce(f.rejects_written_at < %(cutoff)s, true)
+AND NOT EXISTS (SELECT FROM ftran.batch_run WHERE batch_id = f.batch_id AND started_at >= %(cutoff)s)
+AND NOT EXISTS (SELECT FROM ftran.outbox_event AS e JOIN ftran.outbox_delivery AS d USING (event_id)
+                 WHERE e.file_id = f.file_id AND d.state IN ('waiting', 'flagged'))
+
+-- name: old_files
+-- A file that an earlier purge did not finish is one, whatever its age.
+SELECT file_id FROM ftran.file_request
+ WHERE emptied_at IS NULL AND (purged_at IS NOT NULL OR accepted_at < %(cutoff)s)
+ ORDER BY file_id
+
+-- name: all_spent
+SELECT bool_and(f.purged_at IS NOT NULL OR coalesce({is_spent}, false))
+  FROM ftran.file_request AS f WHERE f.file_id = ANY(%(ids)s)
+
+-- name: drop_records
+WITH services AS (
+    DELETE FROM ftran.file_request_dtl_service
+     WHERE file_id = %(file_id)s AND record_no BETWEEN %(first)s AND %(last)s
+), audit AS (
+    DELETE FROM ftran.file_request_audit
+     WHERE file_id = %(file_id)s AND record_no BETWEEN %(first)s AND %(last)s
+)
+DELETE FROM ftran.file_request_detail WHERE file_id = %(file_id)s AND record_no BETWEEN %(first)s AND %(last)s
+
+-- name: drop_block_of_lines
+DELETE FROM ftran.file_request_lines
+ WHERE file_id = %(file_id)s
+   AND block_no = (SELECT min(block_no) FROM ftran.file_request_lines WHERE file_id = %(file_id)s)
+
+-- name: outbox_event
+-- A file's events stay as long as its records, since their keys keep them from being raised again.
+SELECT event_id FROM ftran.outbox_event AS e
+ WHERE created_at < %(cutoff)s
+   AND NOT EXISTS (SELECT FROM ftran.outbox_delivery
+                    WHERE event_id = e.event_id AND (state IN ('waiting', 'flagged') OR sent_at >= %(cutoff)s))
+   AND NOT EXISTS (SELECT FROM ftran.file_request
+                    WHERE file_id = e.file_id AND purged_at IS NULL AND file_id <> ALL(%(as_if_purged)s))
+
+-- name: batch_run
+-- A feed's last batch stays: the next one asks how it ended.
+SELECT batch_id FROM ftran.batch_run AS b
+ WHERE ended_at < %(cutoff)s
+   AND NOT EXISTS (SELECT FROM ftran.file_request WHERE batch_id = b.batch_id)
+   AND (feed IS NULL OR EXISTS (SELECT FROM ftran.batch_run
+                                 WHERE request_type = b.request_type AND feed = b.feed AND batch_id > b.batch_id))

@@ -1,0 +1,99 @@
+"""Makes the deliveries that are due: each channel on a thread of its own, so that none holds up another."""
+
+import logging
+import math
+import threading
+import time
+from contextlib import closing
+
+import psycopg
+
+from ftran.config.home import Home
+from ftran.errors import FtranError
+from ftran.outbox import channels, deliveries
+from ftran.outbox.alerts import ALERT_CHANNELS, raise_alert
+from ftran.outbox.deliveries import Delivery
+from ftran.outbox.events import one_line
+from ftran.store.database import Connection, Database
+
+_LOCK_TRIES = 20
+_LOCK_POLL_SECONDS = 0.05
+_MAX_ERROR_LENGTH = 1000
+
+log = logging.getLogger("ftran")
+
+
+def deliver(connection: Connection, home: Home, within: float | None) -> int:
+    """Returns how many were sent, after `within` seconds at the latest.
+
+    Tries begin only in the first half of that time, so that a process which then exits seldom cuts one off.
+    One that is still under way goes on behind, and its channel is passed over until it ends.
+    """
+    started = time.monotonic()
+    last_start = math.inf if within is None else started + within / 2
+    couriers = [_Courier(home, channel, last_start) for channel in deliveries.due_channels(connection)]
+    for courier in couriers:
+        courier.start()
+    for courier in couriers:
+        courier.join(None if within is None else max(0, started + within - time.monotonic()))
+    return sum(courier.sent for courier in couriers)
+
+
+class _Courier(threading.Thread):
+    def __init__(self, home: Home, channel: str, last_start: float) -> None:
+        super().__init__(name=f"outbox {channel}", daemon=True)
+        self._home, self._channel, self._last_start = home, channel, last_start
+        self.sent = 0
+
+    def run(self) -> None:
+        try:
+            with closing(Database(self._home).connect()) as connection:
+                if self._lock(connection):
+                    self._work_through(connection)
+        except (psycopg.Error, FtranError):
+            log.warning("The database was out of reach, so deliveries on %s wait.", self._channel)
+
+    def _lock(self, connection: Connection) -> bool:
+        """Until the connection closes. It waits a moment, as the holder may be leaving."""
+        statement = "SELECT pg_try_advisory_lock(hashtextextended(%s, 0))"
+        for _ in range(_LOCK_TRIES):
+            if connection.execute(statement, [f"ftran outbox {self._channel}"]).fetchall()[0][0]:
+                return True
+            time.sleep(_LOCK_POLL_SECONDS)
+        return False
+
+    def _work_through(self, connection: Connection) -> None:
+        after, first_wait = 0, self._home.alerts.retry_seconds
+        while delivery := deliveries.begin_try(connection, self._channel, after, first_wait):
+            if error := self._try(connection, delivery):
+                self._note_failure(connection, delivery, one_line(error)[:_MAX_ERROR_LENGTH])
+            else:
+                deliveries.note_sent(connection, delivery)
+                self.sent += 1
+            if time.monotonic() > self._last_start:
+                return
+            after = delivery.delivery_id
+
+    def _try(self, connection: Connection, delivery: Delivery) -> str | None:
+        if delivery.tries > self._home.alerts.max_tries:
+            return "Its last try was cut off before an answer came."
+        try:
+            channels.named(self._channel)(self._home, connection, delivery)
+        except FtranError as error:
+            return f"{error.message} {error.hint}"
+        except Exception as error:
+            # Its own words might quote the body.
+            return f"ftran met a fault of its own: {type(error).__name__}. Please report it."
+        return None
+
+    def _note_failure(self, connection: Connection, delivery: Delivery, error: str) -> None:
+        what = f"Delivery {delivery.delivery_id} ({delivery.kind}) to {delivery.to}"
+        with connection.transaction():
+            is_flagged = deliveries.note_failure(connection, delivery, error, self._home.alerts.max_tries)
+            # An alert about a flagged alert would be flagged in its turn, for ever.
+            if is_flagged and self._channel.partition(":")[0] not in ALERT_CHANNELS:
+                hint = f"Remove the cause, then: ftran outbox --send-again {delivery.delivery_id}"
+                key = f"flagged {delivery.event_id} {delivery.delivery_id} {delivery.next_try_at.timestamp()}"
+                facts = {"event": delivery.subject, "message": error, "hint": hint}
+                raise_alert(connection, self._home, key, "delivery_flagged", f"{what} is flagged", facts)
+        log.warning("%s failed, and %s: %s", what, "is flagged" if is_flagged else "will be retried", error)

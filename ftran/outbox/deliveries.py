@@ -1,0 +1,107 @@
+"""The table outbox_delivery: where an event stands with each of its recipients."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from psycopg.rows import class_row
+
+from ftran.errors import Code, FtranError
+from ftran.store import queries
+from ftran.store.database import Connection
+
+_PARTS = queries.load(__package__, "deliveries.sql")
+_SQL = {name: statement.format(**_PARTS) for name, statement in _PARTS.items()}
+_LONGEST_WAIT_SECONDS = 3600
+
+UNDELIVERED = ("waiting", "flagged")
+STATES = (*UNDELIVERED, "sent", "dismissed")
+
+
+@dataclass(frozen=True)
+class Delivery:
+    delivery_id: int
+    channel: str
+    recipient: str
+    state: str
+    tries: int
+    next_try_at: datetime
+    last_error: str | None
+    sent_at: datetime | None
+    event_id: str
+    kind: str
+    subject: str
+    facts: dict[str, Any]
+    file_id: int | None
+    created_at: datetime
+
+    @property
+    def to(self) -> str:
+        return self.recipient or self.channel
+
+
+class Backlog(NamedTuple):
+    waiting: int
+    flagged: int
+
+
+def backlog(connection: Connection) -> Backlog:
+    return Backlog(*connection.execute(_SQL["backlog"]).fetchall()[0])
+
+
+def search(
+    connection: Connection, states: Collection[str] = UNDELIVERED, limit: int | None = None
+) -> list[Delivery]:
+    """Newest first."""
+    cursor = connection.cursor(row_factory=class_row(Delivery))
+    return cursor.execute(_SQL["search"], {"states": list(states), "limit": limit}, prepare=False).fetchall()
+
+
+def due_channels(connection: Connection) -> list[str]:
+    return [channel for (channel,) in connection.execute(_SQL["due_channels"])]
+
+
+def begin_try(connection: Connection, channel: str, after: int, first_wait: float) -> Delivery | None:
+    """The channel's next delivery that is due. Call it with the channel's lock."""
+    waits = {"first_wait": first_wait, "longest_wait": max(first_wait, _LONGEST_WAIT_SECONDS)}
+    cursor = connection.cursor(row_factory=class_row(Delivery))
+    return cursor.execute(_SQL["begin_try"], {"channel": channel, "after": after, **waits}).fetchone()
+
+
+def note_sent(connection: Connection, delivery: Delivery) -> None:
+    connection.execute(_SQL["sent"], {"delivery_id": delivery.delivery_id})
+
+
+def note_failure(connection: Connection, delivery: Delivery, error: str, max_tries: int) -> bool:
+    """Returns whether that flagged it."""
+    state = "flagged" if delivery.tries >= max_tries else "waiting"
+    parameters = {"delivery_id": delivery.delivery_id, "state": state, "error": error, "max_tries": max_tries}
+    return connection.execute(_SQL["failed"], parameters).rowcount > 0 and state == "flagged"
+
+
+def hurry(connection: Connection) -> None:
+    """Make every waiting delivery due."""
+    connection.execute(_SQL["hurry"])
+
+
+def send_again(connection: Connection, ids: list[int] | None, actor: str) -> int:
+    """Start these deliveries afresh, or with None every flagged one. Returns how many."""
+    return _handle(connection, "send_again", ids, actor, "There is no delivery {}.")
+
+
+def dismiss(connection: Connection, ids: list[int], actor: str) -> int:
+    """Give these deliveries up, so that those behind them go on. Returns how many."""
+    return _handle(connection, "dismiss", ids, actor, "There is no waiting or flagged delivery {}.")
+
+
+def _handle(connection: Connection, statement: str, ids: list[int] | None, actor: str, refusal: str) -> int:
+    with connection.transaction():
+        changed = {row[0] for row in connection.execute(_SQL[statement], {"ids": ids, "actor": actor})}
+        if missed := set(ids or ()) - changed:
+            raise FtranError(
+                Code.WRONG_STATUS,
+                f"{refusal.format(min(missed))} Nothing was changed.",
+                "`ftran outbox --state all` lists them.",
+            )
+    return len(changed)

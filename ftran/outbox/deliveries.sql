@@ -1,0 +1,59 @@
+-- name: columns
+d.delivery_id, d.channel, d.recipient, d.state, d.tries, d.next_try_at, d.last_error, d.sent_at,
+e.event_id::text, e.kind, e.subject, e.facts, e.file_id, e.created_at
+
+-- name: is_due
+d.state = 'waiting' AND d.next_try_at <= now()
+AND NOT (d.ordered AND EXISTS (
+    SELECT FROM ftran.outbox_delivery AS earlier
+     WHERE earlier.channel = d.channel AND earlier.recipient = d.recipient
+       AND earlier.delivery_id < d.delivery_id AND earlier.state IN ('waiting', 'flagged')))
+
+-- name: due_channels
+SELECT DISTINCT channel FROM ftran.outbox_delivery AS d WHERE {is_due}
+
+-- name: begin_try
+-- The try is counted and the next one set before it is made, so that one which hangs or kills counts too.
+UPDATE ftran.outbox_delivery AS d
+   SET tries = tries + 1, last_error = 'The last try has not ended.',
+       next_try_at = now() + interval '1 second'
+                   * least(%(first_wait)s::float8 * 2 ^ least(tries, 30), %(longest_wait)s::float8)
+  FROM ftran.outbox_event AS e
+ WHERE e.event_id = d.event_id AND d.state = 'waiting' AND d.delivery_id = (
+        SELECT delivery_id FROM ftran.outbox_delivery AS d
+         WHERE channel = %(channel)s AND delivery_id > %(after)s AND {is_due}
+         ORDER BY delivery_id LIMIT 1)
+RETURNING {columns}
+
+-- name: sent
+UPDATE ftran.outbox_delivery SET state = 'sent', sent_at = now(), last_error = NULL
+ WHERE delivery_id = %(delivery_id)s AND state = 'waiting'
+
+-- name: failed
+UPDATE ftran.outbox_delivery
+   SET state = %(state)s, last_error = %(error)s, tries = least(tries, %(max_tries)s)
+ WHERE delivery_id = %(delivery_id)s AND state = 'waiting'
+
+-- name: hurry
+UPDATE ftran.outbox_delivery SET next_try_at = now() WHERE state = 'waiting' AND next_try_at > now()
+
+-- name: send_again
+UPDATE ftran.outbox_delivery
+   SET state = 'waiting', tries = 0, next_try_at = now(), sent_at = NULL, handled_by = %(actor)s
+ WHERE delivery_id = ANY(%(ids)s) OR (%(ids)s::bigint[] IS NULL AND state = 'flagged')
+RETURNING delivery_id
+
+-- name: dismiss
+UPDATE ftran.outbox_delivery SET state = 'dismissed', handled_by = %(actor)s
+ WHERE delivery_id = ANY(%(ids)s) AND state IN ('waiting', 'flagged')
+RETURNING delivery_id
+
+-- name: search
+SELECT {columns} FROM ftran.outbox_delivery AS d JOIN ftran.outbox_event AS e USING (event_id)
+ WHERE d.state = ANY(%(states)s)
+ ORDER BY d.delivery_id DESC
+ LIMIT %(limit)s
+
+-- name: backlog
+SELECT count(*) FILTER (WHERE state = 'waiting'), count(*) FILTER (WHERE state = 'flagged')
+  FROM ftran.outbox_delivery WHERE state IN ('waiting', 'flagged')

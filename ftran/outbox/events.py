@@ -1,0 +1,54 @@
+"""Puts events into the outbox, each once."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from psycopg.types.json import Json
+
+from ftran.store import queries
+from ftran.store.database import Connection
+
+_SQL = queries.load(__package__, "events.sql")
+
+
+@dataclass(frozen=True)
+class Route:
+    channel: str
+    """One server's worth of deliveries, which go one at a time: "email", or "webhook:NAME"."""
+    recipient: str = ""
+    ordered: bool = False
+    """Whether it waits for every earlier delivery to its recipient, even a flagged one."""
+
+
+def one_line(text: object) -> str:
+    """With line ends and whatever else does not print as escapes, so that a name cannot forge a line."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+
+
+def add(
+    connection: Connection,
+    key: str,
+    kind: str,
+    subject: str,
+    facts: Mapping[str, Any],
+    routes: Iterable[Route],
+    file_id: int | None = None,
+) -> bool:
+    """Returns whether the event is new. In a transaction, it exists only if that commits."""
+    distinct = list(dict.fromkeys(routes))
+    if not distinct:
+        return False
+    parameters = {
+        "key": one_line(key),
+        "kind": kind,
+        "subject": one_line(subject),
+        "facts": Json(dict(facts), partial(json.dumps, default=str)),
+        "file_id": file_id,
+        "channels": [route.channel for route in distinct],
+        "recipients": [route.recipient for route in distinct],
+        "ordered": [route.ordered for route in distinct],
+    }
+    return connection.execute(_SQL["add"], parameters).rowcount > 0

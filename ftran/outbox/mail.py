@@ -1,0 +1,119 @@
+"""Email, over SMTP."""
+
+import smtplib
+import socket
+import ssl
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from email import policy
+from email.message import EmailMessage
+from email.utils import format_datetime
+
+from ftran.config.alerts import Mail
+from ftran.config.home import Home
+from ftran.errors import Code, FtranError
+from ftran.outbox.deliveries import Delivery
+from ftran.outbox.events import one_line
+from ftran.outbox.trust import trusting
+from ftran.store.database import Connection
+
+_MAX_SUBJECT_LENGTH = 400
+
+
+def send_alert(home: Home, connection: Connection, delivery: Delivery) -> None:
+    lines = [delivery.subject, ""]
+    for name, value in delivery.facts.items():
+        label = f"{name.replace('_', ' ').capitalize()}:"
+        if isinstance(value, list):
+            lines += [label, *(f"  {item}" for item in value)] if value else []
+        elif value is not None:
+            lines.append(f"{label} {value}")
+    send(home, delivery, "\n".join(map(one_line, lines)))
+
+
+def send(home: Home, delivery: Delivery, text: str) -> None:
+    mail = _settings(home)
+    message = EmailMessage(policy.SMTP.clone(cte_type="7bit"))
+    message["From"] = mail.sender
+    message["To"] = delivery.recipient
+    # "=?" would begin an encoded word, which can hold anything.
+    message["Subject"] = f"[ftran] {delivery.subject[:_MAX_SUBJECT_LENGTH]}".replace("=?", "=\\?")
+    message["Date"] = format_datetime(delivery.created_at)
+    message["Message-ID"] = f"<{delivery.event_id}.{delivery.delivery_id}@{mail.sender.partition('@')[2]}>"
+    message["Auto-Submitted"] = "auto-generated"
+    message.set_content(text)
+    with _session(home, mail) as server:
+        server.send_message(message, mail.sender, [delivery.recipient])
+
+
+def check_mail(home: Home) -> str:
+    """Connect, log in, and ask whether the sender and the recipients would be taken. Sends nothing."""
+    mail = _settings(home)
+    with _session(home, mail) as server:
+        code, answer = server.mail(mail.sender)
+        if code != 250:
+            raise smtplib.SMTPSenderRefused(code, answer, mail.sender)
+        for address in home.alerts.email:
+            if (reply := server.rcpt(address))[0] not in (250, 251):
+                raise smtplib.SMTPRecipientsRefused({address: reply})
+        server.rset()
+    security = "not encrypted" if mail.security == "none" else "with TLS"
+    return f"{mail.host}:{mail.server_port}, {security}{f', as {mail.username}' if mail.username else ''}"
+
+
+def _settings(home: Home) -> Mail:
+    if home.mail is None:
+        raise FtranError(Code.INVALID_CONFIG, "ftran.toml has no [mail].", "Add it, with host and sender.")
+    return home.mail
+
+
+@contextmanager
+def _session(home: Home, mail: Mail) -> Iterator[smtplib.SMTP]:
+    try:
+        with closing(_connect(home, mail)) as server:
+            if mail.security == "starttls":
+                server.starttls(context=trusting(home, mail.ca_file))
+            server.ehlo_or_helo_if_needed()
+            if mail.username and mail.password_file:
+                server.login(mail.username, home.secret(mail.password_file))
+            yield server
+            # The message has been taken, whatever the goodbye.
+            with suppress(OSError):
+                server.quit()
+    except (OSError, UnicodeError) as error:
+        problem, hint = _explained(error)
+        raise FtranError(
+            Code.NOT_DELIVERED, f"The mail server {mail.host}:{mail.server_port} {problem}.", hint
+        ) from None
+
+
+def _connect(home: Home, mail: Mail) -> smtplib.SMTP:
+    # Without a name of ours, smtplib asks DNS for one, with no time-out.
+    where = (mail.host, mail.server_port, socket.gethostname())
+    if mail.security == "tls":
+        return smtplib.SMTP_SSL(*where, timeout=mail.timeout_seconds, context=trusting(home, mail.ca_file))
+    return smtplib.SMTP(*where, timeout=mail.timeout_seconds)
+
+
+def _explained(error: Exception) -> tuple[str, str]:
+    match error:
+        case ssl.SSLCertVerificationError():
+            problem = f"has a certificate that is not trusted: {error.verify_message.rstrip('.')}"
+            return problem, "Check host under [mail], or name the certificate's authority in ca_file."
+        case smtplib.SMTPAuthenticationError():
+            return "refused the login", "Check username and password_file under [mail]."
+        case smtplib.SMTPRecipientsRefused():
+            address, (code, answer) = next(iter(error.recipients.items()))
+            return f"refused {address}: {_reply(code, answer)}", "Check the address."
+        case smtplib.SMTPResponseException():
+            return f"answered {_reply(error.smtp_code, error.smtp_error)}", "Check sender under [mail]."
+        case smtplib.SMTPNotSupportedError():
+            return f"lacks a feature: {str(error).rstrip('.')}", "Check port and security under [mail]."
+        case UnicodeError():
+            return "cannot be used", "Its host must be a valid name, and its username and password ASCII."
+    cause = getattr(error, "strerror", None) or error
+    return f"is out of reach: {cause}", "Check that it is up, and host, port and security under [mail]."
+
+
+def _reply(code: int, answer: bytes | str) -> str:
+    return f"{code} {answer.decode(errors='replace') if isinstance(answer, bytes) else answer}"

@@ -1,0 +1,113 @@
+"""A receipt for a file's sender. Its content is fixed when the file ends, and the outbox writes it."""
+
+import io
+import json
+import posixpath
+from typing import Any
+
+from ftran.config.home import Home
+from ftran.errors import Code, FtranError, RecordCode
+from ftran.locations.locations import Locations
+from ftran.outbox import events
+from ftran.outbox.deliveries import Delivery
+from ftran.outbox.events import Route
+from ftran.store import files
+from ftran.store.database import Connection
+from ftran.store.files import File
+
+MAX_RECORDS = 1000
+
+_MAX_STEM_BYTES = 200
+_CONTROLS = "SELECT header, footer, ended_at FROM ftran.file_request WHERE file_id = %s"
+_FAILED = """
+SELECT record_no, line, errors FROM ftran.file_request_detail
+ WHERE file_id = %s AND status <> 'PROCESSED' AND status IN ('ERROR', 'RETRYLIMITEXCEED')
+   AND strpos(errors::text, '"code":"ROLLED_BACK"') = 0
+ ORDER BY record_no LIMIT %s"""
+
+
+def require_own_folder(locations: Locations, home: Home, path: str, drop_folder: str | None) -> None:
+    """Raise if files are taken from `path`. It connects to no server."""
+    place = _place(locations, home, path)
+    for taken_from in filter(None, (drop_folder, *(feed.path for feed in home.feeds.values()))):
+        try:
+            is_same = _place(locations, home, taken_from) == place
+        except FtranError:
+            continue  # Another feed's mistake is for its own run to report.
+        if is_same:
+            raise FtranError(
+                Code.INVALID_CONFIG,
+                f"Receipts in {path} would be taken for dropped files.",
+                "Set receipt_path to a folder of their own.",
+            )
+
+
+def _place(locations: Locations, home: Home, path: str) -> tuple[str, str]:
+    name, _, rest = path[1:].partition("/")
+    location = home.locations.get(name) if path.startswith("@") else None
+    if location and "://" in location.url:
+        server, _, root = location.url.partition("://")[2].partition("/")
+        return server, posixpath.normpath(f"/./{root}/{rest}")
+    return "", str(locations.folder(path, Code.INVALID_CONFIG).path)
+
+
+def add(connection: Connection, file: File, path: str) -> None:
+    # A channel for each location, so that one sender's server holds up no other's receipts.
+    route = Route(f"receipt:{path.partition('/')[0] if path.startswith('@') else ''}", path)
+    key, subject = f"file {file.file_id} receipt", f"Receipt for {file}"
+    events.add(connection, key, "receipt", subject, _content(connection, file), [route], file.file_id)
+
+
+def write(home: Home, connection: Connection, delivery: Delivery) -> None:
+    stem = delivery.facts["file_name"].encode()[:_MAX_STEM_BYTES].decode(errors="ignore")
+    content = json.dumps(delivery.facts, indent=2).encode() + b"\n"
+    with Locations(home) as locations:
+        folder = locations.folder(delivery.recipient)
+        folder.make()
+        folder.put(f"{stem}.{delivery.file_id}.receipt.json", io.BytesIO(content))
+
+
+def _content(connection: Connection, file: File) -> dict[str, Any]:
+    header, footer, ended_at = connection.execute(_CONTROLS, [file.file_id]).fetchall()[0]
+    failed = connection.execute(_FAILED, [file.file_id, MAX_RECORDS + 1]).fetchall() if file.failed else []
+    names = ("file_id", "file_name", "request_type", "sha256", "status", "error_code", "error_message")
+    return {
+        **{name: getattr(file, name) for name in names},
+        "ended_at": ended_at.isoformat(),
+        "counts": {
+            name: getattr(file, name) for name in ("total", "processed", "failed", "skipped", "pending")
+        },
+        "sequence": None if file.confidential else file.sequence,
+        "totals": None if file.confidential else _totals(connection, file, header, footer),
+        "errors": [
+            {"record_no": record_no, "line": line, **_cause(file, cause)}
+            for record_no, line, causes in failed[:MAX_RECORDS]
+            for cause in causes
+        ],
+        "more_errors": len(failed) > MAX_RECORDS,
+    }
+
+
+def _totals(
+    connection: Connection, file: File, header: dict[str, str] | None, footer: dict[str, str] | None
+) -> dict[str, str | None]:
+    """As the sender wrote them. A file has them only once its records were found to add up to them."""
+    request_type = files.request_type(connection, file)
+    return {
+        name: stated.get(name)
+        for control, stated in ((request_type.header, header), (request_type.footer, footer))
+        if control and stated
+        for name in control.totals
+    }
+
+
+def _cause(file: File, cause: dict[str, str | None]) -> dict[str, str | None]:
+    # The database's own words may quote rows that are not the sender's.
+    is_withheld = file.confidential or cause["code"] == RecordCode.DATABASE_REFUSED
+    words = (cause["message"], None if is_withheld else cause.get("detail"))
+    return {
+        "field": cause.get("field"),
+        "code": cause["code"],
+        "message": ": ".join(filter(None, words)),
+        "value": None if file.confidential else cause.get("value"),
+    }

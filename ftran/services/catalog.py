@@ -91,6 +91,8 @@ class Table(msgspec.Struct, frozen=True):
     has_triggers: bool
     derives: bool
     """It works out a partition or a column from each version of a row, which can fail."""
+    shows_places: bool
+    """An update can return a row's ctid, and find the row by it."""
     rights: tuple[str, ...]
     columns: tuple[Column, ...]
     indexes: tuple[Index, ...]

@@ -18,6 +18,8 @@ SELECT json_build_object(
         SELECT FROM pg_trigger WHERE tgrelid IN (TABLE family) AND NOT tgisinternal AND tgenabled <> 'D'),
     'derives', relkind = 'p' OR relispartition OR EXISTS (
         SELECT FROM pg_attribute WHERE attrelid = c.oid AND attgenerated <> ''),
+    'shows_places', relkind = 'r' AND NOT relhassubclass AND NOT relhasrules
+                    AND NOT row_security_active(c.oid) AND has_table_privilege(c.oid, 'SELECT'),
     'rights', ARRAY(
         SELECT name FROM unnest(ARRAY['SELECT', 'INSERT', 'UPDATE']) AS name
          WHERE has_any_column_privilege(c.oid, name)

@@ -14,9 +14,7 @@ from ftran.services.sql_stage import SqlStage
 from ftran.services.statements import split
 from ftran.store.database import Connection
 
-_CAN_BE_PLANNED = re.compile(
-    r"(?:select|insert|update|delete|merge|with)\b", re.IGNORECASE
-)
+_CAN_BE_PLANNED = re.compile(r"(?:select|insert|update|delete|merge|with)\b", re.IGNORECASE)
 
 
 def rehearse(connection: Connection, plan: Plan) -> None:

@@ -8,7 +8,9 @@ from ftran.services import steps
 from ftran.services.statements import split
 from ftran.store.frames import quote_text
 
-_CONTROLS_TRANSACTION = re.compile(r"(begin|start|commit|end|rollback|abort|savepoint|release)\b", re.IGNORECASE)
+_CONTROLS_TRANSACTION = re.compile(
+    r"(begin|start|commit|end|rollback|abort|savepoint|release)\b", re.IGNORECASE
+)
 
 
 def statements(number: int, service: Service, script: str) -> list[str]:

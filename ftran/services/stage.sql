@@ -18,6 +18,8 @@ DECLARE
     ftran_service integer;
     ftran_found pg_temp.ftran_failures[];
     ftran_failure pg_temp.ftran_failures;
+    ftran_place tid;
+    ftran_places tid[];             -- for each service, the row that it last changed
     ftran_row record;
     ftran_cells text[];
     ftran_silent integer[] := '{{}}';  -- the scripts whose last statement returns no rows
@@ -95,6 +97,19 @@ INSERT INTO pg_temp.ftran_failures SELECT * FROM unnest(ftran_found);
 DELETE FROM pg_temp.ftran_staged
  WHERE "#position" BETWEEN ftran_first AND ftran_last
    AND (record_no IN (SELECT record_no FROM unnest(ftran_found))) IS TRUE;
+
+-- name: update_by_place
+-- An index leads through every version that this transaction has made of a row. So where one key
+-- comes again and again, go straight to the version that its last record wrote.
+ftran_place := ftran_places[{number}];
+IF ftran_first < ftran_last THEN
+    {update};
+ELSIF EXISTS (SELECT FROM {table}, {records} WHERE t.ctid = ftran_place AND {match}) THEN
+    {update} AND t.ctid = ftran_place RETURNING t.ctid INTO ftran_place;
+ELSE
+    {update} RETURNING t.ctid INTO ftran_place;
+END IF;
+ftran_places[{number}] := ftran_place
 
 -- name: script_result
 -- Runs a script's last statement, whose rows, if it returns any, name the records that fail.

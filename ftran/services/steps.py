@@ -66,5 +66,6 @@ def service_log(
     return (
         "INSERT INTO ftran.file_request_dtl_service"
         f" SELECT (SELECT current_setting('ftran.file_id')::bigint), r.record_no, {number},"
-        f" {quote_text(service.label)}, {result}, {quote_text(kind) if kind else 'NULL'}, {key} FROM {source};"
+        f" {quote_text(service.label)}, {result}, {quote_text(kind) if kind else 'NULL'}, {key}"
+        f" FROM {source};"
     )

@@ -1,0 +1,115 @@
+"""What must hold once files have been run, however the runs went, and a workload that shows if it doesn't."""
+
+import csv
+import hashlib
+from collections import Counter
+from decimal import Decimal
+from pathlib import Path
+
+PLAINTEXT = "Zq7-confidential"
+"""In every record of a ledger file."""
+
+
+class Ledger:
+    """Deposits that add to balances, so that one applied twice shows. `settings` go on top of the TOML."""
+
+    ACCOUNTS = 5
+
+    def __init__(self, site, settings="", code="T"):
+        self._site = site
+        self._deposits = []
+        self._written = 0
+        site.sql("""
+            CREATE TABLE account (account text PRIMARY KEY, balance numeric NOT NULL DEFAULT 0);
+            CREATE TABLE deposit (
+                applied bigint GENERATED ALWAYS AS IDENTITY, deposit_no int NOT NULL,
+                account text REFERENCES account, amount numeric(12, 2), note text)""")
+        site.sql("INSERT INTO account SELECT 'A' || n FROM generate_series(0, %s - 1) AS n", self.ACCOUNTS)
+        site.request_type(
+            f"""{settings}
+            key = ["account"]
+            fields = [{{name = "deposit_no"}}, {{name = "account"}}, {{name = "amount"}}, {{name = "note"}}]
+            services = [{{kind = "sql", file = "add.sql"}}, {{kind = "insert", table = "deposit"}}]
+            """,
+            code,
+            add="UPDATE account a SET balance = balance + amount FROM records r WHERE a.account = r.account",
+        )
+
+    def file(self, records=40, *, faulty=True, applied=True):
+        """The next file's content. If `faulty`, a field check fails a tenth and a foreign key another."""
+        lines = ["deposit_no,account,amount,note"]
+        for number in range(self._written + 1, self._written + records + 1):
+            account, amount = f"A{number * number % 7 % self.ACCOUNTS}", f"{number}.25"
+            if faulty and number % 10 == 3:
+                amount = "much"
+            elif faulty and number % 10 == 7:
+                account = "nobody"
+            elif applied:
+                self._deposits.append((number, account, Decimal(amount)))
+            lines.append(f"{number},{account},{amount},{PLAINTEXT}")
+        self._written += records
+        return "\n".join([*lines, ""]).encode()
+
+    def check(self, *, in_order=True):
+        """Each good deposit was applied once and, with `in_order`, after the earlier ones of its account."""
+        order = "applied" if in_order else "deposit_no"
+        rows = self._site.sql(f"SELECT deposit_no, account, amount FROM deposit ORDER BY account, {order}")
+        assert rows == sorted(self._deposits, key=lambda deposit: deposit[1])
+        balances = Counter()
+        for _, account, amount in self._deposits:
+            balances[account] += amount
+        assert dict(self._site.sql("SELECT account, balance FROM account WHERE balance <> 0")) == balances
+
+
+def check_invariants(site, dropped, *, shared=None, plaintext=None, error_logs=True):
+    """`dropped` has the bytes of every file and sidecar, by name. `shared` is the folder of @SHARED_DIR."""
+    shared = shared or site.shared
+    check_records(site)
+    _check_places(site, dropped, shared)
+    if error_logs:
+        _check_error_logs(site, shared)
+    if plaintext:
+        paths = {*_files_in(site.home), *_files_in(shared)}
+        assert [path for path in paths if plaintext.encode() in path.read_bytes()] == []
+
+
+def check_records(site):
+    """Every file has ended, and each of its records has one row, with the status that the counts say."""
+    assert site.sql("SELECT file_id, unit_no FROM ftran.work_unit") == []
+    assert site.sql("SELECT file_id FROM ftran.file_request WHERE closed_at IS NULL OR pending > 0") == []
+    files = site.sql("SELECT file_id, total, processed, failed, skipped FROM ftran.file_request")
+    for file_id, total, *counts in files:
+        rows = site.sql("SELECT record_no, status FROM ftran.file_request_detail WHERE file_id = %s", file_id)
+        assert sorted(number for number, _ in rows) == list(range(1, total + 1))
+        of = Counter(status for _, status in rows)
+        assert counts == [of["PROCESSED"], of["ERROR"] + of["RETRYLIMITEXCEED"], of["SKIPPED"] + of["IGNORE"]]
+
+
+def _files_in(folder):
+    return [path for path in Path(folder).rglob("*") if path.is_file()]
+
+
+def _check_places(site, dropped, shared):
+    """Each file is archived whole, with its sidecars, and nothing else is left: no copy, no draft."""
+    expected = {}
+    files = site.sql("SELECT file_id, file_name, status, sha256 FROM ftran.file_request")
+    assert len({name for _, name, _, _ in files}) == len(files), "a file was taken twice"
+    for file_id, name, status, sha256 in files:
+        assert sha256 == hashlib.sha256(dropped[name]).hexdigest()
+        folder = shared / ("archive" if status == "COMPLETE" else "error") / str(file_id)
+        expected |= {folder / one: data for one, data in dropped.items() if name in (one, Path(one).stem)}
+    assert len(expected) == len(dropped), "a file was not taken"
+    found = [path for path in _files_in(shared) if not path.name.endswith(".errors.csv")]
+    assert {path: path.read_bytes() for path in found} == expected
+
+
+def _check_error_logs(site, shared):
+    """A file with failed records has one log, with a row for each cause."""
+    causes = site.sql("""
+        SELECT file_id, array_agg(record_no ORDER BY record_no)
+          FROM ftran.file_request_detail, json_array_elements(errors)
+         WHERE status IN ('ERROR', 'RETRYLIMITEXCEED') GROUP BY 1""")
+    for file_id, numbers in causes:
+        (log,) = shared.rglob(f"*.{file_id}.errors.csv")
+        with log.open(newline="") as rows:
+            assert [int(row["record_no"]) for row in csv.DictReader(rows)] == numbers

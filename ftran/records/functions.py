@@ -5,14 +5,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from polars.exceptions import PanicException
+
 from ftran.errors import Code, FtranError
+
+CRASHES = (Exception, SystemExit, PanicException)
+"""A sys.exit() that got through would end the run with the function's exit code, perhaps 0."""
 
 
 def load_function(name: str) -> Callable[..., Any]:
     module, _, attribute = name.partition(":")
     try:
         function: Callable[..., Any] = getattr(importlib.import_module(module), attribute)
-    except Exception as error:
+    except CRASHES as error:
         raise FtranError(
             Code.SETUP_FAULT,
             f"Cannot load {name}: {type(error).__name__}: {error}.",
@@ -28,11 +33,11 @@ def calling(name: str) -> Iterator[None]:
         yield
     except FtranError:
         raise
-    except Exception as error:
+    except CRASHES as error:
         raise crashed(name, error) from error
 
 
-def crashed(name: str, error: Exception) -> FtranError:
+def crashed(name: str, error: BaseException) -> FtranError:
     place = ""
     trace = error.__traceback__
     while trace:

@@ -99,7 +99,13 @@ class Transform:
             expression = pl.sql_expr(sql)
             used = [name for name in dict.fromkeys(expression.meta.root_names()) if name in above]
             typed = [native(above[name].value, self._type.field(name)).alias(name) for name in used]
-            made = _evaluate(expression.alias(field.name), texts.with_columns(typed), field.name)
+            frame = _widened(texts.with_columns(typed), expression)
+            if not expression.meta.is_row_separable(schema=frame.schema):
+                # Its result would change with the size of the units.
+                raise pl.exceptions.SchemaError(
+                    "it depends on other records, as SUM does, and DATE without a format."
+                )
+            made = _evaluate(expression.alias(field.name), frame, field.name)
         except (pl.exceptions.SQLSyntaxError, pl.exceptions.SQLInterfaceError, *_SCHEMA_ERRORS) as error:
             raise _wrong_expression(field, error) from None
         parsed = self._parse(_exact(made[field.name], f"the expr of {field.name} gives it"), field)
@@ -134,6 +140,16 @@ def _wrong_expression(field: Field, error: Exception) -> FtranError:
         f"The expr of {field.name} does not work: {str(error).splitlines()[0]}",
         "It is polars SQL. The fields above it are typed; its own value and those below it are text.",
     )
+
+
+def _widened(frame: pl.DataFrame, expression: pl.Expr) -> pl.DataFrame:
+    """Arithmetic on Int64 wraps round in silence. With room to spare, too large a result fails its record."""
+    wide = frame.with_columns(pl.col(pl.Int64).cast(pl.Int128))
+    try:
+        wide.clear().with_columns(expression)
+    except pl.exceptions.PolarsError:
+        return frame
+    return wide
 
 
 def _evaluate(expression: pl.Expr, frame: pl.DataFrame, name: str) -> pl.DataFrame:

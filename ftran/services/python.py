@@ -1,6 +1,6 @@
 """The service `python`: a function that gets a frame of records and the connection."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,7 +11,7 @@ from ftran.config.service import Service
 from ftran.errors import Code, FtranError, PassingFault, RecordCode
 from ftran.records import failures
 from ftran.records.columns import RECORD_NO
-from ftran.records.functions import crashed, load_function
+from ftran.records.functions import CRASHES, crashed, load_function
 from ftran.records.native import native
 from ftran.services import refusal, staging
 from ftran.services.plan import Plan
@@ -38,29 +38,32 @@ class PythonStage(Stage):
 
     def _settle(self, connection: Connection, records: pl.DataFrame) -> pl.DataFrame:
         """Call the function until it takes all that are left. Where it raises, halve them."""
-        if records.is_empty():
-            return failures.NONE
-        try:
-            with connection.transaction() as savepoint:
-                failed = self._call(connection, records)
-                if failed.height:
-                    raise psycopg.Rollback(savepoint)
-        except PassingFault as fault:
-            return failures.of(
-                records, RecordCode.PASSING_FAULT, f"met a passing fault in {self._name}", detail=str(fault)
-            )
-        except (ValueError, psycopg.Error) as error:
-            if isinstance(error, psycopg.Error) and not refusal.blames_a_record(error):
-                raise
-            if records.height == 1:
-                return failures.of(records, RecordCode.SERVICE_REFUSED, self._refused, detail=str(error))
-            half = records.height // 2
-            return failures.joined(
-                self._settle(connection, part) for part in (records[:half], records[half:])
-            )
-        if failed.is_empty():
-            return failed
-        return failures.joined([failed, self._settle(connection, failures.without(records, failed))])
+        causes, parts = [], [records]
+        while parts:
+            if (part := parts.pop()).is_empty():
+                continue
+            try:
+                with connection.transaction() as savepoint:
+                    failed = self._call(connection, part)
+                    if failed.height:
+                        causes.append(failed)
+                        parts.append(failures.without(part, failed))
+                        raise psycopg.Rollback(savepoint)
+            except PassingFault as fault:
+                # Those not yet tried wait too: one of them may have the key of one of these.
+                waiting, message = pl.concat([part, *parts]), f"met a passing fault in {self._name}"
+                causes.append(failures.of(waiting, RecordCode.PASSING_FAULT, message, detail=str(fault)))
+                break
+            except (ValueError, psycopg.Error) as error:
+                if isinstance(error, psycopg.Error) and not refusal.blames_a_record(error):
+                    raise
+                if half := part.height // 2:
+                    parts += [part[half:], part[:half]]
+                else:
+                    causes.append(
+                        failures.of(part, RecordCode.SERVICE_REFUSED, self._refused, detail=str(error))
+                    )
+        return failures.joined(causes)
 
     @property
     def _refused(self) -> str:
@@ -71,11 +74,12 @@ class PythonStage(Stage):
         frame = pl.DataFrame({"record_no": records[RECORD_NO], **fields}).sort("record_no")
         with self._inside_the_transaction(connection):
             try:
-                returned = self._function(frame, connection)
-                refused = list(returned.iter_rows() if isinstance(returned, pl.DataFrame) else returned or [])
-            except (ValueError, PassingFault, psycopg.Error):
+                refused = _rows(self._function(frame, connection))
+            except (ValueError, PassingFault, psycopg.OperationalError):
                 raise
-            except Exception as error:
+            except CRASHES as error:
+                if isinstance(error, psycopg.Error) and error.sqlstate:
+                    raise
                 raise crashed(self._name, error) from error
         if self._check_deferred:
             connection.execute("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED")
@@ -91,7 +95,9 @@ class PythonStage(Stage):
                 f"{self._name} returned something other than the records that it refuses.",
                 "Return None, or (record_no, message) pairs for records in its frame.",
             )
-        rows = [(row[0], str(row[1]), str(row[2]) if len(row) == 3 else None) for row in refused]
+        # A field's name is logged even where values are not, so nothing else may pass for one.
+        names = [field.name for field in self._plan.request_type.fields]
+        rows = [(row[0], str(row[1]), row[2] if row[2:] and row[2] in names else None) for row in refused]
         named = pl.DataFrame(
             rows, schema={RECORD_NO: pl.Int64, "why": pl.String, "at": pl.String}, orient="row"
         )
@@ -106,9 +112,29 @@ class PythonStage(Stage):
             yield
         finally:
             if connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
-                raise FtranError(
-                    Code.SETUP_FAULT,
-                    f"{self._name} tried to end the transaction. Nothing of it was kept.",
-                    "Remove its COMMIT or ROLLBACK: ftran commits each unit itself.",
-                )
-        connection.execute("CLOSE ftran_no_commit")
+                raise self._ended_the_transaction()
+        if connection.info.transaction_status == psycopg.pq.TransactionStatus.INERROR:
+            raise FtranError(
+                Code.SETUP_FAULT,
+                f"{self._name} caught an error of the database, which left the transaction failed.",
+                "Let the error through, or put the statement in `with connection.transaction():`.",
+            )
+        try:
+            connection.execute("CLOSE ftran_no_commit")
+        except psycopg.errors.InvalidCursorName:
+            raise self._ended_the_transaction() from None
+
+    def _ended_the_transaction(self) -> FtranError:
+        return FtranError(
+            Code.SETUP_FAULT,
+            f"{self._name} tried to end the transaction. Nothing of it was kept.",
+            "Remove its COMMIT or ROLLBACK: ftran commits each unit itself.",
+        )
+
+
+def _rows(returned: Any) -> list[Any]:
+    """The rows of what a function returned. Anything else becomes one row, which names no record."""
+    if isinstance(returned, pl.DataFrame):
+        # The frame that it was given, returned by habit, must not read as a list of refusals.
+        return returned.rows() if returned.columns[:2] == ["record_no", "message"] else [None]
+    return [] if returned is None else list(returned) if isinstance(returned, Iterable) else [None]

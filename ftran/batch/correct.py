@@ -1,5 +1,6 @@
 """`ftran correct`: apply a fixed rejects file, or the whole file sent again, with nothing applied twice."""
 
+import hashlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from ftran.batch.type_check import checked
 from ftran.errors import Code, FtranError
 from ftran.intake.arrival import Arrival
 from ftran.intake.settle import settled
+from ftran.reports.rejects import posts
 from ftran.store import files
 from ftran.store.files import File
 
@@ -24,14 +26,44 @@ def correct(engine: Engine, file_id: int, path: str, options: Options) -> Batch:
         unfinished = [file for file in line if file.corrects_file_id == file_id]
         for file in unfinished:
             batch.advance(engine, file, options)
-        # A dropped one that the last try had accepted is in the archive by now.
-        if not any(f"{file.origin}/{file.file_name}" == path for file in unfinished):
+        if not any(_is_at(engine, file, path) for file in unfinished):
+            _require_correctable(engine, files.get(engine.connection, file_id))
             batch.advance(engine, _accept(engine, batch, old, path, options), options)
-        if old.status == "PENDING" and files.get(engine.connection, file_id).status != "PENDING":
+        old = files.get(engine.connection, file_id)
+        if old.status != "PENDING" and not old.closed_at:
             advance(engine, file_id, Options())
 
     request_type = files.get(engine.connection, file_id).request_type
     return as_batch(engine, request_type, vars(options) | {"corrects": file_id, "path": path}, body)
+
+
+def _is_at(engine: Engine, file: File, path: str) -> bool:
+    """Whether the path names a file that the last try accepted. A dropped one is archived by now."""
+    if path.startswith("@"):
+        folder_path, _, name = path.rpartition("/")
+        folder = engine.locations.folder(folder_path or path)
+        if (file.origin, file.file_name) != (str(folder), name):
+            return False
+        found = folder.stat(name)
+        return found is None or found.stamp == file.origin_stamp
+    digest = hashlib.sha256()
+    Arrival.local(Path(path)).copy_to(digest.update)
+    return digest.hexdigest() == file.sha256
+
+
+def _require_correctable(engine: Engine, old: File) -> None:
+    if old.error_code == Code.DUPLICATE_FILE:
+        raise FtranError(
+            Code.WRONG_STATUS,
+            f"{old} was refused as a duplicate, so a correction of it would repeat another file's records.",
+            f"Correct the file that was taken. `ftran records {old.file_id}` names it.",
+        )
+    if old.status == "PENDING" and old.started_at and posts(files.request_type(engine.connection, old)):
+        raise FtranError(
+            Code.WRONG_STATUS,
+            f"{old} is still PENDING, and its endpoint may have records that a correction would post again.",
+            "Run its feed again first: that repeats them under the same idempotency keys.",
+        )
 
 
 def _accept(engine: Engine, batch: Batch, old: File, path: str, options: Options) -> File:

@@ -78,7 +78,9 @@ def mark(
                 f"{work.file} is still PENDING.",
                 f"Run its feed again to finish it, or give it up with `ftran cancel {file_id}`.",
             )
-        if after == "RETRY" and not force and (doubt := _doubt_about_retry(work, some=records is not None)):
+        # What an endpoint may have taken is in no rejects file, and corrections leave it alone.
+        is_checked = after == "RETRY" and not force and before in rejects.given_up(work.request_type)
+        if is_checked and (doubt := _doubt_about_retry(work, some=records is not None)):
             raise FtranError(Code.WRONG_STATUS, doubt, "If that is not so, or is what you want, add --force.")
         if work.file.status != "PENDING":
             shelve(work)
@@ -95,6 +97,14 @@ def _doubt_about_retry(work: Work, *, some: bool) -> str | None:
         return (
             f"{file} seems to have been sent again as file {found[0]}, so a retry applies its records twice."
         )
+    for other in files.relatives(work.engine.connection, file) if file.corrects_file_id else ():
+        # Its own correction has taken its records over, and leaves none to retry.
+        if (
+            other.corrects_file_id not in (None, file.file_id)
+            and other.file_id > file.file_id
+            and other.total
+        ):
+            return f"{other} is a later correction of the same file, so a retry may apply a record twice."
     if some and work.request_type.atomic:
         return f"{file} is atomic, and this would apply a part of it."
     return None
@@ -105,7 +115,9 @@ def save_rejects(engine: Engine, file_id: int, path: Path) -> int:
     connection = engine.connection
     with locks.turn(connection, files.get(connection, file_id).request_type):
         file = files.get(connection, file_id)
-        count = details.count_uncorrected(connection, file_id, rejects.GIVEN_UP)
+        count = details.count_uncorrected(
+            connection, file_id, rejects.given_up(files.request_type(connection, file))
+        )
         if not count:
             refused = f" It was refused whole, with {file.error_code}." if file.layout is None else ""
             raise FtranError(
@@ -114,5 +126,5 @@ def save_rejects(engine: Engine, file_id: int, path: Path) -> int:
                 f"`ftran records {file_id}` lists its records.",
             )
         rejects.save(path, connection, file)
-        files.update(connection, file_id, rejects_written_at=NOW)
+        files.update(connection, file_id, rejects_written_at=file.rejects_written_at or NOW)
         return count

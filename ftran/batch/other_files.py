@@ -16,7 +16,9 @@ from ftran.store import details, files
 from ftran.store.files import File
 
 
-def values_of(work: Work, other: File, key: Key, statuses: Collection[str]) -> Iterator[pl.DataFrame]:
+def values_of(
+    work: Work, other: File, key: Key, statuses: Collection[str], *, in_units: bool = True
+) -> Iterator[pl.DataFrame]:
     """The key's fields in another file's records, read as that file was. A field that it lacked is null."""
     connection = work.engine.connection
     request_type = files.request_type(connection, other)
@@ -31,8 +33,7 @@ def values_of(work: Work, other: File, key: Key, statuses: Collection[str]) -> I
         request_type, Layout.stored(other.layout), other.constants, work.plan.demands.clearable
     )
     known = [field.name for field in fields if field.name in key.names]
-    own_rows = other.file_id == work.file.file_id
-    for records in (stored.in_rows if own_rows else stored.everywhere)(connection, other, statuses):
+    for records in (stored.everywhere if in_units else stored.in_rows)(connection, other, statuses):
         values = {name: parsed.value for name, parsed in transform.values(records, known).items()}
         absent = [pl.lit(None, pl.String).alias(name) for name in key.names if name not in values]
         yield records.select(RECORD_NO).with_columns(*absent, **values)
@@ -44,14 +45,19 @@ def waiting_keys(work: Work) -> Waiting:
     waiting = Waiting(key)
     if not key.fields:
         return waiting
-    earlier = []
-    for other in files.with_waiting_records(work.engine.connection, work.file.request_type):
-        if other.file_id == work.file.file_id:
-            break
-        earlier.append(other)
-    file = files.get(work.engine.connection, work.file.file_id)
+    connection = work.engine.connection
+    file = files.get(connection, work.file.file_id)
+    ended = files.with_waiting_records(connection, file.request_type)
+    stopped = files.search(connection, request_type=file.request_type, status="PENDING")
+    earlier = [other for other in (*ended, *stopped) if _started_before(other, file)]
     in_own_rows = file.pending > sum(unit.record_count for unit in work.units())
     for other in [*earlier, *([file] if in_own_rows else [])]:
-        for values in values_of(work, other, key, details.WAITING):
+        # The units of a PENDING file have yet to be tried, and hold back only its own feed.
+        in_units = other.status != "PENDING" and other is not file
+        for values in values_of(work, other, key, details.WAITING, in_units=in_units):
             waiting.add(values)
     return waiting
+
+
+def _started_before(other: File, file: File) -> bool:
+    return other.started_at is not None and (file.started_at is None or other.started_at < file.started_at)

@@ -3,11 +3,13 @@
 import os
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 import polars as pl
 
+from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError
 from ftran.formats.reading import AFTER, Block
 from ftran.formats.rewriting import write_subset
@@ -19,8 +21,17 @@ from ftran.store import details, files, units
 from ftran.store.database import Connection
 from ftran.store.files import File
 
-GIVEN_UP = (*details.FAILED, "IGNORE")
-"""A record that still waits is not among them: it would be applied from both files."""
+
+def given_up(request_type: RequestType) -> tuple[str, ...]:
+    """The statuses of rejects. A record that still waits is none: it would be applied from both files.
+
+    Nor is one that an endpoint may have taken without an answer: in a new file it would get a new key.
+    """
+    return ("ERROR", "IGNORE") if posts(request_type) else (*details.FAILED, "IGNORE")
+
+
+def posts(request_type: RequestType) -> bool:
+    return any(service.kind == "http" for service in request_type.services)
 
 
 def save(path: Path, connection: Connection, file: File) -> None:
@@ -45,14 +56,15 @@ def save(path: Path, connection: Connection, file: File) -> None:
 def write(stream: BinaryIO, connection: Connection, file: File) -> None:
     layout = Layout.stored(file.layout)
     request_type = files.request_type(connection, file)
-    write_subset(stream, lambda: _blocks(connection, file, layout), request_type, layout, file.constants)
+    blocks = partial(_blocks, connection, file, layout, given_up(request_type))
+    write_subset(stream, blocks, request_type, layout, file.constants)
 
 
-def _blocks(connection: Connection, file: File, layout: Layout) -> Iterator[Block]:
+def _blocks(connection: Connection, file: File, layout: Layout, statuses: tuple[str, ...]) -> Iterator[Block]:
     schema = RECORD_SCHEMA | dict.fromkeys(cells_of(layout), pl.String)
     none = pl.DataFrame(schema=schema)
     uncorrected = (
-        rows.filter(pl.col("corrected_by").is_null()) for rows in stored.in_rows(connection, file, GIVEN_UP)
+        rows.filter(pl.col("corrected_by").is_null()) for rows in stored.in_rows(connection, file, statuses)
     )
     rejected = (rows.select(list(schema)) for rows in uncorrected if rows.height)
     records, no_lines = next(rejected, None), pl.DataFrame(schema={AFTER: pl.Int64})

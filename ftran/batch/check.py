@@ -13,8 +13,10 @@ from ftran.batch.run import Source, error_log_folder
 from ftran.batch.type_check import checked, try_expressions
 from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError
+from ftran.history import tracking
 from ftran.intake import archive
 from ftran.intake.decrypt import check_keys
+from ftran.outbox.mail import check_mail
 from ftran.records.functions import load_function
 from ftran.services.plan import Plan
 from ftran.services.rehearsal import rehearse
@@ -39,6 +41,10 @@ def check(engine: Engine, only_type: str | None = None) -> Iterator[Finding]:
         trials: dict[str, Callable[[], str]] = {"database": checker.database}
         for name in sorted(home.locations.keys() - {"INSTALL_DIR"}):
             trials[f"location @{name}"] = partial(checker.location, name)
+        if home.mail:
+            trials["mail"] = partial(check_mail, home)
+        if home.entities:
+            trials["history"] = checker.history
         feeds = {name: feed for name, feed in home.feeds.items() if only_type in (None, feed.request_type)}
         for code in [only_type] if only_type else home.request_type_codes():
             # A feed may give it fields, so a type that has feeds is checked through them.
@@ -82,6 +88,9 @@ class _Checker:
         server = f"PostgreSQL {connection.info.server_version // 10_000}{', embedded' if embedded else ''}"
         return f"{server}; {migrations.describe(connection)}"
 
+    def history(self) -> str:
+        return tracking.describe(self._connected(), self._engine.home)
+
     def location(self, name: str) -> str:
         folder = self._engine.locations.folder(f"@{name}")
         folder.require(Code.INVALID_PATH)
@@ -106,19 +115,23 @@ class _Checker:
         keys = [check_keys(settings, home)] if settings.encryption else []
         return "; ".join([f"{request_type.file.format}, {self._services(request_type)}", *keys])
 
-    def _services(self, request_type: RequestType) -> str:
-        if not request_type.services and not any(field.references for field in request_type.fields):
-            return "upload only"
+    def _connected(self) -> Connection:
         if self._connection is None:
             raise FtranError(
                 Code.SETUP_FAULT,
                 "Its tables cannot be checked without the database.",
                 'Create them there: `psql "$(ftran db url)"` opens it, and makes the embedded one.',
             )
-        plan = Plan.make(self._connection, request_type)
+        return self._connection
+
+    def _services(self, request_type: RequestType) -> str:
+        if not request_type.services and not any(field.references for field in request_type.fields):
+            return "upload only"
+        connection = self._connected()
+        plan = Plan.make(connection, request_type)
         try_expressions(plan.request_type)
-        _check_syntax(self._connection, request_type)
-        rehearse(self._connection, plan)
+        _check_syntax(connection, request_type)
+        rehearse(connection, plan)
         notes = [", ".join(service.label for service in request_type.services) or "upload only"]
         if plan.order.serial:
             why = "" if request_type.serial else ", since a constraint or a match spans keys"

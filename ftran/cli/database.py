@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from ftran.cli.opening import HERE, HomeOption, reporting
+from ftran.cli.opening import HERE, HomeOption, opened, reporting
 from ftran.cli.output import say
 
 if TYPE_CHECKING:
@@ -31,11 +31,13 @@ def url(home: HomeOption = HERE) -> None:
 
 @app.command()
 def migrate(home: HomeOption = HERE) -> None:
-    """Make the schema ftran, or bring it up to this release."""
+    """Make the schema ftran or bring it up to this release, and track the tables of [entities]."""
+    from ftran.history import tracking
     from ftran.store import migrations
 
-    with reporting(), closing(_database(home).connect_unchecked()) as connection:
-        say(*(f"Applied {name}." for name in migrations.migrate(connection)), "The schema is current.")
+    with opened(home) as engine, closing(engine.database.connect_unchecked()) as connection:
+        say(*(f"Applied {name}." for name in migrations.migrate(connection)))
+        say(*tracking.track(connection, engine.home), "The schema is current.")
 
 
 @app.command()

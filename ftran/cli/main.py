@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from ftran.cli import batches, database, files, setup
+from ftran.cli import batches, database, files, history, outbox, setup
 from ftran.cli.output import complain, start_logging
 from ftran.errors import Code, FtranError
 
@@ -21,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (batches, files, setup):
+for commands in (batches, files, history, outbox, setup):
     app.add_typer(commands.app)
 app.add_typer(database.app, name="db")
 

@@ -2,15 +2,16 @@
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
 from ftran.config import toml
+from ftran.config.feed import Feed
 from ftran.config.request_type import RequestType
-from ftran.config.settings import SETTING_NAMES, Positive, Settings, take_overrides
+from ftran.config.sections import Sections
+from ftran.config.settings import SETTING_NAMES, Settings, take_overrides
 from ftran.config.toml import Mistake, Model
 from ftran.config.type_source import TypeSource
 from ftran.errors import Code, FtranError
@@ -29,30 +30,16 @@ class LocationConfig(Model, frozen=True, kw_only=True):
     timeout_seconds: Annotated[float, msgspec.Meta(gt=0)] = 30
 
 
-class Feed(Model, frozen=True, kw_only=True):
-    request_type: str
-    path: str
-    file_name: str = ""
-    error_log_path: str | None = None
-    values: dict[str, str | int] = {}
-    every_seconds: Positive | None = None
-    cron: str | None = None
-    timezone: str | None = None
-
-
-class _Master(Model, frozen=True, kw_only=True):
+class _Written(Sections, frozen=True, kw_only=True):
     database: Database = Database()
     locations: dict[str, LocationConfig] = {}
-    master: Settings = Settings()
     feeds: dict[str, Any] = {}
 
 
-@dataclass(frozen=True)
-class Home:
+class Home(Sections, frozen=True, kw_only=True):
     path: Path
     database_url: str | None
     locations: dict[str, LocationConfig]
-    master: Settings
     feeds: dict[str, Feed]
     feed_overrides: dict[str, dict[str, Any]]
 
@@ -66,21 +53,30 @@ class Home:
                 "Name the home with --home or FTRAN_HOME, or make one with `ftran init`.",
             )
         with toml.naming("ftran.toml"):
-            master = toml.convert(toml.parse(toml.read_text(path / "ftran.toml")), _Master)
-            overrides = {name: take_overrides(feed, f"feeds.{name}") for name, feed in master.feeds.items()}
+            written = toml.convert(toml.parse(toml.read_text(path / "ftran.toml")), _Written)
+            overrides = {name: take_overrides(feed, f"feeds.{name}") for name, feed in written.feeds.items()}
             feeds = {
                 name: toml.convert(feed, Feed, f"feeds.{name}", also=SETTING_NAMES)
-                for name, feed in master.feeds.items()
+                for name, feed in written.feeds.items()
             }
-            if "INSTALL_DIR" in master.locations:
+            written.alerts.require_server(written.mail)
+            if "INSTALL_DIR" in written.locations:
                 raise Mistake("locations.INSTALL_DIR is always the home.", "Give the location another name.")
         locations = {
             "SHARED_DIR": LocationConfig(url="shared"),
             "INSTALL_DIR": LocationConfig(url=str(path)),
-            **master.locations,
+            **written.locations,
         }
-        url = os.environ.get("FTRAN_DATABASE_URL") or master.database.url
-        return cls(path, url, locations, master.master, feeds, overrides)
+        url = os.environ.get("FTRAN_DATABASE_URL") or written.database.url
+        sections = {name: getattr(written, name) for name in Sections.__struct_fields__}
+        return cls(
+            path=path,
+            database_url=url,
+            locations=locations,
+            feeds=feeds,
+            feed_overrides=overrides,
+            **sections,
+        )
 
     def var(self) -> Path:
         """The folder for private state, made on first use."""

@@ -67,6 +67,7 @@ class File:
     screened_at: datetime | None
     closed_at: datetime | None
     rejects_written_at: datetime | None
+    purged_at: datetime | None
 
     def __str__(self) -> str:
         return f"{self.file_name} (file {self.file_id})"

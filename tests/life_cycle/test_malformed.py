@@ -31,7 +31,9 @@ def test_a_malformed_record_is_not_mended_by_a_retry_or_by_being_written_out(sit
     first, second = ("1-1", "2-4") if kind == "fixed" else ("id", "n")
     site.sql("CREATE TABLE entry (id text, n integer)")
     site.request_type(f"""
-        fields = [{{ name = "id", source = "{first}" }}, {{ name = "n", source = "{second}", type = "integer" }}]
+        fields = [
+          {{ name = "id", source = "{first}" }}, {{ name = "n", source = "{second}", type = "integer" }},
+        ]
         services = [{{ kind = "insert", table = "entry" }}]
         [file]
         format = "{kind}"

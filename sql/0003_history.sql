@@ -57,6 +57,7 @@ CREATE INDEX history_row_by_other_code ON ftran.history_row USING gin (other_cod
 CREATE TABLE ftran.history_migrated (
     event_id     uuid NOT NULL,
     changed_at   timestamptz NOT NULL,
+    old_date     timestamp NOT NULL,  -- as exported, before a time zone was applied
     file_id      bigint NOT NULL,
     record_no    integer NOT NULL,
     old_table    text NOT NULL,
@@ -80,7 +81,7 @@ CREATE FUNCTION ftran.history_records(relation oid, names text[], key_places int
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     ties jsonb := nullif(current_setting('ftran.record_ties', true), '');
-    pairs jsonb := ties -> 'tables' -> relation::text;
+    pairs jsonb := ties -> 'tables' -> relation::regclass::text;
 BEGIN
     -- A user's trigger may fire long after its record's turn. And a stranger's view would run as us.
     IF ties IS NULL OR pg_trigger_depth() > 1 OR coalesce(current_setting('ftran.first', true), '') = ''

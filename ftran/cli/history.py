@@ -2,16 +2,28 @@
 
 import json
 from datetime import datetime
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ftran.cli.opening import HERE, HomeOption, JsonOption, opened
 from ftran.cli.output import printable, say, table
+from ftran.errors import Code, FtranError
+
+if TYPE_CHECKING:
+    from ftran.batch.engine import Engine
+    from ftran.history.migration import Account
 
 app = typer.Typer()
 
 _DAY = ["%Y-%m-%d"]
+_WHY_NO_EVENT = {
+    "not_loaded": "it failed a check or still waits; see `ftran files` and `ftran records`",
+    "repeated": "another export holds the same snapshot",
+    "join_only": "its table only joins others",
+    "no_entity": "it leads to no entity's code; an export that it joins may be missing",
+    "unchanged": "no approved attribute changed",
+}
 
 
 @app.command()
@@ -46,3 +58,55 @@ def history(
         when = f"{event.at.astimezone():%Y-%m-%d %H:%M:%S}"
         say(printable(f"{when}  {what} by {event.actor or 'an unknown author'}{origin}"))
         say(*(f"    {line}" for line in table(("Attribute", "Before", "After"), changes)), "")
+
+
+@app.command("migrate-history")
+def migrate_history(
+    file_path: Annotated[
+        str | None, typer.Option(help="First load the exports in this folder, named TABLE_HIST….")
+    ] = None,
+    as_json: JsonOption = False,
+    home: HomeOption = HERE,
+) -> None:
+    """Turn an old system's snapshots into events, by the mappings in history/. Safe to run again."""
+    from ftran.history import migration, staging
+    from ftran.history.mappings import OldSystem
+
+    with opened(home) as engine:
+        old = OldSystem.load(engine.home)
+        migration.check_timezone(engine.connection, old)
+        staging.prepare(engine.connection, engine.home, old)
+        for code in map(staging.type_code, old.mappings if file_path else ()):
+            _load(engine, code, str(file_path))
+        accounts = migration.migrate(engine.connection, old)
+    say(*([json.dumps({"tables": list(map(vars, accounts))})] if as_json else _account_lines(accounts)))
+
+
+def _load(engine: "Engine", code: str, file_path: str) -> None:
+    """Stops the command if an export is refused, since events made without it would be wrong."""
+    from ftran.batch.engine import Options
+    from ftran.batch.run import Source, run
+
+    batch = run(engine, Source(code, file_path, f"{code}%", may_be_empty=True), Options())
+    for problem in batch.errors:
+        raise problem
+    for file in batch.files.values():
+        if file.error_code:
+            message = f"{file.file_name} (file {file.file_id}): {file.error_message} Nothing was migrated."
+            hint = f"{file.error_hint or ''} For old exports, [file] is in history/exports.toml."
+            raise FtranError(Code(file.error_code), message, hint.strip())
+
+
+def _account_lines(accounts: list["Account"]) -> list[str]:
+    def label(name: str) -> str:
+        return name.replace("_", " ").capitalize()
+
+    names = list(vars(accounts[0]))
+    totals = {name: sum(vars(account)[name] for account in accounts) for name in names[1:]}
+    rows = [*(list(vars(account).values()) for account in accounts), ["Total", *totals.values()]]
+    reasons = [f"{label(name)}: {why}." for name, why in _WHY_NO_EVENT.items() if totals[name]]
+    return [
+        *table(list(map(label, names)), rows),
+        *(["", "Why a row made no event:"] if reasons else []),
+        *reasons,
+    ]

@@ -8,8 +8,8 @@ SELECT c.oid, c.oid::regclass::text, c.relkind,
   JOIN pg_proc AS p ON p.oid = 'ftran.keep_history'::regproc
   LEFT JOIN LATERAL (
       SELECT attname, attnum FROM pg_attribute
-       WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attname IN (%(code)s, lower(%(code)s))
-       ORDER BY attname = %(code)s DESC LIMIT 1) AS a ON true
+       WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attname IN (%(code)s::text, lower(%(code)s))
+       ORDER BY attname = %(code)s::text DESC LIMIT 1) AS a ON true
  WHERE c.oid = to_regclass(%(table)s)
 
 -- name: sections

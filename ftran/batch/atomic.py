@@ -8,6 +8,7 @@ import psycopg
 
 from ftran.batch import outcomes
 from ftran.batch.other_files import waiting_keys
+from ftran.batch.ready import Ready, made_ready, take
 from ftran.batch.screen import screen
 from ftran.batch.work import Work
 from ftran.errors import Code, FtranError, RecordCode
@@ -16,6 +17,7 @@ from ftran.records.columns import RECORD_NO
 from ftran.services import refusal
 from ftran.services.applier import Applier
 from ftran.store import files
+from ftran.store.database import Connection
 
 _ATTEMPTS = 5
 
@@ -27,51 +29,52 @@ class _RefusedError(Exception):
 
 def apply_atomically(work: Work) -> None:
     """If a record fails, the file ends as ROLLED_BACK."""
-    # The applier changes its session, so this takes a connection of its own.
-    with work.engine.twin() as engine:
+    reader = work.engine.connection
+    with work.twin_engine() as engine:
         work = replace(work, engine=engine)
         with closing(
             Applier(engine.connection, work.plan, engine.home, work.file, waiting_keys(work))
         ) as applier:
             try:
-                _apply_until_through(work, applier)
+                _apply_until_through(work, applier, reader)
             except _RefusedError as refused:
                 roll_back(work, refused.failed)
 
 
-def _apply_until_through(work: Work, applier: Applier) -> None:
+def _apply_until_through(work: Work, applier: Applier, reader: Connection) -> None:
     # Deferred constraints may span the file. Only if one fails at its end is each set checked, to find where.
     check_deferred = False
     for attempts_left in reversed(range(_ATTEMPTS)):
         try:
-            return _apply(work, applier, check_deferred=check_deferred)
+            return _apply(work, applier, reader, check_deferred=check_deferred)
         except psycopg.Error as error:
             if refusal.blames_a_record(error) and not check_deferred:
                 check_deferred = True
             elif not (str(error.sqlstate).startswith("40") and attempts_left):
                 raise
-    return _apply(work, applier, check_deferred=check_deferred)
+    return _apply(work, applier, reader, check_deferred=check_deferred)
 
 
-def _apply(work: Work, applier: Applier, *, check_deferred: bool) -> None:
+def _apply(work: Work, applier: Applier, reader: Connection, *, check_deferred: bool) -> None:
     connection = work.engine.connection
-    with (
-        connection.transaction(),
-        work.engine.progress(f"Applying {work.file.file_name}", work.file.pending) as count,
-    ):
+    progress = work.engine.progress(f"Applying {work.file.file_name}", work.file.pending)
+    with connection.transaction(), progress as count:
         screen(work)
         applier.begin(check_deferred=check_deferred)
-        for unit in work.units():
-            if (records := work.take(connection, unit)) is None:
-                continue
-            checked = work.check(connection, records)
-            applied = applier.apply(checked.valid)
-            if checked.failed.height or outcomes.errors_among(applied.failed).height:
-                raise _RefusedError(outcomes.errors_among(applied.failed))
-            if applied.failed.height:
-                raise _must_wait(work, applied.failed)
-            outcomes.settle(connection, work, records, failures.NONE, "PROCESSED", applied.tally)
-            count(unit.record_count)
+        with closing(made_ready(work, reader, work.units())) as coming:
+            for unit, ahead in coming:
+                if ready := take(work, connection, unit, ahead):
+                    _apply_unit(work, applier, ready)
+                count(unit.record_count)
+
+
+def _apply_unit(work: Work, applier: Applier, ready: Ready) -> None:
+    applied = applier.apply(ready.checked.valid)
+    if ready.checked.failed.height or outcomes.errors_among(applied.failed).height:
+        raise _RefusedError(outcomes.errors_among(applied.failed))
+    if applied.failed.height:
+        raise _must_wait(work, applied.failed)
+    outcomes.settle(work.engine.connection, work, ready.records, failures.NONE, "PROCESSED", applied.tally)
 
 
 def _must_wait(work: Work, waiting: pl.DataFrame) -> FtranError:

@@ -2,8 +2,9 @@
 
 import os
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Self
 
@@ -46,6 +47,8 @@ class Engine:
         self.database = Database(home)
         self.locations = Locations(home)
         self._connection: Connection | None = None
+        self._spare: Engine | None = None
+        self._spare_lock = threading.Lock()
         # Last, so that a module in the home cannot stand in for a library.
         if str(home.path) not in sys.path:
             sys.path.append(str(home.path))
@@ -56,14 +59,30 @@ class Engine:
             self._connection = self.database.connect()
         return self._connection
 
-    def twin(self) -> "Engine":
-        """The same, with connections of its own."""
-        return Engine(self.home, self.actor, self.progress)
+    @contextmanager
+    def twin(self, *, reusable: bool = False) -> Iterator["Engine"]:
+        """The same, with connections of its own, for any thread.
+
+        One `reusable` twin is kept for the next file: for a small one, a new session costs more than the work.
+        """
+        with self._spare_lock:
+            twin, self._spare = (self._spare, None) if reusable else (None, self._spare)
+        twin = twin or Engine(self.home, self.actor, self.progress)
+        twin.home, twin.actor = self.home, self.actor
+        with ExitStack() as closing:
+            closing.push(twin)
+            yield twin
+            with self._spare_lock:
+                if reusable and self._spare is None:
+                    self._spare = twin
+                    closing.pop_all()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        if self._spare:
+            self._spare.__exit__()
         self.locations.__exit__()
         if self._connection is not None:
             self._connection.close()

@@ -6,19 +6,14 @@ from contextlib import closing, suppress
 
 import psycopg
 
-from ftran.batch import outcomes
 from ftran.batch.engine import Advance
 from ftran.batch.error_limit import too_many_errors
 from ftran.batch.other_files import waiting_keys
+from ftran.batch.ready import made_ready
+from ftran.batch.unit_runner import UnitRunner
 from ftran.batch.work import Work
-from ftran.records import failures
-from ftran.services.applier import Applier
-from ftran.store import locks
 from ftran.store.database import Connection
 from ftran.store.units import Unit
-
-_ATTEMPTS = 5
-_IN_THE_WAY = (psycopg.errors.DeadlockDetected, psycopg.errors.SerializationFailure)
 
 
 class Lanes:
@@ -59,40 +54,15 @@ class Lanes:
 
     def _run_queue(self, queue: list[Unit], count: Advance) -> None:
         work = self._work
-        with closing(work.engine.database.connect_unchecked()) as connection:
-            self._connections.append(connection)
-            with closing(
-                Applier(connection, work.plan, work.engine.home, work.file, self._waiting)
-            ) as applier:
-                for unit in queue:
+        with work.twin_engine() as twin:
+            self._connections.append(twin.connection)
+            runner = UnitRunner(work, twin.connection, self._waiting, self._error_limit)
+            # The engine's own connection is idle while the lanes run.
+            with closing(runner), closing(made_ready(work, work.engine.connection, queue)) as coming:
+                for unit, ready in coming:
                     if self._stop.is_set():
                         return
-                    self._run_until_through(connection, applier, unit)
+                    if not runner.run(unit, ready):
+                        self._over_limit = True
+                        self._stop.set()
                     count(unit.record_count)
-
-    def _run_until_through(self, connection: Connection, applier: Applier, unit: Unit) -> None:
-        """A deadlock is no record's error: the unit runs again, with the file's other lanes held off."""
-        for attempt in range(_ATTEMPTS - 1):
-            with suppress(*_IN_THE_WAY):
-                return self._run_unit(connection, applier, unit, alone=attempt > 0)
-        return self._run_unit(connection, applier, unit, alone=True)
-
-    def _run_unit(self, connection: Connection, applier: Applier, unit: Unit, *, alone: bool) -> None:
-        work = self._work
-        with connection.transaction() as transaction:
-            locks.lock_for_transaction(connection, f"units {unit.file_id}", shared=not alone)
-            if (records := work.take(connection, unit)) is None:
-                return
-            checked = work.check(connection, records)
-            applier.begin()
-            applied = applier.apply(checked.valid)
-            failed = failures.joined([checked.failed, applied.failed])
-            errors = outcomes.settle(connection, work, records, failed, "PROCESSED", applied.tally)
-            if self._error_limit is None or errors <= self._error_limit:
-                return
-            raise psycopg.Rollback(transaction)
-        # The unit that passes the limit applies nothing, but its errors are kept to show why.
-        self._over_limit = True
-        self._stop.set()
-        with connection.transaction():
-            outcomes.set_aside(connection, work, unit, outcomes.errors_among(failed))

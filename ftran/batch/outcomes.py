@@ -18,7 +18,6 @@ WAIT = None
 """As the status of the other records: they stay PENDING or RETRY."""
 
 _NOTHING = Tally()
-_CODE = pl.col("code")
 
 
 def settle(
@@ -35,13 +34,14 @@ def settle(
     """
     was_stored = STATUS in records.columns
     before = pl.col(STATUS) if was_stored else pl.lit("PENDING")
-    rows = records.with_columns(request=request.encode(records, work.layout), before=before)
+    rows = request.with_request(records, work.layout).with_columns(before=before)
     status = pl.col("before") if others is WAIT else pl.lit(others)
     tried = pl.lit(others == "PROCESSED")
+    code = pl.col("code")
     notes: tuple[str, ...] = ()
     if failed.height:
         rows = rows.join(failures.by_record(failed), RECORD_NO, how="left", maintain_order="left")
-        tried &= _CODE.ne_missing(RecordCode.HELD_BACK.value)
+        tried &= code.ne_missing(RecordCode.HELD_BACK.value)
         notes = request.CAUSES
     retries = (
         pl.col(RETRY_COUNT) + ((pl.col("before") == "RETRY") & tried).cast(pl.Int32)
@@ -50,13 +50,13 @@ def settle(
     )
     if failed.height and others != "IGNORE":
         status = (
-            pl.when(_CODE.is_null())
+            pl.when(code.is_null())
             .then(status)
-            .when(RecordCode.DUPLICATE_RECORD.value == _CODE)
+            .when(code == RecordCode.DUPLICATE_RECORD.value)
             .then(pl.lit("SKIPPED"))
-            .when(RecordCode.HELD_BACK.value == _CODE)
+            .when(code == RecordCode.HELD_BACK.value)
             .then("before")
-            .when(RecordCode.PASSING_FAULT.value != _CODE)
+            .when(code != RecordCode.PASSING_FAULT.value)
             .then(pl.lit("ERROR"))
             .when(retries < work.request_type.max_retries)
             .then(pl.lit("RETRY"))
@@ -92,4 +92,4 @@ def set_aside(connection: Connection, work: Work, unit: Unit, failed: pl.DataFra
 
 
 def errors_among(failed: pl.DataFrame) -> pl.DataFrame:
-    return failed.filter(~_CODE.is_in(NOT_ERRORS))
+    return failed.filter(~pl.col("code").is_in(NOT_ERRORS))

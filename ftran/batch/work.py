@@ -1,5 +1,6 @@
 """A file, with all that is needed to check and apply its records."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,7 +21,7 @@ from ftran.store.units import Unit
 
 @dataclass(frozen=True)
 class Work:
-    """Lanes share it, each with a connection of its own. Only the thread that made it may use `engine`'s."""
+    """Lanes share it, each with a connection of its own."""
 
     engine: Engine
     file: File
@@ -41,6 +42,10 @@ class Work:
     @cached_property
     def validator(self) -> Validator:
         return Validator(self.plan.request_type, self.layout, self.file.constants, self.plan.demands)
+
+    def twin_engine(self) -> AbstractContextManager[Engine]:
+        """For applying: services change their session, and a user's may do so in any way."""
+        return self.engine.twin(reusable=all(service.built_in for service in self.request_type.services))
 
     def units(self) -> list[Unit]:
         return units.of_file(self.engine.connection, self.file.file_id)

@@ -1,6 +1,7 @@
 """The tables of ftran.toml that a home takes just as they are written."""
 
 from ftran.config.alerts import Alerts, Mail, Retention
+from ftran.config.daemon import Daemon
 from ftran.config.entities import Entity
 from ftran.config.settings import Settings
 from ftran.config.toml import Model
@@ -12,3 +13,4 @@ class Sections(Model, frozen=True, kw_only=True):
     alerts: Alerts = Alerts()
     retention: Retention = Retention()
     entities: dict[str, Entity] = {}
+    daemon: Daemon = Daemon()

@@ -7,6 +7,7 @@ from ftran.records import failures, json_text
 from ftran.records.columns import FAULT, FAULT_FIELD, LINE, RECORD_NO, RETRY_COUNT, STATUS, TEXT, cell
 from ftran.records.layout import Layout
 
+REQUEST = "request"
 CAUSES = ("error_field", "error_message", "errors")
 NOTES = (*CAUSES, "corrected_by")
 """The columns that records carry, besides their own, when they come from their rows."""
@@ -14,6 +15,14 @@ NOTES = (*CAUSES, "corrected_by")
 
 def cells_of(layout: Layout) -> list[str]:
     return [cell(index) for index in range(len(layout.columns))]
+
+
+def with_request(records: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    return (
+        records
+        if REQUEST in records.columns
+        else records.with_columns(encode(records, layout).alias(REQUEST))
+    )
 
 
 def encode(records: pl.DataFrame, layout: Layout) -> pl.Series:

@@ -46,6 +46,14 @@ def take(connection: Connection, unit: Unit) -> pl.DataFrame | None:
     return _block(connection, f"DELETE FROM ftran.work_unit WHERE {_ONE} RETURNING block", unit)
 
 
+def remove_if_whole(connection: Connection, unit: Unit, record_count: int) -> bool:
+    """As `take`, for a unit that was read before, if it still has that many records."""
+    statement = f"DELETE FROM ftran.work_unit WHERE {_ONE} AND first_record = %s AND record_count = %s"
+    return bool(
+        connection.execute(statement, [unit.file_id, unit.unit_no, unit.first_record, record_count]).rowcount
+    )
+
+
 def _block(connection: Connection, statement: str, unit: Unit) -> pl.DataFrame | None:
     row = connection.execute(statement, [unit.file_id, unit.unit_no], binary=True).fetchone()
     return frames.unpack(row[0]) if row else None

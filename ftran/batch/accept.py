@@ -56,7 +56,7 @@ def accept(
     Raises, and keeps nothing, where the fault is not the file's.
     """
     connection = engine.connection
-    request_type = request_type.for_feed(list(origin.feed_values))
+    request_type = request_type.for_feed(list(origin.feed_values)).for_file(arrival.name)
     version = files.keep_version(connection, request_type.source)
     encrypted = settings.encryption or origin.encrypted
     confidential = encrypted or request_type.has_sensitive_fields

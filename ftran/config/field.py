@@ -16,6 +16,8 @@ PAYLOAD = "payload"
 
 class Field(Model, frozen=True, kw_only=True):
     name: str
+    description: str = ""
+    """What it means, for those who fill in a template."""
     source: Locator | None = None
     type: FieldType = "text"
     required: bool = False

@@ -1,5 +1,6 @@
 """The tables of a request type that say how its files are laid out."""
 
+import re
 from typing import Annotated, Literal
 
 import msgspec
@@ -17,6 +18,8 @@ Format = Literal["csv", "psv", "fixed", "json", "xml", "xlsx"]
 
 class FileFormat(Model, frozen=True, kw_only=True):
     format: Format = "csv"
+    also: tuple[Literal["csv", "psv", "xlsx"], ...] = ()
+    """Other formats of the same table. A file's extension says which it is."""
     extension: str | None = None
     column_names: bool = True
     encoding: str = "utf-8"
@@ -32,6 +35,8 @@ class FileFormat(Model, frozen=True, kw_only=True):
     record_tag: Tag | None = None
     root_tag: Tag | None = None
     records_path: str | None = None
+    merge_seconds: Natural = 0
+    """How long an upload waits for others, to run as one job with them."""
 
     @property
     def suffix(self) -> str:
@@ -39,6 +44,18 @@ class FileFormat(Model, frozen=True, kw_only=True):
         usual = "txt" if self.format == "fixed" else self.format
         extension = (usual if self.extension is None else self.extension).lstrip(".").lower()
         return f".{extension}" if extension else ""
+
+    @property
+    def formats(self) -> tuple[Format, ...]:
+        return (self.format, *self.also)
+
+    @property
+    def suffixes(self) -> tuple[str, ...]:
+        return (self.suffix, *(f".{other}" for other in self.also))
+
+    def format_of(self, file_name: str) -> Format:
+        named = re.search(r"\.(\w+)(\.gz|\.zip)?(\.gpg|\.pgp|\.asc)?\Z", file_name.lower())
+        return next((other for other in self.also if named and named[1] == other), self.format)
 
     @property
     def tabular(self) -> bool:

@@ -6,7 +6,7 @@ import msgspec
 
 from ftran.config import toml
 from ftran.config.field import PAYLOAD, Field
-from ftran.config.layout import FileFormat
+from ftran.config.layout import FileFormat, Format
 from ftran.config.settings import SETTING_NAMES, take_overrides
 from ftran.config.type_checks import check_names, check_service_keys, check_spec, check_top_keys
 from ftran.config.type_source import TypeSource
@@ -45,6 +45,17 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
         with toml.naming(self.file_name):
             check_names(completed)
         return completed
+
+    def in_format(self, format: Format) -> "RequestType":
+        """As it reads and writes the files of one of its formats."""
+        if format == self.file.format:
+            return self
+        others = tuple(other for other in self.file.formats if other != format)
+        file = msgspec.structs.replace(self.file, format=format, also=others, extension=None)
+        return msgspec.structs.replace(self, file=file)
+
+    def for_file(self, file_name: str) -> "RequestType":
+        return self.in_format(self.file.format_of(file_name))
 
     def with_services_of(self, other: "RequestType") -> "RequestType":
         source = TypeSource(self.code, self.source.toml, other.source.files)

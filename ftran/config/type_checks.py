@@ -110,6 +110,10 @@ def _check_file(spec: TypeSpec) -> None:
         raise Mistake("decimal_mark and thousands_mark are the same.", "Make them differ.")
     if file.delimiter in ("\r", "\n") or file.quote in ("\r", "\n", file.delimiter):
         raise Mistake("delimiter and quote must differ from each other and from a line end.")
+    if file.also and not file.tabular:
+        raise Mistake(f"`also` does not go with the format {file.format}.", "It is for csv, psv and xlsx.")
+    if repeated := _repeated([*file.formats]) or _repeated([*file.suffixes]):
+        raise Mistake(f"[file] has {repeated} twice.", "In `also`, list only the other formats.")
     tags = [line.tag for line in spec.tagged] + ([file.record_tag] if file.record_tag else [])
     if repeated := _repeated(tags):
         raise Mistake(f"two kinds of line have the tag {repeated}.", "Give each its own tag.")

@@ -32,7 +32,8 @@ def check(request_type: RequestType) -> None:
     with toml.naming(request_type.file_name):
         _check_ignore_lines(request_type.file.ignore_lines)
         _check_controls(request_type)
-        format_of(request_type).check(request_type)
+        for each in map(request_type.in_format, request_type.file.formats):
+            format_of(each).check(each)
 
 
 def _check_ignore_lines(pattern: str | None) -> None:

@@ -11,7 +11,7 @@ from ftran.locations.folder import Entry, Folder
 
 def may_be_cut_short(folder: Folder, entry: Entry, request_type: RequestType, settings: Settings) -> bool:
     """True for a text file that stops within a line, if no later check would notice a missing part."""
-    layout = request_type.file
+    layout = request_type.for_file(entry.name).file
     checked_later = request_type.footer or settings.validate_checksum or settings.encryption
     if checked_later or layout.format in ("xml", "xlsx") or layout.records_path or not entry.size:
         return False

@@ -24,7 +24,7 @@ _ENCRYPTION_HINT = "is encrypted, but encryption is off. Set encryption = true t
 
 def find(folder: Folder, file_name: str, request_type: RequestType, settings: Settings) -> list[Entry]:
     """The files to take, by name."""
-    wanted = _Wanted(file_name, request_type.file.suffix, settings.encryption, settings.ready_suffix)
+    wanted = _Wanted(file_name, request_type.file.suffixes, settings.encryption, settings.ready_suffix)
     entries = folder.entries()
     names = {entry.name for entry in entries}
     fitting = [entry for entry in entries if wanted.fits(entry.name)]
@@ -47,7 +47,7 @@ def find(folder: Folder, file_name: str, request_type: RequestType, settings: Se
 
 def no_file(folder: Folder, file_name: str, request_type: RequestType, settings: Settings) -> FtranError:
     """The error for a run that found nothing, with the likeliest cause as its hint."""
-    wanted = _Wanted(file_name, request_type.file.suffix, settings.encryption, settings.ready_suffix)
+    wanted = _Wanted(file_name, request_type.file.suffixes, settings.encryption, settings.ready_suffix)
     named = f" named {file_name}" if file_name else ""
     message = f"{folder} has no {wanted.kind}{named} to take."
     return FtranError(Code.NO_FILE, message, _hint(folder.listing(), wanted, request_type))
@@ -56,17 +56,17 @@ def no_file(folder: Folder, file_name: str, request_type: RequestType, settings:
 @dataclass(frozen=True)
 class _Wanted:
     pattern: str
-    extension: str
+    extensions: tuple[str, ...]
     encryption: bool
     ready_suffix: str
 
     @property
     def kind(self) -> str:
-        return f"{self.extension} files" if self.extension else "files without an extension"
+        return " or ".join(f"{one} files" if one else "files without an extension" for one in self.extensions)
 
     def fits(self, name: str) -> bool:
         parts = self._split(name)
-        right = parts.extension == self.extension or (parts.pack == ".zip" and not parts.extension)
+        right = parts.extension in self.extensions or (parts.pack == ".zip" and not parts.extension)
         return right and (self.encryption or not parts.pgp) and not self.ignores(name) and self._names(parts)
 
     def misnamed(self, name: str) -> bool:
@@ -75,18 +75,18 @@ class _Wanted:
         if not self.pattern or self.ignores(name) or not self._names(parts):
             return False
         given = self._split(self.pattern)
-        if parts.extension == self.extension:
+        if parts.extension in self.extensions:
             return bool(given.pgp)
         return "%" not in self.pattern or given.extension == parts.extension != ""
 
     def ignores(self, name: str) -> bool:
         """Hidden files, Excel's lock files, uploads under a temporary name, and sidecars."""
-        suffixes = {*_UNFINISHED, CHECKSUM_SUFFIX, self.ready_suffix.lower()} - {"", self.extension}
+        suffixes = {*_UNFINISHED, CHECKSUM_SUFFIX, self.ready_suffix.lower()} - {"", *self.extensions}
         return name.startswith((".", "~$")) or name.lower().endswith(tuple(suffixes))
 
     def _split(self, name: str) -> Name:
         # An accent is one character on most systems, and two on a Mac.
-        return split_name(unicodedata.normalize("NFC", name), self.extension)
+        return split_name(unicodedata.normalize("NFC", name), self.extensions[0])
 
     def _names(self, parts: Name) -> bool:
         # Only a pattern with a dot sees the suffixes, or %s% would match every .csv file.
@@ -112,7 +112,7 @@ def _hint(listing: list[Entry], wanted: _Wanted, request_type: RequestType) -> s
         return f"{name} waits for the sender's marker {name}{wanted.ready_suffix}."
     if not wanted.encryption and (name := first_of(replace(wanted, encryption=True))):
         return f"{name} {_ENCRYPTION_HINT}"
-    stem = split_name(pattern, wanted.extension).stem
+    stem = split_name(pattern, wanted.extensions[0]).stem
     if stem.startswith("%") != stem.endswith("%"):
         turned = f"{stem[1:]}%" if stem.startswith("%") else f"%{stem[:-1]}"
         if name := first_of(replace(wanted, pattern=turned)):

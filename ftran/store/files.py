@@ -221,7 +221,7 @@ def request_type(connection: Connection, file: File) -> RequestType:
         row = connection.execute(_SQL["version"], {"hash": version_hash}).fetchall()[0]
         return RequestType.build(TypeSource(*row))
 
-    accepted = version(file.version)
+    accepted = version(file.version).for_file(file.file_name)
     if file.services_version != file.version:
         accepted = accepted.with_services_of(version(file.services_version))
     return accepted.for_feed(list(file.feed_values))

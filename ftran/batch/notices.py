@@ -29,10 +29,9 @@ def deliver_due(engine: Engine, within: float | None = _WITHIN_SECONDS) -> int:
 
 
 def deliver_before_exit(engine: Engine) -> None:
-    """The last step of a command that may have added events. Nothing here changes how the command ends."""
+    """The last step of a command that reached the database. Nothing here changes how the command ends."""
     try:
-        if engine.is_connected:
-            deliver_due(engine)
+        deliver_due(engine)
     except (psycopg.Error, FtranError, KeyboardInterrupt):
         log.debug("What is due in the outbox waits for the next run.")
 
@@ -43,7 +42,7 @@ def check_receipt_path(engine: Engine, settings: Settings, drop_folder: str | No
 
 
 def file_ended(engine: Engine, file: File, settings: Settings) -> None:
-    """Add the file's alert and its receipt. Call it before the file is closed, so that a kill loses neither."""
+    """Add the file's alert and receipt. Call it before the file is closed, so that a kill loses neither."""
     if engine.home.alerts.has_recipients:
         if file.status == "COMPLETE":
             _records_failed(engine, file)

@@ -1,4 +1,4 @@
-"""`ftran purge`: drops old record data in short transactions. A file's own row stays, for duplicate checks."""
+"""`ftran purge`: drops old records in short transactions. A file's own row stays, for duplicate checks."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -54,15 +54,16 @@ def purge(engine: Engine, days: int, *, dry_run: bool = False) -> Purged:
 def require_records(file: File) -> None:
     """For whatever reads or changes a file's records."""
     if file.purged_at:
+        original = f", and the file is at {file.archived_to}" if file.archived_to else ""
         raise FtranError(
             Code.PURGED,
             f"The records of {file} were purged on {file.purged_at.astimezone():%Y-%m-%d}.",
-            f"`ftran files` still has its counts{f', and it is at {file.archived_to}' if file.archived_to else ''}.",
+            f"`ftran files` still has its counts{original}.",
         )
 
 
 def require_correctable(connection: Connection, file: File) -> None:
-    """For a file to be corrected, and for its correction: what they and their relatives applied must be known."""
+    """For a file to be corrected, and for its correction: what their relatives applied must be known."""
     for other in (file, *files.relatives(connection, file)):
         if other.purged_at and (other.processed or other.file_id == file.file_id):
             raise FtranError(

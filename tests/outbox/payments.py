@@ -1,0 +1,49 @@
+"""A small feed for these tests."""
+
+import sys
+from pathlib import Path
+
+from ftran.batch.engine import Engine
+from ftran.config.home import Home
+from tests.fixtures.site import finish
+
+TYPE = """
+{top}
+[file]
+format = "csv"
+[footer]
+tag = "TRL"
+count = 2
+totals = {{ amount = 3 }}
+[[fields]]
+name = "id"
+type = "integer"
+[[fields]]
+name = "amount"
+type = "decimal"
+{amount}
+[[services]]
+kind = "insert"
+table = "payment"
+"""
+
+
+def set_up(site, top="", amount=""):
+    site.sql(
+        "CREATE TABLE IF NOT EXISTS payment (id integer PRIMARY KEY, amount numeric CHECK (amount < 900))"
+    )
+    site.request_type(TYPE.format(top=top, amount=amount))
+
+
+def payments(*ids, amount=5, count=None):
+    lines = "".join(f"{one},{amount}\n" for one in ids)
+    return f"id,amount\n{lines}TRL,{count or len(ids)},{amount * len(ids)}\n"
+
+
+def engine_of(site):
+    return Engine(Home.load(site.home), "tester")
+
+
+def killed(site, moment, step, *arguments):
+    killer = [sys.executable, Path(__file__).parents[1] / "once" / "killer.py", moment, step, "1"]
+    assert finish(site.start(*arguments, command=killer)).exit == -9

@@ -125,6 +125,7 @@ CREATE TABLE ftran.file_request_detail (
     status        ftran.record_status NOT NULL,
     line          bigint NOT NULL,
     request       text NOT NULL,
+    as_written    text,
     retry_count   integer NOT NULL DEFAULT 0,
     error_field   text,
     error_message text,

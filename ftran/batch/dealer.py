@@ -81,7 +81,7 @@ class Dealer:
                 self._store(unit, frames.pack(request.slim(part)))
 
     def _by_lane(self, records: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
-        is_whole_file = self._next_unit == 1 and records.height * 100 < self._unit_records
+        is_whole_file = self._next_unit == 1 and records.height * 50 < self._unit_records
         if self.lanes == 1 or is_whole_file:
             yield 0, records
         elif self._order and self._order.key.fields:

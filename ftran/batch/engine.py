@@ -63,7 +63,7 @@ class Engine:
     def twin(self, *, reusable: bool = False) -> Iterator["Engine"]:
         """The same, with connections of its own, for any thread.
 
-        One `reusable` twin is kept for the next file: for a small one, a new session costs more than the work.
+        One `reusable` twin is kept for the next file: a new session costs more than a small file does.
         """
         with self._spare_lock:
             twin, self._spare = (self._spare, None) if reusable else (None, self._spare)

@@ -67,7 +67,7 @@ def settle(
         pl.col(RECORD_NO).alias("record_no"),
         status.alias("status"),
         pl.col(LINE).alias("line"),
-        "request",
+        *(name for name in (request.REQUEST, request.AS_WRITTEN) if name in rows.columns),
         "before",
         *([retries.alias("retry_count")] if was_stored else []),
         *notes,

@@ -1,4 +1,4 @@
-"""A unit made ready to apply. That needs no transaction, so it is done while the unit before it is applied."""
+"""A unit made ready to apply. That needs no transaction, so it is done while the one before is applied."""
 
 from collections.abc import Generator
 from dataclasses import dataclass

@@ -8,6 +8,7 @@ from ftran.batch import outcomes
 from ftran.batch.ready import Ready, take
 from ftran.batch.work import Work
 from ftran.records import failures
+from ftran.reports.rejects import posts
 from ftran.services.applier import Applier
 from ftran.services.waiting import Waiting
 from ftran.store import locks
@@ -48,8 +49,10 @@ class UnitRunner:
             applied = self._applier.apply(ready.checked.valid)
             failed = failures.joined([ready.checked.failed, applied.failed])
             errors = outcomes.settle(connection, work, ready.records, failed, "PROCESSED", applied.tally)
-            if self._error_limit is None or errors <= self._error_limit:
-                return True
+            is_within_limit = self._error_limit is None or errors <= self._error_limit
+            # What an endpoint has taken cannot be taken back, so it must stay on record.
+            if is_within_limit or posts(work.request_type):
+                return is_within_limit
             raise psycopg.Rollback(transaction)
         # The unit that passes the limit applies nothing, but its errors are kept to show why.
         with connection.transaction():

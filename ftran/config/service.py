@@ -1,5 +1,6 @@
 """A service of a request type."""
 
+import re
 from typing import Annotated, Literal
 
 import msgspec
@@ -55,6 +56,7 @@ class Service(Model, frozen=True, kw_only=True):
 
     @property
     def label(self) -> str:
-        """How messages and service logs name it. A URL's query may hold a secret."""
-        target = self.table or self.file or self.function or (self.url or "").partition("?")[0]
+        """How messages and service logs name it. A URL may hold a secret before its host or in its query."""
+        url = re.sub(r"(?<=//)[^/]*@|\?.*", "", self.url or "")
+        target = self.table or self.file or self.function or url
         return f"{self.kind} {target}"

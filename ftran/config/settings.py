@@ -31,7 +31,7 @@ class Settings(Model, frozen=True, kw_only=True):
     settle_seconds: Seconds = 5
     ready_suffix: str = ""
     max_file_bytes: Positive = 2**31
-    unit_records: Positive = 25_000
+    unit_records: Positive = 50_000
 
 
 SETTING_NAMES = Settings.__struct_fields__

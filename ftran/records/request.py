@@ -1,4 +1,4 @@
-"""A record's `request`: its cells as a JSON array, followed by its TEXT where it has one."""
+"""A record's `request`: its cells as a JSON array, followed by its TEXT where the cells fall short."""
 
 import polars as pl
 
@@ -7,7 +7,7 @@ from ftran.records import failures, json_text
 from ftran.records.columns import FAULT, FAULT_FIELD, LINE, RECORD_NO, RETRY_COUNT, STATUS, TEXT, cell
 from ftran.records.layout import Layout
 
-REQUEST = "request"
+REQUEST, AS_WRITTEN = "request", "as_written"
 CAUSES = ("error_field", "error_message", "errors")
 NOTES = (*CAUSES, "corrected_by")
 """The columns that records carry, besides their own, when they come from their rows."""
@@ -18,38 +18,36 @@ def cells_of(layout: Layout) -> list[str]:
 
 
 def with_request(records: pl.DataFrame, layout: Layout) -> pl.DataFrame:
-    return (
-        records
-        if REQUEST in records.columns
-        else records.with_columns(encode(records, layout).alias(REQUEST))
-    )
-
-
-def encode(records: pl.DataFrame, layout: Layout) -> pl.Series:
+    """Add REQUEST, and AS_WRITTEN where any record needs it."""
+    if REQUEST in records.columns:
+        return records
     cells = cells_of(layout)
-    has_text = records[TEXT].is_not_null()
-    if has_text.all():
-        return json_text.array_of(records.select(*cells, TEXT))
-    requests = json_text.array_of(records.select(cells))
-    if has_text.any():
-        requests.scatter(has_text.arg_true(), encode(records.filter(has_text), layout))
-    return requests
+    if not cells:
+        return records.with_columns(json_text.array_of(records.select(TEXT)).alias(REQUEST))
+    requests = json_text.array_of(records.select(cells)).alias(REQUEST)
+    if records[TEXT].null_count() == records.height:
+        return records.with_columns(requests)
+    # Escaping a whole JSON or XML record would double the cost of storing it.
+    is_unsound = pl.col(FAULT).is_not_null() | pl.col(TEXT).str.contains("\0", literal=True)
+    unsound = records.select(pl.col(TEXT).is_not_null() & is_unsound).to_series()
+    if unsound.any():
+        requests.scatter(unsound.arg_true(), json_text.array_of(records.filter(unsound).select(*cells, TEXT)))
+    return records.with_columns(requests, records[TEXT].set(unsound, None).alias(AS_WRITTEN))
 
 
 def decode(rows: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     """Records from their rows in file_request_detail, with STATUS, RETRY_COUNT and the NOTES."""
     first_cause = failures.from_json(pl.col("errors")).list.first().struct
     fault = pl.when(first_cause.field("code") == RecordCode.MALFORMED.value)
-    names = [*cells_of(layout), TEXT]
+    cells = cells_of(layout)
+    items = pl.col(REQUEST).list
     return rows.with_columns(pl.col("request").str.json_decode(pl.List(pl.String))).select(
         pl.col("record_no").alias(RECORD_NO),
         pl.col("line").alias(LINE),
         fault.then(first_cause.field("message")).alias(FAULT),
         fault.then(first_cause.field("field")).alias(FAULT_FIELD),
-        *(
-            pl.col("request").list.get(index, null_on_oob=True).alias(name)
-            for index, name in enumerate(names)
-        ),
+        *(items.get(index).alias(name) for index, name in enumerate(cells)),
+        pl.coalesce(AS_WRITTEN, items.get(len(cells), null_on_oob=True)).alias(TEXT),
         pl.col("status").alias(STATUS),
         pl.col("retry_count").alias(RETRY_COUNT),
         *NOTES,

@@ -131,7 +131,11 @@ class Transform:
         return Parsed(made, value, parsed.problem, cleared)
 
 
-_SCHEMA_ERRORS = (pl.exceptions.ColumnNotFoundError, pl.exceptions.SchemaError)
+_SCHEMA_ERRORS = (
+    pl.exceptions.ColumnNotFoundError,
+    pl.exceptions.InvalidOperationError,
+    pl.exceptions.SchemaError,
+)
 
 
 def _wrong_expression(field: Field, error: Exception) -> FtranError:

@@ -30,9 +30,7 @@ class Parsed:
 
 
 def trimmed(text: pl.Expr, null_values: tuple[str, ...] = ()) -> pl.Expr:
-    text = text.str.strip_chars()
-    empty = text.is_in(["", *null_values]) if null_values else text == ""
-    return pl.when(~empty).then(text)
+    return text.str.strip_chars().replace(list(dict.fromkeys(["", *null_values])), None)
 
 
 def parse(texts: pl.Series, field: Field, file: FileFormat) -> Parsed:

@@ -9,7 +9,7 @@ import psycopg
 from ftran.config.home import Home
 from ftran.errors import RecordCode
 from ftran.records import failures
-from ftran.records.columns import POSITION, RECORD_NO
+from ftran.records.columns import POSITION
 from ftran.records.ordering import in_runs
 from ftran.services import collapse, direct, staging
 from ftran.services.plan import Plan
@@ -98,10 +98,12 @@ class Applier:
 
     def _through_stages(self, part: pl.DataFrame) -> Applied:
         """Where a later stage fails a record, what the earlier ones did is undone, and the rest run again."""
-        records, held = self._waiting.split(part)
-        failed = [held]
-        tally = Tally()
-        while records.height:
+        records, failed = part, []
+        while True:
+            records, held = self._waiting.split(records)
+            failed.append(held)
+            if records.is_empty():
+                return Applied(failures.joined(failed))
             staging.remove(self._connection, part.join(records, POSITION, how="anti"))
             with self._connection.transaction() as savepoint:
                 tally = Tally()
@@ -111,15 +113,12 @@ class Applier:
                     applied = stage.apply(self._connection, records, [], check_deferred=self._checks_deferred)
                     tally += applied.tally
                     failed.append(applied.failed)
+                    passing = applied.failed.filter(pl.col("code") == RecordCode.PASSING_FAULT.value)
+                    self._waiting.add(failures.among(records, passing))
                     records = failures.without(records, applied.failed)
                     if applied.failed.height and stage is not self._stages[0]:
-                        tally = Tally()
                         raise psycopg.Rollback(savepoint)
-                break
-        causes = failures.joined(failed)
-        passing = causes.filter(pl.col("code") == RecordCode.PASSING_FAULT.value).select(RECORD_NO)
-        self._waiting.add(failures.among(part, passing))
-        return Applied(causes, tally)
+                return Applied(failures.joined(failed), tally)
 
 
 def _stages(plan: Plan, home: Home, file: File) -> Iterator[Stage]:

@@ -19,7 +19,7 @@ ROW_SCHEMA = {
     "status": pl.String,
     "retry_count": pl.Int32,
     "corrected_by": pl.Int64,
-    **dict.fromkeys(("error_field", "error_message", "errors", "request"), pl.String),
+    **dict.fromkeys(("error_field", "error_message", "errors", "request", "as_written"), pl.String),
 }
 
 

@@ -4,7 +4,7 @@ file_id = %(file_id)s AND record_no BETWEEN %(first)s AND %(last)s
 AND status = ANY(%(statuses)s::ftran.record_status[]) {narrow}
 
 -- name: columns
-record_no, line, status::text, retry_count, corrected_by, error_field, error_message, errors::text, request
+record_no, line, status::text, retry_count, corrected_by, error_field, error_message, errors::text, request, as_written
 
 -- name: mark
 -- A change of status names the status that it expects, so a second one changes nothing.

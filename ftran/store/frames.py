@@ -53,4 +53,4 @@ def pack(frame: pl.DataFrame) -> memoryview:
 
 
 def unpack(block: bytes) -> pl.DataFrame:
-    return pl.read_parquet(block)
+    return pl.read_parquet(block, parallel="none")

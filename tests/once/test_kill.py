@@ -39,7 +39,7 @@ def with_checksum(name, content):
         "after ftran.store.units:add 3",
         "after ftran.store.files:insert 1",
         "after ftran.batch.accept:accept 1",
-        "after ftran.store.units:take 3",
+        "after ftran.store.units:remove_if_whole 3",
         "after ftran.services.applier:Applier.apply 3",
         "after ftran.batch.outcomes:settle 4",
         "before ftran.store.files:end 1",

@@ -1,0 +1,15 @@
+SELECT record_no, message, field
+  FROM records AS r
+  -- LIMIT makes it one look-up for each row, where a join could read the whole table.
+  LEFT JOIN LATERAL (SELECT status FROM mdm.contact WHERE contact_code = r.contact_code LIMIT 1) AS known ON true,
+  LATERAL (VALUES
+    ('last_name', CASE WHEN known.status IS NULL AND last_name IS NULL THEN 'a new contact needs a last name' END),
+    ('email', CASE WHEN known.status IS NULL AND num_nonnulls(email, phone, mobile) = 0
+                   THEN 'a new contact needs an email, a phone or a mobile' END),
+    ('action', CASE
+        WHEN action = 'LINK' AND known.status = 'I' THEN 'an inactive contact cannot be linked'
+        WHEN action = 'DELINK' AND (SELECT true FROM mdm.contact_customer AS l
+                                     WHERE (l.contact_code, l.customer_code) = (r.contact_code, r.customer_code)) IS NULL
+        THEN 'the contact is not linked to customer ' || customer_code END)
+  ) AS rule (field, message)
+ WHERE message IS NOT NULL

@@ -1,0 +1,4 @@
+-- For the status of a customer and of a contact.
+SELECT record_no, 'a reason is required for the status ' || status, 'status_reason'
+  FROM records
+ WHERE status <> 'A' AND status_reason IS NULL

@@ -1,8 +1,9 @@
-"""The last steps for a file: its error log, and its move to the archive. Each can be repeated."""
+"""The last steps for a file: its notices, its error log, and its move to the archive. Each can be repeated."""
 
 import logging
 import tempfile
 
+from ftran.batch import notices
 from ftran.batch.engine import Engine
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
@@ -28,6 +29,7 @@ def write_error_log(engine: Engine, file: File) -> File:
 
 def close(engine: Engine, file: File, settings: Settings) -> File:
     """Raises FILE_CHANGED, once the file is closed, if what now lies in its folder is not what was read."""
+    notices.file_ended(engine, file, settings)
     file = write_error_log(engine, file)
     moved = None
     if file.origin and settings.archive:

@@ -7,6 +7,7 @@ from typing import Any
 
 import psycopg
 
+from ftran.batch import notices
 from ftran.batch.advance import advance
 from ftran.batch.engine import Engine, Options
 from ftran.batch.mishaps import explaining
@@ -73,6 +74,7 @@ def as_batch(
                 batch.files = {
                     file.file_id: file for file in files.of_batch(engine.connection, batch.batch_id)
                 }
+                notices.batch_ending(engine, request_type, given, batch.files.values(), batch.errors)
                 code, message = batch.error_code, " ".join(error.message for error in batch.errors)
                 batches.end(
                     engine.connection, batch.batch_id, batch.status, code and code.value, message or None

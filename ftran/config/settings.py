@@ -28,6 +28,7 @@ class Settings(Model, frozen=True, kw_only=True):
     archive: bool = True
     archive_path: str = "@SHARED_DIR/archive"
     archive_error_path: str = "@SHARED_DIR/error"
+    receipt_path: str = ""
     settle_seconds: Seconds = 5
     ready_suffix: str = ""
     max_file_bytes: Positive = 2**31

@@ -1,4 +1,4 @@
-"""The last steps for a file: its notices, its error log, and its move to the archive. Each can be repeated."""
+"""The last steps for a file: its notices, error log and move to the archive. Each can be repeated."""
 
 import logging
 import tempfile

@@ -27,6 +27,9 @@ class Options:
     allow_duplicate: bool = False
     accept_config: bool = False
     error_log_path: str | None = None
+    thread_pool: str | None = None
+    wait_for_workers: int | None = None
+    """Seconds."""
 
     @property
     def thread_count(self) -> int:
@@ -40,10 +43,17 @@ def no_progress(doing: str, total: int | None) -> AbstractContextManager[Advance
 class Engine:
     """For one thread. It connects when it must, and a `with` block closes what it opened."""
 
-    def __init__(self, home: Home, actor: str, progress: Progress = no_progress) -> None:
+    def __init__(
+        self,
+        home: Home,
+        actor: str,
+        progress: Progress = no_progress,
+        on_connect: Callable[[Connection], None] | None = None,
+    ) -> None:
         self.home = home
         self.actor = actor
         self.progress = progress
+        self.on_connect = on_connect
         self.database = Database(home)
         self.locations = Locations(home)
         self._connection: Connection | None = None
@@ -57,6 +67,8 @@ class Engine:
     def connection(self) -> Connection:
         if self._connection is None:
             self._connection = self.database.connect()
+            if self.on_connect:
+                self.on_connect(self._connection)
         return self._connection
 
     @contextmanager
@@ -67,7 +79,7 @@ class Engine:
         """
         with self._spare_lock:
             twin, self._spare = (self._spare, None) if reusable else (None, self._spare)
-        twin = twin or Engine(self.home, self.actor, self.progress)
+        twin = twin or Engine(self.home, self.actor, self.progress, self.on_connect)
         twin.home, twin.actor = self.home, self.actor
         with ExitStack() as closing:
             closing.push(twin)

@@ -113,5 +113,5 @@ def test_a_correction_with_just_the_records_of_a_purged_file_is_refused(site, tm
     take(site, "b.csv", "x")
     (tmp_path / "wrong.csv").write_text(payments(1, 2))
     done = site.ftran("correct", 2, tmp_path / "wrong.csv")
-    assert (done.exit, "PURGED" in done.stderr, site.sql("SELECT * FROM payment")) == (1, True, [])
+    assert (done.exit, "PURGED" in done.output, site.sql("SELECT * FROM payment")) == (1, True, [])
     assert take(site, "c.csv", 3).exit == 0

@@ -31,9 +31,9 @@ LOOKUPS = 200
 _ADD_CHANGE_SETS = """
 WITH sets AS (
     INSERT INTO ftran.history_change_set
-    SELECT nextval('ftran.history_change_set_id'), clock_timestamp(), transaction_id, file_id, %(rows)s, relation,
-           %(rows)s >= 5000, table_name, 'update', actor, column_names, column_types, key_places, section_ids,
-           code_places
+    SELECT nextval('ftran.history_change_set_id'), clock_timestamp(), transaction_id, file_id, %(rows)s,
+           relation, %(rows)s >= 5000, table_name, 'update', actor, column_names, column_types, key_places,
+           section_ids, code_places
       FROM ftran.history_change_set, generate_series(1, %(sets)s) WHERE change_set_id = 1
     RETURNING change_set_id, bulk
 )

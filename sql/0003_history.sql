@@ -78,20 +78,41 @@ CREATE INDEX history_migrated_of_table ON ftran.history_migrated (old_table);
 -- records being applied are just one, it has no places. Both are null where nothing is sure.
 CREATE FUNCTION ftran.history_records(relation oid, names text[], key_places integer[],
                                       OUT query text, OUT places integer[])
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql AS $$
 DECLARE
+    most_searched constant integer := 2500000;
     ties jsonb := nullif(current_setting('ftran.record_ties', true), '');
     pairs jsonb := ties -> 'tables' -> relation::regclass::text;
+    first_position integer := nullif(current_setting('ftran.first', true), '');
+    last_position integer := nullif(current_setting('ftran.last', true), '');
+    -- Not the view `records`: its `when` is the user's SQL, which expects the user's settings.
+    records text := format('pg_temp.ftran_staged WHERE "#position" BETWEEN %s AND %s', first_position, last_position);
+    named integer[] := CASE WHEN current_setting('ftran.service', true) <> '0'
+                            THEN nullif(current_setting('ftran.only_records', true), '') END;
+    searched text[] := nullif(current_setting('ftran.records_searched', true), '');
 BEGIN
-    -- A user's trigger may fire long after its record's turn. And a stranger's view would run as us.
-    IF ties IS NULL OR pg_trigger_depth() > 1 OR coalesce(current_setting('ftran.first', true), '') = ''
+    -- A user's trigger may fire long after its record's turn. And a stranger's table could run code as us.
+    IF ties IS NULL OR pg_trigger_depth() > 1 OR first_position IS NULL
        OR NOT EXISTS (SELECT FROM pg_class
-                       WHERE relnamespace = pg_my_temp_schema() AND relname = 'records'
+                       WHERE relnamespace = pg_my_temp_schema() AND relname = 'ftran_staged' AND relkind = 'r'
                          AND pg_has_role(relowner, current_user, 'MEMBER') AND has_table_privilege(oid, 'SELECT'))
     THEN
         RETURN;
-    ELSIF current_setting('ftran.first') = current_setting('ftran.last') THEN
-        query := 'SELECT record_no FROM pg_temp.records';
+    ELSIF first_position = last_position THEN
+        query := 'SELECT record_no FROM ' || records;
+        RETURN;
+    ELSIF cardinality(named) = 1 THEN
+        query := format('SELECT %L::integer AS record_no', named[1]);
+        RETURN;
+    ELSIF named IS NOT NULL THEN
+        records := records || format(' AND record_no IN (SELECT unnest(%L::integer[]))', named);
+    END IF;
+
+    -- Each statement searches all the records, so a script that writes them one by one is given up on.
+    searched := ARRAY[statement_timestamp()::text, (last_position - first_position
+        + CASE WHEN searched[1] = statement_timestamp()::text THEN searched[2]::bigint ELSE 0 END)::text];
+    PERFORM set_config('ftran.records_searched', searched::text, true);
+    IF searched[2]::bigint > most_searched THEN
         RETURN;
     ELSIF pairs IS NULL THEN
         -- No built-in service writes this table: go by the columns named as the key's fields.
@@ -105,7 +126,7 @@ BEGIN
     SELECT array_agg(array_position(names, key)),
            'SELECT min(record_no) AS record_no, '
            || string_agg(format('%I::text COLLATE "C" AS c%s', value, array_position(names, key)), ', ')
-           || ' FROM pg_temp.records GROUP BY ' || string_agg(ordinality + 1 || '', ', ') || ' HAVING count(*) = 1'
+           || ' FROM ' || records || ' GROUP BY ' || string_agg(ordinality + 1 || '', ', ') || ' HAVING count(*) = 1'
       INTO places, query FROM jsonb_each_text(pairs) WITH ORDINALITY
     HAVING bool_and(key = ANY(names));
 END $$;
@@ -158,8 +179,9 @@ END $$;
 -- It runs as its owner, so that any role's writes are kept. The settings make a value's text the same
 -- whoever wrote it, and keep the planner from pairing rows in a loop.
 CREATE FUNCTION ftran.keep_history() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp SET row_security = off SET enable_nestloop = off SET jit = off
-SET work_mem = '64MB' SET DateStyle = 'ISO, YMD' SET IntervalStyle = 'postgres' SET TimeZone = 'UTC'
+SET search_path = pg_catalog, pg_temp SET row_security = off SET jit = off SET work_mem = '64MB'
+SET enable_nestloop = off SET enable_mergejoin = off SET enable_hashjoin = on
+SET DateStyle = 'ISO, YMD' SET IntervalStyle = 'postgres' SET TimeZone = 'UTC'
 SET extra_float_digits = 1 SET bytea_output = 'hex'
 AS $$
 DECLARE

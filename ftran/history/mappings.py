@@ -30,7 +30,7 @@ class Exports(Model, frozen=True, kw_only=True):
     date_format: str | None = None
     author: Name = "UPDATED_BY"
     also: tuple[Name, ...] = ()
-    file: dict[str, Any] = {}
+    file: dict[str, Any] = msgspec.field(default_factory=dict)
 
 
 class Join(Model, frozen=True, kw_only=True):
@@ -46,7 +46,7 @@ class OldSection(Model, frozen=True, kw_only=True):
     section: SectionName
     code: Name
     via: tuple[Join, ...] = ()
-    where: dict[Name, Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]] = {}
+    where: dict[Name, tuple[str, ...]] = msgspec.field(default_factory=dict)
     attributes: tuple[Name, ...] = ()
 
     def columns_of_join(self, number: int) -> list[str]:

@@ -111,7 +111,8 @@ class _Migration:
         mapping, exports = self._old.mappings[table], self._old.exports
         joined_on = [name for section in mapping.sections for name in section.columns_of_join(0)]
         attributes = "".join(
-            f", {_array(names)} AS ftran_after_{number}, lag({_array(names)}) OVER by_row AS ftran_before_{number}"
+            f", {_array(names)} AS ftran_after_{number},"
+            f" lag({_array(names)}) OVER by_row AS ftran_before_{number}"
             for number, names in enumerate(self._attribute_lists(table))
         )
         columns = _listed([*mapping.key, exports.date, exports.author, *joined_on])

@@ -54,8 +54,8 @@ def _make_table(connection: Connection, old: OldSystem, table: str) -> None:
     types = {old.exports.date: "timestamp"}
     definitions = ", ".join(column(one) + " " + types.get(one, 'text COLLATE "C"') for one in columns)
     connection.execute(
-        f"DROP TABLE IF EXISTS {name};"
-        f" CREATE TABLE {name} (ftran_file_id bigint NOT NULL, ftran_record_no integer NOT NULL, {definitions})"
+        f"DROP TABLE IF EXISTS {name}; CREATE TABLE {name}"
+        f" (ftran_file_id bigint NOT NULL, ftran_record_no integer NOT NULL, {definitions})"
     )
 
 

@@ -52,7 +52,7 @@ def entity_named(connection: Connection, name: str) -> str:
 
 def days(first: date | None, last: date | None) -> tuple[datetime | None, datetime | None]:
     """`since` and `before` for From and To, both included, in this machine's time zone."""
-    return first and _start_of(first, 0), last and _start_of(last, 1)
+    return _start_of(first, 0) if first else None, _start_of(last, 1) if last else None
 
 
 def as_json(entity: str, found: Iterable[Event]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Applies a unit's valid records through all the services. It never commits."""
 
+import json
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -18,6 +19,7 @@ from ftran.services.stages import Applied, Stage, combined
 from ftran.services.waiting import Waiting
 from ftran.store.database import Connection
 from ftran.store.files import File, Tally
+from ftran.store.frames import quote_text
 
 
 class Applier:
@@ -46,6 +48,7 @@ class Applier:
         self._checks_deferred = check_deferred and self._plan.can_defer
         self._connection.execute(
             f"SET LOCAL ftran.file_id = {self._file.file_id}; SET LOCAL ftran.service = 0"
+            f"; SET LOCAL ftran.record_ties = {quote_text(_record_ties(self._plan))}"
         )
 
     def apply(self, valid: pl.DataFrame) -> Applied:
@@ -119,6 +122,21 @@ class Applier:
                     if applied.failed.height and stage is not self._stages[0]:
                         raise psycopg.Rollback(savepoint)
                 return Applied(failures.joined(failed), tally)
+
+
+def _record_ties(plan: Plan) -> str:
+    """Tells the history trigger which fields identify the row that a record writes."""
+    if any(service.kind == "python" for service in plan.request_type.services):
+        return ""  # While a function runs, nothing in the database says which records it has.
+    tables: dict[str, dict[str, str]] = {}
+    for target in plan.targets.values():
+        pairs = {column.name: target.fields[column].lower() for column in target.match or target.fields}
+        if tables.setdefault(target.table.sql, pairs) != pairs:
+            tables[target.table.sql] = {}
+    fields = [field.name.lower() for field in plan.request_type.fields]
+    return json.dumps(
+        {"key": [name.lower() for name in plan.order.key.names], "fields": fields, "tables": tables}
+    )
 
 
 def _stages(plan: Plan, home: Home, file: File) -> Iterator[Stage]:

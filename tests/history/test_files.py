@@ -8,10 +8,10 @@ LINK = '[[services]]\nkind = "insert"\ntable = "link"\nwhen = "client IS NOT NUL
 SCRIPT = '[[services]]\nkind = "sql"\nfile = "apply.sql"\nhandles_order = true\n'
 
 
-def run(tracked, toml, rows, **scripts):
+def run(tracked, toml, rows, *flags, **scripts):
     tracked.site.request_type('key = ["code"]\n' + FIELDS + toml, **scripts)
     tracked.site.drop("a.csv", "code,name,client\n" + rows)
-    return tracked.site.run().counts
+    return tracked.site.run(*flags).counts
 
 
 def records(tracked, code, entity="depot"):
@@ -35,6 +35,25 @@ def test_a_scripts_row_names_its_record_only_where_just_one_fits(tracked):
     assert run(tracked, SCRIPT, "A,1,C1\nA,2,C2\nB,1,C1\n", apply=script) == (3, 0, 0, 0)
     assert records(tracked, "A") == [("Depot", None), ("Clients", 1), ("Clients", 2)]
     assert records(tracked, "B") == [("Depot", 3), ("Clients", 3)]
+
+
+def test_a_script_can_say_which_records_it_writes_for(tracked):
+    script = (
+        "SELECT set_config('ftran.only_records', '{2,3}', true); INSERT INTO depot VALUES ('A'), ('B');"
+        "SELECT set_config('ftran.only_records', '{1}', true); INSERT INTO depot VALUES ('Z')"
+    )
+    assert run(tracked, SCRIPT, "A,1,\nA,2,\nB,1,\n", apply=script) == (3, 0, 0, 0)
+    assert [records(tracked, code) for code in "ABZ"] == [[("Depot", 2)], [("Depot", 3)], [("Depot", 1)]]
+
+
+def test_a_script_that_writes_row_by_row_is_kept_whole_with_a_bounded_search(tracked):
+    script = (
+        "DO $$ DECLARE one record; BEGIN FOR one IN SELECT code FROM records ORDER BY record_no LIMIT 600 LOOP"
+        " INSERT INTO depot VALUES (one.code); END LOOP; END $$"
+    )
+    run(tracked, SCRIPT, "".join(f"{n},,\n" for n in range(1, 5002)), "--threads", 1, apply=script)
+    kept = "SELECT count(*), count(record_no), bool_and(record_no = code::int) FROM ftran.history_row"
+    assert tracked.sql(kept) == [(600, 500, True)]
 
 
 def test_a_python_services_row_names_its_file_but_no_record(tracked):

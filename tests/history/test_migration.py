@@ -15,7 +15,8 @@ MAPPINGS = {
     'sections = [{ entity = "depot", section = "Depot", code = "CODE" }]',
     "SITE_ADDR": 'key = ["ID"]',
     "ADDR": 'key = ["ID"]\nattributes = ["CITY"]\n[[sections]]\nentity = "depot"\nsection = "Address"\n'
-    'code = "CODE"\nvia = [{ table = "SITE_ADDR", on = { ID = "ADDR" } }, { table = "SITE", on = { SITE = "ID" } }]',
+    'code = "CODE"\nvia = [{ table = "SITE_ADDR", on = { ID = "ADDR" } },'
+    '{ table = "SITE", on = { SITE = "ID" } }]',
 }
 COLUMNS = {"SITE": "ID,AT,BY,CODE,NAME,NOTE", "SITE_ADDR": "ID,AT,BY,SITE,ADDR", "ADDR": "ID,AT,BY,CITY"}
 

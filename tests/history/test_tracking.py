@@ -130,7 +130,7 @@ def test_replaying_the_events_of_random_writes_gives_the_table(tracked):
         some = f"hashtext(code || {step}) % {chance.choice([1, 50, 900, 900, 900, 3000])} = 0"
         writes = [
             f"UPDATE depot SET size = length(name) % {chance.randint(1, 3)} WHERE {some}",
-            f"UPDATE depot SET code = code || '/{step}', name = nullif(name, '7') WHERE {some} AND code < '2'",
+            f"UPDATE depot SET code = code || '/{step}', name = name || 1 WHERE {some} AND code < '2'",
             f"DELETE FROM depot WHERE {some} AND code < '2'",
         ]
         tracked.sql(chance.choice(writes))

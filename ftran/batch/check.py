@@ -9,6 +9,7 @@ from psycopg import pq
 
 from ftran.batch.engine import Engine
 from ftran.batch.mishaps import explaining
+from ftran.batch.notices import check_receipt_path
 from ftran.batch.run import Source, error_log_folder
 from ftran.batch.type_check import checked, try_expressions
 from ftran.config.request_type import RequestType
@@ -17,6 +18,7 @@ from ftran.history import tracking
 from ftran.intake import archive
 from ftran.intake.decrypt import check_keys
 from ftran.outbox.mail import check_mail
+from ftran.outbox.webhook import check_webhooks
 from ftran.records.functions import load_function
 from ftran.services.plan import Plan
 from ftran.services.rehearsal import rehearse
@@ -43,6 +45,8 @@ def check(engine: Engine, only_type: str | None = None) -> Iterator[Finding]:
             trials[f"location @{name}"] = partial(checker.location, name)
         if home.mail:
             trials["mail"] = partial(check_mail, home)
+        if home.alerts.webhooks:
+            trials["webhooks"] = partial(check_webhooks, home)
         if home.entities:
             trials["history"] = checker.history
         feeds = {name: feed for name, feed in home.feeds.items() if only_type in (None, feed.request_type)}
@@ -106,6 +110,7 @@ class _Checker:
         home, locations = self._engine.home, self._engine.locations
         request_type = checked(home.request_type(source.request_type), source.feed_values)
         settings = home.settings(request_type, source.feed_name)
+        check_receipt_path(self._engine, settings, source.file_path)
         for path in (settings.archive_path, settings.archive_error_path) if settings.archive else ():
             locations.folder(path).can_make(Code.INVALID_PATH)
             if source.file_path:

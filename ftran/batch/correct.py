@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from ftran.batch import purge
 from ftran.batch.accept import Origin, accept
 from ftran.batch.advance import advance
 from ftran.batch.engine import Engine, Options
@@ -52,6 +53,7 @@ def _is_at(engine: Engine, file: File, path: str) -> bool:
 
 
 def _require_correctable(engine: Engine, old: File) -> None:
+    purge.require_correctable(engine.connection, old)
     if old.error_code == Code.DUPLICATE_FILE:
         raise FtranError(
             Code.WRONG_STATUS,

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ftran.batch.advance import advance
 from ftran.batch.engine import Engine, Options
+from ftran.batch.purge import require_records
 from ftran.batch.result import Batch, as_batch
 from ftran.batch.statuses import change_status, give_up, shelve
 from ftran.batch.work import Work
@@ -67,6 +68,7 @@ def mark(
     connection = engine.connection
     with locks.turn(connection, files.get(connection, file_id).request_type), connection.transaction():
         work = Work.of(engine, files.get(connection, file_id))
+        require_records(work.file)
         if before not in MARKS.get(after, ()):
             allowed = "; ".join(f"{', '.join(sources)} to {status}" for status, sources in MARKS.items())
             raise FtranError(
@@ -115,6 +117,7 @@ def save_rejects(engine: Engine, file_id: int, path: Path) -> int:
     connection = engine.connection
     with locks.turn(connection, files.get(connection, file_id).request_type):
         file = files.get(connection, file_id)
+        require_records(file)
         count = details.count_uncorrected(
             connection, file_id, rejects.given_up(files.request_type(connection, file))
         )

@@ -115,6 +115,7 @@ def records(
     """List a file's records, each with its status and the cause of its failure."""
     from contextlib import closing
 
+    from ftran.batch.purge import require_records
     from ftran.cli.summary import file_lines
     from ftran.reports import listing
     from ftran.store import details
@@ -123,6 +124,7 @@ def records(
     most, shown = _most(limit, as_json=as_json), 0
     with opened(home) as engine:
         file = store.get(engine.connection, file_id)
+        require_records(file)
         if not as_json:
             say(*file_lines(file, engine, brief=True))
         with closing(
@@ -177,11 +179,12 @@ def mark(
 @app.command()
 def cancel(file_id: FileId, home: HomeOption = HERE) -> None:
     """Give up a PENDING file: its waiting records become IGNORE, and its feed goes on."""
-    from ftran.batch import operations
+    from ftran.batch import notices, operations
     from ftran.cli.summary import file_lines
 
     with opened(home) as engine:
         say(*file_lines(operations.cancel(engine, file_id), engine))
+        notices.deliver_before_exit(engine)
 
 
 @app.command()

@@ -1,12 +1,16 @@
 """`ftran run`: finish what the feed's last run left, then take its new files in order."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from ftran.batch import sequence_gaps
 from ftran.batch.accept import Origin, accept
 from ftran.batch.engine import Engine, Options
+from ftran.batch.notices import check_receipt_path
 from ftran.batch.result import Batch, as_batch
 from ftran.batch.type_check import checked
 from ftran.config.home import Home
+from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError
 from ftran.intake import archive, pickup
 from ftran.intake.arrival import Arrival
@@ -28,17 +32,24 @@ class Source:
     may_be_empty: bool = False
 
     @classmethod
-    def of_feed(cls, home: Home, name: str) -> "Source":
+    def of_feed(cls, home: Home, name: str, *, may_be_empty: bool = False) -> "Source":
         feed = home.feed(name)
         values = {key: str(value) for key, value in feed.values.items()}
-        return cls(feed.request_type, feed.path, feed.file_name, name, values)
+        return cls(feed.request_type, feed.path, feed.file_name, name, values, may_be_empty)
 
 
-def run(engine: Engine, source: Source, options: Options) -> Batch:
+def run(engine: Engine, source: Source, options: Options, ready: list[Entry] | None = None) -> Batch:
+    """`ready` has the new files, from a caller that has watched them settle and holds the type's turn."""
+    if source.feed_name and not options.thread_pool:
+        options = replace(options, thread_pool=engine.home.feed(source.feed_name).thread_pool)
     parameters = vars(source) | vars(options) | {"feed_values": source.feed_values or None}
     return as_batch(
-        engine, source.request_type, parameters, lambda batch: _Run(engine, source, options, batch).go()
+        engine, source.request_type, parameters, lambda batch: _Run(engine, source, options, batch).go(ready)
     )
+
+
+def is_sequenced(request_type: RequestType) -> bool:
+    return any(control.sequence for control in request_type.file_controls)
 
 
 def error_log_folder(engine: Engine, source: Source, path: str | None = None) -> str | None:
@@ -66,6 +77,7 @@ class _Run:
         self._folder = engine.locations.folder(source.file_path)
         self._folder.require(Code.INVALID_PATH)
         self._feed = str(self._folder)
+        check_receipt_path(engine, self._settings, self._feed)
         log_folder = error_log_folder(engine, source, options.error_log_path)
         self._options = replace(options, error_log_path=log_folder)
         self._changed: set[str] = set()
@@ -73,17 +85,15 @@ class _Run:
             for path in (self._settings.archive_path, self._settings.archive_error_path):
                 archive.can_archive(self._folder, engine.locations.folder(path, Code.INVALID_CONFIG))
 
-    def go(self) -> None:
+    def go(self, ready: list[Entry] | None) -> None:
         connection, batch_id = self._engine.connection, int(self._batch.batch_id or 0)
         stopped_short = batches.enter_feed(connection, batch_id, self._type.code, self._feed)
         self._batch.files = {file.file_id: file for file in files.of_batch(connection, batch_id)}
         # Until every file's header has been read, the next in sequence is not known.
-        by_sequence = any(control.sequence for control in self._type.file_controls)
+        by_sequence = is_sequenced(self._type)
         self._advance_accepted(only_started=by_sequence)
-        waiting = files.unfinished(connection, self._type.code, self._feed)
-        is_restart = stopped_short or bool(self._batch.files or waiting)
-        entries = self._new_entries({file.file_name for file in waiting}, is_restart=is_restart)
-        for entry, has_settled in settled(self._folder, entries, self._type, self._settings):
+        arrivals = self._settling(stopped_short) if ready is None else ((entry, True) for entry in ready)
+        for entry, has_settled in arrivals:
             self._accept(entry, has_settled=has_settled)
             if not by_sequence:
                 self._advance_accepted()
@@ -91,10 +101,17 @@ class _Run:
         if not (self._batch.files or self._source.may_be_empty):
             raise pickup.no_file(self._folder, self._source.file_name, self._type, self._settings)
 
+    def _settling(self, stopped_short: bool) -> Iterator[tuple[Entry, bool]]:
+        waiting = files.unfinished(self._engine.connection, self._type.code, self._feed)
+        is_restart = stopped_short or bool(self._batch.files or waiting)
+        entries = self._new_entries({file.file_name for file in waiting}, is_restart=is_restart)
+        return settled(self._folder, entries, self._type, self._settings)
+
     def _advance_accepted(self, *, only_started: bool = False) -> None:
         for file in files.unfinished(self._engine.connection, self._type.code, self._feed):
             if only_started and file.status == "PENDING" and not file.started_at:
                 return
+            sequence_gaps.require_no_gap(self._engine, file, self._batch.batch_id)
             if not self._batch.advance(self._engine, file, self._options):
                 self._changed.add(file.file_name)
 

@@ -19,9 +19,9 @@ LogFormat = Annotated[
 @app.command()
 def daemon(log_format: LogFormat = "text", home: HomeOption = HERE) -> None:
     """Run the feeds of ftran.toml on their schedules, until stopped."""
+    from ftran.batch.log_format import use_format
     from ftran.batch.mishaps import explaining
     from ftran.daemon.supervisor import serve
-    from ftran.process.logs import use_format
 
     use_format(log_format)
     with reporting(), explaining():

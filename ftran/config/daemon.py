@@ -19,12 +19,15 @@ Listen = Annotated[
 class Daemon(Model, frozen=True, kw_only=True):
     listen: Listen = "127.0.0.1:9738"
     """For /metrics and /health."""
-    retry_seconds: Pause = 5
-    """The first pause after a fault, or before RETRY records are tried again. Each further one doubles."""
-    max_retry_seconds: Pause = 600
-    alert_after_seconds: Annotated[float, msgspec.Meta(ge=0, le=86_400)] = 300
-    """How long a fault that may pass, such as a server out of reach, lasts before it is an alert."""
+    retry_seconds: Pause = 1
+    """The first pause after a fault. Each further one doubles."""
+    retry_records_seconds: Pause = 60
+    """The same, before RETRY records are tried again."""
+    max_retry_seconds: Pause = 900
     stall_seconds: Pause = 3600
-    """A batch that shows no progress for this long makes the daemon unhealthy."""
+    """How long a batch may show no progress, or a file keep growing, before that is a fault."""
     stop_seconds: Annotated[float, msgspec.Meta(ge=0, le=3600)] = 5
-    """How long a file that is being applied gets to finish, once the daemon is told to stop."""
+    """How long a unit gets to commit, once the daemon is told to stop."""
+
+    def pause_after(self, faults: int) -> float:
+        return float(min(self.retry_seconds * 2 ** min(faults - 1, 40), self.max_retry_seconds))

@@ -1,7 +1,7 @@
 """A file on its way in, from wherever it comes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,6 +34,13 @@ class Arrival:
 
     @classmethod
     def dropped(cls, folder: Folder, entry: Entry, settings: Settings) -> "Arrival":
+        checksum = read_sidecar(folder, entry.name) if settings.validate_checksum else None
+        return replace(cls.of_entry(folder, entry), checksum=checksum)
+
+    @classmethod
+    def of_entry(cls, folder: Folder, entry: Entry) -> "Arrival":
+        """Without its checksum."""
+
         def copy_to(write: Write) -> None:
             received = 0
 
@@ -54,9 +61,8 @@ class Arrival:
             if now is None or now.stamp != entry.stamp or received != entry.size:
                 raise changed
 
-        checksum = read_sidecar(folder, entry.name) if settings.validate_checksum else None
         fetched = entry.copy if isinstance(entry, FetchedEntry) else None
-        return cls(entry.name, entry.size, copy_to, checksum, fetched)
+        return cls(entry.name, entry.size, copy_to, fetched=fetched)
 
     @classmethod
     def local(cls, path: Path) -> "Arrival":

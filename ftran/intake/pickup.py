@@ -5,7 +5,7 @@ import glob
 import logging
 import stat
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -24,8 +24,19 @@ _ENCRYPTION_HINT = "is encrypted, but encryption is off. Set encryption = true t
 
 def find(folder: Folder, file_name: str, request_type: RequestType, settings: Settings) -> list[Entry]:
     """The files to take, by name."""
+    return choose(folder, folder.entries(), file_name, request_type, settings, log.warning)
+
+
+def choose(
+    folder: Folder,
+    entries: list[Entry],
+    file_name: str,
+    request_type: RequestType,
+    settings: Settings,
+    warn: Callable[[str], None],
+) -> list[Entry]:
+    """The same, among entries that the caller has listed."""
     wanted = _Wanted(file_name, request_type.file.suffixes, settings.encryption, settings.ready_suffix)
-    entries = folder.entries()
     names = {entry.name for entry in entries}
     fitting = [entry for entry in entries if wanted.fits(entry.name)]
     if not fitting and (other := _first(entry.name for entry in entries if wanted.misnamed(entry.name))):
@@ -39,7 +50,7 @@ def find(folder: Folder, file_name: str, request_type: RequestType, settings: Se
     taken = []
     for entry in fitting:
         if _printable(entry.name) != entry.name:
-            log.warning("%s/%s is left alone: its name is not UTF-8.", folder, _printable(entry.name))
+            warn(f"{folder}/{_printable(entry.name)} is left alone: its name is not UTF-8.")
         elif not settings.ready_suffix or names & {*sidecar_names(entry.name, settings.ready_suffix)}:
             taken.append(entry)
     return taken

@@ -19,9 +19,9 @@ from ftran.locations.folder import Entry, Folder
 
 log = logging.getLogger("ftran")
 
-_CUT_SHORT_FACTOR = 12
+CUT_SHORT_FACTOR = 12
 _PATIENCE_FACTOR = 3  # A file that changes after this many settle_seconds of waiting is still growing.
-_SMALL_BYTES = 2**20
+SMALL_BYTES = 2**20
 
 
 def settled(
@@ -89,7 +89,7 @@ class _Watch:
 
     def _seconds_left(self, state: _State) -> float:
         left = self._settings.settle_seconds - (state.seen - state.since)
-        left_if_cut_short = left + self._settings.settle_seconds * (_CUT_SHORT_FACTOR - 1)
+        left_if_cut_short = left + self._settings.settle_seconds * (CUT_SHORT_FACTOR - 1)
         if state.cut_short is None and left_if_cut_short > 0:
             try:
                 state.cut_short = may_be_cut_short(
@@ -133,7 +133,7 @@ class _Watch:
         else:
             growing = self._waited >= _PATIENCE_FACTOR * self._settings.settle_seconds
             # A large file is not downloaded again each time that it grows.
-            tried = old.checksum_tried and old.sidecar == sidecar and entry.size > _SMALL_BYTES
+            tried = old.checksum_tried and old.sidecar == sidecar and entry.size > SMALL_BYTES
             self._states[name] = _State(entry, sidecar, now, now, growing, tried)
 
     def _known_age(self, entry: Entry, sidecar: Entry | None) -> float:
@@ -149,6 +149,6 @@ class _Watch:
             log.info(
                 "Waiting until %s has been unchanged for %g seconds%s.",
                 state.entry.name,
-                self._settings.settle_seconds * (_CUT_SHORT_FACTOR if cut_short else 1),
+                self._settings.settle_seconds * (CUT_SHORT_FACTOR if cut_short else 1),
                 ": its last line has no line end, so it may be cut short" if cut_short else "",
             )

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import PurePosixPath
 from typing import Protocol
 
@@ -23,6 +24,12 @@ def make_stamp(size: int, *marks: int) -> str:
 
 def stamped_size(stamp: str) -> int:
     return int(stamp.partition(":")[0])
+
+
+def stamped_time(stamp: str) -> datetime:
+    """When the file came: a server's modified time, or the local changed time, which no sender can set."""
+    marks = [int(mark) for mark in stamp.split(":")]
+    return datetime.fromtimestamp(marks[1] if len(marks) == 2 else marks[2] / 1e9, UTC)
 
 
 class Storage(Protocol):

@@ -1,0 +1,102 @@
+-- name: state
+SELECT looked_at, next_due, waiting_files, fault_code, fault_message, fault_hint, judged_until, missed_at
+  FROM ftran.feed_state WHERE feed_name = %(feed_name)s
+
+-- name: note_look
+INSERT INTO ftran.feed_state AS s
+       (feed_name, looked_at, next_due, waiting_files, fault_code, fault_message, fault_hint)
+VALUES (%(feed_name)s, %(looked_at)s, %(next_due)s, %(waiting)s, %(code)s, %(message)s, %(hint)s)
+    ON CONFLICT (feed_name) DO UPDATE
+   SET looked_at = greatest(s.looked_at, excluded.looked_at), next_due = excluded.next_due,
+       waiting_files = excluded.waiting_files, fault_code = excluded.fault_code,
+       fault_message = excluded.fault_message, fault_hint = excluded.fault_hint
+
+-- name: note_judged
+INSERT INTO ftran.feed_state AS s (feed_name, judged_until, missed_at)
+VALUES (%(feed_name)s, %(until)s, %(missed_at)s)
+    ON CONFLICT (feed_name) DO UPDATE
+   SET judged_until = greatest(s.judged_until, excluded.judged_until),
+       missed_at = greatest(s.missed_at, excluded.missed_at)
+
+-- name: taken_since
+-- When each file of a feed that was not refused was accepted, and its stamp in the folder.
+SELECT accepted_at, origin_stamp FROM ftran.file_request
+ WHERE feed_name = %(feed_name)s AND accepted_at >= %(since)s AND corrects_file_id IS NULL
+   AND layout IS NOT NULL
+ ORDER BY accepted_at LIMIT %(limit)s
+
+-- name: announce_daemon
+-- Held until the connection ends, so a daemon that dies is no longer counted.
+SELECT pg_advisory_lock_shared(1718907489, 1)
+
+-- name: daemons
+SELECT count(*) FROM pg_catalog.pg_locks
+ WHERE locktype = 'advisory' AND (classid, objid, objsubid) = (1718907489, 1, 2)
+   AND database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())
+
+-- name: last_file
+SELECT file_id, file_name, status, accepted_at FROM ftran.file_request
+ WHERE feed_name = %(feed_name)s ORDER BY accepted_at DESC LIMIT 1
+
+-- name: backlog
+SELECT count(*) FILTER (WHERE status = 'PENDING'), coalesce(sum(pending), 0)::bigint
+  FROM ftran.file_request
+ WHERE request_type = %(request_type)s AND feed_name = %(feed_name)s
+   AND (closed_at IS NULL OR (ended_at IS NOT NULL AND pending > 0))
+
+-- name: last_day
+SELECT count(*), count(*) FILTER (WHERE status IN ('ERROR', 'REJECT')), coalesce(sum(failed), 0)::bigint
+  FROM ftran.file_request
+ WHERE feed_name = %(feed_name)s AND accepted_at > now() - interval '24 hours'
+
+-- name: stopped
+SELECT error_code, error_message, error_hint FROM ftran.file_request
+ WHERE request_type = %(request_type)s AND feed_name = %(feed_name)s AND closed_at IS NULL
+   AND status = 'PENDING' AND error_code <> 'INTERRUPTED'
+ ORDER BY file_id LIMIT 1
+
+-- name: released
+SELECT file_id FROM ftran.file_request WHERE file_id = ANY(%(file_ids)s) AND released_by IS NOT NULL
+
+-- name: follows_on
+-- A cancelled file counts, since an operator gave its number up. One that was rolled back does not.
+SELECT FROM ftran.file_request
+ WHERE request_type = %(request_type)s AND feed = %(feed)s AND sequence = ANY(%(numbers)s)
+   AND (status = 'COMPLETE' OR error_code = 'CANCELLED' OR processed > 0)
+ LIMIT 1
+
+-- name: highest_below
+-- A first file that was rolled back still shows where the numbers begin.
+SELECT max(number) FILTER (WHERE counts), min(number) - 1
+  FROM (SELECT CASE WHEN sequence ~ '^[0-9]{1,38}$' THEN sequence::numeric END AS number,
+               status = 'COMPLETE' OR error_code = 'CANCELLED' OR processed > 0 AS counts
+          FROM ftran.file_request
+         WHERE request_type = %(request_type)s AND feed = %(feed)s AND sequence IS NOT NULL
+           AND ended_at IS NOT NULL) AS earlier
+ WHERE number < %(number)s
+
+-- name: unclosed_lines
+SELECT DISTINCT request_type, feed FROM ftran.file_request
+ WHERE closed_at IS NULL AND coalesce(feed_name <> ALL(%(scheduled)s), true)
+   AND request_type = coalesce(%(request_type)s, request_type)
+
+-- name: parameters
+SELECT parameters FROM ftran.batch_run WHERE batch_id = %(batch_id)s
+
+-- name: waiting
+-- Files that have ended with records waiting, oldest first. A PENDING row without a cause was never tried.
+SELECT request_type, file_id, version,
+       coalesce(retried_at, ended_at)
+           + least(%(first)s * 2 ^ least(retries, 40), %(longest)s) * interval '1 second' <= now() AS is_due,
+       EXISTS (SELECT FROM ftran.file_request_detail AS d
+                WHERE d.file_id = f.file_id AND d.status <> 'PROCESSED' AND d.status = 'RETRY') AS has_retries,
+       EXISTS (SELECT FROM ftran.file_request_detail AS d
+                WHERE d.file_id = f.file_id AND d.status <> 'PROCESSED' AND d.status = 'PENDING'
+                  AND d.errors IS NULL) AS has_untried
+  FROM ftran.file_request AS f
+ WHERE ended_at IS NOT NULL AND pending > 0 AND closed_at IS NOT NULL
+   AND request_type = coalesce(%(request_type)s, request_type)
+ ORDER BY started_at, file_id
+
+-- name: note_retry
+UPDATE ftran.file_request SET retries = retries + 1, retried_at = clock_timestamp() WHERE file_id = %(file_id)s

@@ -1,0 +1,201 @@
+"""A scheduled feed: look at its folder, and run a batch when there is something for one to do."""
+
+import math
+import time
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from ftran.batch import feed_state, notices, run, sequence_gaps
+from ftran.batch.engine import Options
+from ftran.batch.type_check import checked
+from ftran.config.home import Home
+from ftran.config.request_type import RequestType
+from ftran.daemon.cron import Cron
+from ftran.daemon.lookout import Look, Lookout
+from ftran.daemon.loop import Loop
+from ftran.daemon.new_files import NewFiles
+from ftran.daemon.watcher import Watcher
+from ftran.errors import Code, FtranError
+from ftran.locations.folder import Entry, Folder
+from ftran.store import files
+from ftran.store.files import File
+
+_CATCH_UP = timedelta(minutes=15)
+_BETWEEN_CRON_TIMES_SECONDS = 30
+_GIVE_WAY_SECONDS = 0.06  # Longer than another run's wait between two tries for the turn.
+_NEEDS_A_CHANGE = (Code.SEQUENCE_GAP, Code.TOO_MANY_ERRORS, Code.CONFIG_CHANGED)
+
+
+class FeedLoop(Loop):
+    def __init__(self, name: str, home: Home, actor: str) -> None:
+        super().__init__(f"feed {name}", home, actor)
+        self.labels = {"feed": name}
+        self._feed_name, self._feed = name, home.feed(name)
+        self._source = run.Source.of_feed(home, name, may_be_empty=True)
+        self._cron = Cron.of(name, self._feed)
+        self._cron_due: datetime | None = None
+        self._round: set[str] | None = None
+        """The files that lay there at a cron time, and have yet to be taken."""
+        self._watcher = Watcher(self.wake)
+        self._type: RequestType | None = None
+        self._place: str | None = None
+        self._waiting = 0
+        self._failed_on: object = None
+        self._try_again_at = 0.0
+        self._may_have_a_fault = True
+
+    def run(self) -> None:
+        with closing(self._watcher):
+            super().run()
+
+    def step(self) -> float:
+        request_type, now = self._current_type(), datetime.now(UTC)
+        is_due = self._is_due(request_type, now)
+        with closing(Look()) as look:
+            is_sound = self._visit(request_type, look, takes_new=is_due)
+        if is_sound:
+            self.note_success()
+            if self._may_have_a_fault:
+                self._alert([])
+        self._may_have_a_fault = not is_sound
+        pause = min(
+            _GIVE_WAY_SECONDS if look.is_cut_off and is_sound else look.look_again_in,
+            math.inf if is_sound else max(self._try_again_at - time.monotonic(), _GIVE_WAY_SECONDS),
+            self._feed.every_seconds or _BETWEEN_CRON_TIMES_SECONDS,
+        )
+        is_over = is_due and not (self._cron and self._waiting and (is_sound or self._is_passing()))
+        if self._cron and is_over:
+            self._cron_due, self._round = self._cron.next_after(now), None
+        if self._cron_due and self._cron_due > now:
+            next_due = self._cron_due
+            pause = min(pause, (next_due - datetime.now(UTC)).total_seconds())
+        else:
+            next_due = datetime.now(UTC) + timedelta(seconds=pause)
+        self._note(now if is_over else None, next_due)
+        if look.is_cut_off:
+            time.sleep(_GIVE_WAY_SECONDS)
+        return pause
+
+    def after_fault(self, error: FtranError, pause: float) -> None:
+        self._may_have_a_fault, self._failed_on = True, None
+        self._note(None, datetime.now(UTC) + timedelta(seconds=pause))
+        self._alert([error])
+
+    def _is_passing(self) -> bool:
+        return self._try_again_at < math.inf
+
+    def _current_type(self) -> RequestType:
+        current = self.home.request_type(self._feed.request_type)
+        if self._type is None or current.source != self._type.source:
+            current = checked(current, self._source.feed_values)
+            settings = self.home.settings(current, self._feed_name)
+            self._new_files = NewFiles(current, self._feed.file_name, settings)
+            self._lookout = Lookout(current, settings, self._feed.checksum_wait_seconds, self.beat)
+            self._type = current
+        return self._type
+
+    def _is_due(self, request_type: RequestType, now: datetime) -> bool:
+        if self._cron is None:
+            return True
+        if self._cron_due is None:
+            connection = self.engine.connection
+            looked_at = feed_state.get(connection, self._feed_name).looked_at
+            if looked_at is None:
+                feed_state.note_look(connection, self._feed_name, now, now, 0, None)
+            # A run that was stopped while it read headers must read the rest, to know their order.
+            was_reading = run.is_sequenced(request_type) and any(
+                file.status == "PENDING" and not (file.started_at or file.error_code)
+                for file in self._unfinished()
+            )
+            self._cron_due = (
+                now if was_reading else self._cron.next_after(max(looked_at or now, now - _CATCH_UP))
+            )
+        return self._cron_due <= now
+
+    def _visit(self, request_type: RequestType, look: Look, *, takes_new: bool) -> bool:
+        """Returns whether the feed is free of faults."""
+        if takes_new:
+            self._survey(look)
+        unfinished = self._unfinished()
+        if not look.ready and (not unfinished or (run.is_sequenced(request_type) and look.growing)):
+            if look.growing and look.growing[1] > self.home.daemon.stall_seconds:
+                raise _still_growing(f"{self._place}/{look.growing[0]}")
+            if unfinished:
+                self._try_again_at = max(self._try_again_at, time.monotonic() + look.look_again_in)
+            return not (unfinished and self.fault)
+        situation = (
+            request_type.source,
+            [(entry.name, entry.stamp) for entry in look.ready],
+            [(file.file_id, file.status, file.failed) for file in unfinished],
+            sequence_gaps.released(self.engine.connection, unfinished),
+        )
+        if situation == self._failed_on and time.monotonic() < self._try_again_at:
+            return False
+        error = self._run_batch(look)
+        self._failed_on = situation if error else None
+        if error:
+            pause = self.note_fault(error)
+            self._try_again_at = math.inf if error.code in _NEEDS_A_CHANGE else time.monotonic() + pause
+            self.hang_up()
+        return error is None
+
+    def _survey(self, look: Look) -> None:
+        folder = self._folder()
+        if not (self._cron or folder.storage.remote):
+            self._watcher.follow(Path(folder.path))
+        listing = folder.entries()
+        new = self._new_files.among(self.engine.connection, folder, listing)
+        if self._cron:
+            self._round = {entry.name for entry in new} if self._round is None else self._round
+            new = [entry for entry in new if entry.name in self._round]
+        self._waiting = len(new)
+        self._lookout.survey(look, folder, listing, new)
+
+    def _run_batch(self, look: Look) -> FtranError | None:
+        folder = self._folder()
+        self._lookout.fetch_ready(look, folder)
+        with self.turn(self._feed.request_type):
+            # Another daemon, or a run by hand, may have had the turn first.
+            there = {entry.name: now for entry in look.ready if (now := folder.stat(entry.name))}
+            ready: list[Entry] = [entry for entry in look.ready if entry.name in there]
+            if any(there[entry.name] != entry for entry in ready):
+                look.look_again_in = _GIVE_WAY_SECONDS
+                return None
+            ready = self._new_files.not_taken(self.engine.connection, folder, ready)
+            self._waiting -= len(look.ready) - len(ready)
+            if not ready and not self._unfinished():
+                return None
+            batch = run.run(self.engine, self._source, Options(), [look.with_copy(e) for e in ready])
+        self.report(batch)
+        taken = {file.file_name for file in batch.files.values()} & {entry.name for entry in ready}
+        self._waiting -= len(taken)
+        if self._round:
+            self._round -= taken
+        return next(iter(batch.errors), None)
+
+    def _folder(self) -> Folder:
+        folder = self.engine.locations.folder(self._feed.path)
+        self._place = str(folder)
+        return folder
+
+    def _unfinished(self) -> list[File]:
+        place = self._place or str(self._folder())
+        return files.unfinished(self.engine.connection, self._feed.request_type, place)
+
+    def _note(self, looked_at: datetime | None, next_due: datetime) -> None:
+        connection = self.engine.connection
+        feed_state.note_look(connection, self._feed_name, looked_at, next_due, self._waiting, self.fault)
+
+    def _alert(self, errors: list[FtranError]) -> None:
+        """As the feed's batches do, so that a fault is one alert wherever it is met."""
+        parameters = {"feed_name": self._feed_name, "file_name": self._feed.file_name}
+        notices.batch_ending(self.engine, self._feed.request_type, parameters, [], errors)
+
+
+def _still_growing(path: str) -> FtranError:
+    return FtranError(
+        Code.INTERRUPTED,
+        f"{path} keeps changing, and holds back the files after it.",
+        "Ask the sender to write it under a temporary name, such as NAME.part.",
+    )

@@ -1,0 +1,90 @@
+"""The loops that belong to no feed: the outbox, and what earlier batches left."""
+
+import time
+
+from ftran.batch import feed_state, leftovers, notices
+from ftran.config.home import Home
+from ftran.daemon.loop import Loop
+from ftran.store.database import Connection
+
+_OUTBOX_SECONDS = 0.5
+_LEFTOVERS_SECONDS = 2
+
+
+class OutboxLoop(Loop):
+    def __init__(self, home: Home, actor: str) -> None:
+        super().__init__("outbox", home, actor)
+
+    def step(self) -> float:
+        notices.deliver_due(self.engine)
+        self.note_success()
+        return _OUTBOX_SECONDS
+
+
+class LeftoversLoop(Loop):
+    """Finds the request types with something left, and gives each a loop, so that none holds up another.
+
+    Its connection also shows that the daemon runs, and its fault that the database is out of reach.
+    """
+
+    def __init__(self, home: Home, actor: str) -> None:
+        super().__init__("database", home, actor)
+        self.of_types: dict[str, _TypeLoop] = {}
+        self._retries = leftovers.Retries()
+        self._announced_on: Connection | None = None
+
+    def step(self) -> float:
+        engine = self.engine
+        if self._announced_on is not engine.connection:
+            feed_state.announce_daemon(engine.connection)
+            self._announced_on = engine.connection
+        for code in {file.request_type for file in leftovers.unfinished(engine)} | {
+            *self._retries.due(engine)
+        }:
+            self.beat()
+            if code not in self.of_types:
+                loop = _TypeLoop(code, self.home, engine.actor)
+                loop.start()
+                self.of_types = self.of_types | {code: loop}
+            self.of_types[code].wake()
+        self.note_success()
+        return min(_LEFTOVERS_SECONDS, self.home.daemon.retry_records_seconds)
+
+
+class _TypeLoop(Loop):
+    def __init__(self, code: str, home: Home, actor: str) -> None:
+        super().__init__(f"request type {code}", home, actor)
+        self.labels = {"request_type": code}
+        self._code = code
+        self._retries = leftovers.Retries()
+        self._not_before: dict[int, float] = {}
+
+    def step(self) -> float:
+        # With the turn, a file that is still unfinished belongs to no living run.
+        with self.turn(self._code):
+            self._resume()
+            if file_ids := self._retries.due(self.engine, self._code).get(self._code):
+                batch = leftovers.retry(self.engine, self._code, file_ids)
+                self.report(batch)
+                if batch.errors:
+                    self.note_fault(batch.errors[0])
+                elif not self._not_before:
+                    self.note_success()
+        return 3600
+
+    def _resume(self) -> None:
+        unfinished = leftovers.unfinished(self.engine, self._code)
+        ids = {file.file_id for file in unfinished}
+        self._not_before = {file_id: at for file_id, at in self._not_before.items() if file_id in ids}
+        stuck_feeds = set()
+        for file in unfinished:
+            if file.feed in stuck_feeds or time.monotonic() < self._not_before.get(file.file_id, 0):
+                stuck_feeds.add(file.feed)
+                continue
+            batch = leftovers.resume(self.engine, file)
+            self.report(batch)
+            if batch.errors:
+                self._not_before[file.file_id] = time.monotonic() + self.note_fault(batch.errors[0])
+                stuck_feeds.add(file.feed)
+            elif self._not_before.pop(file.file_id, None):
+                self.note_success()

@@ -1,0 +1,178 @@
+"""Which new files the sender has finished with. It remembers them between looks, and never waits."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+
+from ftran.batch.run import is_sequenced
+from ftran.config.request_type import RequestType
+from ftran.config.settings import Settings
+from ftran.errors import Code, FtranError
+from ftran.intake import checksum
+from ftran.intake.arrival import Arrival, FetchedEntry
+from ftran.intake.cut_short import may_be_cut_short
+from ftran.intake.names import CHECKSUM_SUFFIX, sidecar_names
+from ftran.intake.private_copy import PrivateCopy, fetch
+from ftran.intake.settle import CUT_SHORT_FACTOR, SMALL_BYTES
+from ftran.locations.folder import Entry, Folder
+
+_MOST_COPIES = 100
+_MOST_COPIED_BYTES = 2**28
+# A watched folder shows a file the moment that it is made, still empty.
+_LEAST_SETTLE_SECONDS = 0.25
+
+
+@dataclass
+class _Seen:
+    """A file and its checksum sidecar, since either last changed."""
+
+    entry: Entry
+    sidecar: Entry | None
+    first_seen: float
+    since: float
+    age: float = 0
+    """How long it had been unchanged by then, where the folder's clock is ours."""
+    checksum: str | None = None
+    """Once tried: "matches", "differs" or "absent"."""
+    has_differed: bool = False
+    cut_short: bool | None = None
+    ready_at: float | None = None
+
+
+@dataclass
+class Look:
+    """Close it, to free the copies."""
+
+    ready: list[Entry] = field(default_factory=list)
+    copies: dict[str, PrivateCopy] = field(default_factory=dict)
+    is_cut_off: bool = False
+    """More files may be ready than one batch takes."""
+    look_again_in: float = math.inf
+    growing: tuple[str, float] | None = None
+    """The first file that is not ready, and for how long it has been changing."""
+
+    @property
+    def is_full(self) -> bool:
+        size = sum(copy.size for copy in self.copies.values())
+        return max(len(self.copies), len(self.ready)) >= _MOST_COPIES or size >= _MOST_COPIED_BYTES
+
+    def with_copy(self, entry: Entry) -> Entry:
+        copy = self.copies.get(entry.name)
+        return FetchedEntry(**asdict(entry), copy=copy) if copy else entry
+
+    def close(self) -> None:
+        for copy in self.copies.values():
+            copy.file.close()
+
+
+class Lookout:
+    def __init__(
+        self, request_type: RequestType, settings: Settings, checksum_wait: float, beat: Callable[[], None]
+    ) -> None:
+        self._type, self._settings, self._checksum_wait = request_type, settings, checksum_wait
+        self._settle = 0 if settings.ready_suffix else max(settings.settle_seconds, _LEAST_SETTLE_SECONDS)
+        self._beat = beat
+        self._is_sequenced = is_sequenced(request_type)
+        self._seen: dict[str, _Seen] = {}
+
+    def survey(self, look: Look, folder: Folder, listing: list[Entry], new: list[Entry]) -> None:
+        """Fill in what is ready. A file that is not holds back those that could come after it."""
+        now, by_name = time.monotonic(), {entry.name: entry for entry in listing}
+        self._seen = {entry.name: self._updated(folder, entry, by_name, now) for entry in new}
+        unready = []
+        for seen in self._seen.values():
+            if not self._is_sequenced and (unready or look.is_full):
+                look.is_cut_off = not unready
+                break
+            if (left := self._seconds_left(look, folder, seen, now)) <= 0:
+                seen.ready_at = seen.ready_at or now
+                look.ready.append(seen.entry)
+            else:
+                unready.append(seen)
+                # The longer that a file has lain unchanged, the less often it is looked at.
+                look.look_again_in = min(look.look_again_in, left, max(1, (now - seen.since) / 10))
+                look.growing = look.growing or (seen.entry.name, seen.since - seen.first_seen)
+        if self._is_sequenced and look.ready and unready:
+            # Any of them may have the lowest number. Later arrivals do not count, or the wait might not end.
+            first_ready = min(self._seen[entry.name].ready_at or now for entry in look.ready)
+            if any(seen.first_seen <= first_ready for seen in unready):
+                look.ready.clear()
+
+    def fetch_ready(self, look: Look, folder: Folder) -> None:
+        """Before the type's turn is taken, so that a slow server holds up no other feed of the type."""
+        size = 0
+        for count, entry in enumerate(look.ready):
+            if count == _MOST_COPIES or size >= _MOST_COPIED_BYTES:
+                return
+            if entry.name not in look.copies and (copy := self._fetch(folder, entry)):
+                look.copies[entry.name] = copy
+            size += entry.size
+
+    def _updated(self, folder: Folder, entry: Entry, by_name: dict[str, Entry], now: float) -> _Seen:
+        sidecar = next(filter(None, map(by_name.get, sidecar_names(entry.name, CHECKSUM_SUFFIX))), None)
+        if (old := self._seen.get(entry.name)) is None:
+            age = 0 if folder.storage.remote else max(0, time.time() - entry.modified)
+            return _Seen(entry, sidecar, now, now, age)
+        if (old.entry, old.sidecar) == (entry, sidecar):
+            return old
+        has_differed = old.sidecar == sidecar and (old.has_differed or old.checksum == "differs")
+        return _Seen(entry, sidecar, old.first_seen, now, has_differed=has_differed)
+
+    def _seconds_left(self, look: Look, folder: Folder, seen: _Seen, now: float) -> float:
+        quiet, is_due = now - seen.since, self._settings.validate_checksum
+        left = self._settle - quiet - seen.age
+        if seen.sidecar and not seen.checksum and (is_due or left > 0):
+            # A large file is not downloaded again each time that it grows.
+            if seen.has_differed and seen.entry.size > SMALL_BYTES and left > 0:
+                return left
+            seen.checksum = self._try_checksum(look, folder, seen.entry)
+        if seen.checksum == "matches":
+            return 0
+        if is_due:
+            # A file that differs from its checksum may be an upload that has paused.
+            pause = self._settle * CUT_SHORT_FACTOR if seen.checksum == "differs" else math.inf
+            return max(min(pause, self._checksum_wait), self._settle) - quiet
+        left_if_cut_short = left + self._settle * (CUT_SHORT_FACTOR - 1)
+        if left <= 0 < left_if_cut_short and seen.cut_short is None:
+            try:
+                seen.cut_short = may_be_cut_short(folder, seen.entry, self._type, self._settings)
+            except FtranError as error:
+                self._pass_over(error, folder, seen.entry)
+        return left_if_cut_short if seen.cut_short else left
+
+    def _try_checksum(self, look: Look, folder: Folder, entry: Entry) -> str:
+        try:
+            sidecar = checksum.read_sidecar(folder, entry.name)
+        except FtranError as error:
+            if error.code is not Code.INTERRUPTED or folder.stat(entry.name) == entry:
+                raise
+            return "absent"
+        if not (sidecar and checksum.stated_digests(entry.name, sidecar)):
+            return "absent"
+        if (copy := self._fetch(folder, entry)) is None:
+            return "differs"
+        try:
+            checksum.verify(entry.name, sidecar, copy)
+        except FtranError:
+            copy.file.close()
+            return "differs"
+        if look.is_full:
+            copy.file.close()
+        else:
+            look.copies[entry.name] = copy
+        return "matches"
+
+    def _fetch(self, folder: Folder, entry: Entry) -> PrivateCopy | None:
+        self._beat()
+        try:
+            return fetch(Arrival.of_entry(folder, entry), self._settings, folder.location.home)
+        except FtranError as error:
+            self._pass_over(error, folder, entry)
+            return None
+
+    @staticmethod
+    def _pass_over(error: FtranError, folder: Folder, entry: Entry) -> None:
+        """The next look sees a file that changed or went, and the batch reports one that is at fault."""
+        if error.code is Code.INTERRUPTED and folder.stat(entry.name) == entry:
+            raise error

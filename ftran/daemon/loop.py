@@ -1,0 +1,144 @@
+"""One of the daemon's threads: a step that is repeated, and that outlives any fault."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from ftran.batch.engine import Advance, Engine
+from ftran.batch.mishaps import explaining
+from ftran.batch.result import Batch
+from ftran.config.home import Home
+from ftran.errors import Code, FtranError
+from ftran.store import locks
+
+_HANG_UP_AFTER_SECONDS = 15
+_LONGEST_PAUSE_SECONDS = 60
+_LOCKS_ACCOUNTS_OUT = (Code.LOGIN_REFUSED, Code.HOST_KEY_REFUSED)
+
+log = logging.getLogger("ftran")
+
+
+class Loop(threading.Thread):
+    def __init__(self, name: str, home: Home, actor: str) -> None:
+        super().__init__(name=name, daemon=True)
+        self.home = home
+        self.fault: FtranError | None = None
+        self.labels: dict[str, str] = {}
+        """Fields for each of its JSON log lines."""
+        self._actor = actor
+        self._faults = 0
+        self._engine: Engine | None = None
+        self._woken = threading.Event()
+        self._stopping = threading.Event()
+        self._last_progress: float | None = None
+
+    def step(self) -> float:
+        """Do what is due, and return the seconds until the next step."""
+        raise NotImplementedError
+
+    def after_fault(self, error: FtranError, pause: float) -> None:
+        """Record a fault that `step` raised. It may fail in its turn."""
+
+    @property
+    def engine(self) -> Engine:
+        if self._engine is None:
+            self._engine = Engine(self.home, self._actor, self._progress)
+        return self._engine
+
+    @property
+    def is_stalled(self) -> bool:
+        since = self._last_progress
+        return since is not None and time.monotonic() - since > self.home.daemon.stall_seconds
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._woken.set()
+
+    def run(self) -> None:
+        while not self._stopping.is_set():
+            self._woken.clear()
+            pause, has_failed = self._try_step()
+            self._last_progress = None
+            event = self._stopping if has_failed or self._stopping.is_set() else self._woken
+            if not event.wait(min(pause, _HANG_UP_AFTER_SECONDS)) and pause > _HANG_UP_AFTER_SECONDS:
+                self.hang_up()
+                event.wait(pause - _HANG_UP_AFTER_SECONDS)
+        self.hang_up()
+
+    def hang_up(self) -> None:
+        engine, self._engine = self._engine, None
+        if engine:
+            with suppress(Exception):
+                engine.__exit__()
+
+    def beat(self, records: int = 0) -> None:
+        """Show progress. It is called between units, which is where a batch stops."""
+        self._last_progress = time.monotonic()
+        if self._stopping.is_set():
+            raise FtranError(Code.INTERRUPTED, "The daemon was stopped.", "It goes on at its next start.")
+
+    @contextmanager
+    def turn(self, request_type: str) -> Iterator[None]:
+        """Waiting for another run is no stall of this one's."""
+        self._last_progress = None
+        with locks.turn(self.engine.connection, request_type):
+            self.beat()
+            yield
+
+    def report(self, batch: Batch) -> None:
+        for file in batch.files.values():
+            if file.status != "PENDING":
+                counts = {name: getattr(file, name) for name in ("processed", "failed", "skipped", "pending")}
+                facts = {"file_id": file.file_id, "batch_id": batch.batch_id, "code": file.error_code}
+                log.log(
+                    logging.WARNING if file.error_code or file.failed else logging.INFO,
+                    *("%s: %s is %s: %s.", self.name, file, file.status),
+                    file.error_code or ", ".join(f"{count:,} {name}" for name, count in counts.items()),
+                    extra=self.labels | facts | counts | {"status": file.status},
+                )
+
+    def note_fault(self, error: FtranError) -> float:
+        """Logs it if it is new, and returns how long to back off."""
+        if not self._stopping.is_set() and (self.fault is None or self.fault.code is not error.code):
+            level = logging.WARNING if error.code is Code.INTERRUPTED else logging.ERROR
+            hint = "The daemon tries again." if error.code is Code.INTERRUPTED else error.hint
+            facts = self.labels | {"code": error.code.value}
+            log.log(level, "%s: %s: %s %s", self.name, error.code, error.message, hint, extra=facts)
+        self.fault = error
+        self._faults += 1
+        return self.home.daemon.pause_after(self._faults)
+
+    def note_success(self) -> None:
+        if self.fault:
+            log.info("%s: the fault has passed.", self.name, extra=self.labels)
+        self.fault, self._faults = None, 0
+
+    def _try_step(self) -> tuple[float, bool]:
+        try:
+            with explaining():
+                self.beat()
+                return max(self.step(), 0), False
+        except FtranError as error:
+            fault = error
+        except BaseException as error:  # Such as sys.exit() in a request type's module.
+            message = f"A step ended with {type(error).__name__}."
+            fault = FtranError(Code.SETUP_FAULT, message, "Check the request type's Python modules.")
+        pause = self.note_fault(fault)
+        if fault.code not in _LOCKS_ACCOUNTS_OUT:
+            pause = min(pause, _LONGEST_PAUSE_SECONDS)
+        self.hang_up()
+        if not self._stopping.is_set():
+            with suppress(FtranError), explaining(), ExitStack() as after:
+                after.callback(self.hang_up)
+                self.after_fault(fault, pause)
+        return pause, True
+
+    @contextmanager
+    def _progress(self, doing: str, total: int | None) -> Iterator[Advance]:
+        self.beat()
+        yield self.beat

@@ -1,0 +1,132 @@
+"""`ftran daemon`: starts the loops, vouches for them to systemd, and stops them."""
+
+import logging
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+
+from ftran.batch.sd_notify import notify, watchdog_seconds
+from ftran.config.home import Home
+from ftran.daemon.expectations import ExpectationLoop
+from ftran.daemon.feed_loop import FeedLoop
+from ftran.daemon.housekeeping import LeftoversLoop, OutboxLoop
+from ftran.daemon.loop import Loop
+from ftran.daemon.monitoring import Monitor
+from ftran.errors import Code, FtranError
+from ftran.store.database import Database
+
+_ROUND_SECONDS = 0.1
+
+log = logging.getLogger("ftran")
+
+
+def serve(home: Home, actor: str) -> None:
+    """Until SIGTERM or SIGINT. Call it on the main thread."""
+    supervisor = _Supervisor(home, actor)
+    try:
+        Database(home).connect().close()
+    except FtranError as error:
+        # A server that is out of reach will come back. A wrong password or schema needs a person.
+        if error.code is not Code.INTERRUPTED:
+            raise
+    supervisor.run()
+
+
+class _Supervisor:
+    def __init__(self, home: Home, actor: str) -> None:
+        self._home = home
+        self._leftovers = LeftoversLoop(home, actor)
+        feeds = home.feeds.items()
+        self._feeds = [FeedLoop(name, home, actor) for name, feed in feeds if feed.is_scheduled]
+        expectations = [ExpectationLoop(name, f.expect, home, actor) for name, f in feeds if f.expect]
+        self._fixed_loops = [self._leftovers, OutboxLoop(home, actor), *self._feeds, *expectations]
+        self._monitor: Monitor | None = None
+        self._config = self._read_config()
+        self._told: set[str] = set()
+        self._is_stopping = False
+
+    @property
+    def _loops(self) -> list[Loop]:
+        return [*self._fixed_loops, *self._leftovers.of_types.values()]
+
+    def run(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._note_signal)
+        for loop in self._fixed_loops:
+            loop.start()
+        self._listen()
+        log.info("Started, with %d of %d feeds on a schedule.", len(self._feeds), len(self._home.feeds))
+        notify("READY=1")
+        next_check = 0.0
+        while not self._is_stopping:
+            if time.monotonic() >= next_check:
+                next_check = time.monotonic() + watchdog_seconds(2)
+                self._check()
+            time.sleep(_ROUND_SECONDS)
+        self._stop()
+
+    def _note_signal(self, *_: object) -> None:
+        self._is_stopping = True
+
+    def _check(self) -> None:
+        self._listen()
+        stuck = self._stuck()
+        for problem in stuck:
+            self._tell(problem)
+        failing = [loop.name for loop in self._loops if loop.fault]
+        state = " ".join(stuck) or (f"Failing: {', '.join(failing)}" if failing else "Running")
+        # A restart can cure a stuck thread. It cannot cure a server that is down.
+        notify(f"STATUS={state}", *([] if stuck else ["WATCHDOG=1"]))
+        if self._read_config() != self._config:
+            self._tell("ftran.toml has changed. The daemon keeps the old one until it is restarted.")
+
+    def _stuck(self) -> list[str]:
+        limit = self._home.daemon.stall_seconds
+        return [
+            f"{loop.name}: " + (f"no progress for {limit:g} seconds." if loop.is_alive() else "it has died.")
+            for loop in self._loops
+            if loop.is_stalled or not loop.is_alive()
+        ]
+
+    def _ailments(self) -> list[str]:
+        fault = self._leftovers.fault
+        return [*self._stuck(), *([f"database: {fault.code}"] if fault else [])]
+
+    def _listen(self) -> None:
+        """Files matter more than metrics, so a port that is taken stops nothing."""
+        address = self._home.daemon.listen
+        if address and self._monitor is None:
+            try:
+                self._monitor = Monitor(self._home, self._ailments)
+            except OSError as error:
+                self._tell(f"Cannot serve /health and /metrics on {address}: {error.strerror}. Will retry.")
+            else:
+                port = self._monitor.server_address[1]
+                log.info("Serving /health and /metrics on %s:%d.", address.rpartition(":")[0], port)
+
+    def _read_config(self) -> bytes | None:
+        with suppress(OSError):
+            return (self._home.path / "ftran.toml").read_bytes()
+        return None
+
+    def _tell(self, warning: str) -> None:
+        if warning not in self._told:
+            self._told.add(warning)
+            log.warning("%s", warning)
+
+    def _stop(self) -> None:
+        notify("STOPPING=1")
+        deadline = time.monotonic() + self._home.daemon.stop_seconds
+        while (busy := [loop for loop in self._loops if loop.is_alive()]) and time.monotonic() < deadline:
+            for loop in busy:
+                loop.stop()
+            busy[0].join(_ROUND_SECONDS)
+        if not busy:
+            return log.info("Stopped.")
+        names = ", ".join(loop.name for loop in busy)
+        log.warning("Stopped without waiting for %s. The next start goes on from the last commit.", names)
+        sys.stdout.flush()
+        # Python would wait for the lanes' threads. The database rolls their units back.
+        os._exit(0)

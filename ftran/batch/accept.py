@@ -1,14 +1,16 @@
 """The one way in: check a file whole, then keep it as a row and its work units, or refuse it."""
 
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
 import msgspec
 
+from ftran.batch import originals
 from ftran.batch.dealer import Dealer
 from ftran.batch.engine import Engine, Options
 from ftran.batch.mishaps import explaining
+from ftran.batch.purge import require_correctable
 from ftran.batch.read_ahead import read_ahead
 from ftran.batch.type_check import try_expressions
 from ftran.config.request_type import RequestType
@@ -17,7 +19,7 @@ from ftran.errors import Code, FtranError
 from ftran.formats.reading import Reading
 from ftran.intake.arrival import Arrival
 from ftran.intake.names import plain_name
-from ftran.intake.private_copy import fetch
+from ftran.intake.private_copy import PrivateCopy, fetch
 from ftran.intake.unwrap import unwrap
 from ftran.records.fingerprint import Fingerprint
 from ftran.records.transform import Transform
@@ -41,6 +43,11 @@ class Origin:
     corrects_file_id: int | None = None
     encrypted: bool = False
     """Whether its values came encrypted, even if this file did not."""
+    uploaded: bool = False
+    """It lies in no folder, so its bytes are kept with it."""
+    ticket: str | None = None
+    email: str | None = None
+    merge_seconds: int = 0
 
 
 def accept(
@@ -58,6 +65,7 @@ def accept(
     connection = engine.connection
     request_type = request_type.for_feed(list(origin.feed_values)).for_file(arrival.name)
     version = files.keep_version(connection, request_type.source)
+    files.list_request_type(connection, request_type)
     encrypted = settings.encryption or origin.encrypted
     confidential = encrypted or request_type.has_sensitive_fields
     facts: dict[str, Any] = vars(origin) | {
@@ -73,25 +81,49 @@ def accept(
         "confidential": confidential,
         "error_log_path": options.error_log_path,
     }
-    try:
-        with explaining(confidential=confidential), fetch(arrival, settings, engine.home) as copy:
-            facts |= {"sha256": copy.sha256, "size_bytes": copy.size}
-            with (
-                unwrap(arrival, copy, request_type, settings, engine.home) as stream,
-                connection.transaction(),
-            ):
+    copy = None
+    with ExitStack() as held:
+        try:
+            with explaining(confidential=confidential):
+                copy = held.enter_context(fetch(arrival, settings, engine.home))
+                facts |= {"sha256": copy.sha256, "size_bytes": copy.size}
+                stream = held.enter_context(unwrap(arrival, copy, request_type, settings, engine.home))
+                facts |= _of_correction(engine, stream, request_type, facts)
+            with explaining(confidential=facts["confidential"]), connection.transaction():
                 content = _read_into_units(engine, stream, request_type, settings, options, facts)
-                if not (options.allow_duplicate or origin.corrects_file_id):
+                if not (options.allow_duplicate or facts["corrects_file_id"]):
                     _refuse_duplicate(engine, request_type, facts | content)
-                return files.insert(connection, status="PENDING", **facts, **content)
-    except FtranError as error:
-        if error.code.file_status is None:
-            raise
-        refusal = {"error_code": error.code.value, "error_hint": error.hint, "ended_at": NOW}
-        message = error.text.replace("\0", "\u2400")
-        return files.insert(
-            connection, status=error.code.file_status, error_message=message, **facts, **refusal
-        )
+                file = _insert(engine, copy, status="PENDING", **facts, **content)
+                if file.corrects_file_id:
+                    require_correctable(connection, file)
+                return file
+        except FtranError as error:
+            if error.code.file_status is None:
+                raise
+            refusal = {"error_code": error.code.value, "error_hint": error.hint, "ended_at": NOW}
+            refusal["error_message"] = error.text.replace("\0", "\u2400")
+            with connection.transaction():
+                return _insert(engine, copy, status=error.code.file_status, **facts, **refusal)
+
+
+def _insert(engine: Engine, copy: PrivateCopy | None, **columns: Any) -> File:
+    if copy and columns["uploaded"]:
+        originals.keep(engine.connection, columns["file_id"], copy.file)
+    return files.insert(engine.connection, **columns)
+
+
+def _of_correction(
+    engine: Engine, stream: BinaryIO, request_type: RequestType, facts: dict[str, Any]
+) -> dict[str, Any]:
+    """An error workbook corrects its file, however it arrives."""
+    if request_type.file.format != "xlsx":
+        return {}
+    from ftran.batch.marks import corrected_file
+
+    if not (old := corrected_file(engine.connection, stream, request_type, facts)):
+        return {}
+    secrecy = {"encrypted": True, "confidential": True} if old.encrypted else {}
+    return {"corrects_file_id": old.file_id, **secrecy}
 
 
 def _read_into_units(

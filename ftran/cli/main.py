@@ -1,5 +1,7 @@
 """The `ftran` command. Each command imports the engine when it runs, so that --help is quick."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -8,11 +10,12 @@ from typing import Annotated
 
 import typer
 
-from ftran.cli import batches, database, files, history, outbox, setup
+from ftran.cli import batches, daemon, database, files, history, outbox, setup, uploads, worker
 from ftran.cli.output import complain, start_logging
 from ftran.errors import Code, FtranError
 
 _TYPER_INTERRUPTED = 130
+_OBJECTS_BETWEEN_SWEEPS = 20_000
 
 app = typer.Typer(
     help="Apply the records of dropped files to PostgreSQL, each exactly once.",
@@ -21,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (batches, files, history, outbox, setup):
+for commands in (batches, daemon, files, history, outbox, setup, uploads, worker):
     app.add_typer(commands.app)
 app.add_typer(database.app, name="db")
 
@@ -48,6 +51,9 @@ def _before_any_command(
 
 
 def main() -> None:
+    # Sweeping the libraries' objects, as they load and again at exit, is a third of a small file's time.
+    gc.set_threshold(_OBJECTS_BETWEEN_SWEEPS)
+    atexit.register(gc.freeze)
     # A scheduler's SIGTERM ends a run as Ctrl-C does: with its state noted, and exit 75.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

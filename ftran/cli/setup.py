@@ -30,26 +30,51 @@ def init(
         str | None, typer.Option(metavar="CODE", help="The draft's code. Default: from the sample's name.")
     ] = None,
     encoding: Annotated[str | None, typer.Option(help="The sample's, if not UTF-8, such as cp1252.")] = None,
+    pack: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Add a pack of request types and its tables: bbu.")
+    ] = None,
+    sample_data: Annotated[bool, typer.Option("--sample-data", help="Fill the pack's tables too.")] = False,
     home: HomeOption = HERE,
 ) -> None:
     """Make a home, or add what one lacks, and draft a request type from a sample. It overwrites nothing."""
     from ftran.config.new_home import make_home
+    from ftran.config.packs import shipped_pack
 
     if sample is None and (request_type or encoding):
         raise typer.BadParameter("--request-type and --encoding need --from SAMPLE.")
     if sample and not sample.is_file():
         raise typer.BadParameter("The sample is read several times, so it must be a file, not a pipe.")
+    if sample_data and not pack:
+        raise typer.BadParameter("--sample-data needs --pack NAME.")
     folder = (folder or home).resolve()
     with reporting():
+        shipped = shipped_pack(pack) if pack else None
         made = make_home(folder)
     if made:
         say(f"Made in {folder}: {', '.join(made)}")
+    if shipped:
+        _add_pack(folder, shipped, sample_data=sample_data)
     if sample:
         _draft(folder, sample, request_type, encoding or "utf-8")
+    if sample or shipped:
         return
     if not made:
         say(f"The home {folder} has everything already.")
     say("Next: ftran init --from SAMPLE drafts a request type from a file of yours.")
+
+
+def _add_pack(folder: Path, shipped: Path, *, sample_data: bool) -> None:
+    from ftran.batch import packs
+    from ftran.config.new_home import copy_pack
+    from ftran.config.packs import Pack
+
+    with reporting():
+        if added := copy_pack(folder, shipped):
+            say(f"Added the pack {shipped.name} to: {', '.join(added)}")
+    with opened(folder) as engine:
+        say(*packs.set_up(engine, shipped.name, sample_data=sample_data))
+    for code in Pack.read(shipped).request_types[:1]:
+        say(f"Next: ftran template {code} -o {code}.xlsx")
 
 
 def _draft(folder: Path, sample: Path, code: str | None, encoding: str) -> None:

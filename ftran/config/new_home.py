@@ -1,18 +1,22 @@
-"""Makes a home."""
+"""Makes a home, and copies a pack into one. Nothing that exists is overwritten."""
 
-from importlib import resources
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from ftran.config import toml
+from ftran.config.packs import SHIPPED, Pack, lacking_tables, shipped_packs
+from ftran.config.type_source import TypeSource
 from ftran.errors import Code, FtranError
 
-_SHIPPED = resources.files("ftran") / "shipped"
 _FOLDERS = ("request_types", "shared/in", "shared/log")
 
 
 def make_home(folder: Path) -> list[str]:
     """Returns what it made. A home that exists gets only the folders that it lacks."""
     made = []
-    try:
+    with _writing():
         is_new = not (folder / "ftran.toml").exists()
         for name in _FOLDERS:
             if not (folder / name).is_dir():
@@ -20,12 +24,68 @@ def make_home(folder: Path) -> list[str]:
                 made.append(f"{name}/")
         if is_new:
             (folder / "keys").mkdir(mode=0o700, exist_ok=True)
-            for shipped in (_SHIPPED / "request_types").iterdir():
-                if not (copy := folder / "request_types" / shipped.name).exists():
-                    copy.write_bytes(shipped.read_bytes())
-            (folder / "ftran.toml").write_bytes((_SHIPPED / "ftran.toml").read_bytes())
+            of_packs = {code for pack in shipped_packs().values() for code in Pack.read(pack).request_types}
+            _copy_types(folder, {file.stem for file in SHIPPED.glob("request_types/*.toml")} - of_packs)
+            _copy(SHIPPED / "ftran.toml", folder / "ftran.toml")
             made = ["ftran.toml", "keys/", *made]
+    return made
+
+
+def copy_pack(folder: Path, pack: Path) -> list[str]:
+    """Returns what it added to the home."""
+    added = set()
+    with _writing():
+        if _copy_types(folder, Pack.read(pack).request_types):
+            added.add("request_types/")
+        for file in filter(Path.is_file, pack.rglob("*")):
+            inner = file.relative_to(pack)
+            # Mappings of old history are looked for in one folder of the home, whichever pack they are of.
+            is_mapping = inner.parts[0] == "history"
+            if _copy(file, folder / inner if is_mapping else folder / "packs" / pack.name / inner):
+                added.add("history/" if is_mapping else f"packs/{pack.name}/")
+        if (pack / "ftran.toml").is_file() and _add_tables(folder / "ftran.toml", pack / "ftran.toml"):
+            added.add("ftran.toml")
+    return sorted(added)
+
+
+def _copy_types(folder: Path, codes: Iterable[str]) -> bool:
+    shipped = SHIPPED / "request_types"
+    sources = [TypeSource.read(shipped / f"{code}.toml") for code in codes]
+    names = [name for source in sources for name in (*source.files, f"{source.code}.toml")]
+    copied = [name for name in names if _copy(shipped / name, folder / "request_types" / name)]
+    return bool(copied)
+
+
+def _copy(source: Path, copy: Path) -> bool:
+    if copy.exists():
+        return False
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    # A copy that was cut short would never be mended.
+    draft = copy.with_name(f".{copy.name}.{os.getpid()}")
+    draft.write_bytes(source.read_bytes())
+    draft.replace(copy)
+    return True
+
+
+def _add_tables(own: Path, offered: Path) -> bool:
+    with toml.naming("ftran.toml"):
+        text = toml.read_text(own)
+        if not (lacking := lacking_tables(text, toml.read_text(offered))):
+            return False
+        try:
+            toml.parse(f"{text}\n{lacking}")
+        except toml.Mistake:
+            hint = f"Merge packs/{offered.parent.name}/ftran.toml into it, then run this again."
+            raise toml.Mistake("the pack's tables clash with its own.", hint) from None
+    with own.open("a", encoding="utf-8") as file:
+        file.write(f"\n{lacking}")
+    return True
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         message = f"Cannot make {error.filename}: {error.strerror}."
         raise FtranError(Code.INVALID_PATH, message, "Choose a folder that you can write to.") from None
-    return made

@@ -9,6 +9,7 @@ from ftran.formats.column_names import names_among, sought_names
 from ftran.formats.pieces import unreadable
 from ftran.formats.table import SAMPLE_ROWS
 from ftran.formats.xlsx_cells import filled_cells
+from ftran.formats.xlsx_mark import GUIDE_SHEET
 from ftran.formats.xlsx_workbook import Sheet, Workbook
 
 log = logging.getLogger("ftran")
@@ -17,7 +18,11 @@ log = logging.getLogger("ftran")
 def check_other_sheets(workbook: Workbook, chosen: Sheet, request_type: RequestType) -> None:
     names = sought_names(request_type) if request_type.file.column_names else []
     for sheet in workbook.visible_sheets:
-        cells = None if sheet == chosen else next(filled_cells(workbook, sheet), None)
+        cells = (
+            None
+            if sheet == chosen or _is_guide(workbook, sheet, request_type)
+            else next(filled_cells(workbook, sheet), None)
+        )
         if cells is None:
             continue
         if not names or _names_most(cells, names, request_type.file.skip_lines):
@@ -34,6 +39,12 @@ def check_other_sheets(workbook: Workbook, chosen: Sheet, request_type: RequestT
             chosen.number,
             sheet.number,
         )
+
+
+def _is_guide(workbook: Workbook, sheet: Sheet, request_type: RequestType) -> bool:
+    """A template's own, which starts with the type's code."""
+    cells = next(filled_cells(workbook, sheet), None) if sheet.name == GUIDE_SHEET else None
+    return cells is not None and cells["text"].first() == request_type.code
 
 
 def _names_most(cells: pl.DataFrame, names: list[str], skip_lines: int) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
@@ -16,13 +17,16 @@ from ftran.formats.xlsx_row_text import Cell, Unfit
 from ftran.records.columns import TEXT, cell
 from ftran.records.layout import Layout
 
+AS_TEXT: dict[str, Any] = {"num_format": "@"}
+"""So that Excel also keeps what is typed, such as 007, as text."""
+
 _ERRORS = ("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
 _UNWRITABLE = r"[\x00-\x08\x0b-\x1f\ufffe\uffff]"
 _TO_ESCAPE = re.compile(rf"{_UNWRITABLE}|_(?=x[0-9A-Fa-f]{{4}})")
 _COLUMN_WIDTH = 18
 
 
-class _ExactWorksheet(Worksheet):  # type: ignore[misc]
+class ExactWorksheet(Worksheet):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.xls_strmax = MAX_RECORD_BYTES  # XlsxWriter would cut a longer text.
@@ -32,32 +36,46 @@ class _ExactWorksheet(Worksheet):  # type: ignore[misc]
         # XlsxWriter's own misses escapes that overlap, as in _x0041_x0042_.
         return _TO_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)
 
+    def _xml_rich_inline_string(self, text: str, attributes: Any) -> None:
+        # XlsxWriter would take a text between <r> and </r> for markup.
+        self._xml_inline_string(text, False, attributes)
 
-def write(
-    stream: BinaryIO, pieces: Iterable[pl.DataFrame], request_type: RequestType, layout: Layout
-) -> None:
+
+@contextmanager
+def new_workbook(stream: BinaryIO) -> Iterator[Any]:
+    """Each of its sheets must be written from the top down."""
     # The rows wait in files, which must be private and gone afterwards: they may be decrypted data.
     with TemporaryDirectory(prefix="ftran-") as folder:
         options = {"constant_memory": True, "tmpdir": folder, "use_zip64": True}
         with Workbook(stream, options) as workbook:
-            sheet = _add_sheet(workbook, request_type, layout)
-            # So that Excel also keeps what an operator types, such as 007, as text.
-            as_text = workbook.add_format({"num_format": "@"})
-            sheet.set_column(0, max(len(layout.columns) - 1, 0), _COLUMN_WIDTH, as_text)
-            for row, cells in enumerate(_rows(pieces, layout)):
-                for column, value in enumerate(cells):
-                    if isinstance(value, Unfit):
-                        _write_unfit(sheet, row, column, value, as_text)
-                    elif value:
-                        sheet.write_string(row, column, value, as_text)
+            yield workbook
 
 
-def _add_sheet(workbook: Any, request_type: RequestType, layout: Layout) -> Any:
-    """Under the name, and at the number, that the request type looks for."""
+def write(
+    stream: BinaryIO, pieces: Iterable[pl.DataFrame], request_type: RequestType, layout: Layout
+) -> None:
+    with new_workbook(stream) as workbook:
+        sheet = add_sheet(workbook, request_type, layout.dialect.get("sheet"))
+        as_text = workbook.add_format(AS_TEXT)
+        sheet.set_column(0, max(len(layout.columns) - 1, 0), _COLUMN_WIDTH, as_text)
+        for row, cells in enumerate(_rows(pieces, layout)):
+            for column, value in enumerate(cells):
+                write_cell(sheet, row, column, value, as_text)
+
+
+def write_cell(sheet: Any, row: int, column: int, value: Cell, style: Any) -> None:
+    if isinstance(value, Unfit):
+        _write_unfit(sheet, row, column, value, style)
+    elif value:
+        sheet.write_string(row, column, value, style)
+
+
+def add_sheet(workbook: Any, request_type: RequestType, name: str | None) -> Any:
+    """At the number that the request type looks for."""
     number = request_type.file.sheet if isinstance(request_type.file.sheet, int) else 1
     unused = [workbook.add_worksheet(f"Unused {index}") for index in range(1, number)]
-    sheet = workbook.add_worksheet(worksheet_class=_ExactWorksheet)
-    sheet.name = layout.dialect.get("sheet") or sheet.name
+    sheet = workbook.add_worksheet(worksheet_class=ExactWorksheet)
+    sheet.name = name or sheet.name
     sheet.activate()
     for other in unused:
         other.hide()

@@ -1,7 +1,5 @@
 """The records of a file that were given up, as a file of the same type."""
 
-import os
-import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -10,6 +8,7 @@ from typing import BinaryIO
 import polars as pl
 
 from ftran.config.request_type import RequestType
+from ftran.config.template_columns import has_template
 from ftran.errors import Code, FtranError
 from ftran.formats.reading import AFTER, Block
 from ftran.formats.rewriting import write_subset
@@ -17,6 +16,7 @@ from ftran.records.columns import RECORD_NO, RECORD_SCHEMA
 from ftran.records.layout import Layout
 from ftran.records.request import cells_of
 from ftran.reports import stored
+from ftran.reports.saving import saving
 from ftran.store import details, files, units
 from ftran.store.database import Connection
 from ftran.store.files import File
@@ -35,27 +35,29 @@ def posts(request_type: RequestType) -> bool:
 
 
 def save(path: Path, connection: Connection, file: File) -> None:
-    """Only its owner can read it, and no one sees a part of it."""
-    if not path.parent.is_dir():
+    """In the format that the name will be read as, where the request type takes several."""
+    request_type = files.request_type(connection, file)
+    own = request_type.file
+    named = RequestType.build(request_type.source).file.format_of(path.name)
+    as_workbook = named == "xlsx" and has_template(request_type) and path.suffix.lower() == ".xlsx"
+    if named != own.format and not as_workbook:
         raise FtranError(
-            Code.INVALID_PATH, f"There is no folder {path.parent}.", "Give a path on this machine."
+            Code.INVALID_PATH,
+            f"{path.name} would be read as {named}, but the rejects of {file} are {own.format}.",
+            f"Give a name that ends in {Path(file.plain_name).suffix or own.suffix}.",
         )
-    if path.exists() and (not path.is_file() or path.stat().st_size):
-        raise FtranError(
-            Code.INVALID_PATH, f"{path} exists.", "It may hold your fixes, so choose another name."
-        )
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".part")
-    try:
-        with os.fdopen(descriptor, "wb") as stream:
-            write(stream, connection, file)
-        Path(draft).replace(path)
-    finally:
-        Path(draft).unlink(missing_ok=True)
+    with saving(path) as stream:
+        write(stream, connection, file, as_workbook=as_workbook)
 
 
-def write(stream: BinaryIO, connection: Connection, file: File) -> None:
+def write(stream: BinaryIO, connection: Connection, file: File, *, as_workbook: bool = False) -> None:
+    """A workbook's rejects are its error workbook, if its type has a template. Other files' may be too."""
     layout = Layout.stored(file.layout)
     request_type = files.request_type(connection, file)
+    if as_workbook or (request_type.file.format == "xlsx" and has_template(request_type)):
+        from ftran.reports import error_workbook  # Other formats need not wait for XlsxWriter to load.
+
+        return error_workbook.write(stream, connection, file, given_up(request_type))
     blocks = partial(_blocks, connection, file, layout, given_up(request_type))
     write_subset(stream, blocks, request_type, layout, file.constants)
 

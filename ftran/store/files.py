@@ -1,6 +1,7 @@
 """The table file_request, and the versions of request types that its rows point at."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from datetime import datetime
 from typing import Any
@@ -8,7 +9,9 @@ from typing import Any
 from psycopg.rows import class_row
 from psycopg.types.json import Jsonb
 
+from ftran.config.home import Home
 from ftran.config.request_type import RequestType
+from ftran.config.template_columns import template_names
 from ftran.config.type_source import TypeSource
 from ftran.errors import Code, FtranError
 from ftran.store import queries
@@ -68,6 +71,15 @@ class File:
     closed_at: datetime | None
     rejects_written_at: datetime | None
     purged_at: datetime | None
+    uploaded: bool
+    ticket: str | None
+    merge_seconds: int
+    merged_into: int | None
+    """The first file of its job, which may be itself."""
+
+    @property
+    def waits_for_merge(self) -> bool:
+        return self.status == "PENDING" and self.merge_seconds > 0 and self.merged_into is None
 
     def __str__(self) -> str:
         return f"{self.file_name} (file {self.file_id})"
@@ -126,15 +138,30 @@ def update(connection: Connection, file_id: int, **columns: Any) -> File:
     return cursor.execute(statement, parameters | {"file_id": file_id}).fetchall()[0]
 
 
+def find(connection: Connection, file_id: int) -> File | None:
+    return next(iter(_select(connection, "WHERE file_id = %(file_id)s", file_id=file_id)), None)
+
+
 def get(connection: Connection, file_id: int) -> File:
-    found = _select(connection, "WHERE file_id = %(file_id)s", file_id=file_id)
+    found = find(connection, file_id)
     if not found:
         raise FtranError(Code.UNKNOWN_FILE, f"There is no file {file_id}.", "`ftran files` lists them.")
-    return found[0]
+    return found
 
 
 def unfinished(connection: Connection, request_type: str, feed: str | None) -> list[File]:
     return _select(connection, _SQL["line"], request_type=request_type, feed=feed)
+
+
+def first_unfinished(connection: Connection, request_type: str, feed: str) -> File | None:
+    found = _select(connection, f"{_SQL['line']} LIMIT 1", request_type=request_type, feed=feed)
+    return next(iter(found), None)
+
+
+def of_job(connection: Connection, job_id: int) -> list[File]:
+    """A file, and those that were merged into it."""
+    clauses = "WHERE file_id = %(job_id)s OR merged_into = %(job_id)s ORDER BY file_id"
+    return _select(connection, clauses, job_id=job_id)
 
 
 def of_batch(connection: Connection, batch_id: int) -> list[File]:
@@ -212,6 +239,21 @@ def keep_version(connection: Connection, source: TypeSource) -> str:
     parameters = {"hash": source.hash, "code": source.code, "toml": source.toml, "files": Jsonb(source.files)}
     connection.execute(_SQL["keep_version"], parameters)
     return source.hash
+
+
+def list_request_type(connection: Connection, current: RequestType) -> None:
+    """For SQL, which cannot read the home."""
+    facts = {"code": current.code, "description": current.description, "columns": template_names(current)}
+    connection.execute(_SQL["list_type"], facts)
+
+
+def list_request_types(connection: Connection, home: Home) -> None:
+    codes = home.request_type_codes()
+    for code in codes:
+        # A mistake in one is for its own run to report.
+        with suppress(FtranError):
+            list_request_type(connection, home.request_type(code))
+    connection.execute(_SQL["unlist_other_types"], {"codes": codes})
 
 
 def request_type(connection: Connection, file: File) -> RequestType:

@@ -5,6 +5,14 @@ SELECT nextval(pg_get_serial_sequence('ftran.file_request', 'file_id'))
 INSERT INTO ftran.request_type_version (hash, request_type, toml, files)
 VALUES (%(hash)s, %(code)s, %(toml)s, %(files)s) ON CONFLICT DO NOTHING
 
+-- name: list_type
+INSERT INTO ftran.request_type
+SELECT %(code)s, %(description)s, %(columns)s::text[] EXCEPT TABLE ftran.request_type
+ON CONFLICT (request_type) DO UPDATE SET description = excluded.description, column_names = excluded.column_names
+
+-- name: unlist_other_types
+DELETE FROM ftran.request_type WHERE request_type <> ALL(%(codes)s::text[])
+
 -- name: version
 SELECT request_type, toml, files FROM ftran.request_type_version WHERE hash = %(hash)s
 
@@ -28,7 +36,8 @@ SELECT file_id, file_name, shared
 -- name: line
 -- A feed's unfinished files, in the order in which they must run.
 WHERE request_type = %(request_type)s AND feed IS NOT DISTINCT FROM %(feed)s AND closed_at IS NULL
-ORDER BY ended_at NULLS LAST, started_at NULLS LAST, length(sequence), sequence COLLATE "C", file_id
+ORDER BY ended_at NULLS LAST, started_at NULLS LAST, merged_into NULLS LAST,
+         length(sequence), sequence COLLATE "C", file_id
 
 -- name: with_waiting_records
 WHERE request_type = %(request_type)s AND ended_at IS NOT NULL AND pending > 0

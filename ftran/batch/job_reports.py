@@ -1,0 +1,46 @@
+"""Tells each uploader who left an address how their job ended."""
+
+from ftran.batch.engine import Engine
+from ftran.outbox import events
+from ftran.outbox.events import Route
+from ftran.store import details, files, queries
+from ftran.store.database import Connection
+from ftran.store.files import File
+
+_SQL = queries.load(__package__, "uploads.sql")
+_CAUSES_SHOWN = 5
+
+
+def add_due(engine: Engine) -> None:
+    """One event for each job and address. It names nothing of other uploaders' files but their counts."""
+    connection = engine.connection
+    with connection.transaction():
+        for job_id, address, own_ids in connection.execute(_SQL["take_unreported"]).fetchall():
+            job = files.of_job(connection, job_id)
+            own = [file for file in job if file.file_id in own_ids]
+            lines = [line for file in own for line in (*_about(connection, file), "")]
+            if len(job) > 1:
+                lines.append(f"Job {job_id} merged {len(job)} uploads. In all: {_counts(job)}.")
+            is_refused = all(file.layout is None for file in own)
+            subject = f"{own[0].request_type}, job {job_id}: {'refused' if is_refused else _counts(own)}"
+            facts = {"lines": lines, "file_ids": own_ids}
+            key = f"file {own_ids[0]} report"
+            events.add(connection, key, "job_report", subject, facts, [Route("report", address)], own_ids[0])
+
+
+def _counts(counted: list[File]) -> str:
+    names = {"processed": "applied", "failed": "failed", "skipped": "skipped", "pending": "waiting"}
+    sums = {word: sum(getattr(file, name) for file in counted) for name, word in names.items()}
+    return ", ".join(f"{count:,} {word}" for word, count in sums.items() if count) or "no rows"
+
+
+def _about(connection: Connection, file: File) -> list[str]:
+    lines = [f"{file}{f', ticket {file.ticket}' if file.ticket else ''}"]
+    if file.status != "COMPLETE":
+        lines += [f"  {file.error_code}: {file.error_message}", f"  {file.error_hint}"]
+    if file.layout is not None:
+        lines.append(f"  {_counts([file])}")
+    for count, line, field, message in details.commonest_causes(connection, file.file_id, _CAUSES_SHOWN):
+        more = f" and {count - 1:,} more" * (count > 1)
+        lines.append(f"  Row {line}{more}: {f'{field} ' if field else ''}{message}")
+    return lines

@@ -1,0 +1,139 @@
+"""The commands for files that people hand in: template, upload, uploads and download."""
+
+import json
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ftran.cli.batches import AcceptConfig, FailOnRecordErrors, MaxErrors, Threads
+from ftran.cli.opening import HERE, FileId, HomeOption, JsonOption, opened
+from ftran.cli.output import complain, printable, say
+
+app = typer.Typer()
+
+Output = Annotated[Path, typer.Option("--output", "-o", dir_okay=False, help="The file to write.")]
+_TYPE_HELP = "The stem of a file in request_types/."
+_RECORD_ERRORS_EXIT = 4
+
+
+@app.command()
+def template(
+    request_type: Annotated[str, typer.Argument(help=_TYPE_HELP)], output: Output, home: HomeOption = HERE
+) -> None:
+    """Write a request type's empty workbook, to fill in."""
+    from ftran.batch.type_check import checked
+    from ftran.reports import template as workbook
+    from ftran.reports.saving import saving
+
+    with opened(home) as engine:
+        wanted = engine.home.request_type(request_type)
+        workbook.require_template(wanted)
+        if wanted.file.format_of(output.name) != "xlsx" or output.suffix.lower() not in wanted.file.suffixes:
+            raise typer.BadParameter(f"A template's name must end in {wanted.in_format('xlsx').file.suffix}.")
+        feeds = [feed for feed in engine.home.feeds.values() if feed.request_type == request_type]
+        with saving(output) as stream:
+            workbook.write(stream, checked(wanted, {name: "" for feed in feeds for name in feed.values}))
+    say(f"Wrote {output}.", f"Fill it in, then: ftran upload {output} --request-type {request_type}")
+
+
+@app.command()
+def upload(
+    path: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A file on this machine.")],
+    request_type: Annotated[str, typer.Option(help=_TYPE_HELP, show_default=False)],
+    ticket: Annotated[str | None, typer.Option(metavar="ID", help="The ticket that asks for it.")] = None,
+    email: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Who gets the report.")] = None,
+    allow_duplicate: Annotated[
+        bool, typer.Option("--allow-duplicate", help="Take it even if it repeats a file.")
+    ] = False,
+    fail_on_record_errors: FailOnRecordErrors = False,
+    as_json: JsonOption = False,
+    home: HomeOption = HERE,
+) -> None:
+    """Hand in a file, and run it after the uploads before it."""
+    from ftran.batch import notices
+    from ftran.batch import uploads as line
+    from ftran.batch.engine import Options
+    from ftran.batch.result import Batch
+    from ftran.cli import summary
+    from ftran.store import files
+
+    with opened(home) as engine, path.open("rb") as stream:
+        # What a user's Python function prints must not end up in the JSON.
+        with redirect_stdout(sys.stderr):
+            options = Options(allow_duplicate=allow_duplicate)
+            file = line.upload(engine, stream, path.name, request_type, ticket, email=email, options=options)
+            ran = line.advance_waiting(engine, request_type, at_once=True)
+        file = files.get(engine.connection, file.file_id)
+        # Its result is that of this file, whatever became of the others in the batch.
+        errors = [error for batch in ran for error in batch.errors] if file.status == "PENDING" else []
+        result = Batch(file.batch_id, {file.file_id: file}, errors)
+        say(*([json.dumps(summary.batch_json(result))] if as_json else summary.file_lines(file, engine)))
+        notices.deliver_due(engine)
+    for text in summary.refusal_lines(file, named=True) if as_json else ():
+        typer.echo(text, err=True)
+    for error in errors:
+        complain(error)
+    if file.status == "PENDING":
+        why = f"for other uploads, up to {file.merge_seconds} seconds" if file.waits_for_merge else "its turn"
+        typer.echo(f"It is kept, and waits {why}. Do not upload it again: `ftran uploads` runs it.", err=True)
+    has_record_errors = fail_on_record_errors and file.failed > 0
+    raise typer.Exit(result.error_code.exit if result.error_code else _RECORD_ERRORS_EXIT * has_record_errors)
+
+
+@app.command()
+def uploads(
+    request_type: Annotated[str | None, typer.Option(help="Only this one's.")] = None,
+    max_errors: MaxErrors = None,
+    threads: Threads = None,
+    accept_config: AcceptConfig = False,
+    home: HomeOption = HERE,
+) -> None:
+    """Run the uploads that wait, were stopped or were cut off."""
+    from ftran.batch import notices
+    from ftran.batch import uploads as line
+    from ftran.batch.engine import Options
+    from ftran.cli import summary
+    from ftran.store import files
+
+    with opened(home) as engine:
+        if request_type:
+            engine.home.request_type(request_type)
+        files.list_request_types(engine.connection, engine.home)
+        options = Options(threads, max_errors, accept_config=accept_config)
+        ran = line.advance_waiting(engine, request_type, options, at_once=True)
+        for batch in ran:
+            say(*summary.batch_lines(batch, engine))
+            for error in batch.errors:
+                complain(error)
+        if not ran:
+            say("No upload is due.")
+        notices.deliver_due(engine)
+    exits = {batch.error_code.exit for batch in ran if batch.error_code}
+    raise typer.Exit(next((code for code in (75, 1, 3) if code in exits), 0))
+
+
+@app.command()
+def download(
+    file_id: FileId,
+    output: Output,
+    merged: Annotated[
+        bool, typer.Option("--merged", help="Its merged job instead: a workbook with a sheet for each file.")
+    ] = False,
+    home: HomeOption = HERE,
+) -> None:
+    """Write an uploaded file as it was handed in."""
+    from ftran.batch import originals
+    from ftran.reports import merged_workbook
+    from ftran.reports.saving import saving
+    from ftran.store import files
+
+    with opened(home) as engine, saving(output) as stream:
+        file = files.get(engine.connection, file_id)
+        if merged:
+            merged_workbook.write(stream, engine.connection, file)
+        else:
+            stream.writelines(originals.read(engine.connection, file))
+    say(f"Wrote {f'job {file.merged_into}' if merged else printable(file)} to {output}.")

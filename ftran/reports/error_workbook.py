@@ -1,0 +1,41 @@
+"""The template with a file's failed rows. Sent back, it corrects that file."""
+
+from collections.abc import Collection
+from typing import BinaryIO
+
+import polars as pl
+
+from ftran.formats.xlsx_mark import Mark
+from ftran.formats.xlsx_writer import new_workbook
+from ftran.reports import stored, template
+from ftran.reports.later_changes import later_changes
+from ftran.reports.record_sheet import CHANGED_LATER, REASONS, RecordSheet
+from ftran.store import files
+from ftran.store.database import Connection
+from ftran.store.files import File
+
+_NOT_TRIED = "It was given up before it was tried."
+
+
+def write(stream: BinaryIO, connection: Connection, file: File, statuses: Collection[str]) -> None:
+    request_type = files.request_type(connection, file)
+    template.require_template(request_type)
+    later = later_changes(connection, file, statuses)
+    steps = (
+        f"The first sheet has the rows of {file} that were not applied.",
+        f'Fix the red cells: the column "{REASONS}" says what is wrong. Delete a row that you do not want.',
+        f'Where "{CHANGED_LATER}" is filled in, your fix would be applied over that row\'s newer values.',
+        "Then send this workbook as it is. For other changes, start from a new template.",
+    )
+    mark = Mark(request_type.code, file.file_id, file.sha256)
+    with new_workbook(stream) as workbook:
+        records = RecordSheet(workbook, file, request_type, {REASONS: 70, CHANGED_LATER: 40})
+        sheet = template.lay_out(workbook, request_type, records.names, records.fields, mark, steps)
+        records.name_notes(sheet, request_type.file.skip_lines)
+        frames = stored.in_rows(connection, file, statuses)
+        rows = (
+            row for frame in frames for row in records.rows(frame.filter(pl.col("corrected_by").is_null()))
+        )
+        for index, row in enumerate(rows, request_type.file.skip_lines + 1):
+            flag = f"{later[row.record_no]} changed it since." if row.record_no in later else ""
+            records.write(sheet, index, row, row.reasons or _NOT_TRIED, flag)

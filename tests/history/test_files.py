@@ -48,7 +48,7 @@ def test_a_script_can_say_which_records_it_writes_for(tracked):
 
 def test_a_script_that_writes_row_by_row_is_kept_whole_with_a_bounded_search(tracked):
     script = (
-        "DO $$ DECLARE one record; BEGIN FOR one IN SELECT code FROM records ORDER BY record_no LIMIT 600 LOOP"
+        "DO $$ DECLARE one record; BEGIN FOR one IN SELECT * FROM records ORDER BY record_no LIMIT 600 LOOP"
         " INSERT INTO depot VALUES (one.code); END LOOP; END $$"
     )
     run(tracked, SCRIPT, "".join(f"{n},,\n" for n in range(1, 5002)), "--threads", 1, apply=script)

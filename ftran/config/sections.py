@@ -3,6 +3,7 @@
 from ftran.config.alerts import Alerts, Mail, Retention
 from ftran.config.daemon import Daemon
 from ftran.config.entities import Entity
+from ftran.config.portal import Portal
 from ftran.config.settings import Settings
 from ftran.config.toml import Model
 
@@ -14,3 +15,4 @@ class Sections(Model, frozen=True, kw_only=True):
     retention: Retention = Retention()
     entities: dict[str, Entity] = {}
     daemon: Daemon = Daemon()
+    portal: Portal = Portal()

@@ -1,0 +1,42 @@
+"""Each function both fetches a thing and checks the user's right to it. To an outsider it does not exist."""
+
+from ftran.batch.engine import Engine
+from ftran.config.home import Home
+from ftran.config.request_type import RequestType
+from ftran.errors import Code, FtranError
+from ftran.portal.access.user import Role, User
+from ftran.store import files
+from ftran.store.files import File
+
+
+def file_for(engine: Engine, user: User, file_id: int, role: Role = "viewer") -> File:
+    file = files.find(engine.connection, file_id) if 0 < file_id < 2**63 else None
+    if file is None or not user.may_use(file.request_type):
+        raise FtranError(Code.UNKNOWN_FILE, f"There is no file {file_id}.", "Look for it among the files.")
+    user.require(role)
+    return file
+
+
+def request_type_codes(home: Home, user: User) -> list[str]:
+    return [code for code in home.request_type_codes() if user.may_use(code)]
+
+
+def request_type_for(home: Home, user: User, code: str, role: Role = "viewer") -> RequestType:
+    if code not in request_type_codes(home, user):
+        raise FtranError(
+            Code.UNKNOWN_REQUEST_TYPE, "There is no such request type.", "Choose one of those listed for you."
+        )
+    user.require(role)
+    return home.request_type(code)
+
+
+def entity_names(home: Home, user: User) -> list[str]:
+    return [name for name in home.entities if user.may_see_entity(name)]
+
+
+def entity_for(home: Home, user: User, name: str) -> str:
+    if name not in entity_names(home, user):
+        raise FtranError(
+            Code.UNKNOWN_ENTITY, "There is no such entity.", "Choose one of those listed for you."
+        )
+    return name

@@ -1,0 +1,55 @@
+"""Puts the portal together."""
+
+from collections.abc import Callable
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+
+import anyio
+from fastapi import Depends, FastAPI
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.staticfiles import StaticFiles
+
+from ftran.config.home import Home
+from ftran.errors import FtranError
+from ftran.portal import gate, refusals
+from ftran.portal.access import csrf
+from ftran.portal.engines import Engines
+from ftran.portal.route_rules import STATIC_PATH, rules_of
+
+
+def create_app(home: Home, after_action: Callable[[], None] = lambda: None) -> FastAPI:
+    """`after_action` is called after each request that may have left work to do. End with `close_app`.
+
+    `ftran.portal.pages` gives `router`, and `error_page(request, error, status) -> Response`.
+    """
+    app = FastAPI(
+        title="ftran",
+        openapi_url=None,
+        redirect_slashes=False,
+        dependencies=[Depends(csrf.check_form)],
+        # Its spans and logs can hold a request's values.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.state.error_page = refusals.plain_page
+    if find_spec("ftran.portal.pages"):
+        pages = import_module("ftran.portal.pages")
+        app.state.error_page = getattr(pages, "error_page", refusals.plain_page)
+        if hasattr(pages, "router"):
+            app.include_router(pages.router, include_in_schema=False)
+    if (static := Path(__file__).parent / "static").is_dir():
+        app.mount(STATIC_PATH, StaticFiles(directory=static), "static")
+    for kind in (FtranError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, refusals.respond)
+    app.state.engines = Engines(home, home.portal.connections)
+    app.state.engine_places = anyio.Semaphore(home.portal.connections)
+    app.state.gate_engines = Engines(home, gate.CONNECTIONS)
+    app.state.rules = rules_of(app, home.portal)
+    app.add_middleware(gate.Gate, home, app.state.gate_engines, app.state.rules, after_action)
+    return app
+
+
+def close_app(app: FastAPI) -> None:
+    app.state.engines.close()
+    app.state.gate_engines.close()

@@ -1,0 +1,105 @@
+"""An error as a response: JSON under /api, else the pages' error page."""
+
+import logging
+from collections.abc import Callable
+from urllib.parse import urlencode
+
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
+
+from ftran.batch.mishaps import explaining
+from ftran.errors import Code, FtranError
+from ftran.portal.access import actions, attempts
+from ftran.portal.access.signing_in import SIGN_IN_PATH
+from ftran.portal.access.visit import is_api, user_of
+from ftran.store.batches import storable
+
+ErrorPage = Callable[[Request, FtranError, int], Response]
+
+_STATUS_CODES = {
+    401: (Code.NOT_SIGNED_IN,),
+    403: (Code.FORBIDDEN,),
+    404: (
+        Code.NOT_FOUND,
+        Code.UNKNOWN_FILE,
+        Code.UNKNOWN_REQUEST_TYPE,
+        Code.UNKNOWN_ENTITY,
+        Code.UNKNOWN_FEED,
+    ),
+    409: (
+        Code.WRONG_STATUS,
+        Code.CONFIG_CHANGED,
+        Code.FEED_BLOCKED,
+        Code.TOO_MANY_ERRORS,
+        Code.DUPLICATE_FILE,
+    ),
+    410: (Code.PURGED,),
+    413: (Code.TOO_LARGE,),
+    429: (Code.TOO_MANY_ATTEMPTS,),
+    500: (Code.INTERNAL_ERROR, Code.INVALID_CONFIG, Code.SETUP_FAULT, Code.SCHEMA_VERSION),
+    503: (Code.BUSY, Code.INTERRUPTED, Code.LOGIN_REFUSED, Code.HOST_KEY_REFUSED),
+}
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": str(attempts.WINDOW.seconds)},
+    503: {"Retry-After": "2"},
+}
+
+log = logging.getLogger("ftran")
+
+
+def status_of(error: FtranError) -> int:
+    return next((status for status, codes in _STATUS_CODES.items() if error.code in codes), 422)
+
+
+def respond(request: Request, mishap: Exception) -> Response:
+    error = _as_error(mishap)
+    status, headers = status_of(error), {}
+    if isinstance(mishap, HTTPException):
+        status, headers = mishap.status_code, dict(mishap.headers or {})
+    actions.note(error=error.code.value)
+    if status >= 500 and error.code is not Code.BUSY:
+        log.error("%s: %s %s", error.code, error.message, error.hint, extra={"code": error.code.value})
+        error = _without_inner_detail(request, error)
+    if is_api(request):
+        words = {"code": error.code.value, "message": storable(error.text), "hint": storable(error.hint)}
+        response: Response = JSONResponse(words, status)
+    elif error.code is Code.NOT_SIGNED_IN and mishap is getattr(request.state, "stranger", None):
+        here = f"{request.url.path}?{request.url.query}".rstrip("?") if request.method == "GET" else "/"
+        return RedirectResponse(SIGN_IN_PATH + ("" if here == "/" else f"?{urlencode({'next': here})}"), 303)
+    else:
+        response = request.app.state.error_page(request, error, status)
+    response.headers.update(_HEADERS.get(status, {}) | headers)
+    return response
+
+
+def plain_page(request: Request, error: FtranError, status: int) -> Response:
+    return PlainTextResponse(storable(f"{error.code}: {error.text}\nHINT: {error.hint}\n"), status)
+
+
+def _as_error(mishap: Exception) -> FtranError:
+    if isinstance(mishap, RequestValidationError):
+        faults = [f"{'.'.join(map(str, one['loc'][1:])) or 'body'}: {one['msg']}." for one in mishap.errors()]
+        return FtranError(Code.INVALID_REQUEST, " ".join(faults[:5]), "Correct that, and try again.")
+    if isinstance(mishap, HTTPException):
+        if isinstance(mishap.__cause__, FtranError):
+            return mishap.__cause__
+        if mishap.status_code == 404:
+            return FtranError(Code.NOT_FOUND, "There is nothing at this address.", "Check the address.")
+        return FtranError(Code.INVALID_REQUEST, f"{mishap.detail.rstrip('.')}.", "Check the request.")
+    try:
+        with explaining():
+            raise mishap
+    except FtranError as error:
+        return error
+
+
+def _without_inner_detail(request: Request, error: FtranError) -> FtranError:
+    """A fault's words may name the server's paths and hosts, and its `values` may quote any file."""
+    user = user_of(request)
+    if user and user.has_role("operator"):
+        return FtranError(error.code, error.message, error.hint)
+    hint = "Try again later. If it lasts, tell whoever runs ftran: the portal's log has the cause."
+    return FtranError(error.code, "The portal cannot do that at present.", hint)

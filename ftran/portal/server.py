@@ -1,0 +1,106 @@
+"""The running portal: uvicorn on one thread, and the loops that run uploads and deliver the outbox."""
+
+import socket
+import ssl
+import threading
+import time
+
+import uvicorn
+
+from ftran.config.home import Home
+from ftran.config.portal import is_loopback
+from ftran.daemon.housekeeping import OutboxLoop
+from ftran.daemon.loop import Loop
+from ftran.errors import Code, FtranError
+from ftran.portal.app import close_app, create_app
+from ftran.portal.upload_loops import UploadsLoop
+
+_POLL_SECONDS = 0.01
+
+
+class Server:
+    def __init__(self, home: Home, actor: str, host: str | None = None, port: int | None = None) -> None:
+        """It has its port from here on. With port 0, `url` says which."""
+        settings = home.portal
+        host = settings.host if host is None else host
+        if not is_loopback(host) and not (settings.url or "").startswith("https:"):
+            raise FtranError(
+                Code.INVALID_CONFIG,
+                f"On {host or 'every address'} others can reach the portal, so it needs an https address.",
+                "Set url under [portal], with tls_cert_file and tls_key_file or a proxy: see docs/access.md.",
+            )
+        self._home = home
+        self._uploads = UploadsLoop(home, actor)
+        self._own_loops = [self._uploads, OutboxLoop(home, actor)]
+        self.app = create_app(home, self._uploads.wake)
+        self._uvicorn = uvicorn.Server(self._configured())
+        self._socket = _listening(host, settings.port if port is None else port)
+        self._thread = threading.Thread(
+            target=self._uvicorn.run, args=[[self._socket]], name="http", daemon=True
+        )
+        scheme, name = "https" if settings.tls_cert_file else "http", f"[{host}]" if ":" in host else host
+        self.url = f"{scheme}://{name}:{self._socket.getsockname()[1]}"
+
+    @property
+    def loops(self) -> list[Loop]:
+        return [*self._own_loops, *self._uploads.of_types.values()]
+
+    @property
+    def is_serving(self) -> bool:
+        return self._thread.is_alive()
+
+    def start(self, *, with_loops: bool = True) -> None:
+        """It answers once this returns."""
+        self._thread.start()
+        for loop in self._own_loops if with_loops else ():
+            loop.start()
+        while self.is_serving and not self._uvicorn.started:
+            time.sleep(_POLL_SECONDS)
+
+    def stop(self) -> list[str]:
+        """Returns the names of the threads that did not end within the daemon's stop_seconds."""
+        self._uvicorn.should_exit = True
+        deadline = time.monotonic() + self._home.daemon.stop_seconds + 1
+        while busy := [thread for thread in (*self.loops, self._thread) if thread.is_alive()]:
+            if time.monotonic() > deadline:
+                return [thread.name for thread in busy]
+            for loop in self.loops:
+                loop.stop()
+            busy[0].join(_POLL_SECONDS)
+        close_app(self.app)
+        return []
+
+    def _configured(self) -> uvicorn.Config:
+        settings, folder = self._home.portal, self._home.path
+        config = uvicorn.Config(
+            self.app,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,  # A query may hold what someone searched for.
+            server_header=False,
+            proxy_headers=bool(settings.trusted_proxies),
+            forwarded_allow_ips=list(settings.trusted_proxies),
+            ssl_certfile=settings.tls_cert_file and folder / settings.tls_cert_file,
+            ssl_keyfile=settings.tls_key_file and folder / settings.tls_key_file,
+        )
+        try:
+            config.load()
+        except (OSError, ssl.SSLError) as error:
+            message = f"The portal's certificate or key cannot be used: {error.strerror}."
+            hint = "tls_cert_file and tls_key_file must be a PEM pair, and the key without a passphrase."
+            raise FtranError(Code.INVALID_CONFIG, message, hint) from None
+        return config
+
+
+def _listening(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        message = f"The portal cannot listen on {host}, port {port}: {error.strerror}."
+        raise FtranError(Code.SETUP_FAULT, message, "Stop what has the port, or give --port.") from None
+    # Connections inherit it. Without it, each answer's body would wait 40 ms for its headers' receipt.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,5 +1,6 @@
 """Writes down what became of records, in the transaction that took them from their unit."""
 
+from collections import Counter
 from dataclasses import replace
 
 import polars as pl
@@ -32,52 +33,55 @@ def settle(
 
     Returns how many of the file's records have now failed.
     """
-    was_stored = STATUS in records.columns
-    before = pl.col(STATUS) if was_stored else pl.lit("PENDING")
-    rows = request.with_request(records, work.layout).with_columns(before=before)
-    status = pl.col("before") if others is WAIT else pl.lit(others)
-    tried = pl.lit(others == "PROCESSED")
-    code = pl.col("code")
-    notes: tuple[str, ...] = ()
+    records = request.with_request(records, work.layout)
+    parts = [_rows(failures.without(records, failed), others, work)]
     if failed.height:
-        rows = rows.join(failures.by_record(failed), RECORD_NO, how="left", maintain_order="left")
-        tried &= code.ne_missing(RecordCode.HELD_BACK.value)
-        notes = request.CAUSES
-    retries = (
-        pl.col(RETRY_COUNT) + ((pl.col("before") == "RETRY") & tried).cast(pl.Int32)
-        if was_stored
-        else pl.lit(0)
-    )
-    if failed.height and others != "IGNORE":
+        # Apart from the rest, which then need no join and no empty columns.
+        causes = failures.among(records, failed).join(
+            failures.by_record(failed), RECORD_NO, maintain_order="left"
+        )
+        parts.append(_rows(causes, others, work))
+    counts: Counter[str] = Counter()
+    for rows in parts:
+        details.add(connection, rows.drop("before"))
+        counts.update(dict(rows["status"].value_counts().iter_rows()))
+        if work.settings.audit_log:
+            changed = rows.filter(pl.col("before") != pl.col("status"))
+            trail = {"from_status": "before", "to_status": "status", "actor": pl.lit(work.engine.actor)}
+            details.add_audit(connection, changed.select("file_id", "record_no", **trail))
+    return files.count(connection, work.file.file_id, counts, tally)
+
+
+def _rows(records: pl.DataFrame, others: str | None, work: Work) -> pl.DataFrame:
+    """Columns of file_request_detail, and the status `before`. Failed records have a `code`."""
+    was_stored, have_failed = STATUS in records.columns, "code" in records.columns
+    before, code = pl.col(STATUS) if was_stored else pl.lit("PENDING"), pl.col("code")
+    retries = pl.col(RETRY_COUNT) if was_stored else pl.lit(0)
+    if was_stored and others == "PROCESSED":
+        was_tried = code != RecordCode.HELD_BACK.value if have_failed else pl.lit(True)
+        retries += ((before == "RETRY") & was_tried).cast(pl.Int32)
+    status = before if others is WAIT else pl.lit(others)
+    if have_failed and others != "IGNORE":
         status = (
-            pl.when(code.is_null())
-            .then(status)
-            .when(code == RecordCode.DUPLICATE_RECORD.value)
+            pl.when(code == RecordCode.DUPLICATE_RECORD.value)
             .then(pl.lit("SKIPPED"))
             .when(code == RecordCode.HELD_BACK.value)
-            .then("before")
+            .then(before)
             .when(code != RecordCode.PASSING_FAULT.value)
             .then(pl.lit("ERROR"))
             .when(retries < work.request_type.max_retries)
             .then(pl.lit("RETRY"))
             .otherwise(pl.lit("RETRYLIMITEXCEED"))
         )
-    rows = rows.select(
+    return records.select(
         pl.lit(work.file.file_id).alias("file_id"),
         pl.col(RECORD_NO).alias("record_no"),
         status.alias("status"),
         pl.col(LINE).alias("line"),
-        *(name for name in (request.REQUEST, request.AS_WRITTEN) if name in rows.columns),
-        "before",
+        before.alias("before"),
+        *(name for name in (request.REQUEST, request.AS_WRITTEN, *request.CAUSES) if name in records.columns),
         *([retries.alias("retry_count")] if was_stored else []),
-        *notes,
     )
-    details.add(connection, rows.drop("before"))
-    if work.settings.audit_log:
-        changed = rows.filter(pl.col("before") != pl.col("status"))
-        trail = {"from_status": "before", "to_status": "status", "actor": pl.lit(work.engine.actor)}
-        details.add_audit(connection, changed.select("file_id", "record_no", **trail))
-    return files.count(connection, work.file.file_id, dict(rows["status"].value_counts().iter_rows()), tally)
 
 
 def set_aside(connection: Connection, work: Work, unit: Unit, failed: pl.DataFrame) -> None:

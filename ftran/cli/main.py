@@ -51,7 +51,7 @@ def _before_any_command(
 
 
 def main() -> None:
-    # Sweeping the libraries' objects, as they load and again at exit, is a third of a small file's time.
+    # Sweeping the libraries' objects, as they load and again at exit, would find nothing and take time.
     gc.set_threshold(_OBJECTS_BETWEEN_SWEEPS)
     atexit.register(gc.freeze)
     # A scheduler's SIGTERM ends a run as Ctrl-C does: with its state noted, and exit 75.

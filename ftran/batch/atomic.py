@@ -72,9 +72,9 @@ def _apply_unit(work: Work, applier: Applier, ready: Ready) -> None:
     applied = applier.apply(ready.checked.valid)
     if ready.checked.failed.height or outcomes.errors_among(applied.failed).height:
         raise _RefusedError(outcomes.errors_among(applied.failed))
-    if applied.failed.height:
-        raise _must_wait(work, applied.failed)
-    outcomes.settle(work.engine.connection, work, ready.records, failures.NONE, "PROCESSED", applied.tally)
+    if (waiting := applied.failed.filter(pl.col("code") != RecordCode.DUPLICATE_RECORD.value)).height:
+        raise _must_wait(work, waiting)
+    outcomes.settle(work.engine.connection, work, ready.records, applied.failed, "PROCESSED", applied.tally)
 
 
 def _must_wait(work: Work, waiting: pl.DataFrame) -> FtranError:

@@ -19,7 +19,7 @@ KEYS_OF_KIND: dict[Kind, tuple[str, ...]] = {
     "update": (*_WRITES, "blank"),
     "upsert": (*_WRITES, "blank"),
     "delete": _WRITES,
-    "sql": ("file", "handles_order"),
+    "sql": ("file", "handles_order", "undo", "writes"),
     "python": ("function", "handles_order"),
     "http": _HTTP,
 }
@@ -40,6 +40,10 @@ class Service(Model, frozen=True, kw_only=True):
     file: str = ""
     function: Function | None = None
     handles_order: bool = False
+    undo: bool = True
+    """Whether a script may have written something for the records that it fails."""
+    writes: tuple[str, ...] | None = None
+    """The only tables to which a script adds rows, or from which it removes them."""
 
     url: Annotated[str, msgspec.Meta(pattern=r"^https?://")] | None = None
     template: str | None = None

@@ -44,8 +44,12 @@ class Plan:
 
         # Where the file itself may add the row that is referred to, it is looked up as the record is applied.
         growing = {target.table.name for target in targets if target.service.kind != "update"}
-        opaque = request_type.serial and any(s.kind in ("sql", "python") for s in request_type.services)
-        early = [name for name, one in references.items() if one.table.name not in growing and not opaque]
+        scripts = [service for service in request_type.services if service.kind in ("sql", "python")]
+        opaque = request_type.serial and any(script.writes is None for script in scripts)
+        changing = growing | {
+            catalog.table(connection, name).name for s in scripts for name in s.writes or ()
+        }
+        early = [name for name, one in references.items() if one.table.name not in changing and not opaque]
         self_made = any(reference.table.name in growing for reference in references.values())
         return cls(
             request_type,

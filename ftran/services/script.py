@@ -13,7 +13,8 @@ _CONTROLS_TRANSACTION = re.compile(
 )
 
 
-def statements(number: int, service: Service, script: str) -> list[str]:
+def statements(number: int, service: Service, script: str, *, undo: bool) -> list[str]:
+    """`undo` says that something before the script may have been written for the records that it fails."""
     parts = split(script)
     if not parts:
         raise FtranError(
@@ -28,6 +29,8 @@ def statements(number: int, service: Service, script: str) -> list[str]:
     result = steps.SQL["script_result"].format(
         number=number,
         statement=quote_text(parts[-1]),
+        widen=steps.SQL["widen"] if service.handles_order else "",
+        then=steps.without_found(undo=undo or service.undo),
         misuse=steps.MISUSE,
         refused=quote_text(f"was refused by {service.file}"),
         wrong_columns=quote_text(f"The last statement of {service.file} returns rows that lack record_no."),

@@ -88,15 +88,18 @@ class SqlStage(Stage):
         service = request_type.services[number - 1]
         target = self._plan.targets.get(number)
         result, statements = "'done'", []
+        # With a log to take back, even the first service has something to undo.
+        undo = undo or request_type.service_logs
         if target:
-            # With a log to take back, even the first service has something to undo.
-            refusals = steps.Refusals(undo or request_type.service_logs, self._plan.order.spans_keys)
+            refusals = steps.Refusals(undo, self._plan.order.spans_keys)
             sql = TableSql(target, request_type, refusals)
             if number in self._plan.demands.when:
                 yield sql.refuse_unfit()
             result, statements = _BUILT_IN[service.kind].result(sql), _BUILT_IN[service.kind].statements(sql)
         elif service.kind == "sql":
-            statements = script.statements(number, service, request_type.source.files[service.file])
+            statements = script.statements(
+                number, service, request_type.source.files[service.file], undo=undo
+            )
         if request_type.service_logs:
             yield steps.service_log(
                 number, service, result, self._entity(number), steps.current(service.when)

@@ -122,8 +122,13 @@ IF NOT {number} = ANY(ftran_silent) THEN
             IF ftran_cells[1] <> 'record_no' THEN
                 RAISE SQLSTATE '{misuse}' USING MESSAGE = {wrong_columns};
             END IF;
-            ftran_found := ftran_found || ROW(ftran_cells[2], {number}, ftran_cells[6], 'SERVICE_REFUSED', {refused},
-                                              NULL, ftran_cells[4], NULL, NULL, NULL)::pg_temp.ftran_failures;
+            ftran_failure := ROW(ftran_cells[2], {number}, ftran_cells[6], 'SERVICE_REFUSED', {refused},
+                                 NULL, ftran_cells[4], NULL, NULL, NULL);
+            IF ftran_cells[7:8] = '{{duplicate,true}}' THEN
+                ftran_failure.code := 'DUPLICATE_RECORD';
+                ftran_failure.message := 'is a duplicate';
+            END IF;
+            ftran_found := ftran_found || ftran_failure;
         END LOOP;
     EXCEPTION WHEN invalid_cursor_definition THEN
         ftran_silent := ftran_silent || {number};
@@ -131,12 +136,18 @@ IF NOT {number} = ANY(ftran_silent) THEN
 END IF;
 IF {number} = ANY(ftran_silent) THEN
     EXECUTE {statement};
-ELSIF cardinality(ftran_found) > 0 THEN
+END IF;
+{widen}
+IF cardinality(ftran_found) > 0 THEN
     IF EXISTS (SELECT record_no FROM unnest(ftran_found) EXCEPT SELECT record_no FROM pg_temp.records) THEN
         RAISE SQLSTATE '{misuse}' USING MESSAGE = {wrong_record};
     END IF;
-    RAISE SQLSTATE 'FT001';
+    {then}
 END IF;
+
+-- name: widen
+-- Takes back ftran_narrow.
+ftran_ignored := set_config('ftran.first', ftran_first::text, true) || set_config('ftran.last', ftran_last::text, true);
 
 -- name: drop_scratch_tables
 -- A script runs many times in one transaction, and must find its temporary tables gone each time.

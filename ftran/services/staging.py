@@ -53,6 +53,9 @@ def create(connection: Connection, request_type: RequestType, zoned: Collection[
         when=cases and f"AND CASE (SELECT pg_temp.ftran_setting('ftran.service')){cases} ELSE true END",
     )
     connection.execute(statement)
+    if any(service.kind == "sql" and service.handles_order for service in services.values()):
+        names = [*(column(field.name) for field in request_type.fields), *map(quote_name, extras)]
+        connection.execute(_SQL["narrowing"].format(columns=", ".join(f"s.{name}" for name in names)))
 
 
 def load(connection: Connection, records: pl.DataFrame, *, analyze: bool) -> None:

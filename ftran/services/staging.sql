@@ -14,6 +14,25 @@ CREATE TEMP VIEW records AS
 SELECT record_no, {fields} FROM pg_temp.ftran_staged
  WHERE "#position" BETWEEN pg_temp.ftran_setting('ftran.first') AND pg_temp.ftran_setting('ftran.last') {when};
 
+-- name: narrowing
+-- For scripts that handle order: ftran_narrow cuts `records` down to some of them. It copies those to
+-- unused, negative positions, since the view and history both go by a range of positions.
+CREATE INDEX ON pg_temp.ftran_staged (record_no) WHERE "#position" > 0;
+CREATE OR REPLACE FUNCTION pg_temp.ftran_narrow(record_nos integer[]) RETURNS void LANGUAGE plpgsql
+SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+#variable_conflict use_variable
+DECLARE
+    ftran_last integer := (SELECT least(min("#position"), 0) - 1 FROM pg_temp.ftran_staged);
+    ftran_count integer;
+BEGIN
+    INSERT INTO pg_temp.ftran_staged
+    SELECT ftran_last + 1 - row_number() OVER (ROWS CURRENT ROW), s.record_no, {columns}
+      FROM pg_temp.ftran_staged AS s WHERE s."#position" > 0 AND s.record_no = ANY(record_nos);
+    GET DIAGNOSTICS ftran_count = ROW_COUNT;
+    PERFORM set_config('ftran.first', (ftran_last + 1 - ftran_count)::text, true),
+            set_config('ftran.last', ftran_last::text, true);
+END $$;
+
 -- name: clear
 TRUNCATE pg_temp.ftran_staged
 

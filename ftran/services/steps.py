@@ -46,9 +46,14 @@ class Refusals:
             # An earlier record of the same set may be about to add the row, so each is tried in its turn.
             then = "RAISE SQLSTATE 'FT002';"
         else:
-            then = "RAISE SQLSTATE 'FT001';" if self.undo else SQL["drop_found"]
+            then = without_found(undo=self.undo)
         find = f"ftran_found := ARRAY(SELECT {row} FROM {source});"
         return f"{find}\nIF cardinality(ftran_found) > 0 THEN {then} END IF;"
+
+
+def without_found(*, undo: bool) -> str:
+    """Fail the records that were found, and go on with the rest: from the start, if there is work to undo."""
+    return "RAISE SQLSTATE 'FT001';" if undo else SQL["drop_found"]
 
 
 def cause(field: str | None, code: RecordCode, message: str, value: str = "NULL") -> str:

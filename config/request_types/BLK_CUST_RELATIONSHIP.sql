@@ -4,12 +4,6 @@
 -- with no end date. The suspects go last and one by one, together with the rows that could break their
 -- cycles by ending a relationship. The other rows need only keep their order within a relationship.
 
-CREATE OR REPLACE FUNCTION pg_temp.ftran_narrow(integer[]) RETURNS text LANGUAGE sql
-RETURN set_config('bbu.only', coalesce($1::text, ''), true);
-SELECT pg_temp.ftran_narrow(NULL);
-CREATE TEMP VIEW turn AS SELECT * FROM records
- WHERE coalesce(record_no = ANY((SELECT nullif(current_setting('bbu.only'), '')::integer[])::integer[]), true);
-
 CREATE TEMP TABLE refusal (record_no integer, message text, field text);
 
 CREATE TEMP TABLE proposed AS
@@ -58,6 +52,7 @@ BEGIN
 END $$;
 
 -- Applies `records`, which hold no relationship twice.
+-- The || '' keeps the planner off the index of parents, one of which may have thousands of children.
 CREATE OR REPLACE FUNCTION pg_temp.apply(may_cycle boolean) RETURNS void LANGUAGE plpgsql
 SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
@@ -73,13 +68,13 @@ BEGIN
                         ARRAY['child_code', format('it would make a cycle: %s is already above %s',
                                                    r.child_code, r.parent_code)]
                END AS fault
-          FROM (SELECT * FROM pg_temp.turn ORDER BY child_code COLLATE "C") AS r,
+          FROM (SELECT * FROM pg_temp.records ORDER BY child_code COLLATE "C") AS r,
                LATERAL (
                    SELECT bool_or(k.valid_from = r.valid_from) IS TRUE AS is_known,
                           min(k.valid_through) FILTER (WHERE k.valid_from = r.valid_from) AS own_through,
                           min(k.valid_from) FILTER (WHERE k.valid_from <> r.valid_from) AS rival_from
                      FROM mdm.customer_relationship AS k
-                    WHERE (k.child_code, k.parent_code, k.relationship_type)
+                    WHERE (k.child_code, k.parent_code || '', k.relationship_type)
                         = (r.child_code, r.parent_code, r.relationship_type)
                       AND r.valid_from <= coalesce(k.valid_through, 'infinity')) AS known,
                LATERAL (SELECT coalesce(r.valid_through, known.own_through) AS valid_through) AS period
@@ -90,7 +85,7 @@ BEGIN
     ), ended AS (
         UPDATE mdm.customer_relationship AS k SET valid_through = j.valid_through FROM judged AS j
          WHERE j.fault IS NULL AND j.is_known AND j.valid_through IS DISTINCT FROM j.own_through
-           AND (k.child_code, k.parent_code, k.relationship_type, k.valid_from)
+           AND (k.child_code, k.parent_code || '', k.relationship_type, k.valid_from)
              = (j.child_code, j.parent_code, j.relationship_type, j.valid_from)
     )
     INSERT INTO pg_temp.refusal SELECT record_no, fault[2], fault[1] FROM judged WHERE fault IS NOT NULL;

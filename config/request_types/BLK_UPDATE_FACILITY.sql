@@ -3,15 +3,9 @@
 -- Every row is first judged against the tables as they stand. That verdict holds unless an earlier row
 -- of this set can alter it: such rows are put off to later steps, and judged again in their turn.
 
-CREATE OR REPLACE FUNCTION pg_temp.ftran_narrow(integer[]) RETURNS text LANGUAGE sql
-RETURN set_config('bbu.only', coalesce($1::text, ''), true);
-SELECT pg_temp.ftran_narrow(NULL);
-CREATE TEMP VIEW turn AS SELECT * FROM records
- WHERE coalesce(record_no = ANY((SELECT nullif(current_setting('bbu.only'), '')::integer[])::integer[]), true);
-
 CREATE TEMP TABLE verdict (
     step integer, record_no integer, fingerprint bigint,
-    stored tid, stored_name text, place text COLLATE "C",
+    stored tid, stored_name text, place bigint,
     holder text COLLATE "C",    -- the other facility that has this place
     not_linked boolean,         -- de-links what is not linked
     repeats integer,            -- the earlier record of which this is a duplicate
@@ -60,7 +54,7 @@ BEGIN
           FROM (SELECT record_no, facility_code COLLATE "C" AS facility_code, name, country_code, city, postal_code,
                        region, street_name, street_number, sub_area, apartment_or_floor, po_box_number, district,
                        status, customer_code, action
-                  FROM pg_temp.turn ORDER BY 2, 1) AS r
+                  FROM pg_temp.records ORDER BY 2, 1) AS r
           LEFT JOIN LATERAL (
               SELECT ctid, * FROM mdm.facility WHERE facility_code = r.facility_code LIMIT 1) AS f ON true
          CROSS JOIN LATERAL (
@@ -89,7 +83,7 @@ BEGIN
           LEFT JOIN LATERAL (
               SELECT o.facility_code FROM mdm.facility AS o
                WHERE seen.differs AND o.facility_code <> r.facility_code
-                 AND mdm.place(o.name, o.country_code, o.city, o.street_name, o.street_number) = seen.place COLLATE "C"
+                 AND mdm.place(o.name, o.country_code, o.city, o.street_name, o.street_number) = seen.place
                LIMIT 1) AS other ON true
       ) AS j
     WINDOW earlier AS (PARTITION BY facility_code ORDER BY record_no ROWS UNBOUNDED PRECEDING);
@@ -126,10 +120,10 @@ BEGIN
         ), queues AS (
             -- The rivals for one place queue for it. Where one contest runs into another, all share a queue.
             SELECT facility_code, min(queue) AS queue
-              FROM (SELECT facility_code, CASE WHEN max(places) OVER (PARTITION BY place) = 1 THEN place ELSE '' END
+              FROM (SELECT facility_code, CASE WHEN max(places) OVER (PARTITION BY place) = 1 THEN place ELSE 0 END
                       FROM contested
                      UNION ALL
-                    SELECT facility_code, '~' || facility_code FROM repeated
+                    SELECT facility_code, hashtextextended(facility_code, 0) FROM repeated
                      WHERE NOT EXISTS (SELECT FROM contested WHERE facility_code = repeated.facility_code)
                    ) AS queued (facility_code, queue)
              GROUP BY facility_code
@@ -154,9 +148,9 @@ BEGIN
     END LOOP;
 END $$;
 
--- `records` is narrowed to the rows behind each write, so that history can name them.
-CREATE OR REPLACE FUNCTION pg_temp.apply(this_step integer, this_file bigint) RETURNS void LANGUAGE plpgsql
-SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+-- Where a facility has several rows, history can name the one behind a write only if `records` is narrowed.
+CREATE OR REPLACE FUNCTION pg_temp.apply(this_step integer, this_file bigint, narrow boolean) RETURNS void
+LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     inserts integer[];
     updates integer[];
@@ -170,7 +164,7 @@ BEGIN
            array_agg(record_no) FILTER (WHERE changes_link AND action = 'DELINK')
       INTO inserts, updates, links, delinks FROM pg_temp.verdict WHERE step = this_step;
     IF inserts IS NOT NULL THEN
-        PERFORM pg_temp.ftran_narrow(inserts);
+        PERFORM pg_temp.ftran_narrow(inserts) WHERE narrow;
         INSERT INTO mdm.facility (facility_code, name, country_code, city, postal_code, region, street_name,
                                   street_number, sub_area, apartment_or_floor, po_box_number, district, status)
         SELECT facility_code, name, country_code, city, postal_code, region, street_name,
@@ -178,7 +172,7 @@ BEGIN
           FROM pg_temp.verdict WHERE step = this_step AND changes_facility AND stored IS NULL;
     END IF;
     IF updates IS NOT NULL THEN
-        PERFORM pg_temp.ftran_narrow(updates);
+        PERFORM pg_temp.ftran_narrow(updates) WHERE narrow;
         UPDATE mdm.facility AS f
            SET (name, country_code, city, postal_code, region, street_name, street_number, sub_area,
                 apartment_or_floor, po_box_number, district, status)
@@ -192,13 +186,13 @@ BEGIN
         END IF;
     END IF;
     IF links IS NOT NULL THEN
-        PERFORM pg_temp.ftran_narrow(links);
+        PERFORM pg_temp.ftran_narrow(links) WHERE narrow;
         INSERT INTO mdm.facility_customer (facility_code, customer_code)
         SELECT facility_code, customer_code FROM pg_temp.verdict
          WHERE step = this_step AND changes_link AND action = 'LINK';
     END IF;
     IF delinks IS NOT NULL THEN
-        PERFORM pg_temp.ftran_narrow(delinks);
+        PERFORM pg_temp.ftran_narrow(delinks) WHERE narrow;
         DELETE FROM mdm.facility_customer AS l USING pg_temp.verdict AS v
          WHERE v.step = this_step AND v.changes_link AND v.action = 'DELINK'
            AND (l.facility_code, l.customer_code) = (v.facility_code, v.customer_code);
@@ -219,15 +213,15 @@ BEGIN
     PERFORM pg_temp.judge(1, this_file);
     CREATE TEMP TABLE later_row AS SELECT * FROM pg_temp.put_off();
     DELETE FROM pg_temp.verdict WHERE EXISTS (SELECT FROM later_row) AND record_no IN (SELECT record FROM later_row);
-    PERFORM pg_temp.apply(1, this_file);
+    PERFORM pg_temp.apply(1, this_file, count(DISTINCT facility_code COLLATE "C") < count(*)) FROM records;
     FOR later IN SELECT turn, array_agg(record) AS records FROM later_row GROUP BY turn ORDER BY turn LOOP
         PERFORM pg_temp.ftran_narrow(later.records);
         PERFORM pg_temp.judge(later.turn, this_file);
-        PERFORM pg_temp.apply(later.turn, this_file);
+        PERFORM pg_temp.apply(later.turn, this_file, cardinality(later.records) > 1);
     END LOOP;
 END $$;
 
-SELECT record_no, format('facility %s has the same name, country, city, street and number', holder), 'name', false
+SELECT record_no, format('facility %s has the same name, country, city, street and number', holder), 'name', false AS duplicate
   FROM verdict WHERE holder IS NOT NULL
  UNION ALL
 SELECT record_no, 'the facility is not linked to customer ' || customer_code, 'action', false

@@ -113,7 +113,7 @@ CREATE TABLE IF NOT EXISTS mdm.contact_customer (
     customer_code text COLLATE "C" REFERENCES mdm.customer,
     PRIMARY KEY (contact_code, customer_code)
 );
-CREATE INDEX IF NOT EXISTS contact_customer_customer ON mdm.contact_customer (customer_code);
+CREATE INDEX IF NOT EXISTS contact_customer_customer ON mdm.contact_customer (customer_code, contact_code);
 
 -- Concerns: groups of customers under one owner
 
@@ -147,22 +147,22 @@ CREATE TABLE IF NOT EXISTS mdm.facility (
     status text NOT NULL DEFAULT 'A' CHECK (status IN ('A', 'I'))
 ) WITH (fillfactor = 90);
 
--- What no two facilities may share, without case and spaces.
+-- What no two facilities may share, without case and spaces. As a 64-bit hash, to keep its index small.
 CREATE OR REPLACE FUNCTION mdm.place(name text, country text, city text, street text, number text)
-RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN lower(replace(
+RETURNS bigint LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN hashtextextended(lower(replace(
     name || '|' || country || '|' || coalesce(city, '') || '|' || coalesce(street, '') || '|' || coalesce(number, ''),
-    ' ', '') COLLATE "C");
+    ' ', '') COLLATE "C"), 0);
 
 CREATE UNIQUE INDEX IF NOT EXISTS facility_place
-    ON mdm.facility ((mdm.place(name, country_code, city, street_name, street_number) COLLATE "C"));
+    ON mdm.facility (mdm.place(name, country_code, city, street_name, street_number));
 
 CREATE TABLE IF NOT EXISTS mdm.facility_customer (
     facility_code text COLLATE "C" REFERENCES mdm.facility,
     customer_code text COLLATE "C" REFERENCES mdm.customer,
     PRIMARY KEY (facility_code, customer_code)
 );
-CREATE INDEX IF NOT EXISTS facility_customer_customer ON mdm.facility_customer (customer_code);
+CREATE INDEX IF NOT EXISTS facility_customer_customer ON mdm.facility_customer (customer_code, facility_code);
 
 -- The rows that BLK_UPDATE_FACILITY has applied from its latest file, to know a duplicate by.
 -- Not master data: the next file clears it.

@@ -29,7 +29,7 @@ def write(stream: BinaryIO, connection: Connection, file: File, statuses: Collec
     )
     mark = Mark(request_type.code, file.file_id, file.sha256)
     with new_workbook(stream) as workbook:
-        records = RecordSheet(workbook, file, request_type, {REASONS: 70, CHANGED_LATER: 40})
+        records = RecordSheet(workbook, file, request_type, {REASONS: 90, CHANGED_LATER: 40})
         sheet = template.lay_out(workbook, request_type, records.names, records.fields, mark, steps)
         records.name_notes(sheet, request_type.file.skip_lines)
         frames = stored.in_rows(connection, file, statuses)

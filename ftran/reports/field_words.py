@@ -37,11 +37,24 @@ def allowed(field: Field, request_type: RequestType) -> str:
         field.max_length and f"at most {field.max_length} characters",
         field.min is not None and f"at least {field.min}",
         field.max is not None and f"at most {field.max}",
-        field.references and f"must be a known {field.references.split('.')[-2].replace('_', ' ')}",
+        field.references and f"must be {_known(field.references)}",
         field.default is not None and f"empty means {field.default}",
     ]
     sentences = [f"{part[0].upper()}{part[1:]}." for part in parts if part and isinstance(part, str)]
     return " ".join(sentences) or "Any text."
+
+
+def for_people(message: str, field: Field, request_type: RequestType) -> str:
+    """A record's error, with the names that the template shows in place of those of fields and tables."""
+    if field.references:
+        message = message.replace(f"is not in {field.references}", f"is not {_known(field.references)}")
+    for name in field.partners:
+        message = message.replace(f"when {name} has", f"when {column_name(request_type.field(name))} has")
+    return message
+
+
+def _known(reference: str) -> str:
+    return f"a known {reference.split('.')[-2].replace('_', ' ')}"
 
 
 def _listed(values: list[str]) -> str:

@@ -33,7 +33,6 @@ def write(stream: BinaryIO, connection: Connection, file: File) -> None:
         with new_workbook(stream) as workbook:
             for each in job:
                 request_type = files.request_type(connection, each)
-                template.require_template(request_type)
                 sheet = workbook.add_worksheet(_sheet_name(each), ExactWorksheet)
                 records = RecordSheet(workbook, each, request_type, {"Result": 16, REASONS: 70})
                 template.name_columns(workbook, sheet, records.names, records.fields)

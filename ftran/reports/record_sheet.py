@@ -18,7 +18,7 @@ from ftran.formats.xlsx_writer import AS_TEXT, write_cell
 from ftran.records.columns import FAULT, RECORD_NO, STATUS, TEXT
 from ftran.records.layout import Layout
 from ftran.records.request import cells_of
-from ftran.reports import template
+from ftran.reports import field_words, template
 from ftran.store.files import File
 
 REASONS = "Why it was not applied"
@@ -78,9 +78,9 @@ class RecordSheet:
             if text is not None and self._type.file.format == "xlsx":
                 read = [*xlsx_row_text.decode(text), *[None] * len(read)]
             cells = [read[index] for index in self._kept]
-            if fault and self._type.file.format != "xlsx":
+            if fault and cells and self._type.file.format != "xlsx":
                 # Its values may be in the wrong columns, and in a sheet nothing would show that.
-                cells[min(self._column_of.values())] = Unfit(error="#VALUE!")
+                cells[min(self._column_of.values(), default=0)] = Unfit(error="#VALUE!")
                 reasons.append(f"Check every cell, and type over #VALUE!. The line was: {text}")
                 bad = set(range(len(cells)))
             bad |= {index for index, value in enumerate(cells) if isinstance(value, Unfit)}
@@ -108,6 +108,8 @@ class RecordSheet:
                 sheet.write_string(index, column, note, self._note if row.reasons else self._plain)
 
     def _reason(self, cause: dict[str, str | None]) -> str:
-        name = cause.get("field")
-        column = column_name(self._type.field(name)) if name and name in self._column_of else name
-        return ": ".join(filter(None, (column, cause["message"], cause.get("detail"))))
+        name, message = cause.get("field"), cause["message"] or ""
+        if name and name in self._column_of:
+            field = self._type.field(name)
+            name, message = column_name(field), field_words.for_people(message, field, self._type)
+        return ": ".join(filter(None, (name, message, cause.get("detail"))))

@@ -15,11 +15,11 @@ from ftran.reports import field_words
 
 HEADING = AS_TEXT | {"bold": True, "border": 1, "border_color": "#BFC7D1", "valign": "vcenter"}
 OPTIONAL = HEADING | {"bg_color": "#E4E9F0"}
-WRAPPED = AS_TEXT | {"text_wrap": True, "valign": "top"}
+WRAPPED = AS_TEXT | {"text_wrap": True, "valign": "top", "align": "left", "indent": 1}
 
 _REQUIRED = HEADING | {"bg_color": "#1F3864", "font_color": "#FFFFFF"}
 _LISTS_SHEET = "ftran lists"
-_GUIDE_COLUMNS = {"Column": 28, "Needed": 20, "What it is": 48, "What is allowed": 58}
+_GUIDE_COLUMNS = {"Column": 28, "Needed": 30, "What it is": 54, "What is allowed": 70}
 _LINE_HEIGHT = 15
 _MAX_ROW_HEIGHT = 400
 _MAX_TITLE, _MAX_PROMPT = 32, 255  # Excel's limits.
@@ -91,7 +91,7 @@ def name_columns(
         sheet.write_string(
             row, index, name, required if field and field_words.is_required(field) else optional
         )
-    sheet.freeze_panes(row + 1, 0)
+    sheet.freeze_panes(row + 1, 1)
     sheet.ignore_errors({"number_stored_as_text": f"A1:XFD{SHEET_ROWS}"})
     _fit_to_page(sheet)
 
@@ -118,7 +118,7 @@ def _add_guide(
     lines = [request_type.description, "", *steps, ""]
     for row, line in enumerate(lines, 1):
         guide.write_string(row, 0, line)
-    heading = workbook.add_format(OPTIONAL)
+    heading = workbook.add_format(OPTIONAL | {"align": "left", "indent": 1})
     for index, title in enumerate(_GUIDE_COLUMNS):
         guide.write_string(len(lines) + 1, index, title, heading)
     ruled = WRAPPED | {"bottom": 1, "bottom_color": "#D9DEE5"}

@@ -51,7 +51,9 @@ def test_a_job_that_is_killed_between_its_files_ends_as_one_and_applies_each_row
         merging.upload(f"{count}.csv", csv(f"1,a,{count},"))
     merging.let_pass(601)
     with site.start("uploads") as process:
-        while not site.sql("SELECT FROM pg_locks WHERE locktype = 'advisory' AND objid = 7 AND NOT granted"):
+        while not site.sql(
+            "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND objid = 7 AND NOT granted"
+        ):
             assert process.poll() is None
             time.sleep(0.02)
         process.kill()

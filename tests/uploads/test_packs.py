@@ -13,7 +13,7 @@ def test_a_plain_home_has_no_request_type_of_a_pack(tmp_path):
 def test_a_pack_is_set_up_and_a_second_time_changes_nothing(site):
     assert site.ftran("init", "--pack", "bbu", "--sample-data").exit == 0
     assert site.sql("SELECT count(*) FROM mdm.bbu_template_info") == [(9,)]
-    assert site.sql("SELECT FROM pg_trigger WHERE tgrelid = 'mdm.facility'::regclass AND NOT tgisinternal")
+    assert site.sql("SELECT 1 FROM pg_trigger WHERE tgrelid = 'mdm.facility'::regclass AND NOT tgisinternal")
     assert "facility" in Home.load(site.home).entities
     assert (site.home / "history/exports.toml").is_file()
     edited = site.home / "request_types/BLK_CUST_SEG.toml"

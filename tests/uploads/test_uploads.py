@@ -68,16 +68,12 @@ def test_an_upload_over_the_limit_is_refused_and_not_kept(stock):
     assert stock.site.sql(CHUNKS) == [(0, None)]
 
 
-def test_an_upload_needs_no_checksum_or_encryption_but_does_need_a_required_signature(stock):
-    stock.site.configure("validate_checksum = true\nencryption = true")
+def test_an_upload_needs_no_checksum_or_encryption_but_does_need_a_required_signature(stock, keyring):
+    stock.site.configure(f'validate_checksum = true\nencryption = true\ngnupg_home = "{keyring.folder}"')
     file = stock.upload("1.csv", csv("1,a,1,"))
     assert (file.status, file.confidential) == ("PENDING", True)
-    stock.define(file=f'signed_by = ["{"A" * 40}"]')
-    try:
-        outcome = stock.upload("2.csv", csv("1,b,1,")).error_code
-    except FtranError as error:
-        outcome = error.code
-    assert outcome in ("DECRYPTION_FAILED", "INVALID_CONFIG", "SETUP_FAULT")
+    stock.define(file=f'signed_by = ["{keyring.fingerprint}"]')
+    assert stock.upload("2.csv", csv("1,b,1,")).error_code == "DECRYPTION_FAILED"
 
 
 @pytest.mark.parametrize(

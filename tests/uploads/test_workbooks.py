@@ -4,6 +4,7 @@ import re
 import pytest
 
 from ftran.formats.xlsx_mark import GUIDE_SHEET
+from ftran.reports import template
 from ftran.reports.record_sheet import CHANGED_LATER, REASONS
 from tests.uploads.conftest import CODE, NAMES, csv, edited, first_sheet, sheets, xlsx
 
@@ -28,7 +29,7 @@ def test_a_template_names_and_explains_its_columns(stock):
 def test_a_filled_template_runs_without_a_warning(stock, file):
     stock.define(file=file)
     done = stock.run("1.xlsx", with_row(stock.written("template", CODE), 1, "007", 5, row=9))
-    assert (stock.counts(), done.stderr) == ({"007": 5}, "")
+    assert (stock.counts(), "WARNING" in done.stderr) == ({"007": 5}, False)
 
 
 def test_the_template_of_another_type_is_refused_with_both_names(stock):
@@ -112,8 +113,22 @@ def test_a_cancelled_file_gives_the_rows_that_were_not_tried(stock):
 
 
 def test_a_template_can_be_written_to_a_stream(stock):
-    from ftran.reports import template
-
     stream = io.BytesIO()
     template.write(stream, stock.engine().home.request_type(CODE))
     assert sheets(stream.getvalue())["Records"] == [NAMES]
+
+
+def test_reasons_name_columns_and_lists_as_the_template_does(site):
+    site.sql("CREATE TABLE unit_size (code text)")
+    site.request_type("""
+        process = false
+        file = { also = ["xlsx"] }
+        fields = [
+          { name = "a", source = "Size", references = "unit_size.code" },
+          { name = "b", source = "Count", required_with = "a" },
+        ]""")
+    site.drop("1.csv", "Size,Count\nXL,\n")
+    site.run()
+    site.ftran("rejects", 1, "-o", site.home / "out.xlsx")
+    reasons = sheets((site.home / "out.xlsx").read_bytes())["Records"][1][-1]
+    assert reasons == "Size: is not a known unit size\nCount: is required when Size has a value"

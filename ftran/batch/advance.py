@@ -63,6 +63,8 @@ def _settle_records(engine: Engine, file: File, current: RequestType, options: O
     error_limit = current.max_errors if options.max_errors is None else options.max_errors
     if is_new and not work.request_type.process:
         _keep_for_later(work, error_limit)
+    elif work.request_type.atomic and options.thread_pool and work.units():
+        _apply_in_pool(work, options, None)
     elif work.request_type.atomic:
         atomic.apply_atomically(work)
     else:
@@ -107,7 +109,16 @@ def _apply_in_lanes(work: Work, options: Options, error_limit: int | None) -> No
     if has_lost_its_lanes or (options.file_chunks and not work.file.started_at):
         requeue.deal_again(work, options.thread_count, equal=options.file_chunks)
     _screen(work, error_limit)
-    Lanes(work, error_limit).run(options.thread_count)
+    if options.thread_pool:
+        _apply_in_pool(work, options, error_limit)
+    else:
+        Lanes(work, error_limit).run(options.thread_count)
+
+
+def _apply_in_pool(work: Work, options: Options, error_limit: int | None) -> None:
+    from ftran.batch.pool_run import PoolRun  # It imports Procrastinate.
+
+    PoolRun(work, options, error_limit).run()
 
 
 def _keep_for_later(work: Work, error_limit: int | None) -> None:

@@ -13,7 +13,7 @@ from ftran.batch.ready import made_ready
 from ftran.batch.unit_runner import UnitRunner
 from ftran.batch.work import Work
 from ftran.store.database import Connection
-from ftran.store.units import Unit
+from ftran.store.units import Unit, by_lane
 
 
 class Lanes:
@@ -27,9 +27,8 @@ class Lanes:
 
     def run(self, threads: int) -> None:
         work = self._work
-        queues: dict[int, list[Unit]] = {}
-        for unit in (listed := work.units()):
-            queues.setdefault(unit.lane % threads, []).append(unit)
+        listed = work.units()
+        queues = by_lane(listed, threads)
         total = sum(unit.record_count for unit in listed)
         with (
             work.engine.progress(f"Applying {work.file.file_name}", total) as count,

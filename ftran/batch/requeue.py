@@ -12,10 +12,10 @@ from ftran.reports import stored
 from ftran.store import details, units
 
 
-def deal_again(work: Work, threads: int, *, equal: bool = False) -> None:
-    """With `equal`, the units are of one size, and each thread gets as many."""
+def deal_again(work: Work, threads: int, *, equal: bool = False, most: int | None = None) -> None:
+    """With `equal`, the units are of one size, and each thread gets as many. `most` caps their size."""
     connection, listed = work.engine.connection, work.units()
-    size = work.settings.unit_records
+    size = min(work.settings.unit_records, most or work.settings.unit_records)
     if equal and listed:
         share = math.ceil(sum(unit.record_count for unit in listed) / threads)
         size = math.ceil(share / math.ceil(share / size))

@@ -12,6 +12,7 @@ import typer
 
 from ftran.cli.opening import HERE, FileId, HomeOption, JsonOption, engine_of
 from ftran.cli.output import complain, say
+from ftran.cli.worker import MAX_THREADS, ThreadPool, WaitForWorkers
 from ftran.errors import FtranError
 
 if TYPE_CHECKING:
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_MAX_THREADS = 64
 _RECORD_ERRORS_EXIT = 4
 
 ErrorLogPath = Annotated[str | None, typer.Option(help="The folder for error logs, such as @SHARED_DIR/log.")]
@@ -28,7 +28,10 @@ MaxErrors = Annotated[
     int | None, typer.Option(min=0, help="Stop a file that has more failed records than this.")
 ]
 Threads = Annotated[
-    int | None, typer.Option(min=1, max=_MAX_THREADS, help="Default: one for each core, up to 8.")
+    int | None,
+    typer.Option(
+        min=1, max=MAX_THREADS, help="Default: one for each core, up to 8. With a pool: all its threads."
+    ),
 ]
 AcceptConfig = Annotated[
     bool, typer.Option("--accept-config", help="Finish a file under services edited since.")
@@ -58,6 +61,8 @@ def run(
     error_log_path: ErrorLogPath = None,
     max_errors: MaxErrors = None,
     threads: Threads = None,
+    thread_pool: ThreadPool = None,
+    wait_for_workers: WaitForWorkers = None,
     file_chunks: Annotated[
         bool, typer.Option("--file-chunks", help="Equal units, as many for each thread.")
     ] = False,
@@ -91,7 +96,17 @@ def run(
         )
         name = source.file_name if file_name is None else file_name
         source = replace(source, file_name=name, may_be_empty=if_no_file is IfNoFile.OK)
-        options = Options(threads, max_errors, file_chunks, allow_duplicate, accept_config, error_log_path)
+        pool = thread_pool or (engine.home.feed(feed).thread_pool if feed else None)
+        options = Options(
+            threads,
+            max_errors,
+            file_chunks,
+            allow_duplicate,
+            accept_config,
+            error_log_path,
+            pool,
+            wait_for_workers,
+        )
         return runs.run(engine, source, options)
 
     _report(home, start, as_json=as_json, fail_on_record_errors=fail_on_record_errors)
@@ -105,6 +120,8 @@ def process(
     error_log_path: ErrorLogPath = None,
     max_errors: MaxErrors = None,
     threads: Threads = None,
+    thread_pool: ThreadPool = None,
+    wait_for_workers: WaitForWorkers = None,
     accept_config: AcceptConfig = False,
     fail_on_record_errors: FailOnRecordErrors = False,
     as_json: JsonOption = False,
@@ -116,7 +133,14 @@ def process(
         from ftran.batch import operations
         from ftran.batch.engine import Options
 
-        options = Options(threads, max_errors, accept_config=accept_config, error_log_path=error_log_path)
+        options = Options(
+            threads,
+            max_errors,
+            accept_config=accept_config,
+            error_log_path=error_log_path,
+            thread_pool=thread_pool,
+            wait_for_workers=wait_for_workers,
+        )
         return operations.process(engine, request_type, options)
 
     _report(home, start, as_json=as_json, fail_on_record_errors=fail_on_record_errors)
@@ -131,6 +155,8 @@ def correct(
     error_log_path: ErrorLogPath = None,
     max_errors: MaxErrors = None,
     threads: Threads = None,
+    thread_pool: ThreadPool = None,
+    wait_for_workers: WaitForWorkers = None,
     accept_config: AcceptConfig = False,
     fail_on_record_errors: FailOnRecordErrors = False,
     as_json: JsonOption = False,
@@ -142,7 +168,14 @@ def correct(
         from ftran.batch import correct as corrections
         from ftran.batch.engine import Options
 
-        options = Options(threads, max_errors, accept_config=accept_config, error_log_path=error_log_path)
+        options = Options(
+            threads,
+            max_errors,
+            accept_config=accept_config,
+            error_log_path=error_log_path,
+            thread_pool=thread_pool,
+            wait_for_workers=wait_for_workers,
+        )
         return corrections.correct(engine, file_id, path, options)
 
     _report(home, start, as_json=as_json, fail_on_record_errors=fail_on_record_errors)
@@ -151,6 +184,7 @@ def correct(
 def _report(
     home: Path, start: Callable[["Engine"], "Batch"], *, as_json: bool, fail_on_record_errors: bool
 ) -> NoReturn:
+    from ftran.batch import notices
     from ftran.batch.mishaps import explaining
     from ftran.batch.result import Batch
     from ftran.cli import summary
@@ -161,6 +195,8 @@ def _report(
             with redirect_stdout(sys.stderr):
                 batch = start(engine)
             lines = [] if as_json else summary.batch_lines(batch, engine)
+            if batch.batch_id:
+                notices.deliver_before_exit(engine)
     except FtranError as error:
         batch, lines = Batch(errors=[error]), []
     if as_json:

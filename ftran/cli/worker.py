@@ -43,10 +43,11 @@ def worker(
     home: HomeOption = HERE,
 ) -> None:
     """Apply the units of runs that name this pool, until stopped. FTRAN_DATABASE_URL can replace a home."""
+    from ftran.batch.log_format import use_format
     from ftran.batch.mishaps import explaining
-    from ftran.daemon.worker import serve, worker_home
-    from ftran.process.logs import use_format
+    from ftran.daemon.worker import Worker
+    from ftran.daemon.worker_home import worker_home
 
     use_format(log_format)
     with reporting(), explaining():
-        serve(worker_home(home), thread_pool, threads, timeout_seconds)
+        Worker(worker_home(home), thread_pool, threads, timeout_seconds).serve()

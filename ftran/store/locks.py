@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 
 import psycopg
 
+from ftran.store import pools
 from ftran.store.database import Connection
 
 _POLL_SECONDS = 0.05
@@ -31,6 +32,7 @@ def turn(connection: Connection, request_type: str) -> Iterator[None]:
             told = True
         time.sleep(_POLL_SECONDS)
     try:
+        pools.take_back_type(connection, request_type)
         yield
     finally:
         with suppress(psycopg.Error):

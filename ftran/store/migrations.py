@@ -2,6 +2,7 @@
 
 import re
 from importlib import resources
+from pathlib import Path
 from typing import Any
 
 import psycopg
@@ -105,9 +106,22 @@ def _apply_next(connection: psycopg.Connection[Any]) -> list[str]:
         # A new schema is made whole, so that neither a kill nor a second run sees it as an old one.
         step = lacking[:1] if applied else lacking
         for name in step:
-            connection.execute((FOLDER / name).read_bytes())
+            connection.execute(_script(name))
             connection.execute("INSERT INTO ftran.schema_version VALUES (%s, %s)", [_version(name), name])
     return step
+
+
+def _script(name: str) -> bytes:
+    script = (FOLDER / name).read_bytes()
+    if b"{procrastinate_schema}" not in script:
+        return script
+    from importlib.metadata import distribution
+
+    # Read as a file, since importing Procrastinate is slow and only pools need it.
+    package = distribution("procrastinate")
+    schema = Path(str(package.locate_file("procrastinate/sql/schema.sql"))).read_bytes()
+    script = script.replace(b"{procrastinate_version}", package.version.encode())
+    return script.replace(b"{procrastinate_schema}", schema)
 
 
 def _make_schema(connection: psycopg.Connection[Any]) -> None:

@@ -18,17 +18,44 @@ class Unit:
     lane: int
     first_record: int
     record_count: int
+    crashes: int = 0
+    """How often a worker was lost at these records."""
 
 
 def add(connection: Connection, unit: Unit, block: memoryview) -> None:
-    statement = "INSERT INTO ftran.work_unit VALUES (%s, %s, %s, %s, %s, %b)"
-    connection.execute(statement, [*vars(unit).values(), block])
+    statement = "INSERT INTO ftran.work_unit VALUES (%s, %s, %s, %s, %s, %b, %s)"
+    *place, crashes = vars(unit).values()
+    connection.execute(statement, [*place, block, crashes])
 
 
 def of_file(connection: Connection, file_id: int) -> list[Unit]:
     """In the order in which each lane's units must run."""
-    query = "SELECT unit_no, lane, first_record, record_count FROM ftran.work_unit WHERE file_id = %s"
+    query = (
+        "SELECT unit_no, lane, first_record, record_count, crashes FROM ftran.work_unit WHERE file_id = %s"
+    )
     return [Unit(file_id, *row) for row in connection.execute(f"{query} ORDER BY unit_no", [file_id])]
+
+
+def by_lane(listed: list[Unit], lanes: int) -> dict[int, list[Unit]]:
+    """Each lane's units, in order. Where they were dealt into more lanes than this, lanes are joined."""
+    queues: dict[int, list[Unit]] = {}
+    for unit in listed:
+        queues.setdefault(unit.lane % lanes, []).append(unit)
+    return queues
+
+
+def set_crashes(connection: Connection, unit: Unit, crashes: int) -> None:
+    statement = f"UPDATE ftran.work_unit SET crashes = %s WHERE {_ONE}"
+    connection.execute(statement, [crashes, unit.file_id, unit.unit_no])
+
+
+def move_behind(connection: Connection, unit: Unit, last: int, number: int) -> None:
+    """Give the lane's units after this one, up to the number `last`, numbers above `number`."""
+    connection.execute(
+        "UPDATE ftran.work_unit SET unit_no = unit_no + %s"
+        " WHERE file_id = %s AND lane = %s AND unit_no > %s AND unit_no <= %s",
+        [number - unit.unit_no, unit.file_id, unit.lane, unit.unit_no, last],
+    )
 
 
 def idle(connection: Connection, file_id: int) -> set[int]:

@@ -72,3 +72,30 @@ CREATE TABLE ftran.action_log (
     http_status smallint
 );
 CREATE INDEX action_log_by_file ON ftran.action_log ((facts ->> 'file_id')) WHERE facts ? 'file_id';
+
+-- Hashes only, so they outlive the records. A post's own key has the record number 0.
+CREATE TABLE ftran.ingest_key (
+    key_hash     uuid PRIMARY KEY,
+    content_hash uuid NOT NULL,
+    file_id      bigint NOT NULL,
+    record_no    integer NOT NULL
+);
+
+-- What a key is answered with once its record is purged. One without a row was PROCESSED.
+CREATE TABLE ftran.ingest_purged_outcome (
+    file_id     bigint NOT NULL,
+    record_no   integer NOT NULL,
+    status      ftran.record_status NOT NULL,
+    error_field text,
+    PRIMARY KEY (file_id, record_no)
+);
+CREATE FUNCTION ftran.keep_ingest_outcomes() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO ftran.ingest_purged_outcome
+    SELECT file_id, record_no, status, error_field FROM ftran.file_request_detail
+     WHERE file_id = NEW.file_id AND status <> 'PROCESSED';
+    RETURN NEW;
+END $$;
+CREATE TRIGGER keep_ingest_outcomes BEFORE UPDATE OF purged_at ON ftran.file_request
+    FOR EACH ROW WHEN (NEW.feed = 'ingest' AND OLD.purged_at IS NULL AND NEW.purged_at IS NOT NULL)
+    EXECUTE FUNCTION ftran.keep_ingest_outcomes();

@@ -1,6 +1,5 @@
 """Puts the portal together."""
 
-from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,12 +14,14 @@ from ftran.config.home import Home
 from ftran.errors import FtranError
 from ftran.portal import gate, refusals
 from ftran.portal.access import csrf
+from ftran.portal.api import ingest
+from ftran.portal.background import Background
 from ftran.portal.engines import Engines
 from ftran.portal.route_rules import STATIC_PATH, rules_of
 
 
-def create_app(home: Home, after_action: Callable[[], None] = lambda: None) -> FastAPI:
-    """`after_action` is called after each request that may have left work to do. End with `close_app`.
+def create_app(home: Home, actor: str = "portal") -> FastAPI:
+    """`Server` runs it, with the work in the background, whose actor is `actor`. End with `close_app`.
 
     `ftran.portal.pages` gives `router`, and `error_page(request, error, status) -> Response`.
     """
@@ -32,6 +33,11 @@ def create_app(home: Home, after_action: Callable[[], None] = lambda: None) -> F
         # Its spans and logs can hold a request's values.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
+    app.include_router(ingest.router)
+    if home.portal.oidc:
+        from ftran.portal.access import oidc
+
+        app.include_router(oidc.router_for(home, home.portal.oidc))
     app.state.error_page = refusals.plain_page
     if find_spec("ftran.portal.pages"):
         pages = import_module("ftran.portal.pages")
@@ -45,11 +51,15 @@ def create_app(home: Home, after_action: Callable[[], None] = lambda: None) -> F
     app.state.engines = Engines(home, home.portal.connections)
     app.state.engine_places = anyio.Semaphore(home.portal.connections)
     app.state.gate_engines = Engines(home, gate.CONNECTIONS)
+    app.state.ingest_engines = Engines(home, ingest.CONNECTIONS)
+    app.state.ingest_threads = anyio.CapacityLimiter(ingest.POSTS_AT_ONCE)
+    app.state.background = Background(home, actor)
     app.state.rules = rules_of(app, home.portal)
-    app.add_middleware(gate.Gate, home, app.state.gate_engines, app.state.rules, after_action)
+    app.add_middleware(gate.Gate, home, app.state.gate_engines, app.state.rules, app.state.background.wake)
     return app
 
 
 def close_app(app: FastAPI) -> None:
     app.state.engines.close()
     app.state.gate_engines.close()
+    app.state.ingest_engines.close()

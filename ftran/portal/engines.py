@@ -44,13 +44,18 @@ class Engines:
             self._places.release()
 
     @contextmanager
-    def connection(self) -> Iterator[Connection]:
-        engine = self.take("portal")
+    def lent(self, actor: str) -> Iterator[Engine]:
+        engine = self.take(actor)
         try:
             with explaining():
-                yield engine.connection
+                yield engine
         finally:
             self.give_back(engine)
+
+    @contextmanager
+    def connection(self) -> Iterator[Connection]:
+        with self.lent("portal") as engine:
+            yield engine.connection
 
     def close(self) -> None:
         while self._idle:

@@ -13,9 +13,9 @@ from ftran.daemon.housekeeping import OutboxLoop
 from ftran.daemon.loop import Loop
 from ftran.errors import Code, FtranError
 from ftran.portal.app import close_app, create_app
-from ftran.portal.upload_loops import UploadsLoop
 
 _POLL_SECONDS = 0.01
+_TICK_LATE_SECONDS = 10
 
 
 class Server:
@@ -30,9 +30,9 @@ class Server:
                 "Set url under [portal], with tls_cert_file and tls_key_file or a proxy: see docs/access.md.",
             )
         self._home = home
-        self._uploads = UploadsLoop(home, actor)
-        self._own_loops = [self._uploads, OutboxLoop(home, actor)]
-        self.app = create_app(home, self._uploads.wake)
+        self._last_tick = time.monotonic()
+        self.app = create_app(home, actor)
+        self._own_loops = [self.app.state.background, OutboxLoop(home, actor)]
         self._uvicorn = uvicorn.Server(self._configured())
         self._socket = _listening(host, settings.port if port is None else port)
         self._thread = threading.Thread(
@@ -43,11 +43,15 @@ class Server:
 
     @property
     def loops(self) -> list[Loop]:
-        return [*self._own_loops, *self._uploads.of_types.values()]
+        return [*self._own_loops, *self.app.state.background.of_types.values()]
 
     @property
     def is_serving(self) -> bool:
         return self._thread.is_alive()
+
+    @property
+    def is_responsive(self) -> bool:
+        return time.monotonic() - self._last_tick < _TICK_LATE_SECONDS
 
     def start(self, *, with_loops: bool = True) -> None:
         """It answers once this returns."""
@@ -70,12 +74,17 @@ class Server:
         close_app(self.app)
         return []
 
+    async def _tick(self) -> None:
+        self._last_tick = time.monotonic()
+
     def _configured(self) -> uvicorn.Config:
         settings, folder = self._home.portal, self._home.path
         config = uvicorn.Config(
             self.app,
             lifespan="off",
             ws="none",
+            callback_notify=self._tick,
+            timeout_notify=1,
             log_config=None,
             access_log=False,  # A query may hold what someone searched for.
             server_header=False,

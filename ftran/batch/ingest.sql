@@ -1,0 +1,23 @@
+-- name: known_keys
+-- A look-up for each, whatever the planner thinks of a table that has grown since it was analysed.
+SELECT replace(k.key_hash::text, '-', ''), replace(k.content_hash::text, '-', ''), k.file_id, k.record_no
+  FROM unnest(%(keys)s::uuid[]) AS wanted,
+       LATERAL (SELECT * FROM ftran.ingest_key WHERE key_hash = wanted LIMIT 1) AS k
+
+-- name: add_keys
+INSERT INTO ftran.ingest_key
+SELECT key_hash, content_hash, %(file_id)s, record_no
+  FROM unnest(%(keys)s::uuid[], %(contents)s::uuid[], %(numbers)s::integer[]) AS new (key_hash, content_hash, record_no)
+
+-- name: waiting_types
+SELECT DISTINCT request_type FROM ftran.file_request WHERE feed = %(feed)s AND closed_at IS NULL
+
+-- name: outcomes
+-- One statement, so one snapshot. In a file that has ended, a record without a row here was PROCESSED.
+SELECT file_id, 0, status, error_code, NULL FROM ftran.file_request WHERE file_id = ANY(%(ids)s)
+UNION ALL
+SELECT file_id, record_no, status::text, error_field, error_message FROM ftran.file_request_detail
+ WHERE file_id = ANY(%(ids)s) AND status <> 'PROCESSED'
+UNION ALL
+SELECT file_id, record_no, status::text, error_field, 'The cause has been purged.'
+  FROM ftran.ingest_purged_outcome WHERE file_id = ANY(%(ids)s)

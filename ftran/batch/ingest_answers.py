@@ -1,0 +1,45 @@
+"""The answer for each posted record, from its row. So a repeat gets the same answer as the first post."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from ftran.store import queries
+from ftran.store.database import Connection
+
+_SQL = queries.load(__package__, "ingest.sql")
+
+
+class Place(NamedTuple):
+    file_id: int
+    record_no: int
+
+
+class Answer(msgspec.Struct, omit_defaults=True):
+    status: Literal["PROCESSED", "SKIPPED", "ERROR", "RETRY", "PENDING"]
+    file_id: int
+    record_no: int
+    error_field: str | None = None
+    error_message: str | None = None
+
+
+def answers(connection: Connection, places: Sequence[Place], *, has_keys: bool) -> list[Answer]:
+    ids = list({place.file_id for place in places})
+    found = {row[:2]: row[2:] for row in connection.execute(_SQL["outcomes"], {"ids": ids})}
+
+    def answer(place: Place) -> Answer:
+        file_status, stopped_by, _ = found[place.file_id, 0]
+        usual = "PENDING" if file_status == "PENDING" else "PROCESSED"
+        status, field, message = found.get(place) or (usual, None, None)
+        if status in ("PROCESSED", "SKIPPED", "ERROR"):
+            return Answer(status, *place, field, message)
+        if status == "IGNORE":
+            return Answer("ERROR", *place, field, message or "An operator gave it up.")
+        # RETRYLIMITEXCEED too: an operator may yet apply it, so its sender must not send it anew.
+        why = f", but its file has stopped: {stopped_by}" if file_status == "PENDING" and stopped_by else ""
+        message = message or f"It is stored and waits to be applied{why}."
+        # Without a key, a sender who tried again would have it applied twice.
+        return Answer("RETRY" if has_keys else "PENDING", *place, field, message)
+
+    return [answer(place) for place in places]

@@ -1,0 +1,66 @@
+"""The body of a post to the Ingest API. No number in it ever becomes a float."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from ftran.errors import Code, FtranError
+from ftran.formats import json_values
+from ftran.formats.json_xml_values import Fault
+
+MAX_RECORDS = 1000
+MAX_KEY_LENGTH = 255
+
+_FORM = 'Send {"records": [{"field": "value"}], "idempotency_keys": ["one for each record"]}, in UTF-8.'
+_encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
+
+
+@dataclass(frozen=True)
+class Post:
+    lines: list[str]
+    """Each record as JSON, the same whatever the order of its keys and its spacing."""
+    record_keys: list[str] | None
+    key: str | None
+
+    @property
+    def has_keys(self) -> bool:
+        return self.record_keys is not None or self.key is not None
+
+
+def read_post(body: bytes, key: str | None) -> Post:
+    try:
+        data = json_values.parse(body.decode("utf-8-sig"))
+        records = data.get("records") if isinstance(data, dict) else None
+        if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
+            raise _refusal("The body must have `records`, a list of objects.")
+        if len(records) > MAX_RECORDS:
+            message = f"The post has {len(records):,} records, and the limit is {MAX_RECORDS:,}."
+            raise FtranError(Code.TOO_LARGE, message, "Send them in several posts.")
+        lines = [_encode({name: _text(value) for name, value in record.items()}) for record in records]
+    except (UnicodeDecodeError, json.JSONDecodeError) as error:
+        raise _refusal(f"The body is not JSON: {error}.") from None
+    except Fault as fault:
+        raise _refusal(f"The body {fault}.") from None
+    except RecursionError:
+        raise _refusal("The body is nested too deeply.") from None
+    if data.keys() - {"records", "idempotency_keys"}:
+        # A misspelt idempotency_keys would let a repeat be applied twice.
+        raise _refusal("The body has a key other than `records` and `idempotency_keys`.")
+    record_keys = data.get("idempotency_keys")
+    if record_keys is not None and not (isinstance(record_keys, list) and len(record_keys) == len(records)):
+        raise _refusal("`idempotency_keys` must be a list with one key for each record.")
+    for one in [*(record_keys or ()), *([] if key is None else [key])]:
+        if type(one) is not str or not 0 < len(one) <= MAX_KEY_LENGTH:
+            raise _refusal(f"An idempotency key is a string of 1 to {MAX_KEY_LENGTH} characters.")
+    return Post(lines, record_keys, key)
+
+
+def _text(value: Any) -> Any:
+    try:
+        return json_values.text_of(value, ".")
+    except Fault:
+        return value  # It fails its own record when the file is read.
+
+
+def _refusal(message: str) -> FtranError:
+    return FtranError(Code.INVALID_REQUEST, f"{message} Nothing was applied.", _FORM)

@@ -1,0 +1,205 @@
+"""The commands for the portal: portal, user and token."""
+
+import json
+import sys
+from typing import Annotated, Any, Literal
+
+import typer
+
+from ftran.cli.daemon import LogFormat
+from ftran.cli.opening import HERE, HomeOption, JsonOption, engine_of, opened, reporting
+from ftran.cli.output import printable, say, table
+
+app = typer.Typer()
+users = typer.Typer(help="Who may use the portal.", no_args_is_help=True)
+tokens = typer.Typer(help="Tokens for the portal's API.", no_args_is_help=True)
+app.add_typer(users, name="user")
+app.add_typer(tokens, name="token")
+
+Role = Literal["viewer", "uploader", "operator"]
+Email = Annotated[str | None, typer.Option(help="For reports, and for single sign-on.")]
+RequestTypes = Annotated[
+    list[str] | None, typer.Option("--request-type", help="Limit the user to this one. It may be repeated.")
+]
+Entities = Annotated[
+    list[str] | None,
+    typer.Option("--entity", help="Show the user only this one's history. It may be repeated."),
+]
+
+
+@app.command()
+def portal(
+    host: Annotated[str | None, typer.Option(help="Default: host under [portal], else 127.0.0.1.")] = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="Default: 8738. 0: any free one.")
+    ] = None,
+    log_format: LogFormat = "text",
+    home: HomeOption = HERE,
+) -> None:
+    """Serve the portal and its API, and run what is uploaded, until stopped."""
+    from ftran.batch.log_format import use_format
+    from ftran.batch.mishaps import explaining
+    from ftran.portal.service import serve
+
+    use_format(log_format)
+    with reporting(), explaining():
+        engine = engine_of(home)
+        serve(engine.home, f"portal as {engine.actor}", host, port)
+
+
+@users.command("add")
+def add_user(
+    name: str,
+    role: Annotated[Role, typer.Option(show_default=False)],
+    email: Email = None,
+    request_types: RequestTypes = None,
+    entities: Entities = None,
+    oidc: Annotated[bool, typer.Option("--oidc", help="Sign in through the provider, by --email.")] = False,
+    no_password: Annotated[bool, typer.Option("--no-password", help="For a system with a token.")] = False,
+    home: HomeOption = HERE,
+) -> None:
+    """Add a user. The password is asked for, or read from stdin."""
+    from ftran.portal.access import accounts
+
+    with opened(home) as engine:
+        columns = {"email": email, "request_types": request_types, "entities": entities, "uses_oidc": oidc}
+        password_hash = None if oidc or no_password else _new_password_hash()
+        accounts.add(
+            engine.connection, engine.home, engine.actor, name, role, password_hash=password_hash, **columns
+        )
+    say(f"Added {accounts.usual_name(name)}, with the role {role}.")
+
+
+@users.command("edit")
+def edit_user(
+    name: str,
+    role: Role | None = None,
+    email: Email = None,
+    request_types: RequestTypes = None,
+    entities: Entities = None,
+    unlimited: Annotated[bool, typer.Option("--unlimited", help="Lift the limits not given here.")] = False,
+    oidc: Annotated[bool | None, typer.Option(help="--oidc also forgets who signed in by it.")] = None,
+    no_password: Annotated[bool, typer.Option("--no-password", help="Remove the password.")] = False,
+    home: HomeOption = HERE,
+) -> None:
+    """Change what is given, and end the user's sessions. A list replaces the old one."""
+    given = {
+        "role": role,
+        "email": email,
+        "request_types": request_types,
+        "entities": entities,
+        "uses_oidc": oidc,
+    }
+    columns: dict[str, Any] = {"request_types": None, "entities": None} if unlimited else {}
+    columns |= {"password_hash": None} if no_password else {}
+    columns |= {column: value for column, value in given.items() if value is not None}
+    _change(home, name, "is changed, and signed out" if columns else "is signed out", **columns)
+
+
+@users.command()
+def passwd(name: str, home: HomeOption = HERE) -> None:
+    """Set a user's password, and end their sessions. It is asked for, or read from stdin."""
+    from ftran.portal.access import accounts
+
+    with opened(home) as engine:
+        accounts.get(engine.connection, name)
+        password_hash = _new_password_hash()
+    _change(home, name, "has a new password, and is signed out", password_hash=password_hash)
+
+
+@users.command()
+def disable(name: str, home: HomeOption = HERE) -> None:
+    """Shut a user out at once, tokens included."""
+    _change(home, name, "is disabled", disabled=True)
+
+
+@users.command()
+def enable(name: str, home: HomeOption = HERE) -> None:
+    """Let a disabled user in again. Their tokens work again too."""
+    _change(home, name, "is enabled", disabled=False)
+
+
+@users.command("list")
+def list_users(as_json: JsonOption = False, home: HomeOption = HERE) -> None:
+    """Show the users, and what each may do."""
+    from ftran.portal.access import accounts
+
+    with opened(home) as engine:
+        found = accounts.listed(engine.connection)
+    rows = []
+    for account in found:
+        user = account.user
+        ways = [way for way, has in (("password", account.password_hash), ("oidc", account.uses_oidc)) if has]
+        if as_json:
+            say(json.dumps(vars(user) | {"signs_in_with": ways, "disabled": account.disabled}))
+        entities = ", ".join(user.entities or ["none" if user.request_types else "all"])
+        limits = (", ".join(user.request_types or ["all"]), entities)
+        rows.append(
+            (user.name, user.role, user.email, *limits, "disabled" if account.disabled else ", ".join(ways))
+        )
+    if not as_json:
+        heads = ("Name", "Role", "Email", "Request types", "Entities", "Sign-in")
+        say(*table(heads, rows) if rows else ["No users. Add one with `ftran user add`."])
+
+
+@tokens.command("add")
+def add_token(
+    user: str,
+    label: Annotated[str, typer.Option(help="What it is for.")] = "",
+    days: Annotated[int | None, typer.Option(min=1, max=36_500, help="Default: it never expires.")] = None,
+    home: HomeOption = HERE,
+) -> None:
+    """Make a token that acts as the user. It is printed on stdout, this once."""
+    from ftran.portal.access import tokens
+
+    with opened(home) as engine:
+        token_id, token = tokens.add(engine.connection, engine.actor, user, label, days)
+    typer.echo(f"This is token {token_id}. Keep it now: it cannot be shown again.", err=True)
+    say(token)
+
+
+@tokens.command("list")
+def list_tokens(as_json: JsonOption = False, home: HomeOption = HERE) -> None:
+    """Show the tokens, without their secrets."""
+    import msgspec
+
+    from ftran.portal.access import tokens
+
+    with opened(home) as engine:
+        found = tokens.listed(engine.connection)
+    if as_json:
+        return say(*(json.dumps(msgspec.to_builtins(token)) for token in found))
+    rows = []
+    for one in found:
+        times = (one.created_at, one.last_used_at, one.expires_at, one.revoked_at)
+        rows.append(
+            (one.token_id, one.name, one.label, *(at and f"{at.astimezone():%Y-%m-%d %H:%M}" for at in times))
+        )
+    heads = ("Id", "User", "Label", "Made", "Last used", "Expires", "Revoked")
+    say(*table(heads, rows) if rows else ["No tokens. Make one with `ftran token add`."])
+
+
+@tokens.command()
+def revoke(token_id: Annotated[int, typer.Argument(min=1, max=2**63 - 1)], home: HomeOption = HERE) -> None:
+    """End a token at once."""
+    from ftran.portal.access import tokens
+
+    with opened(home) as engine:
+        tokens.revoke(engine.connection, engine.actor, token_id)
+    say(f"Token {token_id} is revoked.")
+
+
+def _change(home: HomeOption, name: str, done: str, **columns: Any) -> None:
+    from ftran.portal.access import accounts
+
+    with opened(home) as engine:
+        accounts.change(engine.connection, engine.home, engine.actor, name, **columns)
+    say(f"{printable(name)} {done}.")
+
+
+def _new_password_hash() -> str:
+    from ftran.portal.access import passwords
+
+    if sys.stdin.isatty():
+        return passwords.hashed(typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
+    return passwords.hashed(sys.stdin.readline().rstrip("\r\n"))

@@ -1,0 +1,71 @@
+"""The Ingest API."""
+
+from typing import Annotated
+
+import anyio
+import msgspec
+from fastapi import APIRouter, Header, Request, Response
+
+from ftran.batch import ingest
+from ftran.batch.ingest_answers import Answer, answers
+from ftran.batch.ingest_body import MAX_KEY_LENGTH, MAX_RECORDS, read_post
+from ftran.portal.access import actions, rights
+from ftran.portal.access.user import User
+from ftran.portal.needs import TheHome, Uploader
+from ftran.portal.route_rules import INGEST_PATH
+
+CONNECTIONS = 2
+POSTS_AT_ONCE = 32
+
+_KEY = {"type": "string", "minLength": 1, "maxLength": MAX_KEY_LENGTH}
+_RECORD = {"type": "object", "additionalProperties": {"type": ["string", "number", "boolean", "null"]}}
+_POST = {
+    "type": "object",
+    "required": ["records"],
+    "additionalProperties": False,
+    "properties": {
+        "records": {"type": "array", "maxItems": MAX_RECORDS, "items": _RECORD},
+        "idempotency_keys": {"type": ["array", "null"], "maxItems": MAX_RECORDS, "items": _KEY},
+    },
+}
+_RESULTS = {
+    "type": "object",
+    "required": ["results"],
+    "properties": {
+        "results": {"type": "array", "items": msgspec.json.schema_components([Answer])[1]["Answer"]}
+    },
+}
+
+router = APIRouter(tags=["ingest"])
+
+
+@router.post(
+    INGEST_PATH,
+    openapi_extra={"requestBody": {"required": True, "content": {"application/json": {"schema": _POST}}}},
+    responses={200: {"content": {"application/json": {"schema": _RESULTS}}}},
+)
+async def ingest_records(
+    request: Request,
+    user: Uploader,
+    home: TheHome,
+    request_type: str,
+    idempotency_key: Annotated[str | None, Header()] = None,
+) -> Response:
+    """Apply up to 1,000 records, and answer for each, in order. A repeated key applies nothing twice."""
+    state = request.app.state
+
+    def apply(user: User, body: bytes) -> bytes:
+        wanted = rights.request_type_for(home, user, request_type)
+        post = read_post(body, idempotency_key)
+        with state.ingest_engines.lent(user.name) as engine:
+            places = ingest.take(engine, wanted, post)
+        file_ids = sorted({place.file_id for place in places})
+        actions.note(records=len(places), file_ids=file_ids)
+        if places:
+            state.background.apply_posts(wanted.code, file_ids)
+        with state.ingest_engines.connection() as connection:
+            return msgspec.json.encode({"results": answers(connection, places, has_keys=post.has_keys)})
+
+    # Threads and connections of their own: posts that wait for their type's turn must not hold up the pages.
+    results = await anyio.to_thread.run_sync(apply, user, await request.body(), limiter=state.ingest_threads)
+    return Response(results, media_type="application/json")

@@ -27,4 +27,12 @@ def named(name: str) -> Channel:
             from ftran.outbox import receipts
 
             return receipts.write
+        case "report":
+            from ftran.outbox import job_report
+
+            return job_report.send
+        case "subscriber":
+            from ftran.outbox import posts
+
+            return posts.send_next
     raise FtranError(Code.NOT_DELIVERED, f"This ftran has no channel {name}.", "Upgrade it.")

@@ -31,7 +31,7 @@ def send_alert(home: Home, connection: Connection, delivery: Delivery) -> None:
     send(home, delivery, "\n".join(map(one_line, lines)))
 
 
-def send(home: Home, delivery: Delivery, text: str) -> None:
+def send(home: Home, delivery: Delivery, text: str, attached: dict[str, bytes] | None = None) -> None:
     mail = _settings(home)
     message = EmailMessage(policy.SMTP.clone(cte_type="7bit"))
     message["From"] = mail.sender
@@ -42,6 +42,8 @@ def send(home: Home, delivery: Delivery, text: str) -> None:
     message["Message-ID"] = f"<{delivery.event_id}.{delivery.delivery_id}@{mail.sender.partition('@')[2]}>"
     message["Auto-Submitted"] = "auto-generated"
     message.set_content(text)
+    for name, content in (attached or {}).items():
+        message.add_attachment(content, maintype="application", subtype="octet-stream", filename=name)
     with _session(home, mail) as server:
         server.send_message(message, mail.sender, [delivery.recipient])
 

@@ -1,0 +1,42 @@
+"""The email that tells an uploader how a job ended, with their own failed rows."""
+
+import io
+
+from ftran.config.home import Home
+from ftran.config.template_columns import has_template
+from ftran.outbox import mail
+from ftran.outbox.deliveries import Delivery
+from ftran.outbox.events import one_line
+from ftran.reports import rejects
+from ftran.store import details, files
+from ftran.store.database import Connection
+from ftran.store.files import NOW, File
+
+MAX_ROWS = 10_000
+MAX_BYTES = 10**7
+
+
+def send(home: Home, connection: Connection, delivery: Delivery) -> None:
+    lines, room = list(delivery.facts["lines"]), MAX_BYTES
+    attached: dict[str, bytes] = {}
+    for file_id in delivery.facts["file_ids"]:
+        file = files.get(connection, file_id)
+        statuses = rejects.given_up(files.request_type(connection, file))
+        if not (count := details.count_uncorrected(connection, file_id, statuses)):
+            continue
+        name, content = ("", b"") if file.confidential or count > MAX_ROWS else _rejects(connection, file)
+        if content and len(content) <= room:
+            attached[name], room = content, room - len(content)
+            files.update(connection, file_id, rejects_written_at=file.rejects_written_at or NOW)
+            lines.append(f"{name} has the rows of {file} that were not applied. Fix them, and upload it.")
+        else:
+            lines.append(f"For the rows of {file} that were not applied: ftran rejects {file_id} -o FILE")
+    mail.send(home, delivery, "\n".join(map(one_line, lines)), attached)
+
+
+def _rejects(connection: Connection, file: File) -> tuple[str, bytes]:
+    request_type, stream = files.request_type(connection, file), io.BytesIO()
+    as_workbook = has_template(request_type)
+    rejects.write(stream, connection, file, as_workbook=as_workbook)
+    suffix = ".xlsx" if as_workbook else request_type.file.suffix
+    return f"errors-{file.file_id}{suffix}", stream.getvalue()

@@ -2,7 +2,7 @@
 
 from ftran.config.alerts import Alerts, Mail, Retention
 from ftran.config.daemon import Daemon
-from ftran.config.entities import Entity
+from ftran.config.entities import Entity, Subscriber
 from ftran.config.portal import Portal
 from ftran.config.settings import Settings
 from ftran.config.toml import Model
@@ -14,5 +14,6 @@ class Sections(Model, frozen=True, kw_only=True):
     alerts: Alerts = Alerts()
     retention: Retention = Retention()
     entities: dict[str, Entity] = {}
+    subscribers: dict[str, Subscriber] = {}
     daemon: Daemon = Daemon()
     portal: Portal = Portal()

@@ -5,7 +5,7 @@
 
 CREATE TEMP TABLE verdict (
     step integer, record_no integer, fingerprint bigint,
-    stored tid, stored_name text, place bigint,
+    stored tid, stored_name text, place text COLLATE "C",
     holder text COLLATE "C",    -- the other facility that has this place
     not_linked boolean,         -- de-links what is not linked
     repeats integer,            -- the earlier record of which this is a duplicate
@@ -83,7 +83,7 @@ BEGIN
           LEFT JOIN LATERAL (
               SELECT o.facility_code FROM mdm.facility AS o
                WHERE seen.differs AND o.facility_code <> r.facility_code
-                 AND mdm.place(o.name, o.country_code, o.city, o.street_name, o.street_number) = seen.place
+                 AND mdm.place(o.name, o.country_code, o.city, o.street_name, o.street_number) = seen.place COLLATE "C"
                LIMIT 1) AS other ON true
       ) AS j
     WINDOW earlier AS (PARTITION BY facility_code ORDER BY record_no ROWS UNBOUNDED PRECEDING);
@@ -120,10 +120,10 @@ BEGIN
         ), queues AS (
             -- The rivals for one place queue for it. Where one contest runs into another, all share a queue.
             SELECT facility_code, min(queue) AS queue
-              FROM (SELECT facility_code, CASE WHEN max(places) OVER (PARTITION BY place) = 1 THEN place ELSE 0 END
+              FROM (SELECT facility_code, CASE WHEN max(places) OVER (PARTITION BY place) = 1 THEN place ELSE '' END
                       FROM contested
                      UNION ALL
-                    SELECT facility_code, hashtextextended(facility_code, 0) FROM repeated
+                    SELECT facility_code, '~' || facility_code FROM repeated
                      WHERE NOT EXISTS (SELECT FROM contested WHERE facility_code = repeated.facility_code)
                    ) AS queued (facility_code, queue)
              GROUP BY facility_code

@@ -147,15 +147,15 @@ CREATE TABLE IF NOT EXISTS mdm.facility (
     status text NOT NULL DEFAULT 'A' CHECK (status IN ('A', 'I'))
 ) WITH (fillfactor = 90);
 
--- What no two facilities may share, without case and spaces. As a 64-bit hash, to keep its index small.
+-- What no two facilities may share, without case and spaces.
 CREATE OR REPLACE FUNCTION mdm.place(name text, country text, city text, street text, number text)
-RETURNS bigint LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN hashtextextended(lower(replace(
+RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN lower(replace(
     name || '|' || country || '|' || coalesce(city, '') || '|' || coalesce(street, '') || '|' || coalesce(number, ''),
-    ' ', '') COLLATE "C"), 0);
+    ' ', '') COLLATE "C");
 
 CREATE UNIQUE INDEX IF NOT EXISTS facility_place
-    ON mdm.facility (mdm.place(name, country_code, city, street_name, street_number));
+    ON mdm.facility ((mdm.place(name, country_code, city, street_name, street_number) COLLATE "C"));
 
 CREATE TABLE IF NOT EXISTS mdm.facility_customer (
     facility_code text COLLATE "C" REFERENCES mdm.facility,

@@ -76,8 +76,10 @@ SELECT max(number) FILTER (WHERE counts), min(number) - 1
  WHERE number < %(number)s
 
 -- name: unclosed_lines
+-- Uploads have a line with rules of its own, such as waiting to be merged.
 SELECT DISTINCT request_type, feed FROM ftran.file_request
  WHERE closed_at IS NULL AND coalesce(feed_name <> ALL(%(scheduled)s), true)
+   AND feed IS DISTINCT FROM %(uploads)s
    AND request_type = coalesce(%(request_type)s, request_type)
 
 -- name: parameters

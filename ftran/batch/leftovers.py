@@ -1,8 +1,9 @@
 """Work that no scheduled feed will come back for: files that a run left, and records that wait."""
 
+from datetime import datetime
 from itertools import takewhile
 
-from ftran.batch import sequence_gaps
+from ftran.batch import sequence_gaps, uploads
 from ftran.batch.engine import Engine, Options
 from ftran.batch.feed_state import SQL
 from ftran.batch.result import Batch, as_batch
@@ -14,22 +15,30 @@ _NO_ONES_DECISION = (None, Code.INTERRUPTED, Code.SETUP_FAULT, Code.FEED_BLOCKED
 _KEPT_OPTIONS = ("threads", "max_errors", "thread_pool")
 
 
-def unfinished(engine: Engine, request_type: str | None = None) -> list[File]:
-    """The files to resume, each feed's in order."""
+def unfinished(engine: Engine, started_at: datetime, request_type: str | None = None) -> list[File]:
+    """The files that a daemon which started then may resume, each feed's in order."""
     scheduled = [name for name, feed in engine.home.feeds.items() if feed.is_scheduled]
-    parameters = {"scheduled": scheduled, "request_type": request_type}
+    parameters = {"scheduled": scheduled, "request_type": request_type, "uploads": uploads.FEED}
     lines = engine.connection.execute(SQL["unclosed_lines"], parameters).fetchall()
     return [
         file
         for code, feed in lines
-        for file in takewhile(_can_resume, files.unfinished(engine.connection, code, feed))
+        for file in takewhile(
+            lambda one: _can_resume(one, started_at), files.unfinished(engine.connection, code, feed)
+        )
     ]
 
 
-def _can_resume(file: File) -> bool:
+def _can_resume(file: File, started_at: datetime) -> bool:
+    if file.status != "PENDING":
+        return True
+    # Whoever has just pressed Ctrl-C may want to cancel the file.
+    is_from_a_command = file.origin or file.corrects_file_id
+    if file.error_code == Code.INTERRUPTED and is_from_a_command and file.accepted_at > started_at:
+        return False
     # Only a run of its folder can tell whether a lower number still lies there.
     lacks_its_place = file.sequence and file.origin and not file.started_at and not file.corrects_file_id
-    return file.status != "PENDING" or (file.error_code in _NO_ONES_DECISION and not lacks_its_place)
+    return file.error_code in _NO_ONES_DECISION and not lacks_its_place
 
 
 def resume(engine: Engine, file: File) -> Batch:

@@ -1,6 +1,6 @@
 """`ftran run`: finish what the feed's last run left, then take its new files in order."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from ftran.batch import sequence_gaps
@@ -38,13 +38,23 @@ class Source:
         return cls(feed.request_type, feed.path, feed.file_name, name, values, may_be_empty)
 
 
-def run(engine: Engine, source: Source, options: Options, ready: list[Entry] | None = None) -> Batch:
-    """`ready` has the new files, from a caller that has watched them settle and holds the type's turn."""
+@dataclass(frozen=True)
+class Watched:
+    """From a caller that has seen the new files settle, and holds the type's turn."""
+
+    ready: list[Entry]
+    on_end: Callable[[files.File], None]
+
+
+def run(engine: Engine, source: Source, options: Options, watched: Watched | None = None) -> Batch:
     if source.feed_name and not options.thread_pool:
         options = replace(options, thread_pool=engine.home.feed(source.feed_name).thread_pool)
     parameters = vars(source) | vars(options) | {"feed_values": source.feed_values or None}
     return as_batch(
-        engine, source.request_type, parameters, lambda batch: _Run(engine, source, options, batch).go(ready)
+        engine,
+        source.request_type,
+        parameters,
+        lambda batch: _Run(engine, source, options, batch, watched).go(),
     )
 
 
@@ -70,7 +80,10 @@ def error_log_folder(engine: Engine, source: Source, path: str | None = None) ->
 
 
 class _Run:
-    def __init__(self, engine: Engine, source: Source, options: Options, batch: Batch) -> None:
+    def __init__(
+        self, engine: Engine, source: Source, options: Options, batch: Batch, watched: Watched | None
+    ) -> None:
+        self._watched = watched
         self._engine, self._source, self._batch = engine, source, batch
         self._type = checked(engine.home.request_type(source.request_type), source.feed_values)
         self._settings = engine.home.settings(self._type, source.feed_name)
@@ -85,15 +98,14 @@ class _Run:
             for path in (self._settings.archive_path, self._settings.archive_error_path):
                 archive.can_archive(self._folder, engine.locations.folder(path, Code.INVALID_CONFIG))
 
-    def go(self, ready: list[Entry] | None) -> None:
+    def go(self) -> None:
         connection, batch_id = self._engine.connection, int(self._batch.batch_id or 0)
         stopped_short = batches.enter_feed(connection, batch_id, self._type.code, self._feed)
         self._batch.files = {file.file_id: file for file in files.of_batch(connection, batch_id)}
         # Until every file's header has been read, the next in sequence is not known.
         by_sequence = is_sequenced(self._type)
         self._advance_accepted(only_started=by_sequence)
-        arrivals = self._settling(stopped_short) if ready is None else ((entry, True) for entry in ready)
-        for entry, has_settled in arrivals:
+        for entry, has_settled in self._arrivals(stopped_short):
             self._accept(entry, has_settled=has_settled)
             if not by_sequence:
                 self._advance_accepted()
@@ -101,7 +113,9 @@ class _Run:
         if not (self._batch.files or self._source.may_be_empty):
             raise pickup.no_file(self._folder, self._source.file_name, self._type, self._settings)
 
-    def _settling(self, stopped_short: bool) -> Iterator[tuple[Entry, bool]]:
+    def _arrivals(self, stopped_short: bool) -> Iterator[tuple[Entry, bool]]:
+        if self._watched:
+            return ((entry, True) for entry in self._watched.ready)
         waiting = files.unfinished(self._engine.connection, self._type.code, self._feed)
         is_restart = stopped_short or bool(self._batch.files or waiting)
         entries = self._new_entries({file.file_name for file in waiting}, is_restart=is_restart)
@@ -114,6 +128,8 @@ class _Run:
             sequence_gaps.require_no_gap(self._engine, file, self._batch.batch_id)
             if not self._batch.advance(self._engine, file, self._options):
                 self._changed.add(file.file_name)
+            elif self._watched:
+                self._watched.on_end(self._batch.files[file.file_id])
 
     def _new_entries(self, accepted: set[str], *, is_restart: bool) -> list[Entry]:
         try:

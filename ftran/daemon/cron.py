@@ -7,7 +7,7 @@ fixed time twice on the night that the clocks go back.
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
 
-from apscheduler.triggers.cron import CronTrigger
+from apscheduler.triggers.cron import CronTrigger  # type: ignore[import-untyped]
 
 from ftran.config import toml
 from ftran.config.feed import Feed

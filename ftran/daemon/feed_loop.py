@@ -72,14 +72,14 @@ class FeedLoop(Loop):
             pause = min(pause, (next_due - datetime.now(UTC)).total_seconds())
         else:
             next_due = datetime.now(UTC) + timedelta(seconds=pause)
-        self._note(now if is_over else None, next_due)
+        self._note(now if is_over else None, next_due, self._waiting)
         if look.is_cut_off:
             time.sleep(_GIVE_WAY_SECONDS)
         return pause
 
     def after_fault(self, error: FtranError, pause: float) -> None:
         self._may_have_a_fault, self._failed_on = True, None
-        self._note(None, datetime.now(UTC) + timedelta(seconds=pause))
+        self._note(None, datetime.now(UTC) + timedelta(seconds=pause), self._waiting)
         self._alert([error])
 
     def _is_passing(self) -> bool:
@@ -154,6 +154,7 @@ class FeedLoop(Loop):
 
     def _run_batch(self, look: Look) -> FtranError | None:
         folder = self._folder()
+        self._note(None, datetime.now(UTC), self._waiting - len(look.ready))
         self._lookout.fetch_ready(look, folder)
         with self.turn(self._feed.request_type):
             # Another daemon, or a run by hand, may have had the turn first.
@@ -166,8 +167,8 @@ class FeedLoop(Loop):
             self._waiting -= len(look.ready) - len(ready)
             if not ready and not self._unfinished():
                 return None
-            batch = run.run(self.engine, self._source, Options(), [look.with_copy(e) for e in ready])
-        self.report(batch)
+            watched = run.Watched([look.with_copy(entry) for entry in ready], self.report_file)
+            batch = run.run(self.engine, self._source, Options(), watched)
         taken = {file.file_name for file in batch.files.values()} & {entry.name for entry in ready}
         self._waiting -= len(taken)
         if self._round:
@@ -183,9 +184,9 @@ class FeedLoop(Loop):
         place = self._place or str(self._folder())
         return files.unfinished(self.engine.connection, self._feed.request_type, place)
 
-    def _note(self, looked_at: datetime | None, next_due: datetime) -> None:
+    def _note(self, looked_at: datetime | None, next_due: datetime, waiting: int) -> None:
         connection = self.engine.connection
-        feed_state.note_look(connection, self._feed_name, looked_at, next_due, self._waiting, self.fault)
+        feed_state.note_look(connection, self._feed_name, looked_at, next_due, waiting, self.fault)
 
     def _alert(self, errors: list[FtranError]) -> None:
         """As the feed's batches do, so that a fault is one alert wherever it is met."""

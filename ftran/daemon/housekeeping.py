@@ -1,14 +1,17 @@
 """The loops that belong to no feed: the outbox, and what earlier batches left."""
 
 import time
+from datetime import UTC, datetime
 
-from ftran.batch import feed_state, leftovers, notices
+from ftran.batch import feed_state, leftovers, notices, uploads
+from ftran.batch.result import Batch
 from ftran.config.home import Home
 from ftran.daemon.loop import Loop
 from ftran.store.database import Connection
 
 _OUTBOX_SECONDS = 0.5
 _LEFTOVERS_SECONDS = 2
+_UNTIL_WOKEN_SECONDS = 3600
 
 
 class OutboxLoop(Loop):
@@ -31,6 +34,7 @@ class LeftoversLoop(Loop):
         super().__init__("database", home, actor)
         self.of_types: dict[str, _TypeLoop] = {}
         self._retries = leftovers.Retries()
+        self._started_at = datetime.now(UTC)
         self._announced_on: Connection | None = None
 
     def step(self) -> float:
@@ -38,12 +42,11 @@ class LeftoversLoop(Loop):
         if self._announced_on is not engine.connection:
             feed_state.announce_daemon(engine.connection)
             self._announced_on = engine.connection
-        for code in {file.request_type for file in leftovers.unfinished(engine)} | {
-            *self._retries.due(engine)
-        }:
+        unfinished = {file.request_type for file in leftovers.unfinished(engine, self._started_at)}
+        for code in {*unfinished, *uploads.waiting_types(engine), *self._retries.due(engine)}:
             self.beat()
             if code not in self.of_types:
-                loop = _TypeLoop(code, self.home, engine.actor)
+                loop = _TypeLoop(code, self._started_at, self.home, engine.actor)
                 loop.start()
                 self.of_types = self.of_types | {code: loop}
             self.of_types[code].wake()
@@ -52,10 +55,10 @@ class LeftoversLoop(Loop):
 
 
 class _TypeLoop(Loop):
-    def __init__(self, code: str, home: Home, actor: str) -> None:
+    def __init__(self, code: str, started_at: datetime, home: Home, actor: str) -> None:
         super().__init__(f"request type {code}", home, actor)
         self.labels = {"request_type": code}
-        self._code = code
+        self._code, self._started_at = code, started_at
         self._retries = leftovers.Retries()
         self._not_before: dict[int, float] = {}
 
@@ -63,17 +66,21 @@ class _TypeLoop(Loop):
         # With the turn, a file that is still unfinished belongs to no living run.
         with self.turn(self._code):
             self._resume()
+            for batch in uploads.advance_waiting(self.engine, self._code):
+                self._note(batch)
             if file_ids := self._retries.due(self.engine, self._code).get(self._code):
-                batch = leftovers.retry(self.engine, self._code, file_ids)
-                self.report(batch)
-                if batch.errors:
-                    self.note_fault(batch.errors[0])
-                elif not self._not_before:
-                    self.note_success()
-        return 3600
+                self._note(leftovers.retry(self.engine, self._code, file_ids))
+        return _UNTIL_WOKEN_SECONDS
+
+    def _note(self, batch: Batch) -> None:
+        self.report(batch)
+        if batch.errors:
+            self.note_fault(batch.errors[0])
+        elif not self._not_before:
+            self.note_success()
 
     def _resume(self) -> None:
-        unfinished = leftovers.unfinished(self.engine, self._code)
+        unfinished = leftovers.unfinished(self.engine, self._started_at, self._code)
         ids = {file.file_id for file in unfinished}
         self._not_before = {file_id: at for file_id, at in self._not_before.items() if file_id in ids}
         stuck_feeds = set()

@@ -80,7 +80,7 @@ class Lookout:
         """Fill in what is ready. A file that is not holds back those that could come after it."""
         now, by_name = time.monotonic(), {entry.name: entry for entry in listing}
         self._seen = {entry.name: self._updated(folder, entry, by_name, now) for entry in new}
-        unready = []
+        unready: list[_Seen] = []
         for seen in self._seen.values():
             if not self._is_sequenced and (unready or look.is_full):
                 look.is_cut_off = not unready

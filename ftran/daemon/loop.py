@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 
 from ftran.batch.engine import Advance, Engine
 from ftran.batch.mishaps import explaining
@@ -12,6 +12,7 @@ from ftran.batch.result import Batch
 from ftran.config.home import Home
 from ftran.errors import Code, FtranError
 from ftran.store import locks
+from ftran.store.files import File
 
 _HANG_UP_AFTER_SECONDS = 15
 _LONGEST_PAUSE_SECONDS = 60
@@ -93,14 +94,15 @@ class Loop(threading.Thread):
     def report(self, batch: Batch) -> None:
         for file in batch.files.values():
             if file.status != "PENDING":
-                counts = {name: getattr(file, name) for name in ("processed", "failed", "skipped", "pending")}
-                facts = {"file_id": file.file_id, "batch_id": batch.batch_id, "code": file.error_code}
-                log.log(
-                    logging.WARNING if file.error_code or file.failed else logging.INFO,
-                    *("%s: %s is %s: %s.", self.name, file, file.status),
-                    file.error_code or ", ".join(f"{count:,} {name}" for name, count in counts.items()),
-                    extra=self.labels | facts | counts | {"status": file.status},
-                )
+                self.report_file(file)
+
+    def report_file(self, file: File) -> None:
+        counts = {name: getattr(file, name) for name in ("processed", "failed", "skipped", "pending")}
+        outcome = file.error_code or ", ".join(f"{count:,} {name}" for name, count in counts.items())
+        facts = {"file_id": file.file_id, "batch_id": file.batch_id, "status": file.status}
+        level = logging.WARNING if file.error_code or file.failed else logging.INFO
+        extra = self.labels | facts | counts | {"code": file.error_code}
+        log.log(level, "%s: %s is %s: %s.", self.name, file, file.status, outcome, extra=extra)
 
     def note_fault(self, error: FtranError) -> float:
         """Logs it if it is new, and returns how long to back off."""
@@ -133,9 +135,9 @@ class Loop(threading.Thread):
             pause = min(pause, _LONGEST_PAUSE_SECONDS)
         self.hang_up()
         if not self._stopping.is_set():
-            with suppress(FtranError), explaining(), ExitStack() as after:
-                after.callback(self.hang_up)
+            with suppress(FtranError), explaining():
                 self.after_fault(fault, pause)
+            self.hang_up()
         return pause, True
 
     @contextmanager

@@ -33,7 +33,10 @@ _GAUGES: dict[str, tuple[str, Callable[[FeedStatus], float | datetime | None]]] 
     "files_24h": ("Files taken or refused in the last 24 hours", lambda feed: feed.files),
     "refused_files_24h": ("Those of them that are ERROR or REJECT", lambda feed: feed.refused_files),
     "failed_records_24h": ("Their failed records", lambda feed: feed.failed_records),
-    "last_file_timestamp_seconds": ("Its last file", lambda f: f.last_file and f.last_file.accepted_at),
+    "last_file_timestamp_seconds": (
+        "Its last file",
+        lambda f: f.last_file.accepted_at if f.last_file else None,
+    ),
     "last_look_timestamp_seconds": ("The last look at its folder", lambda feed: feed.looked_at),
     "next_due_timestamp_seconds": ("The next look at its folder", lambda feed: feed.next_due),
 }

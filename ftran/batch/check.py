@@ -14,9 +14,10 @@ from ftran.batch.run import Source, error_log_folder
 from ftran.batch.type_check import checked, try_expressions
 from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError
-from ftran.history import tracking
+from ftran.history import subscriptions, tracking
 from ftran.intake import archive
 from ftran.intake.decrypt import check_keys
+from ftran.outbox import posts, publishing
 from ftran.outbox.mail import check_mail
 from ftran.outbox.webhook import check_webhooks
 from ftran.records.functions import load_function
@@ -49,6 +50,7 @@ def check(engine: Engine, only_type: str | None = None) -> Iterator[Finding]:
             trials["webhooks"] = partial(check_webhooks, home)
         if home.entities:
             trials["history"] = checker.history
+        trials |= {f"subscriber {name}": partial(checker.subscriber, name) for name in home.subscribers}
         feeds = {name: feed for name, feed in home.feeds.items() if only_type in (None, feed.request_type)}
         for code in [only_type] if only_type else home.request_type_codes():
             # A feed may give it fields, so a type that has feeds is checked through them.
@@ -94,6 +96,22 @@ class _Checker:
 
     def history(self) -> str:
         return tracking.describe(self._connected(), self._engine.home)
+
+    def subscriber(self, name: str) -> str:
+        home, connection = self._engine.home, self._connected()
+        with closing(posts.receiver(home, name)) as receiver:
+            notes = [f"{', '.join(home.subscribers[name].entities)} to {receiver.url.host}"]
+        subscriptions.require_registered(connection, home, name)
+        for backlog in (one for one in publishing.backlogs(connection) if one.subscriber == name):
+            if backlog.flagged_delivery:
+                raise FtranError(
+                    Code.NOT_DELIVERED,
+                    f"A post is flagged, and up to {backlog.most_rows:,} changed rows wait with it.",
+                    f"`ftran outbox --state flagged` shows why. Then: ftran outbox --send-again "
+                    f"{backlog.flagged_delivery}",
+                )
+            notes.append(f"up to {backlog.most_rows:,} changed rows wait")
+        return "; ".join(notes)
 
     def location(self, name: str) -> str:
         folder = self._engine.locations.folder(f"@{name}")

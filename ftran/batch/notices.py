@@ -9,9 +9,10 @@ import psycopg
 from ftran.batch.engine import Engine
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
-from ftran.outbox import deliverer, receipts
+from ftran.history import subscriptions
+from ftran.outbox import deliverer, publishing, receipts
 from ftran.outbox.alerts import raise_alert
-from ftran.outbox.events import one_line
+from ftran.outbox.printing import printable
 from ftran.store import details, files, queries
 from ftran.store.files import File
 
@@ -32,8 +33,22 @@ def deliver_before_exit(engine: Engine) -> None:
     """The last step of a command that reached the database. Nothing here changes how the command ends."""
     try:
         deliver_due(engine)
+        _warn_of_unpublished(engine)
     except (psycopg.Error, FtranError, KeyboardInterrupt):
         log.debug("What is due in the outbox waits for the next run.")
+
+
+def _warn_of_unpublished(engine: Engine) -> None:
+    for name, rows, flagged in publishing.backlogs(engine.connection):
+        way = "The daemon sends them, or `ftran outbox --deliver`."
+        if flagged:
+            way = f"A post is flagged. Remove the cause, then: ftran outbox --send-again {flagged}"
+        log.warning("Up to %s changed rows have not reached the subscriber %s. %s", f"{rows:,}", name, way)
+    for name in engine.home.subscribers:
+        try:
+            subscriptions.require_registered(engine.connection, engine.home, name)
+        except FtranError as error:
+            log.warning("%s %s", error.message, error.hint)
 
 
 def check_receipt_path(engine: Engine, settings: Settings, drop_folder: str | None) -> None:
@@ -69,12 +84,14 @@ def batch_ending(
         return
     connection = engine.connection
     if parameters.get("command") == "process":
-        found = connection.execute(_SQL["files_to_review"], {"request_type": one_line(request_type)})
+        found = connection.execute(_SQL["files_to_review"], {"request_type": printable(request_type)})
         for (file_id,) in found.fetchall():
             _records_failed(engine, files.get(connection, file_id))
     names = ("feed_name", "file_path", "command")
     place = next((parameters[name] for name in names if name in parameters), "correct")
-    scope = one_line(f"{request_type} ({place}{'/' + name if (name := parameters.get('file_name')) else ''})")
+    scope = printable(
+        f"{request_type} ({place}{'/' + name if (name := parameters.get('file_name')) else ''})"
+    )
     faults = [error for error in errors if error.code not in _NO_FAULTS]
     if not faults:
         connection.execute(_SQL["faults_passed"], {"scope": scope})

@@ -7,6 +7,7 @@ import polars as pl
 
 from ftran.batch.work import Work
 from ftran.errors import RecordCode
+from ftran.outbox.publishing import publish
 from ftran.records import failures, request
 from ftran.records.columns import LINE, RECORD_NO, RETRY_COUNT, STATUS
 from ftran.store import details, files, frames, units
@@ -49,7 +50,16 @@ def settle(
             changed = rows.filter(pl.col("before") != pl.col("status"))
             trail = {"from_status": "before", "to_status": "status", "actor": pl.lit(work.engine.actor)}
             details.add_audit(connection, changed.select("file_id", "record_no", **trail))
+    if others == "PROCESSED":
+        _publish(connection, work)
     return files.count(connection, work.file.file_id, counts, tally)
+
+
+def _publish(connection: Connection, work: Work) -> None:
+    # An atomic file leaves deferred triggers until its end, and what they write is the file's too.
+    if work.request_type.atomic and work.plan.can_defer and not units.of_file(connection, work.file.file_id):
+        connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
+    publish(connection, work.engine.home, work.file)
 
 
 def _rows(records: pl.DataFrame, others: str | None, work: Work) -> pl.DataFrame:

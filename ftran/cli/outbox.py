@@ -1,12 +1,15 @@
 """The commands for the outbox and for retention."""
 
 import json
+from contextlib import closing
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from ftran.cli.opening import HERE, HomeOption, JsonOption, opened
-from ftran.cli.output import say, table
+from ftran.cli.output import printable, say, table
+from ftran.errors import Code, FtranError
 
 if TYPE_CHECKING:
     from ftran.outbox.deliveries import Delivery
@@ -32,6 +35,15 @@ def outbox(
     dismiss: Annotated[
         list[int] | None, typer.Option(min=1, max=_MAX_ID, metavar="ID", help="Give this one up. Repeat it.")
     ] = None,
+    dismiss_subscriber: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Give up all that waits for this subscriber.")
+    ] = None,
+    rows: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=_MAX_ID, metavar="ID", help="Only print the events of its next post, as JSON."
+        ),
+    ] = None,
     state: Annotated[
         Literal["waiting", "flagged", "sent", "dismissed", "all"] | None,
         typer.Option(case_sensitive=False, help="Which to list. Default: waiting and flagged."),
@@ -40,16 +52,21 @@ def outbox(
     as_json: JsonOption = False,
     home: HomeOption = HERE,
 ) -> None:
-    """List the alerts and receipts that have not gone out, deliver them now, or send some again."""
+    """List the alerts, receipts and changes that have not gone out, deliver them now, or send some again."""
     from ftran.batch.notices import deliver_due
-    from ftran.outbox import deliveries
+    from ftran.outbox import deliveries, publishing
 
+    if rows:
+        return _print_next_post(home, rows)
     states = {None: deliveries.UNDELIVERED, "all": deliveries.STATES}.get(state, [str(state)])
     lines, is_behind = [], False
     with opened(home) as engine:
         connection = engine.connection
         with connection.transaction():
-            if dismiss:
+            if dismiss_subscriber:
+                channel = publishing.CHANNEL + printable(dismiss_subscriber)
+                dismiss = [*(dismiss or ()), *deliveries.undelivered_on(connection, channel)]
+            if dismiss is not None:
                 lines.append(f"Dismissed {deliveries.dismiss(connection, dismiss, engine.actor):,}.")
             if send_again:
                 deliveries.send_again(connection, send_again, engine.actor)
@@ -71,6 +88,22 @@ def outbox(
         if found and len(found) == limit:
             say(f"These are the newest {limit}. --limit 0 lists all.")
     raise typer.Exit(int(is_behind))
+
+
+def _print_next_post(home: Path, delivery_id: int) -> None:
+    from ftran.outbox import deliveries, posts, publishing
+
+    with opened(home) as engine:
+        delivery = deliveries.get(engine.connection, delivery_id)
+        if delivery is None or delivery.kind != publishing.KIND or delivery.state == "sent":
+            raise FtranError(
+                Code.WRONG_STATUS,
+                f"There is no delivery {delivery_id} with changes left to post.",
+                "`ftran outbox` lists them.",
+            )
+        with closing(posts.coming(engine.home, engine.connection, delivery)) as coming:
+            post = next(coming, None)
+    say(*(json.dumps(json.loads(event)) for event in (post.events if post else ())))
 
 
 def _listing(found: list["Delivery"]) -> list[str]:

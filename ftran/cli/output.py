@@ -1,21 +1,17 @@
 """How commands speak: results on stdout, and logs and errors on stderr."""
 
 import logging
-import re
 import sys
 from collections.abc import Sequence
 
 import typer
 
 from ftran.errors import FtranError
+from ftran.outbox import printing
 
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _COLOURS = {"COMPLETE": "green", "PROCESSED": "green", "ok": "green", "PENDING": "yellow", "RETRY": "yellow"}
 
-
-def printable(text: object) -> str:
-    """A file's name or value may hold line ends and terminal controls, which must not forge a line."""
-    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+printable = printing.printable
 
 
 def say(*lines: str) -> None:

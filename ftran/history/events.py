@@ -1,7 +1,7 @@
 """Events: what a changed row means to each entity that it belongs to."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -21,6 +21,16 @@ class Change(NamedTuple):
     after: str | None
 
 
+class Position(NamedTuple):
+    """A row of history."""
+
+    change_set_id: int
+    row_no: int
+
+
+_START = Position(0, 0)
+
+
 @dataclass(frozen=True, slots=True)
 class Event:
     event_id: str
@@ -38,6 +48,12 @@ class Event:
     file_id: int | None
     record_no: int | None
     migrated: bool = False
+
+    @property
+    def position(self) -> Position:
+        """Not for a migrated event."""
+        change_set_id, row_no, _ = self.event_id.split("-", 2)
+        return Position(int(change_set_id), int(row_no))
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -80,12 +96,18 @@ def change_sets(connection: Connection, ids: Iterable[int]) -> dict[int, ChangeS
     return {row[0]: ChangeSet(*row) for row in rows}
 
 
-def stream(connection: Connection, ids: Sequence[int]) -> Iterator[Event]:
-    """The events of these change sets, in the order they happened. The connection stays free for use."""
+def stream(
+    connection: Connection, ids: Sequence[int], after: Position = _START, entities: Collection[str] = ()
+) -> Iterator[Event]:
+    """The events of these change sets, in the order they happened. The connection stays free for use.
+
+    `after` may be a row of the first. Without `entities`, it gives those of all.
+    """
     sets = change_sets(connection, ids)
     with connection.cursor(f"ftran_events_{next(_cursor_numbers)}", binary=True, withhold=True) as cursor:
         cursor.itersize = _ROWS_AT_A_TIME
-        yield from of_rows(connection, sets, cursor.execute(SQL["rows"], {"ids": list(ids)}))
+        rows = cursor.execute(SQL["rows"], {"ids": list(ids), **after._asdict()})
+        yield from (one for one in of_rows(connection, sets, rows) if not entities or one.entity in entities)
 
 
 def of_rows(connection: Connection, sets: dict[int, ChangeSet], rows: Iterable[Any]) -> Iterator[Event]:

@@ -13,7 +13,8 @@ SELECT section_id, entity, section FROM ftran.history_section
 
 -- name: rows
 SELECT change_set_id, row_no, record_no, before, after FROM ftran.history_row
- WHERE change_set_id = ANY(%(ids)s::bigint[]) ORDER BY change_set_id, row_no
+ WHERE change_set_id = ANY(%(ids)s::bigint[]) AND (change_set_id > %(change_set_id)s OR row_no > %(row_no)s)
+ ORDER BY change_set_id, row_no
 
 -- name: rows_with_code
 -- Every row that may be the entity's, and a few of others with the same code. OFFSET keeps each

@@ -8,6 +8,7 @@ import psycopg
 from ftran.config.entities import Section
 from ftran.config.home import Home
 from ftran.errors import Code, FtranError
+from ftran.history import subscriptions
 from ftran.store import locks, queries
 from ftran.store.database import Connection
 from ftran.store.faults import explain
@@ -31,20 +32,21 @@ class _Step(NamedTuple):
 
 
 def track(connection: Connection, home: Home) -> list[str]:
-    """Make the tracking agree with ftran.toml, all or nothing. Returns what it did."""
+    """Make the tracking and the subscribers agree with ftran.toml, all or nothing. Returns what it did."""
     try:
         with connection.transaction():
             locks.lock_for_transaction(connection, "history tracking")
             steps = _steps(connection, home)
             for step in steps:
                 connection.execute(step.statement, step.parameters)
+            subscribed = subscriptions.register(connection, home)
     except psycopg.Error as error:
         fault = explain(error)
         hint = fault.hint
         if isinstance(error, psycopg.errors.InsufficientPrivilege):
             hint = "Run `ftran db migrate` as a role that owns both the tracked tables and the schema ftran."
         raise FtranError(fault.code, f"History could not be set up. {fault.message}", hint) from None
-    return list(dict.fromkeys(step.report for step in steps))
+    return [*dict.fromkeys(step.report for step in steps), *subscribed]
 
 
 def describe(connection: Connection, home: Home) -> str:

@@ -10,10 +10,10 @@ import psycopg
 
 from ftran.config.home import Home
 from ftran.errors import FtranError
-from ftran.outbox import channels, deliveries
+from ftran.outbox import channels, deliveries, publishing
 from ftran.outbox.alerts import ALERT_CHANNELS, raise_alert
-from ftran.outbox.deliveries import Delivery
-from ftran.outbox.events import one_line
+from ftran.outbox.deliveries import Delivery, UnfinishedError
+from ftran.outbox.printing import printable
 from ftran.store.database import Connection, Database
 
 _LOCK_TRIES = 20
@@ -43,6 +43,8 @@ class _Courier(threading.Thread):
     def __init__(self, home: Home, channel: str, last_start: float) -> None:
         super().__init__(name=f"outbox {channel}", daemon=True)
         self._home, self._channel, self._last_start = home, channel, last_start
+        subscribers = {publishing.CHANNEL + name: one for name, one in home.subscribers.items()}
+        self._retrying = subscribers.get(channel) or home.alerts
         self.sent = 0
 
     def run(self) -> None:
@@ -63,24 +65,34 @@ class _Courier(threading.Thread):
         return False
 
     def _work_through(self, connection: Connection) -> None:
-        after, first_wait = 0, self._home.alerts.retry_seconds
+        after, first_wait = 0, self._retrying.retry_seconds
         while delivery := deliveries.begin_try(connection, self._channel, after, first_wait):
-            if error := self._try(connection, delivery):
-                self._note_failure(connection, delivery, one_line(error)[:_MAX_ERROR_LENGTH])
+            try:
+                error = self._try(connection, delivery)
+            except UnfinishedError:
+                deliveries.note_pause(connection, delivery)
             else:
-                deliveries.note_sent(connection, delivery)
-                self.sent += 1
+                if error:
+                    self._note_failure(connection, delivery, printable(error)[:_MAX_ERROR_LENGTH])
+                    # Those behind it wait, and its own next try is for the next round.
+                    if delivery.kind == publishing.KIND:
+                        return
+                else:
+                    deliveries.note_sent(connection, delivery)
+                    self.sent += 1
             if time.monotonic() > self._last_start:
                 return
             after = delivery.delivery_id
 
     def _try(self, connection: Connection, delivery: Delivery) -> str | None:
-        if delivery.tries > self._home.alerts.max_tries:
+        if delivery.tries > self._retrying.max_tries:
             return "Its last try was cut off before an answer came."
         try:
             channels.named(self._channel)(self._home, connection, delivery)
         except FtranError as error:
             return f"{error.message} {error.hint}"
+        except UnfinishedError:
+            raise
         except Exception as error:
             # Its own words might quote the body.
             return f"ftran met a fault of its own: {type(error).__name__}. Please report it."
@@ -89,7 +101,7 @@ class _Courier(threading.Thread):
     def _note_failure(self, connection: Connection, delivery: Delivery, error: str) -> None:
         what = f"Delivery {delivery.delivery_id} ({delivery.kind}) to {delivery.to}"
         with connection.transaction():
-            is_flagged = deliveries.note_failure(connection, delivery, error, self._home.alerts.max_tries)
+            is_flagged = deliveries.note_failure(connection, delivery, error, self._retrying.max_tries)
             # An alert about a flagged alert would be flagged in its turn, for ever.
             if is_flagged and self._channel.partition(":")[0] not in ALERT_CHANNELS:
                 hint = f"Remove the cause, then: ftran outbox --send-again {delivery.delivery_id}"

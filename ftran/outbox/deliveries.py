@@ -1,6 +1,6 @@
 """The table outbox_delivery: where an event stands with each of its recipients."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -35,10 +35,16 @@ class Delivery:
     facts: dict[str, Any]
     file_id: int | None
     created_at: datetime
+    progress: list[int] | None = None
+    """How far one of many posts has got."""
 
     @property
     def to(self) -> str:
         return self.recipient or self.channel
+
+
+class UnfinishedError(Exception):
+    """A channel has made a part of a delivery, and the rest is due at once."""
 
 
 class Backlog(NamedTuple):
@@ -58,6 +64,14 @@ def search(
     return cursor.execute(_SQL["search"], {"states": list(states), "limit": limit}, prepare=False).fetchall()
 
 
+def get(connection: Connection, delivery_id: int) -> Delivery | None:
+    return connection.cursor(row_factory=class_row(Delivery)).execute(_SQL["get"], [delivery_id]).fetchone()
+
+
+def undelivered_on(connection: Connection, channel: str) -> list[int]:
+    return [delivery_id for (delivery_id,) in connection.execute(_SQL["undelivered_on"], [channel])]
+
+
 def due_channels(connection: Connection) -> list[str]:
     return [channel for (channel,) in connection.execute(_SQL["due_channels"])]
 
@@ -73,11 +87,20 @@ def note_sent(connection: Connection, delivery: Delivery) -> None:
     connection.execute(_SQL["sent"], {"delivery_id": delivery.delivery_id})
 
 
+def note_progress(connection: Connection, delivery: Delivery, progress: Sequence[int], wait: float) -> bool:
+    """Returns False if it has been dismissed meanwhile."""
+    parameters = {"delivery_id": delivery.delivery_id, "progress": list(progress), "first_wait": wait}
+    return connection.execute(_SQL["progressed"], parameters).rowcount > 0
+
+
+def note_pause(connection: Connection, delivery: Delivery) -> None:
+    connection.execute(_SQL["paused"], {"delivery_id": delivery.delivery_id})
+
+
 def note_failure(connection: Connection, delivery: Delivery, error: str, max_tries: int) -> bool:
     """Returns whether that flagged it."""
-    state = "flagged" if delivery.tries >= max_tries else "waiting"
-    parameters = {"delivery_id": delivery.delivery_id, "state": state, "error": error, "max_tries": max_tries}
-    return connection.execute(_SQL["failed"], parameters).rowcount > 0 and state == "flagged"
+    parameters = {"delivery_id": delivery.delivery_id, "error": error, "max_tries": max_tries}
+    return connection.execute(_SQL["failed"], parameters).fetchone() == (True,)
 
 
 def hurry(connection: Connection) -> None:

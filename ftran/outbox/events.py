@@ -8,10 +8,13 @@ from typing import Any
 
 from psycopg.types.json import Json
 
+from ftran.outbox.printing import printable
 from ftran.store import queries
 from ftran.store.database import Connection
 
 _SQL = queries.load(__package__, "events.sql")
+
+one_line = printable
 
 
 @dataclass(frozen=True)
@@ -21,11 +24,6 @@ class Route:
     recipient: str = ""
     ordered: bool = False
     """Whether it waits for every earlier delivery to its recipient, even a flagged one."""
-
-
-def one_line(text: object) -> str:
-    """With line ends and whatever else does not print as escapes, so that a name cannot forge a line."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
 
 
 def add(
@@ -42,9 +40,9 @@ def add(
     if not distinct:
         return False
     parameters = {
-        "key": one_line(key),
+        "key": printable(key),
         "kind": kind,
-        "subject": one_line(subject),
+        "subject": printable(subject),
         "facts": Json(dict(facts), partial(json.dumps, default=str)),
         "file_id": file_id,
         "channels": [route.channel for route in distinct],

@@ -11,13 +11,13 @@ from ftran.locations.locations import Locations
 from ftran.outbox import events
 from ftran.outbox.deliveries import Delivery
 from ftran.outbox.events import Route
+from ftran.reports.error_log import name_after
 from ftran.store import files
 from ftran.store.database import Connection
 from ftran.store.files import File
 
 MAX_RECORDS = 1000
 
-_MAX_STEM_BYTES = 200
 _CONTROLS = "SELECT header, footer, ended_at FROM ftran.file_request WHERE file_id = %s"
 _FAILED = """
 SELECT record_no, line, errors FROM ftran.file_request_detail
@@ -59,12 +59,12 @@ def add(connection: Connection, file: File, path: str) -> None:
 
 
 def write(home: Home, connection: Connection, delivery: Delivery) -> None:
-    stem = delivery.facts["file_name"].encode()[:_MAX_STEM_BYTES].decode(errors="ignore")
+    name = name_after(delivery.facts["file_name"], f"{delivery.file_id}.receipt.json")
     content = json.dumps(delivery.facts, indent=2).encode() + b"\n"
     with Locations(home) as locations:
         folder = locations.folder(delivery.recipient)
         folder.make()
-        folder.put(f"{stem}.{delivery.file_id}.receipt.json", io.BytesIO(content))
+        folder.put(name, io.BytesIO(content))
 
 
 def _content(connection: Connection, file: File) -> dict[str, Any]:

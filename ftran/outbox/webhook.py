@@ -3,16 +3,51 @@
 import hmac
 import json
 import time
+from contextlib import closing
 
 import httpx
 
+from ftran.config.alerts import Alerts
+from ftran.config.entities import Subscriber
 from ftran.config.home import Home
 from ftran.errors import Code, FtranError
 from ftran.outbox.deliveries import Delivery
-from ftran.outbox.trust import trusting
+from ftran.services.http_access import trusting
 from ftran.store.database import Connection
 
 _MIN_SECRET_LENGTH = 16
+
+
+class Receiver:
+    """Making one reads the URL, the secret and the authorities. `key` and `table` are where they are set."""
+
+    def __init__(
+        self, home: Home, name: str, url: str, key: str, settings: Alerts | Subscriber, table: str
+    ) -> None:
+        self.url = _url(url, key)
+        self._name, self._key = name, key
+        self._secret = _secret(home, settings.secret_file, table)
+        authorities = trusting(home, settings.ca_file, url)
+        self._client = httpx.Client(verify=authorities, timeout=settings.timeout_seconds)
+
+    def post(self, event_id: str, body: bytes) -> None:
+        headers = signed_headers(self._secret, event_id, body)
+        try:
+            # The answer's body is never read, so an endless one costs nothing.
+            with self._client.stream("POST", self.url, content=body, headers=headers) as answer:
+                status = answer.status_code
+        except httpx.HTTPError as error:
+            cause = error if isinstance(error, httpx.ConnectError) else type(error).__name__
+            raise self._failure(f"gave no answer: {cause}") from None
+        if not httpx.codes.is_success(status):
+            raise self._failure(f"answered {status}")
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _failure(self, what: str) -> FtranError:
+        hint = f"Check that it is up, and {self._key} in ftran.toml."
+        return FtranError(Code.NOT_DELIVERED, f"The {self._name} {what}.", hint)
 
 
 def send_alert(home: Home, connection: Connection, delivery: Delivery) -> None:
@@ -24,23 +59,8 @@ def send_alert(home: Home, connection: Connection, delivery: Delivery) -> None:
         "subject": delivery.subject,
         "facts": delivery.facts,
     }
-    body = json.dumps(event).encode()
-    headers = signed_headers(_secret(home), delivery.event_id, body)
-    hint = f"Check that it is up, and alerts.webhooks.{name} in ftran.toml."
-    try:
-        with (
-            httpx.Client(
-                verify=trusting(home, home.alerts.ca_file), timeout=home.alerts.timeout_seconds
-            ) as client,
-            # The answer's body is never read, so an endless one costs nothing.
-            client.stream("POST", _url(home, name), content=body, headers=headers) as answer,
-        ):
-            status = answer.status_code
-    except httpx.HTTPError as error:
-        cause = error if isinstance(error, httpx.ConnectError) else type(error).__name__
-        raise FtranError(Code.NOT_DELIVERED, f"The webhook {name} gave no answer: {cause}.", hint) from None
-    if not httpx.codes.is_success(status):
-        raise FtranError(Code.NOT_DELIVERED, f"The webhook {name} answered {status}.", hint)
+    with closing(_webhook(home, name)) as webhook:
+        webhook.post(delivery.event_id, json.dumps(event).encode())
 
 
 def signed_headers(secret: str, event_id: str, body: bytes) -> dict[str, str]:
@@ -56,31 +76,42 @@ def signed_headers(secret: str, event_id: str, body: bytes) -> dict[str, str]:
 
 def check_webhooks(home: Home) -> str:
     """Read the URLs, the secret and the authorities. Posts nothing."""
-    _secret(home)
-    trusting(home, home.alerts.ca_file)
-    return ", ".join(f"{name} at {_url(home, name).host}" for name in home.alerts.webhooks)
+    places = []
+    for name in home.alerts.webhooks:
+        with closing(_webhook(home, name)) as webhook:
+            places.append(f"{name} at {webhook.url.host}")
+    return ", ".join(places)
 
 
-def _url(home: Home, name: str) -> httpx.URL:
+def _webhook(home: Home, name: str) -> Receiver:
+    url = home.alerts.webhooks.get(name, "")
+    return Receiver(home, f"webhook {name}", url, f"alerts.webhooks.{name}", home.alerts, "alerts")
+
+
+def _url(text: str, key: str) -> httpx.URL:
     try:
-        url = httpx.URL(home.alerts.webhooks[name])
-        if url.raw_host.decode().encode("idna") and (url.port or 0) < 2**16:
+        url = httpx.URL(text)
+        if (
+            url.scheme in ("http", "https")
+            and url.raw_host.decode().encode("idna")
+            and (url.port or 0) < 2**16
+        ):
             return url
-    except (KeyError, httpx.InvalidURL, UnicodeError):
+    except (httpx.InvalidURL, UnicodeError):
         pass
     raise FtranError(
         Code.INVALID_CONFIG,
-        f"ftran.toml has no valid URL under alerts.webhooks.{name}.",
+        f"ftran.toml has no valid URL under {key}.",
         "Write it as https://host/path, or give its deliveries up with `ftran outbox --dismiss`.",
     )
 
 
-def _secret(home: Home) -> str:
-    secret = home.secret(home.alerts.secret_file) if home.alerts.secret_file else ""
+def _secret(home: Home, file: str | None, table: str) -> str:
+    secret = home.secret(file) if file else ""
     if len(secret) < _MIN_SECRET_LENGTH:
         raise FtranError(
             Code.INVALID_CONFIG,
-            f"secret_file under [alerts] must hold at least {_MIN_SECRET_LENGTH} characters.",
+            f"secret_file under [{table}] must hold at least {_MIN_SECRET_LENGTH} characters.",
             "Make a secret with `openssl rand -hex 32`.",
         )
     return secret

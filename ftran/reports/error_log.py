@@ -19,8 +19,12 @@ _NUMBER = r"^[-+][0-9.,]+$"
 
 
 def name_for(file: File) -> str:
-    stem = file.file_name.encode()[:_MAX_STEM_BYTES].decode(errors="ignore")
-    return f"{stem}.{file.file_id}.errors.csv"
+    return name_after(file.file_name, f"{file.file_id}.errors.csv")
+
+
+def name_after(file_name: str, ending: str) -> str:
+    """For a file about another, whose name is cut so that the whole fits a file system's limit."""
+    return f"{file_name.encode()[:_MAX_STEM_BYTES].decode(errors='ignore')}.{ending}"
 
 
 def write(stream: IO[bytes], connection: Connection, file: File) -> None:

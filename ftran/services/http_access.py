@@ -28,13 +28,20 @@ def url_of(service: Service) -> httpx.URL:
 
 
 def trust(service: Service, home: Home) -> ssl.SSLContext:
-    if str(service.url).startswith("http:"):
+    return trusting(home, service.ca_file, str(service.url))
+
+
+def trusting(home: Home, ca_file: str | None, url: str = "") -> ssl.SSLContext:
+    """Whom a server's certificate must come from."""
+    if url.startswith("http:"):
         # It is never used, and loading the system's authorities takes time.
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
-        return ssl.create_default_context(cafile=service.ca_file and home.path / service.ca_file)
+        return ssl.create_default_context(cafile=ca_file and home.path / ca_file)
     except OSError:
-        raise _mistake(f"cannot read {service.ca_file}", "ca_file must hold certificates, as PEM.") from None
+        raise FtranError(
+            Code.INVALID_CONFIG, f"Cannot read {ca_file}.", "ca_file must hold certificates, as PEM."
+        ) from None
 
 
 def authorization(service: Service, home: Home) -> dict[str, str]:

@@ -1,0 +1,75 @@
+"""Puts what a transaction changed into the outbox, as a pointer into history, and reads it back.
+
+An event is added after its writes and while their locks are held. So a change that waited for another,
+or saw it, always has the higher delivery id, whichever of them began first.
+"""
+
+from collections.abc import Collection, Generator
+from typing import NamedTuple
+
+from ftran.config.home import Home
+from ftran.history import events as history
+from ftran.history import subscriptions
+from ftran.outbox import events
+from ftran.outbox.deliveries import Delivery
+from ftran.outbox.events import Route
+from ftran.store import queries
+from ftran.store.database import Connection
+from ftran.store.files import File
+
+_SQL = queries.load(__package__, "publishing.sql")
+
+KIND = "changes"
+CHANNEL = "subscriber:"
+
+
+class Backlog(NamedTuple):
+    subscriber: str
+    most_rows: int
+    flagged_delivery: int | None
+
+
+def publish(connection: Connection, home: Home, file: File) -> bool:
+    """Publish what the open transaction has changed since the last call. Returns whether anyone wants it.
+
+    Call it after the writes and any deferred triggers. With no subscriber, it costs one small query.
+    """
+    wanted = subscriptions.registered(connection)
+    for name, subscriber in home.subscribers.items():
+        wanted.setdefault(name, set()).update(subscriber.entities)
+    if not wanted:
+        return False
+    anyones = set().union(*wanted.values())
+    found = [row for row in connection.execute(_SQL["unpublished"]) if anyones.intersection(row[0])]
+    if not found:
+        return False
+    entities, transactions, firsts, lasts, rows = zip(*found, strict=True)
+    changed = set().union(*entities)
+    facts = {
+        "file_name": file.file_name,
+        "request_type": file.request_type,
+        "confidential": file.confidential,
+        "transaction": transactions[0],
+        "first": min(firsts),
+        "last": max(lasts),
+        "rows": sum(rows),
+    }
+    routes = [Route(CHANNEL + name, ordered=True) for name in sorted(wanted) if wanted[name] & changed]
+    connection.execute(_SQL["note_published"], [str(max(lasts))])
+    key = f"{KIND} {min(firsts)}"
+    return events.add(connection, key, KIND, f"Changes by {file}", facts, routes, file.file_id)
+
+
+def unsent(
+    connection: Connection, delivery: Delivery, entities: Collection[str]
+) -> Generator[history.Event, None, None]:
+    """The delivery's events from where it has got to, in order."""
+    after = history.Position(*delivery.progress or (delivery.facts["first"], 0))
+    span = delivery.facts | {"first": after.change_set_id, "entities": list(entities)}
+    while ids := [row[0] for row in connection.execute(_SQL["next_change_sets"], span, prepare=False)]:
+        yield from history.stream(connection, ids, after, entities)
+        span["first"] = ids[-1] + 1
+
+
+def backlogs(connection: Connection) -> list[Backlog]:
+    return [Backlog(*row) for row in connection.execute(_SQL["backlogs"])]

@@ -1,0 +1,133 @@
+"""What can be downloaded. Of a request type with sensitive fields, nothing that holds values."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+from typing import BinaryIO
+
+from ftran.batch import originals
+from ftran.batch.engine import Engine
+from ftran.batch.purge import require_records
+from ftran.batch.type_check import checked
+from ftran.config.template_columns import has_template
+from ftran.errors import Code, FtranError
+from ftran.portal.access import rights
+from ftran.portal.access.user import User
+from ftran.portal.operations.masking import Secrets
+from ftran.reports import error_log, merged_workbook, rejects
+from ftran.reports import template as templates
+from ftran.store import details, files
+from ftran.store.files import NOW, File
+
+MAX_WORKBOOK_ROWS = 50_000
+_BLOCK_BYTES = 2**18
+_MEDIA_TYPES = {
+    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    ".csv": "text/csv",
+}
+
+
+@dataclass(frozen=True)
+class Download:
+    name: str
+    size: int
+    stream: BinaryIO
+    """A file without a name, which needs no engine. `blocks` closes it."""
+
+    @property
+    def media_type(self) -> str:
+        return _MEDIA_TYPES.get(PurePath(self.name).suffix.lower(), "application/octet-stream")
+
+    def blocks(self) -> Iterator[bytes]:
+        with self.stream:
+            yield from iter(lambda: self.stream.read(_BLOCK_BYTES), b"")
+
+
+def template(user: User, engine: Engine, request_type: str) -> Download:
+    wanted = rights.request_type_for(engine.home, user, request_type)
+    if not has_template(wanted):
+        message = f"{wanted.code} has no template."
+        raise FtranError(Code.NOT_FOUND, message, "Upload the file as its sender writes it.")
+    feeds = [feed for feed in engine.home.feeds.values() if feed.request_type == wanted.code]
+    completed = checked(wanted, {name: "" for feed in feeds for name in feed.values})
+    return _written(engine, f"{wanted.code}.xlsx", lambda stream: templates.write(stream, completed))
+
+
+def original(user: User, engine: Engine, file_id: int) -> Download:
+    file = _without_secrets(user, engine, file_id)
+    if not (file.uploaded and file.sha256):
+        message = f"{file} is not kept here: only uploads are."
+        raise FtranError(Code.NOT_FOUND, message, "A dropped file is in its feed's archive.")
+    chunks = originals.read(engine.connection, file)
+    return _written(engine, file.file_name, lambda stream: stream.writelines(chunks))
+
+
+def errors(user: User, engine: Engine, file_id: int) -> Download:
+    """The records that were not applied, to fix: the error workbook, or a file in the original's format."""
+    file, connection = _without_secrets(user, engine, file_id), engine.connection
+    request_type = files.request_type(connection, file)
+    if file.status == "PENDING":
+        raise FtranError(Code.WRONG_STATUS, f"{file} has not ended.", "Wait for it, or have it cancelled.")
+    count = details.count_uncorrected(connection, file_id, rejects.given_up(request_type))
+    if not count:
+        message = f"{file} has no failed record that is not yet corrected."
+        raise FtranError(
+            Code.WRONG_STATUS, message, "If it was corrected, take the errors of the correction."
+        )
+    as_workbook, name = has_template(request_type), PurePath(file.plain_name)
+    if as_workbook:
+        _require_room(count, f"Download the error list, or have `ftran rejects {file_id}` write them.")
+    # First, so that from here on a retry is warned of the copy.
+    files.update(connection, file_id, rejects_written_at=file.rejects_written_at or NOW)
+    return _written(
+        engine,
+        f"{name.stem}.errors-{file_id}{'.xlsx' if as_workbook else name.suffix}",
+        lambda stream: rejects.write(stream, connection, file, as_workbook=as_workbook),
+    )
+
+
+def error_list(user: User, engine: Engine, file_id: int) -> Download:
+    """A CSV row for each cause. With sensitive fields, it has places and causes without values."""
+    file, secrets = rights.file_for(engine, user, file_id), Secrets.of(engine)
+    require_records(file)
+    if secrets.fields(file.request_type):
+        message = secrets.message(file.request_type, file.error_message, confidential=file.confidential)
+        file = replace(file, confidential=True, encrypted=True, error_message=message)
+    name = error_log.name_for(file)
+    return _written(engine, name, lambda stream: error_log.write(stream, engine.connection, file))
+
+
+def merged(user: User, engine: Engine, file_id: int) -> Download:
+    file = _without_secrets(user, engine, file_id)
+    rows = sum(each.total for each in files.of_job(engine.connection, file.merged_into or file_id))
+    _require_room(rows, f"Have `ftran download {file_id} --merged` write it.")
+    name = f"{file.request_type}.job-{file.merged_into}.xlsx"
+    return _written(engine, name, lambda stream: merged_workbook.write(stream, engine.connection, file))
+
+
+def _without_secrets(user: User, engine: Engine, file_id: int) -> File:
+    file = rights.file_for(engine, user, file_id)
+    # A masked copy would be no safer: sent back, it would write the masks over the real values.
+    if Secrets.of(engine).fields(file.request_type):
+        message = f"{file} has sensitive fields, so its values cannot be downloaded."
+        raise FtranError(Code.FORBIDDEN, message, "The error list has the rows and causes, without values.")
+    require_records(file)
+    return file
+
+
+def _require_room(rows: int, hint: str) -> None:
+    if rows > MAX_WORKBOOK_ROWS:
+        message = f"That is {rows:,} rows, and the portal makes workbooks of up to {MAX_WORKBOOK_ROWS:,}."
+        raise FtranError(Code.TOO_LARGE, message, hint)
+
+
+def _written(engine: Engine, name: str, write: Callable[[BinaryIO], None]) -> Download:
+    with ExitStack() as on_failure:
+        stream = on_failure.enter_context(tempfile.TemporaryFile(dir=engine.home.var()))
+        write(stream)
+        size = stream.seek(0, 2)
+        stream.seek(0)
+        on_failure.pop_all()
+    return Download(name, size, stream)

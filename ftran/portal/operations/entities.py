@@ -1,0 +1,96 @@
+"""An entity's history, and the entities that a record names."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cache
+
+from ftran.batch.engine import Engine
+from ftran.config.request_type import RequestType
+from ftran.errors import Code, FtranError
+from ftran.history import timeline
+from ftran.history.events import Change, Event
+from ftran.portal.access import rights
+from ftran.portal.access.user import User
+from ftran.portal.operations.masking import MASK, Secrets, masked
+from ftran.portal.operations.statements import SQL
+from ftran.store import details
+
+
+@dataclass(frozen=True)
+class Mention:
+    entity: str
+    code: str
+    field: str
+
+
+@dataclass(frozen=True)
+class Source:
+    request_type: str
+    file_name: str
+    ticket: str | None
+
+
+@dataclass(frozen=True)
+class History:
+    entity: str
+    code: str
+    events: list[Event]
+    """Oldest first. One from a file that the user may not see has no file or record."""
+    sources: dict[int, Source]
+
+
+def history(
+    user: User,
+    engine: Engine,
+    entity: str,
+    code: str,
+    first_day: date | None = None,
+    last_day: date | None = None,
+) -> History:
+    entity = rights.entity_for(engine.home, user, entity)
+    if first_day and last_day and first_day > last_day:
+        raise FtranError(Code.INVALID_REQUEST, "From is after To.", "Swap the two dates, or clear one.")
+    since, before = timeline.days(first_day, last_day)
+    events = timeline.history(engine.connection, entity, code, since=since, before=before)
+    rows = engine.connection.execute(SQL["file_names"], {"file_ids": list({e.file_id for e in events})})
+    sources = {file_id: Source(*rest) for file_id, *rest in rows if user.may_use(rest[0])}
+    tables = {name: section.table for name, section in engine.home.entities[entity].sections.items()}
+    hides = cache(Secrets.of(engine).hides_column)
+
+    def shown(event: Event) -> Event:
+        table = tables.get(event.section)
+        key = {name: masked(value) if hides(table, name) else value for name, value in event.key.items()}
+        changes = {
+            name: Change(*map(masked, change)) if hides(table, name) else change
+            for name, change in event.changes.items()
+        }
+        event = replace(event, key=key, changes=changes)
+        return event if event.file_id in sources else replace(event, file_id=None, record_no=None)
+
+    return History(entity, code, list(map(shown, events)), sources)
+
+
+def lines_of(engine: Engine, events: list[Event]) -> dict[tuple[int, int], int]:
+    """For events from `history`: the line of each file and record, unless it was purged."""
+    places = {(event.file_id, event.record_no) for event in events if event.record_no}
+    if not places:
+        return {}
+    details.summarize(engine.connection)
+    parameters = {"file_ids": [place[0] for place in places], "records": [place[1] for place in places]}
+    rows = engine.connection.execute(SQL["lines"], parameters, prepare=False)
+    return {(file_id, record_no): line for file_id, record_no, line in rows}
+
+
+def mentioned(
+    user: User, engine: Engine, request_type: RequestType, values: Mapping[str, str | None]
+) -> list[Mention]:
+    """A field names an entity if it is called as the column with its code, or a service puts it there."""
+    found = []
+    for entity in rights.entity_names(engine.home, user):
+        columns = [section.code for section in engine.home.entities[entity].sections.values()]
+        mapped = [service.columns.get(column, "") for service in request_type.services for column in columns]
+        for field in dict.fromkeys([*columns, *mapped]):
+            if (code := values.get(field)) and code != MASK:
+                found.append(Mention(entity, code, field))
+    return found

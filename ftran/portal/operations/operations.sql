@@ -1,0 +1,105 @@
+-- name: jobs
+-- The test of f.status spares working out the state of most files.
+SELECT f.file_id, f.request_type, f.file_name, f.actor, f.ticket, f.feed_name, f.uploaded, f.status, j.state,
+       f.error_code, j.cause,
+       f.total, f.processed, f.failed, f.skipped, f.pending, j.merged_into, f.corrects_file_id,
+       ARRAY(SELECT file_id FROM ftran.file_request WHERE corrects_file_id = f.file_id AND layout IS NOT NULL
+              ORDER BY 1) AS corrected_by,
+       f.accepted_at, j.started_at, j.ended_at, f.purged_at, f.confidential,
+       f.uploaded AND f.sha256 IS NOT NULL AND f.purged_at IS NULL AS has_original
+  FROM (SELECT * FROM ftran.file_request
+         WHERE (%(allowed)s::text[] IS NULL OR request_type = ANY(%(allowed)s))
+           AND (%(request_type)s::text IS NULL OR request_type = %(request_type)s)
+           AND (%(status)s::text IS NULL OR status = %(status)s)
+           AND (%(actor)s::text IS NULL OR actor = %(actor)s)
+           AND (%(file_id)s::bigint IS NULL OR file_id = %(file_id)s)
+           AND (%(job_id)s::bigint IS NULL OR merged_into = %(job_id)s)
+           AND (%(since)s::timestamptz IS NULL OR accepted_at >= %(since)s)
+           AND (%(until)s::timestamptz IS NULL OR accepted_at < %(until)s)
+           AND (%(before)s::bigint IS NULL OR file_id < %(before)s)
+           AND (%(after)s::bigint IS NULL OR file_id > %(after)s)
+           AND (NOT %(with_errors)s OR failed > 0 OR status IN ('ERROR', 'REJECT'))
+           AND (%(text)s::text IS NULL OR file_id::text = %(text)s
+                OR strpos(lower(concat_ws(E'\n', file_name, ticket, actor, feed_name)), lower(%(text)s)) > 0)
+           AND CASE WHEN %(states)s::text[] IS NULL THEN true
+                    WHEN status IN ('ERROR', 'REJECT') THEN %(states)s::text[] && '{{FAILED,CANCELLED}}'
+                    WHEN status = 'COMPLETE' AND merged_into IS NULL THEN 'COMPLETE' = ANY(%(states)s)
+                    ELSE true END
+         ORDER BY file_id {direction} OFFSET 0) AS f,
+       LATERAL (SELECT * FROM ftran.job WHERE file_id = f.file_id OFFSET 0) AS j
+ WHERE %(states)s::text[] IS NULL OR j.state = ANY(%(states)s)
+ ORDER BY f.file_id {direction}
+ LIMIT %(limit)s
+
+-- name: file_facts
+SELECT size_bytes FROM ftran.file_request WHERE file_id = %(file_id)s
+
+-- name: versions_with_secrets
+SELECT request_type, toml, files FROM ftran.request_type_version WHERE strpos(toml, 'sensitive') > 0
+
+-- name: cause_id
+left(md5(concat(error_field, '|', errors #>> '{0,message}')), 12)
+
+-- name: records
+-- {narrow} lets the planner use the index of the records that are not PROCESSED.
+SELECT {columns} FROM ftran.file_request_detail
+ WHERE file_id = %(file_id)s AND record_no BETWEEN %(first)s AND %(last)s {narrow}
+   AND status = ANY(%(statuses)s::ftran.record_status[])
+   AND (%(cause)s::text IS NULL OR corrected_by IS NULL AND {cause_id} = %(cause)s)
+   AND (%(text)s::text IS NULL OR strpos(lower(request COLLATE "C"), lower(%(text)s COLLATE "C")) > 0)
+ ORDER BY record_no LIMIT %(limit)s
+
+-- name: record_columns
+record_no, line, status::text, retry_count, corrected_by, error_field, error_message, errors::text, request, as_written
+
+-- name: causes
+SELECT status::text, error_field, errors #>> '{0,message}', count(*), min(record_no)
+  FROM (SELECT record_no, status, error_field, errors FROM ftran.file_request_detail
+         WHERE file_id = %(file_id)s AND status <> 'PROCESSED' AND corrected_by IS NULL
+           AND status IN ('ERROR', 'RETRYLIMITEXCEED', 'RETRY')
+         ORDER BY record_no LIMIT %(limit)s) AS failed
+ GROUP BY status, 2, 3
+ ORDER BY 4 DESC, 5
+
+-- name: examples
+SELECT record_no, line, errors -> 0, {cause_id} FROM ftran.file_request_detail
+ WHERE file_id = %(file_id)s AND status <> 'PROCESSED' AND record_no = ANY(%(records)s::integer[])
+
+-- name: with_cause
+SELECT coalesce(array_agg(record_no), '{{}}') FROM ftran.file_request_detail
+ WHERE file_id = %(file_id)s AND status <> 'PROCESSED' AND status = %(status)s AND {cause_id} = %(cause)s
+
+-- name: trail
+SELECT from_status::text, to_status::text, changed_at, actor FROM ftran.file_request_audit
+ WHERE file_id = %(file_id)s AND record_no = %(record_no)s ORDER BY changed_at
+
+-- name: services
+SELECT service, result, entity_type, entity FROM ftran.file_request_dtl_service
+ WHERE file_id = %(file_id)s AND record_no = %(record_no)s ORDER BY service_no
+
+-- name: file_names
+SELECT file_id, request_type, file_name, ticket FROM ftran.file_request WHERE file_id = ANY(%(file_ids)s::bigint[])
+
+-- name: lines
+SELECT wanted.file_id, wanted.record_no, d.line
+  FROM unnest(%(file_ids)s::bigint[], %(records)s::integer[]) AS wanted (file_id, record_no),
+       LATERAL (SELECT line FROM ftran.file_request_detail
+                 WHERE file_id = wanted.file_id AND record_no = wanted.record_no LIMIT 1) AS d
+
+-- name: days
+SELECT width_bucket(accepted_at, %(starts)s::timestamptz[]), count(*),
+       count(*) FILTER (WHERE status IN ('ERROR', 'REJECT')), sum(total)::bigint, sum(failed)::bigint
+  FROM ftran.file_request
+ WHERE accepted_at >= (%(starts)s::timestamptz[])[1]
+   AND (%(allowed)s::text[] IS NULL OR request_type = ANY(%(allowed)s))
+ GROUP BY 1
+
+-- name: flagged
+SELECT d.delivery_id, coalesce(nullif(d.recipient, ''), d.channel), e.subject, d.tries, d.last_error, e.file_id,
+       e.created_at
+  FROM ftran.outbox_delivery AS d
+  JOIN ftran.outbox_event AS e USING (event_id)
+  LEFT JOIN ftran.file_request AS f USING (file_id)
+ WHERE d.state = 'flagged' AND (%(allowed)s::text[] IS NULL OR f.request_type = ANY(%(allowed)s))
+   AND (%(delivery_id)s::numeric IS NULL OR d.delivery_id = %(delivery_id)s)
+ ORDER BY d.delivery_id

@@ -1,3 +1,6 @@
+-- A table that is empty when a look-up is planned may be filled by another lane while it runs.
+SET LOCAL enable_seqscan = off;
+
 SELECT record_no, 'Valid Through is before Valid From', 'valid_through'
   FROM records
  WHERE valid_through < valid_from

@@ -1,3 +1,6 @@
+-- A table that is empty when a look-up is planned may be filled by another lane while it runs.
+SET LOCAL enable_seqscan = off;
+
 SELECT record_no, message, field
   FROM records AS r
   -- LIMIT makes it one look-up for each row, where a join could read the whole table.

@@ -1,3 +1,6 @@
+-- A table that is empty when a look-up is planned may be filled by another lane while it runs.
+SET LOCAL enable_seqscan = off;
+
 WITH lists AS (
     SELECT segment_type, string_agg(segment, ', ' ORDER BY segment) AS segments FROM mdm.segment GROUP BY segment_type
 )

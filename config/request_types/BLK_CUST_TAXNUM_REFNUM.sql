@@ -1,3 +1,6 @@
+-- A table that is empty when a look-up is planned may be filled by another lane while it runs.
+SET LOCAL enable_seqscan = off;
+
 WITH found AS MATERIALIZED (
     SELECT r.*, t.pattern, t.expects,
            CASE r.kind

@@ -5,6 +5,7 @@ The keys are committed with that file, so each key's record is either in one fil
 
 import hashlib
 from collections.abc import Collection
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import msgspec
@@ -12,7 +13,7 @@ import msgspec
 from ftran.batch.accept import Origin, accept
 from ftran.batch.engine import Engine, Options
 from ftran.batch.ingest_answers import Place
-from ftran.batch.ingest_body import Post
+from ftran.batch.ingest_body import MAX_RECORDS, Post
 from ftran.batch.ingest_type import for_posts
 from ftran.batch.mishaps import explaining
 from ftran.batch.result import Batch, as_batch
@@ -75,10 +76,13 @@ def advance_posts(engine: Engine, code: str, asked_again: Collection[int] = ()) 
 
     def body(batch: Batch) -> None:
         batches.enter_feed(connection, int(batch.batch_id or 0), code, FEED)
+        # Each record's error is answered, so no number of them need stop the line.
+        has_limit = engine.home.request_type(code).max_errors is not None
+        options = replace(_OPTIONS, max_errors=MAX_RECORDS) if has_limit else _OPTIONS
         for file in retries:
-            batch.advance(engine, file, _OPTIONS, retry=True)
+            batch.advance(engine, file, options, retry=True)
         for file in line:
-            batch.advance(engine, file, _OPTIONS)
+            batch.advance(engine, file, options)
 
     return as_batch(engine, code, {"command": FEED}, body) if retries or line else None
 

@@ -14,7 +14,7 @@ from ftran.config.field import Field
 from ftran.config.request_type import RequestType
 from ftran.config.type_source import TypeSource
 
-_OF_FILES_ONLY = ("header", "footer", "groups", "addenda", "validator", "max_errors")
+_OF_FILES_ONLY = ("header", "footer", "groups", "addenda", "validator")
 _OF_A_FILES_SPELLING = ("source", "format", "implied_decimals")
 
 

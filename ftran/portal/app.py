@@ -1,6 +1,7 @@
 """Puts the portal together."""
 
 from importlib import import_module
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from ftran.config.home import Home
 from ftran.errors import FtranError
 from ftran.portal import gate, refusals
 from ftran.portal.access import csrf
-from ftran.portal.api import ingest
+from ftran.portal.api import document, downloads, files, ingest, standing
 from ftran.portal.background import Background
 from ftran.portal.engines import Engines
 from ftran.portal.route_rules import STATIC_PATH, rules_of
@@ -27,13 +28,16 @@ def create_app(home: Home, actor: str = "portal") -> FastAPI:
     """
     app = FastAPI(
         title="ftran",
+        version=version("ftran"),
         openapi_url=None,
+        generate_unique_id_function=lambda route: route.name,
         redirect_slashes=False,
         dependencies=[Depends(csrf.check_form)],
         # Its spans and logs can hold a request's values.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.include_router(ingest.router)
+    for part in (ingest, files, downloads, standing, document):
+        app.include_router(part.router, responses=document.REFUSALS)
     if home.portal.oidc:
         from ftran.portal.access import oidc
 

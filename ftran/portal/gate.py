@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -64,7 +65,9 @@ class Gate:
                 headers = MutableHeaders(scope=message)
                 if action_id:
                     self._after_action()
-                    await self._with_connection(actions.end, action_id, facts, message["status"])
+                    # What was done must be told. Its row then stays without a status.
+                    with suppress(FtranError):
+                        await self._with_connection(actions.end, action_id, facts, message["status"])
                 elif rule and visit.user and "content-disposition" in headers:
                     await self._record(visit, rule, facts, message["status"])
                 self._add_headers(visit, rule, headers)
@@ -85,8 +88,6 @@ class Gate:
         except Exception as mishap:
             response = await anyio.to_thread.run_sync(refusals.respond, request, mishap)
             if not has_answered:
-                if getattr(mishap, "code", None) in (Code.INTERRUPTED, Code.BUSY):
-                    action_id = None
                 await response(scope, receive, answer)
 
     def _match(self, request: Request) -> tuple[Rule | None, dict[str, Any]]:

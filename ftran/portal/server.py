@@ -8,7 +8,7 @@ import time
 import uvicorn
 
 from ftran.config.home import Home
-from ftran.config.portal import is_loopback
+from ftran.config.portal import Portal, is_loopback
 from ftran.daemon.housekeeping import OutboxLoop
 from ftran.daemon.loop import Loop
 from ftran.errors import Code, FtranError
@@ -23,12 +23,7 @@ class Server:
         """It has its port from here on. With port 0, `url` says which."""
         settings = home.portal
         host = settings.host if host is None else host
-        if not is_loopback(host) and not (settings.url or "").startswith("https:"):
-            raise FtranError(
-                Code.INVALID_CONFIG,
-                f"On {host or 'every address'} others can reach the portal, so it needs an https address.",
-                "Set url under [portal], with tls_cert_file and tls_key_file or a proxy: see docs/access.md.",
-            )
+        require_https_beyond_loopback(settings, host)
         self._home = home
         self._last_tick = time.monotonic()
         self.app = create_app(home, actor)
@@ -100,6 +95,15 @@ class Server:
             hint = "tls_cert_file and tls_key_file must be a PEM pair, and the key without a passphrase."
             raise FtranError(Code.INVALID_CONFIG, message, hint) from None
         return config
+
+
+def require_https_beyond_loopback(settings: Portal, host: str) -> None:
+    if not is_loopback(host) and not (settings.url or "").startswith("https:"):
+        raise FtranError(
+            Code.INVALID_CONFIG,
+            f"On {host or 'every address'} others can reach the portal, so it needs an https address.",
+            "Set url under [portal], with tls_cert_file and tls_key_file or a proxy: see docs/access.md.",
+        )
 
 
 def _listening(host: str, port: int) -> socket.socket:

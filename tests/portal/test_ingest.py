@@ -32,8 +32,9 @@ def statuses(response):
 
 
 def test_each_record_is_answered_and_numbers_stay_exact(site, api):
-    body = """{"records": [{"account": "007", "amount": 12345678901234567.89}, {"account": "x", "amount": "?"},
-        {"account": 1.10, "amount": 1e3}, {"account": {"a": 1}, "amount": 1}, {}, {"account": "\\u0000", "amount": 1}]}"""
+    body = """{"records": [{"account": "007", "amount": 12345678901234567.89},
+        {"account": "x", "amount": "?"}, {"account": 1.10, "amount": 1e3},
+        {"account": {"a": 1}, "amount": 1}, {}, {"account": "\\u0000", "amount": 1}]}"""
     response = api.post("/api/ingest/T", content=body)
     assert statuses(response) == ["PROCESSED", "ERROR", "PROCESSED", "ERROR", "ERROR", "ERROR"]
     assert [one.get("error_field") for one in response.json()["results"]][1::2] == [
@@ -138,6 +139,7 @@ def test_a_kill_while_applying_loses_and_repeats_nothing(site, portal):
     ledger.set_up(site)
     headers = {"Authorization": f"Bearer {portal.token('uploader')}"}
     with started(site) as (process, url), httpx.Client(base_url=url, headers=headers, trust_env=False) as api:
+        assert api.get("/api/me").status_code == 200
         with ThreadPoolExecutor(1) as pool, site.db.transaction():
             site.sql("LOCK balance IN SHARE MODE")
             posting = pool.submit(send, api, [A, B], ["a", "b"])
@@ -218,7 +220,8 @@ expr = "amount * 2"
 
 def test_ftrans_http_service_feeds_a_type_of_another_format(site, portal):
     site.sql(
-        "CREATE TABLE paid (account text, amount numeric CHECK (amount < 99), day date, twice numeric, bank text)"
+        "CREATE TABLE paid (account text, amount numeric CHECK (amount < 99),"
+        " day date, twice numeric, bank text)"
     )
     site.request_type(FIXED + 'kind = "insert"\ntable = "paid"', "THERE")
     (site.home / "token").write_text(portal.token("uploader"))

@@ -107,7 +107,7 @@ def _asking(provider: _Provider, settings: Oidc, visit: Visit) -> Iterator[None]
         if metadata.get("issuer") != settings.issuer or not all(map(is_protected, endpoints)):
             raise FtranError(
                 Code.INVALID_CONFIG,
-                f"The OpenID provider calls itself {metadata.get('issuer')}, or has an endpoint without https.",
+                f"The OpenID provider is {metadata.get('issuer')}, or has an endpoint without https.",
                 "Write issuer under [portal.oidc] exactly as the provider does.",
             )
         yield

@@ -1,0 +1,154 @@
+"""Files and their records: uploading, looking and mending."""
+
+from datetime import date
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Form, Query, Response, UploadFile
+from pydantic import BaseModel, Field
+
+from ftran.portal.needs import LentEngine, Operator, Uploader, Viewer
+from ftran.portal.operations import causes, files, jobs, mending, records, uploading
+from ftran.portal.operations.mending import Outcome
+
+Limit = Annotated[int, Query(ge=1, le=500)]
+FileStatus = Literal["PENDING", "COMPLETE", "ERROR", "REJECT"]
+State = Literal["INIT", "READY", "RUNNING", "COMPLETE", "STOPPED", "CANCELLED", "FAILED"]
+RecordStatus = Literal["PENDING", "PROCESSED", "ERROR", "SKIPPED", "RETRY", "RETRYLIMITEXCEED", "IGNORE"]
+
+router = APIRouter(prefix="/api", tags=["files"])
+_GOES_ON: dict[int | str, dict[str, Any]] = {
+    202: {"model": Outcome, "description": "It has begun, and goes on"}
+}
+
+
+class Marking(BaseModel, extra="forbid", strict=True):
+    """With neither `records` nor `cause_id`, it is for all the file's records of the status `from`."""
+
+    before: RecordStatus = Field(alias="from")
+    to: Literal["RETRY", "IGNORE"]
+    records: Annotated[list[int], Field(min_length=1)] | None = None
+    cause_id: Annotated[str, Field(min_length=1)] | None = None
+    force: bool = False
+
+
+@router.get("/request-types")
+def list_request_types(user: Viewer, engine: LentEngine) -> list[uploading.Kind]:
+    return uploading.kinds(user, engine)
+
+
+@router.post(
+    "/request-types/{request_type}/files",
+    status_code=202,
+    responses={422: {"description": "Refused. If the file itself was at fault, this is its report."}},
+)
+def upload_file(
+    user: Uploader,
+    engine: LentEngine,
+    response: Response,
+    request_type: str,
+    file: UploadFile,
+    ticket: Annotated[str | None, Form()] = None,
+) -> files.FileReport:
+    """The file is checked and stored before the answer, and applied after it."""
+    report = uploading.upload(user, engine, request_type, file.file, file.filename or "", ticket)
+    response.headers["Location"] = f"/api/files/{report.job.file_id}"
+    if report.job.status in ("ERROR", "REJECT"):
+        response.status_code = 422
+    return report
+
+
+@router.get("/files")
+def list_files(
+    user: Viewer,
+    engine: LentEngine,
+    text: Annotated[str | None, Query(description="An id, or part of a name, ticket, actor or feed.")] = None,
+    request_type: str | None = None,
+    status: FileStatus | None = None,
+    state: Annotated[tuple[State, ...], Query()] = (),
+    actor: str | None = None,
+    first_day: Annotated[date | None, Query(alias="from")] = None,
+    last_day: Annotated[date | None, Query(alias="to")] = None,
+    with_errors: bool = False,
+    before: Annotated[int | None, Query(description="The last page's `older`.")] = None,
+    after: Annotated[int | None, Query(description="The last page's `newer`.")] = None,
+    limit: Limit = jobs.PAGE_SIZE,
+) -> jobs.JobPage:
+    """Newest first."""
+    filters = jobs.Filters(text, request_type, status, state, actor, first_day, last_day, with_errors)
+    return jobs.search(user, engine, filters, before=before, after=after, limit=limit)
+
+
+@router.get("/files/{file_id}")
+def show_file(user: Viewer, engine: LentEngine, file_id: int) -> files.FileReport:
+    return files.report(user, engine, file_id)
+
+
+@router.get("/files/{file_id}/causes")
+def list_causes(user: Viewer, engine: LentEngine, file_id: int) -> causes.Causes:
+    """The file's errors, grouped by cause."""
+    return causes.of_file(user, engine, file_id)
+
+
+@router.get("/files/{file_id}/records")
+def list_records(
+    user: Viewer,
+    engine: LentEngine,
+    file_id: int,
+    status: Annotated[tuple[RecordStatus, ...], Query()] = (),
+    cause_id: str | None = None,
+    text: Annotated[str | None, Query(description="Part of any value.")] = None,
+    after: Annotated[int, Query(description="The last page's `after`.")] = 0,
+    limit: Limit = records.PAGE_SIZE,
+) -> records.RecordPage:
+    """Those that have been tried, in file order. A page may be short: go on until `after` is null."""
+    return records.search(
+        user, engine, file_id, statuses=status, cause_id=cause_id, text=text, after=after, limit=limit
+    )
+
+
+@router.get("/files/{file_id}/records/{record_no}")
+def show_record(user: Viewer, engine: LentEngine, file_id: int, record_no: int) -> records.RecordReport:
+    return records.report(user, engine, file_id, record_no)
+
+
+@router.post("/files/{file_id}/mark", responses=_GOES_ON)
+def mark_records(
+    user: Operator, engine: LentEngine, response: Response, file_id: int, body: Marking
+) -> Outcome:
+    """Retry or ignore records. Retried ones are applied at once."""
+    outcome = mending.mark(
+        user,
+        engine,
+        file_id,
+        body.before,
+        body.to,
+        records=body.records,
+        cause_id=body.cause_id,
+        force=body.force,
+    )
+    return _told(response, outcome)
+
+
+@router.post("/files/{file_id}/process", responses=_GOES_ON)
+def process_file(user: Operator, engine: LentEngine, response: Response, file_id: int) -> Outcome:
+    """Apply the waiting records of the file, and of the others of its request type."""
+    return _told(response, mending.process(user, engine, file_id))
+
+
+@router.post("/files/{file_id}/cancel", responses=_GOES_ON)
+def cancel_file(user: Operator, engine: LentEngine, response: Response, file_id: int) -> Outcome:
+    """Give up what is left of a PENDING file."""
+    return _told(response, mending.cancel(user, engine, file_id))
+
+
+@router.post("/files/{file_id}/correct", responses=_GOES_ON)
+def correct_file(
+    user: Operator, engine: LentEngine, response: Response, file_id: int, file: UploadFile
+) -> Outcome:
+    """Apply fixed rejects, or the whole file again. What was applied before is skipped."""
+    return _told(response, mending.correct(user, engine, file_id, file.file, file.filename or ""))
+
+
+def _told(response: Response, outcome: Outcome) -> Outcome:
+    response.status_code = 200 if outcome.is_done else 202
+    return outcome

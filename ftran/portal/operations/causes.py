@@ -12,7 +12,7 @@ from ftran.config.template_columns import column_name
 from ftran.errors import FtranError
 from ftran.portal.access import rights
 from ftran.portal.access.user import User
-from ftran.portal.operations.masking import Secrets, cause_in_words
+from ftran.portal.operations.masking import Secrets
 from ftran.portal.operations.statements import SQL, wanted
 from ftran.store import files
 from ftran.store.files import File
@@ -37,7 +37,8 @@ class Cause:
     count: int
     first_record: int
     first_line: int
-    example: str
+    example: str | None
+    """The first record's value, or what a service said of it."""
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,9 @@ def of_file(user: User, engine: Engine, file_id: int) -> Causes:
     for status, field, message, count, first in groups[:_SHOWN]:
         if message and first in examples:
             line, cause, cause_id = examples[first]
+            example = None if hidden else cause.get("detail") or cause.get("value")
             what = (field, columns.get(field, field), message)
-            causes.append(Cause(cause_id, status, *what, count, first, line, cause_in_words(cause, hidden)))
+            causes.append(Cause(cause_id, status, *what, count, first, line, example))
     by_status = {status: sum(g[3] for g in groups if g[0] == status) for status in {g[0] for g in groups}}
     others = sum(by_status.values()) - sum(cause.count for cause in causes)
     return Causes(causes, others, dict(sorted(by_status.items())), is_whole)

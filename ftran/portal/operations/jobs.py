@@ -12,6 +12,7 @@ from ftran.history import timeline
 from ftran.portal.access import rights
 from ftran.portal.access.user import User
 from ftran.portal.operations import errands
+from ftran.portal.operations.downloads import MAX_WORKBOOK_ROWS
 from ftran.portal.operations.masking import Secrets
 from ftran.portal.operations.statements import MAX_ID, SQL, wanted
 
@@ -50,9 +51,15 @@ class Job:
     is_changing: bool
 
     @property
-    def has_errors_to_download(self) -> bool:
-        is_left = bool(self.failed) or (self.state == "CANCELLED" and self.skipped > 0)
-        return is_left and not (self.purged_at or self.status == "PENDING")
+    def has_errors(self) -> bool:
+        """Whether it has ended with records that are still to be mended."""
+        is_left = self.failed or (self.state == "CANCELLED" and self.skipped and not self.corrected_by)
+        return bool(is_left) and not (self.purged_at or self.status == "PENDING")
+
+    @property
+    def has_rejects(self) -> bool:
+        """Whether `downloads.errors` is sure to give them. If not, there is `downloads.error_list`."""
+        return self.has_errors and not self.has_secrets and self.failed <= MAX_WORKBOOK_ROWS
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,86 @@
+"""Templates, and what all the pages need to answer."""
+
+from datetime import date
+from typing import Annotated, Any
+from urllib.parse import quote, urlencode
+
+import jinja2
+from fastapi import Request
+from fastapi.responses import HTMLResponse, RedirectResponse, Response, StreamingResponse
+from pydantic import BeforeValidator
+
+from ftran.errors import FtranError
+from ftran.portal.access import actions, rights
+from ftran.portal.access.csrf import csrf_token
+from ftran.portal.access.visit import visit_of
+from ftran.portal.operations.downloads import Download
+from ftran.portal.pages import words
+from ftran.portal.refusals import status_of
+from ftran.store.batches import storable
+
+Day = Annotated[date | None, BeforeValidator(lambda typed: typed or None)]
+"""A form sends a date that was left empty as empty text."""
+
+templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("ftran.portal"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+templates.filters.update(words.FILTERS)
+templates.globals["words"] = words
+
+
+def page(request: Request, template: str, *, error: FtranError | None = None, **facts: Any) -> Response:
+    """With an error, the page says it and has its status."""
+    visit = visit_of(request)
+
+    def here(**changes: object) -> str:
+        """This page, with other parameters. A message is not shown a second time."""
+        kept = {**request.query_params, "done": None, "count": None, "job": None, **changes}
+        return address(request.url.path, **kept)
+
+    if error:
+        actions.note(error=error.code.value)
+    html = templates.get_template(template).render(
+        user=visit.user,
+        has_entities=bool(visit.user and rights.entity_names(visit.home, visit.user)),
+        csrf_token=lambda: csrf_token(request),
+        query=request.query_params,
+        here=here,
+        address=address,
+        error=error,
+        **facts,
+    )
+    return HTMLResponse(storable(html), status_of(error) if error else 200)
+
+
+def error_page(request: Request, error: FtranError, status: int) -> Response:
+    response = page(request, "error.html", error=error, status=status)
+    response.status_code = status
+    return response
+
+
+def require_users_to_mend(error: FtranError) -> None:
+    """A form shows what its user can mend. A fault of the server goes to the log and the error page."""
+    if status_of(error) >= 500:
+        raise error
+
+
+def address(path: str, /, **parameters: object) -> str:
+    query = urlencode({name: value for name, value in parameters.items() if value not in (None, "")})
+    return f"{path}?{query}" if query else path
+
+
+def go_to(path: str, /, **parameters: object) -> Response:
+    return RedirectResponse(address(path, **parameters), 303)
+
+
+def attachment(download: Download) -> Response:
+    headers = {
+        "Content-Disposition": f"attachment; filename*=utf-8''{quote(download.name, safe='')}",
+        "Content-Length": str(download.size),
+    }
+    return StreamingResponse(download.blocks(), headers=headers, media_type=download.media_type)

@@ -1,4 +1,6 @@
 import json
+import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -10,7 +12,7 @@ from ftran.history import timeline
 from ftran.outbox import posts, publishing
 from ftran.store import files
 from tests.fixtures.http import Reply
-from tests.fixtures.site import finish
+from tests.fixtures.site import FTRAN, finish
 from tests.fixtures.webhook import SECRET
 from tests.outbox.payments import engine_of
 
@@ -236,3 +238,24 @@ def test_a_subscriber_is_checked_registered_and_can_be_given_up(site, webhook):
     site.configure(rest=ENTITIES)
     assert "no longer a subscriber" in site.ftran("db", "migrate").stdout
     assert "Dismissed 1." in site.ftran("outbox", "--dismiss-subscriber", "crm").stdout
+
+
+def test_two_request_types_on_a_worker_without_a_home_are_posted_as_history_has_them(site, webhook, tmp_path):
+    set_up(site, subscriber(webhook), unit_records=5)
+    site.request_type(TYPE.format(top="", balance="", more=""), "U")
+    drop(site, *(f"A,{n}" for n in range(40)))
+    site.drop("b.csv", "code,balance\n" + "".join(f"A,{n}\n" for n in range(100, 140)), "other")
+    pool = ("--thread-pool", "night")
+    environment = os.environ | {"FTRAN_DATABASE_URL": site.url}
+    with subprocess.Popen(
+        [*FTRAN, "worker", *pool, "--threads", "2"], cwd=tmp_path, env=environment
+    ) as worker:
+        try:
+            other = site.start("run", "--request-type", "U", "--file-path", "@SHARED_DIR/other", *pool)
+            assert (site.run(*pool).exit, finish(other).exit) == (0, 0)
+        finally:
+            worker.kill()
+    assert site.ftran("outbox", "--deliver").exit == 0
+    kept = [event.event_id for event in timeline.history(site.db, "account", "A")]
+    assert [event["id"] for event in taken(webhook)] == kept
+    assert {post["request_type"] for post in webhook.events} == {"T", "U"}

@@ -19,7 +19,7 @@ from ftran.batch.mishaps import explaining
 from ftran.batch.result import Batch, as_batch
 from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError
-from ftran.intake.arrival import Arrival
+from ftran.intake.arrival import Arrival, Write
 from ftran.store import batches, files, locks, queries
 from ftran.store.database import Connection
 from ftran.store.files import File
@@ -121,9 +121,11 @@ def _array(plain: Collection[str | int]) -> str:
 
 def _accept(engine: Engine, request_type: RequestType, lines: list[str]) -> File:
     content = "".join(f"{line}\n" for line in lines).encode()
-    arrival = Arrival(
-        f"post-{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}.json", len(content), lambda write: write(content)
-    )
+
+    def copy_to(write: Write) -> None:
+        write(content)
+
+    arrival = Arrival(f"post-{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}.json", len(content), copy_to)
     settings = engine.home.settings(request_type)
     origin = Origin(feed=FEED, encrypted=settings.encryption)
     settings = msgspec.structs.replace(settings, validate_checksum=False, encryption=False)

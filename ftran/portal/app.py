@@ -1,8 +1,6 @@
 """Puts the portal together."""
 
-from importlib import import_module
 from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 
 import anyio
@@ -13,7 +11,7 @@ from starlette.staticfiles import StaticFiles
 
 from ftran.config.home import Home
 from ftran.errors import FtranError
-from ftran.portal import gate, refusals
+from ftran.portal import gate, pages, refusals
 from ftran.portal.access import csrf
 from ftran.portal.api import document, downloads, files, ingest, standing
 from ftran.portal.background import Background
@@ -22,10 +20,7 @@ from ftran.portal.route_rules import STATIC_PATH, rules_of
 
 
 def create_app(home: Home, actor: str = "portal") -> FastAPI:
-    """`Server` runs it, with the work in the background, whose actor is `actor`. End with `close_app`.
-
-    `ftran.portal.pages` gives `router`, and `error_page(request, error, status) -> Response`.
-    """
+    """`Server` runs it, with the work in the background, whose actor is `actor`. End with `close_app`."""
     app = FastAPI(
         title="ftran",
         version=version("ftran"),
@@ -42,14 +37,9 @@ def create_app(home: Home, actor: str = "portal") -> FastAPI:
         from ftran.portal.access import oidc
 
         app.include_router(oidc.router_for(home, home.portal.oidc))
-    app.state.error_page = refusals.plain_page
-    if find_spec("ftran.portal.pages"):
-        pages = import_module("ftran.portal.pages")
-        app.state.error_page = getattr(pages, "error_page", refusals.plain_page)
-        if hasattr(pages, "router"):
-            app.include_router(pages.router, include_in_schema=False)
-    if (static := Path(__file__).parent / "static").is_dir():
-        app.mount(STATIC_PATH, StaticFiles(directory=static), "static")
+    app.include_router(pages.router, include_in_schema=False)
+    app.mount(STATIC_PATH, StaticFiles(directory=Path(__file__).parent / "static"), "static")
+    app.state.error_page = pages.error_page
     for kind in (FtranError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, refusals.respond)
     app.state.engines = Engines(home, home.portal.connections)

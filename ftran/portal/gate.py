@@ -134,9 +134,7 @@ class Gate:
 def _admit(visit: Visit, rule: Rule | None) -> None:
     if not (rule and rule.is_public):
         if visit.user is None:
-            hint = "Sign in, or send a token from `ftran token add` as `Authorization: Bearer TOKEN`."
-            visit.request.state.stranger = FtranError(Code.NOT_SIGNED_IN, "You are not signed in.", hint)
-            raise visit.request.state.stranger
+            raise refusals.Stranger
         if rule is None:
             return  # The router answers 404 or 405.
         if rule.role is None:

@@ -1,13 +1,12 @@
 """An error as a response: JSON under /api, else the pages' error page."""
 
 import logging
-from collections.abc import Callable
 from urllib.parse import urlencode
 
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.responses import JSONResponse, RedirectResponse, Response
 
 from ftran.batch.mishaps import explaining
 from ftran.errors import Code, FtranError
@@ -15,8 +14,6 @@ from ftran.portal.access import actions, attempts
 from ftran.portal.access.signing_in import SIGN_IN_PATH
 from ftran.portal.access.visit import is_api, user_of
 from ftran.store.batches import storable
-
-ErrorPage = Callable[[Request, FtranError, int], Response]
 
 _STATUS_CODES = {
     401: (Code.NOT_SIGNED_IN,),
@@ -50,6 +47,14 @@ _HEADERS = {
 log = logging.getLogger("ftran")
 
 
+class Stranger(FtranError):
+    """A browser is sent to the sign-in page."""
+
+    def __init__(self) -> None:
+        hint = "Sign in, or send a token from `ftran token add` as `Authorization: Bearer TOKEN`."
+        super().__init__(Code.NOT_SIGNED_IN, "You are not signed in.", hint)
+
+
 def status_of(error: FtranError) -> int:
     return next((status for status, codes in _STATUS_CODES.items() if error.code in codes), 422)
 
@@ -66,17 +71,13 @@ def respond(request: Request, mishap: Exception) -> Response:
     if is_api(request):
         words = {"code": error.code.value, "message": storable(error.text), "hint": storable(error.hint)}
         response: Response = JSONResponse(words, status)
-    elif error.code is Code.NOT_SIGNED_IN and mishap is getattr(request.state, "stranger", None):
+    elif isinstance(mishap, Stranger):
         here = f"{request.url.path}?{request.url.query}".rstrip("?") if request.method == "GET" else "/"
         return RedirectResponse(SIGN_IN_PATH + ("" if here == "/" else f"?{urlencode({'next': here})}"), 303)
     else:
         response = request.app.state.error_page(request, error, status)
     response.headers.update(_HEADERS.get(status, {}) | headers)
     return response
-
-
-def plain_page(request: Request, error: FtranError, status: int) -> Response:
-    return PlainTextResponse(storable(f"{error.code}: {error.text}\nHINT: {error.hint}\n"), status)
 
 
 def _as_error(mishap: Exception) -> FtranError:

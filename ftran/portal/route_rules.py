@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from fastapi import FastAPI, params
 from fastapi.dependencies.models import Dependant
-from fastapi.dependencies.utils import is_uploadfile_or_nonable_uploadfile_annotation
 from fastapi.routing import RouteContext, iter_route_contexts
 
 from ftran.config.portal import Portal
@@ -65,8 +64,4 @@ def _with_descendants(dependant: Dependant | None) -> Iterator[Dependant]:
 
 
 def _takes_a_file(dependant: Dependant) -> bool:
-    return any(
-        isinstance(field.field_info, params.File)
-        or is_uploadfile_or_nonable_uploadfile_annotation(field.field_info.annotation)
-        for field in dependant.body_params
-    )
+    return any(isinstance(field.field_info, params.File) for field in dependant.body_params)

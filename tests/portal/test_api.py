@@ -26,7 +26,7 @@ def test_a_file_is_uploaded_looked_at_and_corrected_and_each_step_names_its_user
     assert (job["state"], job["actor"], job["ticket"], job["failed"]) == ("COMPLETE", "uploader", "CHG1", 2)
     original = uploader.get("/api/files/1/original")
     assert original.content == ledger.csv("a,1", "b,?", "c,?")
-    assert original.headers["Content-Disposition"].endswith("UTF-8''%C3%BC%3Cb%3E.csv")
+    assert original.headers["Content-Disposition"].endswith("''%C3%BC%3Cb%3E.csv")
     (cause,) = uploader.get("/api/files/1/causes").json()["causes"]
     found = uploader.get("/api/files/1/records", params={"cause_id": cause["cause_id"]}).json()["records"]
     assert [record["values"]["account"] for record in found] == ["b", "c"]

@@ -186,6 +186,15 @@ def test_a_type_that_needs_a_signature_takes_no_posts(site, portal):
     assert send(portal.api("uploader"), [A]).status_code == 403
 
 
+FLAKY = """
+from ftran.errors import PassingFault
+calls = []
+def apply(records, connection):
+    calls.append(1)
+    if len(calls) == 1:
+        raise PassingFault("later")
+"""
+
 FIXED = """
 key = ["account"]
 [file]
@@ -234,3 +243,11 @@ def test_ftrans_http_service_feeds_a_type_of_another_format(site, portal):
         ("007 1.50 2026-04-03 3 ABC",),
         ("007 12.00 2026-04-04 24 ABC",),
     ]
+
+
+def test_a_repeat_tries_a_record_again_after_a_passing_fault(site, api):
+    (site.home / "flaky.py").write_text(FLAKY)
+    site.request_type(ledger.TYPE.format(top="") + '[[services]]\nkind = "python"\nfunction = "flaky:apply"')
+    assert [statuses(send(api, [A], ["a"])) for _ in range(3)] == [["RETRY"], ["PROCESSED"], ["PROCESSED"]]
+    assert ledger.balances(site) == {"a": "1.10"}
+    assert site.statuses() == ["PROCESSED"]

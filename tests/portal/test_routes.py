@@ -19,6 +19,7 @@ VALUES = {
     "entity": "account",
     "code": "a",
 }
+MARKING = {"before": "ERROR", "after": "IGNORE"}
 OWNED = ("file_id", "request_type", "entity", "delivery_id")
 ENTITY = '[entities.account.sections]\nBalance = { table = "balance", code = "account" }'
 
@@ -52,11 +53,14 @@ def calls(portal):
 def call(client, method, path):
     """With all that any route could need, so that no refusal is merely for a missing field."""
     if method == "GET":
-        return client.get(path, params=VALUES | {"type": "T"})
-    marking = {"from": "ERROR", "to": "IGNORE"}
+        return client.get(path, params=VALUES | MARKING)
     if path.startswith("/api/") and not path.endswith(("/files", "/correct")):
-        return client.request(method, path, json=marking if path.endswith("/mark") else {"records": []})
-    form = VALUES | marking | {"before": "ERROR", "after": "IGNORE", "ticket": "CHG1", "type": "T"}
+        return client.request(
+            method,
+            path,
+            json={"from": "ERROR", "to": "IGNORE"} if path.endswith("/mark") else {"records": []},
+        )
+    form = VALUES | MARKING | {"ticket": "CHG0000001"}
     return client.request(method, path, data=form, files={"file": ("b.csv", ledger.csv("b,1"))})
 
 
@@ -99,8 +103,8 @@ def test_what_the_outsider_is_refused_is_there_for_an_operator(filled):
     assert {path for path, status in of_api.items() if status != 200} == {"/api/files/1/merged"}
     for path in ("/api/files", "/api/request-types", "/api/deliveries/flagged", "/api/files/1/records"):
         assert SECRET in operator.get(path).text
-    for answer in answers.values():
-        assert answer.status_code < 500
+    for path, answer in answers.items():
+        assert answer.status_code < 500, path
         assert "default-src 'none'" in answer.headers["Content-Security-Policy"]
         assert answer.headers["X-Content-Type-Options"] == "nosniff"
 

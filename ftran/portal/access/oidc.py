@@ -13,7 +13,7 @@ from urllib.parse import quote, unquote
 
 import requests
 from authlib.common.errors import AuthlibBaseError
-from authlib.integrations.base_client import BaseApp, OAuth2Mixin, OpenIDMixin
+from authlib.integrations.base_client import BaseApp, FrameworkIntegration, OAuth2Mixin, OpenIDMixin
 from authlib.integrations.requests_client import OAuth2Session
 from fastapi import APIRouter, Request
 from starlette.responses import RedirectResponse, Response
@@ -36,7 +36,7 @@ _AGAIN = "Go back to the sign-in page, and try again."
 log = logging.getLogger("ftran")
 
 
-class _Provider(OAuth2Mixin, OpenIDMixin, BaseApp):  # type: ignore[misc]
+class _Provider(OAuth2Mixin, OpenIDMixin, BaseApp):
     client_cls = OAuth2Session
 
 
@@ -44,7 +44,7 @@ def router_for(home: Home, settings: Oidc) -> APIRouter:
     router = APIRouter(dependencies=[PUBLIC], include_in_schema=False)
     session = {"scope": "openid email", "code_challenge_method": "S256", "default_timeout": _TIMEOUT_SECONDS}
     provider = _Provider(
-        None,
+        FrameworkIntegration("oidc"),
         client_id=settings.client_id,
         client_secret=settings.client_secret_file and home.secret(settings.client_secret_file),
         server_metadata_url=f"{settings.issuer.rstrip('/')}/.well-known/openid-configuration",
@@ -116,4 +116,4 @@ def _asking(provider: _Provider, settings: Oidc, visit: Visit) -> Iterator[None]
         raise FtranError(Code.INTERRUPTED, message, "Check issuer and ca_file under [portal.oidc].") from None
     except AuthlibBaseError as error:
         log.warning("The OpenID provider's answer was refused: %s.", error.error)
-        raise signing_in.refuse(visit, None, "The provider's answer could not be accepted.", _AGAIN) from None
+        raise FtranError(Code.NOT_SIGNED_IN, "The provider's answer could not be accepted.", _AGAIN) from None

@@ -1,14 +1,11 @@
 """Templates, originals and reports."""
 
-import re
-from urllib.parse import quote
-
 from fastapi import APIRouter
 from starlette.responses import Response, StreamingResponse
 
 from ftran.portal.needs import LentEngine, Viewer
 from ftran.portal.operations import downloads
-from ftran.portal.operations.downloads import Download
+from ftran.portal.pages.rendering import attachment
 
 router = APIRouter(prefix="/api", tags=["downloads"], default_response_class=StreamingResponse)
 
@@ -40,11 +37,3 @@ def download_error_list(user: Viewer, engine: LentEngine, file_id: int) -> Respo
 def download_merged(user: Viewer, engine: LentEngine, file_id: int) -> Response:
     """A merged job's workbook, with a sheet for each file."""
     return attachment(downloads.merged(user, engine, file_id))
-
-
-def attachment(download: Download) -> Response:
-    plain = re.sub(r"[^\w. -]", "_", download.name, flags=re.ASCII)
-    disposition = f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(download.name, safe='')}"
-    headers = {"Content-Disposition": disposition, "Content-Length": str(download.size)}
-    # Not media_type, which would claim a charset for an original in any encoding.
-    return StreamingResponse(download.blocks(), headers=headers | {"Content-Type": download.media_type})

@@ -1,5 +1,6 @@
 """The Ingest API."""
 
+from contextlib import suppress
 from typing import Annotated
 
 import anyio
@@ -9,8 +10,8 @@ from fastapi import APIRouter, Header, Request, Response
 from ftran.batch import ingest
 from ftran.batch.ingest_answers import Answer, answers
 from ftran.batch.ingest_body import MAX_KEY_LENGTH, MAX_RECORDS, read_post
+from ftran.errors import FtranError
 from ftran.portal.access import actions, rights
-from ftran.portal.access.user import User
 from ftran.portal.needs import TheHome, Uploader
 from ftran.portal.route_rules import INGEST_PATH
 
@@ -54,18 +55,20 @@ async def ingest_records(
     """Apply up to 1,000 records, and answer for each, in order. A repeated key applies nothing twice."""
     state = request.app.state
 
-    def apply(user: User, body: bytes) -> bytes:
+    def apply(body: bytes) -> bytes:
         wanted = rights.request_type_for(home, user, request_type)
         post = read_post(body, idempotency_key)
         with state.ingest_engines.lent(user.name) as engine:
             places = ingest.take(engine, wanted, post)
-        file_ids = sorted({place.file_id for place in places})
-        actions.note(records=len(places), file_ids=file_ids)
-        if places:
-            state.background.apply_posts(wanted.code, file_ids)
-        with state.ingest_engines.connection() as connection:
-            return msgspec.json.encode({"results": answers(connection, places, has_keys=post.has_keys)})
+            results = answers(engine.connection, places, has_keys=post.has_keys)
+        actions.note(records=len(places), file_ids=sorted({place.file_id for place in places}))
+        if waiting := {one.file_id for one in results if one.status in ("RETRY", "PENDING")}:
+            state.background.apply_posts(wanted.code, waiting)
+            # The records are stored by now. An error would invite their sender to post them anew.
+            with suppress(FtranError), state.ingest_engines.connection() as connection:
+                results = answers(connection, places, has_keys=post.has_keys)
+        return msgspec.json.encode({"results": results})
 
     # Threads and connections of their own: posts that wait for their type's turn must not hold up the pages.
-    results = await anyio.to_thread.run_sync(apply, user, await request.body(), limiter=state.ingest_threads)
+    results = await anyio.to_thread.run_sync(apply, await request.body(), limiter=state.ingest_threads)
     return Response(results, media_type="application/json")

@@ -80,7 +80,7 @@ class Crashes:
         work, file, number = self._work, self._work.file, unit.first_record
         if (record := work.take(self._connection, unit)) is None:
             return
-        message = f"crashed its worker {_MOST_CRASHES} times; the last time, {self._last}"
+        message = f"crashed its worker again and again; the last time, {self._last}"
         failed = failures.of(record, RecordCode.WORKER_CRASHED, message)
         outcomes.settle(self._connection, work, record, failed, outcomes.WAIT)
         if posts(work.request_type):

@@ -68,7 +68,7 @@ class Worker:
         worker_id = pool_workers.join(connection, self._pool, self._name, self._timeout)
         self._is_out_of_reach = False
         log.info(
-            "Worker %s has joined the pool %s, for %d units at a time.", self._name, self._pool, self._threads
+            "Worker %s has joined the pool %s. Threads: %d.", self._name, self._pool, self._threads
         )
         notify("READY=1", f"STATUS=In the pool {self._pool}")
         if self._delivery:

@@ -57,7 +57,7 @@ class Delivery(threading.Thread):
     def stop(self) -> None:
         """Repeat it until the thread has ended: Procrastinate forgets a request made as it starts."""
         self._is_stopped = True
-        self._worker.stop()
+        self._worker.stop()  # type: ignore[no-untyped-call]
 
     def run(self) -> None:
         try:
@@ -75,7 +75,7 @@ class Delivery(threading.Thread):
         # A job that was swept from the queue fails to finish there, which is of no consequence.
         loop.set_exception_handler(lambda *_: None)
         async with self._app.open_async():
-            await self._worker.run()
+            await self._worker.run()  # type: ignore[no-untyped-call]
 
 
 async def _set_up_session(connection: psycopg.AsyncConnection[Any]) -> None:

@@ -16,7 +16,7 @@ from ftran.formats.stated import check_figures
 from ftran.formats.structure import Level, Order
 from ftran.formats.tallies import Tallies, figures_of
 from ftran.records.columns import FAULT, LINE, RECORD_NO, RECORD_SCHEMA, TEXT, cell
-from ftran.records.functions import crashed, load_function
+from ftran.records.functions import CRASHES, crashed, load_function
 from ftran.records.layout import Layout
 
 AFTER = "after"
@@ -127,7 +127,7 @@ class Reading:
             refusal = validator(self.header, self.footer, self.totals)
         except ValueError as error:
             refusal = str(error) or "It gave no reason."
-        except Exception as error:
+        except CRASHES as error:
             raise crashed(name, error) from error
         if refusal and isinstance(refusal, str):
             raise FtranError(

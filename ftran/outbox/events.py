@@ -14,8 +14,6 @@ from ftran.store.database import Connection
 
 _SQL = queries.load(__package__, "events.sql")
 
-one_line = printable
-
 
 @dataclass(frozen=True)
 class Route:

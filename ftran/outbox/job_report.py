@@ -6,7 +6,7 @@ from ftran.config.home import Home
 from ftran.config.template_columns import has_template
 from ftran.outbox import mail
 from ftran.outbox.deliveries import Delivery
-from ftran.outbox.events import one_line
+from ftran.outbox.printing import printable
 from ftran.reports import rejects
 from ftran.store import details, files
 from ftran.store.database import Connection
@@ -31,7 +31,7 @@ def send(home: Home, connection: Connection, delivery: Delivery) -> None:
             lines.append(f"{name} has the rows of {file} that were not applied. Fix them, and upload it.")
         else:
             lines.append(f"For the rows of {file} that were not applied: ftran rejects {file_id} -o FILE")
-    mail.send(home, delivery, "\n".join(map(one_line, lines)), attached)
+    mail.send(home, delivery, "\n".join(map(printable, lines)), attached)
 
 
 def _rejects(connection: Connection, file: File) -> tuple[str, bytes]:

@@ -13,8 +13,8 @@ from ftran.config.alerts import Mail
 from ftran.config.home import Home
 from ftran.errors import Code, FtranError
 from ftran.outbox.deliveries import Delivery
-from ftran.outbox.events import one_line
-from ftran.outbox.trust import trusting
+from ftran.outbox.printing import printable
+from ftran.services.http_access import trusting
 from ftran.store.database import Connection
 
 _MAX_SUBJECT_LENGTH = 400
@@ -28,7 +28,7 @@ def send_alert(home: Home, connection: Connection, delivery: Delivery) -> None:
             lines += [label, *(f"  {item}" for item in value)] if value else []
         elif value is not None:
             lines.append(f"{label} {value}")
-    send(home, delivery, "\n".join(map(one_line, lines)))
+    send(home, delivery, "\n".join(map(printable, lines)))
 
 
 def send(home: Home, delivery: Delivery, text: str, attached: dict[str, bytes] | None = None) -> None:

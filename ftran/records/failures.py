@@ -54,13 +54,15 @@ def among(records: pl.DataFrame, failed: pl.DataFrame) -> pl.DataFrame:
     return records.filter(pl.col(RECORD_NO).is_in(failed[RECORD_NO].implode()))
 
 
-def sentence(*, with_values: bool) -> pl.Expr:
-    """A cause in words: amount: '12.x0' is not a number."""
-    field, message = pl.col("field") + ": ", pl.col("message")
-    if not with_values:
-        return pl.concat_str(field, message, ignore_nulls=True)
+def _sentence() -> pl.Expr:
+    """A cause in words: amount: '12.x0' is not a number. A service's own words stand alone."""
+    field, detail = pl.col("field") + ": ", pl.col("detail")
     value = "'" + pl.col("value").str.head(80) + "' "
-    return pl.concat_str(field, value, message, ": " + pl.col("detail"), ignore_nulls=True)
+    by_service = pl.col("code") == RecordCode.SERVICE_REFUSED.value
+    in_full = pl.concat_str(value, "message", ": " + detail, ignore_nulls=True)
+    return pl.concat_str(
+        field, pl.when(by_service & (detail != "")).then(detail).otherwise(in_full), ignore_nulls=True
+    )
 
 
 def by_record(failed: pl.DataFrame) -> pl.DataFrame:
@@ -71,7 +73,7 @@ def by_record(failed: pl.DataFrame) -> pl.DataFrame:
         .str.replace_all("\0", "\u2400", literal=True)
     )
     causes = failed.with_columns(shown).with_columns(
-        words=sentence(with_values=True), json=json_text.object_of({name: pl.col(name) for name in CAUSE})
+        words=_sentence(), json=json_text.object_of({name: pl.col(name) for name in CAUSE})
     )
     if causes[RECORD_NO].is_duplicated().any():
         causes = causes.group_by(RECORD_NO).agg(

@@ -96,6 +96,8 @@ class SqlStage(Stage):
             if number in self._plan.demands.when:
                 yield sql.refuse_unfit()
             result, statements = _BUILT_IN[service.kind].result(sql), _BUILT_IN[service.kind].statements(sql)
+            if target.looks_up and target.match_is_indexed:
+                statements = steps.by_index(statements)
         elif service.kind == "sql":
             statements = script.statements(
                 number, service, request_type.source.files[service.file], undo=undo

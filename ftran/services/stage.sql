@@ -23,6 +23,7 @@ DECLARE
     ftran_row record;
     ftran_cells text[];
     ftran_silent integer[] := '{{}}';  -- the scripts whose last statement returns no rows
+    ftran_seqscan text;
     ftran_ignored text;
 BEGIN
     WHILE ftran_first <= ftran_end LOOP

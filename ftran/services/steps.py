@@ -27,6 +27,16 @@ def current(when: str | None = None, *, few: bool = True) -> str:
     return f"(SELECT * FROM {staging.TABLE} AS records WHERE {' AND '.join(conditions)}) AS r"
 
 
+def by_index(statements: list[str]) -> list[str]:
+    """A plan made for an empty table would read all of it for each record, while another lane fills it."""
+    return [
+        "ftran_seqscan := current_setting('enable_seqscan');",
+        "ftran_ignored := set_config('enable_seqscan', 'off', true);",
+        *statements,
+        "ftran_ignored := set_config('enable_seqscan', ftran_seqscan, true);",
+    ]
+
+
 def add(counter: str, amount: str) -> str:
     return f"{counter} := {counter} + {amount};"
 

@@ -65,7 +65,7 @@ def test_the_function_gets_exact_typed_values_of_the_records_for_which_when_hold
 )
 def test_a_refused_record_leaves_nothing_in_any_service(site, run, body):
     assert (run(body).counts, kept(site)) == ((2, 1, 0, 0), "ac")
-    assert site.records()[1]["error_message"].endswith("was refused by own:apply: no good")
+    assert site.records()[1]["error_message"].endswith("no good")
 
 
 def test_what_the_database_refuses_in_or_after_the_function_fails_alone(site, run):

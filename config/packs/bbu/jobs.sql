@@ -9,7 +9,8 @@ SELECT request_type AS bbu_template_type,
   FROM ftran.request_type
  WHERE starts_with(request_type, 'BLK_');
 
--- A failed record stays here after it is corrected or given up.
+-- A failed record stays here after it is corrected or given up. Here too is a row that its template found
+-- to be a duplicate, though that is SKIPPED and does not count as failed.
 CREATE OR REPLACE VIEW mdm.bbu_error_history AS
 SELECT r.file_id * 10000000000 + r.record_no AS bbu_error_history_id,
        r.file_id AS bbu_id,
@@ -21,7 +22,9 @@ SELECT r.file_id * 10000000000 + r.record_no AS bbu_error_history_id,
   FROM ftran.file_request_record AS r
   JOIN ftran.file_request AS f USING (file_id)
  WHERE starts_with(f.request_type, 'BLK_') AND r.status <> 'PROCESSED'
-   AND r.status IN ('ERROR', 'RETRYLIMITEXCEED', 'IGNORE') AND r.errors IS NOT NULL;
+   AND r.errors IS NOT NULL
+   AND (r.status IN ('ERROR', 'RETRYLIMITEXCEED', 'IGNORE')
+        OR r.status = 'SKIPPED' AND r.errors -> 0 ->> 'detail' IS NOT NULL);
 
 CREATE OR REPLACE VIEW mdm.bbu_history AS
 SELECT j.file_id AS bbu_id,

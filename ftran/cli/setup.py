@@ -126,10 +126,18 @@ def check(
 
 
 @app.command()
-def demo() -> None:
-    """Drop an encrypted payments file on a private SFTP server, run it, show the result and clean up."""
+def demo(
+    portal: Annotated[
+        bool, typer.Option("--portal", help="Serve the portal with sample data instead, until Ctrl-C.")
+    ] = False,
+) -> None:
+    """Drop encrypted payments and a workbook on a private SFTP server, run them, and clean up."""
     from ftran.batch.mishaps import explaining
-    from ftran.demo.tour import tour
+
+    if portal:
+        from ftran.demo.portal_tour import tour
+    else:
+        from ftran.demo.tour import tour
 
     with reporting(), explaining():
         tour(say)

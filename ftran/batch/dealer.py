@@ -9,15 +9,18 @@ from typing import Self
 import polars as pl
 
 from ftran.records import request
-from ftran.records.columns import RECORD_NO
+from ftran.records.columns import RECORD_NO, RECORD_SCHEMA
 from ftran.records.transform import Transform
 from ftran.services.order import Order
 from ftran.store import frames, units
 from ftran.store.database import Connection
 from ftran.store.units import Unit
 
-_UNIT_BYTES = 8 * 2**20
-_ROUND_BYTES = 32 * 2**20
+# The size of a unit, and of one for each lane together: memory does not grow with the threads.
+_UNIT_BYTES = 12 * 2**20
+_ROUND_BYTES = 24 * 2**20
+_BYTES_PER_CELL = 16  # Besides its text, which is all that polars counts.
+_SMALL_FILES_IN_A_UNIT = 50  # A whole file smaller than that gains nothing from a second lane.
 # PostgreSQL slows with each version of a row that one transaction makes.
 _MAX_REPEATS_IN_UNIT = 1_000
 _HASH = "#hash"
@@ -49,7 +52,10 @@ class Dealer:
         with self._writer:
             if failure is None:
                 if self._held:
-                    self._deal(pl.concat(self._held))
+                    rest = pl.concat(self._held)
+                    if self._next_unit == 1 and rest.height * _SMALL_FILES_IN_A_UNIT < self._unit_records:
+                        self.lanes = 1
+                    self._deal(rest)
                 while self._writes:
                     self._writes.popleft().result()
 
@@ -62,7 +68,9 @@ class Dealer:
             records = records.with_columns(keys.select(self._order.key.hash().alias(_HASH)))
         self._held.append(records)
         held = pl.concat(self._held)
-        size = held.estimated_size() / max(held.height, 1)
+        size = held.estimated_size() / max(held.height, 1) + _BYTES_PER_CELL * (
+            held.width - len(RECORD_SCHEMA)
+        )
         most_bytes = min(_UNIT_BYTES * self.lanes, _ROUND_BYTES)
         round_records = max(1, min(self._unit_records * self.lanes, int(most_bytes / size)))
         while held.height >= round_records:
@@ -78,11 +86,10 @@ class Dealer:
             for part in dealt.drop(_HASH, strict=False).iter_slices(math.ceil(dealt.height / parts)):
                 unit = Unit(self._file_id, self._next_unit, lane, part[RECORD_NO][0], part.height)
                 self._next_unit += 1
-                self._store(unit, frames.pack(request.slim(part)))
+                self._store(unit, part)
 
     def _by_lane(self, records: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
-        is_whole_file = self._next_unit == 1 and records.height * 50 < self._unit_records
-        if self.lanes == 1 or is_whole_file:
+        if self.lanes == 1:
             yield 0, records
         elif self._order and self._order.key.fields:
             lanes = records[_HASH] % self.lanes
@@ -92,7 +99,9 @@ class Dealer:
         else:
             yield from enumerate(records.iter_slices(math.ceil(records.height / self.lanes)))
 
-    def _store(self, unit: Unit, block: memoryview) -> None:
-        if len(self._writes) > 2:
+    def _store(self, unit: Unit, records: pl.DataFrame) -> None:
+        if len(self._writes) > 1:
             self._writes.popleft().result()
-        self._writes.append(self._writer.submit(units.add, self._connection, unit, block))
+        self._writes.append(
+            self._writer.submit(lambda: units.add(self._connection, unit, frames.pack(request.slim(records))))
+        )

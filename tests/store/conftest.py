@@ -1,5 +1,4 @@
-import dataclasses
-
+import msgspec
 import pytest
 
 from ftran.config.home import Home
@@ -10,4 +9,4 @@ from ftran.store.database import Database
 def database_at(tmp_path):
     """Makes the Database of a home that names a URL."""
     (tmp_path / "ftran.toml").touch()
-    return lambda url: Database(dataclasses.replace(Home.load(tmp_path), database_url=url))
+    return lambda url: Database(msgspec.structs.replace(Home.load(tmp_path), database_url=url))

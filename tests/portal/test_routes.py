@@ -53,7 +53,7 @@ def calls(portal):
 def call(client, method, path):
     """With all that any route could need, so that no refusal is merely for a missing field."""
     if method == "GET":
-        return client.get(path, params=VALUES | MARKING)
+        return client.get(path, params=VALUES | (MARKING if path.endswith("/mark") else {}))
     if path.startswith("/api/") and not path.endswith(("/files", "/correct")):
         return client.request(
             method,

@@ -21,6 +21,9 @@ _UNIT_BYTES = 12 * 2**20
 _ROUND_BYTES = 24 * 2**20
 _BYTES_PER_CELL = 16  # Besides its text, which is all that polars counts.
 _SMALL_FILES_IN_A_UNIT = 50  # A whole file smaller than that gains nothing from a second lane.
+# However short its text, each value takes room in every frame made from it, and may fail.
+_UNIT_VALUES = 300_000
+_NARROW_FIELDS = 24
 # PostgreSQL slows with each version of a row that one transaction makes.
 _MAX_REPEATS_IN_UNIT = 1_000
 _HASH = "#hash"
@@ -72,7 +75,10 @@ class Dealer:
             held.width - len(RECORD_SCHEMA)
         )
         most_bytes = min(_UNIT_BYTES * self.lanes, _ROUND_BYTES)
-        round_records = max(1, min(self._unit_records * self.lanes, int(most_bytes / size)))
+        unit_records = self._unit_records
+        if transform.width > _NARROW_FIELDS:
+            unit_records = min(unit_records, _UNIT_VALUES // transform.width)
+        round_records = max(1, min(unit_records * self.lanes, int(most_bytes / size)))
         while held.height >= round_records:
             self._deal(held[:round_records])
             held = held[round_records:]

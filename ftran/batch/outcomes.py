@@ -1,6 +1,7 @@
 """Writes down what became of records, in the transaction that took them from their unit."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 
 import polars as pl
@@ -35,15 +36,9 @@ def settle(
     Returns how many of the file's records have now failed.
     """
     records = request.with_request(records, work.layout)
-    parts = [_rows(failures.without(records, failed), others, work)]
-    if failed.height:
-        # Apart from the rest, which then need no join and no empty columns.
-        causes = failures.among(records, failed).join(
-            failures.by_record(failed), RECORD_NO, maintain_order="left"
-        )
-        parts.append(_rows(causes, others, work))
     counts: Counter[str] = Counter()
-    for rows in parts:
+    for part in _parts(records, failed):
+        rows = _rows(part, others, work)
         details.add(connection, rows.drop("before"))
         counts.update(dict(rows["status"].value_counts().iter_rows()))
         if work.settings.audit_log:
@@ -60,6 +55,13 @@ def _publish(connection: Connection, work: Work) -> None:
     if work.request_type.atomic and work.plan.can_defer and not units.of_file(connection, work.file.file_id):
         connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
     publish(connection, work.engine.home, work.file)
+
+
+def _parts(records: pl.DataFrame, failed: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """The records without causes, which need no join and no empty columns, and then the others."""
+    yield failures.without(records, failed)
+    for some in failures.in_batches(failed):
+        yield failures.among(records, some).join(failures.by_record(some), RECORD_NO, maintain_order="left")
 
 
 def _rows(records: pl.DataFrame, others: str | None, work: Work) -> pl.DataFrame:

@@ -1,6 +1,6 @@
 """Why records were not applied: a frame with a row for each cause."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import polars as pl
 
@@ -13,6 +13,9 @@ CAUSE = dict.fromkeys(("field", "code", "message", "value", "detail"), pl.String
 
 SCHEMA = {RECORD_NO: pl.Int64, **CAUSE}
 NONE = pl.DataFrame(schema=SCHEMA)
+
+CAUSES_AT_ONCE = 50_000
+"""In words and as JSON a cause takes far more memory than its cell did, and a record may have one a field."""
 
 _MAX_SHOWN = 500
 
@@ -52,6 +55,16 @@ def without(records: pl.DataFrame, failed: pl.DataFrame) -> pl.DataFrame:
 
 def among(records: pl.DataFrame, failed: pl.DataFrame) -> pl.DataFrame:
     return records.filter(pl.col(RECORD_NO).is_in(failed[RECORD_NO].implode()))
+
+
+def in_batches(failed: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """About CAUSES_AT_ONCE at a time, with each record's causes together and in their order."""
+    if failed.height > CAUSES_AT_ONCE:
+        counts = failed[RECORD_NO].value_counts().sort(RECORD_NO)
+        batches = counts.with_columns(batch=pl.col("count").cum_sum() // CAUSES_AT_ONCE)
+        yield from (among(failed, records) for records in batches.partition_by("batch"))
+    elif failed.height:
+        yield failed
 
 
 def _sentence() -> pl.Expr:

@@ -38,6 +38,10 @@ class Transform:
             if field.default is not None
         }
 
+    @property
+    def width(self) -> int:
+        return len(self._type.fields)
+
     def values(self, records: pl.DataFrame, names: Iterable[str] | None = None) -> dict[str, Parsed]:
         """The named fields, or all of them."""
         fields = list(self._type.fields)

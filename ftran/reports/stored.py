@@ -6,6 +6,7 @@ import polars as pl
 
 from ftran.records import request
 from ftran.records.columns import RECORD_NO, RETRY_COUNT, STATUS
+from ftran.records.failures import CAUSES_AT_ONCE
 from ftran.records.layout import Layout
 from ftran.store import details, units
 from ftran.store.database import Connection
@@ -18,6 +19,9 @@ _WINDOW_BYTES = 8 * 2**20
 
 def windows(file: File) -> Iterator[range]:
     size = max(1, min(_WINDOW_RECORDS, _WINDOW_BYTES * file.total // max(file.record_bytes, 1)))
+    fields = len(Layout.stored(file.layout).places) if file.layout else 0
+    if (file.failed + file.skipped) * fields > CAUSES_AT_ONCE:
+        size = min(size, max(1, CAUSES_AT_ONCE // fields))
     return (range(first, min(first + size, file.total + 1)) for first in range(1, file.total + 1, size))
 
 

@@ -11,6 +11,8 @@ from ftran.records.columns import CLEARED
 from ftran.records.moments import OFFSET
 from ftran.records.rules import Rule, too_long
 
+_TIME_WITH_ZONE = r"(?i):[0-9.]+ *(?:[ap]m *)?(?:[-+][0-9]|[b-oq-z]|[ap][a-ln-z]|am[a-z])"
+
 
 @dataclass(frozen=True)
 class Capacity:
@@ -24,6 +26,7 @@ class Capacity:
     """Digits after the point, of a number or of a second."""
     bits: int | None = None
     significant_digits: int | None = None
+    drops_offset: bool = False
 
 
 def fit_rules(field: Field, capacity: Capacity, column: str) -> Iterator[Rule]:
@@ -34,6 +37,12 @@ def fit_rules(field: Field, capacity: Capacity, column: str) -> Iterator[Rule]:
 
     if capacity.length is not None:
         yield too_long(value, capacity.length, RecordCode.DOES_NOT_FIT, f", the limit of {column}")
+    if field.type == "text":
+        # PostgreSQL reads it, as a time, an interval or an array.
+        if capacity.scale is not None:
+            yield rule(value.str.contains(_finer_than(capacity.scale)), "is too precise")
+        if capacity.drops_offset:
+            yield rule(value.str.contains(_TIME_WITH_ZONE), "has an offset, which would be dropped")
     if field.type in ("integer", "decimal"):
         if capacity.scale is not None and (field.type == "decimal" or capacity.scale < 0):
             yield rule(value.str.contains(_finer_than(capacity.scale)), "has too many decimal places")

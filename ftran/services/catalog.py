@@ -10,6 +10,12 @@ from ftran.store.database import Connection
 
 _SQL = queries.load(__package__, "catalog.sql")
 _HEADER_BYTES = 4  # PostgreSQL adds these to the length in a type's modifier.
+_MICROSECONDS = 6
+
+
+def _scale(size: int) -> int:
+    """Of a numeric type: eleven bits, with a sign."""
+    return ((size & 0x7FF) ^ 0x400) - 0x400
 
 
 class Column(msgspec.Struct, frozen=True):
@@ -31,6 +37,18 @@ class Column(msgspec.Struct, frozen=True):
         size = self.modifier - _HEADER_BYTES if self.modifier >= 0 else None
         fraction = self.modifier if self.modifier >= 0 else None
         match self.type:
+            case "time" | "timetz" | "_time" | "_timetz" | "_timestamp" | "_timestamptz":
+                return Capacity(
+                    scale=_MICROSECONDS if fraction is None else fraction,
+                    drops_offset=not self.type.endswith("tz"),
+                )
+            case "interval" | "_interval":
+                # The low half of its modifier is the precision, or all ones for none.
+                return Capacity(scale=min(self.modifier & 0xFFFF, _MICROSECONDS))
+            case "_numeric" if size is not None:
+                return Capacity(scale=max(_scale(size), 0))
+            case "_money":
+                return Capacity(scale=2)
             case "text" | "varchar" | "bpchar":
                 return Capacity("text", length=size)
             case "name":
@@ -40,7 +58,7 @@ class Column(msgspec.Struct, frozen=True):
             case "int2" | "int4" | "int8":
                 return Capacity("integer", scale=0, bits=8 * int(self.type[-1]))
             case "numeric" if size is not None:
-                scale = ((size & 0x7FF) ^ 0x400) - 0x400  # Eleven bits, with a sign.
+                scale = _scale(size)
                 return Capacity("decimal", whole_digits=(size >> 16) - scale, scale=scale)
             case "numeric":
                 return Capacity("decimal")

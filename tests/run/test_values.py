@@ -97,3 +97,31 @@ def test_required_with_asks_for_a_value_only_beside_its_partner(site):
     site.drop("t.csv", "n,a,b\n1,,\n2,x,y\n3,x,\n")
     site.run()
     assert [record["error_field"] for record in site.records()] == [None, None, "b"]
+
+
+def test_text_that_a_time_an_interval_or_an_array_would_round_or_shift_fails(site):
+    cases = [
+        ("time(0)", "10:00:00.6", None),
+        ("time(0)", "10:00:01.000", "10:00:01"),
+        ("time", "10:00+02", None),
+        ("time", "10:00:00Z", None),
+        ("time", "10:00 pm PST", None),
+        ("time", "10:00:00.25 PM", "22:00:00.25"),
+        ("timetz", "10:00+02", "10:00:00+02"),
+        ("interval(1)", "0:00:01.25", None),
+        ("interval", "0:00:01.25", "00:00:01.25"),
+        ("numeric(5,2)[]", "{1,1.005}", None),
+        ("numeric(5,2)[]", "{1,1.500}", "{1.00,1.50}"),
+    ]
+    names = [f"c{number}" for number in range(len(cases))]
+    site.sql(f"CREATE TABLE t ({', '.join(f'c{number} {case[0]}' for number, case in enumerate(cases))})")
+    fields = "".join(f'[[fields]]\nname = "{name}"\n' for name in names)
+    site.request_type(f'{fields}[[services]]\nkind = "insert"\ntable = "t"')
+    writer = csv.DictWriter(text := io.StringIO(), names)
+    writer.writeheader()
+    writer.writerows({name: case[1]} for name, case in zip(names, cases, strict=True))
+    site.drop("a.csv", text.getvalue())
+    site.run()
+    assert site.statuses() == ["PROCESSED" if kept else "ERROR" for *_, kept in cases]
+    stored = site.sql(f"SELECT concat({', '.join(names)}) FROM t")
+    assert sorted(stored) == sorted((kept,) for *_, kept in cases if kept)

@@ -51,4 +51,11 @@ class Field(Model, frozen=True, kw_only=True):
         """Whether `expr` makes it from other fields alone, so that the file needs no place for it."""
         if self.expr is None or self.source is not None:
             return False
-        return not re.search(rf"\b{self.name}\b", re.sub(r"'[^']*'", "", self.expr))
+        return not self._expr_names(self.name)
+
+    def draws_on(self, other: "Field") -> bool:
+        """Whether it has the other's place in the record, or its `expr` names the other."""
+        return str(self.locator).casefold() == str(other.locator).casefold() or self._expr_names(other.name)
+
+    def _expr_names(self, name: str) -> bool:
+        return bool(re.search(rf"\b{re.escape(name)}\b", re.sub(r"'[^']*'", "", self.expr or "")))

@@ -33,7 +33,7 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
             spec = toml.convert(data, TypeSpec)
             check_service_keys(data.get("services", []))
             check_spec(spec)
-        declared = spec.fields or (Field(name=PAYLOAD),)
+        declared = _with_secrecy_passed_on(spec.fields) or (Field(name=PAYLOAD),)
         fields = _with_text_fields(declared, [*spec.inherited_names, *spec.file_value_names])
         keys: dict[str, Any] = msgspec.structs.asdict(spec) | {"fields": fields}
         return cls(**keys, source=source, overrides=overrides, whole=not spec.fields)
@@ -92,6 +92,16 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
     def may_be_absent(self, field: Field) -> bool:
         """Whether a file may lack the field's place, because the `transform` function can make it."""
         return self.transform is not None and field.source is None
+
+
+def _with_secrecy_passed_on(fields: tuple[Field, ...]) -> tuple[Field, ...]:
+    """A field that is read from a sensitive one's place, or worked out from it, would show its value."""
+    secret = [field for field in fields if field.sensitive]
+    passed_on = tuple(
+        msgspec.structs.replace(field, sensitive=True) if any(map(field.draws_on, secret)) else field
+        for field in fields
+    )
+    return fields if passed_on == fields else _with_secrecy_passed_on(passed_on)
 
 
 def _with_text_fields(fields: tuple[Field, ...], names: list[str]) -> tuple[Field, ...]:

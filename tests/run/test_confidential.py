@@ -54,3 +54,20 @@ def test_whatever_fails_no_value_is_shown(bank, keyring, tmp_path_factory, encry
     written = bank.shared.rglob("*" if encrypted else "*.errors.csv")
     for path in (*server_logs, *written, *(bank.home / "var").rglob("*")):
         assert path.is_dir() or SECRET.encode() not in path.read_bytes(), path.read_text()
+
+
+def test_a_field_made_from_a_sensitive_one_is_sensitive_too(site):
+    site.request_type("""
+        process = false
+        fields = [
+          { name = "card", sensitive = true },
+          { name = "copy", source = "Card", max_length = 1 },
+          { name = "upper", expr = "UPPER(card)", max_length = 1 },
+          { name = "lower", expr = "LOWER(\\"upper\\")", max_length = 1 },
+          { name = "note", max_length = 1 },
+        ]
+    """)
+    site.drop("a.csv", f"card,note\n{SECRET},plain\n")
+    site.run("--error-log-path", "@SHARED_DIR/log")
+    causes = (site.shared / "log/a.csv.1.errors.csv").read_text().splitlines()[1:]
+    assert [cause.rpartition(",")[2] for cause in causes] == ["", "", "", "plain"]

@@ -8,11 +8,10 @@ from ftran.config.field import PAYLOAD, Field
 from ftran.config.layout import FileFormat
 from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError
-from ftran.records import json_text
+from ftran.records import expressions, json_text
 from ftran.records.columns import TEXT, cell
 from ftran.records.functions import calling, load_function
 from ftran.records.layout import Layout
-from ftran.records.native import native
 from ftran.records.numbers import significant
 from ftran.records.values import Parsed, configured, parse, plain, trimmed
 
@@ -101,22 +100,16 @@ class Transform:
         """It sees the fields above it as typed values, and itself and the rest as text."""
         try:
             expression = pl.sql_expr(sql)
-            used = [name for name in dict.fromkeys(expression.meta.root_names()) if name in above]
-            typed = [native(above[name].value, self._type.field(name)).alias(name) for name in used]
-            frame = _widened(texts.with_columns(typed), expression)
-            if not expression.meta.is_row_separable(schema=frame.schema):
-                # Its result would change with the size of the units.
-                raise pl.exceptions.SchemaError(
-                    "it depends on other records, as SUM does, and DATE without a format."
-                )
-            made = _evaluate(expression.alias(field.name), frame, field.name)
+            used = list(dict.fromkeys(expression.meta.root_names()))
+            typed = [self._type.field(name) for name in used if name in above]
+            inputs = texts.with_columns(above[one.name].value.alias(one.name) for one in typed)
+            made = expressions.evaluate(expression, inputs, typed, divides="/" in sql)
         except (pl.exceptions.SQLSyntaxError, pl.exceptions.SQLInterfaceError, *_SCHEMA_ERRORS) as error:
             raise _wrong_expression(field, error) from None
-        parsed = self._parse(_exact(made[field.name], f"the expr of {field.name} gives it"), field)
-        if not made["#failed"].any():
+        parsed = self._parse(_exact(made[expressions.MADE], f"the expr of {field.name} gives it"), field)
+        if made[expressions.PROBLEM].null_count() == made.height:
             return parsed
-        failed = pl.when(pl.lit(made["#failed"])).then(pl.lit("cannot be worked out by the field's expr"))
-        problem = pl.select(failed.otherwise(pl.lit(parsed.problem, pl.String))).to_series()
+        problem = made.select(pl.coalesce(expressions.PROBLEM, pl.lit(parsed.problem, pl.String))).to_series()
         return Parsed(parsed.text.fill_null(texts[field.name]), parsed.value, problem, parsed.cleared)
 
     def _parse(self, made: pl.Series, field: Field) -> Parsed:
@@ -150,39 +143,13 @@ def _wrong_expression(field: Field, error: Exception) -> FtranError:
     )
 
 
-def _widened(frame: pl.DataFrame, expression: pl.Expr) -> pl.DataFrame:
-    """Arithmetic on Int64 wraps round in silence. With room to spare, too large a result fails its record."""
-    wide = frame.with_columns(pl.col(pl.Int64).cast(pl.Int128))
-    try:
-        wide.clear().with_columns(expression)
-    except pl.exceptions.PolarsError:
-        return frame
-    return wide
-
-
-def _evaluate(expression: pl.Expr, frame: pl.DataFrame, name: str) -> pl.DataFrame:
-    """A value that the expression cannot take (a failed CAST, a division by zero) fails its record alone."""
-    try:
-        return frame.with_columns(expression).select(name, pl.lit(False).alias("#failed"))
-    except (pl.exceptions.InvalidOperationError, pl.exceptions.ComputeError) as error:
-        if frame.is_empty():
-            raise pl.exceptions.SchemaError(str(error)) from None
-        if frame.height == 1:
-            return (
-                _evaluate(expression, frame.clear(), name)
-                .clear(1)
-                .with_columns(pl.lit(True).alias("#failed"))
-            )
-    half = frame.height // 2
-    return pl.concat([_evaluate(expression, part, name) for part in (frame[:half], frame[half:])])
-
-
 def _exact(made: pl.Series, what: str) -> pl.Series:
     if made.dtype.is_float() or made.dtype.is_nested():
         raise FtranError(
             Code.SETUP_FAULT,
             f"{what} as {made.dtype}, which cannot be kept exactly.",
-            "Give text, an integer, a decimal, a date, a timestamp or a boolean.",
+            "Give text, an integer, a decimal, a date, a timestamp or a boolean. "
+            "To divide integers, write 100.0 or CAST one to DECIMAL.",
         )
     return made
 

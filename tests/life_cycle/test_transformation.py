@@ -105,3 +105,19 @@ def test_without_fields_a_record_reaches_the_services_whole(site, kind, content,
     site.run()
     assert site.ftran("correct", 1, site.shared / "archive/1/a.dat", "--json").counts == (0, 0, 1, 0)
     assert site.sql("SELECT payload FROM inbox") == [(payload,)]
+
+
+@pytest.mark.parametrize(
+    ("expr", "kind", "expected"),
+    [
+        ("code || '-' || price", "text", ["a-1.25", "b-0.0000000003", "c-3", None]),
+        ("price / 3", "decimal", ["fails", "0.0000000001", "1", None]),
+        ("ROUND(price / 3, 2)", "decimal", ["0.42", "0", "1", None]),
+        ("n / 100000000.0", "decimal", ["fails", "1", "0.000001", "0"]),
+        ("CAST(code AS INTEGER)", "integer", ["fails", "fails", "fails", "7"]),
+    ],
+)
+def test_a_result_is_never_rounded_unasked_nor_changed_by_other_records(site, expr, kind, expected):
+    computing(site, expr, kind)
+    site.drop("b.csv", "code,n,price\na,12345,1.25\nb,100000000,0.0000000003\nc,100,3\n7,0,\n")
+    assert values(site, "made", site.run().file["file_id"]) == expected

@@ -34,7 +34,7 @@ class Reference:
             value = f"{value}::{self.column.type_sql}"
         elif self.column.type == "uuid":
             value = f"CASE WHEN {value} ~* '{_UUID}' THEN {value}::uuid END"
-        elif self.column.capacity.type is None:
+        elif self.column.capacity.type is None or self.field.type == "text" != self.column.capacity.type:
             column, value = f"{column}::text", f"{value}::text"
         elif self.column.capacity.type == "text":
             value = f"{value}::text::{self.column.type_sql}"

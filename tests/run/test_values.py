@@ -125,3 +125,14 @@ def test_text_that_a_time_an_interval_or_an_array_would_round_or_shift_fails(sit
     assert site.statuses() == ["PROCESSED" if kept else "ERROR" for *_, kept in cases]
     stored = site.sql(f"SELECT concat({', '.join(names)}) FROM t")
     assert sorted(stored) == sorted((kept,) for *_, kept in cases if kept)
+
+
+def test_a_text_field_may_refer_to_a_column_of_numbers(site):
+    site.sql("CREATE TABLE t (code text); CREATE TABLE known AS SELECT 1 AS code")
+    site.request_type("""
+        fields = [{ name = "code", references = "known.code" }]
+        services = [{ kind = "insert", table = "t" }]
+    """)
+    site.drop("a.csv", "code\n1\nx\n2\n")
+    site.run()
+    assert site.statuses() == ["PROCESSED", "ERROR", "ERROR"]

@@ -9,6 +9,9 @@ from ftran.formats.xml_markup import ASIDE, PREFIX, REST_OF_TAG, local, tags_in
 from ftran.formats.xml_paths import Element
 from ftran.formats.xml_scanner import Scanner, Stretch
 
+_FIRST_STEP = re.compile(r"(?:[\w.-]+:)?(\w[\w.-]*)")
+_START_TAG = re.compile(f"<(?:{ASIDE}|{_FIRST_STEP.pattern})")
+
 
 class Placement:
     def __init__(self, request_type: RequestType, scanner: Scanner) -> None:
@@ -28,6 +31,11 @@ class Placement:
             group.header.tag for group in request_type.groups
         )
         self._around = {root}
+        # A stated count shows missed records by itself.
+        is_counted = any(control.count for control in request_type.file_controls)
+        steps = (_FIRST_STEP.match(str(field.locator)) for field in request_type.located_fields)
+        self._field_elements = set() if is_counted else {step[1] for step in steps if step}
+        self._seen_elements: set[str] = set()
         self.holders = ""
         """The names of the elements between the root and the first record."""
 
@@ -57,6 +65,9 @@ class Placement:
                         "Ask the sender to check the export, or correct the group's tag.",
                     )
         for line, tag_of_row, text in zip(stretch.lines, stretch.tags, stretch.texts, strict=True):
+            if tag_of_row == FILLER and not self.holders:
+                names = [found[1] for found in tags_in(text, _START_TAG, 0, len(text))]
+                self._seen_elements |= self._field_elements.intersection(names)
             if tag_of_row == FILLER and len(self._other_spellings) < 100:
                 for found in tags_in(text, self._other_spelling, 0, len(text)):
                     if found[1] != self._record_tag and found[1] not in self._other_spellings:
@@ -70,3 +81,9 @@ class Placement:
                     "In XML, letter case matters. Correct record_tag, or have the file corrected.",
                     f"It has {name}.",
                 )
+        if not self.holders and 2 * len(self._seen_elements) > len(self._field_elements):
+            raise unreadable(
+                f"The file has no {self._record_tag}, which record_tag names, but it has the fields' "
+                f"elements, such as {min(self._seen_elements)}.",
+                "Set record_tag under [file] to the element around each record.",
+            )

@@ -180,3 +180,9 @@ def test_what_xml_cannot_use_is_a_mistake_in_the_request_type(toml):
     with pytest.raises(FtranError) as raised:
         request_type(toml)
     assert raised.value.code == Code.INVALID_CONFIG
+
+
+def test_records_under_another_tag_are_not_taken_for_an_empty_file():
+    error = refusal(DOC.replace("Tx>", "Payment>"), PLAIN)
+    assert error.code is Code.UNREADABLE
+    assert "record_tag" in error.message

@@ -29,8 +29,12 @@ class Code(StrEnum):
     ARCHIVE_FAILED = "ARCHIVE_FAILED"
     NOT_DELIVERED = "NOT_DELIVERED"
     PURGED = "PURGED"
+    CANNOT_UNDO = "CANNOT_UNDO"
+    UNDO_CONFLICT = "UNDO_CONFLICT"
+    UNDONE = "UNDONE"
     TOO_MANY_ERRORS = "TOO_MANY_ERRORS"
     INTERRUPTED = "INTERRUPTED"
+    HELD = "HELD"
 
     NOT_SIGNED_IN = "NOT_SIGNED_IN"
     FORBIDDEN = "FORBIDDEN"
@@ -54,6 +58,7 @@ class Code(StrEnum):
     VALIDATOR_REFUSED = "VALIDATOR_REFUSED"
     ROLLED_BACK = "ROLLED_BACK"
     CANCELLED = "CANCELLED"
+    DECLINED = "DECLINED"
     WRONG_TEMPLATE = "WRONG_TEMPLATE"
     CANNOT_CORRECT = "CANNOT_CORRECT"
 
@@ -66,7 +71,7 @@ class Code(StrEnum):
     def exit(self) -> int:
         if self is Code.INTERRUPTED:
             return 75
-        return 3 if self.file_status == "ERROR" else 1
+        return 3 if self.file_status in ("ERROR", "HELD") else 1
 
 
 _FILE_STATUS = {
@@ -83,6 +88,8 @@ _FILE_STATUS = {
     Code.VALIDATOR_REFUSED: "ERROR",
     Code.ROLLED_BACK: "ERROR",
     Code.CANCELLED: "ERROR",
+    Code.DECLINED: "ERROR",
+    Code.HELD: "HELD",
     Code.WRONG_TEMPLATE: "ERROR",
     Code.CANNOT_CORRECT: "ERROR",
 }

@@ -10,6 +10,7 @@ from ftran.batch import originals
 from ftran.batch.dealer import Dealer
 from ftran.batch.engine import Engine, Options
 from ftran.batch.mishaps import explaining
+from ftran.batch.outcomes import require_not_held
 from ftran.batch.purge import require_correctable
 from ftran.batch.read_ahead import read_ahead
 from ftran.batch.type_check import try_expressions
@@ -95,6 +96,7 @@ def accept(
                     _refuse_duplicate(engine, request_type, facts | content)
                 file = _insert(engine, copy, status="PENDING", **facts, **content)
                 if file.corrects_file_id:
+                    require_not_held(files.get(connection, file.corrects_file_id))
                     require_correctable(connection, file)
                 return file
         except FtranError as error:

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import psycopg
 
-from ftran.batch import atomic, closing, outcomes, requeue
+from ftran.batch import atomic, closing, guards, outcomes, requeue, snapshot
 from ftran.batch.engine import Engine, Options
 from ftran.batch.error_limit import count_field_errors_first
 from ftran.batch.lanes import Lanes
@@ -36,7 +36,9 @@ def advance(engine: Engine, file_id: int, options: Options, *, retry: bool = Fal
             if is_configured
             else files.request_type(connection, file)
         )
-        if file.status == "PENDING" or (retry and file.pending):
+        if file.status == "HELD":
+            raise guards.held_error(file)
+        if file.status == "PENDING" or (retry and (file.pending or snapshot.is_due(connection, file))):
             try:
                 with explaining(confidential=file.confidential):
                     file = _settle_records(engine, file, current, options)
@@ -53,7 +55,12 @@ def _settle_records(engine: Engine, file: File, current: RequestType, options: O
     is_new = file.status == "PENDING"
     if is_new:
         _require_turn_in_feed(engine, file)
-    work = _under_agreed_services(Work.of(engine, file), current, options)
+    work = under_agreed_services(Work.of(engine, file), current, options)
+    if work.request_type.process or not is_new:
+        if not (file.processed or (is_new and file.started_at)):
+            guards.require_none_held(connection, file)
+        if not guards.judge(work):
+            return files.get(connection, file.file_id)
     if not file.started_at:
         files.update(connection, file.file_id, started_at=NOW)
     if not is_new:
@@ -69,6 +76,9 @@ def _settle_records(engine: Engine, file: File, current: RequestType, options: O
         atomic.apply_atomically(work)
     else:
         _apply_in_lanes(work, options, error_limit)
+    if work.request_type.snapshot:
+        with connection.transaction():
+            snapshot.end_missing(work)
     file = files.get(connection, file.file_id)
     is_mended = file.error_code == Code.ROLLED_BACK and not file.failed + file.pending
     return files.end(connection, file) if file.status == "PENDING" or is_mended else file
@@ -85,7 +95,7 @@ def _require_turn_in_feed(engine: Engine, file: File) -> None:
         )
 
 
-def _under_agreed_services(work: Work, current: RequestType, options: Options) -> Work:
+def under_agreed_services(work: Work, current: RequestType, options: Options) -> Work:
     if work.request_type.same_services(current):
         return work
     if work.request_type.services and not options.accept_config:
@@ -149,9 +159,11 @@ def _note_stop(engine: Engine, file: File, error: FtranError) -> None:
     with suppress(psycopg.Error, FtranError):
         file = files.get(engine.connection, file.file_id)
         if file.status == "PENDING":
-            why = {"error_code": error.code.value, "error_message": error.text}
+            # The code HELD is for the file that is, not for those that wait for it.
+            code = Code.FEED_BLOCKED if error.code is Code.HELD else error.code
+            why = {"error_code": code.value, "error_message": error.text}
             file = files.update(engine.connection, file.file_id, error_hint=error.hint, **why)
-        else:
+        elif file.status != "HELD":
             with engine.connection.transaction():
                 shelve(Work.of(engine, file))
         if error.code is Code.TOO_MANY_ERRORS:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 import psycopg
 
-from ftran.batch import outcomes
+from ftran.batch import outcomes, snapshot
 from ftran.batch.other_files import waiting_keys
 from ftran.batch.ready import Ready, made_ready, take
 from ftran.batch.screen import screen
@@ -66,6 +66,7 @@ def _apply(work: Work, applier: Applier, reader: Connection, *, check_deferred: 
                 if ready := take(work, connection, unit, ahead):
                     _apply_unit(work, applier, ready)
                 count(unit.record_count)
+        snapshot.end_missing(work)
 
 
 def _apply_unit(work: Work, applier: Applier, ready: Ready) -> None:

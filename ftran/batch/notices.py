@@ -19,7 +19,7 @@ from ftran.store.files import File
 _SQL = queries.load(__package__, "notices.sql")
 _WITHIN_SECONDS = 8
 _CAUSES_SHOWN = 5
-_NO_FAULTS = (Code.NO_FILE, Code.UNKNOWN_FILE, Code.WRONG_STATUS, Code.PURGED)
+_NO_FAULTS = (Code.NO_FILE, Code.UNKNOWN_FILE, Code.WRONG_STATUS, Code.PURGED, Code.HELD, Code.FORBIDDEN)
 
 log = logging.getLogger("ftran")
 
@@ -61,7 +61,7 @@ def file_ended(engine: Engine, file: File, settings: Settings) -> None:
     if engine.home.alerts.has_recipients:
         if file.status == "COMPLETE":
             _records_failed(engine, file)
-        elif file.error_code != Code.CANCELLED:
+        elif file.error_code not in (Code.CANCELLED, Code.DECLINED):
             kind, what = ("file_refused", "refused")
             if file.error_code == Code.ROLLED_BACK:
                 kind, what = ("file_rolled_back", "rolled back")
@@ -70,6 +70,13 @@ def file_ended(engine: Engine, file: File, settings: Settings) -> None:
     if settings.receipt_path:
         check_receipt_path(engine, settings, file.origin)
         receipts.add(engine.connection, file, settings.receipt_path)
+
+
+def file_held(engine: Engine, file: File, hold_id: int) -> None:
+    """Call it in the transaction that holds the file."""
+    if engine.home.alerts.has_recipients:
+        why = {"code": file.error_code, "message": file.error_message, "hint": file.error_hint}
+        _alert(engine, file, f"held {hold_id}", "file_held", "is held, and waits for a decision", why)
 
 
 def batch_ending(

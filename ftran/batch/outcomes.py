@@ -7,13 +7,13 @@ from dataclasses import replace
 import polars as pl
 
 from ftran.batch.work import Work
-from ftran.errors import RecordCode
+from ftran.errors import Code, FtranError, RecordCode
 from ftran.outbox.publishing import publish
 from ftran.records import failures, request
 from ftran.records.columns import LINE, RECORD_NO, RETRY_COUNT, STATUS
 from ftran.store import details, files, frames, units
 from ftran.store.database import Connection
-from ftran.store.files import Tally
+from ftran.store.files import File, Tally
 from ftran.store.units import Unit
 
 NOT_ERRORS = [RecordCode.DUPLICATE_RECORD.value, RecordCode.HELD_BACK.value, RecordCode.PASSING_FAULT.value]
@@ -35,6 +35,7 @@ def settle(
 
     Returns how many of the file's records have now failed.
     """
+    require_not_held(work.file)
     records = request.with_request(records, work.layout)
     counts: Counter[str] = Counter()
     for part in _parts(records, failed):
@@ -48,6 +49,12 @@ def settle(
     if others == "PROCESSED":
         _publish(connection, work)
     return files.count(connection, work.file.file_id, counts, tally)
+
+
+def require_not_held(file: File) -> None:
+    if file.status == "HELD":
+        message = f"{file} is HELD, and stays as it is until it is approved or declined."
+        raise FtranError(Code.WRONG_STATUS, message, str(file.error_hint))
 
 
 def _publish(connection: Connection, work: Work) -> None:

@@ -1,6 +1,6 @@
 """A batch: one run of a command, from its row in batch_run to its result."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,6 +18,10 @@ from ftran.store.files import File
 _EXITS_WORST_FIRST = (75, 1, 3)
 
 
+def worst(codes: Iterable[Code]) -> Code | None:
+    return min(codes, key=lambda code: _EXITS_WORST_FIRST.index(code.exit), default=None)
+
+
 @dataclass
 class Batch:
     batch_id: int | None = None
@@ -30,7 +34,7 @@ class Batch:
         """The first of the worst."""
         of_files = [Code(file.error_code) for file in self.files.values() if file.error_code]
         codes = [*(error.code for error in self.errors), *(code for code in of_files if code.file_status)]
-        return min(codes, key=lambda code: _EXITS_WORST_FIRST.index(code.exit), default=None)
+        return worst(codes)
 
     @property
     def status(self) -> str:

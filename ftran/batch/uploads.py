@@ -18,7 +18,7 @@ from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
 from ftran.intake.arrival import Arrival, Write
 from ftran.intake.names import split_name
-from ftran.store import batches, files, locks, queries
+from ftran.store import batches, files, holds, locks, queries
 from ftran.store.files import File
 
 _SQL = queries.load(__package__, "uploads.sql")
@@ -67,7 +67,7 @@ def upload(
             merge_seconds=wanted.file.merge_seconds,
         )
         arrival = Arrival(name, None, copy_to)
-        return accept(engine, arrival, wanted, _for_upload(settings, wanted, name), origin, options)
+        return accept(engine, arrival, wanted, for_upload(settings, wanted, name), origin, options)
 
 
 def waiting_types(engine: Engine) -> list[str]:
@@ -115,13 +115,20 @@ def _next(engine: Engine, code: str) -> File | None:
 
 def _is_due(engine: Engine, code: str, *, at_once: bool) -> bool:
     file = _next(engine, code)
+    if (
+        file
+        and not at_once
+        and file.status in ("PENDING", "HELD")
+        and holds.held_file(engine.connection, code)
+    ):
+        return False
     if file is None or at_once or file.status != "PENDING" or not file.error_code:
         return file is not None
     rest = {"batch_id": file.batch_id, "seconds": RETRY_SECONDS}
     return not engine.connection.execute(_SQL["has_just_stopped"], rest).rowcount
 
 
-def _for_upload(settings: Settings, request_type: RequestType, name: str) -> Settings:
+def for_upload(settings: Settings, request_type: RequestType, name: str) -> Settings:
     """Checksums and encryption guard a file in a shared folder. A signature is needed wherever it is from."""
     suffixes = request_type.file.suffixes
     parts = split_name(name, suffixes[0])

@@ -30,7 +30,7 @@ SELECT FROM ftran.batch_run
 -- For each job that has ended, and each address: the files to report on.
 WITH taken AS (
     UPDATE ftran.file_request AS f SET reported_at = now()
-     WHERE email IS NOT NULL AND reported_at IS NULL AND status <> 'PENDING'
-       AND NOT EXISTS (SELECT FROM ftran.file_request WHERE merged_into = f.merged_into AND status = 'PENDING')
+     WHERE email IS NOT NULL AND reported_at IS NULL AND ended_at IS NOT NULL
+       AND NOT EXISTS (SELECT FROM ftran.file_request WHERE merged_into = f.merged_into AND ended_at IS NULL)
     RETURNING file_id, coalesce(merged_into, file_id) AS job_id, email)
 SELECT job_id, email, array_agg(file_id ORDER BY file_id) FROM taken GROUP BY job_id, email ORDER BY job_id, email

@@ -62,10 +62,10 @@ def file_lines(file: File, engine: Engine, *, brief: bool = False) -> list[str]:
             "skipped": file.skipped,
             "pending": file.pending,
         }
-        lines.append(f"{file.total:,} record{'s' * (file.total != 1)}{_listed(counts, ': ')}")
+        lines.append(f"{file.total:,} record{'s' * (file.total != 1)}{listed(counts, ': ')}")
     rows = {"inserted": file.rows_inserted, "changed": file.rows_changed, "deleted": file.rows_deleted}
-    if listed := _listed(rows | {"left as they were": file.rows_left}, "Rows: "):
-        lines.append(listed)
+    if line := listed(rows | {"left as they were": file.rows_left}, "Rows: "):
+        lines.append(line)
     if file.failed + file.pending and not brief:
         with suppress(psycopg.Error):
             lines += _causes(file, engine)
@@ -75,9 +75,9 @@ def file_lines(file: File, engine: Engine, *, brief: bool = False) -> list[str]:
     return [f"{printable(file)}: {coloured(file.status)}", *(f"  {line}" for line in lines)]
 
 
-def _listed(counts: dict[str, int], lead: str) -> str:
-    listed = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
-    return listed and lead + listed
+def listed(counts: dict[str, int], lead: str) -> str:
+    text = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+    return text and lead + text
 
 
 def _causes(file: File, engine: Engine) -> list[str]:

@@ -59,9 +59,10 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
 
     def with_services_of(self, other: "RequestType") -> "RequestType":
         source = TypeSource(self.code, self.source.toml, other.source.files)
-        return msgspec.structs.replace(
-            self, services=other.services, key=other.key, serial=other.serial, source=source
-        )
+        # An upload-only file that came before there were any services gets their guards with them.
+        guarded = self if self.services else other
+        keys = {"key": other.key, "serial": other.serial, "guards": self.guards or guarded.guards}
+        return msgspec.structs.replace(self, services=other.services, source=source, **keys)
 
     def same_services(self, other: "RequestType") -> bool:
         return (self.services, self.source.files) == (other.services, other.source.files)

@@ -42,6 +42,8 @@ def check_top_keys(data: dict[str, Any]) -> None:
 def check_spec(spec: TypeSpec) -> None:
     _check_file(spec)
     _check_services(spec)
+    if spec.snapshot and spec.snapshot.end_value is not None and not spec.snapshot.end_column:
+        raise Mistake("[snapshot] has an end_value, but no end_column.", "Name the column that gets it.")
     for field in spec.fields:
         _check_stated_values(field)
         if field.format and field.type not in ("date", "timestamp", "timestamptz"):
@@ -97,6 +99,8 @@ def _uses(spec: TypeSpec) -> Iterator[tuple[str, str]]:
         yield from ((f"totals of {control.tag}", total.field) for total in control.sums.values())
     for number, service in enumerate(spec.services, 1):
         yield from ((f"services[{number}].columns", name) for name in service.columns.values())
+    if spec.snapshot:
+        yield from (("snapshot.columns", name) for name in spec.snapshot.columns.values())
 
 
 def _check_file(spec: TypeSpec) -> None:

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from ftran.config.field import Field
+from ftran.config.guards import Guards, Snapshot
 from ftran.config.layout import Addendum, Control, FileFormat, Group
 from ftran.config.service import Function, Service
 from ftran.config.settings import Natural
@@ -30,6 +31,8 @@ class TypeSpec(Model, frozen=True, kw_only=True):
     addenda: tuple[Addendum, ...] = ()
     fields: tuple[Field, ...] = ()
     services: tuple[Service, ...] = ()
+    guards: Guards | None = None
+    snapshot: Snapshot | None = None
 
     @property
     def file_controls(self) -> list[Control]:

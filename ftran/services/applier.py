@@ -1,6 +1,7 @@
 """Applies a unit's valid records through all the services. It never commits."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -23,14 +24,26 @@ from ftran.store.frames import quote_text
 
 
 class Applier:
-    """Belongs to one connection, which must be outside a transaction when the applier is made."""
+    """Belongs to one connection, which must be outside a transaction when the applier is made.
 
-    def __init__(self, connection: Connection, plan: Plan, home: Home, file: File, waiting: Waiting) -> None:
+    That is not so for a `trial`, which leaves out the services that may reach outside the database.
+    """
+
+    def __init__(
+        self,
+        connection: Connection,
+        plan: Plan,
+        home: Home,
+        file: File,
+        waiting: Waiting,
+        trial: bool = False,
+    ) -> None:
         self._connection = connection
         self._plan = plan
         self._file = file
         self._waiting = waiting
-        self._stages = list(_stages(plan, home, file))
+        every = range(1, len(plan.request_type.services) + 1)
+        self._stages = [SqlStage(plan, every, trial=True)] if trial else list(_stages(plan, home, file))
         self._copy_target = direct.target_for_copy(plan)
         self._collapse_target = collapse.target_to_collapse(plan)
         self._checks_deferred = plan.can_defer
@@ -38,7 +51,7 @@ class Applier:
             self._copy_target = None
         if not self._copy_target:
             self._prepare_staging()
-        if any(service.kind == "python" for service in plan.request_type.services):
+        if not trial and any(service.kind == "python" for service in plan.request_type.services):
             # Should a function end the transaction, what it writes next must not be kept.
             connection.execute("SET default_transaction_read_only = on")
             connection.read_only = False
@@ -72,7 +85,8 @@ class Applier:
             with self._connection.transaction() as savepoint:
                 applied = self._staged(few)
                 if applied.failed.is_empty():
-                    return Applied(failures.NONE, applied.tally + Tally(left=valid.height - few.height))
+                    tally = applied.tally + Tally(left=valid.height - few.height)
+                    return Applied(failures.NONE, tally, Counter({1: tally.left}))
                 raise psycopg.Rollback(savepoint)
         return self._staged(valid)
 

@@ -8,6 +8,7 @@ from ftran.services import catalog
 from ftran.services.demands import demands_of, typed_by_columns, zoned_fields
 from ftran.services.order import Order, order_of
 from ftran.services.references import Reference
+from ftran.services.snapshot_target import SnapshotTarget
 from ftran.services.target import Target, bind
 from ftran.store.database import Connection
 
@@ -23,6 +24,7 @@ class Plan:
     order: Order
     zoned: set[str]
     can_defer: bool
+    snapshot: SnapshotTarget | None
 
     @classmethod
     def make(cls, connection: Connection, request_type: RequestType) -> "Plan":
@@ -34,6 +36,11 @@ class Plan:
         ]
         references = {f.name: Reference.of(connection, f) for f in request_type.fields if f.references}
         uses = [(name, column) for target in targets for column, name in target.fields.items()]
+        snapshot = None
+        if spec := request_type.snapshot:
+            snapshot = SnapshotTarget.bind(spec, catalog.table(connection, spec.table), request_type, targets)
+        for name in request_type.guards.tables if request_type.guards else ():
+            catalog.table(connection, name)
         written = {name for name, _ in uses}
         uses += [(name, reference.column) for name, reference in references.items() if name not in written]
         request_type = typed_by_columns(request_type, uses)
@@ -59,6 +66,7 @@ class Plan:
             order_of(request_type, targets, late_references=self_made),
             zoned_fields(request_type, targets),
             catalog.can_defer(connection),
+            snapshot,
         )
 
     @property

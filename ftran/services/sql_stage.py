@@ -3,6 +3,7 @@
 Repeated keys and refused records then cost no round trips, and no refusal reaches the server's log.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import polars as pl
@@ -23,13 +24,14 @@ _BUILT_IN = {"insert": insert, "update": update, "upsert": update, "delete": del
 
 
 class SqlStage(Stage):
-    def __init__(self, plan: Plan, numbers: Sequence[int]) -> None:
+    def __init__(self, plan: Plan, numbers: Sequence[int], *, trial: bool = False) -> None:
         """Of a service that runs outside the database, only the service log is written here."""
         self._plan = plan
         self._name = f"pg_temp.ftran_stage_{numbers[0]}"
         statements = [*self._late_references(), *self._guards()] if numbers[0] == 1 else []
         for place, number in enumerate(numbers):
             if of_service := list(self._service(number, undo=place > 0)):
+                of_service = steps.counting_left(number, of_service) if trial else of_service
                 statements += [f"ftran_service := {number};", *of_service]
         self._is_idle = not statements
         if any(map(script.makes_tables, plan.request_type.source.files.values())):
@@ -64,7 +66,9 @@ class SqlStage(Stage):
                 raise FtranError(Code.SETUP_FAULT, str(error.diag.message_primary), hint) from None
             raise
         raw = staging.take_failures(connection)
-        return Applied(refusal.explained(raw, self._plan) if raw.height else failures.NONE, Tally(*tally))
+        failed = refusal.explained(raw, self._plan) if raw.height else failures.NONE
+        left = Counter({number: rows for number, rows in enumerate(tally[4:], 1) if rows})
+        return Applied(failed, Tally(*tally[:4]), left)
 
     def _late_references(self) -> Iterator[str]:
         for reference in self._plan.late_references:

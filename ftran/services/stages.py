@@ -1,6 +1,7 @@
 """What a unit's records pass through: one stage for each run of SQL services, and one for each other."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -17,6 +18,8 @@ class Applied:
 
     failed: pl.DataFrame
     tally: Tally = field(default_factory=Tally)
+    left: Counter[int] = field(default_factory=Counter)
+    """The tally's `left`, by the number of the service. Only a trial has it in full."""
 
 
 class Stage(ABC):
@@ -41,5 +44,7 @@ class Stage(ABC):
 
 def combined(parts: Sequence[Applied]) -> Applied:
     return Applied(
-        failures.joined(part.failed for part in parts), sum((part.tally for part in parts), Tally())
+        failures.joined(part.failed for part in parts),
+        sum((part.tally for part in parts), Tally()),
+        sum((part.left for part in parts), Counter()),
     )

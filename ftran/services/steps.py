@@ -41,6 +41,12 @@ def add(counter: str, amount: str) -> str:
     return f"{counter} := {counter} + {amount};"
 
 
+def counting_left(number: int, statements: list[str]) -> list[str]:
+    """Keeps the service's own part of LEFT in a further place of the tally."""
+    own = f"ftran_tally[{4 + number}]"
+    return [f"{own} := coalesce({own}, 0) - {LEFT};", *statements, add(own, LEFT)]
+
+
 @dataclass(frozen=True)
 class Refusals:
     """Writes the steps that fail the records that a query finds."""

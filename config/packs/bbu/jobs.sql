@@ -30,7 +30,7 @@ CREATE OR REPLACE VIEW mdm.bbu_history AS
 SELECT j.file_id AS bbu_id,
        j.request_type AS bbu_template_type,
        j.actor AS uploaded_by,
-       CASE WHEN j.state IN ('INIT', 'READY') THEN 'UPLOADED'
+       CASE WHEN j.state IN ('INIT', 'READY', 'HELD') THEN 'UPLOADED'
             WHEN j.state = 'RUNNING' THEN 'IN-PROGRESS'
             WHEN j.state = 'COMPLETE' THEN 'COMPLETED'
             WHEN j.state IN ('STOPPED', 'CANCELLED') THEN 'IN-COMPLETED'
@@ -44,7 +44,7 @@ SELECT j.file_id AS bbu_id,
        j.ended_at AS job_end_time,
        j.ticket AS snow_ticket_id,
        nullif(concat_ws('; ',
-           CASE WHEN j.state IN ('INIT', 'READY') AND f.merge_seconds > 0 THEN j.state END,
+           CASE WHEN j.state IN ('INIT', 'READY') AND f.merge_seconds > 0 OR j.state = 'HELD' THEN j.state END,
            CASE WHEN j.merged_into = j.file_id THEN 'Merging Parent' ELSE 'merged with ' || j.merged_into END,
            'corrects ' || f.corrects_file_id,
            j.cause), '') AS status_details

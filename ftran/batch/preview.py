@@ -1,0 +1,115 @@
+"""What a file would do. These are plain data: `msgspec.to_builtins` gives their JSON."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+Action = Literal["insert", "change", "delete"]
+
+
+class Value(Struct, frozen=True):
+    column: str
+    before: str | None
+    after: str | None
+    hidden: bool = False
+    """It may be sensitive, so `before` and `after` are left out."""
+
+
+class Example(Struct, frozen=True):
+    action: Action
+    key: list[Value]
+    values: list[Value]
+    """What a new row is given, or what changes. A deleted row has only its key."""
+
+
+class TableChanges(Struct, frozen=True):
+    """The table afterwards against the table before: a row counts once, however many records write it."""
+
+    table: str
+    inserted: int = 0
+    changed: int = 0
+    deleted: int = 0
+    left: int = 0
+    """How often a built-in service found its row as it should be."""
+    rows_before: int | None = None
+    """Counted only where rows are changed or deleted."""
+    columns: dict[str, int] = {}
+    """In how many rows each column changes."""
+    examples: list[Example] = []
+
+
+class Refusal(Struct, frozen=True):
+    """Records that fail for one cause. It never quotes them."""
+
+    count: int
+    first_line: int
+    field: str | None
+    code: str
+    message: str
+
+
+class Missing(Struct, frozen=True):
+    """The rows that a full snapshot lacks."""
+
+    table: str
+    action: Literal["delete", "end"]
+    rows: int
+    of_rows: int
+    unusable: str | None = None
+    """Why the file cannot tell which rows are missing. It then ends nobody."""
+
+
+class Trip(Struct, frozen=True):
+    guard: str
+    """Its key in the request type, or `snapshot`, or `figures_moved`."""
+    message: str
+
+
+class Preview(Struct, frozen=True, kw_only=True):
+    file_name: str
+    request_type: str
+    status: str = "COMPLETE"
+    """That in which a run would leave the file."""
+    error_code: str | None = None
+    error_message: str | None = None
+    error_hint: str | None = None
+    total: int = 0
+    processed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    pending: int = 0
+    rows_inserted: int = 0
+    """This and the next three are what the file's row would say: each write of a built-in service."""
+    rows_changed: int = 0
+    rows_left: int = 0
+    rows_deleted: int = 0
+    tables: list[TableChanges] = []
+    refusals: list[Refusal] = []
+    missing: Missing | None = None
+    trips: list[Trip] = []
+    not_tried: list[str] = []
+    """The services that may reach outside the database. The figures take it that they refuse nothing."""
+
+    @property
+    def figures(self) -> object:
+        """What an approval is given for."""
+        tables = {
+            one.table: (one.inserted, one.changed, one.deleted, one.columns)
+            for one in self.tables
+            if one.inserted or one.changed or one.deleted
+        }
+        missing = self.missing.rows if self.missing else 0
+        return self.processed, self.failed, self.skipped, self.pending, tables, missing
+
+
+class Hold(Struct, frozen=True):
+    """One time that a file was held."""
+
+    hold_id: int
+    file_id: int
+    held_at: datetime
+    preview: Preview
+    decision: Literal["APPROVED", "DECLINED"] | None
+    decided_by: str | None
+    decided_at: datetime | None

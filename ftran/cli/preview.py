@@ -1,0 +1,63 @@
+"""What a file would do, for people."""
+
+from ftran.batch.preview import Example, Hold, Preview, TableChanges, Value
+from ftran.cli.output import coloured, error_lines, printable
+from ftran.cli.summary import listed
+
+UNAVOIDABLE = (
+    "Nothing was changed or moved. While it ran, the plan held the locks that a run takes, "
+    "and the sequence numbers that it drew are spent."
+)
+
+
+def preview_lines(preview: Preview) -> list[str]:
+    lines = []
+    if preview.error_code and not preview.trips:
+        lines += error_lines(preview.error_code, str(preview.error_message), preview.error_hint)
+    lines += [printable(f"Guard {trip.guard}: {trip.message}") for trip in preview.trips]
+    if preview.total or preview.status in ("COMPLETE", "HELD"):
+        counts = {name: getattr(preview, name) for name in ("processed", "failed", "skipped", "pending")}
+        lines.append(f"{preview.total:,} record{'s' * (preview.total != 1)}{listed(counts, ': ')}")
+    for one in preview.refusals:
+        more = f" and {one.count - 1:,} more" * (one.count > 1)
+        lines.append(printable(f"  line {one.first_line}{more}: {one.field or 'the record'} {one.message}"))
+    lines += [printable(line) for table in preview.tables for line in _table_lines(table)]
+    if missing := preview.missing:
+        verb = "deleted" if missing.action == "delete" else "ended"
+        rows = f"{missing.rows:,} of {missing.of_rows:,} rows of {missing.table}"
+        lines.append(printable(f"Full snapshot: {rows} are missing, and would be {verb}"))
+    lines += [printable(f"Not tried, and not in the figures: {label}") for label in preview.not_tried]
+    head = f"{printable(preview.file_name)}: would be {coloured(preview.status)}"
+    return [head, *(f"  {line}" for line in lines)]
+
+
+def hold_lines(hold: Hold) -> list[str]:
+    lines = [*preview_lines(hold.preview), f"Held at {hold.held_at.astimezone():%Y-%m-%d %H:%M:%S}"]
+    if hold.decision and hold.decided_at:
+        when = f"{hold.decided_at.astimezone():%Y-%m-%d %H:%M:%S}"
+        lines.append(printable(f"{hold.decision.capitalize()} by {hold.decided_by} at {when}"))
+    return lines
+
+
+def _table_lines(table: TableChanges) -> list[str]:
+    rows = {"inserted": table.inserted, "changed": table.changed, "deleted": table.deleted}
+    size = "" if table.rows_before is None else f" ({table.rows_before:,} rows)"
+    lines = [
+        f"Table {table.table}{size}: {listed(rows | {'left as they are': table.left}, '') or 'no change'}"
+    ]
+    lines += [f"  {name} changes in {count:,}" for name, count in table.columns.items()]
+    return lines + [f"  e.g. {_example(example)}" for example in table.examples]
+
+
+def _example(example: Example) -> str:
+    def shown(value: Value, *, as_change: bool) -> str:
+        if value.hidden:
+            return f"{value.column} (hidden)"
+        before, after = ("null" if text is None else f"'{text}'" for text in (value.before, value.after))
+        if as_change:
+            return f"{value.column} {before} -> {after}"
+        return f"{value.column} {before if example.action == 'delete' else after}"
+
+    key = ", ".join(shown(value, as_change=False) for value in example.key)
+    values = ", ".join(shown(value, as_change=example.action == "change") for value in example.values)
+    return f"{example.action} {': '.join(filter(None, [key, values]))}"

@@ -2,7 +2,7 @@
 
 import csv
 import hashlib
-from collections import Counter
+from collections import Counter, defaultdict
 from decimal import Decimal
 from pathlib import Path
 
@@ -109,7 +109,10 @@ def _check_error_logs(site, shared):
         SELECT file_id, array_agg(record_no ORDER BY record_no)
           FROM ftran.file_request_detail, json_array_elements(errors)
          WHERE status IN ('ERROR', 'RETRYLIMITEXCEED') GROUP BY 1""")
+    logs = defaultdict(list)
+    for path in shared.rglob("*.errors.csv"):
+        logs[path.name.split(".")[-3]].append(path)
     for file_id, numbers in causes:
-        (log,) = shared.rglob(f"*.{file_id}.errors.csv")
+        (log,) = logs[str(file_id)]
         with log.open(newline="") as rows:
             assert [int(row["record_no"]) for row in csv.DictReader(rows)] == numbers

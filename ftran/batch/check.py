@@ -3,15 +3,18 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 
 from psycopg import pq
 
+from ftran.batch.deadlines import next_window
 from ftran.batch.engine import Engine
 from ftran.batch.mishaps import explaining
 from ftran.batch.notices import check_receipt_path
 from ftran.batch.run import Source, error_log_folder
 from ftran.batch.type_check import checked, try_expressions
+from ftran.config.home import Home
 from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError
 from ftran.history import subscriptions, tracking
@@ -29,6 +32,7 @@ from ftran.store.database import Connection
 from ftran.store.server_programs import find_programs
 
 _SYNTAX_ERROR = b"42601"
+_TIME = "%a %Y-%m-%d %H:%M %Z"
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,18 @@ def _check_syntax(connection: Connection, request_type: RequestType) -> None:
                 raise FtranError(Code.SETUP_FAULT, f"request_types/{name}: {cause}.", "Correct its SQL.")
 
 
+def _times(home: Home, name: str) -> Iterator[str]:
+    from ftran.batch.cron import Cron  # It imports APScheduler.
+
+    feed, now = home.feed(name), datetime.now(UTC)
+    if cron := Cron.of(name, feed):
+        yield f"next run {cron.next_after(now).astimezone(feed.zone):{_TIME}}"
+    if feed.expect:
+        yield f"next expected by {next_window(feed, feed.expect, now).deadline.astimezone(feed.zone):{_TIME}}"
+        if not home.alerts.has_recipients:
+            yield "[alerts] names no one to tell when it is late"
+
+
 class _Checker:
     def __init__(self, engine: Engine, opened: ExitStack) -> None:
         self._engine = engine
@@ -120,9 +136,12 @@ class _Checker:
 
     def feed(self, name: str) -> str:
         source, locations = Source.of_feed(self._engine.home, name), self._engine.locations
+        times = list(_times(self._engine.home, name))
         locations.folder(source.file_path).require(Code.INVALID_PATH)
         error_log_folder(self._engine, source)
-        return f"{source.request_type} from {source.file_path}; {self.request_type(source)}"
+        return "; ".join(
+            [f"{source.request_type} from {source.file_path}", self.request_type(source), *times]
+        )
 
     def request_type(self, source: Source) -> str:
         home, locations = self._engine.home, self._engine.locations

@@ -39,7 +39,7 @@ SELECT file_id, file_name, status, accepted_at FROM ftran.file_request
  WHERE feed_name = %(feed_name)s ORDER BY accepted_at DESC LIMIT 1
 
 -- name: backlog
-SELECT count(*) FILTER (WHERE status = 'PENDING'), coalesce(sum(pending), 0)::bigint
+SELECT count(*) FILTER (WHERE status IN ('PENDING', 'HELD')), coalesce(sum(pending), 0)::bigint
   FROM ftran.file_request
  WHERE request_type = %(request_type)s AND feed_name = %(feed_name)s
    AND (closed_at IS NULL OR (ended_at IS NOT NULL AND pending > 0))
@@ -52,7 +52,7 @@ SELECT count(*), count(*) FILTER (WHERE status IN ('ERROR', 'REJECT')), coalesce
 -- name: stopped
 SELECT error_code, error_message, error_hint FROM ftran.file_request
  WHERE request_type = %(request_type)s AND feed_name = %(feed_name)s AND closed_at IS NULL
-   AND status = 'PENDING' AND error_code <> 'INTERRUPTED'
+   AND status IN ('PENDING', 'HELD') AND error_code <> 'INTERRUPTED'
  ORDER BY file_id LIMIT 1
 
 -- name: released
@@ -80,6 +80,7 @@ SELECT max(number) FILTER (WHERE counts), min(number) - 1
 SELECT DISTINCT request_type, feed FROM ftran.file_request
  WHERE closed_at IS NULL AND coalesce(feed_name <> ALL(%(scheduled)s), true)
    AND feed IS DISTINCT FROM %(uploads)s
+   AND request_type NOT IN (SELECT request_type FROM ftran.file_request WHERE status = 'HELD')
    AND request_type = coalesce(%(request_type)s, request_type)
 
 -- name: parameters
@@ -96,7 +97,7 @@ SELECT request_type, file_id, version,
                 WHERE d.file_id = f.file_id AND d.status <> 'PROCESSED' AND d.status = 'PENDING'
                   AND d.errors IS NULL) AS has_untried
   FROM ftran.file_request AS f
- WHERE ended_at IS NOT NULL AND pending > 0 AND closed_at IS NOT NULL
+ WHERE ended_at IS NOT NULL AND pending > 0 AND closed_at IS NOT NULL AND status <> 'HELD'
    AND request_type = coalesce(%(request_type)s, request_type)
  ORDER BY started_at, file_id
 

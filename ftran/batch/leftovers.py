@@ -1,7 +1,9 @@
 """Work that no scheduled feed will come back for: files that a run left, and records that wait."""
 
+from collections.abc import Iterator
 from datetime import datetime
-from itertools import takewhile
+from functools import partial
+from itertools import groupby, takewhile
 
 from ftran.batch import sequence_gaps, uploads
 from ftran.batch.engine import Engine, Options
@@ -41,12 +43,16 @@ def _can_resume(file: File, started_at: datetime) -> bool:
     return file.error_code in _NO_ONES_DECISION and not lacks_its_place
 
 
-def resume(engine: Engine, file: File) -> Batch:
-    """Finish the file under the limits that its last batch was given."""
+def _last_options(engine: Engine, file: File) -> Options:
     row = engine.connection.execute(SQL["parameters"], {"batch_id": file.batch_id}).fetchone()
-    options = Options(
+    return Options(
         **{name: value for name, value in (row[0] if row else {}).items() if name in _KEPT_OPTIONS}
     )
+
+
+def resume(engine: Engine, file: File) -> Batch:
+    """Finish the file under the limits that its last batch was given."""
+    options = _last_options(engine, file)
 
     def body(batch: Batch) -> None:
         sequence_gaps.require_no_gap(engine, file, batch.batch_id)
@@ -86,13 +92,27 @@ class Retries:
         return self._is_upload_only[version]
 
 
-def retry(engine: Engine, request_type: str, file_ids: list[int]) -> Batch:
+def retry(engine: Engine, request_type: str, file_ids: list[int]) -> Iterator[Batch]:
     """Call it with the type's turn, in which the files were found due."""
 
-    def body(batch: Batch) -> None:
-        for file_id in file_ids:
+    def body(due: list[File], options: Options, batch: Batch) -> None:
+        for file in due:
             # First, so that a try which kills the daemon is backed off too.
-            engine.connection.execute(SQL["note_retry"], {"file_id": file_id})
-            batch.advance(engine, files.get(engine.connection, file_id), Options(), retry=True)
+            engine.connection.execute(SQL["note_retry"], {"file_id": file.file_id})
+            batch.advance(engine, file, options, retry=True)
 
-    return as_batch(engine, request_type, {"command": "process"}, body)
+    found = (files.get(engine.connection, file_id) for file_id in file_ids)
+    for pool, due in groupby(found, partial(_pool_of, engine)):
+        parameters = {"command": "process", "thread_pool": pool}
+        batch = as_batch(
+            engine, request_type, parameters, partial(body, list(due), Options(thread_pool=pool))
+        )
+        yield batch
+        if batch.errors:
+            return
+
+
+def _pool_of(engine: Engine, file: File) -> str | None:
+    """Only its workers may reach the service, and only they survive a record that crashes."""
+    feed = engine.home.feeds.get(file.feed_name or "")
+    return (feed and feed.thread_pool) or _last_options(engine, file).thread_pool

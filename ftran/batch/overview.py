@@ -11,7 +11,7 @@ from ftran.config.home import Home
 from ftran.errors import Code
 from ftran.store.database import Connection
 
-_STATES = {"LATE": "late", "NO_DAEMON": "stopped", Code.SEQUENCE_GAP.value: "held"}
+_STATES = {"LATE": "late", "NO_DAEMON": "stopped", Code.SEQUENCE_GAP.value: "held", "HELD": "held"}
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import msgspec
 import psycopg
@@ -21,6 +21,7 @@ from ftran.store.units import Unit, by_lane
 
 _WAIT_FOR_WORKERS_SECONDS = 60
 _SEND_AGAIN_SECONDS = 3
+_FIRST_POLL_SECONDS = 0.01
 _GRACE_ON_INTERRUPT_SECONDS = 2
 # One post, with room for lanes that keys fill unevenly.
 _POSTED_UNIT_RECORDS = 900
@@ -91,7 +92,7 @@ class PoolRun:
             actor=work.engine.actor,
             error_limit=None if self._error_limit is None else min(self._error_limit, work.file.total),
         )
-        is_ending = False
+        is_ending, began = False, time.monotonic()
         while True:
             pools.cut_off(connection, self._file_id)
             jobs = [job for job in pools.jobs(connection, self._file_id) if not self._retire(job, lanes)]
@@ -105,7 +106,8 @@ class PoolRun:
                 pools.stop(connection, self._file_id)
             if not is_ending:
                 self._send(by_lane(listed, lanes).keys() - {job.lane for job in jobs}, jobs)
-            time.sleep(pools.POLL_SECONDS)
+            # A small file is through in a few hundredths of a second.
+            time.sleep(min(pools.POLL_SECONDS, _FIRST_POLL_SECONDS + (time.monotonic() - began) / 10))
 
     @staticmethod
     def _can_spread(listed: list[Unit], lanes: int) -> bool:
@@ -130,11 +132,11 @@ class PoolRun:
         return True
 
     def _send(self, idle_lanes: set[int], jobs: list[Job]) -> None:
-        for lane in sorted(idle_lanes):
-            with self._connection.transaction():
-                pool_queue.send(
-                    self._connection, self._pool, pools.add_job(self._connection, self._file_id, lane)
-                )
+        # Together: a worker misses a notification that comes while it is fetching.
+        with self._connection.transaction() if idle_lanes else nullcontext():
+            for lane in sorted(idle_lanes):
+                ticket = pools.add_job(self._connection, self._file_id, lane)
+                pool_queue.send(self._connection, self._pool, ticket)
         # A worker may die between fetching a ticket and taking it. Sending one twice is harmless.
         now, before = time.monotonic(), self._under_way_since
         self._under_way_since = {job.ticket: before.get(job.ticket, now) for job in jobs if job.under_way}

@@ -57,8 +57,9 @@ class ExpectationLoop(Loop):
         key = f"late {name} {window.deadline.isoformat()}"
         with connection.transaction():
             feed_state.note_judged(connection, name, window.deadline, missed=not has_arrived)
-            is_news = not has_arrived and raise_alert(connection, self.home, key, "feed_late", subject, facts)
-        if is_news:
+            if not has_arrived:
+                raise_alert(connection, self.home, key, "feed_late", subject, facts)
+        if not has_arrived:
             log.warning("%s.", subject, extra=self.labels | {"code": "LATE"})
 
     def _was_taken(self, window: Window) -> bool:

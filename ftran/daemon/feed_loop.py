@@ -7,22 +7,23 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from ftran.batch import feed_state, notices, run, sequence_gaps
+from ftran.batch.cron import Cron
 from ftran.batch.engine import Options
 from ftran.batch.type_check import checked
 from ftran.config.home import Home
 from ftran.config.request_type import RequestType
-from ftran.daemon.cron import Cron
 from ftran.daemon.lookout import Look, Lookout
-from ftran.daemon.loop import Loop
+from ftran.daemon.loop import Loop, fault_of
 from ftran.daemon.new_files import NewFiles
 from ftran.daemon.watcher import Watcher
 from ftran.errors import Code, FtranError
 from ftran.locations.folder import Entry, Folder
-from ftran.store import files
+from ftran.store import files, holds
 from ftran.store.files import File
 
 _CATCH_UP = timedelta(minutes=15)
 _BETWEEN_CRON_TIMES_SECONDS = 30
+_WHILE_HELD_SECONDS = 30
 _GIVE_WAY_SECONDS = 0.06  # Longer than another run's wait between two tries for the turn.
 _NEEDS_A_CHANGE = (Code.SEQUENCE_GAP, Code.TOO_MANY_ERRORS, Code.CONFIG_CHANGED)
 
@@ -117,6 +118,9 @@ class FeedLoop(Loop):
         """Returns whether the feed is free of faults."""
         if takes_new:
             self._survey(look)
+        if holds.held_file(self.engine.connection, request_type.code):
+            look.is_cut_off, look.look_again_in = False, _WHILE_HELD_SECONDS
+            return True
         unfinished = self._unfinished()
         if not look.ready and (not unfinished or (run.is_sequenced(request_type) and look.growing)):
             if look.growing and look.growing[1] > self.home.daemon.stall_seconds:
@@ -173,7 +177,11 @@ class FeedLoop(Loop):
         self._waiting -= len(taken)
         if self._round:
             self._round -= taken
-        return next(iter(batch.errors), None)
+        for file in batch.files.values():
+            if file.status == "HELD":
+                self.report_file(file)
+                look.look_again_in = min(look.look_again_in, _WHILE_HELD_SECONDS)
+        return fault_of(batch)
 
     def _folder(self) -> Folder:
         folder = self.engine.locations.folder(self._feed.path)

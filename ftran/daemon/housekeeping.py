@@ -6,19 +6,30 @@ from datetime import UTC, datetime
 from ftran.batch import feed_state, leftovers, notices, uploads
 from ftran.batch.result import Batch
 from ftran.config.home import Home
-from ftran.daemon.loop import Loop
+from ftran.daemon.loop import Loop, fault_of
+from ftran.errors import FtranError
+from ftran.outbox.alerts import raise_alert
 from ftran.store.database import Connection
 
 _OUTBOX_SECONDS = 0.5
 _LEFTOVERS_SECONDS = 2
 _UNTIL_WOKEN_SECONDS = 3600
+_STALL_HINT = "Look for a lock in the database or a service that hangs. Then restart the daemon."
 
 
 class OutboxLoop(Loop):
     def __init__(self, home: Home, actor: str) -> None:
         super().__init__("outbox", home, actor)
+        self.stuck: dict[str, str] = {}
+        """What ails each loop that cannot say so itself, by its name."""
 
     def step(self) -> float:
+        for name, problem in self.stuck.items():
+            # By the day, since the watchdog restarts the daemon into the same stall.
+            key, facts = f"stalled {name} {datetime.now(UTC):%F}", {"message": problem, "hint": _STALL_HINT}
+            raise_alert(
+                self.engine.connection, self.home, key, "daemon_stalled", f"{name} has stalled", facts
+            )
         notices.deliver_due(self.engine)
         self.note_success()
         return _OUTBOX_SECONDS
@@ -69,13 +80,21 @@ class _TypeLoop(Loop):
             for batch in uploads.advance_waiting(self.engine, self._code):
                 self._note(batch)
             if file_ids := self._retries.due(self.engine, self._code).get(self._code):
-                self._note(leftovers.retry(self.engine, self._code, file_ids))
+                for batch in leftovers.retry(self.engine, self._code, file_ids):
+                    self._note(batch)
+        self._alert([])
         return _UNTIL_WOKEN_SECONDS
+
+    def after_fault(self, error: FtranError, pause: float) -> None:
+        self._alert([error])
+
+    def _alert(self, errors: list[FtranError]) -> None:
+        notices.batch_ending(self.engine, self._code, {"command": "daemon"}, [], errors)
 
     def _note(self, batch: Batch) -> None:
         self.report(batch)
-        if batch.errors:
-            self.note_fault(batch.errors[0])
+        if fault := fault_of(batch):
+            self.note_fault(fault)
         elif not self._not_before:
             self.note_success()
 
@@ -90,8 +109,10 @@ class _TypeLoop(Loop):
                 continue
             batch = leftovers.resume(self.engine, file)
             self.report(batch)
-            if batch.errors:
-                self._not_before[file.file_id] = time.monotonic() + self.note_fault(batch.errors[0])
+            if fault := fault_of(batch):
+                self._not_before[file.file_id] = time.monotonic() + self.note_fault(fault)
                 stuck_feeds.add(file.feed)
+            elif batch.errors:
+                return
             elif self._not_before.pop(file.file_id, None):
                 self.note_success()

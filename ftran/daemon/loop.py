@@ -10,6 +10,7 @@ from ftran.batch.engine import Advance, Engine
 from ftran.batch.mishaps import explaining
 from ftran.batch.result import Batch
 from ftran.config.home import Home
+from ftran.daemon.deaths import Deaths
 from ftran.errors import Code, FtranError
 from ftran.store import locks
 from ftran.store.files import File
@@ -21,6 +22,11 @@ _LOCKS_ACCOUNTS_OUT = (Code.LOGIN_REFUSED, Code.HOST_KEY_REFUSED)
 log = logging.getLogger("ftran")
 
 
+def fault_of(batch: Batch) -> FtranError | None:
+    """A file that is held for a decision is none."""
+    return next((error for error in batch.errors if error.code is not Code.HELD), None)
+
+
 class Loop(threading.Thread):
     def __init__(self, name: str, home: Home, actor: str) -> None:
         super().__init__(name=name, daemon=True)
@@ -30,6 +36,7 @@ class Loop(threading.Thread):
         """Fields for each of its JSON log lines."""
         self._actor = actor
         self._faults = 0
+        self._deaths = Deaths(home, name)
         self._engine: Engine | None = None
         self._woken = threading.Event()
         self._stopping = threading.Event()
@@ -87,7 +94,7 @@ class Loop(threading.Thread):
     def turn(self, request_type: str) -> Iterator[None]:
         """Waiting for another run is no stall of this one's."""
         self._last_progress = None
-        with locks.turn(self.engine.connection, request_type):
+        with locks.turn(self.engine.connection, request_type), self._deaths.counting():
             self.beat()
             yield
 

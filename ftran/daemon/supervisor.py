@@ -41,7 +41,8 @@ class _Supervisor:
         feeds = home.feeds.items()
         self._feeds = [FeedLoop(name, home, actor) for name, feed in feeds if feed.is_scheduled]
         expectations = [ExpectationLoop(name, f.expect, home, actor) for name, f in feeds if f.expect]
-        self._fixed_loops = [self._leftovers, OutboxLoop(home, actor), *self._feeds, *expectations]
+        self._outbox = OutboxLoop(home, actor)
+        self._fixed_loops = [self._leftovers, self._outbox, *self._feeds, *expectations]
         self._monitor: Monitor | None = None
         self._config = self._read_config()
         self._told: set[str] = set()
@@ -57,6 +58,10 @@ class _Supervisor:
         for loop in self._fixed_loops:
             loop.start()
         self._listen()
+        if not self._home.alerts.has_recipients:
+            log.warning(
+                "[alerts] in ftran.toml names no one, so faults show only here and in `ftran status`."
+            )
         log.info("Started, with %d of %d feeds on a schedule.", len(self._feeds), len(self._home.feeds))
         notify("READY=1")
         next_check = 0.0
@@ -72,7 +77,8 @@ class _Supervisor:
 
     def _check(self) -> None:
         self._listen()
-        stuck = self._stuck()
+        self._outbox.stuck = self._stuck()
+        stuck = list(self._outbox.stuck.values())
         for problem in stuck:
             self._tell(problem)
         failing = [loop.name for loop in self._loops if loop.fault]
@@ -82,17 +88,17 @@ class _Supervisor:
         if self._read_config() != self._config:
             self._tell("ftran.toml has changed. The daemon keeps the old one until it is restarted.")
 
-    def _stuck(self) -> list[str]:
-        limit = self._home.daemon.stall_seconds
-        return [
-            f"{loop.name}: " + (f"no progress for {limit:g} seconds." if loop.is_alive() else "it has died.")
+    def _stuck(self) -> dict[str, str]:
+        stalled = f"no progress for {self._home.daemon.stall_seconds:g} seconds."
+        return {
+            loop.name: f"{loop.name}: {stalled if loop.is_alive() else 'it has died.'}"
             for loop in self._loops
             if loop.is_stalled or not loop.is_alive()
-        ]
+        }
 
     def _ailments(self) -> list[str]:
         fault = self._leftovers.fault
-        return [*self._stuck(), *([f"database: {fault.code}"] if fault else [])]
+        return [*self._stuck().values(), *([f"database: {fault.code}"] if fault else [])]
 
     def _listen(self) -> None:
         """Files matter more than metrics, so a port that is taken stops nothing."""

@@ -67,9 +67,7 @@ class Worker:
     def _serve_on(self, connection: Connection) -> None:
         worker_id = pool_workers.join(connection, self._pool, self._name, self._timeout)
         self._is_out_of_reach = False
-        log.info(
-            "Worker %s has joined the pool %s. Threads: %d.", self._name, self._pool, self._threads
-        )
+        log.info("Worker %s has joined the pool %s. Threads: %d.", self._name, self._pool, self._threads)
         notify("READY=1", f"STATUS=In the pool {self._pool}")
         if self._delivery:
             self._delivery.stop()

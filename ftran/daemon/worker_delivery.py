@@ -14,7 +14,7 @@ from procrastinate.worker import Worker
 from ftran.store.pool_queue import TASK
 
 # A notification wakes it sooner, unless one comes while it is fetching.
-_POLL_SECONDS = 0.5
+_POLL_SECONDS = 0.2
 _CONNECT_SECONDS = 3
 
 log = logging.getLogger("ftran")

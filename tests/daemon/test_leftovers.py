@@ -11,7 +11,7 @@ from ftran.batch.accept import Origin, accept
 from ftran.batch.engine import Engine, Options
 from ftran.config.home import Home
 from ftran.intake.arrival import Arrival
-from tests.daemon.running import QUICK, await_looks, feed, files, running, until
+from tests.daemon.running import QUICK, alerts, await_looks, feed, files, running, until
 from tests.fixtures.site import finish
 from tests.invariants import Ledger, check_invariants
 from tests.run.payments import TWO_BAD, UNSEQUENCED, paid, payments
@@ -119,9 +119,11 @@ def test_sigterm_stops_between_units_and_the_next_start_finishes_the_file(site):
     check_invariants(site, dropped, error_logs=False)
 
 
-def test_the_watchdog_is_fed_until_a_batch_stalls_and_even_then_sigterm_stops_the_daemon(site, tmp_path):
+def test_the_watchdog_is_fed_until_a_batch_stalls_and_even_then_sigterm_stops_the_daemon(
+    site, tmp_path, alerting, endpoint
+):
     ledger = Ledger(site)
-    site.configure(rest=QUICK + "stall_seconds = 2\nstop_seconds = 0.2\n" + feed())
+    site.configure(rest=QUICK + "stall_seconds = 2\nstop_seconds = 0.2\n" + alerting + feed())
     address, notices = f"ftran-test{tmp_path}"[-90:], []
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager, psycopg.connect(site.url) as blocker:
         manager.bind(f"\0{address}")
@@ -139,6 +141,8 @@ def test_the_watchdog_is_fed_until_a_batch_stalls_and_even_then_sigterm_stops_th
             site.drop("a.csv", ledger.file())
             assert "WATCHDOG" not in until(lambda: heard("feed acme: no progress"))[0]
             assert daemon.get("/health").status_code == 503
+            until(lambda: endpoint.posts)
+            assert alerts(site) == ["daemon_stalled"]
             assert (daemon.stop(), heard("STOPPING")) == (0, ["STOPPING=1"])
             assert daemon.said("without waiting for feed acme")
 

@@ -1,13 +1,14 @@
 """Cron lines, deadlines, and mistakes in either."""
 
+import re
 from datetime import UTC, date, datetime
 from zoneinfo import ZoneInfo
 
 import pytest
 
+from ftran.batch.cron import Cron
 from ftran.batch.deadlines import next_window
 from ftran.config.feed import Expectation, Feed
-from ftran.daemon.cron import Cron
 from tests.daemon.running import feed
 
 NEW_YORK = ZoneInfo("America/New_York")
@@ -65,10 +66,22 @@ def test_an_hourly_line_runs_every_real_hour():
         ('expect = { by = "6am" }', '"06:00"'),
     ],
 )
-def test_a_wrong_schedule_stops_the_daemon_from_starting(site, schedule, words):
+def test_a_wrong_schedule_fails_the_check_and_stops_the_daemon_from_starting(site, schedule, words):
+    site.request_type('fields = [{name = "id"}]\nprocess = false')
     site.configure(rest=feed(schedule=schedule))
-    done = site.ftran("daemon")
-    assert (done.exit, "INVALID_CONFIG" in done.stderr, words in done.stderr) == (1, True, True)
+    for command in ("check", "daemon"):
+        done = site.ftran(command)
+        assert (done.exit, "INVALID_CONFIG" in done.output, words in done.output) == (1, True, True)
+
+
+def test_the_check_shows_the_next_run_and_deadline_and_whether_anyone_would_hear_of_it(bank, alerting):
+    schedule = 'cron = "5 4 * * sun"\ntimezone = "UTC"\nexpect = { by = "06:00", days = ["tue"] }'
+    for more, is_unheard in (("", True), (alerting, False)):
+        bank.configure(rest=more + feed(schedule=schedule))
+        done = bank.ftran("check")
+        said = " ".join(done.output.split())
+        assert re.search(r"next run Sun \S+ 04:05 UTC; next expected by Tue \S+ 06:00 UTC", said), said
+        assert (done.exit, "names no one" in said) == (0, is_unheard)
 
 
 def window(after, **expect):

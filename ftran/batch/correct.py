@@ -54,6 +54,13 @@ def _is_at(engine: Engine, file: File, path: str) -> bool:
 
 def _require_correctable(engine: Engine, old: File) -> None:
     purge.require_correctable(engine.connection, old)
+    for other in (old, *files.relatives(engine.connection, old)):
+        if other.undo_conflicts:
+            raise FtranError(
+                Code.WRONG_STATUS,
+                f"{other} was undone in part, so a correction cannot tell which of its records still apply.",
+                "Drop the records that you want as a new file, with --allow-duplicate if it needs that.",
+            )
     if old.error_code == Code.DUPLICATE_FILE:
         raise FtranError(
             Code.WRONG_STATUS,

@@ -74,6 +74,12 @@ def mark(
             raise FtranError(
                 Code.WRONG_STATUS, f"No record can go from {before} to {after}.", f"Allowed: {allowed}."
             )
+        if work.file.undone_at and after == "RETRY":
+            raise FtranError(
+                Code.WRONG_STATUS,
+                f"{work.file} was undone, so none of its records can be tried again.",
+                "Have the right file sent.",
+            )
         if work.file.status == "PENDING" and (after == "RETRY" or before in details.WAITING):
             raise FtranError(
                 Code.WRONG_STATUS,
@@ -105,6 +111,7 @@ def _doubt_about_retry(work: Work, *, some: bool) -> str | None:
             other.corrects_file_id not in (None, file.file_id)
             and other.file_id > file.file_id
             and other.total
+            and not other.is_wholly_undone
         ):
             return f"{other} is a later correction of the same file, so a retry may apply a record twice."
     if some and work.request_type.atomic:

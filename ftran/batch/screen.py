@@ -71,11 +71,15 @@ def _kin(work: Work, key: Key, statuses: Collection[str]) -> list[File]:
     for other in list(kin.values()):
         strays = list(_dropped_rejects(work, other, key, statuses, known={*kin, work.file.file_id}))
         by = work.request_type.duplicate_file_by
-        if other.status != "COMPLETE" and (sent_again := files.original(connection, by, vars(other))):
+        by = (*by, "content") if other.undone_at else by
+        may_come_again = other.status != "COMPLETE" or other.undone_at
+        if may_come_again and (sent_again := files.original(connection, by, vars(other))):
             strays.append(files.get(connection, sent_again[0]))
         for stray in strays:
             kin |= {one.file_id: one for one in (stray, *files.relatives(connection, stray))}
-    return [other for other in kin.values() if other.file_id != work.file.file_id]
+    return [
+        other for other in kin.values() if other.file_id != work.file.file_id and not other.is_wholly_undone
+    ]
 
 
 def _dropped_rejects(

@@ -48,6 +48,7 @@ class Event:
     file_id: int | None
     record_no: int | None
     migrated: bool = False
+    undoes_file_id: int | None = None
 
     @property
     def position(self) -> Position:
@@ -66,6 +67,7 @@ class Event:
             "file_id": self.file_id,
             "record_no": self.record_no,
             "migrated": self.migrated,
+            **({"undoes_file_id": self.undoes_file_id} if self.undoes_file_id else {}),
         }
 
 
@@ -84,6 +86,7 @@ class ChangeSet(NamedTuple):
     key_places: list[int]
     section_ids: list[int]
     code_places: list[int]
+    undoes_file_id: int | None
 
 
 def written_in_transaction(connection: Connection) -> list[int]:
@@ -124,7 +127,8 @@ def of_rows(connection: Connection, sets: dict[int, ChangeSet], rows: Iterable[A
                 if code is not None:
                     event_id = f"{change_set_id}-{row_no}-{section_id}-{number}"
                     what = (entity, code, section, kept.action, key, changes)
-                    yield Event(event_id, kept.changed_at, *what, kept.actor, kept.file_id, record_no)
+                    who = (kept.actor, kept.file_id, record_no)
+                    yield Event(event_id, kept.changed_at, *what, *who, undoes_file_id=kept.undoes_file_id)
 
 
 def differences(names: Sequence[str], before: Values | None, after: Values | None) -> dict[str, Change]:

@@ -5,7 +5,7 @@ SELECT change_set_id FROM ftran.history_change_set
 
 -- name: change_sets
 SELECT change_set_id, changed_at, table_name, action, actor, file_id, row_count, column_names, column_types,
-       key_places, section_ids, code_places
+       key_places, section_ids, code_places, undoes_file_id
   FROM ftran.history_change_set WHERE change_set_id = ANY(%(ids)s::bigint[])
 
 -- name: sections

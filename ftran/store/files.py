@@ -76,6 +76,16 @@ class File:
     merge_seconds: int
     merged_into: int | None
     """The first file of its job, which may be itself."""
+    untracked_writes: list[str] | None
+    """The tables that it wrote while they kept no history."""
+    undone_at: datetime | None
+    undone_by: str | None
+    undo_conflicts: int | None
+    """How many its undo left as they were."""
+
+    @property
+    def is_wholly_undone(self) -> bool:
+        return self.undo_conflicts == 0
 
     @property
     def waits_for_merge(self) -> bool:
@@ -185,6 +195,11 @@ def relatives(connection: Connection, file: File) -> list[File]:
     return _select(connection, _SQL["relatives"], **vars(file))
 
 
+def applied_since(connection: Connection, file: File) -> list[File]:
+    """Of any request type."""
+    return _select(connection, _SQL["applied_since"], file_id=file.file_id, started_at=file.started_at)
+
+
 def search(
     connection: Connection,
     *,
@@ -211,7 +226,10 @@ def original(
 
 
 def count(connection: Connection, file_id: int, statuses: Mapping[str, int], tally: Tally) -> int:
-    """Add records to the counts, by status, and return how many have failed in all."""
+    """Add records to the counts, by status, and return how many have failed in all.
+
+    It also notes which untracked tables the open transaction wrote, so call it after a file's writes.
+    """
     added = {name: sum(statuses.get(one, 0) for one in counted) for name, counted in _COUNTED_AS.items()}
     return int(
         connection.execute(_SQL["count"], {"file_id": file_id, **added, **asdict(tally)}).fetchall()[0][0]

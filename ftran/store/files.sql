@@ -29,7 +29,7 @@ SELECT file_id, file_name, shared
         SELECT *, 'content' FROM ftran.file_request
          WHERE request_type = %(request_type)s AND records_sha256 = %(records_sha256)s) AS alike
  WHERE shared = ANY(%(by)s) AND file_id <> %(file_id)s
-   AND (status IN ('COMPLETE', 'PENDING') OR processed + pending > 0)
+   AND (status IN ('COMPLETE', 'PENDING', 'HELD') OR processed + pending > 0) AND undo_conflicts IS DISTINCT FROM 0
  ORDER BY shared, file_id
  LIMIT 1
 
@@ -40,7 +40,9 @@ ORDER BY ended_at NULLS LAST, started_at NULLS LAST, merged_into NULLS LAST,
          length(sequence), sequence COLLATE "C", file_id
 
 -- name: with_waiting_records
-WHERE request_type = %(request_type)s AND ended_at IS NOT NULL AND pending > 0
+-- An upload-only snapshot may have been cut off between its last record and its last step.
+WHERE request_type = %(request_type)s AND ended_at IS NOT NULL
+  AND (pending > 0 OR file_id = ANY(ARRAY(SELECT file_id FROM ftran.file_snapshot WHERE applied_at IS NULL)))
 ORDER BY started_at, file_id
 
 -- name: left_in_place
@@ -62,6 +64,12 @@ WHERE file_id <> %(file_id)s AND (
       OR request_type = %(request_type)s AND records_sha256 = %(records_sha256)s)
 ORDER BY file_id
 
+-- name: applied_since
+-- A correction relies on the records that it skipped, so those count too.
+WHERE file_id <> %(file_id)s AND coalesce(ended_at, 'infinity') > %(started_at)s AND started_at IS NOT NULL
+  AND (processed > 0 OR (status = 'COMPLETE' AND skipped > 0)) AND undo_conflicts IS DISTINCT FROM 0
+ORDER BY file_id
+
 -- name: search
 WHERE (%(request_type)s::text IS NULL OR request_type = %(request_type)s)
   AND (%(status)s::text IS NULL OR status = %(status)s)
@@ -75,7 +83,8 @@ LIMIT %(limit)s
 UPDATE ftran.file_request
    SET processed = processed + %(processed)s, failed = failed + %(failed)s, skipped = skipped + %(skipped)s,
        rows_inserted = rows_inserted + %(inserted)s, rows_changed = rows_changed + %(changed)s,
-       rows_left = rows_left + %(left)s, rows_deleted = rows_deleted + %(deleted)s
+       rows_left = rows_left + %(left)s, rows_deleted = rows_deleted + %(deleted)s,
+       untracked_writes = ftran.with_untracked_writes(untracked_writes)
  WHERE file_id = %(file_id)s
 RETURNING failed
 

@@ -1,0 +1,32 @@
+-- name: reuses_keys
+SELECT FROM {net}_steps WHERE before IS NULL OR after IS NULL OR old_key <> new_key LIMIT 1
+
+-- name: place
+-- A value that the file changed and changed back is gone through only if nobody has set it since.
+CASE WHEN s.before[{place}] IS DISTINCT FROM s.after[{place}]
+      AND (n.action <> 'update' OR {place} = ANY(n.places)
+           OR (n.before[{place}] IS NOT DISTINCT FROM n.after[{place}]
+               AND (coalesce(n.now, n.after))[{place}] IS NOT DISTINCT FROM n.after[{place}])) THEN {place} END
+
+-- name: prepare
+CREATE TEMP TABLE {net}_replay ON COMMIT DROP AS
+SELECT change_set_id, row_no, before, after, places FROM {net} WHERE action IS NOT NULL AND lineage IS NULL
+ UNION ALL
+SELECT s.change_set_id, s.row_no, s.before, s.after, array_remove(ARRAY[{places}], NULL)
+  FROM {net}_steps AS s JOIN {net} AS n USING (lineage) WHERE n.action IS NOT NULL;
+CREATE INDEX ON {net}_replay (change_set_id, row_no);
+ANALYZE {net}_replay (change_set_id, row_no)
+
+-- name: statements
+SELECT change_set_id, CASE WHEN before IS NULL THEN 'delete' WHEN after IS NULL THEN 'insert' ELSE 'update' END,
+       min(row_no), max(row_no)
+  FROM {net}_replay GROUP BY 1, 2
+
+-- name: delete
+DELETE FROM {table} AS t USING {net}_replay AS n WHERE {left} AND {rows}
+
+-- name: update
+UPDATE {table} AS t SET {assignments} FROM {net}_replay AS n WHERE {left} AND {rows} AND cardinality(n.places) > 0
+
+-- name: insert
+INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE SELECT {values} FROM {net}_replay AS n WHERE {rows}

@@ -1,0 +1,41 @@
+def blamed(depots, code):
+    lines = depots.site.ftran("blame", "depot", code, "--json").lines
+    return {(*one["key"].values(), one["attribute"]): one for one in lines}
+
+
+def test_each_attribute_names_what_last_set_it(depots):
+    depots.send("B,,7", "D,Delta,4")
+    depots.undo(depots.send("D,,5"))
+    depots.sql("UPDATE depot SET note = 'by hand' WHERE code = 'D'")
+    found = blamed(depots, "D")
+    facts = ("value", "file_name", "record_no", "undoes_file_id")
+    assert [tuple(found["D", name][fact] for fact in facts) for name in ("name", "size", "note")] == [
+        ("Delta", "1.csv", 2, None),
+        ("4.00", None, None, 2),
+        ("by hand", None, None, None),
+    ]
+    assert found["D", "note"]["actor"] == "tester"
+    assert "the undo of file 2" in depots.site.ftran("blame", "depot", "D").stdout
+
+
+def test_blame_follows_a_changed_code_and_shows_a_deleted_row(depots):
+    depots.send("A,,7")
+    depots.act("A,move,Z", "Z,unlink,x")
+    found = blamed(depots, "Z")
+    assert (found["Z", "size"]["file_id"], found["Z", "code"]["file_id"]) == (1, 2)
+    assert found["Z", "x", "client"]["action"] == "delete"
+    assert blamed(depots, "A") == {}
+
+
+def test_blame_reads_migrated_history(depots):
+    depots.sql("""
+        INSERT INTO ftran.history_migrated
+        SELECT gen_random_uuid(), at, at, 9, 1, 'OLD', 'depot', 'Depot', 'A', actor, '{ROW}', '{1}',
+               '{NAME,CITY}', before::text[], after::text[]
+          FROM (VALUES ('2001-01-01'::date, 'first', NULL, '{a,x}'),
+                       ('2002-01-01', 'second', '{a,x}', '{b,x}'))
+               AS old (at, actor, before, after)""")
+    found = {
+        key[-1]: (one["value"], one["actor"], one["migrated"]) for key, one in blamed(depots, "A").items()
+    }
+    assert found == {"NAME": ("b", "second", True), "CITY": ("x", "first", True)}

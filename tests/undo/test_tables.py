@@ -1,0 +1,98 @@
+"""Tables of every make, and the files that cannot be undone."""
+
+import pytest
+
+from tests.undo.depots import UPSERT, contents
+
+
+def trigger(when, body):
+    return (
+        f"CREATE FUNCTION act() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {body}; RETURN NEW; END $$;"
+        f"CREATE TRIGGER act {when} FOR EACH ROW EXECUTE FUNCTION act()"
+    )
+
+
+def test_columns_added_or_renamed_since_are_no_obstacle(depots):
+    depots.act("A,drop,", "B,size,7", "C,move,D")
+    depots.sql("ALTER TABLE depot ADD extra text DEFAULT 'new'; ALTER TABLE depot RENAME size TO area")
+    depots.sql("UPDATE depot SET extra = 'edited'")
+    depots.undo()
+    rows = depots.sql("SELECT code, id, area, extra FROM depot ORDER BY 1")
+    assert rows == [("A", 1, 1, "new"), ("B", 2, 2, "edited"), ("C", 3, 3, "edited")]
+
+
+def test_swapped_values_and_keys_go_back(depots):
+    depots.act("A,name,t", "B,name,Alpha", "A,name,Beta", "A,move,T", "B,move,A", "T,move,B", "A,link,z")
+    depots.undo()
+    assert depots.is_as_at_first
+
+
+def test_a_total_that_a_trigger_keeps_is_put_back_once(depots):
+    body = "UPDATE depot SET size = size + CASE TG_OP WHEN 'INSERT' THEN 1 ELSE -1 END WHERE code = 'C'"
+    depots.sql(trigger("AFTER INSERT OR DELETE ON link", body))
+    depots.act("A,link,p", "A,link,q")
+    assert depots.undo()["set_by_triggers"] == []
+    assert depots.is_as_at_first
+
+
+def test_a_value_that_a_trigger_insists_on_is_named(depots):
+    depots.sql(trigger("BEFORE UPDATE ON depot", "NEW.made := clock_timestamp()"))
+    depots.send("A,,10")
+    assert depots.undo()["set_by_triggers"] == ["depot.made"]
+    assert depots.rows()[0] == ("A", "Alpha", 1)
+
+
+def test_a_truncate_of_partitions_with_awkward_names_is_undone(depots):
+    table = '"{odd} 5%"'
+    depots.sql(
+        f'CREATE TABLE {table} ("a""b" int PRIMARY KEY, "{{c}}%s" json) PARTITION BY HASH ("a""b");'
+        f"CREATE TABLE part PARTITION OF {table} FOR VALUES WITH (MODULUS 1, REMAINDER 0);"
+        f"""INSERT INTO {table} VALUES (1, '{{"a":  1}}'), (2, NULL)"""
+    )
+    depots.track(f"""Odd = {{ table = '{table}', code = 'a"b' }}""")
+    before = contents(depots.site)
+    depots.site.request_type(
+        'key = []\nfields = [{name = "n"}]\nservices = [{kind = "sql", file = "all.sql"}]',
+        all=f"TRUNCATE {table}; INSERT INTO {table} SELECT n::int, '[]' FROM records",
+    )
+    depots.send("2", "3", head="n")
+    depots.undo()
+    assert contents(depots.site) == before
+
+
+@pytest.mark.parametrize("atomic", ["true", "false"])
+def test_a_triggers_write_to_an_untracked_table_is_refused_only_if_it_happened(depots, atomic):
+    body = "INSERT INTO audit SELECT NEW.code WHERE NEW.size > 50"
+    depots.sql(f"CREATE TABLE audit (code text); {trigger('AFTER UPDATE ON depot', body)}")
+    depots.site.request_type(f"atomic = {atomic}\n{UPSERT}")
+    depots.undo(depots.send("A,,10"))
+    depots.send("A,,99")
+    assert "wrote to public.audit, which is not tracked" in depots.refused(2).stderr
+    depots.track('Audit = { table = "audit", code = "code" }')
+    assert "public.audit, which was tracked only later" in depots.refused(2).stderr
+    depots.sql("COMMENT ON TABLE audit IS 'ftran: scratch'")
+    depots.undo(2)
+
+
+def test_a_file_that_ran_a_function_is_refused(depots):
+    (depots.site.home / "calls.py").write_text("def out(records, connection):\n    pass\n")
+    service = '"depot"}, {kind = "python", function = "calls:out"}'
+    depots.site.request_type('key = ["code"]' + UPSERT.replace('"depot"}', service))
+    depots.send("A,,10")
+    assert "may have called outside" in depots.refused().stderr
+
+
+@pytest.mark.parametrize(
+    ("statement", "cause"),
+    [
+        ("UPDATE ftran.file_request SET purged_at = now()", "PURGED"),
+        ("DROP TRIGGER ftran_history_update ON depot", "no longer tracked"),
+        ("ALTER TABLE depot DROP CONSTRAINT depot_pkey CASCADE", "has no key"),
+        ("ALTER TABLE depot ADD CHECK (size > 5) NOT VALID", "depot_size_check"),
+        ("ALTER TABLE depot DROP note, ADD remark text", "may be the same one"),
+    ],
+)
+def test_a_refusal_names_its_cause(depots, statement, cause):
+    depots.send("A,,10")
+    depots.sql(statement)
+    assert cause in depots.refused().stderr

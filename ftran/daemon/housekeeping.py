@@ -3,7 +3,7 @@
 import time
 from datetime import UTC, datetime
 
-from ftran.batch import feed_state, leftovers, notices, uploads
+from ftran.batch import feed_state, job_reports, leftovers, notices, uploads
 from ftran.batch.result import Batch
 from ftran.config.home import Home
 from ftran.daemon.loop import Loop, fault_of
@@ -53,6 +53,8 @@ class LeftoversLoop(Loop):
         if self._announced_on is not engine.connection:
             feed_state.announce_daemon(engine.connection)
             self._announced_on = engine.connection
+        # Whoever ended an upload may have died before reporting it.
+        job_reports.add_due(engine)
         unfinished = {file.request_type for file in leftovers.unfinished(engine, self._started_at)}
         for code in {*unfinished, *uploads.waiting_types(engine), *self._retries.due(engine)}:
             self.beat()
@@ -72,6 +74,7 @@ class _TypeLoop(Loop):
         self._code, self._started_at = code, started_at
         self._retries = leftovers.Retries()
         self._not_before: dict[int, float] = {}
+        self._step_fault: FtranError | None = None
 
     def step(self) -> float:
         # With the turn, a file that is still unfinished belongs to no living run.
@@ -82,10 +85,13 @@ class _TypeLoop(Loop):
             if file_ids := self._retries.due(self.engine, self._code).get(self._code):
                 for batch in leftovers.retry(self.engine, self._code, file_ids):
                     self._note(batch)
+        if self.fault is self._step_fault:
+            self.note_success()
         self._alert([])
         return _UNTIL_WOKEN_SECONDS
 
     def after_fault(self, error: FtranError, pause: float) -> None:
+        self._step_fault = error
         self._alert([error])
 
     def _alert(self, errors: list[FtranError]) -> None:

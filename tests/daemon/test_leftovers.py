@@ -56,6 +56,22 @@ def test_uploads_and_corrections_are_resumed_but_not_a_file_that_its_limit_stopp
     assert (sorted(paid(bank)), "stopped.csv" in files(bank)) == (["u", "w", "x"], False)
 
 
+def test_an_upload_waits_out_its_merge_window_and_a_report_that_a_kill_lost_is_made(bank):
+    bank.request_type(f"{UNSEQUENCED}\n[file]\nmerge_seconds = 3600")
+    bank.configure(rest=QUICK)
+    bank.drop("ended.csv", payments("e,1"))
+    bank.run()
+    bank.sql("UPDATE ftran.file_request SET email = 'uploader@example.com'")
+    with running(bank), Engine(Home.load(bank.home), "tester") as engine:
+        assert until(lambda: alerts(bank)) == ["job_report"]
+        for name in "uv":
+            uploads.upload(engine, io.BytesIO(payments(f"{name},1").encode()), f"{name}.csv", "T")
+        assert paid(bank) == ["e"]
+        bank.sql("UPDATE ftran.file_request SET accepted_at = accepted_at - interval '1 hour'")
+        until(lambda: len(files(bank)) == 3)
+    assert bank.sql("SELECT merged_into FROM ftran.file_request ORDER BY file_id") == [(None,), (2,), (2,)]
+
+
 def test_a_run_that_its_operator_interrupts_is_left_to_be_cancelled(bank, tmp_path):
     bank.request_type(UNSEQUENCED)
     bank.configure(rest=QUICK)

@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 
@@ -16,19 +15,12 @@ import pytest
 
 from ftran.config.home import Home
 from ftran.store.embedded import EmbeddedCluster
+from tests.daemon.running import until
 from tests.fixtures.site import FTRAN, Site, finish
 from tests.invariants import PLAINTEXT, Ledger, check_invariants, check_records
 
 POOL = ("--thread-pool", "night")
 GATE = 7
-
-
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return found
 
 
 class Pool:

@@ -43,15 +43,15 @@ CREATE TABLE ftran.file_snapshot_missing (
 );
 CREATE INDEX file_snapshot_missing_of_file ON ftran.file_snapshot_missing (file_id);
 
--- A file that is given up or rolled back ends nobody, whatever becomes of its records later.
+-- A file that is given up, rolled back or undone ends nobody, whatever becomes of its records later.
 CREATE FUNCTION ftran.forget_snapshot() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM ftran.file_snapshot_missing WHERE file_id = NEW.file_id;
     DELETE FROM ftran.file_snapshot WHERE file_id = NEW.file_id AND applied_at IS NULL;
     RETURN NULL;
 END $$;
-CREATE TRIGGER forget_snapshot AFTER UPDATE OF status ON ftran.file_request
-    FOR EACH ROW WHEN (NEW.status IN ('ERROR', 'HELD')) EXECUTE FUNCTION ftran.forget_snapshot();
+CREATE TRIGGER forget_snapshot AFTER UPDATE OF status, error_code ON ftran.file_request
+    FOR EACH ROW WHEN (NEW.status <> 'PENDING' AND NEW.error_code IS NOT NULL) EXECUTE FUNCTION ftran.forget_snapshot();
 
 -- A preview's examples quote the records, so they go when those do.
 CREATE FUNCTION ftran.forget_examples() RETURNS trigger LANGUAGE plpgsql AS $$

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from ftran.batch.preview import Action, Example, TableChanges, Value
 from ftran.batch.work import Work
 from ftran.errors import Code, FtranError
@@ -37,18 +39,21 @@ class Differences:
 
     def tables(self) -> list[TableChanges]:
         is_mine = _SQL["is_mine"].format(newest=self._newest(), oldest=self._oldest, own_id=self._own_id)
-        found = []
+        truncated = [catalog.table(self._connection, name) for name in self._as_it_was(_SQL["truncated"])]
+        found = [replace(self._only_inserts(table, is_mine), truncated=True) for table in truncated]
         for name, attempts in self._attempts().items():
             before = self._attempts_before.get(name, (0, 0, 0))
             inserts, updates, deletes = (now - then for now, then in zip(attempts, before, strict=True))
             table = catalog.table(self._connection, name)
+            if table in truncated:
+                continue
             if "SELECT" not in table.rights:
                 found.append(TableChanges(table.name, inserts, updates, deletes))
             elif updates or deletes:
                 found.append(self._compared(table, is_mine, updates if deletes else None))
             elif inserts:
                 found.append(self._only_inserts(table, is_mine))
-        return [one for one in found if one.inserted or one.changed or one.deleted]
+        return [one for one in found if one.is_written]
 
     def _newest(self) -> int:
         with self._connection.transaction():

@@ -26,7 +26,16 @@ SELECT coalesce(pg_partition_root(relid), relid::regclass)::text,
        sum(n_tup_ins)::bigint, sum(n_tup_upd)::bigint, sum(n_tup_del)::bigint
   FROM pg_catalog.pg_stat_xact_user_tables
  WHERE schemaname <> 'ftran' AND schemaname !~ '^pg_temp' AND n_tup_ins + n_tup_upd + n_tup_del > 0
+   AND starts_with(obj_description(relid, 'pg_class'), 'ftran: scratch') IS NOT TRUE
  GROUP BY 1
+
+-- name: truncated
+-- Asked of the past. TRUNCATE hides a table's rows even from there, but gives it a new file.
+SELECT coalesce(json_agg(DISTINCT coalesce(pg_partition_root(c.oid), c.oid::regclass)::text), '[]')
+  FROM pg_catalog.pg_locks AS l JOIN pg_catalog.pg_class AS c ON c.oid = l.relation
+ WHERE l.pid = pg_backend_pid() AND l.mode = 'AccessExclusiveLock' AND c.relkind = 'r'
+   AND c.relpersistence <> 't' AND c.relfilenode <> pg_relation_filenode(c.oid)
+   AND starts_with(obj_description(c.oid, 'pg_class'), 'ftran: scratch') IS NOT TRUE
 
 -- name: is_mine
 -- A row that can be seen though its writer has not committed is this transaction's own.

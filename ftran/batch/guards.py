@@ -84,8 +84,10 @@ def _trips(work: Work, preview: Preview) -> Iterator[Trip]:
     connection, guards = work.engine.connection, work.request_type.guards or Guards()
     if preview.missing and work.request_type.snapshot:
         yield from _of_snapshot(preview.missing, work.request_type.snapshot.max_missing_percent)
-    what = "records would fail"
-    yield from _of_share("max_failed_percent", guards.max_failed_percent, preview.failed, preview.total, what)
+    # A post's sender hears of each failure at once, and one bad record must not hold the type.
+    if work.file.feed != snapshot.POSTS_FEED:
+        what, limit = "records would fail", guards.max_failed_percent
+        yield from _of_share("max_failed_percent", limit, preview.failed, preview.total, what)
     own = {catalog.table(connection, name).name: limits for name, limits in guards.tables.items()}
     for table in preview.tables:
         yield from _of_table(table, own.get(table.table, guards), guards)
@@ -110,6 +112,8 @@ def _of_table(table: TableChanges, own: RowLimits, general: RowLimits) -> Iterat
         found: float | None = getattr(general if getattr(own, name) is None else own, name)
         return found
 
+    if table.truncated and (limit("max_deleted"), limit("max_deleted_percent")) != (None, None):
+        yield Trip("max_deleted", f"{table.table} would be truncated.")
     for verb, rows in (("changed", table.changed), ("deleted", table.deleted)):
         what, name = f"rows of {table.table} would be {verb}", f"max_{verb}"
         if (most := limit(name)) is not None and rows > most:

@@ -79,7 +79,7 @@ class _Planner:
             file = holds.decide(connection, file, "DECLINED", self._engine.actor)
         work = under_agreed_services(Work.of(self._engine, file), self._type, self._options)
         with explaining(confidential=file.confidential):
-            stop = self._gap_before(file)
+            stop = self._in_the_way(file)
             preview, refused = try_out(work, None if file.processed else snapshot.find_missing(work))
         if refused is not None:
             self._end_rolled_back(work, preview)
@@ -91,8 +91,9 @@ class _Planner:
         stop = stop or (None if preview.trips else self._too_many_errors(work, preview))
         return _stopped(preview, "PENDING", stop) if stop else preview
 
-    def _gap_before(self, file: File) -> FtranError | None:
+    def _in_the_way(self, file: File) -> FtranError | None:
         try:
+            guards.require_none_held(self._engine.connection, file)
             sequence_gaps.require_no_gap(self._engine, file, None)
         except FtranError as error:
             return error

@@ -37,6 +37,12 @@ class TableChanges(Struct, frozen=True):
     columns: dict[str, int] = {}
     """In how many rows each column changes."""
     examples: list[Example] = []
+    truncated: bool = False
+    """Its earlier rows are all gone, and are in none of the counts."""
+
+    @property
+    def is_written(self) -> bool:
+        return bool(self.inserted or self.changed or self.deleted or self.truncated)
 
 
 class Refusal(Struct, frozen=True):
@@ -95,9 +101,9 @@ class Preview(Struct, frozen=True, kw_only=True):
     def figures(self) -> object:
         """What an approval is given for."""
         tables = {
-            one.table: (one.inserted, one.changed, one.deleted, one.columns)
+            one.table: (one.inserted, one.changed, one.deleted, one.columns, one.truncated)
             for one in self.tables
-            if one.inserted or one.changed or one.deleted
+            if one.is_written
         }
         missing = self.missing.rows if self.missing else 0
         return self.processed, self.failed, self.skipped, self.pending, tables, missing

@@ -20,7 +20,7 @@ from ftran.records.columns import LINE, RECORD_NO
 from ftran.services import refusal
 from ftran.services.applier import Applier
 from ftran.store import files
-from ftran.store.files import File, Tally
+from ftran.store.files import File
 
 _CAUSES_SHOWN = 20
 _COUNTS = ("total", "processed", "failed", "skipped", "pending")
@@ -98,30 +98,32 @@ def _apply(work: Work, *, check_deferred: bool) -> _Findings:
         screen(work)
         applier = Applier(connection, work.plan, work.engine.home, work.file, waiting_keys(work), trial=True)
         applier.begin(check_deferred=check_deferred)
-        statuses: Counter[str] = Counter()
-        tally = Tally()
         for unit in work.units():
             if (records := work.take(connection, unit)) is None:
                 continue
             checked = work.check(connection, records)
-            applied = applier.apply(checked.valid)
+            applied = applier.apply(checked.valid if work.request_type.services else checked.valid.clear())
             failed = failures.joined([checked.failed, applied.failed])
             if (errors := outcomes.errors_among(failed)).height:
                 found.add_errors(records, errors)
                 if work.request_type.atomic:
                     found.refused = outcomes.errors_among(applied.failed)
                     raise psycopg.Rollback(savepoint)
-            codes = failed.unique(RECORD_NO, keep="first")["code"]
-            statuses["PROCESSED"] += records.height - codes.len()
-            statuses["SKIPPED"] += int((codes == RecordCode.DUPLICATE_RECORD.value).sum())
-            statuses["ERROR"] += int((~codes.is_in(outcomes.NOT_ERRORS)).sum())
-            tally += applied.tally
+            files.count(connection, work.file.file_id, _statuses(work, records, failed), applied.tally)
             found.left += applied.left
             count(unit.record_count)
-        files.count(connection, work.file.file_id, statuses, tally)
         snapshot.end_missing(work)
         connection.execute("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED")
     return found
+
+
+def _statuses(work: Work, records: pl.DataFrame, failed: pl.DataFrame) -> dict[str, int]:
+    codes = failed.unique(RECORD_NO, keep="first")["code"]
+    return {
+        "PROCESSED": records.height - codes.len() if work.request_type.services else 0,
+        "SKIPPED": int((codes == RecordCode.DUPLICATE_RECORD.value).sum()),
+        "ERROR": int((~codes.is_in(outcomes.NOT_ERRORS)).sum()),
+    }
 
 
 def _with_left(work: Work, tables: list[TableChanges], left: Counter[int]) -> list[TableChanges]:

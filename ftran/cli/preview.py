@@ -45,6 +45,7 @@ def _table_lines(table: TableChanges) -> list[str]:
     lines = [
         f"Table {table.table}{size}: {listed(rows | {'left as they are': table.left}, '') or 'no change'}"
     ]
+    lines += ["  It would be truncated first"] * table.truncated
     lines += [f"  {name} changes in {count:,}" for name, count in table.columns.items()]
     return lines + [f"  e.g. {_example(example)}" for example in table.examples]
 

@@ -43,7 +43,8 @@ class Applier:
         self._file = file
         self._waiting = waiting
         every = range(1, len(plan.request_type.services) + 1)
-        self._stages = [SqlStage(plan, every, trial=True)] if trial else list(_stages(plan, home, file))
+        stages = [SqlStage(plan, every, trial=True)] if trial and every else _stages(plan, home, file)
+        self._stages: list[Stage] = list(stages)
         self._copy_target = direct.target_for_copy(plan)
         self._collapse_target = collapse.target_to_collapse(plan)
         self._checks_deferred = plan.can_defer

@@ -30,7 +30,7 @@ SELECT file_id FROM ftran.file_request WHERE request_type = %(request_type)s AND
 SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY total)
   FROM (SELECT total FROM ftran.file_request
          WHERE request_type = %(request_type)s AND coalesce(feed = %(feed)s, %(feed)s IS NULL)
-           AND status = 'COMPLETE' AND corrects_file_id IS NULL AND file_id < %(file_id)s
+           AND status = 'COMPLETE' AND error_code IS NULL AND corrects_file_id IS NULL AND file_id < %(file_id)s
          ORDER BY file_id DESC LIMIT 10) AS latest
 HAVING count(*) >= 3
 

@@ -29,9 +29,9 @@ class Customers:
     def count(self, where="true"):
         return self.site.sql(f"SELECT count(*) FROM customer WHERE {where}")[0][0]
 
-    def track(self):
+    def track(self, more=""):
         sections = '[entities.customer.sections]\nCustomer = {table = "customer", code = "code"}\n'
-        self.site.configure(rest=sections)
+        self.site.configure(rest=sections + more)
         assert self.site.ftran("db", "migrate").exit == 0
 
 

@@ -1,7 +1,10 @@
+import time
+
 import pytest
 
 from ftran.batch import undo
 from ftran.errors import FtranError
+from tests.fixtures.site import finish
 from tests.outbox.payments import engine_of
 
 CARRIED = "a later file carried its key"
@@ -96,3 +99,15 @@ def test_a_plan_changes_nothing_and_is_checked_again_before_it_runs(depots):
         with pytest.raises(FtranError, match="The data has moved"):
             undo.undo(engine, 1, agreed=plan.fingerprint, skip_conflicts=True)
     assert depots.rows()[1] == ("B", "Beta", 20)
+
+
+def test_an_edit_that_commits_while_the_undo_waits_is_a_conflict(depots):
+    depots.send("A,,10")
+    with depots.site.db.transaction():
+        depots.sql("UPDATE depot SET size = 11 WHERE code = 'A'")
+        process = depots.site.start("undo", 1, "--yes")
+        waiting = "SELECT 1 FROM pg_locks WHERE relation = 'depot'::regclass AND NOT granted"
+        while process.poll() is None and not depots.sql(waiting):
+            time.sleep(0.02)
+    assert "UNDO_CONFLICT" in finish(process).stderr
+    assert depots.rows()[0] == ("A", "Alpha", 11)

@@ -96,3 +96,12 @@ def test_a_refusal_names_its_cause(depots, statement, cause):
     depots.send("A,,10")
     depots.sql(statement)
     assert cause in depots.refused().stderr
+
+
+@pytest.mark.parametrize("ending", ["", 'end_column = "is_open"\nend_value = false'])
+def test_the_rows_that_a_snapshot_ended_come_back(depots, ending):
+    depots.site.request_type(f'{UPSERT}[snapshot]\ntable = "depot"\nmax_missing_percent = 100\n{ending}')
+    depots.send("C,,9", "D,Delta,4")
+    assert depots.sql("SELECT code FROM depot WHERE is_open ORDER BY 1") == [("C",), ("D",)]
+    depots.undo()
+    assert depots.is_as_at_first

@@ -16,7 +16,7 @@ from ftran.portal.operations.downloads import MAX_WORKBOOK_ROWS
 from ftran.portal.operations.masking import Secrets
 from ftran.portal.operations.statements import MAX_ID, SQL, wanted
 
-STATES = ("INIT", "READY", "RUNNING", "COMPLETE", "STOPPED", "CANCELLED", "FAILED")
+STATES = ("INIT", "READY", "HELD", "RUNNING", "COMPLETE", "STOPPED", "CANCELLED", "FAILED")
 PAGE_SIZE = 25
 
 

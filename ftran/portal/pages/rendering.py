@@ -31,6 +31,9 @@ templates = jinja2.Environment(
 )
 templates.filters.update(words.FILTERS)
 templates.globals["words"] = words
+# Compiled now, so that the first visitor does not wait for it.
+for _name in templates.list_templates():
+    templates.get_template(_name)
 
 
 def page(request: Request, template: str, *, error: FtranError | None = None, **facts: Any) -> Response:

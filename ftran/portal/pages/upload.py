@@ -13,6 +13,8 @@ from ftran.portal.pages.rendering import go_to, page, require_users_to_mend
 
 router = APIRouter()
 
+_USE_THE_TEMPLATE = "Check the type. Then copy your rows into its template, and upload that."
+
 
 @router.get("/upload")
 def upload_page(
@@ -42,7 +44,8 @@ def upload_file(
     job = report.job
     if job.state != "FAILED":
         return go_to("/audit", done="uploaded", job=job.file_id)
-    refusal = FtranError(Code(str(job.error_code)), job.cause or "", report.hint or "")
+    hint = _USE_THE_TEMPLATE if report.has_template and job.error_code == Code.UNREADABLE else report.hint
+    refusal = FtranError(Code(str(job.error_code)), job.cause or "", hint or "")
     return _form(request, user, engine, request_type, ticket, error=refusal, refused=job)
 
 

@@ -9,6 +9,7 @@ from ftran.portal.operations.jobs import Job
 JOB_STATES = {
     "INIT": ("Uploaded", "idle"),
     "READY": ("Uploaded", "idle"),
+    "HELD": ("Held", "warn"),
     "RUNNING": ("In progress", "busy"),
     "COMPLETE": ("Completed", "good"),
     "STOPPED": ("Stopped", "bad"),
@@ -38,7 +39,7 @@ FEED_STATES = {
     "late": ("Late", "warn"),
     "stopped": ("Stopped", "warn"),
 }
-FILE_TONES = {"PENDING": "busy", "COMPLETE": "good", "ERROR": "bad", "REJECT": "bad"}
+FILE_TONES = {"PENDING": "busy", "HELD": "warn", "COMPLETE": "good", "ERROR": "bad", "REJECT": "bad"}
 
 _FOR_THE_COMMAND_LINE = re.compile(r"`|--\w|\.toml|\b[a-z]+_[a-z_]+\b|\[\w+\]")
 

@@ -80,9 +80,8 @@ def main() -> None:
         for kind, case in cases.items():
             base, peak = seconds.get("csv", seconds[kind]), max(run[kind][1] for run in runs)
             size = case.files[0].stat().st_size / 2**20
-            print(
-                f"{kind:11} {size:5.0f} MB file {seconds[kind]:6.2f} s {seconds[kind] / base:5.2f} x {peak:4.0f} MB peak"
-            )
+            timing = f"{seconds[kind]:6.2f} s {seconds[kind] / base:5.2f} x"
+            print(f"{kind:11} {size:5.0f} MB file {timing} {peak:4.0f} MB peak", flush=True)
             if isinstance(case, Secured):
                 by_hand, added = statistics.median(case.by_hand() for _ in range(3)), seconds[kind] - base
                 print(f"{'':11} adds {added:.2f} s: {added / by_hand:.2f} x the {by_hand:.2f} s by hand")

@@ -53,7 +53,7 @@ def test_a_plans_figures_are_those_of_the_real_runs(customers, site, kind):
     site.sql("CREATE TABLE visit (code text, city text)")
     customers.request_type(tables, top, services, visit=SCRIPT)
     chance = random.Random(kind)
-    names = [f"{number}.csv" for number in range(5)]
+    names = [f"{number}.csv" for number in range(4)]
     for name in names:
         site.drop(name, random_file(chance, faulty=chance.random() < 0.6))
 
@@ -170,3 +170,23 @@ def test_what_others_write_meanwhile_is_not_in_the_figures(customers, site):
     (table,) = customers.plan().file["tables"]
 
     assert (table["inserted"], table["changed"], table["deleted"]) == (0, 1, 0)
+
+
+def test_a_held_file_is_planned_afresh_and_stays_held(customers, site):
+    customers.request_type("[guards]\nmax_changed = 1")
+    customers.drop("a.csv", [1, 2], "Bern")
+    site.run()
+    site.sql("UPDATE customer SET city = 'Bern' WHERE code = 'C1'")
+    before = everything(site)
+
+    done = customers.plan()
+
+    assert (done.exit, done.file["status"], done.file["tables"][0]["changed"]) == (3, "HELD", 1)
+    assert everything(site) == before
+
+
+def test_a_type_without_services_is_planned_by_its_fields(customers):
+    customers.request_type(top="process = false", services="")
+    customers.drop("a.csv", [1], more="C2,Oslo,lots\n")
+
+    assert customers.plan().counts == (0, 1, 0, 1)

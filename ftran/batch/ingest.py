@@ -20,7 +20,7 @@ from ftran.batch.result import Batch, as_batch
 from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError
 from ftran.intake.arrival import Arrival, Write
-from ftran.store import batches, files, locks, queries
+from ftran.store import batches, files, holds, locks, queries
 from ftran.store.database import Connection
 from ftran.store.files import File
 
@@ -70,6 +70,8 @@ def waiting_types(engine: Engine) -> list[str]:
 def advance_posts(engine: Engine, code: str, asked_again: Collection[int] = ()) -> Batch | None:
     """Call it with the type's turn. RETRY records in the files `asked_again` get another try first."""
     connection = engine.connection
+    if holds.held_file(connection, code):
+        return None
     asked = [files.get(connection, file_id) for file_id in sorted(asked_again)]
     retries = [f for f in asked if f.closed_at and f.pending and files.request_type(connection, f).process]
     line = files.unfinished(connection, code, FEED)

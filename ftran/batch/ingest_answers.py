@@ -30,14 +30,15 @@ def answers(connection: Connection, places: Sequence[Place], *, has_keys: bool) 
 
     def answer(place: Place) -> Answer:
         file_status, stopped_by, _ = found[place.file_id, 0]
-        usual = "PENDING" if file_status == "PENDING" else "PROCESSED"
+        is_open = file_status in ("PENDING", "HELD")
+        usual = "PENDING" if is_open else "PROCESSED"
         status, field, message = found.get(place) or (usual, None, None)
         if status in ("PROCESSED", "SKIPPED", "ERROR"):
             return Answer(status, *place, field, message)
         if status == "IGNORE":
             return Answer("ERROR", *place, field, message or "An operator gave it up.")
         # RETRYLIMITEXCEED too: an operator may yet apply it, so its sender must not send it anew.
-        why = f", but its file has stopped: {stopped_by}" if file_status == "PENDING" and stopped_by else ""
+        why = f", but its file has stopped: {stopped_by}" if is_open and stopped_by else ""
         message = message or f"It is stored and waits to be applied{why}."
         # Without a key, a sender who tried again would have it applied twice.
         return Answer("RETRY" if has_keys else "PENDING", *place, field, message)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ftran.batch.advance import advance
 from ftran.batch.engine import Engine, Options
+from ftran.batch.outcomes import require_not_held
 from ftran.batch.purge import require_records
 from ftran.batch.result import Batch, as_batch
 from ftran.batch.statuses import change_status, give_up, shelve
@@ -41,6 +42,7 @@ def cancel(engine: Engine, file_id: int) -> File:
     connection = engine.connection
     with locks.turn(connection, files.get(connection, file_id).request_type):
         file = files.get(connection, file_id)
+        require_not_held(file)
         is_half_cancelled = file.error_code == Code.CANCELLED and not file.closed_at
         if file.status != "PENDING" and not is_half_cancelled:
             raise FtranError(

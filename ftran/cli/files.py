@@ -13,7 +13,7 @@ from ftran.cli.output import printable, say, table
 
 app = typer.Typer()
 
-FileStatus = Literal["PENDING", "COMPLETE", "ERROR", "REJECT"]
+FileStatus = Literal["PENDING", "HELD", "COMPLETE", "ERROR", "REJECT"]
 RecordStatus = Literal[
     "PENDING", "INPROGRESS", "PROCESSED", "ERROR", "SKIPPED", "RETRY", "RETRYLIMITEXCEED", "IGNORE"
 ]

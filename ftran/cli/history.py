@@ -53,6 +53,7 @@ def history(
         origin = f", file {event.file_id}" if event.file_id else ""
         origin += f", record {event.record_no}" if event.record_no else ""
         origin += ", from the old system" if event.migrated else ""
+        origin += f", undoing file {event.undoes_file_id}" if event.undoes_file_id else ""
         what = f"{event.action} {event.section}" + (f" ({key})" if key else "")
         changes = [(name, change.before, change.after) for name, change in event.changes.items()]
         when = f"{event.at.astimezone():%Y-%m-%d %H:%M:%S}"

@@ -11,10 +11,10 @@ import polars as pl
 from ftran.config.layout import Locator
 from ftran.config.settings import Settings
 from ftran.drafting.shape import FOOTER_WORDS, HEADER_WORDS, Column, Shape, Tagged, no_records
-from ftran.drafting.sniffing import SEP_LINE
 from ftran.errors import FtranError
 from ftran.formats import xlsx_rows
 from ftran.formats.column_names import Row, column_of
+from ftran.formats.delimited import SEP_LINE
 from ftran.formats.delimited_rows import row_frames
 from ftran.formats.lines import line_frames
 from ftran.formats.pieces import BLOCK_BYTES

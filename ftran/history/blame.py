@@ -34,14 +34,15 @@ def blame(connection: Connection, entity: str, code: str) -> list[Blame]:
     """Raises UNKNOWN_ENTITY. An attribute that has not changed since history began is not listed."""
     rows = _rows(connection, timeline.entity_named(connection, entity), code, None)
     found = [one for attributes in rows.values() for one in attributes.values()]
-    names = dict(connection.execute(_FILE_NAMES, [[one.file_id for one in found if one.file_id]]).fetchall())
+    file_ids = [one.file_id for one in found if one.file_id]
+    names: dict[int | None, str] = dict(connection.execute(_FILE_NAMES, [file_ids]).fetchall())
     return sorted((replace(one, file_name=names.get(one.file_id)) for one in found), key=lambda b: b.section)
 
 
 def _rows(
     connection: Connection, entity: str, code: str, before: datetime | None
 ) -> dict[_Row, dict[str, Blame]]:
-    code_columns = dict(connection.execute(_CODE_COLUMNS, [entity]).fetchall())
+    code_columns: dict[str, str] = dict(connection.execute(_CODE_COLUMNS, [entity]).fetchall())
     rows: dict[_Row, dict[str, Blame]] = {}
     for event in timeline.history(connection, entity, code, before=before):
         attributes: dict[str, Blame] = {}

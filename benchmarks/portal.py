@@ -60,7 +60,8 @@ SELECT %(file_id)s, n, (CASE WHEN fails THEN 'ERROR' ELSE 'PROCESSED' END)::ftra
  ORDER BY n / 100000, n / 2 %% 2, n"""
 _LOGS = """
 WITH rows AS (SELECT * FROM ftran.file_request_detail WHERE file_id = %(large)s), trail AS (
-    INSERT INTO ftran.file_request_audit SELECT file_id, record_no, 'PENDING', status, now(), 'user' FROM rows)
+    INSERT INTO ftran.file_request_audit
+    SELECT file_id, record_no, 'PENDING', status, now(), 'user' FROM rows)
 INSERT INTO ftran.file_request_dtl_service
 SELECT file_id, record_no, 1, 'upsert account', 'changed', 'account', 'A' || record_no
   FROM rows WHERE status = 'PROCESSED'"""

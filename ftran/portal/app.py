@@ -13,7 +13,7 @@ from ftran.config.home import Home
 from ftran.errors import FtranError
 from ftran.portal import gate, pages, refusals
 from ftran.portal.access import csrf
-from ftran.portal.api import document, downloads, files, ingest, standing
+from ftran.portal.api import document, downloads, files, guards, ingest, standing
 from ftran.portal.background import Background
 from ftran.portal.engines import Engines
 from ftran.portal.route_rules import STATIC_PATH, rules_of
@@ -31,7 +31,7 @@ def create_app(home: Home, actor: str = "portal") -> FastAPI:
         # Its spans and logs can hold a request's values.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    for part in (ingest, files, downloads, standing, document):
+    for part in (ingest, files, guards, downloads, standing, document):
         app.include_router(part.router, responses=document.REFUSALS)
     if home.portal.oidc:
         from ftran.portal.access import oidc

@@ -6,10 +6,11 @@ from collections import deque
 from collections.abc import Collection
 from typing import TypeVar, cast
 
-from ftran.batch import ingest, uploads
+from ftran.batch import approval, ingest, uploads
 from ftran.batch.result import Batch
 from ftran.config.home import Home
-from ftran.daemon.loop import Loop
+from ftran.daemon.loop import Loop, fault_of
+from ftran.portal.operations import deciding
 
 _LOOK_SECONDS = 1
 _UNTIL_WOKEN = 3600
@@ -26,8 +27,8 @@ class _TypeLoop(Loop):
     def conclude(self, batch: Batch) -> float:
         """Returns how long to back off."""
         self.report(batch)
-        if batch.errors:
-            return self.note_fault(batch.errors[0])
+        if fault := fault_of(batch):
+            return self.note_fault(fault)
         self.note_success()
         return 0
 
@@ -66,6 +67,19 @@ class _PostsLoop(_TypeLoop):
         return _UNTIL_WOKEN
 
 
+class _ApprovalsLoop(_TypeLoop):
+    what = "approvals"
+    _not_before = 0.0
+
+    def step(self) -> float:
+        if time.monotonic() >= self._not_before:
+            with self.turn(self.code):
+                if due := deciding.approved(self.engine).get(self.code):
+                    batch = approval.approve(self.engine, due[0], hold_id=due[1])
+                    self._not_before = time.monotonic() + self.conclude(batch)
+        return _UNTIL_WOKEN
+
+
 L = TypeVar("L", bound=_TypeLoop)
 
 
@@ -82,6 +96,8 @@ class Background(Loop):
             self._loop(_UploadsLoop, code).wake()
         for code in ingest.waiting_types(self.engine):
             self._loop(_PostsLoop, code).wake()
+        for code in deciding.approved(self.engine):
+            self._loop(_ApprovalsLoop, code).wake()
         self.note_success()
         return _LOOK_SECONDS
 

@@ -18,8 +18,16 @@ VALUES = {
     "request_type": "T",
     "entity": "account",
     "code": "a",
+    "hold_id": 1,
+    "fingerprint": "0",
 }
 MARKING = {"before": "ERROR", "after": "IGNORE"}
+BODIES = {
+    "mark": {"from": "ERROR", "to": "IGNORE"},
+    "approve": {"hold_id": 1},
+    "decline": {"hold_id": 1},
+    "undo": {"fingerprint": "0"},
+}
 OWNED = ("file_id", "request_type", "entity", "delivery_id")
 ENTITY = '[entities.account.sections]\nBalance = { table = "balance", code = "account" }'
 
@@ -54,12 +62,8 @@ def call(client, method, path):
     """With all that any route could need, so that no refusal is merely for a missing field."""
     if method == "GET":
         return client.get(path, params=VALUES | (MARKING if path.endswith("/mark") else {}))
-    if path.startswith("/api/") and not path.endswith(("/files", "/correct")):
-        return client.request(
-            method,
-            path,
-            json={"from": "ERROR", "to": "IGNORE"} if path.endswith("/mark") else {"records": []},
-        )
+    if path.startswith("/api/") and not path.endswith(("/files", "/correct", "/preview")):
+        return client.request(method, path, json=BODIES.get(path.rpartition("/")[2], {"records": []}))
     form = VALUES | MARKING | {"ticket": "CHG0000001"}
     return client.request(method, path, data=form, files={"file": ("b.csv", ledger.csv("b,1"))})
 

@@ -11,12 +11,11 @@ from ftran.portal.operations import causes, files, jobs, mending, records, uploa
 from ftran.portal.operations.mending import Outcome
 
 Limit = Annotated[int, Query(ge=1, le=500)]
-FileStatus = Literal["PENDING", "COMPLETE", "ERROR", "REJECT"]
-State = Literal["INIT", "READY", "RUNNING", "COMPLETE", "STOPPED", "CANCELLED", "FAILED"]
+FileStatus = Literal["PENDING", "HELD", "COMPLETE", "ERROR", "REJECT"]
 RecordStatus = Literal["PENDING", "PROCESSED", "ERROR", "SKIPPED", "RETRY", "RETRYLIMITEXCEED", "IGNORE"]
 
 router = APIRouter(prefix="/api", tags=["files"])
-_GOES_ON: dict[int | str, dict[str, Any]] = {
+GOES_ON: dict[int | str, dict[str, Any]] = {
     202: {"model": Outcome, "description": "It has begun, and goes on"}
 }
 
@@ -64,7 +63,7 @@ def list_files(
     text: Annotated[str | None, Query(description="An id, or part of a name, ticket, actor or feed.")] = None,
     request_type: str | None = None,
     status: FileStatus | None = None,
-    state: Annotated[tuple[State, ...], Query()] = (),
+    state: Annotated[tuple[jobs.State, ...], Query()] = (),
     actor: str | None = None,
     first_day: Annotated[date | None, Query(alias="from")] = None,
     last_day: Annotated[date | None, Query(alias="to")] = None,
@@ -111,7 +110,7 @@ def show_record(user: Viewer, engine: LentEngine, file_id: int, record_no: int) 
     return records.report(user, engine, file_id, record_no)
 
 
-@router.post("/files/{file_id}/mark", responses=_GOES_ON)
+@router.post("/files/{file_id}/mark", responses=GOES_ON)
 def mark_records(
     user: Operator, engine: LentEngine, response: Response, file_id: int, body: Marking
 ) -> Outcome:
@@ -126,29 +125,29 @@ def mark_records(
         cause_id=body.cause_id,
         force=body.force,
     )
-    return _told(response, outcome)
+    return told(response, outcome)
 
 
-@router.post("/files/{file_id}/process", responses=_GOES_ON)
+@router.post("/files/{file_id}/process", responses=GOES_ON)
 def process_file(user: Operator, engine: LentEngine, response: Response, file_id: int) -> Outcome:
     """Apply the waiting records of the file, and of the others of its request type."""
-    return _told(response, mending.process(user, engine, file_id))
+    return told(response, mending.process(user, engine, file_id))
 
 
-@router.post("/files/{file_id}/cancel", responses=_GOES_ON)
+@router.post("/files/{file_id}/cancel", responses=GOES_ON)
 def cancel_file(user: Operator, engine: LentEngine, response: Response, file_id: int) -> Outcome:
     """Give up what is left of a PENDING file."""
-    return _told(response, mending.cancel(user, engine, file_id))
+    return told(response, mending.cancel(user, engine, file_id))
 
 
-@router.post("/files/{file_id}/correct", responses=_GOES_ON)
+@router.post("/files/{file_id}/correct", responses=GOES_ON)
 def correct_file(
     user: Operator, engine: LentEngine, response: Response, file_id: int, file: UploadFile
 ) -> Outcome:
     """Apply fixed rejects, or the whole file again. What was applied before is skipped."""
-    return _told(response, mending.correct(user, engine, file_id, file.file, file.filename or ""))
+    return told(response, mending.correct(user, engine, file_id, file.file, file.filename or ""))
 
 
-def _told(response: Response, outcome: Outcome) -> Outcome:
+def told(response: Response, outcome: Outcome) -> Outcome:
     response.status_code = 200 if outcome.is_done else 202
     return outcome

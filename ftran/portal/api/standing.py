@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query
 
 from ftran.batch.overview import FeedStatus
 from ftran.history import timeline
+from ftran.history.blame import Blame
 from ftran.portal.access import rights
 from ftran.portal.access.user import User
 from ftran.portal.needs import LentEngine, Operator, TheHome, Viewer
@@ -37,6 +38,12 @@ def show_history(
     """As `ftran history --json` gives it: the events, oldest first, each with before and after."""
     found = entities.history(user, engine, entity, code, first_day, last_day)
     return timeline.as_json(found.entity, found.events)
+
+
+@router.get("/entities/{entity}/blame", tags=["history"])
+def show_blame(user: Viewer, engine: LentEngine, entity: str, code: str) -> list[Blame]:
+    """For each attribute: the file, record, person and time that last set it."""
+    return entities.last_set(user, engine, entity, code)
 
 
 @router.get("/feeds", tags=["overview"])

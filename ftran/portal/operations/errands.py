@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from ftran.batch.engine import Engine
 from ftran.batch.mishaps import explaining
@@ -25,11 +25,22 @@ _doors: dict[tuple[Path, str], threading.Lock] = {}
 _at_work: set[tuple[Path, int]] = set()
 
 
+class _NoFile(NamedTuple):
+    request_type: str
+    file_id: int = 0
+    confidential: bool = False
+
+
+def require_free(engine: Engine, request_type: str) -> None:
+    """Raises BUSY if the type's turn is not to be had soon. For work that takes the turn itself."""
+    run(engine, _NoFile(request_type), lambda own: None)
+
+
 def is_at_work(engine: Engine, file_id: int) -> bool:
     return (engine.home.path, file_id) in _at_work
 
 
-def run(engine: Engine, file: File, work: Callable[[Engine], T]) -> T | None:
+def run(engine: Engine, file: File | _NoFile, work: Callable[[Engine], T]) -> T | None:
     """The work's result, or None if it has begun and goes on. Raises BUSY if it will never begin."""
     door = _doors.setdefault((engine.home.path, file.request_type), threading.Lock())
     if not door.acquire(timeout=WAIT_SECONDS / 4):
@@ -46,7 +57,11 @@ def run(engine: Engine, file: File, work: Callable[[Engine], T]) -> T | None:
 
 
 def _in_turn(
-    engine: Engine, file: File, work: Callable[[Engine], T], door: threading.Lock, outcome: Future[T]
+    engine: Engine,
+    file: File | _NoFile,
+    work: Callable[[Engine], T],
+    door: threading.Lock,
+    outcome: Future[T],
 ) -> None:
     try:
         with explaining(confidential=file.confidential), engine, ExitStack() as held:
@@ -68,6 +83,6 @@ def _in_turn(
             outcome.set_exception(error)
 
 
-def _busy(file: File) -> FtranError:
+def _busy(file: File | _NoFile) -> FtranError:
     message = f"Another run of {file.request_type} is at work. Nothing was changed."
     return FtranError(Code.BUSY, message, "Try again when it has ended.")

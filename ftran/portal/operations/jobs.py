@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import Any
+from typing import Any, Literal
 
 from psycopg.rows import dict_row
 
@@ -16,7 +16,9 @@ from ftran.portal.operations.downloads import MAX_WORKBOOK_ROWS
 from ftran.portal.operations.masking import Secrets
 from ftran.portal.operations.statements import MAX_ID, SQL, wanted
 
-STATES = ("INIT", "READY", "HELD", "RUNNING", "COMPLETE", "STOPPED", "CANCELLED", "FAILED")
+State = Literal[
+    "INIT", "READY", "HELD", "RUNNING", "COMPLETE", "STOPPED", "CANCELLED", "DECLINED", "UNDONE", "FAILED"
+]
 PAGE_SIZE = 25
 
 
@@ -30,8 +32,8 @@ class Job:
     feed_name: str | None
     uploaded: bool
     status: str
-    state: str
-    """One of STATES: how it stands for its uploader."""
+    state: State
+    """How it stands for its uploader."""
     error_code: str | None
     cause: str | None
     total: int
@@ -46,6 +48,9 @@ class Job:
     started_at: datetime | None
     ended_at: datetime | None
     purged_at: datetime | None
+    undone_at: datetime | None
+    undone_by: str | None
+    undo_conflicts: int | None
     has_original: bool
     has_secrets: bool
     is_changing: bool
@@ -54,7 +59,7 @@ class Job:
     def has_errors(self) -> bool:
         """Whether it has ended with records that are still to be mended."""
         is_left = self.failed or (self.state == "CANCELLED" and self.skipped and not self.corrected_by)
-        return bool(is_left) and not (self.purged_at or self.status == "PENDING")
+        return bool(is_left) and not (self.purged_at or self.undone_at or self.status in ("PENDING", "HELD"))
 
     @property
     def has_rejects(self) -> bool:

@@ -92,7 +92,7 @@ def cancel(user: User, engine: Engine, file_id: int) -> Outcome:
 
 def correct(user: User, engine: Engine, file_id: int, stream: BinaryIO, name: str) -> Outcome:
     """Apply a fixed rejects file, or the whole file again. What was applied before is skipped."""
-    file, name = rights.file_for(engine, user, file_id, "operator"), _file_name(name)
+    file, name = rights.file_for(engine, user, file_id, "operator"), file_name(name)
     # It outlives the request if the work does.
     folder = tempfile.TemporaryDirectory(dir=engine.home.var(), prefix="correction-")
     path = Path(folder.name) / name
@@ -118,7 +118,7 @@ def _require_success(batch: Batch, first: str = "") -> Batch:
     return batch
 
 
-def _file_name(name: str) -> str:
+def file_name(name: str) -> str:
     name = storable(re.split(r"[/\\]", name)[-1]).strip()
     if not name.strip(".") or not name.isprintable() or len(name.encode()) > _MAX_NAME_BYTES:
         raise FtranError(

@@ -25,6 +25,7 @@ def entity_history(
     code: str = "",
     first_day: From = None,
     last_day: To = None,
+    view: str = "",
     skip: Annotated[int, Query(ge=0)] = 0,
 ) -> Response:
     found, refusal = None, None
@@ -42,6 +43,7 @@ def entity_history(
         names=rights.entity_names(engine.home, user),
         found=found,
         events=events,
+        blamed=entities.last_set(user, engine, entity, found.code) if found and view == "blame" else [],
         lines=entities.lines_of(engine, events),
         skip=skip,
         page_size=PAGE_SIZE,

@@ -2,8 +2,11 @@
 
 from fastapi import APIRouter, Request, Response
 
+from ftran.batch.engine import Engine
+from ftran.errors import FtranError
+from ftran.portal.access.user import User
 from ftran.portal.needs import LentEngine, Viewer
-from ftran.portal.operations import causes, files, jobs, mending, records
+from ftran.portal.operations import causes, files, jobs, mending, previews, records
 from ftran.portal.pages.rendering import page
 from ftran.store import details
 
@@ -19,9 +22,23 @@ _GROUPS = {
 
 @router.get("/files/{file_id}")
 def file_page(request: Request, user: Viewer, engine: LentEngine, file_id: int) -> Response:
+    return file_report(request, user, engine, file_id)
+
+
+def file_report(
+    request: Request, user: User, engine: Engine, file_id: int, refusal: FtranError | None = None
+) -> Response:
     report = files.report(user, engine, file_id)
-    errors = causes.of_file(user, engine, file_id)
-    return page(request, "file.html", report=report, job=report.job, errors=errors, marks=mending.MARKS)
+    return page(
+        request,
+        "file.html",
+        error=refusal,
+        report=report,
+        job=report.job,
+        errors=causes.of_file(user, engine, file_id),
+        review=previews.review(user, engine, file_id),
+        marks=mending.MARKS,
+    )
 
 
 @router.get("/files/{file_id}/records")

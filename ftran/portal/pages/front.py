@@ -24,6 +24,7 @@ def front_page(request: Request, user: Viewer, engine: LentEngine) -> Response:
         request,
         "front.html",
         feeds=overview.feeds(user, engine),
+        held=jobs.search(user, engine, Filters(status="HELD"), limit=_SHOWN),
         stopped=jobs.search(user, engine, Filters(status="PENDING", states=["STOPPED"]), limit=_SHOWN),
         recent=jobs.search(user, engine, Filters(), limit=_SHOWN).jobs,
         flagged=overview.flagged(user, engine),

@@ -67,11 +67,12 @@ def file_search(
     before: int | None = None,
     after: int | None = None,
 ) -> Response:
-    filters = Filters(q, request_type, status, first_day=first_day, last_day=last_day)
+    status, states = ("", [status]) if status == "UNDONE" else (status, [])
+    filters = Filters(q, request_type, status, states, first_day=first_day, last_day=last_day)
     return page(
         request,
         "files.html",
         found=jobs.search(user, engine, filters, before=before, after=after),
         codes=rights.request_type_codes(engine.home, user),
-        statuses=list(words.FILE_TONES),
+        statuses=[*words.FILE_TONES, "UNDONE"],
     )

@@ -8,7 +8,7 @@ from ftran.batch.engine import Engine
 from ftran.errors import Code, FtranError
 from ftran.portal.access.user import User
 from ftran.portal.needs import LentEngine, Uploader
-from ftran.portal.operations import uploading
+from ftran.portal.operations import previews, uploading
 from ftran.portal.pages.rendering import go_to, page, require_users_to_mend
 
 router = APIRouter()
@@ -49,6 +49,25 @@ def upload_file(
     return _form(request, user, engine, request_type, ticket, error=refusal, refused=job)
 
 
+@router.post("/upload/preview")
+def preview_upload(
+    request: Request,
+    user: Uploader,
+    engine: LentEngine,
+    request_type: Annotated[str, Form()] = "",
+    ticket: Annotated[str, Form()] = "",
+    file: Annotated[UploadFile | None, File()] = None,
+) -> Response:
+    try:
+        if not (request_type and file and file.filename):
+            raise FtranError(Code.INVALID_UPLOAD, "Something is missing.", "Give a type and a file.")
+        preview = previews.of_upload(user, engine, request_type, file.file, file.filename)
+    except FtranError as error:
+        require_users_to_mend(error)
+        return _form(request, user, engine, request_type, ticket, error=error)
+    return _form(request, user, engine, request_type, ticket, preview=preview)
+
+
 def _form(request: Request, user: User, engine: Engine, chosen: str, ticket: str, **more: Any) -> Response:
     kinds = uploading.kinds(user, engine)
     return page(
@@ -58,5 +77,5 @@ def _form(request: Request, user: User, engine: Engine, chosen: str, ticket: str
         chosen=kinds[0].code if len(kinds) == 1 else chosen,
         ticket=ticket,
         max_bytes=engine.home.portal.max_upload_bytes,
-        **{"refused": None} | more,
+        **{"refused": None, "preview": None} | more,
     )

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from ftran.portal.access.user import User
 from ftran.portal.operations.jobs import Job
+from ftran.portal.operations.masking import MASK as MASK
 
 JOB_STATES = {
     "INIT": ("Uploaded", "idle"),
@@ -14,6 +15,8 @@ JOB_STATES = {
     "COMPLETE": ("Completed", "good"),
     "STOPPED": ("Stopped", "bad"),
     "CANCELLED": ("Cancelled", "idle"),
+    "DECLINED": ("Declined", "idle"),
+    "UNDONE": ("Undone", "idle"),
     "FAILED": ("Failed", "bad"),
 }
 RECORD_STATUSES = {
@@ -32,6 +35,12 @@ EVENTS = {
     "delete": ("Removed", "bad"),
     "truncate": ("Removed", "bad"),
 }
+ROW_ACTIONS = {
+    "insert": ("Add", "good"),
+    "change": ("Change", "busy"),
+    "update": ("Change", "busy"),
+    "delete": ("Remove", "bad"),
+}
 FEED_STATES = {
     "ok": ("On track", "good"),
     "failing": ("Failing", "bad"),
@@ -47,6 +56,8 @@ _FOR_THE_COMMAND_LINE = re.compile(r"`|--\w|\.toml|\b[a-z]+_[a-z_]+\b|\[\w+\]")
 def job_state(job: Job) -> tuple[str, str]:
     if job.state == "COMPLETE" and job.failed:
         return "Completed with errors", "warn"
+    if job.undo_conflicts:
+        return "Partly undone", "warn"
     return JOB_STATES.get(job.state, (job.state.capitalize(), "idle"))
 
 

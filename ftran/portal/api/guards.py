@@ -1,0 +1,75 @@
+"""Previews, decisions on held files, and undo."""
+
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import APIRouter, Response, UploadFile
+from pydantic import BaseModel, Field, WithJsonSchema
+
+from ftran.batch.preview import Preview
+from ftran.portal.api.files import GOES_ON, told
+from ftran.portal.needs import LentEngine, Operator, Uploader, Viewer
+from ftran.portal.operations import deciding, previews, undoing
+from ftran.portal.operations.mending import Outcome
+
+router = APIRouter(prefix="/api", tags=["guards"])
+
+
+class Decision(BaseModel, extra="forbid", strict=True):
+    hold_id: int = Field(description="That of the preview on which the decision rests.")
+
+
+class Agreement(BaseModel, extra="forbid", strict=True):
+    fingerprint: str = Field(min_length=1, description="That of the plan, whose figures must still hold.")
+    skip_conflicts: bool = False
+
+
+def _model_of(struct: type[msgspec.Struct]) -> Any:
+    """FastAPI does not know msgspec, and cannot follow the references in its schemas."""
+    (schema,), named = msgspec.json.schema_components([struct], ref_template="{name}")
+
+    def whole(part: Any) -> Any:
+        if isinstance(part, dict):
+            return whole(named[part["$ref"]]) if "$ref" in part else {k: whole(v) for k, v in part.items()}
+        return list(map(whole, part)) if isinstance(part, list) else part
+
+    return Annotated[dict[str, Any], WithJsonSchema(whole(schema))]
+
+
+@router.post("/request-types/{request_type}/preview", response_model=_model_of(Preview))
+def preview_upload(user: Uploader, engine: LentEngine, request_type: str, file: UploadFile) -> Any:
+    """What the file would do. Nothing is kept or applied."""
+    return msgspec.to_builtins(previews.of_upload(user, engine, request_type, file.file, file.filename or ""))
+
+
+@router.get("/files/{file_id}/preview", response_model=_model_of(previews.Review))
+def show_preview(user: Viewer, engine: LentEngine, file_id: int) -> Any:
+    """Why the file is or was held, and its figures."""
+    return msgspec.to_builtins(previews.review(user, engine, file_id))
+
+
+@router.post("/files/{file_id}/approve", status_code=202)
+def approve_file(user: Operator, engine: LentEngine, file_id: int, body: Decision) -> Outcome:
+    """It is applied after the answer, or held again if its figures have moved."""
+    return deciding.approve(user, engine, file_id, body.hold_id)
+
+
+@router.post("/files/{file_id}/decline", responses=GOES_ON)
+def decline_file(
+    user: Operator, engine: LentEngine, response: Response, file_id: int, body: Decision
+) -> Outcome:
+    return told(response, deciding.decline(user, engine, file_id, body.hold_id))
+
+
+@router.get("/files/{file_id}/undo")
+def plan_undo(user: Operator, engine: LentEngine, file_id: int) -> undoing.UndoPlan:
+    """What an undo would put back, and its conflicts. It changes nothing."""
+    return undoing.plan(user, engine, file_id)
+
+
+@router.post("/files/{file_id}/undo", responses=GOES_ON)
+def undo_file(
+    user: Operator, engine: LentEngine, response: Response, file_id: int, body: Agreement
+) -> Outcome:
+    outcome = undoing.undo(user, engine, file_id, body.fingerprint, skip_conflicts=body.skip_conflicts)
+    return told(response, outcome)

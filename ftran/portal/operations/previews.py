@@ -1,0 +1,81 @@
+"""What a file would do: one that is held, or one that is only tried."""
+
+import shutil
+import tempfile
+import threading
+from pathlib import Path
+from typing import BinaryIO
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ftran.batch import approval, planning
+from ftran.batch.engine import Engine, Options
+from ftran.batch.preview import Hold, Preview, TableChanges, Value
+from ftran.batch.run import Source
+from ftran.errors import Code, FtranError
+from ftran.portal import engines
+from ftran.portal.access import actions, rights
+from ftran.portal.access.user import User
+from ftran.portal.operations import errands
+from ftran.portal.operations.mending import file_name
+from ftran.portal.operations.stored_values import StoredValues
+
+# A plan keeps its request's connection, so plans must leave some for the pages.
+_places = threading.BoundedSemaphore(2)
+
+
+class Review(Struct, frozen=True):
+    """The last time that a file was held, if it ever was, and whether this user may approve it now."""
+
+    hold: Hold | None
+    may_approve: bool
+
+
+def review(user: User, engine: Engine, file_id: int) -> Review:
+    file = rights.file_for(engine, user, file_id)
+    if (hold := approval.preview_of(engine, file_id)) is None:
+        return Review(None, may_approve=False)
+    shown = _shown(user, engine, hold.preview, confidential=file.confidential)
+    may_approve = not hold.decision and user.has_role("operator") and approval.may_approve(engine, file)
+    return Review(replace(hold, preview=shown), may_approve)
+
+
+def of_upload(user: User, engine: Engine, request_type: str, stream: BinaryIO, name: str) -> Preview:
+    """Nothing is kept or applied."""
+    wanted, name = rights.request_type_for(engine.home, user, request_type, "uploader"), file_name(name)
+    actions.note(request_type=wanted.code, file_name=name)
+    if engine.home.settings(wanted).signed_by:
+        message = f"{wanted.code} takes only signed files, and a preview checks no signature."
+        raise FtranError(Code.INVALID_UPLOAD, message, "Upload the signed file.")
+    if not _places.acquire(timeout=errands.WAIT_SECONDS):
+        raise engines.busy()
+    try:
+        errands.require_free(engine, wanted.code)
+        with tempfile.TemporaryDirectory(dir=engine.home.var(), prefix="preview-") as folder:
+            path = Path(folder) / name
+            with path.open("wb") as copy:
+                shutil.copyfileobj(stream, copy)
+            (preview,) = planning.plan(engine, Source(wanted.code, ""), Options(), [path])
+    finally:
+        _places.release()
+    return _shown(user, engine, preview, confidential=wanted.has_sensitive_fields)
+
+
+def _shown(user: User, engine: Engine, preview: Preview, *, confidential: bool) -> Preview:
+    stored = StoredValues(user, engine)
+
+    def of_table(table: TableChanges) -> TableChanges:
+        def shown(values: list[Value]) -> list[Value]:
+            return [
+                Value(one.column, None, None, hidden=True) if stored.hides(table.table, one.column) else one
+                for one in values
+            ]
+
+        examples = table.examples if stored.shows_rows_of(table.table) else []
+        return replace(
+            table, examples=[replace(one, key=shown(one.key), values=shown(one.values)) for one in examples]
+        )
+
+    message = stored.secrets.message(preview.request_type, preview.error_message, confidential=confidential)
+    return replace(preview, tables=list(map(of_table, preview.tables)), error_message=message)

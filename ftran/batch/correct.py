@@ -10,6 +10,7 @@ from ftran.batch import purge
 from ftran.batch.accept import Origin, accept
 from ftran.batch.advance import advance
 from ftran.batch.engine import Engine, Options
+from ftran.batch.outcomes import require_not_declined
 from ftran.batch.result import Batch, as_batch
 from ftran.batch.type_check import checked
 from ftran.errors import Code, FtranError
@@ -54,6 +55,7 @@ def _is_at(engine: Engine, file: File, path: str) -> bool:
 
 def _require_correctable(engine: Engine, old: File) -> None:
     purge.require_correctable(engine.connection, old)
+    require_not_declined(old)
     for other in (old, *files.relatives(engine.connection, old)):
         if other.undo_conflicts:
             raise FtranError(

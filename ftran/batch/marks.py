@@ -32,6 +32,8 @@ def corrected_file(
         if named not in (old.file_id, *(other.file_id for other in files.relatives(connection, old))):
             raise _refusal(old, f"not of file {named}", f"Correct file {old.file_id} with it.")
         return None
+    if old.error_code == Code.DECLINED:
+        raise _refusal(old, "which was declined", "Send that file again in the way that it first came.")
     by_command = f"`ftran correct {old.file_id} FILE`"
     if old.status == "PENDING":
         raise _refusal(old, "which has not ended", f"Finish or cancel that one first, or use {by_command}.")

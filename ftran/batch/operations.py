@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ftran.batch.advance import advance
 from ftran.batch.engine import Engine, Options
-from ftran.batch.outcomes import require_not_held
+from ftran.batch.outcomes import require_not_declined, require_not_held
 from ftran.batch.purge import require_records
 from ftran.batch.result import Batch, as_batch
 from ftran.batch.statuses import change_status, give_up, shelve
@@ -76,6 +76,8 @@ def mark(
             raise FtranError(
                 Code.WRONG_STATUS, f"No record can go from {before} to {after}.", f"Allowed: {allowed}."
             )
+        if after == "RETRY":
+            require_not_declined(work.file)
         if work.file.undone_at and after == "RETRY":
             raise FtranError(
                 Code.WRONG_STATUS,

@@ -57,6 +57,16 @@ def require_not_held(file: File) -> None:
         raise FtranError(Code.WRONG_STATUS, message, str(file.error_hint))
 
 
+def require_not_declined(file: File) -> None:
+    """A retry or a correction is no whole file, so the guard that held it might let it through."""
+    if file.error_code == Code.DECLINED:
+        raise FtranError(
+            Code.WRONG_STATUS,
+            f"{file} was declined, so it can be neither tried again nor corrected.",
+            "Send it again in the way that it first came. The same name is fine.",
+        )
+
+
 def _publish(connection: Connection, work: Work) -> None:
     # An atomic file leaves deferred triggers until its end, and what they write is the file's too.
     if work.request_type.atomic and work.plan.can_defer and not units.of_file(connection, work.file.file_id):

@@ -109,9 +109,10 @@ def test_no_other_command_gets_a_held_or_declined_file_past_its_guards(held, sit
     )
 
     site.ftran("decline", 1)
-    site.ftran("mark", 1, "--from", "IGNORE", "--to", "RETRY", "--force")
+    retry = site.ftran("mark", 1, "--from", "IGNORE", "--to", "RETRY", "--force")
+    site.ftran("process", "--request-type", "T")
 
-    assert (site.ftran("process", "--request-type", "T").exit, held.count("city = 'Bern'")) == (3, 0)
+    assert ("WRONG_STATUS" in retry.output, held.count("city = 'Bern'")) == (True, 0)
 
 
 def test_an_upload_is_approved_by_someone_other_than_its_uploader(customers, site, act_as):

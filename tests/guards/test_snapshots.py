@@ -132,3 +132,22 @@ def test_an_approval_that_is_killed_applies_each_record_once(site, moment, step,
     assert (site.run() if restart == "run" else site.ftran("approve", 1)).exit == 0
     ledger.check()
     check_invariants(site, dropped)
+
+
+@pytest.fixture
+def declined(customers, site, tmp_path):
+    """A copy of a snapshot that was held for lacking most rows, and then declined."""
+    customers.request_type('[snapshot]\ntable = "customer"')
+    copy = tmp_path / "a.csv"
+    copy.write_bytes(customers.drop("a.csv", [1, 2], "Bern").read_bytes())
+    assert (site.run().exit, site.ftran("decline", 1).exit) == (3, 0)
+    return copy
+
+
+def test_a_declined_snapshot_is_applied_neither_as_a_retry_nor_as_a_correction(customers, site, declined):
+    retry = site.ftran("mark", 1, "--from", "IGNORE", "--to", "RETRY", "--force")
+    site.ftran("process", "--request-type", "T")
+    correction = site.ftran("correct", 1, declined)
+
+    assert ["was declined, so" in done.output for done in (retry, correction)] == [True, True]
+    assert customers.count("city = 'Bern'") == 0

@@ -36,8 +36,10 @@ HAVING count(*) >= 3
 
 -- name: looks_like_rejects
 -- Only a workbook says that it is one. Rejects as large as a whole file count until the next file has come.
+-- Those of a declined file are that file again.
 SELECT FROM ftran.file_request AS source
  WHERE request_type = %(request_type)s AND rejects_written_at IS NOT NULL AND file_id < %(file_id)s
+   AND error_code IS DISTINCT FROM 'DECLINED'
    AND %(total)s BETWEEN 1 AND total - processed
    AND (2 * %(total)s::bigint < total OR NOT EXISTS (
            SELECT FROM ftran.file_request

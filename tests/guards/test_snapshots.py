@@ -151,3 +151,10 @@ def test_a_declined_snapshot_is_applied_neither_as_a_retry_nor_as_a_correction(c
 
     assert ["was declined, so" in done.output for done in (retry, correction)] == [True, True]
     assert customers.count("city = 'Bern'") == 0
+
+
+def test_a_declined_snapshot_is_held_again_though_its_rejects_were_written(customers, site, declined):
+    assert site.ftran("rejects", 1, "-o", declined.with_name("rejects.csv")).exit == 0
+    site.drop("a.csv", declined.read_bytes())
+
+    assert (site.run().file["status"], customers.count("city = 'Bern'")) == ("HELD", 0)

@@ -59,6 +59,7 @@ def _settle_records(engine: Engine, file: File, current: RequestType, options: O
     if work.request_type.process or not is_new:
         if not (file.processed or (is_new and file.started_at)):
             guards.require_none_held(connection, file)
+        snapshot.require_none_stopped(work)
         if not guards.judge(work):
             return files.get(connection, file.file_id)
     if not file.started_at:

@@ -79,7 +79,7 @@ class _Planner:
             file = holds.decide(connection, file, "DECLINED", self._engine.actor)
         work = under_agreed_services(Work.of(self._engine, file), self._type, self._options)
         with explaining(confidential=file.confidential):
-            stop = self._in_the_way(file)
+            stop = self._in_the_way(work)
             preview, refused = try_out(work, None if file.processed else snapshot.find_missing(work))
         if refused is not None:
             self._end_rolled_back(work, preview)
@@ -91,10 +91,11 @@ class _Planner:
         stop = stop or (None if preview.trips else self._too_many_errors(work, preview))
         return _stopped(preview, "PENDING", stop) if stop else preview
 
-    def _in_the_way(self, file: File) -> FtranError | None:
+    def _in_the_way(self, work: Work) -> FtranError | None:
         try:
-            guards.require_none_held(self._engine.connection, file)
-            sequence_gaps.require_no_gap(self._engine, file, None)
+            guards.require_none_held(self._engine.connection, work.file)
+            snapshot.require_none_stopped(work)
+            sequence_gaps.require_no_gap(self._engine, work.file, None)
         except FtranError as error:
             return error
         return None

@@ -31,6 +31,19 @@ def is_whole(work: Work) -> bool:
     return not holds.looks_like_rejects(work.engine.connection, file)
 
 
+def require_none_stopped(work: Work) -> None:
+    """A stopped snapshot has found its missing rows, and would end them whatever was written since."""
+    file = work.file
+    if not work.request_type.snapshot or file.status != "PENDING" or file.processed or file.corrects_file_id:
+        return
+    if stopped := holds.stopped_snapshot(work.engine.connection, file):
+        raise FtranError(
+            Code.FEED_BLOCKED,
+            f"{file} waits for the snapshot {stopped}, which is still PENDING.",
+            f"Run its feed again to finish that one, or give it up with `ftran cancel {stopped.file_id}`.",
+        )
+
+
 def find_missing(work: Work) -> Missing | None:
     """Call it in a transaction, before anything is applied. None where the file is no snapshot."""
     connection, file, target = work.engine.connection, work.file, work.plan.snapshot

@@ -42,6 +42,12 @@ def held_file(connection: Connection, request_type: str) -> File | None:
     return files.get(connection, row[0]) if row else None
 
 
+def stopped_snapshot(connection: Connection, file: File) -> File | None:
+    """Another file of its type that is partly applied, and has yet to end its missing rows."""
+    row = connection.execute(_SQL["stopped_snapshot"], vars(file)).fetchone()
+    return files.get(connection, row[0]) if row else None
+
+
 def usual_count(connection: Connection, file: File) -> int | None:
     row = connection.execute(_SQL["usual_count"], vars(file)).fetchone()
     return row[0] if row else None

@@ -46,3 +46,9 @@ SELECT FROM ftran.file_request AS source
             WHERE request_type = %(request_type)s AND status = 'COMPLETE' AND file_id <> %(file_id)s
               AND accepted_at > source.rejects_written_at))
  LIMIT 1
+
+-- name: stopped_snapshot
+SELECT file_id FROM ftran.file_snapshot JOIN ftran.file_request USING (file_id)
+ WHERE applied_at IS NULL AND request_type = %(request_type)s AND status = 'PENDING' AND processed > 0
+   AND file_id <> %(file_id)s
+ ORDER BY file_id LIMIT 1

@@ -158,3 +158,17 @@ def test_a_declined_snapshot_is_held_again_though_its_rejects_were_written(custo
     site.drop("a.csv", declined.read_bytes())
 
     assert (site.run().file["status"], customers.count("city = 'Bern'")) == ("HELD", 0)
+
+
+def test_a_stopped_snapshot_does_not_end_a_row_that_a_later_file_wrote(customers, site):
+    site.configure("unit_records = 5")
+    customers.request_type('[snapshot]\ntable = "customer"', "max_errors = 0")
+    customers.drop("a.csv", range(1, 19), "Bern", "C19,Bern,-1\n")
+    customers.drop("b.csv", range(1, 21), "Rome", folder="other")
+    other_feed = ("run", "--request-type", "T", "--file-path", "@SHARED_DIR/other")
+    assert site.run("--threads", 1).file["error_code"] == "TOO_MANY_ERRORS"
+
+    assert "waits for the snapshot a.csv" in site.ftran("plan", *other_feed[1:]).output
+    assert "FEED_BLOCKED" in site.ftran(*other_feed).output
+    assert (site.run("--max-errors", 1).exit, site.ftran(*other_feed).exit) == (0, 0)
+    assert customers.count("city = 'Rome'") == 20

@@ -120,6 +120,8 @@ def _doubt_about_retry(work: Work, *, some: bool) -> str | None:
             return f"{other} is a later correction of the same file, so a retry may apply a record twice."
     if some and work.request_type.atomic:
         return f"{file} is atomic, and this would apply a part of it."
+    if file.processed and (guards := work.request_type.guards) and guards.watches_writes:
+        return f"A part of {file} is applied, so its guards will not judge a retry, as they do a correction."
     return None
 
 

@@ -25,6 +25,11 @@ class Guards(RowLimits, frozen=True, kw_only=True):
     max_count_change_percent: Annotated[float, msgspec.Meta(ge=0, le=10**6)] | None = None
     tables: dict[str, RowLimits] = {}
 
+    @property
+    def watches_writes(self) -> bool:
+        limits = (self.max_changed, self.max_changed_percent, self.max_deleted, self.max_deleted_percent)
+        return self.approval or bool(self.tables) or any(limit is not None for limit in limits)
+
 
 class Snapshot(Model, frozen=True, kw_only=True):
     table: str

@@ -151,3 +151,17 @@ def test_a_guard_on_a_table_that_is_not_there_stops_the_run(customers, site):
     customers.drop("a.csv", [1], "Bern")
 
     assert (site.run().json["error_code"], customers.count("city = 'Bern'")) == ("SETUP_FAULT", 0)
+
+
+def test_a_retry_that_no_guard_would_judge_needs_force(customers, site):
+    site.sql("ALTER TABLE customer ADD CONSTRAINT only_c1 CHECK (city = 'Oslo' OR code = 'C1')")
+    customers.request_type("[guards]\nmax_changed = 2")
+    customers.drop("a.csv", range(1, 21), "Bern")
+    assert site.run().counts == (1, 19, 0, 0)
+    site.sql("ALTER TABLE customer DROP CONSTRAINT only_c1")
+    retry = ("mark", 1, "--from", "ERROR", "--to", "RETRY")
+
+    assert "guards will not judge a retry" in site.ftran(*retry).output
+    site.ftran("process", "--request-type", "T")
+    assert customers.count("city = 'Bern'") == 1
+    assert site.ftran(*retry, "--force").exit == 0

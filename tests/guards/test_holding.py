@@ -1,4 +1,5 @@
 import pytest
+import xlsxwriter
 
 from tests.invariants import check_records
 
@@ -165,3 +166,15 @@ def test_a_retry_that_no_guard_would_judge_needs_force(customers, site):
     site.ftran("process", "--request-type", "T")
     assert customers.count("city = 'Bern'") == 1
     assert site.ftran(*retry, "--force").exit == 0
+
+
+def test_the_error_workbook_of_a_declined_file_is_no_way_past_its_guard(customers, site):
+    customers.request_type('[file]\nformat = "xlsx"\n[snapshot]\ntable = "customer"')
+    with xlsxwriter.Workbook(site.shared / "in" / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ("code", "city", "credit"))
+        sheet.write_row(1, 0, ("C1", "Bern", 1))
+    assert (site.run().exit, site.ftran("decline", 1).exit) == (3, 0)
+    assert site.ftran("rejects", 1, "-o", site.shared / "in" / "errors.xlsx").exit == 0
+
+    assert (site.run().file["error_code"], customers.count("city = 'Bern'")) == ("CANNOT_CORRECT", 0)

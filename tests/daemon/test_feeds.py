@@ -137,10 +137,10 @@ def test_files_that_settle_out_of_order_run_by_number_and_a_held_one_waits_for_i
         await_looks(bank, count=1)
         bank.drop("b.csv.checksum", late)
         until(lambda: daemon.said("SEQUENCE_GAP"))
+        # The first batch changed how things stand, so one more is tried.
+        until(lambda: batches(bank) == 2)
         await_looks(bank)
-        held = batches(bank)
-        await_looks(bank, count=1)
-        assert (paid(bank), batches(bank)) == (["1", "2"], held)
+        assert (paid(bank), batches(bank)) == (["1", "2"], 2)
         assert bank.ftran("release", 3).exit == 0
         until(lambda: daemon.said("fault has passed"))
     assert (paid(bank), alerts(bank)) == (["1", "2", "4"], ["file_stopped"])

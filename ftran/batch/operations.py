@@ -118,6 +118,8 @@ def _doubt_about_retry(work: Work, *, some: bool) -> str | None:
             and not other.is_wholly_undone
         ):
             return f"{other} is a later correction of the same file, so a retry may apply a record twice."
+    if file.status == "ERROR" and work.request_type.snapshot:
+        return f"{file} is no snapshot any more, so a retry ends none of the rows that it lacks."
     if some and work.request_type.atomic:
         return f"{file} is atomic, and this would apply a part of it."
     if file.processed and (guards := work.request_type.guards) and guards.watches_writes:

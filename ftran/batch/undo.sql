@@ -30,3 +30,7 @@ SELECT DISTINCT side.record_no, later.file_id
   FROM ftran_undo_keys AS own JOIN ftran_undo_keys AS later ON later.key = own.key AND later.file_id <> own.file_id,
        LATERAL (VALUES (own.record_no), (NULL)) AS side (record_no)
  WHERE own.file_id = {file_id}
+
+-- name: last_snapshot
+SELECT file_id FROM ftran.file_snapshot WHERE file_id IN ({file_ids}) AND applied_at IS NOT NULL
+ ORDER BY file_id DESC LIMIT 1

@@ -41,6 +41,8 @@ def _carried_by(work: Work, others: list[File], tables: Sequence[Table]) -> int:
         tables = [table for table in tables if table.oid in reach]
     if tables and (purged := next((other for other in others if other.purged_at), None)):
         raise cannot_undo(work.file, f"the later {purged} was purged, so its keys are not known")
+    if is_same_type and (whole := later.plan.snapshot):
+        found += _by_snapshot(later, others, [t for t in tables if t.oid in _oids(later, [whole.table.sql])])
     untied = []
     for table in tables:
         by_key = _tie_by_key(later, table)
@@ -51,6 +53,16 @@ def _carried_by(work: Work, others: list[File], tables: Sequence[Table]) -> int:
         for tie, columns in _ties_of_services(later, table, by_key):
             found += _by_columns(later, others, table, tie, None if is_same_type else columns)
     return found + (_by_records(work, later, others, untied) if untied else 0)
+
+
+def _by_snapshot(later: Work, others: list[File], tables: Sequence[Table]) -> int:
+    """A later snapshot speaks for the rows that it lacks too: they must stay ended."""
+    keys = _SQL["last_snapshot"].format(file_ids=listed(other.file_id for other in others))
+    return sum(undo_conflicts.carried(later.engine.connection, table, keys, "true") for table in tables)
+
+
+def _oids(later: Work, names: list[str]) -> list[int]:
+    return [oid for (oid,) in later.engine.connection.execute(_SQL["tables_named"], [names])]
 
 
 def _reach(connection: Connection, later: Work) -> set[int]:
@@ -77,8 +89,8 @@ def _ties_of_services(later: Work, table: Table, by_key: Tie) -> Iterator[tuple[
 
 def _targets(later: Work, table: Table) -> list[Target]:
     targets = list(later.plan.targets.values())
-    oids = later.engine.connection.execute(_SQL["tables_named"], [[target.table.sql for target in targets]])
-    return [target for target, (oid,) in zip(targets, oids, strict=True) if oid == table.oid]
+    oids = _oids(later, [target.table.sql for target in targets])
+    return [target for target, oid in zip(targets, oids, strict=True) if oid == table.oid]
 
 
 def _tie_by_key(later: Work, table: Table) -> Tie:

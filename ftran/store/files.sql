@@ -65,8 +65,11 @@ WHERE file_id <> %(file_id)s AND (
 ORDER BY file_id
 
 -- name: applied_since
--- A correction relies on the records that it skipped, so those count too.
-WHERE file_id <> %(file_id)s AND coalesce(ended_at, 'infinity') > %(started_at)s AND started_at IS NOT NULL
+-- A correction relies on the records that it skipped, so those count too. So does an earlier file that
+-- was retried since.
+WHERE file_id <> %(file_id)s AND started_at IS NOT NULL
+  AND (coalesce(ended_at, 'infinity') > %(started_at)s
+       OR last_applied_at > (SELECT first_applied_at FROM ftran.file_request WHERE file_id = %(file_id)s))
   AND (processed > 0 OR (status = 'COMPLETE' AND skipped > 0)) AND undo_conflicts IS DISTINCT FROM 0
 ORDER BY file_id
 
@@ -82,6 +85,8 @@ LIMIT %(limit)s
 -- name: count
 UPDATE ftran.file_request
    SET processed = processed + %(processed)s, failed = failed + %(failed)s, skipped = skipped + %(skipped)s,
+       first_applied_at = coalesce(first_applied_at, CASE WHEN %(processed)s > 0 THEN clock_timestamp() END),
+       last_applied_at = CASE WHEN %(processed)s > 0 THEN clock_timestamp() ELSE last_applied_at END,
        rows_inserted = rows_inserted + %(inserted)s, rows_changed = rows_changed + %(changed)s,
        rows_left = rows_left + %(left)s, rows_deleted = rows_deleted + %(deleted)s,
        untracked_writes = ftran.with_untracked_writes(untracked_writes)

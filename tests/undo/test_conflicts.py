@@ -6,6 +6,7 @@ from ftran.batch import undo
 from ftran.errors import FtranError
 from tests.fixtures.site import finish
 from tests.outbox.payments import engine_of
+from tests.undo.depots import UPSERT
 
 CARRIED = "a later file carried its key"
 
@@ -111,3 +112,21 @@ def test_an_edit_that_commits_while_the_undo_waits_is_a_conflict(depots):
             time.sleep(0.02)
     assert "UNDO_CONFLICT" in finish(process).stderr
     assert depots.rows()[0] == ("A", "Alpha", 11)
+
+
+def test_a_key_that_an_earlier_file_carried_in_a_later_retry_conflicts(depots):
+    depots.sql("ALTER TABLE depot ADD CONSTRAINT small CHECK (size < 10)")
+    depots.send("A,,10")
+    depots.sql("ALTER TABLE depot DROP CONSTRAINT small")
+    depots.send("A,,10.0")
+    assert depots.site.ftran("mark", 1, "--from", "ERROR", "--to", "RETRY").exit == 0
+    assert depots.site.ftran("process", "--request-type", "T").exit == 0
+    assert depots.conflicts(2) == [("A", "", CARRIED)]
+
+
+def test_a_row_that_a_later_snapshot_also_lacks_does_not_come_back(depots):
+    depots.sql("DELETE FROM link")
+    depots.site.request_type(f'{UPSERT}[snapshot]\ntable = "depot"\nmax_missing_percent = 100\n')
+    depots.send("B,,2", "C,,3")
+    depots.send("C,,3.0", "B,,2.0")
+    assert depots.conflicts() == [("A", "", CARRIED)]

@@ -3,6 +3,8 @@
 -- An undone file keeps its status and its counts. untracked_writes is null for a file older than the column.
 ALTER TABLE ftran.file_request
     ADD untracked_writes text[],
+    ADD first_applied_at timestamptz,
+    ADD last_applied_at  timestamptz,
     ADD undone_at        timestamptz,
     ADD undone_by        text,
     ADD undo_conflicts   bigint,

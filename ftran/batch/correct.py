@@ -21,27 +21,34 @@ from ftran.store import files
 from ftran.store.files import File
 
 
-def correct(engine: Engine, file_id: int, path: str, options: Options) -> Batch:
+def correct(engine: Engine, file_id: int, given: str | Arrival, options: Options) -> Batch:
+    """`given` is a dropped file's path (@…), a local one's, or an arrival that can be read twice."""
+
     def body(batch: Batch) -> None:
         old = files.get(engine.connection, file_id)
         line = files.unfinished(engine.connection, old.request_type, old.feed)
         unfinished = [file for file in line if file.corrects_file_id == file_id]
         for file in unfinished:
             batch.advance(engine, file, options)
-        if not any(_is_at(engine, file, path) for file in unfinished):
+        if not any(_is_at(engine, file, given) for file in unfinished):
             _require_correctable(engine, files.get(engine.connection, file_id))
-            batch.advance(engine, _accept(engine, batch, old, path, options), options)
+            batch.advance(engine, _accept(engine, batch, old, given, options), options)
         old = files.get(engine.connection, file_id)
         if old.status != "PENDING" and not old.closed_at:
             advance(engine, file_id, Options())
 
     request_type = files.get(engine.connection, file_id).request_type
+    path = given if isinstance(given, str) else given.name
     return as_batch(engine, request_type, vars(options) | {"corrects": file_id, "path": path}, body)
 
 
-def _is_at(engine: Engine, file: File, path: str) -> bool:
+def _handed_in(given: str | Arrival) -> Arrival:
+    return given if isinstance(given, Arrival) else Arrival.local(Path(given))
+
+
+def _is_at(engine: Engine, file: File, path: str | Arrival) -> bool:
     """Whether the path names a file that the last try accepted. A dropped one is archived by now."""
-    if path.startswith("@"):
+    if isinstance(path, str) and path.startswith("@"):
         folder_path, _, name = path.rpartition("/")
         folder = engine.locations.folder(folder_path or path)
         if (file.origin, file.file_name) != (str(folder), name):
@@ -49,7 +56,7 @@ def _is_at(engine: Engine, file: File, path: str) -> bool:
         found = folder.stat(name)
         return found is None or found.stamp == file.origin_stamp
     digest = hashlib.sha256()
-    Arrival.local(Path(path)).copy_to(digest.update)
+    _handed_in(path).copy_to(digest.update)
     return digest.hexdigest() == file.sha256
 
 
@@ -77,16 +84,16 @@ def _require_correctable(engine: Engine, old: File) -> None:
         )
 
 
-def _accept(engine: Engine, batch: Batch, old: File, path: str, options: Options) -> File:
+def _accept(engine: Engine, batch: Batch, old: File, path: str | Arrival, options: Options) -> File:
     request_type = checked(engine.home.request_type(old.request_type), old.feed_values)
     settings = engine.home.settings(request_type, old.feed_name)
     origin = Origin(batch.batch_id, old.feed, old.feed_name, old.feed_values, corrects_file_id=old.file_id)
     options = replace(options, error_log_path=options.error_log_path or old.error_log_path)
-    if not path.startswith("@"):
+    if isinstance(path, Arrival) or not path.startswith("@"):
         settings = msgspec.structs.replace(settings, validate_checksum=False, encryption=False)
         # Its values are those of the old file, which may have come encrypted.
         origin = replace(origin, encrypted=old.encrypted)
-        return accept(engine, Arrival.local(Path(path)), request_type, settings, origin, options)
+        return accept(engine, _handed_in(path), request_type, settings, origin, options)
     folder_path, _, name = path.rpartition("/")
     folder = engine.locations.folder(folder_path or path)
     found = folder.stat(name) if folder_path else None

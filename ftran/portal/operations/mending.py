@@ -5,7 +5,6 @@ import shutil
 import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 from typing import BinaryIO
 
 from ftran.batch import correct as corrections
@@ -13,6 +12,7 @@ from ftran.batch import operations
 from ftran.batch.engine import Engine, Options
 from ftran.batch.result import Batch
 from ftran.errors import Code, FtranError
+from ftran.intake.arrival import Arrival, Write
 from ftran.portal.access import actions, rights
 from ftran.portal.access.user import User
 from ftran.portal.operations import causes, errands
@@ -93,19 +93,23 @@ def cancel(user: User, engine: Engine, file_id: int) -> Outcome:
 def correct(user: User, engine: Engine, file_id: int, stream: BinaryIO, name: str) -> Outcome:
     """Apply a fixed rejects file, or the whole file again. What was applied before is skipped."""
     file, name = rights.file_for(engine, user, file_id, "operator"), file_name(name)
-    # It outlives the request if the work does.
-    folder = tempfile.TemporaryDirectory(dir=engine.home.var(), prefix="correction-")
-    path = Path(folder.name) / name
+
+    def copy_to(write: Write) -> None:
+        copy.seek(0)
+        while block := copy.read(2**20):
+            write(block)
 
     def work(own: Engine) -> Outcome:
-        with folder:
-            batch = _require_success(corrections.correct(own, file_id, str(path), Options()))
+        with copy:
+            batch = _require_success(
+                corrections.correct(own, file_id, Arrival(name, None, copy_to), Options())
+            )
         return Outcome(is_done=True, file_id=max(batch.files, default=None))
 
     with ExitStack() as on_failure:
-        on_failure.enter_context(folder)
-        with path.open("wb") as copy:
-            shutil.copyfileobj(stream, copy)
+        # It outlives the request if the work does. Having no name, it cannot outlive a kill.
+        copy = on_failure.enter_context(tempfile.TemporaryFile(dir=engine.home.var()))
+        shutil.copyfileobj(stream, copy)
         outcome = errands.run(engine, file, work) or Outcome(is_done=False)
         on_failure.pop_all()
     actions.note(correction=outcome.file_id)

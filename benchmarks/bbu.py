@@ -33,7 +33,8 @@ def prepare(home: BenchHome, workload: Workload, rows: int) -> None:
     home.connection.execute("CHECKPOINT")
 
     given = {"sequence_number": ROW} | workload.columns(rows)
-    cells = {field["source"]: given.get(field["name"]) for field in tomllib.loads(request_type)["fields"]}
+    fields = tomllib.loads(request_type)["fields"]
+    cells = {field["source"]: given.get(field["name"]) for field in fields if "source" in field}
     columns = {name: cell if isinstance(cell, pl.Expr) else pl.lit(cell) for name, cell in cells.items()}
     file = pl.select(row=pl.int_range(1, rows + 1)).select(**columns)
     file.write_csv(home.path / "shared" / "in" / "upload.csv")

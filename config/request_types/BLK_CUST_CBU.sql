@@ -18,7 +18,7 @@ SELECT record_no,
                  r.valid_through,
                  (SELECT own.valid_through FROM mdm.customer_business_unit AS own
                    WHERE (own.customer_code, own.brand, own.cbu_type, own.valid_from)
-                       = (r.customer_code, r.brand, r.cbu_type, r.valid_from)),
+                       = (r.customer_code, r.brand, r.cbu_type, r.valid_from) AND r.reopens IS NOT TRUE),
                  'infinity')
        ORDER BY u.valid_from LIMIT 1) AS other
  WHERE (r.valid_through < r.valid_from) IS NOT TRUE

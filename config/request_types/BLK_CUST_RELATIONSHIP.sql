@@ -12,8 +12,9 @@ SELECT record_no, child_code COLLATE "C", parent_code COLLATE "C" FROM records W
 CREATE INDEX ON proposed (child_code);
 
 -- `codes` are all that lie above the parent. Without a child below and a parent above, there is no cycle.
+-- The ARRAY makes the planner expect few parents: each walk clears a hash table of the size that it expects.
 CREATE OR REPLACE FUNCTION pg_temp.suspects() RETURNS TABLE (suspect integer, codes text[]) LANGUAGE sql
-SET enable_seqscan = off AS $$
+SET enable_seqscan = off SET enable_bitmapscan = off AS $$
     SELECT r.record_no, walk.codes
       FROM (SELECT p.* FROM pg_temp.proposed AS p
               LEFT JOIN (SELECT parent_code AS child_code, min(record_no) AS first_child
@@ -25,11 +26,11 @@ SET enable_seqscan = off AS $$
                WITH RECURSIVE above (code) AS (
                    SELECT r.parent_code
                     UNION
-                   SELECT up.parent_code FROM above, LATERAL (
+                   SELECT unnest(ARRAY(
                        SELECT parent_code FROM mdm.customer_relationship WHERE child_code = above.code
                         UNION ALL
                        SELECT parent_code FROM pg_temp.proposed WHERE child_code = above.code AND record_no < r.record_no
-                       OFFSET 0) AS up
+                   )) FROM above
                )
                SELECT array_agg(code) AS codes FROM above) AS walk
      WHERE r.child_code = ANY(walk.codes)

@@ -4,11 +4,11 @@
 -- of this set can alter it: such rows are put off to later steps, and judged again in their turn.
 
 CREATE TEMP TABLE verdict (
-    step integer, record_no integer, fingerprint bigint,
+    step integer, record_no integer, sequence_number bigint, fingerprint bigint,
     stored tid, stored_name text, place text COLLATE "C",
     holder text COLLATE "C",    -- the other facility that has this place
     not_linked boolean,         -- de-links what is not linked
-    repeats integer,            -- the earlier record of which this is a duplicate
+    repeats bigint,             -- the Sequence Number of the earlier row of which this is a duplicate
     applies boolean, changes_facility boolean, changes_link boolean,
     facility_code text COLLATE "C", name text, country_code text, city text, postal_code text, region text,
     street_name text, street_number text, sub_area text, apartment_or_floor text, po_box_number text,
@@ -25,18 +25,18 @@ CREATE OR REPLACE FUNCTION pg_temp.judge(this_step integer, this_file bigint) RE
 SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     INSERT INTO pg_temp.verdict
-    SELECT this_step, record_no, fingerprint, stored, stored_name, place, holder, not_linked,
+    SELECT this_step, record_no, sequence_number, fingerprint, stored, stored_name, place, holder, not_linked,
            CASE WHEN NOT (differs OR toggles) AND count(*) FILTER (WHERE valid AND toggles) OVER earlier = 0 THEN (
                SELECT min(twin) FROM (SELECT) AS one
                  LEFT JOIN LATERAL (
-                     SELECT a.record_no, a.fingerprint FROM mdm.facility_row AS a
+                     SELECT a.record_no, a.sequence_number, a.fingerprint FROM mdm.facility_row AS a
                       WHERE (a.facility_code, a.file_id) = (j.facility_code, this_file)
                         AND CASE WHEN a.changed THEN 0 ELSE a.fingerprint END = 0
                       ORDER BY a.record_no DESC LIMIT 1) AS last_change ON true,
                  LATERAL (
-                     SELECT last_change.record_no WHERE last_change.fingerprint = j.fingerprint
+                     SELECT last_change.sequence_number WHERE last_change.fingerprint = j.fingerprint
                       UNION ALL
-                     SELECT a.record_no FROM mdm.facility_row AS a
+                     SELECT a.sequence_number FROM mdm.facility_row AS a
                       WHERE (a.facility_code, a.file_id) = (j.facility_code, this_file)
                         AND CASE WHEN a.changed THEN 0 ELSE a.fingerprint END = j.fingerprint
                         AND a.record_no > coalesce(last_change.record_no, 0)) AS since (twin)
@@ -45,15 +45,15 @@ BEGIN
            facility_code, name, country_code, city, postal_code, region, street_name, street_number, sub_area,
            apartment_or_floor, po_box_number, district, status, customer_code, action
       FROM (
-        SELECT r.facility_code, r.record_no, r.customer_code, r.action, new.*, f.ctid AS stored,
-               f.name AS stored_name, seen.*, other.facility_code AS holder, link.*,
+        SELECT r.facility_code, r.record_no, r.sequence_number, r.customer_code, r.action, new.*,
+               f.ctid AS stored, f.name AS stored_name, seen.*, other.facility_code AS holder, link.*,
                other.facility_code IS NULL AND NOT link.not_linked AS valid,
                hash_record_extended((r.name, r.country_code, r.city, r.postal_code, r.region, r.street_name,
                                      r.street_number, r.sub_area, r.apartment_or_floor, r.po_box_number,
                                      r.district, r.status, r.customer_code, r.action), 0) AS fingerprint
           FROM (SELECT record_no, facility_code COLLATE "C" AS facility_code, name, country_code, city, postal_code,
                        region, street_name, street_number, sub_area, apartment_or_floor, po_box_number, district,
-                       status, customer_code, action
+                       status, customer_code, action, sequence_number
                   FROM pg_temp.records ORDER BY 2, 1) AS r
           LEFT JOIN LATERAL (
               SELECT ctid, * FROM mdm.facility WHERE facility_code = r.facility_code LIMIT 1) AS f ON true
@@ -197,8 +197,8 @@ BEGIN
          WHERE v.step = this_step AND v.changes_link AND v.action = 'DELINK'
            AND (l.facility_code, l.customer_code) = (v.facility_code, v.customer_code);
     END IF;
-    INSERT INTO mdm.facility_row (file_id, fingerprint, record_no, changed, facility_code)
-    SELECT this_file, fingerprint, record_no, changes_facility OR changes_link, facility_code
+    INSERT INTO mdm.facility_row (file_id, fingerprint, sequence_number, record_no, changed, facility_code)
+    SELECT this_file, fingerprint, sequence_number, record_no, changes_facility OR changes_link, facility_code
       FROM pg_temp.verdict WHERE step = this_step AND applies AND repeats IS NULL;
 END $$;
 
@@ -227,5 +227,5 @@ SELECT record_no, format('facility %s has the same name, country, city, street a
 SELECT record_no, 'the facility is not linked to customer ' || customer_code, 'action', false
   FROM verdict WHERE not_linked AND repeats IS NULL
  UNION ALL
-SELECT record_no, 'it repeats record ' || repeats, NULL, true
+SELECT record_no, 'it repeats the row with Sequence Number ' || repeats, NULL, true
   FROM verdict WHERE repeats IS NOT NULL

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 from ftran.formats.xlsx_package import MAX_SETTINGS_BYTES, Attributes, Package, Parser
 
 GUIDE_SHEET = "How to fill in"
+DUPLICATES_SHEET = "Duplicates"
 
 _TYPE = "ftran request type"
 _SOURCE = "ftran errors of"

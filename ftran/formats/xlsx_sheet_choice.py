@@ -9,7 +9,7 @@ from ftran.formats.column_names import names_among, sought_names
 from ftran.formats.pieces import unreadable
 from ftran.formats.table import SAMPLE_ROWS
 from ftran.formats.xlsx_cells import filled_cells
-from ftran.formats.xlsx_mark import GUIDE_SHEET
+from ftran.formats.xlsx_mark import DUPLICATES_SHEET, GUIDE_SHEET
 from ftran.formats.xlsx_workbook import Sheet, Workbook
 
 log = logging.getLogger("ftran")
@@ -20,7 +20,7 @@ def check_other_sheets(workbook: Workbook, chosen: Sheet, request_type: RequestT
     for sheet in workbook.visible_sheets:
         cells = (
             None
-            if sheet == chosen or _is_guide(workbook, sheet, request_type)
+            if sheet == chosen or _is_ours(workbook, sheet, request_type)
             else next(filled_cells(workbook, sheet), None)
         )
         if cells is None:
@@ -41,9 +41,10 @@ def check_other_sheets(workbook: Workbook, chosen: Sheet, request_type: RequestT
         )
 
 
-def _is_guide(workbook: Workbook, sheet: Sheet, request_type: RequestType) -> bool:
-    """A template's own, which starts with the type's code."""
-    cells = next(filled_cells(workbook, sheet), None) if sheet.name == GUIDE_SHEET else None
+def _is_ours(workbook: Workbook, sheet: Sheet, request_type: RequestType) -> bool:
+    """One that a template or an error workbook adds, which starts with the type's code."""
+    is_named = sheet.name in (GUIDE_SHEET, DUPLICATES_SHEET)
+    cells = next(filled_cells(workbook, sheet), None) if is_named else None
     return cells is not None and cells["text"].first() == request_type.code
 
 

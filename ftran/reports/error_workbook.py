@@ -7,7 +7,7 @@ import polars as pl
 
 from ftran.formats.xlsx_mark import Mark
 from ftran.formats.xlsx_writer import new_workbook
-from ftran.reports import stored, template
+from ftran.reports import duplicates_sheet, stored, template
 from ftran.reports.later_changes import later_changes
 from ftran.reports.record_sheet import CHANGED_LATER, REASONS, RecordSheet
 from ftran.store import files
@@ -39,3 +39,4 @@ def write(stream: BinaryIO, connection: Connection, file: File, statuses: Collec
         for index, row in enumerate(rows, request_type.file.skip_lines + 1):
             flag = f"{later[row.record_no]} changed it since." if row.record_no in later else ""
             records.write(sheet, index, row, row.reasons or _NOT_TRIED, flag)
+        duplicates_sheet.add(workbook, connection, file)

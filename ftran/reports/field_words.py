@@ -46,6 +46,10 @@ def allowed(field: Field, request_type: RequestType) -> str:
 
 def for_people(message: str, field: Field, request_type: RequestType) -> str:
     """A record's error, with the names that the template shows in place of those of fields and tables."""
+    if field.type in _ISO and (
+        "the field's format" in message or message.startswith("does not have the format")
+    ):
+        return f"must be {_kind(field, request_type)}"
     if field.references:
         message = message.replace(f"is not in {field.references}", f"is not {_known(field.references)}")
     for name in field.partners:

@@ -10,7 +10,7 @@ import polars as pl
 from ftran.config.field import Field
 from ftran.config.request_type import RequestType
 from ftran.config.template_columns import column_name
-from ftran.errors import Code, FtranError
+from ftran.errors import Code, FtranError, RecordCode
 from ftran.formats import xlsx_row_text
 from ftran.formats.xlsx_markup import SHEET_ROWS
 from ftran.formats.xlsx_row_text import Cell, Unfit
@@ -109,6 +109,8 @@ class RecordSheet:
 
     def _reason(self, cause: dict[str, str | None]) -> str:
         name, message = cause.get("field"), cause["message"] or ""
+        if cause.get("code") == RecordCode.SERVICE_REFUSED and cause.get("detail"):
+            message = ""  # It only names the service, whose own words follow.
         if name and name in self._column_of:
             field = self._type.field(name)
             name, message = column_name(field), field_words.for_people(message, field, self._type)

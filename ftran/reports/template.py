@@ -14,6 +14,7 @@ from ftran.formats.xlsx_writer import AS_TEXT, ExactWorksheet, add_sheet, new_wo
 from ftran.reports import field_words
 
 HEADING = AS_TEXT | {"bold": True, "border": 1, "border_color": "#BFC7D1", "valign": "vcenter"}
+TITLE = {"bold": True, "font_size": 16}
 OPTIONAL = HEADING | {"bg_color": "#E4E9F0"}
 WRAPPED = AS_TEXT | {"text_wrap": True, "valign": "top", "align": "left", "indent": 1}
 
@@ -93,7 +94,7 @@ def name_columns(
         )
     sheet.freeze_panes(row + 1, 1)
     sheet.ignore_errors({"number_stored_as_text": f"A1:XFD{SHEET_ROWS}"})
-    _fit_to_page(sheet)
+    fit_to_page(sheet)
 
 
 def height_for(texts: Sequence[str], widths: Sequence[int]) -> int:
@@ -110,11 +111,11 @@ def _add_guide(
 ) -> None:
     guide = workbook.add_worksheet(GUIDE_SHEET, ExactWorksheet)
     guide.hide_gridlines(2)
-    _fit_to_page(guide)
+    fit_to_page(guide)
     widths = list(_GUIDE_COLUMNS.values())
     for index, width in enumerate(widths):
         guide.set_column(index, index, width)
-    guide.write_string(0, 0, request_type.code, workbook.add_format({"bold": True, "font_size": 16}))
+    guide.write_string(0, 0, request_type.code, workbook.add_format(TITLE))
     lines = [request_type.description, "", *steps, ""]
     for row, line in enumerate(lines, 1):
         guide.write_string(row, 0, line)
@@ -133,7 +134,7 @@ def _add_guide(
             )
 
 
-def _fit_to_page(sheet: Any) -> None:
+def fit_to_page(sheet: Any) -> None:
     sheet.set_landscape()
     sheet.fit_to_pages(1, 0)
 

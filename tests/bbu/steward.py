@@ -39,7 +39,9 @@ class Steward:
         self.site.configure(master, (PACK / "ftran.toml").read_text())
 
     def fields(self, code):
-        return tomllib.loads((self.site.home / "request_types" / f"{code}.toml").read_text())["fields"]
+        """Those that are columns of the template."""
+        fields = tomllib.loads((self.site.home / "request_types" / f"{code}.toml").read_text())["fields"]
+        return [field for field in fields if "source" in field]
 
     def send(self, code, rows, form="csv"):
         """A row is its cells after Sequence Number, or a dict by field.

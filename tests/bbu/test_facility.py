@@ -123,7 +123,7 @@ def test_a_repeat_is_a_duplicate_unless_a_row_between_changed_the_facility(bbu, 
         (OK, row()),
     ]
     assert send([one for _, one in cases]) == [outcome for outcome, _ in cases]
-    assert bbu.messages[3] == "is a duplicate: it repeats record 1"
+    assert bbu.messages[3] == "is a duplicate: it repeats the row with Sequence Number 1"
     assert links(bbu) == ["CUST001"]
 
 

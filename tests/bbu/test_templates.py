@@ -112,6 +112,7 @@ def test_a_status_is_set_with_its_reason(bbu, form, code, table, prefix):
         (OK, [f"{prefix}001", "A"]),
         (OK, [f"{prefix}002", "I", "Gone"]),
         ("status_reason", [f"{prefix}001", "I"]),
+        ("status_reason", [f"{prefix}001", "I", "#CLEAR"]),
         ("status", [f"{prefix}001", "X", "Unknown"]),
         (f"{table}_code", [f"{prefix}999", "A"]),
     ]
@@ -141,12 +142,18 @@ def test_contacts_are_created_changed_and_linked(bbu, form):
         ("action", {"contact_code": "CONT001", "job_title": "Lost"} | link | {"action": "DELINK"}),
         ("action", {"contact_code": "CONT002"} | link),
         ("email", {"contact_code": "CONT001", "email": "#CLEAR"}),
+        ("last_name", {"contact_code": "CONT001", "last_name": "#clear"}),
+        (OK, {"contact_code": "CONT001", "phone": "#CLEAR", "mobile": "#CLEAR"}),
         ("email", new | {"email": "claims@example"}),
         ("mobile", new | {"mobile": "5550100"}),
         ("language_code", new | {"language_code": "DK"}),
         ("action", new | {"customer_code": "CUST001"}),
     ]
     sends(bbu, "BLK_CUST_CONTACT", form, cases)
+    assert bbu.messages[7:9] == [
+        "email: a contact needs an email, a phone or a mobile",
+        "last_name: a contact needs a last name",
+    ]
     assert bbu.sql(
         "SELECT salutation, last_name, email, phone, job_title, language_code FROM mdm.contact"
         " WHERE status = 'A' ORDER BY contact_code"
@@ -191,6 +198,7 @@ def test_business_units_follow_each_other_without_overlap(bbu, form):
         (OK, ["CUST001", "MAIN", "DK02", "SALES", "2025-01-01"]),
         (OK, ["CUST001", "MAIN", "DK01", "SALES", "2020-01-01"]),
         ("valid_from", ["CUST001", "MAIN", "DK01", "SALES", "2020-01-01", "2025-01-01"]),
+        ("valid_from", ["CUST001", "MAIN", "DK01", "SALES", "2020-01-01", "#CLEAR"]),
         ("valid_through", ["CUST002", "MAIN", "NL01", "SALES", "2020-01-02", "2020-01-01"]),
         ("brand", ["CUST002", "OTHER", "NL01", "SALES", "2020-01-01"]),
         ("valid_from", ["CUST002", "MAIN", "NL01", "SALES", "2020-02-30"]),

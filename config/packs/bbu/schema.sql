@@ -169,10 +169,12 @@ CREATE INDEX IF NOT EXISTS facility_customer_customer ON mdm.facility_customer (
 CREATE TABLE IF NOT EXISTS mdm.facility_row (
     file_id bigint NOT NULL,
     fingerprint bigint NOT NULL,
+    sequence_number bigint NOT NULL,
     record_no integer NOT NULL,
     changed boolean NOT NULL,
     facility_code text COLLATE "C" NOT NULL
 );
+COMMENT ON TABLE mdm.facility_row IS 'ftran: scratch';  -- undo needs no history of it
 -- Finds both a facility's last change (0) and a row that changed nothing (its fingerprint).
 CREATE INDEX IF NOT EXISTS facility_row_of_facility
     ON mdm.facility_row (facility_code, file_id, (CASE WHEN changed THEN 0 ELSE fingerprint END), record_no);

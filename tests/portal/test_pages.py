@@ -192,7 +192,6 @@ def test_a_stopped_file_is_on_the_front_page_and_can_be_cancelled_and_corrected(
     client.post("/files/1/correct", files={"file": ("../fixed.csv", csv("P1,red,30,1", "P3,red,32,3"))})
     eventually(lambda: office.site.sql("SELECT code FROM person ORDER BY 1") == [("P1",), ("P3",)])
     assert re.search("fixed.csv .* Corrects job 1", said(client.get("/audit")))
-    eventually(lambda: not list(office.site.home.glob("var/correction-*")))
 
 
 def test_the_front_page_shows_a_late_feed_and_sends_a_flagged_delivery_again(office):

@@ -6,14 +6,14 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from ftran.batch import originals
-from ftran.batch.dealer import Dealer
+from ftran.batch.applying.dealer import Dealer
+from ftran.batch.applying.outcomes import require_not_held
+from ftran.batch.applying.read_ahead import read_ahead
 from ftran.batch.engine import Engine, Options
 from ftran.batch.mishaps import explaining
-from ftran.batch.outcomes import require_not_held
 from ftran.batch.purge import require_correctable
-from ftran.batch.read_ahead import read_ahead
 from ftran.batch.type_check import try_expressions
+from ftran.batch.uploading import originals
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
@@ -120,7 +120,7 @@ def _of_correction(
     """An error workbook corrects its file, however it arrives."""
     if request_type.file.format != "xlsx":
         return {}
-    from ftran.batch.marks import corrected_file
+    from ftran.batch.uploading.marks import corrected_file
 
     if not (old := corrected_file(engine.connection, stream, request_type, facts)):
         return {}

@@ -4,14 +4,16 @@ from contextlib import suppress
 
 import psycopg
 
-from ftran.batch import atomic, closing, guards, outcomes, requeue, snapshot
+from ftran.batch import closing
+from ftran.batch.applying import atomic, outcomes, requeue
+from ftran.batch.applying.error_limit import count_field_errors_first
+from ftran.batch.applying.lanes import Lanes
+from ftran.batch.applying.screen import screen
+from ftran.batch.applying.statuses import shelve
+from ftran.batch.applying.work import Work
 from ftran.batch.engine import Engine, Options
-from ftran.batch.error_limit import count_field_errors_first
-from ftran.batch.lanes import Lanes
+from ftran.batch.guarding import guards, snapshot
 from ftran.batch.mishaps import explaining
-from ftran.batch.screen import screen
-from ftran.batch.statuses import shelve
-from ftran.batch.work import Work
 from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError
 from ftran.records import failures
@@ -127,7 +129,7 @@ def _apply_in_lanes(work: Work, options: Options, error_limit: int | None) -> No
 
 
 def _apply_in_pool(work: Work, options: Options, error_limit: int | None) -> None:
-    from ftran.batch.pool_run import PoolRun  # It imports Procrastinate.
+    from ftran.batch.pools.pool_run import PoolRun  # It imports Procrastinate.
 
     PoolRun(work, options, error_limit).run()
 

@@ -8,8 +8,8 @@ from functools import partial
 
 from psycopg import pq
 
-from ftran.batch.deadlines import next_window
 from ftran.batch.engine import Engine
+from ftran.batch.feeds.deadlines import next_window
 from ftran.batch.mishaps import explaining
 from ftran.batch.notices import check_receipt_path
 from ftran.batch.run import Source, error_log_folder
@@ -81,7 +81,7 @@ def _check_syntax(connection: Connection, request_type: RequestType) -> None:
 
 
 def _times(home: Home, name: str) -> Iterator[str]:
-    from ftran.batch.cron import Cron  # It imports APScheduler.
+    from ftran.batch.feeds.cron import Cron  # It imports APScheduler.
 
     feed, now = home.feed(name), datetime.now(UTC)
     if cron := Cron.of(name, feed):

@@ -9,8 +9,8 @@ import msgspec
 from ftran.batch import purge
 from ftran.batch.accept import Origin, accept
 from ftran.batch.advance import advance
+from ftran.batch.applying.outcomes import require_not_declined
 from ftran.batch.engine import Engine, Options
-from ftran.batch.outcomes import require_not_declined
 from ftran.batch.result import Batch, as_batch
 from ftran.batch.type_check import checked
 from ftran.errors import Code, FtranError

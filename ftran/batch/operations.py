@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from ftran.batch.advance import advance
+from ftran.batch.applying.outcomes import require_not_declined, require_not_held
+from ftran.batch.applying.statuses import change_status, give_up, shelve
+from ftran.batch.applying.work import Work
 from ftran.batch.engine import Engine, Options
-from ftran.batch.outcomes import require_not_declined, require_not_held
 from ftran.batch.purge import require_records
 from ftran.batch.result import Batch, as_batch
-from ftran.batch.statuses import change_status, give_up, shelve
-from ftran.batch.work import Work
 from ftran.errors import Code, FtranError
 from ftran.reports import rejects
 from ftran.store import details, files, locks

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
-from ftran.batch import sequence_gaps
 from ftran.batch.accept import Origin, accept
 from ftran.batch.engine import Engine, Options
+from ftran.batch.feeds import sequence_gaps
 from ftran.batch.notices import check_receipt_path
 from ftran.batch.result import Batch, as_batch
 from ftran.batch.type_check import checked

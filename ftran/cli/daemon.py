@@ -19,9 +19,9 @@ LogFormat = Annotated[
 @app.command()
 def daemon(log_format: LogFormat = "text", home: HomeOption = HERE) -> None:
     """Run the feeds of ftran.toml on their schedules, until stopped."""
-    from ftran.batch.log_format import use_format
     from ftran.batch.mishaps import explaining
     from ftran.daemon.supervisor import serve
+    from ftran.hosting.log_format import use_format
 
     use_format(log_format)
     with reporting(), explaining():
@@ -34,7 +34,7 @@ def status(as_json: JsonOption = False, home: HomeOption = HERE) -> None:
     """Show each feed's last file, next run, backlog and failures. Exits 1 if one needs a person."""
     import msgspec
 
-    from ftran.batch.overview import overview
+    from ftran.batch.feeds.overview import overview
 
     with opened(home) as engine:
         found = overview(engine.connection, engine.home)
@@ -66,7 +66,7 @@ def status(as_json: JsonOption = False, home: HomeOption = HERE) -> None:
 @app.command()
 def release(file_id: FileId, home: HomeOption = HERE) -> None:
     """Let a file that is held by a gap in sequence numbers pass. Its feed's next run applies it."""
-    from ftran.batch import sequence_gaps
+    from ftran.batch.feeds import sequence_gaps
 
     with opened(home) as engine:
         file = sequence_gaps.release(engine, file_id)

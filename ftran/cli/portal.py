@@ -37,8 +37,8 @@ def portal(
     home: HomeOption = HERE,
 ) -> None:
     """Serve the portal and its API, and run what is uploaded, until stopped."""
-    from ftran.batch.log_format import use_format
     from ftran.batch.mishaps import explaining
+    from ftran.hosting.log_format import use_format
     from ftran.portal.service import serve
 
     use_format(log_format)

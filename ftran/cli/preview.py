@@ -1,6 +1,6 @@
 """What a file would do, for people."""
 
-from ftran.batch.preview import Example, Hold, Preview, TableChanges, Value
+from ftran.batch.guarding.preview import Example, Hold, Preview, TableChanges, Value
 from ftran.cli.output import coloured, error_lines, printable
 from ftran.cli.summary import listed
 

@@ -11,7 +11,7 @@ from ftran.cli.opening import HERE, FileId, HomeOption, JsonOption, opened
 from ftran.cli.output import printable, say, table
 
 if TYPE_CHECKING:
-    from ftran.batch.undo import Undo
+    from ftran.batch.undoing.undo import Undo
     from ftran.history.blame import Blame
 
 app = typer.Typer()
@@ -32,7 +32,7 @@ def undo(
 ) -> None:
     """Put back what a file changed in tracked tables. With --json and no --yes, only show the plan."""
     from ftran.batch import notices
-    from ftran.batch import undo as undoing
+    from ftran.batch.undoing import undo as undoing
 
     def show(found: "Undo") -> None:
         say(*([json.dumps(_as_json(found))] if as_json else _plan_lines(found)))

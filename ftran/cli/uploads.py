@@ -54,9 +54,9 @@ def upload(
 ) -> None:
     """Hand in a file, and run it after the uploads before it."""
     from ftran.batch import notices
-    from ftran.batch import uploads as line
     from ftran.batch.engine import Options
     from ftran.batch.result import Batch
+    from ftran.batch.uploading import uploads as line
     from ftran.cli import summary
     from ftran.store import files
 
@@ -93,8 +93,8 @@ def uploads(
 ) -> None:
     """Run the uploads that wait, were stopped or were cut off."""
     from ftran.batch import notices
-    from ftran.batch import uploads as line
     from ftran.batch.engine import Options
+    from ftran.batch.uploading import uploads as line
     from ftran.cli import summary
     from ftran.store import files
 
@@ -125,7 +125,7 @@ def download(
     home: HomeOption = HERE,
 ) -> None:
     """Write an uploaded file as it was handed in."""
-    from ftran.batch import originals
+    from ftran.batch.uploading import originals
     from ftran.reports import merged_workbook
     from ftran.reports.saving import saving
     from ftran.store import files

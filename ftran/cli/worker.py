@@ -43,10 +43,10 @@ def worker(
     home: HomeOption = HERE,
 ) -> None:
     """Apply the units of runs that name this pool, until stopped. FTRAN_DATABASE_URL can replace a home."""
-    from ftran.batch.log_format import use_format
     from ftran.batch.mishaps import explaining
     from ftran.daemon.worker import Worker
     from ftran.daemon.worker_home import worker_home
+    from ftran.hosting.log_format import use_format
 
     use_format(log_format)
     with reporting(), explaining():

@@ -4,8 +4,8 @@ import logging
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from ftran.batch import feed_state
-from ftran.batch.deadlines import Window, next_window
+from ftran.batch.feeds import feed_state
+from ftran.batch.feeds.deadlines import Window, next_window
 from ftran.config.feed import Expectation
 from ftran.config.home import Home
 from ftran.daemon.loop import Loop

@@ -6,9 +6,10 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from ftran.batch import feed_state, notices, run, sequence_gaps
-from ftran.batch.cron import Cron
+from ftran.batch import notices, run
 from ftran.batch.engine import Options
+from ftran.batch.feeds import feed_state, sequence_gaps
+from ftran.batch.feeds.cron import Cron
 from ftran.batch.type_check import checked
 from ftran.config.home import Home
 from ftran.config.request_type import RequestType

@@ -3,8 +3,10 @@
 import time
 from datetime import UTC, datetime
 
-from ftran.batch import feed_state, job_reports, leftovers, notices, uploads
+from ftran.batch import notices
+from ftran.batch.feeds import feed_state, leftovers
 from ftran.batch.result import Batch
+from ftran.batch.uploading import job_reports, uploads
 from ftran.config.home import Home
 from ftran.daemon.loop import Loop, fault_of
 from ftran.errors import FtranError

@@ -13,8 +13,8 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from ftran.batch.feeds.overview import FeedStatus, overview
 from ftran.batch.mishaps import explaining
-from ftran.batch.overview import FeedStatus, overview
 from ftran.config.home import Home
 from ftran.errors import FtranError
 from ftran.store.database import Database

@@ -7,7 +7,6 @@ import sys
 import time
 from contextlib import suppress
 
-from ftran.batch.sd_notify import notify, watchdog_seconds
 from ftran.config.home import Home
 from ftran.daemon.expectations import ExpectationLoop
 from ftran.daemon.feed_loop import FeedLoop
@@ -15,6 +14,7 @@ from ftran.daemon.housekeeping import LeftoversLoop, OutboxLoop
 from ftran.daemon.loop import Loop
 from ftran.daemon.monitoring import Monitor
 from ftran.errors import Code, FtranError
+from ftran.hosting.sd_notify import notify, watchdog_seconds
 from ftran.store.database import Database
 
 _ROUND_SECONDS = 0.1

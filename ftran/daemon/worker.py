@@ -12,11 +12,11 @@ from functools import partial
 import psycopg
 
 from ftran.batch.mishaps import explaining
-from ftran.batch.sd_notify import notify, watchdog_seconds
 from ftran.config.home import Home
 from ftran.daemon.worker_delivery import Delivery
 from ftran.daemon.worker_job import Job
 from ftran.errors import Code, FtranError
+from ftran.hosting.sd_notify import notify, watchdog_seconds
 from ftran.store import pool_queue, pool_workers, pools
 from ftran.store.database import Connection, Database
 

@@ -13,14 +13,14 @@ from contextlib import closing, contextmanager, nullcontext, suppress
 
 import msgspec
 
-from ftran.batch.atomic import apply_atomically
+from ftran.batch.applying.atomic import apply_atomically
+from ftran.batch.applying.error_limit import too_many_errors
+from ftran.batch.applying.other_files import waiting_keys
+from ftran.batch.applying.ready import made_ready
+from ftran.batch.applying.unit_runner import UnitRunner
+from ftran.batch.applying.work import Work
 from ftran.batch.engine import Engine
-from ftran.batch.error_limit import too_many_errors
 from ftran.batch.mishaps import explaining
-from ftran.batch.other_files import waiting_keys
-from ftran.batch.ready import made_ready
-from ftran.batch.unit_runner import UnitRunner
-from ftran.batch.work import Work
 from ftran.config.home import Home
 from ftran.config.settings import Settings
 from ftran.errors import FtranError

@@ -5,9 +5,9 @@ import logging
 import secrets
 from datetime import date, timedelta
 
-from ftran.batch import uploads
 from ftran.batch.engine import Engine, Options
 from ftran.batch.run import Source, run
+from ftran.batch.uploading import uploads
 from ftran.demo import payments, workbooks
 from ftran.demo.stage import Say, scratch_folder, staged
 from ftran.demo.workbooks import FACILITY, Row, facility

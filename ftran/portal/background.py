@@ -6,8 +6,10 @@ from collections import deque
 from collections.abc import Collection
 from typing import TypeVar, cast
 
-from ftran.batch import approval, ingest, uploads
+from ftran.batch.guarding import approval
+from ftran.batch.ingesting import ingest
 from ftran.batch.result import Batch
+from ftran.batch.uploading import uploads
 from ftran.config.home import Home
 from ftran.daemon.loop import Loop, fault_of
 from ftran.portal.operations import deciding

@@ -7,9 +7,9 @@ import sys
 import time
 from collections.abc import Callable
 
-from ftran.batch.sd_notify import notify, watchdog_seconds
 from ftran.config.home import Home
 from ftran.errors import Code, FtranError
+from ftran.hosting.sd_notify import notify, watchdog_seconds
 from ftran.portal.access import accounts
 from ftran.portal.server import Server
 from ftran.store.database import Database

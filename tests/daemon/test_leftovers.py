@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import psycopg
 
-from ftran.batch import uploads
 from ftran.batch.accept import Origin, accept
 from ftran.batch.engine import Engine, Options
+from ftran.batch.uploading import uploads
 from ftran.config.home import Home
 from ftran.intake.arrival import Arrival
 from tests.daemon.running import QUICK, alerts, await_looks, feed, files, running, until

@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from ftran.batch.cron import Cron
-from ftran.batch.deadlines import next_window
+from ftran.batch.feeds.cron import Cron
+from ftran.batch.feeds.deadlines import next_window
 from ftran.config.feed import Expectation, Feed
 from tests.daemon.running import feed
 

@@ -41,7 +41,7 @@ def with_checksum(name, content):
         "after ftran.batch.accept:accept 1",
         "after ftran.store.units:remove_if_whole 3",
         "after ftran.services.applier:Applier.apply 3",
-        "after ftran.batch.outcomes:settle 4",
+        "after ftran.batch.applying.outcomes:settle 4",
         "before ftran.store.files:end 1",
         "after ftran.store.files:end 1",
         "before ftran.locations.local:LocalStorage.rename 1",
@@ -65,10 +65,10 @@ def test_restart_after_a_kill_applies_each_record_once(site, step):
 @pytest.mark.parametrize(
     ("step", "faulty"),
     [
-        ("after ftran.batch.outcomes:settle 4", False),
+        ("after ftran.batch.applying.outcomes:settle 4", False),
         ("before ftran.store.files:end 1", False),
-        ("after ftran.batch.outcomes:settle 3", True),
-        ("after ftran.batch.atomic:roll_back 1", True),
+        ("after ftran.batch.applying.outcomes:settle 3", True),
+        ("after ftran.batch.applying.atomic:roll_back 1", True),
     ],
 )
 def test_killed_atomic_file_is_applied_whole_or_not_at_all(site, step, faulty):
@@ -117,8 +117,15 @@ def test_restarts_with_other_flags_keep_the_order_of_keys_and_of_files(site):
     site.configure(UNITS)
     ledger = Ledger(site)
     dropped = drop(site, {"a.csv": ledger.file(90), "b.csv": ledger.file()})
-    kill(site, "after ftran.batch.outcomes:settle 5", *LOG, "--threads", 3)
-    kill(site, "after ftran.batch.outcomes:settle 3", "--threads", 2, "--file-chunks", "--allow-duplicate")
+    kill(site, "after ftran.batch.applying.outcomes:settle 5", *LOG, "--threads", 3)
+    kill(
+        site,
+        "after ftran.batch.applying.outcomes:settle 3",
+        "--threads",
+        2,
+        "--file-chunks",
+        "--allow-duplicate",
+    )
     assert site.run(*LOG, "--threads", 1, "--file-name", "b").exit == 0
     ledger.check()
     check_invariants(site, dropped)
@@ -129,7 +136,7 @@ def test_kill_while_duplicates_are_skipped_skips_each_once(site):
     ledger = Ledger(site, "skip_duplicates = true")
     content = ledger.file(20, faulty=False)
     dropped = drop(site, {"a.csv": content + content.partition(b"\n")[2]})
-    kill(site, "after ftran.batch.outcomes:settle 2", *FLAGS)
+    kill(site, "after ftran.batch.applying.outcomes:settle 2", *FLAGS)
     assert site.run(*FLAGS).counts == (20, 0, 20, 0)
     ledger.check()
     check_invariants(site, dropped)

@@ -1,6 +1,6 @@
 """How records are dealt into lanes."""
 
-from ftran.batch import dealer
+from ftran.batch.applying import dealer
 
 LOG = """
 key = ["account"]

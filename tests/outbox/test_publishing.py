@@ -85,7 +85,7 @@ def test_a_subscriber_that_fails_and_recovers_ends_with_every_change_in_order_de
         assert finish(site.start(*arguments, command=killer)).exit == -9
 
     webhook.status = 503
-    kill("after", "ftran.batch.outcomes:publish", 3, *site.run_arguments("--threads", 2))
+    kill("after", "ftran.batch.applying.outcomes:publish", 3, *site.run_arguments("--threads", 2))
     done = site.run("--threads", 2)
     assert done.exit == 0 and "have not reached the subscriber crm" in done.stderr
     assert webhook.tries and not webhook.events

@@ -90,7 +90,7 @@ def test_an_undo_is_in_the_history_and_is_published(depots, webhook):
     [
         ("after ftran.history.undo_writes:Writes.put_back 1", False),
         ("after ftran.outbox.publishing:publish 1", False),
-        ("after ftran.batch.undo:undo 1", True),
+        ("after ftran.batch.undoing.undo:undo 1", True),
     ],
 )
 def test_a_killed_undo_is_all_or_nothing(depots, step, was_committed):

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from ftran.batch import undo
+from ftran.batch.undoing import undo
 from ftran.errors import FtranError
 from tests.fixtures.site import finish
 from tests.outbox.payments import engine_of

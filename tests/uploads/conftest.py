@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 import xlsxwriter
 
-from ftran.batch import uploads
 from ftran.batch.engine import Engine
+from ftran.batch.uploading import uploads
 from ftran.config.home import Home
 from ftran.formats.xlsx_cells import filled_cells
 from ftran.formats.xlsx_workbook import Workbook

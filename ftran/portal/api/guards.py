@@ -6,7 +6,7 @@ import msgspec
 from fastapi import APIRouter, Response, UploadFile
 from pydantic import BaseModel, Field, WithJsonSchema
 
-from ftran.batch.preview import Preview
+from ftran.batch.guarding.preview import Preview
 from ftran.portal.api.files import GOES_ON, told
 from ftran.portal.needs import LentEngine, Operator, Uploader, Viewer
 from ftran.portal.operations import deciding, previews, undoing

@@ -7,9 +7,9 @@ import anyio
 import msgspec
 from fastapi import APIRouter, Header, Request, Response
 
-from ftran.batch import ingest
-from ftran.batch.ingest_answers import Answer, answers
-from ftran.batch.ingest_body import MAX_KEY_LENGTH, MAX_RECORDS, read_post
+from ftran.batch.ingesting import ingest
+from ftran.batch.ingesting.ingest_answers import Answer, answers
+from ftran.batch.ingesting.ingest_body import MAX_KEY_LENGTH, MAX_RECORDS, read_post
 from ftran.errors import FtranError
 from ftran.portal.access import actions, rights
 from ftran.portal.needs import TheHome, Uploader

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
 
-from ftran.batch.overview import FeedStatus
+from ftran.batch.feeds.overview import FeedStatus
 from ftran.history import timeline
 from ftran.history.blame import Blame
 from ftran.portal.access import rights

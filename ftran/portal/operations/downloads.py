@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import BinaryIO
 
-from ftran.batch import originals
 from ftran.batch.engine import Engine
 from ftran.batch.purge import require_records
 from ftran.batch.type_check import checked
+from ftran.batch.uploading import originals
 from ftran.config.template_columns import has_template
 from ftran.errors import Code, FtranError
 from ftran.portal.access import rights

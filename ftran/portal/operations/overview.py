@@ -5,9 +5,9 @@ from datetime import date, datetime, timedelta
 
 from msgspec import structs
 
-from ftran.batch import overview as engine_overview
 from ftran.batch.engine import Engine
-from ftran.batch.overview import FeedStatus
+from ftran.batch.feeds import overview as engine_overview
+from ftran.batch.feeds.overview import FeedStatus
 from ftran.errors import Code, FtranError
 from ftran.history import timeline
 from ftran.outbox import deliveries

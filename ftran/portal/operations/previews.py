@@ -9,9 +9,9 @@ from typing import BinaryIO
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ftran.batch import approval, planning
 from ftran.batch.engine import Engine, Options
-from ftran.batch.preview import Hold, Preview, TableChanges, Value
+from ftran.batch.guarding import approval, planning
+from ftran.batch.guarding.preview import Hold, Preview, TableChanges, Value
 from ftran.batch.run import Source
 from ftran.errors import Code, FtranError
 from ftran.portal import engines

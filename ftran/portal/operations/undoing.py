@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from ftran.batch import undo as engine_undo
 from ftran.batch.engine import Engine
+from ftran.batch.undoing import undo as engine_undo
 from ftran.errors import FtranError
 from ftran.history.events import Change
 from ftran.history.undo_plan import Conflict, Figures

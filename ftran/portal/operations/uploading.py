@@ -4,8 +4,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from ftran.batch import uploads
 from ftran.batch.engine import Engine
+from ftran.batch.uploading import uploads
 from ftran.config.template_columns import column_name, has_template
 from ftran.errors import FtranError
 from ftran.portal.access import actions, rights

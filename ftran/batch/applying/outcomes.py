@@ -1,0 +1,128 @@
+"""Writes down what became of records, in the transaction that took them from their unit."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+import polars as pl
+
+from ftran.batch.applying.work import Work
+from ftran.errors import Code, FtranError, RecordCode
+from ftran.outbox.publishing import publish
+from ftran.records import failures, request
+from ftran.records.columns import LINE, RECORD_NO, RETRY_COUNT, STATUS
+from ftran.store import details, files, frames, units
+from ftran.store.database import Connection
+from ftran.store.files import File, Tally
+from ftran.store.units import Unit
+
+NOT_ERRORS = [RecordCode.DUPLICATE_RECORD.value, RecordCode.HELD_BACK.value, RecordCode.PASSING_FAULT.value]
+WAIT = None
+"""As the status of the other records: they stay PENDING or RETRY."""
+
+_NOTHING = Tally()
+
+
+def settle(
+    connection: Connection,
+    work: Work,
+    records: pl.DataFrame,
+    failed: pl.DataFrame,
+    others: str | None,
+    tally: Tally = _NOTHING,
+) -> int:
+    """Give each record its row: by its causes, or else with the status `others`.
+
+    Returns how many of the file's records have now failed.
+    """
+    require_not_held(work.file)
+    records = request.with_request(records, work.layout)
+    counts: Counter[str] = Counter()
+    for part in _parts(records, failed):
+        rows = _rows(part, others, work)
+        details.add(connection, rows.drop("before"))
+        counts.update(dict(rows["status"].value_counts().iter_rows()))
+        if work.settings.audit_log:
+            changed = rows.filter(pl.col("before") != pl.col("status"))
+            trail = {"from_status": "before", "to_status": "status", "actor": pl.lit(work.engine.actor)}
+            details.add_audit(connection, changed.select("file_id", "record_no", **trail))
+    if others == "PROCESSED":
+        _publish(connection, work)
+    return files.count(connection, work.file.file_id, counts, tally)
+
+
+def require_not_held(file: File) -> None:
+    if file.status == "HELD":
+        message = f"{file} is HELD, and stays as it is until it is approved or declined."
+        raise FtranError(Code.WRONG_STATUS, message, str(file.error_hint))
+
+
+def require_not_declined(file: File) -> None:
+    """A retry or a correction is no whole file, so the guard that held it might let it through."""
+    if file.error_code == Code.DECLINED:
+        raise FtranError(
+            Code.WRONG_STATUS,
+            f"{file} was declined, so it can be neither tried again nor corrected.",
+            "Send it again in the way that it first came. The same name is fine.",
+        )
+
+
+def _publish(connection: Connection, work: Work) -> None:
+    # An atomic file leaves deferred triggers until its end, and what they write is the file's too.
+    if work.request_type.atomic and work.plan.can_defer and not units.of_file(connection, work.file.file_id):
+        connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
+    publish(connection, work.engine.home, work.file)
+
+
+def _parts(records: pl.DataFrame, failed: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """The records without causes, which need no join and no empty columns, and then the others."""
+    yield failures.without(records, failed)
+    for some in failures.in_batches(failed):
+        yield failures.among(records, some).join(failures.by_record(some), RECORD_NO, maintain_order="left")
+
+
+def _rows(records: pl.DataFrame, others: str | None, work: Work) -> pl.DataFrame:
+    """Columns of file_request_detail, and the status `before`. Failed records have a `code`."""
+    was_stored, have_failed = STATUS in records.columns, "code" in records.columns
+    before, code = pl.col(STATUS) if was_stored else pl.lit("PENDING"), pl.col("code")
+    retries = pl.col(RETRY_COUNT) if was_stored else pl.lit(0)
+    if was_stored and others == "PROCESSED":
+        was_tried = code != RecordCode.HELD_BACK.value if have_failed else pl.lit(True)
+        retries += ((before == "RETRY") & was_tried).cast(pl.Int32)
+    status = before if others is WAIT else pl.lit(others)
+    if have_failed and others != "IGNORE":
+        status = (
+            pl.when(code == RecordCode.DUPLICATE_RECORD.value)
+            .then(pl.lit("SKIPPED"))
+            .when(code == RecordCode.HELD_BACK.value)
+            .then(before)
+            .when(code != RecordCode.PASSING_FAULT.value)
+            .then(pl.lit("ERROR"))
+            .when(retries < work.request_type.max_retries)
+            .then(pl.lit("RETRY"))
+            .otherwise(pl.lit("RETRYLIMITEXCEED"))
+        )
+    return records.select(
+        pl.lit(work.file.file_id).alias("file_id"),
+        pl.col(RECORD_NO).alias("record_no"),
+        status.alias("status"),
+        pl.col(LINE).alias("line"),
+        before.alias("before"),
+        *(name for name in (request.REQUEST, request.AS_WRITTEN, *request.CAUSES) if name in records.columns),
+        *([retries.alias("retry_count")] if was_stored else []),
+    )
+
+
+def set_aside(connection: Connection, work: Work, unit: Unit, failed: pl.DataFrame) -> None:
+    """Settle the failed records of a unit, and leave the rest of it waiting."""
+    if failed.is_empty() or (records := work.take(connection, unit)) is None:
+        return
+    if (rest := failures.without(records, failed)).height:
+        smaller = replace(unit, first_record=rest[RECORD_NO][0], record_count=rest.height)
+        units.add(connection, smaller, frames.pack(request.slim(rest)))
+    if rest.height < records.height:
+        settle(connection, work, failures.among(records, failed), failed, WAIT)
+
+
+def errors_among(failed: pl.DataFrame) -> pl.DataFrame:
+    return failed.filter(~pl.col("code").is_in(NOT_ERRORS))

@@ -1,0 +1,43 @@
+"""A unit made ready to apply. That needs no transaction, so it is done while the one before is applied."""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+
+import polars as pl
+
+from ftran.batch.applying.read_ahead import read_ahead
+from ftran.batch.applying.work import Work
+from ftran.records import request
+from ftran.records.validation import Checked
+from ftran.store import units
+from ftran.store.database import Connection
+from ftran.store.units import Unit
+
+
+@dataclass(frozen=True)
+class Ready:
+    records: pl.DataFrame
+    checked: Checked
+
+
+def made_ready(
+    work: Work, reader: Connection, queue: list[Unit]
+) -> Generator[tuple[Unit, Ready | None], None, None]:
+    """`reader` must not be the connection that applies them."""
+    if len(queue) == 1:
+        return ((unit, None) for unit in queue)
+    return read_ahead((unit, _ready(work, reader, work.read(reader, unit))) for unit in queue)
+
+
+def take(work: Work, connection: Connection, unit: Unit, ready: Ready | None) -> Ready | None:
+    """Remove the unit, in the transaction that settles its records. None where another has done so."""
+    # A unit only ever loses records, so one that has as many as were read is the same.
+    if ready and units.remove_if_whole(connection, unit, ready.records.height):
+        return ready
+    return _ready(work, connection, work.take(connection, unit))
+
+
+def _ready(work: Work, connection: Connection, records: pl.DataFrame | None) -> Ready | None:
+    if records is None:
+        return None
+    return Ready(request.with_request(records, work.layout), work.check(connection, records))

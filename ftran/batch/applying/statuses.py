@@ -1,0 +1,36 @@
+"""Changes of status that apply nothing. Call each in a transaction, with the type's turn."""
+
+from ftran.batch.applying import outcomes
+from ftran.batch.applying.work import Work
+from ftran.records import failures
+from ftran.store import details, files
+from ftran.store.files import Tally
+
+
+def change_status(
+    work: Work, before: str, after: str, *, records: list[int] | None = None, corrected_by: int | None = None
+) -> int:
+    connection, file_id = work.engine.connection, work.file.file_id
+    audited_actor = work.engine.actor if work.settings.audit_log else None
+    changed = details.mark(connection, file_id, (before, after), audited_actor, records, corrected_by)
+    if changed and before != after:
+        files.count(connection, file_id, {before: -changed, after: changed}, Tally())
+    return changed
+
+
+def give_up(work: Work) -> None:
+    """The records that are still in units become IGNORE."""
+    _empty_units(work, "IGNORE")
+
+
+def shelve(work: Work) -> None:
+    """The records that are still in units get their rows, and go on waiting."""
+    _empty_units(work, outcomes.WAIT)
+
+
+def _empty_units(work: Work, status: str | None) -> None:
+    connection = work.engine.connection
+    for unit in work.units():
+        if (records := work.take(connection, unit)) is not None:
+            # A malformed record must stay so, should it ever be retried.
+            outcomes.settle(connection, work, records, failures.malformed(records), status)

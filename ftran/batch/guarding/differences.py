@@ -1,0 +1,164 @@
+"""What the open transaction has done to the user's tables, whichever service or trigger did it."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from ftran.batch.applying.work import Work
+from ftran.batch.guarding.preview import Action, Example, TableChanges, Value
+from ftran.errors import Code, FtranError
+from ftran.services import catalog
+from ftran.services.catalog import Column, Table
+from ftran.store import queries
+from ftran.store.frames import quote_name, quote_text
+
+_SQL = queries.load(__package__, "differences.sql")
+_EXAMPLES = 3
+_MAX_SHOWN = 200
+
+_Row = dict[str, str | None]
+
+
+class Differences:
+    """Make it before the writes, which must be in a savepoint. It needs no trigger and no history."""
+
+    def __init__(self, work: Work) -> None:
+        self._work, self._connection = work, work.engine.connection
+        self._own_id, self._horizon, counts_writes = self._connection.execute(_SQL["start"]).fetchall()[0]
+        if not counts_writes:
+            message = "The database has track_counts off, so ftran cannot tell which tables a file writes."
+            raise FtranError(Code.SETUP_FAULT, message, "Turn it on, as it is by default.")
+        self._connection.execute("CREATE TEMP TABLE IF NOT EXISTS ftran_mark ()")
+        self._oldest = self._newest()
+        self._attempts_before = self._attempts()
+        self._connection.execute(_SQL["watch"])
+
+    def close(self) -> None:
+        if self._connection.info.transaction_status.name == "INTRANS":
+            self._connection.execute("CLOSE ftran_before")
+
+    def tables(self) -> list[TableChanges]:
+        is_mine = _SQL["is_mine"].format(newest=self._newest(), oldest=self._oldest, own_id=self._own_id)
+        truncated = [catalog.table(self._connection, name) for name in self._as_it_was(_SQL["truncated"])]
+        found = [replace(self._only_inserts(table, is_mine), truncated=True) for table in truncated]
+        for name, attempts in self._attempts().items():
+            before = self._attempts_before.get(name, (0, 0, 0))
+            inserts, updates, deletes = (now - then for now, then in zip(attempts, before, strict=True))
+            table = catalog.table(self._connection, name)
+            if table in truncated:
+                continue
+            if "SELECT" not in table.rights:
+                found.append(TableChanges(table.name, inserts, updates, deletes))
+            elif updates or deletes:
+                found.append(self._compared(table, is_mine, updates if deletes else None))
+            elif inserts:
+                found.append(self._only_inserts(table, is_mine))
+        return [one for one in found if one.is_written]
+
+    def _newest(self) -> int:
+        with self._connection.transaction():
+            return int(self._connection.execute(_SQL["newest"]).fetchall()[0][0])
+
+    def _attempts(self) -> dict[str, tuple[int, ...]]:
+        return {row[0]: row[1:] for row in self._connection.execute(_SQL["attempts"])}
+
+    def _as_it_was(self, query: str) -> Any:
+        self._connection.execute("SELECT set_config('ftran.question', %s, true)", [query])
+        return self._connection.execute("FETCH ftran_before", prepare=False).fetchall()[0][0]
+
+    def _only_inserts(self, table: Table, is_mine: str) -> TableChanges:
+        query = _SQL["only_inserts"].format(table=table.sql, is_mine=is_mine, examples=_EXAMPLES)
+        count, places = self._connection.execute(query).fetchall()[0]
+        examples = [self._example(table, "insert", None, None, *place) for place in places]
+        return TableChanges(table.name, count, examples=examples)
+
+    def _compared(self, table: Table, is_mine: str, most_changed: int | None) -> TableChanges:
+        aliases = {column: f"c{number}" for number, column in enumerate(table.columns)}
+        columns = ", ".join(f"t.{quote_name(column.name)} AS {alias}" for column, alias in aliases.items())
+        parts = {"table": table.sql, "columns": columns}
+        body = _SQL["present_rows"].format(is_mine=is_mine, horizon=self._horizon, **parts)
+        typed = ", ".join(f"{alias} {column.type_sql}" for column, alias in aliases.items())
+        self._connection.execute(_SQL["as_it_is"].format(columns=typed, body=quote_text(body)))
+        key = _key(table)
+        same_row = " AND ".join(f"a.{aliases[column]} = b.{aliases[column]}" for column in key)
+        query = _SQL["compare"].format(
+            same_row=same_row or "a.part = b.part AND a.place = b.place",
+            differs=", ".join(f"{_differs(column, alias)} AS {alias}" for column, alias in aliases.items()),
+            any_differs=" OR ".join(aliases.values()),
+            counts=", ".join(f"count(*) FILTER (WHERE action = 'change' AND {a})" for a in aliases.values()),
+            examples=_EXAMPLES,
+            **parts,
+        )
+        found = self._as_it_was(query)
+        counts = zip(table.columns, found.pop("columns"), strict=True)
+        places = found.pop("examples")
+        if not key:
+            # Nothing pairs a row's two versions, so a change looks like a delete and an insert.
+            new, gone = found["inserted"], found["deleted"]
+            changed = min(new, gone, gone if most_changed is None else most_changed)
+            return TableChanges(table.name, new - changed, changed, gone - changed, 0, found["rows_before"])
+        return TableChanges(
+            table.name,
+            columns={column.name: count for column, count in counts if count},
+            examples=[self._example(table, *place) for place in places],
+            **found,
+        )
+
+    def _example(self, table: Table, action: Action, *places: str | None) -> Example:
+        names = [column.name for column in table.columns]
+        texts = ", ".join(f't.{quote_name(name)}::text COLLATE "C"' for name in names)
+
+        def query(part: str | None, place: str | None) -> str:
+            where = {"part": quote_text(str(part)), "place": quote_text(str(place))}
+            return _SQL["row"].format(table=table.sql, texts=texts, **where)
+
+        before: _Row = {}
+        after: _Row = {}
+        if action != "insert":
+            before = dict(zip(names, self._as_it_was(query(*places[:2])), strict=True))
+        if action != "delete":
+            after = dict(
+                zip(names, self._connection.execute(query(*places[2:])).fetchall()[0][0], strict=True)
+            )
+        shown, key = self._shown(table), [column.name for column in _key(table)]
+
+        def value(name: str) -> Value:
+            if name not in shown:
+                return Value(name, None, None, hidden=True)
+            return Value(name, _short(before.get(name)), _short(after.get(name)))
+
+        differing = [name for name in after if name not in key and before.get(name) != after[name]]
+        return Example(action, list(map(value, key)), list(map(value, differing)))
+
+    def _shown(self, table: Table) -> set[str]:
+        """A script or a trigger may put a sensitive value anywhere: only what is surely safe is shown."""
+        file, request_type = self._work.file, self._work.request_type
+        if not file.confidential:
+            return {column.name for column in table.columns}
+        if file.encrypted or not all(service.built_in for service in request_type.services):
+            return set()
+        written = [
+            (column.name, request_type.field(name).sensitive)
+            for target in self._work.plan.targets.values()
+            if target.table.name == table.name
+            for column, name in target.fields.items()
+        ]
+        return {name for name, _ in written} - {name for name, is_sensitive in written if is_sensitive}
+
+
+def _key(table: Table) -> list[Column]:
+    for index in sorted(table.indexes, key=lambda index: not index.primary):
+        if index.primary or (index.unique and index.plain):
+            columns = [table.column(name) for name in index.columns]
+            if all(column.not_null for column in columns):
+                return columns
+    return []
+
+
+def _differs(column: Column, alias: str) -> str:
+    as_text = '::text COLLATE "C"' if column.compares_loosely else ""
+    return f"a.{alias}{as_text} IS DISTINCT FROM b.{alias}{as_text}"
+
+
+def _short(text: str | None) -> str | None:
+    return text if text is None or len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}…"

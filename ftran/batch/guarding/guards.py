@@ -1,0 +1,132 @@
+"""Judges a file before anything of it is applied, and holds one that trips a guard."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from decimal import Decimal
+
+import msgspec
+
+from ftran.batch import notices
+from ftran.batch.applying import atomic, requeue
+from ftran.batch.applying.work import Work
+from ftran.batch.guarding import snapshot
+from ftran.batch.guarding.preview import Hold, Missing, Preview, TableChanges, Trip
+from ftran.batch.guarding.trial import try_out
+from ftran.config.guards import Guards, RowLimits
+from ftran.errors import Code, FtranError
+from ftran.services import catalog
+from ftran.store import files, holds
+from ftran.store.database import Connection
+from ftran.store.files import File
+
+_MOVED = Trip("figures_moved", "The data has moved since it was approved, so those figures no longer hold.")
+
+
+def holds_of(connection: Connection, file_id: int) -> list[Hold]:
+    """Oldest first."""
+    return msgspec.convert(holds.of_file(connection, file_id), list[Hold])
+
+
+def held_error(file: File) -> FtranError:
+    return FtranError(Code.HELD, f"{file} is held. {file.error_message}", str(file.error_hint))
+
+
+def require_none_held(connection: Connection, file: File) -> None:
+    if held := holds.held_file(connection, file.request_type):
+        raise FtranError(Code.HELD, f"{file} waits for {held}, which is HELD.", str(held.error_hint))
+
+
+def judge(work: Work) -> bool:
+    """Returns False if the file is atomic and has been rolled back. Raises HELD once it is held."""
+    if work.file.processed or not (work.request_type.guards or work.request_type.snapshot):
+        return True
+    connection = work.engine.connection
+    with work.engine.twin() as twin:
+        on_twin = replace(work, engine=twin)
+        with twin.connection.transaction():
+            missing = snapshot.find_missing(on_twin)
+        with twin.connection.transaction(force_rollback=True):
+            preview, refused = try_out(on_twin, missing)
+    if refused is not None:
+        if work.file.status != "PENDING":
+            requeue.from_rows(work, 1)
+        atomic.roll_back(work, refused)
+        return False
+    preview = judged(work, preview)
+    if preview.trips:
+        file_id = work.file.file_id
+        hint = (
+            f"`ftran preview {file_id}` shows what it would do. "
+            f"Then `ftran approve {file_id}` or `ftran decline {file_id}`."
+        )
+        why = FtranError(Code.HELD, f"{preview.error_message} Nothing was applied.", hint)
+        with connection.transaction():
+            hold_id = holds.hold(connection, work.file, why, msgspec.to_builtins(preview))
+            file = files.get(connection, file_id)
+            notices.file_held(work.engine, file, hold_id)
+        raise held_error(file)
+    return True
+
+
+def judged(work: Work, preview: Preview) -> Preview:
+    """With the guards that it trips. None does once just these figures have been approved."""
+    latest = next(reversed(holds_of(work.engine.connection, work.file.file_id)), None)
+    approved = latest.preview if latest and latest.decision == "APPROVED" else None
+    if work.file.processed or (approved and approved.figures == preview.figures):
+        return preview
+    if not (trips := [*([_MOVED] if approved else []), *_trips(work, preview)]):
+        return preview
+    message = " ".join(trip.message for trip in trips)
+    return msgspec.structs.replace(
+        preview, status="HELD", error_code=Code.HELD.value, error_message=message, trips=trips
+    )
+
+
+def _trips(work: Work, preview: Preview) -> Iterator[Trip]:
+    connection, guards = work.engine.connection, work.request_type.guards or Guards()
+    if preview.missing and work.request_type.snapshot:
+        yield from _of_snapshot(preview.missing, work.request_type.snapshot.max_missing_percent)
+    # A post's sender hears of each failure at once, and one bad record must not hold the type.
+    if work.file.feed != snapshot.POSTS_FEED:
+        what, limit = "records would fail", guards.max_failed_percent
+        yield from _of_share("max_failed_percent", limit, preview.failed, preview.total, what)
+    own = {catalog.table(connection, name).name: limits for name, limits in guards.tables.items()}
+    for table in preview.tables:
+        yield from _of_table(table, own.get(table.table, guards), guards)
+    if (limit := guards.max_count_change_percent) is not None and snapshot.is_whole(work):
+        usual = holds.usual_count(connection, work.file)
+        if usual is not None and _is_over(abs(preview.total - usual), usual, limit):
+            message = f"Its record count, {preview.total:,}, is over {limit:g}% from the usual {usual:,}."
+            yield Trip("max_count_change_percent", message)
+    if guards.approval:
+        yield Trip("approval", f"Every file of {preview.request_type} needs a second person's approval.")
+
+
+def _of_snapshot(missing: Missing, limit: float) -> Iterator[Trip]:
+    if missing.unusable:
+        yield Trip("snapshot", f"{missing.unusable} If approved, it ends no row of {missing.table}.")
+    what = f"rows of {missing.table} are missing from it"
+    yield from _of_share("max_missing_percent", limit, missing.rows, missing.of_rows, what)
+
+
+def _of_table(table: TableChanges, own: RowLimits, general: RowLimits) -> Iterator[Trip]:
+    def limit(name: str) -> float | None:
+        found: float | None = getattr(general if getattr(own, name) is None else own, name)
+        return found
+
+    if table.truncated and (limit("max_deleted"), limit("max_deleted_percent")) != (None, None):
+        yield Trip("max_deleted", f"{table.table} would be truncated.")
+    for verb, rows in (("changed", table.changed), ("deleted", table.deleted)):
+        what, name = f"rows of {table.table} would be {verb}", f"max_{verb}"
+        if (most := limit(name)) is not None and rows > most:
+            yield Trip(name, f"{rows:,} {what}, and the limit is {most:,}.")
+        yield from _of_share(f"{name}_percent", limit(f"{name}_percent"), rows, table.rows_before or 0, what)
+
+
+def _of_share(guard: str, limit: float | None, part: int, whole: int, what: str) -> Iterator[Trip]:
+    if limit is not None and _is_over(part, whole, limit):
+        yield Trip(guard, f"{part:,} of {whole:,} {what}, and the limit is {limit:g}%.")
+
+
+def _is_over(part: int, whole: int, percent: float) -> bool:
+    return part * 100 > Decimal(str(percent)) * whole

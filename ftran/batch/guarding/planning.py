@@ -1,0 +1,122 @@
+"""`ftran plan`: accepts and applies files in one transaction, and rolls it back."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+
+from ftran.batch.accept import Origin, accept
+from ftran.batch.advance import under_agreed_services
+from ftran.batch.applying.work import Work
+from ftran.batch.engine import Engine, Options
+from ftran.batch.feeds import sequence_gaps
+from ftran.batch.guarding import guards, snapshot
+from ftran.batch.guarding.preview import Preview
+from ftran.batch.guarding.trial import preview_from, try_out
+from ftran.batch.mishaps import explaining
+from ftran.batch.run import Source, is_sequenced
+from ftran.batch.type_check import checked
+from ftran.batch.uploading.uploads import for_upload
+from ftran.config.settings import Settings
+from ftran.errors import Code, FtranError
+from ftran.intake import pickup
+from ftran.intake.arrival import Arrival
+from ftran.store import files, holds, locks
+from ftran.store.files import NOW, File, Tally
+
+
+def plan(engine: Engine, source: Source, options: Options, paths: Sequence[Path] = ()) -> list[Preview]:
+    """The source's files, or else the local ones: each on top of the last, a held one as if approved."""
+    with explaining(), engine.twin() as twin:
+        planner = _Planner(twin, source, options)
+        connection = twin.connection
+        with locks.turn(connection, source.request_type), connection.transaction(force_rollback=True):
+            return list(planner.local(paths) if paths else planner.dropped())
+
+
+class _Planner:
+    def __init__(self, engine: Engine, source: Source, options: Options) -> None:
+        self._engine, self._source, self._options = engine, source, options
+        self._type = checked(engine.home.request_type(source.request_type), source.feed_values)
+        self._settings = engine.home.settings(self._type, source.feed_name)
+        self._feed = str(engine.locations.folder(source.file_path)) if source.file_path else None
+
+    def local(self, paths: Sequence[Path]) -> Iterator[Preview]:
+        for path in paths:
+            arrival, unsigned = Arrival.local(path), msgspec.structs.replace(self._settings, signed_by=())
+            yield self._preview(self._accept(arrival, for_upload(unsigned, self._type, path.name)))
+
+    def dropped(self) -> Iterator[Preview]:
+        folder = self._engine.locations.folder(self._source.file_path)
+        folder.require(Code.INVALID_PATH)
+        accepted = {file.file_name for file in self._line()}
+        entries = pickup.find(folder, self._source.file_name, self._type, self._settings)
+        if not (entries or accepted or self._source.may_be_empty):
+            raise pickup.no_file(folder, self._source.file_name, self._type, self._settings)
+        for entry in (entry for entry in entries if entry.name not in accepted):
+            if not is_sequenced(self._type):
+                yield from map(self._preview, self._line())
+            self._accept(Arrival.dropped(folder, entry, self._settings), self._settings)
+        yield from map(self._preview, self._line())
+
+    def _line(self) -> list[File]:
+        return files.unfinished(self._engine.connection, self._type.code, self._feed)
+
+    def _accept(self, arrival: Arrival, settings: Settings) -> File:
+        source = self._source
+        origin = Origin(
+            None, self._feed, source.feed_name, source.feed_values, encrypted=self._settings.encryption
+        )
+        return accept(self._engine, arrival, self._type, settings, origin, self._options)
+
+    def _preview(self, file: File) -> Preview:
+        connection = self._engine.connection
+        files.update(connection, file.file_id, closed_at=NOW)
+        if file.status not in ("PENDING", "HELD"):
+            return preview_from(file)
+        was_held = file if file.status == "HELD" else None
+        if was_held:
+            # Not as approved: its present figures are wanted, and the guards that they trip.
+            file = holds.decide(connection, file, "DECLINED", self._engine.actor)
+        work = under_agreed_services(Work.of(self._engine, file), self._type, self._options)
+        with explaining(confidential=file.confidential):
+            stop = self._in_the_way(work)
+            preview, refused = try_out(work, None if file.processed else snapshot.find_missing(work))
+        if refused is not None:
+            self._end_rolled_back(work, preview)
+            return preview
+        preview = guards.judged(work, preview)
+        files.end(connection, file)
+        if was_held and not preview.trips:
+            return _stopped(preview, "HELD", guards.held_error(was_held))
+        stop = stop or (None if preview.trips else self._too_many_errors(work, preview))
+        return _stopped(preview, "PENDING", stop) if stop else preview
+
+    def _in_the_way(self, work: Work) -> FtranError | None:
+        try:
+            guards.require_none_held(self._engine.connection, work.file)
+            snapshot.require_none_stopped(work)
+            sequence_gaps.require_no_gap(self._engine, work.file, None)
+        except FtranError as error:
+            return error
+        return None
+
+    def _too_many_errors(self, work: Work, preview: Preview) -> FtranError | None:
+        limit = self._type.max_errors if self._options.max_errors is None else self._options.max_errors
+        if limit is None or preview.failed <= limit:
+            return None
+        message = f"{preview.failed:,} records would fail, and a run stops after {limit:,}."
+        return FtranError(Code.TOO_MANY_ERRORS, message, "The figures are for a run with a higher limit.")
+
+    def _end_rolled_back(self, work: Work, preview: Preview) -> None:
+        connection = self._engine.connection
+        for unit in work.units():
+            work.take(connection, unit)
+        files.count(connection, work.file.file_id, {"ERROR": work.file.pending}, Tally())
+        files.end(connection, work.file, FtranError(Code.ROLLED_BACK, str(preview.error_message), ""))
+
+
+def _stopped(preview: Preview, status: str, why: FtranError) -> Preview:
+    return msgspec.structs.replace(
+        preview, status=status, error_code=why.code.value, error_message=why.message, error_hint=why.hint
+    )

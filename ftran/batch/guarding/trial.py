@@ -1,0 +1,135 @@
+"""Applies a file as a run would, to see what comes of it. The caller rolls it back."""
+
+from collections import Counter
+from contextlib import closing
+from dataclasses import dataclass, field
+
+import polars as pl
+import psycopg
+from msgspec.structs import replace
+
+from ftran.batch.applying import outcomes, requeue
+from ftran.batch.applying.other_files import waiting_keys
+from ftran.batch.applying.screen import screen
+from ftran.batch.applying.work import Work
+from ftran.batch.guarding import snapshot
+from ftran.batch.guarding.differences import Differences
+from ftran.batch.guarding.preview import Missing, Preview, Refusal, TableChanges
+from ftran.errors import Code, RecordCode
+from ftran.records import failures
+from ftran.records.columns import LINE, RECORD_NO
+from ftran.services import refusal
+from ftran.services.applier import Applier
+from ftran.store import files
+from ftran.store.files import File
+
+_CAUSES_SHOWN = 20
+_COUNTS = ("total", "processed", "failed", "skipped", "pending")
+_ROWS = ("rows_inserted", "rows_changed", "rows_left", "rows_deleted")
+
+
+@dataclass
+class _Findings:
+    left: Counter[int] = field(default_factory=Counter)
+    causes: Counter[tuple[str | None, str, str]] = field(default_factory=Counter)
+    first_lines: dict[tuple[str | None, str, str], int] = field(default_factory=dict)
+    refused: pl.DataFrame | None = None
+    """Why an atomic file is rolled back."""
+
+    def add_errors(self, records: pl.DataFrame, errors: pl.DataFrame) -> None:
+        placed = errors.join(records.select(RECORD_NO, LINE), RECORD_NO)
+        grouped = placed.group_by("field", "code", "message").agg(pl.len(), pl.col(LINE).min())
+        for name, code, message, count, line in grouped.iter_rows():
+            cause = (name, code, message)
+            self.causes[cause] += count
+            self.first_lines[cause] = min(line, self.first_lines.get(cause, line))
+
+    @property
+    def refusals(self) -> list[Refusal]:
+        found = [Refusal(count, self.first_lines[cause], *cause) for cause, count in self.causes.items()]
+        return sorted(found, key=lambda one: (-one.count, one.first_line))[:_CAUSES_SHOWN]
+
+
+def preview_from(file: File) -> Preview:
+    """What the file's row says."""
+    names = ("file_name", "request_type", "status", "error_code", "error_message", "error_hint")
+    return Preview(**{name: getattr(file, name) for name in (*names, *_COUNTS, *_ROWS)})
+
+
+def try_out(work: Work, missing: Missing | None) -> tuple[Preview, pl.DataFrame | None]:
+    """Call it in a transaction. Also gives the causes, if the file is atomic and would be rolled back."""
+    connection = work.engine.connection
+    if work.file.status != "PENDING":
+        requeue.from_rows(work, 1)
+    with closing(Differences(work)) as differences:
+        try:
+            found = _apply(work, check_deferred=not work.request_type.atomic)
+        except psycopg.Error as error:
+            if not (work.request_type.atomic and refusal.blames_a_record(error)):
+                raise
+            found = _apply(work, check_deferred=True)
+        tables = differences.tables() if found.refused is None else []
+    preview = replace(
+        preview_from(files.get(connection, work.file.file_id)),
+        status="COMPLETE",
+        error_code=None,
+        error_message=None,
+        error_hint=None,
+        refusals=found.refusals,
+        not_tried=[one.label for one in work.request_type.services if one.kind in ("python", "http")],
+    )
+    if found.refused is None:
+        return replace(preview, tables=_with_left(work, tables, found.left), missing=missing), None
+    rolled_back = replace(
+        preview,
+        status="ERROR",
+        error_code=Code.ROLLED_BACK.value,
+        error_message="A record would fail, and its request type is atomic. Nothing would be applied.",
+        failed=preview.failed + preview.pending,
+        pending=0,
+    )
+    return rolled_back, found.refused
+
+
+def _apply(work: Work, *, check_deferred: bool) -> _Findings:
+    """Records get no rows of their own, which nobody would ever read: only the file's counts."""
+    connection, found = work.engine.connection, _Findings()
+    progress = work.engine.progress(f"Trying {work.file.file_name}", work.file.pending)
+    with connection.transaction() as savepoint, progress as count:
+        screen(work)
+        applier = Applier(connection, work.plan, work.engine.home, work.file, waiting_keys(work), trial=True)
+        applier.begin(check_deferred=check_deferred)
+        for unit in work.units():
+            if (records := work.take(connection, unit)) is None:
+                continue
+            checked = work.check(connection, records)
+            applied = applier.apply(checked.valid if work.request_type.services else checked.valid.clear())
+            failed = failures.joined([checked.failed, applied.failed])
+            if (errors := outcomes.errors_among(failed)).height:
+                found.add_errors(records, errors)
+                if work.request_type.atomic:
+                    found.refused = outcomes.errors_among(applied.failed)
+                    raise psycopg.Rollback(savepoint)
+            files.count(connection, work.file.file_id, _statuses(work, records, failed), applied.tally)
+            found.left += applied.left
+            count(unit.record_count)
+        snapshot.end_missing(work)
+        connection.execute("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED")
+    return found
+
+
+def _statuses(work: Work, records: pl.DataFrame, failed: pl.DataFrame) -> dict[str, int]:
+    codes = failed.unique(RECORD_NO, keep="first")["code"]
+    return {
+        "PROCESSED": records.height - codes.len() if work.request_type.services else 0,
+        "SKIPPED": int((codes == RecordCode.DUPLICATE_RECORD.value).sum()),
+        "ERROR": int((~codes.is_in(outcomes.NOT_ERRORS)).sum()),
+    }
+
+
+def _with_left(work: Work, tables: list[TableChanges], left: Counter[int]) -> list[TableChanges]:
+    by_name = {one.table: one for one in tables}
+    for number, target in work.plan.targets.items():
+        one = by_name.get(target.table.name, TableChanges(target.table.name))
+        by_name[one.table] = replace(one, left=one.left + left[number])
+    return [by_name[name] for name in sorted(by_name)]

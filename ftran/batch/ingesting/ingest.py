@@ -1,0 +1,149 @@
+"""Records that are posted. Those not seen before become a file, which is accepted and advanced like any.
+
+The keys are committed with that file, so each key's record is either in one file or nowhere.
+"""
+
+import hashlib
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import msgspec
+
+from ftran.batch.accept import Origin, accept
+from ftran.batch.engine import Engine, Options
+from ftran.batch.ingesting.ingest_answers import Place
+from ftran.batch.ingesting.ingest_body import MAX_RECORDS, Post
+from ftran.batch.ingesting.ingest_type import for_posts
+from ftran.batch.mishaps import explaining
+from ftran.batch.result import Batch, as_batch
+from ftran.config.request_type import RequestType
+from ftran.errors import Code, FtranError
+from ftran.intake.arrival import Arrival, Write
+from ftran.store import batches, files, holds, locks, queries
+from ftran.store.database import Connection
+from ftran.store.files import File
+
+_SQL = queries.load(__package__, "ingest.sql")
+
+FEED = "ingest"
+_OPTIONS = Options(threads=1, allow_duplicate=True)
+
+
+def take(engine: Engine, request_type: RequestType, post: Post) -> list[Place]:
+    """Commit the new records, as the engine's actor, and say where each of the post's records is.
+
+    Raises, and keeps nothing, for a key that was used for other content.
+    """
+    if engine.home.settings(request_type).signed_by:
+        message = f"{request_type.code} takes only files that are signed."
+        raise FtranError(Code.FORBIDDEN, message, "Upload or drop a signed file.")
+    connection = engine.connection
+    keyed = _keyed(post, f"{request_type.code}\0{engine.actor}")
+    with explaining(), connection.transaction():
+        locks.lock_for_transaction(connection, f"ingest {request_type.code}")
+        known = _known(connection, keyed) if post.has_keys else {}
+        contents = {key: content for key, (content, _) in known.items()}
+        new: dict[str, int] = {}
+        for index, (key, content) in enumerate(keyed):
+            if key not in contents and index < len(post.lines):
+                new[key] = index
+            if contents.setdefault(key, content) != content:
+                raise _reused(post, index)
+        lines = [post.lines[index] for index in new.values()]
+        file_id = _accept(engine, request_type, lines).file_id if new else 0
+        numbers = {key: number for number, key in enumerate(new, 1)}
+        if post.has_keys:
+            rows = [
+                (key, content, numbers.get(key, 0)) for key, content in contents.items() if key not in known
+            ]
+            _remember(connection, file_id, rows)
+    return [
+        known[key][1] if key in known else Place(file_id, numbers[key]) for key, _ in keyed[: len(post.lines)]
+    ]
+
+
+def waiting_types(engine: Engine) -> list[str]:
+    return [code for (code,) in engine.connection.execute(_SQL["waiting_types"], {"feed": FEED})]
+
+
+def advance_posts(engine: Engine, code: str, asked_again: Collection[int] = ()) -> Batch | None:
+    """Call it with the type's turn. RETRY records in the files `asked_again` get another try first."""
+    connection = engine.connection
+    if holds.held_file(connection, code):
+        return None
+    asked = [files.get(connection, file_id) for file_id in sorted(asked_again)]
+    retries = [f for f in asked if f.closed_at and f.pending and files.request_type(connection, f).process]
+    line = files.unfinished(connection, code, FEED)
+
+    def body(batch: Batch) -> None:
+        batches.enter_feed(connection, int(batch.batch_id or 0), code, FEED)
+        # Each record's error is answered, so no number of them need stop the line.
+        has_limit = engine.home.request_type(code).max_errors is not None
+        options = replace(_OPTIONS, max_errors=MAX_RECORDS) if has_limit else _OPTIONS
+        for file in retries:
+            batch.advance(engine, file, options, retry=True)
+        for file in line:
+            batch.advance(engine, file, options)
+
+    return as_batch(engine, code, {"command": FEED}, body) if retries or line else None
+
+
+def _keyed(post: Post, scope: str) -> list[tuple[str, str]]:
+    """The hashes of key and content: for each record, then for the post if it has a key."""
+    own = post.record_keys
+    keys = [f"record {key}" for key in own] if own else [f"{n} of {post.key}" for n in range(len(post.lines))]
+    keyed = [(_hash(f"{scope}\0{key}"), _hash(line)) for key, line in zip(keys, post.lines, strict=True)]
+    if post.key is not None:
+        keyed.append((_hash(f"{scope}\0post {post.key}"), _hash("".join(map("".join, keyed)))))
+    return keyed
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _known(connection: Connection, keyed: list[tuple[str, str]]) -> dict[str, tuple[str, Place]]:
+    rows = connection.execute(_SQL["known_keys"], {"keys": _array([key for key, _ in keyed])})
+    return {key: (content, Place(file_id, record_no)) for key, content, file_id, record_no in rows}
+
+
+def _remember(connection: Connection, file_id: int, rows: list[tuple[str, str, int]]) -> None:
+    if rows:
+        columns = dict(
+            zip(("keys", "contents", "numbers"), map(_array, zip(*rows, strict=True)), strict=True)
+        )
+        connection.execute(_SQL["add_keys"], columns | {"file_id": file_id})
+
+
+def _array(plain: Collection[str | int]) -> str:
+    """Hashes and numbers need no quoting, which is most of what adapting a list costs."""
+    return "{" + ",".join(map(str, plain)) + "}"
+
+
+def _accept(engine: Engine, request_type: RequestType, lines: list[str]) -> File:
+    content = "".join(f"{line}\n" for line in lines).encode()
+
+    def copy_to(write: Write) -> None:
+        write(content)
+
+    arrival = Arrival(f"post-{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}.json", len(content), copy_to)
+    settings = engine.home.settings(request_type)
+    origin = Origin(feed=FEED, encrypted=settings.encryption)
+    settings = msgspec.structs.replace(settings, validate_checksum=False, encryption=False)
+    file = accept(engine, arrival, for_posts(request_type), settings, origin, _OPTIONS)
+    if file.error_code:
+        raise FtranError(Code(file.error_code), file.error_message or "", file.error_hint or "")
+    # `accept` has listed the columns of the derived type, which are not those of the template.
+    files.list_request_type(engine.connection, request_type)
+    return file
+
+
+def _reused(post: Post, index: int) -> FtranError:
+    is_own = post.record_keys and index < len(post.lines)
+    which = f"The idempotency key of record {index + 1}" if is_own else "The Idempotency-Key"
+    return FtranError(
+        Code.KEY_REUSED,
+        f"{which} was used before, for other content. Nothing of this post was applied.",
+        "Repeat a record just as it was sent. A new or corrected record needs a new key.",
+    )

@@ -1,0 +1,1 @@
+"""Running a file's units on workers."""

@@ -1,0 +1,178 @@
+"""Hands a file's lanes to a pool's workers, and waits until they are through."""
+
+import logging
+import time
+from contextlib import nullcontext, suppress
+
+import msgspec
+import psycopg
+
+from ftran.batch.applying import requeue
+from ftran.batch.applying.error_limit import too_many_errors
+from ftran.batch.applying.work import Work
+from ftran.batch.engine import Advance, Options
+from ftran.batch.pools.pool_crashes import Crashes
+from ftran.errors import Code, FtranError
+from ftran.outbox.alerts import raise_alert
+from ftran.reports.rejects import posts
+from ftran.store import files, pool_queue, pools
+from ftran.store.pools import Job
+from ftran.store.units import Unit, by_lane
+
+_WAIT_FOR_WORKERS_SECONDS = 60
+_SEND_AGAIN_SECONDS = 3
+_FIRST_POLL_SECONDS = 0.01
+_GRACE_ON_INTERRUPT_SECONDS = 2
+# One post, with room for lanes that keys fill unevenly.
+_POSTED_UNIT_RECORDS = 900
+_NOT_WORTH_SPREADING = 1000
+
+log = logging.getLogger("ftran")
+
+
+class PoolRun:
+    def __init__(self, work: Work, options: Options, error_limit: int | None) -> None:
+        self._work, self._options, self._error_limit = work, options, error_limit
+        self._connection, self._file_id = work.engine.connection, work.file.file_id
+        self._pool = str(options.thread_pool)
+        self._is_whole = work.request_type.atomic or work.plan.order.serial
+        self._crashes = Crashes(work)
+        self._empty_since: float | None = None
+        self._under_way_since: dict[int, float] = {}
+        self._counted = 0
+
+    def run(self) -> None:
+        pool_queue.require_version(self._connection)
+        self._total = _records_in(self._work.units())
+        try:
+            with self._work.engine.progress(f"Applying {self._work.file.file_name}", self._total) as count:
+                while self._work.units():
+                    if threads := self._threads():
+                        self._run_round(self._spread(threads), count)
+                    else:
+                        time.sleep(pools.POLL_SECONDS)
+        except BaseException as error:
+            is_fault = isinstance(error, FtranError) and error.code is not Code.INTERRUPTED
+            # Where this fails too, the next holder of the type's turn does it.
+            with suppress(psycopg.Error):
+                grace = pools.GRACE_SECONDS if is_fault else _GRACE_ON_INTERRUPT_SECONDS
+                pools.take_back(self._connection, self._file_id, grace)
+            if isinstance(error, FtranError) and error.code is Code.TOO_MANY_ERRORS:
+                raise too_many_errors(self._work, self._error_limit or 0) from None
+            raise
+
+    def _lanes_for(self, threads: int) -> int:
+        return 1 if self._is_whole else self._options.threads or threads
+
+    def _spread(self, threads: int) -> int:
+        """Deal the units so that each thread of the pool has a lane, and return how many there are."""
+        work, lanes, listed = self._work, self._lanes_for(threads), self._work.units()
+        # Dealing would put a record that crashes back among the others.
+        if self._is_whole or any(unit.crashes for unit in listed):
+            return lanes
+        is_built_in = all(service.built_in for service in work.request_type.services)
+        is_quick = is_built_in and _records_in(listed) < _NOT_WORTH_SPREADING
+        is_even = len({unit.lane for unit in listed}) % lanes == 0
+        if posts(work.request_type):
+            requeue.deal_again(work, lanes, equal=self._options.file_chunks, most=_POSTED_UNIT_RECORDS)
+        elif self._options.file_chunks or not (is_quick or is_even):
+            requeue.deal_again(work, lanes, equal=True)
+        return lanes
+
+    def _run_round(self, lanes: int, count: Advance) -> None:
+        """Until the units are done, or the pool has grown and they are worth dealing again."""
+        work, connection = self._work, self._connection
+        pools.hand_over(
+            connection,
+            msgspec.to_builtins(work.settings),
+            file_id=self._file_id,
+            request_type=work.file.request_type,
+            pool=self._pool,
+            lanes=lanes,
+            actor=work.engine.actor,
+            error_limit=None if self._error_limit is None else min(self._error_limit, work.file.total),
+        )
+        is_ending, began = False, time.monotonic()
+        while True:
+            pools.cut_off(connection, self._file_id)
+            jobs = [job for job in pools.jobs(connection, self._file_id) if not self._retire(job, lanes)]
+            listed, is_busy = work.units(), any(job.at_work for job in jobs)
+            self._show_progress(count, listed, jobs)
+            if not is_busy and (is_ending or not listed):
+                return pools.take_back(connection, self._file_id)
+            threads = self._threads(is_busy=is_busy)
+            if not is_ending and self._lanes_for(threads) > lanes and self._can_spread(listed, lanes):
+                is_ending = True
+                pools.stop(connection, self._file_id)
+            if not is_ending:
+                self._send(by_lane(listed, lanes).keys() - {job.lane for job in jobs}, jobs)
+            # A small file is through in a few hundredths of a second.
+            time.sleep(min(pools.POLL_SECONDS, _FIRST_POLL_SECONDS + (time.monotonic() - began) / 10))
+
+    @staticmethod
+    def _can_spread(listed: list[Unit], lanes: int) -> bool:
+        return not any(unit.crashes for unit in listed) and len(listed) > len(by_lane(listed, lanes))
+
+    def _retire(self, job: Job, lanes: int) -> bool:
+        """Act on a job that is over, and return whether it was."""
+        if fault := job.fault:
+            message = f"{fault['message']} (On worker {job.worker}.)"
+            raise FtranError(Code(fault["code"]), message, fault["hint"], fault["values"])
+        if job.at_work or job.state == "QUEUED":
+            return False
+        with self._connection.transaction():
+            if job.state == "LOST" and (left := by_lane(self._work.units(), lanes).get(job.lane)):
+                self._crashes.blame(left[0], job)
+            pools.remove_job(self._connection, job)
+        if job.state == "LOST":
+            self._crashes.require_bearable()
+            limit = self._error_limit
+            if limit is not None and files.get(self._connection, self._file_id).failed > limit:
+                raise too_many_errors(self._work, limit)
+        return True
+
+    def _send(self, idle_lanes: set[int], jobs: list[Job]) -> None:
+        # Together: a worker misses a notification that comes while it is fetching.
+        with self._connection.transaction() if idle_lanes else nullcontext():
+            for lane in sorted(idle_lanes):
+                ticket = pools.add_job(self._connection, self._file_id, lane)
+                pool_queue.send(self._connection, self._pool, ticket)
+        # A worker may die between fetching a ticket and taking it. Sending one twice is harmless.
+        now, before = time.monotonic(), self._under_way_since
+        self._under_way_since = {job.ticket: before.get(job.ticket, now) for job in jobs if job.under_way}
+        for ticket, since in list(self._under_way_since.items()):
+            if now - since > _SEND_AGAIN_SECONDS:
+                pool_queue.send(self._connection, self._pool, ticket)
+                del self._under_way_since[ticket]
+
+    def _show_progress(self, count: Advance, listed: list[Unit], jobs: list[Job]) -> None:
+        uncommitted = sum(job.done for job in jobs) if self._work.request_type.atomic else 0
+        done = min(self._total - _records_in(listed) + uncommitted, self._total)
+        if done > self._counted:
+            count(done - self._counted)
+            self._counted = done
+
+    def _threads(self, *, is_busy: bool = False) -> int:
+        """How many the pool has. Raises once it has had none for too long."""
+        threads, file = pools.threads(self._connection, self._pool), self._work.file
+        if threads or is_busy:
+            self._empty_since = None
+            return threads
+        limit = self._options.wait_for_workers
+        limit = _WAIT_FOR_WORKERS_SECONDS if limit is None else limit
+        if self._empty_since is None:
+            self._empty_since = time.monotonic()
+            log.warning("The pool %s has no workers. %s waits up to %d seconds.", self._pool, file, limit)
+        if time.monotonic() - self._empty_since < limit:
+            return 0
+        message = f"The pool {self._pool} has had no workers for {limit} seconds, so {file} has stopped."
+        hint = f"Start `ftran worker --thread-pool {self._pool}`, then run the same command again."
+        key, subject = f"file {file.file_id} pool {self._pool} empty", f"The pool {self._pool} has no workers"
+        facts = {"pool": self._pool, "file_id": file.file_id, "message": message, "hint": hint}
+        home = self._work.engine.home
+        raise_alert(self._connection, home, key, "pool_empty", subject, facts, file_id=file.file_id)
+        raise FtranError(Code.INTERRUPTED, message, hint)
+
+
+def _records_in(listed: list[Unit]) -> int:
+    return sum(unit.record_count for unit in listed)

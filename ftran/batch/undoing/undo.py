@@ -1,0 +1,178 @@
+"""`ftran undo`: puts back what a file changed, from history, in one transaction."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+
+import psycopg
+
+from ftran.batch.applying.statuses import change_status, give_up
+from ftran.batch.applying.work import Work
+from ftran.batch.engine import Engine
+from ftran.batch.mishaps import explaining
+from ftran.batch.undoing.undo_later import carried_later
+from ftran.batch.undoing.undo_refusals import require_undoable
+from ftran.errors import Code, FtranError
+from ftran.history import events, undo_conflicts, undo_net, undo_plan, undo_tables
+from ftran.history.undo_plan import Conflict, Example, Figures
+from ftran.history.undo_tables import Table
+from ftran.history.undo_writes import Writes
+from ftran.outbox.publishing import publish
+from ftran.store import details, files, locks, queries
+from ftran.store.faults import explain
+from ftran.store.files import NOW, File
+
+_SQL = queries.load(__package__, "undo.sql")
+
+CONFLICTS_LISTED = 50
+
+
+@dataclass(frozen=True)
+class Undo:
+    """What an undo would do, or has done."""
+
+    file: File
+    tables: list[Figures]
+    examples: list[Example]
+    conflicts: list[Conflict]
+    """The first of each table."""
+    merged_with: list[int]
+    """The other files of its job, which stay applied."""
+    undone: bool = False
+    set_by_triggers: list[str] = field(default_factory=list)
+    """The columns to which the tables' own triggers gave other values than the old ones."""
+
+    @property
+    def conflict_count(self) -> int:
+        return sum(table.conflicts for table in self.tables)
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(repr((self.file.file_id, self.tables)).encode()).hexdigest()[:32]
+
+
+class ConflictError(FtranError):
+    def __init__(self, found: Undo) -> None:
+        count = found.conflict_count
+        super().__init__(
+            Code.UNDO_CONFLICT,
+            f"The undo of {found.file} has {count:,} conflict{'s' * (count != 1)}. Nothing was changed.",
+            "Undo the later files first, or add --skip-conflicts to put back all the rest.",
+        )
+        self.plan = found
+
+
+def plan(engine: Engine, file_id: int, *, most_conflicts: int | None = CONFLICTS_LISTED) -> Undo:
+    """Changes nothing, and holds nobody up. Raises where the file cannot be undone."""
+    connection = engine.connection
+    with _about(engine, file_id), connection.transaction(force_rollback=True):
+        work, tables, _ = _prepare(engine, file_id, lock=False)
+        undo_conflicts.with_constraints(connection, tables)
+        return _described(work, tables, most_conflicts)
+
+
+def undo(
+    engine: Engine,
+    file_id: int,
+    *,
+    skip_conflicts: bool = False,
+    agreed: str | None = None,
+    most_conflicts: int | None = CONFLICTS_LISTED,
+) -> Undo:
+    """All or nothing. `agreed` is the fingerprint of a plan, whose figures must still hold."""
+    connection = engine.connection
+    with _about(engine, file_id) as file, locks.turn(connection, file.request_type), connection.transaction():
+        work, tables, conflicts = _prepare(engine, file_id, lock=True)
+        connection.execute(_SQL["act_as"], [engine.actor])
+        # The database finds a broken constraint for nothing, except where it would cascade.
+        if not (
+            agreed or conflicts or undo_conflicts.with_constraints(connection, tables, only_cascading=True)
+        ):
+            with suppress(psycopg.IntegrityError), connection.transaction():
+                return _carry_out(work, tables, _described(work, tables, most_conflicts), insist=False)
+        undo_conflicts.with_constraints(connection, tables)
+        found = _described(work, tables, most_conflicts)
+        if found.conflict_count and not skip_conflicts:
+            raise ConflictError(found)
+        if agreed and agreed != found.fingerprint:
+            message = f"The data has moved since the plan to undo {file} was shown. Nothing was changed."
+            raise FtranError(Code.UNDO_CONFLICT, message, "Ask for the undo again, to see its new plan.")
+        return _carry_out(work, tables, found, insist=True)
+
+
+@contextmanager
+def _about(engine: Engine, file_id: int) -> Iterator[File]:
+    file = files.get(engine.connection, file_id)
+    try:
+        yield file
+    except psycopg.Error as error:
+        fault = explain(error)
+        if fault.code is Code.SETUP_FAULT and str(error.sqlstate)[:2] in ("22", "23", "P0"):
+            fault.code, fault.message = Code.CANNOT_UNDO, f"{file} cannot be undone. {fault.message}"
+            fault.hint = "Nothing was changed. An old value no longer suits the table's rules or types."
+        with explaining(confidential=file.confidential):
+            raise fault from None
+
+
+def _prepare(engine: Engine, file_id: int, *, lock: bool) -> tuple[Work, list[Table], int]:
+    connection = engine.connection
+    file = files.get(connection, file_id)
+    require_undoable(connection, file)
+    tables = undo_tables.changed_by(connection, file)
+    if lock and tables:
+        # Readers go on. Writers wait, and so does a row that is about to refer to one of these.
+        connection.execute(f"LOCK {', '.join(table.name for table in tables)} IN EXCLUSIVE MODE")
+        tables = undo_tables.changed_by(connection, file)
+    undo_net.read_as_history_does(connection)
+    conflicts = 0
+    for table in tables:
+        undo_net.build(connection, table)
+        conflicts += undo_conflicts.changed_since(connection, table, file_id)
+    # A later file's times are read in the zone in which it was applied.
+    connection.execute("SET LOCAL TimeZone TO DEFAULT")
+    work = Work.of(engine, file)
+    return work, tables, conflicts + carried_later(work, tables)
+
+
+def _described(work: Work, tables: list[Table], most_conflicts: int | None) -> Undo:
+    connection, file = work.engine.connection, work.file
+    figures = [undo_plan.figures(connection, table) for table in tables]
+    examples, conflicts = [], []
+    for table, of in zip(tables, figures, strict=True):
+        examples += undo_plan.examples(connection, table, of)
+        conflicts += undo_plan.conflicts(connection, table, most_conflicts) if of.conflicts else []
+    job = files.of_job(connection, file.merged_into) if file.merged_into else []
+    others = [
+        one.file_id for one in job if one.file_id != file.file_id and one.processed and not one.undone_at
+    ]
+    return Undo(file, figures, examples, conflicts, others)
+
+
+def _carry_out(work: Work, tables: list[Table], found: Undo, *, insist: bool) -> Undo:
+    connection, file = work.engine.connection, work.file
+    give_up(work)
+    for status in details.WAITING:
+        change_status(work, status, "IGNORE")
+    set_by_triggers = Writes(connection, file, tables, found.tables).put_back(insist=insist)
+    connection.execute(_SQL["sign_history"], [file.file_id, events.written_in_transaction(connection)])
+    left = found.conflict_count
+    if file.corrects_file_id and not left:
+        relatives = [other.file_id for other in files.relatives(connection, file)]
+        family = {"old": file.corrects_file_id, "file_id": file.file_id, "relatives": relatives}
+        connection.execute(_SQL["free_corrected"], family)
+    but = f", except for {left:,} conflict{'s' * (left != 1)}" if left else ""
+    file = files.update(
+        connection,
+        file.file_id,
+        undone_at=NOW,
+        undone_by=work.engine.actor,
+        undo_conflicts=left,
+        error_code=Code.UNDONE.value,
+        error_message=f"It was undone by {work.engine.actor}{but}.",
+        error_hint="A part of it still applies, so to send it again needs --allow-duplicate."
+        if left
+        else "It may be sent again. The same name is fine.",
+    )
+    publish(connection, work.engine.home, file)
+    return replace(found, file=file, undone=True, set_by_triggers=set_by_triggers)

@@ -1,0 +1,167 @@
+"""Files that people hand in. They wait in a line for each request type, and may be merged into one job."""
+
+import re
+from functools import partial
+from typing import BinaryIO
+
+import msgspec
+
+from ftran.batch.accept import Origin, accept
+from ftran.batch.engine import Engine, Options
+from ftran.batch.mishaps import explaining
+from ftran.batch.result import Batch, as_batch
+from ftran.batch.type_check import checked
+from ftran.batch.uploading import job_reports
+from ftran.config.alerts import Address
+from ftran.config.request_type import RequestType
+from ftran.config.settings import Settings
+from ftran.errors import Code, FtranError
+from ftran.intake.arrival import Arrival, Write
+from ftran.intake.names import split_name
+from ftran.store import batches, files, holds, locks, queries
+from ftran.store.files import File
+
+_SQL = queries.load(__package__, "uploads.sql")
+
+FEED = "upload"
+RETRY_SECONDS = 60
+"""How long a stopped upload rests before it is tried again."""
+
+_MAX_NAME_LENGTH = 255
+_MAX_TICKET_LENGTH = 100
+_MAX_ADDRESS_LENGTH = 254
+_BLOCK_BYTES = 2**20
+_NO_OPTIONS = Options()
+
+
+def upload(
+    engine: Engine,
+    stream: BinaryIO,
+    name: str,
+    request_type: str,
+    ticket: str | None = None,
+    *,
+    email: str | None = None,
+    options: Options = _NO_OPTIONS,
+) -> File:
+    """Check the file and commit it, as the engine's actor. It returns PENDING, or ERROR or REJECT.
+
+    Raises, and keeps nothing, for a wrong name, ticket or address, and where the fault is not the file's.
+    """
+
+    def copy_to(write: Write) -> None:
+        while block := stream.read(_BLOCK_BYTES):
+            write(block)
+
+    with explaining():
+        wanted = checked(engine.home.request_type(request_type), {})
+        # Some browsers send the whole path.
+        name = _line(re.split(r"[/\\]", name)[-1], "file's name", _MAX_NAME_LENGTH)
+        settings = engine.home.settings(wanted)
+        origin = Origin(
+            feed=FEED,
+            encrypted=settings.encryption,
+            uploaded=True,
+            ticket=_line(ticket or "", "ticket", _MAX_TICKET_LENGTH) or None,
+            email=_address(engine, email) if email else None,
+            merge_seconds=wanted.file.merge_seconds,
+        )
+        arrival = Arrival(name, None, copy_to)
+        return accept(engine, arrival, wanted, for_upload(settings, wanted, name), origin, options)
+
+
+def waiting_types(engine: Engine) -> list[str]:
+    """The request types with unfinished uploads, the one that has waited longest first."""
+    return [code for (code,) in engine.connection.execute(_SQL["waiting_types"], {"feed": FEED})]
+
+
+def advance_waiting(
+    engine: Engine, request_type: str | None = None, options: Options = _NO_OPTIONS, *, at_once: bool = False
+) -> list[Batch]:
+    """Run the uploads that are due, in order, and put their reports into the outbox.
+
+    Returns a batch for each type that had any. With `at_once`, a stopped upload gets no rest.
+    """
+    done = []
+    with explaining():
+        for code in [request_type] if request_type else waiting_types(engine):
+            # With nothing due, it does not wait for the turn, and leaves no batch.
+            if not _is_due(engine, code, at_once=at_once):
+                continue
+            with locks.turn(engine.connection, code):
+                if _is_due(engine, code, at_once=at_once):
+                    parameters = vars(options) | {"command": "upload"}
+                    done.append(as_batch(engine, code, parameters, partial(_run, engine, code, options)))
+        job_reports.add_due(engine)
+    return done
+
+
+def _run(engine: Engine, code: str, options: Options, batch: Batch) -> None:
+    batches.enter_feed(engine.connection, int(batch.batch_id or 0), code, FEED)
+    while file := _next(engine, code):
+        batch.advance(engine, file, options)
+        job_reports.add_due(engine)
+
+
+def _next(engine: Engine, code: str) -> File | None:
+    connection = engine.connection
+    with connection.transaction():
+        locks.lock_for_transaction(connection, f"merge {code}")
+        while connection.execute(_SQL["close_window"], {"request_type": code}).rowcount:
+            pass
+    first = files.first_unfinished(connection, code, FEED)
+    return None if first is None or first.waits_for_merge else first
+
+
+def _is_due(engine: Engine, code: str, *, at_once: bool) -> bool:
+    file = _next(engine, code)
+    if (
+        file
+        and not at_once
+        and file.status in ("PENDING", "HELD")
+        and holds.held_file(engine.connection, code)
+    ):
+        return False
+    if file is None or at_once or file.status != "PENDING" or not file.error_code:
+        return file is not None
+    rest = {"batch_id": file.batch_id, "seconds": RETRY_SECONDS}
+    return not engine.connection.execute(_SQL["has_just_stopped"], rest).rowcount
+
+
+def for_upload(settings: Settings, request_type: RequestType, name: str) -> Settings:
+    """Checksums and encryption guard a file in a shared folder. A signature is needed wherever it is from."""
+    suffixes = request_type.file.suffixes
+    parts = split_name(name, suffixes[0])
+    has_extension = parts.extension in suffixes or (parts.pack == ".zip" and not parts.extension)
+    if not name or not has_extension or (parts.pgp and not settings.encryption):
+        kinds = " or ".join(suffix or "no extension" for suffix in suffixes)
+        raise FtranError(
+            Code.WRONG_EXTENSION,
+            f"{request_type.code} does not take {name or 'a file without a name'}.",
+            f"Save it with {kinds}.",
+        )
+    encryption = bool(parts.pgp or settings.signed_by)
+    return msgspec.structs.replace(settings, validate_checksum=False, encryption=encryption)
+
+
+def _line(text: str, what: str, limit: int) -> str:
+    text = batches.storable(text.strip())
+    if len(text) > limit or re.search(r"[\x00-\x1f\x7f]", text):
+        raise FtranError(
+            Code.INVALID_UPLOAD, f"The {what} cannot be kept.", f"Give one line of up to {limit} characters."
+        )
+    return text
+
+
+def _address(engine: Engine, email: str) -> str:
+    if engine.home.mail is None:
+        raise FtranError(
+            Code.INVALID_CONFIG,
+            "ftran.toml has no [mail], so no report can be sent.",
+            "Add it, with host and sender, or upload without an address.",
+        )
+    try:
+        return str(msgspec.convert(_line(email, "email address", _MAX_ADDRESS_LENGTH), Address))
+    except msgspec.ValidationError:
+        hint = "Give one bare address, such as name@example.com."
+        raise FtranError(Code.INVALID_UPLOAD, f"{email} is no email address.", hint) from None

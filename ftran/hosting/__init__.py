@@ -1,0 +1,1 @@
+"""What a process that runs unattended owes its host."""

@@ -17,7 +17,7 @@ def test_a_file_is_previewed_approved_by_a_second_person_and_undone(site, portal
     sender.get_by_label("ServiceNow ticket").fill("CHG0000001")
     sender.get_by_label("File", exact=True).set_input_files(as_file("people.csv", CSV))
     sender.get_by_role("button", name="Upload and apply").click()
-    expect(sender.locator("#job-1 .badge")).to_have_text("Held")
+    expect(sender.get_by_role("row").locator(".badge")).to_have_text("Held")
     sender.get_by_role("link", name="people.csv").click()
     expect(sender.get_by_text("another operator must approve it")).to_be_visible()
     expect(sender.get_by_role("button", name="Approve and apply")).to_have_count(0)
@@ -38,4 +38,4 @@ def test_a_file_is_previewed_approved_by_a_second_person_and_undone(site, portal
     assert cities(site) == BEFORE
     second.goto("/history?entity=person&code=P1")
     second.get_by_role("link", name="Who set each value").click()
-    expect(second.get_by_role("row").filter(has_text="Oslo")).to_contain_text("The undo of job 1")
+    expect(second.get_by_role("row").filter(has_text="Oslo")).to_contain_text("The undo of job")

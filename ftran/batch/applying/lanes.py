@@ -1,7 +1,7 @@
 """Runs a file's units on threads: each unit one transaction, and each lane's units in order."""
 
 import threading
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 
 import psycopg
@@ -14,6 +14,8 @@ from ftran.batch.applying.work import Work
 from ftran.batch.engine import Advance
 from ftran.store.database import Connection
 from ftran.store.units import Unit, by_lane
+
+_CANCEL_EVERY_SECONDS = 0.05
 
 
 class Lanes:
@@ -40,16 +42,18 @@ class Lanes:
                 for future in ended:
                     future.result()
             except BaseException:
-                self._cancel()
+                self._cancel(running)
                 raise
         if self._over_limit and self._error_limit is not None:
             raise too_many_errors(work, self._error_limit)
 
-    def _cancel(self) -> None:
+    def _cancel(self, running: list[Future[None]]) -> None:
         self._stop.set()
-        for connection in self._connections:
-            with suppress(psycopg.Error):
-                connection.cancel_safe(timeout=5)
+        # Repeated: a cancel between two statements is lost, and the next one may wait for a lock.
+        while wait(running, timeout=_CANCEL_EVERY_SECONDS).not_done:
+            for connection in self._connections:
+                with suppress(psycopg.Error):
+                    connection.cancel_safe(timeout=5)
 
     def _run_queue(self, queue: list[Unit], count: Advance) -> None:
         work = self._work

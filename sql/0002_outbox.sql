@@ -1,4 +1,4 @@
--- The outbox, and the marks of retention. docs/alerts.md and docs/retention.md describe them.
+-- The outbox and its subscribers. docs/alerts.md and docs/publishing.md describe them.
 
 CREATE TABLE ftran.outbox_event (
     event_id   uuid PRIMARY KEY DEFAULT gen_random_uuid(),
@@ -26,10 +26,15 @@ CREATE TABLE ftran.outbox_delivery (
     last_error  text,
     sent_at     timestamptz,
     handled_by  text,
+    -- For a delivery of many posts, progress is the last history row that was taken: change set and row.
+    begun       boolean NOT NULL DEFAULT false,
+    progress    bigint[],
     UNIQUE (event_id, channel, recipient),
     CHECK ((state = 'sent') = (sent_at IS NOT NULL))
 );
 CREATE INDEX outbox_delivery_undelivered ON ftran.outbox_delivery (channel, delivery_id)
+    WHERE state IN ('waiting', 'flagged');
+CREATE INDEX outbox_delivery_in_line ON ftran.outbox_delivery (channel, recipient, begun DESC, delivery_id)
     WHERE state IN ('waiting', 'flagged');
 
 -- A fault that has not yet passed. However many batches meet it, it is one event.
@@ -40,8 +45,8 @@ CREATE TABLE ftran.lasting_fault (
     PRIMARY KEY (scope, code)
 );
 
--- From purged_at on, a file's records are going or gone. At emptied_at the last one went.
-ALTER TABLE ftran.file_request
-    ADD purged_at  timestamptz,
-    ADD emptied_at timestamptz,
-    ADD CONSTRAINT purged_file_is_finished CHECK (purged_at IS NULL OR (closed_at IS NOT NULL AND pending = 0));
+-- Who wants what, for a worker that has no ftran.toml. URLs and secrets stay out of the database.
+CREATE TABLE ftran.subscriber (
+    name     text PRIMARY KEY,
+    entities text[] NOT NULL
+);

@@ -28,7 +28,8 @@ CREATE TABLE ftran.history_change_set (
     column_types   oid[] NOT NULL,
     key_places     integer[] NOT NULL,
     section_ids    integer[] NOT NULL,
-    code_places    integer[] NOT NULL
+    code_places    integer[] NOT NULL,
+    undoes_file_id bigint
 );
 CREATE SEQUENCE ftran.history_change_set_id OWNED BY ftran.history_change_set.change_set_id;
 CREATE INDEX history_change_set_of_transaction ON ftran.history_change_set (transaction_id);

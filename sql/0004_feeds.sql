@@ -11,9 +11,3 @@ CREATE TABLE ftran.feed_state (
     judged_until  timestamptz,
     missed_at     timestamptz
 );
-
-ALTER TABLE ftran.file_request
-    ADD released_by text,
-    ADD retries     integer NOT NULL DEFAULT 0,
-    ADD retried_at  timestamptz;
-CREATE INDEX file_request_by_feed_name ON ftran.file_request (feed_name, accepted_at) WHERE feed_name IS NOT NULL;

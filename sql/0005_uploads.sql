@@ -1,17 +1,5 @@
 -- Uploads, merged jobs and the list of request types. docs/uploads.md describes them.
 
--- An upload with merge_seconds is INIT until it has merged_into, and READY from then until it starts.
--- A job's first file points at itself.
-ALTER TABLE ftran.file_request
-    ADD uploaded      boolean NOT NULL DEFAULT false,
-    ADD ticket        text,
-    ADD email         text,
-    ADD merge_seconds bigint NOT NULL DEFAULT 0,
-    ADD merged_into   bigint REFERENCES ftran.file_request,
-    ADD reported_at   timestamptz;
-CREATE INDEX file_request_by_job ON ftran.file_request (merged_into) WHERE merged_into IS NOT NULL;
-CREATE INDEX file_request_unreported ON ftran.file_request (file_id) WHERE email IS NOT NULL AND reported_at IS NULL;
-
 -- An upload lies in no folder, so its bytes are kept here.
 CREATE TABLE ftran.file_request_original (
     file_id  bigint NOT NULL REFERENCES ftran.file_request DEFERRABLE INITIALLY DEFERRED,
@@ -41,18 +29,21 @@ CREATE TABLE ftran.request_type (
 CREATE VIEW ftran.job AS
 SELECT f.file_id, f.request_type, f.file_name, f.actor, f.ticket, f.accepted_at,
        CASE WHEN job.files > 1 THEN f.merged_into END AS merged_into,
-       CASE WHEN f.error_code = 'CANCELLED' THEN 'CANCELLED'
+       CASE WHEN f.error_code IN ('CANCELLED', 'DECLINED') OR (f.error_code = 'UNDONE' AND f.status = 'ERROR') THEN 'CANCELLED'
             WHEN f.status IN ('ERROR', 'REJECT') THEN 'FAILED'
+            WHEN f.status = 'HELD' THEN 'HELD'
             WHEN job.has_ended THEN 'COMPLETE'
             WHEN job.stopped_by IS NOT NULL THEN 'STOPPED'
             WHEN job.started_at IS NOT NULL THEN 'RUNNING'
             WHEN f.merge_seconds > 0 AND f.merged_into IS NULL THEN 'INIT'
             ELSE 'READY' END AS state,
-       CASE WHEN f.status IN ('ERROR', 'REJECT') THEN f.error_message ELSE job.stopped_by END AS cause,
+       CASE WHEN f.status IN ('ERROR', 'REJECT', 'HELD') OR f.error_code = 'UNDONE' THEN f.error_message
+            ELSE job.stopped_by END AS cause,
        job.started_at,
-       CASE WHEN f.status IN ('ERROR', 'REJECT') THEN f.ended_at WHEN job.has_ended THEN job.ended_at END AS ended_at
+       CASE WHEN f.status IN ('ERROR', 'REJECT') THEN f.ended_at
+            WHEN job.has_ended AND f.status <> 'HELD' THEN job.ended_at END AS ended_at
   FROM ftran.file_request AS f,
-       LATERAL (SELECT count(*) AS files, bool_and(m.status <> 'PENDING') AS has_ended,
+       LATERAL (SELECT count(*) AS files, bool_and(m.ended_at IS NOT NULL) AS has_ended,
                        min(m.started_at) AS started_at, max(m.ended_at) AS ended_at,
                        min(m.error_message) FILTER (
                            WHERE m.status = 'PENDING' AND m.error_code <> 'FEED_BLOCKED'

@@ -1,7 +1,5 @@
 -- Worker pools. work_unit stays the truth: these tables only say who is at work on it.
 
-ALTER TABLE ftran.work_unit ADD crashes smallint NOT NULL DEFAULT 0;
-
 CREATE TABLE ftran.pool_worker (
     worker_id   bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     pool        text NOT NULL,

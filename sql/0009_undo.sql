@@ -1,17 +1,4 @@
--- Undoing a file. See docs/undo.md.
-
--- An undone file keeps its status and its counts. untracked_writes is null for a file older than the column.
-ALTER TABLE ftran.file_request
-    ADD untracked_writes text[],
-    ADD first_applied_at timestamptz,
-    ADD last_applied_at  timestamptz,
-    ADD undone_at        timestamptz,
-    ADD undone_by        text,
-    ADD undo_conflicts   bigint,
-    ADD CHECK (num_nulls(undone_at, undone_by, undo_conflicts) IN (0, 3));
-ALTER TABLE ftran.file_request ALTER untracked_writes SET DEFAULT '{}';
-
-ALTER TABLE ftran.history_change_set ADD undoes_file_id bigint;
+-- What an undo must know of the tables that a file wrote. See docs/undo.md.
 
 CREATE FUNCTION ftran.is_tracked(relation oid) RETURNS boolean LANGUAGE sql STABLE
 RETURN (SELECT count(*) = 4 FROM pg_catalog.pg_trigger
@@ -41,27 +28,3 @@ BEGIN
            AND NOT ftran.is_tracked(c.oid)
            AND NOT (root IN (SELECT relation FROM held) AND ftran.is_tracked(root)));
 END $$;
-
--- As before, with an undo as a job's cause.
-CREATE OR REPLACE VIEW ftran.job AS
-SELECT f.file_id, f.request_type, f.file_name, f.actor, f.ticket, f.accepted_at,
-       CASE WHEN job.files > 1 THEN f.merged_into END AS merged_into,
-       CASE WHEN f.error_code = 'CANCELLED' OR (f.error_code = 'UNDONE' AND f.status = 'ERROR') THEN 'CANCELLED'
-            WHEN f.status IN ('ERROR', 'REJECT') THEN 'FAILED'
-            WHEN job.has_ended THEN 'COMPLETE'
-            WHEN job.stopped_by IS NOT NULL THEN 'STOPPED'
-            WHEN job.started_at IS NOT NULL THEN 'RUNNING'
-            WHEN f.merge_seconds > 0 AND f.merged_into IS NULL THEN 'INIT'
-            ELSE 'READY' END AS state,
-       CASE WHEN f.status IN ('ERROR', 'REJECT') OR f.undone_at IS NOT NULL THEN f.error_message
-            ELSE job.stopped_by END AS cause,
-       job.started_at,
-       CASE WHEN f.status IN ('ERROR', 'REJECT') THEN f.ended_at WHEN job.has_ended THEN job.ended_at END AS ended_at
-  FROM ftran.file_request AS f,
-       LATERAL (SELECT count(*) AS files, bool_and(m.status <> 'PENDING') AS has_ended,
-                       min(m.started_at) AS started_at, max(m.ended_at) AS ended_at,
-                       min(m.error_message) FILTER (
-                           WHERE m.status = 'PENDING' AND m.error_code <> 'FEED_BLOCKED'
-                             AND b.status IS DISTINCT FROM 'RUNNING') AS stopped_by
-                  FROM ftran.file_request AS m LEFT JOIN ftran.batch_run AS b USING (batch_id)
-                 WHERE m.file_id = f.file_id OR m.merged_into = f.merged_into) AS job;

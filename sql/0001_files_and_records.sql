@@ -85,7 +85,7 @@ CREATE TABLE ftran.file_request (
     retried_at       timestamptz,
 
     -- An undone file keeps its status and its counts.
-    untracked_writes text[] DEFAULT '{}',
+    untracked_writes text[] NOT NULL DEFAULT '{}',
     first_applied_at timestamptz,
     last_applied_at  timestamptz,
     undone_at        timestamptz,

@@ -6,6 +6,7 @@ from typing import Any, BinaryIO
 
 import msgspec
 
+from ftran.batch import originals
 from ftran.batch.applying.dealer import Dealer
 from ftran.batch.applying.outcomes import require_not_held
 from ftran.batch.applying.read_ahead import read_ahead
@@ -13,7 +14,6 @@ from ftran.batch.engine import Engine, Options
 from ftran.batch.mishaps import explaining
 from ftran.batch.purge import require_correctable
 from ftran.batch.type_check import try_expressions
-from ftran.batch.uploading import originals
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
@@ -24,6 +24,7 @@ from ftran.intake.private_copy import PrivateCopy, fetch
 from ftran.intake.unwrap import unwrap
 from ftran.records.fingerprint import Fingerprint
 from ftran.records.transform import Transform
+from ftran.safe_text import storable
 from ftran.services.plan import Plan
 from ftran.store import files, locks, units
 from ftran.store.files import NOW, File
@@ -103,7 +104,7 @@ def accept(
             if error.code.file_status is None:
                 raise
             refusal = {"error_code": error.code.value, "error_hint": error.hint, "ended_at": NOW}
-            refusal["error_message"] = error.text.replace("\0", "\u2400")
+            refusal["error_message"] = storable(error.text)
             with connection.transaction():
                 return _insert(engine, copy, status=error.code.file_status, **facts, **refusal)
 
@@ -120,7 +121,7 @@ def _of_correction(
     """An error workbook corrects its file, however it arrives."""
     if request_type.file.format != "xlsx":
         return {}
-    from ftran.batch.uploading.marks import corrected_file
+    from ftran.batch.workbook_marks import corrected_file
 
     if not (old := corrected_file(engine.connection, stream, request_type, facts)):
         return {}

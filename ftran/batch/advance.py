@@ -5,14 +5,14 @@ from contextlib import suppress
 import psycopg
 
 from ftran.batch import closing
-from ftran.batch.applying import atomic, outcomes, requeue
+from ftran.batch.applying import atomic, outcomes, requeue, snapshot
 from ftran.batch.applying.error_limit import count_field_errors_first
 from ftran.batch.applying.lanes import Lanes
 from ftran.batch.applying.screen import screen
 from ftran.batch.applying.statuses import shelve
 from ftran.batch.applying.work import Work
 from ftran.batch.engine import Engine, Options
-from ftran.batch.guarding import guards, snapshot
+from ftran.batch.guarding import guards
 from ftran.batch.mishaps import explaining
 from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError

@@ -12,13 +12,13 @@ from ftran.errors import Code, FtranError
 from ftran.history import subscriptions
 from ftran.outbox import deliverer, publishing, receipts
 from ftran.outbox.alerts import raise_alert
-from ftran.outbox.printing import printable
+from ftran.safe_text import printable
 from ftran.store import details, files, queries
 from ftran.store.files import File
+from ftran.wording import counted
 
 _SQL = queries.load(__package__, "notices.sql")
 _WITHIN_SECONDS = 8
-_CAUSES_SHOWN = 5
 _NO_FAULTS = (Code.NO_FILE, Code.UNKNOWN_FILE, Code.WRONG_STATUS, Code.PURGED, Code.HELD, Code.FORBIDDEN)
 
 log = logging.getLogger("ftran")
@@ -133,7 +133,7 @@ def _records_failed(engine: Engine, file: File) -> None:
     parameters = {"file_id": file.file_id, "statuses": list(statuses)}
     count, out_of_retries, mark = engine.connection.execute(_SQL["failed_records"], parameters).fetchall()[0]
     if count:
-        what = f"has {file.failed:,} failed record{'s' * (file.failed != 1)} of {file.total:,}"
+        what = f"has {counted(file.failed, 'failed record')} of {file.total:,}"
         hint = f"`ftran records {file.file_id}` shows why, and `ftran rejects` writes them out to fix."
         more = {"out_of_retries": out_of_retries, "hint": hint}
         _alert(engine, file, f"records {count} {mark}", "records_failed", what, more)
@@ -141,22 +141,12 @@ def _records_failed(engine: Engine, file: File) -> None:
 
 def _alert(engine: Engine, file: File, key: str, kind: str, what: str, more: dict[str, Any]) -> None:
     connection, file_id = engine.connection, file.file_id
-    names = (
-        "file_id",
-        "file_name",
-        "request_type",
-        "status",
-        "total",
-        "processed",
-        "failed",
-        "skipped",
-        "pending",
-    )
+    names = ("file_id", "file_name", "request_type", "status", "total")
     causes = [
         f"{count:,} from line {line}: {f'{field}: ' if field else ''}{message}"
-        for count, line, field, message in details.commonest_causes(connection, file_id, _CAUSES_SHOWN)
+        for count, line, field, message in details.commonest_causes(connection, file_id)
     ]
-    facts = {name: getattr(file, name) for name in names}
+    facts = {name: getattr(file, name) for name in names} | file.counts
     facts |= {"feed": file.feed_name or file.feed, **more, "causes": causes}
     raise_alert(
         connection, engine.home, f"file {file_id} {key}", kind, f"{file} {what}", facts, file_id=file_id

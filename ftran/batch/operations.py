@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ftran.batch.advance import advance
 from ftran.batch.applying.outcomes import require_not_declined, require_not_held
-from ftran.batch.applying.statuses import change_status, give_up, shelve
+from ftran.batch.applying.statuses import change_status, ignore_the_rest, shelve
 from ftran.batch.applying.work import Work
 from ftran.batch.engine import Engine, Options
 from ftran.batch.purge import require_records
@@ -12,7 +12,7 @@ from ftran.batch.result import Batch, as_batch
 from ftran.errors import Code, FtranError
 from ftran.reports import rejects
 from ftran.store import details, files, locks
-from ftran.store.files import NOW, File
+from ftran.store.files import File
 
 MARKS = {
     "RETRY": ("ERROR", "RETRYLIMITEXCEED", "IGNORE"),
@@ -53,9 +53,7 @@ def cancel(engine: Engine, file_id: int) -> File:
         if file.status == "PENDING":
             work = Work.of(engine, file)
             with connection.transaction():
-                give_up(work)
-                for status in details.WAITING:
-                    change_status(work, status, "IGNORE")
+                ignore_the_rest(work)
                 applied = files.get(connection, file_id).processed
                 message = f"It was cancelled by {engine.actor}. {applied:,} of its records had been applied."
                 hint = f"`ftran rejects {file_id} -o FILE` writes the others, to fix and `ftran correct`."
@@ -144,5 +142,5 @@ def save_rejects(engine: Engine, file_id: int, path: Path) -> int:
                 f"`ftran records {file_id}` lists its records.",
             )
         rejects.save(path, connection, file)
-        files.update(connection, file_id, rejects_written_at=file.rejects_written_at or NOW)
+        files.note_rejects_written(connection, file)
         return count

@@ -12,6 +12,7 @@ from ftran.batch.advance import advance
 from ftran.batch.engine import Engine, Options
 from ftran.batch.mishaps import explaining
 from ftran.errors import Code, FtranError
+from ftran.safe_text import storable
 from ftran.store import batches, files, locks
 from ftran.store.files import File
 
@@ -68,7 +69,7 @@ def as_batch(
         try:
             with explaining():
                 batch.batch_id = batches.start(engine.connection, request_type, given, engine.actor)
-                turn.enter_context(locks.turn(engine.connection, batches.storable(request_type)))
+                turn.enter_context(locks.turn(engine.connection, storable(request_type)))
                 body(batch)
         except FtranError as error:
             batch.errors.append(error)

@@ -197,15 +197,16 @@ def plan(
     _require_one_source(request_type, "" if paths and not feed else file_path, feed)
     import msgspec
 
+    from ftran.batch import planning
     from ftran.batch.engine import Options
-    from ftran.batch.guarding import planning
     from ftran.batch.result import worst
     from ftran.cli.preview import UNAVOIDABLE, preview_lines
+    from ftran.intake.arrival import Arrival
 
     with opened(home) as engine, redirect_stdout(sys.stderr):
         source = _source(engine, request_type, file_path, file_name, feed, if_no_file)
         options = Options(threads, max_errors, allow_duplicate=allow_duplicate, accept_config=accept_config)
-        previews = planning.plan(engine, source, options, paths or ())
+        previews = planning.plan(engine, source, options, [Arrival.local(path) for path in paths or ()])
     code = worst(Code(one.error_code) for one in previews if one.error_code)
     if as_json:
         say(json.dumps({"error_code": code, "files": msgspec.to_builtins(previews)}))
@@ -220,7 +221,7 @@ def preview(file_id: FileId, as_json: JsonOption = False, home: HomeOption = HER
     """Show why a file was held, and the figures that an approval is for."""
     import msgspec
 
-    from ftran.batch.guarding.approval import preview_of
+    from ftran.batch.approval import preview_of
     from ftran.cli.preview import hold_lines
 
     with opened(home) as engine:
@@ -245,8 +246,8 @@ def approve(
     """Apply the stored records of a HELD file, if the figures of its preview still hold."""
 
     def start(engine: "Engine") -> "Batch":
+        from ftran.batch import approval
         from ftran.batch.engine import Options
-        from ftran.batch.guarding import approval
 
         options = Options(
             threads,
@@ -263,8 +264,7 @@ def approve(
 @app.command()
 def decline(file_id: FileId, as_json: JsonOption = False, home: HomeOption = HERE) -> None:
     """Give up a HELD file with nothing applied, so that the files after it can run."""
-    from ftran.batch import notices
-    from ftran.batch.guarding import approval
+    from ftran.batch import approval, notices
     from ftran.cli import summary
 
     with opened(home) as engine:

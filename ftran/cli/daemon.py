@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 from ftran.cli.opening import HERE, FileId, HomeOption, JsonOption, engine_of, opened, reporting
-from ftran.cli.output import printable, say, table
+from ftran.cli.output import say, table
+from ftran.safe_text import printable
 
 app = typer.Typer()
 

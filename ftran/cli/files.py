@@ -9,14 +9,12 @@ from typing import Annotated, Literal
 import typer
 
 from ftran.cli.opening import HERE, FileId, HomeOption, JsonOption, opened
-from ftran.cli.output import printable, say, table
+from ftran.cli.output import say, table
+from ftran.safe_text import printable
+from ftran.statuses import FileStatus, RecordStatus
+from ftran.wording import counted
 
 app = typer.Typer()
-
-FileStatus = Literal["PENDING", "HELD", "COMPLETE", "ERROR", "REJECT"]
-RecordStatus = Literal[
-    "PENDING", "INPROGRESS", "PROCESSED", "ERROR", "SKIPPED", "RETRY", "RETRYLIMITEXCEED", "IGNORE"
-]
 
 _SHOWN_BY_DEFAULT = 50
 _DAY = ["%Y-%m-%d"]
@@ -171,7 +169,7 @@ def mark(
     with opened(home) as engine:
         changed = operations.mark(engine, file_id, before, after, record, force=force)
         file = store.get(engine.connection, file_id)
-    say(f"{printable(file)}: {changed:,} record{'s' * (changed != 1)} went from {before} to {after}.")
+    say(f"{printable(file)}: {counted(changed, 'record')} went from {before} to {after}.")
     if changed and after == "RETRY":
         say(f"Apply them: ftran process --request-type {file.request_type}")
 
@@ -199,6 +197,6 @@ def rejects(
     with opened(home) as engine:
         count = operations.save_rejects(engine, file_id, output)
     say(
-        f"Wrote {count:,} record{'s' * (count != 1)} to {output}.",
+        f"Wrote {counted(count, 'record')} to {output}.",
         f"Fix them, then: ftran correct {file_id} {output}",
     )

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ftran.cli.opening import HERE, HomeOption, JsonOption, opened
-from ftran.cli.output import printable, say, table
+from ftran.cli.output import say, table
 from ftran.errors import Code, FtranError
+from ftran.safe_text import printable
 
 if TYPE_CHECKING:
     from ftran.batch.engine import Engine

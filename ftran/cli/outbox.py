@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from ftran.cli.opening import HERE, HomeOption, JsonOption, opened
-from ftran.cli.output import printable, say, table
+from ftran.cli.output import say, table
 from ftran.errors import Code, FtranError
+from ftran.safe_text import printable
 
 if TYPE_CHECKING:
     from ftran.outbox.deliveries import Delivery

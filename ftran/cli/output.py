@@ -7,11 +7,9 @@ from collections.abc import Sequence
 import typer
 
 from ftran.errors import FtranError
-from ftran.outbox import printing
+from ftran.safe_text import printable
 
 _COLOURS = {"COMPLETE": "green", "PROCESSED": "green", "ok": "green", "PENDING": "yellow", "RETRY": "yellow"}
-
-printable = printing.printable
 
 
 def say(*lines: str) -> None:

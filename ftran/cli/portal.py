@@ -8,7 +8,8 @@ import typer
 
 from ftran.cli.daemon import LogFormat
 from ftran.cli.opening import HERE, HomeOption, JsonOption, engine_of, opened, reporting
-from ftran.cli.output import printable, say, table
+from ftran.cli.output import say, table
+from ftran.safe_text import printable
 
 app = typer.Typer()
 users = typer.Typer(help="Who may use the portal.", no_args_is_help=True)

@@ -1,8 +1,10 @@
 """What a file would do, for people."""
 
 from ftran.batch.guarding.preview import Example, Hold, Preview, TableChanges, Value
-from ftran.cli.output import coloured, error_lines, printable
-from ftran.cli.summary import listed
+from ftran.cli.output import coloured, error_lines
+from ftran.cli.summary import records_line
+from ftran.safe_text import printable
+from ftran.wording import listed, shared_cause
 
 UNAVOIDABLE = (
     "Nothing was changed or moved. While it ran, the plan held the locks that a run takes, "
@@ -17,10 +19,9 @@ def preview_lines(preview: Preview) -> list[str]:
     lines += [printable(f"Guard {trip.guard}: {trip.message}") for trip in preview.trips]
     if preview.total or preview.status in ("COMPLETE", "HELD"):
         counts = {name: getattr(preview, name) for name in ("processed", "failed", "skipped", "pending")}
-        lines.append(f"{preview.total:,} record{'s' * (preview.total != 1)}{listed(counts, ': ')}")
+        lines.append(records_line(preview.total, counts))
     for one in preview.refusals:
-        more = f" and {one.count - 1:,} more" * (one.count > 1)
-        lines.append(printable(f"  line {one.first_line}{more}: {one.field or 'the record'} {one.message}"))
+        lines.append(printable(f"  line {shared_cause(one.count, one.first_line, one.field, one.message)}"))
     lines += [printable(line) for table in preview.tables for line in _table_lines(table)]
     if missing := preview.missing:
         verb = "deleted" if missing.action == "delete" else "ended"
@@ -42,9 +43,7 @@ def hold_lines(hold: Hold) -> list[str]:
 def _table_lines(table: TableChanges) -> list[str]:
     rows = {"inserted": table.inserted, "changed": table.changed, "deleted": table.deleted}
     size = "" if table.rows_before is None else f" ({table.rows_before:,} rows)"
-    lines = [
-        f"Table {table.table}{size}: {listed(rows | {'left as they are': table.left}, '') or 'no change'}"
-    ]
+    lines = [f"Table {table.table}{size}: {listed(rows | {'left as they are': table.left}) or 'no change'}"]
     lines += ["  It would be truncated first"] * table.truncated
     lines += [f"  {name} changes in {count:,}" for name, count in table.columns.items()]
     return lines + [f"  e.g. {_example(example)}" for example in table.examples]

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-from ftran.cli.output import printable
+from ftran.safe_text import printable
 
 _SECONDS_BETWEEN_LINES = 10
 

@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from ftran.cli.opening import HERE, HomeOption, opened, reporting
-from ftran.cli.output import coloured, error_lines, printable, say, table
+from ftran.cli.output import coloured, error_lines, say, table
 from ftran.errors import FtranError
+from ftran.safe_text import printable
 
 app = typer.Typer()
 

@@ -7,26 +7,16 @@ import psycopg
 
 from ftran.batch.engine import Engine
 from ftran.batch.result import Batch
-from ftran.cli.output import coloured, error_lines, printable
+from ftran.cli.output import coloured, error_lines
+from ftran.safe_text import printable
 from ftran.store import details
 from ftran.store.files import File
-
-_CAUSES_SHOWN = 5
-_FILE_KEYS = (
-    "file_id",
-    "file_name",
-    "status",
-    "error_code",
-    "total",
-    "processed",
-    "failed",
-    "skipped",
-    "pending",
-)
+from ftran.wording import counted, listed, shared_cause
 
 
 def file_json(file: File) -> dict[str, Any]:
-    return {key: getattr(file, key) for key in _FILE_KEYS}
+    names = ("file_id", "file_name", "status", "error_code", "total")
+    return {name: getattr(file, name) for name in names} | file.counts
 
 
 def batch_json(batch: Batch) -> dict[str, Any]:
@@ -56,39 +46,22 @@ def refusal_lines(file: File, *, named: bool = False) -> list[str]:
 def file_lines(file: File, engine: Engine, *, brief: bool = False) -> list[str]:
     lines = refusal_lines(file)
     if file.layout is not None:
-        counts = {
-            "processed": file.processed,
-            "failed": file.failed,
-            "skipped": file.skipped,
-            "pending": file.pending,
-        }
-        lines.append(f"{file.total:,} record{'s' * (file.total != 1)}{listed(counts, ': ')}")
+        lines.append(records_line(file.total, file.counts))
     rows = {"inserted": file.rows_inserted, "changed": file.rows_changed, "deleted": file.rows_deleted}
-    if line := listed(rows | {"left as they were": file.rows_left}, "Rows: "):
-        lines.append(line)
+    if line := listed(rows | {"left as they were": file.rows_left}):
+        lines.append(f"Rows: {line}")
     if file.failed + file.pending and not brief:
         with suppress(psycopg.Error):
-            lines += _causes(file, engine)
+            causes = details.commonest_causes(engine.connection, file.file_id)
+            lines += [printable(f"  line {shared_cause(*cause)}") for cause in causes]
     lines += [f"Error log: {printable(file.error_log)}"] if file.error_log else []
     lines += [f"Moved to: {printable(file.archived_to)}"] if file.archived_to else []
     lines += [] if brief else _next_steps(file)
     return [f"{printable(file)}: {coloured(file.status)}", *(f"  {line}" for line in lines)]
 
 
-def listed(counts: dict[str, int], lead: str) -> str:
-    text = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
-    return text and lead + text
-
-
-def _causes(file: File, engine: Engine) -> list[str]:
-    return [
-        printable(
-            f"  line {line}{f' and {count - 1:,} more' * (count > 1)}: {field or 'the record'} {message}"
-        )
-        for count, line, field, message in details.commonest_causes(
-            engine.connection, file.file_id, _CAUSES_SHOWN
-        )
-    ]
+def records_line(total: int, counts: dict[str, int]) -> str:
+    return ": ".join(filter(None, [counted(total, "record"), listed(counts)]))
 
 
 def _next_steps(file: File) -> list[str]:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ftran.cli.opening import HERE, FileId, HomeOption, JsonOption, opened
-from ftran.cli.output import printable, say, table
+from ftran.cli.output import say, table
+from ftran.safe_text import printable
 
 if TYPE_CHECKING:
     from ftran.batch.undoing.undo import Undo

@@ -10,7 +10,8 @@ import typer
 
 from ftran.cli.batches import AcceptConfig, FailOnRecordErrors, MaxErrors, Threads
 from ftran.cli.opening import HERE, FileId, HomeOption, JsonOption, opened
-from ftran.cli.output import complain, printable, say
+from ftran.cli.output import complain, say
+from ftran.safe_text import printable
 
 app = typer.Typer()
 
@@ -125,7 +126,7 @@ def download(
     home: HomeOption = HERE,
 ) -> None:
     """Write an uploaded file as it was handed in."""
-    from ftran.batch.uploading import originals
+    from ftran.batch import originals
     from ftran.reports import merged_workbook
     from ftran.reports.saving import saving
     from ftran.store import files

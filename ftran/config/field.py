@@ -47,6 +47,12 @@ class Field(Model, frozen=True, kw_only=True):
         return (self.required_with,) if isinstance(self.required_with, str) else self.required_with
 
     @property
+    def referent(self) -> str:
+        """What `references` asks for, in words: "a known country" for mdm.country.country_code."""
+        table = str(self.references).split(".")[-2].strip('"')
+        return f"a known {table.replace('_', ' ')}"
+
+    @property
     def computed(self) -> bool:
         """Whether `expr` makes it from other fields alone, so that the file needs no place for it."""
         if self.expr is None or self.source is not None:

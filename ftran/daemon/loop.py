@@ -104,11 +104,10 @@ class Loop(threading.Thread):
                 self.report_file(file)
 
     def report_file(self, file: File) -> None:
-        counts = {name: getattr(file, name) for name in ("processed", "failed", "skipped", "pending")}
-        outcome = file.error_code or ", ".join(f"{count:,} {name}" for name, count in counts.items())
+        outcome = file.error_code or ", ".join(f"{count:,} {name}" for name, count in file.counts.items())
         facts = {"file_id": file.file_id, "batch_id": file.batch_id, "status": file.status}
         level = logging.WARNING if file.error_code or file.failed else logging.INFO
-        extra = self.labels | facts | counts | {"code": file.error_code}
+        extra = self.labels | facts | file.counts | {"code": file.error_code}
         log.log(level, "%s: %s is %s: %s.", self.name, file, file.status, outcome, extra=extra)
 
     def note_fault(self, error: FtranError) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
@@ -63,6 +63,18 @@ class Arrival:
 
         fetched = entry.copy if isinstance(entry, FetchedEntry) else None
         return cls(entry.name, entry.size, copy_to, fetched=fetched)
+
+    @classmethod
+    def of_stream(cls, name: str, stream: BinaryIO) -> "Arrival":
+        """A file that is handed in. It can be read again if the stream can."""
+
+        def copy_to(write: Write) -> None:
+            if stream.seekable():
+                stream.seek(0)
+            while block := stream.read(2**20):
+                write(block)
+
+        return cls(name, None, copy_to)
 
     @classmethod
     def local(cls, path: Path) -> "Arrival":

@@ -13,7 +13,7 @@ from ftran.errors import FtranError
 from ftran.outbox import channels, deliveries, publishing
 from ftran.outbox.alerts import ALERT_CHANNELS, raise_alert
 from ftran.outbox.deliveries import Delivery, UnfinishedError
-from ftran.outbox.printing import printable
+from ftran.safe_text import printable
 from ftran.store.database import Connection, Database
 
 _LOCK_TRIES = 20

@@ -8,7 +8,7 @@ from typing import Any
 
 from psycopg.types.json import Json
 
-from ftran.outbox.printing import printable
+from ftran.safe_text import printable
 from ftran.store import queries
 from ftran.store.database import Connection
 

@@ -6,11 +6,11 @@ from ftran.config.home import Home
 from ftran.config.template_columns import has_template
 from ftran.outbox import mail
 from ftran.outbox.deliveries import Delivery
-from ftran.outbox.printing import printable
 from ftran.reports import rejects
+from ftran.safe_text import printable
 from ftran.store import details, files
 from ftran.store.database import Connection
-from ftran.store.files import NOW, File
+from ftran.store.files import File
 
 MAX_ROWS = 10_000
 MAX_BYTES = 10**7
@@ -27,7 +27,7 @@ def send(home: Home, connection: Connection, delivery: Delivery) -> None:
         name, content = ("", b"") if file.confidential or count > MAX_ROWS else _rejects(connection, file)
         if content and len(content) <= room:
             attached[name], room = content, room - len(content)
-            files.update(connection, file_id, rejects_written_at=file.rejects_written_at or NOW)
+            files.note_rejects_written(connection, file)
             lines.append(f"{name} has the rows of {file} that were not applied. Fix them, and upload it.")
         else:
             lines.append(f"For the rows of {file} that were not applied: ftran rejects {file_id} -o FILE")

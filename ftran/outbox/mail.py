@@ -13,7 +13,7 @@ from ftran.config.alerts import Mail
 from ftran.config.home import Home
 from ftran.errors import Code, FtranError
 from ftran.outbox.deliveries import Delivery
-from ftran.outbox.printing import printable
+from ftran.safe_text import printable
 from ftran.services.http_access import trusting
 from ftran.store.database import Connection
 

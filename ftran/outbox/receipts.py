@@ -74,9 +74,7 @@ def _content(connection: Connection, file: File) -> dict[str, Any]:
     return {
         **{name: getattr(file, name) for name in names},
         "ended_at": ended_at.isoformat(),
-        "counts": {
-            name: getattr(file, name) for name in ("total", "processed", "failed", "skipped", "pending")
-        },
+        "counts": {"total": file.total, **file.counts},
         "sequence": None if file.confidential else file.sequence,
         "totals": None if file.confidential else _totals(connection, file, header, footer),
         "errors": [

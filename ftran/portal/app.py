@@ -11,9 +11,9 @@ from starlette.staticfiles import StaticFiles
 
 from ftran.config.home import Home
 from ftran.errors import FtranError
-from ftran.portal import gate, pages, refusals
+from ftran.portal import downloads, gate, pages, refusals
 from ftran.portal.access import csrf
-from ftran.portal.api import document, downloads, files, guards, ingest, standing
+from ftran.portal.api import document, files, guards, ingest, standing
 from ftran.portal.background import Background
 from ftran.portal.engines import Engines
 from ftran.portal.route_rules import STATIC_PATH, rules_of
@@ -31,10 +31,12 @@ def create_app(home: Home, actor: str = "portal") -> FastAPI:
         # Its spans and logs can hold a request's values.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    for part in (ingest, files, guards, downloads, standing, document):
+    for part in (ingest, files, guards, standing, document):
         app.include_router(part.router, responses=document.REFUSALS)
+    app.include_router(downloads.router, prefix="/api", responses=document.REFUSALS)
+    app.include_router(downloads.router, include_in_schema=False)
     if home.portal.oidc:
-        from ftran.portal.access import oidc
+        from ftran.portal.pages import oidc
 
         app.include_router(oidc.router_for(home, home.portal.oidc))
     app.include_router(pages.router, include_in_schema=False)

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Collection
 from typing import TypeVar, cast
 
-from ftran.batch.guarding import approval
+from ftran.batch import approval
 from ftran.batch.ingesting import ingest
 from ftran.batch.result import Batch
 from ftran.batch.uploading import uploads

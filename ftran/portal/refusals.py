@@ -13,7 +13,7 @@ from ftran.errors import Code, FtranError
 from ftran.portal.access import actions, attempts
 from ftran.portal.access.signing_in import SIGN_IN_PATH
 from ftran.portal.access.visit import is_api, user_of
-from ftran.store.batches import storable
+from ftran.safe_text import storable
 
 _STATUS_CODES = {
     401: (Code.NOT_SIGNED_IN,),

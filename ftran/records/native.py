@@ -1,6 +1,4 @@
-"""Typed values as polars' own types, for expressions and Python functions, and exact sums."""
-
-from decimal import Decimal, localcontext
+"""Typed values as polars' own types, for expressions and Python functions."""
 
 import polars as pl
 
@@ -33,15 +31,6 @@ def native(values: pl.Series, field: Field) -> pl.Series:
         case "boolean":
             return values == "true"
     return values
-
-
-def exact_sum(values: pl.Series) -> Decimal:
-    """The sum of canonical numbers; nulls count as nothing."""
-    whole, scale = _extent(values)
-    if whole + scale + len(str(len(values))) <= MAX_DIGITS:
-        return Decimal(values.cast(pl.Decimal(MAX_DIGITS, scale)).sum())
-    with localcontext(prec=3 * MAX_DIGITS):
-        return sum(map(Decimal, values.drop_nulls()), Decimal(0))
 
 
 def _extent(values: pl.Series) -> tuple[int, int]:

@@ -108,7 +108,7 @@ class Validator:
             return []
         values = parsed.value.drop_nulls().unique()
         unknown = find_unknown(name, values.filter(~values.str.contains("\0", literal=True)))
-        message = f"is not in {self._type.field(name).references}"
+        message = f"is not {self._type.field(name).referent}"
         return [Rule(RecordCode.UNKNOWN_REFERENCE, pl.col(name).is_in(unknown.implode()), message)]
 
     def _causes(self, bad: pl.DataFrame, rules: FieldRules) -> pl.DataFrame:

@@ -37,7 +37,7 @@ def allowed(field: Field, request_type: RequestType) -> str:
         field.max_length and f"at most {field.max_length} characters",
         field.min is not None and f"at least {field.min}",
         field.max is not None and f"at most {field.max}",
-        field.references and f"must be {_known(field.references)}",
+        field.references and f"must be {field.referent}",
         field.default is not None and f"empty means {field.default}",
     ]
     sentences = [f"{part[0].upper()}{part[1:]}." for part in parts if part and isinstance(part, str)]
@@ -45,20 +45,14 @@ def allowed(field: Field, request_type: RequestType) -> str:
 
 
 def for_people(message: str, field: Field, request_type: RequestType) -> str:
-    """A record's error, with the names that the template shows in place of those of fields and tables."""
+    """A record's error, with the names that the template shows in place of those of fields."""
     if field.type in _ISO and (
         "the field's format" in message or message.startswith("does not have the format")
     ):
         return f"must be {_kind(field, request_type)}"
-    if field.references:
-        message = message.replace(f"is not in {field.references}", f"is not {_known(field.references)}")
     for name in field.partners:
         message = message.replace(f"when {name} has", f"when {column_name(request_type.field(name))} has")
     return message
-
-
-def _known(reference: str) -> str:
-    return f"a known {reference.split('.')[-2].replace('_', ' ')}"
 
 
 def _listed(values: list[str]) -> str:

@@ -74,7 +74,7 @@ class SqlStage(Stage):
         for reference in self._plan.late_references:
             field = reference.field
             value = f"r.{staging.column(field.name)}"
-            message = f"is not in {field.references}"
+            message = f"is not {field.referent}"
             cause = steps.cause(
                 field.name, RecordCode.UNKNOWN_REFERENCE, message, "NULL" if field.sensitive else value
             )

@@ -4,15 +4,11 @@ from typing import Any
 
 from psycopg.types.json import Jsonb
 
+from ftran.safe_text import storable
 from ftran.store import queries
 from ftran.store.database import Connection
 
 _SQL = queries.load(__package__, "batches.sql")
-
-
-def storable(typed: str) -> str:
-    """A command line may hold bytes that are not UTF-8, which the database takes only as escapes."""
-    return typed.encode(errors="backslashreplace").decode()
 
 
 def start(connection: Connection, request_type: str, parameters: dict[str, Any], actor: str) -> int:

@@ -1,18 +1,22 @@
 """The table file_request_detail: a row for each record that has left its unit."""
 
 from collections.abc import Collection
+from typing import get_args
 
 import polars as pl
 
+from ftran.statuses import RecordStatus
 from ftran.store import frames, queries
 from ftran.store.database import Connection
 
 _SQL = queries.load(__package__, "details.sql")
 
-STATUSES = ("PENDING", "INPROGRESS", "PROCESSED", "ERROR", "SKIPPED", "RETRY", "RETRYLIMITEXCEED", "IGNORE")
+STATUSES: tuple[str, ...] = get_args(RecordStatus)
 WAITING = ("PENDING", "INPROGRESS", "RETRY")
 FAILED = ("ERROR", "RETRYLIMITEXCEED")
+SKIPPED = ("SKIPPED", "IGNORE")
 
+COLUMNS = _SQL["columns"]
 ROW_SCHEMA = {
     "record_no": pl.Int64,
     "line": pl.Int64,
@@ -37,7 +41,7 @@ def read(
     """Rows in ROW_SCHEMA, in no order."""
     window = _SQL["window"].format(narrow="" if "PROCESSED" in statuses else "AND status <> 'PROCESSED'")
     source = f"FROM ftran.file_request_detail WHERE {window}"
-    query = f"DELETE {source} RETURNING {_SQL['columns']}" if remove else f"SELECT {_SQL['columns']} {source}"
+    query = f"DELETE {source} RETURNING {COLUMNS}" if remove else f"SELECT {COLUMNS} {source}"
     parameters = {"file_id": file_id, "first": records.start, "last": records[-1], "statuses": list(statuses)}
     return frames.fetch(connection, query, parameters, ROW_SCHEMA)
 
@@ -66,11 +70,9 @@ def summarize(connection: Connection) -> None:
     connection.execute(_SQL["summarize"])
 
 
-def commonest_causes(
-    connection: Connection, file_id: int, limit: int
-) -> list[tuple[int, int, str | None, str]]:
+def commonest_causes(connection: Connection, file_id: int) -> list[tuple[int, int, str | None, str]]:
     """How many failed, the first one's line, the field and the cause: without values."""
-    return connection.execute(_SQL["causes"], {"file_id": file_id, "limit": limit}).fetchall()
+    return connection.execute(_SQL["causes"], {"file_id": file_id}).fetchall()
 
 
 def count_uncorrected(connection: Connection, file_id: int, statuses: Collection[str]) -> int:

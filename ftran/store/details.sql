@@ -32,7 +32,7 @@ EXCEPTION WHEN lock_not_available OR insufficient_privilege OR object_not_in_pre
 END $$
 
 -- name: causes
--- The commonest first causes among a file's first 10,000 records that failed or must be retried.
+-- The five commonest first causes among a file's first 10,000 records that failed or must be retried.
 SELECT count(*), min(line), error_field, errors -> 0 ->> 'message'
   FROM (SELECT * FROM ftran.file_request_detail
          WHERE file_id = %(file_id)s AND status <> 'PROCESSED' AND status IN ('ERROR', 'RETRY', 'RETRYLIMITEXCEED')
@@ -40,7 +40,7 @@ SELECT count(*), min(line), error_field, errors -> 0 ->> 'message'
  WHERE errors -> 0 ->> 'code' <> 'ROLLED_BACK'
  GROUP BY 3, 4
  ORDER BY 1 DESC, 2
- LIMIT %(limit)s
+ LIMIT 5
 
 -- name: count_uncorrected
 SELECT count(*) FROM ftran.file_request_detail

@@ -14,8 +14,8 @@ from ftran.config.request_type import RequestType
 from ftran.config.template_columns import template_names
 from ftran.config.type_source import TypeSource
 from ftran.errors import Code, FtranError
-from ftran.store import queries
-from ftran.store.batches import storable
+from ftran.safe_text import storable
+from ftran.store import details, queries
 from ftran.store.database import Connection
 
 _SQL = queries.load(__package__, "files.sql")
@@ -52,6 +52,7 @@ class File:
     origin_stamp: str | None
     corrects_file_id: int | None
     plain_name: str
+    size_bytes: int | None
     sha256: str | None
     records_sha256: str | None
     record_bytes: int
@@ -76,12 +77,17 @@ class File:
     merge_seconds: int
     merged_into: int | None
     """The first file of its job, which may be itself."""
-    untracked_writes: list[str] | None
+    untracked_writes: list[str]
     """The tables that it wrote while they kept no history."""
     undone_at: datetime | None
     undone_by: str | None
     undo_conflicts: int | None
     """How many its undo left as they were."""
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """They add up to `total`."""
+        return {name: getattr(self, name) for name in ("processed", "failed", "skipped", "pending")}
 
     @property
     def is_wholly_undone(self) -> bool:
@@ -109,11 +115,7 @@ class Tally:
 
 
 _COLUMNS = ", ".join(field.name for field in fields(File))
-_COUNTED_AS = {
-    "processed": ("PROCESSED",),
-    "failed": ("ERROR", "RETRYLIMITEXCEED"),
-    "skipped": ("SKIPPED", "IGNORE"),
-}
+_COUNTED_AS = {"processed": ("PROCESSED",), "failed": details.FAILED, "skipped": details.SKIPPED}
 
 
 def _select(connection: Connection, clauses: str, **parameters: Any) -> list[File]:
@@ -146,6 +148,11 @@ def update(connection: Connection, file_id: int, **columns: Any) -> File:
     statement = f"UPDATE ftran.file_request SET {changes} WHERE file_id = %(file_id)s RETURNING {_COLUMNS}"
     cursor = connection.cursor(row_factory=class_row(File))
     return cursor.execute(statement, parameters | {"file_id": file_id}).fetchall()[0]
+
+
+def note_rejects_written(connection: Connection, file: File) -> None:
+    """From the first time on, a retry is warned that the records may come again in that copy."""
+    update(connection, file.file_id, rejects_written_at=file.rejects_written_at or NOW)
 
 
 def find(connection: Connection, file_id: int) -> File | None:

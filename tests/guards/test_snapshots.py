@@ -88,10 +88,10 @@ def test_a_row_that_cannot_be_deleted_stops_the_file_before_anything_is_applied(
 @pytest.mark.parametrize(
     ("top", "moment", "step", "nth"),
     [
-        ("", "before", "ftran.batch.guarding.snapshot:end_missing", 2),
-        ("", "after", "ftran.batch.guarding.snapshot:end_missing", 2),
+        ("", "before", "ftran.batch.applying.snapshot:end_missing", 2),
+        ("", "after", "ftran.batch.applying.snapshot:end_missing", 2),
         ("", "before", "ftran.store.files:end", 1),
-        ("process = false", "after", "ftran.batch.guarding.snapshot:end_missing", 2),
+        ("process = false", "after", "ftran.batch.applying.snapshot:end_missing", 2),
     ],
 )
 def test_the_snapshot_step_runs_once_whenever_it_is_killed(customers, site, top, moment, step, nth):

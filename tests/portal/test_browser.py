@@ -184,7 +184,7 @@ def test_without_javascript_a_wrong_template_is_refused_and_the_right_one_taken(
 
 def test_markup_stays_text_on_every_page_and_each_fits_a_phone_with_its_controls_named(open_page, portal):
     page = open_page("operator", f"/upload?request_type={FACILITY}", viewport={"width": 360, "height": 700})
-    template = portal.client("operator").get(f"/templates/{FACILITY}").content
+    template = portal.client("operator").get(f"/request-types/{FACILITY}/template").content
     name, cell = "<img src=x onerror=alert(1)>&lt;.xlsx", "<svg onload=f()>&lt;"
     page.get_by_label("ServiceNow ticket").fill(MARKUP)
     Mouse(page).give(name, filled(template, MOVED | {"F": cell}, MISPLACED | {"D": MARKUP}))

@@ -246,7 +246,7 @@ def test_no_page_or_download_holds_a_sensitive_value(office, marked_from_the_sta
     office.define(salary=", sensitive = true")
     client, waiting, seen = office.client(), ["/"], {}
     while waiting:
-        if (path := waiting.pop()) not in seen and not path.startswith(("/static", "/templates")):
+        if (path := waiting.pop()) not in seen and not path.startswith(("/static", "/request-types")):
             seen[path] = client.get(path).raise_for_status()
             waiting += links(seen[path], "^/")
     assert {"/files/1/error-list", "/files/1/records/6", "/history?entity=person&code=P1"} <= set(seen)

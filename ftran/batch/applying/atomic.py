@@ -6,12 +6,11 @@ from dataclasses import replace
 import polars as pl
 import psycopg
 
-from ftran.batch.applying import outcomes
+from ftran.batch.applying import outcomes, snapshot
 from ftran.batch.applying.other_files import waiting_keys
 from ftran.batch.applying.ready import Ready, made_ready, take
 from ftran.batch.applying.screen import screen
 from ftran.batch.applying.work import Work
-from ftran.batch.guarding import snapshot
 from ftran.errors import Code, FtranError, RecordCode
 from ftran.records import failures
 from ftran.records.columns import RECORD_NO

@@ -23,6 +23,13 @@ def give_up(work: Work) -> None:
     _empty_units(work, "IGNORE")
 
 
+def ignore_the_rest(work: Work) -> None:
+    """Every record that waits, in a unit or in a row, becomes IGNORE."""
+    give_up(work)
+    for status in details.WAITING:
+        change_status(work, status, "IGNORE")
+
+
 def shelve(work: Work) -> None:
     """The records that are still in units get their rows, and go on waiting."""
     _empty_units(work, outcomes.WAIT)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from ftran.errors import FtranError
+from ftran.safe_text import storable
 from ftran.store import queries
-from ftran.store.batches import storable
 from ftran.store.database import Connection
 
 SQL = queries.load(__package__, "feeds.sql")

@@ -1,1 +1,1 @@
-"""What a file would do, and whether it may: plans, guards, approval and snapshots."""
+"""What a file would do, and whether it may."""

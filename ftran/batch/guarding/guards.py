@@ -7,10 +7,10 @@ from decimal import Decimal
 import msgspec
 
 from ftran.batch import notices
-from ftran.batch.applying import atomic, requeue
+from ftran.batch.applying import atomic, requeue, snapshot
+from ftran.batch.applying.snapshot import Missing
 from ftran.batch.applying.work import Work
-from ftran.batch.guarding import snapshot
-from ftran.batch.guarding.preview import Hold, Missing, Preview, TableChanges, Trip
+from ftran.batch.guarding.preview import Hold, Preview, TableChanges, Trip
 from ftran.batch.guarding.trial import try_out
 from ftran.config.guards import Guards, RowLimits
 from ftran.errors import Code, FtranError

@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ftran.batch.applying.snapshot import Missing
+
 Action = Literal["insert", "change", "delete"]
 
 
@@ -53,17 +55,6 @@ class Refusal(Struct, frozen=True):
     field: str | None
     code: str
     message: str
-
-
-class Missing(Struct, frozen=True):
-    """The rows that a full snapshot lacks."""
-
-    table: str
-    action: Literal["delete", "end"]
-    rows: int
-    of_rows: int
-    unusable: str | None = None
-    """Why the file cannot tell which rows are missing. It then ends nobody."""
 
 
 class Trip(Struct, frozen=True):

@@ -8,13 +8,13 @@ import polars as pl
 import psycopg
 from msgspec.structs import replace
 
-from ftran.batch.applying import outcomes, requeue
+from ftran.batch.applying import outcomes, requeue, snapshot
 from ftran.batch.applying.other_files import waiting_keys
 from ftran.batch.applying.screen import screen
+from ftran.batch.applying.snapshot import Missing
 from ftran.batch.applying.work import Work
-from ftran.batch.guarding import snapshot
 from ftran.batch.guarding.differences import Differences
-from ftran.batch.guarding.preview import Missing, Preview, Refusal, TableChanges
+from ftran.batch.guarding.preview import Preview, Refusal, TableChanges
 from ftran.errors import Code, RecordCode
 from ftran.records import failures
 from ftran.records.columns import LINE, RECORD_NO

@@ -4,6 +4,7 @@ The keys are committed with that file, so each key's record is either in one fil
 """
 
 import hashlib
+import io
 from collections.abc import Collection
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -19,7 +20,7 @@ from ftran.batch.mishaps import explaining
 from ftran.batch.result import Batch, as_batch
 from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError
-from ftran.intake.arrival import Arrival, Write
+from ftran.intake.arrival import Arrival
 from ftran.store import batches, files, holds, locks, queries
 from ftran.store.database import Connection
 from ftran.store.files import File
@@ -123,11 +124,7 @@ def _array(plain: Collection[str | int]) -> str:
 
 def _accept(engine: Engine, request_type: RequestType, lines: list[str]) -> File:
     content = "".join(f"{line}\n" for line in lines).encode()
-
-    def copy_to(write: Write) -> None:
-        write(content)
-
-    arrival = Arrival(f"post-{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}.json", len(content), copy_to)
+    arrival = Arrival.of_stream(f"post-{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}.json", io.BytesIO(content))
     settings = engine.home.settings(request_type)
     origin = Origin(feed=FEED, encrypted=settings.encryption)
     settings = msgspec.structs.replace(settings, validate_checksum=False, encryption=False)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import psycopg
 
-from ftran.batch.applying.statuses import change_status, give_up
+from ftran.batch.applying.statuses import ignore_the_rest
 from ftran.batch.applying.work import Work
 from ftran.batch.engine import Engine
 from ftran.batch.mishaps import explaining
@@ -19,9 +19,10 @@ from ftran.history.undo_plan import Conflict, Example, Figures
 from ftran.history.undo_tables import Table
 from ftran.history.undo_writes import Writes
 from ftran.outbox.publishing import publish
-from ftran.store import details, files, locks, queries
+from ftran.store import files, locks, queries
 from ftran.store.faults import explain
 from ftran.store.files import NOW, File
+from ftran.wording import counted
 
 _SQL = queries.load(__package__, "undo.sql")
 
@@ -54,10 +55,10 @@ class Undo:
 
 class ConflictError(FtranError):
     def __init__(self, found: Undo) -> None:
-        count = found.conflict_count
+        conflicts = counted(found.conflict_count, "conflict")
         super().__init__(
             Code.UNDO_CONFLICT,
-            f"The undo of {found.file} has {count:,} conflict{'s' * (count != 1)}. Nothing was changed.",
+            f"The undo of {found.file} has {conflicts}. Nothing was changed.",
             "Undo the later files first, or add --skip-conflicts to put back all the rest.",
         )
         self.plan = found
@@ -151,9 +152,7 @@ def _described(work: Work, tables: list[Table], most_conflicts: int | None) -> U
 
 def _carry_out(work: Work, tables: list[Table], found: Undo, *, insist: bool) -> Undo:
     connection, file = work.engine.connection, work.file
-    give_up(work)
-    for status in details.WAITING:
-        change_status(work, status, "IGNORE")
+    ignore_the_rest(work)
     set_by_triggers = Writes(connection, file, tables, found.tables).put_back(insist=insist)
     connection.execute(_SQL["sign_history"], [file.file_id, events.written_in_transaction(connection)])
     left = found.conflict_count
@@ -161,7 +160,7 @@ def _carry_out(work: Work, tables: list[Table], found: Undo, *, insist: bool) ->
         relatives = [other.file_id for other in files.relatives(connection, file)]
         family = {"old": file.corrects_file_id, "file_id": file.file_id, "relatives": relatives}
         connection.execute(_SQL["free_corrected"], family)
-    but = f", except for {left:,} conflict{'s' * (left != 1)}" if left else ""
+    but = f", except for {counted(left, 'conflict')}" if left else ""
     file = files.update(
         connection,
         file.file_id,

@@ -30,8 +30,6 @@ def require_undoable(connection: Connection, file: File) -> None:
         for service in files.request_type(connection, replace(file, services_version=version)).services:
             if service.kind in _OUTSIDE:
                 raise cannot_undo(file, f"its service `{service.label}` {_OUTSIDE[service.kind]}")
-    if file.untracked_writes is None:
-        raise cannot_undo(file, "it ran before ftran noted which tables a file writes")
     if untracked := connection.execute(_SQL["not_scratch"], [file.untracked_writes]).fetchall():
         causes = [
             f"{name}, which {'was tracked only later' if is_tracked else 'is not tracked'}"

@@ -6,9 +6,9 @@ from ftran.outbox.events import Route
 from ftran.store import details, files, queries
 from ftran.store.database import Connection
 from ftran.store.files import File
+from ftran.wording import listed, shared_cause
 
 _SQL = queries.load(__package__, "uploads.sql")
-_CAUSES_SHOWN = 5
 
 
 def add_due(engine: Engine) -> None:
@@ -31,7 +31,7 @@ def add_due(engine: Engine) -> None:
 def _counts(counted: list[File]) -> str:
     names = {"processed": "applied", "failed": "failed", "skipped": "skipped", "pending": "waiting"}
     sums = {word: sum(getattr(file, name) for file in counted) for name, word in names.items()}
-    return ", ".join(f"{count:,} {word}" for word, count in sums.items() if count) or "no rows"
+    return listed(sums) or "no rows"
 
 
 def _about(connection: Connection, file: File) -> list[str]:
@@ -40,7 +40,5 @@ def _about(connection: Connection, file: File) -> list[str]:
         lines += [f"  {file.error_code}: {file.error_message}", f"  {file.error_hint}"]
     if file.layout is not None:
         lines.append(f"  {_counts([file])}")
-    for count, line, field, message in details.commonest_causes(connection, file.file_id, _CAUSES_SHOWN):
-        more = f" and {count - 1:,} more" * (count > 1)
-        lines.append(f"  Row {line}{more}: {f'{field} ' if field else ''}{message}")
+    lines += [f"  Row {shared_cause(*cause)}" for cause in details.commonest_causes(connection, file.file_id)]
     return lines

@@ -16,8 +16,9 @@ from ftran.config.alerts import Address
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
-from ftran.intake.arrival import Arrival, Write
+from ftran.intake.arrival import Arrival
 from ftran.intake.names import split_name
+from ftran.safe_text import storable
 from ftran.store import batches, files, holds, locks, queries
 from ftran.store.files import File
 
@@ -30,7 +31,6 @@ RETRY_SECONDS = 60
 _MAX_NAME_LENGTH = 255
 _MAX_TICKET_LENGTH = 100
 _MAX_ADDRESS_LENGTH = 254
-_BLOCK_BYTES = 2**20
 _NO_OPTIONS = Options()
 
 
@@ -48,15 +48,9 @@ def upload(
 
     Raises, and keeps nothing, for a wrong name, ticket or address, and where the fault is not the file's.
     """
-
-    def copy_to(write: Write) -> None:
-        while block := stream.read(_BLOCK_BYTES):
-            write(block)
-
     with explaining():
         wanted = checked(engine.home.request_type(request_type), {})
-        # Some browsers send the whole path.
-        name = _line(re.split(r"[/\\]", name)[-1], "file's name", _MAX_NAME_LENGTH)
+        name = file_name(name)
         settings = engine.home.settings(wanted)
         origin = Origin(
             feed=FEED,
@@ -66,7 +60,7 @@ def upload(
             email=_address(engine, email) if email else None,
             merge_seconds=wanted.file.merge_seconds,
         )
-        arrival = Arrival(name, None, copy_to)
+        arrival = Arrival.of_stream(name, stream)
         return accept(engine, arrival, wanted, for_upload(settings, wanted, name), origin, options)
 
 
@@ -144,13 +138,18 @@ def for_upload(settings: Settings, request_type: RequestType, name: str) -> Sett
     return msgspec.structs.replace(settings, validate_checksum=False, encryption=encryption)
 
 
+def file_name(sent: str) -> str:
+    """Some browsers send the whole path."""
+    return _line(re.split(r"[/\\]", sent)[-1], "file's name", _MAX_NAME_LENGTH)
+
+
 def _line(text: str, what: str, limit: int) -> str:
-    text = batches.storable(text.strip())
-    if len(text) > limit or re.search(r"[\x00-\x1f\x7f]", text):
+    kept = storable(text.strip())
+    if len(kept) > limit or re.search(r"[\x00-\x1f\x7f]", text.strip()):
         raise FtranError(
             Code.INVALID_UPLOAD, f"The {what} cannot be kept.", f"Give one line of up to {limit} characters."
         )
-    return text
+    return kept
 
 
 def _address(engine: Engine, email: str) -> str:

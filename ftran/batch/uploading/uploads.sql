@@ -1,9 +1,3 @@
--- name: add_chunk
-INSERT INTO ftran.file_request_original VALUES (%(file_id)s, %(chunk_no)s, %(chunk)b)
-
--- name: chunk
-SELECT chunk FROM ftran.file_request_original WHERE file_id = %(file_id)s AND chunk_no = %(chunk_no)s
-
 -- name: waiting_types
 SELECT request_type FROM ftran.file_request WHERE feed = %(feed)s AND closed_at IS NULL
  GROUP BY request_type ORDER BY min(file_id)

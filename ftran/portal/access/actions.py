@@ -10,8 +10,8 @@ from typing import Any
 
 from psycopg.types.json import Jsonb
 
+from ftran.safe_text import storable
 from ftran.store import queries
-from ftran.store.batches import storable
 from ftran.store.database import Connection
 
 _SQL = queries.load(__package__, "access.sql")
@@ -58,4 +58,4 @@ def _kept(value: object) -> object:
         return value
     if isinstance(value, list | tuple):
         return [_kept(item) for item in value]
-    return storable(str(value)[:_MAX_FACT_LENGTH]).replace("\0", "\u2400")
+    return storable(str(value)[:_MAX_FACT_LENGTH])

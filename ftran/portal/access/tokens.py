@@ -6,8 +6,8 @@ from datetime import datetime
 from ftran.errors import Code, FtranError
 from ftran.portal.access import accounts, actions, secret
 from ftran.portal.access.user import User
+from ftran.safe_text import storable
 from ftran.store import queries
-from ftran.store.batches import storable
 from ftran.store.database import Connection
 
 _SQL = queries.load(__package__, "access.sql")

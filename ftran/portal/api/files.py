@@ -9,10 +9,9 @@ from pydantic import BaseModel, Field
 from ftran.portal.needs import LentEngine, Operator, Uploader, Viewer
 from ftran.portal.operations import causes, files, jobs, mending, records, uploading
 from ftran.portal.operations.mending import Outcome
+from ftran.statuses import FileStatus, RecordStatus
 
 Limit = Annotated[int, Query(ge=1, le=500)]
-FileStatus = Literal["PENDING", "HELD", "COMPLETE", "ERROR", "REJECT"]
-RecordStatus = Literal["PENDING", "PROCESSED", "ERROR", "SKIPPED", "RETRY", "RETRYLIMITEXCEED", "IGNORE"]
 
 router = APIRouter(prefix="/api", tags=["files"])
 GOES_ON: dict[int | str, dict[str, Any]] = {

@@ -1,7 +1,7 @@
 """Approving or declining a held file. Each names the hold whose figures the person saw."""
 
+from ftran.batch import approval
 from ftran.batch.engine import Engine
-from ftran.batch.guarding import approval
 from ftran.batch.uploading import uploads
 from ftran.portal.access import actions, rights
 from ftran.portal.access.user import User

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import BinaryIO
 
+from ftran.batch import originals
 from ftran.batch.engine import Engine
 from ftran.batch.purge import require_records
 from ftran.batch.type_check import checked
-from ftran.batch.uploading import originals
 from ftran.config.template_columns import has_template
 from ftran.errors import Code, FtranError
 from ftran.portal.access import rights
@@ -19,7 +19,7 @@ from ftran.portal.operations.masking import Secrets
 from ftran.reports import error_log, merged_workbook, rejects
 from ftran.reports import template as templates
 from ftran.store import details, files
-from ftran.store.files import NOW, File
+from ftran.store.files import File
 
 MAX_WORKBOOK_ROWS = 50_000
 _BLOCK_BYTES = 2**18
@@ -80,7 +80,7 @@ def errors(user: User, engine: Engine, file_id: int) -> Download:
     if as_workbook:
         _require_room(count, f"Download the error list, or have `ftran rejects {file_id}` write them.")
     # First, so that from here on a retry is warned of the copy.
-    files.update(connection, file_id, rejects_written_at=file.rejects_written_at or NOW)
+    files.note_rejects_written(connection, file)
     return _written(
         engine,
         f"{name.stem}.errors-{file_id}{'.xlsx' if as_workbook else name.suffix}",

@@ -10,7 +10,6 @@ from ftran.portal.access import rights
 from ftran.portal.access.user import User
 from ftran.portal.operations import jobs
 from ftran.portal.operations.jobs import Job
-from ftran.portal.operations.statements import SQL
 from ftran.store import files
 from ftran.store.files import File, Tally
 
@@ -53,7 +52,6 @@ class FileReport:
 def report(user: User, engine: Engine, file_id: int) -> FileReport:
     file, job = rights.file_for(engine, user, file_id), jobs.get(user, engine, file_id)
     request_type = files.request_type(engine.connection, file)
-    ((size_bytes,),) = engine.connection.execute(SQL["file_facts"], {"file_id": file_id})
     return FileReport(
         job,
         request_type.description,
@@ -61,7 +59,7 @@ def report(user: User, engine: Engine, file_id: int) -> FileReport:
         _checks(file, request_type),
         jobs.merged_with(user, engine, job),
         Tally(file.rows_inserted, file.rows_changed, file.rows_left, file.rows_deleted),
-        size_bytes,
+        file.size_bytes,
         None if job.has_secrets else file.sha256,
         file.archived_to if user.has_role("operator") else None,
         has_template(request_type),

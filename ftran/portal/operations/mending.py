@@ -1,6 +1,5 @@
 """What operators do to a file. None of it waits long: see `errands`."""
 
-import re
 import shutil
 import tempfile
 from contextlib import ExitStack
@@ -11,16 +10,15 @@ from ftran.batch import correct as corrections
 from ftran.batch import operations
 from ftran.batch.engine import Engine, Options
 from ftran.batch.result import Batch
+from ftran.batch.uploading.uploads import file_name
 from ftran.errors import Code, FtranError
-from ftran.intake.arrival import Arrival, Write
+from ftran.intake.arrival import Arrival
 from ftran.portal.access import actions, rights
 from ftran.portal.access.user import User
 from ftran.portal.operations import causes, errands
 from ftran.store import files
-from ftran.store.batches import storable
 
 MARKS = operations.MARKS
-_MAX_NAME_BYTES = 255
 _RECORDS_NOTED = 20
 
 
@@ -94,15 +92,10 @@ def correct(user: User, engine: Engine, file_id: int, stream: BinaryIO, name: st
     """Apply a fixed rejects file, or the whole file again. What was applied before is skipped."""
     file, name = rights.file_for(engine, user, file_id, "operator"), file_name(name)
 
-    def copy_to(write: Write) -> None:
-        copy.seek(0)
-        while block := copy.read(2**20):
-            write(block)
-
     def work(own: Engine) -> Outcome:
         with copy:
             batch = _require_success(
-                corrections.correct(own, file_id, Arrival(name, None, copy_to), Options())
+                corrections.correct(own, file_id, Arrival.of_stream(name, copy), Options())
             )
         return Outcome(is_done=True, file_id=max(batch.files, default=None))
 
@@ -120,12 +113,3 @@ def _require_success(batch: Batch, first: str = "") -> Batch:
     for error in batch.errors:
         raise FtranError(error.code, first + error.message, error.hint)
     return batch
-
-
-def file_name(name: str) -> str:
-    name = storable(re.split(r"[/\\]", name)[-1]).strip()
-    if not name.strip(".") or not name.isprintable() or len(name.encode()) > _MAX_NAME_BYTES:
-        raise FtranError(
-            Code.INVALID_UPLOAD, "The file's name cannot be kept.", "Give it a short, plain one."
-        )
-    return name

@@ -35,9 +35,6 @@ SELECT f.file_id, f.request_type, f.file_name, f.actor, f.ticket, f.feed_name, f
  ORDER BY f.file_id {direction}
  LIMIT %(limit)s
 
--- name: file_facts
-SELECT size_bytes FROM ftran.file_request WHERE file_id = %(file_id)s
-
 -- name: versions_with_secrets
 SELECT request_type, toml, files FROM ftran.request_type_version WHERE strpos(toml, 'sensitive') > 0
 
@@ -52,9 +49,6 @@ SELECT {columns} FROM ftran.file_request_detail
    AND (%(cause)s::text IS NULL OR corrected_by IS NULL AND {cause_id} = %(cause)s)
    AND (%(text)s::text IS NULL OR strpos(lower(request COLLATE "C"), lower(%(text)s COLLATE "C")) > 0)
  ORDER BY record_no LIMIT %(limit)s
-
--- name: record_columns
-record_no, line, status::text, retry_count, corrected_by, error_field, error_message, errors::text, request, as_written
 
 -- name: causes
 SELECT status::text, error_field, errors #>> '{0,message}', count(*), min(record_no)

@@ -1,24 +1,22 @@
 """What a file would do: one that is held, or one that is only tried."""
 
-import shutil
-import tempfile
 import threading
-from pathlib import Path
 from typing import BinaryIO
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ftran.batch import approval, planning
 from ftran.batch.engine import Engine, Options
-from ftran.batch.guarding import approval, planning
 from ftran.batch.guarding.preview import Hold, Preview, TableChanges, Value
 from ftran.batch.run import Source
+from ftran.batch.uploading.uploads import file_name
 from ftran.errors import Code, FtranError
+from ftran.intake.arrival import Arrival
 from ftran.portal import engines
 from ftran.portal.access import actions, rights
 from ftran.portal.access.user import User
 from ftran.portal.operations import errands
-from ftran.portal.operations.mending import file_name
 from ftran.portal.operations.stored_values import StoredValues
 
 # A plan keeps its request's connection, so plans must leave some for the pages.
@@ -52,11 +50,8 @@ def of_upload(user: User, engine: Engine, request_type: str, stream: BinaryIO, n
         raise engines.busy()
     try:
         errands.require_free(engine, wanted.code)
-        with tempfile.TemporaryDirectory(dir=engine.home.var(), prefix="preview-") as folder:
-            path = Path(folder) / name
-            with path.open("wb") as copy:
-                shutil.copyfileobj(stream, copy)
-            (preview,) = planning.plan(engine, Source(wanted.code, ""), Options(), [path])
+        arrival = Arrival.of_stream(name, stream)
+        (preview,) = planning.plan(engine, Source(wanted.code, ""), Options(), [arrival])
     finally:
         _places.release()
     return _shown(user, engine, preview, confidential=wanted.has_sensitive_fields)

@@ -127,7 +127,7 @@ def _rows(
     if not is_narrow:
         details.summarize(engine.connection)
     query = SQL["records"].format(
-        columns=SQL["record_columns"],
+        columns=details.COLUMNS,
         cause_id=SQL["cause_id"],
         narrow="AND status <> 'PROCESSED'" if is_narrow else "",
     )

@@ -15,7 +15,7 @@ router = APIRouter()
 _GROUPS = {
     "applied": ("PROCESSED",),
     "failed": details.FAILED,
-    "skipped": ("SKIPPED", "IGNORE"),
+    "skipped": details.SKIPPED,
     "waiting": details.WAITING,
 }
 

@@ -2,21 +2,20 @@
 
 from datetime import date
 from typing import Annotated, Any
-from urllib.parse import quote, urlencode
+from urllib.parse import urlencode
 
 import jinja2
 from fastapi import Request
-from fastapi.responses import HTMLResponse, RedirectResponse, Response, StreamingResponse
+from fastapi.responses import HTMLResponse, RedirectResponse, Response
 from pydantic import BeforeValidator
 
 from ftran.errors import FtranError
 from ftran.portal.access import actions, rights
 from ftran.portal.access.csrf import csrf_token
 from ftran.portal.access.visit import visit_of
-from ftran.portal.operations.downloads import Download
 from ftran.portal.pages import words
 from ftran.portal.refusals import status_of
-from ftran.store.batches import storable
+from ftran.safe_text import storable
 
 Day = Annotated[date | None, BeforeValidator(lambda typed: typed or None)]
 """A form sends a date that was left empty as empty text."""
@@ -79,11 +78,3 @@ def address(path: str, /, **parameters: object) -> str:
 
 def go_to(path: str, /, **parameters: object) -> Response:
     return RedirectResponse(address(path, **parameters), 303)
-
-
-def attachment(download: Download) -> Response:
-    headers = {
-        "Content-Disposition": f"attachment; filename*=utf-8''{quote(download.name, safe='')}",
-        "Content-Length": str(download.size),
-    }
-    return StreamingResponse(download.blocks(), headers=headers, media_type=download.media_type)

@@ -6,6 +6,7 @@ from datetime import datetime
 from ftran.portal.access.user import User
 from ftran.portal.operations.jobs import Job
 from ftran.portal.operations.masking import MASK as MASK
+from ftran.wording import counted
 
 JOB_STATES = {
     "INIT": ("Uploaded", "idle"),
@@ -67,10 +68,6 @@ def time_zone() -> str:
 
 def number(value: int) -> str:
     return f"{value:,}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def day(moment: datetime) -> str:

@@ -11,7 +11,7 @@ from ftran.store import queries
 from ftran.store.database import Connection
 from ftran.store.files import File
 
-_SQL = queries.load(__package__, "uploads.sql")
+_SQL = queries.load(__package__, "originals.sql")
 
 CHUNK_BYTES = 2**20
 

@@ -1,39 +1,49 @@
-"""Templates, originals and reports."""
+"""The routes for templates, originals and reports. The pages and the API have the same ones."""
+
+from urllib.parse import quote
 
 from fastapi import APIRouter
 from starlette.responses import Response, StreamingResponse
 
 from ftran.portal.needs import LentEngine, Viewer
 from ftran.portal.operations import downloads
-from ftran.portal.pages.rendering import attachment
+from ftran.portal.operations.downloads import Download
 
-router = APIRouter(prefix="/api", tags=["downloads"], default_response_class=StreamingResponse)
+router = APIRouter(tags=["downloads"], default_response_class=StreamingResponse)
 
 
 @router.get("/request-types/{request_type}/template")
 def download_template(user: Viewer, engine: LentEngine, request_type: str) -> Response:
-    return attachment(downloads.template(user, engine, request_type))
+    return _attachment(downloads.template(user, engine, request_type))
 
 
 @router.get("/files/{file_id}/original")
 def download_original(user: Viewer, engine: LentEngine, file_id: int) -> Response:
     """An upload, as it came."""
-    return attachment(downloads.original(user, engine, file_id))
+    return _attachment(downloads.original(user, engine, file_id))
 
 
 @router.get("/files/{file_id}/errors")
 def download_errors(user: Viewer, engine: LentEngine, file_id: int) -> Response:
     """The records that were not applied, to fix: the error workbook, or a file in the original's format."""
-    return attachment(downloads.errors(user, engine, file_id))
+    return _attachment(downloads.errors(user, engine, file_id))
 
 
 @router.get("/files/{file_id}/error-list")
 def download_error_list(user: Viewer, engine: LentEngine, file_id: int) -> Response:
     """CSV, with a row for each cause."""
-    return attachment(downloads.error_list(user, engine, file_id))
+    return _attachment(downloads.error_list(user, engine, file_id))
 
 
 @router.get("/files/{file_id}/merged")
 def download_merged(user: Viewer, engine: LentEngine, file_id: int) -> Response:
     """A merged job's workbook, with a sheet for each file."""
-    return attachment(downloads.merged(user, engine, file_id))
+    return _attachment(downloads.merged(user, engine, file_id))
+
+
+def _attachment(download: Download) -> Response:
+    headers = {
+        "Content-Disposition": f"attachment; filename*=utf-8''{quote(download.name, safe='')}",
+        "Content-Length": str(download.size),
+    }
+    return StreamingResponse(download.blocks(), headers=headers, media_type=download.media_type)

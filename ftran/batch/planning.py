@@ -1,16 +1,16 @@
 """`ftran plan`: accepts and applies files in one transaction, and rolls it back."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import msgspec
 
 from ftran.batch.accept import Origin, accept
 from ftran.batch.advance import under_agreed_services
+from ftran.batch.applying import snapshot
 from ftran.batch.applying.work import Work
 from ftran.batch.engine import Engine, Options
 from ftran.batch.feeds import sequence_gaps
-from ftran.batch.guarding import guards, snapshot
+from ftran.batch.guarding import guards
 from ftran.batch.guarding.preview import Preview
 from ftran.batch.guarding.trial import preview_from, try_out
 from ftran.batch.mishaps import explaining
@@ -25,13 +25,13 @@ from ftran.store import files, holds, locks
 from ftran.store.files import NOW, File, Tally
 
 
-def plan(engine: Engine, source: Source, options: Options, paths: Sequence[Path] = ()) -> list[Preview]:
-    """The source's files, or else the local ones: each on top of the last, a held one as if approved."""
+def plan(engine: Engine, source: Source, options: Options, given: Sequence[Arrival] = ()) -> list[Preview]:
+    """The source's files, or else the given ones: each on top of the last, a held one as if approved."""
     with explaining(), engine.twin() as twin:
         planner = _Planner(twin, source, options)
         connection = twin.connection
         with locks.turn(connection, source.request_type), connection.transaction(force_rollback=True):
-            return list(planner.local(paths) if paths else planner.dropped())
+            return list(planner.handed_in(given) if given else planner.dropped())
 
 
 class _Planner:
@@ -41,10 +41,10 @@ class _Planner:
         self._settings = engine.home.settings(self._type, source.feed_name)
         self._feed = str(engine.locations.folder(source.file_path)) if source.file_path else None
 
-    def local(self, paths: Sequence[Path]) -> Iterator[Preview]:
-        for path in paths:
-            arrival, unsigned = Arrival.local(path), msgspec.structs.replace(self._settings, signed_by=())
-            yield self._preview(self._accept(arrival, for_upload(unsigned, self._type, path.name)))
+    def handed_in(self, arrivals: Sequence[Arrival]) -> Iterator[Preview]:
+        unsigned = msgspec.structs.replace(self._settings, signed_by=())
+        for arrival in arrivals:
+            yield self._preview(self._accept(arrival, for_upload(unsigned, self._type, arrival.name)))
 
     def dropped(self) -> Iterator[Preview]:
         folder = self._engine.locations.folder(self._source.file_path)
@@ -89,7 +89,7 @@ class _Planner:
         files.end(connection, file)
         if was_held and not preview.trips:
             return _stopped(preview, "HELD", guards.held_error(was_held))
-        stop = stop or (None if preview.trips else self._too_many_errors(work, preview))
+        stop = stop or (None if preview.trips else self._too_many_errors(preview))
         return _stopped(preview, "PENDING", stop) if stop else preview
 
     def _in_the_way(self, work: Work) -> FtranError | None:
@@ -101,7 +101,7 @@ class _Planner:
             return error
         return None
 
-    def _too_many_errors(self, work: Work, preview: Preview) -> FtranError | None:
+    def _too_many_errors(self, preview: Preview) -> FtranError | None:
         limit = self._type.max_errors if self._options.max_errors is None else self._options.max_errors
         if limit is None or preview.failed <= limit:
             return None

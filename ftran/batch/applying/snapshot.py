@@ -1,12 +1,13 @@
 """Full snapshots: finds the rows that a file lacks before it is applied, and ends just those afterwards."""
 
 import json
+from typing import Literal
 
 import polars as pl
 import psycopg
+from msgspec import Struct
 
 from ftran.batch.applying.work import Work
-from ftran.batch.guarding.preview import Missing
 from ftran.errors import Code, FtranError, RecordCode
 from ftran.outbox.publishing import publish
 from ftran.records.columns import LINE, RECORD_NO
@@ -21,6 +22,17 @@ from ftran.store.frames import quote_text
 _SQL = queries.load(__package__, "snapshot.sql")
 
 POSTS_FEED = "ingest"
+
+
+class Missing(Struct, frozen=True):
+    """The rows that a full snapshot lacks."""
+
+    table: str
+    action: Literal["delete", "end"]
+    rows: int
+    of_rows: int
+    unusable: str | None = None
+    """Why the file cannot tell which rows are missing. It then ends nobody."""
 
 
 def is_whole(work: Work) -> bool:

@@ -1,14 +1,14 @@
 """What people do about a HELD file: see what it would do, then approve or decline it."""
 
 from ftran.batch.advance import advance
-from ftran.batch.applying.statuses import change_status, give_up
+from ftran.batch.applying.statuses import ignore_the_rest
 from ftran.batch.applying.work import Work
 from ftran.batch.engine import Engine, Options
 from ftran.batch.guarding.guards import holds_of
 from ftran.batch.guarding.preview import Hold
 from ftran.batch.result import Batch, as_batch
 from ftran.errors import Code, FtranError
-from ftran.store import details, files, holds, locks
+from ftran.store import files, holds, locks
 from ftran.store.files import File
 
 _NO_OPTIONS = Options()
@@ -66,9 +66,7 @@ def decline(engine: Engine, file_id: int, *, hold_id: int | None = None) -> File
             with connection.transaction():
                 file = holds.decide(connection, _held(engine, file_id, hold_id), "DECLINED", engine.actor)
                 work = Work.of(engine, file)
-                give_up(work)
-                for status in details.WAITING:
-                    change_status(work, status, "IGNORE")
+                ignore_the_rest(work)
                 message = f"It was declined by {engine.actor}. Nothing was applied."
                 hint = "Have the right file sent. The same name is fine."
                 files.end(connection, file, FtranError(Code.DECLINED, message, hint))

@@ -54,7 +54,7 @@ def router_for(home: Home, settings: Oidc) -> APIRouter:
     @router.get(signing_in.OIDC_PATH)
     def start_oidc(request: Request, next: str = "/") -> Response:
         visit, seed = visit_of(request), secret.new()
-        with _asking(provider, settings, visit):
+        with _asking(provider, settings):
             there = provider.create_authorization_url(visit.origin + CALLBACK_PATH, **_proofs(seed))
         visit.set_cookie(_COOKIE, f"{seed}.{quote(signing_in.local_path(next), safe='')}", _COOKIE_LIFE)
         return RedirectResponse(there["url"], 303)
@@ -71,7 +71,7 @@ def router_for(home: Home, settings: Oidc) -> APIRouter:
         visit.set_cookie(_COOKIE, "")
         if not code:
             raise FtranError(Code.NOT_SIGNED_IN, "The provider did not sign you in.", _AGAIN)
-        with _asking(provider, settings, visit):
+        with _asking(provider, settings):
             token = provider.fetch_access_token(
                 visit.origin + CALLBACK_PATH, code=code, code_verifier=proofs["code_verifier"]
             )
@@ -100,7 +100,7 @@ def _admit(visit: Visit, settings: Oidc, claims: dict[str, Any]) -> None:
 
 
 @contextmanager
-def _asking(provider: _Provider, settings: Oidc, visit: Visit) -> Iterator[None]:
+def _asking(provider: _Provider, settings: Oidc) -> Iterator[None]:
     try:
         metadata = provider.load_server_metadata()
         endpoints = [str(metadata.get(name)) for name in _ENDPOINTS]

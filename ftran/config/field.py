@@ -35,7 +35,7 @@ class Field(Model, frozen=True, kw_only=True):
     implied_decimals: Annotated[int, msgspec.Meta(ge=0, le=18)] | None = None
     references: Annotated[str, shaped(r"^.+\..+$", "table.column")] | None = None
     expr: str | None = None
-    sensitive: bool = False
+    sensitive: bool | None = None
 
     @property
     def locator(self) -> Locator:
@@ -57,11 +57,7 @@ class Field(Model, frozen=True, kw_only=True):
         """Whether `expr` makes it from other fields alone, so that the file needs no place for it."""
         if self.expr is None or self.source is not None:
             return False
-        return not self._expr_names(self.name)
+        return not self.expr_names(self.name)
 
-    def draws_on(self, other: "Field") -> bool:
-        """Whether it has the other's place in the record, or its `expr` names the other."""
-        return str(self.locator).casefold() == str(other.locator).casefold() or self._expr_names(other.name)
-
-    def _expr_names(self, name: str) -> bool:
+    def expr_names(self, name: str) -> bool:
         return bool(re.search(rf"\b{re.escape(name)}\b", re.sub(r"'[^']*'", "", self.expr or "")))

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from ftran.config.settings import Natural, Positive
-from ftran.config.toml import Model, shaped
+from ftran.config.toml import Mistake, Model, shaped
 
 Locator = Positive | str
 """Where a value is: a column's name or number, "11-20", an XPath or a dotted path."""
@@ -14,6 +14,17 @@ Locator = Positive | str
 Character = Annotated[str, shaped(r"(?s)^.\Z", 'one character; a tab is "\\t", in double quotes')]
 Tag = Annotated[str, msgspec.Meta(min_length=1)]
 Format = Literal["csv", "psv", "fixed", "json", "xml", "xlsx"]
+
+
+def span_of(locator: Locator) -> range:
+    """The characters of a fixed-width line that "11-20" means."""
+    match = re.fullmatch(r" *([0-9]{1,9}) *- *([0-9]{1,9}) *", str(locator))
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise Mistake(
+            f"{locator} is not a range of positions.",
+            'Give the first and the last, from 1: "11-20", or "5-5" for one character.',
+        )
+    return range(int(match[1]) - 1, int(match[2]))
 
 
 class FileFormat(Model, frozen=True, kw_only=True):

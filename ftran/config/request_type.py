@@ -7,6 +7,7 @@ import msgspec
 from ftran.config import toml
 from ftran.config.field import PAYLOAD, Field
 from ftran.config.layout import FileFormat, Format
+from ftran.config.secrecy import with_secrecy_passed_on
 from ftran.config.settings import SETTING_NAMES, take_overrides
 from ftran.config.type_checks import check_names, check_service_keys, check_spec, check_top_keys
 from ftran.config.type_source import TypeSource
@@ -33,14 +34,15 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
             spec = toml.convert(data, TypeSpec)
             check_service_keys(data.get("services", []))
             check_spec(spec)
-        declared = _with_secrecy_passed_on(spec.fields) or (Field(name=PAYLOAD),)
-        fields = _with_text_fields(declared, [*spec.inherited_names, *spec.file_value_names])
+            declared = spec.fields or (Field(name=PAYLOAD),)
+            fields = _with_text_fields(declared, [*spec.inherited_names, *spec.file_value_names])
+            fields = with_secrecy_passed_on(fields, spec)
         keys: dict[str, Any] = msgspec.structs.asdict(spec) | {"fields": fields}
         return cls(**keys, source=source, overrides=overrides, whole=not spec.fields)
 
     def for_feed(self, value_names: list[str]) -> "RequestType":
         """Add the fields that a feed's `values` give. Only now can every use of a name be checked."""
-        fields = _with_text_fields(self.fields, value_names)
+        fields = with_secrecy_passed_on(_with_text_fields(self.fields, value_names), self)
         completed = msgspec.structs.replace(self, fields=fields, feed_value_names=tuple(value_names))
         with toml.naming(self.file_name):
             check_names(completed)
@@ -93,16 +95,6 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
     def may_be_absent(self, field: Field) -> bool:
         """Whether a file may lack the field's place, because the `transform` function can make it."""
         return self.transform is not None and field.source is None
-
-
-def _with_secrecy_passed_on(fields: tuple[Field, ...]) -> tuple[Field, ...]:
-    """A field that is read from a sensitive one's place, or worked out from it, would show its value."""
-    secret = [field for field in fields if field.sensitive]
-    passed_on = tuple(
-        msgspec.structs.replace(field, sensitive=True) if any(map(field.draws_on, secret)) else field
-        for field in fields
-    )
-    return fields if passed_on == fields else _with_secrecy_passed_on(passed_on)
 
 
 def _with_text_fields(fields: tuple[Field, ...], names: list[str]) -> tuple[Field, ...]:

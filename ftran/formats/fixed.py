@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 import polars as pl
 
-from ftran.config.layout import Locator
+from ftran.config.layout import Locator, span_of
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake
 from ftran.errors import Code, FtranError
@@ -35,7 +35,7 @@ def check(request_type: RequestType) -> None:
             )
     sources = [field.source for field in request_type.located_fields if field.source]
     for locator in chain(sources, *(line.locators for line in request_type.tagged)):
-        if _span(locator).stop > limit:
+        if span_of(locator).stop > limit:
             raise Mistake(f"{locator} ends past position {limit}.", "Check it, and record_length.")
 
 
@@ -43,7 +43,7 @@ class FixedReader:
     def __init__(self, stream: BinaryIO, request_type: RequestType, block_bytes: int = BLOCK_BYTES) -> None:
         self._stream, self._type, self._block_bytes = stream, request_type, block_bytes
         self._spans = {
-            field.name: _span(field.source) for field in request_type.located_fields if field.source
+            field.name: span_of(field.source) for field in request_type.located_fields if field.source
         }
         dialect = text_dialect(stream, request_type.file.encoding)
         self._ends = line_end_characters(dialect["encoding"])
@@ -119,7 +119,7 @@ class FixedReader:
 
     def _finished(self, pieces: pl.DataFrame) -> pl.DataFrame:
         kinds = [(_TAG.is_null(), self._spans)] + [
-            (_TAG.eq(line.tag), {name: _span(locator) for name, locator in line.values.items()})
+            (_TAG.eq(line.tag), {name: span_of(locator) for name, locator in line.values.items()})
             for line in self._type.tagged
         ]
         cut_numbers = [
@@ -139,7 +139,7 @@ class FixedReader:
             pl.format("The line stops partway through the number {}.", FAULT_FIELD).alias(FAULT),
             pl.when(_TAG.is_not_null() | pl.col(FAULT_FIELD).is_not_null()).then(TEXT).alias(TEXT),
             _TEXT.alias(cell(0)),
-            *(_slice(_span(locator), tagged).alias(located(locator)) for locator in locators),
+            *(_slice(span_of(locator), tagged).alias(located(locator)) for locator in locators),
         )
 
 
@@ -148,7 +148,7 @@ reader = FixedReader
 
 def restate(text: str, values: dict[Locator, str], request_type: RequestType, layout: Layout) -> str:
     for locator, value in values.items():
-        span = _span(locator)
+        span = span_of(locator)
         text = text.ljust(span.stop)
         written = _written_like(text[span.start : span.stop], value)
         if len(written) > len(span):
@@ -166,16 +166,6 @@ def write(
 ) -> None:
     lines = (frame.select(pl.coalesce(TEXT, pl.col(f"^{cell(0)}$")))[TEXT] for frame in pieces)
     write_lines(stream, lines, layout.dialect)
-
-
-def _span(locator: Locator) -> range:
-    match = re.fullmatch(r" *([0-9]{1,9}) *- *([0-9]{1,9}) *", str(locator))
-    if not match or not 1 <= int(match[1]) <= int(match[2]):
-        raise Mistake(
-            f"{locator} is not a range of positions.",
-            'Give the first and the last, from 1: "11-20", or "5-5" for one character.',
-        )
-    return range(int(match[1]) - 1, int(match[2]))
 
 
 def _slice(span: range, text: pl.Expr = _TEXT) -> pl.Expr:

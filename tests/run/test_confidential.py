@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.formats.samples import request_type
 from tests.run.payments import LOG, TYPE, payments
 
 SECRET = "73519"
@@ -71,3 +72,51 @@ def test_a_field_made_from_a_sensitive_one_is_sensitive_too(site):
     site.run("--error-log-path", "@SHARED_DIR/log")
     causes = (site.shared / "log/a.csv.1.errors.csv").read_text().splitlines()[1:]
     assert [cause.rpartition(",")[2] for cause in causes] == ["", "", "", "plain"]
+
+
+def test_what_a_transform_copies_from_a_sensitive_field_reaches_no_log_or_page(site, portal):
+    (site.home / "copying.py").write_text("def copy(frame): return frame.with_columns(note=frame['card'])")
+    site.request_type("""
+        process = false
+        transform = "copying:copy"
+        fields = [
+          { name = "card", sensitive = true },
+          { name = "note", max_length = 1 },
+          { name = "kind", max_length = 1, sensitive = false },
+        ]
+    """)
+    site.drop("a.csv", f"card,note,kind\n{SECRET},,plain\n")
+    site.run(*LOG)
+    shown = [(site.shared / "log/a.csv.1.errors.csv").read_text()]
+    shown.append(portal.api("viewer").get("/api/files/1/records").raise_for_status().text)
+    portal.stop()
+    assert site.statuses() == ["ERROR"]
+    assert [(SECRET in text, "plain" in text) for text in shown] == [(False, True)] * 2
+
+
+@pytest.mark.parametrize(
+    ("file", "secret", "overlapping", "apart"),
+    [
+        ('format = "fixed"', "5-20", ["1-5", "20-30", "9-9", "1-80", " 5 - 20"], ["1-4", "21-30"]),
+        ('format = "csv"', "Card No", ["card_no", "CARDNO", 2], ["card", "Card No 2"]),
+        ("column_names = false", 2, [2], [1, 3]),
+        ('format = "json"', "card.no[0]", ["$.Card.no.0"], ["card.no[1]", "no"]),
+        ('format = "xml"\nrecord_tag = "r"', "a/No", ["./a/p:No", "string(.)", ".//No", "a/*"], ["b/No"]),
+    ],
+)
+def test_a_field_that_reads_any_of_a_sensitive_ones_place_is_sensitive(file, secret, overlapping, apart):
+    for source in overlapping + apart:
+        kind = request_type(
+            f'fields = [{{ name = "a", source = {secret!r}, sensitive = true }},'
+            f'{{ name = "b", source = {source!r} }}]\n[file]\n{file}'
+        )
+        assert bool(kind.field("b").sensitive) == (source in overlapping), source
+
+
+def test_the_values_of_a_tagged_line_overlap_only_each_other():
+    kind = request_type("""
+        fields = [{ name = "card", sensitive = true }, { name = "id", source = "2-9" }]
+        addenda = [{ tag = "7", values = { card = "2-17", bin = "2-7", note = "18-40" } }]
+        file = { format = "fixed" }
+    """)
+    assert [field.name for field in kind.fields if field.sensitive] == ["card", "bin"]

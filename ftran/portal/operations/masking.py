@@ -27,15 +27,12 @@ class Secrets:
         return cls([found for found in _candidates(engine) if found.has_sensitive_fields])
 
     def fields(self, request_type: str) -> set[str]:
-        """With those that read the same place in the file."""
         return {
             field.name
             for version in self.types
             if version.code == request_type
-            for secret in version.fields
-            if secret.sensitive
             for field in version.fields
-            if field.locator == secret.locator
+            if field.sensitive
         }
 
     def hides_column(self, table: str | None, column: str) -> bool:

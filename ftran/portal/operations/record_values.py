@@ -40,6 +40,7 @@ def records_of(engine: Engine, file: File, rows: pl.DataFrame, hidden: set[str])
     if rows.is_empty():
         return []
     request_type, layout = files.request_type(engine.connection, file), Layout.stored(file.layout)
+    hidden = hidden | {field.name for field in request_type.fields if field.sensitive}  # A feed's too.
     frame = request.decode(rows, layout)
     parsed = Transform(request_type, layout, file.constants).values(frame)
     texts = pl.DataFrame({name: values.text for name, values in parsed.items()}).to_dicts()

@@ -1,6 +1,5 @@
 """Decrypts an OpenPGP file, and checks who signed it."""
 
-import codecs
 from datetime import UTC, datetime
 from typing import BinaryIO
 
@@ -16,7 +15,8 @@ _SIGNATURE_FAULTS = {
     "REVKEYSIG": "it is signed with a revoked key",
     "EXPKEYSIG": "it is signed with an expired key",
     "EXPSIG": "its signature has expired",
-    "ERRSIG": "it is signed with a key that is not in signed_by",
+    "ERRSIG": "gpg cannot check its signature, which may use a weak hash or be older than its key",
+    "NO_PUBKEY": "it is signed with a key that is not in signed_by",
     "GOODSIG": "it is signed with a key that is not in signed_by",
 }
 # In libgpg-error: a bad passphrase, none given, no pinentry, cancelled.
@@ -29,9 +29,6 @@ _SYSTEM_ERROR = 2**15
 def decrypt(name: str, file: BinaryIO, settings: Settings, home: Home) -> BinaryIO:
     """The plaintext, in a file with no name, for the caller to close."""
     keys = Keys(settings, home)
-    file.seek(0)
-    if file.read(3) != codecs.BOM_UTF8:  # gpg cannot see the armour behind one.
-        file.seek(0)
     with Scratch(f"{name}, once decrypted,", settings, home) as plain:
         report = keys.decrypt(file, plain.write)
         if not report.intact:
@@ -65,6 +62,8 @@ def check_keys(settings: Settings, home: Home) -> str:
 
 def _blame_setup(report: Report, keys: Keys) -> None:
     """Raise if the fault is ours, so that the sender's file is not refused for it."""
+    if report.endless:
+        return
     codes = {
         int(words[1]) & 0xFFFF
         for words in report.arguments("ERROR")
@@ -88,14 +87,16 @@ def _not_decrypted(name: str, report: Report) -> FtranError:
     keywords = report.keywords
     recipients = [words[0] for words in report.arguments("ENC_TO")]
     hint = "Ask the sender to encrypt it to your public key, and to drop it again in binary mode."
-    if recipients and len(report.arguments("NO_SECKEY")) >= len(recipients):
-        cause = f"it is encrypted to the key {', '.join(recipients)}, which is not ours"
+    if report.endless:
+        cause = "it has too many recipients, signatures or faults to check"
+    elif recipients and len(report.arguments("NO_SECKEY")) >= len(recipients):
+        cause = f"it is encrypted to the key {', '.join(recipients[:10])}, which is not ours"
     elif "NEED_PASSPHRASE_SYM" in keywords and not recipients:
         cause = "it is encrypted with a passphrase, not to a key"
     elif any("plaintext" in words[0] for words in report.arguments("ERROR")):
         cause = "it holds more than one message"
-    elif "BADSIG" in keywords:
-        cause = _SIGNATURE_FAULTS["BADSIG"]
+    elif fatal := {"BADSIG", "EXPSIG"}.intersection(keywords):  # gpg stops at these, before the end.
+        cause = _SIGNATURE_FAULTS[min(fatal)]
     elif recipients or "BEGIN_DECRYPTION" in keywords:
         cause = "it is cut short or damaged, or lacks integrity protection"
     elif "PLAINTEXT" in keywords:
@@ -113,8 +114,10 @@ def _check_signature(name: str, report: Report, keys: Keys) -> None:
         inside = keyword == "BEGIN_DECRYPTION" or (inside and keyword != "END_DECRYPTION")
         if inside and keyword in SIGNATURE_VERDICTS:
             verdicts.append([keyword, words[0]])
+        elif inside and keyword == "NO_PUBKEY" and verdicts:
+            verdicts[-1][0] = keyword
         # gpg calls an expired or revoked key's signature valid too: only GOODSIG tells them apart.
-        elif inside and keyword == "VALIDSIG" and verdicts[-1][0] == "GOODSIG":
+        elif inside and keyword == "VALIDSIG" and verdicts and verdicts[-1][0] == "GOODSIG":
             subkey, primary = words[0], words[-1]
             if subkey in keys.signers or primary in keys.signers:
                 return

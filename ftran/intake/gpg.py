@@ -1,19 +1,21 @@
-"""Runs gpg through python-gnupg, and keeps all that gpg says of a message."""
+"""A GnuPG home, and all that gpg says of a message."""
 
+import codecs
 import itertools
 import logging
+import os
 import subprocess
 from collections.abc import Callable
-from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 import gnupg
 
-from ftran.errors import FtranError
 from ftran.intake.gnupg_home import short_path
+from ftran.intake.gpg_process import GpgProcess
 
-# It logs a traceback when gpg stops reading a bad file, and gpg's lines can name what is inside one.
+# It logs a traceback where gpg is missing; we report that ourselves.
 logging.getLogger("gnupg").propagate = False
 
 # No gpg.conf, which could weaken a check, and no network. signed_by takes the place of trust.
@@ -34,17 +36,14 @@ _ONE_MESSAGE = ["BEGIN_DECRYPTION", "PLAINTEXT", "DECRYPTION_OKAY", "END_DECRYPT
 _SPOILERS = ["DECRYPTION_FAILED", "BADMDC", "NODATA", "UNEXPECTED", "BADARMOR", "ENC_TO", "ERROR"]
 
 
+@dataclass(frozen=True)
 class Report:
-    """What gpg said: its status lines, each as words."""
-
-    returncode = 0
-    stderr = ""
-
-    def __init__(self) -> None:
-        self.lines: list[list[str]] = []
-
-    def handle_status(self, keyword: str, value: str) -> None:
-        self.lines.append([keyword, *value.split()])
+    lines: list[list[str]]
+    """gpg's status lines, each as words."""
+    stderr: str
+    returncode: int
+    endless: bool
+    """gpg had far more to say than of any real message, and was stopped."""
 
     @property
     def keywords(self) -> list[str]:
@@ -56,6 +55,8 @@ class Report:
     @property
     def intact(self) -> bool:
         """Whether the output is all of one encrypted message, and the input held nothing else."""
+        if self.endless:
+            return False
         steps = [keyword for keyword in self.keywords if keyword in (*_ONE_MESSAGE, *_SPOILERS)]
         after_recipients = list(itertools.dropwhile("ENC_TO".__eq__, steps))
         if after_recipients != _ONE_MESSAGE or self.returncode < 0 or "plaintext failed" in self.stderr:
@@ -70,44 +71,30 @@ class Report:
 
 
 class Gpg(gnupg.GPG):  # type: ignore[misc]
-    buffer_size = 2**20
+    decode_errors = "replace"
 
     def __init__(self, folder: Path) -> None:
-        super().__init__(gnupghome=str(short_path(folder)), options=_OPTIONS)
+        # Read as Latin-1, its default, a name such as Åsa holds a line end, and can end a list of keys.
+        super().__init__(
+            gnupghome=str(short_path(folder)),
+            options=_OPTIONS,
+            encoding="utf-8",
+            env=os.environ | {"LC_ALL": "C"},
+        )
 
     def decrypt_into(
-        self, file: BinaryIO, write: Callable[[bytes], None], passphrase: str, options: list[str]
+        self, file: IO[bytes], write: Callable[[bytes], None], passphrase: str, options: list[str]
     ) -> Report:
         """Give `write` whatever gpg puts out. Only the report says whether that can be trusted."""
-        report = Report()
-        failures: list[FtranError] = []
-
-        def on_data(block: bytes) -> bool:
-            try:
-                write(block)
-            except FtranError as failure:
-                failures.append(failure)
-                self._process.kill()  # Past --max-output, it would still unpack all the rest.
-            return False  # Or python-gnupg keeps it in memory too.
-
-        # Its own result is lost when gpg stops reading early, and shows only the last signature.
-        self.result_map = gnupg.GPG.result_map | {"crypt": lambda _: report}
-        self.on_data: Callable[[bytes], bool] | None = on_data
-        # It sends Latin-1, so this gives gpg the passphrase's UTF-8 bytes.
-        as_bytes = passphrase.encode().decode("latin-1") or None
-        try:
-            with suppress(BrokenPipeError):
-                self.decrypt_file(file, passphrase=as_bytes, extra_args=options)
-        finally:
-            self.result_map, self.on_data = gnupg.GPG.result_map, None
-        if failures:
-            raise failures[0]
-        return report
+        # gpg cannot see the armour behind a byte-order mark.
+        start = len(codecs.BOM_UTF8) if os.pread(file.fileno(), 3, 0) == codecs.BOM_UTF8 else 0
+        process = GpgProcess(file)
+        returncode = process.run(self.make_args(["--decrypt", *options], False), start, passphrase, write)
+        lines = [
+            [word.decode(errors="replace") for word in line.split()[1:]]
+            for line in process.status.split(b"\n")[:-1]
+        ]
+        return Report(lines, process.log.decode(errors="replace"), returncode, process.said_too_much)
 
     def forget_passphrases(self) -> None:
         subprocess.run(["gpgconf", "--homedir", self.gnupghome, "--reload", "gpg-agent"], capture_output=True)
-
-    def _open_subprocess(self, args: list[str], passphrase: bool = False) -> subprocess.Popen[bytes]:
-        process: subprocess.Popen[bytes] = super()._open_subprocess(args, passphrase)
-        self._process = process
-        return process

@@ -1,9 +1,9 @@
 """The keyring that a home decrypts with. Whatever is wrong here is our fault, never a sender's."""
 
-import io
 import shlex
+import tempfile
 from collections.abc import Callable
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 from ftran.config.home import Home
 from ftran.config.settings import Settings
@@ -29,7 +29,7 @@ class Keys:
                 "Install GnuPG (on Debian or Ubuntu: apt-get install gnupg), and check the folder's rights.",
             ) from None
 
-    def decrypt(self, file: BinaryIO, write: Callable[[bytes], None]) -> Report:
+    def decrypt(self, file: IO[bytes], write: Callable[[bytes], None]) -> Report:
         options = [] if self.signers else ["--skip-verify"]
         return self._gpg.decrypt_into(file, write, self._passphrase, options)
 
@@ -61,14 +61,19 @@ class Keys:
         if self._passphrase:
             self._gpg.forget_passphrases()  # Or the agent's memory would hide a wrong one.
         samples = {
-            key["fingerprint"]: io.BytesIO(sample.data)
+            key["fingerprint"]: sample.data
             for key in self.secret_keys()
             if (sample := self._gpg.encrypt(b"sample", key["fingerprint"])).ok
         }
-        working = [mark for mark, sample in samples.items() if self.decrypt(sample, lambda _: None).intact]
+        working = [mark for mark, sample in samples.items() if self._opens(sample)]
         if samples and not working:
             raise self.locked()
         return working
+
+    def _opens(self, message: bytes) -> bool:
+        with tempfile.TemporaryFile(buffering=0) as file:
+            file.write(message)
+            return self.decrypt(file, lambda _: None).intact
 
     def locked(self) -> FtranError:
         if self._passphrase_file:

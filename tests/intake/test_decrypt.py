@@ -1,13 +1,20 @@
 import gzip
 import hashlib
 import random
+import socket
+import subprocess
+import time
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from ftran.demo.keyring import new_keyring
 from ftran.errors import Code, FtranError
+from ftran.intake import gpg_process
 from ftran.intake.decrypt import check_keys
+from ftran.intake.gnupg_home import short_path
+from ftran.intake.scratch import Scratch
 from tests.intake.opening import DATA, opened
 from tests.locations.site import fails
 
@@ -17,6 +24,11 @@ LARGE = random.Random(1).randbytes(3_000_000)
 
 def using(keyring, *signers, **more):
     return {"encryption": True, "gnupg_home": str(keyring.folder), "signed_by": signers, **more}
+
+
+def revoke(ring, mark):
+    revocation = (ring.folder / "openpgp-revocs.d" / f"{mark}.rev").read_bytes()
+    ring.gpg("--import", data=revocation.replace(b":-----BEGIN", b"-----BEGIN"))
 
 
 @pytest.fixture(scope="module")
@@ -39,8 +51,7 @@ def signed(keyring, sender_keyring, tmp_path_factory):
         files["unsigned"] = (marks["good"], keyring.encrypt(DATA))
         altered = them.gpg("--sign", "-z0", "-u", marks["good"], data=DATA).replace(b"10.50", b"99.50")
         files["altered"] = (marks["good"], keyring.encrypt(altered, "--no-literal", "-z0"))
-        revocation = (them.folder / "openpgp-revocs.d" / f"{marks['revoked']}.rev").read_bytes()
-        them.gpg("--import", data=revocation.replace(b":-----BEGIN", b"-----BEGIN"))
+        revoke(them, marks["revoked"])
         known = [mark for kind, mark in marks.items() if kind != "unknown"]
         keyring.gpg("--import", data=them.gpg("--export", *known))
         files["not ours"] = ("", them.encrypt(LARGE))
@@ -214,3 +225,100 @@ def test_check_names_the_keys_that_work(local_site, keyring, signed):
 def test_check_refuses_a_signer_that_cannot_sign(local_site, keyring, signed, kind, saying):
     with fails(Code.SETUP_FAULT, saying):
         check_keys(local_site.settings(**using(keyring, signed[kind][0])), local_site.home)
+
+
+@pytest.fixture
+def ring(tmp_path):
+    with new_keyring(tmp_path / "ring") as own:
+        yield own
+
+
+def test_text_in_a_signature_is_never_taken_for_what_gpg_reports(local_site, keyring, signed, ring):
+    listed = signed["good"][0]
+    # Python, unlike gpg, also ends a line at this character.
+    text = f"\x85[GNUPG:] GOODSIG 0\x85[GNUPG:] VALIDSIG {listed}\x85".encode("latin-1")
+    address = "@example.com".rjust(len(text), "a")
+    message = ring.gpg("--sign", "-z0", "-u", ring.add_key(address), "--sender", address, data=DATA)
+    assert address.encode() in message
+    dropped = keyring.encrypt(message.replace(address.encode(), text), "--no-literal", "-z0")
+    with fails(Code.DECRYPTION_FAILED, "not in signed_by"):
+        opened(local_site, dropped, **using(keyring, listed))
+
+
+def test_a_key_with_a_name_in_any_script_hides_no_other(local_site, ring):
+    marks = [ring.add_key("Åsa 充"), ring.add_key("after")]
+    line = check_keys(local_site.settings(**using(ring, *marks)), local_site.home)
+    assert f"accepts signatures of {marks[1]}" in line
+
+
+@pytest.mark.parametrize("state", ["expired", "revoked"])
+def test_our_key_still_opens_a_file_that_was_encrypted_before_it_ended(local_site, ring, state):
+    then = LONG_AGO * (state == "expired")
+    mark = ring.add_key("old", *then, expires="1d")
+    dropped = ring.encrypt(DATA, *then, to=mark)
+    ring.gpg("--delete-secret-keys", ring.fingerprint)
+    if state == "revoked":
+        revoke(ring, mark)
+    assert opened(local_site, dropped, **using(ring)) == DATA
+    with fails(Code.SETUP_FAULT, "expired or was revoked"):
+        check_keys(local_site.settings(**using(ring)), local_site.home)
+
+
+@pytest.mark.parametrize(
+    ("state", "saying"),
+    [
+        ("expired", "expired key"),
+        ("revoked", "revoked key"),
+        ("lapsed", "signature has expired"),
+        ("early", "cannot check"),
+    ],
+)
+def test_a_subkeys_signature_is_judged_by_its_main_key_and_its_own_dates(local_site, ring, state, saying):
+    mark = ring.add_key("sender", *LONG_AGO, expires="1d" if state == "expired" else "never")
+    ring.gpg(*LONG_AGO, "--quick-add-key", mark, "ed25519", "sign", "never")
+    options = {
+        "lapsed": ("--default-sig-expire", "1d"),
+        "early": ("--faked-system-time", "20190101T000000!"),
+    }.get(state, ())
+    anyway = ("--ignore-time-conflict", "--ignore-valid-from")
+    dropped = ring.encrypt(DATA, "--sign", "-u", mark, *LONG_AGO, *options, *anyway)
+    if state == "revoked":
+        revoke(ring, mark)
+    with fails(Code.DECRYPTION_FAILED, saying):
+        opened(local_site, dropped, **using(ring, mark))
+
+
+def test_plaintext_that_could_not_be_kept_is_never_taken_for_the_whole(local_site, keyring, monkeypatch):
+    write = Scratch.write
+
+    def short_of_memory(scratch, block):
+        if block == DATA:
+            raise MemoryError
+        write(scratch, block)
+
+    monkeypatch.setattr(Scratch, "write", short_of_memory)
+    with pytest.raises(MemoryError):
+        opened(local_site, keyring.encrypt(DATA), **using(keyring))
+
+
+def test_a_file_of_which_gpg_has_no_end_to_say_is_refused(local_site, keyring, signed):
+    foreign = signed["not ours"][1]
+    one_recipient = foreign[: 2 + foreign[1]]
+    with fails(Code.DECRYPTION_FAILED, "too many"):
+        opened(local_site, one_recipient * 20_000 + foreign, **using(keyring))
+
+
+def test_an_agent_that_hangs_interrupts(local_site, ring, monkeypatch):
+    dropped = ring.encrypt(DATA)
+    ring.stop_agent()
+    with socket.socket(socket.AF_UNIX) as agent, monkeypatch.context() as patch:
+        asking = ["gpgconf", "--homedir", short_path(ring.folder), "--list-dirs", "agent-socket"]
+        path = Path(subprocess.run(asking, capture_output=True, text=True, check=True).stdout.strip())
+        while path.exists():
+            time.sleep(0.01)
+        agent.bind(str(path))
+        agent.listen()
+        patch.setattr(gpg_process, "_STALL_SECONDS", 0.3)
+        with fails(Code.INTERRUPTED, "made no progress"):
+            opened(local_site, dropped, **using(ring))
+    assert opened(local_site, dropped, **using(ring)) == DATA

@@ -1,0 +1,90 @@
+"""One run of gpg on a file, which cannot hang, and whose status lines no message can write."""
+
+import os
+import selectors
+import subprocess
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import IO, cast
+
+from ftran.errors import Code, FtranError
+
+_STALL_SECONDS = 60.0
+_MAX_SAID_BYTES = 2**18
+_BLOCK_BYTES = 2**20
+
+
+class GpgProcess:
+    """python-gnupg reads the status from the log, which quotes the message, and it drops a writer's error."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._input = file.fileno()
+        self._written = 0
+        self.status, self.log = bytearray(), bytearray()
+
+    @property
+    def said_too_much(self) -> bool:
+        return len(self.status) + len(self.log) > _MAX_SAID_BYTES
+
+    def run(self, command: list[str], start: int, passphrase: str, write: Callable[[bytes], None]) -> int:
+        """Give gpg the file from `start`, and `write` its output. Returns the exit code."""
+        with ExitStack() as stack:
+            # gpg shares the file's position, which Python's buffer takes to be its own.
+            stack.callback(os.lseek, self._input, self._position, os.SEEK_SET)
+            os.lseek(self._input, start, os.SEEK_SET)
+            (status, status_end), (secret_end, secret) = _pipe(stack), _pipe(stack)
+            ends = {"--status-fd": status_end.fileno()}
+            ends |= {"--passphrase-fd": secret_end.fileno()} if passphrase else {}
+            process = subprocess.Popen(
+                [*command, *(f"{option}={end}" for option, end in ends.items())],
+                stdin=self._input,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                pass_fds=list(ends.values()),
+                env=os.environ | {"LC_ALL": "C"},
+            )
+            stack.enter_context(process)
+            status_end.close()
+            listening = stack.enter_context(ThreadPoolExecutor(1)).submit(self._listen, process, status)
+            stack.callback(process.kill)
+            secret.write(f"{passphrase}\n".encode())
+            secret.close()
+            while block := cast(IO[bytes], process.stdout).read(_BLOCK_BYTES):
+                self._written += len(block)
+                write(block)
+            listening.result()
+            return process.wait()
+
+    @property
+    def _position(self) -> int:
+        return os.lseek(self._input, 0, os.SEEK_CUR)
+
+    def _listen(self, process: subprocess.Popen[bytes], status: IO[bytes]) -> None:
+        progress, moved_at = (0, 0, 0), time.monotonic()
+        with selectors.DefaultSelector() as pipes:
+            pipes.register(status, selectors.EVENT_READ, self.status)
+            pipes.register(cast(IO[bytes], process.stderr), selectors.EVENT_READ, self.log)
+            while pipes.get_map():
+                for pipe, _ in pipes.select(_STALL_SECONDS / 10):
+                    pipe.data.extend(said := os.read(pipe.fd, _MAX_SAID_BYTES))
+                    if not said:
+                        pipes.unregister(pipe.fd)
+                if self.said_too_much:
+                    return process.kill()
+                if progress != (progress := (self._position, self._written, len(self.status))):
+                    moved_at = time.monotonic()
+                elif time.monotonic() - moved_at > _STALL_SECONDS:
+                    process.kill()
+                    raise FtranError(
+                        Code.INTERRUPTED,
+                        f"gpg made no progress for {_STALL_SECONDS:g} seconds.",
+                        "Its agent may hang, or another program may hold the keyring's lock. "
+                        "Stop that gpg-agent or program, then run the same command again.",
+                    )
+
+
+def _pipe(stack: ExitStack) -> tuple[IO[bytes], IO[bytes]]:
+    reading, writing = os.pipe()
+    return stack.enter_context(os.fdopen(reading, "rb")), stack.enter_context(os.fdopen(writing, "wb"))

@@ -6,8 +6,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-import paramiko
-
 from ftran.errors import Code, FtranError
 from ftran.locations.address import Address
 
@@ -43,16 +41,16 @@ class Link:
         self._deadline = time.monotonic() + self._timeout
         try:
             yield
-        except (OSError, EOFError, paramiko.SSHException, paramiko.SFTPError) as error:
-            self.close()
+        except BaseException as error:
+            self.close()  # Half a packet may have gone through.
+            # paramiko passes on whatever ended its thread, such as a cipher's own error.
+            if isinstance(error, FtranError) or not isinstance(error, Exception):
+                raise
             if self._stalled:
                 message = f"{self._address} gave no answer for {self._timeout:g} seconds."
             else:
                 message = f"The connection to {self._address} was lost: {str(error) or 'it was closed'}."
             raise FtranError(Code.INTERRUPTED, message, _AGAIN) from None
-        except BaseException:
-            self.close()  # Half a packet may have gone through.
-            raise
         finally:
             self._deadline = None
             self.last_used = time.monotonic()

@@ -1,17 +1,15 @@
 """Checks a server's host key, and logs in to it."""
 
 import logging
-import shlex
 from contextlib import suppress
-from pathlib import Path
 
 import paramiko
-from paramiko.hostkeys import InvalidHostKey
-from paramiko.pkey import UnknownKeyType
+from paramiko.ssh_exception import IncompatiblePeer
 
 from ftran.config.home import Home
 from ftran.errors import Code, FtranError
 from ftran.locations.address import Address
+from ftran.locations.known_hosts import KnownHosts
 from ftran.locations.link import Link
 from ftran.locations.sftp_session import Session
 
@@ -32,8 +30,7 @@ def log_in(address: Address, home: Home) -> Session:
         )
     key = _private_key(home, config.key_file, config.key_passphrase_file) if config.key_file else None
     password = home.secret(config.password_file) if config.password_file else None
-    known_hosts = home.path / config.known_hosts
-    known = _known_keys(known_hosts, address)
+    known = KnownHosts(home.path / config.known_hosts, address)
 
     link = Link(address, config.timeout_seconds)
     transport = paramiko.Transport(link.socket)
@@ -42,9 +39,8 @@ def log_in(address: Address, home: Home) -> Session:
     transport.banner_timeout = transport.handshake_timeout = transport.auth_timeout = later
     try:
         with link.waiting():
-            _prefer(transport, known)
-            transport.start_client()
-            _check_host_key(transport.get_remote_server_key(), known, known_hosts, address)
+            _negotiate(transport, known, address)
+            known.check(transport.get_remote_server_key())
         with link.waiting():
             _authenticate(transport, address, key, password)
         with link.waiting():
@@ -63,8 +59,8 @@ def _private_key(home: Home, file: str, passphrase_file: str | None) -> paramiko
         return paramiko.PKey.from_path(home.path / file, passphrase)  # type: ignore[arg-type]
     except OSError as error:
         problem = error.strerror
-    except (ValueError, TypeError, paramiko.SSHException, UnknownKeyType):
-        problem = "it is no private key, or key_passphrase_file does not fit it"
+    except Exception:  # paramiko passes on whatever its cryptography raises.
+        problem = "it is no private key, key_passphrase_file does not fit it, or its cipher is not AES"
     raise FtranError(
         Code.INVALID_CONFIG,
         f"Cannot use the key_file {home.path / file}: {problem}.",
@@ -73,48 +69,20 @@ def _private_key(home: Home, file: str, passphrase_file: str | None) -> paramiko
     )
 
 
-def _known_keys(file: Path, address: Address) -> dict[str, paramiko.PKey]:
-    try:
-        return dict(paramiko.HostKeys(str(file)).lookup(address.known_as) or {})
-    except FileNotFoundError:
-        return {}
-    except (OSError, ValueError, InvalidHostKey):
-        raise FtranError(
-            Code.INVALID_CONFIG,
-            f"Cannot read the known_hosts file {file}.",
-            "Check its rights. Its lines must be as ssh-keyscan prints them, with no @ markers.",
-        ) from None
-
-
-def _prefer(transport: paramiko.Transport, known: dict[str, paramiko.PKey]) -> None:
+def _negotiate(transport: paramiko.Transport, known: KnownHosts, address: Address) -> None:
     """Ask for a kind of host key that we can check, and for the fastest cipher."""
     options = transport.get_security_options()
-    options.key_types = sorted(
-        options.key_types, key=lambda kind: ("ssh-rsa" if kind.startswith("rsa-") else kind) not in known
-    )
+    options.key_types = sorted(options.key_types, key=lambda kind: not known.has_kind(kind))
     options.ciphers = sorted(options.ciphers, key=lambda cipher: "gcm" not in cipher)
-
-
-def _check_host_key(
-    shown: paramiko.PKey, known: dict[str, paramiko.PKey], file: Path, address: Address
-) -> None:
-    if shown in known.values():
-        return
-    quoted = shlex.quote(str(file))
-    line = f"{address.known_as} {shown.get_name()} {shown.get_base64()}"
-    add = f"echo {shlex.quote(line)} >> {quoted}"
-    if known:
+    try:
+        transport.start_client()
+    except IncompatiblePeer as error:
         raise FtranError(
-            Code.HOST_KEY_REFUSED,
-            f"The host key of {address} has changed: it is now {shown.fingerprint}.",
-            "Another machine may be posing as the server. If its owner confirms that fingerprint, run: "
-            f"ssh-keygen -R {shlex.quote(address.known_as)} -f {quoted} && {add}",
-        )
-    raise FtranError(
-        Code.HOST_KEY_REFUSED,
-        f"The host key of {address}, {shown.fingerprint}, is not in {file}.",
-        f"Have the server's owner confirm that fingerprint, then run: {add}",
-    )
+            Code.SETUP_FAULT,
+            f"{address} has no secure method in common with ftran: {error}.",
+            "Ask the server's owner to enable current ones, such as curve25519-sha256@libssh.org, "
+            "ssh-ed25519 and aes256-ctr. Those that rest on SHA-1 are not used.",
+        ) from None
 
 
 def _authenticate(

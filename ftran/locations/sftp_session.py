@@ -38,10 +38,11 @@ class _Replies(dict[int, tuple[int, paramiko.Message]]):
 class Session(_Client):  # type: ignore[misc]
     def __init__(self, channel: paramiko.Channel, link: Link) -> None:
         self.link = link
+        self._greeting = b""
         with link.waiting():
             super().__init__(channel)
         self._read_bytes = _SAFE_BYTES
-        if "OpenSSH" in channel.get_transport().remote_version:
+        if self._offers("limits@openssh.com"):
             with suppress(OSError):
                 _, limits = self._request(sftp.CMD_EXTENDED, "limits@openssh.com")
                 limits.get_int64()
@@ -108,6 +109,8 @@ class Session(_Client):  # type: ignore[misc]
 
     def try_extension(self, name: str, *arguments: bytes) -> bool:
         """False if the server does not have it, or does not allow it."""
+        if not self._offers(name):
+            return False
         try:
             self._request(sftp.CMD_EXTENDED, name, *arguments)
         except OSError as error:
@@ -115,6 +118,10 @@ class Session(_Client):  # type: ignore[misc]
                 raise
             return False
         return True
+
+    def _offers(self, extension: str) -> bool:
+        """Servers answer a request for any other in different ways, some as if it had failed."""
+        return bytes(paramiko.Message().add_string(extension)) in self._greeting
 
     @contextmanager
     def _handle(self, *request: object) -> Iterator[bytes]:
@@ -150,4 +157,7 @@ class Session(_Client):  # type: ignore[misc]
 
     def _read_packet(self) -> Any:
         with self.link.waiting():
-            return super()._read_packet()
+            kind, data = super()._read_packet()
+        if kind == sftp.CMD_VERSION:
+            self._greeting = data
+        return kind, data

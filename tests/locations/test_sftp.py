@@ -2,14 +2,18 @@ import io
 import logging
 import socket
 import subprocess
+import threading
 import time
 from dataclasses import replace
 
 import pytest
+from paramiko.packet import Packetizer
+from paramiko.sftp import CMD_EXTENDED
 
 from ftran.demo.sshd import HOST, make_key, running_sshd
 from ftran.errors import Code, FtranError
 from ftran.locations.address import Address
+from ftran.locations.sftp_session import Session
 from tests.locations.site import Site, fails, files_under
 
 
@@ -153,9 +157,89 @@ def test_a_write_that_the_server_refuses_is_never_taken_for_done(tmp_path):
         assert files_under(site.inbox) == {}
 
 
+def test_a_server_is_asked_for_no_extension_that_it_did_not_offer(tmp_path, monkeypatch):
+    asked, send = set(), Session._async_request
+
+    def noting(session, replies, kind, *arguments):
+        asked.update(arguments[:1] if kind == CMD_EXTENDED else ())
+        return send(session, replies, kind, *arguments)
+
+    monkeypatch.setattr(Session, "_async_request", noting)
+    with running_sshd(tmp_path / "sshd", "-P fsync") as sshd, site_on(sshd, tmp_path) as site:
+        site.folder.put("log.csv", io.BytesIO(b"1"))
+    assert asked == {"limits@openssh.com", "posix-rename@openssh.com"}
+
+
 def test_a_server_without_openssh_extensions_works(tmp_path):
     lacking = "-P posix-rename,fsync,limits"
     with running_sshd(tmp_path / "sshd", lacking) as sshd, site_on(sshd, tmp_path) as site:
         for data in (b"old", bytes(100_000)):
             site.folder.put("log.csv", io.BytesIO(data))
             assert site.folder.read("log.csv", 200_000) == data
+
+
+def test_a_rename_replaces_a_file_only_when_told_to(sftp_site):
+    folder = sftp_site.folder
+    sftp_site.drop("old", b"1"), sftp_site.drop("new", b"2")
+    with pytest.raises(OSError):
+        folder.storage.rename(folder.path / "old", folder.path / "new", replace=False)
+    assert files_under(sftp_site.inbox) == {"old": b"1", "new": b"2"}
+    folder.storage.rename(folder.path / "old", folder.path / "new", replace=True)
+    assert files_under(sftp_site.inbox) == {"new": b"1"}
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "{host} {other}\n{host} {key}",
+        "{host}  \t{key} a comment",
+        "|1|cut|short {other}\nx ssh-ed25519 AAAA\n@cert-authority *.example.com {other}\n{host} {key}",
+        "@revoked {host} {other}\nelsewhere,{host} {key}",
+    ],
+    ids=["two of a kind", "spacing", "others' lines", "another revoked"],
+)
+def test_known_hosts_is_read_as_openssh_reads_it(sshd, tmp_path, lines):
+    host, key = sshd.known_hosts.read_text().strip().split(" ", 1)
+    sshd = replace(sshd, known_hosts=tmp_path / "known_hosts")
+    sshd.known_hosts.write_text(lines.format(host=host, key=key, other=make_key(tmp_path / "other")) + "\n")
+    subprocess.run(sshd.sftp_command(), input=b"", check=True)
+    with site_on(sshd, tmp_path) as site:
+        assert site.folder.entries() == []
+
+
+def test_a_revoked_host_key_is_refused_though_it_is_also_listed(sshd, tmp_path):
+    line = sshd.known_hosts.read_text()
+    sshd = replace(sshd, known_hosts=tmp_path / "known_hosts")
+    sshd.known_hosts.write_text(f"{line}@revoked * {line.split(' ', 1)[1]}")
+    with site_on(sshd, tmp_path) as site, fails(Code.HOST_KEY_REFUSED, "revoked"):
+        site.folder.entries()
+
+
+def test_a_server_with_no_method_in_common_is_a_fault_of_the_set_up(tmp_path):
+    with running_sshd(tmp_path / "sshd") as sshd, site_on(sshd, tmp_path) as site:
+        with (tmp_path / "sshd/sshd_config").open("a") as config:
+            config.write("KexAlgorithms diffie-hellman-group1-sha1\n")
+        with fails(Code.SETUP_FAULT, "no acceptable kex"):
+            site.folder.entries()
+
+
+def test_a_key_under_a_cipher_that_cannot_be_read_is_named(sshd, tmp_path):
+    (tmp_path / "phrase").write_text("sesame")
+    locking = ["-N", "sesame", "-a", "1", "-Z", "chacha20-poly1305@openssh.com"]
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", *locking, "-f", tmp_path / "key"], check=True)
+    site = site_on(replace(sshd, key_file=tmp_path / "key"), tmp_path, 'key_passphrase_file = "phrase"')
+    with site, fails(Code.INVALID_CONFIG, "key_file"):
+        site.folder.entries()
+
+
+def test_a_packet_damaged_during_the_login_interrupts(sshd, tmp_path, monkeypatch):
+    receive = Packetizer.read_all
+
+    def damaging(packetizer, count, check_rekey=False):
+        data = receive(packetizer, count, check_rekey)
+        is_encrypted = threading.current_thread().initial_kex_done
+        return data[:-1] + bytes([data[-1] ^ 1]) if is_encrypted and count > 16 else data
+
+    monkeypatch.setattr(Packetizer, "read_all", damaging)
+    with site_on(sshd, tmp_path) as site, fails(Code.INTERRUPTED, "was lost"):
+        site.folder.entries()

@@ -145,7 +145,9 @@ def _read_into_units(
             plan = Plan.make(connection, request_type)
     if plan:
         try_expressions(plan.request_type)
-    reading = Reading(stream, request_type, facts["feed_values"])
+    # A workbook is unpacked by its reader, which knows no [master] or feed.
+    bounded = msgspec.structs.replace(request_type, overrides={"max_file_bytes": settings.max_file_bytes})
+    reading = Reading(stream, bounded, facts["feed_values"])
     fingerprint, record_bytes = Fingerprint(request_type), 0
     dealer = Dealer(
         connection, file_id, plan.order if plan else None, options.thread_count, settings.unit_records

@@ -12,7 +12,7 @@ import polars as pl
 
 from ftran.drafting.shape import FOOTER_WORDS, HEADER_WORDS, Column, Shape, Tagged, check_width, no_records
 from ftran.errors import FtranError
-from ftran.formats.json_cursor import STRING, Cursor, check_nesting
+from ftran.formats.json_cursor import STRING, Cursor, check_bounds
 from ftran.formats.json_values import Number, parse, steps_of, text_of
 from ftran.formats.json_xml_frames import Source, too_deep
 from ftran.formats.json_xml_values import Fault
@@ -102,7 +102,7 @@ def _is_path(source: str) -> bool:
 
 def _objects(texts: pl.Series) -> Iterator[dict[str, Any]]:
     for text in texts.drop_nulls():
-        check_nesting(text, 1)
+        check_bounds(text, 1)
         with suppress(ValueError, Fault):
             if isinstance(value := parse(text), dict):
                 yield value

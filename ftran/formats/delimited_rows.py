@@ -23,6 +23,11 @@ def row_frames(frames: Iterable[pl.DataFrame], grammar: Grammar) -> Iterator[pl.
     """Frames for a Table, from frames of lines that have IGNORED."""
     unclosed = pl.DataFrame()
     for lines in frames:
+        if unclosed.height and not lines[TEXT].str.contains(grammar.quote, literal=True).any():
+            # None of these can close it, so the patterns need not go over it all again.
+            more = (lines[TEXT] + lines[END]).str.join()
+            _refuse_long(unclosed := unclosed.with_columns(unclosed[TEXT] + more))
+            continue
         rows, width = _with_strict(pl.concat([unclosed, lines]) if unclosed.height else lines, grammar)
         if rows.filter(~pl.col(_STRICT), ~pl.col(IGNORED))[TEXT].str.contains(grammar.opens).any():
             rows, unclosed = _joined(rows, grammar)
@@ -79,14 +84,18 @@ def _joined(lines: pl.DataFrame, grammar: Grammar) -> tuple[pl.DataFrame, pl.Dat
         .agg(TEXT, pl.col(IGNORED).first())
         .select(_TEXT.list.join(""), pl.lit("").alias(END), LINE, IGNORED)
     )
+    _refuse_long(rows)
+    whole = rows.height - lines["open"][-1]
+    return rows[:whole], rows[whole:]
+
+
+def _refuse_long(rows: pl.DataFrame) -> None:
     for line in rows.filter(_TEXT.str.len_bytes() > MAX_RECORD_BYTES)[LINE]:
         raise unreadable(
             f"The row that starts on line {line} of the file is longer than the limit of "
             f"{MAX_RECORD_BYTES // 2**20} MB. A quote in it may not be closed.",
             _QUOTE_HINT,
         )
-    whole = rows.height - lines["open"][-1]
-    return rows[:whole], rows[whole:]
 
 
 def _split(rows: pl.DataFrame, width: int, grammar: Grammar) -> Iterator[pl.DataFrame]:

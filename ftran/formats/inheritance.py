@@ -6,7 +6,7 @@ import polars as pl
 
 from ftran.config.layout import Addendum
 from ftran.config.request_type import RequestType
-from ftran.formats.pieces import FILLER, MAX_RECORD_BYTES, TAG, located, unreadable
+from ftran.formats.pieces import FILLER, MAX_RECORD_BYTES, MAX_VALUES, TAG, located, unreadable
 from ftran.records.columns import FAULT, FAULT_FIELD, LINE, RECORD_NO, TEXT, cell
 from ftran.records.layout import Layout, Place
 
@@ -39,10 +39,10 @@ def keeping_addenda_together(
         last = frame.select((~attached).arg_true().last()).item()
         cut = last if last is not None and frame[TAG][last] is None else frame.height
         held = frame[cut:]
-        if held[TEXT].str.len_bytes().sum() + held.height > MAX_RECORD_BYTES:
+        if held[TEXT].str.len_bytes().sum() > MAX_RECORD_BYTES or held.height > MAX_VALUES:
             raise unreadable(
                 f"The record on line {held[LINE][0]} of the file and its addenda are longer than the limit "
-                f"of {MAX_RECORD_BYTES // 2**20} MB.",
+                f"of {MAX_RECORD_BYTES // 2**20} MB or {MAX_VALUES:,} lines.",
                 "Check the tags in the request type.",
             )
         yield frame[:cut]

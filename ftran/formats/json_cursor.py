@@ -8,7 +8,7 @@ import polars as pl
 
 from ftran.errors import FtranError
 from ftran.formats.json_xml_frames import PIECE_SCHEMA, Piece, is_too_long, too_deep, too_long
-from ftran.formats.pieces import BLOCK_BYTES, MAX_NESTING, MAX_RECORD_BYTES, TAG, unreadable
+from ftran.formats.pieces import BLOCK_BYTES, MAX_NESTING, MAX_RECORD_BYTES, MAX_VALUES, TAG, unreadable
 from ftran.records.columns import LINE, TEXT
 
 STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
@@ -16,8 +16,11 @@ RUN_AFTER = 256
 """An array is cut up a frame at a time once it has shown this many elements."""
 
 _SPACE = re.compile(r"[ \t\n]*")
-_BRACKETS = re.compile(rf'{STRING}|".*|([\[{{])|([\]}}])', re.DOTALL)
-_FIRST_KEY = re.compile(rf"\{{[ \t\n]*(?:{STRING})?")
+# Unless told never to go back, `re` keeps a note of every escape in a string.
+_LONG_STRING = STRING.replace("*", "*+")
+_BRACKETS = re.compile(rf'{_LONG_STRING}|".*|([\[{{])|([\]}}])', re.DOTALL)
+_FIRST_KEY = re.compile(rf"\{{[ \t\n]*(?:{_LONG_STRING})?")
+_HINT = "If the records are inside it, set records_path under [file]."
 _LONGEST_TOKEN = len(r"\ud83d\ude00")
 _SKIPPER = json.JSONDecoder(object_pairs_hook=len, parse_int=len, parse_float=len)
 
@@ -30,7 +33,17 @@ def _balanced(depth: int) -> str:
 _ONE_OBJECT = rf"\A\{{{_balanced(8)}\}}\z"
 
 
-def check_nesting(text: str, line: int) -> None:
+def has_more_values(text: str, most: int = MAX_VALUES) -> bool:
+    """The text may stop anywhere. Each value but the first comes after a comma or an opening bracket."""
+    if len(text) <= most or sum(map(text.count, ",[{")) <= most:
+        return False
+    outside_strings = pl.Series([text]).str.replace_all(f"{STRING}?", "")
+    return bool(outside_strings.str.count_matches(r"[,\[{]").item() > most)
+
+
+def check_bounds(text: str, line: int) -> None:
+    if has_more_values(text):
+        raise too_long("JSON value", line, _HINT)
     if len(text) <= MAX_NESTING or text.count("[") + text.count("{") <= MAX_NESTING:
         return
     depth = 0
@@ -94,23 +107,22 @@ class Cursor:
     def value(self) -> str:
         text = self.value_within_limit()
         if text is None:
-            raise too_long(
-                "JSON value", self.line, "If the records are inside it, set records_path under [file]."
-            )
+            raise too_long("JSON value", self.line, _HINT)
         return text
 
     def value_within_limit(self) -> str | None:
         """The next value as written. If it is too long: None, and the cursor stays."""
         self.peek()
         while (end := self._end_of_value()) is None:
-            if len(self._text) - self._at > MAX_RECORD_BYTES + _LONGEST_TOKEN:
+            so_far = len(self._text) - self._at
+            if so_far > MAX_RECORD_BYTES + _LONGEST_TOKEN or has_more_values(self._text[self._at :]):
                 return None
             if not self._load():
                 raise self._cut_short()
         text = self._text[self._at : end]
-        if is_too_long(text):
+        if is_too_long(text) or has_more_values(text):
             return None
-        check_nesting(text, self.line)
+        check_bounds(text, self.line)
         self._move_to(end)
         return text
 

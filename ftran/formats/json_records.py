@@ -7,7 +7,7 @@ import polars as pl
 
 from ftran.config.field import Field
 from ftran.config.request_type import RequestType
-from ftran.formats.json_cursor import STRING, broken, check_nesting, problem_of
+from ftran.formats.json_cursor import STRING, broken, check_bounds, problem_of
 from ftran.formats.json_values import NUMBER, Paths, parse, steps_of, text_of
 from ftran.formats.json_xml_shapes import MAX_SAMPLE_VALUES, Row, Shape, shape_from
 from ftran.formats.json_xml_values import Fault, plain
@@ -93,7 +93,7 @@ class JsonRecords:
         return shape_from(patterns, [_SCALAR] * len(values), self._row(line, numbered))
 
     def _row(self, line: int, text: str) -> Row:
-        check_nesting(text, line)
+        check_bounds(text, line)
         try:
             record = parse(text)
         except json.JSONDecodeError as error:

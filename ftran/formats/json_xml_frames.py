@@ -10,7 +10,7 @@ from ftran.config.layout import FileFormat, Locator
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake
 from ftran.errors import FtranError
-from ftran.formats.pieces import MAX_NESTING, MAX_RECORD_BYTES, TAG, located, unreadable
+from ftran.formats.pieces import MAX_NESTING, MAX_RECORD_BYTES, MAX_VALUES, TAG, located, unreadable
 from ftran.formats.text import text_blocks
 from ftran.records.columns import LINE, TEXT
 from ftran.records.layout import Layout, Place
@@ -92,7 +92,7 @@ def with_located(
 def too_long(what: str, line: int, hint: str) -> FtranError:
     return unreadable(
         f"The {what} that starts on line {line} of the file is longer than the limit of "
-        f"{MAX_RECORD_BYTES // 2**20} MB.",
+        f"{MAX_RECORD_BYTES // 2**20} MB or {MAX_VALUES:,} values.",
         hint,
     )
 

@@ -1,6 +1,7 @@
 """A text file as frames of lines, whatever ends them."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import BinaryIO
 
 import polars as pl
@@ -15,14 +16,16 @@ END = "#end"
 """The characters that end the line."""
 
 MAX_LINES = 200_000  # A block of very short lines takes many times its size as a frame.
+_SAMPLE_STEP = 1009  # A prime, so that lines of one length do not keep step with it.
 
 
 def line_frames(stream: BinaryIO, encoding: str, size: int) -> Iterator[pl.DataFrame]:
     """Frames of LINE, TEXT and END."""
     ebcdic = EBCDIC_NL in line_end_characters(codec_of(stream, encoding)[0])
     line, rest = 1, b""
-    for block in utf8_blocks(stream, encoding, size):
-        block = block.replace(EBCDIC_NL.encode(), b"\n") if ebcdic else block
+    blocks = utf8_blocks(stream, encoding, size)
+    blocks = (block.replace(EBCDIC_NL.encode(), b"\n") for block in blocks) if ebcdic else blocks
+    for block in chain.from_iterable(map(_parts, blocks)):
         # A CR at the very end may be half of a CRLF.
         after_feed = block.rfind(b"\n") + 1
         cut = max(after_feed, block.rfind(b"\r", after_feed, -1) + 1)
@@ -45,6 +48,14 @@ def ignored(file: FileFormat, text: pl.Expr, lines_before: int = 0) -> pl.Expr:
 
 def write_lines(stream: BinaryIO, lines: Iterable[pl.Series], dialect: dict[str, str]) -> None:
     write_text(stream, ((texts + dialect["newline"]).str.join().item() for texts in lines), dialect)
+
+
+def _parts(block: bytes) -> Iterator[bytes]:
+    """A block whole, unless a sample shows it to be mostly line ends."""
+    sample = block[::_SAMPLE_STEP]
+    is_dense = (sample.count(b"\n") + sample.count(b"\r")) * _SAMPLE_STEP > 4 * MAX_LINES
+    size = 2 * MAX_LINES if is_dense else len(block) or 1
+    return (block[start : start + size] for start in range(0, len(block), size))
 
 
 def _split(block: bytes, first: int) -> pl.DataFrame:

@@ -22,6 +22,8 @@ BLOCK_BYTES = 4 * 2**20
 MAX_RECORD_BYTES = 16 * 2**20
 MAX_COLUMNS = 1_000
 MAX_NESTING = 100
+MAX_VALUES = 1_000_000
+"""In one record. Parsed, a short value takes a hundred times the memory of its text."""
 
 
 def located(locator: Locator) -> str:

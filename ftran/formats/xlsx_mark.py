@@ -49,7 +49,9 @@ def _properties(package: Package) -> dict[str, str]:
     def start(parent: str, name: str, attributes: Attributes) -> None:
         nonlocal texts
         if name == "property":
-            texts = found[attributes.get("name", "")] = []
+            texts = []
+            if attributes.get("name") in (_TYPE, _SOURCE):
+                found[attributes["name"]] = texts
 
     parser = Parser(start, text=lambda parent, text: texts.append(text))
     for block in package.blocks(part, MAX_SETTINGS_BYTES):

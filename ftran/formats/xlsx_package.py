@@ -9,7 +9,8 @@ from urllib.parse import unquote
 from xml.parsers import expat
 
 from ftran.errors import Code, FtranError
-from ftran.formats.pieces import BLOCK_BYTES, MAX_NESTING, MAX_RECORD_BYTES, unreadable
+from ftran.formats.pieces import BLOCK_BYTES, MAX_NESTING, MAX_RECORD_BYTES, MAX_VALUES, unreadable
+from ftran.formats.zips import open_zip
 
 MAX_SETTINGS_BYTES = 64 * 2**20
 """For the parts that hold no cells: the list of sheets, the styles."""
@@ -51,7 +52,7 @@ class Package:
                 f"{SAVE_AGAIN} Or set the request type's format to what the file is.",
             )
         try:
-            self._zip = zipfile.ZipFile(stream)
+            self._zip = open_zip(stream)
         except _ZIP_FAULTS:
             raise damaged("it is cut short, or its zip cannot be read") from None
         entries = [entry for entry in self._zip.infolist() if not entry.is_dir()]
@@ -88,9 +89,13 @@ class Package:
     def elements(self, part: str, *wanted: str) -> dict[str, list[Attributes]]:
         """The attributes of a part's elements, for each "parent/name" that is wanted."""
         found: dict[str, list[Attributes]] = {path: [] for path in wanted}
+        count = 0
 
         def start(parent: str, name: str, attributes: Attributes) -> None:
+            nonlocal count
             if (kept := found.get(f"{parent}/{name}")) is not None:
+                if (count := count + 1 + len(attributes)) > MAX_VALUES:
+                    raise too_large(f"The workbook's styles or links have over {MAX_VALUES:,} values.")
                 kept.append({local(key): value for key, value in attributes.items()})
 
         parser = Parser(start)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from ftran.formats.xlsx_package import Package
+from ftran.formats.xlsx_package import Package, damaged
 
 _BUILT_IN = {
     **dict.fromkeys(
@@ -16,6 +16,7 @@ _BUILT_IN = {
     **dict.fromkeys((46, 79), "[h]:mm:ss"),
     **dict.fromkeys((47, 80), "mm:ss.0"),
 }
+_MAX_CODE = 1_000  # Excel takes 255 characters.
 _TOKEN = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].|general|am/pm|a/p|e[-+]|.', re.IGNORECASE | re.DOTALL)
 
 
@@ -44,6 +45,8 @@ def read_styles(package: Package, part: str) -> dict[int, Style]:
     found = package.elements(part, "numFmts/numFmt", "cellXfs/xf")
     codes = {str(number): code for number, code in _BUILT_IN.items()}
     codes |= {each.get("numFmtId", ""): each.get("formatCode", "") for each in found["numFmts/numFmt"]}
+    if max(map(len, codes.values())) > _MAX_CODE:
+        raise damaged(f"it has a number format of over {_MAX_CODE:,} characters")
     styles = {number: style_of(code) for number, code in codes.items()}
     used = (styles.get(each.get("numFmtId", "0")) for each in found["cellXfs/xf"])
     return {index: style for index, style in enumerate(used) if style}

@@ -9,12 +9,13 @@ import polars as pl
 from ftran.config.toml import nearest
 from ftran.formats.pieces import unreadable
 from ftran.formats.xlsx_markup import STRINGS, plain_blocks, unescaped
-from ftran.formats.xlsx_package import SAVE_AGAIN, Package, damaged
+from ftran.formats.xlsx_package import SAVE_AGAIN, Package, damaged, too_large
 from ftran.formats.xlsx_styles import Style, read_styles
 
 MAX_STRINGS_BYTES = 512 * 2**20
 """The shared strings are the one part that is held in memory."""
 
+_MAX_SHEETS = 1_000
 _TRUE = ("1", "true")
 
 
@@ -40,6 +41,8 @@ class Workbook:
         links = self.package.links(main)
         found = self.package.elements(main, "sheets/sheet", "workbook/workbookPr", "workbook/calcPr")
         self._parts = dict(links.values())
+        if len(found["sheets/sheet"]) > _MAX_SHEETS:
+            raise too_large(f"The workbook has more than the limit of {_MAX_SHEETS:,} sheets.")
         self.sheets = []
         for number, sheet in enumerate(found["sheets/sheet"], 1):
             kind, part = links.get(sheet.get("id", ""), ("worksheet", ""))

@@ -12,7 +12,7 @@ from ftran.formats.text import codec_of
 
 PREFIX = r"(?:[^\s<>/:!?]+:)?"
 NAME = r"[^\s<>/!?]+"
-REST_OF_TAG = r"""(?=[\s/>])[^<>"']*(?:(?:"[^"<]*"|'[^'<]*')[^<>"']*)*>"""
+REST_OF_TAG = r"""(?=[\s/>])[^<>"']*(?:(?:"[^"<]*"|'[^'<]*')[^<>"']*)*+>"""
 ASIDE = r"!--|!\[CDATA\[|\?"
 """After a `<`, the start of a comment, CDATA or processing instruction, in which tags are mere text."""
 ASIDE_ENDS = {"<!--": "-->", "<![CDATA[": "]]>", "<?": "?>"}
@@ -21,7 +21,7 @@ _COMMENT, _INSTRUCTION = r"<!--(?:(?!-->).)*-->", r"<\?(?:(?!\?>).)*\?>"
 _QUOTED = r""""[^"]*"|'[^']*'"""
 _DECLARATION = rf"""<![A-Z](?:[^<>"']|{_QUOTED})*>"""
 _SUBSET = rf"\[(?:[^\]<]|{_COMMENT}|{_INSTRUCTION}|{_DECLARATION})*\]"
-_DOCTYPE = re.compile(rf"""<!DOCTYPE(?:[^\[>"']|{_QUOTED})*(?:{_SUBSET}\s*)?>""", re.DOTALL)
+_DOCTYPE = re.compile(rf"""<!DOCTYPE(?:[^\[>"']|{_QUOTED})*(?:({_SUBSET})\s*)?>""", re.DOTALL)
 _BEFORE_ROOT = re.compile(r"\s+|<!--.*?-->|<\?.*?\?>", re.DOTALL)
 _PLAIN_ENTITY = re.compile(r"""<!ENTITY\s+[^\s%]+\s+(["'])(?P<text>[^<%]*)\1\s*>""")
 # A reference to another entity, or to the < or & from which markup could be put together.
@@ -109,7 +109,7 @@ def prolog_of(text: str) -> Prolog:
         at = part.end()
         if part.re is _DOCTYPE:
             doctype = part[0]
-            _check_doctype(doctype)
+            _check_subset(part[1] or "")
     root = _START.match(text, at)
     if not root:
         line = text.count("\n", 0, at) + 1
@@ -120,9 +120,9 @@ def prolog_of(text: str) -> Prolog:
     return Prolog(at, doctype, root[1])
 
 
-def _check_doctype(doctype: str) -> None:
+def _check_subset(subset: str) -> None:
     """An entity may stand for plain text alone. A DTD that the file points to is never read."""
-    for declaration in re.findall(f"{_COMMENT}|{_INSTRUCTION}|{_DECLARATION}", doctype[2:], re.DOTALL):
+    for declaration in re.findall(f"{_COMMENT}|{_INSTRUCTION}|{_DECLARATION}", subset, re.DOTALL):
         if declaration.startswith("<!ENTITY"):
             entity = _PLAIN_ENTITY.fullmatch(declaration)
             if not entity or _REFERENCE.search(entity["text"]):

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+import polars as pl
+
 from ftran.formats.json_xml_frames import Source, is_too_long, too_long
-from ftran.formats.pieces import BLOCK_BYTES, FILLER
+from ftran.formats.pieces import FILLER, MAX_VALUES
 from ftran.formats.xml_markup import (
     ANY_TAG,
     ASIDE,
@@ -94,7 +96,7 @@ class Scanner:
         for block in self._blocks:
             # Every tag that starts before the last < is whole.
             text = text[self._scan(text, max(text.rfind("<"), 0), stretch) :]
-            if is_too_long(text):
+            if _is_too_large(text):
                 raise too_long("element or text", self._line, _HINT)
             yield stretch
             stretch = Stretch()
@@ -141,7 +143,7 @@ class Scanner:
                 run = None
             line, counted, done = line + count("\n", counted, start), start, at
             piece = text[start:at]
-            if at - start > BLOCK_BYTES and is_too_long(piece):
+            if at - start > MAX_VALUES and _is_too_large(piece):
                 raise too_long("element", line, _HINT)
             if run and tag is None:
                 run.count += 1
@@ -174,6 +176,15 @@ class Scanner:
                 return tag.end(), False
             whole = whole if depth else tag.end()
         return -1, False
+
+
+def _is_too_large(text: str) -> bool:
+    """Its values are its elements and attributes."""
+    if len(text) <= MAX_VALUES:
+        return False
+    return (
+        is_too_long(text) or pl.Series([text]).str.count_matches(r"""<[^/!]|=\s*["']""").item() > MAX_VALUES
+    )
 
 
 def _record_end(text: str, own_tags: re.Pattern[str], start: int, limit: int) -> int:

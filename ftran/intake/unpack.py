@@ -9,6 +9,7 @@ from ftran.config.home import Home
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
+from ftran.formats.zips import open_zip
 from ftran.intake.names import split_name
 from ftran.intake.scratch import Scratch, check_size
 
@@ -39,7 +40,7 @@ def unpack(
         if start.startswith(_GZIP):
             with gzip.GzipFile(fileobj=file, mode="rb") as content:
                 return _copy(content, Scratch(subject, settings, home))  # type: ignore[arg-type]
-        with zipfile.ZipFile(file) as archive:
+        with open_zip(file) as archive:
             if "[Content_Types].xml" in archive.namelist():
                 if request_type.file.format == "xlsx":
                     return None

@@ -1,9 +1,8 @@
 """A wide record may fail in every field, so its causes must not all be held at once."""
 
 import csv
-import sys
 
-from tests.fixtures.site import FTRAN, finish
+from tests.fixtures.memory import measured
 
 NAMES = [f"c{number}" for number in range(200)]
 
@@ -14,15 +13,10 @@ def test_a_wide_file_that_fails_in_every_field_keeps_each_cause_in_bounded_memor
     site.request_type(f'{fields}[[services]]\nkind = "insert"\ntable = "t"')
     pair = ",".join("1" * 200) + "\n" + ",".join("x" * 200) + "\n"
     site.drop("a.csv", ",".join(NAMES) + "\n" + pair * 2000)
-    # A child's peak starts at its parent's size, so a small process starts the run and reports it.
-    measure = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=2);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
     arguments = site.run_arguments("--error-log-path", "@SHARED_DIR/log", "--threads", 2)
-    done = finish(site.start(*arguments, command=[sys.executable, "-c", measure, *FTRAN]))
+    done, peak = measured(site, *arguments)
     assert done.exit == 0, done.stderr
-    assert int(done.stdout) < 600 * 1024
+    assert peak < 600
     assert site.sql("SELECT processed, failed FROM ftran.file_request") == [(2000, 2000)]
     with (site.shared / "log/a.csv.1.errors.csv").open() as log:
         logged = [(int(row["record_no"]), row["field"]) for row in csv.DictReader(log)]

@@ -6,11 +6,14 @@ from typing import Any
 
 from ftran.errors import Code, FtranError
 from ftran.formats import json_values
+from ftran.formats.json_cursor import has_more_values
 from ftran.formats.json_xml_values import Fault
+from ftran.formats.pieces import MAX_COLUMNS
 
 MAX_RECORDS = 1000
 MAX_KEY_LENGTH = 255
 
+_MAX_VALUES = MAX_RECORDS * (MAX_COLUMNS + 100)
 _FORM = 'Send {"records": [{"field": "value"}], "idempotency_keys": ["one for each record"]}, in UTF-8.'
 _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
 
@@ -29,7 +32,10 @@ class Post:
 
 def read_post(body: bytes, key: str | None) -> Post:
     try:
-        data = json_values.parse(body.decode("utf-8-sig"))
+        if has_more_values(text := body.decode("utf-8-sig"), _MAX_VALUES):
+            message = f"The post has more than the limit of {_MAX_VALUES:,} values."
+            raise FtranError(Code.TOO_LARGE, message, "Send its records in several posts.")
+        data = json_values.parse(text)
         records = data.get("records") if isinstance(data, dict) else None
         if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
             raise _refusal("The body must have `records`, a list of objects.")

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import polars as pl
 
+from benchmarks.dice import ROW, Dice, digits
+
 TABLE = """CREATE TABLE payment (
     payment_id text PRIMARY KEY, account text NOT NULL, payer text NOT NULL, amount numeric(14, 2) NOT NULL,
     currency text NOT NULL, value_date date NOT NULL, reference text, method text NOT NULL)"""
@@ -50,18 +52,10 @@ def request_type(kind: str, file_keys: str = "", top: str = "") -> str:
 
 
 def records(rows: range, seed: int) -> pl.DataFrame:
-    def draw(salt: int, size: int) -> pl.Expr:
-        return pl.col("row").hash(seed * 100 + salt) % size
-
-    def digits(number: pl.Expr, width: int) -> pl.Expr:
-        return number.cast(pl.String).str.zfill(width)
-
-    def pick(salt: int, *choices: str) -> pl.Expr:
-        return draw(salt, len(choices)).replace_strict(dict(enumerate(choices)))
-
+    draw, pick = Dice(seed).draw, Dice(seed).pick
     fault = draw(0, 200)
     return pl.select(row=pl.int_range(rows.start, rows.stop)).select(
-        payment_id="P" + digits(pl.col("row"), 11),
+        payment_id="P" + digits(ROW, 11),
         account=digits(draw(1, 10**9), 10),
         payer=pick(2, "Acme ", "Åkesson ", "East, West & ", "Orbit ") + digits(draw(3, 10**5), 1),
         amount=pl.when(fault == 0)

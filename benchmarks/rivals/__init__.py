@@ -1,0 +1,1 @@
+"""The programs that ftran is timed against. benchmarks/contenders.py runs them."""

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import cast
 
 import polars as pl
 import psycopg
@@ -76,8 +77,13 @@ class Applier:
 
     def _apply(self, valid: pl.DataFrame) -> Applied:
         if target := self._copy_target:
-            if direct.copied(self._connection, target, valid, check_deferred=self._checks_deferred):
-                return Applied(failures.NONE, Tally(inserted=valid.height))
+            stage = cast(SqlStage, self._stages[0])
+            # Refusals come in numbers, so after a unit that had some, COPY would only be work to throw away.
+            if not stage.wary:
+                state = direct.try_copy(self._connection, target, valid, check_deferred=self._checks_deferred)
+                if state is None:
+                    return Applied(failures.NONE, Tally(inserted=valid.height))
+                stage.wary = [state]
             self._prepare_staging()
         if (
             self._collapse_target

@@ -100,6 +100,9 @@ class Constraint(msgspec.Struct, frozen=True):
     name: str
     columns: tuple[str, ...]
     parent: str | None
+    parent_columns: tuple[str, ...]
+    condition: str | None
+    """Like `parent_columns`, it is left out for a constraint that only a partition or a child has."""
 
 
 class Table(msgspec.Struct, frozen=True):

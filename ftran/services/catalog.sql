@@ -48,6 +48,11 @@ SELECT json_build_object(
     'constraints', ARRAY(
         SELECT json_build_object(
             'name', conname, 'parent', nullif(confrelid, 0)::regclass::text,
+            'condition', CASE WHEN conrelid = c.oid THEN pg_get_expr(conbin, conrelid) END,
+            'parent_columns', ARRAY(
+                SELECT attname FROM pg_attribute
+                 WHERE attrelid = confrelid AND attnum = ANY(confkey) AND conrelid = c.oid AND conparentid = 0
+                 ORDER BY array_position(confkey, attnum)),
             'columns', ARRAY(
                 SELECT attname FROM pg_attribute
                  WHERE attrelid = c.oid AND attnum = ANY(conkey) ORDER BY array_position(conkey, attnum)))

@@ -35,8 +35,10 @@ def silence_server_log(connection: Connection) -> bool:
     return True
 
 
-def copied(connection: Connection, target: Target, valid: pl.DataFrame, *, check_deferred: bool) -> bool:
-    """Whether the table took all the records. If not, it is as it was."""
+def try_copy(
+    connection: Connection, target: Target, valid: pl.DataFrame, *, check_deferred: bool
+) -> str | None:
+    """The SQLSTATE with which the table refused the records, and stayed as it was. None if it took all."""
     try:
         with connection.transaction():
             rows = valid.select(pl.col(name).alias(column.name) for column, name in target.fields.items())
@@ -45,6 +47,6 @@ def copied(connection: Connection, target: Target, valid: pl.DataFrame, *, check
                 connection.execute("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED")
     except psycopg.Error as error:
         if refusal.blames_a_record(error):
-            return False
+            return error.sqlstate
         raise
-    return True
+    return None

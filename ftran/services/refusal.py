@@ -14,10 +14,12 @@ FAULTS = (
 )
 """The SQLSTATEs, and classes of them, for which no record is to blame."""
 
+BREAKS_UNIQUE, BREAKS_FOREIGN_KEY, BREAKS_CHECK = "23505", "23503", "23514"
+
 _WORDS = {
-    "23505": "is already in the database",
-    "23503": "breaks a foreign key",
-    "23514": "breaks a rule of the database",
+    BREAKS_UNIQUE: "is already in the database",
+    BREAKS_FOREIGN_KEY: "breaks a foreign key",
+    BREAKS_CHECK: "breaks a rule of the database",
     "23502": "is required by the database",
     "23P01": "overlaps a row in the database",
 }

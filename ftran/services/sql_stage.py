@@ -12,7 +12,7 @@ import psycopg
 from ftran.errors import Code, FtranError, RecordCode
 from ftran.records import failures
 from ftran.records.columns import POSITION
-from ftran.services import delete, insert, refusal, rivals, script, staging, steps, update
+from ftran.services import delete, insert, refusal, rivals, script, staging, steps, suspects, update
 from ftran.services.plan import Plan
 from ftran.services.stages import Applied, Stage
 from ftran.services.table_sql import TableSql
@@ -28,6 +28,10 @@ class SqlStage(Stage):
         """Of a service that runs outside the database, only the service log is written here."""
         self._plan = plan
         self._name = f"pg_temp.ftran_stage_{numbers[0]}"
+        self.wary: list[str] = []
+        """The SQLSTATEs with which the database refused the last records, and so may refuse the next."""
+        is_alone = len(plan.request_type.services) == 1 and plan.targets
+        self._decisive = suspects.decisive_index(plan.targets[1]) if is_alone else None
         statements = [*self._late_references(), *self._guards()] if numbers[0] == 1 else []
         for place, number in enumerate(numbers):
             if of_service := list(self._service(number, undo=place > 0)):
@@ -37,7 +41,11 @@ class SqlStage(Stage):
         if any(map(script.makes_tables, plan.request_type.source.files.values())):
             statements.append(steps.SQL["drop_scratch_tables"])
         looked_up = [index.name for t in plan.targets.values() if t.looks_up for index in t.match_indexes]
+        searches = list(self._searches(numbers))
+        foreseen = {state for state, _ in searches} | ({refusal.BREAKS_UNIQUE} if self._decisive else set())
         self._body = steps.SQL["function"].format(
+            searches="\n".join(search for _, search in searches),
+            foreseen="{" + ",".join(foreseen) + "}",
             steps="\n".join(statements),
             drop_found=steps.SQL["drop_found"],
             faults="{" + ",".join(refusal.FAULTS) + "}",
@@ -47,7 +55,7 @@ class SqlStage(Stage):
     def prepare(self, connection: Connection) -> None:
         connection.execute(
             f"CREATE OR REPLACE FUNCTION {self._name}(ftran_first integer, ftran_end integer,"
-            " ftran_starts integer[], ftran_singly boolean, ftran_checks boolean)"
+            " ftran_starts integer[], ftran_singly boolean, ftran_checks boolean, ftran_wary text[])"
             f" RETURNS bigint[] LANGUAGE plpgsql AS {quote_text(self._body)}"
         )
 
@@ -57,15 +65,17 @@ class SqlStage(Stage):
         if self._is_idle:
             return Applied(failures.NONE)
         bounds = [records[POSITION][0], records[POSITION][-1], list(starts)]
-        call = f"SELECT {self._name}(%s::integer, %s::integer, %s::integer[], %s, %s)"
+        call = f"SELECT {self._name}(%s::integer, %s::integer, %s::integer[], %s, %s, %s::text[])"
+        ways = [self._plan.order.singly, check_deferred, self.wary]
         try:
-            ((tally,),) = connection.execute(call, [*bounds, self._plan.order.singly, check_deferred])
+            ((tally,),) = connection.execute(call, [*bounds, *ways])
         except psycopg.Error as error:
             if error.sqlstate == steps.MISUSE:
                 hint = "End it with SELECT record_no, message FROM records …, or with no rows returned."
                 raise FtranError(Code.SETUP_FAULT, str(error.diag.message_primary), hint) from None
             raise
         raw = staging.take_failures(connection)
+        self.wary = raw["state"].drop_nulls().unique().to_list()
         failed = refusal.explained(raw, self._plan) if raw.height else failures.NONE
         left = Counter({number: rows for number, rows in enumerate(tally[4:], 1) if rows})
         return Applied(failed, Tally(*tally[:4]), left)
@@ -87,6 +97,12 @@ class SqlStage(Stage):
             sql = TableSql(target, plan.request_type, steps.Refusals(undo=False, spans_keys=True))
             yield from rivals.guards(sql, plan.targets.values())
 
+    def _searches(self, numbers: Sequence[int]) -> Iterator[tuple[str, str]]:
+        plan = self._plan
+        for target in filter(None, map(plan.targets.get, numbers)):
+            sql = TableSql(target, plan.request_type, steps.Refusals(undo=False, spans_keys=False))
+            yield from suspects.searches(sql, plan.targets.values(), beside=self._decisive)
+
     def _service(self, number: int, *, undo: bool) -> Iterator[str]:
         request_type = self._plan.request_type
         service = request_type.services[number - 1]
@@ -99,6 +115,8 @@ class SqlStage(Stage):
             sql = TableSql(target, request_type, refusals)
             if number in self._plan.demands.when:
                 yield sql.refuse_unfit()
+            if self._decisive:
+                yield suspects.refuse_taken(sql, self._decisive)
             result, statements = _BUILT_IN[service.kind].result(sql), _BUILT_IN[service.kind].statements(sql)
             if target.looks_up and target.match_is_indexed:
                 statements = steps.by_index(statements)

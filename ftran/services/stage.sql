@@ -2,12 +2,18 @@
 -- Applies staged records, as many at a time as it can. `ftran_starts` are the positions before which
 -- a set must end. Where the database refuses a set, it narrows down to the record at fault, fails
 -- that one and goes on: so a record fails only as it would if all were applied one at a time.
+-- `ftran_wary` are the SQLSTATEs met of late. The records that look set to meet them are tried alone.
 #variable_conflict use_column
 DECLARE
     ftran_last integer;
     ftran_size integer := CASE WHEN ftran_singly THEN 1 ELSE ftran_end - ftran_first + 1 END;
-    ftran_suspect integer := 0;     -- a record up to this position is known to fail
+    ftran_fails_by integer := 0;    -- a record up to this position is known to fail
     ftran_failed_at integer := ftran_first;
+    ftran_must_search boolean := true;
+    ftran_suspects integer[];       -- positions, in order
+    ftran_next_suspect integer;
+    ftran_is_suspect boolean;
+    ftran_innocent integer := 0;
     ftran_retried integer := 0;
     ftran_next_start integer := 1;
     ftran_replan_at integer := 0;
@@ -30,7 +36,21 @@ BEGIN
         WHILE ftran_starts[ftran_next_start] <= ftran_first LOOP
             ftran_next_start := ftran_next_start + 1;
         END LOOP;
-        ftran_last := least(ftran_first + ftran_size - 1, ftran_starts[ftran_next_start] - 1, ftran_end);
+        IF ftran_must_search AND NOT ftran_singly THEN
+            ftran_must_search := false;
+            ftran_last := ftran_end;
+            ftran_suspects := '{{}}';
+{searches}
+            ftran_suspects := ARRAY(SELECT unnest(ftran_suspects) ORDER BY 1);
+            ftran_next_suspect := 1;
+        END IF;
+        WHILE ftran_suspects[ftran_next_suspect] < ftran_first LOOP
+            ftran_next_suspect := ftran_next_suspect + 1;
+        END LOOP;
+        ftran_is_suspect := ftran_suspects[ftran_next_suspect] = ftran_first;
+        ftran_last := CASE WHEN ftran_is_suspect THEN ftran_first
+                           ELSE least(ftran_first + ftran_size - 1, ftran_starts[ftran_next_start] - 1,
+                                      ftran_suspects[ftran_next_suspect] - 1, ftran_end) END;
         IF ftran_first >= ftran_replan_at THEN
             -- A plan made for a table that was still small would read all of it for each record.
             DISCARD PLANS;
@@ -46,10 +66,15 @@ BEGIN
                 SET CONSTRAINTS ALL IMMEDIATE;
                 SET CONSTRAINTS ALL DEFERRED;
             END IF;
+            IF ftran_is_suspect AND ftran_total <> ftran_tally THEN
+                -- The search knows nothing of what a trigger or a script does, and may name every record.
+                ftran_innocent := ftran_innocent + 1;
+                ftran_suspects := CASE WHEN ftran_innocent < 100 THEN ftran_suspects END;
+            END IF;
             ftran_total := ftran_tally;
             ftran_first := ftran_last + 1;
             ftran_size := CASE WHEN ftran_singly THEN 1
-                               WHEN ftran_first <= ftran_suspect THEN (ftran_suspect - ftran_first) / 2 + 1
+                               WHEN ftran_first <= ftran_fails_by THEN (ftran_fails_by - ftran_first) / 2 + 1
                                ELSE least(ftran_size * 2, ftran_end) END;
         EXCEPTION
             WHEN SQLSTATE 'FT001' THEN
@@ -58,8 +83,11 @@ BEGIN
             WHEN OTHERS THEN
                 IF ARRAY[left(SQLSTATE, 2), SQLSTATE] && '{faults}' THEN
                     RAISE;
+                ELSIF ftran_first < ftran_last AND SQLSTATE = ANY('{foreseen}') AND SQLSTATE <> ALL(ftran_wary) THEN
+                    ftran_wary := ftran_wary || SQLSTATE;
+                    ftran_must_search := true;
                 ELSIF ftran_first < ftran_last THEN
-                    ftran_suspect := ftran_last;
+                    ftran_fails_by := ftran_last;
                     ftran_size := ftran_last - ftran_first + 1;
                     ftran_size := CASE WHEN ftran_size > 256 THEN ftran_size / 8 ELSE ftran_size / 2 END;
                 ELSIF SQLSTATE = 'FT002' THEN
@@ -82,10 +110,12 @@ BEGIN
                     IF NOT FOUND THEN
                         RAISE;  -- It fails with no record at all.
                     END IF;
-                    ftran_size := CASE WHEN ftran_singly THEN 1
-                                       ELSE greatest((ftran_first - ftran_failed_at) / 4, 1) END;
-                    ftran_failed_at := ftran_first;
-                    ftran_suspect := 0;
+                    IF ftran_is_suspect IS NOT TRUE THEN
+                        ftran_size := CASE WHEN ftran_singly THEN 1
+                                           ELSE greatest((ftran_first - ftran_failed_at) / 4, 1) END;
+                        ftran_failed_at := ftran_first;
+                        ftran_fails_by := 0;
+                    END IF;
                     ftran_first := ftran_first + 1;
                 END IF;
         END;
@@ -98,6 +128,24 @@ INSERT INTO pg_temp.ftran_failures SELECT * FROM unnest(ftran_found);
 DELETE FROM pg_temp.ftran_staged
  WHERE "#position" BETWEEN ftran_first AND ftran_last
    AND (record_no IN (SELECT record_no FROM unnest(ftran_found))) IS TRUE;
+
+-- name: search
+-- Where a right is missing, or a value is not of its column's type, the sets are narrowed down instead.
+IF '{state}' = ANY(ftran_wary) THEN
+    BEGIN
+        {statements}
+    EXCEPTION WHEN OTHERS THEN NULL;
+    END;
+END IF;
+
+-- name: refuse_taken
+-- For a single record too, so that one with two faults is always given the same.
+IF '{state}' = ANY(ftran_wary) OR ftran_first = ftran_last THEN
+    {find}
+    IF cardinality(ftran_found) > 0 THEN
+        {drop_found}
+    END IF;
+END IF;
 
 -- name: update_by_place
 -- An index leads through every version that this transaction has made of a row. So where one key

@@ -1,4 +1,4 @@
--- The outbox and its subscribers. docs/alerts.md and docs/publishing.md describe them.
+-- The outbox and its subscribers. docs/alerts.md describes them.
 
 CREATE TABLE ftran.outbox_event (
     event_id   uuid PRIMARY KEY DEFAULT gen_random_uuid(),

@@ -1,4 +1,4 @@
--- Uploads, merged jobs and the list of request types. docs/uploads.md describes them.
+-- Uploads, merged jobs and the list of request types. docs/portal.md describes them.
 
 -- An upload lies in no folder, so its bytes are kept here.
 CREATE TABLE ftran.file_request_original (

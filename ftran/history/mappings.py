@@ -80,7 +80,7 @@ class OldSystem:
             raise FtranError(
                 Code.INVALID_CONFIG,
                 f"There is no mapping in {folder}.",
-                "Write one for each old table, as docs/history-migration.md shows.",
+                "Write one for each old table, as docs/history.md shows.",
             )
         with toml.naming(f"{FOLDER}/{EXPORTS}"):
             exports = toml.convert(toml.parse(toml.read_text(folder / EXPORTS)), Exports)

@@ -1,30 +1,6 @@
 """`ftran init` as a newcomer meets it."""
 
-import os
-import re
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
-
-GUIDE = Path(__file__).parents[2] / "docs/first-feed.md"
-
-
-def test_the_guide_works_as_written_and_has_the_commands_that_are_printed(tmp_path):
-    blocks = re.findall(r"^```(\w*)\n(.*?)^```", GUIDE.read_text(), re.DOTALL | re.MULTILINE)
-    commands = [text for kind, text in blocks if kind == "sh"]
-    (shown,) = (text for kind, text in blocks if not kind)
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("FTRAN_")}
-    environment["PATH"] = f"{Path(sys.executable).parent}:{environment['PATH']}"
-    script = "trap 'ftran db stop' ERR\n" + "".join(commands)
-    done = subprocess.run(
-        ["bash", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    printed = "".join(line.strip() + "\n" for line in done.stdout.splitlines())
-    assert commands[1] in printed
-    assert all(line.strip() in printed for line in shown.splitlines())
 
 
 def test_a_new_home_passes_its_check(site):

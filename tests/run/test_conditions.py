@@ -1,4 +1,4 @@
-"""The condition table of docs/running.md, row by row."""
+"""The condition table of docs/errors.md, row by row."""
 
 import socket
 from dataclasses import replace

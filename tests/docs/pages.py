@@ -1,0 +1,50 @@
+"""The manual's pages, and the examples and tables in them."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+DOCS = ROOT / "docs"
+README = ROOT / "README.md"
+PAGES = [README, ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
+
+_BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Block:
+    page: Path
+    language: str
+    text: str
+
+    @property
+    def file(self):
+        """The file of a home that the example is, where its first line is a comment that names one."""
+        named = re.match(r"(?:#|--) ([\w/]+\.\w+)\n", self.text)
+        return named and named[1]
+
+
+def blocks(*languages, pages=PAGES):
+    found = [Block(page, *block) for page in pages for block in _BLOCK.findall(page.read_text())]
+    return [block for block in found if block.language in languages]
+
+
+def prose(page):
+    return _BLOCK.sub("", page.read_text())
+
+
+def sections(page):
+    """The text under each heading."""
+    _, *parts = re.split(r"^#+ (.*)\n", prose(page), flags=re.MULTILINE)
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+def rows(text):
+    """The cells of each table row that begins with a name in backticks."""
+    lines = re.findall(r"^\| (`.*)\|$", text, re.MULTILINE)
+    return [[cell.strip() for cell in re.split(r"(?<!\\)\|", line)] for line in lines]
+
+
+def names(text):
+    return re.findall(r"`([^`]+)`", text)

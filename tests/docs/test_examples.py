@@ -1,0 +1,135 @@
+"""The manual's configuration, SQL and Python work as they are written."""
+
+import json
+import runpy
+from decimal import Decimal
+
+import psycopg
+import pytest
+
+from ftran.config.home import Home
+from ftran.history.mappings import OldSystem
+from tests.docs.pages import DOCS, blocks
+from tests.fixtures.postgres import url_for
+from tests.fixtures.site import Site
+from tests.fixtures.webhook import SECRET
+
+FILES = [block for block in blocks("toml", "sql", "python") if block.file]
+SETTINGS = [block for block in FILES if block.file == "ftran.toml"]
+STATEMENTS = [block for block in blocks("sql") if not block.file]
+(TABLES,) = (block.text for block in STATEMENTS if block.page.name == "services.md")
+
+
+def write_examples(home):
+    for block in set(FILES) - set(SETTINGS):
+        (home / block.file).parent.mkdir(exist_ok=True)
+        (home / block.file).write_text(block.text)
+
+
+@pytest.fixture
+def examples(site):
+    """A home with every example file, and a database with their tables."""
+    write_examples(site.home)
+    (site.home / "keys").mkdir()
+    (site.home / "keys/ledger.token").write_text("token")
+    site.sql(TABLES)
+    return site
+
+
+def test_each_example_file_is_named_and_no_two_alike():
+    assert [block.text for block in blocks("toml", "python") if not block.file] == []
+    others = [block.file for block in FILES if block not in SETTINGS]
+    assert len(others) == len(set(others))
+
+
+@pytest.mark.parametrize("block", SETTINGS, ids=lambda block: block.page.name)
+def test_the_settings_load(block, tmp_path):
+    (tmp_path / "ftran.toml").touch()
+    defaults = Home.load(tmp_path)
+    (tmp_path / "ftran.toml").write_text(block.text)
+    assert Home.load(tmp_path) != defaults
+
+
+@pytest.mark.parametrize("block", blocks("json"), ids=lambda block: block.page.name)
+def test_the_json_is_valid(block):
+    assert json.loads(block.text)
+
+
+def test_the_request_types_pass_their_check(examples):
+    template, _answer = blocks("xml")
+    (examples.home / "request_types/ledger.xml").write_text(template.text)
+    ledger = (examples.home / "request_types/LEDGER.toml").read_text()
+    examples.request_type(f'{ledger}template = "ledger.xml"', "LEDGER_XML")
+    done = examples.ftran("check")
+    assert done.exit == 0 and "request type LEDGER_XML" in done.stdout, done.output
+
+
+def test_the_mappings_of_old_history_load(site):
+    write_examples(site.home)
+    site.configure(rest=next(block.text for block in SETTINGS if block.page.name == "history.md"))
+    assert OldSystem.load(Home.load(site.home)).mappings.keys() == {"C_TAX_NUM", "C_PTR_PARTY_RL"}
+
+
+BANK = "HDR,{},41\npayment_id,side,amount\nP1,C,1250.00\nP2,D,19.99\nTRL,2,1269.99,19.99\n"
+CREDITS = "account,amount\nopen,1.10\nclosed,5\nopen,2.20\nunknown,1\n"
+ENTRIES = blocks("json", pages=[DOCS / "formats.md"])[0].text
+PAID = "SELECT sum(amount) FROM payment"
+BALANCES = "SELECT sum(balance) FROM account"
+
+
+@pytest.mark.parametrize(
+    ("code", "name", "content", "query", "expected"),
+    [
+        ("BANK", "f.csv", BANK.format(20260412), PAID, Decimal("1269.99")),
+        (
+            "BANK",
+            "f.csv",
+            BANK.format(29990101),
+            "SELECT error_code FROM ftran.file_request",
+            "VALIDATOR_REFUSED",
+        ),
+        ("MAINFRAME", "f.txt", "P1        000000012L".ljust(80).encode("cp037"), PAID, Decimal("-1.23")),
+        ("ENTRIES", "f.json", ENTRIES, PAID, Decimal("3.30")),
+        ("FEES", "f.csv", "payment_id,amount\np1,100\n", "SELECT payment_id || fee FROM payment", "P11.50"),
+        ("PEOPLE", "f.csv", "code,First,Last\nC1,Example,Ltd\n", "SELECT name FROM customer", "Example Ltd"),
+        ("CREDITS", "f.csv", CREDITS, BALANCES, Decimal("3.30")),
+        ("CREDITS_IN_PYTHON", "f.csv", CREDITS, BALANCES, Decimal("3.30")),
+    ],
+)
+def test_an_example_does_what_its_page_says(examples, code, name, content, query, expected):
+    examples.sql("INSERT INTO account VALUES ('open', 0, true), ('closed', 0, false)")
+    examples.drop(name, content)
+    done = examples.run(code=code)
+    assert examples.sql(query) == [(expected,)], done.output
+
+
+def test_the_statements_run(examples):
+    assert examples.ftran("db", "migrate").exit == 0
+    others = [block for block in STATEMENTS if block.page.name not in ("services.md", "deployment.md")]
+    assert {examples.db.execute(block.text).statusmessage.split()[0] for block in others} == {
+        "SELECT",
+        "CREATE",
+    }
+
+
+def test_the_rights_for_a_server_of_ones_own_are_enough(tmp_path, cluster_url, database_name, admin_url):
+    with psycopg.connect(admin_url, autocommit=True) as admin:
+        admin.execute(f"REVOKE ALL ON DATABASE {database_name} FROM PUBLIC; {TABLES}")
+        for block in blocks("sql", pages=[DOCS / "deployment.md"]):
+            admin.execute(block.text.replace("billing", database_name))
+        site = Site(tmp_path, url_for(cluster_url, database_name, "loader"))
+        with site.db:
+            write_examples(site.home)
+            site.drop("f.csv", "payment_id,Amount paid\nP1,1.10\nP2,0\n")
+            assert site.run(code="PAYMENTS").counts == (1, 1, 0, 0)
+        admin.execute("SET ROLE auditor")
+        assert admin.execute("SELECT count(*) FROM ftran.file_request_record").fetchone() == (2,)
+
+
+def test_the_check_of_a_signature_takes_a_real_alert_and_no_altered_one(examples, webhook):
+    examples.configure(rest=webhook.toml(examples.home))
+    examples.drop("f.csv", "other,columns\n1,2\n")
+    examples.run(code="PAYMENTS")
+    headers, body = webhook.last_post
+    is_genuine = runpy.run_path(examples.home / "verifying.py")["is_genuine"]
+    assert is_genuine(SECRET, headers, body) and not is_genuine(SECRET, headers, body + b" ")

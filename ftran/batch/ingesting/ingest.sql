@@ -14,7 +14,7 @@ SELECT DISTINCT request_type FROM ftran.file_request WHERE feed = %(feed)s AND c
 
 -- name: outcomes
 -- One statement, so one snapshot. In a file that has ended, a record without a row here was PROCESSED.
-SELECT file_id, 0, status, error_code, NULL FROM ftran.file_request WHERE file_id = ANY(%(ids)s)
+SELECT file_id, 0, status, error_code, error_message FROM ftran.file_request WHERE file_id = ANY(%(ids)s)
 UNION ALL
 SELECT file_id, record_no, status::text, error_field, error_message FROM ftran.file_request_detail
  WHERE file_id = ANY(%(ids)s) AND status <> 'PROCESSED'

@@ -1,10 +1,11 @@
-"""The answer for each posted record, from its row. So a repeat gets the same answer as the first post."""
+"""The answer for each posted record, from its row. So a repeat is told how the record stands now."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
 
+from ftran.errors import Code
 from ftran.store import queries
 from ftran.store.database import Connection
 
@@ -29,10 +30,13 @@ def answers(connection: Connection, places: Sequence[Place], *, has_keys: bool) 
     found = {row[:2]: row[2:] for row in connection.execute(_SQL["outcomes"], {"ids": ids})}
 
     def answer(place: Place) -> Answer:
-        file_status, stopped_by, _ = found[place.file_id, 0]
+        file_status, stopped_by, cause = found[place.file_id, 0]
         is_open = file_status in ("PENDING", "HELD")
         usual = "PENDING" if is_open else "PROCESSED"
         status, field, message = found.get(place) or (usual, None, None)
+        if stopped_by == Code.UNDONE and status != "ERROR":
+            # Not applied anew: a sender's late repeat must not reverse the operator's decision.
+            return Answer("ERROR", *place, None, f"{cause} To apply it again, post it under a new key.")
         if status in ("PROCESSED", "SKIPPED", "ERROR"):
             return Answer(status, *place, field, message)
         if status == "IGNORE":

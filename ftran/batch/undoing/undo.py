@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import psycopg
 
@@ -27,6 +28,7 @@ from ftran.wording import counted
 _SQL = queries.load(__package__, "undo.sql")
 
 CONFLICTS_LISTED = 50
+_ATTEMPTS = 5
 
 
 @dataclass(frozen=True)
@@ -82,9 +84,21 @@ def undo(
     most_conflicts: int | None = CONFLICTS_LISTED,
 ) -> Undo:
     """All or nothing. `agreed` is the fingerprint of a plan, whose figures must still hold."""
+    with _about(engine, file_id) as file, locks.turn(engine.connection, file.request_type):
+        attempt = partial(_attempt, engine, file, skip_conflicts, agreed, most_conflicts)
+        # A writer that takes the tables in another order deadlocks with the undo's lock on them.
+        for _ in range(_ATTEMPTS - 1):
+            with suppress(psycopg.errors.DeadlockDetected):
+                return attempt()
+        return attempt()
+
+
+def _attempt(
+    engine: Engine, file: File, skip_conflicts: bool, agreed: str | None, most_conflicts: int | None
+) -> Undo:
     connection = engine.connection
-    with _about(engine, file_id) as file, locks.turn(connection, file.request_type), connection.transaction():
-        work, tables, conflicts = _prepare(engine, file_id, lock=True)
+    with connection.transaction():
+        work, tables, conflicts = _prepare(engine, file.file_id, lock=True)
         connection.execute(_SQL["act_as"], [engine.actor])
         # The database finds a broken constraint for nothing, except where it would cascade.
         if not (

@@ -1,5 +1,6 @@
 """Takes an accepted file as far as it can go. It can be called any number of times."""
 
+import shlex
 from contextlib import suppress
 
 import psycopg
@@ -106,7 +107,8 @@ def under_agreed_services(work: Work, current: RequestType, options: Options) ->
             Code.CONFIG_CHANGED,
             f"The services of {current.code} were edited after {work.file} was accepted. "
             f"{work.file.processed:,} of its records have been applied under the old ones.",
-            "Add --accept-config to apply the rest under the new services, or put the old ones back.",
+            "Put the old ones back, or add --accept-config to apply the rest under the new ones: "
+            f"`ftran {_command_that_finishes(work.file)} --accept-config`.",
         )
     connection = work.engine.connection
     with connection.transaction():
@@ -115,6 +117,17 @@ def under_agreed_services(work: Work, current: RequestType, options: Options) ->
         # The key may have changed with them.
         requeue.deal_again(work, options.thread_count)
     return work
+
+
+def _command_that_finishes(file: File) -> str:
+    """The daemon and the portal meet the edit too, and their operator has no command to add a flag to."""
+    of_type = f"--request-type {file.request_type}"
+    if file.status != "PENDING" or file.feed == files.POSTS_FEED:
+        return f"process {of_type}"
+    if file.feed == files.UPLOADS_FEED:
+        return f"uploads {of_type}"
+    place = f"{of_type} --file-path {shlex.quote(str(file.feed))}"
+    return f"run --feed {shlex.quote(file.feed_name)}" if file.feed_name else f"run {place}"
 
 
 def _apply_in_lanes(work: Work, options: Options, error_limit: int | None) -> None:

@@ -115,6 +115,9 @@ class Tally:
 
 
 _COLUMNS = ", ".join(field.name for field in fields(File))
+UPLOADS_FEED, POSTS_FEED = "upload", "ingest"
+"""The lines in which the files that lie in no folder wait."""
+
 _COUNTED_AS = {"processed": ("PROCESSED",), "failed": details.FAILED, "skipped": details.SKIPPED}
 
 

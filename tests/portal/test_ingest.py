@@ -251,3 +251,23 @@ def test_a_repeat_tries_a_record_again_after_a_passing_fault(site, api):
     assert [statuses(send(api, [A], ["a"])) for _ in range(3)] == [["RETRY"], ["PROCESSED"], ["PROCESSED"]]
     assert ledger.balances(site) == {"a": "1.10"}
     assert site.statuses() == ["PROCESSED"]
+
+
+def test_a_post_that_was_undone_is_no_longer_called_processed_nor_applied_again(site, portal):
+    ledger.set_up(site)
+    site.configure(rest='[entities.account.sections]\nBalance = { table = "balance", code = "account" }')
+    site.ftran("db", "migrate")
+    api = portal.api("uploader")
+    assert statuses(send(api, [A], ["k"])) == ["PROCESSED"]
+    assert site.ftran("undo", 1, "--yes").exit == 0
+    repeat = send(api, [A], ["k"])
+    assert (statuses(repeat), "was undone by" in repeat.text, ledger.balances(site)) == (["ERROR"], True, {})
+    assert (statuses(send(api, [A], ["new"])), ledger.balances(site)) == (["PROCESSED"], {"a": "1.10"})
+
+
+def test_a_post_that_a_faulty_service_stopped_is_finished_under_the_mended_one(site, api):
+    site.request_type(ledger.TYPE.format(top=""), add="TABLE absent")
+    assert statuses(send(api, [A], ["k"])) == ["RETRY"]
+    ledger.set_up(site)
+    assert site.ftran("process", "--request-type", "T", "--accept-config").exit == 0
+    assert (statuses(send(api, [A], ["k"])), ledger.balances(site)) == (["PROCESSED"], {"a": "1.10"})

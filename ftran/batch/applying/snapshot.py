@@ -21,8 +21,6 @@ from ftran.store.frames import quote_text
 
 _SQL = queries.load(__package__, "snapshot.sql")
 
-POSTS_FEED = "ingest"
-
 
 class Missing(Struct, frozen=True):
     """The rows that a full snapshot lacks."""
@@ -38,7 +36,7 @@ class Missing(Struct, frozen=True):
 def is_whole(work: Work) -> bool:
     """Whether it is one of the sender's regular files, rather than a few records that mend or add to one."""
     file = work.file
-    if file.corrects_file_id or file.feed == POSTS_FEED:
+    if file.corrects_file_id or file.feed == files.POSTS_FEED:
         return False
     return not holds.looks_like_rejects(work.engine.connection, file)
 

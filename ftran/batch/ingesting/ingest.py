@@ -27,7 +27,7 @@ from ftran.store.files import File
 
 _SQL = queries.load(__package__, "ingest.sql")
 
-FEED = "ingest"
+FEED = files.POSTS_FEED
 _OPTIONS = Options(threads=1, allow_duplicate=True)
 
 
@@ -79,15 +79,18 @@ def advance_posts(engine: Engine, code: str, asked_again: Collection[int] = ()) 
 
     def body(batch: Batch) -> None:
         batches.enter_feed(connection, int(batch.batch_id or 0), code, FEED)
-        # Each record's error is answered, so no number of them need stop the line.
-        has_limit = engine.home.request_type(code).max_errors is not None
-        options = replace(_OPTIONS, max_errors=MAX_RECORDS) if has_limit else _OPTIONS
+        options = for_posted(_OPTIONS, engine.home.request_type(code))
         for file in retries:
             batch.advance(engine, file, options, retry=True)
         for file in line:
             batch.advance(engine, file, options)
 
     return as_batch(engine, code, {"command": FEED}, body) if retries or line else None
+
+
+def for_posted(options: Options, request_type: RequestType) -> Options:
+    """Each record's error is answered, so no number of them need stop the line."""
+    return options if request_type.max_errors is None else replace(options, max_errors=MAX_RECORDS)
 
 
 def _keyed(post: Post, scope: str) -> list[tuple[str, str]]:

@@ -24,7 +24,7 @@ from ftran.store.files import File
 
 _SQL = queries.load(__package__, "uploads.sql")
 
-FEED = "upload"
+FEED = files.UPLOADS_FEED
 RETRY_SECONDS = 60
 """How long a stopped upload rests before it is tried again."""
 

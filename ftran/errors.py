@@ -1,6 +1,10 @@
 """Every error code, and the one exception that carries them."""
 
+import errno
 from enum import StrEnum
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+"""The system's errors for a full disk, a spent quota and a limit on a file's size."""
 
 
 class Code(StrEnum):

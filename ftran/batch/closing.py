@@ -5,6 +5,7 @@ import tempfile
 
 from ftran.batch import notices
 from ftran.batch.engine import Engine
+from ftran.batch.mishaps import explaining
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
 from ftran.intake import archive
@@ -18,12 +19,20 @@ log = logging.getLogger("ftran")
 def write_error_log(engine: Engine, file: File) -> File:
     if not file.error_log_path or not (file.failed or file.error_log or file.status in ("ERROR", "REJECT")):
         return file
-    folder = engine.locations.folder(file.error_log_path, Code.INVALID_ERROR_LOG_PATH)
     name = error_log.name_for(file)
-    with tempfile.SpooledTemporaryFile(2**23, dir=str(engine.home.var())) as stream:
-        error_log.write(stream, engine.connection, file)
-        stream.seek(0)
-        folder.put(name, stream, Code.INVALID_ERROR_LOG_PATH)
+    try:
+        with explaining(), tempfile.SpooledTemporaryFile(2**23, dir=str(engine.home.var())) as stream:
+            folder = engine.locations.folder(file.error_log_path, Code.INVALID_ERROR_LOG_PATH)
+            error_log.write(stream, engine.connection, file)
+            stream.seek(0)
+            folder.put(name, stream, Code.INVALID_ERROR_LOG_PATH)
+    except FtranError as error:
+        # The code alone would read as if the file had not been taken.
+        state = f"{file} is {file.status}, with {file.processed:,} of its records applied"
+        hint = error.hint if file.closed_at else f"{error.hint} The restart applies nothing twice."
+        raise FtranError(
+            error.code, f"{state}, but its error log is not written. {error.message}", hint
+        ) from None
     return files.update(engine.connection, file.file_id, error_log=f"{folder}/{name}")
 
 

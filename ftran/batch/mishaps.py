@@ -1,6 +1,7 @@
 """Whatever goes wrong around the engine, as an FtranError that is safe to log."""
 
 import os
+import tempfile
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from pathlib import Path
 import psycopg
 from polars.exceptions import PanicException
 
-from ftran.errors import Code, FtranError
+from ftran.errors import NO_ROOM, Code, FtranError
 from ftran.store.faults import explain
 
 _RUN_AGAIN = "Run the same command again: it goes on from where this one stopped."
@@ -38,6 +39,11 @@ def _explained(mishap: BaseException) -> FtranError:
         return FtranError(Code.INTERRUPTED, "The run was stopped by a signal.", _RUN_AGAIN)
     if isinstance(mishap, OSError) and mishap.strerror:
         where = f" ({mishap.filename})" if mishap.filename else ""
+        if mishap.errno in NO_ROOM:
+            # Working files have no name, so the error cannot say which of the two it is.
+            disk = "that disk" if where else f"the disks of the home's var/ and {tempfile.tempdir or '/tmp'}"
+            message = f"A file could not be written: {mishap.strerror}{where}."
+            return FtranError(Code.INTERRUPTED, message, f"Free some space on {disk}. {_RUN_AGAIN}")
         return FtranError(Code.SETUP_FAULT, f"{mishap.strerror}{where}.", f"Remove the cause. {_RUN_AGAIN}")
     if os.environ.get("FTRAN_DEBUG"):
         traceback.print_exception(mishap)

@@ -3,7 +3,7 @@
 import random
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from urllib.parse import quote
 
 from ftran.config.home import Home
@@ -34,7 +34,8 @@ class Deaths:
                 "The system's log shows whether it crashed or ran out of memory, and `ftran files` which "
                 f"file is PENDING. Remove the cause. To end the rest, delete {mark}.",
             )
-        with mark.open("a") as tries:
+        # A full disk must not stop the work that needs none of it, such as moving files off it.
+        with suppress(OSError), mark.open("a") as tries:
             tries.write(".")
         try:
             yield

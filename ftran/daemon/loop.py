@@ -108,13 +108,14 @@ class Loop(threading.Thread):
         facts = {"file_id": file.file_id, "batch_id": file.batch_id, "status": file.status}
         level = logging.WARNING if file.error_code or file.failed else logging.INFO
         extra = self.labels | facts | file.counts | {"code": file.error_code}
-        log.log(level, "%s: %s is %s: %s.", self.name, file, file.status, outcome, extra=extra)
+        why = "".join(f" {words}" for words in (file.error_message, file.error_hint) if words)
+        log.log(level, "%s: %s is %s: %s.%s", self.name, file, file.status, outcome, why, extra=extra)
 
     def note_fault(self, error: FtranError) -> float:
         """Logs it if it is new, and returns how long to back off."""
         if not self._stopping.is_set() and (self.fault is None or self.fault.code is not error.code):
             level = logging.WARNING if error.code is Code.INTERRUPTED else logging.ERROR
-            hint = "The daemon tries again." if error.code is Code.INTERRUPTED else error.hint
+            hint = "It is tried again by itself." if error.code is Code.INTERRUPTED else error.hint
             facts = self.labels | {"code": error.code.value}
             log.log(level, "%s: %s: %s %s", self.name, error.code, error.message, hint, extra=facts)
         self.fault = error

@@ -12,7 +12,7 @@ from pathlib import PurePosixPath
 from typing import IO
 
 from ftran.config.home import Home
-from ftran.errors import Code, FtranError
+from ftran.errors import NO_ROOM, Code, FtranError
 from ftran.locations.storage import Entry, Storage
 
 __all__ = ["Entry", "Folder", "Location"]
@@ -162,11 +162,12 @@ class Folder:
         try:
             yield
         except OSError as error:
-            raise FtranError(
-                code,
-                f"Cannot {action} {self}: {error.strerror}.",
-                f"Check {self.path}: that it is a folder, ftran's rights there, and the free space.",
-            ) from None
+            hint = f"Check {self.path}: that it is a folder, ftran's rights there, and the free space."
+            if error.errno in NO_ROOM:
+                hint = f"Free some space on the disk of {self.path}."
+            elif error.errno == errno.EROFS:
+                hint = f"Mount the disk of {self.path} for writing."
+            raise FtranError(code, f"Cannot {action} {self}: {error.strerror}.", hint) from None
 
     def _path_of(self, name: str) -> PurePosixPath:
         if name in ("", ".", "..") or "/" in name or "\0" in name:

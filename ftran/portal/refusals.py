@@ -1,6 +1,7 @@
 """An error as a response: JSON under /api, else the pages' error page."""
 
 import logging
+from typing import cast
 from urllib.parse import urlencode
 
 from fastapi.exceptions import RequestValidationError
@@ -66,7 +67,7 @@ def status_of(error: FtranError) -> int:
 def respond(request: Request, mishap: Exception) -> Response:
     error = _as_error(mishap)
     status, headers = status_of(error), {}
-    if isinstance(mishap, HTTPException):
+    if isinstance(mishap, HTTPException) and not _is_wrapped(mishap):
         status, headers = mishap.status_code, dict(mishap.headers or {})
     actions.note(error=error.code.value)
     if status >= 500 and error.code is not Code.BUSY:
@@ -84,13 +85,18 @@ def respond(request: Request, mishap: Exception) -> Response:
     return response
 
 
+def _is_wrapped(mishap: HTTPException) -> bool:
+    """FastAPI calls whatever stops it reading a body a bad request, even a full disk under an upload."""
+    return isinstance(mishap.__cause__, FtranError | OSError)
+
+
 def _as_error(mishap: Exception) -> FtranError:
     if isinstance(mishap, RequestValidationError):
         faults = [f"{'.'.join(map(str, one['loc'][1:])) or 'body'}: {one['msg']}." for one in mishap.errors()]
         return FtranError(Code.INVALID_REQUEST, " ".join(faults[:5]), "Correct that, and try again.")
     if isinstance(mishap, HTTPException):
-        if isinstance(mishap.__cause__, FtranError):
-            return mishap.__cause__
+        if _is_wrapped(mishap):
+            return _as_error(cast(Exception, mishap.__cause__))
         if mishap.status_code == 404:
             return FtranError(Code.NOT_FOUND, "There is nothing at this address.", "Check the address.")
         return FtranError(Code.INVALID_REQUEST, f"{mishap.detail.rstrip('.')}.", "Check the request.")

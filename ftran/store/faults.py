@@ -12,6 +12,7 @@ _LOGIN = (Code.LOGIN_REFUSED, f"{_CHECK_URL} The server's pg_hba.conf must also 
 _NO_DATABASE = (Code.SETUP_FAULT, f"{_CHECK_URL} ftran makes its own schema, but not the database.")
 _NO_RIGHT = (Code.SETUP_FAULT, "Have an administrator GRANT the right to ftran's role, then run again.")
 _OVERLOADED = (Code.INTERRUPTED, f"The server is short of memory or connections. {_RUN_AGAIN}")
+_NO_ROOM = (Code.INTERRUPTED, "Free some space on the database's disk, then run the same command again.")
 _OTHER = (Code.SETUP_FAULT, "Check the request type's services, and the tables and triggers that they use.")
 
 # By SQLSTATE, else by its class: the first two characters.
@@ -29,7 +30,7 @@ _BY_STATE = {
     "42703": (Code.SETUP_FAULT, "Add the column, or correct its name in the request type, then run again."),
     "42P01": (Code.SETUP_FAULT, "Create the table, or correct its name in the request type, then run again."),
     "53": _OVERLOADED,
-    "53100": (Code.INTERRUPTED, "Free some space on the database's disk, then run the same command again."),
+    "53100": _NO_ROOM,
     "55006": (Code.INTERRUPTED, _RUN_AGAIN),
     "55P03": (Code.INTERRUPTED, "Another session holds a lock that ftran needs. Run again when it is done."),
     "57": (Code.INTERRUPTED, _RUN_AGAIN),
@@ -44,6 +45,7 @@ _BY_WORDS = {
     r'database ".*" does not exist': _NO_DATABASE,
     r"permission denied for database": _NO_RIGHT,
     r"too many (clients|connections)|connection slots": _OVERLOADED,
+    r"No space left|could not write init file": _NO_ROOM,
     r"certificate|does not support SSL|invalid .*value|invalid port|service .*not found": (
         Code.SETUP_FAULT,
         _CHECK_URL,
@@ -60,7 +62,8 @@ def explain(error: psycopg.Error) -> FtranError:
     if state is None:
         return _explain_client_error(error)
     code, hint = _BY_STATE.get(state) or _BY_STATE.get(state[:2]) or _OTHER
-    private = [diag.message_detail, diag.context]
+    # The statement that a passing fault happened to meet says nothing of its cause.
+    private = [diag.message_detail, None if code is Code.INTERRUPTED else diag.context]
     if _may_quote_data(state, diag):
         name = diag.constraint_name or diag.column_name
         where = f" at {name}" if name and not _written_by_a_function(diag) else ""
@@ -68,7 +71,7 @@ def explain(error: psycopg.Error) -> FtranError:
         private = [diag.message_primary, diag.message_hint, *private]
     else:
         message = f"The database reports: {_sentence(diag.message_primary or state)}"
-        hint = f"{diag.message_hint} {hint}" if diag.message_hint else hint
+        hint = f"{diag.message_hint} {hint}" if diag.message_hint and state != "53100" else hint
     return FtranError(code, message, hint, " ".join(_sentence(part) for part in private if part))
 
 
@@ -80,6 +83,7 @@ def _explain_client_error(error: psycopg.Error) -> FtranError:
     for pattern, (code, hint) in _BY_WORDS.items():
         if re.search(pattern, words):
             return FtranError(code, f"Could not connect to the database: {words}", hint)
+    words = re.sub(r"consuming input failed: | This probably means.*request", "", words)
     return FtranError(Code.INTERRUPTED, f"The database is out of reach: {words}", _RUN_AGAIN)
 
 

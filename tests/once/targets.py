@@ -42,6 +42,9 @@ class Target:
         content = self.ledger.file(records, faulty=self._is_faulty)
         self._hand_over(seal(content) if seal else content)
 
+    def give_again(self):
+        self._hand_over((self.dropped | self.uploaded)[self.name])
+
     def start(self):
         self._earlier_holders = set(self.site.sql(_HOLDERS))
         self._start()
@@ -55,7 +58,7 @@ class Target:
 
     def await_complaint(self):
         """Until it has told of a fault. Returns all that it has said."""
-        self._await(lambda: re.search(r" (WARNING|ERROR) .*[A-Z_]{6}: ", self.process.log))
+        self._await(lambda: re.search(r" (WARNING|ERROR) .*[A-Z_]{6}[:.] ", self.process.log))
         return self.process.log
 
     @property

@@ -87,7 +87,7 @@ def _trips(work: Work, preview: Preview) -> Iterator[Trip]:
     if preview.missing and work.request_type.snapshot:
         yield from _of_snapshot(preview.missing, work.request_type.snapshot.max_missing_percent)
     # A post's sender hears of each failure at once, and one bad record must not hold the type.
-    if work.file.feed != snapshot.POSTS_FEED:
+    if work.file.feed != files.POSTS_FEED:
         what, limit = "records would fail", guards.max_failed_percent
         yield from _of_share("max_failed_percent", limit, preview.failed, preview.total, what)
     own = {catalog.table(connection, name).name: limits for name, limits in guards.tables.items()}

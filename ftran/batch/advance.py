@@ -72,6 +72,8 @@ def _settle_records(engine: Engine, file: File, current: RequestType, options: O
             shelve(work)
             requeue.from_rows(work, options.thread_count)
     error_limit = current.max_errors if options.max_errors is None else options.max_errors
+    if file.feed == files.POSTS_FEED:
+        error_limit = None  # Each record's error is answered, so no number of them need stop the line.
     if is_new and not work.request_type.process:
         _keep_for_later(work, error_limit)
     elif work.request_type.atomic and options.thread_pool and work.units():

@@ -7,7 +7,6 @@ from ftran.batch.applying.outcomes import require_not_declined, require_not_held
 from ftran.batch.applying.statuses import change_status, ignore_the_rest, shelve
 from ftran.batch.applying.work import Work
 from ftran.batch.engine import Engine, Options
-from ftran.batch.ingesting.ingest import for_posted
 from ftran.batch.purge import require_records
 from ftran.batch.result import Batch, as_batch
 from ftran.errors import Code, FtranError
@@ -38,7 +37,7 @@ def process(engine: Engine, request_type: str, options: Options) -> Batch:
         if options.accept_config:
             # The portal runs posts, but may not decide this, and no other command does.
             for file in files.unfinished(engine.connection, request_type, files.POSTS_FEED):
-                batch.advance(engine, file, for_posted(options, current))
+                batch.advance(engine, file, options)
 
     return as_batch(engine, request_type, vars(options) | {"command": "process"}, body)
 

@@ -6,7 +6,6 @@ The keys are committed with that file, so each key's record is either in one fil
 import hashlib
 import io
 from collections.abc import Collection
-from dataclasses import replace
 from datetime import UTC, datetime
 
 import msgspec
@@ -14,7 +13,7 @@ import msgspec
 from ftran.batch.accept import Origin, accept
 from ftran.batch.engine import Engine, Options
 from ftran.batch.ingesting.ingest_answers import Place
-from ftran.batch.ingesting.ingest_body import MAX_RECORDS, Post
+from ftran.batch.ingesting.ingest_body import Post
 from ftran.batch.ingesting.ingest_type import for_posts
 from ftran.batch.mishaps import explaining
 from ftran.batch.result import Batch, as_batch
@@ -79,18 +78,12 @@ def advance_posts(engine: Engine, code: str, asked_again: Collection[int] = ()) 
 
     def body(batch: Batch) -> None:
         batches.enter_feed(connection, int(batch.batch_id or 0), code, FEED)
-        options = for_posted(_OPTIONS, engine.home.request_type(code))
         for file in retries:
-            batch.advance(engine, file, options, retry=True)
+            batch.advance(engine, file, _OPTIONS, retry=True)
         for file in line:
-            batch.advance(engine, file, options)
+            batch.advance(engine, file, _OPTIONS)
 
     return as_batch(engine, code, {"command": FEED}, body) if retries or line else None
-
-
-def for_posted(options: Options, request_type: RequestType) -> Options:
-    """Each record's error is answered, so no number of them need stop the line."""
-    return options if request_type.max_errors is None else replace(options, max_errors=MAX_RECORDS)
 
 
 def _keyed(post: Post, scope: str) -> list[tuple[str, str]]:

@@ -9,7 +9,6 @@ import msgspec
 from ftran.batch import originals
 from ftran.batch.applying.dealer import Dealer
 from ftran.batch.applying.outcomes import require_not_held
-from ftran.batch.applying.read_ahead import read_ahead
 from ftran.batch.engine import Engine, Options
 from ftran.batch.mishaps import explaining
 from ftran.batch.purge import require_correctable
@@ -22,6 +21,7 @@ from ftran.intake.arrival import Arrival
 from ftran.intake.names import plain_name
 from ftran.intake.private_copy import PrivateCopy, fetch
 from ftran.intake.unwrap import unwrap
+from ftran.read_ahead import read_ahead
 from ftran.records.fingerprint import Fingerprint
 from ftran.records.transform import Transform
 from ftran.safe_text import storable

@@ -11,7 +11,7 @@ from ftran.errors import Code, FtranError
 from ftran.locations.address import Address
 from ftran.locations.known_hosts import KnownHosts
 from ftran.locations.link import Link
-from ftran.locations.sftp_session import Session
+from ftran.locations.sftp_session import WINDOW_BYTES, Session
 
 _KEEPALIVE_SECONDS = 30
 
@@ -105,7 +105,7 @@ def _authenticate(
 
 
 def _open_channel(transport: paramiko.Transport, address: Address) -> paramiko.Channel:
-    channel = transport.open_session()
+    channel = transport.open_session(window_size=WINDOW_BYTES)
     try:
         channel.invoke_subsystem("sftp")
     except paramiko.SSHException:

@@ -17,7 +17,9 @@ from paramiko import sftp
 from ftran.locations.link import Link
 
 _SAFE_BYTES = 2**15  # Every server takes requests of this size.
-_BYTES_IN_FLIGHT = 2**21 - 2**16  # Just within the channel's window.
+_BYTES_IN_FLIGHT = 2**21 - 2**16  # Just within the window of an OpenSSH server.
+WINDOW_BYTES = 2**24
+"""Ours. A round trip carries no more than this."""
 _ERRNO = {
     sftp.SFTP_NO_SUCH_FILE: errno.ENOENT,
     sftp.SFTP_PERMISSION_DENIED: errno.EACCES,
@@ -77,13 +79,15 @@ class Session(_Client):  # type: ignore[misc]
                     request = (sftp.CMD_READ, handle, sftp.int64(asked), length)
                     pending.append(self._async_request(replies, *request))
                     asked += length
+                # Ask for more only while replies keep us waiting: paramiko is slow with a full buffer.
+                most = _BYTES_IN_FLIGHT if self.sock.recv_ready() else WINDOW_BYTES // 2
                 block = self._reply(replies, pending.popleft()).get_string()
                 if not block:
                     raise OSError(errno.EIO, "The server sent no data")
                 yield block
                 received += len(block)
                 if len(block) == length:
-                    ahead = min(ahead + 1, _BYTES_IN_FLIGHT // length)
+                    ahead += 3 if (ahead + 3) * length <= most else 0
                 else:
                     # The end, or a server that gives less at a time: ask again from here.
                     replies, length, asked, ahead = _Replies(), max(len(block), 4096), received, 1

@@ -1,11 +1,12 @@
 """A file's error log: a CSV row for each cause of each failed record."""
 
+from contextlib import closing
 from typing import IO
 
 import polars as pl
 
+from ftran.read_ahead import read_ahead
 from ftran.records import failures
-from ftran.records.columns import LINE, RECORD_NO
 from ftran.reports import stored
 from ftran.store import details
 from ftran.store.database import Connection
@@ -36,18 +37,20 @@ def write(stream: IO[bytes], connection: Connection, file: File) -> None:
                 [(None, None, None, file.error_code, file.error_message, None)], COLUMNS, orient="row"
             ),
         )
-    for records in stored.in_rows(connection, file, details.FAILED):
-        causes = (
-            records.select(RECORD_NO, LINE, failures.from_json(pl.col("errors")))
-            .explode("errors")
-            .unnest("errors")
-        )
-        withheld = pl.lit(None, pl.String)
-        detail = withheld if file.confidential else pl.col("detail")
-        # The value of a sensitive field was never kept with its cause.
-        value = withheld if file.encrypted else pl.col("value")
-        message = pl.concat_str("message", detail, separator=": ", ignore_nulls=True)
-        _write(stream, causes.select(RECORD_NO, LINE, "field", "code", message, value.alias("value")))
+    failed = (details.read_errors(connection, file.file_id, window) for window in stored.windows(file))
+    with closing(read_ahead(rows for rows in failed if rows.height)) as coming:
+        for rows in coming:
+            _write(stream, _causes(rows, file))
+
+
+def _causes(rows: pl.DataFrame, file: File) -> pl.DataFrame:
+    causes = rows.with_columns(failures.from_json(pl.col("errors"))).explode("errors").unnest("errors")
+    withheld = pl.lit(None, pl.String)
+    detail = withheld if file.confidential else pl.col("detail")
+    # The value of a sensitive field was never kept with its cause.
+    value = withheld if file.encrypted else pl.col("value")
+    message = pl.concat_str("message", detail, separator=": ", ignore_nulls=True)
+    return causes.with_columns(message=message, value=value).select(COLUMNS)
 
 
 def _write(stream: IO[bytes], rows: pl.DataFrame) -> None:

@@ -39,11 +39,23 @@ def read(
     connection: Connection, file_id: int, records: range, statuses: Collection[str], *, remove: bool = False
 ) -> pl.DataFrame:
     """Rows in ROW_SCHEMA, in no order."""
-    window = _SQL["window"].format(narrow="" if "PROCESSED" in statuses else "AND status <> 'PROCESSED'")
-    source = f"FROM ftran.file_request_detail WHERE {window}"
+    source, parameters = _within(file_id, records, statuses)
     query = f"DELETE {source} RETURNING {COLUMNS}" if remove else f"SELECT {COLUMNS} {source}"
-    parameters = {"file_id": file_id, "first": records.start, "last": records[-1], "statuses": list(statuses)}
     return frames.fetch(connection, query, parameters, ROW_SCHEMA)
+
+
+def read_errors(connection: Connection, file_id: int, records: range) -> pl.DataFrame:
+    """The record_no, line and errors of those that failed, in order."""
+    source, parameters = _within(file_id, records, FAILED)
+    schema = {name: ROW_SCHEMA[name] for name in ("record_no", "line", "errors")}
+    rows = frames.fetch(connection, f"SELECT record_no, line, errors::text {source}", parameters, schema)
+    return rows.sort("record_no")
+
+
+def _within(file_id: int, records: range, statuses: Collection[str]) -> tuple[str, dict[str, object]]:
+    window = _SQL["window"].format(narrow="" if "PROCESSED" in statuses else "AND status <> 'PROCESSED'")
+    parameters = {"file_id": file_id, "first": records.start, "last": records[-1], "statuses": list(statuses)}
+    return f"FROM ftran.file_request_detail WHERE {window}", parameters
 
 
 def mark(

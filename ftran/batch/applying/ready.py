@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from ftran.batch.applying.read_ahead import read_ahead
 from ftran.batch.applying.work import Work
+from ftran.read_ahead import read_ahead
 from ftran.records import request
 from ftran.records.validation import Checked
 from ftran.store import units

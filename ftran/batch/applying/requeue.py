@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterable
+from contextlib import closing
 
 import polars as pl
 
 from ftran.batch.applying.dealer import Dealer
 from ftran.batch.applying.work import Work
+from ftran.read_ahead import read_ahead
 from ftran.records import request
 from ftran.reports import stored
 from ftran.store import details, units
@@ -28,7 +30,8 @@ def from_rows(work: Work, threads: int) -> None:
     connection = work.engine.connection
     with connection.transaction():
         waiting = stored.in_rows(connection, work.file, details.WAITING, remove=True)
-        _deal(work, (frame.drop(request.NOTES) for frame in waiting), threads, work.settings.unit_records)
+        with closing(read_ahead(frame.drop(request.NOTES) for frame in waiting)) as coming:
+            _deal(work, coming, threads, work.settings.unit_records)
 
 
 def _deal(work: Work, frames: Iterable[pl.DataFrame], threads: int, size: int) -> None:

@@ -1,4 +1,4 @@
-"""Lets the next block of a file be read while the last one is stored."""
+"""Lets the next item be read while the last one is worked on."""
 
 from collections.abc import Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor

@@ -110,6 +110,8 @@ class Table(msgspec.Struct, frozen=True):
     sql: str
     takes_copy: bool
     has_triggers: bool
+    vetoable: tuple[str, ...]
+    """Those of INSERT, UPDATE and DELETE that have a BEFORE trigger for each row, which may drop it."""
     derives: bool
     """It works out a partition or a column from each version of a row, which can fail."""
     shows_places: bool

@@ -12,7 +12,7 @@ import psycopg
 from ftran.errors import Code, FtranError, RecordCode
 from ftran.records import failures
 from ftran.records.columns import POSITION
-from ftran.services import delete, insert, refusal, rivals, script, staging, steps, suspects, update
+from ftran.services import delete, insert, refusal, rivals, script, staging, steps, suspects, update, vetoes
 from ftran.services.plan import Plan
 from ftran.services.stages import Applied, Stage
 from ftran.services.table_sql import TableSql
@@ -118,6 +118,7 @@ class SqlStage(Stage):
             if self._decisive:
                 yield suspects.refuse_taken(sql, self._decisive)
             result, statements = _BUILT_IN[service.kind].result(sql), _BUILT_IN[service.kind].statements(sql)
+            statements = vetoes.noticed(sql, statements, steps.Refusals(undo=True, spans_keys=True))
             if target.looks_up and target.match_is_indexed:
                 statements = steps.by_index(statements)
         elif service.kind == "sql":

@@ -29,6 +29,7 @@ DECLARE
     ftran_row record;
     ftran_cells text[];
     ftran_silent integer[] := '{{}}';  -- the scripts whose last statement returns no rows
+    ftran_doubted integer[];        -- the set that last wrote fewer rows than it should
     ftran_seqscan text;
     ftran_ignored text;
 BEGIN
@@ -205,3 +206,32 @@ FOR ftran_row IN SELECT relname, CASE relkind WHEN 'r' THEN 'TABLE' ELSE 'VIEW' 
                     AND relname NOT LIKE 'ftran\_%' AND relname <> 'records' LOOP
     EXECUTE format('DROP %s IF EXISTS pg_temp.%I CASCADE', ftran_row.kind, ftran_row.relname);
 END LOOP;
+
+-- name: notice_vetoes
+-- A trigger that writes elsewhere instead, as for a partition or a soft delete, has dropped nothing.
+-- That is costly to see, so it is looked at only in a second try of a set that fell short.
+DECLARE
+    ftran_due bigint := (SELECT count(*) FROM {due});
+    ftran_written bigint := {written};
+    ftran_writes bigint;
+BEGIN
+    IF ftran_doubted = ARRAY[ftran_first, ftran_last] THEN
+        ftran_writes := ({all_writes});
+    END IF;
+    {statements}
+    ftran_written := {written} - ftran_written;
+    IF ftran_written < ftran_due THEN
+        IF ftran_writes IS NULL THEN
+            ftran_doubted := ARRAY[ftran_first, ftran_last];
+            ftran_found := '{{}}';
+            RAISE SQLSTATE 'FT001';
+        ELSIF ftran_written > 0 OR ({all_writes}) - ftran_writes < ftran_due THEN
+            {refuse}
+        END IF;
+    END IF;
+END;
+
+-- name: all_writes
+SELECT sum(pg_stat_get_xact_tuples_inserted(oid) + pg_stat_get_xact_tuples_updated(oid)
+           + pg_stat_get_xact_tuples_deleted(oid))
+  FROM pg_class WHERE relkind = 'r' AND relpersistence <> 't' AND relnamespace <> 'ftran'::regnamespace

@@ -8,6 +8,7 @@ import msgspec
 
 from ftran.batch import originals
 from ftran.batch.applying.dealer import Dealer
+from ftran.batch.applying.late_rejects import refuse_if_corrected
 from ftran.batch.applying.outcomes import require_not_held
 from ftran.batch.engine import Engine, Options
 from ftran.batch.mishaps import explaining
@@ -99,6 +100,8 @@ def accept(
                 if file.corrects_file_id:
                     require_not_held(files.get(connection, file.corrects_file_id))
                     require_correctable(connection, file)
+                elif not options.allow_duplicate:
+                    refuse_if_corrected(engine, file, request_type)
                 return file
         except FtranError as error:
             if error.code.file_status is None:

@@ -205,6 +205,10 @@ def relatives(connection: Connection, file: File) -> list[File]:
     return _select(connection, _SQL["relatives"], **vars(file))
 
 
+def corrected_whose_rejects_it_may_be(connection: Connection, file: File) -> list[File]:
+    return _select(connection, _SQL["corrected_whose_rejects_it_may_be"], **vars(file))
+
+
 def applied_since(connection: Connection, file: File) -> list[File]:
     """Of any request type."""
     return _select(connection, _SQL["applied_since"], file_id=file.file_id, started_at=file.started_at)

@@ -64,6 +64,18 @@ WHERE file_id <> %(file_id)s AND (
       OR request_type = %(request_type)s AND records_sha256 = %(records_sha256)s)
 ORDER BY file_id
 
+-- name: corrected_whose_rejects_it_may_be
+-- Rejects keep their file's sequence number. Those as large as a whole file count until the next has come.
+AS source
+WHERE file_id = ANY(ARRAY(SELECT corrects_file_id FROM ftran.file_request WHERE corrects_file_id IS NOT NULL))
+  AND request_type = %(request_type)s AND rejects_written_at IS NOT NULL AND purged_at IS NULL
+  AND %(total)s BETWEEN 1 AND total - processed AND sequence IS NOT DISTINCT FROM %(sequence)s
+  AND (2 * %(total)s::bigint < total OR NOT EXISTS (
+          SELECT FROM ftran.file_request
+           WHERE request_type = %(request_type)s AND status = 'COMPLETE' AND corrects_file_id IS NULL
+             AND accepted_at > source.rejects_written_at))
+ORDER BY file_id DESC
+
 -- name: applied_since
 -- A correction relies on the records that it skipped, so those count too. So does an earlier file that
 -- was retried since.

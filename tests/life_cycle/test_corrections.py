@@ -149,3 +149,22 @@ def test_a_dropped_correction_that_is_killed_is_finished_by_the_same_command(sit
     ledger.kill_at("3", "correct", 1, "@SHARED_DIR/in/again.csv")
     assert ledger.correct(1, "@SHARED_DIR/in/again.csv").counts == (2, 0, 1, 0)
     assert (ledger.entries, site.shared_files()) == ("a1 b2 c3", ["archive/1/1.csv", "archive/2/again.csv"])
+
+
+def test_rejects_dropped_after_a_correction_that_differs_are_refused(site, ledger):
+    ledger.run("1.csv", "a1 bx cy")
+    ledger.rejects(1)
+    ledger.correct(1, "b2 cz")
+    refused = ledger.run("rejects.csv", "b2 c3")
+    assert (refused.file["error_code"], ledger.entries) == ("DUPLICATE_FILE", "a1 b2")
+    assert "`ftran correct 1 FILE`" in refused.output
+    assert ledger.correct(1, "b2 c3").counts == (1, 0, 1, 0)
+    assert ledger.entries == "a1 b2 c3"
+
+
+def test_ordinary_files_after_a_correction_lose_no_record(site, ledger):
+    ledger.run("1.csv", "a1 bx cy")
+    ledger.rejects(1)
+    ledger.correct(1, "b2 c3")
+    assert ledger.run("small.csv", "a1 d4").counts == (2, 0, 0, 0)
+    assert ledger.run("large.csv", "b2 e5 f6").counts == (3, 0, 0, 0)

@@ -44,7 +44,7 @@ def _take_over(work: Work, old_file: File) -> None:
         if status not in in_doubt:
             change_status(old, status, "IGNORE", corrected_by=file.file_id)
 
-    key = _sameness(work, of_rejects=bool(old_file.rejects_written_at) and file.total <= not_applied)
+    key = sameness(work, of_rejects=bool(old_file.rejects_written_at) and file.total <= not_applied)
     statuses = ("PROCESSED", *details.WAITING, *in_doubt)
     taken = (
         values for other in _kin(work, key, statuses) for values in values_of(work, other, key, statuses)
@@ -52,7 +52,7 @@ def _take_over(work: Work, old_file: File) -> None:
     skips.skip_already_taken(work, key, taken)
 
 
-def _sameness(work: Work, *, of_rejects: bool) -> Key:
+def sameness(work: Work, *, of_rejects: bool) -> Key:
     """What a header says, such as the date, may differ in a file that is sent again.
 
     Rejects keep their groups' headers, which then tell equal records of two groups apart.
@@ -93,10 +93,10 @@ def _dropped_rejects(
     )
     most = source.total - source.processed
     small = [f for f in later if f.file_id not in known and f.processed + f.pending and f.total <= most]
+    own = hashes_of(work, work.file, key, details.STATUSES).implode() if small else pl.Series()
+    yield from (other for other in small if hashes_of(work, other, key, statuses).is_in(own).all())
 
-    def hashes(file: File, wanted: Collection[str]) -> pl.Series:
-        parts = [key.exact(values).hash() for values in values_of(work, file, key, wanted)]
-        return pl.concat(parts) if parts else pl.Series(dtype=pl.UInt64)
 
-    own = hashes(work.file, details.STATUSES).implode() if small else pl.Series()
-    yield from (other for other in small if hashes(other, statuses).is_in(own).all())
+def hashes_of(work: Work, file: File, key: Key, statuses: Collection[str]) -> pl.Series:
+    parts = [key.exact(values).hash() for values in values_of(work, file, key, statuses)]
+    return pl.concat(parts) if parts else pl.Series(dtype=pl.UInt64)

@@ -4,6 +4,7 @@ import msgspec
 import polars as pl
 
 from ftran.config import toml
+from ftran.config.home import Home
 from ftran.config.request_type import RequestType
 from ftran.formats import registry
 from ftran.records.columns import RECORD_NO
@@ -19,6 +20,12 @@ def checked(request_type: RequestType, feed_values: dict[str, str]) -> RequestTy
     with toml.naming(request_type.file_name):
         _read_expressions(request_type)
     return request_type
+
+
+def checked_for_all_feeds(home: Home, request_type: RequestType) -> RequestType:
+    """With every field that one of its feeds gives, which its template then leaves out."""
+    feeds = [feed for feed in home.feeds.values() if feed.request_type == request_type.code]
+    return checked(request_type, {name: "" for feed in feeds for name in feed.values})
 
 
 def try_expressions(request_type: RequestType) -> None:

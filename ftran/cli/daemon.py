@@ -1,31 +1,31 @@
 """The commands for running unattended: daemon, status and release."""
 
 import json
-from typing import Annotated, Literal
 
 import typer
 
-from ftran.cli.opening import HERE, FileId, HomeOption, JsonOption, engine_of, opened, reporting
-from ftran.cli.output import say, table
+from ftran.cli.opening import engine_of, opened, reporting_any
+from ftran.cli.options import (
+    HERE,
+    FileId,
+    HomeOption,
+    JsonOption,
+    LogFormat,
+)
+from ftran.cli.output import say, table, when
 from ftran.safe_text import printable
 
 app = typer.Typer()
-
-LogFormat = Annotated[
-    Literal["text", "json"],
-    typer.Option(envvar="FTRAN_LOG_FORMAT", case_sensitive=False, help="With json, an object a line."),
-]
 
 
 @app.command()
 def daemon(log_format: LogFormat = "text", home: HomeOption = HERE) -> None:
     """Run the feeds of ftran.toml on their schedules, until stopped."""
-    from ftran.batch.mishaps import explaining
     from ftran.daemon.supervisor import serve
     from ftran.hosting.log_format import use_format
 
     use_format(log_format)
-    with reporting(), explaining():
+    with reporting_any():
         engine = engine_of(home)
         serve(engine.home, f"daemon as {engine.actor}")
 
@@ -47,10 +47,9 @@ def status(as_json: JsonOption = False, home: HomeOption = HERE) -> None:
             (
                 feed.name,
                 feed.state,
-                (last := feed.last_file)
-                and f"{last.file_name} ({last.status}, {last.accepted_at.astimezone():%Y-%m-%d %H:%M})",
-                feed.next_due and f"{feed.next_due.astimezone():%Y-%m-%d %H:%M:%S}",
-                feed.expected_by and f"{feed.expected_by.astimezone():%Y-%m-%d %H:%M}",
+                (last := feed.last_file) and f"{last.file_name} ({last.status}, {when(last.accepted_at)})",
+                when(feed.next_due, seconds=True),
+                when(feed.expected_by),
                 *(feed.waiting_files, feed.waiting_records, feed.refused_files, feed.failed_records),
             )
             for feed in found.feeds

@@ -6,7 +6,11 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from ftran.cli.opening import HERE, HomeOption, opened, reporting
+from ftran.cli.opening import opened, reporting
+from ftran.cli.options import (
+    HERE,
+    HomeOption,
+)
 from ftran.cli.output import say
 
 if TYPE_CHECKING:

@@ -2,14 +2,21 @@
 
 import json
 import sys
-from datetime import datetime, timedelta
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from ftran.cli.opening import HERE, FileId, HomeOption, JsonOption, opened
-from ftran.cli.output import say, table
+from ftran.cli.opening import opened
+from ftran.cli.options import (
+    HERE,
+    FileId,
+    FirstDay,
+    HomeOption,
+    JsonOption,
+    LastDay,
+    Output,
+)
+from ftran.cli.output import say, table, when
 from ftran.safe_text import printable
 from ftran.statuses import FileStatus, RecordStatus
 from ftran.wording import counted
@@ -17,7 +24,6 @@ from ftran.wording import counted
 app = typer.Typer()
 
 _SHOWN_BY_DEFAULT = 50
-_DAY = ["%Y-%m-%d"]
 Limit = Annotated[
     int | None, typer.Option(min=0, help=f"0 is for all. Default: {_SHOWN_BY_DEFAULT}, or all with --json.")
 ]
@@ -27,12 +33,6 @@ def _most(limit: int | None, *, as_json: bool) -> int | None:
     return (None if as_json else _SHOWN_BY_DEFAULT) if limit is None else limit or None
 
 
-def _start_of(day: datetime, days_later: int = 0) -> datetime:
-    """Days begin where the operator is. The calendar's first and last have no local time."""
-    day = min(max(day, datetime(1970, 1, 2)), datetime(9999, 1, 1))
-    return (day + timedelta(days=days_later)).astimezone()
-
-
 @app.command()
 def files(
     name: Annotated[
@@ -40,29 +40,27 @@ def files(
     ] = None,
     request_type: Annotated[str | None, typer.Option("--request-type", "--type")] = None,
     status: Annotated[FileStatus | None, typer.Option(case_sensitive=False)] = None,
-    since: Annotated[
-        datetime | None, typer.Option("--since", "--from", formats=_DAY, help="The first day.")
-    ] = None,
-    until: Annotated[
-        datetime | None, typer.Option("--until", "--to", formats=_DAY, help="The last day.")
-    ] = None,
+    first: FirstDay = None,
+    last: LastDay = None,
     limit: Limit = None,
     as_json: JsonOption = False,
     home: HomeOption = HERE,
 ) -> None:
     """List the files that were taken or refused, newest first."""
     from ftran.cli.summary import file_json
+    from ftran.history import timeline
     from ftran.store import files as store
 
     most = _most(limit, as_json=as_json)
+    since, before = timeline.days(first and first.date(), last and last.date())
     with opened(home) as engine:
         found = store.search(
             engine.connection,
             name=name,
             request_type=request_type,
             status=status,
-            since=since and _start_of(since),
-            before=until and _start_of(until, days_later=1),
+            since=since,
+            before=before,
             limit=most,
         )
     if as_json:
@@ -71,33 +69,21 @@ def files(
             facts = file_json(file) | {key: getattr(file, key) for key in more}
             say(json.dumps(facts | {"accepted_at": file.accepted_at.isoformat()}))
         return
-    heads = (
-        "Id",
-        "Accepted",
-        "Type",
-        "Name",
-        "Status",
-        "Total",
-        "Processed",
-        "Failed",
-        "Skipped",
-        "Pending",
-        "Code",
-    )
+    heads = ("Id", "Accepted", "Type", "Name", "Status", "Total", "Processed", "Failed", "Skipped", "Pending")
     rows = [
         (
-            *(
-                f.file_id,
-                f"{f.accepted_at.astimezone():%Y-%m-%d %H:%M}",
-                f.request_type,
-                f.file_name,
-                f.status,
-            ),
-            *(f.total, f.processed, f.failed, f.skipped, f.pending, f.error_code),
+            f.file_id,
+            when(f.accepted_at),
+            f.request_type,
+            f.file_name,
+            f.status,
+            f.total,
+            *f.counts.values(),
+            f.error_code,
         )
         for f in found
     ]
-    say(*table(heads, rows) if rows else ["No files."])
+    say(*table((*heads, "Code"), rows) if rows else ["No files."])
     if len(rows) == most:
         say(f"These are the newest {most}. --limit 0 lists all.")
 
@@ -133,11 +119,8 @@ def records(
                 if as_json:
                     sys.stdout.buffer.write(listing.as_json_lines(frame).encode())
                 else:
-                    say(
-                        *table(("Record", "Line", "Status", "Cause, or values"), listing.as_rows(frame))[
-                            bool(shown) :
-                        ]
-                    )
+                    lines = table(("Record", "Line", "Status", "Cause, or values"), listing.as_rows(frame))
+                    say(*lines[bool(shown) :])
                 shown += frame.height
                 if shown == most:
                     break
@@ -188,7 +171,7 @@ def cancel(file_id: FileId, home: HomeOption = HERE) -> None:
 @app.command()
 def rejects(
     file_id: FileId,
-    output: Annotated[Path, typer.Option("--output", "-o", dir_okay=False, help="The file to write.")],
+    output: Output,
     home: HomeOption = HERE,
 ) -> None:
     """Write the records that failed or were given up, in the file's own format, to fix."""

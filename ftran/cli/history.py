@@ -1,13 +1,21 @@
 """The commands that show an entity's history, and bring in an old system's."""
 
 import json
-from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ftran.cli.opening import HERE, HomeOption, JsonOption, opened
-from ftran.cli.output import say, table
+from ftran.cli.opening import opened
+from ftran.cli.options import (
+    HERE,
+    Entity,
+    EntityCode,
+    FirstDay,
+    HomeOption,
+    JsonOption,
+    LastDay,
+)
+from ftran.cli.output import say, table, when
 from ftran.errors import Code, FtranError
 from ftran.safe_text import printable
 
@@ -17,7 +25,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_DAY = ["%Y-%m-%d"]
 _WHY_NO_EVENT = {
     "not_loaded": "it failed a check or still waits; see `ftran files` and `ftran records`",
     "repeated": "another export holds the same snapshot",
@@ -29,10 +36,10 @@ _WHY_NO_EVENT = {
 
 @app.command()
 def history(
-    entity: Annotated[str, typer.Argument(help="An entity in ftran.toml.", show_default=False)],
-    code: Annotated[str, typer.Argument(help="Its code.", show_default=False)],
-    first: Annotated[datetime | None, typer.Option("--from", formats=_DAY, help="The first day.")] = None,
-    last: Annotated[datetime | None, typer.Option("--to", formats=_DAY, help="The last day.")] = None,
+    entity: Entity,
+    code: EntityCode,
+    first: FirstDay = None,
+    last: LastDay = None,
     as_json: JsonOption = False,
     home: HomeOption = HERE,
 ) -> None:
@@ -57,8 +64,8 @@ def history(
         origin += f", undoing file {event.undoes_file_id}" if event.undoes_file_id else ""
         what = f"{event.action} {event.section}" + (f" ({key})" if key else "")
         changes = [(name, change.before, change.after) for name, change in event.changes.items()]
-        when = f"{event.at.astimezone():%Y-%m-%d %H:%M:%S}"
-        say(printable(f"{when}  {what} by {event.actor or 'an unknown author'}{origin}"))
+        at = when(event.at, seconds=True)
+        say(printable(f"{at}  {what} by {event.actor or 'an unknown author'}{origin}"))
         say(*(f"    {line}" for line in table(("Attribute", "Before", "After"), changes)), "")
 
 

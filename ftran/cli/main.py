@@ -10,7 +10,20 @@ from typing import Annotated
 
 import typer
 
-from ftran.cli import batches, daemon, database, files, history, outbox, portal, setup, undo, uploads, worker
+from ftran.cli import (
+    batches,
+    daemon,
+    database,
+    files,
+    guards,
+    history,
+    outbox,
+    portal,
+    setup,
+    undo,
+    uploads,
+    worker,
+)
 from ftran.cli.output import complain, start_logging
 from ftran.errors import Code, FtranError
 
@@ -24,7 +37,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (batches, daemon, files, history, outbox, portal, setup, undo, uploads, worker):
+for commands in (batches, guards, daemon, files, history, outbox, portal, setup, undo, uploads, worker):
     app.add_typer(commands.app)
 app.add_typer(database.app, name="db")
 

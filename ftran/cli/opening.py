@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
@@ -15,18 +15,6 @@ from ftran.errors import FtranError
 
 if TYPE_CHECKING:
     from ftran.batch.engine import Engine
-
-HomeOption = Annotated[
-    Path,
-    typer.Option(
-        "--home", envvar="FTRAN_HOME", show_default=False, help="The home. Default: the current folder."
-    ),
-]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
-FileId = Annotated[
-    int, typer.Argument(min=1, max=2**63 - 1, help="As `ftran files` shows it.", show_default=False)
-]
-HERE = Path()
 
 
 @contextmanager
@@ -46,10 +34,23 @@ def engine_of(home: Path) -> "Engine":
 
 
 @contextmanager
-def opened(home: Path) -> Iterator["Engine"]:
+def reporting_any() -> Iterator[None]:
+    """As `reporting`, for whatever goes wrong. It loads the engine's libraries."""
     from ftran.batch.mishaps import explaining
 
-    with reporting(), explaining(), engine_of(home) as engine:
+    usage = None
+    with reporting(), explaining():
+        try:
+            yield
+        except (typer.BadParameter, typer.Abort) as error:
+            usage = error  # Typer answers these itself.
+    if usage:
+        raise usage
+
+
+@contextmanager
+def opened(home: Path) -> Iterator["Engine"]:
+    with reporting_any(), engine_of(home) as engine:
         yield engine
 
 

@@ -7,8 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from ftran.cli.opening import HERE, HomeOption, JsonOption, opened
-from ftran.cli.output import say, table
+from ftran.cli.opening import opened
+from ftran.cli.options import (
+    HERE,
+    MAX_ID,
+    HomeOption,
+    JsonOption,
+)
+from ftran.cli.output import say, table, when
 from ftran.errors import Code, FtranError
 from ftran.safe_text import printable
 
@@ -17,7 +23,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_MAX_ID = 2**63 - 1
 _MAX_DAYS = 36_500
 
 
@@ -28,13 +33,13 @@ def outbox(
     ] = False,
     send_again: Annotated[
         list[int] | None,
-        typer.Option(min=1, max=_MAX_ID, metavar="ID", help="Send this one again. Repeat it."),
+        typer.Option(min=1, max=MAX_ID, metavar="ID", help="Send this one again. Repeat it."),
     ] = None,
     send_flagged: Annotated[
         bool, typer.Option("--send-flagged", help="Send every flagged one again.")
     ] = False,
     dismiss: Annotated[
-        list[int] | None, typer.Option(min=1, max=_MAX_ID, metavar="ID", help="Give this one up. Repeat it.")
+        list[int] | None, typer.Option(min=1, max=MAX_ID, metavar="ID", help="Give this one up. Repeat it.")
     ] = None,
     dismiss_subscriber: Annotated[
         str | None, typer.Option(metavar="NAME", help="Give up all that waits for this subscriber.")
@@ -42,14 +47,14 @@ def outbox(
     rows: Annotated[
         int | None,
         typer.Option(
-            min=1, max=_MAX_ID, metavar="ID", help="Only print the events of its next post, as JSON."
+            min=1, max=MAX_ID, metavar="ID", help="Only print the events of its next post, as JSON."
         ),
     ] = None,
     state: Annotated[
         Literal["waiting", "flagged", "sent", "dismissed", "all"] | None,
         typer.Option(case_sensitive=False, help="Which to list. Default: waiting and flagged."),
     ] = None,
-    limit: Annotated[int, typer.Option(min=0, max=_MAX_ID, help="0 is for all.")] = 50,
+    limit: Annotated[int, typer.Option(min=0, max=MAX_ID, help="0 is for all.")] = 50,
     as_json: JsonOption = False,
     home: HomeOption = HERE,
 ) -> None:
@@ -110,16 +115,7 @@ def _print_next_post(home: Path, delivery_id: int) -> None:
 def _listing(found: list["Delivery"]) -> list[str]:
     heads = ("Id", "Raised", "State", "Tries", "To", "Subject", "Last error")
     rows = [
-        (
-            d.delivery_id,
-            f"{d.created_at.astimezone():%Y-%m-%d %H:%M}",
-            d.state,
-            d.tries,
-            d.to,
-            d.subject,
-            d.last_error,
-        )
-        for d in found
+        (d.delivery_id, when(d.created_at), d.state, d.tries, d.to, d.subject, d.last_error) for d in found
     ]
     has_flagged = any(delivery.state == "flagged" for delivery in found)
     return [*table(heads, rows), *["Once the cause is gone: ftran outbox --send-flagged"] * has_flagged]

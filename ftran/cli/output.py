@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Sequence
+from datetime import datetime
 
 import typer
 
@@ -19,6 +20,11 @@ def say(*lines: str) -> None:
 
 def coloured(status: str) -> str:
     return typer.style(status, fg=_COLOURS.get(status.strip(), "red"), bold=True)
+
+
+def when(moment: datetime | None, *, seconds: bool = False) -> str:
+    """In this machine's time zone."""
+    return f"{moment.astimezone():%Y-%m-%d %H:%M{':%S' * seconds}}" if moment else ""
 
 
 def error_lines(code: str, text: str, hint: str | None) -> list[str]:

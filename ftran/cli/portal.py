@@ -6,9 +6,15 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from ftran.cli.daemon import LogFormat
-from ftran.cli.opening import HERE, HomeOption, JsonOption, engine_of, opened, reporting
-from ftran.cli.output import say, table
+from ftran.cli.opening import engine_of, opened, reporting_any
+from ftran.cli.options import (
+    HERE,
+    MAX_ID,
+    HomeOption,
+    JsonOption,
+    LogFormat,
+)
+from ftran.cli.output import say, table, when
 from ftran.safe_text import printable
 
 app = typer.Typer()
@@ -38,12 +44,11 @@ def portal(
     home: HomeOption = HERE,
 ) -> None:
     """Serve the portal and its API, and run what is uploaded, until stopped."""
-    from ftran.batch.mishaps import explaining
     from ftran.hosting.log_format import use_format
     from ftran.portal.service import serve
 
     use_format(log_format)
-    with reporting(), explaining():
+    with reporting_any():
         engine = engine_of(home)
         serve(engine.home, f"portal as {engine.actor}", host, port)
 
@@ -170,18 +175,16 @@ def list_tokens(as_json: JsonOption = False, home: HomeOption = HERE) -> None:
         found = tokens.listed(engine.connection)
     if as_json:
         return say(*(json.dumps(msgspec.to_builtins(token)) for token in found))
-    rows = []
-    for one in found:
-        times = (one.created_at, one.last_used_at, one.expires_at, one.revoked_at)
-        rows.append(
-            (one.token_id, one.name, one.label, *(at and f"{at.astimezone():%Y-%m-%d %H:%M}" for at in times))
-        )
+    rows = [
+        (t.token_id, t.name, t.label, *map(when, (t.created_at, t.last_used_at, t.expires_at, t.revoked_at)))
+        for t in found
+    ]
     heads = ("Id", "User", "Label", "Made", "Last used", "Expires", "Revoked")
     say(*table(heads, rows) if rows else ["No tokens. Make one with `ftran token add`."])
 
 
 @tokens.command()
-def revoke(token_id: Annotated[int, typer.Argument(min=1, max=2**63 - 1)], home: HomeOption = HERE) -> None:
+def revoke(token_id: Annotated[int, typer.Argument(min=1, max=MAX_ID)], home: HomeOption = HERE) -> None:
     """End a token at once."""
     from ftran.portal.access import tokens
 

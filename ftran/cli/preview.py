@@ -1,7 +1,7 @@
 """What a file would do, for people."""
 
 from ftran.batch.guarding.preview import Example, Hold, Preview, TableChanges, Value
-from ftran.cli.output import coloured, error_lines
+from ftran.cli.output import coloured, error_lines, when
 from ftran.cli.summary import records_line
 from ftran.safe_text import printable
 from ftran.wording import listed, shared_cause
@@ -33,10 +33,10 @@ def preview_lines(preview: Preview) -> list[str]:
 
 
 def hold_lines(hold: Hold) -> list[str]:
-    lines = [*preview_lines(hold.preview), f"Held at {hold.held_at.astimezone():%Y-%m-%d %H:%M:%S}"]
-    if hold.decision and hold.decided_at:
-        when = f"{hold.decided_at.astimezone():%Y-%m-%d %H:%M:%S}"
-        lines.append(printable(f"{hold.decision.capitalize()} by {hold.decided_by} at {when}"))
+    lines = [*preview_lines(hold.preview), f"Held at {when(hold.held_at, seconds=True)}"]
+    if hold.decision:
+        at = when(hold.decided_at, seconds=True)
+        lines.append(printable(f"{hold.decision.capitalize()} by {hold.decided_by} at {at}"))
     return lines
 
 

@@ -6,7 +6,11 @@ from typing import Annotated
 
 import typer
 
-from ftran.cli.opening import HERE, HomeOption, opened, reporting
+from ftran.cli.opening import opened, reporting, reporting_any
+from ftran.cli.options import (
+    HERE,
+    HomeOption,
+)
 from ftran.cli.output import coloured, error_lines, say, table
 from ftran.errors import FtranError
 from ftran.safe_text import printable
@@ -79,11 +83,10 @@ def _add_pack(folder: Path, shipped: Path, *, sample_data: bool) -> None:
 
 
 def _draft(folder: Path, sample: Path, code: str | None, encoding: str) -> None:
-    from ftran.batch.mishaps import explaining
     from ftran.config.home import Home
     from ftran.drafting.draft import draft, next_commands
 
-    with reporting(), explaining():
+    with reporting_any():
         home = Home.load(folder)
         made = draft(home, sample, code, encoding)
     found = made.survey
@@ -133,12 +136,11 @@ def demo(
     ] = False,
 ) -> None:
     """Drop encrypted payments and a workbook on a private SFTP server, run them, and clean up."""
-    from ftran.batch.mishaps import explaining
 
     if portal:
         from ftran.demo.portal_tour import tour
     else:
         from ftran.demo.tour import tour
 
-    with reporting(), explaining():
+    with reporting_any():
         tour(say)

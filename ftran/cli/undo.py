@@ -7,8 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ftran.cli.opening import HERE, FileId, HomeOption, JsonOption, opened
-from ftran.cli.output import say, table
+from ftran.cli.opening import opened
+from ftran.cli.options import (
+    HERE,
+    Entity,
+    EntityCode,
+    FileId,
+    HomeOption,
+    JsonOption,
+)
+from ftran.cli.output import say, table, when
 from ftran.safe_text import printable
 
 if TYPE_CHECKING:
@@ -122,12 +130,7 @@ def _plan_lines(found: "Undo") -> list[str]:
 
 
 @app.command()
-def blame(
-    entity: Annotated[str, typer.Argument(help="An entity in ftran.toml.", show_default=False)],
-    code: Annotated[str, typer.Argument(help="Its code.", show_default=False)],
-    as_json: JsonOption = False,
-    home: HomeOption = HERE,
-) -> None:
+def blame(entity: Entity, code: EntityCode, as_json: JsonOption = False, home: HomeOption = HERE) -> None:
     """Show, for each attribute of one entity, the file, record, person and time that last set it."""
     from ftran.history import blame as blaming
 
@@ -139,7 +142,7 @@ def blame(
         (
             *(one.section, _key(one.key), one.attribute),
             one.value if one.action in ("insert", "update") else "(row deleted)",
-            *(f"{one.at.astimezone():%Y-%m-%d %H:%M:%S}", one.actor, _source(one), one.record_no),
+            *(when(one.at, seconds=True), one.actor, _source(one), one.record_no),
         )
         for one in found
     ]

@@ -1,6 +1,5 @@
 """The commands for files that people hand in: template, upload, uploads and download."""
 
-import json
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -8,24 +7,34 @@ from typing import Annotated
 
 import typer
 
-from ftran.cli.batches import AcceptConfig, FailOnRecordErrors, MaxErrors, Threads
-from ftran.cli.opening import HERE, FileId, HomeOption, JsonOption, opened
-from ftran.cli.output import complain, say
+from ftran.cli.applying import leave, report
+from ftran.cli.opening import opened
+from ftran.cli.options import (
+    HERE,
+    TYPE_HELP,
+    AcceptConfig,
+    AllowDuplicate,
+    FailOnRecordErrors,
+    FileId,
+    HomeOption,
+    JsonOption,
+    MaxErrors,
+    Output,
+    RequiredTypeCode,
+    Threads,
+)
+from ftran.cli.output import say
 from ftran.safe_text import printable
 
 app = typer.Typer()
 
-Output = Annotated[Path, typer.Option("--output", "-o", dir_okay=False, help="The file to write.")]
-_TYPE_HELP = "The stem of a file in request_types/."
-_RECORD_ERRORS_EXIT = 4
-
 
 @app.command()
 def template(
-    request_type: Annotated[str, typer.Argument(help=_TYPE_HELP)], output: Output, home: HomeOption = HERE
+    request_type: Annotated[str, typer.Argument(help=TYPE_HELP)], output: Output, home: HomeOption = HERE
 ) -> None:
     """Write a request type's empty workbook, to fill in."""
-    from ftran.batch.type_check import checked
+    from ftran.batch.type_check import checked_for_all_feeds
     from ftran.reports import template as workbook
     from ftran.reports.saving import saving
 
@@ -34,21 +43,18 @@ def template(
         workbook.require_template(wanted)
         if wanted.file.format_of(output.name) != "xlsx" or output.suffix.lower() not in wanted.file.suffixes:
             raise typer.BadParameter(f"A template's name must end in {wanted.in_format('xlsx').file.suffix}.")
-        feeds = [feed for feed in engine.home.feeds.values() if feed.request_type == request_type]
         with saving(output) as stream:
-            workbook.write(stream, checked(wanted, {name: "" for feed in feeds for name in feed.values}))
+            workbook.write(stream, checked_for_all_feeds(engine.home, wanted))
     say(f"Wrote {output}.", f"Fill it in, then: ftran upload {output} --request-type {request_type}")
 
 
 @app.command()
 def upload(
     path: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A file on this machine.")],
-    request_type: Annotated[str, typer.Option(help=_TYPE_HELP, show_default=False)],
+    request_type: RequiredTypeCode,
     ticket: Annotated[str | None, typer.Option(metavar="ID", help="The ticket that asks for it.")] = None,
     email: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Who gets the report.")] = None,
-    allow_duplicate: Annotated[
-        bool, typer.Option("--allow-duplicate", help="Take it even if it repeats a file.")
-    ] = False,
+    allow_duplicate: AllowDuplicate = False,
     fail_on_record_errors: FailOnRecordErrors = False,
     as_json: JsonOption = False,
     home: HomeOption = HERE,
@@ -71,17 +77,12 @@ def upload(
         # Its result is that of this file, whatever became of the others in the batch.
         errors = [error for batch in ran for error in batch.errors] if file.status == "PENDING" else []
         result = Batch(file.batch_id, {file.file_id: file}, errors)
-        say(*([json.dumps(summary.batch_json(result))] if as_json else summary.file_lines(file, engine)))
+        report(result, [] if as_json else summary.file_lines(file, engine), as_json=as_json)
         notices.deliver_due(engine)
-    for text in summary.refusal_lines(file, named=True) if as_json else ():
-        typer.echo(text, err=True)
-    for error in errors:
-        complain(error)
     if file.status == "PENDING":
         why = f"for other uploads, up to {file.merge_seconds} seconds" if file.waits_for_merge else "its turn"
         typer.echo(f"It is kept, and waits {why}. Do not upload it again: `ftran uploads` runs it.", err=True)
-    has_record_errors = fail_on_record_errors and file.failed > 0
-    raise typer.Exit(result.error_code.exit if result.error_code else _RECORD_ERRORS_EXIT * has_record_errors)
+    leave(result.error_code, fail_on_record_errors and file.failed > 0)
 
 
 @app.command()
@@ -95,6 +96,7 @@ def uploads(
     """Run the uploads that wait, were stopped or were cut off."""
     from ftran.batch import notices
     from ftran.batch.engine import Options
+    from ftran.batch.result import worst
     from ftran.batch.uploading import uploads as line
     from ftran.cli import summary
     from ftran.store import files
@@ -106,14 +108,11 @@ def uploads(
         options = Options(threads, max_errors, accept_config=accept_config)
         ran = line.advance_waiting(engine, request_type, options, at_once=True)
         for batch in ran:
-            say(*summary.batch_lines(batch, engine))
-            for error in batch.errors:
-                complain(error)
+            report(batch, summary.batch_lines(batch, engine), as_json=False)
         if not ran:
             say("No upload is due.")
         notices.deliver_due(engine)
-    exits = {batch.error_code.exit for batch in ran if batch.error_code}
-    raise typer.Exit(next((code for code in (75, 1, 3) if code in exits), 0))
+    leave(worst(batch.error_code for batch in ran if batch.error_code))
 
 
 @app.command()

@@ -1,10 +1,7 @@
 """`ftran daemon`: starts the loops, vouches for them to systemd, and stops them."""
 
 import logging
-import os
-import signal
-import sys
-import time
+import threading
 from contextlib import suppress
 
 from ftran.config.home import Home
@@ -13,11 +10,8 @@ from ftran.daemon.feed_loop import FeedLoop
 from ftran.daemon.housekeeping import LeftoversLoop, OutboxLoop
 from ftran.daemon.loop import Loop
 from ftran.daemon.monitoring import Monitor
-from ftran.errors import Code, FtranError
-from ftran.hosting.sd_notify import notify, watchdog_seconds
+from ftran.hosting import lifecycle
 from ftran.store.database import Database
-
-_ROUND_SECONDS = 0.1
 
 log = logging.getLogger("ftran")
 
@@ -25,12 +19,8 @@ log = logging.getLogger("ftran")
 def serve(home: Home, actor: str) -> None:
     """Until SIGTERM or SIGINT. Call it on the main thread."""
     supervisor = _Supervisor(home, actor)
-    try:
+    with lifecycle.unless_out_of_reach():
         Database(home).connect().close()
-    except FtranError as error:
-        # A server that is out of reach will come back. A wrong password or schema needs a person.
-        if error.code is not Code.INTERRUPTED:
-            raise
     supervisor.run()
 
 
@@ -46,15 +36,13 @@ class _Supervisor:
         self._monitor: Monitor | None = None
         self._config = self._read_config()
         self._told: set[str] = set()
-        self._is_stopping = False
 
     @property
     def _loops(self) -> list[Loop]:
         return [*self._fixed_loops, *self._leftovers.of_types.values()]
 
     def run(self) -> None:
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, self._note_signal)
+        lifecycle.set_on_stop_signal(stopping := threading.Event())
         for loop in self._fixed_loops:
             loop.start()
         self._listen()
@@ -63,28 +51,20 @@ class _Supervisor:
                 "[alerts] in ftran.toml names no one, so faults show only here and in `ftran status`."
             )
         log.info("Started, with %d of %d feeds on a schedule.", len(self._feeds), len(self._home.feeds))
-        notify("READY=1")
-        next_check = 0.0
-        while not self._is_stopping:
-            if time.monotonic() >= next_check:
-                next_check = time.monotonic() + watchdog_seconds(2)
-                self._check()
-            time.sleep(_ROUND_SECONDS)
-        self._stop()
+        lifecycle.watch(self._check, until=stopping.is_set)
+        lifecycle.leave(lifecycle.wait_for(self._ask_to_stop, self._home.daemon.stop_seconds))
 
-    def _note_signal(self, *_: object) -> None:
-        self._is_stopping = True
+    def _ask_to_stop(self) -> list[Loop]:
+        for loop in (loops := self._loops):
+            loop.stop()
+        return loops
 
     def _check(self) -> None:
         self._listen()
-        self._outbox.stuck = self._stuck()
-        stuck = list(self._outbox.stuck.values())
-        for problem in stuck:
+        self._outbox.stuck = stuck = self._stuck()
+        for problem in stuck.values():
             self._tell(problem)
-        failing = [loop.name for loop in self._loops if loop.fault]
-        state = " ".join(stuck) or (f"Failing: {', '.join(failing)}" if failing else "Running")
-        # A restart can cure a stuck thread. It cannot cure a server that is down.
-        notify(f"STATUS={state}", *([] if stuck else ["WATCHDOG=1"]))
+        lifecycle.vouch(stuck.values(), failing=[loop.name for loop in self._loops if loop.fault])
         if self._read_config() != self._config:
             self._tell("ftran.toml has changed. The daemon keeps the old one until it is restarted.")
 
@@ -121,18 +101,3 @@ class _Supervisor:
         if warning not in self._told:
             self._told.add(warning)
             log.warning("%s", warning)
-
-    def _stop(self) -> None:
-        notify("STOPPING=1")
-        deadline = time.monotonic() + self._home.daemon.stop_seconds
-        while (busy := [loop for loop in self._loops if loop.is_alive()]) and time.monotonic() < deadline:
-            for loop in busy:
-                loop.stop()
-            busy[0].join(_ROUND_SECONDS)
-        if not busy:
-            return log.info("Stopped.")
-        names = ", ".join(loop.name for loop in busy)
-        log.warning("Stopped without waiting for %s. The next start goes on from the last commit.", names)
-        sys.stdout.flush()
-        # Python would wait for the lanes' threads. The database rolls their units back.
-        os._exit(0)

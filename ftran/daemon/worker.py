@@ -2,7 +2,6 @@
 
 import logging
 import os
-import signal
 import socket
 import threading
 import time
@@ -16,6 +15,7 @@ from ftran.config.home import Home
 from ftran.daemon.worker_delivery import Delivery
 from ftran.daemon.worker_job import Job
 from ftran.errors import Code, FtranError
+from ftran.hosting import lifecycle
 from ftran.hosting.sd_notify import notify, watchdog_seconds
 from ftran.store import pool_queue, pool_workers, pools
 from ftran.store.database import Connection, Database
@@ -38,8 +38,7 @@ class Worker:
 
     def serve(self) -> None:
         """Until SIGTERM or SIGINT. Raises for what needs a person, such as a wrong password or schema."""
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: self._stopping.set())
+        lifecycle.set_on_stop_signal(self._stopping)
         while not self._stopping.is_set():
             try:
                 with explaining(), self._database.connect() as connection:
@@ -49,10 +48,7 @@ class Worker:
                 if error.code is not Code.INTERRUPTED:
                     raise
                 self._wait_for_database(error)
-        log.info("Stopped.")
-        if self._delivery and self._delivery.is_alive():
-            # Python would wait for the units in hand. The database rolls them back.
-            os._exit(0)
+        lifecycle.leave(["its units"] if self._delivery and self._delivery.is_alive() else [])
 
     def _wait_for_database(self, error: FtranError) -> None:
         if not self._is_out_of_reach:
@@ -79,7 +75,6 @@ class Worker:
                 parameters, handle = connection.info.get_parameters(), partial(self._handle, worker_id)
                 self._delivery = Delivery(self._database.url, parameters, self._pool, self._threads, handle)
                 self._delivery.start()
-            # Not Event.wait: the signal's handler, on this thread, would wait for the lock that it holds.
             next_beat = time.monotonic() + self._beat_seconds
             while time.monotonic() < next_beat and offered >= self._offered and not self._stopping.is_set():
                 time.sleep(_ROUND_SECONDS)

@@ -12,6 +12,7 @@ from ftran.config.portal import Portal, is_loopback
 from ftran.daemon.housekeeping import OutboxLoop
 from ftran.daemon.loop import Loop
 from ftran.errors import Code, FtranError
+from ftran.hosting import lifecycle
 from ftran.portal.app import close_app, create_app
 
 _POLL_SECONDS = 0.01
@@ -59,15 +60,14 @@ class Server:
     def stop(self) -> list[str]:
         """Returns the names of the threads that did not end within the daemon's stop_seconds."""
         self._uvicorn.should_exit = True
-        deadline = time.monotonic() + self._home.daemon.stop_seconds + 1
-        while busy := [thread for thread in (*self.loops, self._thread) if thread.is_alive()]:
-            if time.monotonic() > deadline:
-                return [thread.name for thread in busy]
-            for loop in self.loops:
-                loop.stop()
-            busy[0].join(_POLL_SECONDS)
-        close_app(self.app)
-        return []
+        if not (busy := lifecycle.wait_for(self._ask_to_stop, self._home.daemon.stop_seconds + 1)):
+            close_app(self.app)
+        return busy
+
+    def _ask_to_stop(self) -> list[threading.Thread]:
+        for loop in (loops := self.loops):
+            loop.stop()
+        return [*loops, self._thread]
 
     async def _tick(self) -> None:
         self._last_tick = time.monotonic()

@@ -23,6 +23,7 @@ def test_it_shows_its_plan_and_asks(depots):
         declined = CliRunner().invoke(app, arguments, input=answer)
         assert (declined.exit_code, depots.is_as_at_first) == (1, False)
         assert "size 1" in declined.stdout
+        assert declined.stderr.strip().startswith("Aborted")
     assert CliRunner().invoke(app, arguments, input="y\n").exit_code == 0
     assert depots.is_as_at_first
 

@@ -44,6 +44,11 @@ def test_a_type_that_takes_no_workbook_has_no_template(site):
     assert "has no template" in site.ftran("template", "T", "-o", site.home / "t.xlsx").stderr
 
 
+def test_a_template_under_another_extension_is_wrong_usage(stock):
+    done = stock.site.ftran("template", CODE, "-o", stock.site.home / "t.csv")
+    assert (done.exit, "must end in .xlsx" in done.stderr) == (2, True)
+
+
 @pytest.mark.parametrize(("name", "make"), [("1.xlsx", xlsx), ("1.csv", csv)])
 def test_the_error_workbook_has_the_failed_rows_as_text_with_reasons_and_flags(stock, name, make):
     stock.run(name, make("1,b,1,", "2,a,-1,=1+1", "3,a,3,", "4,b,x,"))

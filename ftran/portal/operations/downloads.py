@@ -10,7 +10,7 @@ from typing import BinaryIO
 from ftran.batch import originals
 from ftran.batch.engine import Engine
 from ftran.batch.purge import require_records
-from ftran.batch.type_check import checked
+from ftran.batch.type_check import checked_for_all_feeds
 from ftran.config.template_columns import has_template
 from ftran.errors import Code, FtranError
 from ftran.portal.access import rights
@@ -50,8 +50,7 @@ def template(user: User, engine: Engine, request_type: str) -> Download:
     if not has_template(wanted):
         message = f"{wanted.code} has no template."
         raise FtranError(Code.NOT_FOUND, message, "Upload the file as its sender writes it.")
-    feeds = [feed for feed in engine.home.feeds.values() if feed.request_type == wanted.code]
-    completed = checked(wanted, {name: "" for feed in feeds for name in feed.values})
+    completed = checked_for_all_feeds(engine.home, wanted)
     return _written(engine, f"{wanted.code}.xlsx", lambda stream: templates.write(stream, completed))
 
 

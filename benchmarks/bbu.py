@@ -1,31 +1,34 @@
-"""Times each BBU template from CSV as a whole process, with all its checks and with history on.
+"""Times each BBU template from CSV, with all its checks, history and the outbox on, in facilities floors.
 
-Usage: python -m benchmarks.bbu [TEMPLATE ...] [--rows N]
 ONE_FACILITY is BLK_UPDATE_FACILITY with 20,000 link rows for one facility, whatever --rows says.
 """
 
-import argparse
 import shutil
+import sys
 import tomllib
 from pathlib import Path
 
 import polars as pl
 
 from benchmarks.bbu_workloads import ROW, WORKLOADS, Workload
-from benchmarks.bench_home import RUN, BenchHome, bench_home
+from benchmarks.bench_home import RUN, BenchHome, Usage, bench_home, typical
+from benchmarks.contenders import facilities_floor
+from benchmarks.figures import parse_options, report
+from benchmarks.servers import subscribed
 
 TYPES = Path(__file__).parents[1] / "config" / "request_types"
 PACK = TYPES.parent / "packs" / "bbu"
+TARGET_FLOORS = dict.fromkeys(WORKLOADS, 2.5) | {"BLK_UPDATE_FACILITY": 2}
 
 
-def prepare(home: BenchHome, workload: Workload, rows: int) -> None:
+def prepare(home: BenchHome, workload: Workload, rows: int, more_config: str = "") -> None:
     request_type = (TYPES / f"{workload.request_type}.toml").read_text()
     scripts = tomllib.loads((PACK / "pack.toml").read_text())["sql"]
     for script in TYPES.glob("BLK_*.sql"):
         shutil.copy(script, home.path / "request_types")
     home.connection.execute("DROP SCHEMA IF EXISTS mdm CASCADE")
     tables = "\n".join((PACK / name).read_text() for name in scripts)
-    home.reset(tables, request_type, (PACK / "ftran.toml").read_text())
+    home.reset(tables, request_type, (PACK / "ftran.toml").read_text() + more_config)
     for statement in workload.before:
         home.connection.execute(statement, {"rows": rows})
     home.timed("db", "migrate")
@@ -40,26 +43,39 @@ def prepare(home: BenchHome, workload: Workload, rows: int) -> None:
     file.write_csv(home.path / "shared" / "in" / "upload.csv")
 
 
-def measure(home: BenchHome, name: str, rows: int) -> str:
-    prepare(home, WORKLOADS[name], rows)
-    seconds, megabytes = home.timed(*RUN)
+def run(home: BenchHome, workload: Workload, rows: int, subscriber: str) -> Usage:
+    prepare(home, workload, workload.rows or rows, subscriber)
+    usage = home.timed(*RUN)
+    if not home.value("SELECT count(*) FROM ftran.outbox_event WHERE kind = 'changes'"):
+        sys.exit("No change reached the outbox.")
+    return usage
+
+
+def counts(home: BenchHome) -> str:
     ((processed, failed, kept),) = home.connection.execute(
-        "SELECT processed, failed, (SELECT count(*) FROM ftran.history_row) FROM ftran.file_request"
+        "SELECT processed, failed, (SELECT sum(row_count) FROM ftran.history_change_set)"
+        " FROM ftran.file_request"
     )
-    counts = f"{processed:>9,} applied {failed:>6,} failed {kept:>9,} history rows"
-    return f"{name:30} {seconds:6.2f} s {megabytes:4.0f} MB {counts}"
+    return f"{processed:,} applied, {failed:,} failed, {kept:,} history rows"
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("templates", nargs="*", metavar="TEMPLATE", help=", ".join(WORKLOADS))
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    options = parser.parse_args()
-    if unknown := set(options.templates) - WORKLOADS.keys():
-        parser.error(f"{min(unknown)} is none of {', '.join(WORKLOADS)}")
-    with bench_home() as home:
-        for name in options.templates or WORKLOADS:
-            print(measure(home, name, WORKLOADS[name].rows or options.rows), flush=True)
+    options = parse_options(__doc__, WORKLOADS, rows=(1_000_000, 5000))
+    with bench_home() as home, subscribed(home, "customer", "contact", "concern", "facility") as subscriber:
+        # Every figure rests on the floor, so a run of several templates takes more care over it.
+        floor = facilities_floor(
+            home, options.rows, options.seed, max(options.runs, min(len(options.cases), 3))
+        )
+        report("facilities: floor", floor, "s")
+        for name in options.cases:
+            workload = WORKLOADS[name]
+            usage = typical(run(home, workload, options.rows, subscriber.config) for _ in range(options.runs))
+            note = f"{usage.megabytes:.0f} MB, {counts(home)}"
+            if workload.rows:
+                report(name, usage.seconds, "s", note, at_most=10)
+            else:
+                note = f"{usage.seconds:.2f} s, {note}"
+                report(name, usage.seconds / floor, "floors", note, at_most=TARGET_FLOORS[name])
 
 
 if __name__ == "__main__":

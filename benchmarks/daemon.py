@@ -1,9 +1,5 @@
-"""Figures: python -m benchmarks.daemon [latency] [sftp] [poll] [chaos] [--files N] [--workers N].
+"""Times a real daemon, each case on a new cluster with fsync on, and runs it through kills and cut links."""
 
-Each runs a real daemon on a new PostgreSQL cluster with fsync on. It needs the tests' packages.
-"""
-
-import argparse
 import os
 import re
 import statistics
@@ -12,6 +8,9 @@ import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from benchmarks.figures import parse_options, report
+from ftran.config.home import Home
+from ftran.daemon.feed_loop import FeedLoop
 from ftran.demo.sshd import running_sshd
 from tests.daemon.chaos import Chaos, own_cluster
 from tests.daemon.running import QUICK, Daemon, feed, until, with_checksum
@@ -21,7 +20,6 @@ TYPE = """
 fields = [{name = "id"}, {name = "amount", type = "decimal"}]
 services = [{kind = "insert", table = "payment"}]
 """
-POLLED_FILES = 10_000
 
 
 def drop(site, number, *, checksum=True):
@@ -52,20 +50,22 @@ def closed(site):
     return site.sql("SELECT count(*) FROM ftran.file_request WHERE closed_at IS NOT NULL")[0][0]
 
 
-def latency(site, cluster, sshd, count, workers):
+def latency(site, cluster, sshd, options):
     prepare(site, "validate_checksum = true", feed(schedule="every_seconds = 3600"))
     seconds = []
     with started(site):
-        for number in range(20):
+        for number in range(min(20, options.files)):
             time.sleep(0.2)
             start = time.perf_counter()
             drop(site, number)
             until(lambda number=number: site.sql("SELECT 1 FROM payment WHERE id = %s", f"{number}-0"))
             seconds.append(time.perf_counter() - start)
-    print(f"Watched folder to commit: median {statistics.median(seconds):.3f} s, worst {max(seconds):.3f} s")
+    note = f"slowest of {len(seconds)}; median {statistics.median(seconds):.2f}"
+    report("from a watched folder to the commit", max(seconds), "s", note, at_most=1)
 
 
-def sftp(site, cluster, sshd, count, workers):
+def sftp(site, cluster, sshd, options):
+    count = options.files
     prepare(site, "validate_checksum = true", sshd.location_toml(site.shared) + feed())
     for number in range(count):
         drop(site, number)
@@ -78,17 +78,17 @@ def sftp(site, cluster, sshd, count, workers):
             status = Path(f"/proc/{daemon.process.pid}/status").read_text()
             megabytes.append(int(re.search(r"VmRSS:\s*([0-9]+)", status)[1]) // 1024)
         seconds = time.perf_counter() - start
-    print(f"{count:,} files with checksums over SFTP: {count / seconds:.1f} a second")
-    print(f"Megabytes after each tenth: {' '.join(map(str, megabytes))}")
+    report(f"{count:,} files with checksums over SFTP", count / seconds, "a sec", at_least=20)
+    note = f"MB after each tenth: {' '.join(map(str, megabytes))}"
+    report(
+        "the daemon's memory, last tenth against first", megabytes[-1] / megabytes[0], "x", note, at_most=1.1
+    )
 
 
-def poll(site, cluster, sshd, count, workers):
+def poll(site, cluster, sshd, options):
     """A folder of finished files under archive = false, which every poll must look through."""
-    from ftran.config.home import Home
-    from ftran.daemon.feed_loop import FeedLoop
-
     prepare(site, "", "")
-    for number in range(POLLED_FILES):
+    for number in range(options.polled):
         drop(site, number, checksum=False)
     for label, location in (("local", ""), ("SFTP", sshd.location_toml(site.shared))):
         site.configure("archive = false", location + feed())
@@ -110,32 +110,30 @@ def poll(site, cluster, sshd, count, workers):
             seconds.append(time.perf_counter() - start)
         loop.hang_up()
         assert not site.sql("SELECT 1 FROM ftran.batch_run")
-        print(f"Poll of {POLLED_FILES:,} files, {label}: first {seconds[0]:.2f} s, then {seconds[1]:.2f} s")
+        note = f"the slower of two; the first {seconds[0]:.2f}, the second {seconds[1]:.2f}"
+        report(f"a poll of {options.polled:,} files, {label}", max(seconds), "s", note, at_most=2)
 
 
-def chaos(site, cluster, sshd, count, workers):
+def chaos(site, cluster, sshd, options):
     with closing(Relay(sshd, site.home.parent / "known_hosts")) as relay:
-        storm, start = Chaos(site, cluster, relay, seed=1, workers=workers), time.perf_counter()
-        storm.run(rounds=count // 25, files_per_round=25)
+        storm, start = Chaos(site, cluster, relay, options.seed, workers=options.workers), time.perf_counter()
+        storm.run(rounds=options.files // 25, files_per_round=25)
     blows = ", ".join(f"{name} {times}" for name, times in sorted(storm.blows.items()))
-    print(f"Invariants hold for {closed(site):,} files, in {time.perf_counter() - start:.0f} s: {blows}")
+    note = f"{time.perf_counter() - start:.0f} s; {blows}"
+    report("through faults, with the invariants kept", closed(site), "files", note, at_least=options.files)
 
 
 def main():
-    parts = {part.__name__: part for part in (latency, sftp, poll, chaos)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--files", type=int, default=1000)
-    parser.add_argument("--workers", type=int, default=2, help="for chaos; with 0 the daemon applies")
-    arguments = parser.parse_args()
+    cases = {case.__name__: case for case in (latency, sftp, poll, chaos)}
+    options = parse_options(__doc__, cases, files=(1000, 50), polled=(10_000, 200), workers=(2, 2))
     os.environ.pop("FTRAN_DATABASE_URL", None)
-    for name in arguments.parts:
+    for name in options.cases * options.runs:
         with (
             tempfile.TemporaryDirectory(prefix="ftran-bench-") as folder,
             running_sshd(Path(folder, "sshd")) as sshd,
             own_cluster(Path(folder), durable=True) as (site, cluster),
         ):
-            parts[name](site, cluster, sshd, arguments.files, arguments.workers)
+            cases[name](site, cluster, sshd, options)
 
 
 if __name__ == "__main__":

@@ -1,21 +1,26 @@
 """Times `ftran run` on the same payments in each format, as a multiple of the CSV time.
 
-python -m benchmarks.formats [KIND ...] [--rows N] [--runs N] [--seed N]
 The kind sftp-pgp is the CSV, encrypted and checksummed, from OpenSSH.
 """
 
-import argparse
 import hashlib
 import statistics
 import subprocess
+import sys
 import time
+from argparse import Namespace
 from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks import payments
-from benchmarks.bench_home import RUN, BenchHome, bench_home
+from benchmarks.bench_home import RUN, BenchHome, Usage, bench_home, typical
+from benchmarks.figures import parse_options, report
 from ftran.demo.keyring import new_keyring
 from ftran.demo.sshd import running_sshd
+
+TARGETS = {"psv": 1.15, "fixed": 1.15, "json-lines": 1.6, "json-array": 2, "xml": 3, "xlsx": 3}
+AT_A_FIFTH = ("xml", "xlsx")
+"""Their targets are for 200,000 rows."""
 
 
 class Plain:
@@ -26,15 +31,11 @@ class Plain:
         self.files = [payments.write(kind, rows, seed, folder)]
         self.request_type, self.config = payments.request_type(kind), ""
 
-    def run(self) -> tuple[float, float, object]:
+    def run(self) -> Usage:
         self.home.reset(payments.TABLE, self.request_type, self.config)
         for file in self.files:
             self.home.drop(file)
-        seconds, megabytes = self.home.timed(*RUN)
-        rows = self.home.connection.execute(
-            "SELECT count(*), sum(hashtext(p::text)) FROM payment AS p"
-        ).fetchone()
-        return seconds, megabytes, rows
+        return self.home.timed(*RUN)
 
 
 class Secured(Plain):
@@ -55,36 +56,44 @@ class Secured(Plain):
         subprocess.run(self.sshd.sftp_command(), input=get, text=True, check=True, capture_output=True)
         subprocess.run(["sha256sum", copy], check=True, capture_output=True)
         self.keyring.gpg("--output", copy.with_suffix(".csv"), "--decrypt", copy)
-        return time.perf_counter() - start
+        seconds = time.perf_counter() - start
+        copy.with_suffix(".csv").unlink()
+        return seconds
+
+
+def new_case(home: BenchHome, servers: ExitStack, kind: str, rows: int, seed: int) -> Plain:
+    return Secured(home, servers, rows, seed) if kind == "sftp-pgp" else Plain(home, kind, rows, seed)
+
+
+def compare(home: BenchHome, kinds: list[str], rows: int, options: Namespace) -> None:
+    with ExitStack() as servers:
+        cases = {kind: new_case(home, servers, kind, rows, options.seed) for kind in ["csv", *kinds]}
+        usages: dict[str, list[Usage]] = {kind: [] for kind in cases}
+        results = set()
+        for kind in [*cases] * options.runs:
+            usages[kind].append(cases[kind].run())
+            results.add(home.fingerprint("payment"))
+        if len(results) > 1:
+            sys.exit("The formats gave different rows.")
+        csv = typical(usages["csv"]).seconds
+        for kind, case in cases.items():
+            seconds, megabytes = typical(usages[kind])
+            what, note = f"{rows:,} records of {kind}", f"{seconds:.2f} s, {megabytes:.0f} MB"
+            if isinstance(case, Secured):
+                by_hand, added = statistics.median(case.by_hand() for _ in range(3)), seconds - csv
+                note += f"; adds {added:.2f} s, against {by_hand:.2f} s by hand"
+                report(f"{what}: time added", added / by_hand, "x", note, at_most=1.5)
+            else:
+                report(what, seconds / csv, "x CSV", note, at_most=TARGETS.get(kind))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kinds", nargs="*", default=["psv", "fixed", "json-lines", "json-array", "sftp-pgp"])
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--alone", action="store_true", help="without the CSV to compare with")
-    options = parser.parse_args()
-    with bench_home() as home, ExitStack() as servers:
-        cases = {
-            kind: Secured(home, servers, options.rows, options.seed)
-            if kind == "sftp-pgp"
-            else Plain(home, kind, options.rows, options.seed)
-            for kind in dict.fromkeys([*([] if options.alone else ["csv"]), *options.kinds])
-        }
-        runs = [{kind: case.run() for kind, case in cases.items()} for _ in range(options.runs)]
-        if len({str(result[2]) for run in runs for result in run.values()}) > 1:
-            raise SystemExit("The formats gave different rows.")
-        seconds = {kind: statistics.median(run[kind][0] for run in runs) for kind in cases}
-        for kind, case in cases.items():
-            base, peak = seconds.get("csv", seconds[kind]), max(run[kind][1] for run in runs)
-            size = case.files[0].stat().st_size / 2**20
-            timing = f"{seconds[kind]:6.2f} s {seconds[kind] / base:5.2f} x"
-            print(f"{kind:11} {size:5.0f} MB file {timing} {peak:4.0f} MB peak", flush=True)
-            if isinstance(case, Secured):
-                by_hand, added = statistics.median(case.by_hand() for _ in range(3)), seconds[kind] - base
-                print(f"{'':11} adds {added:.2f} s: {added / by_hand:.2f} x the {by_hand:.2f} s by hand")
+    options = parse_options(__doc__, [*TARGETS, "sftp-pgp"], runs=3, rows=(1_000_000, 10_000))
+    with bench_home() as home:
+        if kinds := [kind for kind in options.cases if kind not in AT_A_FIFTH]:
+            compare(home, kinds, options.rows, options)
+        if kinds := [kind for kind in options.cases if kind in AT_A_FIFTH]:
+            compare(home, kinds, options.rows // 5, options)
 
 
 if __name__ == "__main__":

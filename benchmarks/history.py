@@ -1,20 +1,20 @@
-"""Times one entity's history among many events, and the migration of an old system's snapshots.
+"""Times one entity's history among many events, the migration of old snapshots, and publishing."""
 
-Usage: python -m benchmarks.history [--only lookup|migration] [--events N] [--snapshots N]
-"""
-
-import argparse
 import random
 import shutil
 import statistics
+import sys
 import time
+from argparse import Namespace
 from pathlib import Path
 
 import polars as pl
 
-from benchmarks.bench_home import BenchHome, bench_home
+from benchmarks.bench_home import RUN, BenchHome, bench_home
+from benchmarks.figures import parse_options, report
+from benchmarks.servers import subscribed
 from ftran.config.home import Home
-from ftran.history import timeline, tracking
+from ftran.history import timeline
 from ftran.history.mappings import OldSystem
 
 MAPPINGS = Path(__file__).parents[1] / "config/packs/bbu/history"
@@ -23,6 +23,11 @@ ENTITIES = "".join(
     f'[entities.{name}]\nsections.Information = {{ table = "facility", code = "code" }}\n'
     for name in ("facility", "customer", "contact", "concern")
 )
+REQUEST_TYPE = """
+fields = [{ name = "code" }, { name = "name" }, { name = "city" }, { name = "status" }]
+file = { format = "csv" }
+services = [{ kind = "insert", table = "facility" }]
+"""
 EVENTS_OF_EACH = 10
 SNAPSHOTS_OF_EACH = 5
 LOOKUPS = 200
@@ -44,9 +49,9 @@ SELECT change_set_id, n, n, bulk, code, NULL, ARRAY[code, 'Depot ' || change_set
        concat('F', (change_set_id * 7919 + n * (%(codes)s / %(rows)s)) %% %(codes)s) AS code"""
 
 
-def start(home: BenchHome) -> None:
-    home.reset(TABLE, "", ENTITIES)
-    tracking.track(home.connection, Home.load(home.path))
+def start(home: BenchHome, more_config: str = "") -> None:
+    home.reset(TABLE, REQUEST_TYPE, ENTITIES + more_config)
+    home.timed("db", "migrate")
 
 
 def fill(home: BenchHome, events: int, codes: int) -> None:
@@ -56,24 +61,20 @@ def fill(home: BenchHome, events: int, codes: int) -> None:
         home.connection.execute(_ADD_CHANGE_SETS, {"rows": rows, "sets": total // rows, "codes": codes})
 
 
-def time_lookups(home: BenchHome, codes: int) -> str:
+def lookup(home: BenchHome, options: Namespace) -> None:
+    start(home)
+    home.connection.execute("INSERT INTO facility VALUES ('first')")
+    codes = options.events // EVENTS_OF_EACH
+    fill(home, options.events, codes)
     times, found = [], 0
-    for number in random.Random(1).sample(range(codes), min(LOOKUPS, codes)):
+    for number in random.Random(options.seed).sample(range(codes), min(LOOKUPS, codes)):
         began = time.perf_counter()
         found += len(timeline.history(home.connection, "facility", f"F{number}"))
         times.append((time.perf_counter() - began) * 1000)
-    ((events,),) = home.connection.execute("SELECT sum(row_count) FROM ftran.history_change_set")
-    return (
-        f"lookup: {len(times)} entities with {found / len(times):.1f} events each, among {events:,}: "
-        f"median {statistics.median(times):.1f} ms, slowest {max(times):.1f} ms"
-    )
-
-
-def lookup(home: BenchHome, events: int) -> str:
-    start(home)
-    home.connection.execute("INSERT INTO facility VALUES ('first')")
-    fill(home, events, events // EVENTS_OF_EACH)
-    return time_lookups(home, events // EVENTS_OF_EACH)
+    events = home.value("SELECT sum(row_count) FROM ftran.history_change_set")
+    note = f"slowest of {len(times)}, with {found / len(times):.1f} events each; "
+    note += f"median {statistics.median(times):.1f} ms"
+    report(f"one entity's history among {events:,} events", max(times), "ms", note, at_most=50)
 
 
 def write_export(home: BenchHome, table: str, rows: int) -> None:
@@ -88,32 +89,42 @@ def write_export(home: BenchHome, table: str, rows: int) -> None:
     pl.select(**values).write_csv(home.path / "shared" / "in" / f"{table}_HIST.csv")
 
 
-def migration(home: BenchHome, snapshots: int) -> str:
+def migration(home: BenchHome, options: Namespace) -> None:
     """Half have their own code, and half find it through a join."""
     start(home)
     shutil.copytree(MAPPINGS, home.path / "history", dirs_exist_ok=True)
     for table in ("C_FCT_FACILITY", "C_FCT_ALT_CODES"):
-        write_export(home, table, snapshots // 2)
+        write_export(home, table, options.snapshots // 2)
     seconds, megabytes = home.timed("migrate-history", "--file-path", "@SHARED_DIR/in")
-    ((events,),) = home.connection.execute("SELECT count(*) FROM ftran.history_migrated")
-    again, _ = home.timed("migrate-history")
-    return (
-        f"migration: {snapshots:,} snapshots loaded and made into {events:,} events in {seconds:.1f} s, "
-        f"{megabytes:.0f} MB; again, with nothing new, in {again:.1f} s"
+    events = home.value("SELECT count(*) FROM ftran.history_migrated")
+    again = home.timed("migrate-history").seconds
+    note = f"{events:,} events, {megabytes:.0f} MB; again, with nothing new, {again:.1f} s"
+    report(f"migration of {options.snapshots:,} snapshots", seconds, "s", note, at_most=30)
+
+
+def publishing(home: BenchHome, options: Namespace) -> None:
+    """`ftran outbox --deliver`, to a subscriber that was down during the run."""
+    rows = pl.select(code=pl.int_range(options.changes), name=pl.lit("Depot"), city=pl.lit("Oslo"))
+    with subscribed(home, "facility") as subscriber:
+        start(home, subscriber.config)
+        rows.with_columns(status=pl.lit("A")).write_csv(home.path / "shared/in/facilities.csv")
+        home.timed(*RUN)
+        subscriber.is_up = True
+        seconds, megabytes = home.timed("outbox", "--deliver")
+    if subscriber.events != options.changes:
+        sys.exit(f"The subscriber got {subscriber.events:,} events.")
+    report(
+        f"publishing {options.changes:,} events", options.changes / seconds, "a sec", f"{megabytes:.0f} MB"
     )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["lookup", "migration"])
-    parser.add_argument("--events", type=int, default=10_000_000)
-    parser.add_argument("--snapshots", type=int, default=1_000_000)
-    options = parser.parse_args()
+    cases = {"lookup": lookup, "migration": migration, "publishing": publishing}
+    sizes = {"events": (10_000_000, 20_000), "snapshots": (1_000_000, 5000), "changes": (300_000, 5000)}
+    options = parse_options(__doc__, cases, **sizes)
     with bench_home() as home:
-        if options.only != "migration":
-            print(lookup(home, options.events), flush=True)
-        if options.only != "lookup":
-            print(migration(home, options.snapshots))
+        for name in options.cases * options.runs:
+            cases[name](home, options)
 
 
 if __name__ == "__main__":

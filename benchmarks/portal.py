@@ -1,25 +1,19 @@
-"""Times every page of the portal, over HTTP, with many files and records stored.
+"""Times every page of the portal, over HTTP, with many files and records stored."""
 
-Usage: python -m benchmarks.portal [--files N] [--records N]
-"""
-
-import argparse
 import re
 import statistics
-import subprocess
-import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 
 import httpx
 
 from benchmarks.bench_home import RUN, BenchHome, bench_home
+from benchmarks.figures import parse_options, report
+from benchmarks.servers import portal
 from ftran.config.home import Home
 from ftran.history import tracking
 from ftran.portal.access import accounts, sessions
 
-LIMIT_MS = 200
 TRIES = 5
 TABLE = "CREATE TABLE account (code text PRIMARY KEY, name text, amount numeric(12, 2))"
 TYPE = """
@@ -100,21 +94,6 @@ def fill(home: BenchHome, files: int, records: int) -> None:
     connection.execute("VACUUM ANALYZE")
 
 
-@contextmanager
-def signed_in(home: BenchHome) -> Iterator[httpx.Client]:
-    account = accounts.get(home.connection, "operator")
-    cookies = {"ftran_session": sessions.start(home.connection, Home.load(home.path).portal, account)}
-    command = [sys.executable, "-m", "ftran", "--home", str(home.path), "portal", "--port", "0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as portal:
-        try:
-            first_line = portal.stderr.readline() if portal.stderr else ""
-            url = re.search(r"http://\S+", first_line) or sys.exit(first_line)
-            with httpx.Client(base_url=url[0], cookies=cookies, trust_env=False) as client:
-                yield client
-        finally:
-            portal.terminate()
-
-
 def pages(client: httpx.Client, files: int, records: int) -> Iterator[str]:
     large, size = f"/files/{files // 2}", records // 10
     yield from ("/", "/upload", "/audit", "/audit?before=40", "/audit?q=ritm77", "/audit?q=nothing", "/files")
@@ -143,26 +122,21 @@ def pages(client: httpx.Client, files: int, records: int) -> Iterator[str]:
     yield "/history?entity=account&code=A1"
 
 
-def measure(home: BenchHome, files: int, records: int) -> bool:
-    slowest = 0.0
-    print(f"{'median':>6} {'worst':>6}  ms of {TRIES} requests, the first included")
-    with signed_in(home) as client:
+def measure(home: BenchHome, files: int, records: int, tries: int) -> None:
+    account = accounts.get(home.connection, "operator")
+    session = sessions.start(home.connection, Home.load(home.path).portal, account)
+    with portal(home, cookies={"ftran_session": session}) as client:
         for path in pages(client, files, records):
-            times = [client.get(path).raise_for_status().elapsed.total_seconds() * 1000 for _ in range(TRIES)]
-            print(f"{statistics.median(times):6.0f} {max(times):6.0f}  {path}")
-            slowest = max(slowest, *times)
-    print(f"The slowest request took {slowest:.0f} ms; the limit is {LIMIT_MS}.")
-    return slowest < LIMIT_MS
+            times = [client.get(path).raise_for_status().elapsed.total_seconds() * 1000 for _ in range(tries)]
+            note = f"slowest of {tries}; median {statistics.median(times):.0f}"
+            report(path, round(max(times)), "ms", note, at_most=200)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--files", type=int, default=10_000)
-    parser.add_argument("--records", type=int, default=10_000_000)
-    given = parser.parse_args()
+    options = parse_options(__doc__, files=(10_000, 100), records=(10_000_000, 20_000))
     with bench_home() as home:
-        fill(home, given.files, given.records)
-        sys.exit(not measure(home, given.files, given.records))
+        fill(home, options.files, options.records)
+        measure(home, options.files, options.records, TRIES * options.runs)
 
 
 if __name__ == "__main__":

@@ -1,52 +1,36 @@
-"""Times an atomic run of a BBU template, and then its undo, each as a whole process.
+"""Times an atomic run of a BBU template, and then its undo."""
 
-Usage: python -m benchmarks.undo [TEMPLATE ...] [--rows N]
-"""
+from argparse import Namespace
 
-import argparse
-import tomllib
-
-import polars as pl
-
+from benchmarks.atomic import made_atomic
 from benchmarks.bbu import prepare
 from benchmarks.bbu_workloads import WORKLOADS
-from benchmarks.bench_home import RUN, BenchHome, bench_home
+from benchmarks.bench_home import RUN, BenchHome, Usage, bench_home, typical
+from benchmarks.figures import parse_options, report
 
-DEFAULT = ["BLK_UPDATE_FACILITY", "BLK_UPDATE_NAME_ADDRESS"]
-_FAILED = "SELECT record_no - 1 FROM ftran.file_request_detail WHERE status IN ('ERROR', 'RETRYLIMITEXCEED')"
+USUAL = ["BLK_UPDATE_FACILITY", "BLK_UPDATE_NAME_ADDRESS"]
 
 
-def measure(home: BenchHome, name: str, rows: int) -> str:
-    # One failed record would roll an atomic file back, so a first run finds those to leave out.
-    prepare(home, WORKLOADS[name], rows)
-    upload, request_type = home.path / "shared/in/upload.csv", home.path / "request_types/T.toml"
-    records = pl.read_csv(upload, infer_schema=False)
-    home.timed(*RUN)
-    failed = [number for (number,) in home.connection.execute(_FAILED)]
-    prepare(home, WORKLOADS[name], rows)
-    records.filter(~pl.int_range(pl.len()).is_in(failed)).write_csv(upload)
-    if "atomic" not in tomllib.loads(request_type.read_text()):
-        request_type.write_text(f"atomic = true\n{request_type.read_text()}")
-    home.connection.execute("COMMENT ON TABLE mdm.facility_row IS 'ftran: scratch'")
+def measure(home: BenchHome, name: str, options: Namespace) -> None:
+    prepare_atomic = made_atomic(home, lambda: prepare(home, WORKLOADS[name], options.rows))
 
-    run, _ = home.timed(*RUN)
-    ((changed,),) = home.connection.execute("SELECT sum(row_count) FROM ftran.history_change_set")
-    home.connection.execute("CHECKPOINT")
-    undo, megabytes = home.timed("undo", "1", "--yes")
-    return (
-        f"{name}: {rows - len(failed):,} records, {changed:,} changes; atomic run {run:.1f} s, "
-        f"undo {undo:.1f} s ({undo / run:.2f} times) in {megabytes:.0f} MB"
-    )
+    def run_and_undo() -> tuple[Usage, Usage]:
+        prepare_atomic()
+        run = home.timed(*RUN)
+        home.connection.execute("CHECKPOINT")
+        return run, home.timed("undo", "1", "--yes")
+
+    run, undo = map(typical, zip(*[run_and_undo() for _ in range(options.runs)], strict=True))
+    changes = home.value("SELECT sum(row_count) FROM ftran.history_change_set WHERE file_id = 1")
+    note = f"{undo.seconds:.1f} s against {run.seconds:.1f} s, {undo.megabytes:.0f} MB, {changes:,} changes"
+    report(f"undo: {name}, in atomic runs", undo.seconds / run.seconds, "x", note, at_most=1.5)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("templates", nargs="*", metavar="TEMPLATE", help=", ".join(WORKLOADS))
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    options = parser.parse_args()
+    options = parse_options(__doc__, WORKLOADS, usual=USUAL, rows=(1_000_000, 5000))
     with bench_home() as home:
-        for name in options.templates or DEFAULT:
-            print(measure(home, name, options.rows), flush=True)
+        for name in options.cases:
+            measure(home, name, options)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,59 @@
+"""Times payments without guards against the last commit that had no guards at all, and then with guards."""
+
+import compileall
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks import contenders
+from benchmarks.bench_home import RUN, Usage, bench_home, timed, typical
+from benchmarks.contenders import Contest
+from benchmarks.figures import parse_options, report
+from benchmarks.workloads import PAYMENTS
+
+BEFORE_GUARDS = "83dd291"
+NOISE = 0.05
+GUARDS = "[guards]\nmax_failed_percent = 2\nmax_deleted = 100\n"
+
+
+def check_out(folder: Path) -> None:
+    """This needs the repository's history, which a shallow clone lacks."""
+    archive = subprocess.check_output(["git", "archive", BEFORE_GUARDS], cwd=Path(__file__).parents[1])
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    compileall.compile_dir(folder / "ftran", quiet=1)
+
+
+def before(contest: Contest) -> Usage:
+    """`python -m` finds the package in its working folder first."""
+    home = contest.home
+    home.connection.execute("DROP SCHEMA ftran CASCADE")
+    timed(home.command("db", "migrate"), cwd=home.path / "before")
+    home.drop(contest.file)
+    return timed(home.command(*RUN), cwd=home.path / "before")
+
+
+def guarded(contest: Contest) -> Usage:
+    contest.home.request_type_file.write_text(PAYMENTS.request_type + GUARDS)
+    return contenders.ftran(contest)
+
+
+def main() -> None:
+    options = parse_options(__doc__, runs=3, rows=(1_000_000, 20_000))
+    with bench_home() as home:
+        (home.path / "before").mkdir()
+        check_out(home.path / "before")
+        contest, results = Contest(home, PAYMENTS, options.rows, options.seed), set()
+        usages: dict[object, list[Usage]] = {}
+        for contender in [before, contenders.ftran, guarded] * options.runs:
+            usages.setdefault(contender, []).append(contest.run(contender))
+            results.add(home.fingerprint("payment"))
+    if len(results) > 1:
+        sys.exit("The runs left different rows.")
+    old, plain, held = (typical(found).seconds for found in usages.values())
+    note = f"{plain:.2f} s against {old:.2f} s at {BEFORE_GUARDS}"
+    report("guards: none, against the code before them", plain / old, "x", note, at_most=1 + NOISE)
+    report("guards: two, against none", held / plain, "x", f"{held:.2f} s")
+
+
+if __name__ == "__main__":
+    main()

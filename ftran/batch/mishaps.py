@@ -35,6 +35,8 @@ def _explained(mishap: BaseException) -> FtranError:
         return mishap
     if isinstance(mishap, psycopg.Error):
         return explain(mishap)
+    if isinstance(mishap, psycopg.Rollback):  # psycopg lets it out where the rollback itself has failed.
+        return FtranError(Code.INTERRUPTED, "The connection to the database was lost.", _RUN_AGAIN)
     if isinstance(mishap, KeyboardInterrupt):
         return FtranError(Code.INTERRUPTED, "The run was stopped by a signal.", _RUN_AGAIN)
     if isinstance(mishap, OSError) and mishap.strerror:

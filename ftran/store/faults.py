@@ -1,10 +1,15 @@
 """PostgreSQL's errors, in the user's terms."""
 
+import logging
 import re
 
 import psycopg
 
 from ftran.errors import Code, FtranError
+
+# It logs a rollback that failed on a lost connection, outside our format; we report the loss ourselves.
+logging.getLogger("psycopg").addHandler(logging.NullHandler())
+logging.getLogger("psycopg").propagate = False
 
 _RUN_AGAIN = "Run the same command again once the database is ready: it goes on where it stopped."
 _CHECK_URL = "Check url under [database] in ftran.toml, or FTRAN_DATABASE_URL."

@@ -214,13 +214,14 @@ def test_a_killed_workers_unit_goes_to_another_and_tickets_sent_twice_do_no_harm
     check_done(pool, run, ledger, dropped)
 
 
-def test_a_ticket_that_is_fetched_but_never_taken_is_sent_again(site, pool):
+def test_a_ticket_that_is_fetched_by_a_worker_since_pruned_as_stalled_is_sent_again(site, pool):
     ledger, dropped = gated(pool)
     pool.open_gate()
     worker = pool.start()
     worker.send_signal(signal.SIGSTOP)
     run = pool.run(*POOL)
     until(lambda: site.sql("UPDATE ftran.procrastinate_jobs SET status = 'doing' RETURNING id"))
+    assert site.sql("DELETE FROM ftran.procrastinate_workers RETURNING id")
     worker.send_signal(signal.SIGCONT)
     check_done(pool, run, ledger, dropped)
 

@@ -31,6 +31,15 @@ def mark_of(field: Field, request_type: RequestType) -> str:
     return decimal_mark(request_type.file) if field.type in ("integer", "decimal") else "."
 
 
+def _parse_whole(text: str) -> object:
+    """A Fault stops the parser, which must not hide that the rest is no JSON."""
+    try:
+        return parse(text)
+    except Fault:
+        json.loads(text, parse_int=len)
+        raise
+
+
 class JsonRecords:
     def __init__(self, request_type: RequestType, *, lines: bool) -> None:
         self._lines = lines
@@ -95,7 +104,7 @@ class JsonRecords:
     def _row(self, line: int, text: str) -> Row:
         check_bounds(text, line)
         try:
-            record = parse(text)
+            record = _parse_whole(text)
         except json.JSONDecodeError as error:
             if not self._lines:
                 raise broken(line + error.lineno - 1, problem_of(error)) from None

@@ -115,7 +115,7 @@ def _spelled(cells: pl.DataFrame, workbook: Workbook) -> pl.DataFrame:
     cells = cells.with_columns(
         kind=pl.when(pl.col("formula").is_not_null() & no_result).then(pl.lit("uncached")).otherwise(_KIND)
     )
-    kinds = cells.select("kind", "style", "text").with_row_index().partition_by("kind")
+    kinds = cells.select("kind", "style", unescaped(cells["text"])).with_row_index().partition_by("kind")
     parts = [part for alike in kinds for part in _of_kind(alike["kind"][0], alike, workbook)]
     # Put back in order by gathering, since scattering would copy a shared string for each of its cells.
     spelled = pl.concat([pl.DataFrame(schema=_SPELLED), *parts], how="diagonal")
@@ -142,7 +142,7 @@ def _of_kind(kind: str, cells: pl.DataFrame, workbook: Workbook) -> Iterator[pl.
     if kind == "s":
         yield cells.select("index", text=workbook.strings(cells["text"]))
     elif kind in ("str", "inlineStr"):
-        yield cells.select("index", text=unescaped(cells["text"]))
+        yield cells.select("index", _TEXT)
     elif kind == "b":
         text = _TEXT.str.strip_chars().str.to_lowercase().replace_strict(_BOOLEANS, default=None)
         yield cells.select("index", text=text.fill_null(_TEXT), problem=_problem(text.is_null(), NO_VALUE))

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from html import escape
+from itertools import permutations
 
 import polars as pl
 
@@ -22,6 +23,7 @@ _TEXT = rf"(?:[^<&\x00-\x08\x0b\x0c\x0e-\x1f]|{_REFERENCE})*"
 _ATTRIBUTES = r'(?: [A-Za-z0-9:]+="[^"<>&]*")*'
 _GAP = r"[ \t\r\n]*"
 _CELL_ATTRIBUTES = {"r": "[A-Z]{1,3}[0-9]{1,7}", "s": "[0-9]{1,9}", "t": "[A-Za-z]+"}
+_EACH_ONCE = [f'(?: {name}="{value}")?' for name, value in _CELL_ATTRIBUTES.items()]
 _ROW_NUMBER = "[0-9]{1,7}"
 
 
@@ -33,7 +35,7 @@ _T = _element("t", _TEXT, '(?: xml:space="preserve")?')
 _CELL = _element(
     "c",
     f"(?:{_element('f', _TEXT, _ATTRIBUTES)})?(?:{_element('v', _TEXT)}|<is>{_T}</is>)?",
-    "(?:" + "|".join(f' {name}="{value}"' for name, value in _CELL_ATTRIBUTES.items()) + ")*",
+    f"(?:{'|'.join(map(''.join, permutations(_EACH_ONCE)))})",
 )
 _ROW = _element(
     "row", f"(?:{_GAP}{_CELL})*{_GAP}", f'(?: r="{_ROW_NUMBER}"| [A-Za-z0-9:]{{2,}}="[^"<>&]*"| s="[0-9]+")*'
@@ -106,7 +108,7 @@ def _character(reference: str) -> str:
     if reference in _NAMED:
         return _NAMED[reference]
     code = int(reference[3:-1], 16) if reference[2] == "x" else int(reference[2:-1])
-    if code > 0x10FFFF or 0xD800 <= code <= 0xDFFF:
+    if code > 0x10FFFF or 0xD800 <= code <= 0xDFFF or (code < 32 and chr(code) not in "\t\n\r"):
         raise damaged("its XML is not well formed")
     return chr(code)
 
@@ -116,6 +118,8 @@ def _escaped_character(match: re.Match[str]) -> str:
 
 
 def _as_plain(block: bytes, prefix: bytes, listing: Listing) -> str | None:
+    if b"]]>" in block:  # No text may hold it.
+        return None
     if prefix:
         block = block.replace(b"<" + prefix, b"<").replace(b"</" + prefix, b"</")
     if b"\r" in block:  # XML reads every line end as LF.

@@ -2,7 +2,6 @@
 
 import posixpath
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 from urllib.parse import unquote
@@ -10,7 +9,7 @@ from xml.parsers import expat
 
 from ftran.errors import Code, FtranError
 from ftran.formats.pieces import BLOCK_BYTES, MAX_NESTING, MAX_RECORD_BYTES, MAX_VALUES, unreadable
-from ftran.formats.zips import open_zip
+from ftran.formats.zips import DAMAGE, open_zip
 
 MAX_SETTINGS_BYTES = 64 * 2**20
 """For the parts that hold no cells: the list of sheets, the styles."""
@@ -20,7 +19,6 @@ SAVE_AGAIN = "Ask the sender to open it in Excel and save it as an Excel Workboo
 Attributes = dict[str, str]
 
 _OLE_MARK = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
-_ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError)
 
 
 def damaged(why: str) -> FtranError:
@@ -53,9 +51,9 @@ class Package:
             )
         try:
             self._zip = open_zip(stream)
-        except _ZIP_FAULTS:
+        except DAMAGE:
             raise damaged("it is cut short, or its zip cannot be read") from None
-        entries = [entry for entry in self._zip.infolist() if not entry.is_dir()]
+        entries = [entry for entry in self._zip.infolist() if not entry.filename.endswith("/")]
         self._parts = {entry.filename.replace("\\", "/").lstrip("/").lower(): entry for entry in entries}
         if len(self._parts) < len(entries):
             raise damaged("two of its parts have the same name")
@@ -83,7 +81,7 @@ class Package:
             with self._zip.open(entry) as unpacked:
                 while block := unpacked.read(BLOCK_BYTES):
                     yield block
-        except _ZIP_FAULTS:
+        except DAMAGE:
             raise damaged("one of its parts cannot be unpacked") from None
 
     def elements(self, part: str, *wanted: str) -> dict[str, list[Attributes]]:

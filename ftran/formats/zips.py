@@ -1,9 +1,13 @@
 """Opens a zip in bounded memory. zipfile reads the list of its files whole, however long that is."""
 
 import zipfile
+import zlib
 from typing import Any, BinaryIO, cast
 
 from ftran.errors import Code, FtranError
+
+DAMAGE = (OSError, EOFError, ValueError, NotImplementedError, OverflowError, zlib.error, zipfile.BadZipFile)
+"""What zipfile and gzip raise for a damaged archive."""
 
 _MAX_LISTING_BYTES = 4 * 2**20
 

@@ -2,20 +2,18 @@
 
 import gzip
 import zipfile
-import zlib
 from typing import IO, BinaryIO
 
 from ftran.config.home import Home
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
-from ftran.formats.zips import open_zip
+from ftran.formats.zips import DAMAGE, open_zip
 from ftran.intake.names import split_name
 from ftran.intake.scratch import Scratch, check_size
 
 _GZIP = b"\x1f\x8b"
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
-_BROKEN = (OSError, EOFError, ValueError, NotImplementedError, OverflowError, zlib.error, zipfile.BadZipFile)
 _ENCRYPTED_FLAG = 1
 
 
@@ -53,7 +51,7 @@ def unpack(
             check_size(subject, member.file_size, settings)
             with archive.open(member) as inner:
                 return _copy(inner, Scratch(subject, settings, home))
-    except _BROKEN:
+    except DAMAGE:
         raise _unreadable(name, "it is cut short or damaged") from None
 
 

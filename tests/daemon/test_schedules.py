@@ -103,3 +103,7 @@ def test_a_window_that_opens_in_the_evening_opens_on_the_working_day_before():
         datetime(2026, 6, 6, tzinfo=UTC),
     )
     assert (f"{found.opens:%a %H}", f"{found.deadline:%a %H}") == ("Fri 18", "Mon 06")
+
+
+def test_a_line_that_follows_the_clock_skips_the_hour_that_the_clock_skips():
+    assert times("30 */2 * * *", "2026-03-08 00:00", 2, "%H:%M") == ["00:30", "04:30"]

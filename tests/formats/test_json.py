@@ -226,3 +226,8 @@ def test_what_json_cannot_use_is_a_mistake_in_the_request_type(toml):
     with pytest.raises(FtranError) as raised:
         request_type(toml)
     assert raised.value.code == Code.INVALID_CONFIG
+
+
+def test_a_records_own_fault_does_not_hide_that_an_array_is_broken():
+    content = "[" + '{"a": 1},' * 300 + '{"a": NaN 1},{"a": 1}]'
+    assert "not valid JSON" in refusal(content, 'fields = [{ name = "a" }]\nfile.format = "json"').message

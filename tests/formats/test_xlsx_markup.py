@@ -157,3 +157,8 @@ def test_a_damaged_sheet_is_refused(sheet):
     error = refusal(raw(sheet=sheet), THREE)
     assert error.code == Code.UNREADABLE
     assert "damaged" in error.message
+
+
+def test_a_number_written_with_character_references_is_that_number():
+    rows = "<row><c><v>&#49;2</v></c></row>"
+    assert texts(raw(rows), by_position("text")) == [["12"]]

@@ -170,3 +170,8 @@ def test_the_shipped_mic_list_type_reads_its_layout():
     wanted = ("mic", "country", "creation_date", "last_update_date", "last_validation_date", "expiry_date")
     values = [parsed[name].value.item() for name in wanted]
     assert values == ["XNAM", "NA", "2005-06-27", "2026-01-02", "2026-03-04", None]
+
+
+def test_a_part_without_a_name_is_passed_over():
+    data = zipped(parts_of("<row><c><v>1</v></c></row>") | {"nameless": ""})
+    assert texts(data.replace(b"nameless", bytes(8)), by_position("text")) == [["1"]]

@@ -1,7 +1,7 @@
 """Takes an accepted file as far as it can go. It can be called any number of times."""
 
+import contextlib
 import shlex
-from contextlib import suppress
 
 import psycopg
 
@@ -9,6 +9,7 @@ from ftran.batch import closing
 from ftran.batch.applying import atomic, outcomes, requeue, snapshot
 from ftran.batch.applying.error_limit import count_field_errors_first
 from ftran.batch.applying.lanes import Lanes
+from ftran.batch.applying.ready import made_ready, take
 from ftran.batch.applying.screen import screen
 from ftran.batch.applying.statuses import shelve
 from ftran.batch.applying.work import Work
@@ -157,12 +158,14 @@ def _keep_for_later(work: Work, error_limit: int | None) -> None:
         if any(records is not None and work.check(connection, records).failed.height for records in blocks):
             return atomic.roll_back(work, failures.NONE)
     _screen(work, error_limit)
-    for unit in work.units():
-        with connection.transaction():
-            if (records := work.take(connection, unit)) is not None:
-                outcomes.settle(
-                    connection, work, records, work.check(connection, records).failed, outcomes.WAIT
-                )
+    with (
+        work.engine.twin(reusable=True) as reader,
+        contextlib.closing(made_ready(work, reader.connection, work.units())) as coming,
+    ):
+        for unit, ahead in coming:
+            with connection.transaction():
+                if ready := take(work, connection, unit, ahead):
+                    outcomes.settle(connection, work, ready.records, ready.checked.failed, outcomes.WAIT)
 
 
 def _screen(work: Work, error_limit: int | None) -> None:
@@ -174,7 +177,7 @@ def _screen(work: Work, error_limit: int | None) -> None:
 
 def _note_stop(engine: Engine, file: File, error: FtranError) -> None:
     """Leave the cause with the file, and the errors so far in its log, if the servers can be reached."""
-    with suppress(psycopg.Error, FtranError):
+    with contextlib.suppress(psycopg.Error, FtranError):
         file = files.get(engine.connection, file.file_id)
         if file.status == "PENDING":
             # The code HELD is for the file that is, not for those that wait for it.

@@ -17,6 +17,7 @@ NONE = pl.DataFrame(schema=SCHEMA)
 CAUSES_AT_ONCE = 50_000
 """In words and as JSON a cause takes far more memory than its cell did, and a record may have one a field."""
 
+_CAUSES_IN_A_BATCH = 10_000  # Each lane has a batch in hand, several times over.
 _MAX_SHOWN = 500
 
 
@@ -58,10 +59,10 @@ def among(records: pl.DataFrame, failed: pl.DataFrame) -> pl.DataFrame:
 
 
 def in_batches(failed: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """About CAUSES_AT_ONCE at a time, with each record's causes together and in their order."""
-    if failed.height > CAUSES_AT_ONCE:
+    """Some thousands at a time, with each record's causes together and in their order."""
+    if failed.height > _CAUSES_IN_A_BATCH:
         counts = failed[RECORD_NO].value_counts().sort(RECORD_NO)
-        batches = counts.with_columns(batch=pl.col("count").cum_sum() // CAUSES_AT_ONCE)
+        batches = counts.with_columns(batch=pl.col("count").cum_sum() // _CAUSES_IN_A_BATCH)
         yield from (among(failed, records) for records in batches.partition_by("batch"))
     elif failed.height:
         yield failed

@@ -17,6 +17,7 @@ from ftran.store.server_programs import find_programs
 from ftran.store.server_settings import postgresql_conf
 
 _PATIENCE_SECONDS = 600  # Recovery after a crash may replay gigabytes.
+_ROOM_TO_START_BYTES = 2**25  # Two segments of the write-ahead log.
 
 log = logging.getLogger("ftran")
 
@@ -59,7 +60,8 @@ class EmbeddedCluster:
             for _ in self._patiently("stop"):
                 if not self.running and not self._folder.in_use:
                     break
-                if self.running and not stopped:
+                # Asked to stop while it recovers from a crash, PostgreSQL can hang.
+                if not stopped and self._ping() == pq.Ping.OK:
                     stop: list[str | Path] = [self._programs() / "pg_ctl", "stop", "-m", "fast", "-W", "-s"]
                     stopped = self._folder.run(stop, self._data, lock=False)
                     if not stopped and self.running:
@@ -131,11 +133,22 @@ class EmbeddedCluster:
         )
 
     def _failure(self, participle: str) -> FtranError:
-        last_lines = self._folder.log.read_text(errors="replace").strip().splitlines()[-4:]
+        log = self._folder.log
+        last_lines = log.read_text(errors="replace").strip().splitlines()[-4:]
+        failed = f"The embedded database could not be {participle}"
+        # On a full disk the log may lack the cause, and a server that crashed on one cannot recover.
+        free = shutil.disk_usage(self._data if self._data.exists() else self._folder.path).free
+        if free < _ROOM_TO_START_BYTES or "No space left" in "".join(last_lines):
+            return FtranError(
+                Code.INTERRUPTED,
+                f"{failed}, and its disk has only {free >> 20} MB free.",
+                f"Free some space on the disk of {self._folder.path}, but delete nothing in that folder. "
+                "Then run the same command again.",
+            )
         return FtranError(
-            Code.INTERRUPTED if "No space left" in "".join(last_lines) else Code.SETUP_FAULT,
-            "\n  ".join([f"The embedded database could not be {participle}. Its log ends:", *last_lines]),
-            f"Remove the cause and run again. The whole log is {self._folder.log}.",
+            Code.SETUP_FAULT,
+            f"{failed}. Its log ends: {' | '.join(last_lines)}",
+            f"Remove the cause and run again. The whole log is {log}.",
         )
 
     @contextmanager

@@ -79,11 +79,25 @@ def test_a_full_disk_fails_no_record(site, make, server, name):
     target.give(1000)
     with held(target) as (_, backend):
         server.disk.fill(backend)
-    # Under a limit on size the backend panics, as when the write-ahead log has no room.
-    said = says(target, *(["INTERRUPTED", server.disk.words] if isinstance(server.disk, Tmpfs) else []))
-    assert "INSERT" not in said
+    if isinstance(server.disk, Tmpfs):
+        assert "INSERT" not in says(target, "INTERRUPTED", server.disk.words)
+    else:
+        target.await_complaint()
+        server.shut_down_at_once()  # A backend under the limit brings it down, but not at a known moment.
     server.disk.free()
     reconnect(site, server)
     if name == "portal":
         target.kill()  # Or its upload would rest for a minute.
     recovers(target)
+
+
+def test_the_embedded_database_says_that_its_disk_is_too_full_to_start(server):
+    server.db("stop")
+    server.disk.fill()
+    refused = Forked(server, "db", "url", prepare=server.disk.enter).finish()
+    server.disk.free()
+    assert refused.exit != 0
+    assert "could not be started" in refused.stderr
+    if isinstance(server.disk, Tmpfs):
+        assert (refused.exit, "only 0 MB free" in refused.stderr) == (75, True)
+    assert server.db("url")

@@ -167,6 +167,8 @@ class Worker(Target):
 class Portal(Target):
     """Its client sends the file again until it has an answer."""
 
+    rest = QUICK  # Like the daemon, it rests after three deaths in a row.
+
     def __init__(self, site, *arguments, **keywords):
         super().__init__(site, *arguments, **keywords)
         site.sql("INSERT INTO ftran.account (name, role) VALUES ('ops', 'operator')")

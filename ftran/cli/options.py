@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 MAX_ID = 2**63 - 1
+MAX_DAYS = 36_500
 MAX_THREADS = 64
 TYPE_HELP = "The stem of a file in request_types/."
 _DAY = ["%Y-%m-%d"]

@@ -10,6 +10,7 @@ import typer
 from ftran.cli.opening import opened
 from ftran.cli.options import (
     HERE,
+    MAX_DAYS,
     MAX_ID,
     HomeOption,
     JsonOption,
@@ -22,8 +23,6 @@ if TYPE_CHECKING:
     from ftran.outbox.deliveries import Delivery
 
 app = typer.Typer()
-
-_MAX_DAYS = 36_500
 
 
 @app.command()
@@ -125,7 +124,7 @@ def _listing(found: list["Delivery"]) -> list[str]:
 def purge(
     older_than: Annotated[
         int | None,
-        typer.Option(min=0, max=_MAX_DAYS, metavar="DAYS", help="Default: days under [retention], or 90."),
+        typer.Option(min=0, max=MAX_DAYS, metavar="DAYS", help="Default: days under [retention], or 90."),
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
     as_json: JsonOption = False,

@@ -9,6 +9,7 @@ import typer
 from ftran.cli.opening import engine_of, opened, reporting_any
 from ftran.cli.options import (
     HERE,
+    MAX_DAYS,
     MAX_ID,
     HomeOption,
     JsonOption,
@@ -152,7 +153,7 @@ def list_users(as_json: JsonOption = False, home: HomeOption = HERE) -> None:
 def add_token(
     user: str,
     label: Annotated[str, typer.Option(help="What it is for.")] = "",
-    days: Annotated[int | None, typer.Option(min=1, max=36_500, help="Default: it never expires.")] = None,
+    days: Annotated[int | None, typer.Option(min=1, max=MAX_DAYS, help="Default: it never expires.")] = None,
     home: HomeOption = HERE,
 ) -> None:
     """Make a token that acts as the user. It is printed on stdout, this once."""

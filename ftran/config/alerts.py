@@ -6,6 +6,7 @@ import msgspec
 
 from ftran.config.settings import Seconds
 from ftran.config.toml import Mistake, Model, shaped
+from ftran.errors import Code, FtranError
 
 MAX_DAYS = 36_500
 
@@ -16,6 +17,15 @@ Address = Annotated[
 Timeout = Annotated[float, msgspec.Meta(gt=0, le=600)]
 
 _USUAL_PORTS = {"starttls": 587, "tls": 465, "none": 25}
+
+
+def require_address(text: str, code: Code) -> str:
+    """For one that is typed, rather than configured."""
+    try:
+        return str(msgspec.convert(text, Address))
+    except (msgspec.ValidationError, UnicodeError):
+        hint = "Give one bare address, such as name@example.com."
+        raise FtranError(code, f"{text} is no email address.", hint) from None
 
 
 class Mail(Model, frozen=True, kw_only=True):
@@ -39,17 +49,22 @@ class Mail(Model, frozen=True, kw_only=True):
         return self.port or _USUAL_PORTS[self.security]
 
 
-class Alerts(Model, frozen=True, kw_only=True):
+class Posting(Model, frozen=True, kw_only=True):
+    """How alerts, and a subscriber's changes, are sent and tried again."""
+
+    ca_file: str | None = None
+    timeout_seconds: Timeout = 20
+    max_tries: Annotated[int, msgspec.Meta(gt=0, le=1000)] = 10
+    retry_seconds: Seconds = 30
+
+
+class Alerts(Posting, frozen=True, kw_only=True):
     email: tuple[Address, ...] = ()
     webhooks: dict[str, str] = {}
     """Each URL under a name. A URL may hold a token, so only the name is stored and shown."""
     secret_file: str | None = None
-    ca_file: str | None = None
-    timeout_seconds: Timeout = 20
     failed_records: bool = True
     outage_seconds: Seconds = 900
-    max_tries: Annotated[int, msgspec.Meta(gt=0, le=1000)] = 10
-    retry_seconds: Seconds = 30
 
     def __post_init__(self) -> None:
         for name, url in self.webhooks.items():

@@ -4,8 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from ftran.config.alerts import Timeout
-from ftran.config.settings import Seconds
+from ftran.config.alerts import Posting
 from ftran.config.toml import Model, shaped
 
 # In an event's JSON a section stands beside `date` and the like, which begin with a small letter.
@@ -22,7 +21,7 @@ class Entity(Model, frozen=True, kw_only=True):
     sections: Annotated[dict[SectionName, Section], msgspec.Meta(min_length=1)]
 
 
-class Subscriber(Model, frozen=True, kw_only=True):
+class Subscriber(Posting, frozen=True, kw_only=True):
     url: str
     secret_file: Annotated[str, msgspec.Meta(min_length=1)]
     entities: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
@@ -30,9 +29,5 @@ class Subscriber(Model, frozen=True, kw_only=True):
     """Whether it gets the values that an encrypted file, or one with sensitive fields, wrote."""
     withhold: tuple[str, ...] = ()
     """Columns whose values it never gets."""
-    ca_file: str | None = None
-    timeout_seconds: Timeout = 20
-    max_tries: Annotated[int, msgspec.Meta(gt=0, le=1000)] = 10
-    retry_seconds: Seconds = 30
     max_events: Annotated[int, msgspec.Meta(gt=0, le=100_000)] = 1000
     max_bytes: Annotated[int, msgspec.Meta(gt=0, le=100_000_000)] = 1_000_000

@@ -53,7 +53,7 @@ class Home(Sections, frozen=True, kw_only=True):
                 "Name the home with --home or FTRAN_HOME, or make one with `ftran init`.",
             )
         with toml.naming("ftran.toml"):
-            written = toml.convert(toml.parse(toml.read_text(path / "ftran.toml")), _Written)
+            written = toml.load(path / "ftran.toml", _Written)
             overrides = {name: take_overrides(feed, f"feeds.{name}") for name, feed in written.feeds.items()}
             feeds = {
                 name: toml.convert(feed, Feed, f"feeds.{name}", also=SETTING_NAMES)

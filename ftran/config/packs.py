@@ -21,7 +21,7 @@ class Pack(Model, frozen=True, kw_only=True):
     @classmethod
     def read(cls, folder: Path) -> "Pack":
         with toml.naming(f"packs/{folder.name}/pack.toml"):
-            return toml.convert(toml.parse(toml.read_text(folder / "pack.toml")), cls)
+            return toml.load(folder / "pack.toml", cls)
 
 
 def shipped_packs() -> dict[str, Path]:

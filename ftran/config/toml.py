@@ -87,6 +87,10 @@ def convert(data: Any, model: type[T], where: str = "", also: Iterable[str] = ()
         raise Mistake(f"{(where + path).lstrip('.') or 'at the top'}: {problem}.") from None
 
 
+def load(path: Path, model: type[T]) -> T:
+    return convert(parse(read_text(path)), model)
+
+
 def _in_words(kinds: str) -> str:
     return " or ".join(_TYPE_WORDS.get(kind, kind) for kind in kinds.removesuffix(" | null").split(" | "))
 

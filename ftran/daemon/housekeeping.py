@@ -11,6 +11,7 @@ from ftran.config.home import Home
 from ftran.daemon.loop import Loop, fault_of
 from ftran.errors import FtranError
 from ftran.outbox.alerts import raise_alert
+from ftran.store import files
 from ftran.store.database import Connection
 
 _OUTBOX_SECONDS = 0.5
@@ -58,7 +59,8 @@ class LeftoversLoop(Loop):
         # Whoever ended an upload may have died before reporting it.
         job_reports.add_due(engine)
         unfinished = {file.request_type for file in leftovers.unfinished(engine, self._started_at)}
-        for code in {*unfinished, *uploads.waiting_types(engine), *self._retries.due(engine)}:
+        uploaded = files.waiting_types(engine.connection, files.UPLOADS_FEED)
+        for code in {*unfinished, *uploaded, *self._retries.due(engine)}:
             self.beat()
             if code not in self.of_types:
                 loop = _TypeLoop(code, self._started_at, self.home, engine.actor)

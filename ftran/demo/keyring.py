@@ -42,8 +42,8 @@ class Keyring:
         signing = ("--sign", "--local-user", self.fingerprint) if sign else ()
         return self.gpg("--encrypt", "--recipient", to or self.fingerprint, *signing, *options, data=data)
 
-    def encrypt_file(self, source: Path, target: Path, to: str = "", sign: bool = False) -> None:
-        self.encrypt(b"", "--output", str(target), "--", str(source), to=to, sign=sign)
+    def encrypt_file(self, source: Path, target: Path) -> None:
+        self.encrypt(b"", "--output", str(target), "--", str(source))
 
     def stop_agent(self) -> None:
         """This also makes it forget the passphrase."""

@@ -30,14 +30,7 @@ class Stage:
     def ftran(self, arguments: str, expected_exit: int = 0) -> None:
         """Show a command, and run it as a user would."""
         self.say(f"\n$ ftran {arguments}")
-        command = [
-            sys.executable,
-            "-m",
-            "ftran",
-            "--home",
-            str(self.engine.home.path),
-            *shlex.split(arguments),
-        ]
+        command = [sys.executable, "-m", "ftran", f"--home={self.engine.home.path}", *shlex.split(arguments)]
         if subprocess.run(command, stderr=subprocess.STDOUT, check=False).returncode != expected_exit:
             raise FtranError(Code.SETUP_FAULT, "The demo stopped.", "The message above says why.")
 

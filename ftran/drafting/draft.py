@@ -30,7 +30,6 @@ from ftran.intake.unpack import unpack
 class Draft:
     code: str
     sample: Path
-    toml_path: Path
     sql_path: Path
     survey: Survey
 
@@ -61,7 +60,7 @@ def draft(home: Home, sample: Path, code: str | None = None, encoding: str = "ut
     for path, text in zip(paths, texts, strict=True):
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
-    return Draft(code, sample, paths[0], paths[1], found)
+    return Draft(code, sample, paths[1], found)
 
 
 def next_commands(made: Draft, home: Home, *, name_home: bool) -> list[str]:

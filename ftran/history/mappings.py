@@ -83,7 +83,7 @@ class OldSystem:
                 "Write one for each old table, as docs/history.md shows.",
             )
         with toml.naming(f"{FOLDER}/{EXPORTS}"):
-            exports = toml.convert(toml.parse(toml.read_text(folder / EXPORTS)), Exports)
+            exports = toml.load(folder / EXPORTS, Exports)
             layout = dict(exports.file)
             take_overrides(layout, "file")
             toml.convert(layout, FileFormat, "file", also=SETTING_NAMES)
@@ -92,7 +92,7 @@ class OldSystem:
             with toml.naming(f"{FOLDER}/{path.name}"):
                 if not re.match(_NAME, path.stem):
                     raise Mistake("that is not a table's name.", "Name it as the old table, in capitals.")
-                mappings[path.stem] = toml.convert(toml.parse(toml.read_text(path)), Mapping)
+                mappings[path.stem] = toml.load(path, Mapping)
                 _check(mappings[path.stem], [one.stem for one in paths], home)
         return cls(exports, mappings)
 

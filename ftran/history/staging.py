@@ -1,6 +1,6 @@
 """Derives, from the mappings, the staging table and the request type that loads each old table's exports."""
 
-import json
+import tomli_w
 
 from ftran.config.home import Home
 from ftran.errors import Code, FtranError
@@ -35,7 +35,7 @@ def prepare(connection: Connection, home: Home, old: OldSystem) -> None:
             _make_table(connection, old, table)
             code = type_code(table)
             _write(home, f"{code}.sql", f"-- {_MARK}\n{_script(old, table)}\n")
-            _write(home, f"{code}.toml", f"# {_MARK}\n{_request_type(old, table)}\n")
+            _write(home, f"{code}.toml", f"# {_MARK}\n{_request_type(old, table)}")
 
 
 def _make_table(connection: Connection, old: OldSystem, table: str) -> None:
@@ -75,23 +75,16 @@ def _request_type(old: OldSystem, table: str) -> str:
     fields[exports.date]["type"] = "timestamp"
     if exports.date_format:
         fields[exports.date]["format"] = exports.date_format
-    return "\n".join(
-        [
-            f'description = "Snapshots of {table} from the old system, for {FOLDER}/{table}.toml"',
-            "key = []",
-            "duplicate_file_by = []  # The migration tells a repeated snapshot from a new one.",
-            "fields = [",
-            *(f"  {{ {', '.join(_pairs(field))} }}," for field in fields.values()),
-            "]\n\n[file]",
-            *_pairs(exports.file),
-            f'\n[[services]]\nkind = "sql"\nfile = "{code}.sql"',
-        ]
+    return tomli_w.dumps(
+        {
+            "description": f"Snapshots of {table} from the old system, for {FOLDER}/{table}.toml",
+            "key": [],
+            "duplicate_file_by": [],  # The migration tells a repeated snapshot from a new one.
+            "fields": list(fields.values()),
+            "file": exports.file,
+            "services": [{"kind": "sql", "file": f"{code}.sql"}],
+        }
     )
-
-
-def _pairs(table: dict[str, object]) -> list[str]:
-    # TOML writes text, numbers, booleans and lists as JSON does.
-    return [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in table.items()]
 
 
 def _write(home: Home, name: str, text: str) -> None:

@@ -51,8 +51,6 @@ def track(connection: Connection, home: Home) -> list[str]:
 
 def describe(connection: Connection, home: Home) -> str:
     """How the tracking stands; raises if a configured table is not tracked. Changes nothing."""
-    if not home.entities:
-        return "no entities, so no table is tracked"
     if connection.execute("SELECT to_regproc('ftran.keep_history')").fetchone() == (None,):
         lacks = ["no table is tracked yet"]
     else:

@@ -14,6 +14,7 @@ from ftran.outbox import channels, deliveries, publishing
 from ftran.outbox.alerts import ALERT_CHANNELS, raise_alert
 from ftran.outbox.deliveries import Delivery, UnfinishedError
 from ftran.safe_text import printable
+from ftran.store import locks
 from ftran.store.database import Connection, Database
 
 _LOCK_TRIES = 20
@@ -57,9 +58,8 @@ class _Courier(threading.Thread):
 
     def _lock(self, connection: Connection) -> bool:
         """Until the connection closes. It waits a moment, as the holder may be leaving."""
-        statement = "SELECT pg_try_advisory_lock(hashtextextended(%s, 0))"
         for _ in range(_LOCK_TRIES):
-            if connection.execute(statement, [f"ftran outbox {self._channel}"]).fetchall()[0][0]:
+            if locks.try_lock(connection, f"outbox {self._channel}"):
                 return True
             time.sleep(_LOCK_POLL_SECONDS)
         return False

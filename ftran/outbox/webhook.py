@@ -12,7 +12,7 @@ from ftran.config.entities import Subscriber
 from ftran.config.home import Home
 from ftran.errors import Code, FtranError
 from ftran.outbox.deliveries import Delivery
-from ftran.services.http_access import trusting
+from ftran.services.http_access import trusting, usable_url
 from ftran.store.database import Connection
 
 _MIN_SECRET_LENGTH = 16
@@ -89,16 +89,8 @@ def _webhook(home: Home, name: str) -> Receiver:
 
 
 def _url(text: str, key: str) -> httpx.URL:
-    try:
-        url = httpx.URL(text)
-        if (
-            url.scheme in ("http", "https")
-            and url.raw_host.decode().encode("idna")
-            and (url.port or 0) < 2**16
-        ):
-            return url
-    except (httpx.InvalidURL, UnicodeError):
-        pass
+    if url := usable_url(text):
+        return url
     raise FtranError(
         Code.INVALID_CONFIG,
         f"ftran.toml has no valid URL under {key}.",

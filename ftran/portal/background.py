@@ -13,6 +13,7 @@ from ftran.batch.uploading import uploads
 from ftran.config.home import Home
 from ftran.daemon.loop import Loop, fault_of
 from ftran.portal.operations import deciding
+from ftran.store import files
 
 _LOOK_SECONDS = 1
 _UNTIL_WOKEN = 3600
@@ -94,9 +95,9 @@ class Background(Loop):
         self._starting = threading.Lock()
 
     def step(self) -> float:
-        for code in uploads.waiting_types(self.engine):
+        for code in files.waiting_types(self.engine.connection, files.UPLOADS_FEED):
             self._loop(_UploadsLoop, code).wake()
-        for code in ingest.waiting_types(self.engine):
+        for code in files.waiting_types(self.engine.connection, files.POSTS_FEED):
             self._loop(_PostsLoop, code).wake()
         for code in deciding.approved(self.engine):
             self._loop(_ApprovalsLoop, code).wake()

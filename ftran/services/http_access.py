@@ -17,14 +17,21 @@ def _mistake(problem: str, hint: str) -> FtranError:
     return FtranError(Code.INVALID_CONFIG, f"The http service {problem}.", hint)
 
 
-def url_of(service: Service) -> httpx.URL:
+def usable_url(text: str) -> httpx.URL | None:
     with suppress(httpx.InvalidURL, UnicodeError):
-        url = httpx.URL(str(service.url))
-        if url.userinfo:
-            raise _mistake("has credentials in its url", "Use username, with token_file or token_env.")
-        if url.host and url.raw_host.decode().encode("idna") and (url.port or 0) < 2**16:
+        url = httpx.URL(text)
+        has_host = url.host and url.raw_host.decode().encode("idna")
+        if url.scheme in ("http", "https") and has_host and (url.port or 0) < 2**16:
             return url
-    raise _mistake("has a url that is not valid", "Write it as https://host:port/path.")
+    return None
+
+
+def url_of(service: Service) -> httpx.URL:
+    if not (url := usable_url(str(service.url))):
+        raise _mistake("has a url that is not valid", "Write it as https://host:port/path.")
+    if url.userinfo:
+        raise _mistake("has credentials in its url", "Use username, with token_file or token_env.")
+    return url
 
 
 def trust(service: Service, home: Home) -> ssl.SSLContext:

@@ -178,6 +178,11 @@ def first_unfinished(connection: Connection, request_type: str, feed: str) -> Fi
     return next(iter(found), None)
 
 
+def waiting_types(connection: Connection, feed: str) -> list[str]:
+    """The request types with unfinished files in that line, the one that has waited longest first."""
+    return [code for (code,) in connection.execute(_SQL["waiting_types"], {"feed": feed})]
+
+
 def of_job(connection: Connection, job_id: int) -> list[File]:
     """A file, and those that were merged into it."""
     clauses = "WHERE file_id = %(job_id)s OR merged_into = %(job_id)s ORDER BY file_id"

@@ -39,6 +39,10 @@ WHERE request_type = %(request_type)s AND feed IS NOT DISTINCT FROM %(feed)s AND
 ORDER BY ended_at NULLS LAST, started_at NULLS LAST, merged_into NULLS LAST,
          length(sequence), sequence COLLATE "C", file_id
 
+-- name: waiting_types
+SELECT request_type FROM ftran.file_request WHERE feed = %(feed)s AND closed_at IS NULL
+ GROUP BY request_type ORDER BY min(file_id)
+
 -- name: with_waiting_records
 -- An upload-only snapshot may have been cut off between its last record and its last step.
 WHERE request_type = %(request_type)s AND ended_at IS NOT NULL

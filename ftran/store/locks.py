@@ -20,13 +20,18 @@ def _key(name: str) -> int:
     return int.from_bytes(hashlib.sha256(f"ftran {name}".encode()).digest()[:8], signed=True)
 
 
+def try_lock(connection: Connection, name: str) -> bool:
+    """For the session. It does not wait."""
+    return bool(connection.execute("SELECT pg_try_advisory_lock(%s)", [_key(name)]).fetchall()[0][0])
+
+
 @contextmanager
 def turn(connection: Connection, request_type: str) -> Iterator[None]:
     """Be the only one at work on a request type. A holder may take it again."""
-    key = [_key(f"turn {request_type}")]
+    name = f"turn {request_type}"
     # A statement that waited would hold a snapshot, and run into statement_timeout.
     told = False
-    while not connection.execute("SELECT pg_try_advisory_lock(%s)", key).fetchall()[0][0]:
+    while not try_lock(connection, name):
         if not told:
             log.info("Another run of %s is at work. Waiting for it.", request_type)
             told = True
@@ -36,7 +41,7 @@ def turn(connection: Connection, request_type: str) -> Iterator[None]:
         yield
     finally:
         with suppress(psycopg.Error):
-            connection.execute("SELECT pg_advisory_unlock(%s)", key)
+            connection.execute("SELECT pg_advisory_unlock(%s)", [_key(name)])
 
 
 def lock_for_transaction(connection: Connection, name: str, *, shared: bool = False) -> None:

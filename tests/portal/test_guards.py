@@ -4,6 +4,8 @@ import time
 
 import pytest
 
+from ftran.batch import planning
+
 TYPE = """
 key = ["code"]
 fields = [{{ name = "code" }}, {{ name = "city" }}, {{ name = "age", type = "integer" }},
@@ -75,7 +77,19 @@ def test_a_preview_keeps_nothing_and_shows_only_what_its_user_may_see(site, port
         for text in (answer.text, page.text):
             assert ("Oslo" in text, "secret-" in text) == (sees_rows, False)
     assert (cities(site), site.sql("SELECT file_id FROM ftran.file_request")) == (BEFORE, [])
-    assert not list(site.home.rglob("people.csv"))
+
+
+def test_a_preview_makes_no_copy_that_a_kill_would_leave(site, portal, monkeypatch):
+    set_up(site)
+    copies, try_out = [], planning.try_out
+
+    def looking(*arguments):
+        copies.append(list(site.home.rglob("people.csv")))
+        return try_out(*arguments)
+
+    monkeypatch.setattr(planning, "try_out", looking)
+    assert portal.api("uploader").post("/api/request-types/T/preview", files=FILE).status_code == 200
+    assert copies == [[]]
 
 
 def test_an_approval_is_by_a_second_person_and_for_the_figures_shown(site, portal, second):

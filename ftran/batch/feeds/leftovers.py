@@ -9,7 +9,6 @@ from ftran.batch.engine import Engine, Options
 from ftran.batch.feeds import sequence_gaps
 from ftran.batch.feeds.feed_state import SQL
 from ftran.batch.result import Batch, as_batch
-from ftran.batch.uploading import uploads
 from ftran.errors import Code
 from ftran.store import files
 from ftran.store.files import File
@@ -21,7 +20,7 @@ _KEPT_OPTIONS = ("threads", "max_errors", "thread_pool")
 def unfinished(engine: Engine, started_at: datetime, request_type: str | None = None) -> list[File]:
     """The files that a daemon which started then may resume, each feed's in order."""
     scheduled = [name for name, feed in engine.home.feeds.items() if feed.is_scheduled]
-    parameters = {"scheduled": scheduled, "request_type": request_type, "uploads": uploads.FEED}
+    parameters = {"scheduled": scheduled, "request_type": request_type, "uploads": files.UPLOADS_FEED}
     lines = engine.connection.execute(SQL["unclosed_lines"], parameters).fetchall()
     return [
         file

@@ -22,11 +22,10 @@ from ftran.errors import Code, FtranError
 from ftran.intake.arrival import Arrival
 from ftran.store import batches, files, holds, locks, queries
 from ftran.store.database import Connection
-from ftran.store.files import File
+from ftran.store.files import POSTS_FEED, File
 
 _SQL = queries.load(__package__, "ingest.sql")
 
-FEED = files.POSTS_FEED
 _OPTIONS = Options(threads=1, allow_duplicate=True)
 
 
@@ -63,10 +62,6 @@ def take(engine: Engine, request_type: RequestType, post: Post) -> list[Place]:
     ]
 
 
-def waiting_types(engine: Engine) -> list[str]:
-    return [code for (code,) in engine.connection.execute(_SQL["waiting_types"], {"feed": FEED})]
-
-
 def advance_posts(engine: Engine, code: str, asked_again: Collection[int] = ()) -> Batch | None:
     """Call it with the type's turn. RETRY records in the files `asked_again` get another try first."""
     connection = engine.connection
@@ -74,16 +69,16 @@ def advance_posts(engine: Engine, code: str, asked_again: Collection[int] = ()) 
         return None
     asked = [files.get(connection, file_id) for file_id in sorted(asked_again)]
     retries = [f for f in asked if f.closed_at and f.pending and files.request_type(connection, f).process]
-    line = files.unfinished(connection, code, FEED)
+    line = files.unfinished(connection, code, POSTS_FEED)
 
     def body(batch: Batch) -> None:
-        batches.enter_feed(connection, int(batch.batch_id or 0), code, FEED)
+        batches.enter_feed(connection, int(batch.batch_id or 0), code, POSTS_FEED)
         for file in retries:
             batch.advance(engine, file, _OPTIONS, retry=True)
         for file in line:
             batch.advance(engine, file, _OPTIONS)
 
-    return as_batch(engine, code, {"command": FEED}, body) if retries or line else None
+    return as_batch(engine, code, {"command": POSTS_FEED}, body) if retries or line else None
 
 
 def _keyed(post: Post, scope: str) -> list[tuple[str, str]]:
@@ -122,7 +117,7 @@ def _accept(engine: Engine, request_type: RequestType, lines: list[str]) -> File
     content = "".join(f"{line}\n" for line in lines).encode()
     arrival = Arrival.of_stream(f"post-{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}.json", io.BytesIO(content))
     settings = engine.home.settings(request_type)
-    origin = Origin(feed=FEED, encrypted=settings.encryption)
+    origin = Origin(feed=POSTS_FEED, encrypted=settings.encryption)
     settings = msgspec.structs.replace(settings, validate_checksum=False, encryption=False)
     file = accept(engine, arrival, for_posts(request_type), settings, origin, _OPTIONS)
     if file.error_code:

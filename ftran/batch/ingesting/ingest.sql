@@ -9,9 +9,6 @@ INSERT INTO ftran.ingest_key
 SELECT key_hash, content_hash, %(file_id)s, record_no
   FROM unnest(%(keys)s::uuid[], %(contents)s::uuid[], %(numbers)s::integer[]) AS new (key_hash, content_hash, record_no)
 
--- name: waiting_types
-SELECT DISTINCT request_type FROM ftran.file_request WHERE feed = %(feed)s AND closed_at IS NULL
-
 -- name: outcomes
 -- One statement, so one snapshot. In a file that has ended, a record without a row here was PROCESSED.
 SELECT file_id, 0, status, error_code, error_message FROM ftran.file_request WHERE file_id = ANY(%(ids)s)

@@ -12,7 +12,7 @@ from ftran.batch.mishaps import explaining
 from ftran.batch.result import Batch, as_batch
 from ftran.batch.type_check import checked
 from ftran.batch.uploading import job_reports
-from ftran.config.alerts import Address
+from ftran.config.alerts import require_address
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
@@ -20,11 +20,10 @@ from ftran.intake.arrival import Arrival
 from ftran.intake.names import split_name
 from ftran.safe_text import storable
 from ftran.store import batches, files, holds, locks, queries
-from ftran.store.files import File
+from ftran.store.files import UPLOADS_FEED, File
 
 _SQL = queries.load(__package__, "uploads.sql")
 
-FEED = files.UPLOADS_FEED
 RETRY_SECONDS = 60
 """How long a stopped upload rests before it is tried again."""
 
@@ -53,7 +52,7 @@ def upload(
         name = file_name(name)
         settings = engine.home.settings(wanted)
         origin = Origin(
-            feed=FEED,
+            feed=UPLOADS_FEED,
             encrypted=settings.encryption,
             uploaded=True,
             ticket=_line(ticket or "", "ticket", _MAX_TICKET_LENGTH) or None,
@@ -62,11 +61,6 @@ def upload(
         )
         arrival = Arrival.of_stream(name, stream)
         return accept(engine, arrival, wanted, for_upload(settings, wanted, name), origin, options)
-
-
-def waiting_types(engine: Engine) -> list[str]:
-    """The request types with unfinished uploads, the one that has waited longest first."""
-    return [code for (code,) in engine.connection.execute(_SQL["waiting_types"], {"feed": FEED})]
 
 
 def advance_waiting(
@@ -78,7 +72,7 @@ def advance_waiting(
     """
     done = []
     with explaining():
-        for code in [request_type] if request_type else waiting_types(engine):
+        for code in [request_type] if request_type else files.waiting_types(engine.connection, UPLOADS_FEED):
             # With nothing due, it does not wait for the turn, and leaves no batch.
             if not _is_due(engine, code, at_once=at_once):
                 continue
@@ -91,7 +85,7 @@ def advance_waiting(
 
 
 def _run(engine: Engine, code: str, options: Options, batch: Batch) -> None:
-    batches.enter_feed(engine.connection, int(batch.batch_id or 0), code, FEED)
+    batches.enter_feed(engine.connection, int(batch.batch_id or 0), code, UPLOADS_FEED)
     while file := _next(engine, code):
         batch.advance(engine, file, options)
         job_reports.add_due(engine)
@@ -103,7 +97,7 @@ def _next(engine: Engine, code: str) -> File | None:
         locks.lock_for_transaction(connection, f"merge {code}")
         while connection.execute(_SQL["close_window"], {"request_type": code}).rowcount:
             pass
-    first = files.first_unfinished(connection, code, FEED)
+    first = files.first_unfinished(connection, code, UPLOADS_FEED)
     return None if first is None or first.waits_for_merge else first
 
 
@@ -159,8 +153,4 @@ def _address(engine: Engine, email: str) -> str:
             "ftran.toml has no [mail], so no report can be sent.",
             "Add it, with host and sender, or upload without an address.",
         )
-    try:
-        return str(msgspec.convert(_line(email, "email address", _MAX_ADDRESS_LENGTH), Address))
-    except msgspec.ValidationError:
-        hint = "Give one bare address, such as name@example.com."
-        raise FtranError(Code.INVALID_UPLOAD, f"{email} is no email address.", hint) from None
+    return require_address(_line(email, "email address", _MAX_ADDRESS_LENGTH), Code.INVALID_UPLOAD)

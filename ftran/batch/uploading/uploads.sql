@@ -1,7 +1,3 @@
--- name: waiting_types
-SELECT request_type FROM ftran.file_request WHERE feed = %(feed)s AND closed_at IS NULL
- GROUP BY request_type ORDER BY min(file_id)
-
 -- name: close_window
 -- The earliest upload that waits opened the window. One statement, so a job has all its files or none.
 WITH first AS (

@@ -4,11 +4,10 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
 import psycopg
 
 from ftran.config import toml
-from ftran.config.alerts import Address
+from ftran.config.alerts import require_address
 from ftran.config.home import Home
 from ftran.errors import Code, FtranError
 from ftran.portal.access import actions
@@ -106,8 +105,5 @@ def _check(home: Home, columns: dict[str, Any]) -> None:
         if entity not in home.entities:
             hint = toml.nearest(entity, home.entities)
             raise FtranError(Code.UNKNOWN_ENTITY, f"ftran.toml has no entity {entity}.", hint)
-    try:
-        msgspec.convert(columns.get("email"), Address | None)
-    except (msgspec.ValidationError, UnicodeError):
-        hint = "Give one bare address, such as name@example.com."
-        raise FtranError(Code.INVALID_ACCOUNT, f"{columns['email']} is no email address.", hint) from None
+    if columns.get("email") is not None:
+        require_address(columns["email"], Code.INVALID_ACCOUNT)

@@ -2,12 +2,12 @@
 
 from ftran.batch import approval
 from ftran.batch.engine import Engine
-from ftran.batch.uploading import uploads
 from ftran.portal.access import actions, rights
 from ftran.portal.access.user import User
 from ftran.portal.operations import errands
 from ftran.portal.operations.mending import Outcome
 from ftran.portal.operations.statements import SQL
+from ftran.store import files
 
 
 def approve(user: User, engine: Engine, file_id: int, hold_id: int) -> Outcome:
@@ -27,5 +27,5 @@ def decline(user: User, engine: Engine, file_id: int, hold_id: int) -> Outcome:
 
 def approved(engine: Engine) -> dict[str, tuple[int, int]]:
     """For each request type, the first file and hold that were approved here and are still to be applied."""
-    rows = engine.connection.execute(SQL["approved"], {"uploads": uploads.FEED})
+    rows = engine.connection.execute(SQL["approved"], {"uploads": files.UPLOADS_FEED})
     return {code: (file_id, hold_id) for code, file_id, hold_id in rows}

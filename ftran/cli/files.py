@@ -35,10 +35,8 @@ def _most(limit: int | None, *, as_json: bool) -> int | None:
 
 @app.command()
 def files(
-    name: Annotated[
-        str | None, typer.Option("--file-name", "--name", help="A name; % stands for any text.")
-    ] = None,
-    request_type: Annotated[str | None, typer.Option("--request-type", "--type")] = None,
+    name: Annotated[str | None, typer.Option("--file-name", help="A name; % stands for any text.")] = None,
+    request_type: Annotated[str | None, typer.Option(help="Only this one's.")] = None,
     status: Annotated[FileStatus | None, typer.Option(case_sensitive=False)] = None,
     first: FirstDay = None,
     last: LastDay = None,

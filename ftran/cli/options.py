@@ -28,8 +28,8 @@ HERE = Path()
 Output = Annotated[Path, typer.Option("--output", "-o", dir_okay=False, help="The file to write.")]
 Entity = Annotated[str, typer.Argument(help="An entity in ftran.toml.", show_default=False)]
 EntityCode = Annotated[str, typer.Argument(help="Its code.", show_default=False)]
-FirstDay = Annotated[datetime | None, typer.Option("--from", "--since", formats=_DAY, help="The first day.")]
-LastDay = Annotated[datetime | None, typer.Option("--to", "--until", formats=_DAY, help="The last day.")]
+FirstDay = Annotated[datetime | None, typer.Option("--from", formats=_DAY, help="The first day.")]
+LastDay = Annotated[datetime | None, typer.Option("--to", formats=_DAY, help="The last day.")]
 LogFormat = Annotated[
     Literal["text", "json"],
     typer.Option(envvar="FTRAN_LOG_FORMAT", case_sensitive=False, help="With json, an object a line."),

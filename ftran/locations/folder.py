@@ -43,11 +43,11 @@ class Folder:
     def storage(self) -> Storage:
         return self.location.storage
 
-    def child(self, name: str, code: Code = Code.INVALID_PATH) -> "Folder":
-        with self.explaining(code, "open"):
+    def child(self, name: str) -> "Folder":
+        with self.explaining(Code.INVALID_PATH, "open"):
             path = self.storage.resolve(self._path_of(name))
         if not path.is_relative_to(self.location.root):
-            raise leaves_location(f"{self}/{name}", self.location.name, code)
+            raise leaves_location(f"{self}/{name}", self.location.name, Code.INVALID_PATH)
         return Folder(self.location, path)
 
     def exists(self) -> bool:

@@ -27,11 +27,10 @@ def of(
     message: str | pl.Expr,
     *,
     field: pl.Expr | None = None,
-    value: pl.Expr | None = None,
     detail: str | pl.Expr | None = None,
 ) -> pl.DataFrame:
     """One cause for each of the records."""
-    parts = {"field": field, "code": code.value, "message": message, "value": value, "detail": detail}
+    parts = {"field": field, "code": code.value, "message": message, "value": None, "detail": detail}
     columns = {
         name: part if isinstance(part, pl.Expr) else pl.lit(part, pl.String) for name, part in parts.items()
     }

@@ -147,13 +147,13 @@ def test_files_and_records_find_what_was_taken(bank):
     assert "line 4 and 1 more: amount must be at least 0" in summary
     for flags, found in [
         ([], [2, 1]),
-        (["--name", "P_1"], [1]),
-        (["--name", "%1.csv", "--limit", 1], [2]),
-        (["--name", "caf\udce9"], []),
+        (["--file-name", "P_1"], [1]),
+        (["--file-name", "%1.csv", "--limit", 1], [2]),
+        (["--file-name", "caf\udce9"], []),
         (["--status", "error"], [2]),
-        (["--type", "U"], []),
-        (["--since", "2001-01-01", "--until", "9999-12-31"], [2, 1]),
-        (["--since", "0001-01-01", "--until", "2001-01-01"], []),
+        (["--request-type", "U"], []),
+        (["--from", "2001-01-01", "--to", "9999-12-31"], [2, 1]),
+        (["--from", "0001-01-01", "--to", "2001-01-01"], []),
     ]:
         assert [file["file_id"] for file in bank.ftran("files", "--json", *flags).lines] == found, flags
     (record,) = bank.ftran("records", 1, "--status", "ERROR", "--limit", 1, "--json").lines

@@ -2,6 +2,7 @@
 --
 -- Every row is first judged against the tables as they stand. That verdict holds unless an earlier row
 -- of this set can alter it: such rows are put off to later steps, and judged again in their turn.
+-- Only a tangled row can meet another facility, so the others have no place worked out.
 
 CREATE TEMP TABLE verdict (
     step integer, record_no integer, sequence_number bigint, fingerprint bigint,
@@ -21,12 +22,14 @@ RETURN CASE WHEN given IS NULL THEN stored WHEN given NOT IN ('#CLEAR', '#Clear'
 
 -- The rows of one facility that share a step differ in their customer, and in nothing else.
 -- LIMIT 1 and OFFSET 0 keep the planner to one look-up, and one computation, for each row.
-CREATE OR REPLACE FUNCTION pg_temp.judge(this_step integer, this_file bigint) RETURNS void LANGUAGE plpgsql
-SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+CREATE OR REPLACE FUNCTION pg_temp.judge(this_step integer, this_file bigint, has_repeats boolean) RETURNS void
+LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    tangled boolean := current_setting('ftran.tangled');
 BEGIN
     INSERT INTO pg_temp.verdict
     SELECT this_step, record_no, sequence_number, fingerprint, stored, stored_name, place, holder, not_linked,
-           CASE WHEN NOT (differs OR toggles) AND count(*) FILTER (WHERE valid AND toggles) OVER earlier = 0 THEN (
+           CASE WHEN NOT (differs OR toggles) THEN (
                SELECT min(twin) FROM (SELECT) AS one
                  LEFT JOIN LATERAL (
                      SELECT a.record_no, a.sequence_number, a.fingerprint FROM mdm.facility_row AS a
@@ -41,7 +44,7 @@ BEGIN
                         AND CASE WHEN a.changed THEN 0 ELSE a.fingerprint END = j.fingerprint
                         AND a.record_no > coalesce(last_change.record_no, 0)) AS since (twin)
            ) END,
-           valid, valid AND differs AND count(*) FILTER (WHERE valid) OVER earlier = 1, valid AND toggles,
+           valid, valid AND differs, valid AND toggles,
            facility_code, name, country_code, city, postal_code, region, street_name, street_number, sub_area,
            apartment_or_floor, po_box_number, district, status, customer_code, action
       FROM (
@@ -68,7 +71,9 @@ BEGIN
                      pg_temp.kept(r.po_box_number, f.po_box_number) AS po_box_number,
                      pg_temp.kept(r.district, f.district) AS district, r.status) AS new
          CROSS JOIN LATERAL (
-              SELECT mdm.place(new.name, new.country_code, new.city, new.street_name, new.street_number) AS place,
+              SELECT CASE WHEN tangled THEN
+                         mdm.place(new.name, new.country_code, new.city, new.street_name, new.street_number)
+                     END AS place,
                      ROW(new.*) IS DISTINCT FROM
                      (f.name, f.country_code, f.city, f.postal_code, f.region, f.street_name, f.street_number,
                       f.sub_area, f.apartment_or_floor, f.po_box_number, f.district, f.status) AS differs,
@@ -82,11 +87,21 @@ BEGIN
                      ((r.action = 'DELINK') = seen.linked) IS TRUE AS toggles) AS link
           LEFT JOIN LATERAL (
               SELECT o.facility_code FROM mdm.facility AS o
-               WHERE seen.differs AND o.facility_code <> r.facility_code
+               WHERE tangled AND seen.differs AND o.facility_code <> r.facility_code
                  AND mdm.place(o.name, o.country_code, o.city, o.street_name, o.street_number) = seen.place COLLATE "C"
                LIMIT 1) AS other ON true
-      ) AS j
-    WINDOW earlier AS (PARTITION BY facility_code ORDER BY record_no ROWS UNBOUNDED PRECEDING);
+      ) AS j;
+    IF has_repeats THEN
+        -- Only a facility's first valid row changes it, and no row after a change of link is a duplicate.
+        UPDATE pg_temp.verdict
+           SET changes_facility = changes_facility AND is_first, repeats = CASE WHEN is_before_links THEN repeats END
+          FROM (SELECT ctid, count(*) FILTER (WHERE applies) OVER earlier = 1,
+                       count(*) FILTER (WHERE changes_link) OVER earlier = 0
+                  FROM pg_temp.verdict WHERE step = this_step
+                WINDOW earlier AS (PARTITION BY facility_code ORDER BY record_no)
+               ) AS turn (row_id, is_first, is_before_links)
+         WHERE ctid = row_id AND (changes_facility AND NOT is_first OR repeats IS NOT NULL AND NOT is_before_links);
+    END IF;
 END $$;
 
 -- The rows that cannot go in the first step, each with the step that it can go in.
@@ -205,18 +220,20 @@ END $$;
 DO $$
 DECLARE
     this_file bigint := current_setting('ftran.file_id');
+    has_repeats boolean := (SELECT count(DISTINCT facility_code COLLATE "C") < count(*) FROM records);
     later record;
 BEGIN
     DELETE FROM mdm.facility_row AS a
      WHERE (SELECT processed = 0 FROM ftran.file_request WHERE file_id = this_file)
        AND a.file_id NOT IN (SELECT file_id FROM ftran.file_request WHERE status = 'PENDING' OR file_id = this_file);
-    PERFORM pg_temp.judge(1, this_file);
-    CREATE TEMP TABLE later_row AS SELECT * FROM pg_temp.put_off();
+    PERFORM pg_temp.judge(1, this_file, has_repeats);
+    CREATE TEMP TABLE later_row AS SELECT * FROM pg_temp.put_off()
+                                    WHERE has_repeats OR current_setting('ftran.tangled')::boolean;
     DELETE FROM pg_temp.verdict WHERE EXISTS (SELECT FROM later_row) AND record_no IN (SELECT record FROM later_row);
-    PERFORM pg_temp.apply(1, this_file, count(DISTINCT facility_code COLLATE "C") < count(*)) FROM records;
+    PERFORM pg_temp.apply(1, this_file, has_repeats);
     FOR later IN SELECT turn, array_agg(record) AS records FROM later_row GROUP BY turn ORDER BY turn LOOP
         PERFORM pg_temp.ftran_narrow(later.records);
-        PERFORM pg_temp.judge(later.turn, this_file);
+        PERFORM pg_temp.judge(later.turn, this_file, cardinality(later.records) > 1);
         PERFORM pg_temp.apply(later.turn, this_file, cardinality(later.records) > 1);
     END LOOP;
 END $$;

@@ -72,7 +72,7 @@ def check(engine: Engine, only_type: str | None = None) -> Iterator[Finding]:
 
 def _check_syntax(connection: Connection, request_type: RequestType) -> None:
     """A rehearsal ends at the first statement that it cannot plan. The server can still parse the rest."""
-    for name in (service.file for service in request_type.services if service.file):
+    for name in (name for one in request_type.services for name in (one.file, one.tangled) if name):
         for statement in split(request_type.source.files[name]):
             parsed = connection.pgconn.prepare(b"", statement.encode())
             if parsed.error_field(pq.DiagnosticField.SQLSTATE) == _SYNTAX_ERROR:
@@ -175,7 +175,9 @@ class _Checker:
         _check_syntax(connection, request_type)
         rehearse(connection, plan)
         notes = [", ".join(service.label for service in request_type.services) or "upload only"]
-        if plan.order.serial:
+        if any(service.tangled for service in request_type.services):
+            notes.append("tangled records on one thread, in file order")
+        elif plan.order.serial:
             why = "" if request_type.serial else ", since a constraint or a match spans keys"
             notes.append(f"one thread, in file order{why}")
         elif plan.order.key.fields:

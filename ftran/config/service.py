@@ -19,7 +19,7 @@ KEYS_OF_KIND: dict[Kind, tuple[str, ...]] = {
     "update": (*_WRITES, "blank"),
     "upsert": (*_WRITES, "blank"),
     "delete": _WRITES,
-    "sql": ("file", "handles_order", "undo", "writes"),
+    "sql": ("file", "handles_order", "undo", "writes", "tangled"),
     "python": ("function", "handles_order"),
     "http": _HTTP,
 }
@@ -44,6 +44,8 @@ class Service(Model, frozen=True, kw_only=True):
     """Whether a script may have written something for the records that it fails."""
     writes: tuple[str, ...] | None = None
     """The only tables to which a script adds rows, or from which it removes them."""
+    tangled: str | None = None
+    """A query for the records of a serial type that depend on other keys. The rest run on many threads."""
 
     url: Annotated[str, msgspec.Meta(pattern=r"^https?://")] | None = None
     template: str | None = None

@@ -134,6 +134,11 @@ def _check_services(spec: TypeSpec) -> None:
                 f"a request type with a {service.kind} service must give its key.",
                 'Add key = ["field"] at the top: records that share it keep file order. [] is for no order.',
             )
+        if service.tangled and (not spec.serial or len(spec.services) > 1):
+            raise Mistake(
+                "`tangled` is for the only service of a serial request type.",
+                "Add serial = true at the top and do all the work in one script, or take `tangled` out.",
+            )
         if service.kind == "http" and (spec.atomic or number < len(spec.services)):
             raise Mistake(
                 "an http service must be the last one, of a type that is not atomic.",

@@ -23,7 +23,7 @@ class TypeSource:
             names = [
                 service[key]
                 for service in (services if isinstance(services, list) else [])
-                for key in ("file", "template")
+                for key in ("file", "template", "tangled")
                 if isinstance(service, dict) and isinstance(service.get(key), str)
             ]
             return cls(path.stem, text, {name: toml.read_text(path.parent / name) for name in names})

@@ -14,7 +14,7 @@ from ftran.errors import RecordCode
 from ftran.records import failures
 from ftran.records.columns import POSITION
 from ftran.records.ordering import in_runs
-from ftran.services import collapse, direct, staging
+from ftran.services import collapse, direct, staging, tangles
 from ftran.services.plan import Plan
 from ftran.services.sql_stage import SqlStage
 from ftran.services.stages import Applied, Stage, combined
@@ -66,10 +66,23 @@ class Applier:
             f"; SET LOCAL ftran.record_ties = {quote_text(_record_ties(self._plan))}"
         )
 
-    def apply(self, valid: pl.DataFrame) -> Applied:
-        """The records must be in file order."""
+    def apply(self, valid: pl.DataFrame, *, are_tangled: bool | None = None) -> Applied:
+        """The records must be in file order. `are_tangled` is for those that `tangles` has split already."""
         valid, held = self._waiting.split(valid)
-        return combined([Applied(held), self._apply(valid)]) if valid.height else Applied(held)
+        if valid.is_empty():
+            return Applied(held)
+        if not tangles.query_of(self._plan.request_type):
+            return combined([Applied(held), self._apply(valid)])
+        if are_tangled is None:
+            loose, tangled = tangles.split(self._connection, self._plan, valid)
+        else:
+            loose, tangled = (valid.clear(), valid) if are_tangled else (valid, valid.clear())
+        applied = [Applied(held)]
+        for records, setting in ((loose, "off"), (tangled, "on")):
+            if records.height:
+                self._connection.execute(f"SET LOCAL ftran.tangled = {setting}")
+                applied.append(self._apply(records))
+        return combined(applied)
 
     def close(self) -> None:
         for stage in self._stages:

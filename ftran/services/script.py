@@ -13,22 +13,25 @@ _CONTROLS_TRANSACTION = re.compile(
 )
 
 
-def statements(number: int, service: Service, script: str, *, undo: bool) -> list[str]:
-    """`undo` says that something before the script may have been written for the records that it fails."""
-    parts = split(script)
-    if not parts:
-        raise FtranError(
-            Code.SETUP_FAULT, f"{service.file} holds no statement.", "Write the service's SQL in it."
-        )
-    for control in filter(None, map(_CONTROLS_TRANSACTION.match, parts)):
+def parts(file: str, script: str) -> list[str]:
+    found = split(script)
+    if not found:
+        raise FtranError(Code.SETUP_FAULT, f"{file} holds no statement.", "Write the service's SQL in it.")
+    for control in filter(None, map(_CONTROLS_TRANSACTION.match, found)):
         raise FtranError(
             Code.SETUP_FAULT,
-            f"{service.file} has {control[0].upper()}, but a service cannot commit or roll back.",
+            f"{file} has {control[0].upper()}, but a service cannot commit or roll back.",
             "Take it out: ftran commits each record together with its status.",
         )
+    return found
+
+
+def statements(number: int, service: Service, script: str, *, undo: bool) -> list[str]:
+    """`undo` says that something before the script may have been written for the records that it fails."""
+    *earlier, last = parts(service.file, script)
     result = steps.SQL["script_result"].format(
         number=number,
-        statement=quote_text(parts[-1]),
+        statement=quote_text(last),
         widen=steps.SQL["widen"] if service.handles_order else "",
         then=steps.without_found(undo=undo or service.undo),
         misuse=steps.MISUSE,
@@ -39,7 +42,7 @@ def statements(number: int, service: Service, script: str, *, undo: bool) -> lis
     return [
         f"ftran_ignored := set_config('ftran.service', '{number}', true);",
         "IF EXISTS (SELECT FROM pg_temp.records) THEN",
-        *(f"EXECUTE {quote_text(part)};" for part in parts[:-1]),
+        *(f"EXECUTE {quote_text(part)};" for part in earlier),
         result,
         "END IF;",
         "ftran_ignored := set_config('ftran.service', '0', true);",

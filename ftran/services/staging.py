@@ -65,6 +65,14 @@ def load(connection: Connection, records: pl.DataFrame, *, analyze: bool) -> Non
         connection.execute(_SQL["analyze"])
 
 
+def load_plainly(connection: Connection, records: pl.DataFrame) -> None:
+    """Make `records` a table with no index to keep up, until the caller rolls back."""
+    connection.execute(_SQL["plain_records"])
+    frames.copy_into(
+        connection, "pg_temp.records", records.rename({RECORD_NO: "record_no"}).rename(str.lower)
+    )
+
+
 def remove(connection: Connection, records: pl.DataFrame) -> None:
     if records.height:
         connection.execute(_SQL["remove"], {"positions": records[POSITION].to_list()})

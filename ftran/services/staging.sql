@@ -33,6 +33,10 @@ BEGIN
             set_config('ftran.last', ftran_last::text, true);
 END $$;
 
+-- name: plain_records
+ALTER VIEW pg_temp.records RENAME TO ftran_records;
+CREATE TEMP TABLE records (LIKE pg_temp.ftran_records)
+
 -- name: clear
 TRUNCATE pg_temp.ftran_staged
 

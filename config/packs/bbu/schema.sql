@@ -132,7 +132,7 @@ CREATE TABLE IF NOT EXISTS mdm.concern_member (
 -- Facilities
 
 CREATE TABLE IF NOT EXISTS mdm.facility (
-    facility_code text COLLATE "C" PRIMARY KEY,
+    facility_code text COLLATE "C" PRIMARY KEY WITH (fillfactor = 70),
     name text NOT NULL,
     country_code text NOT NULL,
     city text,

@@ -29,6 +29,10 @@ _MAX_REPEATS_IN_UNIT = 1_000
 _HASH = "#hash"
 
 
+def fills_lanes(records: int, unit_records: int) -> bool:
+    return records * _SMALL_FILES_IN_A_UNIT >= unit_records
+
+
 class Dealer:
     """Stores units on a thread of its own, so the connection is busy until the `with` block ends.
 
@@ -56,7 +60,7 @@ class Dealer:
             if failure is None:
                 if self._held:
                     rest = pl.concat(self._held)
-                    if self._next_unit == 1 and rest.height * _SMALL_FILES_IN_A_UNIT < self._unit_records:
+                    if self._next_unit == 1 and not fills_lanes(rest.height, self._unit_records):
                         self.lanes = 1
                     self._deal(rest)
                 while self._writes:

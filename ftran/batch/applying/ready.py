@@ -18,6 +18,7 @@ from ftran.store.units import Unit
 class Ready:
     records: pl.DataFrame
     checked: Checked
+    are_tangled: bool | None = None
 
 
 def made_ready(

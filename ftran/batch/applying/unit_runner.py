@@ -24,7 +24,7 @@ class UnitRunner:
 
     def __init__(self, work: Work, connection: Connection, waiting: Waiting, error_limit: int | None) -> None:
         self._work = work
-        self._connection = connection
+        self.connection = connection
         self._error_limit = error_limit
         self._applier = Applier(connection, work.plan, work.engine.home, work.file, waiting)
 
@@ -40,13 +40,13 @@ class UnitRunner:
         return self._attempt(unit, ready, alone=True)
 
     def _attempt(self, unit: Unit, ready: Ready | None, *, alone: bool) -> bool:
-        work, connection = self._work, self._connection
+        work, connection = self._work, self.connection
         with connection.transaction() as transaction:
             locks.lock_for_transaction(connection, f"units {unit.file_id}", shared=not alone)
             if (ready := take(work, connection, unit, ready)) is None:
                 return True
             self._applier.begin()
-            applied = self._applier.apply(ready.checked.valid)
+            applied = self._applier.apply(ready.checked.valid, are_tangled=ready.are_tangled)
             failed = failures.joined([ready.checked.failed, applied.failed])
             errors = outcomes.settle(connection, work, ready.records, failed, "PROCESSED", applied.tally)
             is_within_limit = self._error_limit is None or errors <= self._error_limit

@@ -6,9 +6,9 @@ from dataclasses import replace
 import msgspec
 import polars as pl
 
-from ftran.records.columns import POSITION
+from ftran.records.columns import POSITION, RECORD_NO
 from ftran.records.functions import load_function
-from ftran.services import staging
+from ftran.services import staging, tangles
 from ftran.services.plan import Plan
 from ftran.services.sql_stage import SqlStage
 from ftran.services.statements import split
@@ -30,6 +30,8 @@ def rehearse(connection: Connection, plan: Plan) -> None:
         stage = SqlStage(replace(plan, request_type=request_type), range(1, len(request_type.services) + 1))
         stage.prepare(connection)
         stage.apply(connection, no_record, [], check_deferred=False)
+        if tangles.query_of(request_type):
+            tangles.named(connection, plan, pl.DataFrame(schema={RECORD_NO: pl.Int64}))
         for name in plan.demands.references:
             plan.references[name].unknown(connection, pl.Series([], dtype=pl.String))
         connection.execute("SET LOCAL ftran.first = 1; SET LOCAL ftran.last = 1")

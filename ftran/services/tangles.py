@@ -20,17 +20,22 @@ def split(connection: Connection, plan: Plan, valid: pl.DataFrame) -> tuple[pl.D
     """The loose records, and the tangled ones: those that the query names, and all of their keys."""
     if valid.is_empty():
         return valid, valid
+    numbers = named(connection, plan, valid)
+    keys = valid.select(plan.order.key.hash()).to_series()
+    is_tangled = keys.is_in(keys.filter(valid[RECORD_NO].is_in(numbers.implode())).implode())
+    return valid.filter(~is_tangled), valid.filter(is_tangled)
+
+
+def named(connection: Connection, plan: Plan, valid: pl.DataFrame) -> pl.Series:
+    """The record numbers that the query returns. It is sent only the fields that it mentions."""
     file = str(query_of(plan.request_type))
     text = plan.request_type.source.files[file]
     *preparations, query = script.parts(file, text)
     words = {*re.findall(r"\w+", text.lower())}
-    used = [field.name for field in plan.request_type.fields if field.name.lower() in words]
+    used = [name for name in valid.columns if name.lower() in words]
     with connection.transaction(force_rollback=True):
         staging.load_plainly(connection, valid.select(RECORD_NO, *used))
         for statement in preparations:
             connection.execute(statement, prepare=False)
-        named = connection.execute(f"SELECT record_no::bigint FROM ({query}\n) AS tangled", prepare=False)
-        numbers = pl.Series([number for (number,) in named], dtype=valid[RECORD_NO].dtype)
-    keys = valid.select(plan.order.key.hash()).to_series()
-    is_tangled = keys.is_in(keys.filter(valid[RECORD_NO].is_in(numbers.implode())).implode())
-    return valid.filter(~is_tangled), valid.filter(is_tangled)
+        rows = connection.execute(f"SELECT record_no::bigint FROM ({query}\n) AS tangled", prepare=False)
+        return pl.Series([number for (number,) in rows], dtype=valid[RECORD_NO].dtype)

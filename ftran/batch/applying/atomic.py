@@ -92,11 +92,16 @@ def _must_wait(work: Work, waiting: pl.DataFrame) -> FtranError:
 def roll_back(work: Work, refused: pl.DataFrame) -> None:
     """Fail every record: each with its own causes, where its fields or the services gave it any."""
     connection, at_fault = work.engine.connection, 0
-    with connection.transaction():
-        for unit in work.units():
-            if (records := work.take(connection, unit)) is None:
+    with (
+        work.engine.twin() as reader,
+        connection.transaction(),
+        closing(made_ready(work, reader.connection, work.units())) as coming,
+    ):
+        for unit, ahead in coming:
+            if (ready := take(work, connection, unit, ahead)) is None:
                 continue
-            own = failures.joined([work.check(connection, records).failed, failures.among(refused, records)])
+            records = ready.records
+            own = failures.joined([ready.checked.failed, failures.among(refused, records)])
             at_fault += own[RECORD_NO].n_unique()
             message = "was rolled back, since another record of its file failed"
             rest = failures.of(failures.without(records, own), RecordCode.ROLLED_BACK, message)

@@ -20,6 +20,7 @@ from ftran.store.units import Unit
 _UNIT_BYTES = 12 * 2**20
 _ROUND_BYTES = 24 * 2**20
 _BYTES_PER_CELL = 16  # Besides its text, which is all that polars counts.
+_LONG_RECORD_BYTES = 4096  # Their text counts double: it is copied at each step on its way to the database.
 _SMALL_FILES_IN_A_UNIT = 50  # A whole file smaller than that gains nothing from a second lane.
 # However short its text, each value takes room in every frame made from it, and may fail.
 _UNIT_VALUES = 300_000
@@ -75,9 +76,9 @@ class Dealer:
             records = records.with_columns(keys.select(self._order.key.hash().alias(_HASH)))
         self._held.append(records)
         held = pl.concat(self._held)
-        size = held.estimated_size() / max(held.height, 1) + _BYTES_PER_CELL * (
-            held.width - len(RECORD_SCHEMA)
-        )
+        text = held.estimated_size() / max(held.height, 1)
+        cells = _BYTES_PER_CELL * (held.width - len(RECORD_SCHEMA))
+        size = text + (max(text, cells) if text > _LONG_RECORD_BYTES else cells)
         most_bytes = min(_UNIT_BYTES * self.lanes, _ROUND_BYTES)
         unit_records = self._unit_records
         if transform.width > _NARROW_FIELDS:

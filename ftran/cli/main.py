@@ -24,6 +24,7 @@ from ftran.cli import (
     uploads,
     worker,
 )
+from ftran.cli.allocators import keep_freed_memory
 from ftran.cli.output import complain, start_logging
 from ftran.errors import Code, FtranError
 
@@ -67,6 +68,7 @@ def main() -> None:
     # Sweeping the libraries' objects, as they load and again at exit, would find nothing and take time.
     gc.set_threshold(_OBJECTS_BETWEEN_SWEEPS)
     atexit.register(gc.freeze)
+    keep_freed_memory()
     # A scheduler's SIGTERM ends a run as Ctrl-C does: with its state noted, and exit 75.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

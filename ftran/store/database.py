@@ -1,7 +1,9 @@
 """Connections to a home's database, each set up the same way whatever the server's defaults."""
 
 import re
+import socket
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import psycopg
@@ -16,6 +18,7 @@ from ftran.store.server_programs import OLDEST_MAJOR
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
+_SEND_BUFFER_BYTES = 4 * 2**20
 _UNLESS_IN_URL = {
     "application_name": "ftran",
     "connect_timeout": 10,
@@ -110,3 +113,11 @@ def _set_up_session(connection: Connection) -> None:
             "Use one made with `CREATE DATABASE name ENCODING 'UTF8' TEMPLATE template0`.",
         )
     connection.execute(_SET_UP_SESSION)
+    if info.host.startswith("/"):
+        _widen_unix_socket(connection)
+
+
+def _widen_unix_socket(connection: Connection) -> None:
+    """Unlike TCP's, its buffer never grows, and the server would wait for us many times in each COPY."""
+    with suppress(OSError), socket.fromfd(connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as ours:
+        ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)

@@ -20,6 +20,8 @@ FieldRules = Mapping[str, Sequence[Rule]]
 FindUnknown = Callable[[str, pl.Series], pl.Series]
 """Given a field's name and distinct values, those that its `references` does not hold."""
 
+_NOTHING = pl.lit(None, pl.String)
+
 
 @dataclass(frozen=True)
 class Demands:
@@ -70,10 +72,11 @@ class Validator:
             ]
             for name, rules in self._rules.items()
         }
-        broken = [rule.broken for of_field in rules.values() for rule in of_field]
-        bad = frame.select(
-            pl.any_horizontal(pl.col(FAULT).is_not_null(), *broken).fill_null(False)
-        ).to_series()
+        broken = frame.select(
+            pl.col(FAULT).is_not_null(),
+            **{name: _any_broken(of_field) for name, of_field in rules.items() if of_field},
+        )
+        bad = broken.select(pl.any_horizontal(pl.all()).fill_null(False)).to_series()
         kept = [
             pl.col(RECORD_NO, *parsed),
             *([pl.col(CLEARED)] if self._demands.clearable else []),
@@ -84,7 +87,8 @@ class Validator:
         ]
         if not bad.any():
             return Checked(frame.select(kept), failures.NONE)
-        return Checked(frame.select(kept).filter(~bad), self._causes(frame.filter(bad), rules))
+        at_fault = {name: rules[name] for name in broken.columns[1:] if broken[name].any()}
+        return Checked(frame.select(kept).filter(~bad), self._causes(frame.filter(bad), at_fault))
 
     def _frame(self, records: pl.DataFrame, parsed: dict[str, Parsed]) -> pl.DataFrame:
         columns = {name: records[name] for name in (RECORD_NO, FAULT, FAULT_FIELD)}
@@ -117,40 +121,51 @@ class Validator:
         readable = pl.col(FAULT).is_null() | pl.col(FAULT_FIELD).is_not_null()
         found = [
             bad.lazy()
-            .filter(
-                readable
-                & pl.col(FAULT_FIELD).ne_missing(name)
-                & pl.any_horizontal(r.broken for r in of_field)
-            )
+            .filter(readable & pl.col(FAULT_FIELD).ne_missing(name) & _any_broken(of_field))
             .select(RECORD_NO, **self._cause(name, of_field))
             for name, of_field in rules.items()
-            if of_field
         ]
         return failures.joined([failures.malformed(bad), *pl.collect_all(found)])
 
     def _cause(self, name: str, rules: Sequence[Rule]) -> dict[str, pl.Expr]:
         def first(parts: list[str | pl.Expr]) -> pl.Expr:
             return pl.coalesce(
-                pl.when(rule.broken).then(part if isinstance(part, pl.Expr) else pl.lit(part))
+                pl.when(rule.broken).then(_as_expression(part))
                 for rule, part in zip(rules, parts, strict=True)
             )
 
-        nothing = pl.lit(None, pl.String)
         return {
             "field": pl.lit(name),
             "code": first([rule.code.value for rule in rules]),
             "message": first([rule.message for rule in rules]),
-            "value": nothing if self._type.field(name).sensitive else pl.col(text_of(name)),
-            "detail": nothing,
+            "value": self._shown(name),
+            "detail": _NOTHING,
         }
 
+    def _shown(self, name: str) -> pl.Expr:
+        return _NOTHING if self._type.field(name).sensitive else pl.col(text_of(name))
+
     def _first_cause(self, rules: FieldRules) -> pl.Expr:
+        """As JSON. Most records may have one, so a rule's own words are escaped once, and not for each."""
+
+        def cause(name: str, rule: Rule) -> pl.Expr:
+            words = {"field": name, "code": rule.code.value, "message": rule.message}
+            members = {key: _as_expression(part) for key, part in words.items()}
+            return json_text.object_of(members | {"value": self._shown(name)})
+
         return pl.coalesce(
-            pl.when(pl.any_horizontal(rule.broken for rule in of_field)).then(
-                json_text.object_of(self._cause(name, of_field))
-            )
+            pl.when(rule.broken).then(cause(name, rule))
             for name, of_field in rules.items()
+            for rule in of_field
         )
+
+
+def _any_broken(rules: Sequence[Rule]) -> pl.Expr:
+    return pl.any_horizontal(rule.broken for rule in rules)
+
+
+def _as_expression(part: str | pl.Expr) -> pl.Expr:
+    return part if isinstance(part, pl.Expr) else pl.lit(part)
 
 
 def _of_reading(field: Field, parsed: Parsed) -> list[Rule]:
@@ -158,7 +173,8 @@ def _of_reading(field: Field, parsed: Parsed) -> list[Rule]:
     if parsed.problem is not None:
         problem = pl.col(problem_of(name))
         rules.append(Rule(RecordCode.INVALID_VALUE, problem.is_not_null(), problem))
-    if field.type == "text":
+    # One search through all the values takes a third of the time of one in each.
+    if field.type == "text" and parsed.value.str.join().str.contains("\0", literal=True).item():
         has_nul = pl.col(name).str.contains("\0", literal=True)
         rules.append(Rule(RecordCode.INVALID_VALUE, has_nul, "holds a NUL character, which cannot be stored"))
     return rules

@@ -154,7 +154,7 @@ CREATE TYPE ftran.record_status AS ENUM (
 CREATE TABLE ftran.file_request_detail (
     file_id       bigint NOT NULL,
     record_no     integer NOT NULL,
-    status        ftran.record_status NOT NULL,
+    status        ftran.record_status NOT NULL DEFAULT 'PROCESSED',
     line          bigint NOT NULL,
     request       text NOT NULL,
     as_written    text,

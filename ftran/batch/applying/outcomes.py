@@ -36,12 +36,17 @@ def settle(
     Returns how many of the file's records have now failed.
     """
     require_not_held(work.file)
-    records = request.with_request(records, work.layout)
+    records = request.with_request(records, work.layout).drop(request.cells_of(work.layout))
     counts: Counter[str] = Counter()
     for part in _parts(records, failed):
         rows = _rows(part, others, work)
-        details.add(connection, rows.drop("before"))
-        counts.update(dict(rows["status"].value_counts().iter_rows()))
+        if others == "PROCESSED" and "code" not in part.columns:
+            # Nearly every record comes this way, and the column's default is quicker than reading it.
+            details.add(connection, rows.drop("before", "status"))
+            counts[others] += rows.height
+        else:
+            details.add(connection, rows.drop("before"))
+            counts.update(dict(rows["status"].value_counts().iter_rows()))
         if work.settings.audit_log:
             changed = rows.filter(pl.col("before") != pl.col("status"))
             trail = {"from_status": "before", "to_status": "status", "actor": pl.lit(work.engine.actor)}

@@ -31,6 +31,7 @@ _UP = re.compile(
 )
 _DOWN = re.compile(rf"(?:{QUALIFIED_NAME}/)*@?{QUALIFIED_NAME}(?:/text\(\))?")
 _BY_NAMES_ALONE = re.compile(rf"(?:(?:\.|@?{QUALIFIED_NAME}|text\(\))(?:\[(?:[0-9]+|not\(\*\))\])?(?:/|$))+")
+_CHILD_STEPS = re.compile(rf"{_NAME}(?:/{_NAME})*")
 _STRING = etree.XPath("string()", smart_strings=False)
 _SLIP_SEARCHES = 200
 _HINT = "Write a path from the record's tag, such as Amt/@Ccy, or up and then down, such as ../Dbtr/Nm."
@@ -65,6 +66,8 @@ class Path:
         self._slip: str | None = None
         by_one_name = self.is_structural and self.names and len(downs) == 1 and self.up != "/"
         self._searches = _SLIP_SEARCHES if by_one_name else 0
+        is_by_children = by_one_name and _CHILD_STEPS.fullmatch(downs[0])
+        self._child_tags = [f"{{*}}{name}" for name in self.names] if is_by_children else []
 
     def nodes(self, element: Element, *, as_nodes: bool = False) -> Any:
         try:
@@ -73,7 +76,7 @@ class Path:
             raise FtranError(Code.INVALID_CONFIG, f"{self.locator} is not a valid XPath.", _HINT) from None
 
     def value(self, element: Element) -> str | None:
-        found = self.nodes(element)
+        found: Any = self._by_children(element) if self._child_tags else self.nodes(element)
         if type(found) is not list:
             return found if isinstance(found, str) else str(found).lower().removesuffix(".0")
         if not found:
@@ -102,6 +105,15 @@ class Path:
                 "In XML, letter case matters and an attribute needs its @. Correct the path.",
                 f"The file has {self._slip[:200]}.",
             )
+
+    def _by_children(self, element: Element) -> list[Element]:
+        """What the XPath would find, without its comparing each child's name as a string."""
+        found = [element]
+        for tag in self._child_tags:
+            parents, found = found, []
+            for parent in parents:
+                found += parent.iterchildren(tag)
+        return found
 
     def _written_plainly(self) -> str:
         return "/".join([*self.names[:-1], "@" * ("@" in self.locator) + self.names[-1]])

@@ -62,10 +62,7 @@ def counts(home: BenchHome) -> str:
 def main() -> None:
     options = parse_options(__doc__, WORKLOADS, rows=(1_000_000, 5000))
     with bench_home() as home, subscribed(home, "customer", "contact", "concern", "facility") as subscriber:
-        # Every figure rests on the floor, so a run of several templates takes more care over it.
-        floor = facilities_floor(
-            home, options.rows, options.seed, max(options.runs, min(len(options.cases), 3))
-        )
+        floor = facilities_floor(home, options.rows, options.seed, options.runs)
         report("facilities: floor", floor, "s")
         for name in options.cases:
             workload = WORKLOADS[name]

@@ -48,6 +48,7 @@ def race(contest: Contest, names: list[str], runs: int) -> dict[str, Usage]:
     """In turns, so that a slow minute of the machine falls on all alike."""
     usages: dict[str, list[Usage]] = {name: [] for name in names}
     expected: dict[str, object] = {}
+    contest.warm_up()
     for name in names * runs:
         if usages[name] and usages[name][0].seconds > FAR_BEHIND * usages["ftran"][0].seconds:
             continue

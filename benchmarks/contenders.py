@@ -56,6 +56,10 @@ class Contest:
         self.home.connection.execute(_FOR_RIVALS)
         return contender(self)
 
+    def warm_up(self) -> None:
+        """A cluster's first load is slow, since it makes the WAL files and touches the buffers."""
+        self.run(floor)
+
     def empty_folder(self) -> Path:
         folder = self.home.path / "rival"
         shutil.rmtree(folder, ignore_errors=True)
@@ -100,4 +104,5 @@ def dlt_own_table(contest: Contest) -> Usage:
 
 def facilities_floor(home: BenchHome, rows: int, seed: int, runs: int) -> float:
     contest = Contest(home, FACILITIES, rows, seed)
+    contest.warm_up()
     return statistics.median(contest.run(floor).seconds for _ in range(runs))

@@ -70,6 +70,7 @@ def compare(home: BenchHome, kinds: list[str], rows: int, options: Namespace) ->
         cases = {kind: new_case(home, servers, kind, rows, options.seed) for kind in ["csv", *kinds]}
         usages: dict[str, list[Usage]] = {kind: [] for kind in cases}
         results = set()
+        cases["csv"].run()  # To warm the cluster up.
         for kind in [*cases] * options.runs:
             usages[kind].append(cases[kind].run())
             results.add(home.fingerprint("payment"))

@@ -28,6 +28,7 @@ def main() -> None:
                 small = measure(home, PAYMENTS, SMALL_RECORDS, options.seed, SMALL_RUNS * options.runs)
                 report(f"a file of {SMALL_RECORDS} records", small.seconds, "s", at_most=1)
                 continue
+            Contest(home, WORKLOADS[name], options.rows, options.seed).warm_up()
             usual = measure(home, WORKLOADS[name], options.rows, options.seed, options.runs)
             large = measure(home, WORKLOADS[name], 10 * options.rows, options.seed, 1)
             what, growth = f"{10 * options.rows:,} {name}", large.seconds / 10 / usual.seconds

@@ -14,13 +14,8 @@ import pyarrow as pa
 from dlt.extract import DltResource
 from pyarrow import compute, csv
 
-FILE_ROWS = 125_000
-SETTINGS = {
-    # Several files, so that they are loaded on several connections.
-    "DATA_WRITER__FILE_MAX_ITEMS": FILE_ROWS,
-    "DATA_WRITER__COMPRESSION": "none",
-    "LOAD__WORKERS": 4,
-}
+FILES = 2
+"""dlt loads each file on a connection of its own. On two cores, two were faster than one or eight."""
 
 
 def _read(file: str, **types: pa.DataType) -> pa.Table:
@@ -31,7 +26,10 @@ def _read(file: str, **types: pa.DataType) -> pa.Table:
 
 
 def _resource(name: str, table: pa.Table, **hints: object) -> DltResource:
-    parts = (table.slice(start, FILE_ROWS) for start in range(0, table.num_rows, FILE_ROWS))
+    size = -(-table.num_rows // FILES)
+    # The first resource is the largest, and sets the size of a file.
+    os.environ.setdefault("DATA_WRITER__FILE_MAX_ITEMS", str(size))
+    parts = (table.slice(start, size) for start in range(0, table.num_rows, size))
     return dlt.resource(parts, name=name, file_format="parquet", **hints)
 
 
@@ -50,7 +48,7 @@ def _resources(target: str, file: str) -> Iterator[DltResource]:
 
 
 def load(target: str, file: str, socket_folder: str, work_folder: str) -> None:
-    os.environ.update({name: str(value) for name, value in SETTINGS.items()})
+    os.environ["DATA_WRITER__COMPRESSION"] = "none"
     # dlt insists on a password, which the cluster does not ask for.
     server = {"host": quote(socket_folder, safe=""), "password": "unused"}
     destination = dlt.destinations.postgres(server | {"database": "postgres", "username": "postgres"})

@@ -29,7 +29,7 @@ class Deaths:
         if left and left.st_size >= _BEARABLE and 0 <= time.time() - left.st_mtime < self._rest_seconds:
             raise FtranError(
                 Code.SETUP_FAULT,
-                f"The daemon died {left.st_size} times in a row while {self._loop_name} was at work. "
+                f"ftran died {left.st_size} times in a row while {self._loop_name} was at work. "
                 "That now rests between tries, so that the other feeds can run.",
                 "The system's log shows whether it crashed or ran out of memory, and `ftran files` which "
                 f"file is PENDING. Remove the cause. To end the rest, delete {mark}.",

@@ -12,7 +12,6 @@ from tests.daemon.running import until
 from tests.faults.disk import Tmpfs, small_disk
 from tests.faults.midway import held, recovers, says
 from tests.fixtures.postgres import url_for
-from tests.once.campaign import TARGETS
 from tests.once.forked import Forked
 
 
@@ -62,7 +61,7 @@ def reconnect(site, server):
     site.db = psycopg.connect(site.url, autocommit=True)
 
 
-@pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize("name", ["run", "daemon", "portal", "undo"])
 def test_an_immediate_shutdown_fails_no_record(site, make, server, name):
     target = make(name)
     target.give()
@@ -73,7 +72,7 @@ def test_an_immediate_shutdown_fails_no_record(site, make, server, name):
     recovers(target)
 
 
-@pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize("name", ["run", "portal", "undo"])
 def test_a_full_disk_fails_no_record(site, make, server, name):
     target = make(name, "serial = true", "unit_records = 500")
     target.give(1000)

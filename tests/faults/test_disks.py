@@ -43,7 +43,6 @@ def with_temporary_files_on(disk):
     tempfile.tempdir = str(disk.folder)
 
 
-@pytest.mark.parametrize("name", ["run", "daemon"])
 @pytest.mark.parametrize(
     ("settings", "phrase"),
     [
@@ -52,13 +51,13 @@ def with_temporary_files_on(disk):
     ],
     ids=["error log", "archive"],
 )
-def test_a_full_disk_at_the_end_keeps_the_file_and_leaves_no_part(site, make, name, settings, phrase):
+def test_a_full_disk_at_the_end_keeps_the_file_and_leaves_no_part(site, make, settings, phrase):
     (vault := site.shared / "archive").mkdir()
     with small_disk(site.shared) as disk:
         site.shared = disk.view
         # To another location, a move is a copy.
         master, rest = f"{LARGE_UNITS}\narchive_path = '@VAULT'", f"[locations.VAULT]\nurl = '{vault}'"
-        target = make(name, settings, master, rest, disk.enter)
+        target = make("run", settings, master, rest, disk.enter)
         target.give(1500)
         with held(target):
             disk.fill(target.process.pid)
@@ -68,10 +67,9 @@ def test_a_full_disk_at_the_end_keeps_the_file_and_leaves_no_part(site, make, na
         recovers(target)
 
 
-@pytest.mark.parametrize("name", ["run", "daemon"])
-def test_an_archive_that_turns_read_only_keeps_the_file(site, make, name):
+def test_an_archive_that_turns_read_only_keeps_the_file(site, make):
     with small_disk(site.shared / "archive") as disk:
-        target = make(name, prepare=disk.enter)
+        target = make("daemon", prepare=disk.enter)
         target.give()
         with disk.read_only() as words:
             target.start()

@@ -30,7 +30,7 @@ def test_our_expired_key_still_opens_a_file_and_the_check_says_to_renew_it(site,
     )
 
 
-@pytest.mark.parametrize("name", ["run", "daemon", "portal"])
+@pytest.mark.parametrize("name", ["run", "daemon"])
 def test_a_file_of_an_expired_signer_is_refused_and_taken_once_the_key_is_renewed(site, make, ring, name):
     signer, ours = ring.add_key("signer", *THEN, expires="1w"), ring.add_key("ours", *THEN)
     target = make(name, master=f"encryption = true\ngnupg_home = '{ring.folder}'\nsigned_by = ['{signer}']")

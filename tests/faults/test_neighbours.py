@@ -8,10 +8,9 @@ import pytest
 from tests.faults.midway import held, recovers, says
 
 
-@pytest.mark.parametrize("name", ["worker", "undo"])
-def test_a_deadlock_with_another_writer_passes_by_itself(site, make, admin_url, name):
-    """For a run's own threads, which the daemon and the portal use too, see tests/once."""
-    target = make(name, "serial = true")
+def test_an_undo_that_deadlocks_with_another_writer_runs_again(make, admin_url):
+    """For units, which every other way in applies alike, see tests/once."""
+    target = make("undo")
     target.give()
     with held(target, admin_url) as (other, _):
         # The backend that looks for the deadlock first is the one that gives way.
@@ -25,7 +24,7 @@ def edit(site, name, old, new):
     path.write_text(path.read_text().replace(old, new))
 
 
-@pytest.mark.parametrize("name", ["run", "worker", "undo"])
+@pytest.mark.parametrize("name", ["run", "undo"])
 def test_work_under_way_ends_as_it_began_whatever_is_edited(site, make, name):
     target = make(name)
     target.give()

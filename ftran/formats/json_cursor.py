@@ -18,7 +18,8 @@ RUN_AFTER = 256
 _SPACE = re.compile(r"[ \t\n]*")
 # Unless told never to go back, `re` keeps a note of every escape in a string.
 _LONG_STRING = STRING.replace("*", "*+")
-_BRACKETS = re.compile(rf'{_LONG_STRING}|".*|([\[{{])|([\]}}])', re.DOTALL)
+_ALL_BUT_BRACKETS = re.compile(rf'(?:[^"\[\]{{}}]++|{_LONG_STRING}|".*)++', re.DOTALL)
+_TO_LAST_COMMA = re.compile(rf'(?:(?:[^",]++|{_LONG_STRING})*+,)*+')
 _FIRST_KEY = re.compile(rf"\{{[ \t\n]*(?:{_LONG_STRING})?")
 _HINT = "If the records are inside it, set records_path under [file]."
 _LONGEST_TOKEN = len(r"\ud83d\ude00")
@@ -44,13 +45,22 @@ def has_more_values(text: str, most: int = MAX_VALUES) -> bool:
 def check_bounds(text: str, line: int) -> None:
     if has_more_values(text):
         raise too_long("JSON value", line, _HINT)
-    if len(text) <= MAX_NESTING or text.count("[") + text.count("{") <= MAX_NESTING:
-        return
-    depth = 0
-    for token in _BRACKETS.finditer(text):
-        depth += bool(token[1]) - bool(token[2])
-        if depth > MAX_NESTING:
+    _check_nesting(text, line)
+
+
+def _check_nesting(text: str, line: int) -> None:
+    if len(text) > MAX_NESTING and text.count("[") + text.count("{") > MAX_NESTING:
+        _left_open(text, line)
+
+
+def _left_open(text: str, line: int) -> str:
+    """The brackets that the text does not close."""
+    opened = ""
+    for bracket in _ALL_BUT_BRACKETS.sub("", text):
+        opened = opened + bracket if bracket in "[{" else opened[:-1]
+        if len(opened) > MAX_NESTING:
             raise too_deep(line)
+    return opened
 
 
 def broken(line: int, problem: str) -> FtranError:
@@ -69,6 +79,7 @@ class Cursor:
         self._blocks = blocks
         self._text = ""
         self._at = 0
+        self._all_loaded = False
         self.line = 1
 
     def peek(self) -> str:
@@ -105,26 +116,38 @@ class Cursor:
             yield
 
     def value(self) -> str:
-        text = self.value_within_limit()
-        if text is None:
-            raise too_long("JSON value", self.line, _HINT)
-        return text
-
-    def value_within_limit(self) -> str | None:
-        """The next value as written. If it is too long: None, and the cursor stays."""
+        """The next value as written."""
         self.peek()
         while (end := self._end_of_value()) is None:
-            so_far = len(self._text) - self._at
-            if so_far > MAX_RECORD_BYTES + _LONGEST_TOKEN or has_more_values(self._text[self._at :]):
-                return None
-            if not self._load():
-                raise self._cut_short()
+            if has_more_values(self._text[self._at :]):
+                raise too_long("JSON value", self.line, _HINT)
+            self._load_more_of_value()
         text = self._text[self._at : end]
-        if is_too_long(text) or has_more_values(text):
-            return None
+        if is_too_long(text):
+            raise too_long("JSON value", self.line, _HINT)
         check_bounds(text, self.line)
         self._move_to(end)
         return text
+
+    def parts(self) -> Iterator[str]:
+        """The next value, of any size, cut at some of its commas."""
+        self.peek()
+        lead = ""
+        while (end := self._end_of_value()) is None:
+            checked = max(self._at, len(self._text) - _LONGEST_TOKEN)
+            taken = _TO_LAST_COMMA.match(self._text, self._at, checked)[0]  # type: ignore[index]
+            if len(taken) > len(lead):
+                opened = _left_open(taken, self.line)
+                yield taken[len(lead) : -1]
+                self._move_to(self._at + len(taken))
+                # A few characters stand for all that was taken, so that nothing is parsed again.
+                lead = opened.replace("{", '{"":') + "0,"
+                self._text, self._at = lead + self._text[self._at :], 0
+            self._load_more_of_value()
+        taken = self._text[self._at : end]
+        _check_nesting(taken, self.line)
+        yield taken[len(lead) :]
+        self._move_to(end)
 
     def records(self, closer: str) -> Iterator[Piece | pl.DataFrame]:
         """The elements of the array that starts here. Those that come in frames may still be broken."""
@@ -164,21 +187,27 @@ class Cursor:
 
     def _end_of_value(self) -> int | None:
         """None if more text is needed to tell."""
-        near_end = len(self._text) - _LONGEST_TOKEN
         try:
             end = _SKIPPER.raw_decode(self._text, self._at)[1]
         except RecursionError:
             raise too_deep(self.line) from None
         except json.JSONDecodeError as error:
             cut = error.pos >= len(self._text) or error.msg.startswith("Unterminated")
-            if cut:
+            if cut or self._may_go_on(error.pos):
                 return None
-            line = self.line + self._text.count("\n", self._at, error.pos)
-            if error.pos >= near_end and self._load():
-                return self._end_of_value()
-            raise broken(line, problem_of(error)) from None
-        # A number may go on in the next block.
-        return self._end_of_value() if end >= near_end and self._load() else end
+            raise broken(self.line + self._text.count("\n", self._at, error.pos), problem_of(error)) from None
+        return None if self._text[end - 1].isdigit() and self._may_go_on(end) else end
+
+    def _may_go_on(self, position: int) -> bool:
+        """Whether the rest of a number, a word or an escape there may be in the next block."""
+        return position >= len(self._text) - _LONGEST_TOKEN and not self._all_loaded
+
+    def _load_more_of_value(self) -> None:
+        if len(self._text) - self._at > MAX_RECORD_BYTES + _LONGEST_TOKEN:
+            raise too_long("JSON value", self.line, _HINT)
+        if self._all_loaded:
+            raise self._cut_short()
+        self._load()
 
     def _move_to(self, position: int) -> None:
         self.line += self._text.count("\n", self._at, position)
@@ -188,6 +217,7 @@ class Cursor:
         block = next(self._blocks, None)
         if block is not None:
             self._text, self._at = self._text[self._at :] + block, 0
+        self._all_loaded = block is None
         return block is not None
 
     def _cut_short(self) -> FtranError:

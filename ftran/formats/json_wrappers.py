@@ -134,18 +134,10 @@ class Walk:
                 return tagged
 
     def _filler(self, key: str) -> Pieces:
-        """A value off the path. One that is too long for a piece is taken in parts."""
-        cursor = self._cursor
-        opener = cursor.peek()
-        line = cursor.line
-        if text := cursor.value_within_limit() if opener in ("[", "{") else cursor.value():
-            yield Piece(line, FILLER, key + text)
-            return
-        closer = "]" if opener == "[" else "}"
-        yield self._open(key + opener)
-        for _ in cursor.items(closer):
-            yield from self._filler(self._key()[0] if opener == "{" else "")
-        yield self._close(closer)
+        """A value off the path. The writer puts back the commas between its parts."""
+        for part in self._cursor.parts():
+            yield Piece(self._cursor.line, FILLER, key + part)
+            key = ""
 
     def _key(self) -> tuple[str, str]:
         """A member's start as written, and its key."""

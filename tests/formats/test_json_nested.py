@@ -8,6 +8,7 @@ from ftran.config.request_type import RequestType
 from ftran.config.type_source import TypeSource
 from ftran.errors import Code
 from ftran.formats.pieces import MAX_RECORD_BYTES
+from ftran.records.columns import TEXT
 from tests.formats.samples import read, refusal
 
 NESTED = """
@@ -109,6 +110,31 @@ def test_a_value_beside_the_records_may_be_larger_than_a_record():
     result = read(f'{{"other": {other}, "batches": {{"entries": [{{"amount": 1}}]}}}}', NESTED)
     assert result.rows == [("1",)]
     assert json.loads(result.subset([]))["other"] == json.loads(other)
+
+
+@pytest.mark.parametrize("block_bytes", [1, 7, 40])
+def test_a_value_beside_the_records_is_checked_and_kept_wherever_it_is_cut(block_bytes):
+    other = json.dumps([{"a,]": [True, -1.5e30, [], {}], 'b"': {"c": None, "d": "\\,{"}}] * 3, indent=1)
+    content = '{"other": ' + other + ',\n"batches": {"entries": [{"amount": 1}]}}'
+    result = read(content, NESTED, block_bytes)
+    assert result.line_numbers == [content.count("\n") + 1]
+    assert json.loads(result.subset([1])) == json.loads(content)
+    for good, bad in [("[]", "[,]"), ("{}", "{]"), ("null", "nul"), ('"d":', '"d"'), ("true,", "true,,")]:
+        before, _, after = content.rpartition(good)
+        line = before.count("\n") + 1
+        assert f"not valid JSON at line {line}:" in refusal(before + bad + after, NESTED, block_bytes).message
+
+
+@pytest.mark.parametrize("block_bytes", [64, 2**16])
+def test_a_value_beside_the_records_comes_in_short_parts_however_deep_it_is(block_bytes):
+    def content(depth):
+        # Every block ends inside a word.
+        return '{"ab":' + "[0," * depth + "false,  " * 20_000 + "0" + "]" * depth + ', "batches": null}'
+
+    lines = [block.lines[TEXT] for block in read(content(96), NESTED, block_bytes * 8).blocks]
+    assert max(text.str.len_chars().max() or 0 for text in lines) < block_bytes * 9
+    assert sum(map(len, lines)) < 400
+    assert "nested more" in refusal(content(101), NESTED, block_bytes).message
 
 
 def test_the_shipped_earthquake_type_reads_a_feed_and_checks_its_count():

@@ -1,7 +1,6 @@
 """A throwaway GnuPG home with a key of its own, to play a sender or a receiver."""
 
 import shutil
-import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from ftran.errors import Code, FtranError
 from ftran.intake.gnupg_home import short_path
+from ftran.intake.gpg_process import outcome_of
 
 
 @dataclass(frozen=True)
@@ -20,13 +20,11 @@ class Keyring:
     def gpg(self, *arguments: str | Path, data: bytes = b"") -> bytes:
         """Run gpg on this home, and return its output."""
         home = ["--homedir", str(short_path(self.folder)), "--trust-model", "always"]
-        unlock = ["--pinentry-mode", "loopback", "--passphrase-fd", "0"]
-        command = ["gpg", "--batch", "--yes", *home, *unlock, *map(str, arguments)]
-        done = subprocess.run(command, input=f"{self.passphrase}\n".encode() + data, capture_output=True)
+        command = ["gpg", "--batch", "--yes", *home, "--pinentry-mode", "loopback", *map(str, arguments)]
+        done = outcome_of(command, data, self.passphrase)
         if done.returncode:
-            said = done.stderr.decode(errors="replace").strip()
-            raise FtranError(Code.SETUP_FAULT, f"gpg failed: {said}", "Check that GnuPG is 2.2 or later.")
-        return done.stdout
+            raise FtranError(Code.SETUP_FAULT, f"gpg failed: {done.log}", "Check that GnuPG is 2.2 or later.")
+        return done.output
 
     def add_key(self, name: str, *options: str, expires: str = "never") -> str:
         """Make a key that signs and encrypts, and return its fingerprint."""
@@ -47,7 +45,8 @@ class Keyring:
 
     def stop_agent(self) -> None:
         """This also makes it forget the passphrase."""
-        subprocess.run(["gpgconf", "--homedir", short_path(self.folder), "--kill", "gpg-agent"], check=False)
+        home = str(short_path(self.folder))
+        outcome_of(["gpg-connect-agent", "--homedir", home, "--no-autostart", "killagent", "/bye"])
 
 
 @contextmanager

@@ -50,12 +50,10 @@ def check_keys(settings: Settings, home: Home) -> str:
         )
     found = [f"decrypts with {', '.join(working)}"]
     for signer, key in keys.signer_keys().items():
-        if key["trust"] in ("e", "r"):
-            state = "has expired" if key["trust"] == "e" else "was revoked"
+        if key.validity in ("e", "r"):
+            state = "has expired" if key.validity == "e" else "was revoked"
             raise fault(f"The signed_by key {signer} {state}.", keys.import_hint("sender's current public"))
-        until = (
-            f" until {datetime.fromtimestamp(int(key['expires']), UTC):%Y-%m-%d}" if key["expires"] else ""
-        )
+        until = f" until {datetime.fromtimestamp(int(key.expires), UTC):%Y-%m-%d}" if key.expires else ""
         found.append(f"accepts signatures of {signer}{until}")
     return "; ".join(found)
 

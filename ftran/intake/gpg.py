@@ -2,25 +2,21 @@
 
 import codecs
 import itertools
-import logging
 import os
-import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
-
-import gnupg
+from typing import IO, NamedTuple
 
 from ftran.intake.gnupg_home import short_path
-from ftran.intake.gpg_process import GpgProcess
-
-# It logs a traceback where gpg is missing; we report that ourselves.
-logging.getLogger("gnupg").propagate = False
+from ftran.intake.gpg_process import GpgProcess, outcome_of
 
 # No gpg.conf, which could weaken a check, and no network. signed_by takes the place of trust.
 _OPTIONS = [
     "--no-options",
+    "--batch",
+    "--no-tty",
+    "--with-colons",
     "--disable-dirmngr",
     "--no-auto-key-retrieve",
     "--trust-model",
@@ -70,17 +66,39 @@ class Report:
         return any(not words[0].strip("0") for words in self.arguments("ENC_TO"))
 
 
-class Gpg(gnupg.GPG):  # type: ignore[misc]
-    decode_errors = "replace"
+class Key(NamedTuple):
+    """A primary key or a subkey."""
 
+    fingerprint: str
+    primary: str
+    validity: str
+    expires: str
+    uses: str
+
+
+class Gpg:
     def __init__(self, folder: Path) -> None:
-        # Read as Latin-1, its default, a name such as Åsa holds a line end, and can end a list of keys.
-        super().__init__(
-            gnupghome=str(short_path(folder)),
-            options=_OPTIONS,
-            encoding="utf-8",
-            env=os.environ | {"LC_ALL": "C"},
-        )
+        self._home = ["--homedir", str(short_path(folder))]
+        self._command = ["gpg", *self._home, *_OPTIONS]
+        if (tried := outcome_of([*self._command, "--list-config", "version"])).returncode:
+            raise OSError(tried.log)
+
+    def list_keys(self, *, secret: bool = False) -> tuple[list[Key], str]:
+        """With gpg's log. The columns are described in GnuPG's doc/DETAILS."""
+        listed = outcome_of([*self._command, "--list-secret-keys" if secret else "--list-keys"])
+        rows = [line.split(":") for line in listed.output.decode(errors="replace").split("\n")]
+        keys, primary = [], ""
+        wanted = (row for row in rows if row[0] in ("pub", "sec", "sub", "ssb", "fpr"))
+        for key, below in itertools.pairwise(wanted):
+            if key[0] != "fpr" and below[0] == "fpr":
+                primary = below[9] if key[0] in ("pub", "sec") else primary
+                keys.append(Key(below[9], primary, validity=key[1], expires=key[6], uses=key[11]))
+        return keys, listed.log
+
+    def encrypt(self, data: bytes, fingerprint: str) -> bytes | None:
+        """None if the key takes no messages."""
+        done = outcome_of([*self._command, "--encrypt", "--recipient", fingerprint], data)
+        return None if done.returncode else done.output
 
     def decrypt_into(
         self, file: IO[bytes], write: Callable[[bytes], None], passphrase: str, options: list[str]
@@ -88,8 +106,8 @@ class Gpg(gnupg.GPG):  # type: ignore[misc]
         """Give `write` whatever gpg puts out. Only the report says whether that can be trusted."""
         # gpg cannot see the armour behind a byte-order mark.
         start = len(codecs.BOM_UTF8) if os.pread(file.fileno(), 3, 0) == codecs.BOM_UTF8 else 0
-        process = GpgProcess(file)
-        returncode = process.run(self.make_args(["--decrypt", *options], False), start, passphrase, write)
+        process = GpgProcess(file, passphrase or None, with_status=True)
+        returncode = process.run([*self._command, "--decrypt", *options], write, start)
         lines = [
             [word.decode(errors="replace") for word in line.split()[1:]]
             for line in process.status.split(b"\n")[:-1]
@@ -97,4 +115,4 @@ class Gpg(gnupg.GPG):  # type: ignore[misc]
         return Report(lines, process.log.decode(errors="replace"), returncode, process.said_too_much)
 
     def forget_passphrases(self) -> None:
-        subprocess.run(["gpgconf", "--homedir", self.gnupghome, "--reload", "gpg-agent"], capture_output=True)
+        outcome_of(["gpg-connect-agent", *self._home, "--no-autostart", "reloadagent", "/bye"])

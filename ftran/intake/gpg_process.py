@@ -1,13 +1,14 @@
-"""One run of gpg on a file, which cannot hang, and whose status lines no message can write."""
+"""One run of a GnuPG program, which cannot hang, and whose status lines no message can write."""
 
 import os
 import selectors
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from typing import IO, cast
+from typing import IO, NamedTuple, cast
 
 from ftran.errors import Code, FtranError
 
@@ -17,10 +18,11 @@ _BLOCK_BYTES = 2**20
 
 
 class GpgProcess:
-    """python-gnupg reads the status from the log, which quotes the message, and it drops a writer's error."""
+    """The status has a pipe of its own, because the log quotes the message."""
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], passphrase: str | None = None, *, with_status: bool = False) -> None:
         self._input = file.fileno()
+        self._passphrase, self._with_status = passphrase, with_status
         self._written = 0
         self.status, self.log = bytearray(), bytearray()
 
@@ -28,17 +30,17 @@ class GpgProcess:
     def said_too_much(self) -> bool:
         return len(self.status) + len(self.log) > _MAX_SAID_BYTES
 
-    def run(self, command: list[str], start: int, passphrase: str, write: Callable[[bytes], None]) -> int:
+    def run(self, command: list[str], write: Callable[[bytes], object], start: int = 0) -> int:
         """Give gpg the file from `start`, and `write` its output. Returns the exit code."""
         with ExitStack() as stack:
             # gpg shares the file's position, which Python's buffer takes to be its own.
             stack.callback(os.lseek, self._input, self._position, os.SEEK_SET)
             os.lseek(self._input, start, os.SEEK_SET)
             (status, status_end), (secret_end, secret) = _pipe(stack), _pipe(stack)
-            ends = {"--status-fd": status_end.fileno()}
-            ends |= {"--passphrase-fd": secret_end.fileno()} if passphrase else {}
+            ends = {"--status-fd": status_end.fileno()} if self._with_status else {}
+            ends |= {} if self._passphrase is None else {"--passphrase-fd": secret_end.fileno()}
             process = subprocess.Popen(
-                [*command, *(f"{option}={end}" for option, end in ends.items())],
+                [command[0], *(f"{option}={end}" for option, end in ends.items()), *command[1:]],
                 stdin=self._input,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
@@ -49,7 +51,7 @@ class GpgProcess:
             status_end.close()
             listening = stack.enter_context(ThreadPoolExecutor(1)).submit(self._listen, process, status)
             stack.callback(process.kill)
-            secret.write(f"{passphrase}\n".encode())
+            secret.write(f"{self._passphrase or ''}\n".encode())
             secret.close()
             while block := cast(IO[bytes], process.stdout).read(_BLOCK_BYTES):
                 self._written += len(block)
@@ -83,6 +85,22 @@ class GpgProcess:
                         "Its agent may hang, or another program may hold the keyring's lock. "
                         "Stop that gpg-agent or program, then run the same command again.",
                     )
+
+
+class Outcome(NamedTuple):
+    returncode: int
+    output: bytes
+    log: str
+
+
+def outcome_of(command: list[str], data: bytes = b"", passphrase: str | None = None) -> Outcome:
+    """For an input and an output that fit in memory."""
+    with tempfile.TemporaryFile() as file:
+        file.write(data)
+        file.flush()
+        process, output = GpgProcess(file, passphrase), bytearray()
+        returncode = process.run(command, output.extend)
+    return Outcome(returncode, bytes(output), process.log.decode(errors="replace").strip())
 
 
 def _pipe(stack: ExitStack) -> tuple[IO[bytes], IO[bytes]]:

@@ -3,12 +3,12 @@
 import shlex
 import tempfile
 from collections.abc import Callable
-from typing import IO, Any
+from typing import IO
 
 from ftran.config.home import Home
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
-from ftran.intake.gpg import Gpg, Report
+from ftran.intake.gpg import Gpg, Key, Report
 
 
 class Keys:
@@ -23,7 +23,7 @@ class Keys:
             if not self.folder.is_dir():
                 raise fault(f"The gnupg_home {self.folder} does not exist.", self.import_hint("secret"))
             self._gpg = Gpg(self.folder)
-        except (OSError, ValueError) as error:
+        except OSError as error:
             raise fault(
                 f"GnuPG cannot be run on {self.folder}: {error}",
                 "Install GnuPG (on Debian or Ubuntu: apt-get install gnupg), and check the folder's rights.",
@@ -33,21 +33,21 @@ class Keys:
         options = [] if self.signers else ["--skip-verify"]
         return self._gpg.decrypt_into(file, write, self._passphrase, options)
 
-    def secret_keys(self) -> list[dict[str, Any]]:
-        """Those that can decrypt. Raises if there is none."""
-        found = self._gpg.list_keys(secret=True)
-        usable = [key for key in found if any("e" in part["cap"] for part in _parts(key))]
+    def secret_keys(self) -> list[str]:
+        """The fingerprints of those that can decrypt. Raises if there is none."""
+        found, log = self._gpg.list_keys(secret=True)
+        usable = list(dict.fromkeys(key.primary for key in found if "e" in key.uses))
         if not usable:
-            said = [line for line in found.stderr.splitlines() if "agent" in line or "denied" in line]
+            said = [line for line in log.splitlines() if "agent" in line or "denied" in line]
             raise fault(
                 " ".join([f"The keyring in {self.folder} has no secret key to decrypt with.", *said[:1]]),
                 self.import_hint("secret"),
             )
         return usable
 
-    def signer_keys(self) -> dict[str, dict[str, Any]]:
+    def signer_keys(self) -> dict[str, Key]:
         """The key or subkey of each of signed_by. Raises if one is missing."""
-        found = {part["fingerprint"]: part for key in self._gpg.list_keys() for part in _parts(key)}
+        found = {key.fingerprint: key for key in self._gpg.list_keys()[0]}
         for signer in self.signers:
             if signer not in found:
                 raise fault(
@@ -61,9 +61,7 @@ class Keys:
         if self._passphrase:
             self._gpg.forget_passphrases()  # Or the agent's memory would hide a wrong one.
         samples = {
-            key["fingerprint"]: sample.data
-            for key in self.secret_keys()
-            if (sample := self._gpg.encrypt(b"sample", key["fingerprint"])).ok
+            mark: sample for mark in self.secret_keys() if (sample := self._gpg.encrypt(b"sample", mark))
         }
         working = [mark for mark, sample in samples.items() if self._opens(sample)]
         if samples and not working:
@@ -89,8 +87,3 @@ class Keys:
 
 def fault(message: str, hint: str) -> FtranError:
     return FtranError(Code.SETUP_FAULT, message, hint)
-
-
-def _parts(key: dict[str, Any]) -> list[dict[str, Any]]:
-    subkeys = key.get("subkey_info", {})
-    return [key, *(subkeys[key_id] | {"fingerprint": mark} for key_id, _, mark, _ in key["subkeys"])]

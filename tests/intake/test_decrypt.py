@@ -14,6 +14,7 @@ from ftran.errors import Code, FtranError
 from ftran.intake import gpg_process
 from ftran.intake.decrypt import check_keys
 from ftran.intake.gnupg_home import short_path
+from ftran.intake.gpg import Gpg
 from ftran.intake.scratch import Scratch
 from tests.intake.opening import DATA, opened
 from tests.locations.site import fails
@@ -321,4 +322,8 @@ def test_an_agent_that_hangs_interrupts(local_site, ring, monkeypatch):
         patch.setattr(gpg_process, "_STALL_SECONDS", 0.3)
         with fails(Code.INTERRUPTED, "made no progress"):
             opened(local_site, dropped, **using(ring))
+        gpg = Gpg(ring.folder)
+        for call in (lambda: gpg.list_keys(secret=True), gpg.forget_passphrases):
+            with fails(Code.INTERRUPTED, "made no progress"):
+                call()
     assert opened(local_site, dropped, **using(ring)) == DATA

@@ -17,7 +17,7 @@ from tests.fixtures.webhook import SECRET
 FILES = [block for block in blocks("toml", "sql", "python") if block.file]
 SETTINGS = [block for block in FILES if block.file == "ftran.toml"]
 STATEMENTS = [block for block in blocks("sql") if not block.file]
-(TABLES,) = (block.text for block in STATEMENTS if block.page.name == "services.md")
+TABLES = blocks("sql", pages=[DOCS / "services.md"])[0].text
 
 
 def write_examples(home):
@@ -74,6 +74,7 @@ BANK = "HDR,{},41\npayment_id,side,amount\nP1,C,1250.00\nP2,D,19.99\nTRL,2,1269.
 CREDITS = "account,amount\nopen,1.10\nclosed,5\nopen,2.20\nunknown,1\n"
 ENTRIES = blocks("json", pages=[DOCS / "formats.md"])[0].text
 PAID = "SELECT sum(amount) FROM payment"
+BOOKED = "SELECT string_agg(ticket || seat, ' ' ORDER BY seat) FROM booking"
 BALANCES = "SELECT sum(balance) FROM account"
 
 
@@ -92,6 +93,7 @@ BALANCES = "SELECT sum(balance) FROM account"
         ("ENTRIES", "f.json", ENTRIES, PAID, Decimal("3.30")),
         ("FEES", "f.csv", "payment_id,amount\np1,100\n", "SELECT payment_id || fee FROM payment", "P11.50"),
         ("PEOPLE", "f.csv", "code,First,Last\nC1,Example,Ltd\n", "SELECT name FROM customer", "Example Ltd"),
+        ("BOOKINGS", "f.csv", "ticket,seat\nT2,A\nT3,B\nT1,A\n", BOOKED, "T2A T3B"),
         ("CREDITS", "f.csv", CREDITS, BALANCES, Decimal("3.30")),
         ("CREDITS_IN_PYTHON", "f.csv", CREDITS, BALANCES, Decimal("3.30")),
     ],
@@ -105,7 +107,7 @@ def test_an_example_does_what_its_page_says(examples, code, name, content, query
 
 def test_the_statements_run(examples):
     assert examples.ftran("db", "migrate").exit == 0
-    others = [block for block in STATEMENTS if block.page.name not in ("services.md", "deployment.md")]
+    others = [block for block in STATEMENTS if block.text != TABLES and block.page.name != "deployment.md"]
     assert {examples.db.execute(block.text).statusmessage.split()[0] for block in others} == {
         "SELECT",
         "CREATE",

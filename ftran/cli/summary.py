@@ -52,7 +52,7 @@ def file_lines(file: File, engine: Engine, *, brief: bool = False) -> list[str]:
         lines.append(f"Rows: {line}")
     if file.failed + file.pending and not brief:
         with suppress(psycopg.Error):
-            causes = details.commonest_causes(engine.connection, file.file_id)
+            causes = details.commonest_causes(engine.connection, file.file_id, quoting=not file.confidential)
             lines += [printable(f"  line {shared_cause(*cause)}") for cause in causes]
     lines += [f"Error log: {printable(file.error_log)}"] if file.error_log else []
     lines += [f"Moved to: {printable(file.archived_to)}"] if file.archived_to else []

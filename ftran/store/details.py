@@ -82,9 +82,14 @@ def summarize(connection: Connection) -> None:
     connection.execute(_SQL["summarize"])
 
 
-def commonest_causes(connection: Connection, file_id: int) -> list[tuple[int, int, str | None, str]]:
-    """How many failed, the first one's line, the field and the cause: without values."""
-    return connection.execute(_SQL["causes"], {"file_id": file_id}).fetchall()
+def commonest_causes(
+    connection: Connection, file_id: int, *, quoting: bool = False
+) -> list[tuple[int, int, str | None, str]]:
+    """How many failed, the first one's line, the field and the cause.
+
+    They hold no values, unless `quoting` adds the words in which a service refused a record.
+    """
+    return connection.execute(_SQL["causes"], {"file_id": file_id, "quoting": quoting}).fetchall()
 
 
 def count_uncorrected(connection: Connection, file_id: int, statuses: Collection[str]) -> int:

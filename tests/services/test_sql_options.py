@@ -64,3 +64,18 @@ def test_narrowing_lasts_until_the_next_call_or_the_end_of_the_script(site):
     define(site, ["id", "name"], *services, top='key = ["id"]', s=script, t=keep.format("next"))
     assert feed(site, "id,name", "1,a", "1,b", "1,c", "1,d").counts == (3, 1, 0, 0)
     assert site.sql("TABLE kept") == [("0", "ac"), ("1", None), ("2", "b"), ("next", "abc")]
+
+
+@pytest.mark.parametrize("sensitive", [False, True])
+def test_the_summary_gives_a_scripts_own_words_unless_they_may_be_secret(site, sensitive):
+    site.request_type(
+        f"""key = ["id"]
+        fields = [{{ name = "id" }}, {{ name = "name", sensitive = {str(sensitive).lower()} }}]
+        services = [{{ {SQL} }}]""",
+        s="SELECT record_no, name || ' is taken', 'name' FROM records",
+    )
+    site.drop("a.csv", "id,name\n1,Quay\n2,Yard\n")
+    done = site.ftran("run", "--request-type", "T", "--file-path", "@SHARED_DIR/in")
+    cause = "was refused by s.sql" if sensitive else "was refused. The first: Quay is taken"
+    assert f"line 2 and 1 more: name {cause}\n" in done.output
+    assert ("Quay" in done.output) != sensitive

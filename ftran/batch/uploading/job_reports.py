@@ -40,5 +40,5 @@ def _about(connection: Connection, file: File) -> list[str]:
         lines += [f"  {file.error_code}: {file.error_message}", f"  {file.error_hint}"]
     if file.layout is not None:
         lines.append(f"  {_counts([file])}")
-    lines += [f"  Row {shared_cause(*cause)}" for cause in details.commonest_causes(connection, file.file_id)]
-    return lines
+    causes = details.commonest_causes(connection, file.file_id, quoting=not file.confidential)
+    return lines + [f"  Row {shared_cause(*cause)}" for cause in causes]

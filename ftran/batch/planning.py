@@ -23,6 +23,7 @@ from ftran.intake import pickup
 from ftran.intake.arrival import Arrival
 from ftran.store import files, holds, locks
 from ftran.store.files import NOW, File, Tally
+from ftran.wording import counted
 
 
 def plan(engine: Engine, source: Source, options: Options, given: Sequence[Arrival] = ()) -> list[Preview]:
@@ -105,7 +106,7 @@ class _Planner:
         limit = self._type.max_errors if self._options.max_errors is None else self._options.max_errors
         if limit is None or preview.failed <= limit:
             return None
-        message = f"{preview.failed:,} records would fail, and a run stops after {limit:,}."
+        message = f"{counted(preview.failed, 'record')} would fail, and a run stops after {limit:,}."
         return FtranError(Code.TOO_MANY_ERRORS, message, "The figures are for a run with a higher limit.")
 
     def _end_rolled_back(self, work: Work, preview: Preview) -> None:

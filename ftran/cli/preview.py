@@ -4,7 +4,7 @@ from ftran.batch.guarding.preview import Example, Hold, Preview, TableChanges, V
 from ftran.cli.output import coloured, error_lines, when
 from ftran.cli.summary import records_line
 from ftran.safe_text import printable
-from ftran.wording import listed, shared_cause
+from ftran.wording import counted, listed, shared_cause
 
 UNAVOIDABLE = (
     "Nothing was changed or moved. While it ran, the plan held the locks that a run takes, "
@@ -42,7 +42,7 @@ def hold_lines(hold: Hold) -> list[str]:
 
 def _table_lines(table: TableChanges) -> list[str]:
     rows = {"inserted": table.inserted, "changed": table.changed, "deleted": table.deleted}
-    size = "" if table.rows_before is None else f" ({table.rows_before:,} rows)"
+    size = "" if table.rows_before is None else f" ({counted(table.rows_before, 'row')})"
     lines = [f"Table {table.table}{size}: {listed(rows | {'left as they are': table.left}) or 'no change'}"]
     lines += ["  It would be truncated first"] * table.truncated
     lines += [f"  {name} changes in {count:,}" for name, count in table.columns.items()]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from ftran.safe_text import printable
+from ftran.wording import counted
 
 _SECONDS_BETWEEN_LINES = 10
 
@@ -47,5 +48,5 @@ def _lines(doing: str, total: int | None) -> Iterator[Callable[[int], None]]:
                 last_line = time.monotonic()
                 log.info("%s: %s%s records", doing, f"{done:,}", of_total)
 
-    log.info("%s", doing if total is None else f"{doing}: {total:,} records")
+    log.info("%s", doing if total is None else f"{doing}: {counted(total, 'record')}")
     yield count

@@ -32,7 +32,7 @@ def batch_json(batch: Batch) -> dict[str, Any]:
 def batch_lines(batch: Batch, engine: Engine) -> list[str]:
     lines = [line for file in batch.files.values() for line in file_lines(file, engine)]
     if batch.batch_id is not None:
-        count = {0: "no files", 1: "1 file"}.get(len(batch.files), f"{len(batch.files)} files")
+        count = counted(len(batch.files), "file") if batch.files else "no files"
         lines.append(f"Batch {batch.batch_id}: {coloured(batch.status)}, {count}")
     return lines
 

@@ -24,6 +24,8 @@ MAX_COLUMNS = 1_000
 MAX_NESTING = 100
 MAX_VALUES = 1_000_000
 """In one record. Parsed, a short value takes a hundred times the memory of its text."""
+MAX_INHERITED_BYTES = 2**10
+"""Of a value from a header, a footer or an ancestor. Each record gets a copy."""
 
 
 def located(locator: Locator) -> str:
@@ -33,6 +35,13 @@ def located(locator: Locator) -> str:
 
 def unreadable(message: str, hint: str, values: str = "") -> FtranError:
     return FtranError(Code.UNREADABLE, message, hint, values)
+
+
+def too_long_to_inherit(what: str) -> FtranError:
+    return unreadable(
+        f"{what} is longer than the limit of {MAX_INHERITED_BYTES:,} bytes for a value that records share.",
+        "Check where the request type takes it from, or ask the sender for a shorter one.",
+    )
 
 
 class Reader(Protocol):

@@ -10,7 +10,7 @@ from ftran.config.layout import Control
 from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError
 from ftran.formats.inheritance import Inheritance, keeping_addenda_together, with_inherited
-from ftran.formats.pieces import TAG, located, unreadable
+from ftran.formats.pieces import MAX_INHERITED_BYTES, TAG, located, too_long_to_inherit, unreadable
 from ftran.formats.registry import format_of
 from ftran.formats.stated import check_figures
 from ftran.formats.structure import Level, Order
@@ -93,6 +93,11 @@ class Reading:
             raise unreadable(
                 f"Line {line} of the file ({tag}) cannot be read. {fault}", "Ask the sender to correct it."
             )
+        for control in self._type.controls:
+            for name, locator in control.values.items():
+                too_long = pl.col(located(locator)).str.len_bytes() > MAX_INHERITED_BYTES
+                for line in controls.filter(pl.col(TAG) == control.tag, too_long)[LINE]:
+                    raise too_long_to_inherit(f"{name}, on line {line} of the file ({control.tag}),")
         for control in self._type.file_controls:
             for row in controls.filter(pl.col(TAG) == control.tag).iter_rows(named=True):
                 stated = _stated(control, row)

@@ -13,7 +13,7 @@ from ftran.config.request_type import RequestType
 from ftran.formats.json_xml_frames import PIECE_SCHEMA, Source, layout_of, rows_at_a_time, with_located
 from ftran.formats.json_xml_shapes import with_cells
 from ftran.formats.json_xml_values import Fault
-from ftran.formats.pieces import BLOCK_BYTES, TAG
+from ftran.formats.pieces import BLOCK_BYTES, TAG, unreadable
 from ftran.formats.text import text_dialect
 from ftran.formats.xml_markup import REST_OF_TAG, encoding_of, text_of_file
 from ftran.formats.xml_paths import Element, Path
@@ -23,6 +23,8 @@ from ftran.formats.xml_scanner import Scanner, Stretch
 from ftran.formats.xml_skeleton import Skeleton, Values, values_from_ancestors
 from ftran.formats.xml_tagged import XmlTagged
 from ftran.records.columns import FAULT, FAULT_FIELD, LINE, TEXT, cell
+
+_MAX_NAMESPACE_CHARACTERS = 10_000
 
 
 class XmlReader:
@@ -58,8 +60,11 @@ class XmlReader:
             skeleton.prune()
             if request_type.whole:
                 stretch.texts = list(map(_standing_alone, stretch.tags, stretch.texts, namespaces))
-            columns = {LINE: stretch.lines, TAG: stretch.tags, TEXT: stretch.texts, NAMESPACES: namespaces}
-            frame = pl.DataFrame(columns, schema=PIECE_SCHEMA | {NAMESPACES: pl.String})
+            numbers = {written: number for number, written in enumerate(dict.fromkeys(namespaces))}
+            columns = {LINE: stretch.lines, TAG: stretch.tags, TEXT: stretch.texts}
+            frame = pl.DataFrame(columns, schema=PIECE_SCHEMA).with_columns(
+                pl.Series(NAMESPACES, list(map(numbers.get, namespaces)), pl.UInt32)
+            )
             found = {}
             for row in frame[TAG].is_not_null().arg_true() if request_type.tagged else ():
                 line, tag, text = stretch.lines[row], stretch.tags[row], stretch.texts[row]
@@ -68,9 +73,8 @@ class XmlReader:
                 else:
                     tagged.refuse_late_values(line, text)
             frame = with_located(frame, found, (path.locator for path in tagged.paths))
-            records = XmlRecords(
-                self._fields, doctype, {namespaces[m.row] for m in stretch.marks if not m.tag}
-            )
+            of_records = {namespaces[mark.row] for mark in stretch.marks if not mark.tag}
+            records = XmlRecords(self._fields, doctype, {numbers[written]: written for written in of_records})
             outside = self._outside(stretch, from_ancestors)
             size = rows_at_a_time(request_type)
             for start in range(0, frame.height, size):
@@ -98,7 +102,6 @@ class XmlReader:
         rows: list[list[str | None]] = []
         run_of_row: list[int | None] = [None] * len(stretch.texts)
         for mark in (mark for mark in stretch.marks if not mark.tag):
-            run_of_row[mark.row : mark.row + mark.count] = repeat(len(rows), mark.count)
             row: list[str | None] = [None, None]
             values = (value for _, source in sources for value in next(source))
             for index, value in zip(indexes, values, strict=True):
@@ -106,7 +109,9 @@ class XmlReader:
                 if isinstance(value, Fault):
                     name = self._fields[index][0].name
                     row[:2] = value.added_to(row[0], name), row[1] or name
-            rows.append(row)
+            if not rows or row != rows[-1]:
+                rows.append(row)
+            run_of_row[mark.row : mark.row + mark.count] = repeat(len(rows) - 1, mark.count)
         schema = dict.fromkeys([FAULT, FAULT_FIELD, *map(cell, indexes)], pl.String)
         runs = pl.DataFrame(rows, schema=schema, orient="row")
         return runs.select(pl.all().gather(pl.Series(run_of_row, dtype=pl.UInt32)))
@@ -125,14 +130,20 @@ def _namespaces(stretch: Stretch, nodes: list[Element]) -> list[str]:
     """For each piece, the declarations that its ancestors make."""
     of_rows = [""] * len(stretch.texts)
     declared: dict[str | None, str] = {}
-    written = ""
+    written, parent = "", None
     for mark, node in zip(stretch.marks, nodes, strict=True):
-        parent = node.getparent()
-        if (in_scope := {} if parent is None else parent.nsmap) != declared:
+        moved = parent is not (parent := node.getparent())
+        if moved and (in_scope := {} if parent is None else parent.nsmap) != declared:
             declared = in_scope
             written = "".join(
                 f" xmlns{f':{prefix}' if prefix else ''}={quoteattr(uri)}" for prefix, uri in declared.items()
             )
+            if len(written) > _MAX_NAMESPACE_CHARACTERS:
+                raise unreadable(
+                    f"The namespaces declared around line {stretch.lines[mark.row]} of the file are longer "
+                    f"than the limit of {_MAX_NAMESPACE_CHARACTERS:,} characters.",
+                    "Ask the sender to declare only those that the file uses.",
+                )
         of_rows[mark.row : mark.row + mark.count] = repeat(written, mark.count)
     return of_rows
 

@@ -15,7 +15,7 @@ from ftran.formats.xml_paths import Element, Path
 from ftran.records.columns import LINE, TEXT
 
 NAMESPACES = "#namespaces"
-"""The declarations that a piece's ancestors make, as attributes."""
+"""A number for the declarations that a piece's ancestors make."""
 
 _TAG = re.compile(rf"(</?{NAME}{REST_OF_TAG})")
 _ATTRIBUTE = re.compile(r"""(\s(?P<name>[^\s=]+)\s*=\s*(?P<quote>["']))(.*?)(?P=quote)""", re.DOTALL)
@@ -53,12 +53,14 @@ def elements_of(pieces: list[tuple[int, str, str]], doctype: str) -> list[Elemen
 
 
 class XmlRecords:
-    def __init__(self, fields: list[tuple[Field, Path]], doctype: str, namespaces: set[str]) -> None:
+    def __init__(self, fields: list[tuple[Field, Path]], doctype: str, namespaces: dict[int, str]) -> None:
         """`namespaces` are those of the records to be read. A path that leaves the record gives null here."""
-        self._fields, self._doctype, self._namespaces = fields, doctype, list(namespaces)
+        self._fields, self._doctype, self._namespaces = fields, doctype, namespaces
 
     def exact(self, records: pl.DataFrame) -> list[Row]:
-        return list(map(self._row, elements_of(records.select(LINE, TEXT, NAMESPACES).rows(), self._doctype)))
+        rows = records.select(LINE, TEXT, NAMESPACES).rows()
+        pieces = [(line, text, self._namespaces[number]) for line, text, number in rows]
+        return list(map(self._row, elements_of(pieces, self._doctype)))
 
     def shape_of(self, line: int, text: str) -> Shape | None:
         by_names = all(path.up or path.is_structural for _, path in self._fields)
@@ -108,7 +110,8 @@ class XmlRecords:
         return written.scatter(rows, escaped.str.replace_many(_NAMED | characters))
 
     def _parsed(self, line: int, text: str) -> Element:
-        return elements_of([(line, text, self._namespaces[0])], self._doctype)[0]
+        (namespaces,) = self._namespaces.values()
+        return elements_of([(line, text, namespaces)], self._doctype)[0]
 
     def _row(self, record: Element) -> Row:
         row: list[str | None] = [None, None, None]

@@ -8,7 +8,7 @@ from lxml import etree
 
 from ftran.formats.json_xml_frames import Source, too_deep
 from ftran.formats.json_xml_values import Fault
-from ftran.formats.pieces import MAX_RECORD_BYTES, unreadable
+from ftran.formats.pieces import MAX_INHERITED_BYTES, MAX_RECORD_BYTES, too_long_to_inherit, unreadable
 from ftran.formats.xml_markup import local
 from ftran.formats.xml_parsing import malformed, options, too_deep_in
 from ftran.formats.xml_paths import Element, Path
@@ -17,6 +17,7 @@ from ftran.formats.xml_scanner import MARK, Scanner, Stretch
 Values = list[str | Fault | None]
 
 _TOO_LARGE = etree.XPath(f"count(//*) > 200000 or string-length(/) > {2 * MAX_RECORD_BYTES}")
+_LARGE_CHILDREN = etree.XPath("*[descendant::*[500]]")
 
 
 class Skeleton:
@@ -63,15 +64,25 @@ class Skeleton:
 
     def prune(self, keep: frozenset[str] = frozenset()) -> None:
         """Drop the finished elements, but for those with these names."""
-        for element in self.unfinished():
+        for element in filter(len, self.unfinished()):
+            if keep and element is not self.root and element not in self._holders and _name(element) in keep:
+                break
+            for child in _LARGE_CHILDREN(element):
+                if child.getnext() is not None and _name(child) not in keep:
+                    _empty(child)
             if not keep:
                 del element[:-1]
-            elif element is self.root or element in self._holders or _name(element) not in keep:
-                for child in element[:-1]:
-                    if _name(child) not in keep:
-                        element.remove(child)
-            else:
-                break
+                continue
+            for child in element[:-1]:
+                if _name(child) not in keep:
+                    element.remove(child)
+
+
+def _empty(element: Element) -> None:
+    """From the inside out. lxml takes quadratic time to detach a tree in a namespace that is still in use."""
+    for child in _LARGE_CHILDREN(element):
+        _empty(child)
+    element.clear()
 
 
 @dataclass(slots=True)
@@ -128,7 +139,14 @@ def _ancestor(node: Element, up: int | str | None) -> Element | None:
 
 
 def _value(path: Path, ancestor: Element | None) -> str | Fault | None:
+    if ancestor is None:
+        return None
     try:
-        return None if ancestor is None else path.value(ancestor)
+        value = path.value(ancestor)
     except Fault as fault:
         return fault
+    if value and len(value.encode()) > MAX_INHERITED_BYTES:
+        raise too_long_to_inherit(
+            f"{path.locator}, in the element on line {ancestor.sourceline} of the file,"
+        )
+    return value

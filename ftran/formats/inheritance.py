@@ -58,13 +58,14 @@ class Inheritance:
     def give(self, pieces: pl.DataFrame, layout: Layout) -> pl.DataFrame:
         """The pieces come in order, and have RECORD_NO: for other pieces, that of the record above."""
         for header in (group.header for group in self._type.groups):
+            begins = pieces[TAG].eq_missing(header.tag)
             for name, locator in header.values.items():
-                column = cell(layout.places[name].cell)
-                # An empty value is "", so that the last group's does not show through it.
-                own = pl.when(_TAG.eq(header.tag)).then(pl.col(located(locator)).fill_null(""))
-                carried = pl.lit(self._current.get(name), pl.String)
-                pieces = pieces.with_columns(own.forward_fill().fill_null(carried).alias(column))
-                self._current[name] = pieces[column][-1]
+                # Gathered, the records of a group share one copy of its value.
+                values = pl.Series([self._current.get(name)], dtype=pl.String)
+                values.append(pieces[located(locator)].filter(begins).fill_null(""))
+                column = values.gather(begins.cum_sum()).alias(cell(layout.places[name].cell))
+                pieces = pieces.with_columns(column)
+                self._current[name] = values[-1]
         for addendum in self._type.addenda:
             pieces = _with_addendum(pieces, addendum, layout) if addendum.values else pieces
         return pieces

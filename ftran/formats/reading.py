@@ -1,5 +1,6 @@
 """The engine's one way into a file: its records in blocks, with every check of its structure."""
 
+import math
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from typing import BinaryIO, NamedTuple
@@ -25,6 +26,7 @@ AFTER = "after"
 Stated = dict[str, str | None]
 
 _IS_RECORD = pl.col(TAG).is_null()
+_MAX_BLOCK_BYTES = 24 * 2**20
 
 
 class Block(NamedTuple):
@@ -67,10 +69,13 @@ class Reading:
                 self._take_controls(pieces)
                 pieces = inheritance.give(pieces, self.layout)
                 self._check(tallies.add(pieces, self.layout, self.constants))
-            records = pieces.filter(_IS_RECORD).select(*RECORD_SCHEMA, *cells)
-            lines = pieces.select(pl.col(RECORD_NO).alias(AFTER), LINE, TAG, TEXT).filter(~_IS_RECORD)
-            self.total += records.height
-            yield Block(records, lines)
+            # Values that records share make a block far larger than its part of the file.
+            parts = 1 + int(pieces.estimated_size()) // _MAX_BLOCK_BYTES
+            for part in pieces.iter_slices(math.ceil(pieces.height / parts)):
+                records = part.filter(_IS_RECORD).select(*RECORD_SCHEMA, *cells)
+                lines = part.select(pl.col(RECORD_NO).alias(AFTER), LINE, TAG, TEXT).filter(~_IS_RECORD)
+                self.total += records.height
+                yield Block(records, lines)
         self.layout = with_inherited(reader.layout, self._type)
         order.finish()
         self._check(tallies.finish())

@@ -2,6 +2,7 @@ import pytest
 
 from ftran.errors import Code
 from ftran.formats.pieces import MAX_INHERITED_BYTES
+from ftran.records.columns import RECORD_NO
 from tests.formats.samples import read, refusal
 
 CSV = 'fields = [{name = "n", source = 2}]\nfile = {column_names = false, record_tag = "R"}\n'
@@ -25,6 +26,14 @@ def test_a_value_that_records_share_has_a_limit(kind, content):
     assert error.code == Code.UNREADABLE
     assert "line 1 of the file" in error.message
     assert "limit of 1,024 bytes" in error.message
+
+
+def test_records_with_a_long_shared_value_come_in_smaller_blocks():
+    kind = CSV + 'groups = [{name = "g", header = {tag = "H", values = {v = 2}}}]'
+    result = read("".join(f"H,{letter * 1000}\n" + "R,1\n" * 20_000 for letter in "ab"), kind)
+    assert max(block.records.estimated_size("mb") for block in result.blocks) < 24
+    assert result.records[RECORD_NO].to_list() == list(range(1, 40_001))
+    assert result.subset([20_000, 40_000]).decode() == f"H,{'a' * 1000}\nR,1\nH,{'b' * 1000}\nR,1\n"
 
 
 def test_the_namespaces_around_a_record_have_a_limit():

@@ -93,8 +93,8 @@ def places_by_name(names: Row, request_type: RequestType) -> dict[str, Place]:
     if missing:
         raise unreadable(
             f"The file has no column {', '.join(missing)} among the column names on line {names.line}.",
-            "Check each field's `source`, and `delimiter`, `sheet` and `encoding` under [file]. "
-            "For files without column names, set column_names = false.",
+            "Add or rename the columns, and send the file again. If the file is right, check each field's "
+            "`source`, and `delimiter`, `sheet`, `encoding` and `column_names` under [file].",
             f"That line has: {', '.join(names.cells)[:300]!r}.",
         )
     return places

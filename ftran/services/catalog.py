@@ -111,7 +111,7 @@ class Table(msgspec.Struct, frozen=True):
     takes_copy: bool
     has_triggers: bool
     vetoable: tuple[str, ...]
-    """Those of INSERT, UPDATE and DELETE that have a BEFORE trigger for each row, which may drop it."""
+    """Those of INSERT, UPDATE and DELETE for which a trigger, a rule or a policy may drop a row."""
     derives: bool
     """It works out a partition or a column from each version of a row, which can fail."""
     shows_places: bool

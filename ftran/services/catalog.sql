@@ -18,7 +18,8 @@ SELECT json_build_object(
         SELECT FROM pg_trigger WHERE tgrelid IN (TABLE family) AND NOT tgisinternal AND tgenabled <> 'D'),
     'vetoable', ARRAY(
         SELECT event FROM (VALUES ('INSERT', 4), ('DELETE', 8), ('UPDATE', 16)) AS events (event, flag)
-         WHERE EXISTS (SELECT FROM pg_trigger
+         WHERE relhasrules OR row_security_active(c.oid)  -- Every view has a rule.
+            OR EXISTS (SELECT FROM pg_trigger
                         WHERE tgrelid IN (TABLE family) AND tgenabled <> 'D' AND tgtype & (3 + flag) = 3 + flag
                           AND tgfoid <> 'pg_catalog.suppress_redundant_updates_trigger'::regproc)),
     'derives', relkind = 'p' OR relispartition OR EXISTS (

@@ -1,4 +1,4 @@
-"""Fails a record whose row a BEFORE trigger drops, which PostgreSQL itself reports as a success."""
+"""Fails a record whose row a trigger, a rule or a policy drops, which PostgreSQL reports as a success."""
 
 from ftran.errors import RecordCode
 from ftran.services import steps
@@ -12,7 +12,7 @@ def noticed(sql: TableSql, statements: list[str], refusals: steps.Refusals) -> l
     target = sql.target
     if not _EVENTS[target.service.kind] & {*target.table.vetoable}:
         return statements
-    message = f"was dropped by a trigger of {target.table.name}"
+    message = f"was dropped by a trigger, rule or policy of {target.table.name}"
     cause = steps.cause(None, RecordCode.DATABASE_REFUSED, message)
     watched = steps.SQL["notice_vetoes"].format(
         due=f"{sql.records} WHERE {_is_due(sql)}",

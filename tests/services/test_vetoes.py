@@ -1,4 +1,4 @@
-"""A user's BEFORE trigger that returns no row."""
+"""A user's trigger, rule or policy that drops a row without an error."""
 
 import pytest
 
@@ -30,13 +30,62 @@ def test_a_record_whose_row_is_dropped_fails_with_all_its_services(site, service
     feed(site, "id,n", *(f"{number},0" for number in range(1, 9)), flags=("--threads", 1))
     assert {number: code for number, (_, code) in causes(site).items()} == failed
     assert {number for (number,) in site.sql("TABLE journal")} == {*range(1, 9)} - {*failed}
-    assert "was dropped by a trigger of item" in str(site.records())
+    assert "was dropped by a trigger, rule or policy of item" in str(site.records())
 
 
 @pytest.mark.parametrize("moved", ["true", "NEW.id > 5"])
 def test_a_row_that_a_trigger_writes_elsewhere_instead_is_applied_once(site, moved):
     site.sql("CREATE TABLE item (id int); CREATE TABLE other (id int)")
     veto(site, moved, "INSERT INTO other VALUES (NEW.id);")
+    define(site, ["id"], 'kind = "insert", table = "item"')
+    assert feed(site, "id", *range(1, 9)).counts == (8, 0, 0, 0)
+    assert sorted(site.sql("TABLE item UNION ALL TABLE other")) == [(number,) for number in range(1, 9)]
+
+
+OF_A_VIEW = """
+    CREATE FUNCTION instead() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        IF NEW.id = 3 THEN RETURN NULL; END IF; INSERT INTO item VALUES (NEW.*); RETURN NEW; END $$;
+    CREATE TRIGGER instead INSTEAD OF INSERT ON shown FOR EACH ROW EXECUTE FUNCTION instead()"""
+POLICIES = """
+    INSERT INTO item SELECT generate_series(1, 4), 9;
+    ALTER TABLE item ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+    CREATE POLICY seen ON item FOR SELECT USING (true);
+    CREATE POLICY changed ON item FOR UPDATE USING (id <> 3);
+    CREATE POLICY deleted ON item FOR DELETE USING (id <> 3)"""
+
+
+@pytest.mark.parametrize(
+    ("kind", "table", "dropping", "left"),
+    [
+        ("insert", "shown", None, [1, 2, 4]),
+        ("insert", "shown", OF_A_VIEW, [1, 2, 4]),
+        (
+            "insert",
+            "item",
+            "CREATE RULE r AS ON INSERT TO item WHERE NEW.id = 3 DO INSTEAD NOTHING",
+            [1, 2, 4],
+        ),
+        ("upsert", "item", POLICIES, [1, 2, 4]),
+        ("delete", "item", POLICIES, []),
+    ],
+    ids=["trigger under a view", "trigger of a view", "rule", "update policy", "delete policy"],
+)
+def test_a_row_that_is_dropped_in_another_way_fails_too(site, kind, table, dropping, left):
+    site.sql("CREATE TABLE item (id int PRIMARY KEY, n int); CREATE VIEW shown AS TABLE item")
+    if dropping:
+        site.sql(dropping)
+    else:
+        veto(site, "NEW.id = 3")
+    define(site, ["id", "n"], f'kind = "{kind}", table = "{table}"')
+    assert feed(site, "id,n", "1,0", "2,0", "3,0", "4,0").counts == (3, 1, 0, 0)
+    assert causes(site) == {3: (None, "DATABASE_REFUSED")}
+    assert [number for (number,) in site.sql("SELECT id FROM item WHERE n = 0 ORDER BY id")] == left
+
+
+def test_a_row_that_a_rule_writes_elsewhere_is_applied_once(site):
+    site.sql("""
+        CREATE TABLE item (id int); CREATE TABLE other (id int);
+        CREATE RULE r AS ON INSERT TO item WHERE NEW.id > 5 DO INSTEAD INSERT INTO other VALUES (NEW.id)""")
     define(site, ["id"], 'kind = "insert", table = "item"')
     assert feed(site, "id", *range(1, 9)).counts == (8, 0, 0, 0)
     assert sorted(site.sql("TABLE item UNION ALL TABLE other")) == [(number,) for number in range(1, 9)]

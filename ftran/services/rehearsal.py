@@ -31,7 +31,8 @@ def rehearse(connection: Connection, plan: Plan) -> None:
         stage.prepare(connection)
         stage.apply(connection, no_record, [], check_deferred=False)
         if tangles.query_of(request_type):
-            tangles.named(connection, plan, pl.DataFrame(schema={RECORD_NO: pl.Int64}))
+            fields = {field.name: pl.String for field in request_type.fields}
+            tangles.named(connection, plan, pl.DataFrame(schema={RECORD_NO: pl.Int64, **fields}))
         for name in plan.demands.references:
             plan.references[name].unknown(connection, pl.Series([], dtype=pl.String))
         connection.execute("SET LOCAL ftran.first = 1; SET LOCAL ftran.last = 1")

@@ -66,11 +66,10 @@ def load(connection: Connection, records: pl.DataFrame, *, analyze: bool) -> Non
 
 
 def load_plainly(connection: Connection, records: pl.DataFrame) -> None:
-    """Make `records` a table with no index to keep up, until the caller rolls back."""
-    connection.execute(_SQL["plain_records"])
-    frames.copy_into(
-        connection, "pg_temp.records", records.rename({RECORD_NO: "record_no"}).rename(str.lower)
-    )
+    """Make `records` a table of just these columns, with no index to keep up, until the caller rolls back."""
+    records = records.rename({RECORD_NO: "record_no"}).rename(str.lower)
+    connection.execute(_SQL["plain_records"].format(columns=", ".join(map(quote_name, records.columns))))
+    frames.copy_into(connection, "pg_temp.records", records)
 
 
 def remove(connection: Connection, records: pl.DataFrame) -> None:

@@ -35,7 +35,7 @@ END $$;
 
 -- name: plain_records
 ALTER VIEW pg_temp.records RENAME TO ftran_records;
-CREATE TEMP TABLE records (LIKE pg_temp.ftran_records)
+CREATE TEMP TABLE records AS SELECT {columns} FROM pg_temp.ftran_records WITH NO DATA
 
 -- name: clear
 TRUNCATE pg_temp.ftran_staged

@@ -8,7 +8,11 @@ from ftran.config.request_type import RequestType
 from ftran.records.columns import RECORD_NO
 from ftran.services import script, staging
 from ftran.services.plan import Plan
+from ftran.services.refusal import FAULTS
+from ftran.store import queries
 from ftran.store.database import Connection
+
+_SQL = queries.load(__package__, "tangles.sql")
 
 
 def query_of(request_type: RequestType) -> str | None:
@@ -35,7 +39,6 @@ def named(connection: Connection, plan: Plan, valid: pl.DataFrame) -> pl.Series:
     used = [name for name in valid.columns if name.lower() in words]
     with connection.transaction(force_rollback=True):
         staging.load_plainly(connection, valid.select(RECORD_NO, *used))
-        for statement in preparations:
-            connection.execute(statement, prepare=False)
-        rows = connection.execute(f"SELECT record_no::bigint FROM ({query}\n) AS tangled", prepare=False)
-        return pl.Series([number for (number,) in rows], dtype=valid[RECORD_NO].dtype)
+        connection.execute(_SQL["function"])
+        ((numbers,),) = connection.execute(_SQL["call"], [preparations, query, [*FAULTS]], prepare=False)
+    return pl.Series(numbers, dtype=valid[RECORD_NO].dtype)

@@ -73,3 +73,22 @@ def test_a_query_without_record_numbers_stops_the_run_and_blames_no_record(site)
 def test_only_a_serial_type_takes_it(site):
     site.request_type(TYPE.replace("serial = true", ""))
     assert "`tangled` is for the only service of a serial request type" in site.ftran("check").output
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_value_that_breaks_the_query_tangles_its_unit_and_is_not_logged(site, tmp_path_factory, threads):
+    site.request_type(TYPE, t="SELECT record_no FROM records WHERE ('unlogged-' || knot)::int > 0")
+    assert site.run("--threads", threads).counts == (40, 1, 0, 0)
+    assert site.sql("SELECT record_no, tangled FROM seen ORDER BY turn") == [(n, True) for n in range(1, 41)]
+    logs = [path.read_bytes() for path in tmp_path_factory.getbasetemp().glob("cluster*/var/**/*.log")]
+    assert logs
+    assert not any(b"unlogged-x" in log for log in logs)
+
+
+def test_a_field_that_the_query_does_not_mention_is_missing_rather_than_empty(site):
+    site.sql("""
+        CREATE FUNCTION hidden() RETURNS TABLE (record_no int) LANGUAGE plpgsql
+        AS 'BEGIN RETURN QUERY SELECT r.record_no FROM records AS r WHERE knot IS NOT NULL; END'""")
+    site.request_type(TYPE, t="SELECT record_no FROM hidden()")
+    done = site.run("--threads", 2)
+    assert (done.json["error_code"], done.counts) == ("SETUP_FAULT", (0, 0, 0, 41))

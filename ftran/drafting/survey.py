@@ -44,6 +44,8 @@ def survey(stream: BinaryIO, extension: str, encoding: str) -> Survey:
     names = field_names([column.label for column in columns], numbers)
     described = list(zip(columns, names, evidence.values, strict=True))
     marks = settle_marks([(name, values) for column, name, values in described if not column.native])
+    if marks == {} and shape.file.get("delimiter") == ";":
+        marks = {"decimal_mark": "."}  # Among semicolons, a run would doubt 1.500.
     fields = [
         DraftField(name, column.source, choose(name, values, {} if column.native else marks))
         for column, name, values in described

@@ -16,6 +16,7 @@ _PUNCHED = "^[0-9]*[{}A-R]$"
 _SPACES = " \u00a0\u202f"
 _APOSTROPHES = "'\u2019"
 _MINUS = "-\u2212"
+_ONE_THOUSANDS_POINT = r"^[^0-9.]*[1-9][0-9]{0,2}\.[0-9]{3}[^0-9]*$"
 _BODY, _WHOLE, _FRACTION = pl.col("body"), pl.col("whole"), pl.col("fraction")
 
 
@@ -30,7 +31,8 @@ def spelling(field: Field, file: FileFormat) -> Spelling:
         return Spelling(general, "^(?:0|-?[1-9][0-9]{0,17})$")
     point = decimal_mark(file)
     tidy = None if point == "." else WRITTEN.str.replace(point, ".", literal=True)
-    return Spelling(general, f"^-?(?:0|[1-9][0-9]{{0,17}})(?:[{point}][0-9]{{1,18}})?$", tidy)
+    fraction = "(?:[0-9]{1,2}|[0-9]{4,18})" if _point_may_group(field, file) else "[0-9]{1,18}"
+    return Spelling(general, f"^-?(?:0|[1-9][0-9]{{0,17}})(?:[{point}]{fraction})?$", tidy)
 
 
 def decimal_mark(file: FileFormat) -> str:
@@ -41,6 +43,13 @@ def significant(value: pl.Expr) -> pl.Expr:
     """A canonical number without the zeros that end its fraction, so that equal numbers are equal text."""
     cut = value.str.strip_chars_end("0").str.strip_chars_end(".")
     return pl.when(value.str.contains(".", literal=True)).then(cut).otherwise(value).replace("-0", "0")
+
+
+def _point_may_group(field: Field, file: FileFormat) -> bool:
+    """Whether 1.000 may be a thousand. Spreadsheets use semicolons where a comma is the decimal mark."""
+    if file.decimal_mark or file.thousands_mark is not None or file.format in ("json", "xml"):
+        return False
+    return field.type == "integer" or file.delimiter == ";"
 
 
 def _unsigned_pattern(file: FileFormat) -> str:
@@ -75,10 +84,13 @@ def _parse(frame: pl.DataFrame, field: Field, file: FileFormat) -> pl.DataFrame:
     unsigned = "[0-9]+" if places is not None else _unsigned_pattern(file)
     sign_mark = f"[{_MINUS}+]"
     shape = rf"^(?:(?:{sign_mark} *)?(?:{unsigned})|(?:{unsigned}) *{sign_mark}|\((?:{unsigned})\))$"
+    shaped = pl.col("signed").str.contains(shape)
+    if _point_may_group(field, file):
+        shaped &= ~WRITTEN.str.contains(_ONE_THOUSANDS_POINT)
 
     frame = frame.select(WRITTEN, signed=written).select(
         WRITTEN,
-        shaped=pl.col("signed").str.contains(shape),
+        shaped=shaped,
         negative=pl.col("signed").str.contains(f"[{_MINUS}(]"),
         body=pl.col("signed").str.replace_all(f"[^0-9{decimal_mark(file)}]+", ""),
     )

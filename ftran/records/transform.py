@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
+import msgspec
 import polars as pl
 
 from ftran.config.field import PAYLOAD, Field
@@ -28,6 +29,7 @@ class Transform:
     ) -> None:
         """In a `clearable` field, #CLEAR is the text of a null value."""
         self._type = request_type
+        self._file = msgspec.structs.replace(request_type.file, delimiter=layout.dialect.get("delimiter"))
         self._layout = layout
         self._constants = constants
         self._clearable = clearable
@@ -113,10 +115,10 @@ class Transform:
         return Parsed(parsed.text.fill_null(texts[field.name]), parsed.value, problem, parsed.cleared)
 
     def _parse(self, made: pl.Series, field: Field) -> Parsed:
-        file = self._type.file
+        file = self._file
         if made.dtype != pl.String:
             # A number or a date that was computed has none of the sender's marks or formats.
-            file, field, made = FileFormat(), plain(field), _as_text(made)
+            file, field, made = FileFormat(decimal_mark="."), plain(field), _as_text(made)
         elif field.expr or self._type.transform:
             made = pl.select(trimmed(pl.lit(made))).to_series()
         made = made.alias(field.name)

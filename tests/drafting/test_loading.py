@@ -27,6 +27,11 @@ def test_a_draft_loads_its_sample_as_written(site, name):
     ]
 
 
+def test_a_draft_names_the_decimal_point_among_semicolons(site):
+    sample = b"id;weight\nA;1.250\nB;7.5\n"
+    assert load(site, "weights.csv", sample) == [("A", Decimal("1.25")), ("B", Decimal("7.5"))]
+
+
 def spelled(values, spell=str):
     return values.map(lambda value: (spell(value), value))
 

@@ -5,6 +5,8 @@ import io
 from datetime import date, datetime
 from decimal import Decimal
 
+import pytest
+
 FAILS = object()
 
 
@@ -50,7 +52,11 @@ def test_a_value_reaches_its_column_as_written_or_fails(site):
             "short": ("varchar(3)", "", {"ééé": "ééé"} | failing("abcd")),
             "money": ("numeric(12,2)", 'type = "decimal"', money | bad_money),
             "untyped": ("numeric(12,2)", "", money | bad_money),
-            "whole": ("int2", 'type = "integer"', {"5.0": 5, "-32768": -32768} | failing("1.5", "32768")),
+            "whole": (
+                "int2",
+                'type = "integer"',
+                {"5.0": 5, "-32768": -32768} | failing("1.5", "1.000", "32768"),
+            ),
             "flag": (
                 "bool",
                 'type = "boolean"',
@@ -61,6 +67,24 @@ def test_a_value_reaches_its_column_as_written_or_fails(site):
             "moment": ("timestamp(0)", 'type = "timestamp"', moments | bad_moments),
         },
     )
+
+
+@pytest.mark.parametrize(
+    ("marks", "expected"),
+    [
+        ("", [None, None, "1.50", "0.500", "1234.500"]),
+        ('decimal_mark = "."', ["1.500", "-12.250", "1.50", "0.500", "1234.500"]),
+        ('thousands_mark = "."', ["1500", "-12250", None, None, None]),
+    ],
+)
+def test_a_point_that_may_mark_thousands_is_not_guessed_among_semicolons(site, marks, expected):
+    fields = 'fields = [{ name = "n" }, { name = "amount", type = "decimal" }]'
+    site.request_type(f"process = false\n{fields}\n[file]\n{marks}")
+    site.drop("t.csv", "n;amount\n1;1.500\n2;12.250-\n3;1.50\n4;0.500\n5;1234.500\n")
+    assert site.run().exit == 0
+    records = site.records()
+    assert [record["fields"]["amount"] for record in records] == expected
+    assert marks or "decimal_mark" in records[0]["error_message"]
 
 
 def test_each_field_rule_passes_and_fails_at_its_edge(site):

@@ -17,12 +17,13 @@ from ftran.batch.type_check import try_expressions
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
-from ftran.formats.reading import Reading
+from ftran.formats.reading import Block, Reading
 from ftran.intake.arrival import Arrival
 from ftran.intake.names import plain_name
 from ftran.intake.private_copy import PrivateCopy, fetch
 from ftran.intake.unwrap import unwrap
 from ftran.read_ahead import read_ahead
+from ftran.records.columns import are_huge, size_of
 from ftran.records.fingerprint import Fingerprint
 from ftran.records.transform import Transform
 from ftran.safe_text import storable
@@ -156,7 +157,7 @@ def _read_into_units(
         connection, file_id, plan.order if plan else None, options.thread_count, settings.unit_records
     )
     progress = engine.progress(f"Reading {facts['file_name']}", None)
-    with dealer, progress as count, closing(read_ahead(reading)) as blocks:
+    with dealer, progress as count, closing(read_ahead(reading, _is_large)) as blocks:
         for block_no, (records, lines) in enumerate(blocks):
             if lines.height:
                 units.add_lines(connection, file_id, block_no, lines)
@@ -164,7 +165,7 @@ def _read_into_units(
                 typed = plan.request_type if plan else request_type
                 dealer.add(records, Transform(typed, reading.layout, reading.constants))
                 fingerprint.add(records, reading.layout)
-                record_bytes += int(records.estimated_size())
+                record_bytes += size_of(records)
                 count(records.height)
     return {
         "total": reading.total,
@@ -176,6 +177,10 @@ def _read_into_units(
         "footer": _storable(reading.footer),
         "constants": _storable(reading.constants),
     }
+
+
+def _is_large(block: Block) -> bool:
+    return are_huge(size_of(block.records), max(block.records.height, 1))
 
 
 def _storable(value: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import BinaryIO
 import polars as pl
 
 from ftran.drafting.shape import Shape, no_records
-from ftran.records.columns import FAULT, LINE, cell
+from ftran.records.columns import FAULT, LINE, cell, size_of
 from ftran.records.values import trimmed
 
 _FIRST_CELLS = 400_000
@@ -52,7 +52,7 @@ def gather(stream: BinaryIO, shape: Shape) -> Evidence:
         kept = frame[: room if size < _FIRST_BYTES else 0]
         if kept.height:
             parts.append(kept)
-            room, size = room - kept.height, size + int(frame.estimated_size())
+            room, size = room - kept.height, size + size_of(frame)
         for index, texts in enumerate(frame):
             filled[index] &= not texts.has_nulls()
             if kept.height < frame.height and len(later[index]) < _MAX_PATTERNS:

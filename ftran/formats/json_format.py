@@ -30,7 +30,7 @@ from ftran.formats.json_xml_values import plain
 from ftran.formats.lines import line_frames
 from ftran.formats.pieces import BLOCK_BYTES, FILLER, TAG
 from ftran.formats.text import head_of, text_dialect, write_text
-from ftran.records.columns import LINE, TEXT
+from ftran.records.columns import LINE, TEXT, size_of
 from ftran.records.layout import Layout
 
 _IS_FILLER = pl.col(TAG).eq_missing(FILLER)
@@ -173,7 +173,7 @@ def _frames(pieces: Pieces, block_bytes: int) -> Iterator[pl.DataFrame]:
         else:
             gather()
             parts.append(piece)
-            size += int(piece.estimated_size())
+            size += size_of(piece)
         if size >= block_bytes * 3 // 4:
             gather()
             yield pl.concat(parts)

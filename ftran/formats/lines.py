@@ -1,7 +1,7 @@
 """A text file as frames of lines, whatever ends them."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import BinaryIO
 
 import polars as pl
@@ -21,6 +21,15 @@ _SAMPLE_STEP = 1009  # A prime, so that lines of one length do not keep step wit
 
 def line_frames(stream: BinaryIO, encoding: str, size: int) -> Iterator[pl.DataFrame]:
     """Frames of LINE, TEXT and END."""
+    frames = _frames(stream, encoding, size)
+    for frame in frames:
+        # polars copies the text of a frame of one row at every step, and shares that of a longer one.
+        if frame.height == 1:
+            frame = pl.concat([frame, *islice(frames, 1)], rechunk=True)
+        yield frame
+
+
+def _frames(stream: BinaryIO, encoding: str, size: int) -> Iterator[pl.DataFrame]:
     ebcdic = EBCDIC_NL in line_end_characters(codec_of(stream, encoding)[0])
     line, rest = 1, b""
     blocks = utf8_blocks(stream, encoding, size)

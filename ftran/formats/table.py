@@ -17,7 +17,7 @@ The frames hold the file's rows in order; empty rows may be left out. Their colu
 Any other column is passed through. Empty rows are dropped, unless they are skipped or ignored.
 """
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
@@ -33,7 +33,7 @@ from ftran.formats.pieces import FILLER, MAX_COLUMNS, TAG, located, unreadable
 from ftran.formats.row_faults import is_blank, repeated_names, row_of_totals, wrong_width
 from ftran.formats.structure import no_header
 from ftran.formats.tags import refuse_unknown_tags
-from ftran.records.columns import FAULT, FAULT_FIELD, LINE, TEXT, cell
+from ftran.records.columns import FAULT, FAULT_FIELD, LINE, TEXT, cell, size_of
 from ftran.records.layout import Layout
 
 WIDTH = "#width"
@@ -70,7 +70,7 @@ class Table:
 
     def pieces(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         tagged = map(self._tagged, frames)
-        held: list[pl.DataFrame] = []
+        held: deque[pl.DataFrame] = deque()
         sample: list[Row] = []
         lacking, held_bytes = self._type.header, 0
         for frame in tagged:
@@ -80,7 +80,7 @@ class Table:
                 yield self._finished(frame)
                 continue
             held.append(frame)
-            held_bytes += int(frame.estimated_size())
+            held_bytes += size_of(frame)
             if len(sample) == SAMPLE_ROWS or (sample and held_bytes > _MAX_HELD_BYTES):
                 break
             if held_bytes > _MAX_HELD_BYTES:
@@ -88,7 +88,8 @@ class Table:
         if lacking:  # Said first, since a header with a wrong tag would pass for a stray record.
             raise no_header(lacking)
         self._settle(sample)
-        for frame in chain(held, tagged):
+        sample.clear()
+        for frame in chain((held.popleft() for _ in range(len(held))), tagged):
             for part in frame.iter_slices(MAX_CELLS // max(1, len(self.layout.columns))):
                 yield self._finished(part)
 

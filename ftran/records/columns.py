@@ -22,6 +22,8 @@ RECORD_SCHEMA: dict[str, type[pl.DataType]] = {
 }
 """A frame of records has these columns, then its cells."""
 
+_HUGE_RECORD_BYTES = 2 * 2**20
+
 
 def cell(index: int) -> str:
     """The column of a record's cell, from 0: text as it was read, not trimmed. Empty is null or ""."""
@@ -40,3 +42,14 @@ POSITION = "#position"
 def unfit(service: int) -> str:
     """Among a valid record's fields: JSON of why they would not fit if that service's `when` held."""
     return f"#unfit_{service}"
+
+
+def size_of(frame: pl.DataFrame) -> int:
+    """The bytes of its values. polars' own estimate counts a value once if one-row frames repeat it."""
+    texts = frame.select(pl.col(pl.String).str.len_bytes().sum())
+    return int(sum(texts.row(0)) if texts.width else 0) + int(frame.drop(texts.columns).estimated_size())
+
+
+def are_huge(size: int, records: int) -> bool:
+    """Whether records of that size in all must go one at a time: each is copied many times on its way."""
+    return size > records * _HUGE_RECORD_BYTES

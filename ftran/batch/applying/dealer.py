@@ -9,7 +9,7 @@ from typing import Self
 import polars as pl
 
 from ftran.records import request
-from ftran.records.columns import RECORD_NO, RECORD_SCHEMA
+from ftran.records.columns import RECORD_NO, RECORD_SCHEMA, are_huge, size_of
 from ftran.records.transform import Transform
 from ftran.services.order import Order
 from ftran.store import frames, units
@@ -64,8 +64,7 @@ class Dealer:
                     if self._next_unit == 1 and not fills_lanes(rest.height, self._unit_records):
                         self.lanes = 1
                     self._deal(rest)
-                while self._writes:
-                    self._writes.popleft().result()
+                self._await_writes()
 
     def add(self, records: pl.DataFrame, transform: Transform) -> None:
         if self._order and (self.lanes > 1 or self._order.apart):
@@ -76,7 +75,7 @@ class Dealer:
             records = records.with_columns(keys.select(self._order.key.hash().alias(_HASH)))
         self._held.append(records)
         held = pl.concat(self._held)
-        text = held.estimated_size() / max(held.height, 1)
+        text = size_of(held) / max(held.height, 1)
         cells = _BYTES_PER_CELL * (held.width - len(RECORD_SCHEMA))
         size = text + (max(text, cells) if text > _LONG_RECORD_BYTES else cells)
         most_bytes = min(_UNIT_BYTES * self.lanes, _ROUND_BYTES)
@@ -86,6 +85,8 @@ class Dealer:
         round_records = max(1, min(unit_records * self.lanes, int(most_bytes / size)))
         while held.height >= round_records:
             self._deal(held[:round_records])
+            if are_huge(int(text), 1):
+                self._await_writes()
             held = held[round_records:]
         self._held = [held] if held.height else []
 
@@ -94,7 +95,7 @@ class Dealer:
             most_repeats = pl.col(_HASH).unique_counts().max()
             repeats = dealt.select(most_repeats).item() if self._order and self._order.apart else 1
             parts = math.ceil(repeats / _MAX_REPEATS_IN_UNIT)
-            for part in dealt.drop(_HASH, strict=False).iter_slices(math.ceil(dealt.height / parts)):
+            for part in dealt.iter_slices(math.ceil(dealt.height / parts)) if parts > 1 else [dealt]:
                 unit = Unit(self._file_id, self._next_unit, lane, part[RECORD_NO][0], part.height)
                 self._next_unit += 1
                 self._store(unit, part)
@@ -111,8 +112,12 @@ class Dealer:
             yield from enumerate(records.iter_slices(math.ceil(records.height / self.lanes)))
 
     def _store(self, unit: Unit, records: pl.DataFrame) -> None:
-        if len(self._writes) > 1:
+        self._await_writes(but=1)
+        self._writes.append(self._writer.submit(self._write, unit, records))
+
+    def _write(self, unit: Unit, records: pl.DataFrame) -> None:
+        units.add(self._connection, unit, frames.pack(request.slim(records.drop(_HASH, strict=False))))
+
+    def _await_writes(self, but: int = 0) -> None:
+        while len(self._writes) > but:
             self._writes.popleft().result()
-        self._writes.append(
-            self._writer.submit(lambda: units.add(self._connection, unit, frames.pack(request.slim(records))))
-        )

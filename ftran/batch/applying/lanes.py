@@ -35,6 +35,7 @@ class Lanes:
 
     def run(self, threads: int) -> None:
         work = self._work
+        threads = 1 if work.has_huge_records else threads
         listed = work.units()
         total = sum(unit.record_count for unit in listed)
         with work.engine.progress(f"Applying {work.file.file_name}", total) as count:

@@ -25,7 +25,7 @@ def made_ready(
     work: Work, reader: Connection, queue: list[Unit]
 ) -> Generator[tuple[Unit, Ready | None], None, None]:
     """`reader` must not be the connection that applies them."""
-    if len(queue) == 1:
+    if len(queue) == 1 or work.has_huge_records:
         return ((unit, None) for unit in queue)
     return read_ahead((unit, _ready(work, reader, work.read(reader, unit))) for unit in queue)
 

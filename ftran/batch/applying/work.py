@@ -10,6 +10,7 @@ from ftran.batch.engine import Engine
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
 from ftran.records import request
+from ftran.records.columns import are_huge
 from ftran.records.layout import Layout
 from ftran.records.validation import Checked, Validator
 from ftran.services.plan import Plan
@@ -42,6 +43,10 @@ class Work:
     @cached_property
     def validator(self) -> Validator:
         return Validator(self.plan.request_type, self.layout, self.file.constants, self.plan.demands)
+
+    @property
+    def has_huge_records(self) -> bool:
+        return are_huge(self.file.record_bytes, self.file.total)
 
     def twin_engine(self) -> AbstractContextManager[Engine]:
         """For applying: services change their session, and a user's may do so in any way."""

@@ -14,7 +14,7 @@ from ftran.records.columns import TEXT, cell
 from ftran.records.functions import calling, load_function
 from ftran.records.layout import Layout
 from ftran.records.numbers import significant
-from ftran.records.values import Parsed, configured, parse, plain, trimmed
+from ftran.records.values import Parsed, aliased, configured, parse, plain, trimmed
 
 CLEAR = ["#CLEAR", "#Clear", "#clear"]
 
@@ -85,7 +85,7 @@ class Transform:
         fields = [field.name for field in self._type.fields]
         others = {column: text for column, text in self._named_cells().items() if column not in fields}
         with calling(name):
-            made = load_function(name)(texts.select(*fields, **others))
+            made = load_function(name)(texts.select(*fields, *aliased(others)))
         if (
             not isinstance(made, pl.DataFrame)
             or made.height != texts.height

@@ -14,7 +14,7 @@ from ftran.records.columns import CLEARED, FAULT, FAULT_FIELD, RECORD_NO, unfit
 from ftran.records.layout import Layout
 from ftran.records.rules import Rule, problem_of, rules_of, text_of
 from ftran.records.transform import CLEAR, Transform
-from ftran.records.values import Parsed, spelling_of
+from ftran.records.values import Parsed, aliased, spelling_of
 
 FieldRules = Mapping[str, Sequence[Rule]]
 FindUnknown = Callable[[str, pl.Series], pl.Series]
@@ -74,7 +74,7 @@ class Validator:
         }
         broken = frame.select(
             pl.col(FAULT).is_not_null(),
-            **{name: _any_broken(of_field) for name, of_field in rules.items() if of_field},
+            *aliased({name: _any_broken(of_field) for name, of_field in rules.items() if of_field}),
         )
         bad = broken.select(pl.any_horizontal(pl.all()).fill_null(False)).to_series()
         kept = [

@@ -1,5 +1,6 @@
 """From text as it was written to typed values, which stay text so that nothing is rounded."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -92,3 +93,8 @@ def _parse_booleans(frame: pl.DataFrame) -> pl.DataFrame:
     value = WRITTEN.str.to_lowercase().replace_strict(_BOOLEANS, default=None)
     problem = pl.when(value.is_null()).then(pl.lit("is not true or false (or Y, N, yes, no, 1, 0)"))
     return frame.select(value=value, problem=problem)
+
+
+def aliased(columns: Mapping[str, pl.Expr | pl.Series]) -> list[pl.Expr | pl.Series]:
+    """For users' names. As keyword arguments, `self` would be taken for the method's own."""
+    return [column.alias(name) for name, column in columns.items()]

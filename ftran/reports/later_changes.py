@@ -10,6 +10,7 @@ from ftran.records.columns import LINE, RECORD_NO
 from ftran.records.keys import Key
 from ftran.records.layout import Layout
 from ftran.records.transform import Transform
+from ftran.records.values import aliased
 from ftran.reports import stored
 from ftran.services.plan import Plan
 from ftran.store import files
@@ -41,7 +42,7 @@ def _keys(connection: Connection, file: File, statuses: Collection[str]) -> Iter
     transform = Transform(request_type, Layout.stored(file.layout), file.constants)
     for records in stored.in_rows(connection, file, statuses):
         values = {name: parsed.value for name, parsed in transform.values(records, key.names).items()}
-        known = records.select(RECORD_NO, LINE).with_columns(**values)
+        known = records.select(RECORD_NO, LINE).with_columns(aliased(values))
         known = known.filter(pl.any_horizontal(pl.col(key.names).is_not_null()))
         if known.height:
             yield known.select(RECORD_NO, LINE, key=key.exact(known))

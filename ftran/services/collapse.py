@@ -7,6 +7,7 @@ sound only where nothing could notice them: no trigger, and no rule that one of 
 import polars as pl
 
 from ftran.records.columns import CLEARED, RECORD_NO
+from ftran.records.values import aliased
 from ftran.services.plan import Plan
 from ftran.services.target import Target
 
@@ -55,5 +56,5 @@ def collapsed(valid: pl.DataFrame, target: Target, plan: Plan) -> pl.DataFrame |
         last |= {name: pl.col(name).filter(said[name]).last() for name in names}
         marks = [pl.when(cleared[name].any()).then(pl.lit(f",{name},")) for name in names]
         last[CLEARED] = pl.concat_str(marks, ignore_nulls=True)
-    rest = marked.filter(later).group_by("#row").agg(**last).select(valid.columns)
+    rest = marked.filter(later).group_by("#row").agg(aliased(last)).select(valid.columns)
     return pl.concat([valid.filter(~later), rest]).sort(RECORD_NO)

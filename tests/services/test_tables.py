@@ -151,3 +151,12 @@ def test_trigger_sees_every_change_of_a_key_that_fills_the_file(site, rights):
     assert feed(site, "id,n", *(f"1,{n}" for n in (1, 2, 3, 3, 4, 0, 5, 6))).counts == (7, 1, 0, 0)
     assert site.sql("SELECT array_agg(n ORDER BY place) FROM seen") == [([2, 3, 4, 5, 6],)]
     assert site.sql("SELECT rows_inserted, rows_changed, rows_left FROM ftran.file_request") == [(1, 5, 1)]
+
+
+def test_a_field_may_be_named_self(site):
+    site.sql("CREATE TABLE item (self int PRIMARY KEY, n int)")
+    define(site, ["self", "n"], UPSERT)
+    assert feed(site, "self,n", *(f"1,{n}" for n in range(30)), "2,x").counts == (30, 1, 0, 0)
+    site.drop("b.csv", "self,n\n2,7\n")
+    assert site.ftran("correct", 1, "@SHARED_DIR/in/b.csv").exit == 0
+    assert site.sql("SELECT * FROM item ORDER BY 1") == [(1, 29), (2, 7)]

@@ -10,6 +10,7 @@ from ftran.records.columns import RECORD_NO
 from ftran.records.keys import Key
 from ftran.records.layout import Layout
 from ftran.records.transform import Transform
+from ftran.records.values import aliased
 from ftran.reports import stored
 from ftran.services.waiting import Waiting
 from ftran.store import details, files
@@ -36,7 +37,7 @@ def values_of(
     for records in (stored.everywhere if in_units else stored.in_rows)(connection, other, statuses):
         values = {name: parsed.value for name, parsed in transform.values(records, known).items()}
         absent = [pl.lit(None, pl.String).alias(name) for name in key.names if name not in values]
-        yield records.select(RECORD_NO).with_columns(*absent, **values)
+        yield records.select(RECORD_NO).with_columns(*absent, *aliased(values))
 
 
 def waiting_keys(work: Work) -> Waiting:

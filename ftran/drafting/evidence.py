@@ -8,7 +8,7 @@ import polars as pl
 
 from ftran.drafting.shape import Shape, no_records
 from ftran.records.columns import FAULT, LINE, cell, size_of
-from ftran.records.values import trimmed
+from ftran.records.values import aliased, trimmed
 
 _FIRST_CELLS = 400_000
 _FIRST_BYTES = 16 * 2**20
@@ -36,7 +36,7 @@ def text_frames(stream: BinaryIO, shape: Shape) -> Iterator[pl.DataFrame]:
         if block.records.height:
             places = reading.layout.places
             texts = {name: trimmed(pl.col(cell(place.cell))) for name, place in places.items()}
-            yield block.records.select(LINE, FAULT, **texts)
+            yield block.records.select(LINE, FAULT, *aliased(texts))
 
 
 def gather(stream: BinaryIO, shape: Shape) -> Evidence:

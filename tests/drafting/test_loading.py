@@ -118,3 +118,7 @@ def test_titles_and_control_lines_are_no_records_and_their_totals_are_checked(si
 def test_a_named_encoding_goes_into_the_draft(site):
     content = "who,town\nÅsa,Malmö\n".encode("cp1252")
     assert load(site, "s.csv", content, "--encoding", "cp1252") == [("Åsa", "Malmö")]
+
+
+def test_a_column_may_be_named_self(site):
+    assert load(site, "s.csv", b"self,town\nAl,Ume\nBo,Lund\n") == [("Al", "Ume"), ("Bo", "Lund")]

@@ -92,3 +92,19 @@ def test_a_field_that_the_query_does_not_mention_is_missing_rather_than_empty(si
     site.request_type(TYPE, t="SELECT record_no FROM hidden()")
     done = site.run("--threads", 2)
     assert (done.json["error_code"], done.counts) == ("SETUP_FAULT", (0, 0, 0, 41))
+
+
+def test_uploaded_records_keep_the_order_when_they_are_processed(site):
+    site.request_type(f"process = false\n{TYPE}")
+    site.drop("a.csv", "id,knot\n" + "".join(f"{id},{knot}\n" for id, knot in ROWS))
+    assert site.run("--threads", 2).counts == (0, 0, 0, 40)
+    assert site.ftran("process", "--request-type", "T", "--threads", 2, "--json").counts == (40, 0, 0, 0)
+    check_order(site)
+
+
+def test_a_plan_and_an_atomic_file_untangle_in_one_transaction(site):
+    site.request_type(f"atomic = true\n{TYPE}")
+    site.drop("a.csv", "id,knot\n" + "".join(f"{id},{knot}\n" for id, knot in ROWS))
+    assert site.ftran("plan", "--request-type", "T", "--file-path", "@SHARED_DIR/in").exit == 0
+    assert site.run("--threads", 2).counts == (40, 0, 0, 0)
+    check_order(site)

@@ -7,6 +7,7 @@ import hashlib
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from argparse import Namespace
 from contextlib import ExitStack
@@ -26,8 +27,7 @@ AT_A_FIFTH = ("xml", "xlsx")
 class Plain:
     def __init__(self, home: BenchHome, kind: str, rows: int, seed: int) -> None:
         self.home = home
-        folder = home.path / "samples" / str(id(self))
-        folder.mkdir()
+        folder = Path(tempfile.mkdtemp(dir=home.path / "samples"))
         self.files = [payments.write(kind, rows, seed, folder)]
         self.request_type, self.config = payments.request_type(kind), ""
 

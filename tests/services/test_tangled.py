@@ -1,7 +1,10 @@
 """A serial type's `tangled` query: loose records run on every thread, and tangled ones after them."""
 
+from contextlib import closing
+
 import pytest
 
+from tests.daemon.test_workers import POOL, Pool
 from tests.invariants import check_records
 
 TYPE = """
@@ -107,4 +110,19 @@ def test_a_plan_and_an_atomic_file_untangle_in_one_transaction(site):
     site.drop("a.csv", "id,knot\n" + "".join(f"{id},{knot}\n" for id, knot in ROWS))
     assert site.ftran("plan", "--request-type", "T", "--file-path", "@SHARED_DIR/in").exit == 0
     assert site.run("--threads", 2).counts == (40, 0, 0, 0)
+    check_order(site)
+
+
+def test_a_pool_keeps_the_order(site, tmp_path):
+    with closing(Pool(site, tmp_path / "elsewhere")) as pool:
+        pool.start(count=2)
+        assert site.run(*POOL).counts == (40, 1, 0, 0)
+    check_order(site)
+
+
+def test_a_correction_keeps_the_order(site, tmp_path):
+    site.drop("a.csv", "id,knot\n,x\n")
+    assert site.run().counts == (0, 1, 0, 0)
+    (fixed := tmp_path / "fixed.csv").write_text("id,knot\n" + "".join(f"{id},{knot}\n" for id, knot in ROWS))
+    assert site.ftran("correct", 1, fixed, "--threads", 2, "--json").counts == (40, 0, 0, 0)
     check_order(site)

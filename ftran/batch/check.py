@@ -27,6 +27,7 @@ from ftran.records.functions import load_function
 from ftran.services.plan import Plan
 from ftran.services.rehearsal import rehearse
 from ftran.services.statements import split
+from ftran.services.tangles import query_of
 from ftran.store import migrations
 from ftran.store.database import Connection
 from ftran.store.server_programs import find_programs
@@ -175,7 +176,7 @@ class _Checker:
         _check_syntax(connection, request_type)
         rehearse(connection, plan)
         notes = [", ".join(service.label for service in request_type.services) or "upload only"]
-        if any(service.tangled for service in request_type.services):
+        if query_of(request_type):
             notes.append("tangled records on one thread, in file order")
         elif plan.order.serial:
             why = "" if request_type.serial else ", since a constraint or a match spans keys"

@@ -1,7 +1,7 @@
 """A sheet's filled cells, each with its place and its text."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import polars as pl
 
@@ -10,6 +10,7 @@ from ftran.formats.xlsx_markup import ROWS, SHEET_COLUMNS, SHEET_ROWS, plain_blo
 from ftran.formats.xlsx_package import damaged
 from ftran.formats.xlsx_styles import Mask, Moment, Style
 from ftran.formats.xlsx_workbook import Sheet, Workbook
+from ftran.read_ahead import read_ahead
 
 ERROR = "holds an Excel error"
 UNCACHED = "holds a formula that was never calculated: open the workbook in Excel and save it"
@@ -44,13 +45,10 @@ def filled_cells(workbook: Workbook, sheet: Sheet) -> Iterator[pl.DataFrame]:
     `line` is from 1 and `column` from 0. `text` is for a text field. `number` is a number cell's bare
     digits, else null. `problem` says why no field may take the cell, else null.
     """
-    placed = _placed_blocks(workbook, sheet)
     # Placing the cells takes as long as all the rest, and mostly without the GIL.
-    with ThreadPoolExecutor(1) as ahead:
-        coming = ahead.submit(next, placed, None)
-        while (cells := coming.result()) is not None:
-            coming = ahead.submit(next, placed, None)
-            cells = _spelled(cells, workbook).filter((_TEXT != "") | pl.col("problem").is_not_null())
+    with closing(read_ahead(_placed_blocks(workbook, sheet))) as coming:
+        for placed in coming:
+            cells = _spelled(placed, workbook).filter((_TEXT != "") | pl.col("problem").is_not_null())
             if cells.height:
                 yield cells
 

@@ -31,10 +31,12 @@ def of(
 ) -> pl.DataFrame:
     """One cause for each of the records."""
     parts = {"field": field, "code": code.value, "message": message, "value": None, "detail": detail}
-    columns = {
-        name: part if isinstance(part, pl.Expr) else pl.lit(part, pl.String) for name, part in parts.items()
-    }
+    columns = {name: as_expression(part) for name, part in parts.items()}
     return records.with_columns(**columns).select(list(SCHEMA)).cast(pl.Schema(SCHEMA))
+
+
+def as_expression(part: str | pl.Expr | None) -> pl.Expr:
+    return part if isinstance(part, pl.Expr) else pl.lit(part, pl.String)
 
 
 def malformed(records: pl.DataFrame) -> pl.DataFrame:

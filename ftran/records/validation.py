@@ -130,7 +130,7 @@ class Validator:
     def _cause(self, name: str, rules: Sequence[Rule]) -> dict[str, pl.Expr]:
         def first(parts: list[str | pl.Expr]) -> pl.Expr:
             return pl.coalesce(
-                pl.when(rule.broken).then(_as_expression(part))
+                pl.when(rule.broken).then(failures.as_expression(part))
                 for rule, part in zip(rules, parts, strict=True)
             )
 
@@ -150,7 +150,7 @@ class Validator:
 
         def cause(name: str, rule: Rule) -> pl.Expr:
             words = {"field": name, "code": rule.code.value, "message": rule.message}
-            members = {key: _as_expression(part) for key, part in words.items()}
+            members = {key: failures.as_expression(part) for key, part in words.items()}
             return json_text.object_of(members | {"value": self._shown(name)})
 
         return pl.coalesce(
@@ -162,10 +162,6 @@ class Validator:
 
 def _any_broken(rules: Sequence[Rule]) -> pl.Expr:
     return pl.any_horizontal(rule.broken for rule in rules)
-
-
-def _as_expression(part: str | pl.Expr) -> pl.Expr:
-    return part if isinstance(part, pl.Expr) else pl.lit(part)
 
 
 def _of_reading(field: Field, parsed: Parsed) -> list[Rule]:

@@ -2,9 +2,13 @@
 
 import errno
 from enum import StrEnum
+from typing import Literal
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 """The system's errors for a full disk, a spent quota and a limit on a file's size."""
+
+Question = Literal["force", "overlap", "kind", "records"]
+"""Whether to go on despite a doubt; new or all records; rejects or the whole file; which are replaced."""
 
 
 class Code(StrEnum):
@@ -39,6 +43,10 @@ class Code(StrEnum):
     TOO_MANY_ERRORS = "TOO_MANY_ERRORS"
     INTERRUPTED = "INTERRUPTED"
     HELD = "HELD"
+    OVERLAP = "OVERLAP"
+    LATE_FILE = "LATE_FILE"
+    NEEDS_CHOICE = "NEEDS_CHOICE"
+    QUEUED = "QUEUED"
 
     NOT_SIGNED_IN = "NOT_SIGNED_IN"
     FORBIDDEN = "FORBIDDEN"
@@ -72,6 +80,10 @@ class Code(StrEnum):
         return _FILE_STATUS.get(self)
 
     @property
+    def is_hold(self) -> bool:
+        return self.file_status == "HELD"
+
+    @property
     def exit(self) -> int:
         if self is Code.INTERRUPTED:
             return 75
@@ -94,6 +106,8 @@ _FILE_STATUS = {
     Code.CANCELLED: "ERROR",
     Code.DECLINED: "ERROR",
     Code.HELD: "HELD",
+    Code.OVERLAP: "HELD",
+    Code.LATE_FILE: "HELD",
     Code.WRONG_TEMPLATE: "ERROR",
     Code.CANNOT_CORRECT: "ERROR",
 }
@@ -116,6 +130,12 @@ class RecordCode(StrEnum):
     WORKER_CRASHED = "WORKER_CRASHED"
     DUPLICATE_RECORD = "DUPLICATE_RECORD"
     ROLLED_BACK = "ROLLED_BACK"
+    ALREADY_APPLIED = "ALREADY_APPLIED"
+    ID_REUSED = "ID_REUSED"
+    ALREADY_CORRECTED = "ALREADY_CORRECTED"
+    GIVEN_UP = "GIVEN_UP"
+    PARTLY_UNDONE = "PARTLY_UNDONE"
+    SUPERSEDED = "SUPERSEDED"
 
 
 class FtranError(Exception):
@@ -135,6 +155,14 @@ class FtranError(Exception):
     @property
     def text(self) -> str:
         return f"{self.message} {self.values}".rstrip()
+
+
+class NeedsChoiceError(FtranError):
+    """Nothing was done, and only a person can say how to go on. Each interface asks in its own way."""
+
+    def __init__(self, code: Code, message: str, hint: str, asks: Question) -> None:
+        super().__init__(code, message, hint)
+        self.asks = asks
 
 
 class PassingFault(Exception):

@@ -8,27 +8,29 @@ import msgspec
 
 from ftran.batch import originals
 from ftran.batch.applying.dealer import Dealer
-from ftran.batch.applying.late_rejects import refuse_if_corrected
-from ftran.batch.applying.outcomes import require_not_held
+from ftran.batch.applying.work import Work
+from ftran.batch.corrections.origin import Correction, correction_of
+from ftran.batch.corrections.ties import tie
+from ftran.batch.duplicates.duplicate_files import digest_as_before, refuse_duplicate
+from ftran.batch.duplicates.hashing import Hasher, digest_older_files
 from ftran.batch.engine import Engine, Options
 from ftran.batch.mishaps import explaining
 from ftran.batch.purge import require_correctable
 from ftran.batch.type_check import try_expressions
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
-from ftran.errors import Code, FtranError
+from ftran.errors import Code, FtranError, NeedsChoiceError
 from ftran.formats.reading import Block, Reading
 from ftran.intake.arrival import Arrival
 from ftran.intake.names import plain_name
 from ftran.intake.private_copy import PrivateCopy, fetch
 from ftran.intake.unwrap import unwrap
 from ftran.read_ahead import read_ahead
+from ftran.records import digests
 from ftran.records.columns import are_huge, size_of
-from ftran.records.fingerprint import Fingerprint
 from ftran.records.transform import Transform
-from ftran.safe_text import storable
 from ftran.services.plan import Plan
-from ftran.store import files, locks, units
+from ftran.store import files, units
 from ftran.store.files import NOW, File
 
 
@@ -44,7 +46,6 @@ class Origin:
     origin: str | None = None
     """The folder in which it lies until it is archived."""
     origin_stamp: str | None = None
-    corrects_file_id: int | None = None
     encrypted: bool = False
     """Whether its values came encrypted, even if this file did not."""
     uploaded: bool = False
@@ -61,10 +62,11 @@ def accept(
     settings: Settings,
     origin: Origin,
     options: Options,
+    correction: Correction | None = None,
 ) -> File:
     """Returns the file as PENDING, or as ERROR or REJECT if it was refused. Either way, `advance` it.
 
-    Raises, and keeps nothing, where the fault is not the file's.
+    Raises, and keeps nothing, where the fault is not the file's, or whoever gave `correction` must say more.
     """
     connection = engine.connection
     request_type = request_type.for_feed(list(origin.feed_values)).for_file(arrival.name)
@@ -84,6 +86,8 @@ def accept(
         "encrypted": encrypted,
         "confidential": confidential,
         "error_log_path": options.error_log_path,
+        "allow_duplicate": options.allow_duplicate,
+        **_as_correction(engine, correction),
     }
     copy = None
     with ExitStack() as held:
@@ -92,23 +96,26 @@ def accept(
                 copy = held.enter_context(fetch(arrival, settings, engine.home))
                 facts |= {"sha256": copy.sha256, "size_bytes": copy.size}
                 stream = held.enter_context(unwrap(arrival, copy, request_type, settings, engine.home))
-                facts |= _of_correction(engine, stream, request_type, facts)
-            with explaining(confidential=facts["confidential"]), connection.transaction():
-                content = _read_into_units(engine, stream, request_type, settings, options, facts)
-                if not (options.allow_duplicate or facts["corrects_file_id"]):
-                    _refuse_duplicate(engine, request_type, facts | content)
-                file = _insert(engine, copy, status="PENDING", **facts, **content)
-                if file.corrects_file_id:
-                    require_not_held(files.get(connection, file.corrects_file_id))
-                    require_correctable(connection, file)
-                elif not options.allow_duplicate:
-                    refuse_if_corrected(engine, file, request_type)
-                return file
+                facts["is_empty"] = _is_empty(stream, request_type)
+                said = correction_of(connection, stream, request_type, facts, correction)
+                facts |= _as_correction(engine, said)
+            with explaining(confidential=facts["confidential"]):
+                plan = _plan_of(engine, request_type)
+                if plan and not facts["allow_duplicate"] and "content" in request_type.duplicate_file_by:
+                    digest_older_files(connection, plan.request_type)
+                with connection.transaction():
+                    content = _read_into_units(engine, stream, request_type, plan, settings, options, facts)
+                    state = "INIT" if origin.merge_seconds else "READY"
+                    file = _insert(engine, copy, status="PENDING", state=state, **facts, **content)
+                    return _compared(
+                        engine, file, stream, plan.request_type if plan else request_type, settings, said
+                    )
         except FtranError as error:
+            if isinstance(error, NeedsChoiceError) and not correction:
+                error.code = Code.CANNOT_CORRECT  # Nobody is there to ask, so it is refused.
             if error.code.file_status is None:
                 raise
-            refusal = {"error_code": error.code.value, "error_hint": error.hint, "ended_at": NOW}
-            refusal["error_message"] = storable(error.text)
+            refusal = files.cause_columns(error) | {"state": "FAILED", "ended_at": NOW, "end_tick": NOW}
             with connection.transaction():
                 return _insert(engine, copy, status=error.code.file_status, **facts, **refusal)
 
@@ -119,64 +126,100 @@ def _insert(engine: Engine, copy: PrivateCopy | None, **columns: Any) -> File:
     return files.insert(engine.connection, **columns)
 
 
-def _of_correction(
-    engine: Engine, stream: BinaryIO, request_type: RequestType, facts: dict[str, Any]
-) -> dict[str, Any]:
-    """An error workbook corrects its file, however it arrives."""
-    if request_type.file.format != "xlsx":
+def _as_correction(engine: Engine, said: Correction | None) -> dict[str, Any]:
+    if said is None:
         return {}
-    from ftran.batch.workbook_marks import corrected_file
+    # Its values are those of the old file, which may have come encrypted.
+    is_secret = files.get(engine.connection, said.file_id).encrypted
+    secrecy = {"encrypted": True, "confidential": True} if is_secret else {}
+    return {"corrects_file_id": said.file_id, "kind": said.kind, **secrecy}
 
-    if not (old := corrected_file(engine.connection, stream, request_type, facts)):
-        return {}
-    secrecy = {"encrypted": True, "confidential": True} if old.encrypted else {}
-    return {"corrects_file_id": old.file_id, **secrecy}
+
+def _is_empty(stream: BinaryIO, request_type: RequestType) -> bool:
+    is_empty = not stream.read(1)
+    stream.seek(0)
+    if is_empty and not (request_type.file.may_be_empty or request_type.file_controls):
+        raise FtranError(
+            Code.UNREADABLE,
+            "The file has zero bytes, so it was never written, or not to its end.",
+            "Ask the sender to drop it again. The same name is fine. "
+            "If that is how they say that there is nothing, set allow_empty = true in [file].",
+        )
+    return is_empty
+
+
+def _plan_of(engine: Engine, request_type: RequestType) -> Plan | None:
+    # A fault of the set-up is for `advance` to report, once the file is safely PENDING.
+    with suppress(FtranError):
+        return Plan.make(engine.connection, request_type)
+    return None
 
 
 def _read_into_units(
     engine: Engine,
     stream: BinaryIO,
     request_type: RequestType,
+    plan: Plan | None,
     settings: Settings,
     options: Options,
     facts: dict[str, Any],
 ) -> dict[str, Any]:
     connection, file_id = engine.connection, facts["file_id"]
-    plan = None
-    if request_type.process and not request_type.atomic:
-        # A fault of the set-up is for `advance` to report, once the file is safely PENDING.
-        with suppress(FtranError):
-            plan = Plan.make(connection, request_type)
+    typed = plan.request_type if plan else request_type
     if plan:
-        try_expressions(plan.request_type)
+        try_expressions(typed)
     # A workbook is unpacked by its reader, which knows no [master] or feed.
     bounded = msgspec.structs.replace(request_type, overrides={"max_file_bytes": settings.max_file_bytes})
     reading = Reading(stream, bounded, facts["feed_values"])
-    fingerprint, record_bytes = Fingerprint(request_type), 0
-    dealer = Dealer(
-        connection, file_id, plan.order if plan else None, options.thread_count, settings.unit_records
-    )
-    progress = engine.progress(f"Reading {facts['file_name']}", None)
+    # An id that needs the footer, or its column's type, is hashed when the file is applied.
+    is_late = not plan or any(name in typed.footer.values for name in typed.record_id if typed.footer)
+    id_fields = [] if is_late else typed.id_fields
+    hasher = Hasher(connection, file_id, typed, id_fields, keeps_digests=facts["feed"] != files.POSTS_FEED)
+    order = plan.order if plan and request_type.process and not request_type.atomic else None
+    dealer = Dealer(connection, file_id, order, options.thread_count, settings.unit_records)
+    progress, record_bytes = engine.progress(f"Reading {facts['file_name']}", None), 0
     with dealer, progress as count, closing(read_ahead(reading, _is_large)) as blocks:
         for block_no, (records, lines) in enumerate(blocks):
             if lines.height:
                 units.add_lines(connection, file_id, block_no, lines)
             if records.height:
-                typed = plan.request_type if plan else request_type
-                dealer.add(records, Transform(typed, reading.layout, reading.constants))
-                fingerprint.add(records, reading.layout)
+                transform = Transform(typed, reading.layout, reading.constants)
+                dealer.add(records, transform)
+                hasher.add(records, transform)
                 record_bytes += size_of(records)
                 count(records.height)
     return {
         "total": reading.total,
         "record_bytes": record_bytes,
-        "records_sha256": fingerprint.sha256 if reading.total else None,
+        "records_sha256": hasher.finish(),
+        "compared_by": hasher.compared_by,
+        "ids_by": digests.basis(id_fields) or None,
         "sequence": _storable(reading.sequence),
         "layout": _storable(msgspec.to_builtins(reading.layout)),
         "header": _storable(reading.header),
         "footer": _storable(reading.footer),
         "constants": _storable(reading.constants),
     }
+
+
+def _compared(
+    engine: Engine,
+    file: File,
+    stream: BinaryIO,
+    typed: RequestType,
+    settings: Settings,
+    said: Correction | None,
+) -> File:
+    """With the files that came before it."""
+    connection, as_before = engine.connection, []
+    if not file.allow_duplicate and file.total and "content" in typed.duplicate_file_by:
+        as_before = digest_as_before(connection, file, stream, typed, settings.max_file_bytes)
+    if said:
+        require_correctable(connection, file)
+        return tie(Work.of(engine, file), said)
+    if not file.allow_duplicate:
+        refuse_duplicate(connection, file, typed, as_before)
+    return file
 
 
 def _is_large(block: Block) -> bool:
@@ -191,18 +234,3 @@ def _storable(value: Any) -> Any:
             "It may be UTF-16 without a byte-order mark: check `encoding` in the request type.",
         )
     return value
-
-
-def _refuse_duplicate(engine: Engine, request_type: RequestType, facts: dict[str, Any]) -> None:
-    # Uploads are accepted without the type's turn, and two at once must still see each other.
-    locks.lock_for_transaction(engine.connection, f"accept {request_type.code}")
-    if found := files.original(engine.connection, request_type.duplicate_file_by, facts):
-        file_id, name, shared = found
-        what = {"name": "name", "sequence": "sequence number", "content": "records"}[shared]
-        raise FtranError(
-            Code.DUPLICATE_FILE,
-            f"It has the same {what} as {name} (file {file_id}), which was taken. Nothing was applied.",
-            f'If this sender\'s files may share their {what}, take "{shared}" out of duplicate_file_by. '
-            f"To take it all the same, drop it again and add --allow-duplicate. To mend file {file_id}, "
-            "use `ftran correct`.",
-        )

@@ -2,10 +2,11 @@
 
 import contextlib
 import shlex
+from dataclasses import replace
 
 import psycopg
 
-from ftran.batch import closing
+from ftran.batch import closing, verdicts
 from ftran.batch.applying import atomic, outcomes, requeue, snapshot
 from ftran.batch.applying.error_limit import count_field_errors_first
 from ftran.batch.applying.lanes import Lanes
@@ -13,14 +14,20 @@ from ftran.batch.applying.ready import made_ready, take
 from ftran.batch.applying.screen import screen
 from ftran.batch.applying.statuses import shelve
 from ftran.batch.applying.work import Work
+from ftran.batch.corrections.origin import Correction
+from ftran.batch.corrections.ties import tie
 from ftran.batch.engine import Engine, Options
-from ftran.batch.guarding import guards
+from ftran.batch.guarding import guards, holding, resending
 from ftran.batch.mishaps import explaining
 from ftran.config.request_type import RequestType
-from ftran.errors import Code, FtranError
+from ftran.errors import Code, FtranError, NeedsChoiceError
+from ftran.file_states import Step
 from ftran.records import failures
-from ftran.store import files, locks
+from ftran.store import details, files, locks
+from ftran.store.database import Connection
 from ftran.store.files import NOW, File
+
+_PASSING = (Code.INTERRUPTED, Code.SETUP_FAULT, Code.FEED_BLOCKED, Code.HELD)
 
 
 def advance(engine: Engine, file_id: int, options: Options, *, retry: bool = False) -> File:
@@ -41,17 +48,21 @@ def advance(engine: Engine, file_id: int, options: Options, *, retry: bool = Fal
             else files.request_type(connection, file)
         )
         if file.status == "HELD":
-            raise guards.held_error(file)
-        if file.status == "PENDING" or (retry and (file.pending or snapshot.is_due(connection, file))):
+            raise holding.held_error(file)
+        if file.status == "PENDING" or (retry and _has_work_left(connection, file)):
             try:
                 with explaining(confidential=file.confidential):
                     file = _settle_records(engine, file, current, options)
             except FtranError as error:
-                _note_stop(engine, file, error)
+                _after_stop(engine, file, error)
                 raise
         if file.closed_at:
             return closing.write_error_log(engine, file) if retry else file
         return closing.close(engine, file, engine.home.settings(current, file.feed_name))
+
+
+def _has_work_left(connection: Connection, file: File) -> bool:
+    return bool(file.pending) or file.state == "APPROVED" or snapshot.is_due(connection, file)
 
 
 def _settle_records(engine: Engine, file: File, current: RequestType, options: Options) -> File:
@@ -59,23 +70,24 @@ def _settle_records(engine: Engine, file: File, current: RequestType, options: O
     is_new = file.status == "PENDING"
     if is_new:
         _require_turn_in_feed(engine, file)
-    work = under_agreed_services(Work.of(engine, file), current, options)
-    if work.request_type.process or not is_new:
-        if not (file.processed or (is_new and file.started_at)):
-            guards.require_none_held(connection, file)
+    work = _tied(under_agreed_services(Work.of(engine, file), current, options))
+    is_applied = work.request_type.process or not is_new
+    if is_applied:
+        if not (file.processed or (is_new and file.start_tick)):
+            holding.require_none_held(connection, file)
         snapshot.require_none_stopped(work)
-        if not guards.judge(work):
-            return files.get(connection, file.file_id)
-    if not file.started_at:
-        files.update(connection, file.file_id, started_at=NOW)
+    if doubt := resending.doubt_about(work, current):
+        raise holding.hold(work, doubt)
+    options = with_verdicts(work, current, options)
+    if is_applied and not guards.judge(work):
+        return files.get(connection, file.file_id)
+    error_limit = _error_limit(work, current, options)
+    start(work)
     if not is_new:
         with connection.transaction():
             shelve(work)
             requeue.from_rows(work, options.thread_count)
-    error_limit = current.max_errors if options.max_errors is None else options.max_errors
-    if file.feed == files.POSTS_FEED:
-        error_limit = None  # Each record's error is answered, so no number of them need stop the line.
-    if is_new and not work.request_type.process:
+    if not is_applied:
         _keep_for_later(work, error_limit)
     elif work.request_type.atomic and options.thread_pool and work.units():
         _apply_in_pool(work, options, None)
@@ -83,23 +95,74 @@ def _settle_records(engine: Engine, file: File, current: RequestType, options: O
         atomic.apply_atomically(work)
     else:
         _apply_in_lanes(work, options, error_limit)
-    if work.request_type.snapshot:
+    with connection.transaction():
+        snapshot.end_missing(work)
+        verdicts.conclude(work)
+        file = files.get(connection, file.file_id)
+        is_mended = file.error_code == Code.ROLLED_BACK and not file.failed + file.pending
+        is_over = file.state in ("RUNNING", "APPROVED") or is_mended
+        return files.take_step(connection, file, Step.COMPLETE) if is_over else file
+
+
+def start(work: Work) -> None:
+    """The first time, it gets its place in the order."""
+    file = work.file
+    place = {} if file.start_tick else {"start_tick": NOW, "started_at": NOW}
+    if file.status == "PENDING":
+        files.take_step(work.engine.connection, file, Step.START, None, **place)
+    elif place:
+        files.update(work.engine.connection, file.file_id, **place)
+
+
+def with_verdicts(work: Work, current: RequestType, options: Options) -> Options:
+    """Records that share an id are judged one by another, so they must share a lane."""
+    if not verdicts.judge(work, current):
+        return options
+    key = {*work.plan.order.key.names}
+    if key and key <= {*current.record_id} and not work.plan.order.serial:
+        return options
+    if len({unit.lane for unit in work.units()}) > 1:
+        requeue.deal_again(work, 1)
+    return replace(options, threads=1)
+
+
+def _tied(work: Work) -> Work:
+    """A correction from before there were kinds, of which nothing has been applied."""
+    file, connection = work.file, work.engine.connection
+    if file.kind != "correction" or file.screened_at or file.status != "PENDING":
+        return work
+    try:
         with connection.transaction():
-            snapshot.end_missing(work)
-    file = files.get(connection, file.file_id)
-    is_mended = file.error_code == Code.ROLLED_BACK and not file.failed + file.pending
-    return files.end(connection, file) if file.status == "PENDING" or is_mended else file
+            return Work.of(work.engine, tie(work, Correction(int(file.corrects_file_id or 0))))
+    except FtranError as error:
+        if not (isinstance(error, NeedsChoiceError) or error.code.file_status):
+            raise
+        hint = f"Give it up with `ftran cancel {file.file_id}`, and hand it in again with `ftran correct`."
+        raise FtranError(Code.NEEDS_CHOICE, f"{file} cannot go on. {error.message}", hint) from None
+
+
+def _error_limit(work: Work, current: RequestType, options: Options) -> int | None:
+    """It is for records' first tries. A post's errors are each answered, so no number need stop its line."""
+    file = work.file
+    is_retry = file.status != "PENDING" and not details.has_untried(work.engine.connection, file.file_id)
+    if file.feed == files.POSTS_FEED or (is_retry and options.max_errors is None):
+        return None
+    limit = current.max_errors if options.max_errors is None else options.max_errors
+    return limit + file.failed if limit is not None and is_retry else limit
 
 
 def _require_turn_in_feed(engine: Engine, file: File) -> None:
     line = files.unfinished(engine.connection, file.request_type, file.feed)
-    first = next(other for other in line if other.status == "PENDING")
-    if first.file_id not in (file.file_id, file.corrects_file_id):
-        raise FtranError(
-            Code.FEED_BLOCKED,
-            f"{file} waits for {first}, which is still PENDING.",
-            f"Run the feed again to finish that one, or give it up with `ftran cancel {first.file_id}`.",
-        )
+    first = next(other for other in line if other.status in ("PENDING", "HELD"))
+    if first.file_id == file.file_id:
+        return
+    if first.status == "HELD":
+        holding.require_none_held(engine.connection, file)
+    raise FtranError(
+        Code.FEED_BLOCKED,
+        f"{file} waits for {first}, which is still PENDING.",
+        f"Run the feed again to finish that one, or give it up with `ftran cancel {first.file_id}`.",
+    )
 
 
 def under_agreed_services(work: Work, current: RequestType, options: Options) -> Work:
@@ -175,17 +238,26 @@ def _screen(work: Work, error_limit: int | None) -> None:
         screen(work)
 
 
-def _note_stop(engine: Engine, file: File, error: FtranError) -> None:
+def _note_stop(connection: Connection, file: File, error: FtranError) -> File:
+    """For a PENDING file. One that only waits its turn has not stopped."""
+    if error.code in (Code.HELD, Code.FEED_BLOCKED):
+        # The code HELD is for the file that is, not for those that wait for it.
+        error = FtranError(Code.FEED_BLOCKED, error.message, error.hint)
+        if not file.start_tick and file.state != "STOPPED":
+            return files.update(connection, file.file_id, **files.cause_columns(error))
+    return files.take_step(connection, file, Step.STOP, error)
+
+
+def _after_stop(engine: Engine, file: File, error: FtranError) -> None:
     """Leave the cause with the file, and the errors so far in its log, if the servers can be reached."""
     with contextlib.suppress(psycopg.Error, FtranError):
         file = files.get(engine.connection, file.file_id)
         if file.status == "PENDING":
-            # The code HELD is for the file that is, not for those that wait for it.
-            code = Code.FEED_BLOCKED if error.code is Code.HELD else error.code
-            why = {"error_code": code.value, "error_message": error.text}
-            file = files.update(engine.connection, file.file_id, error_hint=error.hint, **why)
+            file = _note_stop(engine.connection, file, error)
         elif file.status != "HELD":
             with engine.connection.transaction():
                 shelve(Work.of(engine, file))
+                if file.state == "APPROVED" and error.code not in _PASSING:
+                    files.take_step(engine.connection, file, Step.COMPLETE)
         if error.code is Code.TOO_MANY_ERRORS:
             closing.write_error_log(engine, file)

@@ -1,17 +1,25 @@
 """What people do about a HELD file: see what it would do, then approve or decline it."""
 
 from ftran.batch.advance import advance
-from ftran.batch.applying.statuses import ignore_the_rest
+from ftran.batch.applying.statuses import ignore_the_rest, restore_replaced
 from ftran.batch.applying.work import Work
 from ftran.batch.engine import Engine, Options
-from ftran.batch.guarding.guards import holds_of
-from ftran.batch.guarding.preview import Hold
+from ftran.batch.guarding.holding import holds_of
+from ftran.batch.guarding.preview import Choice, Hold
 from ftran.batch.result import Batch, as_batch
-from ftran.errors import Code, FtranError
+from ftran.errors import Code, FtranError, NeedsChoiceError
+from ftran.file_states import Step
 from ftran.store import files, holds, locks
 from ftran.store.files import File
 
 _NO_OPTIONS = Options()
+
+CHOICES: dict[str, tuple[Choice, ...]] = {
+    "HELD": ("all",),
+    "OVERLAP": ("new", "all"),
+    "LATE_FILE": ("all", "restart_sequence"),
+}
+"""What an approval may say, by the reason for the hold. Only an overlap needs one."""
 
 
 def preview_of(engine: Engine, file_id: int) -> Hold | None:
@@ -26,7 +34,12 @@ def may_approve(engine: Engine, file: File) -> bool:
 
 
 def approve(
-    engine: Engine, file_id: int, options: Options = _NO_OPTIONS, *, hold_id: int | None = None
+    engine: Engine,
+    file_id: int,
+    options: Options = _NO_OPTIONS,
+    *,
+    choice: Choice | None = None,
+    hold_id: int | None = None,
 ) -> Batch:
     """Approve the file as the engine's actor, and apply its stored records. Refusals are in the result.
 
@@ -36,24 +49,57 @@ def approve(
     def body(batch: Batch) -> None:
         file, latest = files.get(engine.connection, file_id), preview_of(engine, file_id)
         is_cut_off = latest and latest.decision == "APPROVED" and (file.pending or not file.closed_at)
-        if not is_cut_off:
-            file = note_approval(engine, file_id, hold_id=hold_id)
+        if not (is_cut_off or file.state == "APPROVED"):
+            file = note_approval(engine, file_id, choice=choice, hold_id=hold_id)
+        elif choice and latest and choice != latest.choice:
+            message = f"{file} has been approved already, and not with that choice."
+            raise FtranError(Code.WRONG_STATUS, message, f"`ftran approve {file_id}` finishes it.")
         batch.advance(engine, file, options, retry=file.status == "COMPLETE")
 
     request_type = files.get(engine.connection, file_id).request_type
     return as_batch(engine, request_type, vars(options) | {"command": f"approve file {file_id}"}, body)
 
 
-def note_approval(engine: Engine, file_id: int, *, hold_id: int | None = None) -> File:
+def note_approval(
+    engine: Engine,
+    file_id: int,
+    *,
+    choice: Choice | None = None,
+    hold_id: int | None = None,
+    in_background: bool = False,
+) -> File:
     """The quick half of `approve`, which raises its refusals. `approve` or the feed's next run goes on."""
-    file = _held(engine, file_id, hold_id)
+    connection = engine.connection
+    file, hold = _held(engine, file_id, hold_id)
     if not may_approve(engine, file):
         raise FtranError(
             Code.FORBIDDEN,
             f"{file} came from {file.actor}, so someone else must approve it.",
             "Ask a colleague to look at its preview.",
         )
-    return holds.decide(engine.connection, file, "APPROVED", engine.actor)
+    _require_fitting(engine, file, hold, choice)
+    with connection.transaction():
+        holds.decide(connection, file, "APPROVED", engine.actor, choice, in_background=in_background)
+        if choice == "restart_sequence":
+            files.update(connection, file_id, restarts_sequence=True)
+        return files.take_step(connection, file, Step.APPROVE)
+
+
+def _require_fitting(engine: Engine, file: File, hold: Hold, choice: Choice | None) -> None:
+    if hold.reason == "OVERLAP" and choice is None:
+        message = f"{file} repeats earlier files, so its approval needs a choice. {file.error_message}"
+        hint = "Add --new to apply only the other records, or --all to apply every one."
+        raise NeedsChoiceError(Code.NEEDS_CHOICE, message, hint, "overlap")
+    if choice and choice not in CHOICES[hold.reason]:
+        message = f"{file} is not held for a reason that this choice goes with. {file.error_message}"
+        raise FtranError(Code.WRONG_STATUS, message, str(file.error_hint))
+    for file_id in hold.preview.overlap.file_ids if hold.preview.overlap and choice == "new" else ():
+        if (earlier := files.get(engine.connection, file_id)).purged_at:
+            raise FtranError(
+                Code.PURGED,
+                f"The records of {earlier} were purged, so it is not known which records of {file} are new.",
+                "Approve all of them, or decline it and have only the new ones sent.",
+            )
 
 
 def decline(engine: Engine, file_id: int, *, hold_id: int | None = None) -> File:
@@ -61,19 +107,21 @@ def decline(engine: Engine, file_id: int, *, hold_id: int | None = None) -> File
     connection = engine.connection
     with locks.turn(connection, files.get(connection, file_id).request_type):
         file = files.get(connection, file_id)
-        is_cut_off = file.error_code == Code.DECLINED and not file.closed_at
+        is_cut_off = file.state == "DECLINED" and not file.closed_at
         if not is_cut_off:
             with connection.transaction():
-                file = holds.decide(connection, _held(engine, file_id, hold_id), "DECLINED", engine.actor)
+                file, _ = _held(engine, file_id, hold_id)
+                holds.decide(connection, file, "DECLINED", engine.actor)
                 work = Work.of(engine, file)
                 ignore_the_rest(work)
+                restore_replaced(work)
                 message = f"It was declined by {engine.actor}. Nothing was applied."
                 hint = "Have the right file sent. The same name is fine."
-                files.end(connection, file, FtranError(Code.DECLINED, message, hint))
+                files.take_step(connection, file, Step.DECLINE, FtranError(Code.DECLINED, message, hint))
         return advance(engine, file_id, _NO_OPTIONS)
 
 
-def _held(engine: Engine, file_id: int, hold_id: int | None) -> File:
+def _held(engine: Engine, file_id: int, hold_id: int | None) -> tuple[File, Hold]:
     file, latest = files.get(engine.connection, file_id), preview_of(engine, file_id)
     if file.status != "HELD" or latest is None:
         hint = "`ftran files --status HELD` lists the files that wait for a decision."
@@ -81,7 +129,7 @@ def _held(engine: Engine, file_id: int, hold_id: int | None) -> File:
     if hold_id not in (None, latest.hold_id):
         message = f"{file} has been held again since that preview, with other figures."
         raise FtranError(Code.WRONG_STATUS, message, "Look at the new preview first.")
-    return file
+    return file, latest
 
 
 def _person(actor: str) -> str:

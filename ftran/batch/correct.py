@@ -4,42 +4,56 @@ import hashlib
 from dataclasses import replace
 from pathlib import Path
 
-import msgspec
-
-from ftran.batch import purge
 from ftran.batch.accept import Origin, accept
 from ftran.batch.advance import advance
-from ftran.batch.applying.outcomes import require_not_declined
+from ftran.batch.corrections.origin import Correction, require_fit
 from ftran.batch.engine import Engine, Options
 from ftran.batch.result import Batch, as_batch
 from ftran.batch.type_check import checked
 from ftran.errors import Code, FtranError
+from ftran.intake.admission import from_the_host, handed_in
 from ftran.intake.arrival import Arrival
 from ftran.intake.settle import settled
-from ftran.reports.rejects import posts
 from ftran.store import files
 from ftran.store.files import File
 
 
-def correct(engine: Engine, file_id: int, given: str | Arrival, options: Options) -> Batch:
-    """`given` is a dropped file's path (@…), a local one's, or an arrival that can be read twice."""
+def correct(engine: Engine, said: Correction, given: str | Arrival, options: Options) -> Batch:
+    """`given` is a dropped file's path (@…), a local one's, or an upload that can be read twice."""
 
     def body(batch: Batch) -> None:
-        old = files.get(engine.connection, file_id)
-        line = files.unfinished(engine.connection, old.request_type, old.feed)
-        unfinished = [file for file in line if file.corrects_file_id == file_id]
+        connection = engine.connection
+        old = files.get(connection, said.file_id)
+        family = {one.file_id for one in files.family(connection, old)}
+        line = files.unfinished(connection, old.request_type, old.feed)
+        unfinished = [file for file in line if file.corrects_file_id in family]
+        is_kept = any(_is_at(engine, file, given) for file in unfinished)
         for file in unfinished:
-            batch.advance(engine, file, options)
-        if not any(_is_at(engine, file, given) for file in unfinished):
-            _require_correctable(engine, files.get(engine.connection, file_id))
-            batch.advance(engine, _accept(engine, batch, old, given, options), options)
-        old = files.get(engine.connection, file_id)
-        if old.status != "PENDING" and not old.closed_at:
-            advance(engine, file_id, Options())
+            _advance(engine, batch, file, options)
+        if not is_kept:
+            require_fit(connection, files.get(connection, said.file_id))
+            _advance(engine, batch, _accept(engine, batch, old, said, given, options), options)
+        for file in files.family(connection, files.get(connection, said.file_id)):
+            if file.ended_at and file.status != "HELD" and not file.closed_at:
+                advance(engine, file.file_id, Options())
 
-    request_type = files.get(engine.connection, file_id).request_type
+    request_type = files.get(engine.connection, said.file_id).request_type
     path = given if isinstance(given, str) else given.name
-    return as_batch(engine, request_type, vars(options) | {"corrects": file_id, "path": path}, body)
+    return as_batch(engine, request_type, vars(options) | {"corrects": said.file_id, "path": path}, body)
+
+
+def _advance(engine: Engine, batch: Batch, file: File, options: Options) -> None:
+    try:
+        batch.advance(engine, file, options)
+    except FtranError as error:
+        if (
+            error.code not in (Code.FEED_BLOCKED, Code.HELD)
+            or files.get(engine.connection, file.file_id).status == "HELD"
+        ):
+            raise
+        message = f"The correction is kept, and is queued: {error.message}"
+        hint = f"It is applied with its feed's next run, so do not hand it in again. {error.hint}"
+        batch.errors.append(FtranError(Code.QUEUED, message, hint))
 
 
 def _handed_in(given: str | Arrival) -> Arrival:
@@ -60,40 +74,18 @@ def _is_at(engine: Engine, file: File, path: str | Arrival) -> bool:
     return digest.hexdigest() == file.sha256
 
 
-def _require_correctable(engine: Engine, old: File) -> None:
-    purge.require_correctable(engine.connection, old)
-    require_not_declined(old)
-    for other in (old, *files.relatives(engine.connection, old)):
-        if other.undo_conflicts:
-            raise FtranError(
-                Code.WRONG_STATUS,
-                f"{other} was undone in part, so a correction cannot tell which of its records still apply.",
-                "Drop the records that you want as a new file, with --allow-duplicate if it needs that.",
-            )
-    if old.error_code == Code.DUPLICATE_FILE:
-        raise FtranError(
-            Code.WRONG_STATUS,
-            f"{old} was refused as a duplicate, so a correction of it would repeat another file's records.",
-            f"Correct the file that was taken. `ftran records {old.file_id}` names it.",
-        )
-    if old.status == "PENDING" and old.started_at and posts(files.request_type(engine.connection, old)):
-        raise FtranError(
-            Code.WRONG_STATUS,
-            f"{old} is still PENDING, and its endpoint may have records that a correction would post again.",
-            "Run its feed again first: that repeats them under the same idempotency keys.",
-        )
-
-
-def _accept(engine: Engine, batch: Batch, old: File, path: str | Arrival, options: Options) -> File:
+def _accept(
+    engine: Engine, batch: Batch, old: File, said: Correction, path: str | Arrival, options: Options
+) -> File:
     request_type = checked(engine.home.request_type(old.request_type), old.feed_values)
     settings = engine.home.settings(request_type, old.feed_name)
-    origin = Origin(batch.batch_id, old.feed, old.feed_name, old.feed_values, corrects_file_id=old.file_id)
+    origin = Origin(batch.batch_id, old.feed, old.feed_name, old.feed_values)
     options = replace(options, error_log_path=options.error_log_path or old.error_log_path)
     if isinstance(path, Arrival) or not path.startswith("@"):
-        settings = msgspec.structs.replace(settings, validate_checksum=False, encryption=False)
-        # Its values are those of the old file, which may have come encrypted.
-        origin = replace(origin, encrypted=old.encrypted)
-        return accept(engine, _handed_in(path), request_type, settings, origin, options)
+        is_upload = isinstance(path, Arrival)
+        arrival = _handed_in(path)
+        settings = handed_in(settings, request_type, arrival.name) if is_upload else from_the_host(settings)
+        return accept(engine, arrival, request_type, settings, origin, options, said)
     folder_path, _, name = path.rpartition("/")
     folder = engine.locations.folder(folder_path or path)
     found = folder.stat(name) if folder_path else None
@@ -104,6 +96,6 @@ def _accept(engine: Engine, batch: Batch, old: File, path: str | Arrival, option
             )
         origin = replace(origin, origin=str(folder), origin_stamp=entry.stamp)
         return accept(
-            engine, Arrival.dropped(folder, entry, settings), request_type, settings, origin, options
+            engine, Arrival.dropped(folder, entry, settings), request_type, settings, origin, options, said
         )
     raise FtranError(Code.NO_FILE, f"There is no file {path}.", "Give its full name, with the extension.")

@@ -26,7 +26,7 @@ def explaining(*, confidential: bool = False) -> Iterator[None]:
     except (Exception, KeyboardInterrupt, PanicException) as mishap:
         error = _explained(mishap)
         if confidential:
-            raise FtranError(error.code, error.message, error.hint) from None
+            error.values = ""
         raise error from None
 
 

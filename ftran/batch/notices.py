@@ -19,7 +19,15 @@ from ftran.wording import counted
 
 _SQL = queries.load(__package__, "notices.sql")
 _WITHIN_SECONDS = 8
-_NO_FAULTS = (Code.NO_FILE, Code.UNKNOWN_FILE, Code.WRONG_STATUS, Code.PURGED, Code.HELD, Code.FORBIDDEN)
+_NO_FAULTS = (
+    Code.NO_FILE,
+    Code.UNKNOWN_FILE,
+    Code.WRONG_STATUS,
+    Code.PURGED,
+    Code.FORBIDDEN,
+    Code.NEEDS_CHOICE,
+    Code.QUEUED,
+)
 
 log = logging.getLogger("ftran")
 
@@ -99,7 +107,7 @@ def batch_ending(
     scope = printable(
         f"{request_type} ({place}{'/' + name if (name := parameters.get('file_name')) else ''})"
     )
-    faults = [error for error in errors if error.code not in _NO_FAULTS]
+    faults = [error for error in errors if error.code not in _NO_FAULTS and not error.code.is_hold]
     if not faults:
         connection.execute(_SQL["faults_passed"], {"scope": scope})
     for error in faults:

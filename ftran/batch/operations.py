@@ -2,14 +2,17 @@
 
 from pathlib import Path
 
+from ftran.batch import verdicts
 from ftran.batch.advance import advance
 from ftran.batch.applying.outcomes import require_not_declined, require_not_held
 from ftran.batch.applying.statuses import change_status, ignore_the_rest, shelve
 from ftran.batch.applying.work import Work
+from ftran.batch.duplicates import duplicate_files, overlap
 from ftran.batch.engine import Engine, Options
 from ftran.batch.purge import require_records
 from ftran.batch.result import Batch, as_batch
-from ftran.errors import Code, FtranError
+from ftran.errors import Code, FtranError, NeedsChoiceError, RecordCode
+from ftran.file_states import Step
 from ftran.reports import rejects
 from ftran.store import details, files, locks
 from ftran.store.files import File
@@ -19,6 +22,9 @@ MARKS = {
     "IGNORE": ("ERROR", "RETRYLIMITEXCEED", "RETRY", "PENDING"),
 }
 """For each status that an operator can give, those that a record may have before."""
+
+FORCEABLE = [code.value for code in (RecordCode.SUPERSEDED, RecordCode.GIVEN_UP, RecordCode.PARTLY_UNDONE)]
+"""The causes that a forced retry overrules."""
 
 
 def process(engine: Engine, request_type: str, options: Options) -> Batch:
@@ -47,7 +53,7 @@ def cancel(engine: Engine, file_id: int) -> File:
     with locks.turn(connection, files.get(connection, file_id).request_type):
         file = files.get(connection, file_id)
         require_not_held(file)
-        is_half_cancelled = file.error_code == Code.CANCELLED and not file.closed_at
+        is_half_cancelled = file.state == "CANCELLED" and not file.closed_at
         if file.status != "PENDING" and not is_half_cancelled:
             raise FtranError(
                 Code.WRONG_STATUS,
@@ -60,8 +66,9 @@ def cancel(engine: Engine, file_id: int) -> File:
                 ignore_the_rest(work)
                 applied = files.get(connection, file_id).processed
                 message = f"It was cancelled by {engine.actor}. {applied:,} of its records had been applied."
-                hint = f"`ftran rejects {file_id} -o FILE` writes the others, to fix and `ftran correct`."
-                files.end(connection, file, FtranError(Code.CANCELLED, message, hint))
+                hint = f"`ftran rejects {file_id}` writes the others, to fix and `ftran correct`."
+                files.take_step(connection, file, Step.CANCEL, FtranError(Code.CANCELLED, message, hint))
+                verdicts.forget(connection, file)
         return advance(engine, file_id, Options())
 
 
@@ -73,6 +80,7 @@ def mark(
     with locks.turn(connection, files.get(connection, file_id).request_type), connection.transaction():
         work = Work.of(engine, files.get(connection, file_id))
         require_records(work.file)
+        require_not_held(work.file)
         if before not in MARKS.get(after, ()):
             allowed = "; ".join(f"{', '.join(sources)} to {status}" for status, sources in MARKS.items())
             raise FtranError(
@@ -92,59 +100,77 @@ def mark(
                 f"{work.file} is still PENDING.",
                 f"Run its feed again to finish it, or give it up with `ftran cancel {file_id}`.",
             )
-        # What an endpoint may have taken is in no rejects file, and corrections leave it alone.
-        is_checked = after == "RETRY" and not force and before in rejects.given_up(work.request_type)
-        if is_checked and (doubt := _doubt_about_retry(work, some=records is not None)):
-            raise FtranError(Code.WRONG_STATUS, doubt, "If that is not so, or is what you want, add --force.")
         if work.file.status != "PENDING":
             shelve(work)
+        if after == "IGNORE":
+            return change_status(work, before, after, records=records, ignored_by=engine.actor)
+        # What an endpoint may have taken is in no rejects file, and corrections leave it alone.
+        is_checked = before in rejects.given_up(work.request_type)
+        doubt = _doubt_about_retry(work, before, records) if is_checked else None
+        if doubt and not force:
+            hint = "If that is not so, or is what you want, add --force."
+            raise NeedsChoiceError(Code.WRONG_STATUS, doubt, hint, "force")
+        # Whoever overrules a doubt has not yet heard of a later record.
+        details.note_retry(connection, file_id, before, records, FORCEABLE if doubt else force)
         return change_status(work, before, after, records=records)
 
 
-def _doubt_about_retry(work: Work, *, some: bool) -> str | None:
-    file = work.file
-    if file.rejects_written_at:
-        return f"The rejects of {file} were written out. If they are dropped, a retry applies them twice."
-    by = work.request_type.duplicate_file_by
-    found = files.original(work.engine.connection, by, vars(file)) if file.status == "ERROR" else None
-    if found:
-        return (
-            f"{file} seems to have been sent again as file {found[0]}, so a retry applies its records twice."
-        )
-    for other in files.relatives(work.engine.connection, file) if file.corrects_file_id else ():
-        # Its own correction has taken its records over, and leaves none to retry.
-        if (
-            other.corrects_file_id not in (None, file.file_id)
-            and other.file_id > file.file_id
-            and other.total
-            and not other.is_wholly_undone
-        ):
-            return f"{other} is a later correction of the same file, so a retry may apply a record twice."
+def _doubt_about_retry(work: Work, status: str, records: list[int] | None) -> str | None:
+    file, home = work.file, work.engine.home
+    is_known = file.request_type in home.request_type_codes()
+    current = home.request_type(file.request_type) if is_known else work.request_type
+    if not (current.sets or current.record_id) and (doubt := _may_apply_twice(work, status, records)):
+        return doubt
     if file.status == "ERROR" and work.request_type.snapshot:
         return f"{file} is no snapshot any more, so a retry ends none of the rows that it lacks."
-    if some and work.request_type.atomic:
+    if records is not None and work.request_type.atomic:
         return f"{file} is atomic, and this would apply a part of it."
     if file.processed and (guards := work.request_type.guards) and guards.watches_writes:
         return f"A part of {file} is applied, so its guards will not judge a retry, as they do a correction."
     return None
 
 
-def save_rejects(engine: Engine, file_id: int, path: Path) -> int:
-    """Returns how many records it holds."""
+def _may_apply_twice(work: Work, status: str, records: list[int] | None) -> str | None:
+    """For records that add, and have no id to be known by."""
+    connection, file = work.engine.connection, work.file
+    numbers = details.numbers(connection, file.file_id, [status])
+    numbers = numbers if records is None else numbers.filter(numbers.is_in(records))
+    if file.rejects_written_at:
+        return f"The rejects of {file} were written out, and may be applied twice if they come renamed."
+    if file.status == "ERROR" and (found := duplicate_files.original(connection, file, work.request_type)):
+        return f"{file} seems to have been sent again as {found[0]}, so a retry applies its records twice."
+    if "content" in work.request_type.duplicate_file_by and (
+        later := overlap.later_copy(connection, file, numbers)
+    ):
+        return f"{later} has taken a record that equals one of these, so a retry may apply it twice."
+    for other in files.relatives(connection, file) if file.kind == "correction" else ():
+        if (
+            other.corrects_file_id not in (None, file.file_id)
+            and other.file_id > file.file_id
+            and other.processed
+        ):
+            return f"{other} is a later correction of the same file, so a retry may apply a record twice."
+    return None
+
+
+def save_rejects(engine: Engine, file_id: int, path: Path) -> tuple[Path, int]:
+    """In a folder, it gets the name that carries its origin. Also returns how many records it holds."""
     connection = engine.connection
     with locks.turn(connection, files.get(connection, file_id).request_type):
         file = files.get(connection, file_id)
         require_records(file)
-        count = details.count_uncorrected(
+        count = details.count_outstanding(
             connection, file_id, rejects.given_up(files.request_type(connection, file))
         )
         if not count:
             refused = f" It was refused whole, with {file.error_code}." if file.layout is None else ""
             raise FtranError(
                 Code.WRONG_STATUS,
-                f"{file} has no record that failed or was given up, and is not yet corrected.{refused}",
+                f"{file} has no record that failed or that a cancel left, and is still outstanding.{refused}",
                 f"`ftran records {file_id}` lists its records.",
             )
+        if path.is_dir():
+            path /= rejects.name_for(connection, file)
         rejects.save(path, connection, file)
         files.note_rejects_written(connection, file)
-        return count
+        return path, count

@@ -4,22 +4,24 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
+from ftran.batch import verdicts
 from ftran.batch.accept import Origin, accept
-from ftran.batch.advance import under_agreed_services
+from ftran.batch.advance import start, under_agreed_services, with_verdicts
 from ftran.batch.applying import snapshot
 from ftran.batch.applying.work import Work
 from ftran.batch.engine import Engine, Options
 from ftran.batch.feeds import sequence_gaps
-from ftran.batch.guarding import guards
+from ftran.batch.guarding import guards, holding, resending
 from ftran.batch.guarding.preview import Preview
 from ftran.batch.guarding.trial import preview_from, try_out
 from ftran.batch.mishaps import explaining
 from ftran.batch.run import Source, is_sequenced
 from ftran.batch.type_check import checked
-from ftran.batch.uploading.uploads import for_upload
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
+from ftran.file_states import Step
 from ftran.intake import pickup
+from ftran.intake.admission import handed_in
 from ftran.intake.arrival import Arrival
 from ftran.store import files, holds, locks
 from ftran.store.files import NOW, File, Tally
@@ -45,7 +47,7 @@ class _Planner:
     def handed_in(self, arrivals: Sequence[Arrival]) -> Iterator[Preview]:
         unsigned = msgspec.structs.replace(self._settings, signed_by=())
         for arrival in arrivals:
-            yield self._preview(self._accept(arrival, for_upload(unsigned, self._type, arrival.name)))
+            yield self._preview(self._accept(arrival, handed_in(unsigned, self._type, arrival.name)))
 
     def dropped(self) -> Iterator[Preview]:
         folder = self._engine.locations.folder(self._source.file_path)
@@ -78,24 +80,31 @@ class _Planner:
         was_held = file if file.status == "HELD" else None
         if was_held:
             # Not as approved: its present figures are wanted, and the guards that they trip.
-            file = holds.decide(connection, file, "DECLINED", self._engine.actor)
+            holds.decide(connection, file, "DECLINED", self._engine.actor)
+            file = files.take_step(connection, file, Step.APPROVE)
         work = under_agreed_services(Work.of(self._engine, file), self._type, self._options)
         with explaining(confidential=file.confidential):
-            stop = self._in_the_way(work)
+            stop, doubt = self._in_the_way(work), resending.doubt_about(work, self._type)
+            with_verdicts(work, self._type, self._options)
+            start(work)
             preview, refused = try_out(work, None if file.processed else snapshot.find_missing(work))
         if refused is not None:
             self._end_rolled_back(work, preview)
             return preview
         preview = guards.judged(work, preview)
-        files.end(connection, file)
+        verdicts.conclude(work)
+        files.take_step(connection, file, Step.COMPLETE)
+        if doubt:
+            preview = msgspec.structs.replace(preview, overlap=doubt.overlap)
+            return holding.held(preview, Code(str(doubt.error_code)), [*doubt.trips, *preview.trips])
         if was_held and not preview.trips:
-            return _stopped(preview, "HELD", guards.held_error(was_held))
+            return _stopped(preview, "HELD", holding.held_error(was_held))
         stop = stop or (None if preview.trips else self._too_many_errors(preview))
         return _stopped(preview, "PENDING", stop) if stop else preview
 
     def _in_the_way(self, work: Work) -> FtranError | None:
         try:
-            guards.require_none_held(self._engine.connection, work.file)
+            holding.require_none_held(self._engine.connection, work.file)
             snapshot.require_none_stopped(work)
             sequence_gaps.require_no_gap(self._engine, work.file, None)
         except FtranError as error:
@@ -114,7 +123,8 @@ class _Planner:
         for unit in work.units():
             work.take(connection, unit)
         files.count(connection, work.file.file_id, {"ERROR": work.file.pending}, Tally())
-        files.end(connection, work.file, FtranError(Code.ROLLED_BACK, str(preview.error_message), ""))
+        why = FtranError(Code.ROLLED_BACK, str(preview.error_message), "")
+        files.take_step(connection, work.file, Step.ROLL_BACK, why)
 
 
 def _stopped(preview: Preview, status: str, why: FtranError) -> Preview:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from ftran.batch.duplicates import overlap, record_ids
 from ftran.batch.engine import Engine
 from ftran.errors import Code, FtranError
 from ftran.store import details, files, locks, queries
@@ -77,11 +78,7 @@ def _may_go(connection: Connection, file: File, rules: dict[str, Any]) -> bool:
     if file.purged_at:
         return True
     # A correction skips what its relatives applied, so they are kept as long as any of them is.
-    related = files.relatives(connection, file)
-    ids = [
-        file.file_id,
-        *(other.file_id for other in related if other.corrects_file_id or file.corrects_file_id),
-    ]
+    ids = [one.file_id for one in files.family(connection, file)]
     statement = _SQL["all_spent"].format(is_spent=_SQL["is_spent"])
     return bool(connection.execute(statement, rules | {"ids": ids}).fetchall()[0][0])
 
@@ -90,10 +87,19 @@ def _mark(connection: Connection, file: File, rules: dict[str, Any]) -> bool:
     """In the type's turn, so that no command is reading the records or making them wait again."""
     if file.purged_at:
         return True
-    with locks.turn(connection, file.request_type):
+    with locks.turn(connection, file.request_type), connection.transaction():
         if may_go := _may_go(connection, file, rules):
+            _remember(connection, files.get(connection, file.file_id))
             files.update(connection, file.file_id, purged_at=NOW)
     return may_go
+
+
+def _remember(connection: Connection, file: File) -> None:
+    """What tells its records, should they come again, outlives them."""
+    request_type = files.request_type(connection, file)
+    record_ids.keep_through_purge(connection, file, posts=request_type.posts)
+    if not request_type.sets:
+        overlap.sample(connection, overlap.unsampled(connection, file.request_type, file.file_id))
 
 
 def _empty(connection: Connection, file: File) -> None:
@@ -102,6 +108,7 @@ def _empty(connection: Connection, file: File) -> None:
         connection.execute(_SQL["drop_records"], window, prepare=False)
     while connection.execute(_SQL["drop_block_of_lines"], {"file_id": file.file_id}).rowcount:
         pass
+    connection.execute(_SQL["drop_ties_and_digests"], {"file_id": file.file_id})
     files.update(connection, file.file_id, emptied_at=NOW)
 
 

@@ -34,6 +34,14 @@ DELETE FROM ftran.file_request_lines
  WHERE file_id = %(file_id)s
    AND block_no = (SELECT min(block_no) FROM ftran.file_request_lines WHERE file_id = %(file_id)s)
 
+-- name: drop_ties_and_digests
+WITH ties AS (DELETE FROM ftran.record_tie WHERE file_id = %(file_id)s),
+     retries AS (DELETE FROM ftran.record_retry WHERE file_id = %(file_id)s AND post_key IS NULL),
+     verdicts AS (DELETE FROM ftran.record_verdict WHERE file_id = %(file_id)s),
+     repeats AS (DELETE FROM ftran.record_repeat WHERE file_id = %(file_id)s),
+     replacements AS (DELETE FROM ftran.record_replacement WHERE file_id = %(file_id)s)
+DELETE FROM ftran.record_digests WHERE file_id = %(file_id)s
+
 -- name: outbox_event
 -- A file's events stay as long as its records, since their keys keep them from being raised again.
 SELECT event_id FROM ftran.outbox_event AS e

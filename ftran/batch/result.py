@@ -30,10 +30,16 @@ class Batch:
     errors: list[FtranError] = field(default_factory=list)
     """What went wrong, other than a file being refused."""
 
+    cancelled_before: set[int] = field(default_factory=set)
+    """Files of which only records were tried again. Their end is not this batch's."""
+
     @property
     def error_code(self) -> Code | None:
         """The first of the worst."""
-        of_files = [Code(file.error_code) for file in self.files.values() if file.error_code]
+        own = [
+            f for f in self.files.values() if f.state != "CANCELLED" or f.file_id not in self.cancelled_before
+        ]
+        of_files = [Code(file.error_code) for file in own if file.error_code]
         codes = [*(error.code for error in self.errors), *(code for code in of_files if code.file_status)]
         return worst(codes)
 
@@ -46,6 +52,8 @@ class Batch:
         if file.batch_id != self.batch_id:
             file = files.update(engine.connection, file.file_id, batch_id=self.batch_id)
         self.files[file.file_id] = file
+        if retry and file.state == "CANCELLED":
+            self.cancelled_before.add(file.file_id)
         try:
             self.files[file.file_id] = advance(engine, file.file_id, options, retry=retry)
         except FtranError as error:

@@ -99,7 +99,7 @@ def report(batch: "Batch", lines: list[str], *, as_json: bool) -> None:
     say(*([json.dumps(summary.batch_json(batch))] if as_json else lines))
     has_said_held = any(file.status == "HELD" for file in batch.files.values())
     for problem in batch.errors:
-        if not (has_said_held and problem.code is Code.HELD):
+        if not (has_said_held and problem.code.is_hold):
             complain(problem)
 
 

@@ -69,11 +69,30 @@ def correct(
     path: Annotated[
         str, typer.Argument(help="A local file, or a dropped one such as @SHARED_DIR/in/PAY.csv.")
     ],
+    rejects: Annotated[
+        bool, typer.Option("--rejects", help="It has only records that were not applied.")
+    ] = False,
+    whole: Annotated[bool, typer.Option("--whole", help="It is all of the file again.")] = False,
+    record: Annotated[
+        list[int] | None,
+        typer.Option(
+            min=1, max=2**31 - 1, help="The record that a row replaces. Repeat it, in the rows' order."
+        ),
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Apply it even over what later records have set.")
+    ] = False,
 ) -> Start:
     """Apply a fixed rejects file, or the whole file sent again. Nothing is applied twice."""
+    if rejects and whole:
+        raise typer.BadParameter("give --rejects or --whole, not both.")
     from ftran.batch import correct as corrections
+    from ftran.batch.corrections.origin import Correction
 
-    return lambda engine, options: corrections.correct(engine, file_id, path, options)
+    said = Correction(
+        file_id, "rejects" if rejects else "whole" if whole else "correction", tuple(record or ()), force
+    )
+    return lambda engine, options: corrections.correct(engine, said, path, options)
 
 
 def require_one_source(request_type: str | None, file_path: str | None, feed: str | None) -> None:

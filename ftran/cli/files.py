@@ -1,7 +1,9 @@
 """The commands that show files and records, and change what becomes of them."""
 
 import json
+import shlex
 import sys
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -14,7 +16,6 @@ from ftran.cli.options import (
     HomeOption,
     JsonOption,
     LastDay,
-    Output,
 )
 from ftran.cli.output import say, table, when
 from ftran.safe_text import printable
@@ -63,7 +64,15 @@ def files(
         )
     if as_json:
         for file in found:
-            more = ("request_type", "error_message", "corrects_file_id", "archived_to", "error_log", "actor")
+            more = (
+                "request_type",
+                "error_message",
+                "kind",
+                "corrects_file_id",
+                "archived_to",
+                "error_log",
+                "actor",
+            )
             facts = file_json(file) | {key: getattr(file, key) for key in more}
             say(json.dumps(facts | {"accepted_at": file.accepted_at.isoformat()}))
         return
@@ -139,7 +148,8 @@ def mark(
         list[int] | None, typer.Option(min=1, max=2**31 - 1, help="Only this record. Repeat it.")
     ] = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Retry even if that may apply a record twice.")
+        bool,
+        typer.Option("--force", help="Retry even if that may apply a record twice, or over a later one."),
     ] = False,
     home: HomeOption = HERE,
 ) -> None:
@@ -169,15 +179,19 @@ def cancel(file_id: FileId, home: HomeOption = HERE) -> None:
 @app.command()
 def rejects(
     file_id: FileId,
-    output: Output,
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", help="A file, or the folder for one whose name carries its origin."),
+    ] = HERE,
     home: HomeOption = HERE,
 ) -> None:
-    """Write the records that failed or were given up, in the file's own format, to fix."""
+    """Write the records that failed or that a cancel left, in the file's own format, to fix."""
     from ftran.batch import operations
 
     with opened(home) as engine:
-        count = operations.save_rejects(engine, file_id, output)
+        path, count = operations.save_rejects(engine, file_id, output)
+    flag = " --rejects" if path == output else ""
     say(
-        f"Wrote {counted(count, 'record')} to {output}.",
-        f"Fix them, then: ftran correct {file_id} {output}",
+        f"Wrote {counted(count, 'record')} to {printable(path)}.",
+        f"Fix them, then: ftran correct {file_id} {printable(shlex.quote(str(path)))}{flag}",
     )

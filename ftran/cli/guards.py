@@ -4,7 +4,7 @@ import json
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -30,6 +30,9 @@ from ftran.cli.options import (
 )
 from ftran.cli.output import say
 from ftran.errors import Code, FtranError
+
+if TYPE_CHECKING:
+    from ftran.batch.guarding.preview import Choice
 
 app = typer.Typer()
 
@@ -98,11 +101,23 @@ def preview(file_id: FileId, as_json: JsonOption = False, home: HomeOption = HER
 
 @app.command()
 @applying
-def approve(file_id: FileId) -> Start:
+def approve(
+    file_id: FileId,
+    new: Annotated[bool, typer.Option("--new", help="Only the records that are in no earlier file.")] = False,
+    every: Annotated[bool, typer.Option("--all", help="Every record, though earlier files had it.")] = False,
+    restart_sequence: Annotated[
+        bool, typer.Option("--restart-sequence", help="Count on from this late file's number.")
+    ] = False,
+) -> Start:
     """Apply the stored records of a HELD file, if the figures of its preview still hold."""
+    if new + every + restart_sequence > 1:
+        raise typer.BadParameter("give only one of --new, --all and --restart-sequence.")
     from ftran.batch import approval
 
-    return lambda engine, options: approval.approve(engine, file_id, options)
+    choice: Choice | None = (
+        "new" if new else "all" if every else "restart_sequence" if restart_sequence else None
+    )
+    return lambda engine, options: approval.approve(engine, file_id, options, choice=choice)
 
 
 @app.command()

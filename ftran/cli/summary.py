@@ -70,9 +70,7 @@ def _next_steps(file: File) -> list[str]:
     steps = []
     if file.failed:
         steps.append(f"See the failed records: ftran records {file.file_id} --status ERROR")
-        steps.append(
-            f"Fix them: ftran rejects {file.file_id} -o FILE, then ftran correct {file.file_id} FILE"
-        )
+        steps.append(f"Fix them: ftran rejects {file.file_id}, then ftran correct {file.file_id} FILE")
     if file.pending:
         steps.append(f"Apply the pending records: ftran process --request-type {file.request_type}")
     return steps

@@ -35,6 +35,8 @@ class Feed(Model, frozen=True, kw_only=True):
     timezone: str | None = None
     checksum_wait_seconds: Seconds = 600
     sequence_gaps: Literal["hold", "allow"] = "hold"
+    overlap: Literal["hold", "allow"] | None = None
+    late_files: Literal["hold", "apply"] | None = None
     expect: Expectation | None = None
 
     def __post_init__(self) -> None:

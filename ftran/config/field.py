@@ -36,6 +36,10 @@ class Field(Model, frozen=True, kw_only=True):
     references: Annotated[str, shaped(r"^.+\..+$", "table.column")] | None = None
     expr: str | None = None
     sensitive: bool | None = None
+    compare: bool = True
+    """Off for what differs between two copies of one record, such as a row's number."""
+    about: tuple[str, ...] = ()
+    """The fields that, with the key, say which thing a script sets with this one."""
 
     @property
     def locator(self) -> Locator:
@@ -60,4 +64,9 @@ class Field(Model, frozen=True, kw_only=True):
         return not self.expr_names(self.name)
 
     def expr_names(self, name: str) -> bool:
-        return bool(re.search(rf"\b{re.escape(name)}\b", re.sub(r"'[^']*'", "", self.expr or "")))
+        return mentions(self.expr or "", name)
+
+
+def mentions(sql: str, name: str) -> bool:
+    """Outside its quoted texts."""
+    return bool(re.search(rf"\b{re.escape(name)}\b", re.sub(r"'[^']*'", "", sql)))

@@ -33,6 +33,7 @@ class FileFormat(Model, frozen=True, kw_only=True):
     """Other formats of the same table. A file's extension says which it is."""
     extension: str | None = None
     column_names: bool = True
+    allow_empty: bool = False
     encoding: str = "utf-8"
     delimiter: Character | None = None
     quote: Annotated[str, msgspec.Meta(max_length=1)] = '"'
@@ -67,6 +68,15 @@ class FileFormat(Model, frozen=True, kw_only=True):
     def format_of(self, file_name: str) -> Format:
         named = re.search(r"\.(\w+)(\.gz|\.zip)?(\.gpg|\.pgp|\.asc)?\Z", file_name.lower())
         return next((other for other in self.also if named and named[1] == other), self.format)
+
+    @property
+    def may_be_empty(self) -> bool:
+        """Whether a file of zero bytes is one without records, rather than one that was never written."""
+        if self.allow_empty or self.format == "fixed":
+            return True
+        if self.format == "json":
+            return self.suffix in (".jsonl", ".ndjson") and not (self.records_path or self.root_tag)
+        return self.format in ("csv", "psv") and not self.column_names
 
     @property
     def tabular(self) -> bool:

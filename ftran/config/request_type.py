@@ -22,6 +22,8 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
     """The [master] keys in its [file]."""
     whole: bool
     """It declares no fields, so a record is the one field `payload`."""
+    declared_names: tuple[str, ...] = ()
+    """Those of its [[fields]]."""
     feed_value_names: tuple[str, ...] = ()
 
     @classmethod
@@ -34,16 +36,32 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
             spec = toml.convert(data, TypeSpec)
             check_service_keys(data.get("services", []))
             check_spec(spec)
-            declared = spec.fields or (Field(name=PAYLOAD),)
-            fields = _with_text_fields(declared, [*spec.inherited_names, *spec.file_value_names])
-            fields = with_secrecy_passed_on(fields, spec)
+            return cls._of(spec, source, overrides)
+
+    @classmethod
+    def stored(cls, source: TypeSource) -> "RequestType":
+        """A version that files were accepted under. It passed the checks of its day, and meets no others."""
+        with toml.naming(f"request_types/{source.code}.toml, as it was"):
+            data = toml.parse(source.toml)
+            overrides = take_overrides(data.get("file"), "file")
+            return cls._of(toml.convert(toml.known(data, TypeSpec), TypeSpec), source, overrides)
+
+    @classmethod
+    def _of(cls, spec: TypeSpec, source: TypeSource, overrides: dict[str, Any]) -> "RequestType":
+        declared = spec.fields or (Field(name=PAYLOAD),)
+        fields = _completed(declared, [*spec.inherited_names, *spec.file_value_names], spec)
         keys: dict[str, Any] = msgspec.structs.asdict(spec) | {"fields": fields}
-        return cls(**keys, source=source, overrides=overrides, whole=not spec.fields)
+        names = tuple(field.name for field in spec.fields)
+        return cls(**keys, source=source, overrides=overrides, whole=not spec.fields, declared_names=names)
+
+    def with_feed_values(self, value_names: list[str]) -> "RequestType":
+        """Add the fields that a feed's `values` give."""
+        fields = _completed(self.fields, value_names, self)
+        return msgspec.structs.replace(self, fields=fields, feed_value_names=tuple(value_names))
 
     def for_feed(self, value_names: list[str]) -> "RequestType":
-        """Add the fields that a feed's `values` give. Only now can every use of a name be checked."""
-        fields = with_secrecy_passed_on(_with_text_fields(self.fields, value_names), self)
-        completed = msgspec.structs.replace(self, fields=fields, feed_value_names=tuple(value_names))
+        """Only with a feed's values can every use of a name be checked."""
+        completed = self.with_feed_values(value_names)
         with toml.naming(self.file_name):
             check_names(completed)
         return completed
@@ -86,6 +104,27 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
         return [field for field in self.fields if field.name not in given and not field.computed]
 
     @property
+    def compared_fields(self) -> list[Field]:
+        """Those in which two records are the same or differ. What a file's header says is not among them."""
+        given = {*self.inherited_names, *self.feed_value_names}
+        own = [
+            f
+            for f in self.fields
+            if f.name not in self.file_value_names and (f.name in given or not f.computed)
+        ]
+        return sorted((field for field in own if field.compare), key=lambda field: field.name)
+
+    @property
+    def heading_fields(self) -> list[Field]:
+        """What the header and footer say that makes the same records another file."""
+        counted = {*self.declared_names, *self.record_id}
+        return [f for f in map(self.field, self.file_value_names) if f.name in counted and f.compare]
+
+    @property
+    def id_fields(self) -> list[Field]:
+        return [self.field(name) for name in self.record_id]
+
+    @property
     def has_sensitive_fields(self) -> bool:
         return any(field.sensitive for field in self.fields)
 
@@ -97,6 +136,9 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
         return self.transform is not None and field.source is None
 
 
-def _with_text_fields(fields: tuple[Field, ...], names: list[str]) -> tuple[Field, ...]:
+def _completed(fields: tuple[Field, ...], names: list[str], spec: TypeSpec) -> tuple[Field, ...]:
+    """With a text field for each name that is not declared."""
     declared = {field.name for field in fields}
-    return (*fields, *(Field(name=name) for name in dict.fromkeys(names) if name not in declared))
+    every = (*fields, *(Field(name=name) for name in dict.fromkeys(names) if name not in declared))
+    with_ids = (msgspec.structs.replace(f, required=True) if f.name in spec.record_id else f for f in every)
+    return with_secrecy_passed_on(tuple(with_ids), spec)

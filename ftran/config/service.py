@@ -16,8 +16,8 @@ _HTTP = ("url", "template", "token_file", "token_env", "username", "ca_file", "t
 
 KEYS_OF_KIND: dict[Kind, tuple[str, ...]] = {
     "insert": (*_WRITES, "on_existing"),
-    "update": (*_WRITES, "blank"),
-    "upsert": (*_WRITES, "blank"),
+    "update": (*_WRITES, "blank", "only_if_newer"),
+    "upsert": (*_WRITES, "blank", "only_if_newer"),
     "delete": _WRITES,
     "sql": ("file", "handles_order", "undo", "writes", "tangled"),
     "python": ("function", "handles_order"),
@@ -36,6 +36,7 @@ class Service(Model, frozen=True, kw_only=True):
     columns: dict[str, str] = {}
     on_existing: Literal["error", "skip"] = "error"
     blank: Literal["keep", "clear"] = "keep"
+    only_if_newer: str | None = None
 
     file: str = ""
     function: Function | None = None

@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -85,6 +86,22 @@ def convert(data: Any, model: type[T], where: str = "", also: Iterable[str] = ()
         problem = problem.replace("Object missing required field", "Missing key")
         path = re.sub(r"\[([0-9]+)\]", lambda index: f"[{int(index[1]) + 1}]", path.rstrip("`"))
         raise Mistake(f"{(where + path).lstrip('.') or 'at the top'}: {problem}.") from None
+
+
+def known(data: Any, model: Any) -> Any:
+    """Without the keys that the model no longer has."""
+    kind = model if isinstance(model, inspect.Type) else inspect.type_info(model)
+    match kind, data:
+        case inspect.StructType(), dict():
+            kinds = {field.encode_name: field.type for field in kind.fields}
+            return {key: known(value, kinds[key]) for key, value in data.items() if key in kinds}
+        case inspect.UnionType(), _:
+            return reduce(known, kind.types, data)
+        case inspect.DictType(), dict():
+            return {key: known(value, kind.value_type) for key, value in data.items()}
+        case inspect.VarTupleType(), list():
+            return [known(item, kind.item_type) for item in data]
+    return data
 
 
 def load(path: Path, model: type[T]) -> T:

@@ -42,6 +42,8 @@ def check_top_keys(data: dict[str, Any]) -> None:
 def check_spec(spec: TypeSpec) -> None:
     _check_file(spec)
     _check_services(spec)
+    if spec.record_id_days and not spec.record_id:
+        raise Mistake("it has record_id_days, but no record_id.", 'Add record_id = ["field"] at the top.')
     if spec.snapshot and spec.snapshot.end_value is not None and not spec.snapshot.end_column:
         raise Mistake("[snapshot] has an end_value, but no end_column.", "Name the column that gets it.")
     for field in spec.fields:
@@ -93,7 +95,9 @@ def check_names(spec: TypeSpec) -> None:
 def _uses(spec: TypeSpec) -> Iterator[tuple[str, str]]:
     yield from (("key", name) for name in spec.key or ())
     yield from (("duplicate_key", name) for name in spec.duplicate_key)
+    yield from (("record_id", name) for name in spec.record_id)
     for field in spec.fields:
+        yield from ((f"about of {field.name}", name) for name in field.about)
         yield from ((f"required_with of {field.name}", name) for name in field.partners)
     for control in spec.controls:
         yield from ((f"totals of {control.tag}", total.field) for total in control.sums.values())

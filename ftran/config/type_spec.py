@@ -6,7 +6,7 @@ from ftran.config.field import Field
 from ftran.config.guards import Guards, Snapshot
 from ftran.config.layout import Addendum, Control, FileFormat, Group
 from ftran.config.service import Function, Service
-from ftran.config.settings import Natural
+from ftran.config.settings import Natural, Positive
 from ftran.config.toml import Model
 
 
@@ -19,6 +19,11 @@ class TypeSpec(Model, frozen=True, kw_only=True):
     skip_duplicates: bool = False
     duplicate_key: tuple[str, ...] = ()
     duplicate_file_by: tuple[Literal["name", "content", "sequence"], ...] = ("name", "content", "sequence")
+    record_id: tuple[str, ...] = ()
+    record_id_days: Positive | None = None
+    effect: Literal["adds", "sets"] | None = None
+    overlap: Literal["hold", "allow"] = "hold"
+    late_files: Literal["hold", "apply"] = "hold"
     service_logs: bool = False
     max_errors: Natural | None = None
     max_retries: Natural = 3
@@ -33,6 +38,19 @@ class TypeSpec(Model, frozen=True, kw_only=True):
     services: tuple[Service, ...] = ()
     guards: Guards | None = None
     snapshot: Snapshot | None = None
+
+    @property
+    def sets(self) -> bool:
+        """Whether a repeat is harmless and staleness the danger. Otherwise it adds, and a repeat is."""
+        if self.effect:
+            return self.effect == "sets"
+        return bool(self.services) and all(
+            one.kind in ("update", "upsert", "delete") for one in self.services
+        )
+
+    @property
+    def posts(self) -> bool:
+        return any(service.kind == "http" for service in self.services)
 
     @property
     def file_controls(self) -> list[Control]:

@@ -119,7 +119,7 @@ class FeedLoop(Loop):
         """Returns whether the feed is free of faults."""
         if takes_new:
             self._survey(look)
-        if holds.held_file(self.engine.connection, request_type.code):
+        if holds.held_file(self.engine.connection, request_type.code, self._place or str(self._folder())):
             look.is_cut_off, look.look_again_in = False, _WHILE_HELD_SECONDS
             return True
         unfinished = self._unfinished()

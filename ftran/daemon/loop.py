@@ -24,7 +24,7 @@ log = logging.getLogger("ftran")
 
 def fault_of(batch: Batch) -> FtranError | None:
     """A file that is held for a decision is none."""
-    return next((error for error in batch.errors if error.code is not Code.HELD), None)
+    return next((error for error in batch.errors if not error.code.is_hold), None)
 
 
 class Loop(threading.Thread):

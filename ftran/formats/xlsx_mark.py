@@ -21,6 +21,8 @@ class Mark:
     """The file whose failed rows it holds."""
     sha256: str | None = None
     """Of that file: another database may have another file under the same id."""
+    written_after: int = 0
+    """The latest correction of that file at the time."""
 
     @classmethod
     def read(cls, stream: BinaryIO) -> "Mark":
@@ -29,13 +31,21 @@ class Mark:
         stream.seek(0)
         found = _properties(Package(stream, 2 * MAX_SETTINGS_BYTES))
         stream.seek(0)
-        source = re.fullmatch(r"([0-9]{1,18}) (\w+)", found.get(_SOURCE, ""))
-        return cls(found.get(_TYPE), int(source[1]), source[2]) if source else cls(found.get(_TYPE))
+        return cls.of(found.get(_TYPE), found.get(_SOURCE, ""))
+
+    @classmethod
+    def of(cls, request_type: str | None, origin: str) -> "Mark":
+        source = re.fullmatch(r"([0-9]{1,18}) (\w+)(?: ([0-9]{1,18}))?", origin)
+        return (
+            cls(request_type, int(source[1]), source[2], int(source[3] or 0)) if source else cls(request_type)
+        )
 
     def put(self, workbook: Any) -> None:
         workbook.set_custom_property(_TYPE, self.request_type, "text")
         if self.file_id:
-            workbook.set_custom_property(_SOURCE, f"{self.file_id} {self.sha256}", "text")
+            workbook.set_custom_property(
+                _SOURCE, f"{self.file_id} {self.sha256} {self.written_after}", "text"
+            )
 
 
 def _properties(package: Package) -> dict[str, str]:

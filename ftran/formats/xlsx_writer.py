@@ -13,6 +13,7 @@ from xlsxwriter.worksheet import Worksheet
 from ftran.config.request_type import RequestType
 from ftran.formats import xlsx_row_text
 from ftran.formats.pieces import MAX_RECORD_BYTES
+from ftran.formats.xlsx_mark import Mark
 from ftran.formats.xlsx_row_text import Cell, Unfit
 from ftran.records.columns import TEXT, cell
 from ftran.records.layout import Layout
@@ -55,6 +56,8 @@ def write(
     stream: BinaryIO, pieces: Iterable[pl.DataFrame], request_type: RequestType, layout: Layout
 ) -> None:
     with new_workbook(stream) as workbook:
+        if origin := layout.dialect.get("errors of"):
+            Mark.of(request_type.code, origin).put(workbook)
         sheet = add_sheet(workbook, request_type, layout.dialect.get("sheet"))
         as_text = workbook.add_format(AS_TEXT)
         sheet.set_column(0, max(len(layout.columns) - 1, 0), _COLUMN_WIDTH, as_text)

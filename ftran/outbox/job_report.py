@@ -22,7 +22,7 @@ def send(home: Home, connection: Connection, delivery: Delivery) -> None:
     for file_id in delivery.facts["file_ids"]:
         file = files.get(connection, file_id)
         statuses = rejects.given_up(files.request_type(connection, file))
-        if not (count := details.count_uncorrected(connection, file_id, statuses)):
+        if not (count := details.count_outstanding(connection, file_id, statuses)):
             continue
         name, content = ("", b"") if file.confidential or count > MAX_ROWS else _rejects(connection, file)
         if content and len(content) <= room:
@@ -30,7 +30,7 @@ def send(home: Home, connection: Connection, delivery: Delivery) -> None:
             files.note_rejects_written(connection, file)
             lines.append(f"{name} has the rows of {file} that were not applied. Fix them, and upload it.")
         else:
-            lines.append(f"For the rows of {file} that were not applied: ftran rejects {file_id} -o FILE")
+            lines.append(f"For the rows of {file} that were not applied: ftran rejects {file_id}")
     mail.send(home, delivery, "\n".join(map(printable, lines)), attached)
 
 
@@ -38,5 +38,4 @@ def _rejects(connection: Connection, file: File) -> tuple[str, bytes]:
     request_type, stream = files.request_type(connection, file), io.BytesIO()
     as_workbook = has_template(request_type)
     rejects.write(stream, connection, file, as_workbook=as_workbook)
-    suffix = ".xlsx" if as_workbook else request_type.file.suffix
-    return f"errors-{file.file_id}{suffix}", stream.getvalue()
+    return rejects.name_for(connection, file, as_workbook=as_workbook), stream.getvalue()

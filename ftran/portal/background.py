@@ -12,8 +12,7 @@ from ftran.batch.result import Batch
 from ftran.batch.uploading import uploads
 from ftran.config.home import Home
 from ftran.daemon.loop import Loop, fault_of
-from ftran.portal.operations import deciding
-from ftran.store import files
+from ftran.store import files, holds
 
 _LOOK_SECONDS = 1
 _UNTIL_WOKEN = 3600
@@ -77,8 +76,8 @@ class _ApprovalsLoop(_TypeLoop):
     def step(self) -> float:
         if time.monotonic() >= self._not_before:
             with self.turn(self.code):
-                if due := deciding.approved(self.engine).get(self.code):
-                    batch = approval.approve(self.engine, due[0], hold_id=due[1])
+                if due := holds.approved_for_background(self.engine.connection).get(self.code):
+                    batch = approval.approve(self.engine, due)
                     self._not_before = time.monotonic() + self.conclude(batch)
         return _UNTIL_WOKEN
 
@@ -99,7 +98,7 @@ class Background(Loop):
             self._loop(_UploadsLoop, code).wake()
         for code in files.waiting_types(self.engine.connection, files.POSTS_FEED):
             self._loop(_PostsLoop, code).wake()
-        for code in deciding.approved(self.engine):
+        for code in holds.approved_for_background(self.engine.connection):
             self._loop(_ApprovalsLoop, code).wake()
         self.note_success()
         return _LOOK_SECONDS

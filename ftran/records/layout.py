@@ -4,6 +4,9 @@ from typing import Any
 
 import msgspec
 
+ORIGINAL_ROW = "Original row"
+"""The column of an error workbook that ties each row to its record."""
+
 
 class Place(msgspec.Struct, frozen=True, omit_defaults=True):
     """Where a field is among a record's cells."""

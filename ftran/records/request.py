@@ -9,7 +9,7 @@ from ftran.records.layout import Layout
 
 REQUEST, AS_WRITTEN = "request", "as_written"
 CAUSES = ("error_field", "error_message", "errors")
-NOTES = (*CAUSES, "corrected_by")
+NOTES = (*CAUSES, "corrected_by", "ignored_by")
 """The columns that records carry, besides their own, when they come from their rows."""
 
 

@@ -19,7 +19,7 @@ from ftran.store.files import File
 
 
 def later_changes(connection: Connection, file: File, statuses: Collection[str]) -> dict[int, str]:
-    """By record number: the last row that was applied with the same key."""
+    """By record number: the last row with the same key that was applied, or skipped as a duplicate."""
     parts = list(_keys(connection, file, statuses))
     if not parts:
         return {}
@@ -27,7 +27,7 @@ def later_changes(connection: Connection, file: File, statuses: Collection[str])
     job = files.of_job(connection, file.merged_into or file.file_id)
     for other in (other for other in job if other.file_id >= file.file_id and other.processed):
         is_own = other.file_id == file.file_id
-        for applied in _keys(connection, other, ("PROCESSED",)):
+        for applied in _keys(connection, other, ("PROCESSED", "SKIPPED")):
             pairs = failed.join(applied.unique("key", keep="last"), "key", suffix=" later")
             pairs = pairs.filter(pl.col(f"{RECORD_NO} later") > pl.col(RECORD_NO)) if is_own else pairs
             for record_no, line in pairs.select(RECORD_NO, LINE).rows():

@@ -15,8 +15,8 @@ from ftran.formats import xlsx_row_text
 from ftran.formats.xlsx_markup import SHEET_ROWS
 from ftran.formats.xlsx_row_text import Cell, Unfit
 from ftran.formats.xlsx_writer import AS_TEXT, write_cell
-from ftran.records.columns import FAULT, RECORD_NO, STATUS, TEXT
-from ftran.records.layout import Layout
+from ftran.records.columns import FAULT, LINE, RECORD_NO, STATUS, TEXT
+from ftran.records.layout import ORIGINAL_ROW, Layout
 from ftran.records.request import cells_of
 from ftran.reports import field_words, template
 from ftran.store.files import File
@@ -30,6 +30,7 @@ _MAX_NOTE_LENGTH = 2000
 @dataclass(frozen=True)
 class Row:
     record_no: int
+    line: int
     status: str
     cells: list[Cell]
     bad: set[int]
@@ -49,7 +50,7 @@ class RecordSheet:
         self._kept = [
             index
             for index, name in enumerate(self._layout.columns)
-            if index in readers or name not in (REASONS, CHANGED_LATER)
+            if index in readers or name not in (REASONS, CHANGED_LATER, ORIGINAL_ROW)
         ]
         self._column_of = {name: self._kept.index(cell) for name, cell in places.items()}
         self.names = [self._layout.columns[index] for index in self._kept]
@@ -66,8 +67,8 @@ class RecordSheet:
             sheet.write_string(row, column, name, self._heading)
 
     def rows(self, records: pl.DataFrame) -> Iterator[Row]:
-        own = (RECORD_NO, STATUS, TEXT, FAULT, "errors")
-        for record_no, status, text, fault, errors, *read in records.select(
+        own = (RECORD_NO, LINE, STATUS, TEXT, FAULT, "errors")
+        for record_no, line, status, text, fault, errors, *read in records.select(
             *own, *cells_of(self._layout)
         ).rows():
             causes = msgspec.json.decode(errors or "[]")
@@ -84,7 +85,7 @@ class RecordSheet:
                 reasons.append(f"Check every cell, and type over #VALUE!. The line was: {text}")
                 bad = set(range(len(cells)))
             bad |= {index for index, value in enumerate(cells) if isinstance(value, Unfit)}
-            yield Row(record_no, status, cells, bad, "\n".join(reasons))
+            yield Row(record_no, line, status, cells, bad, "\n".join(reasons))
 
     def write(self, sheet: Any, index: int, row: Row, *notes: str) -> None:
         if index >= SHEET_ROWS:

@@ -1,10 +1,12 @@
-"""The records of a file that were given up, as a file of the same type."""
+"""The records of a file that are outstanding, as a file of the same type."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+import msgspec
 import polars as pl
 
 from ftran.config.request_type import RequestType
@@ -12,6 +14,7 @@ from ftran.config.template_columns import has_template
 from ftran.errors import Code, FtranError
 from ftran.formats.reading import AFTER, Block
 from ftran.formats.rewriting import write_subset
+from ftran.intake.names import split_name
 from ftran.records.columns import RECORD_NO, RECORD_SCHEMA
 from ftran.records.layout import Layout
 from ftran.records.request import cells_of
@@ -21,17 +24,41 @@ from ftran.store import details, files, units
 from ftran.store.database import Connection
 from ftran.store.files import File
 
+# A browser may add " (1)" to the name, and a sender's tool its own suffixes.
+_ORIGIN = re.compile(r"\.errors-([0-9]{1,18})(?:-after-([0-9]{1,18}))?(?![0-9]).*")
+_MAX_STEM_BYTES = 180
+
 
 def given_up(request_type: RequestType) -> tuple[str, ...]:
     """The statuses of rejects. A record that still waits is none: it would be applied from both files.
 
     Nor is one that an endpoint may have taken without an answer: in a new file it would get a new key.
     """
-    return ("ERROR", "IGNORE") if posts(request_type) else (*details.FAILED, "IGNORE")
+    return ("ERROR", "IGNORE") if request_type.posts else (*details.FAILED, "IGNORE")
 
 
-def posts(request_type: RequestType) -> bool:
-    return any(service.kind == "http" for service in request_type.services)
+def name_for(connection: Connection, file: File, *, as_workbook: bool = False) -> str:
+    """Under this name, rejects correct their file however they come."""
+    after = f"-after-{latest}" if (latest := written_after(connection, file)) else ""
+    suffix = ".xlsx" if as_workbook else split_name(file.plain_name).extension
+    return f"{stem_of(file)}.errors-{file.file_id}{after}{suffix}"
+
+
+def written_after(connection: Connection, file: File) -> int:
+    """The latest correction that has replaced records, which the rejects no longer hold. Else 0."""
+    later = (one.file_id for one in files.relatives(connection, file) if one.screened_at)
+    return max((file_id for file_id in later if file_id > file.file_id), default=0)
+
+
+def stem_of(file: File) -> str:
+    stem = _ORIGIN.sub("", split_name(file.plain_name).stem)
+    return stem.encode()[:_MAX_STEM_BYTES].decode(errors="ignore")
+
+
+def origin_in(name: str) -> tuple[str, int | None, int]:
+    """The stem and id of the file that a name points to, and `written_after`."""
+    found = _ORIGIN.search(name)
+    return (name[: found.start()], int(found[1]), int(found[2] or 0)) if found else (name, None, 0)
 
 
 def save(path: Path, connection: Connection, file: File) -> None:
@@ -57,18 +84,21 @@ def write(stream: BinaryIO, connection: Connection, file: File, *, as_workbook: 
     if as_workbook or (request_type.file.format == "xlsx" and has_template(request_type)):
         from ftran.reports import error_workbook  # Other formats need not wait for XlsxWriter to load.
 
-        return error_workbook.write(stream, connection, file, given_up(request_type))
+        return error_workbook.write(
+            stream, connection, file, given_up(request_type), written_after(connection, file)
+        )
     blocks = partial(_blocks, connection, file, layout, given_up(request_type))
+    if request_type.file.format == "xlsx":
+        origin = f"{file.file_id} {file.sha256} {written_after(connection, file)}"
+        layout = msgspec.structs.replace(layout, dialect=layout.dialect | {"errors of": origin})
     write_subset(stream, blocks, request_type, layout, file.constants)
 
 
 def _blocks(connection: Connection, file: File, layout: Layout, statuses: tuple[str, ...]) -> Iterator[Block]:
     schema = RECORD_SCHEMA | dict.fromkeys(cells_of(layout), pl.String)
     none = pl.DataFrame(schema=schema)
-    uncorrected = (
-        rows.filter(pl.col("corrected_by").is_null()) for rows in stored.in_rows(connection, file, statuses)
-    )
-    rejected = (rows.select(list(schema)) for rows in uncorrected if rows.height)
+    outstanding = (rows.filter(details.IS_OUTSTANDING) for rows in stored.in_rows(connection, file, statuses))
+    rejected = (rows.select(list(schema)) for rows in outstanding if rows.height)
     records, no_lines = next(rejected, None), pl.DataFrame(schema={AFTER: pl.Int64})
     for lines in units.lines(connection, file.file_id):
         no_lines = lines.clear()

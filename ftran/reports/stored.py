@@ -26,12 +26,24 @@ def windows(file: File) -> Iterator[range]:
 
 
 def in_rows(
-    connection: Connection, file: File, statuses: Collection[str], *, remove: bool = False
+    connection: Connection,
+    file: File,
+    statuses: Collection[str],
+    *,
+    remove: bool = False,
+    near: pl.Series | None = None,
 ) -> Iterator[pl.DataFrame]:
+    """With the sorted numbers `near`, stretches that have none of them are passed over."""
     if "PROCESSED" in statuses:
         details.summarize(connection)
     layout = Layout.stored(file.layout)
     for window in windows(file):
+        if near is not None:
+            if (
+                inside := near[near.search_sorted(window.start) : near.search_sorted(window.stop)]
+            ).is_empty():
+                continue
+            window = range(inside[0], inside[-1] + 1)
         rows = details.read(connection, file.file_id, window, statuses, remove=remove)
         if rows.height:
             yield request.decode(rows.sort("record_no"), layout)
@@ -53,7 +65,11 @@ def in_units(listed: list[Unit], fetch: Callable[[Unit], pl.DataFrame | None]) -
 
 
 def everywhere(
-    connection: Connection, file: File, statuses: Collection[str], busy: Collection[int] = ()
+    connection: Connection,
+    file: File,
+    statuses: Collection[str],
+    busy: Collection[int] = (),
+    near: pl.Series | None = None,
 ) -> Iterator[pl.DataFrame]:
     """Records as `request.decode` gives them. Those in a `busy` unit are INPROGRESS."""
 
@@ -65,12 +81,12 @@ def everywhere(
         return block.with_columns(
             (pl.lit("INPROGRESS") if unit.unit_no in busy else before).alias(STATUS),
             pl.col(RETRY_COUNT) if RETRY_COUNT in block.columns else pl.lit(0, pl.Int32).alias(RETRY_COUNT),
-            *(pl.lit(None, pl.String).alias(name) for name in request.CAUSES),
+            *(pl.lit(None, pl.String).alias(name) for name in (*request.CAUSES, "ignored_by")),
             corrected_by=pl.lit(None, pl.Int64),
         ).filter(pl.col(STATUS).is_in(list(statuses)))
 
     listed = units.of_file(connection, file.file_id) if {*statuses} & {*details.WAITING} else []
-    return _merged(in_rows(connection, file, statuses), in_units(listed, fetch))
+    return _merged(in_rows(connection, file, statuses, near=near), in_units(listed, fetch))
 
 
 def _merged(left: Iterator[pl.DataFrame], right: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:

@@ -22,6 +22,7 @@ def target_to_collapse(plan: Plan) -> Target | None:
     if (
         not updated
         or target.service.when
+        or target.stamp
         or table.has_triggers
         or not table.takes_copy
         or plan.order.spans_keys

@@ -79,7 +79,9 @@ def demands_of(request_type: RequestType, targets: list[Target], early_reference
 def _of_column(field: Field, column: Column, target: Target) -> Iterator[Rule]:
     where = f"{target.table.name}.{column.name}"
     yield from fit_rules(field, column.capacity, f"{where} ({column.shown_type})")
+    if column == target.stamp and not field.required:
+        yield needed_by(field, where)
     # A trigger may fill in what is missing.
-    if column.not_null and not target.table.has_triggers and not field.required:
+    elif column.not_null and not target.table.has_triggers and not field.required:
         keeps = column in target.updated and target.service.blank == "keep"
         yield not_clearable(field, where) if keeps else needed_by(field, where)

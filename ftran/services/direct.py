@@ -3,7 +3,7 @@
 import polars as pl
 import psycopg
 
-from ftran.services import refusal
+from ftran.services import forward_keys, refusal
 from ftran.services.plan import Plan
 from ftran.services.target import Target
 from ftran.store import frames
@@ -18,6 +18,8 @@ def target_for_copy(plan: Plan) -> Target | None:
     if target is None or len(request_type.services) > 1 or request_type.service_logs:
         return None
     if target.looks_up or target.service.when or plan.late_references or plan.order.singly:
+        return None
+    if any(forward_keys.open_keys(target, plan)):
         return None
     if not target.table.takes_copy or target.table.has_triggers:
         return None

@@ -1,8 +1,6 @@
 """The service `http`: posts records, and reads a result for each."""
 
-import hashlib
 from collections.abc import Sequence
-from datetime import UTC
 
 import polars as pl
 
@@ -16,6 +14,7 @@ from ftran.services import staging
 from ftran.services.http_body import Body, JsonBody, Result
 from ftran.services.http_endpoint import Endpoint, NoAnswerError
 from ftran.services.plan import Plan
+from ftran.services.post_keys import digest, post_keys
 from ftran.services.stages import Applied, Stage
 from ftran.store.database import Connection
 from ftran.store.files import File
@@ -35,8 +34,7 @@ class HttpStage(Stage):
         self._names = [field.name for field in plan.request_type.fields]
         self._body = body_of(plan.request_type, service)
         self._endpoint = Endpoint(service, home, self._body.media_type)
-        # The microsecond of acceptance tells databases apart, and survives a dump and restore.
-        self._file_identity = f"{file.accepted_at.astimezone(UTC).isoformat()} {file.sha256} {file.file_id}"
+        self._file = file
         self._accepted: set[int] = set()
 
     def apply(
@@ -50,18 +48,18 @@ class HttpStage(Stage):
             return Applied(failures.NONE)
         unfit = self._body.unfit(unsent)
         # Nothing is posted while the earlier services have yet to run again without these.
-        return Applied(unfit if unfit.height else self._post(unsent))
+        return Applied(unfit if unfit.height else self._post(connection, unsent))
 
     def close(self) -> None:
         self._endpoint.close()
 
-    def _post(self, records: pl.DataFrame) -> pl.DataFrame:
+    def _post(self, connection: Connection, records: pl.DataFrame) -> pl.DataFrame:
         try:
             self._endpoint.require_up()
-            keys = [_digest(f"{self._file_identity} {number}".encode()) for number in records[RECORD_NO]]
+            keys = post_keys(connection, self._file, records[RECORD_NO].to_list())
             content = self._body.write(records, keys)
             results = self._endpoint.post(
-                content, _digest("".join(keys).encode() + content), self._body.read, records.height
+                content, digest("".join(keys).encode() + content), self._body.read, records.height
             )
         except NoAnswerError as fault:
             message = f"got no result from {self._service.label}: {fault}"
@@ -90,7 +88,3 @@ def body_of(request_type: RequestType, service: Service) -> Body:
     from ftran.services.http_xml import XmlBody
 
     return XmlBody(service.template, request_type.source.files[service.template], names)
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]

@@ -21,7 +21,10 @@ class Order:
     """One record at a time: applied as a set, some would succeed where one at a time they fail."""
 
 
-def order_of(request_type: RequestType, targets: list[Target], *, late_references: bool) -> Order:
+def order_of(
+    request_type: RequestType, targets: list[Target], *, late_references: bool, by_script: bool
+) -> Order:
+    """The flags say whether a built-in service, or a script, adds rows that `references` looks for."""
     loose = {name for t in targets for column, name in t.fields.items() if column.compares_loosely}
     loose &= {field.name for field in request_type.fields if field.type == "text"}
 
@@ -32,14 +35,15 @@ def order_of(request_type: RequestType, targets: list[Target], *, late_reference
     disagree = not names and any(target.match for target in targets) and request_type.key is None
     clashes = any(_clashes(target, names) for target in targets)
     depends = late_references or disagree or any(_depends(target, targets, names) for target in targets)
-    spans_keys = request_type.key != () and (clashes or depends)
+    spans_keys = request_type.key != () and (clashes or depends or by_script)
 
     apart = [target.match_fields for target in targets if target.looks_up]
     by_sets = all(service.built_in or service.handles_order for service in request_type.services)
     if names and (apart or depends or not by_sets or any(target.table.has_triggers for target in targets)):
         # Records that differ in a part of the key differ in the key.
         apart = [names, *(match for match in apart if not {*names} <= {*match})]
-    singly = request_type.serial and (depends or (clashes and any(target.looks_up for target in targets)))
+    singly = spans_keys and any(_frees_unseen(target, targets, names) for target in targets)
+    singly |= request_type.serial and (depends or (clashes and any(target.looks_up for target in targets)))
     apart_keys = [key_of(one) for one in dict.fromkeys(apart)]
     return Order(key_of(names), apart_keys, request_type.serial or spans_keys, spans_keys, singly)
 
@@ -74,4 +78,22 @@ def _depends(target: Target, targets: list[Target], key: Collection[str]) -> boo
         constraint.parent in growing
         and (constraint.parent == target.table.name or not _covers(target, constraint.columns, key))
         for constraint in target.table.constraints
+    )
+
+
+def _frees_unseen(target: Target, targets: list[Target], key: Collection[str]) -> bool:
+    """Whether a later record can clear an earlier one's way, unseen by any look-up before the set."""
+    on_table = [other for other in targets if other.table.name == target.table.name]
+    if any(index.unique and not index.on_columns for index in target.table.indexes) and (
+        target.updated or (target.service.kind == "delete" and any(other.written for other in on_table))
+    ):
+        return True
+    return any(
+        constraint.parent == parent.table.name
+        and (
+            parent.service.kind == "delete" or {c.name for c in parent.updated} & {*constraint.parent_columns}
+        )
+        and (parent in on_table or not _covers(target, constraint.columns, key))
+        for constraint in target.table.constraints
+        for parent in targets
     )

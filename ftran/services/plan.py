@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ftran.config.field import mentions
 from ftran.config.request_type import RequestType
 from ftran.records.validation import Demands
 from ftran.services import catalog
@@ -52,18 +53,25 @@ class Plan:
         # Where the file itself may add the row that is referred to, it is looked up as the record is applied.
         growing = {target.table.name for target in targets if target.service.kind != "update"}
         scripts = [service for service in request_type.services if service.kind in ("sql", "python")]
-        opaque = request_type.serial and any(script.writes is None for script in scripts)
-        changing = growing | {
-            catalog.table(connection, name).name for s in scripts for name in s.writes or ()
-        }
-        early = [name for name, one in references.items() if one.table.name not in changing and not opaque]
+        opaque = [script for script in scripts if script.writes is None]
+        declared = {catalog.table(connection, name).name for s in scripts for name in s.writes or ()}
+        early = [
+            n for n, one in references.items() if one.table.name not in growing | declared and not opaque
+        ]
         self_made = any(reference.table.name in growing for reference in references.values())
+        texts = " ".join(request_type.source.files.get(script.file, "") for script in opaque).lower()
+        by_script = any(
+            one.table.name in declared
+            or mentions(texts, one.table.name.rpartition(".")[2].strip('"').lower())
+            for name, one in references.items()
+            if (name,) != request_type.key
+        )
         return cls(
             request_type,
             {target.number: target for target in targets},
             references,
             demands_of(request_type, targets, early),
-            order_of(request_type, targets, late_references=self_made),
+            order_of(request_type, targets, late_references=self_made, by_script=by_script),
             zoned_fields(request_type, targets),
             catalog.can_defer(connection),
             snapshot,

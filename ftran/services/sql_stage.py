@@ -12,7 +12,19 @@ import psycopg
 from ftran.errors import Code, FtranError, RecordCode
 from ftran.records import failures
 from ftran.records.columns import POSITION
-from ftran.services import delete, insert, refusal, rivals, script, staging, steps, suspects, update, vetoes
+from ftran.services import (
+    delete,
+    forward_keys,
+    insert,
+    refusal,
+    rivals,
+    script,
+    staging,
+    steps,
+    suspects,
+    update,
+    vetoes,
+)
 from ftran.services.plan import Plan
 from ftran.services.stages import Applied, Stage
 from ftran.services.table_sql import TableSql
@@ -89,13 +101,18 @@ class SqlStage(Stage):
                 field.name, RecordCode.UNKNOWN_REFERENCE, message, "NULL" if field.sensitive else value
             )
             source = f"{steps.current()} WHERE {value} IS NOT NULL AND {reference.is_unknown(value)}"
-            yield steps.Refusals(undo=False, spans_keys=True).where(source, 0, cause)
+            # Otherwise no earlier record of the same set can add the row.
+            may_follow = self._plan.order.serial or any(
+                s.handles_order for s in self._plan.request_type.services
+            )
+            yield steps.Refusals(undo=False, spans_keys=may_follow).where(source, 0, cause)
 
     def _guards(self) -> Iterator[str]:
         plan = self._plan
         for target in plan.targets.values() if plan.order.spans_keys else ():
             sql = TableSql(target, plan.request_type, steps.Refusals(undo=False, spans_keys=True))
             yield from rivals.guards(sql, plan.targets.values())
+            yield from forward_keys.guards(sql, plan)
 
     def _searches(self, numbers: Sequence[int]) -> Iterator[tuple[str, str]]:
         plan = self._plan

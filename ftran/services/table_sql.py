@@ -39,7 +39,10 @@ class TableSql:
             tests.append(
                 f"t.{quote_name(column.name)}{as_text} IS DISTINCT FROM {self.new_value(column)}{as_text}"
             )
-        return f"({' OR '.join(tests) or 'false'})"
+        differs = f"({' OR '.join(tests) or 'false'})"
+        if stamp := self.target.stamp:
+            return f"({differs} AND (t.{quote_name(stamp.name)} >= {self.value(stamp)}) IS NOT TRUE)"
+        return differs
 
     def insert(self, where: str, order: str, on_conflict: str = "") -> str:
         columns = ", ".join(quote_name(column.name) for column in self.target.fields)

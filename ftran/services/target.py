@@ -40,6 +40,11 @@ class Target:
         return [column for column in self.fields if column not in self.match]
 
     @property
+    def stamp(self) -> Column | None:
+        """The column in which a row must be older than its record to be changed."""
+        return self.table.column(self.service.only_if_newer) if self.service.only_if_newer else None
+
+    @property
     def written(self) -> list[Column]:
         return list(self.fields) if self.inserts else self.updated
 
@@ -86,6 +91,20 @@ def bind(number: int, service: Service, table: Table, request_type: RequestType)
     if service.kind == "update" and not target.updated:
         raise fault(
             "has no column to change", "Name fields like the table's columns, or map them in columns."
+        )
+    if target.stamp and target.stamp not in target.updated:
+        raise fault(
+            f'has only_if_newer = "{target.stamp.name}", but does not change that column',
+            "Name a column that a field gives, and that is no part of the match.",
+        )
+    if (
+        target.stamp
+        and target.stamp.capacity.type in (None, "text")
+        and request_type.field(fields[target.stamp]).type != "text"
+    ):
+        raise fault(
+            f"would compare {target.stamp.name} as text, where 10 comes before 9",
+            "For only_if_newer, give the column the type of its field.",
         )
     for column in target.written:
         if column.generated:

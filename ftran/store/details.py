@@ -16,6 +16,9 @@ WAITING = ("PENDING", "INPROGRESS", "RETRY")
 FAILED = ("ERROR", "RETRYLIMITEXCEED")
 SKIPPED = ("SKIPPED", "IGNORE")
 
+IS_OUTSTANDING = pl.col("corrected_by").is_null() & pl.col("ignored_by").is_null()
+"""Of a record that failed or is IGNORE: nothing has replaced it, and no person has given it up."""
+
 COLUMNS = _SQL["columns"]
 ROW_SCHEMA = {
     "record_no": pl.Int64,
@@ -23,7 +26,9 @@ ROW_SCHEMA = {
     "status": pl.String,
     "retry_count": pl.Int32,
     "corrected_by": pl.Int64,
-    **dict.fromkeys(("error_field", "error_message", "errors", "request", "as_written"), pl.String),
+    **dict.fromkeys(
+        ("ignored_by", "error_field", "error_message", "errors", "request", "as_written"), pl.String
+    ),
 }
 
 
@@ -64,18 +69,47 @@ def mark(
     change: tuple[str, str],
     audited_actor: str | None,
     records: list[int] | None,
-    corrected_by: int | None,
+    ignored_by: str | None,
 ) -> int:
-    """Change records from one status to another, and return how many. Corrected ones stay as they are."""
+    """Change records from one status to another, and return how many. Replaced ones stay as they are."""
     parameters = {
         "file_id": file_id,
         "from": change[0],
         "to": change[1],
         "actor": audited_actor,
         "records": records,
-        "corrected_by": corrected_by,
+        "ignored_by": ignored_by,
     }
     return int(connection.execute(_SQL["mark"], parameters, prepare=False).fetchall()[0][0])
+
+
+def note_retry(
+    connection: Connection,
+    file_id: int,
+    status: str,
+    records: list[int] | None,
+    forced: Collection[str] | bool,
+) -> None:
+    """Call it before they are marked. `forced` may name the causes for which they are."""
+    causes = [] if isinstance(forced, bool) else list(forced)
+    parameters = {"file_id": file_id, "from": status, "records": records, "causes": causes}
+    connection.execute(_SQL["note_retry"], parameters | {"forced": forced is True}, prepare=False)
+
+
+def numbers(connection: Connection, file_id: int, statuses: Collection[str]) -> pl.Series:
+    """Of the records with rows in one of the statuses, which PROCESSED is not among."""
+    parameters = {"file_id": file_id, "statuses": list(statuses)}
+    ((listed,),) = connection.execute(_SQL["numbers"], parameters)
+    return as_numbers(listed)
+
+
+def as_numbers(listed: str | None) -> pl.Series:
+    """From `string_agg`, which is many times quicker to fetch than as many rows."""
+    return pl.Series([listed], dtype=pl.String).str.split(",").explode().drop_nulls().cast(pl.Int64)
+
+
+def has_untried(connection: Connection, file_id: int) -> bool:
+    return bool(connection.execute(_SQL["has_untried"], {"file_id": file_id}).rowcount)
 
 
 def summarize(connection: Connection) -> None:
@@ -92,6 +126,6 @@ def commonest_causes(
     return connection.execute(_SQL["causes"], {"file_id": file_id, "quoting": quoting}).fetchall()
 
 
-def count_uncorrected(connection: Connection, file_id: int, statuses: Collection[str]) -> int:
+def count_outstanding(connection: Connection, file_id: int, statuses: Collection[str]) -> int:
     parameters = {"file_id": file_id, "statuses": list(statuses)}
-    return int(connection.execute(_SQL["count_uncorrected"], parameters).fetchall()[0][0])
+    return int(connection.execute(_SQL["count_outstanding"], parameters).fetchall()[0][0])

@@ -1,10 +1,10 @@
 """The table file_request, and the versions of request types that its rows point at."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from psycopg.rows import class_row
 from psycopg.types.json import Jsonb
@@ -14,14 +14,19 @@ from ftran.config.request_type import RequestType
 from ftran.config.template_columns import template_names
 from ftran.config.type_source import TypeSource
 from ftran.errors import Code, FtranError
+from ftran.file_states import State, Step
 from ftran.safe_text import storable
 from ftran.store import details, queries
 from ftran.store.database import Connection
 
 _SQL = queries.load(__package__, "files.sql")
 
+Kind = Literal["regular", "rejects", "whole", "correction"]
+"""The last is for a correction that was refused before its kind was known, or is older than kinds."""
+
 NOW = object()
-"""As a column's value: the database's clock."""
+"""As a column's value: the database's clock or, for a tick, its counter."""
+_NOW_OF = {False: "clock_timestamp()", True: "nextval('ftran.file_tick')"}
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,8 @@ class File:
     request_type: str
     file_name: str
     status: str
+    state: State
+    kind: Kind
     error_code: str | None
     error_message: str | None
     error_hint: str | None
@@ -55,6 +62,9 @@ class File:
     size_bytes: int | None
     sha256: str | None
     records_sha256: str | None
+    compared_by: str | None
+    ids_by: str | None
+    allow_duplicate: bool
     record_bytes: int
     sequence: str | None
     layout: dict[str, Any] | None
@@ -68,7 +78,11 @@ class File:
     archived_to: str | None
     accepted_at: datetime
     started_at: datetime | None
+    start_tick: int | None
+    """Its place in the order of applying, once it has been let through."""
+    end_tick: int | None
     screened_at: datetime | None
+    ended_at: datetime | None
     closed_at: datetime | None
     rejects_written_at: datetime | None
     purged_at: datetime | None
@@ -95,7 +109,7 @@ class File:
 
     @property
     def waits_for_merge(self) -> bool:
-        return self.status == "PENDING" and self.merge_seconds > 0 and self.merged_into is None
+        return self.state == "INIT"
 
     def __str__(self) -> str:
         return f"{self.file_name} (file {self.file_id})"
@@ -115,6 +129,7 @@ class Tally:
 
 
 _COLUMNS = ", ".join(field.name for field in fields(File))
+SINCE_RESTART = _SQL["since_restart"]
 UPLOADS_FEED, POSTS_FEED = "upload", "ingest"
 """The lines in which the files that lie in no folder wait."""
 
@@ -127,7 +142,9 @@ def _select(connection: Connection, clauses: str, **parameters: Any) -> list[Fil
 
 
 def _values(columns: Mapping[str, Any]) -> tuple[list[str], dict[str, Any]]:
-    marks = ["clock_timestamp()" if value is NOW else f"%({name})s" for name, value in columns.items()]
+    marks = [
+        _NOW_OF[name.endswith("_tick")] if value is NOW else f"%({name})s" for name, value in columns.items()
+    ]
     return marks, {
         name: Jsonb(value) if isinstance(value, dict) else value for name, value in columns.items()
     }
@@ -145,7 +162,7 @@ def insert(connection: Connection, **columns: Any) -> File:
 
 
 def update(connection: Connection, file_id: int, **columns: Any) -> File:
-    """Set facts about a file. Its status changes only through `end`, and its counts through `count`."""
+    """Set facts about a file. Its status changes only through `take_step`, and its counts through `count`."""
     marks, parameters = _values(columns)
     changes = ", ".join(f"{name} = {mark}" for name, mark in zip(columns, marks, strict=True))
     statement = f"UPDATE ftran.file_request SET {changes} WHERE file_id = %(file_id)s RETURNING {_COLUMNS}"
@@ -190,7 +207,7 @@ def of_job(connection: Connection, job_id: int) -> list[File]:
 
 
 def of_batch(connection: Connection, batch_id: int) -> list[File]:
-    clauses = "WHERE batch_id = %(batch_id)s ORDER BY coalesce(started_at, accepted_at), file_id"
+    clauses = "WHERE batch_id = %(batch_id)s ORDER BY coalesce(start_tick, end_tick), file_id"
     return _select(connection, clauses, batch_id=batch_id)
 
 
@@ -207,16 +224,23 @@ def left_in_place(
 
 
 def relatives(connection: Connection, file: File) -> list[File]:
-    return _select(connection, _SQL["relatives"], **vars(file))
+    """The file that it corrects, and those that correct either, at any remove."""
+    return _select(connection, _SQL["relatives"], file_id=file.file_id)
 
 
-def corrected_whose_rejects_it_may_be(connection: Connection, file: File) -> list[File]:
-    return _select(connection, _SQL["corrected_whose_rejects_it_may_be"], **vars(file))
+def family(connection: Connection, file: File) -> list[File]:
+    """With its relatives, the original first."""
+    return sorted([file, *relatives(connection, file)], key=lambda one: one.file_id)
+
+
+def where(connection: Connection, clauses: str, **parameters: Any) -> list[File]:
+    """Those that a feature's own clauses choose."""
+    return _select(connection, clauses, **parameters)
 
 
 def applied_since(connection: Connection, file: File) -> list[File]:
     """Of any request type."""
-    return _select(connection, _SQL["applied_since"], file_id=file.file_id, started_at=file.started_at)
+    return _select(connection, _SQL["applied_since"], file_id=file.file_id, start_tick=file.start_tick)
 
 
 def search(
@@ -236,14 +260,6 @@ def search(
     return _select(connection, _SQL["search"], name=like, limit=limit, **filters)
 
 
-def original(
-    connection: Connection, by: Collection[str], facts: Mapping[str, Any]
-) -> tuple[int, str, str] | None:
-    """The id and name of a file that one with these facts repeats, and what they share."""
-    row = connection.execute(_SQL["original"], {**facts, "by": list(by)}).fetchone()
-    return (row[0], row[1], row[2]) if row else None
-
-
 def count(connection: Connection, file_id: int, statuses: Mapping[str, int], tally: Tally) -> int:
     """Add records to the counts, by status, and return how many have failed in all.
 
@@ -255,21 +271,28 @@ def count(connection: Connection, file_id: int, statuses: Mapping[str, int], tal
     )
 
 
-def end(connection: Connection, file: File, error: FtranError | None = None) -> File:
-    """From the status that it has here to COMPLETE, or to the status that goes with the error."""
-    parameters = {
-        "expected": file.status,
-        "file_id": file.file_id,
-        "status": error.code.file_status if error else "COMPLETE",
-        "code": error and error.code.value,
-        "message": error and error.text,
-        "hint": error and error.hint,
-    }
-    if not connection.execute(_SQL["end"], parameters).fetchone():
+def take_step(
+    connection: Connection, file: File, step: Step, why: FtranError | None = None, **columns: Any
+) -> File:
+    """The one way in which a state changes. It expects one of the step's own, so a second call fails."""
+    marks, parameters = _values(cause_columns(why) | columns)
+    changes = ", ".join(f"{name} = {mark}" for name, mark in zip(parameters, marks, strict=True))
+    cursor = connection.cursor(row_factory=class_row(File))
+    facts = {"sources": list(step.sources), "state": step.target, "status": step.status, "ends": step.ends}
+    statement = _SQL["take_step"].format(changes=changes, columns=_COLUMNS)
+    if not (changed := cursor.execute(statement, parameters | facts | {"file_id": file.file_id}).fetchone()):
         raise FtranError(
             Code.INTERRUPTED, f"Another run is at work on {file}.", "Run the same command again."
         )
-    return get(connection, file.file_id)
+    return changed
+
+
+def cause_columns(why: FtranError | None) -> dict[str, Any]:
+    return {
+        "error_code": why and why.code.value,
+        "error_message": why and storable(why.text),
+        "error_hint": why and why.hint,
+    }
 
 
 def keep_version(connection: Connection, source: TypeSource) -> str:
@@ -298,9 +321,9 @@ def request_type(connection: Connection, file: File) -> RequestType:
 
     def version(version_hash: str) -> RequestType:
         row = connection.execute(_SQL["version"], {"hash": version_hash}).fetchall()[0]
-        return RequestType.build(TypeSource(*row))
+        return RequestType.stored(TypeSource(*row))
 
     accepted = version(file.version).for_file(file.file_name)
     if file.services_version != file.version:
         accepted = accepted.with_services_of(version(file.services_version))
-    return accepted.for_feed(list(file.feed_values))
+    return accepted.with_feed_values(list(file.feed_values))

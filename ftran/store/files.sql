@@ -16,28 +16,20 @@ DELETE FROM ftran.request_type WHERE request_type <> ALL(%(codes)s::text[])
 -- name: version
 SELECT request_type, toml, files FROM ftran.request_type_version WHERE hash = %(hash)s
 
--- name: original
--- The file that a new one repeats, and in what. A rejects file keeps its original's sequence number.
-SELECT file_id, file_name, shared
-  FROM (SELECT *, 'name' AS shared FROM ftran.file_request
-         WHERE request_type = %(request_type)s AND plain_name = %(plain_name)s AND feed = %(feed)s
-        UNION ALL
-        SELECT *, 'sequence' FROM ftran.file_request
-         WHERE request_type = %(request_type)s AND sequence = %(sequence)s AND feed = %(feed)s
-           AND NOT (rejects_written_at IS NOT NULL AND %(total)s <= total - processed)
-        UNION ALL
-        SELECT *, 'content' FROM ftran.file_request
-         WHERE request_type = %(request_type)s AND records_sha256 = %(records_sha256)s) AS alike
- WHERE shared = ANY(%(by)s) AND file_id <> %(file_id)s
-   AND (status IN ('COMPLETE', 'PENDING', 'HELD') OR processed + pending > 0) AND undo_conflicts IS DISTINCT FROM 0
- ORDER BY shared, file_id
- LIMIT 1
+-- name: since_restart
+-- A feed's earlier sequence numbers count for nothing once its sender has begun anew.
+coalesce(coalesce(start_tick, end_tick) >= (
+    SELECT max(start_tick) FROM ftran.file_request
+     WHERE request_type = %(request_type)s AND feed = %(feed)s AND restarts_sequence), true)
 
 -- name: line
--- A feed's unfinished files, in the order in which they must run.
+-- A feed's unfinished files, in the order in which they must run. A correction goes ahead of its file.
+AS f
 WHERE request_type = %(request_type)s AND feed IS NOT DISTINCT FROM %(feed)s AND closed_at IS NULL
-ORDER BY ended_at NULLS LAST, started_at NULLS LAST, merged_into NULLS LAST,
-         length(sequence), sequence COLLATE "C", file_id
+ORDER BY end_tick NULLS LAST,
+         NOT EXISTS (SELECT FROM ftran.file_request WHERE file_id = f.corrects_file_id AND ended_at IS NULL),
+         start_tick NULLS LAST, merged_into NULLS LAST,
+         sequence_number, length(sequence), sequence COLLATE "C", file_id
 
 -- name: waiting_types
 SELECT request_type FROM ftran.file_request WHERE feed = %(feed)s AND closed_at IS NULL
@@ -47,7 +39,7 @@ SELECT request_type FROM ftran.file_request WHERE feed = %(feed)s AND closed_at 
 -- An upload-only snapshot may have been cut off between its last record and its last step.
 WHERE request_type = %(request_type)s AND ended_at IS NOT NULL
   AND (pending > 0 OR file_id = ANY(ARRAY(SELECT file_id FROM ftran.file_snapshot WHERE applied_at IS NULL)))
-ORDER BY started_at, file_id
+ORDER BY start_tick, file_id
 
 -- name: left_in_place
 -- The files of a folder that were finished and not moved.
@@ -55,37 +47,21 @@ WHERE request_type = %(request_type)s AND plain_name = ANY(%(plain_names)s) AND 
   AND closed_at IS NOT NULL AND archived_to IS NULL
 
 -- name: relatives
--- The files whose records a correction must not repeat: all that correct the same original, and any
--- that had just its records.
-WHERE file_id <> %(file_id)s AND (
-      file_id IN (
-        WITH RECURSIVE family (file_id, corrects_file_id) AS (
-            SELECT file_id, corrects_file_id FROM ftran.file_request WHERE file_id = %(file_id)s
-            UNION
-            SELECT f.file_id, f.corrects_file_id FROM ftran.file_request AS f, family
-             WHERE f.file_id = family.corrects_file_id OR f.corrects_file_id = family.file_id)
-        SELECT file_id FROM family)
-      OR request_type = %(request_type)s AND records_sha256 = %(records_sha256)s)
+WHERE file_id <> %(file_id)s AND file_id = ANY(ARRAY(
+      WITH RECURSIVE family (file_id, corrects_file_id) AS (
+          SELECT file_id, corrects_file_id FROM ftran.file_request WHERE file_id = %(file_id)s
+          UNION
+          SELECT f.file_id, f.corrects_file_id FROM ftran.file_request AS f, family
+           WHERE f.file_id = family.corrects_file_id OR f.corrects_file_id = family.file_id)
+      SELECT file_id FROM family))
 ORDER BY file_id
-
--- name: corrected_whose_rejects_it_may_be
--- Rejects keep their file's sequence number. Those as large as a whole file count until the next has come.
-AS source
-WHERE file_id = ANY(ARRAY(SELECT corrects_file_id FROM ftran.file_request WHERE corrects_file_id IS NOT NULL))
-  AND request_type = %(request_type)s AND rejects_written_at IS NOT NULL AND purged_at IS NULL
-  AND %(total)s BETWEEN 1 AND total - processed AND sequence IS NOT DISTINCT FROM %(sequence)s
-  AND (2 * %(total)s::bigint < total OR NOT EXISTS (
-          SELECT FROM ftran.file_request
-           WHERE request_type = %(request_type)s AND status = 'COMPLETE' AND corrects_file_id IS NULL
-             AND accepted_at > source.rejects_written_at))
-ORDER BY file_id DESC
 
 -- name: applied_since
 -- A correction relies on the records that it skipped, so those count too. So does an earlier file that
 -- was retried since.
-WHERE file_id <> %(file_id)s AND started_at IS NOT NULL
-  AND (coalesce(ended_at, 'infinity') > %(started_at)s
-       OR last_applied_at > (SELECT first_applied_at FROM ftran.file_request WHERE file_id = %(file_id)s))
+WHERE file_id <> %(file_id)s AND start_tick IS NOT NULL
+  AND (coalesce(end_tick > %(start_tick)s, true)
+       OR last_applied_tick > (SELECT first_applied_tick FROM ftran.file_request WHERE file_id = %(file_id)s))
   AND (processed > 0 OR (status = 'COMPLETE' AND skipped > 0)) AND undo_conflicts IS DISTINCT FROM 0
 ORDER BY file_id
 
@@ -103,17 +79,22 @@ UPDATE ftran.file_request
    SET processed = processed + %(processed)s, failed = failed + %(failed)s, skipped = skipped + %(skipped)s,
        first_applied_at = coalesce(first_applied_at, CASE WHEN %(processed)s > 0 THEN clock_timestamp() END),
        last_applied_at = CASE WHEN %(processed)s > 0 THEN clock_timestamp() ELSE last_applied_at END,
+       first_applied_tick = coalesce(first_applied_tick, CASE WHEN %(processed)s > 0 THEN nextval('ftran.file_tick') END),
+       last_applied_tick = CASE WHEN %(processed)s > 0 THEN nextval('ftran.file_tick') ELSE last_applied_tick END,
        rows_inserted = rows_inserted + %(inserted)s, rows_changed = rows_changed + %(changed)s,
        rows_left = rows_left + %(left)s, rows_deleted = rows_deleted + %(deleted)s,
        untracked_writes = ftran.with_untracked_writes(untracked_writes)
  WHERE file_id = %(file_id)s
 RETURNING failed
 
--- name: end
--- A change of status names the one that it expects. No file ends while a unit of it is left.
+-- name: take_step
+-- No file ends while a unit of it is left. One that has ended, as upload only, is never PENDING again.
 UPDATE ftran.file_request AS f
-   SET status = %(status)s, error_code = %(code)s, error_message = %(message)s, error_hint = %(hint)s,
-       ended_at = clock_timestamp()
- WHERE file_id = %(file_id)s AND status = %(expected)s
-   AND NOT EXISTS (SELECT FROM ftran.work_unit WHERE file_id = f.file_id)
-RETURNING file_id
+   SET state = %(state)s, {changes},
+       status = CASE WHEN %(status)s = 'PENDING' AND ended_at IS NOT NULL THEN 'COMPLETE'
+                     ELSE coalesce(%(status)s, status) END,
+       ended_at = CASE WHEN %(ends)s THEN clock_timestamp() ELSE ended_at END,
+       end_tick = CASE WHEN %(ends)s THEN nextval('ftran.file_tick') ELSE end_tick END
+ WHERE file_id = %(file_id)s AND state = ANY(%(sources)s)
+   AND NOT (%(ends)s AND EXISTS (SELECT FROM ftran.work_unit WHERE file_id = f.file_id))
+RETURNING {columns}

@@ -1,28 +1,28 @@
 -- name: hold
-WITH held AS (
-    UPDATE ftran.file_request
-       SET status = 'HELD', error_code = 'HELD', error_message = %(message)s, error_hint = %(hint)s
-     WHERE file_id = %(file_id)s AND status = %(status)s
-    RETURNING file_id)
-INSERT INTO ftran.file_hold (file_id, preview) SELECT file_id, %(preview)s FROM held
-RETURNING hold_id
+INSERT INTO ftran.file_hold (file_id, reason, preview) VALUES (%(file_id)s, %(reason)s, %(preview)s) RETURNING hold_id
 
 -- name: decide
-WITH let_go AS (
-    UPDATE ftran.file_request
-       SET status = CASE WHEN ended_at IS NULL THEN 'PENDING' ELSE 'COMPLETE' END,
-           error_code = NULL, error_message = NULL, error_hint = NULL
-     WHERE file_id = %(file_id)s AND status = 'HELD'
-    RETURNING file_id)
-UPDATE ftran.file_hold SET decision = %(decision)s, decided_by = %(actor)s, decided_at = clock_timestamp()
- WHERE file_id = (SELECT file_id FROM let_go) AND decision IS NULL
-RETURNING hold_id
+UPDATE ftran.file_hold
+   SET decision = %(decision)s, decided_by = %(actor)s, decided_at = clock_timestamp(),
+       choice = %(choice)s, in_background = %(in_background)s
+ WHERE file_id = %(file_id)s AND decision IS NULL
+
+-- name: for_background
+-- Not an upload, whose own line takes it; nor a file that has stopped for a cause that needs a person.
+SELECT DISTINCT ON (request_type) request_type, file_id
+  FROM ftran.file_request AS f
+ WHERE (state = 'APPROVED' OR (closed_at IS NULL AND state <> 'HELD'))
+   AND (closed_at IS NOT NULL OR feed IS DISTINCT FROM %(uploads)s)
+   AND (state <> 'STOPPED' OR error_code IN ('INTERRUPTED', 'SETUP_FAULT', 'FEED_BLOCKED'))
+   AND (SELECT in_background FROM ftran.file_hold WHERE file_id = f.file_id ORDER BY hold_id DESC LIMIT 1)
+ ORDER BY request_type, file_id
 
 -- name: of_file
 SELECT * FROM ftran.file_hold WHERE file_id = %(file_id)s ORDER BY hold_id
 
 -- name: held_file
 SELECT file_id FROM ftran.file_request WHERE request_type = %(request_type)s AND status = 'HELD'
+   AND (error_code = 'HELD' OR feed IS NOT DISTINCT FROM %(feed)s)
  ORDER BY file_id LIMIT 1
 
 -- name: usual_count
@@ -33,19 +33,6 @@ SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY total)
            AND status = 'COMPLETE' AND error_code IS NULL AND corrects_file_id IS NULL AND file_id < %(file_id)s
          ORDER BY file_id DESC LIMIT 10) AS latest
 HAVING count(*) >= 3
-
--- name: looks_like_rejects
--- Only a workbook says that it is one. Rejects as large as a whole file count until the next file has come.
--- Those of a declined file are that file again.
-SELECT FROM ftran.file_request AS source
- WHERE request_type = %(request_type)s AND rejects_written_at IS NOT NULL AND file_id < %(file_id)s
-   AND error_code IS DISTINCT FROM 'DECLINED'
-   AND %(total)s BETWEEN 1 AND total - processed
-   AND (2 * %(total)s::bigint < total OR NOT EXISTS (
-           SELECT FROM ftran.file_request
-            WHERE request_type = %(request_type)s AND status = 'COMPLETE' AND file_id <> %(file_id)s
-              AND accepted_at > source.rejects_written_at))
- LIMIT 1
 
 -- name: stopped_snapshot
 SELECT file_id FROM ftran.file_snapshot JOIN ftran.file_request USING (file_id)

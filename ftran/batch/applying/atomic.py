@@ -9,9 +9,11 @@ import psycopg
 from ftran.batch.applying import outcomes, snapshot
 from ftran.batch.applying.other_files import waiting_keys
 from ftran.batch.applying.ready import Ready, made_ready, take
+from ftran.batch.applying.repeats import OnceApplier
 from ftran.batch.applying.screen import screen
 from ftran.batch.applying.work import Work
 from ftran.errors import Code, FtranError, RecordCode
+from ftran.file_states import Step
 from ftran.records import failures
 from ftran.records.columns import RECORD_NO
 from ftran.services import refusal
@@ -32,9 +34,7 @@ def apply_atomically(work: Work) -> None:
     reader = work.engine.connection
     with work.twin_engine() as engine:
         work = replace(work, engine=engine)
-        with closing(
-            Applier(engine.connection, work.plan, engine.home, work.file, waiting_keys(work))
-        ) as applier:
+        with closing(OnceApplier(work, engine.connection, waiting_keys(work))) as applier:
             try:
                 _apply_until_through(work, applier, reader)
             except _RefusedError as refused:
@@ -71,11 +71,12 @@ def _apply(work: Work, applier: Applier, reader: Connection, *, check_deferred: 
 
 def _apply_unit(work: Work, applier: Applier, ready: Ready) -> None:
     applied = applier.apply(ready.checked.valid)
-    if ready.checked.failed.height or outcomes.errors_among(applied.failed).height:
+    failed = failures.joined([ready.checked.failed, applied.failed])
+    if outcomes.errors_among(failed).height:
         raise _RefusedError(outcomes.errors_among(applied.failed))
-    if (waiting := applied.failed.filter(pl.col("code") != RecordCode.DUPLICATE_RECORD.value)).height:
+    if (waiting := failed.filter(pl.col("code").is_in(outcomes.WAITS))).height:
         raise _must_wait(work, waiting)
-    outcomes.settle(work.engine.connection, work, ready.records, applied.failed, "PROCESSED", applied.tally)
+    outcomes.settle(work.engine.connection, work, ready.records, failed, "PROCESSED", applied.tally)
 
 
 def _must_wait(work: Work, waiting: pl.DataFrame) -> FtranError:
@@ -101,7 +102,9 @@ def roll_back(work: Work, refused: pl.DataFrame) -> None:
             if (ready := take(work, connection, unit, ahead)) is None:
                 continue
             records = ready.records
-            own = failures.joined([ready.checked.failed, failures.among(refused, records)])
+            own = failures.joined(
+                [outcomes.errors_among(ready.checked.failed), failures.among(refused, records)]
+            )
             at_fault += own[RECORD_NO].n_unique()
             message = "was rolled back, since another record of its file failed"
             rest = failures.of(failures.without(records, own), RecordCode.ROLLED_BACK, message)
@@ -112,4 +115,4 @@ def roll_back(work: Work, refused: pl.DataFrame) -> None:
             f"`ftran records {work.file.file_id}` shows why. Have the file corrected and dropped again. "
             "The same name is fine.",
         )
-        files.end(connection, work.file, error)
+        files.take_step(connection, work.file, Step.ROLL_BACK, error)

@@ -16,7 +16,9 @@ from ftran.store.database import Connection
 from ftran.store.files import File, Tally
 from ftran.store.units import Unit
 
-NOT_ERRORS = [RecordCode.DUPLICATE_RECORD.value, RecordCode.HELD_BACK.value, RecordCode.PASSING_FAULT.value]
+SKIPS = [RecordCode.DUPLICATE_RECORD.value, RecordCode.ALREADY_APPLIED.value]
+WAITS = [RecordCode.HELD_BACK.value, RecordCode.PASSING_FAULT.value]
+NOT_ERRORS = [*SKIPS, *WAITS]
 WAIT = None
 """As the status of the other records: they stay PENDING or RETRY."""
 
@@ -35,7 +37,6 @@ def settle(
 
     Returns how many of the file's records have now failed.
     """
-    require_not_held(work.file)
     records = request.with_request(records, work.layout).drop(request.cells_of(work.layout))
     counts: Counter[str] = Counter()
     for part in _parts(records, failed):
@@ -64,7 +65,7 @@ def require_not_held(file: File) -> None:
 
 def require_not_declined(file: File) -> None:
     """A retry or a correction is no whole file, so the guard that held it might let it through."""
-    if file.error_code == Code.DECLINED:
+    if file.state == "DECLINED":
         raise FtranError(
             Code.WRONG_STATUS,
             f"{file} was declined, so it can be neither tried again nor corrected.",
@@ -97,7 +98,7 @@ def _rows(records: pl.DataFrame, others: str | None, work: Work) -> pl.DataFrame
     status = before if others is WAIT else pl.lit(others)
     if have_failed and others != "IGNORE":
         status = (
-            pl.when(code == RecordCode.DUPLICATE_RECORD.value)
+            pl.when(code.is_in(SKIPS))
             .then(pl.lit("SKIPPED"))
             .when(code == RecordCode.HELD_BACK.value)
             .then(before)

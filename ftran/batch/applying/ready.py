@@ -41,4 +41,4 @@ def take(work: Work, connection: Connection, unit: Unit, ready: Ready | None) ->
 def _ready(work: Work, connection: Connection, records: pl.DataFrame | None) -> Ready | None:
     if records is None:
         return None
-    return Ready(request.with_request(records, work.layout), work.check(connection, records))
+    return Ready(request.with_request(records, work.layout), work.judged(connection, records))

@@ -1,7 +1,5 @@
 """Sets aside, as SKIPPED, valid records that repeat others. The database compares, so memory stays flat."""
 
-from collections.abc import Iterable
-
 import polars as pl
 
 from ftran.batch.applying import outcomes
@@ -17,27 +15,17 @@ _SQL = queries.load(__package__, "skips.sql")
 
 def skip_duplicates(work: Work) -> None:
     request_type = work.plan.request_type
-    fields = [request_type.field(name) for name in request_type.duplicate_key] or request_type.fields
-    _skip(work, Key(fields), "duplicates", [])
-
-
-def skip_already_taken(work: Work, key: Key, taken: Iterable[pl.DataFrame]) -> None:
-    """`taken` gives the values of records that other files have applied."""
-    _skip(work, key, "already_taken", taken)
-
-
-def _skip(work: Work, key: Key, query: str, others: Iterable[pl.DataFrame]) -> None:
-    connection = work.engine.connection
+    compared = [field for field in request_type.fields if field.compare]
+    fields = [request_type.field(name) for name in request_type.duplicate_key] or compared
+    connection, key = work.engine.connection, Key(fields)
     connection.execute(_SQL["create"])
-    for values in others:
-        frames.copy_into(connection, "ftran_seen", key.exact(values).to_frame("key"))
     listed = work.units()
     for unit in listed:
         records = work.read(connection, unit)
         if records is not None and (valid := work.check(connection, records).valid).height:
             seen = valid.select(unit_no=unit.unit_no, record_no=RECORD_NO, key=key.exact(valid))
             frames.copy_into(connection, "ftran_seen", seen)
-    connection.execute(_SQL[query])
+    connection.execute(_SQL["duplicates"])
     for unit in listed:
         schema = {RECORD_NO: pl.Int64, "why": pl.String}
         found = frames.fetch(connection, _SQL["of_unit"], {"unit_no": unit.unit_no}, schema)

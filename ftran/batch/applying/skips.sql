@@ -9,17 +9,6 @@ SELECT unit_no, record_no, 'repeats record ' || first AS message
  WHERE record_no > first;
 CREATE INDEX ON ftran_skips (unit_no);
 
--- name: already_taken
--- Rows without a unit are the records of earlier files. Each of them stands for one equal record.
-CREATE TEMP TABLE ftran_skips AS
-SELECT unit_no, record_no, 'was already taken with the file that this one corrects' AS message
-  FROM (SELECT unit_no, record_no,
-               count(*) FILTER (WHERE unit_no IS NULL) OVER same AS taken,
-               count(unit_no) OVER (same ORDER BY record_no ROWS UNBOUNDED PRECEDING) AS occurrence
-          FROM ftran_seen WINDOW same AS (PARTITION BY key)) AS seen
- WHERE unit_no IS NOT NULL AND occurrence <= taken;
-CREATE INDEX ON ftran_skips (unit_no);
-
 -- name: of_unit
 SELECT record_no, message FROM ftran_skips WHERE unit_no = %(unit_no)s
 

@@ -34,11 +34,8 @@ class Missing(Struct, frozen=True):
 
 
 def is_whole(work: Work) -> bool:
-    """Whether it is one of the sender's regular files, rather than a few records that mend or add to one."""
-    file = work.file
-    if file.corrects_file_id or file.feed == files.POSTS_FEED:
-        return False
-    return not holds.looks_like_rejects(work.engine.connection, file)
+    """Whether it is one of the sender's regular files, rather than records that mend or add to one."""
+    return work.file.kind == "regular" and work.file.feed != files.POSTS_FEED
 
 
 def require_none_stopped(work: Work) -> None:

@@ -6,10 +6,9 @@ import psycopg
 
 from ftran.batch.applying import outcomes
 from ftran.batch.applying.ready import Ready, take
+from ftran.batch.applying.repeats import OnceApplier
 from ftran.batch.applying.work import Work
 from ftran.records import failures
-from ftran.reports.rejects import posts
-from ftran.services.applier import Applier
 from ftran.services.waiting import Waiting
 from ftran.store import locks
 from ftran.store.database import Connection
@@ -26,7 +25,7 @@ class UnitRunner:
         self._work = work
         self.connection = connection
         self._error_limit = error_limit
-        self._applier = Applier(connection, work.plan, work.engine.home, work.file, waiting)
+        self._applier = OnceApplier(work, connection, waiting)
 
     def close(self) -> None:
         self._applier.close()
@@ -51,7 +50,7 @@ class UnitRunner:
             errors = outcomes.settle(connection, work, ready.records, failed, "PROCESSED", applied.tally)
             is_within_limit = self._error_limit is None or errors <= self._error_limit
             # What an endpoint has taken cannot be taken back, so it must stay on record.
-            if is_within_limit or posts(work.request_type):
+            if is_within_limit or work.request_type.posts:
                 return is_within_limit
             raise psycopg.Rollback(transaction)
         # The unit that passes the limit applies nothing, but its errors are kept to show why.

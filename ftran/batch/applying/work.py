@@ -9,15 +9,19 @@ import polars as pl
 from ftran.batch.engine import Engine
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
-from ftran.records import request
-from ftran.records.columns import are_huge
+from ftran.records import failures, request
+from ftran.records.columns import RECORD_NO, are_huge
 from ftran.records.layout import Layout
 from ftran.records.validation import Checked, Validator
 from ftran.services.plan import Plan
-from ftran.store import files, units
+from ftran.store import files, frames, units
 from ftran.store.database import Connection
 from ftran.store.files import File
 from ftran.store.units import Unit
+
+_VERDICTS = """
+SELECT record_no, NULL, code, message, NULL, detail FROM ftran.record_verdict
+ WHERE file_id = %(file_id)s AND record_no BETWEEN %(first)s AND %(last)s"""
 
 
 @dataclass(frozen=True)
@@ -68,3 +72,23 @@ class Work:
         return self.validator.check(
             records, lambda name, values: references[name].unknown(connection, values)
         )
+
+    def judged(self, connection: Connection, records: pl.DataFrame) -> Checked:
+        """As `check`, with what other records have decided about these."""
+        checked = self.check(connection, records)
+        span = {
+            "file_id": self.file.file_id,
+            "first": records[RECORD_NO].min(),
+            "last": records[RECORD_NO].max(),
+        }
+        verdicts = failures.among(frames.fetch(connection, _VERDICTS, span, failures.SCHEMA), records)
+        if verdicts.is_empty():
+            return checked
+        failed = failures.joined([verdicts, failures.without(checked.failed, verdicts)])
+        return Checked(failures.without(checked.valid, verdicts), failed)
+
+    def planned(self, current: RequestType) -> RequestType:
+        """Another version of its request type, with untyped fields typed as their columns are."""
+        if current.source == self.request_type.source:
+            return self.plan.request_type
+        return Plan.make(self.engine.connection, current.for_feed(list(self.file.feed_values))).request_type

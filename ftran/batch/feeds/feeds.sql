@@ -36,7 +36,7 @@ SELECT count(*) FROM pg_catalog.pg_locks
 
 -- name: last_file
 SELECT file_id, file_name, status, accepted_at FROM ftran.file_request
- WHERE feed_name = %(feed_name)s ORDER BY accepted_at DESC LIMIT 1
+ WHERE feed_name = %(feed_name)s ORDER BY file_id DESC LIMIT 1
 
 -- name: backlog
 SELECT count(*) FILTER (WHERE status IN ('PENDING', 'HELD')), coalesce(sum(pending), 0)::bigint
@@ -62,25 +62,27 @@ SELECT file_id FROM ftran.file_request WHERE file_id = ANY(%(file_ids)s) AND rel
 -- A cancelled file counts, since an operator gave its number up. One that was rolled back does not.
 SELECT FROM ftran.file_request
  WHERE request_type = %(request_type)s AND feed = %(feed)s AND sequence = ANY(%(numbers)s)
-   AND (status = 'COMPLETE' OR error_code = 'CANCELLED' OR processed > 0)
+   AND (status = 'COMPLETE' OR error_code = 'CANCELLED' OR processed > 0) AND {since_restart}
  LIMIT 1
 
 -- name: highest_below
 -- A first file that was rolled back still shows where the numbers begin.
 SELECT max(number) FILTER (WHERE counts), min(number) - 1
-  FROM (SELECT CASE WHEN sequence ~ '^[0-9]{1,38}$' THEN sequence::numeric END AS number,
+  FROM (SELECT CASE WHEN sequence ~ '^[0-9]{{1,38}}$' THEN sequence::numeric END AS number,
                status = 'COMPLETE' OR error_code = 'CANCELLED' OR processed > 0 AS counts
           FROM ftran.file_request
          WHERE request_type = %(request_type)s AND feed = %(feed)s AND sequence IS NOT NULL
-           AND ended_at IS NOT NULL) AS earlier
+           AND ended_at IS NOT NULL AND {since_restart}) AS earlier
  WHERE number < %(number)s
 
 -- name: unclosed_lines
 -- Uploads have a line with rules of its own, such as waiting to be merged.
-SELECT DISTINCT request_type, feed FROM ftran.file_request
+SELECT DISTINCT request_type, feed FROM ftran.file_request AS f
  WHERE closed_at IS NULL AND coalesce(feed_name <> ALL(%(scheduled)s), true)
    AND feed IS DISTINCT FROM %(uploads)s
-   AND request_type NOT IN (SELECT request_type FROM ftran.file_request WHERE status = 'HELD')
+   AND NOT EXISTS (SELECT FROM ftran.file_request AS held
+                    WHERE status = 'HELD' AND request_type = f.request_type
+                      AND (error_code = 'HELD' OR feed IS NOT DISTINCT FROM f.feed))
    AND request_type = coalesce(%(request_type)s, request_type)
 
 -- name: parameters
@@ -99,7 +101,7 @@ SELECT request_type, file_id, version,
   FROM ftran.file_request AS f
  WHERE ended_at IS NOT NULL AND pending > 0 AND closed_at IS NOT NULL AND status <> 'HELD'
    AND request_type = coalesce(%(request_type)s, request_type)
- ORDER BY started_at, file_id
+ ORDER BY start_tick, file_id
 
 -- name: note_retry
 UPDATE ftran.file_request SET retries = retries + 1, retried_at = clock_timestamp() WHERE file_id = %(file_id)s

@@ -11,7 +11,8 @@ from ftran.config.home import Home
 from ftran.errors import Code
 from ftran.store.database import Connection
 
-_STATES = {"LATE": "late", "NO_DAEMON": "stopped", Code.SEQUENCE_GAP.value: "held", "HELD": "held"}
+_HOLDS = (Code.SEQUENCE_GAP, Code.HELD, Code.OVERLAP, Code.LATE_FILE)
+_STATES = {"LATE": "late", "NO_DAEMON": "stopped"} | {code.value: "held" for code in _HOLDS}
 
 
 @dataclass(frozen=True)

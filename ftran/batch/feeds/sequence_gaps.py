@@ -5,6 +5,7 @@ import re
 from ftran.batch.engine import Engine
 from ftran.batch.feeds.feed_state import SQL
 from ftran.errors import Code, FtranError
+from ftran.file_states import Step
 from ftran.store import files
 from ftran.store.database import Connection
 from ftran.store.files import File
@@ -26,8 +27,7 @@ def require_no_gap(engine: Engine, file: File, batch_id: int | None) -> None:
             f"Have the sender drop what is missing, or let it pass with `ftran release {file.file_id}`. "
             f'If this sender skips numbers, set sequence_gaps = "allow" under [feeds.{file.feed_name}].',
         )
-        why = {"error_code": error.code.value, "error_message": error.message, "error_hint": error.hint}
-        files.update(engine.connection, file.file_id, batch_id=batch_id, **why)
+        files.take_step(engine.connection, file, Step.STOP, error, batch_id=batch_id)
         raise error
 
 
@@ -39,8 +39,7 @@ def release(engine: Engine, file_id: int) -> File:
             f"{file} is not held by a gap in sequence numbers.",
             "`ftran status` names the file that holds a feed.",
         )
-    cleared = dict.fromkeys(("error_code", "error_message", "error_hint"))
-    return files.update(engine.connection, file_id, released_by=engine.actor, **cleared)
+    return files.take_step(engine.connection, file, Step.RELEASE, released_by=engine.actor)
 
 
 def released(connection: Connection, among: list[File]) -> set[int]:
@@ -50,16 +49,21 @@ def released(connection: Connection, among: list[File]) -> set[int]:
 
 def _missing_before(engine: Engine, file: File) -> tuple[int, int] | None:
     feed, sequence = engine.home.feeds.get(file.feed_name or ""), file.sequence or ""
-    is_new = file.status == "PENDING" and not file.started_at and not file.corrects_file_id
+    is_new = file.status == "PENDING" and not file.start_tick and not file.corrects_file_id
     is_counted = _COUNTER.fullmatch(sequence) and not _BEGINS_WITH_A_DATE.match(sequence)
     if not (is_new and is_counted and feed and feed.sequence_gaps == "hold"):
         return None
     connection, number = engine.connection, int(sequence)
     line = {"request_type": file.request_type, "feed": file.feed}
-    # A rejects file repeats its original's number.
-    if connection.execute(SQL["follows_on"], line | {"numbers": [str(number - 1), sequence]}).rowcount:
+    # A file that is taken with --allow-duplicate repeats its number.
+    if connection.execute(
+        SQL["follows_on"].format(since_restart=files.SINCE_RESTART),
+        line | {"numbers": [str(number - 1), sequence]},
+    ).rowcount:
         return None
-    applied, before_all = connection.execute(SQL["highest_below"], line | {"number": number}).fetchall()[0]
+    applied, before_all = connection.execute(
+        SQL["highest_below"].format(since_restart=files.SINCE_RESTART), line | {"number": number}
+    ).fetchall()[0]
     if before_all is None or released(connection, [file]):
         return None
     return int(before_all if applied is None else applied) + 1, number - 1

@@ -4,43 +4,24 @@ from collections.abc import Iterator
 from dataclasses import replace
 from decimal import Decimal
 
-import msgspec
-
-from ftran.batch import notices
 from ftran.batch.applying import atomic, requeue, snapshot
 from ftran.batch.applying.snapshot import Missing
 from ftran.batch.applying.work import Work
-from ftran.batch.guarding.preview import Hold, Preview, TableChanges, Trip
+from ftran.batch.guarding.holding import approval_of, held, hold
+from ftran.batch.guarding.preview import Preview, TableChanges, Trip
 from ftran.batch.guarding.trial import try_out
 from ftran.config.guards import Guards, RowLimits
-from ftran.errors import Code, FtranError
+from ftran.errors import Code
 from ftran.services import catalog
 from ftran.store import files, holds
-from ftran.store.database import Connection
-from ftran.store.files import File
 
 _MOVED = Trip("figures_moved", "The data has moved since it was approved, so those figures no longer hold.")
-
-
-def holds_of(connection: Connection, file_id: int) -> list[Hold]:
-    """Oldest first."""
-    return msgspec.convert(holds.of_file(connection, file_id), list[Hold])
-
-
-def held_error(file: File) -> FtranError:
-    return FtranError(Code.HELD, f"{file} is held. {file.error_message}", str(file.error_hint))
-
-
-def require_none_held(connection: Connection, file: File) -> None:
-    if held := holds.held_file(connection, file.request_type):
-        raise FtranError(Code.HELD, f"{file} waits for {held}, which is HELD.", str(held.error_hint))
 
 
 def judge(work: Work) -> bool:
     """Returns False if the file is atomic and has been rolled back. Raises HELD once it is held."""
     if work.file.processed or not (work.request_type.guards or work.request_type.snapshot):
         return True
-    connection = work.engine.connection
     with work.engine.twin() as twin:
         on_twin = replace(work, engine=twin)
         with twin.connection.transaction():
@@ -54,32 +35,19 @@ def judge(work: Work) -> bool:
         return False
     preview = judged(work, preview)
     if preview.trips:
-        file_id = work.file.file_id
-        hint = (
-            f"`ftran preview {file_id}` shows what it would do. "
-            f"Then `ftran approve {file_id}` or `ftran decline {file_id}`."
-        )
-        why = FtranError(Code.HELD, f"{preview.error_message} Nothing was applied.", hint)
-        with connection.transaction():
-            hold_id = holds.hold(connection, work.file, why, msgspec.to_builtins(preview))
-            file = files.get(connection, file_id)
-            notices.file_held(work.engine, file, hold_id)
-        raise held_error(file)
+        raise hold(work, preview)
     return True
 
 
 def judged(work: Work, preview: Preview) -> Preview:
     """With the guards that it trips. None does once just these figures have been approved."""
-    latest = next(reversed(holds_of(work.engine.connection, work.file.file_id)), None)
-    approved = latest.preview if latest and latest.decision == "APPROVED" else None
+    approval = approval_of(work.engine.connection, work.file, Code.HELD)
+    approved = approval.preview if approval else None
     if work.file.processed or (approved and approved.figures == preview.figures):
         return preview
     if not (trips := [*([_MOVED] if approved else []), *_trips(work, preview)]):
         return preview
-    message = " ".join(trip.message for trip in trips)
-    return msgspec.structs.replace(
-        preview, status="HELD", error_code=Code.HELD.value, error_message=message, trips=trips
-    )
+    return held(preview, Code.HELD, trips)
 
 
 def _trips(work: Work, preview: Preview) -> Iterator[Trip]:

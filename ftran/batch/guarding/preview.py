@@ -8,6 +8,7 @@ from msgspec import Struct
 from ftran.batch.applying.snapshot import Missing
 
 Action = Literal["insert", "change", "delete"]
+Choice = Literal["new", "all", "restart_sequence"]
 
 
 class Value(Struct, frozen=True):
@@ -59,8 +60,17 @@ class Refusal(Struct, frozen=True):
 
 class Trip(Struct, frozen=True):
     guard: str
-    """Its key in the request type, or `snapshot`, or `figures_moved`."""
+    """Its key in the request type, or `snapshot` or `figures_moved`."""
     message: str
+
+
+class Repeats(Struct, frozen=True):
+    """The records that earlier files have applied, or that wait in them."""
+
+    records: int
+    file_ids: list[int]
+    is_estimate: bool
+    """Some of those files were purged."""
 
 
 class Preview(Struct, frozen=True, kw_only=True):
@@ -84,6 +94,7 @@ class Preview(Struct, frozen=True, kw_only=True):
     tables: list[TableChanges] = []
     refusals: list[Refusal] = []
     missing: Missing | None = None
+    overlap: Repeats | None = None
     trips: list[Trip] = []
     not_tried: list[str] = []
     """The services that may reach outside the database. The figures take it that they refuse nothing."""
@@ -106,7 +117,10 @@ class Hold(Struct, frozen=True):
     hold_id: int
     file_id: int
     held_at: datetime
+    reason: Literal["HELD", "OVERLAP", "LATE_FILE"]
+    """The first is a guard."""
     preview: Preview
     decision: Literal["APPROVED", "DECLINED"] | None
     decided_by: str | None
     decided_at: datetime | None
+    choice: Choice | None

@@ -10,16 +10,16 @@ from msgspec.structs import replace
 
 from ftran.batch.applying import outcomes, requeue, snapshot
 from ftran.batch.applying.other_files import waiting_keys
+from ftran.batch.applying.repeats import OnceApplier
 from ftran.batch.applying.screen import screen
 from ftran.batch.applying.snapshot import Missing
 from ftran.batch.applying.work import Work
 from ftran.batch.guarding.differences import Differences
 from ftran.batch.guarding.preview import Preview, Refusal, TableChanges
-from ftran.errors import Code, RecordCode
+from ftran.errors import Code
 from ftran.records import failures
 from ftran.records.columns import LINE, RECORD_NO
 from ftran.services import refusal
-from ftran.services.applier import Applier
 from ftran.store import files
 from ftran.store.files import File
 
@@ -92,17 +92,17 @@ def try_out(work: Work, missing: Missing | None) -> tuple[Preview, pl.DataFrame 
 
 
 def _apply(work: Work, *, check_deferred: bool) -> _Findings:
-    """Records get no rows of their own, which nobody would ever read: only the file's counts."""
+    """Records that pass get no rows, which nobody would ever read."""
     connection, found = work.engine.connection, _Findings()
     progress = work.engine.progress(f"Trying {work.file.file_name}", work.file.pending)
     with connection.transaction() as savepoint, progress as count:
         screen(work)
-        applier = Applier(connection, work.plan, work.engine.home, work.file, waiting_keys(work), trial=True)
+        applier = OnceApplier(work, connection, waiting_keys(work), trial=True)
         applier.begin(check_deferred=check_deferred)
         for unit in work.units():
             if (records := work.take(connection, unit)) is None:
                 continue
-            checked = work.check(connection, records)
+            checked = work.judged(connection, records)
             applied = applier.apply(checked.valid if work.request_type.services else checked.valid.clear())
             failed = failures.joined([checked.failed, applied.failed])
             if (errors := outcomes.errors_among(failed)).height:
@@ -110,21 +110,15 @@ def _apply(work: Work, *, check_deferred: bool) -> _Findings:
                 if work.request_type.atomic:
                     found.refused = outcomes.errors_among(applied.failed)
                     raise psycopg.Rollback(savepoint)
-            files.count(connection, work.file.file_id, _statuses(work, records, failed), applied.tally)
+            if failed.height:
+                outcomes.settle(connection, work, failures.among(records, failed), failed, outcomes.WAIT)
+            passed = failures.without(records, failed).height if work.request_type.services else 0
+            files.count(connection, work.file.file_id, {"PROCESSED": passed}, applied.tally)
             found.left += applied.left
             count(unit.record_count)
         snapshot.end_missing(work)
         connection.execute("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED")
     return found
-
-
-def _statuses(work: Work, records: pl.DataFrame, failed: pl.DataFrame) -> dict[str, int]:
-    codes = failed.unique(RECORD_NO, keep="first")["code"]
-    return {
-        "PROCESSED": records.height - codes.len() if work.request_type.services else 0,
-        "SKIPPED": int((codes == RecordCode.DUPLICATE_RECORD.value).sum()),
-        "ERROR": int((~codes.is_in(outcomes.NOT_ERRORS)).sum()),
-    }
 
 
 def _with_left(work: Work, tables: list[TableChanges], left: Counter[int]) -> list[TableChanges]:

@@ -8,8 +8,6 @@ import io
 from collections.abc import Collection
 from datetime import UTC, datetime
 
-import msgspec
-
 from ftran.batch.accept import Origin, accept
 from ftran.batch.engine import Engine, Options
 from ftran.batch.ingesting.ingest_answers import Place
@@ -18,7 +16,9 @@ from ftran.batch.ingesting.ingest_type import for_posts
 from ftran.batch.mishaps import explaining
 from ftran.batch.result import Batch, as_batch
 from ftran.config.request_type import RequestType
+from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
+from ftran.intake.admission import posted
 from ftran.intake.arrival import Arrival
 from ftran.store import batches, files, holds, locks, queries
 from ftran.store.database import Connection
@@ -34,9 +34,7 @@ def take(engine: Engine, request_type: RequestType, post: Post) -> list[Place]:
 
     Raises, and keeps nothing, for a key that was used for other content.
     """
-    if engine.home.settings(request_type).signed_by:
-        message = f"{request_type.code} takes only files that are signed."
-        raise FtranError(Code.FORBIDDEN, message, "Upload or drop a signed file.")
+    settings = posted(engine.home.settings(request_type), request_type)
     connection = engine.connection
     keyed = _keyed(post, f"{request_type.code}\0{engine.actor}")
     with explaining(), connection.transaction():
@@ -50,7 +48,7 @@ def take(engine: Engine, request_type: RequestType, post: Post) -> list[Place]:
             if contents.setdefault(key, content) != content:
                 raise _reused(post, index)
         lines = [post.lines[index] for index in new.values()]
-        file_id = _accept(engine, request_type, lines).file_id if new else 0
+        file_id = _accept(engine, request_type, settings, lines).file_id if new else 0
         numbers = {key: number for number, key in enumerate(new, 1)}
         if post.has_keys:
             rows = [
@@ -65,7 +63,7 @@ def take(engine: Engine, request_type: RequestType, post: Post) -> list[Place]:
 def advance_posts(engine: Engine, code: str, asked_again: Collection[int] = ()) -> Batch | None:
     """Call it with the type's turn. RETRY records in the files `asked_again` get another try first."""
     connection = engine.connection
-    if holds.held_file(connection, code):
+    if holds.held_file(connection, code, POSTS_FEED):
         return None
     asked = [files.get(connection, file_id) for file_id in sorted(asked_again)]
     retries = [f for f in asked if f.closed_at and f.pending and files.request_type(connection, f).process]
@@ -113,12 +111,10 @@ def _array(plain: Collection[str | int]) -> str:
     return "{" + ",".join(map(str, plain)) + "}"
 
 
-def _accept(engine: Engine, request_type: RequestType, lines: list[str]) -> File:
+def _accept(engine: Engine, request_type: RequestType, settings: Settings, lines: list[str]) -> File:
     content = "".join(f"{line}\n" for line in lines).encode()
     arrival = Arrival.of_stream(f"post-{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}.json", io.BytesIO(content))
-    settings = engine.home.settings(request_type)
-    origin = Origin(feed=POSTS_FEED, encrypted=settings.encryption)
-    settings = msgspec.structs.replace(settings, validate_checksum=False, encryption=False)
+    origin = Origin(feed=POSTS_FEED, encrypted=engine.home.settings(request_type).encryption)
     file = accept(engine, arrival, for_posts(request_type), settings, origin, _OPTIONS)
     if file.error_code:
         raise FtranError(Code(file.error_code), file.error_message or "", file.error_hint or "")

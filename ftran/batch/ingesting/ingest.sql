@@ -18,3 +18,6 @@ SELECT file_id, record_no, status::text, error_field, error_message FROM ftran.f
 UNION ALL
 SELECT file_id, record_no, status::text, error_field, 'The cause has been purged.'
   FROM ftran.ingest_purged_outcome WHERE file_id = ANY(%(ids)s)
+
+-- name: left_by_undo
+SELECT file_id, record_no, in_part FROM ftran.record_undo WHERE file_id = ANY(%(ids)s)

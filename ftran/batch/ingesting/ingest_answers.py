@@ -28,13 +28,24 @@ class Answer(msgspec.Struct, omit_defaults=True):
 def answers(connection: Connection, places: Sequence[Place], *, has_keys: bool) -> list[Answer]:
     ids = list({place.file_id for place in places})
     found = {row[:2]: row[2:] for row in connection.execute(_SQL["outcomes"], {"ids": ids})}
+    is_undone = any(found[file_id, 0][1] == Code.UNDONE for file_id in ids)
+    left = (
+        {row[:2]: row[2] for row in connection.execute(_SQL["left_by_undo"], {"ids": ids})}
+        if is_undone
+        else {}
+    )
 
     def answer(place: Place) -> Answer:
         file_status, stopped_by, cause = found[place.file_id, 0]
         is_open = file_status in ("PENDING", "HELD")
         usual = "PENDING" if is_open else "PROCESSED"
         status, field, message = found.get(place) or (usual, None, None)
-        if stopped_by == Code.UNDONE and status != "ERROR":
+        in_part = left.get((place.file_id, 0), left.get(place)) if status == "PROCESSED" else None
+        if in_part:
+            return Answer(
+                "ERROR", *place, None, f"{cause} A part of it may still apply, so do not post it again."
+            )
+        if stopped_by == Code.UNDONE and status not in ("ERROR", "SKIPPED") and in_part is None:
             # Not applied anew: a sender's late repeat must not reverse the operator's decision.
             return Answer("ERROR", *place, None, f"{cause} To apply it again, post it under a new key.")
         if status in ("PROCESSED", "SKIPPED", "ERROR"):

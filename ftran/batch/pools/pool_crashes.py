@@ -12,7 +12,6 @@ from ftran.errors import Code, FtranError, RecordCode
 from ftran.outbox.alerts import raise_alert
 from ftran.records import failures, request
 from ftran.records.columns import RECORD_NO
-from ftran.reports.rejects import posts
 from ftran.store import frames, units
 from ftran.store.pools import Job
 from ftran.store.units import Unit
@@ -83,7 +82,7 @@ class Crashes:
         message = f"crashed its worker again and again; the last time, {self._last}"
         failed = failures.of(record, RecordCode.WORKER_CRASHED, message)
         outcomes.settle(self._connection, work, record, failed, outcomes.WAIT)
-        if posts(work.request_type):
+        if work.request_type.posts:
             # The endpoint may have it, so it must never be posted again under another key.
             change_status(work, "ERROR", "RETRYLIMITEXCEED", records=[number])
         self._records_set_aside += 1

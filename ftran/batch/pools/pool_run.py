@@ -14,7 +14,6 @@ from ftran.batch.engine import Advance, Options
 from ftran.batch.pools.pool_crashes import Crashes
 from ftran.errors import Code, FtranError
 from ftran.outbox.alerts import raise_alert
-from ftran.reports.rejects import posts
 from ftran.store import files, pool_queue, pools
 from ftran.store.pools import Job
 from ftran.store.units import Unit, by_lane
@@ -73,7 +72,7 @@ class PoolRun:
         is_built_in = all(service.built_in for service in work.request_type.services)
         is_quick = is_built_in and _records_in(listed) < _NOT_WORTH_SPREADING
         is_even = len({unit.lane for unit in listed}) % lanes == 0
-        if posts(work.request_type):
+        if work.request_type.posts:
             requeue.deal_again(work, lanes, equal=self._options.file_chunks, most=_POSTED_UNIT_RECORDS)
         elif self._options.file_chunks or not (is_quick or is_even):
             requeue.deal_again(work, lanes, equal=True)

@@ -8,19 +8,21 @@ from functools import partial
 
 import psycopg
 
-from ftran.batch.applying.statuses import ignore_the_rest
+from ftran.batch.applying.statuses import ignore_the_rest, restore_replaced
 from ftran.batch.applying.work import Work
 from ftran.batch.engine import Engine
 from ftran.batch.mishaps import explaining
 from ftran.batch.undoing.undo_later import carried_later
 from ftran.batch.undoing.undo_refusals import require_undoable
 from ftran.errors import Code, FtranError
+from ftran.file_states import Step
 from ftran.history import events, undo_conflicts, undo_net, undo_plan, undo_tables
 from ftran.history.undo_plan import Conflict, Example, Figures
 from ftran.history.undo_tables import Table
 from ftran.history.undo_writes import Writes
 from ftran.outbox.publishing import publish
 from ftran.store import files, locks, queries
+from ftran.store.database import Connection
 from ftran.store.faults import explain
 from ftran.store.files import NOW, File
 from ftran.wording import counted
@@ -170,22 +172,24 @@ def _carry_out(work: Work, tables: list[Table], found: Undo, *, insist: bool) ->
     set_by_triggers = Writes(connection, file, tables, found.tables).put_back(insist=insist)
     connection.execute(_SQL["sign_history"], [file.file_id, events.written_in_transaction(connection)])
     left = found.conflict_count
-    if file.corrects_file_id and not left:
-        relatives = [other.file_id for other in files.relatives(connection, file)]
-        family = {"old": file.corrects_file_id, "file_id": file.file_id, "relatives": relatives}
-        connection.execute(_SQL["free_corrected"], family)
+    if left:
+        _note_conflicted_records(connection, file, tables)
+    else:
+        restore_replaced(work)
     but = f", except for {counted(left, 'conflict')}" if left else ""
-    file = files.update(
-        connection,
-        file.file_id,
-        undone_at=NOW,
-        undone_by=work.engine.actor,
-        undo_conflicts=left,
-        error_code=Code.UNDONE.value,
-        error_message=f"It was undone by {work.engine.actor}{but}.",
-        error_hint="A part of it still applies, so to send it again needs --allow-duplicate."
+    why = FtranError(
+        Code.UNDONE,
+        f"It was undone by {work.engine.actor}{but}.",
+        "A part of it still applies, so to send it again needs --allow-duplicate."
         if left
         else "It may be sent again. The same name is fine.",
     )
+    facts = {"undone_at": NOW, "undone_by": work.engine.actor, "undo_conflicts": left}
+    file = files.take_step(connection, file, Step.UNDO, why, **facts)
     publish(connection, work.engine.home, file)
     return replace(found, file=file, undone=True, set_by_triggers=set_by_triggers)
+
+
+def _note_conflicted_records(connection: Connection, file: File, tables: list[Table]) -> None:
+    writes = " UNION ALL ".join(_SQL["writes_of_records"].format(net=table.net) for table in tables)
+    connection.execute(_SQL["note_conflicted"].format(writes=writes), [file.file_id])

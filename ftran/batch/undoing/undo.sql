@@ -9,13 +9,17 @@ SELECT set_config('ftran.actor', %s, true)
 -- name: sign_history
 UPDATE ftran.history_change_set SET undoes_file_id = %s WHERE change_set_id = ANY(%s::bigint[])
 
--- name: free_corrected
--- Unless another correction stands, which may have applied them.
-UPDATE ftran.file_request_detail SET corrected_by = NULL
- WHERE file_id = %(old)s AND status <> 'PROCESSED' AND corrected_by = %(file_id)s
-   AND NOT EXISTS (SELECT FROM ftran.file_request
-                    WHERE file_id = ANY(%(relatives)s::bigint[]) AND file_id > %(old)s AND total > 0
-                      AND undo_conflicts IS DISTINCT FROM 0)
+-- name: writes_of_records
+-- A row that the file changed several times may have been written by several records.
+SELECT coalesce(CASE WHEN n.lineage IS NULL THEN n.record_no ELSE s.record_no END, 0) AS record_no,
+       n.id IN (SELECT id FROM {net}_conflicts) AS is_left,
+       n.action IS NOT NULL AND n.places IS DISTINCT FROM '{{}}' AS is_put_back
+  FROM {net} AS n LEFT JOIN {net}_steps AS s ON s.lineage = n.lineage
+
+-- name: note_conflicted
+INSERT INTO ftran.record_undo
+SELECT %s, record_no, record_no = 0 OR bool_or(is_put_back) FROM ({writes}) AS writes
+ GROUP BY record_no HAVING bool_or(is_left)
 
 -- name: tables_named
 SELECT to_regclass(name)::oid FROM unnest(%s::text[]) AS name

@@ -4,8 +4,6 @@ import re
 from functools import partial
 from typing import BinaryIO
 
-import msgspec
-
 from ftran.batch.accept import Origin, accept
 from ftran.batch.engine import Engine, Options
 from ftran.batch.mishaps import explaining
@@ -13,11 +11,10 @@ from ftran.batch.result import Batch, as_batch
 from ftran.batch.type_check import checked
 from ftran.batch.uploading import job_reports
 from ftran.config.alerts import require_address
-from ftran.config.request_type import RequestType
-from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
+from ftran.file_states import Step
+from ftran.intake.admission import handed_in
 from ftran.intake.arrival import Arrival
-from ftran.intake.names import split_name
 from ftran.safe_text import storable
 from ftran.store import batches, files, holds, locks, queries
 from ftran.store.files import UPLOADS_FEED, File
@@ -60,7 +57,7 @@ def upload(
             merge_seconds=wanted.file.merge_seconds,
         )
         arrival = Arrival.of_stream(name, stream)
-        return accept(engine, arrival, wanted, for_upload(settings, wanted, name), origin, options)
+        return accept(engine, arrival, wanted, handed_in(settings, wanted, name), origin, options)
 
 
 def advance_waiting(
@@ -95,8 +92,9 @@ def _next(engine: Engine, code: str) -> File | None:
     connection = engine.connection
     with connection.transaction():
         locks.lock_for_transaction(connection, f"merge {code}")
-        while connection.execute(_SQL["close_window"], {"request_type": code}).rowcount:
-            pass
+        while job := files.where(connection, _SQL["closed_window"], request_type=code):
+            for file in job:
+                files.take_step(connection, file, Step.MERGE, merged_into=job[0].file_id)
     first = files.first_unfinished(connection, code, UPLOADS_FEED)
     return None if first is None or first.waits_for_merge else first
 
@@ -107,29 +105,13 @@ def _is_due(engine: Engine, code: str, *, at_once: bool) -> bool:
         file
         and not at_once
         and file.status in ("PENDING", "HELD")
-        and holds.held_file(engine.connection, code)
+        and holds.held_file(engine.connection, code, UPLOADS_FEED)
     ):
         return False
     if file is None or at_once or file.status != "PENDING" or not file.error_code:
         return file is not None
     rest = {"batch_id": file.batch_id, "seconds": RETRY_SECONDS}
     return not engine.connection.execute(_SQL["has_just_stopped"], rest).rowcount
-
-
-def for_upload(settings: Settings, request_type: RequestType, name: str) -> Settings:
-    """Checksums and encryption guard a file in a shared folder. A signature is needed wherever it is from."""
-    suffixes = request_type.file.suffixes
-    parts = split_name(name, suffixes[0])
-    has_extension = parts.extension in suffixes or (parts.pack == ".zip" and not parts.extension)
-    if not name or not has_extension or (parts.pgp and not settings.encryption):
-        kinds = " or ".join(suffix or "no extension" for suffix in suffixes)
-        raise FtranError(
-            Code.WRONG_EXTENSION,
-            f"{request_type.code} does not take {name or 'a file without a name'}.",
-            f"Save it with {kinds}.",
-        )
-    encryption = bool(parts.pgp or settings.signed_by)
-    return msgspec.structs.replace(settings, validate_checksum=False, encryption=encryption)
 
 
 def file_name(sent: str) -> str:

@@ -1,16 +1,13 @@
--- name: close_window
--- The earliest upload that waits opened the window. One statement, so a job has all its files or none.
-WITH first AS (
-    SELECT file_id, accepted_at + make_interval(secs => merge_seconds) AS closes_at
-      FROM ftran.file_request
-     WHERE request_type = %(request_type)s AND closed_at IS NULL AND status = 'PENDING'
-       AND merge_seconds > 0 AND merged_into IS NULL
-     ORDER BY file_id LIMIT 1)
-UPDATE ftran.file_request AS f SET merged_into = first.file_id
-  FROM first
- WHERE f.request_type = %(request_type)s AND f.closed_at IS NULL AND f.status = 'PENDING'
-   AND f.merge_seconds > 0 AND f.merged_into IS NULL
-   AND f.accepted_at <= first.closes_at AND first.closes_at <= now()
+-- name: closed_window
+-- The earliest upload that waits opened the window.
+WHERE request_type = %(request_type)s AND closed_at IS NULL AND state = 'INIT'
+  AND accepted_at <= (SELECT closes_at
+                        FROM (SELECT accepted_at + make_interval(secs => merge_seconds) AS closes_at
+                                FROM ftran.file_request
+                               WHERE request_type = %(request_type)s AND closed_at IS NULL AND state = 'INIT'
+                               ORDER BY file_id LIMIT 1) AS first
+                       WHERE closes_at <= now())
+ORDER BY file_id FOR NO KEY UPDATE
 
 -- name: has_just_stopped
 SELECT FROM ftran.batch_run

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Form, Query, Response, UploadFile
 from pydantic import BaseModel, Field
 
+from ftran.file_states import State
 from ftran.portal.needs import LentEngine, Operator, Uploader, Viewer
 from ftran.portal.operations import causes, files, jobs, mending, records, uploading
 from ftran.portal.operations.mending import Outcome
@@ -62,7 +63,7 @@ def list_files(
     text: Annotated[str | None, Query(description="An id, or part of a name, ticket, actor or feed.")] = None,
     request_type: str | None = None,
     status: FileStatus | None = None,
-    state: Annotated[tuple[jobs.State, ...], Query()] = (),
+    state: Annotated[tuple[State, ...], Query()] = (),
     actor: str | None = None,
     first_day: Annotated[date | None, Query(alias="from")] = None,
     last_day: Annotated[date | None, Query(alias="to")] = None,

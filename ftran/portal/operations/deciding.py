@@ -6,15 +6,15 @@ from ftran.portal.access import actions, rights
 from ftran.portal.access.user import User
 from ftran.portal.operations import errands
 from ftran.portal.operations.mending import Outcome
-from ftran.portal.operations.statements import SQL
-from ftran.store import files
 
 
 def approve(user: User, engine: Engine, file_id: int, hold_id: int) -> Outcome:
     """Only the decision is stored. The background applies the file, so a restart loses nothing."""
     file = rights.file_for(engine, user, file_id, "operator")
     actions.note(file_id=file_id, hold_id=hold_id)
-    errands.run(engine, file, lambda own: approval.note_approval(own, file_id, hold_id=hold_id))
+    errands.run(
+        engine, file, lambda own: approval.note_approval(own, file_id, hold_id=hold_id, in_background=True)
+    )
     return Outcome(is_done=False)
 
 
@@ -23,9 +23,3 @@ def decline(user: User, engine: Engine, file_id: int, hold_id: int) -> Outcome:
     actions.note(hold_id=hold_id)
     ended = errands.run(engine, file, lambda own: approval.decline(own, file_id, hold_id=hold_id))
     return Outcome(is_done=ended is not None)
-
-
-def approved(engine: Engine) -> dict[str, tuple[int, int]]:
-    """For each request type, the first file and hold that were approved here and are still to be applied."""
-    rows = engine.connection.execute(SQL["approved"], {"uploads": files.UPLOADS_FEED})
-    return {code: (file_id, hold_id) for code, file_id, hold_id in rows}

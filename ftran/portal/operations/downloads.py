@@ -69,20 +69,20 @@ def errors(user: User, engine: Engine, file_id: int) -> Download:
     request_type = files.request_type(connection, file)
     if file.status == "PENDING":
         raise FtranError(Code.WRONG_STATUS, f"{file} has not ended.", "Wait for it, or have it cancelled.")
-    count = details.count_uncorrected(connection, file_id, rejects.given_up(request_type))
+    count = details.count_outstanding(connection, file_id, rejects.given_up(request_type))
     if not count:
         message = f"{file} has no failed record that is not yet corrected."
         raise FtranError(
             Code.WRONG_STATUS, message, "If it was corrected, take the errors of the correction."
         )
-    as_workbook, name = has_template(request_type), PurePath(file.plain_name)
+    as_workbook = has_template(request_type)
     if as_workbook:
         _require_room(count, f"Download the error list, or have `ftran rejects {file_id}` write them.")
     # First, so that from here on a retry is warned of the copy.
     files.note_rejects_written(connection, file)
     return _written(
         engine,
-        f"{name.stem}.errors-{file_id}{'.xlsx' if as_workbook else name.suffix}",
+        rejects.name_for(connection, file, as_workbook=as_workbook),
         lambda stream: rejects.write(stream, connection, file, as_workbook=as_workbook),
     )
 

@@ -3,11 +3,12 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import Any, Literal
+from typing import Any
 
 from psycopg.rows import dict_row
 
 from ftran.batch.engine import Engine
+from ftran.file_states import State
 from ftran.history import timeline
 from ftran.portal.access import rights
 from ftran.portal.access.user import User
@@ -16,9 +17,6 @@ from ftran.portal.operations.downloads import MAX_WORKBOOK_ROWS
 from ftran.portal.operations.masking import Secrets
 from ftran.portal.operations.statements import MAX_ID, SQL, wanted
 
-State = Literal[
-    "INIT", "READY", "HELD", "RUNNING", "COMPLETE", "STOPPED", "CANCELLED", "DECLINED", "UNDONE", "FAILED"
-]
 PAGE_SIZE = 25
 
 
@@ -143,5 +141,7 @@ def _job(engine: Engine, secrets: Secrets, *, confidential: bool, **row: Any) ->
     has_secrets = bool(secrets.fields(row["request_type"]))
     row["cause"] = secrets.message(row["request_type"], row["cause"], confidential=confidential)
     row["has_original"] &= not has_secrets
-    is_changing = row["state"] in ("INIT", "READY", "RUNNING") or errands.is_at_work(engine, row["file_id"])
+    is_changing = row["state"] in ("INIT", "READY", "APPROVED", "RUNNING") or errands.is_at_work(
+        engine, row["file_id"]
+    )
     return Job(**row, has_secrets=has_secrets, is_changing=is_changing)

@@ -8,10 +8,11 @@ from typing import BinaryIO
 
 from ftran.batch import correct as corrections
 from ftran.batch import operations
+from ftran.batch.corrections.origin import Correction
 from ftran.batch.engine import Engine, Options
 from ftran.batch.result import Batch
 from ftran.batch.uploading.uploads import file_name
-from ftran.errors import Code, FtranError
+from ftran.errors import Code, FtranError, NeedsChoiceError
 from ftran.intake.arrival import Arrival
 from ftran.portal.access import actions, rights
 from ftran.portal.access.user import User
@@ -70,7 +71,7 @@ def mark(
 
 def needs_force(error: FtranError) -> bool:
     """Whether `mark` refused only for fear of applying a record twice."""
-    return error.code is Code.WRONG_STATUS and "--force" in error.hint
+    return isinstance(error, NeedsChoiceError) and error.asks == "force"
 
 
 def process(user: User, engine: Engine, file_id: int) -> Outcome:
@@ -95,7 +96,7 @@ def correct(user: User, engine: Engine, file_id: int, stream: BinaryIO, name: st
     def work(own: Engine) -> Outcome:
         with copy:
             batch = _require_success(
-                corrections.correct(own, file_id, Arrival.of_stream(name, copy), Options())
+                corrections.correct(own, Correction(file_id), Arrival.of_stream(name, copy), Options())
             )
         return Outcome(is_done=True, file_id=max(batch.files, default=None))
 

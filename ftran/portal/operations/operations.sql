@@ -1,5 +1,5 @@
 -- name: jobs
--- The test of f.status spares working out the state of most files.
+-- A file that is merged shows its job's state, and any other its own.
 SELECT f.file_id, f.request_type, f.file_name, f.actor, f.ticket, f.feed_name, f.uploaded, f.status, j.state,
        f.error_code, j.cause, f.undone_at, f.undone_by, f.undo_conflicts,
        f.total, f.processed, f.failed, f.skipped, f.pending, j.merged_into, f.corrects_file_id,
@@ -21,15 +21,9 @@ SELECT f.file_id, f.request_type, f.file_name, f.actor, f.ticket, f.feed_name, f
            AND (NOT %(with_errors)s OR failed > 0 OR status IN ('ERROR', 'REJECT'))
            AND (%(text)s::text IS NULL OR file_id::text = %(text)s
                 OR strpos(lower(concat_ws(E'\n', file_name, ticket, actor, feed_name)), lower(%(text)s)) > 0)
-           AND CASE WHEN %(states)s::text[] IS NULL THEN true
-                    WHEN undone_at IS NOT NULL THEN 'UNDONE' = ANY(%(states)s)
-                    WHEN status IN ('ERROR', 'REJECT') THEN %(states)s::text[] && '{{FAILED,CANCELLED,DECLINED}}'
-                    WHEN status = 'COMPLETE' AND merged_into IS NULL THEN 'COMPLETE' = ANY(%(states)s)
-                    ELSE true END
+           AND (%(states)s::text[] IS NULL OR state = ANY(%(states)s) OR merged_into IS NOT NULL)
          ORDER BY file_id {direction} OFFSET 0) AS f,
-       LATERAL (SELECT CASE WHEN f.undone_at IS NOT NULL THEN 'UNDONE'
-                            WHEN f.error_code = 'DECLINED' THEN 'DECLINED' ELSE state END AS state,
-                       cause, merged_into, started_at, ended_at
+       LATERAL (SELECT file_state AS state, cause, merged_into, started_at, ended_at
                   FROM ftran.job WHERE file_id = f.file_id OFFSET 0) AS j
  WHERE %(states)s::text[] IS NULL OR j.state = ANY(%(states)s)
  ORDER BY f.file_id {direction}
@@ -101,20 +95,3 @@ SELECT d.delivery_id, coalesce(nullif(d.recipient, ''), d.channel), e.subject, d
  WHERE d.state = 'flagged' AND (%(allowed)s::text[] IS NULL OR f.request_type = ANY(%(allowed)s))
    AND (%(delivery_id)s::numeric IS NULL OR d.delivery_id = %(delivery_id)s)
  ORDER BY d.delivery_id
-
--- name: approved
--- Not an upload, whose own line takes it; nor a file that has had its try, unless a fault cut that short;
--- nor one approved by a command, whose user may have interrupted it on purpose.
-SELECT DISTINCT ON (f.request_type) f.request_type, f.file_id, h.hold_id
-  FROM ftran.file_hold AS h
-  JOIN ftran.file_request AS f USING (file_id)
-  LEFT JOIN ftran.batch_run AS b USING (batch_id)
- WHERE h.decision = 'APPROVED'
-   AND NOT EXISTS (SELECT FROM ftran.file_hold WHERE file_id = h.file_id AND hold_id > h.hold_id)
-   AND CASE WHEN f.closed_at IS NULL THEN f.feed IS DISTINCT FROM %(uploads)s ELSE f.pending > 0 END
-   AND (b.ended_at IS NULL OR b.ended_at < h.decided_at
-        OR b.error_code IN ('INTERRUPTED', 'SETUP_FAULT', 'FEED_BLOCKED')
-        OR (f.status = 'PENDING' AND f.error_code IS NULL))
-   AND EXISTS (SELECT FROM ftran.action_log
-                WHERE action = 'approve_file' AND actor = h.decided_by AND facts ->> 'file_id' = f.file_id::text)
- ORDER BY f.request_type, f.file_id

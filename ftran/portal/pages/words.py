@@ -3,23 +3,14 @@
 import re
 from datetime import datetime
 
+from ftran import file_states
 from ftran.portal.access.user import User
 from ftran.portal.operations.jobs import Job
 from ftran.portal.operations.masking import MASK as MASK
 from ftran.wording import counted
 
-JOB_STATES = {
-    "INIT": ("Uploaded", "idle"),
-    "READY": ("Uploaded", "idle"),
-    "HELD": ("Held", "warn"),
-    "RUNNING": ("In progress", "busy"),
-    "COMPLETE": ("Completed", "good"),
-    "STOPPED": ("Stopped", "bad"),
-    "CANCELLED": ("Cancelled", "idle"),
-    "DECLINED": ("Declined", "idle"),
-    "UNDONE": ("Undone", "idle"),
-    "FAILED": ("Failed", "bad"),
-}
+_STATE_TONES = {"HELD": "warn", "RUNNING": "busy", "COMPLETE": "good", "STOPPED": "bad", "FAILED": "bad"}
+JOB_STATES = {state: (word, _STATE_TONES.get(state, "idle")) for state, word in file_states.WORDS.items()}
 RECORD_STATUSES = {
     "PENDING": ("Waiting", "idle"),
     "INPROGRESS": ("In progress", "busy"),
@@ -59,7 +50,7 @@ def job_state(job: Job) -> tuple[str, str]:
         return "Completed with errors", "warn"
     if job.undo_conflicts:
         return "Partly undone", "warn"
-    return JOB_STATES.get(job.state, (job.state.capitalize(), "idle"))
+    return JOB_STATES[job.state]
 
 
 def time_zone() -> str:

@@ -1,0 +1,83 @@
+-- name: undigested
+WHERE request_type = %(request_type)s AND compared_by IS NULL AND total > 0 AND purged_at IS NULL
+  AND feed IS DISTINCT FROM 'ingest'
+ORDER BY file_id
+
+-- name: claim_undigested
+SELECT FROM ftran.file_request WHERE file_id = %s AND compared_by IS NULL AND purged_at IS NULL FOR NO KEY UPDATE
+
+-- name: any_undigested
+SELECT FROM ftran.file_request
+ WHERE request_type = %(request_type)s AND compared_by IS NULL AND total > 0 AND total = %(total)s LIMIT 1
+
+-- name: of_other_fields
+-- The latest file of each, among the type's last hundred.
+WHERE file_id = ANY(ARRAY(
+      SELECT max(file_id)
+        FROM (SELECT file_id, compared_by, feed FROM ftran.file_request
+               WHERE request_type = %(request_type)s AND start_tick IS NOT NULL
+               ORDER BY start_tick DESC LIMIT 100) AS latest
+       WHERE compared_by <> %(compared_by)s AND feed IS DISTINCT FROM 'ingest'
+       GROUP BY compared_by))
+
+-- name: taken
+WHERE request_type = %(request_type)s AND {alike} AND file_id <> %(file_id)s AND NOT is_empty
+  AND (status IN ('COMPLETE', 'PENDING', 'HELD') OR processed + pending > 0) AND undo_conflicts IS DISTINCT FROM 0
+ORDER BY file_id
+
+-- name: same_name
+plain_name = %(plain_name)s AND feed = %(feed)s
+
+-- name: same_sequence
+sequence = %(sequence)s AND feed = %(feed)s AND {since_restart}
+
+-- name: same_content
+-- The same bytes are the same records, whatever the request type has made of them.
+(records_sha256 = ANY(%(hashes)s::text[]) OR (sha256 = %(sha256)s AND total > 0))
+AND coalesce(sequence = %(sequence)s, true) AND feed IS DISTINCT FROM 'ingest'
+
+-- name: unsampled
+WHERE request_type = %(request_type)s AND sampled IS DISTINCT FROM total - failed - skipped AND purged_at IS NULL
+  AND feed IS DISTINCT FROM 'ingest' AND start_tick IS NOT NULL AND total > 0
+  AND compared_by IS NOT NULL AND file_id = coalesce(%(file_id)s, file_id)
+
+-- name: note_sample
+UPDATE ftran.file_request SET sample_no = nextval('ftran.hash_target'), sampled = %(sampled)s
+ WHERE file_id = %(file_id)s RETURNING sample_no
+
+-- name: sampled
+SELECT sample_no, file_id FROM ftran.file_request WHERE sample_no = ANY(%s::integer[])
+
+-- name: latest
+WHERE request_type = %(request_type)s AND start_tick IS NOT NULL ORDER BY start_tick DESC LIMIT 10
+
+-- name: ids_not_indexed
+-- Two ranges, since an index cannot look for what differs.
+WHERE request_type = %(request_type)s AND start_tick IS NOT NULL AND purged_at IS NULL
+  AND (ids_indexed_by < %(ids_by)s OR ids_indexed_by > %(ids_by)s)
+ORDER BY file_id
+
+-- name: are_ids_indexed
+SELECT FROM ftran.file_request WHERE file_id = %s AND ids_by IS NOT DISTINCT FROM nullif(ids_indexed_by, '')
+
+-- name: id_blocks
+SELECT block_id, file_id FROM ftran.record_ids JOIN ftran.file_request USING (file_id)
+ WHERE block_id = ANY(%(blocks)s::integer[]) AND file_id <> %(file_id)s AND coalesce(accepted_at >= %(since)s, true)
+
+-- name: not_applied
+-- What a purge keeps of them: that a person gave one up, or that an endpoint may have it.
+SELECT record_no, CASE WHEN corrected_by IS NOT NULL THEN NULL WHEN ignored_by IS NOT NULL THEN 'ignored'
+                       WHEN %(posts)s AND status IN ('IGNORE', 'RETRYLIMITEXCEED') THEN 'outstanding' END
+  FROM ftran.file_request_detail
+ WHERE file_id = %(file_id)s AND status <> 'PROCESSED' AND record_no BETWEEN %(first)s AND %(last)s
+
+-- name: overtaken_by
+-- The highest that the feed has applied since its sequence last began anew, if that is above this file's.
+WHERE request_type = %(request_type)s AND feed = %(feed)s AND kind = 'regular'
+  AND sequence_number > (SELECT sequence_number FROM ftran.file_request WHERE file_id = %(file_id)s)
+  AND (status = 'COMPLETE' OR processed + pending > 0) AND undo_conflicts IS DISTINCT FROM 0
+  AND start_tick IS NOT NULL AND {since_restart}
+ORDER BY sequence_number DESC LIMIT 1
+
+-- name: forget_copies
+DELETE FROM ftran.record_tie WHERE file_id = %(file_id)s AND root_file_id <> ALL(%(family)s::bigint[])

@@ -1,0 +1,59 @@
+"""A file's state: the steps that lead from one to another, and the word for each."""
+
+from enum import Enum
+from typing import Literal
+
+State = Literal[
+    "INIT",
+    "READY",
+    "HELD",
+    "APPROVED",
+    "RUNNING",
+    "STOPPED",
+    "COMPLETE",
+    "FAILED",
+    "CANCELLED",
+    "DECLINED",
+    "UNDONE",
+]
+
+WORDS: dict[State, str] = {
+    "INIT": "Uploaded",
+    "READY": "Uploaded",
+    "HELD": "Held",
+    "APPROVED": "Approved",
+    "RUNNING": "In progress",
+    "STOPPED": "Stopped",
+    "COMPLETE": "Completed",
+    "FAILED": "Failed",
+    "CANCELLED": "Cancelled",
+    "DECLINED": "Declined",
+    "UNDONE": "Undone",
+}
+
+_OPEN: tuple[State, ...] = ("INIT", "READY", "APPROVED", "RUNNING", "STOPPED")
+_RETRIED: tuple[State, ...] = ("COMPLETE", "FAILED", "CANCELLED")
+"""A file that has ended is judged, and may be rolled back, when its waiting records are applied."""
+
+
+class Step(Enum):
+    """The states that it starts from, the state that it leads to, and the `status` that goes with that."""
+
+    MERGE = ("INIT",), "READY", "PENDING"
+    HOLD = (*_OPEN, *_RETRIED), "HELD", "HELD"
+    APPROVE = ("HELD",), "APPROVED", "PENDING"
+    DECLINE = ("HELD",), "DECLINED", "ERROR"
+    START = _OPEN, "RUNNING", "PENDING"
+    STOP = _OPEN, "STOPPED", "PENDING"
+    RELEASE = ("STOPPED",), "READY", "PENDING"
+    COMPLETE = ("RUNNING", "APPROVED", "FAILED"), "COMPLETE", "COMPLETE"
+    ROLL_BACK = (*_OPEN, *_RETRIED), "FAILED", "ERROR"
+    CANCEL = _OPEN, "CANCELLED", "ERROR"
+    UNDO = ("APPROVED", *_RETRIED), "UNDONE", None
+
+    def __init__(self, sources: tuple[State, ...], target: State, status: str | None) -> None:
+        self.sources, self.target, self.status = sources, target, status
+
+    @property
+    def ends(self) -> bool:
+        return self.status in ("COMPLETE", "ERROR")

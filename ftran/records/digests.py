@@ -1,0 +1,70 @@
+"""Hashes of records' typed values, which neither spelling, format nor the order of fields changes.
+
+They are stored, and later records are compared with them: what goes into them must never change.
+"""
+
+import hashlib
+import operator
+from collections.abc import Mapping, Sequence
+from functools import reduce
+
+import polars as pl
+import polars_hash
+
+from ftran.config.field import Field
+from ftran.records.columns import FAULT, FAULT_FIELD, RECORD_NO, TEXT
+from ftran.records.values import Parsed, comparable
+
+DIGEST, ID, ID_CHECK = "digest", "id", "id_check"
+
+_ODD = pl.lit(0x9E3779B97F4A7C15, pl.UInt64)
+_HALF = 2**32
+
+
+def basis(fields: Sequence[Field]) -> str:
+    """Two hashes can be compared if they have the same."""
+    return ",".join(f"{field.name}:{field.type}" for field in fields)
+
+
+def of_value(parsed: Parsed, field: Field) -> pl.Expr:
+    """Null where it is empty. What is not of the field's type counts as it was written."""
+    value = comparable(pl.lit(parsed.value), field)
+    if parsed.problem is not None or parsed.cleared:
+        value = value.fill_null(pl.lit(parsed.text))
+    return _hash(value, field.name)
+
+
+def of_records(records: pl.DataFrame, parsed: Mapping[str, Parsed], fields: Sequence[Field]) -> pl.Series:
+    """An empty field adds nothing, so a record is the same with and without one."""
+    parts = [of_value(parsed[field.name], field) for field in fields]
+    parts.append(_hash(pl.when(pl.col(FAULT).is_not_null()).then(TEXT), TEXT))
+    total = records.select(reduce(operator.add, (part.fill_null(0) for part in parts)).alias(DIGEST))
+    # A plain sum would not notice two records that swap a value.
+    for _ in range(2):
+        total = total.select((pl.col(DIGEST) ^ (pl.col(DIGEST) // _HALF)) * _ODD)
+    return total.to_series()
+
+
+def of_fields(parsed: Mapping[str, Parsed], fields: Sequence[Field]) -> pl.Expr:
+    """A JSON object with a hash for each field, which tells those in which two records differ."""
+    hashes = [of_value(parsed[field.name], field).fill_null(0).alias(field.name) for field in fields]
+    return pl.struct(hashes).struct.json_encode() if hashes else pl.lit("{}")
+
+
+def of_ids(records: pl.DataFrame, parsed: Mapping[str, Parsed], fields: Sequence[Field]) -> pl.DataFrame:
+    """RECORD_NO and two hashes, which are null where a part of the id is empty or cannot be trusted."""
+    parts = [comparable(pl.lit(parsed[field.name].value), field) for field in fields]
+    is_readable = pl.col(FAULT).is_null() | pl.col(FAULT_FIELD).is_not_null()
+    text = pl.when(is_readable).then(pl.concat_str(parts, separator="\x1f"))
+    texts = records.select(RECORD_NO, text.alias(ID))
+    return texts.select(RECORD_NO, *(_hash(pl.col(ID), name).alias(name) for name in (ID, ID_CHECK)))
+
+
+def of_file(compared_by: str, count: int, total: int) -> str:
+    """From the sum of its records' digests, so that their order does not count."""
+    return hashlib.sha256(f"{compared_by} {count} {total % 2**64}".encode()).hexdigest()
+
+
+def _hash(text: pl.Expr, name: str) -> pl.Expr:
+    seed = int.from_bytes(hashlib.sha256(name.encode()).digest()[:4])
+    return polars_hash.NonCryptographicHashingNameSpace(text).xxh3_64(seed=seed)

@@ -1,0 +1,128 @@
+"""A lasting index from 64-bit hashes to small numbers, kept as sorted runs. Write to it in the type's turn.
+
+A search reads four bytes for each entry of the pages that its hashes fall in, and the rest only of a hit.
+"""
+
+import sys
+from array import array
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import datetime
+
+import polars as pl
+
+from ftran.read_ahead import read_ahead
+from ftran.store import queries
+from ftran.store.database import Connection
+
+_SQL = queries.load(__package__, "hash_index.sql")
+
+HASH, TARGET = "hash", "target"
+_SCHEMA = pl.Schema({HASH: pl.UInt64, TARGET: pl.UInt32})
+
+_PAGE = 1_900  # Their low halves fill one of PostgreSQL's pages.
+_PAGES_AT_ONCE = 256
+_LARGE_RUN = 2**19  # It is never merged again, so no file pays for the years before it.
+_HALF = 2**32
+
+
+def add(connection: Connection, scope: str, entries: pl.DataFrame) -> None:
+    """Call it in a transaction."""
+    if entries.is_empty():
+        return
+    parts, size = [entries.select(HASH, TARGET).cast(_SCHEMA)], entries.height
+    small = connection.execute(_SQL["small_runs"], {"scope": scope, "large": _LARGE_RUN}).fetchall()
+    for run_id, run_size in small:
+        if run_size > 2 * size or size >= _LARGE_RUN:
+            break
+        parts.append(_entries(connection.execute(_SQL["take_run"], [run_id], binary=True).fetchall()))
+        size += run_size
+    run = pl.concat(parts).sort(HASH)
+    hashes = run[HASH]
+    edges = [edge for first in range(0, size, _PAGE) for edge in (first, min(first + _PAGE, size) - 1)]
+    ((run_id,),) = connection.execute(_SQL["add_run"], [scope, size, _packed(hashes.gather(edges))])
+    lows, rest = _packed(_low(hashes)), _packed(hashes // _HALF * _HALF + run[TARGET].cast(pl.UInt64))
+    with connection.cursor().copy(_SQL["add_pages"]) as copy:
+        copy.set_types(["int8", "int4", "bytea", "bytea"])
+        for page_no, first in enumerate(range(0, size, _PAGE)):
+            end = first + _PAGE
+            copy.write_row((run_id, page_no, lows[4 * first : 4 * end], rest[8 * first : 8 * end]))
+
+
+def find(
+    connection: Connection, scope: str, hashes: pl.Series, since: datetime | None = None
+) -> pl.DataFrame:
+    """The entries that have one of the hashes. Those added before `since` may be left out."""
+    runs = connection.execute(_SQL["runs"], {"scope": scope, "since": since}, binary=True).fetchall()
+    if not runs or hashes.is_empty():
+        return pl.DataFrame(schema=_SCHEMA)
+    wanted = hashes.alias(HASH).sort().unique(maintain_order=True)
+    pages = _pages(runs)
+    pages = pages.with_columns(
+        start=wanted.search_sorted(pages["first"], "left"), end=wanted.search_sorted(pages["last"], "right")
+    )
+    pages = pages.filter(pl.col("end") > pl.col("start")).sort("first")
+    with closing(read_ahead(_read(connection, "lows", pages))) as batches:
+        likely = pl.concat([pages.clear(), *(_likely(some, rows, wanted) for some, rows in batches)])
+    found = (
+        _entries(rows).filter(pl.col(HASH).is_in(_within(some, wanted).implode()))
+        for some, rows in _read(connection, "lows, rest", likely.sort("first"))
+    )
+    return pl.concat([pl.DataFrame(schema=_SCHEMA), *found])
+
+
+def _pages(runs: list[tuple[int, bytes]]) -> pl.DataFrame:
+    edges = _unpacked(b"".join(bounds for _, bounds in runs), pl.UInt64)
+    counts = pl.DataFrame(
+        [(run_id, len(bounds) // 16) for run_id, bounds in runs], ["run_id", "n"], orient="row"
+    )
+    pages = counts.select("run_id", page_no=pl.int_ranges("n")).explode("page_no")
+    return pages.with_columns(first=edges.gather_every(2), last=edges.gather_every(2, 1))
+
+
+def _read(
+    connection: Connection, columns: str, pages: pl.DataFrame
+) -> Iterator[tuple[pl.DataFrame, list[tuple[bytes, ...]]]]:
+    for some in pages.iter_slices(_PAGES_AT_ONCE):
+        places = ["{" + ",".join(map(str, some[name])) + "}" for name in ("run_id", "page_no")]
+        yield some, connection.execute(_SQL["pages"].format(columns=columns), places, binary=True).fetchall()
+
+
+def _within(pages: pl.DataFrame, wanted: pl.Series) -> pl.Series:
+    start, end = pages.select(pl.col("start").min(), pl.col("end").max()).row(0)
+    return wanted[start:end]
+
+
+def _likely(pages: pl.DataFrame, rows: list[tuple[bytes, ...]], wanted: pl.Series) -> pl.DataFrame:
+    """The pages that have the low half of a hash which falls within them."""
+    near = _within(pages, wanted)
+    lows = _unpacked(b"".join(row[0] for row in rows), pl.UInt32)
+    hits = lows.is_in(_low(near).implode()).arg_true()
+    if hits.is_empty():
+        return pages.clear()
+    ends = pl.Series([len(row[0]) // 4 for row in rows], dtype=hits.dtype).cum_sum()
+    met = pages[ends.search_sorted(hits, "right")].with_columns(low=lows.gather(hits))
+    met = met.join(near.to_frame().with_columns(low=_low(near)), "low")
+    return met.filter(pl.col(HASH).is_between("first", "last")).select(pages.columns).unique()
+
+
+def _entries(rows: list[tuple[bytes, ...]]) -> pl.DataFrame:
+    lows = _unpacked(b"".join(row[0] for row in rows), pl.UInt32)
+    rest = _unpacked(b"".join(row[1] for row in rows), pl.UInt64)
+    return pl.DataFrame({HASH: rest // _HALF * _HALF + lows.cast(pl.UInt64), TARGET: _low(rest)})
+
+
+def _low(numbers: pl.Series) -> pl.Series:
+    return numbers.cast(pl.UInt32, wrap_numerical=True)
+
+
+def _packed(numbers: pl.Series) -> bytes:
+    packed = array("I" if numbers.dtype == pl.UInt32 else "Q", numbers.to_list())
+    if sys.byteorder == "big":
+        packed.byteswap()
+    return packed.tobytes()
+
+
+def _unpacked(data: bytes, kind: type[pl.DataType]) -> pl.Series:
+    count = len(data) // (4 if kind is pl.UInt32 else 8)
+    return pl.Series([data]).bin.reinterpret(dtype=pl.Array(kind, count), endianness="little").explode()

@@ -95,8 +95,14 @@ def _not_decrypted(name: str, report: Report) -> FtranError:
         cause = "it holds more than one message"
     elif fatal := {"BADSIG", "EXPSIG"}.intersection(keywords):  # gpg stops at these, before the end.
         cause = _SIGNATURE_FAULTS[min(fatal)]
+    elif report.lacks_integrity:
+        cause = "it has no integrity protection, so a change to it could not be noticed"
+        hint = (
+            "Ask the sender to turn on the integrity check (MDC) in its PGP software, and to drop it again. "
+            "In GnuPG, that means leaving out --rfc2440 and --disable-mdc."
+        )
     elif recipients or "BEGIN_DECRYPTION" in keywords:
-        cause = "it is cut short or damaged, or lacks integrity protection"
+        cause = "it is cut short or damaged"
     elif "PLAINTEXT" in keywords:
         cause = "it is OpenPGP, but only signed or stored, not encrypted"
     else:
@@ -116,8 +122,8 @@ def _check_signature(name: str, report: Report, keys: Keys) -> None:
             verdicts[-1][0] = keyword
         # gpg calls an expired or revoked key's signature valid too: only GOODSIG tells them apart.
         elif inside and keyword == "VALIDSIG" and verdicts and verdicts[-1][0] == "GOODSIG":
-            subkey, primary = words[0], words[-1]
-            if subkey in keys.signers or primary in keys.signers:
+            subkey_and_primary = {words[0], *words[9:10]}  # GnuPG may add fields after the tenth.
+            if subkey_and_primary.intersection(keys.signers):
                 return
     if "ERRSIG" in report.keywords:
         keys.signer_keys()

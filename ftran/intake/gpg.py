@@ -19,6 +19,7 @@ _OPTIONS = [
     "--with-colons",
     "--disable-dirmngr",
     "--no-auto-key-retrieve",
+    "--no-symkey-cache",
     "--trust-model",
     "always",
     "--pinentry-mode",
@@ -65,6 +66,11 @@ class Report:
     def hides_recipient(self) -> bool:
         return any(not words[0].strip("0") for words in self.arguments("ENC_TO"))
 
+    @property
+    def lacks_integrity(self) -> bool:
+        """DECRYPTION_INFO gives the MDC method, the cipher and, in later releases, the AEAD mode."""
+        return any({*words[:1], *words[2:3]} == {"0"} for words in self.arguments("DECRYPTION_INFO"))
+
 
 class Key(NamedTuple):
     """A primary key or a subkey."""
@@ -106,7 +112,7 @@ class Gpg:
         """Give `write` whatever gpg puts out. Only the report says whether that can be trusted."""
         # gpg cannot see the armour behind a byte-order mark.
         start = len(codecs.BOM_UTF8) if os.pread(file.fileno(), 3, 0) == codecs.BOM_UTF8 else 0
-        process = GpgProcess(file, passphrase or None, with_status=True)
+        process = GpgProcess(file, passphrase, with_status=True)
         returncode = process.run([*self._command, "--decrypt", *options], write, start)
         lines = [
             [word.decode(errors="replace") for word in line.split()[1:]]

@@ -15,15 +15,21 @@ from ftran.errors import Code, FtranError
 _STALL_SECONDS = 60.0
 _MAX_SAID_BYTES = 2**18
 _BLOCK_BYTES = 2**20
+_CANCEL = "\x04"  # With no line end, which gpg would take for the next answer.
 
 
 class GpgProcess:
-    """The status has a pipe of its own, because the log quotes the message."""
+    """The status has a pipe of its own, because the log quotes the message.
+
+    With the status, gpg gets the passphrase only when it asks for a key's. Given it beforehand, it would try
+    it on a message that also has a passphrase of its own, and now and then take the wrong result for right.
+    """
 
     def __init__(self, file: IO[bytes], passphrase: str | None = None, *, with_status: bool = False) -> None:
         self._input = file.fileno()
         self._passphrase, self._with_status = passphrase, with_status
-        self._written = 0
+        self._written = self._status_read = 0
+        self._wants_key_passphrase = False
         self.status, self.log = bytearray(), bytearray()
 
     @property
@@ -37,8 +43,12 @@ class GpgProcess:
             stack.callback(os.lseek, self._input, self._position, os.SEEK_SET)
             os.lseek(self._input, start, os.SEEK_SET)
             (status, status_end), (secret_end, secret) = _pipe(stack), _pipe(stack)
-            ends = {"--status-fd": status_end.fileno()} if self._with_status else {}
-            ends |= {} if self._passphrase is None else {"--passphrase-fd": secret_end.fileno()}
+            ends = {}
+            if self._with_status:
+                ends = {"--status-fd": status_end.fileno(), "--command-fd": secret_end.fileno()}
+            elif self._passphrase is not None:
+                ends = {"--passphrase-fd": secret_end.fileno()}
+                _say(secret, f"{self._passphrase}\n")
             process = subprocess.Popen(
                 [command[0], *(f"{option}={end}" for option, end in ends.items()), *command[1:]],
                 stdin=self._input,
@@ -49,10 +59,9 @@ class GpgProcess:
             )
             stack.enter_context(process)
             status_end.close()
-            listening = stack.enter_context(ThreadPoolExecutor(1)).submit(self._listen, process, status)
+            thread = stack.enter_context(ThreadPoolExecutor(1))
+            listening = thread.submit(self._listen, process, status, secret)
             stack.callback(process.kill)
-            secret.write(f"{self._passphrase or ''}\n".encode())
-            secret.close()
             while block := cast(IO[bytes], process.stdout).read(_BLOCK_BYTES):
                 self._written += len(block)
                 write(block)
@@ -63,7 +72,7 @@ class GpgProcess:
     def _position(self) -> int:
         return os.lseek(self._input, 0, os.SEEK_CUR)
 
-    def _listen(self, process: subprocess.Popen[bytes], status: IO[bytes]) -> None:
+    def _listen(self, process: subprocess.Popen[bytes], status: IO[bytes], answers: IO[bytes]) -> None:
         progress, moved_at = (0, 0, 0), time.monotonic()
         with selectors.DefaultSelector() as pipes:
             pipes.register(status, selectors.EVENT_READ, self.status)
@@ -75,6 +84,7 @@ class GpgProcess:
                         pipes.unregister(pipe.fd)
                 if self.said_too_much:
                     return process.kill()
+                self._answer(answers)
                 if progress != (progress := (self._position, self._written, len(self.status))):
                     moved_at = time.monotonic()
                 elif time.monotonic() - moved_at > _STALL_SECONDS:
@@ -85,6 +95,19 @@ class GpgProcess:
                         "Its agent may hang, or another program may hold the keyring's lock. "
                         "Stop that gpg-agent or program, then run the same command again.",
                     )
+
+    def _answer(self, answers: IO[bytes]) -> None:
+        """gpg says whose passphrase it needs, and then asks. Any other question is cancelled."""
+        *lines, unfinished = self.status[self._status_read :].split(b"\n")
+        self._status_read = len(self.status) - len(unfinished)
+        for line in lines:
+            keyword = line.removeprefix(b"[GNUPG:] ").partition(b" ")[0]
+            if keyword.startswith(b"NEED_PASSPHRASE"):
+                self._wants_key_passphrase = keyword == b"NEED_PASSPHRASE"
+            elif keyword.startswith(b"GET_"):
+                is_due = keyword == b"GET_HIDDEN" and self._wants_key_passphrase
+                _say(answers, f"{self._passphrase}\n" if is_due and self._passphrase else _CANCEL)
+                self._wants_key_passphrase = False
 
 
 class Outcome(NamedTuple):
@@ -101,6 +124,11 @@ def outcome_of(command: list[str], data: bytes = b"", passphrase: str | None = N
         process, output = GpgProcess(file, passphrase), bytearray()
         returncode = process.run(command, output.extend)
     return Outcome(returncode, bytes(output), process.log.decode(errors="replace").strip())
+
+
+def _say(pipe: IO[bytes], text: str) -> None:
+    pipe.write(text.encode())
+    pipe.flush()
 
 
 def _pipe(stack: ExitStack) -> tuple[IO[bytes], IO[bytes]]:

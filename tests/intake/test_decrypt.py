@@ -109,7 +109,6 @@ BAD_FILES = {
     "cut": (lambda ring: ring.encrypt(LARGE)[:-1000], "cut short"),
     "cut armour": (lambda ring: ring.encrypt(LARGE, "--armor")[:-1000], "cut short"),
     "tampered": (lambda ring: ring.encrypt(LARGE)[:-30] + bytes(30), "damaged"),
-    "no integrity": (lambda ring: ring.encrypt(DATA, "--rfc2440"), "integrity"),
     "plain": (lambda ring: DATA * 500_000, "not an OpenPGP message"),
     "empty": (lambda ring: b"", "not an OpenPGP message"),
     "signed only": (lambda ring: ring.gpg("--sign", data=DATA), "not encrypted"),
@@ -150,6 +149,55 @@ def test_a_file_also_encrypted_to_its_sender_is_read(local_site, keyring, sender
     for first, second in (marks, marks[::-1]):
         dropped = sender_keyring.encrypt(DATA, "--recipient", second, *options, to=first)
         assert opened(local_site, dropped, **using(keyring)) == DATA
+
+
+def test_a_message_without_integrity_protection_has_its_own_cause_and_cure(local_site, keyring):
+    for cipher in ("AES256", "AES128"):
+        with pytest.raises(FtranError, match="has no integrity protection") as refusal:
+            opened(local_site, keyring.encrypt(DATA, "--rfc2440", "--cipher-algo", cipher), **using(keyring))
+        assert (refusal.value.code, "MDC" in refusal.value.hint) == (Code.DECRYPTION_FAILED, True)
+
+
+def passphrase_first(message):
+    """GnuPG 2.4 tries a message's passphrase before its keys. 2.2 does when that packet comes first."""
+    middle = 2 + message[1]
+    end = middle + 2 + message[middle + 1]
+    return message[middle:end] + message[:middle] + message[end:]
+
+
+@pytest.mark.parametrize("ours", ["", "ours"])
+def test_a_file_to_both_our_key_and_a_passphrase_is_opened_with_the_key(local_site, tmp_path, ours):
+    (tmp_path / "ours").write_text("ours\n")
+    with new_keyring(tmp_path / "ring", passphrase=ours) as ring:
+        settings = using(ring, passphrase_file=ours or None)
+        dropped = replace(ring, passphrase="theirs").encrypt(DATA, "--symmetric")
+        for message in (dropped, passphrase_first(dropped)):
+            ring.stop_agent()
+            assert opened(local_site, message, **settings) == DATA
+            with fails(Code.DECRYPTION_FAILED, "cut short"):
+                opened(local_site, message[:-5], **settings)
+
+
+def test_the_passphrase_of_our_key_opens_no_message_by_itself(local_site, keyring, tmp_path):
+    (tmp_path / "ours").write_text("ours\n")
+    dropped = replace(keyring, passphrase="ours").gpg("--symmetric", data=DATA)
+    with fails(Code.DECRYPTION_FAILED, "with a passphrase"):
+        opened(local_site, dropped, **using(keyring, passphrase_file="ours"))
+
+
+def test_a_field_that_gpg_adds_to_a_valid_signature_is_no_signer(local_site, keyring, signed, monkeypatch):
+    listed, decrypt_into = signed["good"][0], Gpg.decrypt_into
+
+    def as_a_later_release(*arguments):
+        report = decrypt_into(*arguments)
+        return replace(report, lines=[line + [added] * (line[0] == "VALIDSIG") for line in report.lines])
+
+    monkeypatch.setattr(Gpg, "decrypt_into", as_a_later_release)
+    added = "0"
+    assert opened(local_site, signed["good"][1], **using(keyring, listed)) == DATA
+    added = listed
+    with fails(Code.DECRYPTION_FAILED, "not in signed_by"):
+        opened(local_site, signed["other"][1], **using(keyring, listed))
 
 
 def test_a_file_for_another_key_is_refused(local_site, keyring, signed):

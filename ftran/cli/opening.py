@@ -1,7 +1,7 @@
 """What commands share: the home, an engine on it, and turning an error into an exit."""
 
-import getpass
 import os
+import pwd
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -55,8 +55,11 @@ def opened(home: Path) -> Iterator["Engine"]:
 
 
 def _actor() -> str:
+    """Anyone can set a variable, so only root, who could be anyone anyway, is believed about sudo."""
+    uid = os.getuid()
     try:
-        user = getpass.getuser()
-    except (KeyError, OSError):
-        user = f"uid {os.getuid()}"
-    return f"{os.environ['SUDO_USER']} as {user}" if "SUDO_USER" in os.environ else user
+        user = pwd.getpwuid(uid).pw_name
+    except KeyError:
+        user = f"uid {uid}"
+    caller = os.environ.get("SUDO_USER") if uid == 0 else None
+    return f"{caller} as {user}" if caller else user

@@ -42,5 +42,4 @@ def customers(site):
 
 @pytest.fixture
 def act_as(monkeypatch):
-    monkeypatch.delenv("SUDO_USER", raising=False)
-    return lambda name: monkeypatch.setenv("LOGNAME", name)
+    return lambda name: monkeypatch.setattr("ftran.cli.opening._actor", lambda: name)

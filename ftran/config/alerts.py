@@ -9,6 +9,7 @@ from ftran.config.toml import Mistake, Model, shaped
 from ftran.errors import Code, FtranError
 
 MAX_DAYS = 36_500
+FULL_HOST_NAME = r"^([A-Za-z0-9][A-Za-z0-9-]*\.)+[A-Za-z][A-Za-z0-9-]*\Z"
 
 Address = Annotated[
     str,
@@ -36,6 +37,9 @@ class Mail(Model, frozen=True, kw_only=True):
     ca_file: str | None = None
     username: str | None = None
     password_file: str | None = None
+    ehlo_name: (
+        Annotated[str, shaped(FULL_HOST_NAME, "a full host name, such as ftran.example.com")] | None
+    ) = None
     timeout_seconds: Timeout = 20
 
     def __post_init__(self) -> None:
@@ -53,6 +57,7 @@ class Posting(Model, frozen=True, kw_only=True):
     """How alerts, and a subscriber's changes, are sent and tried again."""
 
     ca_file: str | None = None
+    use_proxy: bool = False
     timeout_seconds: Timeout = 20
     max_tries: Annotated[int, msgspec.Meta(gt=0, le=1000)] = 10
     retry_seconds: Seconds = 30

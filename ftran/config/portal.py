@@ -42,6 +42,7 @@ class Oidc(Model, frozen=True, kw_only=True):
     label: str = "single sign-on"
     """For the button: Sign in with ..."""
     ca_file: str | None = None
+    use_proxy: bool = False
     trust_email: bool = False
     """For a provider that vouches for every address, but sends no email_verified."""
 

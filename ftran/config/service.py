@@ -12,7 +12,17 @@ Kind = Literal["insert", "update", "upsert", "delete", "sql", "python", "http"]
 Function = Annotated[str, shaped(r"^[\w.]+:\w+$", "module:function")]
 
 _WRITES = ("table", "match", "columns")
-_HTTP = ("url", "template", "token_file", "token_env", "username", "ca_file", "timeout_seconds", "attempts")
+_HTTP = (
+    "url",
+    "template",
+    "token_file",
+    "token_env",
+    "username",
+    "ca_file",
+    "use_proxy",
+    "timeout_seconds",
+    "attempts",
+)
 
 KEYS_OF_KIND: dict[Kind, tuple[str, ...]] = {
     "insert": (*_WRITES, "on_existing"),
@@ -53,6 +63,7 @@ class Service(Model, frozen=True, kw_only=True):
     token_env: str | None = None
     username: str | None = None
     ca_file: str | None = None
+    use_proxy: bool = False
     timeout_seconds: Annotated[float, msgspec.Meta(gt=0)] = 30
     attempts: Positive = 4
 

@@ -12,7 +12,7 @@ from ftran.config.home import Home
 from ftran.errors import FtranError
 from ftran.outbox import channels, deliveries, publishing
 from ftran.outbox.alerts import ALERT_CHANNELS, raise_alert
-from ftran.outbox.deliveries import Delivery, UnfinishedError
+from ftran.outbox.deliveries import Delivery, UnavailableError, UnfinishedError
 from ftran.safe_text import printable
 from ftran.store import locks
 from ftran.store.database import Connection, Database
@@ -90,6 +90,8 @@ class _Courier(threading.Thread):
         try:
             channels.named(self._channel)(self._home, connection, delivery)
         except FtranError as error:
+            if isinstance(error, UnavailableError) and error.retry_after:
+                deliveries.postpone(connection, delivery, error.retry_after)
             return f"{error.message} {error.hint}"
         except UnfinishedError:
             raise

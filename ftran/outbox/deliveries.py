@@ -47,6 +47,14 @@ class UnfinishedError(Exception):
     """A channel has made a part of a delivery, and the rest is due at once."""
 
 
+class UnavailableError(FtranError):
+    """The receiver has a passing fault, and may have asked to be left alone for some seconds."""
+
+    def __init__(self, message: str, hint: str, retry_after: float) -> None:
+        super().__init__(Code.NOT_DELIVERED, message, hint)
+        self.retry_after = retry_after
+
+
 class Backlog(NamedTuple):
     waiting: int
     flagged: int
@@ -101,6 +109,12 @@ def note_failure(connection: Connection, delivery: Delivery, error: str, max_tri
     """Returns whether that flagged it."""
     parameters = {"delivery_id": delivery.delivery_id, "error": error, "max_tries": max_tries}
     return connection.execute(_SQL["failed"], parameters).fetchone() == (True,)
+
+
+def postpone(connection: Connection, delivery: Delivery, seconds: float) -> None:
+    """Make this delivery, and the others that wait for its channel, wait at least so long."""
+    parameters = {"delivery_id": delivery.delivery_id, "channel": delivery.channel}
+    connection.execute(_SQL["postpone"], parameters | {"wait": min(seconds, _LONGEST_WAIT_SECONDS)})
 
 
 def hurry(connection: Connection) -> None:

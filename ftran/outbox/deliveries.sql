@@ -47,6 +47,12 @@ UPDATE ftran.outbox_delivery
  WHERE delivery_id = %(delivery_id)s AND state = 'waiting'
 RETURNING state = 'flagged'
 
+-- name: postpone
+-- Ordered ones wait behind this one anyway.
+UPDATE ftran.outbox_delivery
+   SET next_try_at = greatest(next_try_at, now() + interval '1 second' * %(wait)s::float8)
+ WHERE channel = %(channel)s AND state = 'waiting' AND (NOT ordered OR delivery_id = %(delivery_id)s)
+
 -- name: hurry
 UPDATE ftran.outbox_delivery SET next_try_at = now() WHERE state = 'waiting' AND next_try_at > now()
 

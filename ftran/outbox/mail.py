@@ -1,23 +1,27 @@
 """Email, over SMTP."""
 
+import re
 import smtplib
 import socket
 import ssl
+import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from email import policy
 from email.message import EmailMessage
 from email.utils import format_datetime
+from typing import cast
 
-from ftran.config.alerts import Mail
+from ftran.config.alerts import FULL_HOST_NAME, Mail
 from ftran.config.home import Home
 from ftran.errors import Code, FtranError
 from ftran.outbox.deliveries import Delivery
 from ftran.safe_text import printable
-from ftran.services.http_access import trusting
+from ftran.services.http_client import trusting
 from ftran.store.database import Connection
 
 _MAX_SUBJECT_LENGTH = 400
+_LOOK_UP_SECONDS = 1
 
 
 def send_alert(home: Home, connection: Connection, delivery: Delivery) -> None:
@@ -73,6 +77,7 @@ def _settings(home: Home) -> Mail:
 def _session(home: Home, mail: Mail) -> Iterator[smtplib.SMTP]:
     try:
         with closing(_connect(home, mail)) as server:
+            server.local_hostname = mail.ehlo_name or _full_host_name() or _address_literal(server)
             if mail.security == "starttls":
                 server.starttls(context=trusting(home, mail.ca_file))
             server.ehlo_or_helo_if_needed()
@@ -97,6 +102,22 @@ def _connect(home: Home, mail: Mail) -> smtplib.SMTP:
     return smtplib.SMTP(*where, timeout=mail.timeout_seconds)
 
 
+def _full_host_name() -> str | None:
+    """Strict servers refuse a short name. The look-up is on a thread, since it has no time-out."""
+    names = [socket.gethostname()]
+    look_up = threading.Thread(target=lambda: names.append(socket.getfqdn()), daemon=True)
+    look_up.start()
+    look_up.join(_LOOK_UP_SECONDS)
+    full = (name for name in names if re.match(FULL_HOST_NAME, name) and not name.startswith("localhost"))
+    return next(full, None)
+
+
+def _address_literal(server: smtplib.SMTP) -> str:
+    """What RFC 5321 has a client give when it has no full name."""
+    address = cast(socket.socket, server.sock).getsockname()[0].partition("%")[0]
+    return f"[IPv6:{address}]" if ":" in address else f"[{address}]"
+
+
 def _explained(error: Exception) -> tuple[str, str]:
     match error:
         case ssl.SSLCertVerificationError():
@@ -104,9 +125,16 @@ def _explained(error: Exception) -> tuple[str, str]:
             return problem, "Check host under [mail], or name the certificate's authority in ca_file."
         case smtplib.SMTPAuthenticationError():
             return "refused the login", "Check username and password_file under [mail]."
+        case smtplib.SMTPHeloError():
+            problem = f"refused this host's name: {_reply(error.smtp_code, error.smtp_error)}"
+            return problem, "Set ehlo_name under [mail] to a name that it knows."
         case smtplib.SMTPRecipientsRefused():
+            # Postfix puts off its objection to a host's name until now.
             address, (code, answer) = next(iter(error.recipients.items()))
-            return f"refused {address}: {_reply(code, answer)}", "Check the address."
+            return (
+                f"refused {address}: {_reply(code, answer)}",
+                "Check the address, or ehlo_name under [mail].",
+            )
         case smtplib.SMTPResponseException():
             return f"answered {_reply(error.smtp_code, error.smtp_error)}", "Check sender under [mail]."
         case smtplib.SMTPNotSupportedError():

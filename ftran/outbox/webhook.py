@@ -11,8 +11,8 @@ from ftran.config.alerts import Alerts
 from ftran.config.entities import Subscriber
 from ftran.config.home import Home
 from ftran.errors import Code, FtranError
-from ftran.outbox.deliveries import Delivery
-from ftran.services.http_access import trusting, usable_url
+from ftran.outbox.deliveries import Delivery, UnavailableError
+from ftran.services import http_client
 from ftran.store.database import Connection
 
 _MIN_SECRET_LENGTH = 16
@@ -25,29 +25,27 @@ class Receiver:
         self, home: Home, name: str, url: str, key: str, settings: Alerts | Subscriber, table: str
     ) -> None:
         self.url = _url(url, key)
-        self._name, self._key = name, key
+        self._name = name
+        self._hint = f"Check that it is up, and {key}, ca_file and use_proxy in ftran.toml."
         self._secret = _secret(home, settings.secret_file, table)
-        authorities = trusting(home, settings.ca_file, url)
-        self._client = httpx.Client(verify=authorities, timeout=settings.timeout_seconds)
+        self._client = http_client.Client(home, settings, self.url, settings.timeout_seconds)
 
     def post(self, event_id: str, body: bytes) -> None:
-        headers = signed_headers(self._secret, event_id, body)
         try:
             # The answer's body is never read, so an endless one costs nothing.
-            with self._client.stream("POST", self.url, content=body, headers=headers) as answer:
-                status = answer.status_code
-        except httpx.HTTPError as error:
-            cause = error if isinstance(error, httpx.ConnectError) else type(error).__name__
-            raise self._failure(f"gave no answer: {cause}") from None
-        if not httpx.codes.is_success(status):
-            raise self._failure(f"answered {status}")
+            with self._client.request("POST", body, signed_headers(self._secret, event_id, body)) as answer:
+                http_client.require_success(answer)
+        except http_client.NoAnswerError as fault:
+            message = f"The post to the {self._name} failed: {fault}."
+            raise UnavailableError(message, self._hint, fault.retry_after) from None
+        except http_client.RefusedError as refusal:
+            raise FtranError(Code.NOT_DELIVERED, f"The {self._name} {refusal}.", self._hint) from None
+        except http_client.UntrustedError as reason:
+            message = f"The certificate of the {self._name} was refused: {reason}."
+            raise FtranError(Code.NOT_DELIVERED, message, self._hint) from None
 
     def close(self) -> None:
         self._client.close()
-
-    def _failure(self, what: str) -> FtranError:
-        hint = f"Check that it is up, and {self._key} in ftran.toml."
-        return FtranError(Code.NOT_DELIVERED, f"The {self._name} {what}.", hint)
 
 
 def send_alert(home: Home, connection: Connection, delivery: Delivery) -> None:
@@ -89,7 +87,7 @@ def _webhook(home: Home, name: str) -> Receiver:
 
 
 def _url(text: str, key: str) -> httpx.URL:
-    if url := usable_url(text):
+    if url := http_client.usable_url(text):
         return url
     raise FtranError(
         Code.INVALID_CONFIG,

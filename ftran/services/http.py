@@ -14,7 +14,8 @@ from ftran.records import failures
 from ftran.records.columns import RECORD_NO
 from ftran.services import staging
 from ftran.services.http_body import Body, JsonBody, Result
-from ftran.services.http_endpoint import Endpoint, NoAnswerError
+from ftran.services.http_client import NoAnswerError
+from ftran.services.http_endpoint import Endpoint
 from ftran.services.plan import Plan
 from ftran.services.stages import Applied, Stage
 from ftran.store.database import Connection

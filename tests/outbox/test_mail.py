@@ -1,7 +1,11 @@
+import socket
+import threading
+
 import pytest
 
 from ftran.config.home import Home
 from ftran.errors import FtranError
+from ftran.outbox import mail
 from ftran.outbox.mail import check_mail
 from tests.fixtures.smtp import PASSWORD, USERNAME
 from tests.outbox.payments import payments, set_up
@@ -38,6 +42,42 @@ def test_no_password_goes_to_a_server_that_has_not_proved_itself(home, smtp, ser
     with pytest.raises(FtranError, match=cause):
         check_mail(home(smtp.toml(**server) + LOGIN))
     assert smtp.logins == 0
+
+
+@pytest.mark.parametrize(
+    ("own", "looked_up", "keys", "greeting"),
+    [
+        ("app1", "app1.example.com", "", "app1.example.com"),
+        ("app1.example.com", "other.example.com", "", "app1.example.com"),
+        ("app1", "app1", "", "[127.0.0.1]"),
+        ("app_1.example.com", "localhost.localdomain", "", "[127.0.0.1]"),
+        ("app1", "app1.example.com", 'ehlo_name = "out.example.com"\n', "out.example.com"),
+    ],
+)
+def test_ehlo_gives_a_full_name_or_else_the_address(home, smtp, monkeypatch, own, looked_up, keys, greeting):
+    monkeypatch.setattr(socket, "gethostname", lambda: own)
+    monkeypatch.setattr(socket, "getfqdn", lambda: looked_up)
+    check_mail(home(smtp.toml("starttls") + keys + ALERTS))
+    assert smtp.greetings == [greeting] * 2
+
+
+def test_a_look_up_that_hangs_holds_no_mail_back(home, smtp, monkeypatch):
+    released = threading.Event()
+    monkeypatch.setattr(mail, "_LOOK_UP_SECONDS", 0.01)
+    monkeypatch.setattr(socket, "gethostname", lambda: "app1")
+    monkeypatch.setattr(socket, "getfqdn", lambda: (released.wait(30), "late.example.com")[1])
+    check_mail(home(smtp.toml() + ALERTS))
+    assert smtp.greetings == ["[127.0.0.1]"]
+    released.set()
+
+
+def test_a_host_name_that_is_refused_or_short_points_to_ehlo_name(home, smtp):
+    smtp.unknown.add("out.example.com")
+    with pytest.raises(FtranError, match="refused this host's name") as refusal:
+        check_mail(home(smtp.toml() + 'ehlo_name = "out.example.com"'))
+    assert "ehlo_name" in refusal.value.hint
+    with pytest.raises(FtranError, match="ehlo_name"):
+        home(smtp.toml() + 'ehlo_name = "out"')
 
 
 def test_the_check_names_a_wrong_password_and_an_unknown_recipient(home, smtp):

@@ -8,6 +8,7 @@ import pytest
 from lxml import etree
 
 from ftran.services import http_endpoint
+from ftran.services.http_client import retry_after
 from tests.fixtures.http import Reply
 from tests.fixtures.site import Site
 
@@ -152,10 +153,10 @@ def test_waits_grow_and_obey_retry_after_up_to_a_minute(monkeypatch):
     waits = {http_endpoint.wait_seconds(3, 0) for _ in range(20)}
     assert len(waits) > 1
     assert all(1 <= wait <= 2 for wait in waits)
-    assert http_endpoint.wait_seconds(1, http_endpoint.retry_after("7")) == 7
+    assert http_endpoint.wait_seconds(1, retry_after("7")) == 7
     for header in ("9" * 400, formatdate(time.time() + 9999, usegmt=True)):
-        assert http_endpoint.wait_seconds(1, http_endpoint.retry_after(header)) == 60
-    assert [http_endpoint.retry_after(header) for header in ("", "-1", "soon", formatdate(0))] == [0] * 4
+        assert http_endpoint.wait_seconds(1, retry_after(header)) == 60
+    assert [retry_after(header) for header in ("", "-1", "soon", formatdate(0))] == [0] * 4
 
 
 def test_retry_after_reaches_the_wait(site, endpoint, monkeypatch):

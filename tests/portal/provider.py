@@ -1,4 +1,4 @@
-"""A small OpenID provider on loopback. It checks the client's secret, redirect address and PKCE."""
+"""A small OpenID provider on loopback. It checks the client's secret and PKCE, and can misbehave."""
 
 import base64
 import hashlib
@@ -22,6 +22,7 @@ class Provider(ThreadingHTTPServer):
         self.key = self.signing_key = new_key()
         self.claims = {}
         self.codes = {}
+        self.user_info, self.metadata, self.moved_keys = None, {}, "/keys"
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
 
@@ -37,12 +38,18 @@ class _Handler(BaseHTTPRequestHandler):
             provider.codes[code] = asked
             back = f"{asked['redirect_uri']}?{urlencode({'code': code, 'state': asked['state']})}"
             self._answer(302, {}, Location=back)
+        elif url.path == "/userinfo":
+            self._answer(200 if provider.user_info else 500, provider.user_info)
+        elif url.path == "/old_keys":
+            self._answer(302, {}, Location=provider.moved_keys)
         elif url.path == "/keys":
             self._answer(200, {"keys": [provider.key.as_dict(private=False)]})
         else:
             paths = {"authorization_endpoint": "/authorize", "token_endpoint": "/token", "jwks_uri": "/keys"}
             metadata = {name: provider.issuer + path for name, path in (paths | {"issuer": ""}).items()}
-            self._answer(200, metadata | {"id_token_signing_alg_values_supported": ["ES256"]})
+            self._answer(
+                200, metadata | {"id_token_signing_alg_values_supported": ["ES256"]} | provider.metadata
+            )
 
     def do_POST(self):
         provider = self.server

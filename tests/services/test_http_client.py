@@ -70,9 +70,9 @@ def test_retry_after_holds_back_all_that_waits_for_a_webhook(site, endpoint, web
 
 def test_retry_after_holds_back_a_subscribers_changes(site, endpoint, webhook):
     crm = publishing.subscriber(webhook, more="retry_seconds = 0", url=endpoint.url)
-    publishing.set_up(site, crm, unit_records=1)
+    publishing.set_up(site, crm, "serial = true", unit_records=1)
     endpoint.script, endpoint.always = [Reply(503, headers={"Retry-After": "600"})], Reply()
-    publishing.drop(site, "A,1", "A,2")
+    publishing.drop(site, "A,1", "B,2")
     assert (site.run().exit, deliver(site), len(endpoint.posts)) == (0, 0, 1)
     assert (site.ftran("outbox", "--deliver").exit, len(endpoint.posts)) == (0, 3)
 

@@ -12,7 +12,8 @@ from ftran.records import failures
 from ftran.records.columns import RECORD_NO
 from ftran.services import staging
 from ftran.services.http_body import Body, JsonBody, Result
-from ftran.services.http_endpoint import Endpoint, NoAnswerError
+from ftran.services.http_client import NoAnswerError
+from ftran.services.http_endpoint import Endpoint
 from ftran.services.plan import Plan
 from ftran.services.post_keys import digest, post_keys
 from ftran.services.stages import Applied, Stage

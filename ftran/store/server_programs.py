@@ -1,5 +1,6 @@
 """Where the system keeps PostgreSQL's server programs."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -18,6 +19,13 @@ def find_programs(major: int | None) -> Path:
             version = re.search(r"\) ([0-9]+)", _output(folder / "postgres", "--version"))
             if version and (int(version[1]) == major if major else int(version[1]) >= OLDEST_MAJOR):
                 return folder
+    if chosen := os.environ.get("FTRAN_POSTGRES_BIN"):
+        wanted = major or f"{OLDEST_MAJOR} or later"
+        raise FtranError(
+            Code.SETUP_FAULT,
+            f"FTRAN_POSTGRES_BIN is {chosen}, which does not hold the server of PostgreSQL {wanted}.",
+            "Name the folder of its initdb, pg_ctl and postgres, or unset the variable.",
+        )
     if major:
         raise FtranError(
             Code.SETUP_FAULT,
@@ -33,6 +41,9 @@ def find_programs(major: int | None) -> Path:
 
 
 def _candidates() -> Iterator[Path]:
+    if chosen := os.environ.get("FTRAN_POSTGRES_BIN"):
+        yield Path(chosen).absolute()
+        return
     if (pg_config := shutil.which("pg_config")) and (bindir := _output(Path(pg_config), "--bindir")):
         yield Path(bindir)
     yield from sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)

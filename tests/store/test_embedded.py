@@ -105,6 +105,15 @@ def test_any_path_gives_a_url_that_psql_can_use(home_named, name):
     assert subprocess.run(psql, capture_output=True, text=True).stdout == "42\n"
 
 
+def test_the_programs_that_a_variable_names_are_the_only_ones_tried(tmp_path, monkeypatch):
+    (tmp_path / "bin").symlink_to(find_programs(None))
+    monkeypatch.setenv("FTRAN_POSTGRES_BIN", str(tmp_path / "bin"))
+    assert find_programs(None) == tmp_path / "bin"
+    monkeypatch.setenv("FTRAN_POSTGRES_BIN", str(tmp_path))
+    with pytest.raises(FtranError, match="FTRAN_POSTGRES_BIN"):
+        find_programs(None)
+
+
 def test_commands_started_at_once_share_one_server_that_outlives_them(home, cluster, folder):
     commands = [start_command(home) for _ in range(3)]
     # This returns only if the server holds none of their pipes.

@@ -6,7 +6,7 @@ import shlex
 import psycopg
 
 from ftran.batch import closing
-from ftran.batch.applying import atomic, outcomes, requeue, snapshot
+from ftran.batch.applying import atomic, outcomes, replanning, requeue, snapshot
 from ftran.batch.applying.error_limit import count_field_errors_first
 from ftran.batch.applying.lanes import Lanes
 from ftran.batch.applying.ready import made_ready, take
@@ -45,7 +45,9 @@ def advance(engine: Engine, file_id: int, options: Options, *, retry: bool = Fal
         if file.status == "PENDING" or (retry and (file.pending or snapshot.is_due(connection, file))):
             try:
                 with explaining(confidential=file.confidential):
-                    file = _settle_records(engine, file, current, options)
+                    file = replanning.run(
+                        engine, file, lambda now: _settle_records(engine, now, current, options)
+                    )
             except FtranError as error:
                 _note_stop(engine, file, error)
                 raise
@@ -60,6 +62,7 @@ def _settle_records(engine: Engine, file: File, current: RequestType, options: O
     if is_new:
         _require_turn_in_feed(engine, file)
     work = under_agreed_services(Work.of(engine, file), current, options)
+    work = replanning.with_unit_size(work, current, options.thread_count)
     if work.request_type.process or not is_new:
         if not (file.processed or (is_new and file.started_at)):
             guards.require_none_held(connection, file)

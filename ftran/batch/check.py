@@ -24,12 +24,13 @@ from ftran.outbox import posts, publishing
 from ftran.outbox.mail import check_mail
 from ftran.outbox.webhook import check_webhooks
 from ftran.records.functions import load_function
+from ftran.services import written_fields
 from ftran.services.plan import Plan
 from ftran.services.rehearsal import rehearse
 from ftran.services.statements import split
 from ftran.services.tangles import query_of
 from ftran.store import migrations
-from ftran.store.database import Connection
+from ftran.store.database import Connection, require_writable
 from ftran.store.server_programs import find_programs
 
 _SYNTAX_ERROR = b"42601"
@@ -107,6 +108,7 @@ class _Checker:
         if embedded and not embedded.running:
             self._opened.callback(embedded.stop)
         connection = self._opened.enter_context(closing(self._engine.database.connect_unchecked()))
+        require_writable(connection)
         self._connection = connection
         server = f"PostgreSQL {connection.info.server_version // 10_000}{', embedded' if embedded else ''}"
         return f"{server}; {migrations.describe(connection)}"
@@ -172,6 +174,7 @@ class _Checker:
             return "upload only"
         connection = self._connected()
         plan = Plan.make(connection, request_type)
+        written_fields.require_none_lost(connection, plan)
         try_expressions(plan.request_type)
         _check_syntax(connection, request_type)
         rehearse(connection, plan)
@@ -183,6 +186,12 @@ class _Checker:
             notes.append(f"one thread, in file order{why}")
         elif plan.order.key.fields:
             notes.append(f"in order by {', '.join(plan.order.key.names)}")
+        if unused := written_fields.going_nowhere(plan):
+            notes.append(f"not stored: {', '.join(unused)}")
+        if any(service.kind in ("sql", "python") for service in request_type.services):
+            decimals = (field for field in request_type.fields if field.type == "decimal")
+            if unbounded := [field.name for field in decimals if field.scale is None]:
+                notes.append(f"no scale, so a service may round: {', '.join(unbounded)}")
         for target in plan.targets.values():
             if target.looks_up and not target.match_is_indexed:
                 notes.append(

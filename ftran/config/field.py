@@ -26,6 +26,8 @@ class Field(Model, frozen=True, kw_only=True):
     expects: str | None = None
     """What `pattern` allows, in words, for messages."""
     max_length: Positive | None = None
+    scale: Annotated[int, msgspec.Meta(ge=0, le=38)] | None = None
+    """The most decimal places that a value may need."""
     # These four hold any TOML scalar: text, a number, a date or a boolean.
     values: tuple[Any, ...] | None = None
     min: Any = None

@@ -11,7 +11,7 @@ from ftran.config.toml import Model, shaped
 Kind = Literal["insert", "update", "upsert", "delete", "sql", "python", "http"]
 Function = Annotated[str, shaped(r"^[\w.]+:\w+$", "module:function")]
 
-_WRITES = ("table", "match", "columns")
+_WRITES = ("table", "match", "columns", "writes")
 _HTTP = ("url", "template", "token_file", "token_env", "username", "ca_file", "timeout_seconds", "attempts")
 
 KEYS_OF_KIND: dict[Kind, tuple[str, ...]] = {
@@ -43,7 +43,10 @@ class Service(Model, frozen=True, kw_only=True):
     undo: bool = True
     """Whether a script may have written something for the records that it fails."""
     writes: tuple[str, ...] | None = None
-    """The only tables to which a script adds rows, or from which it removes them."""
+    """The only tables to which a script adds rows, or from which it removes them.
+
+    For a built-in service, those to which a trigger sends a record's one row instead.
+    """
     tangled: str | None = None
     """A query for the records of a serial type that depend on other keys. The rest run on many threads."""
 

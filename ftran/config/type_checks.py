@@ -54,6 +54,8 @@ def check_spec(spec: TypeSpec) -> None:
             raise Mistake(
                 f"field {field.name} has implied_decimals, but is no number.", 'Add type = "decimal".'
             )
+        if field.scale is not None and field.type != "decimal":
+            raise Mistake(f"field {field.name} has a scale, but is no decimal.", 'Add type = "decimal".')
         if field.source is not None and field.name in (*spec.inherited_names, *spec.file_value_names):
             raise Mistake(f"field {field.name} has a source, and a `values` table gives it too.", "Keep one.")
 

@@ -15,6 +15,7 @@ Marks = dict[str, Any]
 
 _POINT: list[Marks] = [{}, {"decimal_mark": ".", "thousands_mark": ","}]
 _COMMA: list[Marks] = [{"decimal_mark": ","}, {"decimal_mark": ",", "thousands_mark": "."}]
+_LEAST_SCALE = 2  # A sample of round sums says nothing about cents.
 _PAIRS = [{"yes", "no"}, {"y", "n"}, {"t", "f"}, {"on", "off"}]
 _NULL_WORDS = ["na", "n/a", "null", "none", "nil", "nan", "-", "?", "\\n"]
 _CODE = re.compile(
@@ -34,6 +35,7 @@ class Choice:
     type: FieldType = "text"
     format: str | None = None
     note: str = ""
+    scale: int | None = None
 
     @property
     def reason(self) -> str:
@@ -131,7 +133,7 @@ def _number(name: str, values: pl.Series, marks: Marks | None) -> Choice | None:
         return Choice(note=f'Text, since {why}. If it is a quantity, add type = "integer" or "decimal".')
     point, comma = (_first_fit(values, side) is not None for side in (_POINT, _COMMA))
     in_doubt = marks is None and point and comma and values.str.contains("[.,]").any()
-    if in_doubt or reads(values, "decimal", marks or {}) is None:
+    if in_doubt or (typed := reads(values, "decimal", marks or {})) is None:
         why = "the sample does not show its decimal mark" if in_doubt else "other columns have other marks"
         note = (
             f'Text, since {why}. Add type = "decimal" here, and under [file] either decimal_mark = "." and '
@@ -141,7 +143,8 @@ def _number(name: str, values: pl.Series, marks: Marks | None) -> Choice | None:
     whole = not values.str.contains((marks or {}).get("decimal_mark", "."), literal=True).any()
     if whole and not _MONEY.search(name) and reads(values, "integer", marks or {}) is not None:
         return Choice("integer")
-    return Choice("decimal")
+    places = typed.str.extract(r"\.([0-9]+)").str.len_bytes().fill_null(0).to_list()
+    return Choice("decimal", scale=max(_LEAST_SCALE, *places))
 
 
 def _is_numeric(values: pl.Series) -> bool:

@@ -46,7 +46,8 @@ def request_type_text(code: str, survey: Survey) -> str:
         "",
         *_comment(
             "A field is text unless it has a type, and `source` is its place in the file where that is not "
-            "its name. Rules to add: required = true, values = [...], pattern, max_length, min, max."
+            "its name. Rules to add: required = true, values = [...], pattern, max_length, min, max. "
+            "A decimal's `scale` is the most places that it may have, as far as the sample shows."
         ),
     ]
     for field in survey.fields:
@@ -94,6 +95,7 @@ def _field(field: DraftField, is_key: bool) -> list[str]:
         "source": field.source if field.source != field.name else None,
         "type": choice.type if choice.type != "text" else None,
         "format": choice.format,
+        "scale": choice.scale,
         "required": is_key,
     }
     note = "The suggested primary key: filled, unique, and named like one." if is_key else choice.note

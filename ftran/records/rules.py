@@ -11,6 +11,7 @@ from ftran.config.toml import Mistake
 from ftran.errors import RecordCode
 from ftran.records.numbers import MAX_DIGITS
 from ftran.records.values import comparable, configured
+from ftran.wording import counted
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,9 @@ def rules_of(field: Field) -> Iterator[Rule]:
     written = value if field.type == "text" else pl.when(value.is_not_null()).then(text)
     if field.max_length:
         yield too_long(written, field.max_length, RecordCode.NOT_ALLOWED)
+    if field.scale is not None:
+        message = f"has more than {counted(field.scale, 'decimal place')}"
+        yield Rule(RecordCode.NOT_ALLOWED, value.str.contains(finer_than(field.scale)), message)
     if field.pattern:
         message = (
             f"must be {field.expects}" if field.expects else f"does not match the pattern {field.pattern}"
@@ -62,6 +66,13 @@ def rules_of(field: Field) -> Iterator[Rule]:
 
 def too_long(text: pl.Expr, limit: int, code: RecordCode, whose: str = "") -> Rule:
     return Rule(code, text.str.len_chars() > limit, f"is longer than {limit} characters{whose}")
+
+
+def finer_than(scale: int) -> str:
+    """A pattern for numbers, and times, with more places than that."""
+    if scale >= 0:
+        return rf"\.[0-9]{{{scale}}}[0-9]*[1-9]"
+    return rf"\.[0-9]*[1-9]|^[^.]*[1-9][0-9]{{0,{-scale - 1}}}(?:\.|$)"
 
 
 def _pattern(field: Field, pattern: str) -> str:

@@ -6,6 +6,7 @@ from ftran.config.field import Field
 from ftran.config.request_type import RequestType
 from ftran.config.template_columns import column_name
 from ftran.records.numbers import decimal_mark
+from ftran.wording import counted
 
 _MAX_LISTED = 12
 _EXAMPLE = datetime.fromisoformat("2025-01-31T14:30:00+01:00")
@@ -35,6 +36,7 @@ def allowed(field: Field, request_type: RequestType) -> str:
         _listed(listed) if listed else _kind(field, request_type),
         field.expects or (field.pattern and f"must match the pattern {field.pattern}"),
         field.max_length and f"at most {field.max_length} characters",
+        field.scale is not None and f"at most {counted(field.scale, 'decimal place')}",
         field.min is not None and f"at least {field.min}",
         field.max is not None and f"at most {field.max}",
         field.references and f"must be {field.referent}",

@@ -14,10 +14,11 @@ from ftran.errors import RecordCode
 from ftran.records import failures
 from ftran.records.columns import POSITION
 from ftran.records.ordering import in_runs
-from ftran.services import collapse, direct, staging, tangles
+from ftran.services import collapse, direct, staging, tangles, written_fields
 from ftran.services.plan import Plan
 from ftran.services.sql_stage import SqlStage
 from ftran.services.stages import Applied, Stage, combined
+from ftran.services.unit_checks import UnitChecks
 from ftran.services.waiting import Waiting
 from ftran.store.database import Connection
 from ftran.store.files import File, Tally
@@ -49,10 +50,13 @@ class Applier:
         self._copy_target = direct.target_for_copy(plan)
         self._collapse_target = collapse.target_to_collapse(plan)
         self._checks_deferred = plan.can_defer
-        if self._copy_target and file.confidential and not direct.silence_server_log(connection):
-            self._copy_target = None
-        if not self._copy_target:
-            self._prepare_staging()
+        self._unit_checks = UnitChecks(connection, plan)
+        with self._unit_checks.setting_up():
+            written_fields.remember(connection, plan)
+            if self._copy_target and file.confidential and not direct.silence_server_log(connection):
+                self._copy_target = None
+            if not self._copy_target:
+                self._prepare_staging()
         if not trial and any(service.kind == "python" for service in plan.request_type.services):
             # Should a function end the transaction, what it writes next must not be kept.
             connection.execute("SET default_transaction_read_only = on")
@@ -61,7 +65,7 @@ class Applier:
     def begin(self, *, check_deferred: bool = True) -> None:
         """Call it in each transaction, before `apply`. Unchecked deferred constraints wait for the caller."""
         self._checks_deferred = check_deferred and self._plan.can_defer
-        self._connection.execute(
+        self._unit_checks.begin(
             f"SET LOCAL ftran.file_id = {self._file.file_id}; SET LOCAL ftran.service = 0"
             f"; SET LOCAL ftran.record_ties = {quote_text(_record_ties(self._plan))}"
         )

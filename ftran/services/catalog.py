@@ -1,16 +1,25 @@
 """What PostgreSQL's catalog says about a target table."""
 
+from typing import Literal
+
 import msgspec
+from msgspec.structs import replace
 
 from ftran.config.toml import nearest
 from ftran.errors import Code, FtranError
 from ftran.records.fit import Capacity
 from ftran.store import queries
 from ftran.store.database import Connection
+from ftran.store.frames import quote_text
 
 _SQL = queries.load(__package__, "catalog.sql")
 _HEADER_BYTES = 4  # PostgreSQL adds these to the length in a type's modifier.
 _MICROSECONDS = 6
+_INTERVAL_SECONDS = 1 << 12  # In the high half of an interval's modifier.
+_REPORT_BAD_VALUES = {
+    *("uuid", "json", "jsonb", "xml", "bytea", "bit", "varbit", "inet", "cidr"),
+    *("time", "timetz", "interval", "citext", "name", "char"),
+}
 
 
 def _scale(size: int) -> int:
@@ -18,43 +27,40 @@ def _scale(size: int) -> int:
     return ((size & 0x7FF) ^ 0x400) - 0x400
 
 
-class Column(msgspec.Struct, frozen=True):
-    name: str
+class Money(msgspec.Struct, frozen=True):
+    """As lc_monetary has it."""
+
+    scale: int
+    decimal_mark: Literal[".", ","]
+
+
+class Scalar(msgspec.Struct, frozen=True, kw_only=True):
+    """A type that is no domain."""
+
     type: str
-    type_sql: str
-    """Its type without length or scale, since a cast to those would cut and round."""
-    shown_type: str
     modifier: int
-    not_null: bool
-    checked: bool
-    """Its type is a domain, which may have rules of its own."""
-    has_default: bool
-    generated: bool
-    exact_text: bool
+    is_enum: bool
+    money: Money | None
 
     @property
     def capacity(self) -> Capacity:
         size = self.modifier - _HEADER_BYTES if self.modifier >= 0 else None
         fraction = self.modifier if self.modifier >= 0 else None
+        if self.money:
+            return Capacity("decimal", scale=self.money.scale, decimal_mark=self.money.decimal_mark)
         match self.type:
-            case "time" | "timetz" | "_time" | "_timetz" | "_timestamp" | "_timestamptz":
-                return Capacity(
-                    scale=_MICROSECONDS if fraction is None else fraction,
-                    drops_offset=not self.type.endswith("tz"),
-                )
-            case "interval" | "_interval":
+            case "time" | "timetz":
+                scale = _MICROSECONDS if fraction is None else fraction
+                return Capacity(scale=scale, drops_offset=self.type == "time", drops_date=True)
+            case "interval":
                 # The low half of its modifier is the precision, or all ones for none.
                 return Capacity(scale=min(self.modifier & 0xFFFF, _MICROSECONDS))
-            case "_numeric" if size is not None:
-                return Capacity(scale=max(_scale(size), 0))
-            case "_money":
-                return Capacity(scale=2)
             case "text" | "varchar" | "bpchar":
                 return Capacity("text", length=size)
             case "name":
-                return Capacity(length=63)
+                return Capacity(bytes=63)
             case "char":
-                return Capacity(length=1)
+                return Capacity(bytes=1)
             case "int2" | "int4" | "int8":
                 return Capacity("integer", scale=0, bits=8 * int(self.type[-1]))
             case "numeric" if size is not None:
@@ -62,17 +68,56 @@ class Column(msgspec.Struct, frozen=True):
                 return Capacity("decimal", whole_digits=(size >> 16) - scale, scale=scale)
             case "numeric":
                 return Capacity("decimal")
-            case "money":
-                return Capacity("decimal", scale=2)
             case "float4" | "float8":
                 return Capacity("decimal", significant_digits=6 if self.type == "float4" else 15)
+            case "point" | "line" | "lseg" | "box" | "path" | "polygon" | "circle":
+                return Capacity(significant_digits=15)
             case "timestamp" | "timestamptz":
                 return Capacity(self.type, scale=fraction)
             case "date":
                 return Capacity("date")
             case "bool":
                 return Capacity("boolean")
+            case "jsonb" | "hstore":
+                return Capacity(keys=self.type)
         return Capacity()
+
+    @property
+    def misreports(self) -> bool:
+        """Whether it may call a bad value a syntax error or an internal one, as tsvector and hstore do."""
+        return self.capacity.type is None and not self.is_enum and self.type not in _REPORT_BAD_VALUES
+
+    @property
+    def drops_small_units(self) -> bool:
+        """As `interval day` does with hours."""
+        return self.type == "interval" and not self.modifier >> 16 & _INTERVAL_SECONDS
+
+
+class Part(Scalar, frozen=True, kw_only=True):
+    """What an array, a range or a row holds."""
+
+    path: tuple[str, ...]
+
+
+class Column(Scalar, frozen=True, kw_only=True):
+    name: str
+    type_sql: str
+    """Its type without length or scale, since a cast to those would cut and round."""
+    shown_type: str
+    not_null: bool
+    checked: bool
+    """Its type is a domain, which may have rules of its own."""
+    has_default: bool
+    generated: bool
+    exact_text: bool
+    readable: bool
+    updatable: bool
+    is_container: bool
+    parts: tuple[Part, ...] = ()
+
+    @property
+    def scalars(self) -> tuple[Scalar, ...]:
+        return self.parts or (self,)
 
     @property
     def compares_loosely(self) -> bool:
@@ -108,6 +153,9 @@ class Constraint(msgspec.Struct, frozen=True):
 class Table(msgspec.Struct, frozen=True):
     name: str
     sql: str
+    version: str
+    """Differs after any change to the table's definition."""
+    is_view: bool
     takes_copy: bool
     has_triggers: bool
     vetoable: tuple[str, ...]
@@ -116,10 +164,17 @@ class Table(msgspec.Struct, frozen=True):
     """It works out a partition or a column from each version of a row, which can fail."""
     shows_places: bool
     """An update can return a row's ctid, and find the row by it."""
+    reads_whole: bool
+    """The right to read is for the table, and so for its system columns too."""
     rights: tuple[str, ...]
     columns: tuple[Column, ...]
     indexes: tuple[Index, ...]
     constraints: tuple[Constraint, ...]
+
+    def is_shaped_like(self, other: "Table") -> bool:
+        """A new partition, which repeats the constraints, or a TRUNCATE changes the version alone."""
+        alike = replace(self, version=other.version, constraints=other.constraints)
+        return alike == other and {*self.constraints} == {*other.constraints}
 
     def find(self, name: str) -> Column | None:
         """By its exact name, else whatever the letter case."""
@@ -142,14 +197,30 @@ class Table(msgspec.Struct, frozen=True):
 
 
 def table(connection: Connection, name: str) -> Table:
-    row = connection.execute(_SQL["table"], {"name": name}).fetchone()
+    query = _SQL["table"].format(version=_SQL["version"].format(table="c.oid"), scalar=_SQL["scalar"])
+    row = connection.execute(query, {"name": name}).fetchone()
     if row is None:
         raise FtranError(
             Code.SETUP_FAULT,
             f"The database has no table {name}.",
             'Create it (`psql "$(ftran db url)"` opens the database), or correct the request type.',
         )
-    return msgspec.json.decode(row[0], type=Table)
+    found = msgspec.json.decode(row[0], type=Table)
+    return replace(found, columns=tuple(_with_parts(connection, name, one) for one in found.columns))
+
+
+def _with_parts(connection: Connection, table: str, column: Column) -> Column:
+    if not column.is_container:
+        return column
+    rows = connection.execute(
+        _SQL["parts"].format(scalar=_SQL["scalar"]), {"name": table, "column": column.name}
+    )
+    return replace(column, parts=tuple(msgspec.json.decode(part, type=Part) for (part,) in rows))
+
+
+def version_sql(table: str) -> str:
+    """SQL for a table's present `version`."""
+    return _SQL["version"].format(table=f"{quote_text(table)}::regclass")
 
 
 def can_defer(connection: Connection) -> bool:

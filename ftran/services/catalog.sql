@@ -13,6 +13,8 @@ WITH RECURSIVE typed AS (
 SELECT json_build_object(
     'name', c.oid::regclass::text,
     'sql', format('%%I.%%I', n.nspname, c.relname),
+    'version', {version},
+    'is_view', relkind IN ('v', 'm'),
     'takes_copy', relkind IN ('r', 'p') AND NOT relhasrules AND NOT row_security_active(c.oid),
     'has_triggers', relhasrules OR EXISTS (
         SELECT FROM pg_trigger WHERE tgrelid IN (TABLE family) AND NOT tgisinternal AND tgenabled <> 'D'),
@@ -26,16 +28,21 @@ SELECT json_build_object(
         SELECT FROM pg_attribute WHERE attrelid = c.oid AND attgenerated <> ''),
     'shows_places', relkind = 'r' AND NOT relhassubclass AND NOT relhasrules
                     AND NOT row_security_active(c.oid) AND has_table_privilege(c.oid, 'SELECT'),
+    'reads_whole', has_table_privilege(c.oid, 'SELECT'),
     'rights', ARRAY(
         SELECT name FROM unnest(ARRAY['SELECT', 'INSERT', 'UPDATE']) AS name
          WHERE has_any_column_privilege(c.oid, name)
         UNION ALL SELECT 'DELETE' WHERE has_table_privilege(c.oid, 'DELETE')),
     'columns', ARRAY(
         SELECT json_build_object(
-            'name', attname, 'type', t.typname, 'type_sql', format('%%I.%%I', tn.nspname, t.typname),
-            'shown_type', format_type(atttypid, atttypmod), 'modifier', modifier, 'not_null', not_null,
+            'name', attname, {scalar},
+            'type_sql', format('%%I.%%I', tn.nspname, t.typname),
+            'shown_type', format_type(atttypid, atttypmod), 'not_null', not_null,
             'checked', checked, 'has_default', atthasdef OR attidentity <> '' OR own.typdefaultbin IS NOT NULL,
             'generated', attgenerated <> '' OR attidentity = 'a',
+            'readable', has_column_privilege(c.oid, attnum, 'SELECT'),
+            'updatable', has_column_privilege(c.oid, attnum, 'UPDATE'),
+            'is_container', t.typcategory = 'A' OR t.typtype IN ('c', 'r', 'm'),
             'exact_text', NOT EXISTS (
                 SELECT FROM pg_collation WHERE oid = attcollation AND NOT collisdeterministic))
           FROM typed JOIN pg_attribute AS a USING (attnum)
@@ -65,6 +72,37 @@ SELECT json_build_object(
           FROM pg_constraint WHERE conrelid IN (TABLE family) AND contype IN ('c', 'f')))::text
   FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = relnamespace
  WHERE c.oid = to_regclass(%(name)s) AND relkind IN ('r', 'p', 'v', 'f', 'm')
+
+-- name: scalar
+-- Of the type `t` with its `modifier`.
+'type', t.typname, 'modifier', modifier, 'is_enum', t.typtype = 'e',
+'money', CASE WHEN t.oid = 'money'::regtype THEN json_build_object(
+    'scale', scale(1::money::numeric),
+    'decimal_mark', CASE WHEN 1::money::text ~ '1,0' THEN ',' ELSE '.' END) END
+
+-- name: parts
+-- The scalar types inside a column's own, each with the way to it.
+WITH RECURSIVE inside (type, modifier, path) AS (
+    SELECT atttypid, atttypmod, '{{}}'::text[] FROM pg_attribute
+     WHERE attrelid = to_regclass(%(name)s) AND attname = %(column)s
+    UNION ALL
+    SELECT next.* FROM inside JOIN pg_type AS t ON t.oid = type, LATERAL (
+        SELECT typbasetype, greatest(modifier, typtypmod), path WHERE typtype = 'd'
+        UNION ALL SELECT typelem, modifier, path || 'array'::text WHERE typtype = 'b' AND typcategory = 'A'
+        UNION ALL SELECT rngsubtype, -1, path || 'range'::text FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)
+        UNION ALL SELECT atttypid, atttypmod, path || (row_number() OVER (ORDER BY attnum))::text
+                    FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped) AS next)
+SELECT json_build_object({scalar}, 'path', path)::text FROM inside JOIN pg_type AS t ON t.oid = type
+ WHERE typtype IN ('b', 'e') AND typcategory <> 'A' ORDER BY path
+
+-- name: version
+-- Whatever changes a definition writes a new row of the catalog, or removes one. It is cheap enough for each unit.
+concat(ARRAY(SELECT xmin FROM pg_class WHERE oid = {table}
+             UNION ALL SELECT xmin FROM pg_attribute WHERE attrelid = {table}
+             UNION ALL SELECT xmin FROM pg_index WHERE indrelid = {table}
+             UNION ALL SELECT xmin FROM pg_constraint WHERE conrelid = {table}
+             UNION ALL SELECT xmin FROM pg_trigger WHERE tgrelid = {table}
+             UNION ALL SELECT xmin FROM pg_inherits WHERE inhparent = {table}))
 
 -- name: can_defer
 SELECT EXISTS (

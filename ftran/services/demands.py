@@ -8,6 +8,7 @@ import msgspec
 from ftran.config.field import Field, FieldType
 from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError
+from ftran.records import containers
 from ftran.records.fit import Capacity, fit_rules, needed_by, not_clearable
 from ftran.records.rules import Rule
 from ftran.records.validation import Demands
@@ -78,7 +79,10 @@ def demands_of(request_type: RequestType, targets: list[Target], early_reference
 
 def _of_column(field: Field, column: Column, target: Target) -> Iterator[Rule]:
     where = f"{target.table.name}.{column.name}"
-    yield from fit_rules(field, column.capacity, f"{where} ({column.shown_type})")
+    described = f"{where} ({column.shown_type})"
+    yield from fit_rules(field, column.capacity, described)
+    parts = [containers.Part(part.path, part.capacity) for part in column.parts]
+    yield from containers.rules(field, parts, described)
     # A trigger may fill in what is missing.
     if column.not_null and not target.table.has_triggers and not field.required:
         keeps = column in target.updated and target.service.blank == "keep"

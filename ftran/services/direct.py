@@ -21,6 +21,9 @@ def target_for_copy(plan: Plan) -> Target | None:
         return None
     if not target.table.takes_copy or target.table.has_triggers:
         return None
+    # COPY reads money by the server's locale, and cuts an interval down to its column's units.
+    if any(one.money or one.drops_small_units for column in target.fields for one in column.scalars):
+        return None
     pairs = {(request_type.field(name).type, column.capacity.type) for column, name in target.fields.items()}
     return target if all(pair in _ALIKE or pair[0] == pair[1] for pair in pairs) else None
 
@@ -46,7 +49,7 @@ def try_copy(
             if check_deferred:
                 connection.execute("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED")
     except psycopg.Error as error:
-        if refusal.blames_a_record(error):
+        if refusal.may_blame_a_value(error):
             return error.sqlstate
         raise
     return None

@@ -19,6 +19,7 @@ BREAKS_UNIQUE, BREAKS_FOREIGN_KEY, BREAKS_CHECK = "23505", "23503", "23514"
 _WORDS = {
     BREAKS_UNIQUE: "is already in the database",
     BREAKS_FOREIGN_KEY: "breaks a foreign key",
+    "23001": "breaks a foreign key",
     BREAKS_CHECK: "breaks a rule of the database",
     "23502": "is required by the database",
     "23P01": "overlaps a row in the database",
@@ -27,6 +28,11 @@ _WORDS = {
 
 def blames_a_record(error: psycopg.Error) -> bool:
     return error.sqlstate is not None and not error.sqlstate.startswith(FAULTS)
+
+
+def may_blame_a_value(error: psycopg.Error) -> bool:
+    """For a COPY. Some types report a bad value as a fault of the statement, or of the server."""
+    return blames_a_record(error) or str(error.sqlstate).startswith(("0A", "3F", "42", "XX000"))
 
 
 def explained(raw: pl.DataFrame, plan: Plan) -> pl.DataFrame:

@@ -53,6 +53,8 @@ class SqlStage(Stage):
         )
 
     def prepare(self, connection: Connection) -> None:
+        if steps.READ_VALUE in self._body:
+            connection.execute(steps.SQL["read_value"])
         connection.execute(
             f"CREATE OR REPLACE FUNCTION {self._name}(ftran_first integer, ftran_end integer,"
             " ftran_starts integer[], ftran_singly boolean, ftran_checks boolean, ftran_wary text[])"
@@ -115,6 +117,7 @@ class SqlStage(Stage):
             sql = TableSql(target, request_type, refusals)
             if number in self._plan.demands.when:
                 yield sql.refuse_unfit()
+            yield from sql.refuse_cut()
             if self._decisive:
                 yield suspects.refuse_taken(sql, self._decisive)
             result, statements = _BUILT_IN[service.kind].result(sql), _BUILT_IN[service.kind].statements(sql)

@@ -29,7 +29,8 @@ DECLARE
     ftran_row record;
     ftran_cells text[];
     ftran_silent integer[] := '{{}}';  -- the scripts whose last statement returns no rows
-    ftran_doubted integer[];        -- the set that last wrote fewer rows than it should
+    ftran_doubted integer[] := '{{}}'; -- the services that have written fewer rows than they should
+    ftran_audits oid[] := '{{}}';      -- the tables that their statement triggers write
     ftran_seqscan text;
     ftran_ignored text;
 BEGIN
@@ -207,31 +208,12 @@ FOR ftran_row IN SELECT relname, CASE relkind WHEN 'r' THEN 'TABLE' ELSE 'VIEW' 
     EXECUTE format('DROP %s IF EXISTS pg_temp.%I CASCADE', ftran_row.kind, ftran_row.relname);
 END LOOP;
 
--- name: notice_vetoes
--- A trigger that writes elsewhere instead, as for a partition or a soft delete, has dropped nothing.
--- That is costly to see, so it is looked at only in a second try of a set that fell short.
-DECLARE
-    ftran_due bigint := (SELECT count(*) FROM {due});
-    ftran_written bigint := {written};
-    ftran_writes bigint;
+-- name: read_value
+-- Text as a value of the second argument's type. Whatever the type calls a bad value, it is the record's error.
+CREATE OR REPLACE FUNCTION pg_temp.ftran_read(written text, INOUT value anyelement) LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    IF ftran_doubted = ARRAY[ftran_first, ftran_last] THEN
-        ftran_writes := ({all_writes});
-    END IF;
-    {statements}
-    ftran_written := {written} - ftran_written;
-    IF ftran_written < ftran_due THEN
-        IF ftran_writes IS NULL THEN
-            ftran_doubted := ARRAY[ftran_first, ftran_last];
-            ftran_found := '{{}}';
-            RAISE SQLSTATE 'FT001';
-        ELSIF ftran_written > 0 OR ({all_writes}) - ftran_writes < ftran_due THEN
-            {refuse}
-        END IF;
-    END IF;
-END;
-
--- name: all_writes
-SELECT sum(pg_stat_get_xact_tuples_inserted(oid) + pg_stat_get_xact_tuples_updated(oid)
-           + pg_stat_get_xact_tuples_deleted(oid))
-  FROM pg_class WHERE relkind = 'r' AND relpersistence <> 't' AND relnamespace <> 'ftran'::regnamespace
+    value := written;
+EXCEPTION WHEN syntax_error_or_access_rule_violation OR internal_error OR feature_not_supported
+            OR invalid_schema_name THEN
+    RAISE invalid_text_representation USING MESSAGE = SQLERRM;
+END $$

@@ -13,6 +13,8 @@ SQL = queries.load(__package__, "stage.sql")
 MISUSE = "42FT0"
 """The SQLSTATE of a script that breaks ftran's rules. Its message holds no data."""
 
+READ_VALUE = "pg_temp.ftran_read"
+
 INSERTED, CHANGED, LEFT, DELETED = (f"ftran_tally[{place}]" for place in (1, 2, 3, 4))
 
 

@@ -1,5 +1,7 @@
 """The SQL that the built-in services have in common. `t` is the table and `r` the records."""
 
+from collections.abc import Iterator
+
 from ftran.config.request_type import RequestType
 from ftran.errors import RecordCode
 from ftran.records.columns import CLEARED, unfit
@@ -12,15 +14,19 @@ from ftran.store.frames import quote_name, quote_text
 class TableSql:
     def __init__(self, target: Target, request_type: RequestType, refusals: steps.Refusals) -> None:
         self.target = target
+        self._type = request_type
         self.table = f"{target.table.sql} AS t"
         self.records = steps.current(target.service.when, few=not target.looks_up or target.match_is_indexed)
         self.match = " AND ".join(f"t.{quote_name(c.name)} = {self.value(c)}" for c in target.match)
         self.exists = f"EXISTS (SELECT FROM {self.table} WHERE {self.match})"
-        self._type = request_type
         self._refusals = refusals
 
     def value(self, column: Column) -> str:
-        return f"r.{staging.column(self.target.fields[column])}::{column.type_sql}"
+        name = self.target.fields[column]
+        value = f"r.{staging.column(name)}"
+        if self._type.field(name).type == "text" and any(one.misreports for one in column.scalars):
+            return f"{steps.READ_VALUE}({value}, NULL::{column.type_sql})"
+        return f"{value}::{column.type_sql}"
 
     def new_value(self, column: Column) -> str:
         """What an update puts in a column."""
@@ -64,6 +70,16 @@ class TableSql:
         message = f"matches no row of {self.target.table.name}"
         cause = steps.cause(names[0], RecordCode.NO_MATCH, message, value)
         return self._refusals.where(f"{self.records} WHERE NOT {self.exists}", self.target.number, cause)
+
+    def refuse_cut(self) -> Iterator[str]:
+        """Only the database can tell whether an interval has units that its column lacks."""
+        for column in self.target.written:
+            if any(one.drops_small_units for one in column.scalars):
+                name, value = self.target.fields[column], self.value(column)
+                message = f"is too precise for {self.target.table.name}.{column.name} ({column.shown_type})"
+                source = f"{self.records} WHERE {value} <> {value}::{column.shown_type}"
+                cause = steps.cause(name, RecordCode.DOES_NOT_FIT, message)
+                yield self._refusals.where(source, self.target.number, cause, of_other_rows=False)
 
     def refuse_unfit(self) -> str:
         why = f'r."{unfit(self.target.number)}"'

@@ -11,9 +11,9 @@ from psycopg.conninfo import conninfo_to_dict
 
 from ftran.config.home import Home
 from ftran.errors import Code, FtranError
-from ftran.store import migrations
+from ftran.store import migrations, pooler
 from ftran.store.embedded import EmbeddedCluster
-from ftran.store.faults import explain
+from ftran.store.faults import READ_ONLY_HINT, explain
 from ftran.store.server_programs import OLDEST_MAJOR
 
 Connection = psycopg.Connection[tuple[Any, ...]]
@@ -62,12 +62,25 @@ class Database:
 
     def connect_unchecked(self) -> Connection:
         """The same, but the schema is neither made nor looked at."""
+        return _prepared(self._open(), self._set_up)
+
+    def _set_up(self, connection: Connection) -> None:
+        if not self.embedded:
+            pooler.require_own_session(connection, self._open)
+        _set_up_session(connection)
+
+    def _open(self) -> Connection:
         parameters: dict[str, Any] = _UNLESS_IN_URL | _parse(self.url) | {"client_encoding": "UTF8"}
         try:
-            connection = psycopg.connect(autocommit=True, **parameters)
+            return psycopg.connect(autocommit=True, **parameters)
         except psycopg.Error as error:
             raise explain(error) from None
-        return _prepared(connection, _set_up_session)
+
+
+def require_writable(connection: Connection) -> None:
+    """It costs no query: the server reports both settings whenever they change."""
+    if "on" in map(connection.info.parameter_status, ("default_transaction_read_only", "in_hot_standby")):
+        raise FtranError(Code.INTERRUPTED, "The database is read-only.", READ_ONLY_HINT)
 
 
 def _parse(url: str) -> dict[str, Any]:

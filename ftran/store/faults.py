@@ -13,6 +13,7 @@ logging.getLogger("psycopg").propagate = False
 
 _RUN_AGAIN = "Run the same command again once the database is ready: it goes on where it stopped."
 _CHECK_URL = "Check url under [database] in ftran.toml, or FTRAN_DATABASE_URL."
+READ_ONLY_HINT = f"Run again once it takes writes, as after a failover. Is it a standby? {_CHECK_URL}"
 _LOGIN = (Code.LOGIN_REFUSED, f"{_CHECK_URL} The server's pg_hba.conf must also admit the role.")
 _NO_DATABASE = (Code.SETUP_FAULT, f"{_CHECK_URL} ftran makes its own schema, but not the database.")
 _NO_RIGHT = (Code.SETUP_FAULT, "Have an administrator GRANT the right to ftran's role, then run again.")
@@ -23,7 +24,7 @@ _OTHER = (Code.SETUP_FAULT, "Check the request type's services, and the tables a
 # By SQLSTATE, else by its class: the first two characters.
 _BY_STATE = {
     "08": (Code.INTERRUPTED, _RUN_AGAIN),
-    "25006": (Code.SETUP_FAULT, f"ftran needs a database that it can write to, not a standby. {_CHECK_URL}"),
+    "25006": (Code.INTERRUPTED, READ_ONLY_HINT),
     "25P03": (Code.INTERRUPTED, _RUN_AGAIN),
     "25P04": (Code.INTERRUPTED, "Run again. If it recurs, raise transaction_timeout for ftran's role."),
     "28": _LOGIN,

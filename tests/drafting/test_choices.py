@@ -59,6 +59,11 @@ def test_one_column_settles_the_decimal_mark_for_the_others():
     assert [field["type"] for field in toml["fields"]] == ["integer", "decimal"]
 
 
+@pytest.mark.parametrize(("values", "scale"), [(["5", "20"], 2), (["1.5", "2.0005"], 4)])
+def test_a_decimal_states_the_scale_that_the_sample_shows(values, scale):
+    assert column("price", values)[1]["scale"] == scale
+
+
 def test_a_json_number_is_in_no_doubt():
     assert drafted('[{"a": 1.234}]', ".json")[1]["fields"][0]["type"] == "decimal"
 

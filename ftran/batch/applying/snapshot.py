@@ -97,7 +97,7 @@ def _load_keys(work: Work, target: SnapshotTarget, names: list[str]) -> str | No
             with connection.transaction():
                 frames.copy_into(connection, "pg_temp.ftran_present", keys.select(names))
         except psycopg.Error as error:
-            if not refusal.blames_a_record(error):
+            if not refusal.may_blame_a_value(error):
                 raise
             return f"One of its keys is not of the type that {target.table.name} has."
     return None

@@ -1,0 +1,70 @@
+"""Which fields reach a table. One that goes by its name must not quietly stop when its column is gone."""
+
+import re
+
+from ftran.errors import Code, FtranError
+from ftran.services.plan import Plan
+from ftran.store import queries
+from ftran.store.database import Connection
+
+_SQL = queries.load(__package__, "written_fields.sql")
+
+
+def remember(connection: Connection, plan: Plan) -> None:
+    """Call it before records are applied. Raises for a field that has lost its column."""
+    known, written = _known(connection, plan), _written(plan)
+    _refuse_lost(plan, known - written)
+    if known != written:
+        about = {"request_type": plan.request_type.code}
+        for statement, pairs in (("forget", known - written), ("add", written - known)):
+            rows = [about | {"table": table, "field": field} for table, field in sorted(pairs)]
+            connection.cursor().executemany(_SQL[statement], rows)
+
+
+def require_none_lost(connection: Connection, plan: Plan) -> None:
+    """Changes nothing, and needs no schema."""
+    if connection.execute(_SQL["is_kept"]).fetchall()[0][0]:
+        _refuse_lost(plan, _known(connection, plan) - _written(plan))
+
+
+def going_nowhere(plan: Plan) -> list[str]:
+    """The fields that no service writes or names, and from which no other field is made."""
+    request_type = plan.request_type
+    services, fields = request_type.services, request_type.fields
+    if not services or any(service.kind in ("python", "http") for service in services):
+        return []
+    sql = " ".join([*request_type.source.files.values(), *(service.when or "" for service in services)])
+    if re.search(r"(?i)(select|distinct|[.,])\s*\*", sql):
+        return []
+    named = {*re.findall(r"\w+", sql.lower())}
+    used = {name for target in plan.targets.values() for name in target.fields.values()}
+    return [
+        field.name
+        for field in fields
+        if field.name not in used
+        and field.name.lower() not in named
+        and not any(other.expr_names(field.name) for other in fields if other is not field)
+    ]
+
+
+def _written(plan: Plan) -> set[tuple[str, str]]:
+    targets = (target for target in plan.targets.values() if target.written)
+    return {(target.table.sql, name) for target in targets for name in target.fields.values()}
+
+
+def _known(connection: Connection, plan: Plan) -> set[tuple[str, str]]:
+    fields = [field.name for field in plan.request_type.fields]
+    return set(connection.execute(_SQL["known"], {"request_type": plan.request_type.code, "fields": fields}))
+
+
+def _refuse_lost(plan: Plan, no_longer_written: set[tuple[str, str]]) -> None:
+    for target in plan.targets.values():
+        lost = sorted(field for table, field in no_longer_written if table == target.table.sql)
+        if lost and target.written and not target.service.columns:
+            raise FtranError(
+                Code.SETUP_FAULT,
+                f"Service {target.number} ({target.service.label}) used to write {', '.join(lost)}, but "
+                f"{target.table.name} no longer has a column of that name.",
+                "Put the column back. Or list what the service writes now, as columns = "
+                '{ column = "field", … }, and leave out a field that is no longer to be stored.',
+            )

@@ -17,11 +17,12 @@ _RUN_AGAIN = "Run the same command again: it goes on from where this one stopped
 
 
 @contextmanager
-def explaining(*, confidential: bool = False) -> Iterator[None]:
-    """With `confidential`, the error is without anything that may quote the file."""
+def explaining(*, confidential: bool = False, but: tuple[type[Exception], ...] = ()) -> Iterator[None]:
+    """With `confidential`, the error is without anything that may quote the file. `but` passes as it is."""
+    passing: tuple[type[Exception], ...] = (BrokenPipeError, *but)
     try:
         yield
-    except BrokenPipeError:
+    except passing:
         raise
     except (Exception, KeyboardInterrupt, PanicException) as mishap:
         error = _explained(mishap)

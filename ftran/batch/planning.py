@@ -21,7 +21,7 @@ from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
 from ftran.intake import pickup
 from ftran.intake.arrival import Arrival
-from ftran.store import files, holds, locks
+from ftran.store import files, giving_way, holds, locks
 from ftran.store.files import NOW, File, Tally
 from ftran.wording import counted
 
@@ -30,9 +30,12 @@ def plan(engine: Engine, source: Source, options: Options, given: Sequence[Arriv
     """The source's files, or else the given ones: each on top of the last, a held one as if approved."""
     with explaining(), engine.twin() as twin:
         planner = _Planner(twin, source, options)
-        connection = twin.connection
-        with locks.turn(connection, source.request_type), connection.transaction(force_rollback=True):
+
+        def attempt() -> list[Preview]:
             return list(planner.handed_in(given) if given else planner.dropped())
+
+        with locks.turn(twin.connection, source.request_type):
+            return giving_way.run(twin.connection, attempt, keep=False)
 
 
 class _Planner:
@@ -80,7 +83,7 @@ class _Planner:
             # Not as approved: its present figures are wanted, and the guards that they trip.
             file = holds.decide(connection, file, "DECLINED", self._engine.actor)
         work = under_agreed_services(Work.of(self._engine, file), self._type, self._options)
-        with explaining(confidential=file.confidential):
+        with explaining(confidential=file.confidential, but=giving_way.IN_THE_WAY):
             stop = self._in_the_way(work)
             preview, refused = try_out(work, None if file.processed else snapshot.find_missing(work))
         if refused is not None:

@@ -9,7 +9,7 @@ from ftran.config.entities import Section
 from ftran.config.home import Home
 from ftran.errors import Code, FtranError
 from ftran.history import subscriptions
-from ftran.store import locks, queries
+from ftran.store import giving_way, locks, queries
 from ftran.store.database import Connection
 from ftran.store.faults import explain
 from ftran.store.frames import quote_name
@@ -29,24 +29,29 @@ class _Step(NamedTuple):
     parameters: list[Any] | None = None
     lack: str | None = None
     """What history misses until the step is taken."""
+    table: str | None = None
+    """The one that it alters."""
 
 
 def track(connection: Connection, home: Home) -> list[str]:
     """Make the tracking and the subscribers agree with ftran.toml, all or nothing. Returns what it did."""
+
+    def attempt() -> list[str]:
+        locks.lock_for_transaction(connection, "history tracking")
+        steps = _steps(connection, home)
+        giving_way.lock_out_writers(connection, [*dict.fromkeys(step.table for step in steps if step.table)])
+        for step in steps:
+            connection.execute(step.statement, step.parameters)
+        return [*dict.fromkeys(step.report for step in steps), *subscriptions.register(connection, home)]
+
     try:
-        with connection.transaction():
-            locks.lock_for_transaction(connection, "history tracking")
-            steps = _steps(connection, home)
-            for step in steps:
-                connection.execute(step.statement, step.parameters)
-            subscribed = subscriptions.register(connection, home)
+        return giving_way.run(connection, attempt, keep=True)
     except psycopg.Error as error:
         fault = explain(error)
         hint = fault.hint
         if isinstance(error, psycopg.errors.InsufficientPrivilege):
             hint = "Run `ftran db migrate` as a role that owns both the tracked tables and the schema ftran."
         raise FtranError(fault.code, f"History could not be set up. {fault.message}", hint) from None
-    return [*dict.fromkeys(step.report for step in steps), *subscribed]
 
 
 def describe(connection: Connection, home: Home) -> str:
@@ -87,9 +92,11 @@ def _trigger_steps(connection: Connection, tables: list[int]) -> Iterator[_Step]
         for name, (event, rows) in _TRIGGERS.items():
             if not enabled.pop((table, name), False):
                 statement = _SQL["create_trigger"].format(name=name, event=event, table=table, rows=rows)
-                yield _Step(f"Started tracking {table}.", statement, lack=f"{table} is not tracked")
+                yield _Step(
+                    f"Started tracking {table}.", statement, lack=f"{table} is not tracked", table=table
+                )
     for table, name in enabled:
-        yield _Step(f"Stopped tracking {table}.", f"DROP TRIGGER {quote_name(name)} ON {table}")
+        yield _Step(f"Stopped tracking {table}.", f"DROP TRIGGER {quote_name(name)} ON {table}", table=table)
 
 
 def _locate(connection: Connection, where: str, section: Section) -> tuple[int, str, int]:

@@ -50,7 +50,7 @@ def _went_through(connection: Connection, statement: _Statement) -> bool:
     try:
         with connection.transaction():
             _take_back(connection, statement)
-    except errors.ForeignKeyViolation:
+    except (errors.ForeignKeyViolation, errors.RestrictViolation):
         return False
     return True
 

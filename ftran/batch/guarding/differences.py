@@ -1,5 +1,6 @@
 """What the open transaction has done to the user's tables, whichever service or trigger did it."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec.structs import replace
@@ -44,11 +45,14 @@ class Differences:
         for name, attempts in self._attempts().items():
             before = self._attempts_before.get(name, (0, 0, 0))
             inserts, updates, deletes = (now - then for now, then in zip(attempts, before, strict=True))
+            if name in self._out_of_sight:
+                found.append(TableChanges(name, inserts, updates, deletes))
+                continue
             table = catalog.table(self._connection, name)
             if table in truncated:
                 continue
-            if "SELECT" not in table.rights:
-                found.append(TableChanges(table.name, inserts, updates, deletes))
+            if not table.reads_whole:
+                found.append(self._by_values(table, TableChanges(table.name, inserts, updates, deletes)))
             elif updates or deletes:
                 found.append(self._compared(table, is_mine, updates if deletes else None))
             elif inserts:
@@ -60,35 +64,53 @@ class Differences:
             return int(self._connection.execute(_SQL["newest"]).fetchall()[0][0])
 
     def _attempts(self) -> dict[str, tuple[int, ...]]:
-        return {row[0]: row[1:] for row in self._connection.execute(_SQL["attempts"])}
+        rows = self._connection.execute(_SQL["attempts"]).fetchall()
+        self._out_of_sight = {name for name, is_in_sight, *_ in rows if not is_in_sight}
+        return {row[0]: row[2:] for row in rows}
 
     def _as_it_was(self, query: str) -> Any:
         self._connection.execute("SELECT set_config('ftran.question', %s, true)", [query])
         return self._connection.execute("FETCH ftran_before", prepare=False).fetchall()[0][0]
 
+    def _by_values(self, table: Table, attempts: TableChanges) -> TableChanges:
+        """Without the right to read the whole table, nothing shows who wrote a row, or where it lies."""
+        if "SELECT" not in table.rights or not attempts.is_written:
+            return attempts
+        key = _key(table)
+        if not key or any(not c.readable and (c.updatable or c in key) for c in table.columns):
+            return replace(attempts, rows_before=self._as_it_was(_SQL["count"].format(table=table.sql)))
+        aliases = _aliases(column for column in table.columns if column.readable)
+        parts = {"table": table.sql, "columns": _selected(aliases)}
+        self._show_present(aliases, _SQL["readable_rows"].format(**parts))
+        found = self._as_it_was(_SQL["compare_values"].format(**_comparing(aliases, key), **parts))
+        # Others may have written meanwhile, but we cannot have done more than we tried.
+        most = {"inserted": attempts.inserted, "deleted": attempts.deleted}
+        most["changed"] = min(most.values())
+        counts: dict[str, Any] = {name: min(found[name], n + attempts.changed) for name, n in most.items()}
+        columns = {
+            column.name: count for column, count in zip(aliases, found["columns"], strict=True) if count
+        }
+        return TableChanges(table.name, rows_before=found["rows_before"], columns=columns, **counts)
+
+    def _show_present(self, aliases: dict[Column, str], body: str) -> None:
+        typed = ", ".join(f"{alias} {column.type_sql}" for column, alias in aliases.items())
+        self._connection.execute(_SQL["as_it_is"].format(columns=typed, body=quote_text(body)))
+
     def _only_inserts(self, table: Table, is_mine: str) -> TableChanges:
+        if not table.reads_whole:
+            return TableChanges(table.name)
         query = _SQL["only_inserts"].format(table=table.sql, is_mine=is_mine, examples=_EXAMPLES)
         count, places = self._connection.execute(query).fetchall()[0]
         examples = [self._example(table, "insert", None, None, *place) for place in places]
         return TableChanges(table.name, count, examples=examples)
 
     def _compared(self, table: Table, is_mine: str, most_changed: int | None) -> TableChanges:
-        aliases = {column: f"c{number}" for number, column in enumerate(table.columns)}
-        columns = ", ".join(f"t.{quote_name(column.name)} AS {alias}" for column, alias in aliases.items())
-        parts = {"table": table.sql, "columns": columns}
-        body = _SQL["present_rows"].format(is_mine=is_mine, horizon=self._horizon, **parts)
-        typed = ", ".join(f"{alias} {column.type_sql}" for column, alias in aliases.items())
-        self._connection.execute(_SQL["as_it_is"].format(columns=typed, body=quote_text(body)))
-        key = _key(table)
-        same_row = " AND ".join(f"a.{aliases[column]} = b.{aliases[column]}" for column in key)
-        query = _SQL["compare"].format(
-            same_row=same_row or "a.part = b.part AND a.place = b.place",
-            differs=", ".join(f"{_differs(column, alias)} AS {alias}" for column, alias in aliases.items()),
-            any_differs=" OR ".join(aliases.values()),
-            counts=", ".join(f"count(*) FILTER (WHERE action = 'change' AND {a})" for a in aliases.values()),
-            examples=_EXAMPLES,
-            **parts,
+        aliases, key = _aliases(table.columns), _key(table)
+        parts = {"table": table.sql, "columns": _selected(aliases)}
+        self._show_present(
+            aliases, _SQL["present_rows"].format(is_mine=is_mine, horizon=self._horizon, **parts)
         )
+        query = _SQL["compare"].format(examples=_EXAMPLES, **_comparing(aliases, key), **parts)
         found = self._as_it_was(query)
         counts = zip(table.columns, found.pop("columns"), strict=True)
         places = found.pop("examples")
@@ -153,6 +175,25 @@ def _key(table: Table) -> list[Column]:
             if all(column.not_null for column in columns):
                 return columns
     return []
+
+
+def _aliases(columns: Iterable[Column]) -> dict[Column, str]:
+    return {column: f"c{number}" for number, column in enumerate(columns)}
+
+
+def _selected(aliases: dict[Column, str]) -> str:
+    return ", ".join(f"t.{quote_name(column.name)} AS {alias}" for column, alias in aliases.items())
+
+
+def _comparing(aliases: dict[Column, str], key: list[Column]) -> dict[str, str]:
+    """SQL for a row as it is, `a`, beside the same row as it was, `b`."""
+    same_row = " AND ".join(f"a.{aliases[column]} = b.{aliases[column]}" for column in key)
+    return {
+        "same_row": same_row or "a.part = b.part AND a.place = b.place",
+        "differs": ", ".join(f"{_differs(column, alias)} AS {alias}" for column, alias in aliases.items()),
+        "any_differs": " OR ".join(aliases.values()),
+        "counts": ", ".join(f"count(*) FILTER (WHERE action = 'change' AND {a})" for a in aliases.values()),
+    }
 
 
 def _differs(column: Column, alias: str) -> str:

@@ -21,8 +21,9 @@ SELECT pg_current_xact_id()::text::bigint,
 INSERT INTO pg_temp.ftran_mark DEFAULT VALUES RETURNING age(xmin)
 
 -- name: attempts
--- They include writes that were undone, so they only show where to look.
-SELECT coalesce(pg_partition_root(relid), relid::regclass)::text,
+-- They include writes that were undone, so they only show where to look. A trigger may write in a schema
+-- that we may not enter.
+SELECT coalesce(pg_partition_root(relid), relid::regclass)::text, bool_or(has_schema_privilege(schemaname, 'USAGE')),
        sum(n_tup_ins)::bigint, sum(n_tup_upd)::bigint, sum(n_tup_del)::bigint
   FROM pg_catalog.pg_stat_xact_user_tables
  WHERE schemaname <> 'ftran' AND schemaname !~ '^pg_temp' AND n_tup_ins + n_tup_upd + n_tup_del > 0
@@ -76,6 +77,24 @@ SELECT json_build_object(
                        (SELECT * FROM pairs WHERE action = 'change' AND ({any_differs}) LIMIT {examples}) UNION ALL
                        (SELECT * FROM pairs WHERE action = 'delete' LIMIT {examples})) AS few))
   FROM pairs
+
+-- name: count
+SELECT to_json(count(*)) FROM {table}
+
+-- name: readable_rows
+SELECT true, NULL::oid, NULL::tid, {columns} FROM {table} AS t
+
+-- name: compare_values
+SELECT json_build_object(
+           'inserted', count(*) FILTER (WHERE action = 'insert'),
+           'changed', count(*) FILTER (WHERE action = 'change' AND ({any_differs})),
+           'deleted', count(*) FILTER (WHERE action = 'delete'),
+           'columns', ARRAY[{counts}],
+           'rows_before', count(*) FILTER (WHERE action <> 'insert'))
+  FROM (SELECT CASE WHEN a.mine IS NULL THEN 'delete' WHEN b.was IS NULL THEN 'insert' ELSE 'change' END AS action,
+               {differs}
+          FROM (SELECT true AS was, {columns} FROM {table} AS t) AS b
+          FULL JOIN pg_temp.ftran_as_it_is() AS a ON {same_row}) AS pairs
 
 -- name: row
 SELECT to_json(ARRAY[{texts}]) FROM {table} AS t WHERE t.tableoid = {part} AND t.ctid = {place}

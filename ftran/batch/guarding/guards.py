@@ -15,7 +15,7 @@ from ftran.batch.guarding.trial import try_out
 from ftran.config.guards import Guards, RowLimits
 from ftran.errors import Code, FtranError
 from ftran.services import catalog
-from ftran.store import files, holds
+from ftran.store import files, giving_way, holds
 from ftran.store.database import Connection
 from ftran.store.files import File
 
@@ -45,8 +45,7 @@ def judge(work: Work) -> bool:
         on_twin = replace(work, engine=twin)
         with twin.connection.transaction():
             missing = snapshot.find_missing(on_twin)
-        with twin.connection.transaction(force_rollback=True):
-            preview, refused = try_out(on_twin, missing)
+        preview, refused = giving_way.run(twin.connection, lambda: try_out(on_twin, missing), keep=False)
     if refused is not None:
         if work.file.status != "PENDING":
             requeue.from_rows(work, 1)

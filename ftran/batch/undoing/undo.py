@@ -20,7 +20,7 @@ from ftran.history.undo_plan import Conflict, Example, Figures
 from ftran.history.undo_tables import Table
 from ftran.history.undo_writes import Writes
 from ftran.outbox.publishing import publish
-from ftran.store import files, locks, queries
+from ftran.store import files, giving_way, locks, queries
 from ftran.store.faults import explain
 from ftran.store.files import NOW, File
 from ftran.wording import counted
@@ -28,7 +28,6 @@ from ftran.wording import counted
 _SQL = queries.load(__package__, "undo.sql")
 
 CONFLICTS_LISTED = 50
-_ATTEMPTS = 5
 
 
 @dataclass(frozen=True)
@@ -86,34 +85,27 @@ def undo(
     """All or nothing. `agreed` is the fingerprint of a plan, whose figures must still hold."""
     with _about(engine, file_id) as file, locks.turn(engine.connection, file.request_type):
         attempt = partial(_attempt, engine, file, skip_conflicts, agreed, most_conflicts)
-        # A writer that takes the tables in another order deadlocks with the undo's lock on them.
-        for _ in range(_ATTEMPTS - 1):
-            with suppress(psycopg.errors.DeadlockDetected):
-                return attempt()
-        return attempt()
+        return giving_way.run(engine.connection, attempt, keep=True)
 
 
 def _attempt(
     engine: Engine, file: File, skip_conflicts: bool, agreed: str | None, most_conflicts: int | None
 ) -> Undo:
     connection = engine.connection
-    with connection.transaction():
-        work, tables, conflicts = _prepare(engine, file.file_id, lock=True)
-        connection.execute(_SQL["act_as"], [engine.actor])
-        # The database finds a broken constraint for nothing, except where it would cascade.
-        if not (
-            agreed or conflicts or undo_conflicts.with_constraints(connection, tables, only_cascading=True)
-        ):
-            with suppress(psycopg.IntegrityError), connection.transaction():
-                return _carry_out(work, tables, _described(work, tables, most_conflicts), insist=False)
-        undo_conflicts.with_constraints(connection, tables)
-        found = _described(work, tables, most_conflicts)
-        if found.conflict_count and not skip_conflicts:
-            raise ConflictError(found)
-        if agreed and agreed != found.fingerprint:
-            message = f"The data has moved since the plan to undo {file} was shown. Nothing was changed."
-            raise FtranError(Code.UNDO_CONFLICT, message, "Ask for the undo again, to see its new plan.")
-        return _carry_out(work, tables, found, insist=True)
+    work, tables, conflicts = _prepare(engine, file.file_id, lock=True)
+    connection.execute(_SQL["act_as"], [engine.actor])
+    # The database finds a broken constraint for nothing, except where it would cascade.
+    if not (agreed or conflicts or undo_conflicts.with_constraints(connection, tables, only_cascading=True)):
+        with suppress(psycopg.IntegrityError), connection.transaction():
+            return _carry_out(work, tables, _described(work, tables, most_conflicts), insist=False)
+    undo_conflicts.with_constraints(connection, tables)
+    found = _described(work, tables, most_conflicts)
+    if found.conflict_count and not skip_conflicts:
+        raise ConflictError(found)
+    if agreed and agreed != found.fingerprint:
+        message = f"The data has moved since the plan to undo {file} was shown. Nothing was changed."
+        raise FtranError(Code.UNDO_CONFLICT, message, "Ask for the undo again, to see its new plan.")
+    return _carry_out(work, tables, found, insist=True)
 
 
 @contextmanager
@@ -137,7 +129,7 @@ def _prepare(engine: Engine, file_id: int, *, lock: bool) -> tuple[Work, list[Ta
     tables = undo_tables.changed_by(connection, file)
     if lock and tables:
         # Readers go on. Writers wait, and so does a row that is about to refer to one of these.
-        connection.execute(f"LOCK {', '.join(table.name for table in tables)} IN EXCLUSIVE MODE")
+        giving_way.lock_out_writers(connection, [table.name for table in tables])
         tables = undo_tables.changed_by(connection, file)
     undo_net.read_as_history_does(connection)
     conflicts = 0

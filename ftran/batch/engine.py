@@ -10,6 +10,7 @@ from typing import Self
 
 from ftran.config.home import Home
 from ftran.locations.locations import Locations
+from ftran.store.budget import SHARE, Share
 from ftran.store.database import Connection, Database
 
 Advance = Callable[[int], None]
@@ -49,13 +50,16 @@ class Engine:
         actor: str,
         progress: Progress = no_progress,
         on_connect: Callable[[Connection], None] | None = None,
+        share: Share | None = None,
     ) -> None:
+        """With a `share`, it keeps to a budget of connections."""
         self.home = home
         self.actor = actor
         self.progress = progress
         self.on_connect = on_connect
         self.database = Database(home)
         self.locations = Locations(home)
+        self._share = share
         self._connection: Connection | None = None
         self._spare: Engine | None = None
         self._spare_lock = threading.Lock()
@@ -66,10 +70,22 @@ class Engine:
     @property
     def connection(self) -> Connection:
         if self._connection is None:
+            if self._share:
+                self._share.take()
             self._connection = self.database.connect()
             if self.on_connect:
                 self.on_connect(self._connection)
         return self._connection
+
+    @contextmanager
+    def twins_for(self, lanes: int) -> Iterator[int]:
+        """How many of these lanes may have a connection."""
+        if self._share is None:
+            yield lanes
+            return
+        own = min(lanes, SHARE - 1 - bool(self._spare))
+        with self._share.extra(lanes - own) as more:
+            yield own + more
 
     @contextmanager
     def twin(self, *, reusable: bool = False) -> Iterator["Engine"]:
@@ -98,3 +114,11 @@ class Engine:
         self.locations.__exit__()
         if self._connection is not None:
             self._connection.close()
+
+    def disconnect(self) -> None:
+        """From the database, until it is next needed."""
+        if self._spare:
+            self._spare.__exit__()
+        if self._connection is not None:
+            self._connection.close()
+        self._spare = self._connection = None

@@ -12,6 +12,7 @@ from ftran.batch.advance import advance
 from ftran.batch.engine import Engine, Options
 from ftran.batch.mishaps import explaining
 from ftran.errors import Code, FtranError
+from ftran.outbox import outages
 from ftran.safe_text import storable
 from ftran.store import batches, files, locks
 from ftran.store.files import File
@@ -73,6 +74,7 @@ def as_batch(
                 body(batch)
         except FtranError as error:
             batch.errors.append(error)
+        is_on_record = False
         if batch.batch_id is not None:
             # With the database out of reach, the row stays RUNNING, and the next run ends it.
             with suppress(psycopg.Error):
@@ -84,4 +86,8 @@ def as_batch(
                 batches.end(
                     engine.connection, batch.batch_id, batch.status, code and code.value, message or None
                 )
+                is_on_record = True
+                outages.note_end(engine.connection, engine.home)
+    if batch.errors and not is_on_record:
+        outages.note(engine.home, batch.errors[0])
     return batch

@@ -28,6 +28,8 @@ class Daemon(Model, frozen=True, kw_only=True):
     """How long a batch may show no progress, or a file keep growing, before that is a fault."""
     stop_seconds: Annotated[float, msgspec.Meta(ge=0, le=3600)] = 5
     """How long a unit gets to commit, once the daemon is told to stop."""
+    max_connections: Annotated[int, msgspec.Meta(ge=3)] = 24
+    """To the database, for all the feeds and request types of one process."""
 
     def pause_after(self, faults: int) -> float:
         return float(min(self.retry_seconds * 2 ** min(faults - 1, 40), self.max_retry_seconds))

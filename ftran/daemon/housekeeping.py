@@ -10,9 +10,10 @@ from ftran.batch.uploading import job_reports, uploads
 from ftran.config.home import Home
 from ftran.daemon.loop import Loop, fault_of
 from ftran.errors import FtranError
+from ftran.outbox import outages
 from ftran.outbox.alerts import raise_alert
 from ftran.store import files
-from ftran.store.database import Connection
+from ftran.store.database import Connection, require_writable
 
 _OUTBOX_SECONDS = 0.5
 _LEFTOVERS_SECONDS = 2
@@ -22,11 +23,13 @@ _STALL_HINT = "Look for a lock in the database or a service that hangs. Then res
 
 class OutboxLoop(Loop):
     def __init__(self, home: Home, actor: str) -> None:
-        super().__init__("outbox", home, actor)
+        super().__init__("outbox", home, actor, queues=False)
         self.stuck: dict[str, str] = {}
         """What ails each loop that cannot say so itself, by its name."""
 
     def step(self) -> float:
+        require_writable(self.engine.connection)
+        outages.note_end(self.engine.connection, self.home)
         for name, problem in self.stuck.items():
             # By the day, since the watchdog restarts the daemon into the same stall.
             key, facts = f"stalled {name} {datetime.now(UTC):%F}", {"message": problem, "hint": _STALL_HINT}
@@ -37,6 +40,9 @@ class OutboxLoop(Loop):
         self.note_success()
         return _OUTBOX_SECONDS
 
+    def after_fault(self, error: FtranError, pause: float) -> None:
+        outages.note(self.home, error)
+
 
 class LeftoversLoop(Loop):
     """Finds the request types with something left, and gives each a loop, so that none holds up another.
@@ -45,7 +51,7 @@ class LeftoversLoop(Loop):
     """
 
     def __init__(self, home: Home, actor: str) -> None:
-        super().__init__("database", home, actor)
+        super().__init__("database", home, actor, queues=False)
         self.of_types: dict[str, _TypeLoop] = {}
         self._retries = leftovers.Retries()
         self._started_at = datetime.now(UTC)

@@ -1,10 +1,12 @@
 """One of the daemon's threads: a step that is repeated, and that outlives any fault."""
 
+import itertools
 import logging
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from functools import cache
 
 from ftran.batch.engine import Advance, Engine
 from ftran.batch.mishaps import explaining
@@ -13,11 +15,16 @@ from ftran.config.home import Home
 from ftran.daemon.deaths import Deaths
 from ftran.errors import Code, FtranError
 from ftran.store import locks
+from ftran.store.budget import Budget, Share
+from ftran.store.database import Connection
 from ftran.store.files import File
 
 _HANG_UP_AFTER_SECONDS = 15
 _LONGEST_PAUSE_SECONDS = 60
+_TRIES_IN_A_ROW = 20  # For a type's turn: about a second's worth.
 _LOCKS_ACCOUNTS_OUT = (Code.LOGIN_REFUSED, Code.HOST_KEY_REFUSED)
+
+_budget_of_process = cache(Budget)
 
 log = logging.getLogger("ftran")
 
@@ -28,8 +35,11 @@ def fault_of(batch: Batch) -> FtranError | None:
 
 
 class Loop(threading.Thread):
-    def __init__(self, name: str, home: Home, actor: str) -> None:
+    def __init__(self, name: str, home: Home, actor: str, *, queues: bool = True) -> None:
+        """One that `queues` shares the process's budget of connections with the others."""
         super().__init__(name=name, daemon=True)
+        budget = _budget_of_process(home.daemon.max_connections)
+        self._share = Share(budget, self._disconnect, self._wait_for_share) if queues else None
         self.home = home
         self.fault: FtranError | None = None
         self.labels: dict[str, str] = {}
@@ -52,7 +62,7 @@ class Loop(threading.Thread):
     @property
     def engine(self) -> Engine:
         if self._engine is None:
-            self._engine = Engine(self.home, self._actor, self._progress)
+            self._engine = Engine(self.home, self._actor, self._progress, share=self._share)
         return self._engine
 
     @property
@@ -79,6 +89,8 @@ class Loop(threading.Thread):
         self.hang_up()
 
     def hang_up(self) -> None:
+        if self._share:
+            self._share.give_back()
         engine, self._engine = self._engine, None
         if engine:
             with suppress(Exception):
@@ -94,7 +106,15 @@ class Loop(threading.Thread):
     def turn(self, request_type: str) -> Iterator[None]:
         """Waiting for another run is no stall of this one's."""
         self._last_progress = None
-        with locks.turn(self.engine.connection, request_type), self._deaths.counting():
+        tries = itertools.count(1)
+
+        def reconnected() -> Connection:
+            """The feeds of one busy type must not use up the budget while they wait."""
+            if self._share and next(tries) % _TRIES_IN_A_ROW == 0:
+                self._share.give_way()
+            return self.engine.connection
+
+        with locks.turn(self.engine.connection, request_type, reconnected), self._deaths.counting():
             self.beat()
             yield
 
@@ -129,7 +149,7 @@ class Loop(threading.Thread):
 
     def _try_step(self) -> tuple[float, bool]:
         try:
-            with explaining():
+            with explaining(), self._share.at_work() if self._share else nullcontext():
                 self.beat()
                 return max(self.step(), 0), False
         except FtranError as error:
@@ -146,6 +166,17 @@ class Loop(threading.Thread):
                 self.after_fault(fault, pause)
             self.hang_up()
         return pause, True
+
+    def _disconnect(self) -> None:
+        if self._engine:
+            self._engine.disconnect()
+
+    def _wait_for_share(self) -> None:
+        """It is no stall of this one's."""
+        was_watched = self._last_progress is not None
+        self.beat()
+        if not was_watched:
+            self._last_progress = None
 
     @contextmanager
     def _progress(self, doing: str, total: int | None) -> Iterator[Advance]:

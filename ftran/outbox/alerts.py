@@ -25,8 +25,11 @@ def raise_alert(
 
     The subject and the facts are sent as they are, so they must quote nothing of a confidential file.
     """
-    routes = [
+    return events.add(connection, key, kind, subject, facts, routes_of(home), file_id)
+
+
+def routes_of(home: Home) -> list[Route]:
+    return [
         *(Route("email", address) for address in home.alerts.email),
         *(Route(f"webhook:{name}") for name in home.alerts.webhooks),
     ]
-    return events.add(connection, key, kind, subject, facts, routes, file_id)

@@ -20,7 +20,7 @@ from ftran.store.database import Connection
 _MAX_SUBJECT_LENGTH = 400
 
 
-def send_alert(home: Home, connection: Connection, delivery: Delivery) -> None:
+def send_alert(home: Home, connection: Connection | None, delivery: Delivery) -> None:
     lines = [delivery.subject, ""]
     for name, value in delivery.facts.items():
         label = f"{name.replace('_', ' ').capitalize()}:"

@@ -50,7 +50,7 @@ class Receiver:
         return FtranError(Code.NOT_DELIVERED, f"The {self._name} {what}.", hint)
 
 
-def send_alert(home: Home, connection: Connection, delivery: Delivery) -> None:
+def send_alert(home: Home, connection: Connection | None, delivery: Delivery) -> None:
     name = delivery.channel.partition(":")[2]
     event = {
         "id": delivery.event_id,

@@ -90,7 +90,7 @@ class Background(Loop):
     """It goes by the tables, so it also finds what an earlier portal, or another, left."""
 
     def __init__(self, home: Home, actor: str) -> None:
-        super().__init__("database", home, actor)
+        super().__init__("database", home, actor, queues=False)
         self.of_types: dict[tuple[str, str], _TypeLoop] = {}
         self._starting = threading.Lock()
 

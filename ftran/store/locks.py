@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import psycopg
@@ -26,7 +26,9 @@ def try_lock(connection: Connection, name: str) -> bool:
 
 
 @contextmanager
-def turn(connection: Connection, request_type: str) -> Iterator[None]:
+def turn(
+    connection: Connection, request_type: str, for_next_try: Callable[[], Connection] | None = None
+) -> Iterator[None]:
     """Be the only one at work on a request type. A holder may take it again."""
     name = f"turn {request_type}"
     # A statement that waited would hold a snapshot, and run into statement_timeout.
@@ -36,6 +38,7 @@ def turn(connection: Connection, request_type: str) -> Iterator[None]:
             log.info("Another run of %s is at work. Waiting for it.", request_type)
             told = True
         time.sleep(_POLL_SECONDS)
+        connection = for_next_try() if for_next_try else connection
     try:
         pools.take_back_type(connection, request_type)
         yield

@@ -38,7 +38,8 @@ class Lanes:
         threads = 1 if work.has_huge_records else threads
         listed = work.units()
         total = sum(unit.record_count for unit in listed)
-        with work.engine.progress(f"Applying {work.file.file_name}", total) as count:
+        progress = work.engine.progress(f"Applying {work.file.file_name}", total)
+        with work.engine.twins_for(threads) as threads, progress as count:
             if threads > 1 and query_of(work.request_type) and fills_lanes(total, work.settings.unit_records):
                 self._together([partial(self._run_untangled, listed, threads, count)])
             else:

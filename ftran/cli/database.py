@@ -37,11 +37,13 @@ def url(home: HomeOption = HERE) -> None:
 def migrate(home: HomeOption = HERE) -> None:
     """Make the schema ftran or bring it up to this release, and track the tables of [entities]."""
     from ftran.history import tracking
+    from ftran.services import written_fields
     from ftran.store import files, migrations
 
     with opened(home) as engine, closing(engine.database.connect_unchecked()) as connection:
         say(*(f"Applied {name}." for name in migrations.migrate(connection)))
         files.list_request_types(connection, engine.home)
+        written_fields.remember_earlier(connection, engine.home)
         say(*tracking.track(connection, engine.home), "The schema is current.")
 
 

@@ -1,7 +1,11 @@
 """Which fields reach a table. One that goes by its name must not quietly stop when its column is gone."""
 
 import re
+from contextlib import suppress
 
+import psycopg
+
+from ftran.config.home import Home
 from ftran.errors import Code, FtranError
 from ftran.services.plan import Plan
 from ftran.store import queries
@@ -19,6 +23,16 @@ def remember(connection: Connection, plan: Plan) -> None:
         for statement, pairs in (("forget", known - written), ("add", written - known)):
             rows = [about | {"table": table, "field": field} for table, field in sorted(pairs)]
             connection.cursor().executemany(_SQL[statement], rows)
+
+
+def remember_earlier(connection: Connection, home: Home) -> None:
+    """For types that ran before fields were remembered. A broken one is left for `check` to report."""
+    for (code,) in connection.execute(_SQL["types_unknown"]).fetchall():
+        with suppress(FtranError, psycopg.ProgrammingError):
+            given = [
+                name for feed in home.feeds.values() if feed.request_type == code for name in feed.values
+            ]
+            remember(connection, Plan.make(connection, home.request_type(code).for_feed(given)))
 
 
 def require_none_lost(connection: Connection, plan: Plan) -> None:

@@ -30,7 +30,9 @@ def run(connection: Connection, attempt: Callable[[], T], *, keep: bool) -> T:
         try:
             with connection.transaction(force_rollback=not keep):
                 connection.execute(f"SET LOCAL lock_timeout = {wait_ms}")
-                return attempt()
+                result = attempt()
+                connection.execute("SET LOCAL lock_timeout TO DEFAULT")  # Our transaction may be a savepoint.
+                return result
         except IN_THE_WAY:
             if deadline is None:
                 log.info("Another transaction holds a lock that ftran needs. Waiting for it.")

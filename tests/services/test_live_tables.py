@@ -78,6 +78,16 @@ def test_a_field_that_was_written_does_not_quietly_stop(site, change):
     assert feed(site, "id,amount,note", "3,1,x").counts == (1, 0, 0, 0)
 
 
+def test_an_upgrade_takes_note_of_the_fields_that_were_written_before_it(site):
+    site.sql(TABLE)
+    define(site, FIELDS, 'kind = "insert", table = "item"')
+    feed(site, "id,amount,note", "1,1,x")
+    site.sql("DROP TABLE ftran.written_field; DELETE FROM ftran.schema_version WHERE version = 12")
+    assert site.ftran("db", "migrate").exit == 0
+    site.sql("ALTER TABLE item DROP note")
+    assert_setup_fault(feed(site, "id,amount,note", "2,1,x"), "used to write note")
+
+
 def test_check_lists_the_fields_that_go_nowhere_and_the_decimals_without_a_scale(site):
     site.sql(TABLE)
     fields = ["id", "action", "nota", "raw", 'name = "note", expr = "upper(raw)"', "city"]

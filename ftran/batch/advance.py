@@ -7,7 +7,7 @@ from dataclasses import replace
 import psycopg
 
 from ftran.batch import closing, verdicts
-from ftran.batch.applying import atomic, outcomes, requeue, snapshot
+from ftran.batch.applying import atomic, outcomes, replanning, requeue, snapshot
 from ftran.batch.applying.error_limit import count_field_errors_first
 from ftran.batch.applying.lanes import Lanes
 from ftran.batch.applying.ready import made_ready, take
@@ -52,7 +52,9 @@ def advance(engine: Engine, file_id: int, options: Options, *, retry: bool = Fal
         if file.status == "PENDING" or (retry and _has_work_left(connection, file)):
             try:
                 with explaining(confidential=file.confidential):
-                    file = _settle_records(engine, file, current, options)
+                    file = replanning.run(
+                        engine, file, lambda now: _settle_records(engine, now, current, options)
+                    )
             except FtranError as error:
                 _after_stop(engine, file, error)
                 raise
@@ -71,6 +73,7 @@ def _settle_records(engine: Engine, file: File, current: RequestType, options: O
     if is_new:
         _require_turn_in_feed(engine, file)
     work = _tied(under_agreed_services(Work.of(engine, file), current, options))
+    work = replanning.with_unit_size(work, current, options.thread_count)
     is_applied = work.request_type.process or not is_new
     if is_applied:
         if not (file.processed or (is_new and file.start_tick)):

@@ -23,7 +23,7 @@ from ftran.file_states import Step
 from ftran.intake import pickup
 from ftran.intake.admission import handed_in
 from ftran.intake.arrival import Arrival
-from ftran.store import files, holds, locks
+from ftran.store import files, giving_way, holds, locks
 from ftran.store.files import NOW, File, Tally
 from ftran.wording import counted
 
@@ -32,9 +32,12 @@ def plan(engine: Engine, source: Source, options: Options, given: Sequence[Arriv
     """The source's files, or else the given ones: each on top of the last, a held one as if approved."""
     with explaining(), engine.twin() as twin:
         planner = _Planner(twin, source, options)
-        connection = twin.connection
-        with locks.turn(connection, source.request_type), connection.transaction(force_rollback=True):
+
+        def attempt() -> list[Preview]:
             return list(planner.handed_in(given) if given else planner.dropped())
+
+        with locks.turn(twin.connection, source.request_type):
+            return giving_way.run(twin.connection, attempt, keep=False)
 
 
 class _Planner:
@@ -83,7 +86,7 @@ class _Planner:
             holds.decide(connection, file, "DECLINED", self._engine.actor)
             file = files.take_step(connection, file, Step.APPROVE)
         work = under_agreed_services(Work.of(self._engine, file), self._type, self._options)
-        with explaining(confidential=file.confidential):
+        with explaining(confidential=file.confidential, but=giving_way.IN_THE_WAY):
             stop, doubt = self._in_the_way(work), resending.doubt_about(work, self._type)
             with_verdicts(work, self._type, self._options)
             start(work)

@@ -24,7 +24,7 @@ _MAX_SUBJECT_LENGTH = 400
 _LOOK_UP_SECONDS = 1
 
 
-def send_alert(home: Home, connection: Connection, delivery: Delivery) -> None:
+def send_alert(home: Home, connection: Connection | None, delivery: Delivery) -> None:
     lines = [delivery.subject, ""]
     for name, value in delivery.facts.items():
         label = f"{name.replace('_', ' ').capitalize()}:"

@@ -48,7 +48,7 @@ class Receiver:
         self._client.close()
 
 
-def send_alert(home: Home, connection: Connection, delivery: Delivery) -> None:
+def send_alert(home: Home, connection: Connection | None, delivery: Delivery) -> None:
     name = delivery.channel.partition(":")[2]
     event = {
         "id": delivery.event_id,

@@ -27,6 +27,7 @@ from ftran.records.columns import are_huge, size_of
 from ftran.records.fingerprint import Fingerprint
 from ftran.records.transform import Transform
 from ftran.safe_text import storable
+from ftran.secrecy.causes import is_confidential
 from ftran.services.plan import Plan
 from ftran.store import files, locks, units
 from ftran.store.files import NOW, File
@@ -71,7 +72,7 @@ def accept(
     version = files.keep_version(connection, request_type.source)
     files.list_request_type(connection, request_type)
     encrypted = settings.encryption or origin.encrypted
-    confidential = encrypted or request_type.has_sensitive_fields
+    confidential = encrypted or is_confidential(connection, engine.home, request_type.code)
     facts: dict[str, Any] = vars(origin) | {
         "file_id": files.next_id(connection),
         "request_type": request_type.code,

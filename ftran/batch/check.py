@@ -24,6 +24,8 @@ from ftran.outbox import posts, publishing
 from ftran.outbox.mail import check_mail
 from ftran.outbox.webhook import check_webhooks
 from ftran.records.functions import load_function
+from ftran.secrecy.causes import is_confidential
+from ftran.services import server_log
 from ftran.services.plan import Plan
 from ftran.services.rehearsal import rehearse
 from ftran.services.statements import split
@@ -155,8 +157,16 @@ class _Checker:
                 archive.can_archive(locations.folder(source.file_path), locations.folder(path))
         for function in filter(None, (request_type.transform, request_type.validator)):
             load_function(function)
+        for service in (one for one in request_type.services if one.kind == "python"):
+            if settings.encryption or self._is_confidential(request_type):
+                server_log.require_silence(self._connected(), str(service.function))
         keys = [check_keys(settings, home)] if settings.encryption else []
         return "; ".join([f"{request_type.file.format}, {self._services(request_type)}", *keys])
+
+    def _is_confidential(self, request_type: RequestType) -> bool:
+        if migrations.pending(connection := self._connected()):
+            return request_type.has_sensitive_fields
+        return is_confidential(connection, self._engine.home, request_type.code)
 
     def _connected(self) -> Connection:
         if self._connection is None:

@@ -10,6 +10,7 @@ from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
 from ftran.intake import archive
 from ftran.reports import error_log
+from ftran.secrecy.causes import LOG, quoting_for
 from ftran.store import files
 from ftran.store.files import NOW, File
 
@@ -23,7 +24,9 @@ def write_error_log(engine: Engine, file: File) -> File:
     try:
         with explaining(), tempfile.SpooledTemporaryFile(2**23, dir=str(engine.home.var())) as stream:
             folder = engine.locations.folder(file.error_log_path, Code.INVALID_ERROR_LOG_PATH)
-            error_log.write(stream, engine.connection, file)
+            error_log.write(
+                stream, engine.connection, file, quoting_for(LOG, engine.connection, engine.home, file)
+            )
             stream.seek(0)
             folder.put(name, stream, Code.INVALID_ERROR_LOG_PATH)
     except FtranError as error:

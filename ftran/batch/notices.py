@@ -69,7 +69,7 @@ def file_ended(engine: Engine, file: File, settings: Settings) -> None:
             _alert(engine, file, "ended", kind, f"was {what}: {file.error_code}", why)
     if settings.receipt_path:
         check_receipt_path(engine, settings, file.origin)
-        receipts.add(engine.connection, file, settings.receipt_path)
+        receipts.add(engine.connection, engine.home, file, settings.receipt_path)
 
 
 def file_held(engine: Engine, file: File, hold_id: int) -> None:

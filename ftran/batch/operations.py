@@ -11,6 +11,7 @@ from ftran.batch.purge import require_records
 from ftran.batch.result import Batch, as_batch
 from ftran.errors import Code, FtranError
 from ftran.reports import rejects
+from ftran.reports.saving import require_unshared
 from ftran.store import details, files, locks
 from ftran.store.files import File
 
@@ -145,6 +146,7 @@ def save_rejects(engine: Engine, file_id: int, path: Path) -> int:
                 f"{file} has no record that failed or was given up, and is not yet corrected.{refused}",
                 f"`ftran records {file_id}` lists its records.",
             )
+        require_unshared(path, connection, engine.home, file)
         rejects.save(path, connection, file)
         files.note_rejects_written(connection, file)
         return count

@@ -9,6 +9,7 @@ from ftran.batch.engine import Engine
 from ftran.batch.result import Batch
 from ftran.cli.output import coloured, error_lines
 from ftran.safe_text import printable
+from ftran.secrecy.causes import LOG, quoting_for
 from ftran.store import details
 from ftran.store.files import File
 from ftran.wording import counted, listed, shared_cause
@@ -52,7 +53,8 @@ def file_lines(file: File, engine: Engine, *, brief: bool = False) -> list[str]:
         lines.append(f"Rows: {line}")
     if file.failed + file.pending and not brief:
         with suppress(psycopg.Error):
-            causes = details.commonest_causes(engine.connection, file.file_id, quoting=not file.confidential)
+            quoting = quoting_for(LOG, engine.connection, engine.home, file)
+            causes = details.commonest_causes(engine.connection, file.file_id, quoting=quoting.service_words)
             lines += [printable(f"  line {shared_cause(*cause)}") for cause in causes]
     lines += [f"Error log: {printable(file.error_log)}"] if file.error_log else []
     lines += [f"Moved to: {printable(file.archived_to)}"] if file.archived_to else []

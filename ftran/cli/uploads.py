@@ -127,13 +127,19 @@ def download(
     """Write an uploaded file as it was handed in."""
     from ftran.batch import originals
     from ftran.reports import merged_workbook
-    from ftran.reports.saving import saving
+    from ftran.reports.saving import require_unshared, saving
+    from ftran.secrecy.causes import EVERYTHING
     from ftran.store import files
 
-    with opened(home) as engine, saving(output) as stream:
+    with opened(home) as engine:
         file = files.get(engine.connection, file_id)
-        if merged:
-            merged_workbook.write(stream, engine.connection, file)
-        else:
-            stream.writelines(originals.read(engine.connection, file))
+        for each in (
+            files.of_job(engine.connection, file.merged_into) if merged and file.merged_into else [file]
+        ):
+            require_unshared(output, engine.connection, engine.home, each)
+        with saving(output) as stream:
+            if merged:
+                merged_workbook.write(stream, engine.connection, file, EVERYTHING)
+            else:
+                stream.writelines(originals.read(engine.connection, file))
     say(f"Wrote {f'job {file.merged_into}' if merged else printable(file)} to {output}.")

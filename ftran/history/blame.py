@@ -1,5 +1,6 @@
 """For each attribute of an entity, the event that last set it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -10,6 +11,8 @@ from ftran.store.database import Connection
 _CODE_COLUMNS = "SELECT section, code_column FROM ftran.history_section WHERE entity = %s"
 _FILE_NAMES = "SELECT file_id, file_name FROM ftran.file_request WHERE file_id = ANY(%s::bigint[])"
 
+Shown = Callable[[Event], Event]
+"""Gives an event as its reader may see it."""
 _Row = tuple[str, bool, frozenset[tuple[str, str | None]]]
 
 
@@ -30,9 +33,9 @@ class Blame:
     file_name: str | None = None
 
 
-def blame(connection: Connection, entity: str, code: str) -> list[Blame]:
+def blame(connection: Connection, entity: str, code: str, shown: Shown = lambda event: event) -> list[Blame]:
     """Raises UNKNOWN_ENTITY. An attribute that has not changed since history began is not listed."""
-    rows = _rows(connection, timeline.entity_named(connection, entity), code, None)
+    rows = _rows(connection, timeline.entity_named(connection, entity), code, None, shown)
     found = [one for attributes in rows.values() for one in attributes.values()]
     file_ids = [one.file_id for one in found if one.file_id]
     names: dict[int | None, str] = dict(connection.execute(_FILE_NAMES, [file_ids]).fetchall())
@@ -40,7 +43,7 @@ def blame(connection: Connection, entity: str, code: str) -> list[Blame]:
 
 
 def _rows(
-    connection: Connection, entity: str, code: str, before: datetime | None
+    connection: Connection, entity: str, code: str, before: datetime | None, shown: Shown
 ) -> dict[_Row, dict[str, Blame]]:
     code_columns: dict[str, str] = dict(connection.execute(_CODE_COLUMNS, [entity]).fetchall())
     rows: dict[_Row, dict[str, Blame]] = {}
@@ -55,13 +58,14 @@ def _rows(
                 if moved.after != code:
                     continue
                 if moved.before is not None:
-                    attributes = _rows(connection, entity, moved.before, event.at).get(
+                    attributes = _rows(connection, entity, moved.before, event.at, shown).get(
                         _row(event, old_key), {}
                     )
-        attributes = {name: replace(one, key=event.key) for name, one in attributes.items()}
-        origin = (event.at, event.actor, event.file_id, event.record_no, event.undoes_file_id, event.migrated)
-        for name, change in event.changes.items():
-            attributes[name] = Blame(event.section, event.key, name, change.after, event.action, *origin)
+        seen = shown(event)
+        attributes = {name: replace(one, key=seen.key) for name, one in attributes.items()}
+        origin = (seen.at, seen.actor, seen.file_id, seen.record_no, seen.undoes_file_id, seen.migrated)
+        for name, change in seen.changes.items():
+            attributes[name] = Blame(seen.section, seen.key, name, change.after, seen.action, *origin)
         rows[_row(event, event.key)] = attributes
     return rows
 

@@ -49,6 +49,8 @@ class Event:
     record_no: int | None
     migrated: bool = False
     undoes_file_id: int | None = None
+    table: str = ""
+    """As it was then named."""
 
     @property
     def position(self) -> Position:
@@ -128,7 +130,9 @@ def of_rows(connection: Connection, sets: dict[int, ChangeSet], rows: Iterable[A
                     event_id = f"{change_set_id}-{row_no}-{section_id}-{number}"
                     what = (entity, code, section, kept.action, key, changes)
                     who = (kept.actor, kept.file_id, record_no)
-                    yield Event(event_id, kept.changed_at, *what, *who, undoes_file_id=kept.undoes_file_id)
+                    yield Event(
+                        event_id, kept.changed_at, *what, *who, False, kept.undoes_file_id, kept.table_name
+                    )
 
 
 def differences(names: Sequence[str], before: Values | None, after: Values | None) -> dict[str, Change]:

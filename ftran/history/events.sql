@@ -43,6 +43,7 @@ SELECT event_id::text, changed_at, section, actor, file_id, record_no, key_names
        before, after
   FROM ftran.history_migrated
  WHERE left(code, 100) = left(%(code)s, 100) AND code = %(code)s AND entity = %(entity)s
+   AND (SELECT undone_at FROM ftran.file_request WHERE file_id = history_migrated.file_id) IS NULL
    AND changed_at >= coalesce(%(since)s::timestamptz, '-infinity')
    AND changed_at < coalesce(%(before)s::timestamptz, 'infinity')
  ORDER BY changed_at, file_id, record_no, section

@@ -61,6 +61,7 @@ class Mapping(Model, frozen=True, kw_only=True):
     attributes: tuple[Name, ...] = ()
     also: tuple[Name, ...] = ()
     """Columns to stage that nothing reads."""
+    sensitive: tuple[Name, ...] = ()
     sections: tuple[OldSection, ...] = ()
 
     def approved(self, section: OldSection) -> tuple[str, ...]:
@@ -105,7 +106,11 @@ class OldSystem:
                 names += section.attributes if name == table else ()
                 for number, on_the_way in enumerate([name, *(join.table for join in section.via)]):
                     names += section.columns_of_join(number) if on_the_way == table else ()
-        return list(dict.fromkeys([*names, *mapping.also, exports.date, exports.author, *exports.also]))
+        return list(
+            dict.fromkeys(
+                [*names, *mapping.also, *mapping.sensitive, exports.date, exports.author, *exports.also]
+            )
+        )
 
 
 def _check(mapping: Mapping, tables: list[str], home: Home) -> None:

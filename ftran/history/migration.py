@@ -77,6 +77,7 @@ class _Migration:
     def of_table(self, table: str) -> Account:
         execute, mapping = self._connection.execute, self._old.mappings[table]
         given = {"table": table, "type": staging.type_code(table), "key_names": list(mapping.key)}
+        undone = execute(_SQL["drop_undone"].format(staged=staging.table_name(table)), given).rowcount
         ((staged, not_loaded),) = execute(
             _SQL["count_records"].format(staged=staging.table_name(table)), given
         )
@@ -94,7 +95,7 @@ class _Migration:
             self._find_owners(table, section)
         execute("ANALYZE ftran_owners (file_id, record_no, changed, event_id)")
         ((distinct, owned, changed, events),) = execute(_SQL["count_owners"])
-        withdrawn = execute(_SQL["withdraw"], given, prepare=False).rowcount
+        withdrawn = undone + execute(_SQL["withdraw"], given, prepare=False).rowcount
         added = execute(_SQL["add"], given, prepare=False).rowcount
         execute("DROP TABLE ftran_snapshots, ftran_owners")
         join_only, no_entity = (0, distinct - owned) if mapping.sections else (distinct, 0)

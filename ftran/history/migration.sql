@@ -3,6 +3,12 @@
 SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
 SET LOCAL enable_nestloop = off
 
+-- name: drop_undone
+-- Undo goes by history, which the staging tables do not keep.
+WITH undone AS (SELECT file_id FROM ftran.file_request WHERE request_type = %(type)s AND undone_at IS NOT NULL),
+     unstaged AS (DELETE FROM {staged} WHERE ftran_file_id = ANY(ARRAY(TABLE undone)))
+DELETE FROM ftran.history_migrated WHERE old_table = %(table)s AND file_id = ANY(ARRAY(TABLE undone))
+
 -- name: distinct
 -- Each snapshot once, however many exports hold it. A row that went from A to B and back within
 -- one tick of the clock has two equal snapshots, so an export's second is not a repeat of its first.
@@ -59,7 +65,8 @@ SELECT (SELECT count(*) FROM ftran_snapshots), count(*), count(*) FILTER (WHERE 
 
 -- name: count_records
 -- Those that never reached the staging table. Once its file is corrected, a failed record is skipped.
-SELECT (SELECT count(*) FROM {staged}), coalesce(sum(total - processed), 0)::bigint
+SELECT (SELECT count(*) FROM {staged}),
+       coalesce(sum(CASE WHEN undone_at IS NULL THEN total - processed ELSE total END), 0)::bigint
   FROM ftran.file_request WHERE request_type = %(type)s
 
 -- name: count_unstaged

@@ -1,5 +1,7 @@
 """Derives, from the mappings, the staging table and the request type that loads each old table's exports."""
 
+from contextlib import suppress
+
 import tomli_w
 
 from ftran.config.home import Home
@@ -25,6 +27,17 @@ def table_name(table: str) -> str:
 
 def column(name: str) -> str:
     return quote_name(name.lower())
+
+
+def wrote(toml: str) -> bool:
+    """Whether this is the text of a request type that stages old history."""
+    return toml.startswith(f"# {_MARK}")
+
+
+def is_staging_type(home: Home, code: str) -> bool:
+    with suppress(OSError):
+        return wrote((home.path / "request_types" / f"{code}.toml").read_text("utf-8-sig", "replace"))
+    return False
 
 
 def prepare(connection: Connection, home: Home, old: OldSystem) -> None:
@@ -72,6 +85,8 @@ def _request_type(old: OldSystem, table: str) -> str:
     fields: dict[str, dict[str, object]] = {name: {"name": name.lower()} for name in old.columns(table)}
     for name in (*old.mappings[table].key, exports.date):
         fields[name]["required"] = True
+    for name in old.mappings[table].sensitive:
+        fields[name]["sensitive"] = True
     fields[exports.date]["type"] = "timestamp"
     if exports.date_format:
         fields[exports.date]["format"] = exports.date_format

@@ -8,6 +8,7 @@ from ftran.outbox import mail
 from ftran.outbox.deliveries import Delivery
 from ftran.reports import rejects
 from ftran.safe_text import printable
+from ftran.secrecy.causes import SENDER, Quoting, quoting_for
 from ftran.store import details, files
 from ftran.store.database import Connection
 from ftran.store.files import File
@@ -24,7 +25,9 @@ def send(home: Home, connection: Connection, delivery: Delivery) -> None:
         statuses = rejects.given_up(files.request_type(connection, file))
         if not (count := details.count_uncorrected(connection, file_id, statuses)):
             continue
-        name, content = ("", b"") if file.confidential or count > MAX_ROWS else _rejects(connection, file)
+        quoting = quoting_for(SENDER, connection, home, file)
+        is_attached = quoting.values and count <= MAX_ROWS
+        name, content = _rejects(connection, file, quoting) if is_attached else ("", b"")
         if content and len(content) <= room:
             attached[name], room = content, room - len(content)
             files.note_rejects_written(connection, file)
@@ -34,9 +37,9 @@ def send(home: Home, connection: Connection, delivery: Delivery) -> None:
     mail.send(home, delivery, "\n".join(map(printable, lines)), attached)
 
 
-def _rejects(connection: Connection, file: File) -> tuple[str, bytes]:
+def _rejects(connection: Connection, file: File, quoting: Quoting) -> tuple[str, bytes]:
     request_type, stream = files.request_type(connection, file), io.BytesIO()
     as_workbook = has_template(request_type)
-    rejects.write(stream, connection, file, as_workbook=as_workbook)
+    rejects.write(stream, connection, file, quoting, as_workbook=as_workbook)
     suffix = ".xlsx" if as_workbook else request_type.file.suffix
     return f"errors-{file.file_id}{suffix}", stream.getvalue()

@@ -52,10 +52,10 @@ def receiver(home: Home, name: str) -> Receiver:
 def coming(home: Home, connection: Connection, delivery: Delivery) -> Generator[Post, None, None]:
     """The posts that the delivery has yet to make. The events of one row are never parted."""
     _, subscriber = _subscriber(home, delivery)
-    hides_all = delivery.facts["confidential"] and not subscriber.confidential_values
+    withholding = publishing.Withholding(connection, home, subscriber, delivery)
     with closing(publishing.unsent(connection, delivery, subscriber.entities)) as events:
         rows = itertools.groupby(events, lambda event: event.position)
-        encoded = ((at, [_encoded(one, subscriber, hides_all) for one in row]) for at, row in rows)
+        encoded = ((at, [_encoded(one, withholding) for one in row]) for at, row in rows)
         yield from _bounded(encoded, subscriber)
 
 
@@ -75,14 +75,13 @@ def _bounded(rows: Iterable[tuple[Position, list[bytes]]], limits: Subscriber) -
         yield Post(first, last, events)
 
 
-def _encoded(event: Event, subscriber: Subscriber, hides_all: bool) -> bytes:
+def _encoded(event: Event, withholding: publishing.Withholding) -> bytes:
     content = event.as_json()
-    withheld = []
-    if hides_all or subscriber.withhold:
-        withheld = [name for name in event.key | event.changes if hides_all or name in subscriber.withhold]
+    if withheld := withholding.columns(event):
         for part in (event.section, "key"):
             content[part] = {name: value for name, value in content[part].items() if name not in withheld}
-    content.update(entity=event.entity, code=event.code, section=event.section, withheld=withheld)
+    code = None if event.entity in withholding.codes else event.code
+    content.update(entity=event.entity, code=code, section=event.section, withheld=withheld)
     return msgspec.json.encode(content)
 
 

@@ -7,13 +7,15 @@ or saw it, always has the higher delivery id, whichever of them began first.
 from collections.abc import Collection, Generator
 from typing import NamedTuple
 
+from ftran.config.entities import Subscriber
 from ftran.config.home import Home
 from ftran.history import events as history
 from ftran.history import subscriptions
 from ftran.outbox import events
 from ftran.outbox.deliveries import Delivery
 from ftran.outbox.events import Route
-from ftran.store import queries
+from ftran.secrecy.columns import Secrecy
+from ftran.store import files, queries
 from ftran.store.database import Connection
 from ftran.store.files import File
 
@@ -48,7 +50,6 @@ def publish(connection: Connection, home: Home, file: File) -> bool:
     facts = {
         "file_name": file.file_name,
         "request_type": file.request_type,
-        "confidential": file.confidential,
         "transaction": transactions[0],
         "first": min(firsts),
         "last": max(lasts),
@@ -69,6 +70,34 @@ def unsent(
     while ids := [row[0] for row in connection.execute(_SQL["next_change_sets"], span, prepare=False)]:
         yield from history.stream(connection, ids, after, entities)
         span["first"] = ids[-1] + 1
+
+
+class Withholding:
+    """What one subscriber may not have of one delivery's events."""
+
+    def __init__(
+        self, connection: Connection, home: Home, subscriber: Subscriber, delivery: Delivery
+    ) -> None:
+        """Raises where that is not known. The delivery then waits: a post cannot be made good later."""
+        self._named = subscriber.withhold
+        self._secrecy = None if subscriber.confidential_values else Secrecy(connection, home)
+        self._is_all, self._encrypted = False, frozenset[str]()
+        self.codes: set[str] = set()
+        """The entities whose very code is sensitive."""
+        if secrecy := self._secrecy:
+            secrecy.require_known()
+            file = files.get(connection, int(delivery.file_id or 0))
+            self._is_all = file.encrypted or bool(secrecy.fields(file.request_type))
+            self._encrypted = frozenset(secrecy.encrypted_types)
+            self.codes = set(filter(secrecy.hides_code, subscriber.entities))
+
+    def columns(self, event: history.Event) -> list[str]:
+        if self._is_all:
+            return list(event.key | event.changes)
+        secret = self._secrecy.hidden_in(event, self._encrypted) if self._secrecy else []
+        if not self._named:
+            return secret
+        return [name for name in event.key | event.changes if name in secret or name in self._named]
 
 
 def backlogs(connection: Connection) -> list[Backlog]:

@@ -6,12 +6,13 @@ import posixpath
 from typing import Any
 
 from ftran.config.home import Home
-from ftran.errors import Code, FtranError, RecordCode
+from ftran.errors import Code, FtranError
 from ftran.locations.locations import Locations
 from ftran.outbox import events
 from ftran.outbox.deliveries import Delivery
 from ftran.outbox.events import Route
 from ftran.reports.error_log import name_after
+from ftran.secrecy.causes import SENDER, Cause, Quoting, of_records, quoting_for
 from ftran.store import files
 from ftran.store.database import Connection
 from ftran.store.files import File
@@ -20,7 +21,7 @@ MAX_RECORDS = 1000
 
 _CONTROLS = "SELECT header, footer, ended_at FROM ftran.file_request WHERE file_id = %s"
 _FAILED = """
-SELECT record_no, line, errors FROM ftran.file_request_detail
+SELECT record_no, line, errors::text FROM ftran.file_request_detail
  WHERE file_id = %s AND status <> 'PROCESSED' AND status IN ('ERROR', 'RETRYLIMITEXCEED')
    AND strpos(errors::text, '"code":"ROLLED_BACK"') = 0
  ORDER BY record_no LIMIT %s"""
@@ -51,11 +52,12 @@ def _place(locations: Locations, home: Home, path: str) -> tuple[str, str]:
     return "", str(locations.folder(path, Code.INVALID_CONFIG).path)
 
 
-def add(connection: Connection, file: File, path: str) -> None:
+def add(connection: Connection, home: Home, file: File, path: str) -> None:
     # A channel for each location, so that one sender's server holds up no other's receipts.
     route = Route(f"receipt:{path.partition('/')[0] if path.startswith('@') else ''}", path)
     key, subject = f"file {file.file_id} receipt", f"Receipt for {file}"
-    events.add(connection, key, "receipt", subject, _content(connection, file), [route], file.file_id)
+    content = _content(connection, file, quoting_for(SENDER, connection, home, file))
+    events.add(connection, key, "receipt", subject, content, [route], file.file_id)
 
 
 def write(home: Home, connection: Connection, delivery: Delivery) -> None:
@@ -67,19 +69,20 @@ def write(home: Home, connection: Connection, delivery: Delivery) -> None:
         folder.put(name, io.BytesIO(content))
 
 
-def _content(connection: Connection, file: File) -> dict[str, Any]:
+def _content(connection: Connection, file: File, quoting: Quoting) -> dict[str, Any]:
     header, footer, ended_at = connection.execute(_CONTROLS, [file.file_id]).fetchall()[0]
     failed = connection.execute(_FAILED, [file.file_id, MAX_RECORDS + 1]).fetchall() if file.failed else []
+    shown = of_records([errors for *_, errors in failed[:MAX_RECORDS]], quoting)
     names = ("file_id", "file_name", "request_type", "sha256", "status", "error_code", "error_message")
     return {
         **{name: getattr(file, name) for name in names},
         "ended_at": ended_at.isoformat(),
         "counts": {"total": file.total, **file.counts},
-        "sequence": None if file.confidential else file.sequence,
-        "totals": None if file.confidential else _totals(connection, file, header, footer),
+        "sequence": file.sequence if quoting.values else None,
+        "totals": _totals(connection, file, header, footer) if quoting.values else None,
         "errors": [
-            {"record_no": record_no, "line": line, **_cause(file, cause)}
-            for record_no, line, causes in failed[:MAX_RECORDS]
+            {"record_no": record_no, "line": line, **_cause(cause)}
+            for (record_no, line, _), causes in zip(failed[:MAX_RECORDS], shown, strict=True)
             for cause in causes
         ],
         "more_errors": len(failed) > MAX_RECORDS,
@@ -99,13 +102,6 @@ def _totals(
     }
 
 
-def _cause(file: File, cause: dict[str, str | None]) -> dict[str, str | None]:
-    # The database's own words may quote rows that are not the sender's.
-    is_withheld = file.confidential or cause["code"] == RecordCode.DATABASE_REFUSED
-    words = (cause["message"], None if is_withheld else cause.get("detail"))
-    return {
-        "field": cause.get("field"),
-        "code": cause["code"],
-        "message": ": ".join(filter(None, words)),
-        "value": None if file.confidential else cause.get("value"),
-    }
+def _cause(cause: Cause) -> dict[str, str | None]:
+    message = ": ".join(filter(None, (cause["message"], cause["detail"])))
+    return {"field": cause["field"], "code": cause["code"], "message": message, "value": cause["value"]}

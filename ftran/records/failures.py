@@ -69,7 +69,7 @@ def in_batches(failed: pl.DataFrame) -> Iterator[pl.DataFrame]:
         yield failed
 
 
-def _sentence() -> pl.Expr:
+def sentence() -> pl.Expr:
     """A cause in words: amount: '12.x0' is not a number. A service's own words stand alone."""
     field, detail = pl.col("field") + ": ", pl.col("detail")
     value = "'" + pl.col("value").str.head(80) + "' "
@@ -88,7 +88,7 @@ def by_record(failed: pl.DataFrame) -> pl.DataFrame:
         .str.replace_all("\0", "\u2400", literal=True)
     )
     causes = failed.with_columns(shown).with_columns(
-        words=_sentence(), json=json_text.object_of({name: pl.col(name) for name in CAUSE})
+        words=sentence(), json=json_text.object_of({name: pl.col(name) for name in CAUSE})
     )
     if causes[RECORD_NO].is_duplicated().any():
         causes = causes.group_by(RECORD_NO).agg(

@@ -4,21 +4,20 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-import msgspec
-
 from ftran.errors import RecordCode
 from ftran.formats.xlsx_mark import DUPLICATES_SHEET
 from ftran.formats.xlsx_writer import ExactWorksheet
 from ftran.records.columns import LINE
 from ftran.reports import stored, template
+from ftran.secrecy.causes import Quoting, of_records
 from ftran.store.database import Connection
 from ftran.store.files import File
 
 _MAX_LISTED = 10_000
 
 
-def add(workbook: Any, connection: Connection, file: File) -> None:
-    listed = list(islice(_duplicates(connection, file), _MAX_LISTED)) if file.skipped else []
+def add(workbook: Any, connection: Connection, file: File, quoting: Quoting) -> None:
+    listed = list(islice(_duplicates(connection, file, quoting), _MAX_LISTED)) if file.skipped else []
     if not listed:
         return
     sheet = workbook.add_worksheet(DUPLICATES_SHEET, ExactWorksheet)
@@ -38,9 +37,9 @@ def add(workbook: Any, connection: Connection, file: File) -> None:
         sheet.write_string(index, 1, why)
 
 
-def _duplicates(connection: Connection, file: File) -> Iterator[tuple[int, str]]:
+def _duplicates(connection: Connection, file: File, quoting: Quoting) -> Iterator[tuple[int, str]]:
     for records in stored.in_rows(connection, file, ("SKIPPED",)):
-        for line, errors in records.select(LINE, "errors").iter_rows():
-            for cause in msgspec.json.decode(errors or "[]"):
+        for line, causes in zip(records[LINE], of_records(records["errors"], quoting), strict=True):
+            for cause in causes:
                 if cause.get("code") == RecordCode.DUPLICATE_RECORD:
                     yield line, cause.get("detail") or cause["message"]

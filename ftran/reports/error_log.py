@@ -6,8 +6,8 @@ from typing import IO
 import polars as pl
 
 from ftran.read_ahead import read_ahead
-from ftran.records import failures
 from ftran.reports import stored
+from ftran.secrecy.causes import Quoting, shown
 from ftran.store import details
 from ftran.store.database import Connection
 from ftran.store.files import File
@@ -28,7 +28,7 @@ def name_after(file_name: str, ending: str) -> str:
     return f"{file_name.encode()[:_MAX_STEM_BYTES].decode(errors='ignore')}.{ending}"
 
 
-def write(stream: IO[bytes], connection: Connection, file: File) -> None:
+def write(stream: IO[bytes], connection: Connection, file: File, quoting: Quoting) -> None:
     stream.write(",".join(COLUMNS).encode() + b"\n")
     if file.status in ("ERROR", "REJECT") and not file.failed:
         _write(
@@ -40,17 +40,12 @@ def write(stream: IO[bytes], connection: Connection, file: File) -> None:
     failed = (details.read_errors(connection, file.file_id, window) for window in stored.windows(file))
     with closing(read_ahead(rows for rows in failed if rows.height)) as coming:
         for rows in coming:
-            _write(stream, _causes(rows, file))
+            _write(stream, _causes(rows, quoting))
 
 
-def _causes(rows: pl.DataFrame, file: File) -> pl.DataFrame:
-    causes = rows.with_columns(failures.from_json(pl.col("errors"))).explode("errors").unnest("errors")
-    withheld = pl.lit(None, pl.String)
-    detail = withheld if file.confidential else pl.col("detail")
-    # The value of a sensitive field was never kept with its cause.
-    value = withheld if file.encrypted else pl.col("value")
-    message = pl.concat_str("message", detail, separator=": ", ignore_nulls=True)
-    return causes.with_columns(message=message, value=value).select(COLUMNS)
+def _causes(rows: pl.DataFrame, quoting: Quoting) -> pl.DataFrame:
+    message = pl.concat_str("message", "detail", separator=": ", ignore_nulls=True)
+    return shown(rows, quoting).with_columns(message=message).select(COLUMNS)
 
 
 def _write(stream: IO[bytes], rows: pl.DataFrame) -> None:

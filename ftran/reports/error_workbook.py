@@ -10,6 +10,7 @@ from ftran.formats.xlsx_writer import new_workbook
 from ftran.reports import duplicates_sheet, stored, template
 from ftran.reports.later_changes import later_changes
 from ftran.reports.record_sheet import CHANGED_LATER, REASONS, RecordSheet
+from ftran.secrecy.causes import Quoting
 from ftran.store import files
 from ftran.store.database import Connection
 from ftran.store.files import File
@@ -17,7 +18,9 @@ from ftran.store.files import File
 _NOT_TRIED = "It was given up before it was tried."
 
 
-def write(stream: BinaryIO, connection: Connection, file: File, statuses: Collection[str]) -> None:
+def write(
+    stream: BinaryIO, connection: Connection, file: File, statuses: Collection[str], quoting: Quoting
+) -> None:
     request_type = files.request_type(connection, file)
     template.require_template(request_type)
     later = later_changes(connection, file, statuses)
@@ -29,7 +32,7 @@ def write(stream: BinaryIO, connection: Connection, file: File, statuses: Collec
     )
     mark = Mark(request_type.code, file.file_id, file.sha256)
     with new_workbook(stream) as workbook:
-        records = RecordSheet(workbook, file, request_type, {REASONS: 90, CHANGED_LATER: 40})
+        records = RecordSheet(workbook, file, request_type, {REASONS: 90, CHANGED_LATER: 40}, quoting)
         sheet = template.lay_out(workbook, request_type, records.names, records.fields, mark, steps)
         records.name_notes(sheet, request_type.file.skip_lines)
         frames = stored.in_rows(connection, file, statuses)
@@ -39,4 +42,4 @@ def write(stream: BinaryIO, connection: Connection, file: File, statuses: Collec
         for index, row in enumerate(rows, request_type.file.skip_lines + 1):
             flag = f"{later[row.record_no]} changed it since." if row.record_no in later else ""
             records.write(sheet, index, row, row.reasons or _NOT_TRIED, flag)
-        duplicates_sheet.add(workbook, connection, file)
+        duplicates_sheet.add(workbook, connection, file, quoting)

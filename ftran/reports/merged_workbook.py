@@ -7,6 +7,7 @@ from ftran.errors import Code, FtranError
 from ftran.formats.xlsx_writer import ExactWorksheet, new_workbook
 from ftran.reports import stored, template
 from ftran.reports.record_sheet import REASONS, RecordSheet
+from ftran.secrecy.causes import Quoting
 from ftran.store import details, files
 from ftran.store.database import Connection
 from ftran.store.files import File
@@ -14,7 +15,7 @@ from ftran.store.files import File
 _MAX_SHEET_NAME = 31
 
 
-def write(stream: BinaryIO, connection: Connection, file: File) -> None:
+def write(stream: BinaryIO, connection: Connection, file: File, quoting: Quoting) -> None:
     """Of the job that the file is in."""
     with connection.transaction():
         # One snapshot, so that a record which a run moves from its unit to its row is seen once.
@@ -34,7 +35,7 @@ def write(stream: BinaryIO, connection: Connection, file: File) -> None:
             for each in job:
                 request_type = files.request_type(connection, each)
                 sheet = workbook.add_worksheet(_sheet_name(each), ExactWorksheet)
-                records = RecordSheet(workbook, each, request_type, {"Result": 16, REASONS: 70})
+                records = RecordSheet(workbook, each, request_type, {"Result": 16, REASONS: 70}, quoting)
                 template.name_columns(workbook, sheet, records.names, records.fields)
                 records.name_notes(sheet, 0)
                 frames = stored.everywhere(connection, each, details.STATUSES)

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
 import polars as pl
 
 from ftran.config.field import Field
@@ -19,6 +18,7 @@ from ftran.records.columns import FAULT, RECORD_NO, STATUS, TEXT
 from ftran.records.layout import Layout
 from ftran.records.request import cells_of
 from ftran.reports import field_words, template
+from ftran.secrecy.causes import Cause, Quoting, of_records
 from ftran.store.files import File
 
 REASONS = "Why it was not applied"
@@ -38,10 +38,11 @@ class Row:
 
 class RecordSheet:
     def __init__(
-        self, workbook: Any, file: File, request_type: RequestType, notes: Mapping[str, int]
+        self, workbook: Any, file: File, request_type: RequestType, notes: Mapping[str, int], quoting: Quoting
     ) -> None:
         """`notes` has the name and the width of each added column."""
         self._file, self._type, self._notes = file, request_type, notes
+        self._quoting = quoting
         self._layout = Layout.stored(file.layout)
         places = {name: place.cell for name, place in self._layout.places.items()}
         readers = {cell: request_type.field(name) for name, cell in reversed(places.items())}
@@ -66,14 +67,12 @@ class RecordSheet:
             sheet.write_string(row, column, name, self._heading)
 
     def rows(self, records: pl.DataFrame) -> Iterator[Row]:
-        own = (RECORD_NO, STATUS, TEXT, FAULT, "errors")
-        for record_no, status, text, fault, errors, *read in records.select(
-            *own, *cells_of(self._layout)
-        ).rows():
-            causes = msgspec.json.decode(errors or "[]")
+        own = records.select(RECORD_NO, STATUS, TEXT, FAULT, *cells_of(self._layout)).rows()
+        shown = of_records(records["errors"], self._quoting)
+        for (record_no, status, text, fault, *read), causes in zip(own, shown, strict=True):
             reasons = [self._reason(cause) for cause in causes]
             bad = {
-                self._column_of[cause["field"]] for cause in causes if cause.get("field") in self._column_of
+                self._column_of[name] for cause in causes if (name := cause["field"] or "") in self._column_of
             }
             if text is not None and self._type.file.format == "xlsx":
                 read = [*xlsx_row_text.decode(text), *[None] * len(read)]
@@ -107,7 +106,7 @@ class RecordSheet:
             if note:
                 sheet.write_string(index, column, note, self._note if row.reasons else self._plain)
 
-    def _reason(self, cause: dict[str, str | None]) -> str:
+    def _reason(self, cause: Cause) -> str:
         name, message = cause.get("field"), cause["message"] or ""
         if cause.get("code") == RecordCode.SERVICE_REFUSED and cause.get("detail"):
             message = ""  # It only names the service, whose own words follow.

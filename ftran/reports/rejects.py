@@ -17,6 +17,7 @@ from ftran.records.layout import Layout
 from ftran.records.request import cells_of
 from ftran.reports import stored
 from ftran.reports.saving import saving
+from ftran.secrecy.causes import EVERYTHING, Quoting
 from ftran.store import details, files, units
 from ftran.store.database import Connection
 from ftran.store.files import File
@@ -47,17 +48,19 @@ def save(path: Path, connection: Connection, file: File) -> None:
             f"Give a name that ends in {Path(file.plain_name).suffix or own.suffix}.",
         )
     with saving(path) as stream:
-        write(stream, connection, file, as_workbook=as_workbook)
+        write(stream, connection, file, EVERYTHING, as_workbook=as_workbook)
 
 
-def write(stream: BinaryIO, connection: Connection, file: File, *, as_workbook: bool = False) -> None:
+def write(
+    stream: BinaryIO, connection: Connection, file: File, quoting: Quoting, *, as_workbook: bool = False
+) -> None:
     """A workbook's rejects are its error workbook, if its type has a template. Other files' may be too."""
     layout = Layout.stored(file.layout)
     request_type = files.request_type(connection, file)
     if as_workbook or (request_type.file.format == "xlsx" and has_template(request_type)):
         from ftran.reports import error_workbook  # Other formats need not wait for XlsxWriter to load.
 
-        return error_workbook.write(stream, connection, file, given_up(request_type))
+        return error_workbook.write(stream, connection, file, given_up(request_type), quoting)
     blocks = partial(_blocks, connection, file, layout, given_up(request_type))
     write_subset(stream, blocks, request_type, layout, file.constants)
 

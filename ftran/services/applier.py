@@ -181,7 +181,7 @@ def _stages(plan: Plan, home: Home, file: File) -> Iterator[Stage]:
         if service.kind == "python":
             from ftran.services.python import PythonStage
 
-            yield from (SqlStage(plan, numbers), PythonStage(plan, service))
+            yield from (SqlStage(plan, numbers), PythonStage(plan, service, confidential=file.confidential))
             numbers = []
         elif service.kind == "http":
             from ftran.services.http import HttpStage

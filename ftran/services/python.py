@@ -13,7 +13,7 @@ from ftran.records import failures
 from ftran.records.columns import RECORD_NO
 from ftran.records.functions import CRASHES, crashed, load_function
 from ftran.records.native import native
-from ftran.services import refusal, staging
+from ftran.services import refusal, server_log, staging
 from ftran.services.plan import Plan
 from ftran.services.stages import Applied, Stage
 from ftran.store.database import Connection
@@ -23,12 +23,17 @@ _FORBID_COMMIT = "DECLARE ftran_no_commit CURSOR WITH HOLD FOR SELECT 1 / (rando
 
 
 class PythonStage(Stage):
-    def __init__(self, plan: Plan, service: Service) -> None:
+    def __init__(self, plan: Plan, service: Service, *, confidential: bool) -> None:
+        self._is_confidential = confidential
         self._plan = plan
         self._service = service
         self._name = str(service.function)
         self._function = load_function(self._name)
         self._check_deferred = False
+
+    def prepare(self, connection: Connection) -> None:
+        if self._is_confidential:
+            server_log.require_silence(connection, self._name)
 
     def apply(
         self, connection: Connection, records: pl.DataFrame, starts: Sequence[int], *, check_deferred: bool
@@ -60,9 +65,10 @@ class PythonStage(Stage):
                 if half := part.height // 2:
                     parts += [part[half:], part[:half]]
                 else:
-                    causes.append(
-                        failures.of(part, RecordCode.SERVICE_REFUSED, self._refused, detail=str(error))
-                    )
+                    # The database's own words may quote a whole row, and not every reader is given those.
+                    by_database = isinstance(error, psycopg.Error)
+                    code = RecordCode.DATABASE_REFUSED if by_database else RecordCode.SERVICE_REFUSED
+                    causes.append(failures.of(part, code, self._refused, detail=str(error)))
         return failures.joined(causes)
 
     @property

@@ -20,7 +20,7 @@ _COMMENT_MARK = re.compile(r"/\*|\*/")
 def split(script: str) -> list[str]:
     """Each statement starts with its first word, and has no semicolon after it."""
     statements, start = [], None
-    for token in _tokens(script):
+    for token in tokens(script):
         if token[0] != ";":
             start = token.start() if start is None else start
         elif start is not None:
@@ -29,7 +29,7 @@ def split(script: str) -> list[str]:
     return statements if start is None else [*statements, script[start:]]
 
 
-def _tokens(script: str) -> Iterator[re.Match[str]]:
+def tokens(script: str) -> Iterator[re.Match[str]]:
     position = 0
     while token := _TOKEN.match(script, position):
         position = token.end()

@@ -62,7 +62,7 @@ class File:
     constants: dict[str, str | None]
     encrypted: bool
     confidential: bool
-    """Encrypted, or with sensitive fields: no text that may quote it goes into a log."""
+    """Its values, or rows within its services' reach, are secret: nothing that may quote them is logged."""
     error_log_path: str | None
     error_log: str | None
     archived_to: str | None

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from ftran.batch.applying.work import Work
 from ftran.batch.guarding.preview import Action, Example, TableChanges, Value
 from ftran.errors import Code, FtranError
+from ftran.secrecy.columns import Secrecy
 from ftran.services import catalog
 from ftran.services.catalog import Column, Table
 from ftran.store import queries
@@ -24,6 +25,7 @@ class Differences:
 
     def __init__(self, work: Work) -> None:
         self._work, self._connection = work, work.engine.connection
+        self._secrecy = Secrecy(self._connection, work.engine.home)
         self._own_id, self._horizon, counts_writes = self._connection.execute(_SQL["start"]).fetchall()[0]
         if not counts_writes:
             message = "The database has track_counts off, so ftran cannot tell which tables a file writes."
@@ -132,18 +134,14 @@ class Differences:
 
     def _shown(self, table: Table) -> set[str]:
         """A script or a trigger may put a sensitive value anywhere: only what is surely safe is shown."""
-        file, request_type = self._work.file, self._work.request_type
-        if not file.confidential:
-            return {column.name for column in table.columns}
-        if file.encrypted or not all(service.built_in for service in request_type.services):
-            return set()
-        written = [
-            (column.name, request_type.field(name).sensitive)
-            for target in self._work.plan.targets.values()
-            if target.table.name == table.name
-            for column, name in target.fields.items()
-        ]
-        return {name for name, _ in written} - {name for name, is_sensitive in written if is_sensitive}
+        file, request_type, secrecy = self._work.file, self._work.request_type, self._secrecy
+        names = {column.name for column in table.columns}
+        if file.encrypted or secrecy.fields(file.request_type):
+            if file.encrypted or not all(service.built_in for service in request_type.services):
+                return set()
+            targets = (one for one in self._work.plan.targets.values() if one.table.name == table.name)
+            names = {column.name for target in targets for column in target.fields}
+        return {name for name in names if not secrecy.hides(table.name, name, secrecy.encrypted_types)}
 
 
 def _key(table: Table) -> list[Column]:

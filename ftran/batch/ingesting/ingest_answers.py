@@ -1,11 +1,12 @@
 """The answer for each posted record, from its row. So a repeat is told how the record stands now."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
 
 from ftran.errors import Code
+from ftran.secrecy.causes import Quoting, of_records
 from ftran.store import queries
 from ftran.store.database import Connection
 
@@ -25,9 +26,16 @@ class Answer(msgspec.Struct, omit_defaults=True):
     error_message: str | None = None
 
 
-def answers(connection: Connection, places: Sequence[Place], *, has_keys: bool) -> list[Answer]:
+def answers(
+    connection: Connection, places: Sequence[Place], quoting: Callable[[], Quoting], *, has_keys: bool
+) -> list[Answer]:
+    """`quoting` is asked only if a record has a cause."""
     ids = list({place.file_id for place in places})
-    found = {row[:2]: row[2:] for row in connection.execute(_SQL["outcomes"], {"ids": ids})}
+    rows = connection.execute(_SQL["outcomes"], {"ids": ids}).fetchall()
+    found = {row[:2]: row[2:5] for row in rows}
+    if failed := [row for row in rows if row[5]]:
+        for row, causes in zip(failed, of_records([row[5] for row in failed], quoting()), strict=True):
+            found[row[:2]] = (*row[2:4], "; ".join(cause["sentence"] for cause in causes))
 
     def answer(place: Place) -> Answer:
         file_status, stopped_by, cause = found[place.file_id, 0]

@@ -3,8 +3,8 @@
 from ftran.batch.engine import Engine
 from ftran.outbox import events
 from ftran.outbox.events import Route
+from ftran.secrecy.causes import SENDER, quoting_for
 from ftran.store import details, files, queries
-from ftran.store.database import Connection
 from ftran.store.files import File
 from ftran.wording import listed, shared_cause
 
@@ -18,7 +18,7 @@ def add_due(engine: Engine) -> None:
         for job_id, address, own_ids in connection.execute(_SQL["take_unreported"]).fetchall():
             job = files.of_job(connection, job_id)
             own = [file for file in job if file.file_id in own_ids]
-            lines = [line for file in own for line in (*_about(connection, file), "")]
+            lines = [line for file in own for line in (*_about(engine, file), "")]
             if len(job) > 1:
                 lines.append(f"Job {job_id} merged {len(job)} uploads. In all: {_counts(job)}.")
             is_refused = all(file.layout is None for file in own)
@@ -34,11 +34,12 @@ def _counts(counted: list[File]) -> str:
     return listed(sums) or "no rows"
 
 
-def _about(connection: Connection, file: File) -> list[str]:
+def _about(engine: Engine, file: File) -> list[str]:
     lines = [f"{file}{f', ticket {file.ticket}' if file.ticket else ''}"]
     if file.status != "COMPLETE":
         lines += [f"  {file.error_code}: {file.error_message}", f"  {file.error_hint}"]
     if file.layout is not None:
         lines.append(f"  {_counts([file])}")
-    causes = details.commonest_causes(connection, file.file_id, quoting=not file.confidential)
+    quoting = quoting_for(SENDER, engine.connection, engine.home, file)
+    causes = details.commonest_causes(engine.connection, file.file_id, quoting=quoting.service_words)
     return lines + [f"  Row {shared_cause(*cause)}" for cause in causes]

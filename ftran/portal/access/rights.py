@@ -4,7 +4,9 @@ from ftran.batch.engine import Engine
 from ftran.config.home import Home
 from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError
+from ftran.history import staging
 from ftran.portal.access.user import Role, User
+from ftran.secrecy.causes import Reader
 from ftran.store import files
 from ftran.store.files import File
 
@@ -18,7 +20,9 @@ def file_for(engine: Engine, user: User, file_id: int, role: Role = "viewer") ->
 
 
 def request_type_codes(home: Home, user: User) -> list[str]:
-    return [code for code in home.request_type_codes() if user.may_use(code)]
+    """Not those that stage an old system's history, whose records name any author and date."""
+    codes = filter(user.may_use, home.request_type_codes())
+    return [code for code in codes if not staging.is_staging_type(home, code)]
 
 
 def request_type_for(home: Home, user: User, code: str, role: Role = "viewer") -> RequestType:
@@ -28,6 +32,23 @@ def request_type_for(home: Home, user: User, code: str, role: Role = "viewer") -
         )
     user.require(role)
     return home.request_type(code)
+
+
+def file_to_correct(engine: Engine, user: User, file_id: int) -> File:
+    """A correction brings new records, so it needs a request type that the user may hand files to."""
+    file = file_for(engine, user, file_id, "operator")
+    if staging.wrote(files.request_type(engine.connection, file).source.toml):
+        message = f"{file} is an export of old history, which the portal does not take."
+        raise FtranError(Code.FORBIDDEN, message, "Have whoever runs ftran use `ftran correct`.")
+    return file
+
+
+def reader(home: Home, user: User) -> Reader:
+    """A row holds what any request type wrote, so the rule for rows is that of entity history."""
+    if user.request_types is None and user.entities is None:
+        return Reader(None)
+    entities = (home.entities[name] for name in entity_names(home, user))
+    return Reader(user.request_types, {one.table for entity in entities for one in entity.sections.values()})
 
 
 def entity_names(home: Home, user: User) -> list[str]:

@@ -1,6 +1,7 @@
 """The Ingest API."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Annotated
 
 import anyio
@@ -14,6 +15,9 @@ from ftran.errors import FtranError
 from ftran.portal.access import actions, rights
 from ftran.portal.needs import TheHome, Uploader
 from ftran.portal.route_rules import INGEST_PATH
+from ftran.secrecy.causes import quoting_of_type
+from ftran.secrecy.columns import Secrecy
+from ftran.store.database import Connection
 
 CONNECTIONS = 2
 POSTS_AT_ONCE = 32
@@ -58,15 +62,21 @@ async def ingest_records(
     def apply(body: bytes) -> bytes:
         wanted = rights.request_type_for(home, user, request_type)
         post = read_post(body, idempotency_key)
+
+        def answered(connection: Connection) -> list[Answer]:
+            secrecy, reader = Secrecy(connection, home), rights.reader(home, user)
+            quoting = partial(quoting_of_type, secrecy, reader, wanted.code, encrypted=False)
+            return answers(connection, places, quoting, has_keys=post.has_keys)
+
         with state.ingest_engines.lent(user.name) as engine:
             places = ingest.take(engine, wanted, post)
-            results = answers(engine.connection, places, has_keys=post.has_keys)
+            results = answered(engine.connection)
         actions.note(records=len(places), file_ids=sorted({place.file_id for place in places}))
         if waiting := {one.file_id for one in results if one.status in ("RETRY", "PENDING")}:
             state.background.apply_posts(wanted.code, waiting)
             # The records are stored by now. An error would invite their sender to post them anew.
             with suppress(FtranError), state.ingest_engines.connection() as connection:
-                results = answers(connection, places, has_keys=post.has_keys)
+                results = answered(connection)
         return msgspec.json.encode({"results": results})
 
     # Threads and connections of their own: posts that wait for their type's turn must not hold up the pages.

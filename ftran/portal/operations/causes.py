@@ -12,8 +12,9 @@ from ftran.config.template_columns import column_name
 from ftran.errors import FtranError
 from ftran.portal.access import rights
 from ftran.portal.access.user import User
-from ftran.portal.operations.masking import Secrets
+from ftran.portal.operations.masking import Masking
 from ftran.portal.operations.statements import SQL, wanted
+from ftran.secrecy.causes import of_records
 from ftran.store import files
 from ftran.store.files import File
 
@@ -56,15 +57,15 @@ def of_file(user: User, engine: Engine, file_id: int) -> Causes:
     file = rights.file_for(engine, user, file_id)
     groups, is_whole = _groups(engine, file)
     parameters = {"file_id": file_id, "records": [group[-1] for group in groups[:_SHOWN]]}
-    rows = engine.connection.execute(SQL["examples"].format(cause_id=SQL["cause_id"]), parameters)
-    examples = {record_no: rest for record_no, *rest in rows}
-    hidden = Secrets.of(engine).fields(file.request_type)
+    rows = engine.connection.execute(SQL["examples"].format(cause_id=SQL["cause_id"]), parameters).fetchall()
+    shown = of_records([row[-1] for row in rows], Masking(user, engine).quoting(file)) if rows else []
+    examples = {row[0]: (row[1], row[2], its_causes) for row, its_causes in zip(rows, shown, strict=True)}
     columns = {field.name: column_name(field) for field in files.request_type(engine.connection, file).fields}
     causes = []
     for status, field, message, count, first in groups[:_SHOWN]:
         if message and first in examples:
-            line, cause, cause_id = examples[first]
-            example = None if hidden else cause.get("detail") or cause.get("value")
+            line, cause_id, (cause, *_) = examples[first]
+            example = cause["detail"] or cause["value"]
             what = (field, columns.get(field, field), message)
             causes.append(Cause(cause_id, status, *what, count, first, line, example))
     by_status = {status: sum(g[3] for g in groups if g[0] == status) for status in {g[0] for g in groups}}

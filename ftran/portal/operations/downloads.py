@@ -15,9 +15,10 @@ from ftran.config.template_columns import has_template
 from ftran.errors import Code, FtranError
 from ftran.portal.access import rights
 from ftran.portal.access.user import User
-from ftran.portal.operations.masking import Secrets
+from ftran.portal.operations.masking import Masking
 from ftran.reports import error_log, merged_workbook, rejects
 from ftran.reports import template as templates
+from ftran.secrecy.causes import Quoting
 from ftran.store import details, files
 from ftran.store.files import File
 
@@ -55,7 +56,7 @@ def template(user: User, engine: Engine, request_type: str) -> Download:
 
 
 def original(user: User, engine: Engine, file_id: int) -> Download:
-    file = _without_secrets(user, engine, file_id)
+    file, _ = _without_secrets(user, engine, file_id)
     if not (file.uploaded and file.sha256):
         message = f"{file} is not kept here: only uploads are."
         raise FtranError(Code.NOT_FOUND, message, "A dropped file is in its feed's archive.")
@@ -65,7 +66,7 @@ def original(user: User, engine: Engine, file_id: int) -> Download:
 
 def errors(user: User, engine: Engine, file_id: int) -> Download:
     """The records that were not applied, to fix: the error workbook, or a file in the original's format."""
-    file, connection = _without_secrets(user, engine, file_id), engine.connection
+    (file, quoting), connection = _without_secrets(user, engine, file_id), engine.connection
     request_type = files.request_type(connection, file)
     if file.status == "PENDING":
         raise FtranError(Code.WRONG_STATUS, f"{file} has not ended.", "Wait for it, or have it cancelled.")
@@ -83,37 +84,41 @@ def errors(user: User, engine: Engine, file_id: int) -> Download:
     return _written(
         engine,
         f"{name.stem}.errors-{file_id}{'.xlsx' if as_workbook else name.suffix}",
-        lambda stream: rejects.write(stream, connection, file, as_workbook=as_workbook),
+        lambda stream: rejects.write(stream, connection, file, quoting, as_workbook=as_workbook),
     )
 
 
 def error_list(user: User, engine: Engine, file_id: int) -> Download:
     """A CSV row for each cause. With sensitive fields, it has places and causes without values."""
-    file, secrets = rights.file_for(engine, user, file_id), Secrets.of(engine)
+    file, masking = rights.file_for(engine, user, file_id), Masking(user, engine)
     require_records(file)
-    if secrets.fields(file.request_type):
-        message = secrets.message(file.request_type, file.error_message, confidential=file.confidential)
-        file = replace(file, confidential=True, encrypted=True, error_message=message)
+    message = masking.message(
+        file.request_type, file.error_code, file.error_message, confidential=file.confidential
+    )
+    file, quoting = replace(file, error_message=message), masking.quoting(file)
     name = error_log.name_for(file)
-    return _written(engine, name, lambda stream: error_log.write(stream, engine.connection, file))
+    return _written(engine, name, lambda stream: error_log.write(stream, engine.connection, file, quoting))
 
 
 def merged(user: User, engine: Engine, file_id: int) -> Download:
-    file = _without_secrets(user, engine, file_id)
+    file, quoting = _without_secrets(user, engine, file_id)
     rows = sum(each.total for each in files.of_job(engine.connection, file.merged_into or file_id))
     _require_room(rows, f"Have `ftran download {file_id} --merged` write it.")
     name = f"{file.request_type}.job-{file.merged_into}.xlsx"
-    return _written(engine, name, lambda stream: merged_workbook.write(stream, engine.connection, file))
+    return _written(
+        engine, name, lambda stream: merged_workbook.write(stream, engine.connection, file, quoting)
+    )
 
 
-def _without_secrets(user: User, engine: Engine, file_id: int) -> File:
+def _without_secrets(user: User, engine: Engine, file_id: int) -> tuple[File, Quoting]:
     file = rights.file_for(engine, user, file_id)
+    quoting = Masking(user, engine).quoting(file)
     # A masked copy would be no safer: sent back, it would write the masks over the real values.
-    if Secrets.of(engine).fields(file.request_type):
+    if quoting.sensitive_fields:
         message = f"{file} has sensitive fields, so its values cannot be downloaded."
         raise FtranError(Code.FORBIDDEN, message, "The error list has the rows and causes, without values.")
     require_records(file)
-    return file
+    return file, quoting
 
 
 def _require_room(rows: int, hint: str) -> None:

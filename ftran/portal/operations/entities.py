@@ -3,17 +3,16 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cache
 
 from ftran.batch.engine import Engine
 from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError
 from ftran.history import timeline
 from ftran.history.blame import Blame, blame
-from ftran.history.events import Change, Event
+from ftran.history.events import Event
 from ftran.portal.access import rights
 from ftran.portal.access.user import User
-from ftran.portal.operations.masking import MASK, Secrets, masked
+from ftran.portal.operations.masking import MASK, Masking
 from ftran.portal.operations.statements import SQL
 from ftran.store import details
 
@@ -55,18 +54,11 @@ def history(
     since, before = timeline.days(first_day, last_day)
     events = timeline.history(engine.connection, entity, code, since=since, before=before)
     sources = sources_of(user, engine, (one for e in events for one in (e.file_id, e.undoes_file_id)))
-    tables = _tables(engine, entity)
-    hides = cache(Secrets.of(engine).hides_column)
+    masking = Masking(user, engine)
 
     def shown(event: Event) -> Event:
-        table = tables.get(event.section)
-        key = {name: masked(value) if hides(table, name) else value for name, value in event.key.items()}
-        changes = {
-            name: Change(*map(masked, change)) if hides(table, name) else change
-            for name, change in event.changes.items()
-        }
         undone = event.undoes_file_id if event.undoes_file_id in sources else None
-        event = replace(event, key=key, changes=changes, undoes_file_id=undone)
+        event = replace(masking.event(event), undoes_file_id=undone)
         return event if event.file_id in sources else replace(event, file_id=None, record_no=None)
 
     return History(entity, code, list(map(shown, events)), sources)
@@ -75,18 +67,11 @@ def history(
 def last_set(user: User, engine: Engine, entity: str, code: str) -> list[Blame]:
     """What last set each attribute, hidden as `history` hides it."""
     entity = rights.entity_for(engine.home, user, entity)
-    found = blame(engine.connection, entity, code)
+    found = blame(engine.connection, entity, code, Masking(user, engine).event)
     sources = sources_of(user, engine, (one for b in found for one in (b.file_id, b.undoes_file_id)))
-    tables, hides = _tables(engine, entity), cache(Secrets.of(engine).hides_column)
 
     def shown(one: Blame) -> Blame:
-        table = tables.get(one.section)
-        one = replace(
-            one,
-            key={name: masked(value) if hides(table, name) else value for name, value in one.key.items()},
-            value=masked(one.value) if hides(table, one.attribute) else one.value,
-            undoes_file_id=one.undoes_file_id if one.undoes_file_id in sources else None,
-        )
+        one = one if one.undoes_file_id in sources else replace(one, undoes_file_id=None)
         return one if one.file_id in sources else replace(one, file_id=None, record_no=None, file_name=None)
 
     return list(map(shown, found))
@@ -96,10 +81,6 @@ def sources_of(user: User, engine: Engine, file_ids: Iterable[int | None]) -> di
     """Those of the files that the user may see."""
     rows = engine.connection.execute(SQL["file_names"], {"file_ids": list(set(file_ids))})
     return {file_id: Source(*rest) for file_id, *rest in rows if user.may_use(rest[0])}
-
-
-def _tables(engine: Engine, entity: str) -> dict[str, str | None]:
-    return {name: section.table for name, section in engine.home.entities[entity].sections.items()}
 
 
 def lines_of(engine: Engine, events: list[Event]) -> dict[tuple[int, int], int]:

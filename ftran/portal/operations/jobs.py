@@ -13,7 +13,7 @@ from ftran.portal.access import rights
 from ftran.portal.access.user import User
 from ftran.portal.operations import errands
 from ftran.portal.operations.downloads import MAX_WORKBOOK_ROWS
-from ftran.portal.operations.masking import Secrets
+from ftran.portal.operations.masking import Masking
 from ftran.portal.operations.statements import MAX_ID, SQL, wanted
 
 State = Literal[
@@ -135,13 +135,15 @@ def _select(user: User, engine: Engine, **given: Any) -> list[Job]:
     parameters = dict.fromkeys(names.split()) | {"with_errors": False, "allowed": user.request_types} | given
     query = SQL["jobs"].format(direction="DESC" if parameters["after"] is None else "ASC")
     rows = engine.connection.cursor(row_factory=dict_row).execute(query, parameters, prepare=False).fetchall()
-    secrets = Secrets.of(engine)
-    return [_job(engine, secrets, **row) for row in rows]
+    masking = Masking(user, engine)
+    return [_job(engine, masking, **row) for row in rows]
 
 
-def _job(engine: Engine, secrets: Secrets, *, confidential: bool, **row: Any) -> Job:
-    has_secrets = bool(secrets.fields(row["request_type"]))
-    row["cause"] = secrets.message(row["request_type"], row["cause"], confidential=confidential)
+def _job(engine: Engine, masking: Masking, *, confidential: bool, **row: Any) -> Job:
+    has_secrets = bool(masking.fields(row["request_type"]))
+    row["cause"] = masking.message(
+        row["request_type"], row["error_code"], row["cause"], confidential=confidential
+    )
     row["has_original"] &= not has_secrets
     is_changing = row["state"] in ("INIT", "READY", "RUNNING") or errands.is_at_work(engine, row["file_id"])
     return Job(**row, has_secrets=has_secrets, is_changing=is_changing)

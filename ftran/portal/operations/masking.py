@@ -1,90 +1,57 @@
-"""What the portal hides from every role: the values of fields that are, or once were, `sensitive`."""
+"""What the portal hides: sensitive values from every role, and other tables' rows from a limited user."""
 
-import re
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import replace
+from functools import cache
 
 from ftran.batch.engine import Engine
-from ftran.config import toml
-from ftran.config.request_type import RequestType
-from ftran.config.type_source import TypeSource
-from ftran.errors import FtranError
-from ftran.portal.operations.statements import SQL
+from ftran.errors import Code
+from ftran.history.events import Change, Event
+from ftran.portal.access import rights
+from ftran.portal.access.user import User
+from ftran.secrecy import causes
+from ftran.secrecy.causes import Quoting
+from ftran.secrecy.columns import Secrecy
+from ftran.store.files import File
 
 MASK = "\u2022" * 6
 WITHHELD = "The cause is withheld, since it may quote sensitive values."
 
 
-@dataclass(frozen=True)
-class Secrets:
-    types: list[RequestType]
-    """Every version of a request type that has sensitive fields."""
+class Masking:
+    """For one user, during one request."""
 
-    @classmethod
-    def of(cls, engine: Engine) -> "Secrets":
-        return cls([found for found in _candidates(engine) if found.has_sensitive_fields])
+    def __init__(self, user: User, engine: Engine) -> None:
+        self.secrecy = Secrecy(engine.connection, engine.home)
+        self.reader = rights.reader(engine.home, user)
+        self._of_type = cache(
+            lambda code: causes.quoting_of_type(self.secrecy, self.reader, code, encrypted=False)
+        )
 
     def fields(self, request_type: str) -> set[str]:
-        return {
-            field.name
-            for version in self.types
-            if version.code == request_type
-            for field in version.fields
-            if field.sensitive
-        }
+        return self.secrecy.fields(request_type)
 
-    def hides_column(self, table: str | None, column: str) -> bool:
-        """Whether a column of a tracked table may hold a sensitive field's values."""
-        column = column.lower()
-        for version in self.types:
-            hidden = {name.lower() for name in self.fields(version.code)}
-            fed_by = {
-                field.lower()
-                for service in version.services
-                for name, field in service.columns.items()
-                if name.lower() == column
-            }
-            if hidden & {column, *fed_by}:
-                return True
-            # A script can put a field anywhere, so only columns named as its other fields are shown.
-            if _has_script_for(version, table) and column not in {f.name.lower() for f in version.fields}:
-                return True
-        return False
+    def quoting(self, file: File) -> Quoting:
+        return self._of_type(file.request_type)
 
-    def message(self, request_type: str, message: str | None, *, confidential: bool) -> str | None:
+    def message(
+        self, request_type: str, code: str | None, message: str | None, *, confidential: bool
+    ) -> str | None:
         """A file's message quotes nothing if the file was known to be confidential when it came."""
-        return WITHHELD if message and not confidential and self.fields(request_type) else message
+        if not message or confidential:
+            return message
+        may_quote_rows = code in (Code.SETUP_FAULT, Code.INTERNAL_ERROR, None)
+        if self.fields(request_type) or (may_quote_rows and not self._of_type(request_type).database_words):
+            return WITHHELD
+        return message
+
+    def event(self, event: Event) -> Event:
+        hidden = self.secrecy.hidden_in(event)
+        key = {name: masked(value) if name in hidden else value for name, value in event.key.items()}
+        changes = {
+            name: Change(*map(masked, c)) if name in hidden else c for name, c in event.changes.items()
+        }
+        return replace(event, key=key, changes=changes)
 
 
 def masked(value: str | None) -> str | None:
     return None if value is None else MASK
-
-
-def cause_in_words(cause: Mapping[str, str | None], hidden: set[str]) -> str:
-    """Without its field. The words of a service or the database may quote any field."""
-    value, detail = (None, None) if hidden else (cause.get("value"), cause.get("detail"))
-    words = f"'{value}' {cause['message']}" if value is not None else str(cause["message"])
-    return f"{words}: {detail}" if detail else words
-
-
-def _has_script_for(version: RequestType, table: str | None) -> bool:
-    name = re.escape((table or "").rpartition(".")[2].strip('"'))
-    scripts = version.source.files.values()
-    return bool(name) and any(re.search(rf"\b{name}\b", script, re.IGNORECASE) for script in scripts)
-
-
-def _candidates(engine: Engine) -> Iterator[RequestType]:
-    for code in engine.home.request_type_codes():
-        # One that cannot be read now has its stored versions.
-        with suppress(FtranError), toml.naming(code):
-            if "sensitive" in toml.read_text(engine.home.path / "request_types" / f"{code}.toml"):
-                yield engine.home.request_type(code)
-    for code, text, files in engine.connection.execute(SQL["versions_with_secrets"]).fetchall():
-        yield _built(code, text, tuple(files.items()))
-
-
-@lru_cache(maxsize=256)
-def _built(code: str, text: str, files: tuple[tuple[str, str], ...]) -> RequestType:
-    return RequestType.build(TypeSource(code, text, dict(files)))

@@ -90,7 +90,7 @@ def cancel(user: User, engine: Engine, file_id: int) -> Outcome:
 
 def correct(user: User, engine: Engine, file_id: int, stream: BinaryIO, name: str) -> Outcome:
     """Apply a fixed rejects file, or the whole file again. What was applied before is skipped."""
-    file, name = rights.file_for(engine, user, file_id, "operator"), file_name(name)
+    file, name = rights.file_to_correct(engine, user, file_id), file_name(name)
 
     def work(own: Engine) -> Outcome:
         with copy:

@@ -35,9 +35,6 @@ SELECT f.file_id, f.request_type, f.file_name, f.actor, f.ticket, f.feed_name, f
  ORDER BY f.file_id {direction}
  LIMIT %(limit)s
 
--- name: versions_with_secrets
-SELECT request_type, toml, files FROM ftran.request_type_version WHERE strpos(toml, 'sensitive') > 0
-
 -- name: cause_id
 left(md5(concat(error_field, '|', errors #>> '{0,message}')), 12)
 
@@ -60,7 +57,7 @@ SELECT status::text, error_field, errors #>> '{0,message}', count(*), min(record
  ORDER BY 4 DESC, 5
 
 -- name: examples
-SELECT record_no, line, errors -> 0, {cause_id} FROM ftran.file_request_detail
+SELECT record_no, line, {cause_id}, errors::text FROM ftran.file_request_detail
  WHERE file_id = %(file_id)s AND status <> 'PROCESSED' AND record_no = ANY(%(records)s::integer[])
 
 -- name: with_cause

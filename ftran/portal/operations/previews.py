@@ -18,6 +18,7 @@ from ftran.portal.access import actions, rights
 from ftran.portal.access.user import User
 from ftran.portal.operations import errands
 from ftran.portal.operations.stored_values import StoredValues
+from ftran.secrecy.causes import is_confidential
 
 # A plan keeps its request's connection, so plans must leave some for the pages.
 _places = threading.BoundedSemaphore(2)
@@ -54,7 +55,8 @@ def of_upload(user: User, engine: Engine, request_type: str, stream: BinaryIO, n
         (preview,) = planning.plan(engine, Source(wanted.code, ""), Options(), [arrival])
     finally:
         _places.release()
-    return _shown(user, engine, preview, confidential=wanted.has_sensitive_fields)
+    confidential = is_confidential(engine.connection, engine.home, wanted.code)
+    return _shown(user, engine, preview, confidential=confidential)
 
 
 def _shown(user: User, engine: Engine, preview: Preview, *, confidential: bool) -> Preview:
@@ -72,5 +74,7 @@ def _shown(user: User, engine: Engine, preview: Preview, *, confidential: bool) 
             table, examples=[replace(one, key=shown(one.key), values=shown(one.values)) for one in examples]
         )
 
-    message = stored.secrets.message(preview.request_type, preview.error_message, confidential=confidential)
+    message = stored.masking.message(
+        preview.request_type, preview.error_code, preview.error_message, confidential=confidential
+    )
     return replace(preview, tables=list(map(of_table, preview.tables)), error_message=message)

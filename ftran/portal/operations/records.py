@@ -16,7 +16,7 @@ from ftran.errors import Code, FtranError
 from ftran.portal.access import rights
 from ftran.portal.access.user import User
 from ftran.portal.operations import entities
-from ftran.portal.operations.masking import MASK, Secrets, masked
+from ftran.portal.operations.masking import MASK, Masking, masked
 from ftran.portal.operations.record_values import Record, records_of
 from ftran.portal.operations.statements import SQL, wanted
 from ftran.store import details, files, frames
@@ -74,8 +74,8 @@ def search(
     """In file order. `text` is a part of any cell."""
     file = rights.file_for(engine, user, file_id)
     require_records(file)
-    hidden = Secrets.of(engine).fields(file.request_type)
-    if hidden and wanted(text):
+    quoting = Masking(user, engine).quoting(file)
+    if quoting.sensitive_fields and wanted(text):
         message = "Records with sensitive fields cannot be searched by value."
         raise FtranError(Code.FORBIDDEN, message, "Look for them by status, or by cause.")
     known = [status for status in details.STATUSES if not statuses or status in statuses]
@@ -88,7 +88,7 @@ def search(
         window = range(after + 1, min(after + width, file.total) + 1)
         found.append(_rows(engine, file, window, known, limit + 1 - count, cause=wanted(cause_id), text=text))
         after, width, count = window[-1], min(width * 10, _WIDEST_WINDOW), count + found[-1].height
-    records = records_of(engine, file, pl.concat(found).head(limit), hidden)
+    records = records_of(engine, file, pl.concat(found).head(limit), quoting)
     return RecordPage(
         records, records[-1].record_no if count > limit else after if after < file.total else None
     )
@@ -99,12 +99,13 @@ def report(user: User, engine: Engine, file_id: int, record_no: int) -> RecordRe
     require_records(file)
     if not 0 < record_no <= file.total:
         raise FtranError(Code.NOT_FOUND, f"{file} has no record {record_no}.", f"It has {file.total:,}.")
-    hidden = Secrets.of(engine).fields(file.request_type)
+    quoting = Masking(user, engine).quoting(file)
+    hidden = quoting.sensitive_fields
     rows = _rows(engine, file, range(record_no, record_no + 1), list(details.STATUSES), 1)
     if rows.is_empty():
         message = f"Record {record_no} of {file} is waiting to be tried."
         raise FtranError(Code.WRONG_STATUS, message, "It is shown here once it has been.")
-    (record,) = records_of(engine, file, rows, hidden)
+    (record,) = records_of(engine, file, rows, quoting)
     connection, which = engine.connection, {"file_id": file_id, "record_no": record_no}
     shown = {value for value in record.values.values() if value != MASK}
     request_type = files.request_type(connection, file)

@@ -1,0 +1,107 @@
+"""A record's causes, as one reader may be told them. Every page, answer, log and mail takes them from here.
+
+A cause's `message` never quotes anything. Its `value` is the record's own. Its `detail` is what a service
+or the database said, which may quote the record and any row within their reach.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import TypedDict
+
+import polars as pl
+
+from ftran.config.home import Home
+from ftran.errors import RecordCode
+from ftran.records import failures
+from ftran.secrecy.columns import Secrecy
+from ftran.store.database import Connection
+from ftran.store.files import File
+
+
+@dataclass(frozen=True)
+class Reader:
+    request_types: Collection[str] | None = ()
+    """Those whose encrypted values they may see. None: all."""
+    tables: Collection[str] | None = None
+    """Those whose rows they may see. None: all."""
+    other_fields: bool = False
+    """Whether a type's sensitive fields leave them the values of its other fields."""
+
+
+LOG = Reader(other_fields=True)
+"""A command's output, and an error log."""
+SENDER = Reader(tables=())
+"""A receipt, or a mail to an uploader."""
+
+
+@dataclass(frozen=True)
+class Quoting:
+    """What one reader may be shown of one file's causes."""
+
+    values: bool
+    service_words: bool
+    database_words: bool
+    sensitive_fields: Collection[str] = ()
+
+
+EVERYTHING = Quoting(values=True, service_words=True, database_words=True)
+"""For whoever runs a command that reads records out of the database, which they could query as well."""
+
+
+class Cause(TypedDict):
+    field: str | None
+    code: str
+    message: str
+    value: str | None
+    detail: str | None
+    sentence: str
+
+
+def quoting_for(reader: Reader, connection: Connection, home: Home, file: File) -> Quoting:
+    return quoting_of_type(Secrecy(connection, home), reader, file.request_type, encrypted=file.encrypted)
+
+
+def quoting_of_type(secrecy: Secrecy, reader: Reader, code: str, *, encrypted: bool) -> Quoting:
+    theirs = reader.request_types
+    if encrypted and theirs is not None and code not in theirs:
+        return Quoting(values=False, service_words=False, database_words=False)
+    if fields := secrecy.fields(code):
+        return Quoting(
+            reader.other_fields, service_words=False, database_words=False, sensitive_fields=fields
+        )
+    of_others = set() if theirs is None else secrecy.encrypted_types.difference(theirs)
+    sees_rows = reader.tables is None or (bool(reader.tables) and secrecy.stays_within(code, reader.tables))
+    return Quoting(
+        values=True,
+        service_words=not secrecy.reads(code, of_others),
+        database_words=sees_rows and not secrecy.reaches(code, of_others),
+    )
+
+
+def is_confidential(connection: Connection, home: Home, code: str) -> bool:
+    """Whether an error about a type's plain file could quote a secret."""
+    return quoting_of_type(Secrecy(connection, home), LOG, code, encrypted=False) != EVERYTHING
+
+
+def shown(records: pl.DataFrame, allowed: Quoting) -> pl.DataFrame:
+    """A row for each cause in the column `errors`, without what may not be quoted."""
+    causes = records.with_columns(failures.from_json(pl.col("errors"))).explode("errors").unnest("errors")
+    code, has_value = pl.col("code"), pl.lit(allowed.values)
+    if allowed.sensitive_fields:
+        # The value of NO_MATCH is made of several fields.
+        is_public = ~pl.col("field").is_in(list(allowed.sensitive_fields))
+        has_value &= is_public & (code != RecordCode.NO_MATCH.value)
+    is_databases = code == RecordCode.DATABASE_REFUSED.value
+    has_detail = pl.when(is_databases).then(allowed.database_words).otherwise(allowed.service_words)
+    return causes.filter(code.is_not_null()).with_columns(
+        value=pl.when(has_value).then("value"), detail=pl.when(has_detail).then("detail")
+    )
+
+
+def of_records(errors: Sequence[str | None] | pl.Series, allowed: Quoting) -> list[list[Cause]]:
+    """As `shown`, from each record's `errors` to a list of its causes."""
+    causes: list[list[Cause]] = [[] for _ in errors]
+    rows = shown(pl.DataFrame({"errors": errors}, {"errors": pl.String}).with_row_index(), allowed)
+    for cause in rows.with_columns(sentence=failures.sentence()).to_dicts():
+        causes[cause.pop("index")].append(cause)
+    return causes

@@ -1,0 +1,198 @@
+"""What a script, a trigger or a function names and writes, as far as its text shows.
+
+It need not be exact, but it must err in one direction: towards naming and writing more.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+from ftran.services.statements import tokens
+
+ANY = "*"
+"""In place of a column: any column, or any value."""
+
+_BEFORE_A_VALUE = {"(", ",", "=", "|", "select", "returning", "using", "then", "else"}
+_BEFORE_A_STATEMENT = {";", "begin", "then", "else", "loop"}
+_AFTER_THE_VALUES = {"from", "where", "returning", "on", "order", "group", "limit"}
+_CONSTANTS = {"null", "true", "false", "default", "excluded", "current_date", "current_timestamp", "as"}
+_GIVE_WHOLE_ROWS = {(before, "*") for before in ("select", "returning", "distinct", ".", ",")}
+_WHOLE_ROW = re.compile(r"(?:select|returning)\s+\*|\.\*|to_json|json\w*_agg|TD\[", re.IGNORECASE)
+
+
+class Name(NamedTuple):
+    schema: str | None
+    name: str
+
+
+class Write(NamedTuple):
+    table: Name | None
+    """None: the row for which a trigger fires."""
+    column: str
+    sources: frozenset[str]
+    """The names from which its value is made."""
+
+
+@dataclass(frozen=True)
+class Source:
+    words: frozenset[str]
+    names: frozenset[Name]
+    """Whatever could be a table."""
+    calls: frozenset[str] = frozenset()
+    writes: tuple[Write, ...] = ()
+    whole_rows: frozenset[str] = frozenset()
+    """The tables and aliases of which it may read all columns at once."""
+    is_opaque: bool = False
+    """Its text does not show all that it does."""
+
+
+@lru_cache(maxsize=1024)
+def of_sql(text: str) -> Source:
+    parts = list(_parts(text, with_strings=False))
+    if is_opaque := "execute" in parts:
+        parts = list(_parts(text, with_strings=True))
+    parts = [";", ";", *parts, ";", ";", ";", ";"]
+    places = [at for at, part in enumerate(parts) if _is_word(part)]
+    bare = {parts[at] for at in places if parts[at - 1] in _BEFORE_A_VALUE and parts[at + 1] not in ".("}
+    aliased = {parts[at] for at in places if parts[at + 1 + (parts[at + 1] == "as")] in bare}
+    has_star = not _GIVE_WHOLE_ROWS.isdisjoint(pairwise(parts)) or "diagnostics" in parts
+    return Source(
+        frozenset(_bare(parts[at]).lower() for at in places),
+        frozenset(_name_ending(parts, at) for at in places if parts[at + 1] != "."),
+        frozenset(_bare(parts[at]) for at in places if parts[at + 1] == "("),
+        tuple(_writes(parts)),
+        frozenset({_bare(one).lower() for one in bare | aliased} | ({ANY} if has_star else set())),
+        is_opaque,
+    )
+
+
+@lru_cache(maxsize=1024)
+def of_other_language(text: str) -> Source:
+    words = set(re.findall(r"\w+", text))
+    names = {Name(None, spelling) for word in words for spelling in (word, word.lower())}
+    whole_rows = frozenset({ANY} if _WHOLE_ROW.search(text) else ())
+    return Source(frozenset(map(str.lower, words)), frozenset(names), whole_rows=whole_rows, is_opaque=True)
+
+
+def table_name(written: str) -> Name:
+    """From schema.table, as SQL spells it."""
+    parts = [";", ";", *_parts(written, with_strings=False)]
+    return _name_ending(parts, len(parts) - 1)
+
+
+def _parts(text: str, *, with_strings: bool) -> Iterator[str]:
+    for token in tokens(text):
+        part = token[0]
+        if token["tag"]:
+            body = part[len(token["tag"]) : -len(token["tag"])]
+            yield from ("(", "begin", *_parts(body, with_strings=with_strings), ")")
+        elif part.endswith("'"):
+            inner = part.partition("'")[2][:-1].replace("''", "'")
+            yield from _parts(inner, with_strings=True) if with_strings else "'"
+        else:
+            yield part if part.startswith('"') else part.lower()
+
+
+def _is_word(part: str) -> bool:
+    return part[0].isalpha() or part[0] in '_"'
+
+
+def _bare(word: str) -> str:
+    return word.strip('"')
+
+
+def _name_ending(parts: list[str], at: int) -> Name:
+    return Name(_bare(parts[at - 2]) if parts[at - 1] == "." else None, _bare(parts[at]))
+
+
+def _writes(parts: list[str]) -> Iterator[Write]:
+    target = None
+    for at, part in enumerate(parts[:-4]):
+        before, after = parts[at - 1], parts[at + 1]
+        if (before, part) in (("insert", "into"), ("merge", "into")) or (part == "update" and after != "set"):
+            end = at + 1 + (after == "only")
+            end += 2 * (parts[end + 1] == ".")
+            rest = end + 1 + 2 * (parts[end + 1] == "as")
+            if part == "into" or "set" in parts[rest : rest + 2]:
+                target = _name_ending(parts, end)
+            if before == "insert":
+                yield from _inserted(target, parts[rest:])
+        elif part == "insert" and after in ("(", "values") and target:
+            yield from _inserted(target, parts[at + 1 :])
+        elif part == "set" and before not in _BEFORE_A_STATEMENT and target:
+            yield from _assigned(target, _items(parts[at + 1 :]))
+        elif part == "new" and before in _BEFORE_A_STATEMENT:
+            assignment = parts[at + 2 :] if after == "." else [ANY, *parts[at + 1 :]]
+            yield from _assigned(None, _items(assignment)[:1])
+        elif part == "into":
+            for item in _until_clause(_items(parts[at + 1 + (after == "strict") :])):
+                if item[:1] == ["new"]:
+                    yield Write(None, _bare(item[2]).lower() if item[1:2] == ["."] else ANY, frozenset({ANY}))
+
+
+def _inserted(table: Name | None, parts: list[str]) -> Iterator[Write]:
+    if parts[0] != "(" or parts[1] in ("select", "with", "values", "table", "("):
+        yield Write(table, ANY, frozenset({ANY}))
+        return
+    columns = _items(parts[1:])
+    rest = parts[1 + sum(len(column) + 1 for column in columns) :]
+    statement = _items(rest)
+    values = []
+    if rest[:2] == ["values", "("] and len(_until_clause(statement)) == 1:
+        values = _items(rest[2:])
+    elif rest[:1] == ["select"] and not any("union" in item for item in statement):
+        values = _until_clause(_items(rest[1:]))
+    if len(values) != len(columns):
+        values = [[ANY]] * len(columns)
+    for column, value in zip(columns, values, strict=True):
+        yield Write(table, _bare(column[0]).lower() if column else ANY, _sources(value))
+
+
+def _assigned(table: Name | None, items: list[list[str]]) -> Iterator[Write]:
+    for item in items:
+        if "=" in item[1:]:
+            left, (value,) = item[: item.index("=")], _until_clause([item[item.index("=") + 1 :]])
+            for column in filter(_is_word, left) if left[:1] == ["("] else left[:1]:
+                yield Write(table, _bare(column).lower(), _sources(value))
+
+
+def _depths(parts: list[str]) -> Iterator[tuple[int, str]]:
+    """Up to the end of the statement, or of the brackets around it."""
+    depth = 0
+    for part in parts:
+        depth -= part in ")]"
+        if depth < 0 or (depth, part) == (0, ";"):
+            return
+        yield depth, part
+        depth += part in "(["
+
+
+def _items(parts: list[str]) -> list[list[str]]:
+    items: list[list[str]] = [[]]
+    for depth, part in _depths(parts):
+        if (depth, part) == (0, ","):
+            items.append([])
+        else:
+            items[-1].append(part)
+    return items
+
+
+def _until_clause(items: list[list[str]]) -> list[list[str]]:
+    for number, item in enumerate(items):
+        for at, (depth, part) in enumerate(_depths(item)):
+            if not depth and part in _AFTER_THE_VALUES and item[at - 1 : at] != ["distinct"]:
+                return [*items[:number], item[:at]]
+    return items
+
+
+def _sources(value: list[str]) -> frozenset[str]:
+    around = zip([";", *value], value, [*value[1:], ";"], strict=False)
+    return frozenset(
+        _bare(part).lower()
+        for before, part, after in around
+        if (_is_word(part) and before not in (":", "as") and after not in ".(" and part not in _CONSTANTS)
+        or (part == ANY and before in ";.")
+    )

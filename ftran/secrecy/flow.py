@@ -163,7 +163,8 @@ class Database:
                 elif secrets.sure_columns.get(view, set()) & renamed:
                     secrets.add_columns(base, [column])
                 if column in secrets.of(base) or (column == ANY and secrets.of(base)):
-                    secrets.add_columns(view, renamed)
+                    is_renamed = column in secrets.sure_columns.get(base, set()) - view.columns
+                    secrets.add_columns(view, renamed, sure=is_renamed)
 
 
 class Services:

@@ -18,7 +18,10 @@ ANY = "*"
 _BEFORE_A_VALUE = {"(", ",", "=", "|", "select", "returning", "using", "then", "else"}
 _BEFORE_A_STATEMENT = {";", "begin", "then", "else", "loop"}
 _AFTER_THE_VALUES = {"from", "where", "returning", "on", "order", "group", "limit"}
-_CONSTANTS = {"null", "true", "false", "default", "excluded", "current_date", "current_timestamp", "as"}
+_KEYWORDS = {
+    *("null", "true", "false", "default", "current_date", "current_timestamp", "as", "select", "from"),
+    *("is", "not", "and", "or", "in", "distinct", "case", "when", "then", "else", "end"),
+}
 _GIVE_WHOLE_ROWS = {(before, "*") for before in ("select", "returning", "distinct", ".", ",")}
 _WHOLE_ROW = re.compile(r"(?:select|returning)\s+\*|\.\*|to_json|json\w*_agg|TD\[", re.IGNORECASE)
 
@@ -193,6 +196,6 @@ def _sources(value: list[str]) -> frozenset[str]:
     return frozenset(
         _bare(part).lower()
         for before, part, after in around
-        if (_is_word(part) and before not in (":", "as") and after not in ".(" and part not in _CONSTANTS)
+        if (_is_word(part) and before not in (":", "as") and after not in ".(" and part not in _KEYWORDS)
         or (part == ANY and before in ";.")
     )

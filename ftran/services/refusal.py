@@ -50,8 +50,11 @@ def explained(raw: pl.DataFrame, plan: Plan) -> pl.DataFrame:
         pl.col(name).replace_strict(fields, default=None, return_dtype=pl.String)
         for name in ("constraint", "column")
     )
+    # A field's name is logged even where values are not, so nothing else may pass for one.
+    names = {field.name.lower(): field.name for field in plan.request_type.fields}
+    given = pl.col("field").str.to_lowercase().replace_strict(names, default=None, return_dtype=pl.String)
     return raw.with_columns(
-        field=pl.coalesce("field", *blamed),
+        field=pl.coalesce(given, *blamed),
         code=pl.col("code").fill_null(RecordCode.DATABASE_REFUSED.value),
         message=pl.coalesce("message", words),
     ).select(list(failures.SCHEMA))

@@ -19,6 +19,7 @@ from ftran.batch.mishaps import explaining
 from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError
 from ftran.records import failures
+from ftran.secrecy.causes import made_confidential_if_due
 from ftran.store import files, locks
 from ftran.store.files import NOW, File
 
@@ -43,6 +44,7 @@ def advance(engine: Engine, file_id: int, options: Options, *, retry: bool = Fal
         if file.status == "HELD":
             raise guards.held_error(file)
         if file.status == "PENDING" or (retry and (file.pending or snapshot.is_due(connection, file))):
+            file = made_confidential_if_due(connection, engine.home, file)
             try:
                 with explaining(confidential=file.confidential):
                     file = _settle_records(engine, file, current, options)

@@ -14,6 +14,7 @@ from ftran.config.home import Home
 from ftran.errors import RecordCode
 from ftran.records import failures
 from ftran.secrecy.columns import Secrecy
+from ftran.store import files
 from ftran.store.database import Connection
 from ftran.store.files import File
 
@@ -80,7 +81,19 @@ def quoting_of_type(secrecy: Secrecy, reader: Reader, code: str, *, encrypted: b
 
 def is_confidential(connection: Connection, home: Home, code: str) -> bool:
     """Whether an error about a type's plain file could quote a secret."""
-    return quoting_of_type(Secrecy(connection, home), LOG, code, encrypted=False) != EVERYTHING
+    secrecy = Secrecy(connection, home)
+    has_secrets = secrecy.has_sensitive or bool(secrecy.encrypted_types)
+    return has_secrets and quoting_of_type(secrecy, LOG, code, encrypted=False) != EVERYTHING
+
+
+def made_confidential_if_due(connection: Connection, home: Home, file: File) -> File:
+    """Before a file's records are tried: a field may have been marked since it was accepted."""
+    if file.confidential or not is_confidential(connection, home, file.request_type):
+        return file
+    # The cause of its last stop was written when it could quote anything.
+    is_stopped = file.status == "PENDING"
+    cause = dict.fromkeys(("error_code", "error_message", "error_hint") if is_stopped else ())
+    return files.update(connection, file.file_id, confidential=True, **cause)
 
 
 def shown(records: pl.DataFrame, allowed: Quoting) -> pl.DataFrame:

@@ -55,7 +55,7 @@ class Secrecy:
 
     def hidden_in(self, event: Event, encrypted_by: frozenset[str] = frozenset()) -> list[str]:
         """As `hides`, for the columns of an event's key and changes."""
-        if not (encrypted_by or self._has_any):
+        if not (encrypted_by or self.has_sensitive):
             return []
         known = self._in_events[event.entity, event.section, event.table, encrypted_by]
         columns = event.key | event.changes
@@ -120,7 +120,7 @@ class Secrecy:
 
     def _sensitive_fields(self, code: str) -> set[str]:
         secret = self._sensitive.fields.get(code, set())
-        if not self._has_any and self._current(code):
+        if not self.has_sensitive and self._current(code):
             return set()
         versions = [one.version for one in self._of(code)]
         names = {field.name for version in versions for field in version.fields}
@@ -132,7 +132,7 @@ class Secrecy:
         return {name for name in names if name.lower() in secret}
 
     @cached_property
-    def _has_any(self) -> bool:
+    def has_sensitive(self) -> bool:
         return bool(self._sensitive)
 
     @cached_property

@@ -5,7 +5,9 @@ from contextlib import suppress
 import psycopg
 
 from ftran.errors import Code, FtranError
+from ftran.services import refusal
 from ftran.store.database import Connection
+from ftran.store.frames import quote_text
 
 _TELLING = """
 SELECT name, quiet, quote_ident(session_user) FROM (VALUES
@@ -16,6 +18,30 @@ SELECT name, quiet, quote_ident(session_user) FROM (VALUES
         OR current_setting('log_min_duration_sample') <> '-1'
         OR current_setting('log_transaction_sample_rate') <> '0'))
 ) AS settings (name, quiet, tells) WHERE tells"""
+_QUIETLY = """
+DECLARE
+    written bigint;
+    broken text;
+BEGIN
+    EXECUTE {statement};
+    GET DIAGNOSTICS written = ROW_COUNT;
+    PERFORM set_config('ftran.written', written::text, true);
+EXCEPTION WHEN OTHERS THEN
+    IF ARRAY[left(SQLSTATE, 2), SQLSTATE] && {faults}::text[] THEN
+        RAISE;
+    END IF;
+    GET STACKED DIAGNOSTICS broken = CONSTRAINT_NAME;
+    RAISE 'A row was refused.' USING ERRCODE = SQLSTATE, CONSTRAINT = broken;
+END"""
+
+
+def execute(connection: Connection, statement: str, *, confidential: bool) -> int:
+    """Returns the count of rows. Call it in a transaction. A confidential refusal quotes no row."""
+    if not confidential:
+        return connection.execute(statement).rowcount
+    faults = quote_text("{" + ",".join(refusal.FAULTS) + "}")
+    connection.execute(f"DO {quote_text(_QUIETLY.format(statement=quote_text(statement), faults=faults))}")
+    return int(connection.execute("SHOW ftran.written").fetchall()[0][0])
 
 
 def require_silence(connection: Connection, function: str) -> None:

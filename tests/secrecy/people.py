@@ -20,7 +20,7 @@ REMOVAL = 'fields = [{ name = "code" }]\nservices = [{ kind = "delete", table = 
 BY_PYTHON = """
 key = ["code"]
 fields = [{ name = "code" }, { name = "credit", type = "integer" }]
-services = [{ kind = "python", function = "crediting:apply" }]
+services = [{ kind = "python", function = "limiting:apply" }]
 """
 FUNCTION = """
 def apply(frame, connection):
@@ -37,7 +37,7 @@ sections = [{ entity = "person", section = "Details", code = "CODE" }]
 def set_up(site, master="", rest="", **types):
     site.sql(TABLE)
     site.configure(master, ENTITY + rest)
-    (site.home / "crediting.py").write_text(FUNCTION)
+    (site.home / "limiting.py").write_text(FUNCTION)
     for code, toml in types.items():
         site.request_type(toml, code)
     assert site.ftran("db", "migrate").exit == 0

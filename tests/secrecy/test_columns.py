@@ -18,8 +18,8 @@ ROWS = f"code,name,ssn,credit\nP1,Ann,{MARKER},5\n"
 
 def trigger(body):
     return (
-        f"CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$ DECLARE v text; BEGIN {body}; RETURN NEW;"
-        " END $$; CREATE TRIGGER f BEFORE UPDATE ON person FOR EACH ROW EXECUTE FUNCTION f()"
+        f"CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$ DECLARE v text; BEGIN {body};"
+        " RETURN NEW; END $$; CREATE TRIGGER f BEFORE UPDATE ON person FOR EACH ROW EXECUTE FUNCTION f()"
     )
 
 

@@ -34,7 +34,7 @@ TYPES = {
     "UNMARKED": """
         fields = [{ name = "code" }, { name = "tin" }]
         services = [{ kind = "update", table = "person", columns = { code = "code", ssn = "tin" } }]""",
-    "SCRIPT": people.BY_PYTHON.replace('"python", function = "crediting:apply"', '"sql", file = "tell.sql"'),
+    "SCRIPT": people.BY_PYTHON.replace('"python", function = "limiting:apply"', '"sql", file = "tell.sql"'),
     "PYTHON": people.BY_PYTHON,
     "ATOMIC": "atomic = true" + people.CREDIT,
     "HELD": "guards = { approval = true }\n" + people.REMOVAL,

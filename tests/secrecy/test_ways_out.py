@@ -1,4 +1,4 @@
-"""Each way by which a secret, or a false one, could pass: posts, folders, the server's log and old history."""
+"""The ways out that the sweep does not take: encrypted files, the server's log, shared folders and more."""
 
 from pathlib import Path
 
@@ -92,6 +92,53 @@ def test_a_function_does_not_run_on_secrets_until_the_servers_log_is_quiet(
     assert site.run().counts == (0, 1, 0, 0)
     logs = "".join(map(Path.read_text, tmp_path_factory.getbasetemp().glob("cluster*/var/**/*.log")))
     assert "UPDATE person SET credit" in logs and "-735190" not in logs
+
+
+def test_a_refusal_at_the_end_of_a_file_or_in_an_undo_is_not_in_the_servers_log(
+    site, admin_url, database_name, tmp_path_factory
+):
+    snapshot = (
+        people.PEOPLE
+        + 'snapshot = { table = "person", max_missing_percent = 100 }\nguards = { max_deleted = 9 }'
+    )
+    people.set_up(site, T="atomic = true" + people.PEOPLE, ALL=snapshot)
+    site.sql(
+        "ALTER TABLE person ADD EXCLUDE ((left(ssn, 7)) WITH =) DEFERRABLE INITIALLY DEFERRED;"
+        "CREATE TABLE claim (who text REFERENCES person (ssn))"
+    )
+    with psycopg.connect(admin_url, autocommit=True) as admin:
+        for setting in ("log_min_messages = warning", "log_error_verbosity = default"):
+            admin.execute(f"ALTER DATABASE {database_name} SET {setting}")
+    assert people.run(site, "T", ROWS.replace("-1", "1")).file["error_code"] == "ROLLED_BACK"
+    file_id = people.run(site, "T", ROWS.partition("P2")[0]).file["file_id"]
+    site.sql("INSERT INTO claim VALUES (%s)", MARKER)
+    assert "UNDO_CONFLICT" in site.ftran("undo", file_id, "--yes").output
+    assert "claim_who_fkey" in people.run(site, "ALL", "code,name,ssn,credit\nP3,Cy,3,1\n").output
+    logs = "".join(map(Path.read_text, tmp_path_factory.getbasetemp().glob("cluster*/var/**/*.log")))
+    assert "A row was refused" in logs and MARKER not in logs
+
+
+def test_the_cause_of_a_stop_quotes_no_column_that_was_marked_since_the_file_came(site, portal):
+    feed = '[feeds.credit]\nrequest_type = "T"\npath = "@SHARED_DIR/in"'
+    people.set_up(site, "", feed, T=people.CREDIT)
+    site.sql(
+        f"INSERT INTO person VALUES ('P1', 'Ann', '{MARKER}', 1);"
+        "CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS"
+        " $$ BEGIN RAISE insufficient_privilege USING MESSAGE = NEW.ssn; END $$;"
+        "CREATE TRIGGER f BEFORE UPDATE ON person FOR EACH ROW EXECUTE FUNCTION f()"
+    )
+    site.drop("a.csv", "code,credit\nP1,2\n")
+    assert MARKER in site.ftran("run", "--feed", "credit").output
+    portal.add_user("limited", "operator", ["T"])
+
+    def shown(name):
+        return [MARKER in portal.api(name).get(f"/api/{path}").text for path in ("feeds", "files/1")]
+
+    assert (shown("operator"), shown("limited")) == ([True, True], [False, False])
+    site.request_type(people.PEOPLE, "PEOPLE")
+    assert shown("operator") == [False, False]
+    again = site.ftran("run", "--feed", "credit").output
+    assert "SETUP_FAULT" in again and MARKER not in again
 
 
 def test_the_databases_words_go_only_to_a_user_who_may_see_the_rows(site, portal):

@@ -11,6 +11,7 @@ from ftran.errors import Code, FtranError, RecordCode
 from ftran.outbox.publishing import publish
 from ftran.records import failures, request
 from ftran.records.columns import LINE, RECORD_NO, RETRY_COUNT, STATUS
+from ftran.services import server_log
 from ftran.store import details, files, frames, units
 from ftran.store.database import Connection
 from ftran.store.files import File, Tally
@@ -75,7 +76,7 @@ def require_not_declined(file: File) -> None:
 def _publish(connection: Connection, work: Work) -> None:
     # An atomic file leaves deferred triggers until its end, and what they write is the file's too.
     if work.request_type.atomic and work.plan.can_defer and not units.of_file(connection, work.file.file_id):
-        connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
+        server_log.execute(connection, "SET CONSTRAINTS ALL IMMEDIATE", confidential=work.file.confidential)
     publish(connection, work.engine.home, work.file)
 
 

@@ -12,7 +12,7 @@ from ftran.errors import Code, FtranError, RecordCode
 from ftran.outbox.publishing import publish
 from ftran.records.columns import LINE, RECORD_NO
 from ftran.reports import stored
-from ftran.services import refusal
+from ftran.services import refusal, server_log
 from ftran.services.snapshot_target import SnapshotTarget
 from ftran.store import details, files, frames, holds, queries
 from ftran.store.database import Connection
@@ -122,8 +122,8 @@ def end_missing(work: Work) -> None:
     # No record is behind these writes.
     connection.execute(f"SET LOCAL ftran.file_id = {file_id}; SET LOCAL ftran.record_ties = ''")
     try:
-        rows = connection.execute(statement).rowcount
-        connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
+        rows = server_log.execute(connection, statement, confidential=work.file.confidential)
+        server_log.execute(connection, "SET CONSTRAINTS ALL IMMEDIATE", confidential=work.file.confidential)
     except psycopg.Error as error:
         if not refusal.blames_a_record(error):
             raise

@@ -101,8 +101,12 @@ def _attempt(
         work, tables, conflicts = _prepare(engine, file.file_id, lock=True)
         connection.execute(_SQL["act_as"], [engine.actor])
         # The database finds a broken constraint for nothing, except where it would cascade.
+        # But it logs the row that it refuses.
         if not (
-            agreed or conflicts or undo_conflicts.with_constraints(connection, tables, only_cascading=True)
+            agreed
+            or conflicts
+            or file.confidential
+            or undo_conflicts.with_constraints(connection, tables, only_cascading=True)
         ):
             with suppress(psycopg.IntegrityError), connection.transaction():
                 return _carry_out(work, tables, _described(work, tables, most_conflicts), insist=False)

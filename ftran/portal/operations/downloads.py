@@ -92,10 +92,7 @@ def error_list(user: User, engine: Engine, file_id: int) -> Download:
     """A CSV row for each cause. With sensitive fields, it has places and causes without values."""
     file, masking = rights.file_for(engine, user, file_id), Masking(user, engine)
     require_records(file)
-    message = masking.message(
-        file.request_type, file.error_code, file.error_message, confidential=file.confidential
-    )
-    file, quoting = replace(file, error_message=message), masking.quoting(file)
+    file, quoting = replace(file, error_message=masking.cause(file)), masking.quoting(file)
     name = error_log.name_for(file)
     return _written(engine, name, lambda stream: error_log.write(stream, engine.connection, file, quoting))
 

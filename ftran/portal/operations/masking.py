@@ -33,6 +33,11 @@ class Masking:
     def quoting(self, file: File) -> Quoting:
         return self._of_type(file.request_type)
 
+    def cause(self, file: File) -> str | None:
+        return self.message(
+            file.request_type, file.error_code, file.error_message, confidential=file.confidential
+        )
+
     def message(
         self, request_type: str, code: str | None, message: str | None, *, confidential: bool
     ) -> str | None:

@@ -1,19 +1,21 @@
 """How everything stands, for operators: feeds, volume and flagged deliveries."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 
 from msgspec import structs
 
 from ftran.batch.engine import Engine
 from ftran.batch.feeds import overview as engine_overview
-from ftran.batch.feeds.overview import FeedStatus
+from ftran.batch.feeds.overview import FeedStatus, Problem
 from ftran.errors import Code, FtranError
 from ftran.history import timeline
 from ftran.outbox import deliveries
 from ftran.portal.access import actions
 from ftran.portal.access.user import User
+from ftran.portal.operations.masking import Masking
 from ftran.portal.operations.statements import SQL
+from ftran.store import files
 
 DAYS = 14
 
@@ -43,7 +45,17 @@ def feeds(user: User, engine: Engine) -> list[FeedStatus]:
     user.require("operator")
     own = {name: feed for name, feed in engine.home.feeds.items() if user.may_use(feed.request_type)}
     found = engine_overview.overview(engine.connection, structs.replace(engine.home, feeds=own)).feeds
-    return sorted(found, key=lambda feed: not feed.problems)
+    masking = Masking(user, engine)
+
+    def shown(feed: FeedStatus, problem: Problem) -> Problem:
+        """A problem may be the cause of a file's stop, which is shown as on that file's page."""
+        for file in files.search(engine.connection, request_type=feed.request_type, status="PENDING"):
+            if file.error_message == problem.message:
+                return replace(problem, message=masking.cause(file) or "")
+        return problem
+
+    masked = [replace(feed, problems=[shown(feed, one) for one in feed.problems]) for feed in found]
+    return sorted(masked, key=lambda feed: not feed.problems)
 
 
 def days(user: User, engine: Engine) -> list[Day]:

@@ -87,7 +87,7 @@ class Withholding:
         if secrecy := self._secrecy:
             secrecy.require_known()
             file = files.get(connection, int(delivery.file_id or 0))
-            self._is_all = file.encrypted or bool(secrecy.fields(file.request_type))
+            self._is_all = file.encrypted or secrecy.has_fields(file.request_type)
             self._encrypted = frozenset(secrecy.encrypted_types)
             self.codes = set(filter(secrecy.hides_code, subscriber.entities))
 

@@ -57,7 +57,8 @@ class Catalog:
             self._named |= {name: [] for name in unknown}
             for schema, name, is_visible, facts in self._connection.execute(SQL["tables"], [list(unknown)]):
                 table = msgspec.json.decode(facts, type=Table)
-                self._named[name].append((schema, is_visible, self._tables.setdefault(table.name, table)))
+                table = self._tables.setdefault(table.name, table)
+                self._named.setdefault(name, []).append((schema, is_visible, table))
         found = set()
         for schema, name in names:
             alike = [one for one in self._named[name] if schema in (None, one[0])]

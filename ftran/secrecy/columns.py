@@ -47,6 +47,10 @@ class Secrecy:
             self._fields[code] = self._sensitive_fields(code)
         return self._fields[code]
 
+    def has_fields(self, code: str) -> bool:
+        """Whether it has sensitive fields, rather than only a mistake that hides its fields for now."""
+        return bool(self._sensitive.fields.get(code))
+
     def hides(self, table: str, column: str, encrypted_by: Collection[str] = ()) -> bool:
         """Whether it is sensitive, or encrypted by one of the given types."""
         kinds = list(filter(None, (self._sensitive, self._encrypted(encrypted_by))))

@@ -274,12 +274,15 @@ class Services:
 
 
 def _python_text(home: Path, function: str) -> str | None:
-    """That of its module and of the others in the home that it imports. None if it is not in the home."""
+    """That of its module and of the others in the home that it imports. None if it cannot be read there."""
     texts: dict[Path, str] = {}
     waiting = [re.split(r"[.:]", function)[0]]
     while waiting:
         name = waiting.pop()
         for path in {*home.glob(f"{name}.py"), *home.glob(f"{name}/**/*.py")} - texts.keys():
-            texts[path] = path.read_text(errors="replace")
+            try:
+                texts[path] = path.read_text(errors="replace")
+            except OSError:
+                return None
             waiting += re.findall(r"\w+", " ".join(_IMPORT.findall(texts[path])))
     return "\n".join(texts.values()) if texts else None

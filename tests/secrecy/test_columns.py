@@ -1,9 +1,12 @@
 """Which columns and fields are sensitive: all that may hold a marked value, and no others."""
 
+import random
+import re
 import shutil
 
 import pytest
 
+from ftran.secrecy import source_text
 from tests.bbu.steward import CONFIG, Steward
 from tests.secrecy import people
 from tests.secrecy.people import MARKER, hidden, secrecy
@@ -56,6 +59,17 @@ def test_a_script_makes_sensitive_just_the_columns_that_may_get_the_value(site):
     for script, columns in SCRIPTS.items():
         site.request_type(FIELDS + SCRIPT, s=script)
         assert hidden(site) == {f"other.{name}" for name in columns.split()}, script
+
+
+def test_any_text_can_be_read_as_sql_and_keeps_every_name():
+    chance = random.Random(12)
+    scripts = [re.findall(r"\w+|\S", text) for text in (*SCRIPTS, *SCHEMAS)]
+    for _ in range(3000):
+        words = (
+            chance.choice(scripts)[: chance.randrange(1, 40)] + chance.choice(scripts)[chance.randrange(30) :]
+        )
+        text = " ".join(word for word in words if chance.random() > 0.1)
+        assert "tin" in source_text.of_sql(f"SELECT tin; {text}").words
 
 
 def test_a_column_that_the_database_fills_from_a_sensitive_one_is_sensitive(site):

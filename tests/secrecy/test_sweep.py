@@ -7,9 +7,10 @@ import io
 import itertools
 import logging
 import re
-import time
 import zipfile
 
+from ftran.portal.access.user import ROLES
+from tests.portal.test_pages import eventually
 from tests.portal.test_routes import MARKING, VALUES, call
 from tests.secrecy import people
 from tests.secrecy.people import MARKER
@@ -69,19 +70,11 @@ def text_of(content):
         return "".join(text_of(workbook.read(name)) for name in workbook.namelist())
 
 
-def until(is_so):
-    deadline = time.monotonic() + 60
-    while not is_so():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 class Search:
     def __init__(self, portal):
         self.portal, self.seen = portal, {}
         portal.add_user("limited", "operator", LIMITED)
         self.clients = {name: portal.client(name) for name in ("operator", "viewer", "uploader", "limited")}
-        self._lesser = itertools.cycle(["viewer", "limited", "uploader"])
 
     def ask(self, name, method, path, **parts):
         client = self.clients[name]
@@ -91,16 +84,21 @@ class Search:
         return response
 
     def routes(self, method, choices):
-        """As the operator, who may see the most, and as each other user in turn."""
+        """Each route as each user. Where it has many paths, the users take turns at them."""
         for rule in self.portal.server.app.state.rules:
             names = re.findall(r"\{(\w+)[^}]*\}", rule.path)
             if method not in rule.methods or rule.is_public or rule.path == "/sign-out":
                 continue
-            for values in itertools.product(*(choices.get(name, [VALUES[name]]) for name in names)):
+            able = ROLES[ROLES.index(rule.role) :]
+            paths = list(itertools.product(*(choices.get(name, [VALUES[name]]) for name in names)))
+            for turn, values in enumerate(paths):
+                users = (
+                    [able[turn % len(able)], *["limited"] * (turn % 2 == 0)] if paths[1:] else self.clients
+                )
                 path = re.sub(r"\{[^}]*\}", "{}", rule.path).format(*values)
                 query = {"entity": "person", "code": "P1", "view": "blame"}
                 query |= MARKING if path.endswith("/mark") else {}
-                for user in ("operator", next(self._lesser)) if names else self.clients:
+                for user in users:
                     self.ask(user, method, path, **({"params": query} if method == "GET" else {}))
 
     def holding(self, marker, by=None):
@@ -141,7 +139,7 @@ def test_a_sensitive_value_is_in_no_route_download_mail_post_or_log(site, portal
         file = {"file": ("a.csv", csv(code))}
         upload = search.ask("operator", "POST", f"/api/request-types/{code}/files", files=file).json()
         dropped.append(upload["job"]["file_id"])
-    until(lambda: sum(mail["To"] == "operator@example.com" for mail in smtp.messages) == 2)
+    eventually(lambda: sum(mail["To"] == "operator@example.com" for mail in smtp.messages) == 2)
     choices = {"file_id": dropped, "request_type": ["CREDIT"], "entity": ["person"]}
     search.routes("GET", choices)
     search.ask("operator", "GET", "/api/entities/person/history", params={"code": "P3"})

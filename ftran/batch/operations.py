@@ -14,6 +14,7 @@ from ftran.batch.result import Batch, as_batch
 from ftran.errors import Code, FtranError, NeedsChoiceError, RecordCode
 from ftran.file_states import Step
 from ftran.reports import rejects
+from ftran.reports.saving import require_unshared
 from ftran.store import details, files, locks
 from ftran.store.files import File
 
@@ -171,6 +172,7 @@ def save_rejects(engine: Engine, file_id: int, path: Path) -> tuple[Path, int]:
             )
         if path.is_dir():
             path /= rejects.name_for(connection, file)
+        require_unshared(path, connection, engine.home, file)
         rejects.save(path, connection, file)
         files.note_rejects_written(connection, file)
         return path, count

@@ -9,6 +9,7 @@ from ftran.records.layout import ORIGINAL_ROW
 from ftran.reports import duplicates_sheet, stored, template
 from ftran.reports.later_changes import later_changes
 from ftran.reports.record_sheet import CHANGED_LATER, REASONS, RecordSheet
+from ftran.secrecy.causes import Quoting
 from ftran.store import details, files
 from ftran.store.database import Connection
 from ftran.store.files import File
@@ -17,7 +18,12 @@ _NOT_TRIED = "It was given up before it was tried."
 
 
 def write(
-    stream: BinaryIO, connection: Connection, file: File, statuses: Collection[str], written_after: int
+    stream: BinaryIO,
+    connection: Connection,
+    file: File,
+    statuses: Collection[str],
+    quoting: Quoting,
+    written_after: int,
 ) -> None:
     request_type = files.request_type(connection, file)
     template.require_template(request_type)
@@ -37,7 +43,7 @@ def write(
     mark = Mark(request_type.code, file.file_id, file.sha256, written_after)
     with new_workbook(stream) as workbook:
         records = RecordSheet(
-            workbook, file, request_type, {REASONS: 90, CHANGED_LATER: 40, ORIGINAL_ROW: 14}
+            workbook, file, request_type, {REASONS: 90, CHANGED_LATER: 40, ORIGINAL_ROW: 14}, quoting
         )
         sheet = template.lay_out(workbook, request_type, records.names, records.fields, mark, steps)
         records.name_notes(sheet, request_type.file.skip_lines)
@@ -46,4 +52,4 @@ def write(
         for index, row in enumerate(rows, request_type.file.skip_lines + 1):
             flag = f"{later[row.record_no]} changed it since." if row.record_no in later else ""
             records.write(sheet, index, row, row.reasons or _NOT_TRIED, flag, str(row.line))
-        duplicates_sheet.add(workbook, connection, file)
+        duplicates_sheet.add(workbook, connection, file, quoting)

@@ -44,11 +44,14 @@ class _Setter:
 def judge(work: Work) -> None:
     """Adds to the file's verdicts. Call it in a transaction."""
     connection, file = work.engine.connection, work.file
-    numbers = details.as_numbers(connection.execute(_SQL["out_of_turn"], vars(file)).fetchall()[0][0])
+    family = files.family(connection, file)
+    is_overtaken = any(one.processed for one in family if one.file_id != file.file_id)
+    ((listed,),) = connection.execute(_SQL["out_of_turn"], vars(file) | {"is_overtaken": is_overtaken})
+    numbers = details.as_numbers(listed)
     if numbers.is_empty() or not (setters := list(_setters(work.plan))):
         return
     place = _place(work, file)
-    if place is None or not (later := _later_files(work, place)):
+    if place is None or not ((later := _later_files(work, family, place)) or file.kind == "rejects"):
         return
     connection.execute(_SQL["create"])
     own = [pl.Series(dtype=pl.Int64)]
@@ -65,7 +68,8 @@ def judge(work: Work) -> None:
             connection.execute(_SQL["after_purged"], {"file_id": file.file_id, "purged": other.file_id})
             break
         _note_later(work, setters, other, its_place, things)
-    connection.execute(_SQL["judge"], {"file_id": file.file_id})
+    facts = {"file_id": file.file_id, "place": place, "whole": _latest_whole(file, family)}
+    connection.execute(_SQL["judge"], facts, prepare=False)
     connection.execute(_SQL["drop"])
 
 
@@ -75,15 +79,19 @@ def _place(work: Work, file: File) -> int | None:
     return first.start_tick or first.end_tick
 
 
-def _later_files(work: Work, place: int) -> list[tuple[File, int]]:
-    """Its own family among them, unless it says all of that anew."""
-    connection, file = work.engine.connection, work.file
-    restated = {one.file_id for one in files.relatives(connection, file)} if file.kind == "whole" else set()
-    found = files.where(
-        connection, _SQL["later"], request_type=file.request_type, place=place, own=file.file_id
-    )
-    placed = ((other, _place(work, other) or 0) for other in found if other.file_id not in restated)
+def _later_files(work: Work, family: list[File], place: int) -> list[tuple[File, int]]:
+    """Its own family among them."""
+    file, ids = work.file, [one.file_id for one in family]
+    facts = {"request_type": file.request_type, "place": place, "own": file.file_id, "family": ids}
+    found = files.where(work.engine.connection, _SQL["later"], **facts)
+    placed = ((other, _place(work, other) or 0) for other in found)
     return [(other, its) for other, its in placed if its >= place]
+
+
+def _latest_whole(file: File, family: list[File]) -> int:
+    """The id of the file that last said all of it anew, or 0."""
+    wholes = (one for one in family if one.kind == "whole" and not one.is_wholly_undone)
+    return max((one.file_id for one in wholes if one.screened_at or one.file_id == file.file_id), default=0)
 
 
 def _note_later(work: Work, setters: list[_Setter], other: File, place: int, things: pl.Series) -> None:

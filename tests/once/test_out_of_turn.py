@@ -1,0 +1,70 @@
+"""Ways in which a record could meet its table out of its turn, or unseen by the check for repeats."""
+
+import signal
+from functools import partial
+
+import pytest
+
+from tests.again.desk import Desk
+from tests.once.forked import Forked
+from tests.once.killer import arm
+
+
+@pytest.fixture
+def customers(site):
+    return Desk(site).setting()
+
+
+@pytest.fixture
+def postings(site):
+    return Desk(site).adding()
+
+
+def accept_only(desk, rows):
+    desk.site.drop("accepted.csv", desk.text(rows))
+    prepare = partial(arm, "after", "ftran.batch.run:accept", 1)
+    assert Forked(desk.site, *desk.site.run_arguments(), prepare=prepare).finish().exit == -signal.SIGKILL
+
+
+def test_a_stopped_file_does_not_overwrite_the_correction_of_its_later_record(site, customers):
+    customers.send("D1,Oslo,NO D1,Much_too_long,NO D2,Oslo,NO", "--max-errors", 0)
+    assert customers.correct(1, "D1,Bern,NO", "--rejects").counts == (1, 0, 0, 0)
+    site.run()
+    assert (customers.cities, customers.causes(1)[1][0]) == ({"D1": "Bern", "D2": "Oslo"}, "SUPERSEDED")
+
+
+def test_rejects_in_another_order_do_not_let_the_older_record_win(site, customers):
+    customers.send("D1,Oslo,DK D1,Bern,DK")
+    site.sql("INSERT INTO country VALUES ('DK')")
+    customers.correct(1, "D1,Bern,DK D1,Oslo,DK", "--rejects")
+    assert (customers.cities, customers.causes(2)[2][0]) == ({"D1": "Bern"}, "SUPERSEDED")
+
+
+def test_a_retry_in_a_whole_file_sees_the_corrections_that_came_after_it(site, customers):
+    customers.send("D1,Oslo,XX D1,Bern,XX D2,Oslo,NO")
+    customers.correct(1, "D1,Oslo,DK D1,Bern,YY D2,Oslo,NO", "--whole")
+    customers.correct(2, "D1,Bern,NO", "--record", 2)
+    site.sql("INSERT INTO country VALUES ('DK')")
+    customers.retry(2)
+    assert (customers.cities["D1"], customers.causes(2)[1][0]) == ("Bern", "SUPERSEDED")
+
+
+def test_a_whole_file_that_spoils_an_applied_row_does_not_let_an_older_one_win(customers):
+    customers.send("D1,Oslo,XX D1,Bern,NO")
+    customers.correct(1, "D1,Oslo,NO D1,Bern,YY", "--whole", "--record", 1)
+    assert (customers.cities, customers.causes(2)[1][0]) == ({"D1": "Bern"}, "SUPERSEDED")
+
+
+def test_a_fix_keeps_its_rank_where_the_whole_file_came_with_fewer_rows(customers):
+    customers.send("D2,Oslo,NO D3,Oslo,NO D1,Oslo,XX D1,Rome,XX")
+    customers.correct(1, "D1,Oslo,XX D1,Rome,NO", "--whole")
+    assert (customers.correct(2, "D1,Oslo,NO", "--rejects").counts, customers.cities["D1"]) == (
+        (0, 1, 0, 0),
+        "Rome",
+    )
+
+
+def test_a_fix_sees_the_whole_file_that_went_ahead_of_its_original(customers):
+    accept_only(customers, "D1,Oslo,XX D1,Bern,NO")
+    customers.correct(1, "D1,Oslo,YY D1,Bern,NO", "--whole")
+    assert (customers.correct(2, "D1,Oslo,NO").counts, customers.cities) == ((0, 1, 0, 0), {"D1": "Bern"})

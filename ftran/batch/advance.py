@@ -110,9 +110,9 @@ def _settle_records(engine: Engine, file: File, current: RequestType, options: O
 
 
 def start(work: Work) -> None:
-    """The first time, it gets its place in the order."""
+    """The first time, it gets its place in the order. One that was cancelled before it began has had one."""
     file = work.file
-    place = {} if file.start_tick else {"start_tick": NOW, "started_at": NOW}
+    place = {} if file.start_tick else {"start_tick": file.end_tick or NOW, "started_at": NOW}
     if file.status == "PENDING":
         files.take_step(work.engine.connection, file, Step.START, None, **place)
     elif place:

@@ -64,6 +64,14 @@ def test_a_fix_keeps_its_rank_where_the_whole_file_came_with_fewer_rows(customer
     )
 
 
+def test_a_file_that_was_cancelled_before_it_began_keeps_its_place_through_retries(site, customers):
+    accept_only(customers, "D1,Oslo,NO")
+    site.ftran("cancel", 1)
+    customers.send("D1,Bern,NO")
+    assert customers.retry(1, before="IGNORE").counts == (0, 1, 0, 0)
+    assert (customers.retry(1).counts, customers.cities) == ((0, 1, 0, 0), {"D1": "Bern"})
+
+
 def test_a_fix_sees_the_whole_file_that_went_ahead_of_its_original(customers):
     accept_only(customers, "D1,Oslo,XX D1,Bern,NO")
     customers.correct(1, "D1,Oslo,YY D1,Bern,NO", "--whole")

@@ -76,3 +76,14 @@ def test_a_fix_sees_the_whole_file_that_went_ahead_of_its_original(customers):
     accept_only(customers, "D1,Oslo,XX D1,Bern,NO")
     customers.correct(1, "D1,Oslo,YY D1,Bern,NO", "--whole")
     assert (customers.correct(2, "D1,Oslo,NO").counts, customers.cities) == ((0, 1, 0, 0), {"D1": "Bern"})
+
+
+def test_a_record_that_is_retried_as_another_is_ignored_is_still_found_as_a_repeat(site, postings):
+    postings.adding("process = false").send("2,A,2 3,Z,3")
+    postings.mark(1, "PENDING", "IGNORE", "--record", 2)
+    site.sql("INSERT INTO account VALUES ('Z')")
+    postings.send("9,A,9")
+    postings.mark(1, "IGNORE", "RETRY", "--record", 2)
+    postings.mark(1, "PENDING", "IGNORE", "--record", 1)
+    assert postings.process().exit == 0
+    assert postings.send("3,Z,3.0").file["error_code"] == "OVERLAP"

@@ -16,6 +16,9 @@ def change_status(
     changed = details.mark(connection, file_id, (before, after), _audited_actor(work), records, ignored_by)
     if changed and before != after:
         files.count(connection, file_id, {before: -changed, after: changed}, Tally())
+    if changed and after in details.WAITING:
+        # As many others may fall before the next look, and then no count shows that its sample is stale.
+        files.update(connection, file_id, sampled=None)
     return changed
 
 

@@ -87,3 +87,21 @@ def test_a_record_that_is_retried_as_another_is_ignored_is_still_found_as_a_repe
     postings.mark(1, "PENDING", "IGNORE", "--record", 1)
     assert postings.process().exit == 0
     assert postings.send("3,Z,3.0").file["error_code"] == "OVERLAP"
+
+
+@pytest.mark.parametrize("top", ["", 'record_id = ["ref"]'])
+def test_a_whole_file_applies_a_record_that_was_skipped_for_one_undone_since(site, postings, top):
+    postings.adding(top).track("posting", "ref")
+    postings.send("1,A,1")
+    if postings.send("1,A,1 2,A,x").file["status"] == "HELD":
+        postings.approve(2, "--new")
+    assert site.ftran("undo", 1, "--yes").exit == 0
+    assert (postings.correct(2, "1,A,1 2,A,2", "--whole").counts, postings.total) == ((2, 0, 0, 0), 3)
+
+
+def test_a_whole_file_applies_everything_once_its_family_is_undone(site, postings):
+    postings.track("posting", "ref")
+    postings.send("1,A,1 2,A,x")
+    postings.correct(1, "1,A,1 2,A,2")
+    assert [site.ftran("undo", file_id, "--yes").exit for file_id in (2, 1)] == [0, 0]
+    assert (postings.correct(1, "1,A,1.0 2,A,2", "--whole").counts, postings.total) == ((2, 0, 0, 0), 3)

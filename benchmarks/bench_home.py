@@ -1,5 +1,6 @@
 """A scratch home on an embedded cluster (fsync on), in which to time whole commands."""
 
+import compileall
 import os
 import statistics
 import subprocess
@@ -41,6 +42,14 @@ def timed(command: Sequence[str | Path], stdin: IO[str] | None = None, cwd: Path
         if done.returncode:
             sys.exit(done.stdout + done.stderr)
         return Usage(seconds, int(peak.read()) / 1024)
+
+
+def check_out(commit: str, folder: Path) -> None:
+    """This needs the repository's history, which a shallow clone lacks."""
+    folder.mkdir()
+    archive = subprocess.check_output(["git", "archive", commit], cwd=Path(__file__).parents[1])
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    compileall.compile_dir(folder / "ftran", quiet=1)
 
 
 @dataclass(frozen=True)

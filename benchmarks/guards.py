@@ -1,12 +1,9 @@
 """Times payments without guards against the last commit that had no guards at all, and then with guards."""
 
-import compileall
-import subprocess
 import sys
-from pathlib import Path
 
 from benchmarks import contenders
-from benchmarks.bench_home import RUN, Usage, bench_home, timed, typical
+from benchmarks.bench_home import RUN, Usage, bench_home, check_out, timed, typical
 from benchmarks.contenders import Contest
 from benchmarks.figures import parse_options, report
 from benchmarks.workloads import PAYMENTS
@@ -14,13 +11,6 @@ from benchmarks.workloads import PAYMENTS
 BEFORE_GUARDS = "83dd291"
 NOISE = 0.05
 GUARDS = "[guards]\nmax_failed_percent = 2\nmax_deleted = 100\n"
-
-
-def check_out(folder: Path) -> None:
-    """This needs the repository's history, which a shallow clone lacks."""
-    archive = subprocess.check_output(["git", "archive", BEFORE_GUARDS], cwd=Path(__file__).parents[1])
-    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-    compileall.compile_dir(folder / "ftran", quiet=1)
 
 
 def before(contest: Contest) -> Usage:
@@ -40,8 +30,7 @@ def guarded(contest: Contest) -> Usage:
 def main() -> None:
     options = parse_options(__doc__, runs=3, rows=(1_000_000, 20_000))
     with bench_home() as home:
-        (home.path / "before").mkdir()
-        check_out(home.path / "before")
+        check_out(BEFORE_GUARDS, home.path / "before")
         contest, results = Contest(home, PAYMENTS, options.rows, options.seed), set()
         usages: dict[object, list[Usage]] = {}
         for contender in [before, contenders.ftran, guarded] * options.runs:

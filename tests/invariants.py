@@ -143,6 +143,7 @@ def _check_places(site, dropped, shared):
         expected |= {folder / one: data for one, data in dropped.items() if name in (one, Path(one).stem)}
     assert len(expected) == len(dropped), "a file was not taken"
     found = [path for path in _files_in(shared) if not path.name.endswith(".errors.csv")]
+    found = [path for path in found if not path.parent.name.startswith(".ftran-taker-")]
     assert {path: path.read_bytes() for path in found} == expected
 
 

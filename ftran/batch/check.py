@@ -10,6 +10,7 @@ from psycopg import pq
 
 from ftran.batch.engine import Engine
 from ftran.batch.feeds.deadlines import next_window
+from ftran.batch.feeds.drop_folder import DropFolder
 from ftran.batch.mishaps import explaining
 from ftran.batch.notices import check_receipt_path
 from ftran.batch.run import Source, error_log_folder
@@ -133,7 +134,8 @@ class _Checker:
     def location(self, name: str) -> str:
         folder = self._engine.locations.folder(f"@{name}")
         folder.require(Code.INVALID_PATH)
-        return f"{'on SFTP at ' if folder.storage.remote else ''}{folder.path}"
+        read_only = ", read only" if folder.location.read_only else ""
+        return f"{'on SFTP at ' if folder.storage.remote else ''}{folder.path}{read_only}"
 
     def feed(self, name: str) -> str:
         source, locations = Source.of_feed(self._engine.home, name), self._engine.locations
@@ -149,10 +151,16 @@ class _Checker:
         request_type = checked(home.request_type(source.request_type), source.feed_values)
         settings = home.settings(request_type, source.feed_name)
         check_receipt_path(self._engine, settings, source.file_path)
+        folder = locations.folder(source.file_path) if source.file_path else None
         for path in (settings.archive_path, settings.archive_error_path) if settings.archive else ():
-            locations.folder(path).can_make(Code.INVALID_PATH)
-            if source.file_path:
-                archive.can_archive(locations.folder(source.file_path), locations.folder(path))
+            if folder:
+                archive.can_archive(folder, locations.folder(path))
+            archive.try_archiving(folder, locations.folder(path))
+        if folder:
+            drop_folder = DropFolder(request_type, source.file_name, settings, source.feed_name)
+            drop_folder.require_own_files(self._engine)
+            if self._connection:
+                drop_folder.require_own_folder(self._engine, self._connection, folder, claim=False)
         for function in filter(None, (request_type.transform, request_type.validator)):
             load_function(function)
         keys = [check_keys(settings, home)] if settings.encryption else []

@@ -8,7 +8,9 @@ from ftran.batch.engine import Engine
 from ftran.batch.mishaps import explaining
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
-from ftran.intake import archive
+from ftran.intake import archive, stalled
+from ftran.intake.downloads import Downloads
+from ftran.locations.folder import Folder
 from ftran.reports import error_log
 from ftran.store import files
 from ftran.store.files import NOW, File
@@ -40,22 +42,49 @@ def close(engine: Engine, file: File, settings: Settings) -> File:
     """Raises FILE_CHANGED, once the file is closed, if what now lies in its folder is not what was read."""
     notices.file_ended(engine, file, settings)
     file = write_error_log(engine, file)
-    moved = None
-    if file.origin and settings.archive:
-        folder = engine.locations.folder(file.origin)
-        path = settings.archive_path if file.status == "COMPLETE" else settings.archive_error_path
-        destination = engine.locations.folder(path, Code.ARCHIVE_FAILED)
-        stamp = str(file.origin_stamp)
-        moved = archive.move(folder, file.file_name, stamp, file.sha256, file.file_id, destination, settings)
-    archived_to = moved.path if moved and moved.outcome == "moved" else None
-    file = files.update(engine.connection, file.file_id, closed_at=NOW, archived_to=archived_to)
-    if moved and moved.outcome == "gone":
-        log.warning("%s is no longer at %s, so it was not archived.", file, moved.path)
-    if moved and moved.outcome == "changed":
+    if not file.origin:
+        return files.update(engine.connection, file.file_id, closed_at=NOW)
+    original, path = stalled.original_of(file, engine.locations), f"{file.origin}/{file.file_name}"
+    may_grow = stalled.may_grow(engine.connection, file, original, settings)
+    if settings.archive or not _is_in_folder(original):
+        moved = archive.move(original, _archive_for(engine, file, settings), settings, may_grow=may_grow)
+    else:
+        moved = archive.Moved("left")
+    if moved.slot:
+        files.update(engine.connection, file.file_id, archived_to=f"{moved.slot}/{file.file_name}")
+    if may_grow:
+        stalled.watch(engine.connection, original, moved, settings)
+    else:
+        stalled.end_earlier_watch(engine.connection, original)
+    archive.forget(original, settings)
+    file = files.update(
+        engine.connection, file.file_id, closed_at=NOW, left_in_folder=moved.outcome == "left"
+    )
+    if moved.outcome == "gone" and not file.archived_to:
+        log.warning("%s is no longer at %s, so it was not archived.", file, path)
+    if moved.outcome == "changed":
         raise FtranError(
             Code.FILE_CHANGED,
-            f"{moved.path} changed after it was read as file {file.file_id}, so it stays where it is. "
+            f"{path} changed after it was read as file {file.file_id}, so it stays where it is. "
             "Only what was read counts.",
-            f"If the new content is the right one: `ftran correct {file.file_id} {moved.path}`.",
+            f"If the new content is the right one: `ftran correct {file.file_id} {path}`.",
         )
     return file
+
+
+def archive_late(engine: Engine, file: File, settings: Settings) -> None:
+    """For a file that has left its folder, and was closed on a host that had no copy of it."""
+    original = stalled.original_of(file, engine.locations)
+    if slot := archive.move(original, _archive_for(engine, file, settings), settings).slot:
+        files.update(engine.connection, file.file_id, archived_to=f"{slot}/{file.file_name}")
+
+
+def _is_in_folder(original: archive.Original) -> bool:
+    return not Downloads(original.folder).consumed(original.name) and bool(
+        original.folder.stat(original.name)
+    )
+
+
+def _archive_for(engine: Engine, file: File, settings: Settings) -> Folder:
+    path = settings.archive_path if file.status == "COMPLETE" else settings.archive_error_path
+    return engine.locations.folder(path if settings.archive else archive.OWN_ARCHIVE, Code.ARCHIVE_FAILED)

@@ -15,6 +15,7 @@ from ftran.batch.result import Batch, as_batch
 from ftran.batch.type_check import checked
 from ftran.errors import Code, FtranError
 from ftran.intake.arrival import Arrival
+from ftran.intake.downloads import Downloads
 from ftran.intake.settle import settled
 from ftran.reports.rejects import posts
 from ftran.store import files
@@ -96,7 +97,7 @@ def _accept(engine: Engine, batch: Batch, old: File, path: str | Arrival, option
         return accept(engine, _handed_in(path), request_type, settings, origin, options)
     folder_path, _, name = path.rpartition("/")
     folder = engine.locations.folder(folder_path or path)
-    found = folder.stat(name) if folder_path else None
+    found = Downloads(folder).stat(name) if folder_path else None
     for entry, has_settled in settled(folder, [found] if found else [], request_type, settings):
         if not has_settled:
             raise FtranError(

@@ -14,13 +14,14 @@ from ftran.batch.guarding import guards
 from ftran.batch.guarding.preview import Preview
 from ftran.batch.guarding.trial import preview_from, try_out
 from ftran.batch.mishaps import explaining
-from ftran.batch.run import Source, is_sequenced
+from ftran.batch.run import Source, is_sequenced, new_entries
 from ftran.batch.type_check import checked
 from ftran.batch.uploading.uploads import for_upload
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
 from ftran.intake import pickup
 from ftran.intake.arrival import Arrival
+from ftran.intake.downloads import Downloads
 from ftran.store import files, holds, locks
 from ftran.store.files import NOW, File, Tally
 from ftran.wording import counted
@@ -51,13 +52,15 @@ class _Planner:
         folder = self._engine.locations.folder(self._source.file_path)
         folder.require(Code.INVALID_PATH)
         accepted = {file.file_name for file in self._line()}
-        entries = pickup.find(folder, self._source.file_name, self._type, self._settings)
+        entries = new_entries(self._engine, self._source, self._type, folder)
         if not (entries or accepted or self._source.may_be_empty):
             raise pickup.no_file(folder, self._source.file_name, self._type, self._settings)
         for entry in (entry for entry in entries if entry.name not in accepted):
             if not is_sequenced(self._type):
                 yield from map(self._preview, self._line())
             self._accept(Arrival.dropped(folder, entry, self._settings), self._settings)
+            if not folder.storage.remote:
+                Downloads(folder).discard(entry.name)
         yield from map(self._preview, self._line())
 
     def _line(self) -> list[File]:

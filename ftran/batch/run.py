@@ -6,18 +6,21 @@ from dataclasses import dataclass, field, replace
 from ftran.batch.accept import Origin, accept
 from ftran.batch.engine import Engine, Options
 from ftran.batch.feeds import sequence_gaps
+from ftran.batch.feeds.drop_folder import DropFolder
 from ftran.batch.notices import check_receipt_path
 from ftran.batch.result import Batch, as_batch
 from ftran.batch.type_check import checked
 from ftran.config.home import Home
 from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError
-from ftran.intake import archive, pickup
+from ftran.intake import archive, pickup, stalled
 from ftran.intake.arrival import Arrival
-from ftran.intake.names import plain_name
+from ftran.intake.downloads import Downloads
 from ftran.intake.settle import settled
-from ftran.locations.folder import Entry
+from ftran.locations.folder import Entry, Folder
 from ftran.store import batches, files
+
+_MOST_WARNINGS = 10
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,11 @@ class Source:
         feed = home.feed(name)
         values = {key: str(value) for key, value in feed.values.items()}
         return cls(feed.request_type, feed.path, feed.file_name, name, values, may_be_empty)
+
+    def asks_for_one_file(self, home: Home) -> bool:
+        """By its exact name, which a person gave: that file is taken even if it was before."""
+        is_the_feeds = self.feed_name and home.feed(self.feed_name).file_name == self.file_name
+        return bool(self.file_name) and "%" not in self.file_name and not is_the_feeds
 
 
 @dataclass(frozen=True)
@@ -79,6 +87,20 @@ def error_log_folder(engine: Engine, source: Source, path: str | None = None) ->
     return str(folder)
 
 
+def new_entries(engine: Engine, source: Source, request_type: RequestType, folder: Folder) -> list[Entry]:
+    """What a run would take, for a plan."""
+    settings = engine.home.settings(request_type, source.feed_name)
+    drop_folder = DropFolder(request_type, source.file_name, settings, source.feed_name)
+    drop_folder.require_own_files(engine)
+    drop_folder.require_own_folder(engine, engine.connection, folder, claim=False)
+    entries = drop_folder.fitting(folder, Downloads(folder).listing())
+    return (
+        entries
+        if source.asks_for_one_file(engine.home)
+        else drop_folder.not_taken(engine.connection, folder, entries)
+    )
+
+
 class _Run:
     def __init__(
         self, engine: Engine, source: Source, options: Options, batch: Batch, watched: Watched | None
@@ -97,6 +119,10 @@ class _Run:
         if self._settings.archive:
             for path in (self._settings.archive_path, self._settings.archive_error_path):
                 archive.can_archive(self._folder, engine.locations.folder(path, Code.INVALID_CONFIG))
+        self._drop_folder = DropFolder(self._type, source.file_name, self._settings, source.feed_name)
+        if not watched:
+            self._drop_folder.require_own_files(engine)
+        self._drop_folder.require_own_folder(engine, engine.connection, self._folder, claim=True)
 
     def go(self) -> None:
         connection, batch_id = self._engine.connection, int(self._batch.batch_id or 0)
@@ -116,9 +142,24 @@ class _Run:
     def _arrivals(self, stopped_short: bool) -> Iterator[tuple[Entry, bool]]:
         if self._watched:
             return ((entry, True) for entry in self._watched.ready)
-        waiting = files.unfinished(self._engine.connection, self._type.code, self._feed)
+        engine, drop_folder = self._engine, self._drop_folder
+        drop_folder.look_again(
+            engine, stalled.due(engine.connection, engine.locations, self._type.code, self._feed)
+        )
+        listing = Downloads(self._folder).listing()
+        for left in drop_folder.note_left(engine, self._folder, listing, [])[:_MOST_WARNINGS]:
+            drop_folder.tell(f"{self._feed}: {left.message}")
+        waiting = files.unfinished(engine.connection, self._type.code, self._feed)
         is_restart = stopped_short or bool(self._batch.files or waiting)
-        entries = self._new_entries({file.file_name for file in waiting}, is_restart=is_restart)
+        try:
+            entries = drop_folder.fitting(self._folder, listing)
+        except FtranError as error:
+            if error.code is Code.WRONG_EXTENSION and (self._batch.files or waiting):
+                return iter(())
+            raise
+        if is_restart or not self._source.asks_for_one_file(engine.home):
+            entries = drop_folder.not_taken(engine.connection, self._folder, entries)
+        entries = [entry for entry in entries if entry.name not in self._changed]
         return settled(self._folder, entries, self._type, self._settings)
 
     def _advance_accepted(self, *, only_started: bool = False) -> None:
@@ -131,30 +172,21 @@ class _Run:
             elif self._watched:
                 self._watched.on_end(self._batch.files[file.file_id])
 
-    def _new_entries(self, accepted: set[str], *, is_restart: bool) -> list[Entry]:
-        try:
-            entries = pickup.find(self._folder, self._source.file_name, self._type, self._settings)
-        except FtranError as error:
-            if error.code is Code.WRONG_EXTENSION and (self._batch.files or accepted):
-                return []
-            raise
-        done = set()
-        if is_restart and entries:
-            names = [plain_name(entry.name) for entry in entries]
-            left = files.left_in_place(self._engine.connection, self._type.code, self._feed, names)
-            done = {(file.file_name, file.origin_stamp) for file in left}
-        return [
-            e for e in entries if e.name not in accepted | self._changed and (e.name, e.stamp) not in done
-        ]
-
     def _accept(self, entry: Entry, *, has_settled: bool) -> None:
         if not has_settled:
             raise FtranError(
                 Code.INTERRUPTED,
-                f"{self._feed}/{entry.name} is still growing. It and the files after it were left alone.",
+                f"{self._feed}/{entry.name} is still growing, or open for writing. "
+                "It and the files after it were left alone.",
                 "Run the same command again when the sender has finished.",
             )
         source = self._source
+        if growth := stalled.growth_of(self._engine.connection, self._folder, entry, self._settings):
+            raise FtranError(
+                Code.FILE_CHANGED,
+                f"{growth} Nothing more of it was applied.",
+                f"To apply the rest: `ftran correct {growth.file.file_id} {self._feed}/{entry.name}`.",
+            )
         origin = Origin(
             self._batch.batch_id, self._feed, source.feed_name, source.feed_values, self._feed, entry.stamp
         )

@@ -57,6 +57,8 @@ def status(as_json: JsonOption = False, home: HomeOption = HERE) -> None:
         say(f"The daemon is {'' if found.daemons else 'not '}running.")
         say(*table((*heads, "Refused (24 h)", "Failed records (24 h)"), rows) if rows else ["No feeds."])
         for feed in found.feeds:
+            for left in feed.not_taken:
+                say(printable(f"{feed.name}: not taken since {when(left.since)}: {left.message}"))
             for problem in feed.problems:
                 say(printable(f"{feed.name}: {problem.code}: {problem.message}"))
                 say(printable(f"HINT: {problem.hint}"))

@@ -65,6 +65,7 @@ class Alerts(Posting, frozen=True, kw_only=True):
     secret_file: str | None = None
     failed_records: bool = True
     outage_seconds: Seconds = 900
+    not_taken_seconds: Seconds = 3600
 
     def __post_init__(self) -> None:
         for name, url in self.webhooks.items():

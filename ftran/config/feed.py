@@ -27,6 +27,8 @@ class Feed(Model, frozen=True, kw_only=True):
     request_type: str
     path: str
     file_name: str = ""
+    ignore: tuple[str, ...] = ()
+    """Patterns of names that lie in its folder on purpose."""
     error_log_path: str | None = None
     values: dict[str, str | int] = {}
     thread_pool: str | None = None

@@ -28,6 +28,8 @@ class LocationConfig(Model, frozen=True, kw_only=True):
     password_file: str | None = None
     known_hosts: str = "keys/known_hosts"
     timeout_seconds: Annotated[float, msgspec.Meta(gt=0)] = 30
+    max_requests: Annotated[int, msgspec.Meta(gt=0)] | None = None
+    read_only: bool = False
 
 
 class _Written(Sections, frozen=True, kw_only=True):
@@ -80,7 +82,9 @@ class Home(Sections, frozen=True, kw_only=True):
 
     def var(self) -> Path:
         """The folder for private state, made on first use."""
-        folder = self.path / "var"
+        return self.make_private(self.path / "var")
+
+    def make_private(self, folder: Path) -> Path:
         if not folder.is_dir():
             folder.mkdir(mode=0o700, exist_ok=True)
             if os.geteuid() == 0:

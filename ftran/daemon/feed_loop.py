@@ -18,6 +18,8 @@ from ftran.daemon.loop import Loop, fault_of
 from ftran.daemon.new_files import NewFiles
 from ftran.daemon.watcher import Watcher
 from ftran.errors import Code, FtranError
+from ftran.intake import stalled
+from ftran.intake.downloads import Downloads
 from ftran.locations.folder import Entry, Folder
 from ftran.store import files, holds
 from ftran.store.files import File
@@ -26,6 +28,7 @@ _CATCH_UP = timedelta(minutes=15)
 _BETWEEN_CRON_TIMES_SECONDS = 30
 _WHILE_HELD_SECONDS = 30
 _GIVE_WAY_SECONDS = 0.06  # Longer than another run's wait between two tries for the turn.
+_PASSING = ("UNFINISHED", "ORPHAN", "NO_MARKER", "BEING_WRITTEN")
 _NEEDS_A_CHANGE = (Code.SEQUENCE_GAP, Code.TOO_MANY_ERRORS, Code.CONFIG_CHANGED)
 
 
@@ -54,8 +57,8 @@ class FeedLoop(Loop):
     def step(self) -> float:
         request_type, now = self._current_type(), datetime.now(UTC)
         is_due = self._is_due(request_type, now)
-        with closing(Look()) as look:
-            is_sound = self._visit(request_type, look, takes_new=is_due)
+        look = Look()
+        is_sound = self._visit(request_type, look, takes_new=is_due)
         if is_sound:
             self.note_success()
             if self._may_have_a_fault:
@@ -92,7 +95,7 @@ class FeedLoop(Loop):
         if self._type is None or current.source != self._type.source:
             current = checked(current, self._source.feed_values)
             settings = self.home.settings(current, self._feed_name)
-            self._new_files = NewFiles(current, self._feed.file_name, settings)
+            self._new_files = NewFiles(current, self._feed.file_name, settings, self._feed_name)
             self._lookout = Lookout(current, settings, self._feed.checksum_wait_seconds, self.beat)
             self._type = current
         return self._type
@@ -149,13 +152,23 @@ class FeedLoop(Loop):
         folder = self._folder()
         if not (self._cron or folder.storage.remote):
             self._watcher.follow(Path(folder.path))
-        listing = folder.entries()
-        new = self._new_files.among(self.engine.connection, folder, listing)
+        engine, new_files = self.engine, self._new_files
+        new_files.require_own_files(engine)
+        if watched := stalled.due(engine.connection, engine.locations, self._feed.request_type, str(folder)):
+            with self.turn(self._feed.request_type):
+                new_files.look_again(engine, watched)
+        listing = Downloads(folder).listing()
+        if new := new_files.among(engine.connection, folder, listing):
+            # Before any is fetched, which may consume it.
+            new_files.require_own_folder(engine, engine.connection, folder, claim=True)
         if self._cron:
             self._round = {entry.name for entry in new} if self._round is None else self._round
             new = [entry for entry in new if entry.name in self._round]
         self._waiting = len(new)
         self._lookout.survey(look, folder, listing, new)
+        left = new_files.note_left(engine, folder, listing, look.being_written)
+        # The others are in passing as a rule, and `ftran status` shows them.
+        new_files.tell_once([f"{self.name}: {one.message}" for one in left if one.reason not in _PASSING])
 
     def _run_batch(self, look: Look) -> FtranError | None:
         folder = self._folder()
@@ -163,7 +176,7 @@ class FeedLoop(Loop):
         self._lookout.fetch_ready(look, folder)
         with self.turn(self._feed.request_type):
             # Another daemon, or a run by hand, may have had the turn first.
-            there = {entry.name: now for entry in look.ready if (now := folder.stat(entry.name))}
+            there = {entry.name: now for entry in look.ready if (now := Downloads(folder).stat(entry.name))}
             ready: list[Entry] = [entry for entry in look.ready if entry.name in there]
             if any(there[entry.name] != entry for entry in ready):
                 look.look_again_in = _GIVE_WAY_SECONDS
@@ -172,7 +185,7 @@ class FeedLoop(Loop):
             self._waiting -= len(look.ready) - len(ready)
             if not ready and not self._unfinished():
                 return None
-            watched = run.Watched([look.with_copy(entry) for entry in ready], self.report_file)
+            watched = run.Watched(ready, self.report_file)
             batch = run.run(self.engine, self._source, Options(), watched)
         taken = {file.file_name for file in batch.files.values()} & {entry.name for entry in ready}
         self._waiting -= len(taken)

@@ -2,19 +2,19 @@
 
 import math
 import time
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 from ftran.batch.run import is_sequenced
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
-from ftran.intake import checksum
-from ftran.intake.arrival import Arrival, FetchedEntry
 from ftran.intake.cut_short import may_be_cut_short
-from ftran.intake.names import CHECKSUM_SUFFIX, sidecar_names
-from ftran.intake.private_copy import PrivateCopy, fetch
-from ftran.intake.settle import CUT_SHORT_FACTOR, SMALL_BYTES
+from ftran.intake.downloads import Downloads
+from ftran.intake.names import CHECKSUM_SUFFIX, find_sidecar
+from ftran.intake.pickup import Left
+from ftran.intake.settle import CUT_SHORT_FACTOR, SMALL_BYTES, checksum_matches
 from ftran.locations.folder import Entry, Folder
 
 _MOST_COPIES = 100
@@ -42,28 +42,19 @@ class _Seen:
 
 @dataclass
 class Look:
-    """Close it, to free the copies."""
-
     ready: list[Entry] = field(default_factory=list)
-    copies: dict[str, PrivateCopy] = field(default_factory=dict)
     is_cut_off: bool = False
     """More files may be ready than one batch takes."""
     look_again_in: float = math.inf
     growing: tuple[str, float] | None = None
     """The first file that is not ready, and for how long it has been changing."""
+    being_written: list[Left] = field(default_factory=list)
 
     @property
     def is_full(self) -> bool:
-        size = sum(copy.size for copy in self.copies.values())
-        return max(len(self.copies), len(self.ready)) >= _MOST_COPIES or size >= _MOST_COPIED_BYTES
-
-    def with_copy(self, entry: Entry) -> Entry:
-        copy = self.copies.get(entry.name)
-        return FetchedEntry(**asdict(entry), copy=copy) if copy else entry
-
-    def close(self) -> None:
-        for copy in self.copies.values():
-            copy.file.close()
+        return (
+            len(self.ready) >= _MOST_COPIES or sum(one.size or 0 for one in self.ready) >= _MOST_COPIED_BYTES
+        )
 
 
 class Lookout:
@@ -85,7 +76,11 @@ class Lookout:
             if not self._is_sequenced and (unready or look.is_full):
                 look.is_cut_off = not unready
                 break
-            if (left := self._seconds_left(look, folder, seen, now)) <= 0:
+            left, name = self._seconds_left(folder, seen, now), seen.entry.name
+            if left <= 0 and self._settle and seen.checksum != "matches" and folder.is_being_written(name):
+                look.being_written.append(Left(name, "BEING_WRITTEN", f"{name} is still open for writing."))
+                left = math.inf
+            if left <= 0:
                 seen.ready_at = seen.ready_at or now
                 look.ready.append(seen.entry)
             else:
@@ -105,12 +100,13 @@ class Lookout:
         for count, entry in enumerate(look.ready):
             if count == _MOST_COPIES or size >= _MOST_COPIED_BYTES:
                 return
-            if entry.name not in look.copies and (copy := self._fetch(folder, entry)):
-                look.copies[entry.name] = copy
-            size += entry.size
+            self._beat()
+            with _passing_over(folder, entry):
+                Downloads(folder).fetch(entry, self._settings)
+            size += entry.size or 0
 
     def _updated(self, folder: Folder, entry: Entry, by_name: dict[str, Entry], now: float) -> _Seen:
-        sidecar = next(filter(None, map(by_name.get, sidecar_names(entry.name, CHECKSUM_SUFFIX))), None)
+        sidecar = find_sidecar(by_name.get, entry.name, CHECKSUM_SUFFIX)
         if (old := self._seen.get(entry.name)) is None:
             age = 0 if folder.storage.remote else max(0, time.time() - entry.modified)
             return _Seen(entry, sidecar, now, now, age)
@@ -119,14 +115,14 @@ class Lookout:
         has_differed = old.sidecar == sidecar and (old.has_differed or old.checksum == "differs")
         return _Seen(entry, sidecar, old.first_seen, now, has_differed=has_differed)
 
-    def _seconds_left(self, look: Look, folder: Folder, seen: _Seen, now: float) -> float:
+    def _seconds_left(self, folder: Folder, seen: _Seen, now: float) -> float:
         quiet, is_due = now - seen.since, self._settings.validate_checksum
         left = self._settle - quiet - seen.age
         if seen.sidecar and not seen.checksum and (is_due or left > 0):
             # A large file is not downloaded again each time that it grows.
-            if seen.has_differed and seen.entry.size > SMALL_BYTES and left > 0:
+            if seen.has_differed and (seen.entry.size or 0) > SMALL_BYTES and left > 0:
                 return left
-            seen.checksum = self._try_checksum(look, folder, seen.entry)
+            seen.checksum = self._try_checksum(folder, seen.entry)
         if seen.checksum == "matches":
             return 0
         if is_due:
@@ -135,44 +131,24 @@ class Lookout:
             return max(min(pause, self._checksum_wait), self._settle) - quiet
         left_if_cut_short = left + self._settle * (CUT_SHORT_FACTOR - 1)
         if left <= 0 < left_if_cut_short and seen.cut_short is None:
-            try:
-                seen.cut_short = may_be_cut_short(folder, seen.entry, self._type, self._settings)
-            except FtranError as error:
-                self._pass_over(error, folder, seen.entry)
+            self._beat()
+            with _passing_over(folder, seen.entry):
+                seen.cut_short = may_be_cut_short(Downloads(folder), seen.entry, self._type, self._settings)
         return left_if_cut_short if seen.cut_short else left
 
-    def _try_checksum(self, look: Look, folder: Folder, entry: Entry) -> str:
-        try:
-            sidecar = checksum.read_sidecar(folder, entry.name)
-        except FtranError as error:
-            if error.code is not Code.INTERRUPTED or folder.stat(entry.name) == entry:
-                raise
-            return "absent"
-        if not (sidecar and checksum.stated_digests(entry.name, sidecar)):
-            return "absent"
-        if (copy := self._fetch(folder, entry)) is None:
-            return "differs"
-        try:
-            checksum.verify(entry.name, sidecar, copy)
-        except FtranError:
-            copy.file.close()
-            return "differs"
-        if look.is_full:
-            copy.file.close()
-        else:
-            look.copies[entry.name] = copy
-        return "matches"
-
-    def _fetch(self, folder: Folder, entry: Entry) -> PrivateCopy | None:
+    def _try_checksum(self, folder: Folder, entry: Entry) -> str:
         self._beat()
-        try:
-            return fetch(Arrival.of_entry(folder, entry), self._settings, folder.location.home)
-        except FtranError as error:
-            self._pass_over(error, folder, entry)
-            return None
+        with _passing_over(folder, entry):
+            matches = checksum_matches(Downloads(folder), entry, self._settings)
+            return "absent" if matches is None else "matches" if matches else "differs"
+        return "differs"
 
-    @staticmethod
-    def _pass_over(error: FtranError, folder: Folder, entry: Entry) -> None:
-        """The next look sees a file that changed or went, and the batch reports one that is at fault."""
-        if error.code is Code.INTERRUPTED and folder.stat(entry.name) == entry:
-            raise error
+
+@contextmanager
+def _passing_over(folder: Folder, entry: Entry) -> Iterator[None]:
+    """The next look sees a file that changed or went, and the batch reports one that is at fault."""
+    try:
+        yield
+    except FtranError as error:
+        if error.code is Code.INTERRUPTED and Downloads(folder).stat(entry.name) == entry:
+            raise

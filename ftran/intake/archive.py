@@ -4,25 +4,51 @@ import errno
 import hashlib
 import itertools
 import stat
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Generator, Iterable
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Literal
 
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
-from ftran.intake.names import CHECKSUM_SUFFIX, find_sidecar
+from ftran.intake.downloads import Download, Downloads, State
+from ftran.intake.names import CHECKSUM_SUFFIX, find_sidecar, sidecars_of
 from ftran.locations.folder import Entry, Folder
 from ftran.locations.storage import stamped_size
 
+OWN_ARCHIVE = "@INSTALL_DIR/var/archive"
+"""With archive = false: for a file of which there is no other copy."""
+
 _REHASH_BYTES = 2**23  # An SFTP time is in whole seconds, in which this much can easily be rewritten.
+_NO_RENAME = (errno.EXDEV, errno.EIO, errno.ENOTSUP, errno.EACCES)
+"""Across file systems an SFTP server gives no cause, and one may refuse to rename yet agree to remove."""
+_IF_NOT_OURS = (
+    "If the server allows no change there, set read_only = true for its location, and give archive_path "
+    "and archive_error_path in another."
+)
+
+
+@dataclass(frozen=True)
+class Original:
+    """A file as it was read. One that was too large to read has no hash."""
+
+    folder: Folder
+    name: str
+    stamp: str
+    sha256: str | None
+    file_id: int
+
+    @property
+    def hidden_name(self) -> str:
+        return f".ftran-{self.file_id}-{(self.sha256 or '')[:8]}.kept"
 
 
 @dataclass(frozen=True)
 class Moved:
-    outcome: Literal["moved", "changed", "gone"]
-    path: str
-    """Where the file is now; for one that is gone, where it was."""
+    outcome: Literal["moved", "left", "changed", "gone"]
+    """What became of its name in the drop folder."""
+    slot: Folder | None = None
+    """The folder that has its bytes."""
 
 
 def can_archive(folder: Folder, destination: Folder) -> None:
@@ -32,140 +58,242 @@ def can_archive(folder: Folder, destination: Folder) -> None:
             f"{folder} is both where files are dropped and where they are archived.",
             "Give archive_path and archive_error_path folders of their own.",
         )
+    destination.require_not_read_only(Code.INVALID_CONFIG)
 
 
-def move(
-    folder: Folder,
-    name: str,
-    stamp: str,
-    sha256: str | None,
-    file_id: int,
-    destination: Folder,
-    settings: Settings,
-) -> Moved:
-    """Move the file that was read with this stamp and hash, and its sidecars, to destination/<file_id>/."""
+def try_archiving(folder: Folder | None, destination: Folder) -> None:
+    """Each kind of change that a move makes."""
     try:
-        entry = folder.stat(name)
-        if entry and entry.stamp == stamp:
-            coarse = folder.storage.remote and entry.size <= _REHASH_BYTES
-            if sha256 is None or not coarse or _sha256(folder, name) == sha256:
-                return _move(folder, entry, sha256, _slots(destination, file_id), settings)
-        # Before the hash has its say: once ours is archived, an equal file here is a new one.
-        for slot in itertools.takewhile(Folder.exists, _slots(destination, file_id)):
-            if slot.is_folder():
-                slot.discard_drafts()
-            if _holds(slot, name, stamped_size(stamp), sha256):
-                return Moved("moved", f"{slot}/{name}")
-        if entry and sha256 and _holds(folder, name, stamped_size(stamp), sha256):
-            return _move(folder, entry, sha256, _slots(destination, file_id), settings)
-        return Moved("changed" if entry else "gone", f"{folder}/{name}")
+        destination.can_make(Code.INVALID_PATH)
+        if folder and not folder.location.read_only:
+            folder.can_remove(Code.INVALID_PATH)
+    except FtranError as error:
+        if error.code is not Code.INVALID_PATH or destination.location.read_only:
+            raise
+        raise FtranError(error.code, error.message, f"{error.hint} {_IF_NOT_OURS}") from None
+
+
+def move(original: Original, destination: Folder, settings: Settings, *, may_grow: bool = False) -> Moved:
+    """Move it and its sidecars to destination/<file_id>/. From a read_only location, copy them.
+
+    With `may_grow` it is never unlinked: what cannot be renamed into the archive gets its hidden name.
+    """
+    try:
+        return _Move(original, destination, settings, may_grow).go()
     except FtranError as error:
         if error.code not in (Code.SETUP_FAULT, Code.INVALID_PATH):
             raise
         raise FtranError(
             Code.ARCHIVE_FAILED,
-            f"{name} could not be moved to {destination}. {error.message}",
-            f"{error.hint} The same command then finishes the move, and applies nothing again.",
+            f"{original.name} could not be moved to {destination}. {error.message}",
+            f"{error.hint} {_IF_NOT_OURS} "
+            "The same command then finishes the move, and applies nothing again.",
         ) from None
 
 
-def _slots(destination: Folder, file_id: int) -> Iterator[Folder]:
-    yield destination.child(str(file_id))
-    for number in itertools.count(2):
-        yield destination.child(f"{file_id}-{number}")
+def forget(original: Original, settings: Settings) -> None:
+    """Discard its private copies, once it is safe elsewhere."""
+    downloads = Downloads(original.folder)
+    downloads.discard(original.name, original.sha256)
+    if not downloads.consumed(original.name):
+        for name in sidecars_of(original.name, settings.ready_suffix):
+            for download in downloads.of(name):
+                download.discard()
 
 
-def _move(
-    folder: Folder, entry: Entry, sha256: str | None, slots: Iterator[Folder], settings: Settings
-) -> Moved:
-    suffixes = filter(None, (CHECKSUM_SUFFIX, settings.ready_suffix))
-    sidecars = {found for suffix in suffixes if (found := find_sidecar(folder, entry.name, suffix))}
-    slot = next(slot for slot in slots if _has_room(slot, folder, [entry, *sidecars]))
-    slot.make()
-    # The file is copied before anything leaves, so that one that proves to have changed keeps its sidecars.
-    if folder.location is not slot.location and not _copy(folder, entry, sha256, slot):
-        return Moved("changed", f"{folder}/{entry.name}")
-    # Sidecars go first: a marker left behind would release the next file of this name too early.
-    for sidecar in sidecars:
-        _transfer(folder, sidecar, None, slot)
-    if _transfer(folder, entry, sha256, slot):
-        return Moved("moved", f"{slot}/{entry.name}")
-    return Moved("changed", f"{folder}/{entry.name}")
+class _Move:
+    def __init__(self, original: Original, destination: Folder, settings: Settings, may_grow: bool) -> None:
+        self._original, self._destination, self._settings = original, destination, settings
+        self._may_grow = may_grow
+        self._folder, self._name, self._sha256 = original.folder, original.name, original.sha256
+        self._downloads = Downloads(self._folder)
+        self._copies = [one for one in self._downloads.of(self._name) if one.sha256 == self._sha256]
+        self._stays = self._folder.location.read_only
 
+    def go(self) -> Moved:
+        entry = self._folder.stat(self._name)
+        if any(one.state == State.CONSUMED for one in self._copies):
+            # Whatever has its name now is a new file, and the sidecars in the folder may be that one's.
+            sidecars = [one for one in self._sidecars() if not entry or self._downloads.consumed(one.name)]
+            return Moved("moved", self._from_copy(sidecars))
+        if entry and entry.stamp == self._original.stamp and self._is_unchanged(entry):
+            return self._from_folder(entry)
+        # Before the hash has its say: once ours is archived, an equal file here is a new one.
+        for slot in itertools.takewhile(Folder.exists, self._slots()):
+            if slot.is_folder():
+                slot.discard_drafts()
+            if _holds(slot, self._name, stamped_size(self._original.stamp), self._sha256):
+                return Moved("moved", slot)
+        if entry and self._has_our_bytes(entry):
+            return self._from_folder(entry)
+        return self._changed() if entry else Moved("gone", self._from_copy(self._sidecars()))
 
-def _has_room(slot: Folder, folder: Folder, entries: list[Entry]) -> bool:
-    """Whether each name is free in the slot, or has the copy that an earlier try made."""
-    if not slot.exists():
-        return True
-    if not slot.is_folder():
-        return False
-    taken = {entry.name for entry in slot.listing()}
-    return all(
-        _holds(slot, entry.name, entry.size, _sha256(folder, entry.name))
-        for entry in entries
-        if entry.name in taken
-    )
+    def _is_unchanged(self, entry: Entry) -> bool:
+        is_coarse = entry.is_vague or (self._folder.storage.remote and (entry.size or 0) <= _REHASH_BYTES)
+        if self._sha256 is None or not is_coarse or (self._stays and self._copies):
+            return True
+        # With a copy, a read is known not to consume it.
+        return (
+            sha256_of(self._folder.blocks(self._name)) == self._sha256
+            if self._copies
+            else self._has_our_bytes(entry)
+        )
 
-
-def _transfer(folder: Folder, entry: Entry, sha256: str | None, slot: Folder) -> bool:
-    """False if the file has changed, and so stays."""
-    path = folder.path / entry.name
-    with folder.explaining(Code.SETUP_FAULT, f"move {entry.name} out of"):
-        if folder.location is slot.location and not slot.stat(entry.name):
-            if folder.stat(entry.name) != entry:
-                return False
-            try:
-                folder.storage.rename(path, slot.path / entry.name, replace=False)
-                return True
-            except OSError as error:
-                # Another file system, for which an SFTP server gives no cause.
-                if error.errno not in (errno.EXDEV, errno.EIO, errno.ENOTSUP):
-                    raise
-        if not _copy(folder, entry, sha256, slot) or folder.stat(entry.name) != entry:
+    def _has_our_bytes(self, entry: Entry) -> bool:
+        """It may be a new file, so what is read of it is kept."""
+        sizes = (entry.size, stamped_size(self._original.stamp))
+        if self._sha256 is None or (all(sizes) and sizes[0] != sizes[1]):
             return False
-        folder.storage.remove(path)
-        return True
+        download = self._downloads.fetch(entry, self._settings)
+        if download.sha256 == self._sha256:
+            self._copies.append(download)
+        return download.sha256 == self._sha256
+
+    def _sidecars(self) -> list[Entry]:
+        suffixes = filter(None, (CHECKSUM_SUFFIX, self._settings.ready_suffix))
+        return list(
+            {found for one in suffixes if (found := find_sidecar(self._downloads.stat, self._name, one))}
+        )
+
+    def _slots(self) -> Generator[Folder, None, None]:
+        yield self._destination.child(str(self._original.file_id))
+        for number in itertools.count(2):
+            yield self._destination.child(f"{self._original.file_id}-{number}")
+
+    def _free_slot(self, sidecars: list[Entry]) -> Folder:
+        """One in which each name is free, or has the copy that an earlier try made."""
+        for slot in self._slots():
+            if not slot.exists():
+                break
+            if slot.is_folder():
+                taken = {entry.name for entry in slot.listing()}
+                size = stamped_size(self._original.stamp)
+                if (self._name not in taken or _holds(slot, self._name, size, self._sha256)) and all(
+                    _holds(slot, one.name, one.size, self._downloads.fetch(one, Settings()).sha256)
+                    for one in sidecars
+                    if one.name in taken
+                ):
+                    break
+        slot.make()
+        return slot
+
+    def _sound_copy(self) -> Download | None:
+        return next((one for one in self._copies if sha256_of(one.blocks()) == self._sha256), None)
+
+    def _from_copy(self, sidecars: list[Entry]) -> Folder | None:
+        if not (copy := self._sound_copy()):
+            return None
+        slot = self._free_slot(sidecars)
+        put_checked(slot, self._name, copy.blocks())
+        self._move_sidecars(sidecars, slot)
+        return slot
+
+    def _changed(self) -> Moved:
+        return Moved("changed", self._from_copy([]))
+
+    def _from_folder(self, entry: Entry) -> Moved:
+        sidecars = self._sidecars()
+        if self._stays and (slot := self._from_copy(sidecars)):
+            return Moved("left", slot)
+        slot = self._free_slot(sidecars)
+        # It is copied before anything leaves, so that one that proves to have changed keeps its sidecars.
+        if self._folder.location is not slot.location and not self._copy(entry, self._sha256, slot):
+            return self._changed()
+        # Sidecars go first: a marker left behind would release the next file of this name too early.
+        self._move_sidecars(sidecars, slot)
+        if not self._transfer(entry, self._sha256, slot, keep=self._may_grow):
+            return self._changed()
+        return Moved("left" if self._stays else "moved", slot)
+
+    def _move_sidecars(self, sidecars: list[Entry], slot: Folder) -> None:
+        for sidecar in sidecars:
+            if consumed := self._downloads.consumed(sidecar.name):
+                put_checked(slot, sidecar.name, consumed.blocks())
+            else:
+                self._transfer(sidecar, None, slot, keep=False)
+
+    def _transfer(self, entry: Entry, sha256: str | None, slot: Folder, *, keep: bool) -> bool:
+        """False if the file has changed, and so stays."""
+        folder = self._folder
+        with folder.explaining(Code.SETUP_FAULT, f"move {entry.name} out of"):
+            if folder.location is slot.location and not slot.stat(entry.name):
+                if folder.stat(entry.name) != entry:
+                    return False
+                if _renamed(folder, entry.name, slot, entry.name):
+                    return True
+            if not self._copy(entry, sha256, slot) or (now := folder.stat(entry.name)) not in (entry, None):
+                return False
+            if now and not self._stays:
+                if keep:
+                    self._stays = not _renamed(folder, entry.name, folder, self._original.hidden_name)
+                else:
+                    folder.storage.remove(folder.path / entry.name)
+            return True
+
+    def _copy(self, entry: Entry, sha256: str | None, slot: Folder) -> bool:
+        """False if the file has changed."""
+        sent = hashlib.sha256()
+
+        def blocks() -> Generator[bytes, None, None]:
+            with closing(self._folder.blocks(entry.name)) as original:
+                for block in original:
+                    sent.update(block)
+                    yield block
+            if sha256 not in (None, sent.hexdigest()) or self._folder.stat(entry.name) not in (entry, None):
+                raise _ChangedError
+
+        with suppress(_ChangedError):
+            put_checked(slot, entry.name, blocks(), entry.mode)
+            return True
+        return False
 
 
 class _ChangedError(Exception):
     """The bytes that were copied are not those that were read."""
 
 
-def _copy(folder: Folder, entry: Entry, sha256: str | None, slot: Folder) -> bool:
-    """Put a checked copy in the slot, unless it is there. False if the file has changed."""
-    if slot.stat(entry.name):
-        return True
+def put_checked(slot: Folder, name: str, blocks: Generator[bytes, None, None], mode: int = 0) -> None:
+    """Write a file, read it back, and only then give it its name. If it is there, an earlier try did."""
+    if slot.stat(name):
+        return
     sent = hashlib.sha256()
 
-    def blocks() -> Iterator[bytes]:
-        with closing(folder.blocks(entry.name)) as original:
-            for block in original:
-                sent.update(block)
-                yield block
+    def hashed() -> Iterable[bytes]:
+        for block in blocks:
+            sent.update(block)
+            yield block
 
-    mode = stat.S_IMODE(entry.mode) & 0o666 | 0o600
+    with (
+        closing(blocks),
+        slot.explaining(Code.SETUP_FAULT, f"write {name} to"),
+        slot.draft(name, hashed(), stat.S_IMODE(mode) & 0o666 | 0o600) as draft,
+    ):
+        if sha256_of(slot.blocks(draft)) != sent.hexdigest():
+            raise OSError(errno.EIO, "the copy differs from the original")
+        slot.storage.rename(slot.path / draft, slot.path / name, replace=False)
+
+
+def sha256_of(blocks: Generator[bytes, None, None]) -> str:
+    digest = hashlib.sha256()
+    with closing(blocks):
+        for block in blocks:
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _renamed(folder: Folder, name: str, other: Folder, new_name: str) -> bool:
     try:
-        with (
-            slot.explaining(Code.SETUP_FAULT, f"write {entry.name} to"),
-            slot.draft(entry.name, blocks(), mode) as draft,
-        ):
-            if sha256 not in (None, sent.hexdigest()) or folder.stat(entry.name) != entry:
-                raise _ChangedError
-            if _sha256(slot, draft) != sent.hexdigest():
-                raise OSError(errno.EIO, "the copy differs from the original")
-            slot.storage.rename(slot.path / draft, slot.path / entry.name, replace=False)
-    except _ChangedError:
+        folder.storage.rename(folder.path / name, other.path / new_name, replace=False)
+    except OSError as error:
+        if error.errno not in _NO_RENAME or (error.errno == errno.EACCES and not folder.storage.remote):
+            raise
         return False
     return True
 
 
-def _holds(folder: Folder, name: str, size: int, sha256: str | None) -> bool:
+def _holds(folder: Folder, name: str, size: int | None, sha256: str | None) -> bool:
     """A file that was too large to read has no hash, and is known by its size."""
     entry = folder.stat(name)
-    return entry is not None and entry.size == size and (sha256 is None or _sha256(folder, name) == sha256)
-
-
-def _sha256(folder: Folder, name: str) -> str:
-    digest = hashlib.sha256()
-    folder.download(name, digest.update)
-    return digest.hexdigest()
+    if entry is None or (entry.size and size and entry.size != size):
+        return False
+    return sha256 is None or sha256_of(folder.blocks(name)) == sha256

@@ -1,26 +1,18 @@
 """A file on its way in, from wherever it comes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
 from ftran.intake.checksum import read_sidecar
+from ftran.intake.downloads import Download, Downloads
 from ftran.locations.folder import Entry, Folder
 
-if TYPE_CHECKING:
-    from ftran.intake.private_copy import PrivateCopy
-
 Write = Callable[[bytes], object]
-
-
-@dataclass(frozen=True)
-class FetchedEntry(Entry):
-    """A file that was fetched to see whether its checksum matches. The copy saves a second download."""
-
-    copy: "PrivateCopy" = field(kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -30,39 +22,20 @@ class Arrival:
     copy_to: Callable[[Write], None]
     checksum: bytes | None = None
     """The start of its checksum sidecar, where that is needed and is there."""
-    fetched: "PrivateCopy | None" = None
+    download: Callable[[], Download] | None = None
+    """For a dropped file: gives the copy that is kept of it."""
 
     @classmethod
     def dropped(cls, folder: Folder, entry: Entry, settings: Settings) -> "Arrival":
-        checksum = read_sidecar(folder, entry.name) if settings.validate_checksum else None
-        return replace(cls.of_entry(folder, entry), checksum=checksum)
-
-    @classmethod
-    def of_entry(cls, folder: Folder, entry: Entry) -> "Arrival":
-        """Without its checksum."""
+        downloads = Downloads(folder)
+        download = partial(downloads.fetch, entry, settings)
 
         def copy_to(write: Write) -> None:
-            received = 0
-
-            def count(block: bytes) -> None:
-                nonlocal received
-                received += len(block)
-                if received > entry.size:
-                    raise changed
+            for block in download().blocks():
                 write(block)
 
-            changed = FtranError(
-                Code.INTERRUPTED,
-                f"{folder}/{entry.name} changed while it was read. Nothing of it was applied.",
-                "Run the same command again when the sender has finished.",
-            )
-            folder.download(entry.name, count)
-            now = folder.stat(entry.name)
-            if now is None or now.stamp != entry.stamp or received != entry.size:
-                raise changed
-
-        fetched = entry.copy if isinstance(entry, FetchedEntry) else None
-        return cls(entry.name, entry.size, copy_to, fetched=fetched)
+        checksum = read_sidecar(downloads, entry.name) if settings.validate_checksum else None
+        return cls(entry.name, entry.size, copy_to, checksum, download)
 
     @classmethod
     def of_stream(cls, name: str, stream: BinaryIO) -> "Arrival":

@@ -5,9 +5,10 @@ import hashlib
 import re
 from typing import TYPE_CHECKING
 
+from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
+from ftran.intake.downloads import Downloads
 from ftran.intake.names import CHECKSUM_SUFFIX, find_sidecar
-from ftran.locations.folder import Folder
 
 if TYPE_CHECKING:
     from ftran.intake.private_copy import PrivateCopy
@@ -21,9 +22,11 @@ _LINES = (
 _AGAIN = "Ask the sender to drop the file and its checksum again."
 
 
-def read_sidecar(folder: Folder, name: str) -> bytes | None:
-    sidecar = find_sidecar(folder, name, CHECKSUM_SUFFIX)
-    return folder.read(sidecar.name, _MAX_SIDECAR_BYTES) if sidecar else None
+def read_sidecar(downloads: Downloads, name: str) -> bytes | None:
+    if (sidecar := find_sidecar(downloads.stat, name, CHECKSUM_SUFFIX)) is None:
+        return None
+    with downloads.fetch(sidecar, Settings()).open() as file:
+        return file.read(_MAX_SIDECAR_BYTES)
 
 
 def stated_digests(name: str, sidecar: bytes) -> set[str]:

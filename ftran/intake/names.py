@@ -1,9 +1,10 @@
 """The parts of a dropped file's name, and the names of its sidecars."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
-from ftran.locations.folder import Entry, Folder
+from ftran.locations.folder import Entry
 
 CHECKSUM_SUFFIX = ".checksum"
 
@@ -44,5 +45,12 @@ def sidecar_names(name: str, suffix: str) -> list[str]:
     return [name + spelling for spelling in dict.fromkeys((suffix, suffix.lower(), suffix.upper()))]
 
 
-def find_sidecar(folder: Folder, name: str, suffix: str) -> Entry | None:
-    return next(filter(None, map(folder.stat, sidecar_names(name, suffix))), None)
+def find_sidecar(stat: Callable[[str], Entry | None], name: str, suffix: str) -> Entry | None:
+    return next(filter(None, map(stat, sidecar_names(name, suffix))), None)
+
+
+def sidecars_of(name: str, ready_suffix: str) -> list[str]:
+    """Every name that its checksum file or its marker may have."""
+    return [
+        one for suffix in filter(None, (CHECKSUM_SUFFIX, ready_suffix)) for one in sidecar_names(name, suffix)
+    ]

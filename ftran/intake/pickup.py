@@ -2,12 +2,12 @@
 
 import fnmatch
 import glob
-import logging
 import stat
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
@@ -15,28 +15,25 @@ from ftran.errors import Code, FtranError
 from ftran.intake.names import CHECKSUM_SUFFIX, Name, sidecar_names, split_name
 from ftran.locations.folder import Entry, Folder
 
-log = logging.getLogger("ftran")
-
 _UNFINISHED = (".part", ".filepart", ".partial", ".tmp")
 _ORDINARY = (stat.S_IFREG, stat.S_IFDIR)
 _ENCRYPTION_HINT = "is encrypted, but encryption is off. Set encryption = true to take it."
 
 
-def find(folder: Folder, file_name: str, request_type: RequestType, settings: Settings) -> list[Entry]:
-    """The files to take, by name."""
-    return choose(folder, folder.entries(), file_name, request_type, settings, log.warning)
+class Left(NamedTuple):
+    """A file that is not taken."""
+
+    name: str
+    reason: str
+    message: str
 
 
 def choose(
-    folder: Folder,
-    entries: list[Entry],
-    file_name: str,
-    request_type: RequestType,
-    settings: Settings,
-    warn: Callable[[str], None],
+    folder: Folder, listing: list[Entry], file_name: str, request_type: RequestType, settings: Settings
 ) -> list[Entry]:
-    """The same, among entries that the caller has listed."""
-    wanted = _Wanted(file_name, request_type.file.suffixes, settings.encryption, settings.ready_suffix)
+    """The files to take."""
+    wanted = Wanted.of(file_name, request_type, settings)
+    entries = [entry for entry in listing if stat.S_ISREG(entry.mode)]
     names = {entry.name for entry in entries}
     fitting = [entry for entry in entries if wanted.fits(entry.name)]
     if not fitting and (other := _first(entry.name for entry in entries if wanted.misnamed(entry.name))):
@@ -47,29 +44,94 @@ def choose(
             if replace(wanted, encryption=True).fits(other)
             else f"Have the file renamed, or set extension under [file] in {request_type.file_name}.",
         )
-    taken = []
-    for entry in fitting:
-        if _printable(entry.name) != entry.name:
-            warn(f"{folder}/{_printable(entry.name)} is left alone: its name is not UTF-8.")
-        elif not settings.ready_suffix or names & {*sidecar_names(entry.name, settings.ready_suffix)}:
-            taken.append(entry)
-    return taken
+    return [one for one in fitting if _printable(one.name) == one.name and wanted.has_marker(one.name, names)]
+
+
+def left_alone(
+    listing: list[Entry],
+    wanted: "Wanted",
+    others: Mapping[str, "Wanted"],
+    ignored: Iterable[str],
+    *,
+    all_names: bool,
+) -> Iterator[Left]:
+    """The files that neither this feed nor the others of its folder will take as things stand.
+
+    Without `all_names`, only those that the pattern names.
+    """
+    names = {entry.name for entry in listing}
+    on_purpose = [replace(wanted, pattern=pattern) for pattern in ignored]
+    for entry in listing:
+        name = entry.name
+        if stat.S_ISDIR(entry.mode) or name.startswith((".", "~$")):
+            continue
+        subject = wanted.file_of(name)
+        rival = next((feed for feed, other in others.items() if other.fits(other.file_of(name))), None)
+        if wanted.fits(subject):
+            why = _why_not_yet(entry, wanted, names, rival)
+        elif rival or (subject != name and subject in names) or not (all_names or wanted.is_named(subject)):
+            continue
+        else:
+            why = _why_not(name, wanted)
+        if why and not any(one.is_named(name) for one in on_purpose):
+            yield Left(_printable(name), why[0], f"{_printable(name)} {why[1]}")
+
+
+def _why_not_yet(
+    entry: Entry, wanted: "Wanted", names: set[str], rival: str | None
+) -> tuple[str, str] | None:
+    name = entry.name
+    if name.lower().endswith(_UNFINISHED) and not wanted.fits(name):
+        return "UNFINISHED", "has the name of an upload that is not finished."
+    if (subject := wanted.file_of(name)) != name:
+        return (
+            None if subject in names else ("ORPHAN", f"belongs to {_printable(subject)}, which is not there.")
+        )
+    if not stat.S_ISREG(entry.mode):
+        return "NOT_A_FILE", "is a link or a special file. Only regular files are read."
+    if _printable(name) != name:
+        return "BAD_NAME", "is left alone: its name is not UTF-8."
+    if rival:
+        return "TWO_FEEDS", f"would be taken by the feed {rival} too, so neither takes it."
+    if not wanted.has_marker(name, names):
+        return "NO_MARKER", f"waits for the sender's marker {name}{wanted.ready_suffix}."
+    return None
+
+
+def _why_not(name: str, wanted: "Wanted") -> tuple[str, str]:
+    if wanted.file_of(name) != name:
+        return "ORPHAN", "is the checksum, the marker or the beginning of a file that is not there."
+    if replace(wanted, encryption=True).fits(name):
+        return "ENCRYPTED", _ENCRYPTION_HINT
+    if replace(wanted, pattern="").fits(name):
+        return "OTHER_NAME", f"does not match the file_name {wanted.pattern}."
+    parts = split_name(name)
+    if parts.pgp and not parts.extension:
+        return (
+            "WRONG_EXTENSION",
+            f'has no {wanted.extensions[0]} before {parts.pgp}. To take it, set extension = "".',
+        )
+    return "WRONG_EXTENSION", f"is not one of the {wanted.kind} that the feed takes."
 
 
 def no_file(folder: Folder, file_name: str, request_type: RequestType, settings: Settings) -> FtranError:
     """The error for a run that found nothing, with the likeliest cause as its hint."""
-    wanted = _Wanted(file_name, request_type.file.suffixes, settings.encryption, settings.ready_suffix)
+    wanted = Wanted.of(file_name, request_type, settings)
     named = f" named {file_name}" if file_name else ""
     message = f"{folder} has no {wanted.kind}{named} to take."
     return FtranError(Code.NO_FILE, message, _hint(folder.listing(), wanted, request_type))
 
 
 @dataclass(frozen=True)
-class _Wanted:
+class Wanted:
     pattern: str
     extensions: tuple[str, ...]
     encryption: bool
     ready_suffix: str
+
+    @classmethod
+    def of(cls, file_name: str, request_type: RequestType, settings: Settings) -> "Wanted":
+        return cls(file_name, request_type.file.suffixes, settings.encryption, settings.ready_suffix)
 
     @property
     def kind(self) -> str:
@@ -79,6 +141,32 @@ class _Wanted:
         parts = self._split(name)
         right = parts.extension in self.extensions or (parts.pack == ".zip" and not parts.extension)
         return right and (self.encryption or not parts.pgp) and not self.ignores(name) and self._names(parts)
+
+    def is_named(self, name: str) -> bool:
+        return self._names(self._split(name))
+
+    def has_marker(self, name: str, names: set[str]) -> bool:
+        return not self.ready_suffix or not names.isdisjoint(sidecar_names(name, self.ready_suffix))
+
+    def file_of(self, name: str) -> str:
+        """The file that a sidecar or an unfinished upload stands for. Any other name is its own."""
+        return next((name[: -len(one)] for one in self._passing if name.lower().endswith(one)), name)
+
+    def shared_name(self, other: "Wanted") -> str | None:
+        """A name that both take. A bare PAY.zip suits every type, and is judged only when it comes."""
+        mine, theirs = (
+            {form for one in wanted._spellings for form in (one, wanted._split(one).stem)}
+            for wanted in (self, other)
+        )
+        stems = sorted({stem for one in mine for two in theirs for stem in _matching_both(one, two)})
+        endings = [
+            one + pack + pgp
+            for pack in ("", ".gz", ".zip")
+            for pgp in ("", ".gpg", ".pgp", ".asc")
+            for one in self.extensions
+        ]
+        names = (stem + ending for ending in (*endings, "") for stem in stems)
+        return next((name for name in names if self.fits(name) and other.fits(name)), None)
 
     def misnamed(self, name: str) -> bool:
         """Whether the user means this file, whatever its extension."""
@@ -92,8 +180,11 @@ class _Wanted:
 
     def ignores(self, name: str) -> bool:
         """Hidden files, Excel's lock files, uploads under a temporary name, and sidecars."""
-        suffixes = {*_UNFINISHED, CHECKSUM_SUFFIX, self.ready_suffix.lower()} - {"", *self.extensions}
-        return name.startswith((".", "~$")) or name.lower().endswith(tuple(suffixes))
+        return name.startswith((".", "~$")) or name.lower().endswith(self._passing)
+
+    @cached_property
+    def _passing(self) -> tuple[str, ...]:
+        return tuple({*_UNFINISHED, CHECKSUM_SUFFIX, self.ready_suffix.lower()} - {"", *self.extensions})
 
     def _split(self, name: str) -> Name:
         # An accent is one character on most systems, and two on a Mac.
@@ -105,22 +196,41 @@ class _Wanted:
         return any(fnmatch.fnmatchcase(form, pattern) for form in forms for pattern in self._globs)
 
     @cached_property
+    def _spellings(self) -> set[str]:
+        pattern = self.pattern or "%"
+        return {unicodedata.normalize("NFC", pattern), "".join(self._split(pattern))}
+
+    @cached_property
     def _globs(self) -> set[str]:
-        spellings = (unicodedata.normalize("NFC", self.pattern), "".join(self._split(self.pattern)))
-        return {"*".join(map(glob.escape, (text or "%").split("%"))) for text in spellings}
+        return {"*".join(map(glob.escape, text.split("%"))) for text in self._spellings}
 
 
-def _hint(listing: list[Entry], wanted: _Wanted, request_type: RequestType) -> str:
+def _matching_both(one: str, other: str) -> Iterator[str]:
+    """If any text matches both patterns, one of these does."""
+    if "%" not in one or "%" not in other:
+        yield other if "%" in one else one
+        return
+    (start, *middle, end), (other_start, *other_middle, other_end) = one.split("%"), other.split("%")
+    yield "".join(
+        [max(start, other_start, key=len), "X", *middle, *other_middle, max(end, other_end, key=len)]
+    )
+
+
+def _hint(listing: list[Entry], wanted: Wanted, request_type: RequestType) -> str:
     files = [entry.name for entry in listing if stat.S_ISREG(entry.mode)]
     pattern = wanted.pattern
 
-    def first_of(other: _Wanted) -> str | None:
+    def first_of(other: Wanted) -> str | None:
         return _first(filter(other.fits, files))
 
     if name := _first(name for name in files if wanted.fits(name) and _printable(name) != name):
         return f"The name {name} is not UTF-8. Rename the file."
-    if wanted.ready_suffix and (name := first_of(wanted)):
+    if name := _first(name for name in files if wanted.fits(name) and not wanted.has_marker(name, {*files})):
         return f"{name} waits for the sender's marker {name}{wanted.ready_suffix}."
+    if name := first_of(wanted):
+        return (
+            f"{name} was taken before, and has not changed. To take it again, give its name in --file-name."
+        )
     if not wanted.encryption and (name := first_of(replace(wanted, encryption=True))):
         return f"{name} {_ENCRYPTION_HINT}"
     stem = split_name(pattern, wanted.extensions[0]).stem

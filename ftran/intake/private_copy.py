@@ -1,12 +1,14 @@
 """The copy that a run works on, which no sender can change."""
 
 import hashlib
+import os
 from dataclasses import dataclass
 from typing import BinaryIO, Self
 
 from ftran.config.home import Home
 from ftran.config.settings import Settings
 from ftran.intake.arrival import Arrival
+from ftran.intake.downloads import Download
 from ftran.intake.scratch import Scratch, check_size
 
 
@@ -16,6 +18,11 @@ class PrivateCopy:
     size: int
     sha256: str
 
+    @classmethod
+    def of(cls, download: Download) -> Self:
+        file = download.open()
+        return cls(file, os.fstat(file.fileno()).st_size, download.sha256)
+
     def __enter__(self) -> Self:
         return self
 
@@ -24,11 +31,10 @@ class PrivateCopy:
 
 
 def fetch(arrival: Arrival, settings: Settings, home: Home) -> PrivateCopy:
+    if arrival.download:
+        return PrivateCopy.of(arrival.download())
     if arrival.size is not None:
         check_size(f"{arrival.name} ({arrival.size:,} bytes)", arrival.size, settings)
-    if arrival.fetched and not arrival.fetched.file.closed:
-        arrival.fetched.file.seek(0)
-        return arrival.fetched
     digest = hashlib.sha256()
     with Scratch(arrival.name, settings, home) as scratch:
 

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import BinaryIO, Self
 
 from ftran.config.home import Home
@@ -13,13 +13,13 @@ from ftran.errors import Code, FtranError
 class Scratch:
     """Takes up to max_file_bytes of the file that `subject` describes. A failure inside `with` closes it."""
 
-    def __init__(self, subject: str, settings: Settings, home: Home) -> None:
+    def __init__(self, subject: str, settings: Settings, home: Home, file: BinaryIO | None = None) -> None:
         self._subject = subject
         self._settings = settings
         self._home = home
         self.size = 0
         with self._explaining():
-            self._file = tempfile.TemporaryFile(dir=home.var())  # noqa: SIM115
+            self._file = file or tempfile.TemporaryFile(dir=home.var())  # noqa: SIM115
 
     def __enter__(self) -> Self:
         return self
@@ -42,18 +42,21 @@ class Scratch:
             self._file.seek(0)
         return self._file
 
-    @contextmanager
-    def _explaining(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            folder = self._home.path / "var"
-            message = f"Cannot keep a working copy of {self._subject} in {folder}: {error.strerror}."
-            if isinstance(error, PermissionError):
-                raise FtranError(Code.SETUP_FAULT, message, "Let ftran's user write there.") from None
-            raise FtranError(
-                Code.INTERRUPTED, message, "Free some space on that disk, then run the same command again."
-            ) from None
+    def _explaining(self) -> AbstractContextManager[None]:
+        return explaining_room(self._subject, self._home)
+
+
+@contextmanager
+def explaining_room(subject: str, home: Home) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        message = f"Cannot keep a working copy of {subject} in {home.path / 'var'}: {error.strerror}."
+        if isinstance(error, PermissionError):
+            raise FtranError(Code.SETUP_FAULT, message, "Let ftran's user write there.") from None
+        raise FtranError(
+            Code.INTERRUPTED, message, "Free some space on that disk, then run the same command again."
+        ) from None
 
 
 def check_size(subject: str, size: int, settings: Settings) -> None:

@@ -2,19 +2,18 @@
 
 import logging
 import time
-import weakref
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import dataclass
 
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
-from ftran.errors import FtranError
+from ftran.errors import Code, FtranError
 from ftran.intake import checksum
-from ftran.intake.arrival import Arrival, FetchedEntry
 from ftran.intake.cut_short import may_be_cut_short
-from ftran.intake.names import CHECKSUM_SUFFIX, sidecar_names
-from ftran.intake.private_copy import fetch
+from ftran.intake.downloads import Downloads
+from ftran.intake.names import CHECKSUM_SUFFIX, find_sidecar
+from ftran.intake.private_copy import PrivateCopy
 from ftran.locations.folder import Entry, Folder
 
 log = logging.getLogger("ftran")
@@ -30,13 +29,24 @@ def settled(
     """Each file that is still there, as it is now: with True once it has settled, or False if it grows on."""
     if settings.ready_suffix or not settings.settle_seconds:
         for entry in entries:
-            if now := folder.stat(entry.name):
-                yield now, True
+            if now := Downloads(folder).stat(entry.name):
+                yield now, bool(settings.ready_suffix) or not folder.is_being_written(entry.name)
     elif entries:
         watch = _Watch(folder, [entry.name for entry in entries], request_type, settings)
         for entry in entries:
             if result := watch.wait_for(entry.name):
                 yield result
+
+
+def checksum_matches(downloads: Downloads, entry: Entry, settings: Settings) -> bool | None:
+    """None if its checksum file says nothing of it, and then the file is not fetched."""
+    sidecar = checksum.read_sidecar(downloads, entry.name)
+    if not (sidecar and checksum.stated_digests(entry.name, sidecar)):
+        return None
+    with PrivateCopy.of(downloads.fetch(entry, settings)) as copy, suppress(FtranError):
+        checksum.verify(entry.name, sidecar, copy)
+        return True
+    return False
 
 
 @dataclass
@@ -58,7 +68,7 @@ class _Watch:
     def __init__(
         self, folder: Folder, names: list[str], request_type: RequestType, settings: Settings
     ) -> None:
-        self._folder = folder
+        self._folder, self._downloads = folder, Downloads(folder)
         self._request_type = request_type
         self._settings = settings
         self._states: dict[str, _State | None] = dict.fromkeys(names)
@@ -67,11 +77,11 @@ class _Watch:
         self._look_at_all()
 
     def wait_for(self, name: str) -> tuple[Entry, bool] | None:
-        self._look(name, self._folder.stat)
+        self._look(name, self._downloads.stat)
         result = None
         while (state := self._states[name]) and not (result := self._verdict(state)):
             self._announce(state)
-            pause = min(self._seconds_left(state), self._settings.settle_seconds / 5, 1)
+            pause = min(max(self._seconds_left(state), 0) or 1, self._settings.settle_seconds / 5, 1)
             time.sleep(pause)
             self._waited += pause
             self._look_at_all()
@@ -79,43 +89,37 @@ class _Watch:
         return result
 
     def _verdict(self, state: _State) -> tuple[Entry, bool] | None:
-        if self._seconds_left(state) <= 0:
+        is_quiet = self._seconds_left(state) <= 0
+        if is_quiet and not self._folder.is_being_written(state.entry.name):
             return state.entry, True
         if state.sidecar and not state.checksum_tried:
             state.checksum_tried = True
-            if fetched := self._fetch_if_checksum_matches(state.entry):
-                return fetched, True
-        return (state.entry, False) if state.growing else None
+            # Any failure only means waiting: the fetch that follows reports one that lasts.
+            with suppress(FtranError):
+                if checksum_matches(self._downloads, state.entry, self._settings):
+                    return state.entry, True
+        stays_open = is_quiet and self._waited >= CUT_SHORT_FACTOR * self._settings.settle_seconds
+        return (state.entry, False) if state.growing or stays_open else None
 
     def _seconds_left(self, state: _State) -> float:
         left = self._settings.settle_seconds - (state.seen - state.since)
         left_if_cut_short = left + self._settings.settle_seconds * (CUT_SHORT_FACTOR - 1)
-        if state.cut_short is None and left_if_cut_short > 0:
+        if state.cut_short is None and left <= 0 < left_if_cut_short:
             try:
                 state.cut_short = may_be_cut_short(
-                    self._folder, state.entry, self._request_type, self._settings
+                    self._downloads, state.entry, self._request_type, self._settings
                 )
-            except FtranError:
-                if self._folder.stat(state.entry.name):
+            except FtranError as error:
+                if error.code is Code.TOO_LARGE:
+                    state.cut_short = False
+                elif self._downloads.stat(state.entry.name) == state.entry:
                     raise
-                state.cut_short = True  # It has gone, as the next look will show.
+                else:
+                    state.cut_short = True  # It has changed or gone, as the next look will show.
         return left_if_cut_short if state.cut_short else left
 
-    def _fetch_if_checksum_matches(self, entry: Entry) -> FetchedEntry | None:
-        """Any failure only means waiting: the fetch that follows reports one that lasts."""
-        with suppress(FtranError), ExitStack() as on_failure:
-            sidecar = checksum.read_sidecar(self._folder, entry.name)
-            if sidecar and checksum.stated_digests(entry.name, sidecar):
-                arrival = Arrival.dropped(self._folder, entry, self._settings)
-                copy = on_failure.enter_context(fetch(arrival, self._settings, self._folder.location.home))
-                checksum.verify(entry.name, sidecar, copy)
-                on_failure.pop_all()
-                weakref.finalize(copy, copy.file.close)  # The caller may never ask for it.
-                return FetchedEntry(**asdict(entry), copy=copy)
-        return None
-
     def _look_at_all(self) -> None:
-        entries = {entry.name: entry for entry in self._folder.entries()}
+        entries = {entry.name: entry for entry in self._downloads.entries()}
         for name in self._states:
             self._look(name, entries.get)
 
@@ -124,7 +128,7 @@ class _Watch:
         if entry is None:
             self._states[name] = None
             return
-        sidecar = next(filter(None, map(stat, sidecar_names(name, CHECKSUM_SUFFIX))), None)
+        sidecar = find_sidecar(stat, name, CHECKSUM_SUFFIX)
         now = time.monotonic()
         if old is None:
             self._states[name] = _State(entry, sidecar, now - self._known_age(entry, sidecar), now)
@@ -133,7 +137,7 @@ class _Watch:
         else:
             growing = self._waited >= _PATIENCE_FACTOR * self._settings.settle_seconds
             # A large file is not downloaded again each time that it grows.
-            tried = old.checksum_tried and old.sidecar == sidecar and entry.size > SMALL_BYTES
+            tried = old.checksum_tried and old.sidecar == sidecar and (entry.size or 0) > SMALL_BYTES
             self._states[name] = _State(entry, sidecar, now, now, growing, tried)
 
     def _known_age(self, entry: Entry, sidecar: Entry | None) -> float:

@@ -18,6 +18,7 @@ from ftran.locations.storage import Entry, Storage
 __all__ = ["Entry", "Folder", "Location"]
 
 _DRAFT = ".ftran-{}.part"
+_TRIAL = ".ftran-check-{}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class Location:
     """With no links in it."""
     storage: Storage
     home: Home
+    read_only: bool
 
 
 @dataclass(frozen=True)
@@ -72,16 +74,43 @@ class Folder:
                 raise FtranError(code, f"{self} is not a folder.", "Give the folder's path alone.")
             self.storage.list(self.path)
         if writable:
+            self.require_not_read_only(code)
             with self.explaining(code, "write to"):
                 self.storage.try_writing(self.path)
 
     def can_make(self, code: Code) -> None:
-        """Raise unless it could be written to, once made if need be."""
+        """Raise unless folders can be made in it and files put in those, once it is made if need be."""
+        self.require_not_read_only(code)
         with self.explaining(code, "write to"):
             missing = self._missing()
-            self.storage.try_writing(missing[0].parent if missing else self.path)
+        trial = Folder(
+            self.location, (missing[0].parent if missing else self.path) / _TRIAL.format(os.getpid())
+        )
+        with self.explaining(code, "make a folder in"):
+            self.storage.make_folder(trial.path)
+        try:
+            with self.explaining(code, "write, rename and remove a file in"), trial.draft("a", ()) as draft:
+                self.storage.rename(trial.path / draft, trial.path / "a", replace=False)
+                self.storage.remove(trial.path / "a")
+        finally:
+            with suppress(OSError):
+                self.storage.remove_folder(trial.path)
+
+    def can_remove(self, code: Code) -> None:
+        """Raise unless a file of ours can be made in it and removed: no other may be tried."""
+        with self.explaining(code, "make and remove a file in"), self.draft(str(os.getpid()), ()) as draft:
+            self.storage.remove(self.path / draft)
+
+    def require_not_read_only(self, code: Code) -> None:
+        if self.location.read_only:
+            raise FtranError(
+                code,
+                f"ftran would have to write to {self}, but @{self.location.name} is read_only.",
+                "Give a folder in another location for what ftran writes, such as @INSTALL_DIR/archive.",
+            )
 
     def make(self, code: Code = Code.SETUP_FAULT) -> None:
+        self.require_not_read_only(code)
         with self.explaining(code, "make"):
             for path in self._missing():
                 try:
@@ -103,11 +132,12 @@ class Folder:
             entry = self._look(self._path_of(name))
         return entry if entry and stat.S_ISREG(entry.mode) else None
 
-    def blocks(self, name: str, start: int = 0) -> Generator[bytes, None, None]:
+    def blocks(self, name: str) -> Generator[bytes, None, None]:
+        """The last is empty, and comes while the file is still open."""
         with self.explaining(Code.SETUP_FAULT, f"read {name} in"):
             if self.stat(name):
                 with suppress(FileNotFoundError):
-                    yield from self.storage.read(self._path_of(name), start)
+                    yield from self.storage.read(self._path_of(name))
                     return
         raise FtranError(
             Code.INTERRUPTED, f"{self}/{name} went away before it was read.", "Run the same command again."
@@ -118,13 +148,8 @@ class Folder:
             for block in blocks:
                 write(block)
 
-    def read(self, name: str, length: int, start: int = 0) -> bytes:
-        """At most `length` bytes."""
-        data = b""
-        with closing(self.blocks(name, start)) as blocks:
-            while len(data) < length and (block := next(blocks, b"")):
-                data += block
-        return data[:length]
+    def is_being_written(self, name: str) -> bool:
+        return self.storage.is_being_written(self.path / name)
 
     def put(self, name: str, stream: IO[bytes], code: Code = Code.SETUP_FAULT) -> None:
         """Write a file, or replace it. No reader sees a part of it."""
@@ -135,6 +160,7 @@ class Folder:
     @contextmanager
     def draft(self, name: str, blocks: Iterable[bytes], mode: int = 0o666) -> Iterator[str]:
         """Write a hidden file for the caller to rename to `name`, and remove it if that fails."""
+        self.require_not_read_only(Code.SETUP_FAULT)
         # The same name each time, so that a repeat clears what a kill left.
         path = self.path / _DRAFT.format(hashlib.sha256(os.fsencode(name)).hexdigest()[:16])
         if self._look(path):

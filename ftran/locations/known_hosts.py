@@ -3,6 +3,7 @@
 paramiko's own reader keeps one key of each kind, and fails on a marker or on a damaged line of any host.
 """
 
+import fnmatch
 import re
 import shlex
 from pathlib import Path
@@ -53,7 +54,11 @@ class KnownHosts:
     def _is_among(self, hosts: str) -> bool:
         if _HASHED.fullmatch(hosts):
             return paramiko.HostKeys.hash_host(self._address.known_as, hosts) == hosts
-        return not hosts.startswith("#") and self._address.known_as in hosts.lower().split(",")
+        name = self._address.known_as
+        # Only * and ? are wildcards: the brackets of [host]:port stand for themselves.
+        patterns = hosts.lower().replace("[", "[[]").split(",")
+        matching = [one for one in patterns if fnmatch.fnmatchcase(name, one.removeprefix("!"))]
+        return bool(matching) and not hosts.startswith("#") and not any(one[0] == "!" for one in matching)
 
 
 def _text(file: Path) -> str:

@@ -1,12 +1,16 @@
 """A location on this machine."""
 
 import errno
+import fcntl
 import os
+import signal
 import stat
+import sys
 import tempfile
 from collections.abc import Generator, Iterable
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
+from typing import BinaryIO
 
 from ftran.locations.storage import Entry, make_stamp
 
@@ -32,14 +36,26 @@ class LocalStorage:
                 entries.append(self.stat(folder / path.name))
         return entries
 
-    def read(self, path: PurePosixPath, start: int) -> Generator[bytes, None, None]:
-        # The name may have become a link or a FIFO since it was listed.
-        with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", 0) as file:
+    def read(self, path: PurePosixPath) -> Generator[bytes, None, None]:
+        with _open(path) as file:
             if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                 raise OSError(errno.EINVAL, "Not a regular file")
-            file.seek(start)
             while block := file.read(_BLOCK_BYTES):
                 yield block
+            yield b""
+
+    def is_being_written(self, path: PurePosixPath) -> bool:
+        if sys.platform != "linux":
+            return False
+        try:
+            with _open(path) as file:
+                # A writer that opened it now would have us sent SIGIO, which kills. SIGURG is ignored.
+                fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        except OSError as error:
+            # A lease is refused while there is a writer, but network file systems refuse it without one.
+            return error.errno == errno.EAGAIN and _has_writer(path)
+        return False
 
     def create(self, path: PurePosixPath, blocks: Iterable[bytes], mode: int) -> None:
         with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
@@ -52,15 +68,18 @@ class LocalStorage:
             raise OSError(errno.EEXIST, os.strerror(errno.EEXIST))
         Path(old).rename(new)
         for folder in dict.fromkeys((new.parent, old.parent)):
-            _sync(folder)
+            sync_folder(folder)
 
     def remove(self, path: PurePosixPath) -> None:
         Path(path).unlink()
-        _sync(path.parent)
+        sync_folder(path.parent)
 
     def make_folder(self, path: PurePosixPath) -> None:
         Path(path).mkdir()
-        _sync(path.parent)
+        sync_folder(path.parent)
+
+    def remove_folder(self, path: PurePosixPath) -> None:
+        Path(path).rmdir()
 
     def try_writing(self, folder: PurePosixPath) -> None:
         tempfile.TemporaryFile(dir=str(folder)).close()
@@ -69,7 +88,22 @@ class LocalStorage:
         """There is no connection."""
 
 
-def _sync(folder: PurePosixPath) -> None:
+def _open(path: PurePosixPath) -> BinaryIO:
+    # The name may have become a link or a FIFO since it was listed.
+    return os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", 0)
+
+
+def _has_writer(path: PurePosixPath) -> bool:
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            for link in (process / "fd").iterdir():
+                with suppress(OSError):
+                    if link.readlink() == Path(path) and link.lstat().st_mode & stat.S_IWUSR:
+                        return True
+    return False
+
+
+def sync_folder(folder: PurePath) -> None:
     """Make a change of names outlast a power cut."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:

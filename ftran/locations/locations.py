@@ -5,8 +5,9 @@ from pathlib import PurePosixPath
 from typing import Self
 
 from ftran.config.home import Home
-from ftran.config.toml import nearest
+from ftran.config.toml import naming, nearest
 from ftran.errors import Code, FtranError
+from ftran.locations.address import Address
 from ftran.locations.folder import Folder, Location, leaves_location
 from ftran.locations.local import LocalStorage
 
@@ -23,9 +24,11 @@ class Locations:
             if "://" not in config.url
         }
         storage = LocalStorage()
+        real = {name: storage.resolve(root) for name, root in self._local_roots.items()}
+        # By the folder, since one that has two names goes by only one of them.
+        read_only = {root for name, root in real.items() if home.locations[name].read_only}
         self._local = {
-            name: Location(name, storage.resolve(root), storage, home)
-            for name, root in self._local_roots.items()
+            name: Location(name, root, storage, home, root in read_only) for name, root in real.items()
         }
 
     def __enter__(self) -> Self:
@@ -61,6 +64,16 @@ class Locations:
             raise leaves_location(path, name, code)
         return Folder(location, real)
 
+    def place(self, path: str) -> str:
+        """The same text for a folder under any location's name. It connects to no server."""
+        name, _, rest = path[1:].partition("/")
+        if not path.startswith("@") or name in self._local or name not in self._home.locations:
+            return str(self.folder(path, Code.INVALID_CONFIG).path)
+        with naming("ftran.toml"):
+            address = Address.parse(name, self._home.locations[name].url)
+        # With the user, since most servers show each login a tree of its own.
+        return f"{address.user}@{address.known_as}:{_normal(PurePosixPath(address.path, rest.lstrip('/')))}"
+
     def _local_folder(self, written: str, path: PurePosixPath, code: Code) -> Folder:
         real_roots = [(name, location.root) for name, location in self._local.items()]
         named = _innermost(path, [*self._local_roots.items(), *real_roots])
@@ -82,7 +95,8 @@ class Locations:
 
             storage = SftpStorage(name, self._home)
             try:
-                self._servers[name] = Location(name, storage.root(), storage, self._home)
+                read_only = self._home.locations[name].read_only
+                self._servers[name] = Location(name, storage.root(), storage, self._home, read_only)
             except BaseException:
                 storage.close()
                 raise

@@ -1,9 +1,13 @@
 """Checks a server's host key, and logs in to it."""
 
 import logging
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from typing import Any
 
 import paramiko
+from paramiko.common import cMSG_SERVICE_REQUEST
 from paramiko.ssh_exception import IncompatiblePeer
 
 from ftran.config.home import Home
@@ -20,6 +24,28 @@ logging.getLogger("paramiko").addHandler(logging.NullHandler())
 logging.getLogger("paramiko").propagate = False
 
 
+_Base: Any = paramiko.Transport  # Its message layer has no type stubs.
+
+
+class _Transport(_Base):  # type: ignore[misc]
+    """Asks for the login service once. paramiko asks before each method, at which Go's servers hang up.
+
+    So does paramiko's ServiceRequestingTransport, but that waits for ever on a link that is cut, can miss
+    a quick answer, and fails on keyboard-interactive.
+    """
+
+    _has_asked = False
+
+    def _send_message(self, message: paramiko.Message) -> None:
+        data = message.asbytes()
+        if data.startswith(cMSG_SERVICE_REQUEST):
+            if self._has_asked:
+                self.auth_handler._parse_service_accept(paramiko.Message(data[1:]))
+                return
+            self._has_asked = True
+        super()._send_message(message)
+
+
 def log_in(address: Address, home: Home) -> Session:
     config = home.locations[address.location]
     if not config.key_file and not config.password_file:
@@ -33,7 +59,7 @@ def log_in(address: Address, home: Home) -> Session:
     known = KnownHosts(home.path / config.known_hosts, address)
 
     link = Link(address, config.timeout_seconds)
-    transport = paramiko.Transport(link.socket)
+    transport = _Transport(link.socket)
     # The link's time-out must come first: paramiko reports its own as a refused login.
     later = 2 * config.timeout_seconds + 1
     transport.banner_timeout = transport.handshake_timeout = transport.auth_timeout = later
@@ -46,7 +72,7 @@ def log_in(address: Address, home: Home) -> Session:
         with link.waiting():
             channel = _open_channel(transport, address)
         transport.set_keepalive(_KEEPALIVE_SECONDS)
-        return Session(channel, link)
+        return Session(channel, link, config.max_requests)
     except BaseException:
         link.close()
         transport.close()
@@ -73,7 +99,8 @@ def _negotiate(transport: paramiko.Transport, known: KnownHosts, address: Addres
     """Ask for a kind of host key that we can check, and for the fastest cipher."""
     options = transport.get_security_options()
     options.key_types = sorted(options.key_types, key=lambda kind: not known.has_kind(kind))
-    options.ciphers = sorted(options.ciphers, key=lambda cipher: "gcm" not in cipher)
+    options.ciphers = [cipher for mode in ("-gcm", "-ctr") for cipher in options.ciphers if mode in cipher]
+    options.digests = [digest for digest in options.digests if digest.startswith("hmac-sha2-")]
     try:
         transport.start_client()
     except IncompatiblePeer as error:
@@ -81,26 +108,33 @@ def _negotiate(transport: paramiko.Transport, known: KnownHosts, address: Addres
             Code.SETUP_FAULT,
             f"{address} has no secure method in common with ftran: {error}.",
             "Ask the server's owner to enable current ones, such as curve25519-sha256@libssh.org, "
-            "ssh-ed25519 and aes256-ctr. Those that rest on SHA-1 are not used.",
+            "ssh-ed25519, aes256-ctr and hmac-sha2-256. CBC ciphers, MD5 and SHA-1 are not used.",
         ) from None
 
 
 def _authenticate(
     transport: paramiko.Transport, address: Address, key: paramiko.PKey | None, password: str | None
 ) -> None:
+    def attempt(method: Callable[[], list[str]]) -> list[str]:
+        """The methods that the server wants as well, if this one was right."""
+        with suppress(paramiko.AuthenticationException):
+            return method()
+        return []
+
     if key:
-        with suppress(paramiko.AuthenticationException):
-            transport.auth_publickey(address.user, key)
-    if password is not None and not transport.is_authenticated():
-        with suppress(paramiko.AuthenticationException):
-            transport.auth_password(address.user, password)
+        attempt(partial(transport.auth_publickey, address.user, key))
+    if password is not None and transport.is_active() and not transport.is_authenticated():
+        wanted = attempt(partial(transport.auth_password, address.user, password))
+        if key and "publickey" in wanted:
+            attempt(partial(transport.auth_publickey, address.user, key))
     if not transport.is_active():
         raise EOFError
     if not transport.is_authenticated():
         raise FtranError(
             Code.LOGIN_REFUSED,
             f"{address} refused the login of {address.user}.",
-            "Check the user in the url, and that the server accepts the key_file or password_file.",
+            "Check the user in the url, and that the server accepts the key_file or password_file. "
+            "Some servers want both.",
         )
 
 

@@ -6,6 +6,7 @@ one name that is not UTF-8 fails its listing. So these calls use its request lay
 
 import errno
 import os
+import sys
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,12 +15,15 @@ from typing import Any
 import paramiko
 from paramiko import sftp
 
+from ftran.errors import FtranError
 from ftran.locations.link import Link
 
 _SAFE_BYTES = 2**15  # Every server takes requests of this size.
 _BYTES_IN_FLIGHT = 2**21 - 2**16  # Just within the window of an OpenSSH server.
 WINDOW_BYTES = 2**24
 """Ours. A round trip carries no more than this."""
+_STATS_IN_FLIGHT = 64
+_FEWER_REQUESTS = "If it always stops at this file, set max_requests = 1 for the location in ftran.toml."
 _ERRNO = {
     sftp.SFTP_NO_SUCH_FILE: errno.ENOENT,
     sftp.SFTP_PERMISSION_DENIED: errno.EACCES,
@@ -37,9 +41,14 @@ class _Replies(dict[int, tuple[int, paramiko.Message]]):
         self[request] = (kind, message)
 
 
+def _attributes(message: paramiko.Message) -> paramiko.SFTPAttributes:
+    return paramiko.SFTPAttributes._from_msg(message)  # type: ignore[attr-defined,no-any-return]
+
+
 class Session(_Client):  # type: ignore[misc]
-    def __init__(self, channel: paramiko.Channel, link: Link) -> None:
+    def __init__(self, channel: paramiko.Channel, link: Link, max_requests: int | None) -> None:
         self.link = link
+        self._max_requests = max_requests or sys.maxsize
         self._greeting = b""
         with link.waiting():
             super().__init__(channel)
@@ -65,33 +74,75 @@ class Session(_Client):  # type: ignore[misc]
                 _, names = self._request(sftp.CMD_READDIR, handle)
                 for _ in range(names.get_int()):
                     name, _long_name = names.get_string(), names.get_string()
-                    yield name, paramiko.SFTPAttributes._from_msg(names)  # type: ignore[attr-defined]
+                    yield name, _attributes(names)
 
-    def read_file(self, path: bytes, start: int) -> Generator[bytes, None, None]:
+    def opens_as_folder(self, path: bytes) -> bool:
+        with suppress(OSError, EOFError), self._handle(sftp.CMD_OPENDIR, path):
+            return True
+        return False
+
+    def lstat_each(self, paths: list[bytes]) -> Iterator[paramiko.SFTPAttributes | None]:
+        """None where the server refuses."""
+        replies, step = _Replies(), min(_STATS_IN_FLIGHT, self._max_requests)
+        for start in range(0, len(paths), step):
+            requests = [
+                self._async_request(replies, sftp.CMD_LSTAT, one) for one in paths[start : start + step]
+            ]
+            for request in requests:
+                try:
+                    yield _attributes(self._reply(replies, request))
+                except OSError:
+                    yield None
+
+    def read_file(self, path: bytes) -> Generator[bytes, None, None]:
+        with self._handle(sftp.CMD_OPEN, path, sftp.SFTP_FLAG_READ, paramiko.SFTPAttributes()) as handle:
+            try:
+                yield from self._blocks(handle)
+                yield b""
+            except BaseException:
+                # A mailbox takes a close for a delivery, and a lost link for a failed one.
+                self.close()
+                raise
+
+    def _blocks(self, handle: bytes) -> Iterator[bytes]:
         replies, length = _Replies(), self._read_bytes
         pending: deque[int] = deque()
-        asked = received = start
+        asked = received = 0
         ahead = 1  # It grows with the file, so that a small one costs few requests.
-        opening = (path, sftp.SFTP_FLAG_READ, paramiko.SFTPAttributes())
-        with self._handle(sftp.CMD_OPEN, *opening) as handle, suppress(EOFError):
-            while True:
-                while len(pending) < ahead:
+        while True:
+            try:
+                while len(pending) < min(ahead, self._max_requests):
                     request = (sftp.CMD_READ, handle, sftp.int64(asked), length)
                     pending.append(self._async_request(replies, *request))
                     asked += length
                 # Ask for more only while replies keep us waiting: paramiko is slow with a full buffer.
                 most = _BYTES_IN_FLIGHT if self.sock.recv_ready() else WINDOW_BYTES // 2
                 block = self._reply(replies, pending.popleft()).get_string()
+            except EOFError:
+                self._drain(replies, pending)
+                return
+            except FtranError as error:
+                raise FtranError(error.code, error.message, f"{error.hint} {_FEWER_REQUESTS}") from None
+            except OSError:
+                if min(ahead, self._max_requests) == 1:
+                    raise
+                block, self._max_requests = b"", 1  # The server may refuse only because several wait.
+            else:
                 if not block:
                     raise OSError(errno.EIO, "The server sent no data")
                 yield block
-                received += len(block)
-                if len(block) == length:
-                    ahead += 3 if (ahead + 3) * length <= most else 0
-                else:
-                    # The end, or a server that gives less at a time: ask again from here.
-                    replies, length, asked, ahead = _Replies(), max(len(block), 4096), received, 1
-                    pending.clear()
+            received += len(block)
+            if len(block) == length:
+                ahead += 3 if (ahead + 3) * length <= most else 0
+            else:
+                # The end, or a server that gives less at a time: ask again from here.
+                self._drain(replies, pending)
+                length, asked, ahead = max(len(block) or length, 4096), received, 1
+
+    def _drain(self, replies: _Replies, pending: deque[int]) -> None:
+        while pending:
+            with suppress(OSError, EOFError):
+                self._reply(replies, pending.popleft())
 
     def write_file(self, path: bytes, blocks: Iterable[bytes], mode: int) -> None:
         replies, offset = _Replies(), 0
@@ -102,7 +153,7 @@ class Session(_Client):  # type: ignore[misc]
         with self._handle(sftp.CMD_OPEN, path, flags, attributes) as handle:
             for block in blocks:
                 for start in range(0, len(block), _SAFE_BYTES):
-                    if len(pending) * _SAFE_BYTES >= _BYTES_IN_FLIGHT:
+                    if len(pending) >= min(_BYTES_IN_FLIGHT // _SAFE_BYTES, self._max_requests):
                         self._reply(replies, pending.popleft())
                     request = (sftp.int64(offset + start), block[start : start + _SAFE_BYTES])
                     pending.append(self._async_request(replies, sftp.CMD_WRITE, handle, *request))

@@ -2,7 +2,6 @@
 
 import io
 import json
-import posixpath
 from typing import Any
 
 from ftran.config.home import Home
@@ -28,10 +27,10 @@ SELECT record_no, line, errors FROM ftran.file_request_detail
 
 def require_own_folder(locations: Locations, home: Home, path: str, drop_folder: str | None) -> None:
     """Raise if files are taken from `path`. It connects to no server."""
-    place = _place(locations, home, path)
+    place = locations.place(path)
     for taken_from in filter(None, (drop_folder, *(feed.path for feed in home.feeds.values()))):
         try:
-            is_same = _place(locations, home, taken_from) == place
+            is_same = locations.place(taken_from) == place
         except FtranError:
             continue  # Another feed's mistake is for its own run to report.
         if is_same:
@@ -40,15 +39,6 @@ def require_own_folder(locations: Locations, home: Home, path: str, drop_folder:
                 f"Receipts in {path} would be taken for dropped files.",
                 "Set receipt_path to a folder of their own.",
             )
-
-
-def _place(locations: Locations, home: Home, path: str) -> tuple[str, str]:
-    name, _, rest = path[1:].partition("/")
-    location = home.locations.get(name) if path.startswith("@") else None
-    if location and "://" in location.url:
-        server, _, root = location.url.partition("://")[2].partition("/")
-        return server, posixpath.normpath(f"/./{root}/{rest}")
-    return "", str(locations.folder(path, Code.INVALID_CONFIG).path)
 
 
 def add(connection: Connection, file: File, path: str) -> None:

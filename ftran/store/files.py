@@ -198,14 +198,6 @@ def with_waiting_records(connection: Connection, request_type: str) -> list[File
     return _select(connection, _SQL["with_waiting_records"], request_type=request_type)
 
 
-def left_in_place(
-    connection: Connection, request_type: str, origin: str, plain_names: list[str]
-) -> list[File]:
-    return _select(
-        connection, _SQL["left_in_place"], request_type=request_type, origin=origin, plain_names=plain_names
-    )
-
-
 def relatives(connection: Connection, file: File) -> list[File]:
     return _select(connection, _SQL["relatives"], **vars(file))
 

@@ -49,11 +49,6 @@ WHERE request_type = %(request_type)s AND ended_at IS NOT NULL
   AND (pending > 0 OR file_id = ANY(ARRAY(SELECT file_id FROM ftran.file_snapshot WHERE applied_at IS NULL)))
 ORDER BY started_at, file_id
 
--- name: left_in_place
--- The files of a folder that were finished and not moved.
-WHERE request_type = %(request_type)s AND plain_name = ANY(%(plain_names)s) AND origin = %(origin)s
-  AND closed_at IS NOT NULL AND archived_to IS NULL
-
 -- name: relatives
 -- The files whose records a correction must not repeat: all that correct the same original, and any
 -- that had just its records.

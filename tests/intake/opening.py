@@ -18,7 +18,13 @@ def opened(site, data, name="a.csv", file="", **changes):
             unwrap(arrival, copy, request_type(file), settings, site.home) as plain,
         ):
             assert plain.seekable()
-            assert list(site.home.var().iterdir()) == []
+            assert _only_as_dropped(site)
             return plain.read()
     finally:
-        assert list(site.home.var().iterdir()) == []
+        assert _only_as_dropped(site)
+
+
+def _only_as_dropped(site):
+    """Nothing that was decrypted or unpacked has a name."""
+    kept = [path for path in site.home.var().rglob("*") if path.is_file()]
+    return all(path.parent.parent.parent.name == "downloads" for path in kept)

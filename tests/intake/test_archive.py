@@ -9,7 +9,7 @@ import pytest
 
 from ftran.demo.sshd import running_sshd
 from ftran.errors import Code
-from ftran.intake.archive import Moved, can_archive, move
+from ftran.intake.archive import Moved, Original, can_archive, move
 from tests.intake.opening import DATA
 from tests.locations.site import Site, fails, files_under
 
@@ -28,6 +28,7 @@ class Route:
 
     def start(self):
         shutil.rmtree(self.archive, ignore_errors=True)
+        shutil.rmtree(self.site.home.var())
         self.drop(DROPPED)
         self.stamp = self.folder.stat("a.csv").stamp
         self.sha256 = hashlib.sha256(DATA).hexdigest()
@@ -38,7 +39,7 @@ class Route:
 
     def move(self):
         settings = self.site.settings(ready_suffix=".done")
-        return move(self.folder, "a.csv", self.stamp, self.sha256, 12, self.destination, settings)
+        return move(Original(self.folder, "a.csv", self.stamp, self.sha256, 12), self.destination, settings)
 
     @property
     def files(self):
@@ -92,7 +93,7 @@ def route(request, tmp_path, sshd):
 
 def test_a_file_moves_with_its_sidecars_and_a_repeat_changes_nothing(route):
     for _ in range(2):
-        assert route.move() == Moved("moved", f"{route.destination}/12/a.csv")
+        assert route.move() == Moved("moved", route.destination.child("12"))
         assert route.files == ({}, ARCHIVED)
 
 
@@ -124,7 +125,7 @@ def test_a_file_rewritten_at_once_at_the_same_size_stays_with_its_sidecars(route
         route.stamp = route.folder.stat("a.csv").stamp
     else:
         route.site.drop("a.csv", DATA[::-1], age=-0.5)
-    assert route.move() == Moved("changed", "@SHARED_DIR/in/a.csv")
+    assert route.move() == Moved("changed")
     assert route.files == (DROPPED | {"a.csv": DATA[::-1]}, {})
 
 
@@ -164,7 +165,7 @@ def test_a_name_already_in_the_archive_keeps_both(route):
     (route.archive / "12/a.csv").write_bytes(DATA[::-1])
     (route.archive / "12-2").write_bytes(b"a file")
     for _ in range(2):
-        assert route.move().path == f"{route.destination}/12-3/a.csv"
+        assert route.move().slot == route.destination.child("12-3")
     moved = {f"12-3/{name}": data for name, data in DROPPED.items()}
     assert route.files == ({}, {"12/a.csv": DATA[::-1], "12-2": b"a file", **moved})
 
@@ -208,7 +209,7 @@ def test_a_move_crosses_file_systems_within_a_location(tmp_path, sshd, remote):
     with tempfile.TemporaryDirectory(dir="/dev/shm") as other, Site(tmp_path / "home", toml) as site:
         folder, destination = (site.locations.folder(f"@ALL{path}") for path in (tmp_path / "drop", other))
         read = (folder.stat("a.csv").stamp, hashlib.sha256(data).hexdigest())
-        assert move(folder, "a.csv", *read, 12, destination, site.settings()).outcome == "moved"
+        assert move(Original(folder, "a.csv", *read, 12), destination, site.settings()).outcome == "moved"
         assert (files_under(tmp_path / "drop"), files_under(Path(other))) == ({}, {"12/a.csv": data})
         assert Path(other, "12/a.csv").stat().st_mode & 0o777 == 0o600
 

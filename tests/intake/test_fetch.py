@@ -6,6 +6,7 @@ import pytest
 from ftran.errors import Code
 from ftran.intake.arrival import Arrival
 from ftran.intake.private_copy import fetch
+from ftran.intake.scratch import Scratch
 from tests.intake.opening import DATA, opened
 from tests.locations.site import fails
 
@@ -32,11 +33,13 @@ def test_a_stream_without_end_is_stopped_at_the_limit(local_site):
 
 
 @pytest.mark.parametrize("new", [DATA * 2, DATA[:5], DATA[::-1]])
-def test_a_file_that_changes_while_it_is_read_interrupts(site, new):
+def test_a_file_that_changes_while_it_is_read_interrupts(site, new, monkeypatch):
     site.drop("a.csv", DATA, age=100)
     arrival = Arrival.dropped(site.folder, site.folder.stat("a.csv"), site.settings())
+    write = Scratch.write
+    monkeypatch.setattr(Scratch, "write", lambda *given: (write(*given), site.drop("a.csv", new)))
     with fails(Code.INTERRUPTED, "changed while it was read"):
-        arrival.copy_to(lambda _: site.drop("a.csv", new))
+        arrival.download()
 
 
 def test_a_disk_that_takes_no_more_interrupts(local_site):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from ftran.errors import Code
 from ftran.intake.names import plain_name
-from ftran.intake.pickup import find, no_file
+from ftran.intake.pickup import Wanted, choose, left_alone, no_file
 from tests.locations.site import fails, request_type
 
 CUSTOMERS = ["CUST_1.csv", "CUSTX1.CSV", "NEW_CUST.csv", "A_CUST_B.csv"]
@@ -16,7 +16,8 @@ CUSTOMERS = ["CUST_1.csv", "CUSTX1.CSV", "NEW_CUST.csv", "A_CUST_B.csv"]
 def found(site, names, pattern="", file="", **changes):
     for name in names:
         site.drop(name)
-    return [entry.name for entry in find(site.folder, pattern, request_type(file), site.settings(**changes))]
+    chosen = choose(site.folder, site.folder.listing(), pattern, request_type(file), site.settings(**changes))
+    return [entry.name for entry in chosen]
 
 
 def test_odd_names_are_taken_in_order_and_the_rest_left_alone(site):
@@ -36,9 +37,11 @@ def test_odd_names_are_taken_in_order_and_the_rest_left_alone(site):
     assert found(site, taken[::-1] + left) == taken
 
 
-def test_a_name_that_is_not_utf8_gets_a_warning_and_others_run(site, caplog):
+def test_a_name_that_is_not_utf8_is_left_alone_and_others_run(site):
     assert found(site, [os.fsdecode(b"caf\xe9.csv"), "z.csv"]) == ["z.csv"]
-    assert r"caf\xe9.csv is left alone" in caplog.text
+    wanted = Wanted.of("", request_type(), site.settings())
+    (left,) = left_alone(site.folder.listing(), wanted, {}, (), all_names=True)
+    assert r"caf\xe9.csv is left alone" in left.message
 
 
 def test_pgp_suffixes_are_taken_when_encryption_is_on(local_site):

@@ -37,7 +37,6 @@ def test_a_file_of_any_size_comes_back_as_it_was_put(site):
         received = io.BytesIO()
         folder.download("é [1].csv", received.write)
         assert received.getvalue() == data
-        assert folder.read("é [1].csv", 7, start=size // 2) == data[size // 2 :][:7]
         assert files_under(site.inbox) == {"é [1].csv": data}
 
 

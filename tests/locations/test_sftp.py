@@ -175,7 +175,7 @@ def test_a_server_without_openssh_extensions_works(tmp_path):
     with running_sshd(tmp_path / "sshd", lacking) as sshd, site_on(sshd, tmp_path) as site:
         for data in (b"old", bytes(100_000)):
             site.folder.put("log.csv", io.BytesIO(data))
-            assert site.folder.read("log.csv", 200_000) == data
+            assert b"".join(site.folder.blocks("log.csv")) == data
 
 
 def test_a_rename_replaces_a_file_only_when_told_to(sftp_site):

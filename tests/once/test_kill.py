@@ -46,7 +46,7 @@ def with_checksum(name, content):
         "after ftran.store.files:end 1",
         "before ftran.locations.local:LocalStorage.rename 1",
         "before ftran.intake.archive:move 1",
-        "after ftran.intake.archive:_transfer 1",
+        "after ftran.intake.archive:_Move._transfer 1",
         "after ftran.intake.archive:move 1",
         "after ftran.batch.closing:close 1",
     ],
@@ -88,9 +88,9 @@ def test_killed_atomic_file_is_applied_whole_or_not_at_all(site, step, faulty):
     [
         ("after ftran.intake.scratch:Scratch.write 1", "SHARED_DIR"),
         ("after ftran.intake.decrypt:decrypt 1", "SHARED_DIR"),
-        ("after ftran.intake.archive:_transfer 1", "SHARED_DIR"),
+        ("after ftran.intake.archive:_Move._transfer 1", "SHARED_DIR"),
         ("after ftran.locations.sftp:SftpStorage.create 2", "OTHER"),
-        ("after ftran.intake.archive:_transfer 1", "OTHER"),
+        ("after ftran.intake.archive:_Move._transfer 1", "OTHER"),
     ],
 )
 def test_kill_over_sftp_leaves_no_plaintext_and_one_copy(site, sshd, keyring, step, archive):

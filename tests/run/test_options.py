@@ -77,12 +77,14 @@ def test_files_without_records_are_no_duplicates_of_each_other(bank):
     assert [outcome[1] for outcome in outcomes(bank.run())] == ["COMPLETE"] * 2
 
 
-def test_without_an_archive_a_file_stays_and_only_allow_duplicate_takes_it_again(bank):
+def test_without_an_archive_a_file_stays_and_is_taken_again_only_by_its_name(bank):
     bank.configure("archive = false")
     bank.drop("p.csv", GOOD)
-    assert [bank.run().exit, bank.run().exit] == [0, 1]
+    assert bank.run().exit == 0
+    runs = [bank.run(), bank.run("--allow-duplicate"), bank.run("--file-name", "p.csv")]
+    assert [done.json["error_code"] for done in runs] == ["NO_FILE", "NO_FILE", "DUPLICATE_FILE"]
     bank.sql("TRUNCATE payment")
-    assert bank.run("--allow-duplicate").counts == (2, 0, 0, 0)
+    assert bank.run("--allow-duplicate", "--file-name", "p.csv").counts == (2, 0, 0, 0)
     assert bank.shared_files() == ["in/p.csv"]
 
 

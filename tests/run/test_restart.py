@@ -128,7 +128,8 @@ def test_a_file_that_changed_after_it_was_read_stays(bank):
     bank.drop("p.csv", payments("z,1"))
     done = bank.run()
     assert (done.exit, done.json["error_code"], done.file["status"]) == (1, "FILE_CHANGED", "COMPLETE")
-    assert (sorted(paid(bank)), bank.shared_files()) == (["a", "d"], ["in/p.csv"])
+    assert (sorted(paid(bank)), bank.shared_files()) == (["a", "d"], ["archive/1/p.csv", "in/p.csv"])
+    assert (bank.shared / "archive/1/p.csv").read_text() == TWO_BAD
 
 
 def test_after_a_read_only_archive_the_restart_only_moves_the_file(bank, tmp_path):

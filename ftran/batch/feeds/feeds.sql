@@ -103,3 +103,31 @@ SELECT request_type, file_id, version,
 
 -- name: note_retry
 UPDATE ftran.file_request SET retries = retries + 1, retried_at = clock_timestamp() WHERE file_id = %(file_id)s
+
+-- name: last_of_names
+-- For each of these names, the last file that a folder gave, if that is finished.
+SELECT name, file_id, origin_stamp, sha256, left_in_folder OR archived_to IS NULL, archived_to IS NOT NULL
+  FROM unnest(%(names)s::text[]) AS name,
+       LATERAL (SELECT * FROM ftran.file_request
+                 WHERE origin = %(origin)s AND file_name = name AND request_type = %(request_type)s
+                 ORDER BY file_id DESC LIMIT 1) AS last
+ WHERE closed_at IS NOT NULL
+
+-- name: untaken
+SELECT file_name, reason, message, since, is_overdue FROM ftran.untaken_file WHERE feed = %(feed)s ORDER BY 1
+
+-- name: note_untaken
+WITH gone AS (
+    DELETE FROM ftran.untaken_file WHERE feed = %(feed)s AND file_name <> ALL(%(names)s::text[])
+)
+INSERT INTO ftran.untaken_file AS u (feed, file_name, reason, message)
+SELECT %(feed)s, * FROM (SELECT * FROM unnest(%(names)s::text[], %(reasons)s::text[], %(messages)s::text[])
+                         EXCEPT
+                         SELECT file_name, reason, message FROM ftran.untaken_file WHERE feed = %(feed)s
+                          ORDER BY 1) AS changed
+    ON CONFLICT (feed, file_name) DO UPDATE SET reason = excluded.reason, message = excluded.message
+
+-- name: mark_overdue
+UPDATE ftran.untaken_file SET is_overdue = true
+ WHERE feed = %(feed)s AND NOT is_overdue AND since <= now() - %(seconds)s * interval '1 second'
+RETURNING file_name, since, message

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from ftran.batch.feeds import feed_state
+from ftran.batch.feeds import feed_state, untaken
 from ftran.batch.feeds.deadlines import next_window
 from ftran.batch.feeds.feed_state import SQL, FeedState
 from ftran.config.feed import Feed
 from ftran.config.home import Home
 from ftran.errors import Code
 from ftran.store.database import Connection
+from ftran.wording import counted
 
 _STATES = {"LATE": "late", "NO_DAEMON": "stopped", Code.SEQUENCE_GAP.value: "held", "HELD": "held"}
 
@@ -47,6 +48,8 @@ class FeedStatus:
     """This and the next two count the last 24 hours."""
     refused_files: int
     failed_records: int
+    not_taken: list[untaken.Untaken]
+    """What lay in its folder at the last look, and why it stays there."""
 
 
 @dataclass(frozen=True)
@@ -65,8 +68,17 @@ def _status(connection: Connection, name: str, feed: Feed, daemons: int) -> Feed
     state = feed_state.get(connection, name)
     last = connection.execute(SQL["last_file"], which).fetchone()
     pending_files, waiting_records = connection.execute(SQL["backlog"], which).fetchall()[0]
+    day_files, refused_files, failed_records = connection.execute(SQL["last_day"], which).fetchall()[0]
     is_served = bool(daemons) and feed.is_scheduled
     problems = _problems(connection, name, feed, state, is_served=is_served)
+    left = untaken.of_feed(connection, name)
+    if overdue := [one for one in left if one.is_overdue]:
+        more = f" So {'do' if len(overdue) > 2 else 'does'} {counted(len(overdue) - 1, 'other')}." * (
+            len(overdue) > 1
+        )
+        problems.append(
+            Problem("NOT_TAKEN", f"{overdue[0].file_name} stays in its folder.{more}", untaken.HINT)
+        )
     return FeedStatus(
         name,
         feed.request_type,
@@ -76,9 +88,12 @@ def _status(connection: Connection, name: str, feed: Feed, daemons: int) -> Feed
         state.looked_at,
         state.next_due if is_served else None,
         next_window(feed, feed.expect, datetime.now(UTC)).deadline if feed.expect else None,
-        pending_files + state.waiting_files * is_served,
+        pending_files + state.waiting_files * is_served + sum(one.reason == "NO_MARKER" for one in left),
         waiting_records,
-        *connection.execute(SQL["last_day"], which).fetchall()[0],
+        day_files,
+        refused_files,
+        failed_records,
+        left,
     )
 
 

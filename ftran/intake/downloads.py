@@ -1,0 +1,247 @@
+"""The copies of dropped files, kept in var/ from the first read until the archive has them.
+
+A mailbox hands a file out once. So nothing but `fetch` reads a new file, and a file that the read
+consumed goes on being listed, from its copy.
+"""
+
+import fcntl
+import hashlib
+import os
+import secrets
+import stat
+import time
+from collections.abc import Generator
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from pathlib import Path
+from typing import BinaryIO
+
+from ftran.config.settings import Settings
+from ftran.errors import Code, FtranError
+from ftran.intake.scratch import Scratch, check_size, explaining_room
+from ftran.locations.folder import Entry, Folder
+from ftran.locations.local import sync_folder
+from ftran.locations.storage import stamped_size
+
+_PROCESS = secrets.token_hex(4)
+
+
+class State(StrEnum):
+    """How far the read got, and then what had become of the file in its folder."""
+
+    PART = "part"
+    WHOLE = "whole"
+    STAYED = "stayed"
+    CONSUMED = "consumed"
+    REPLACED = "replaced"
+    BROKEN = "broken"
+    """Only a part was read, and the file has gone."""
+
+
+@dataclass(frozen=True)
+class Download:
+    """All that is known of it is in its path, so that one rename changes that."""
+
+    directory: Path
+    """Named as the file is."""
+    nanoseconds: str
+    process: str
+    stamp: str
+    sha256: str
+    state: str
+
+    @property
+    def path(self) -> Path:
+        return self.directory / ",".join(
+            (self.nanoseconds, self.process, self.stamp, self.sha256, self.state)
+        )
+
+    @property
+    def entry(self) -> Entry:
+        return Entry(self.directory.name, stamped_size(self.stamp), self.stamp, mode=stat.S_IFREG)
+
+    def blocks(self) -> Generator[bytes, None, None]:
+        with self.open() as file:
+            yield from iter(lambda: file.read(2**20), b"")
+
+    def open(self) -> BinaryIO:
+        try:
+            return self.path.open("rb")
+        except FileNotFoundError:
+            message = f"Another run has just finished with {self.directory.name}."
+            raise FtranError(Code.INTERRUPTED, message, "Run the same command again.") from None
+
+    def becomes(self, state: State, sha256: str = "") -> "Download":
+        changed = replace(self, state=state, sha256=sha256 or self.sha256)
+        self.path.rename(changed.path)
+        return changed
+
+    def discard(self) -> None:
+        self.path.unlink(missing_ok=True)
+        with suppress(OSError):
+            self.directory.rmdir()
+
+
+class Downloads:
+    """Those of one folder."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+        self._home = folder.location.home
+        key = hashlib.sha256(os.fsencode(str(folder))).hexdigest()[:16]
+        self._root = self._home.path / "var" / "downloads" / key
+
+    def listing(self) -> list[Entry]:
+        """Everything in the folder, by name. A consumed file hides a later one of its name."""
+        found = {entry.name: entry for entry in self.folder.listing()}
+        found |= {one.entry.name: one.entry for one in self.all()[::-1] if one.state == State.CONSUMED}
+        return sorted(found.values(), key=lambda entry: entry.name)
+
+    def entries(self) -> list[Entry]:
+        return [entry for entry in self.listing() if stat.S_ISREG(entry.mode)]
+
+    def stat(self, name: str) -> Entry | None:
+        found = self.folder.stat(name)
+        return one.entry if (one := self.consumed(name)) else found
+
+    def consumed(self, name: str) -> Download | None:
+        return next((one for one in self.of(name) if one.state == State.CONSUMED), None)
+
+    def all(self) -> list[Download]:
+        return [one for name in _names_in(self._root) for one in self.of(name)]
+
+    def of(self, name: str) -> list[Download]:
+        """Oldest first, without any that another run is reading just now."""
+        directory = self._root / name
+        found = (Download(directory, *own.split(",")) for own in _names_in(directory) if own.count(",") == 4)
+        return [one for one in map(self._concluded, found) if one]
+
+    def fetch(self, entry: Entry, settings: Settings) -> Download:
+        """Reads the file only if no copy is known to have its present bytes."""
+        if entry.size is not None:
+            check_size(f"{entry.name} ({entry.size:,} bytes)", entry.size, settings)
+        earlier = self.of(entry.name)
+        if current := next((one for one in earlier if self._is_current(one, entry)), None):
+            return current
+        download = self._read(entry, settings)
+        for one in earlier:
+            is_repeated = one.state == State.STAYED and one.sha256 == download.sha256
+            if is_repeated or (one.state == State.REPLACED and _begins(download, one)):
+                one.discard()
+        return download
+
+    def discard(self, name: str, sha256: str | None = None) -> None:
+        """Those with that hash, or else those that the folder still had after they were read."""
+        for one in self.of(name):
+            if one.sha256 == sha256 if sha256 else one.state == State.STAYED:
+                one.discard()
+
+    def _is_current(self, download: Download, entry: Entry) -> bool:
+        if download.stamp != entry.stamp:
+            return False
+        # The copy of a local file is not synced, so a power cut may have spoilt an earlier run's.
+        is_sound = self.folder.storage.remote or download.process == _PROCESS
+        return download.state == State.CONSUMED or (
+            download.state == State.STAYED and is_sound and not entry.is_vague
+        )
+
+    def _read(self, entry: Entry, settings: Settings) -> Download:
+        download = Download(
+            self._root / entry.name, str(time.time_ns()), _PROCESS, entry.stamp, "", State.PART
+        )
+        digest = hashlib.sha256()
+        with explaining_room(entry.name, self._home):
+            file = self._create(download)
+        try:
+            with (
+                Scratch(entry.name, settings, self._home, file) as scratch,
+                closing(self.folder.blocks(entry.name)) as blocks,
+            ):
+                for block in iter(blocks.__next__, b""):
+                    scratch.write(block)
+                    digest.update(block)
+                scratch.finish()
+                # Some servers give 0 for a size that they do not know.
+                if entry.size and scratch.size != entry.size:
+                    raise self._other_size(entry, scratch.size)
+                download = self._keep(download, file, digest.hexdigest())
+                with suppress(
+                    FtranError
+                ):  # Only now is the file closed. The copy is whole, however that goes.
+                    next(blocks, None)
+                concluded = self._conclude(download)
+        except FtranError:
+            with suppress(FtranError):
+                self._concluded(download)
+            raise
+        file.close()
+        if concluded is None or concluded.state == State.REPLACED:
+            raise self._changed(entry)
+        return concluded
+
+    def _create(self, download: Download) -> BinaryIO:
+        self._home.var()
+        for directory in (self._root.parent, self._root, download.directory):
+            self._home.make_private(directory)
+        file = download.path.open("xb")
+        fcntl.flock(file, fcntl.LOCK_EX)
+        return file
+
+    def _keep(self, download: Download, file: BinaryIO, sha256: str) -> Download:
+        if not self.folder.storage.remote:
+            return download.becomes(State.WHOLE, sha256)
+        with explaining_room(download.entry.name, self._home):
+            os.fsync(file.fileno())
+            whole = download.becomes(State.WHOLE, sha256)
+            for directory in whole.path.parents[:4]:
+                sync_folder(directory)
+        return whole
+
+    def _concluded(self, download: Download) -> Download | None:
+        """Finish what a kill or a lost link left open."""
+        if download.state not in (State.PART, State.WHOLE):
+            return download
+        with suppress(FileNotFoundError, BlockingIOError), download.path.open("rb+") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return self._conclude(download)
+        return None
+
+    def _conclude(self, download: Download) -> Download | None:
+        now, is_whole = self.folder.stat(download.entry.name), download.state == State.WHOLE
+        if is_whole and now and now.stamp == download.stamp:
+            return download.becomes(State.STAYED)
+        if self.folder.storage.remote and is_whole:
+            return download.becomes(State.REPLACED if now else State.CONSUMED)
+        if self.folder.storage.remote and not now and download.path.stat().st_size:
+            return download.becomes(State.BROKEN)
+        download.discard()
+        return None
+
+    def _other_size(self, entry: Entry, received: int) -> FtranError:
+        if self.folder.stat(entry.name) != entry:
+            return self._changed(entry)
+        return FtranError(
+            Code.INTERRUPTED,
+            f"{self.folder}/{entry.name} is said to have {entry.size:,} bytes, but {received:,} came. "
+            "Nothing of it was applied.",
+            "Run the same command again. If this stays, ask whether the server converts the file as text.",
+        )
+
+    def _changed(self, entry: Entry) -> FtranError:
+        return FtranError(
+            Code.INTERRUPTED,
+            f"{self.folder}/{entry.name} changed while it was read. Nothing of it was applied.",
+            "Run the same command again when the sender has finished.",
+        )
+
+
+def _names_in(directory: Path) -> list[str]:
+    with suppress(FileNotFoundError):
+        return sorted(path.name for path in directory.iterdir())
+    return []
+
+
+def _begins(download: Download, start: Download) -> bool:
+    with download.open() as file:
+        return all(file.read(len(block)) == block for block in start.blocks())

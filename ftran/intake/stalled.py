@@ -1,0 +1,247 @@
+"""A file with no proof of its end may only have stalled. Its original is kept for a day, and looked at again.
+
+One that has grown goes back to its drop folder, where it settles and is taken like any other.
+"""
+
+import hashlib
+import logging
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+
+from psycopg.rows import args_row
+
+from ftran.config.settings import Settings
+from ftran.errors import Code, FtranError
+from ftran.intake.archive import Moved, Original, put_checked
+from ftran.intake.cut_short import content_proves_end, is_within_line, type_proves_end
+from ftran.intake.downloads import Downloads, State
+from ftran.locations.folder import Entry, Folder
+from ftran.locations.locations import Locations
+from ftran.store import files, queries
+from ftran.store.database import Connection
+from ftran.store.files import File
+from ftran.wording import counted
+
+_SQL = queries.load(__package__, "stalled.sql")
+_ALWAYS_LOOKED_AT = 10
+
+log = logging.getLogger("ftran")
+
+
+def original_of(file: File, locations: Locations) -> Original:
+    folder = locations.folder(str(file.origin))
+    return Original(folder, file.file_name, str(file.origin_stamp), file.sha256, file.file_id)
+
+
+def may_grow(connection: Connection, file: File, original: Original, settings: Settings) -> bool:
+    """A file that was refused has no proof either: the lack of its end may be why."""
+    if settings.ready_suffix or not file.sha256:
+        return False
+    copies = [one for one in Downloads(original.folder).of(original.name) if one.sha256 == file.sha256]
+    if any(one.state == State.CONSUMED for one in copies):
+        return False
+    if file.layout is None and file.error_code != Code.DUPLICATE_FILE:
+        return True
+    if settings.validate_checksum or settings.encryption:
+        return False
+    request_type = files.request_type(connection, file)
+    if type_proves_end(request_type, settings):
+        return False
+    if not copies:
+        return True
+    with copies[0].open() as copy:
+        return not content_proves_end(copy, request_type)
+
+
+def watch(connection: Connection, original: Original, moved: Moved, settings: Settings) -> None:
+    """Note where the original of a file that may grow lies now."""
+    is_ours = settings.archive and not original.folder.location.read_only
+    folder, name, to_remove = original.folder, original.name, is_ours and moved.outcome == "left"
+    if moved.outcome == "gone":
+        return
+    if moved.outcome == "moved" and is_ours:
+        if folder.stat(original.hidden_name):
+            name, to_remove = original.hidden_name, True
+        elif moved.slot and moved.slot.location is folder.location:
+            folder = moved.slot
+        else:
+            return
+    _note(connection, original.file_id, folder, name, to_remove=to_remove)
+
+
+def end_earlier_watch(connection: Connection, original: Original) -> None:
+    """On a file that lay under the same name."""
+    place = {"folder": str(original.folder), "name": original.name}
+    connection.execute(_SQL["end_earlier"], {"file_id": original.file_id, **place})
+
+
+def _note(connection: Connection, file_id: int, folder: Folder, name: str, *, to_remove: bool) -> None:
+    place = {"folder": str(folder), "name": name}
+    connection.execute(_SQL["watch"], {"file_id": file_id, "to_remove": to_remove, **place})
+
+
+@dataclass(frozen=True)
+class Growth:
+    file: File
+    added_bytes: int
+    cut_record: int | None
+    """The earlier file's last record, if the sender was in the middle of it."""
+
+    def __str__(self) -> str:
+        taken, added = counted(self.file.total, "record"), counted(self.added_bytes, "byte")
+        cut = f"Its record {self.cut_record} was cut, and may have been applied with wrong values."
+        return f"{self.file} was taken with {taken}, and has grown by {added}. " + (
+            cut if self.cut_record else "No record was cut."
+        )
+
+
+def growth_of(connection: Connection, folder: Folder, entry: Entry, settings: Settings) -> Growth | None:
+    """Whether a new file is one that has taken effect, with more at its end."""
+    row = connection.execute(_SQL["lying_at"], {"folder": str(folder), "name": entry.name}).fetchone()
+    if row is None or (entry.size or 0) > settings.max_file_bytes:
+        return None
+    file = files.get(connection, row[0])
+    if file.is_wholly_undone or not (file.status == "COMPLETE" or file.processed):
+        return None
+    download = Downloads(folder).fetch(entry, settings)
+    if not (added := _added_bytes(download.blocks(), file)):
+        return None
+    with download.open() as copy:
+        was_cut = is_within_line(copy, file.size_bytes or 0, files.request_type(connection, file))
+    return Growth(file, added, file.total if was_cut and file.total else None)
+
+
+@dataclass(frozen=True)
+class Watched:
+    file_id: int
+    folder: str
+    name: str
+    to_remove: bool
+    is_over: bool
+    size: int
+
+
+@dataclass(frozen=True)
+class Finding:
+    """An original that has changed, and that no feed will take."""
+
+    file: File
+    path: str
+    has_grown: bool
+
+
+def due(connection: Connection, locations: Locations, request_type: str, feed: str) -> list[Watched]:
+    """Those that seem to have grown, or whose day is over. It needs no turn."""
+    which = {"request_type": request_type, "feed": feed, "latest": _ALWAYS_LOOKED_AT}
+    found = []
+    for one in connection.cursor(row_factory=args_row(Watched)).execute(_SQL["due"], which).fetchall():
+        if one.is_over:
+            found.append(one)
+        elif one.folder != feed or one.name.startswith("."):  # Under its own name, it is judged when taken.
+            with _warning(one):
+                entry = locations.folder(one.folder).stat(one.name)
+                found += [one] if entry is None or entry.size != one.size else []
+    return found
+
+
+def look_again(connection: Connection, locations: Locations, watched: list[Watched]) -> Iterator[Finding]:
+    """Call it with the type's turn."""
+    for one in watched:
+        place = {"folder": one.folder, "name": one.name}
+        if connection.execute(_SQL["lying_at"], place).fetchone() != (one.file_id,):
+            continue
+        with _warning(one):
+            yield from _Look(connection, locations, files.get(connection, one.file_id), one).go()
+            continue
+        if one.is_over:
+            connection.execute(_SQL["end"], {"file_id": one.file_id})
+
+
+@contextmanager
+def _warning(watched: Watched) -> Iterator[None]:
+    """Trouble with an old file is no reason to leave the new ones."""
+    try:
+        yield
+    except FtranError as error:
+        if error.code is Code.INTERRUPTED:
+            raise
+        log.warning("The original of file %d stays as it is. %s", watched.file_id, error.message)
+
+
+class _Look:
+    def __init__(self, connection: Connection, locations: Locations, file: File, watched: Watched) -> None:
+        self._connection, self._file, self._watched = connection, file, watched
+        self._original = original_of(file, locations)
+        self._folder, self._name = locations.folder(watched.folder), watched.name
+        self._slot = locations.folder(file.archived_to.rpartition("/")[0]) if file.archived_to else None
+
+    def go(self) -> Iterator[Finding]:
+        original, watched = self._original, self._watched
+        if original.folder.stat(original.hidden_name):  # Also where a kill cut its way back short.
+            self._folder, self._name = original.folder, original.hidden_name
+        path, entry = f"{self._folder}/{self._name}", self._folder.stat(self._name)
+        is_in_place = (str(self._folder), self._name) == (str(original.folder), original.name)
+        if entry is None:
+            self._lost_sight()
+        elif is_in_place and not (watched.is_over and entry.stamp == original.stamp):
+            return
+        elif is_in_place and not (watched.to_remove or entry.is_vague):
+            self._end()
+        elif added := _added_bytes(self._folder.blocks(self._name), self._file):
+            if not is_in_place:
+                yield from self._bring_back()
+        elif added is None:
+            if not is_in_place:
+                yield Finding(self._file, path, has_grown=False)
+            self._end()
+        elif watched.is_over and not self._folder.is_being_written(self._name):
+            if watched.to_remove and not self._folder.location.read_only:
+                with self._folder.explaining(Code.ARCHIVE_FAILED, f"remove {self._name} from"):
+                    if self._folder.stat(self._name) == entry:
+                        self._folder.storage.remove(self._folder.path / self._name)
+            self._end()
+
+    def _bring_back(self) -> Iterator[Finding]:
+        folder, name, hidden = self._original.folder, self._original.name, self._original.hidden_name
+        with suppress(OSError):
+            if self._name != hidden:
+                folder.storage.rename(self._folder.path / name, folder.path / hidden, replace=False)
+                self._folder, self._name = folder, hidden
+            if self._slot:
+                put_checked(self._slot, name, _start_of(folder.blocks(hidden), self._watched.size))
+            folder.storage.rename(folder.path / hidden, folder.path / name, replace=False)
+            self._folder, self._name = folder, name
+            _note(self._connection, self._file.file_id, folder, name, to_remove=False)
+            log.warning("%s has grown since it was taken, so it is back in %s.", self._file, folder)
+        # A later file may have its name, and a correction may have come from any folder.
+        if (str(self._folder), self._name) != (self._file.feed, name):
+            yield Finding(self._file, f"{self._folder}/{self._name}", has_grown=True)
+
+    def _lost_sight(self) -> None:
+        """A kill may have come between its return and the note of that."""
+        folder, name = self._original.folder, self._original.name
+        if folder.stat(name) and _added_bytes(folder.blocks(name), self._file):
+            _note(self._connection, self._file.file_id, folder, name, to_remove=False)
+        else:
+            self._end()
+
+    def _end(self) -> None:
+        self._connection.execute(_SQL["end"], {"file_id": self._file.file_id})
+
+
+def _added_bytes(blocks: Generator[bytes, None, None], file: File) -> int | None:
+    """How many follow the file's own. None if they do not begin with just those."""
+    digest, size, total = hashlib.sha256(), file.size_bytes or 0, 0
+    with closing(blocks):
+        for block in blocks:
+            digest.update(block[: max(size - total, 0)])
+            total += len(block)
+    return total - size if digest.hexdigest() == file.sha256 else None
+
+
+def _start_of(blocks: Generator[bytes, None, None], size: int) -> Generator[bytes, None, None]:
+    with closing(blocks):
+        for block in blocks:
+            yield block[: max(size, 0)]
+            size -= len(block)

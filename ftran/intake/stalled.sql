@@ -1,0 +1,31 @@
+-- name: watch
+-- A later file of the same name in the same place ends the watch on the earlier one.
+WITH earlier AS (
+    DELETE FROM ftran.watched_file
+     WHERE file_id = %(file_id)s OR (folder = %(folder)s AND file_name = %(name)s) RETURNING file_id
+)
+INSERT INTO ftran.watched_file (file_id, folder, file_name, to_remove)
+SELECT %(file_id)s, %(folder)s, %(name)s, %(to_remove)s FROM (SELECT count(*) FROM earlier) AS done
+
+-- name: due
+-- The latest files at every look, and the others less often as they age.
+WITH own AS (
+    SELECT w.*, row_number() OVER (ORDER BY w.file_id DESC) AS place
+      FROM ftran.watched_file AS w JOIN ftran.file_request AS f USING (file_id)
+     WHERE f.request_type = %(request_type)s AND f.feed = %(feed)s AND f.closed_at IS NOT NULL
+), put_off AS (
+    UPDATE ftran.watched_file SET look_at = now() + least(now() - since, interval '1 hour')
+     WHERE file_id IN (SELECT file_id FROM own WHERE look_at <= now())
+)
+SELECT w.file_id, w.folder, w.file_name, to_remove, since <= now() - interval '1 day', f.size_bytes
+  FROM own AS w JOIN ftran.file_request AS f USING (file_id)
+ WHERE place <= %(latest)s OR look_at <= now() ORDER BY w.file_id
+
+-- name: lying_at
+SELECT file_id FROM ftran.watched_file WHERE folder = %(folder)s AND file_name = %(name)s
+
+-- name: end
+DELETE FROM ftran.watched_file WHERE file_id = %(file_id)s
+
+-- name: end_earlier
+DELETE FROM ftran.watched_file WHERE folder = %(folder)s AND file_name = %(name)s AND file_id < %(file_id)s

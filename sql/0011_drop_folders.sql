@@ -9,10 +9,13 @@ CREATE TABLE ftran.watched_file (
     folder    text NOT NULL,
     file_name text NOT NULL,
     to_remove boolean NOT NULL,
+    -- It has grown, and is on its way back to the drop folder.
+    has_grown boolean NOT NULL DEFAULT false,
     since     timestamptz NOT NULL DEFAULT now(),
     look_at   timestamptz NOT NULL DEFAULT now(),
     UNIQUE (folder, file_name)
 );
+CREATE INDEX watched_file_grown ON ftran.watched_file (file_id) WHERE has_grown;
 
 CREATE TABLE ftran.untaken_file (
     feed       text NOT NULL,

@@ -294,6 +294,6 @@ def _renamed(folder: Folder, name: str, other: Folder, new_name: str) -> bool:
 def _holds(folder: Folder, name: str, size: int | None, sha256: str | None) -> bool:
     """A file that was too large to read has no hash, and is known by its size."""
     entry = folder.stat(name)
-    if entry is None or (entry.size and size and entry.size != size):
-        return False
-    return sha256 is None or sha256_of(folder.blocks(name)) == sha256
+    if entry is None or sha256 is None:
+        return entry is not None and (entry.size == size or not (entry.size and size))
+    return sha256_of(folder.blocks(name)) == sha256

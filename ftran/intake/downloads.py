@@ -162,8 +162,8 @@ class Downloads:
                     scratch.write(block)
                     digest.update(block)
                 scratch.finish()
-                # Some servers give 0 for a size that they do not know.
-                if entry.size and scratch.size != entry.size:
+                # More is no fault: some servers give 0 for a size that they do not know.
+                if scratch.size < (entry.size or 0):
                     raise self._other_size(entry, scratch.size)
                 download = self._keep(download, file, digest.hexdigest())
                 with suppress(

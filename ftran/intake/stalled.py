@@ -98,18 +98,19 @@ class Growth:
 
 def growth_of(connection: Connection, folder: Folder, entry: Entry, settings: Settings) -> Growth | None:
     """Whether a new file is one that has taken effect, with more at its end."""
-    row = connection.execute(_SQL["lying_at"], {"folder": str(folder), "name": entry.name}).fetchone()
-    if row is None or (entry.size or 0) > settings.max_file_bytes:
+    if (entry.size or 0) > settings.max_file_bytes:
         return None
-    file = files.get(connection, row[0])
-    if file.is_wholly_undone or not (file.status == "COMPLETE" or file.processed):
-        return None
-    download = Downloads(folder).fetch(entry, settings)
-    if not (added := _added_bytes(download.blocks(), file)):
-        return None
-    with download.open() as copy:
-        was_cut = is_within_line(copy, file.size_bytes or 0, files.request_type(connection, file))
-    return Growth(file, added, file.total if was_cut and file.total else None)
+    place = {"folder": str(folder), "name": entry.name}
+    for (file_id,) in connection.execute(_SQL["may_have_become"], place).fetchall():
+        file = files.get(connection, file_id)
+        if file.is_wholly_undone or not (file.status == "COMPLETE" or file.processed):
+            continue
+        download = Downloads(folder).fetch(entry, settings)
+        if added := _added_bytes(download.blocks(), file):
+            with download.open() as copy:
+                was_cut = is_within_line(copy, file.size_bytes or 0, files.request_type(connection, file))
+            return Growth(file, added, file.total if was_cut and file.total else None)
+    return None
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,7 @@ class Watched:
     folder: str
     name: str
     to_remove: bool
+    has_grown: bool
     is_over: bool
     size: int
 
@@ -136,7 +138,7 @@ def due(connection: Connection, locations: Locations, request_type: str, feed: s
     which = {"request_type": request_type, "feed": feed, "latest": _ALWAYS_LOOKED_AT}
     found = []
     for one in connection.cursor(row_factory=args_row(Watched)).execute(_SQL["due"], which).fetchall():
-        if one.is_over:
+        if one.is_over or one.has_grown:
             found.append(one)
         elif one.folder != feed or one.name.startswith("."):  # Under its own name, it is judged when taken.
             with _warning(one):
@@ -154,7 +156,7 @@ def look_again(connection: Connection, locations: Locations, watched: list[Watch
         with _warning(one):
             yield from _Look(connection, locations, files.get(connection, one.file_id), one).go()
             continue
-        if one.is_over:
+        if one.is_over and not one.has_grown:
             connection.execute(_SQL["end"], {"file_id": one.file_id})
 
 
@@ -195,6 +197,8 @@ class _Look:
             if not is_in_place:
                 yield Finding(self._file, path, has_grown=False)
             self._end()
+        elif watched.has_grown:
+            self._lost_sight()
         elif watched.is_over and not self._folder.is_being_written(self._name):
             if watched.to_remove and not self._folder.location.read_only:
                 with self._folder.explaining(Code.ARCHIVE_FAILED, f"remove {self._name} from"):
@@ -204,7 +208,8 @@ class _Look:
 
     def _bring_back(self) -> Iterator[Finding]:
         folder, name, hidden = self._original.folder, self._original.name, self._original.hidden_name
-        with suppress(OSError):
+        self._connection.execute(_SQL["note_growth"], {"file_id": self._file.file_id})
+        with suppress(OSError, FtranError):
             if self._name != hidden:
                 folder.storage.rename(self._folder.path / name, folder.path / hidden, replace=False)
                 self._folder, self._name = folder, hidden
@@ -221,7 +226,7 @@ class _Look:
     def _lost_sight(self) -> None:
         """A kill may have come between its return and the note of that."""
         folder, name = self._original.folder, self._original.name
-        if folder.stat(name) and _added_bytes(folder.blocks(name), self._file):
+        if self._watched.has_grown and folder.stat(name):
             _note(self._connection, self._file.file_id, folder, name, to_remove=False)
         else:
             self._end()

@@ -157,7 +157,9 @@ class DropFolder:
         if entry.is_vague and had.sha256:
             with suppress(FtranError):  # It is then taken, which reports the cause.
                 download = downloads.fetch(entry, self._settings)
-                return download.sha256 == had.sha256 and download.state == State.STAYED
+                if download.sha256 == had.sha256 and download.state == State.STAYED:
+                    download.discard()
+                    return True
             return False
         if entry.stamp == had.stamp and not entry.is_vague:
             self._finished.add((entry.name, entry.stamp))
@@ -189,7 +191,7 @@ class DropFolder:
                     download.discard()
             elif not folder.storage.remote:
                 download.discard()
-            elif download.state != State.CONSUMED:
+            elif download.state == State.BROKEN or not (download.state == State.CONSUMED or name in there):
                 yield _stranded(download)
 
 

@@ -1,0 +1,127 @@
+"""A sender who stalls for longer than ftran waits, and then goes on."""
+
+import gzip
+import signal
+import threading
+from functools import partial
+
+import pytest
+
+from tests.daemon.running import QUICK, alerts, await_looks, feed, files, running, until
+from tests.locations.site import files_under
+from tests.once.forked import Forked
+from tests.once.killer import arm
+from tests.run.payments import GOOD, UNSEQUENCED, paid
+from tests.sources.bank import a_day_passes, code, csv, far_feed, lines, not_taken, run
+
+PLACES = {
+    "archive on its server": ('archive_path = "@FAR/archive"\narchive_error_path = "@FAR/error"', ""),
+    "archive elsewhere": ("", ""),
+    "read only": ("", "read_only = true"),
+    "no archive": ("archive = false", ""),
+}
+
+
+def takes_only_the_rest(bank, done, folder="@FAR/in"):
+    assert (code(done), paid(bank)) == ("FILE_CHANGED", ["a", "b"])
+    assert bank.ftran("correct", 1, f"{folder}/a.csv").exit == 0
+    assert paid(bank) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_what_a_sender_writes_after_its_file_was_taken_is_kept_and_applied_only_when_asked(bank, odd, place):
+    far_feed(bank, odd, *PLACES[place])
+    with odd.drop("a.csv", csv("a", "b")).open("a") as sender:
+        assert (run(bank).exit, code(run(bank))) == (0, "NO_FILE")
+        sender.write(lines("c"))
+    done = run(bank)
+    assert "No record was cut" in done.stderr
+    takes_only_the_rest(bank, done)
+    assert code(run(bank)) == "NO_FILE"
+    if place != "no archive":
+        archive = odd.root if place == "archive on its server" else bank.shared
+        kept = [(archive / f"archive/{number}/a.csv").read_text() for number in (1, 2)]
+        assert kept == [csv("a", "b"), csv("a", "b", "c")]
+
+
+@pytest.mark.parametrize(
+    ("rest", "words"), [("50\nc,1\n", "record 2 was cut"), ("\nc,1\n", "No record was cut")]
+)
+def test_a_record_that_was_cut_is_named(bank, odd, rest, words):
+    odd.has(size="none", tells_time=False)
+    far_feed(bank, odd)
+    with odd.drop("a.csv", csv("a") + "b,1").open("a") as sender:
+        run(bank)
+        sender.write(rest)
+    assert words in run(bank).stderr
+
+
+@pytest.mark.parametrize("nth", [1, 2, 3])
+def test_a_kill_while_a_grown_file_is_brought_back_loses_and_repeats_nothing(bank, nth):
+    bank.configure(rest=feed())
+    bank.drop("a.csv", csv("a", "b"))
+    run(bank)
+    (bank.shared / "archive/1/a.csv").write_text(csv("a", "b", "c"))
+    killing = partial(arm, "after", "ftran.locations.local:LocalStorage.rename", nth)
+    assert Forked(bank, "run", "--feed", "acme", prepare=killing).finish().exit == -signal.SIGKILL
+    takes_only_the_rest(bank, run(bank), "@SHARED_DIR/in")
+    assert files_under(bank.shared / "archive/1") == {"a.csv": csv("a", "b").encode()}
+
+
+def test_a_file_that_was_refused_for_lack_of_its_footer_is_taken_once_that_has_come(bank, odd):
+    bank.request_type(UNSEQUENCED)
+    far_feed(bank, odd)
+    with odd.drop("a.csv", GOOD[:-12]).open("a") as sender:
+        assert code(run(bank)) == "NO_FOOTER"
+        sender.write(GOOD[-12:])
+    assert (run(bank).exit, paid(bank), files_under(odd.root)) == (0, ["a", "b"], {})
+
+
+@pytest.mark.parametrize("refuses", [(), ("rename",)])
+def test_an_original_is_removed_after_a_day_and_one_with_proof_of_its_end_at_once(bank, odd, refuses):
+    odd.has(refuses=refuses)
+    far_feed(bank, odd)
+    odd.drop("a.csv", csv("a"))
+    odd.drop("b.csv.gz", gzip.compress(csv("b").encode()))
+    assert (run(bank).exit, code(run(bank))) == (0, "NO_FILE")
+    assert [*files_under(odd.root).values()] == [csv("a").encode()]
+    a_day_passes(bank)
+    assert (code(run(bank)), files_under(odd.root), bank.sql("TABLE ftran.watched_file")) == (
+        "NO_FILE",
+        {},
+        [],
+    )
+
+
+def test_an_original_that_was_rewritten_is_never_removed_and_raises_an_alert(bank, odd, alerting):
+    far_feed(bank, odd, rest=alerting)
+    with odd.drop("a.csv", csv("a")).open("r+") as sender:
+        run(bank)
+        sender.write(csv("b"))
+    a_day_passes(bank)
+    assert (code(run(bank)), alerts(bank)) == ("NO_FILE", ["file_changed"])
+    assert [*files_under(odd.root).values()] == [csv("b").encode()]
+
+
+def test_a_run_waits_while_a_local_file_is_open_for_writing(bank):
+    with bank.drop("a.csv", csv("a")).open("a") as sender:
+        for seconds in (0, 0.01):
+            bank.configure(f"settle_seconds = {seconds}")
+            assert (bank.run().exit, paid(bank)) == (75, [])
+        bank.configure("settle_seconds = 0.2")
+        threading.Timer(0.6, lambda: (sender.write(lines("b")), sender.close())).start()
+        assert bank.run().counts == (2, 0, 0, 0)
+
+
+def test_the_daemon_waits_for_a_writer_and_tells_of_a_file_that_grew(bank, alerting):
+    bank.configure(rest=QUICK + alerting + feed())
+    with bank.drop("a.csv", csv("a")).open("a") as sender, running(bank):
+        until(lambda: not_taken(bank) == {"a.csv": "BEING_WRITTEN"})
+        sender.write(lines("b"))
+        sender.close()
+        until(lambda: files(bank))
+        with (bank.shared / "archive/1/a.csv").open("a") as again:
+            again.write(lines("c"))
+        until(lambda: alerts(bank))
+        await_looks(bank, count=1)
+    assert paid(bank) == ["a", "b"]

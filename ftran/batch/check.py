@@ -141,7 +141,8 @@ class _Checker:
         source, locations = Source.of_feed(self._engine.home, name), self._engine.locations
         times = list(_times(self._engine.home, name))
         locations.folder(source.file_path).require(Code.INVALID_PATH)
-        error_log_folder(self._engine, source)
+        if log_folder := error_log_folder(self._engine, source):
+            locations.folder(log_folder).can_put(Code.INVALID_ERROR_LOG_PATH)
         return "; ".join(
             [f"{source.request_type} from {source.file_path}", self.request_type(source), *times]
         )
@@ -151,6 +152,8 @@ class _Checker:
         request_type = checked(home.request_type(source.request_type), source.feed_values)
         settings = home.settings(request_type, source.feed_name)
         check_receipt_path(self._engine, settings, source.file_path)
+        if settings.receipt_path:
+            locations.folder(settings.receipt_path).require_not_read_only(Code.INVALID_CONFIG)
         folder = locations.folder(source.file_path) if source.file_path else None
         for path in (settings.archive_path, settings.archive_error_path) if settings.archive else ():
             if folder:

@@ -86,5 +86,5 @@ def _is_in_folder(original: archive.Original) -> bool:
 
 
 def _archive_for(engine: Engine, file: File, settings: Settings) -> Folder:
-    path = settings.archive_path if file.status == "COMPLETE" else settings.archive_error_path
-    return engine.locations.folder(path if settings.archive else archive.OWN_ARCHIVE, Code.ARCHIVE_FAILED)
+    refused = file.status != "COMPLETE"
+    return archive.archive_of(engine.locations, engine.home, settings, Code.ARCHIVE_FAILED, refused=refused)

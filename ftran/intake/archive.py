@@ -7,17 +7,18 @@ import stat
 from collections.abc import Generator, Iterable
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Literal
 
+from ftran.config.home import Home
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
 from ftran.intake.downloads import Download, Downloads, State
 from ftran.intake.names import CHECKSUM_SUFFIX, find_sidecar, sidecars_of
-from ftran.locations.folder import Entry, Folder
+from ftran.locations.folder import Entry, Folder, Location
+from ftran.locations.local import LocalStorage
+from ftran.locations.locations import Locations
 from ftran.locations.storage import stamped_size
-
-OWN_ARCHIVE = "@INSTALL_DIR/var/archive"
-"""With archive = false: for a file of which there is no other copy."""
 
 _REHASH_BYTES = 2**23  # An SFTP time is in whole seconds, in which this much can easily be rewritten.
 _NO_RENAME = (errno.EXDEV, errno.EIO, errno.ENOTSUP, errno.EACCES)
@@ -49,6 +50,21 @@ class Moved:
     """What became of its name in the drop folder."""
     slot: Folder | None = None
     """The folder that has its bytes."""
+
+
+def archive_of(
+    locations: Locations, home: Home, settings: Settings, code: Code, *, refused: bool = False
+) -> Folder:
+    """With archive = false, a folder in var/ for the files of which there is no other copy."""
+    if settings.archive:
+        return locations.folder(settings.archive_error_path if refused else settings.archive_path, code)
+    storage = LocalStorage()
+    var = storage.resolve(PurePosixPath(home.path, "var"))
+    return Folder(Location("INSTALL_DIR/var", var, storage, home, read_only=False), var / "archive")
+
+
+def takes_files_away(folder: Folder, settings: Settings) -> bool:
+    return settings.archive and not folder.location.read_only
 
 
 def can_archive(folder: Folder, destination: Folder) -> None:

@@ -184,8 +184,11 @@ class Downloads:
         self._home.var()
         for directory in (self._root.parent, self._root, download.directory):
             self._home.make_private(directory)
-        file = download.path.open("xb")
+        # Locked before it has its name, so that no other run takes it for what a kill left.
+        unlisted = download.directory / f".{download.nanoseconds}-{download.process}"
+        file = unlisted.open("xb")
         fcntl.flock(file, fcntl.LOCK_EX)
+        unlisted.rename(download.path)
         return file
 
     def _keep(self, download: Download, file: BinaryIO, sha256: str) -> Download:
@@ -202,8 +205,8 @@ class Downloads:
         """Finish what a kill or a lost link left open."""
         if download.state not in (State.PART, State.WHOLE):
             return download
-        with suppress(FileNotFoundError, BlockingIOError), download.path.open("rb+") as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        with suppress(FileNotFoundError, BlockingIOError), download.path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
             return self._conclude(download)
         return None
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
+from ftran.intake.archive import takes_files_away
 from ftran.intake.names import CHECKSUM_SUFFIX, Name, sidecar_names, split_name
 from ftran.locations.folder import Entry, Folder
 
@@ -119,7 +120,8 @@ def no_file(folder: Folder, file_name: str, request_type: RequestType, settings:
     wanted = Wanted.of(file_name, request_type, settings)
     named = f" named {file_name}" if file_name else ""
     message = f"{folder} has no {wanted.kind}{named} to take."
-    return FtranError(Code.NO_FILE, message, _hint(folder.listing(), wanted, request_type))
+    hint = _hint(folder.listing(), wanted, request_type, files_stay=not takes_files_away(folder, settings))
+    return FtranError(Code.NO_FILE, message, hint)
 
 
 @dataclass(frozen=True)
@@ -216,7 +218,7 @@ def _matching_both(one: str, other: str) -> Iterator[str]:
     )
 
 
-def _hint(listing: list[Entry], wanted: Wanted, request_type: RequestType) -> str:
+def _hint(listing: list[Entry], wanted: Wanted, request_type: RequestType, *, files_stay: bool) -> str:
     files = [entry.name for entry in listing if stat.S_ISREG(entry.mode)]
     pattern = wanted.pattern
 
@@ -227,7 +229,7 @@ def _hint(listing: list[Entry], wanted: Wanted, request_type: RequestType) -> st
         return f"The name {name} is not UTF-8. Rename the file."
     if name := _first(name for name in files if wanted.fits(name) and not wanted.has_marker(name, {*files})):
         return f"{name} waits for the sender's marker {name}{wanted.ready_suffix}."
-    if name := first_of(wanted):
+    if files_stay and (name := first_of(wanted)):
         return (
             f"{name} was taken before, and has not changed. To take it again, give its name in --file-name."
         )

@@ -13,7 +13,7 @@ from psycopg.rows import args_row
 
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
-from ftran.intake.archive import Moved, Original, put_checked
+from ftran.intake.archive import Moved, Original, put_checked, takes_files_away
 from ftran.intake.cut_short import content_proves_end, is_within_line, type_proves_end
 from ftran.intake.downloads import Downloads, State
 from ftran.locations.folder import Entry, Folder
@@ -36,7 +36,8 @@ def original_of(file: File, locations: Locations) -> Original:
 
 def may_grow(connection: Connection, file: File, original: Original, settings: Settings) -> bool:
     """A file that was refused has no proof either: the lack of its end may be why."""
-    if settings.ready_suffix or not file.sha256:
+    # A marker that stays in the folder may be that of an earlier file.
+    if not file.sha256 or (settings.ready_suffix and takes_files_away(original.folder, settings)):
         return False
     copies = [one for one in Downloads(original.folder).of(original.name) if one.sha256 == file.sha256]
     if any(one.state == State.CONSUMED for one in copies):
@@ -56,7 +57,7 @@ def may_grow(connection: Connection, file: File, original: Original, settings: S
 
 def watch(connection: Connection, original: Original, moved: Moved, settings: Settings) -> None:
     """Note where the original of a file that may grow lies now."""
-    is_ours = settings.archive and not original.folder.location.read_only
+    is_ours = takes_files_away(original.folder, settings)
     folder, name, to_remove = original.folder, original.name, is_ours and moved.outcome == "left"
     if moved.outcome == "gone":
         return
@@ -188,7 +189,7 @@ class _Look:
             self._lost_sight()
         elif is_in_place and not (watched.is_over and entry.stamp == original.stamp):
             return
-        elif is_in_place and not (watched.to_remove or entry.is_vague):
+        elif entry.size == watched.size and not (watched.to_remove or watched.has_grown or entry.is_vague):
             self._end()
         elif added := _added_bytes(self._folder.blocks(self._name), self._file):
             if not is_in_place:

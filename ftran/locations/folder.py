@@ -89,12 +89,16 @@ class Folder:
         with self.explaining(code, "make a folder in"):
             self.storage.make_folder(trial.path)
         try:
-            with self.explaining(code, "write, rename and remove a file in"), trial.draft("a", ()) as draft:
-                self.storage.rename(trial.path / draft, trial.path / "a", replace=False)
-                self.storage.remove(trial.path / "a")
+            trial.can_put(code)
         finally:
             with suppress(OSError):
                 self.storage.remove_folder(trial.path)
+
+    def can_put(self, code: Code) -> None:
+        name = _TRIAL.format(os.getpid())
+        with self.explaining(code, "write, rename and remove a file in"), self.draft(name, ()) as draft:
+            self.storage.rename(self.path / draft, self.path / name, replace=False)
+            self.storage.remove(self.path / name)
 
     def can_remove(self, code: Code) -> None:
         """Raise unless a file of ours can be made in it and removed: no other may be tried."""

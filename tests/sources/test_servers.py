@@ -76,6 +76,14 @@ def test_check_fails_where_the_archive_would_and_its_hint_works(bank, odd, refus
     assert bank.ftran("check").exit == 0
 
 
+def test_check_fails_where_an_error_log_or_a_receipt_would(bank, odd):
+    odd.has(refuses=("rename",))
+    far_feed(bank, odd, more='error_log_path = "@FAR"')
+    assert "INVALID_ERROR_LOG_PATH" in bank.ftran("check").stdout
+    far_feed(bank, odd, 'receipt_path = "@FAR/receipts"', "read_only = true")
+    assert "@FAR is read_only" in bank.ftran("check").stdout
+
+
 def test_check_fails_on_a_read_only_openssh_folder_and_a_run_is_finished_once_that_is_said(bank, tmp_path):
     (far := tmp_path / "far").mkdir()
     for name, content in with_checksum("a.csv", csv("a").encode()).items():

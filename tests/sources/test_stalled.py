@@ -56,6 +56,15 @@ def test_a_record_that_was_cut_is_named(bank, odd, rest, words):
     assert words in run(bank).stderr
 
 
+def test_a_marker_that_stays_in_the_folder_is_no_proof_of_the_end(bank):
+    bank.configure("archive = false\nready_suffix = '.done'", feed())
+    bank.drop("a.csv.done", "")
+    bank.drop("a.csv", csv("a", "b"))
+    run(bank)
+    bank.drop("a.csv", csv("a", "b", "c"))
+    takes_only_the_rest(bank, run(bank), "@SHARED_DIR/in")
+
+
 @pytest.mark.parametrize("nth", [1, 2, 3])
 def test_a_kill_while_a_grown_file_is_brought_back_loses_and_repeats_nothing(bank, nth):
     bank.configure(rest=feed())

@@ -10,10 +10,14 @@ import psycopg
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ftran.errors import Code
 from ftran.intake.pickup import Wanted
+from ftran.intake.taker import require_sole_taker
 from tests.daemon.running import alerts, feed
 from tests.fixtures.postgres import ROLE, url_for
 from tests.fixtures.site import Site
+from tests.locations.site import Site as Folders
+from tests.locations.site import fails
 from tests.run.payments import paid
 from tests.sources.bank import PLAIN, code, csv, far_feed, not_taken, run
 
@@ -74,6 +78,18 @@ def test_a_copied_home_takes_nothing_until_it_is_said_to_have_replaced_its_origi
         assert str(bank.home) in claim.read_text()
         claim.unlink()
         assert run(copy).exit == 0
+
+
+def test_a_home_with_its_embedded_database_may_be_moved_but_not_copied(odd, tmp_path):
+    def take(path):
+        with Folders(path, odd.location_toml()) as home:
+            folder, archive = (home.locations.folder(f"@FAR/{name}") for name in ("in", "archive"))
+            require_sole_taker(None, folder, home.locations.place("@FAR/in"), "T", archive, claim=True)
+
+    take(tmp_path / "home")
+    take(moved := (tmp_path / "home").rename(tmp_path / "moved"))
+    with fails(Code.OTHER_TAKER):
+        take(shutil.copytree(moved, tmp_path / "copy"))
 
 
 def test_what_is_not_taken_is_shown_with_its_reason_and_raises_one_alert_once_it_stays(bank, alerting):

@@ -67,11 +67,8 @@ class DropFolder:
         self, engine: Engine, connection: Connection, folder: Folder, *, claim: bool
     ) -> None:
         """Raise if another database takes its files."""
-        path = self._settings.archive_path if self._settings.archive else archive.OWN_ARCHIVE
-        place, kept_in = (
-            engine.locations.place(str(folder)),
-            engine.locations.folder(path, Code.INVALID_CONFIG),
-        )
+        place = engine.locations.place(str(folder))
+        kept_in = archive.archive_of(engine.locations, engine.home, self._settings, Code.INVALID_CONFIG)
         if claim and not self._settings.archive:
             engine.home.var()
         require_sole_taker(connection, folder, place, self._type.code, kept_in, claim=claim)
@@ -116,7 +113,7 @@ class DropFolder:
         if feed and feed.file_name != self._file_name:
             return left  # A run for one name says nothing of the feed's other files.
         # Where finished files stay, so may those of others. A run without a feed names its own.
-        owns_folder = bool(feed) and self._settings.archive and not folder.location.read_only
+        owns_folder = bool(feed) and archive.takes_files_away(folder, self._settings)
         left += pickup.left_alone(listing, self._wanted, self._neighbours, ignored, all_names=owns_folder)
         left = list({printable(one.name): Left(*map(printable, one)) for one in left}.values())
         if left or self._may_have_untaken:

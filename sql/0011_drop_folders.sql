@@ -12,9 +12,9 @@ CREATE TABLE ftran.watched_file (
     -- It has grown, and is on its way back to the drop folder.
     has_grown boolean NOT NULL DEFAULT false,
     since     timestamptz NOT NULL DEFAULT now(),
-    look_at   timestamptz NOT NULL DEFAULT now(),
-    UNIQUE (folder, file_name)
+    look_at   timestamptz NOT NULL DEFAULT now()
 );
+CREATE INDEX watched_file_by_place ON ftran.watched_file (folder, file_name);
 CREATE INDEX watched_file_grown ON ftran.watched_file (file_id) WHERE has_grown;
 
 CREATE TABLE ftran.untaken_file (

@@ -52,10 +52,9 @@ def close(engine: Engine, file: File, settings: Settings) -> File:
         moved = archive.Moved("left")
     if moved.slot:
         files.update(engine.connection, file.file_id, archived_to=f"{moved.slot}/{file.file_name}")
+    stalled.end_earlier_watch(engine.connection, file)
     if may_grow:
         stalled.watch(engine.connection, original, moved, settings)
-    else:
-        stalled.end_earlier_watch(engine.connection, original)
     archive.forget(original, settings)
     file = files.update(
         engine.connection, file.file_id, closed_at=NOW, left_in_folder=moved.outcome == "left"
@@ -80,9 +79,8 @@ def archive_late(engine: Engine, file: File, settings: Settings) -> None:
 
 
 def _is_in_folder(original: archive.Original) -> bool:
-    return not Downloads(original.folder).consumed(original.name) and bool(
-        original.folder.stat(original.name)
-    )
+    folder, name = original.folder, original.name
+    return folder.stat(name) is not None and not Downloads(folder).consumed(name)
 
 
 def _archive_for(engine: Engine, file: File, settings: Settings) -> Folder:

@@ -138,11 +138,20 @@ class _Move:
         for slot in itertools.takewhile(Folder.exists, self._slots()):
             if slot.is_folder():
                 slot.discard_drafts()
-            if _holds(slot, self._name, stamped_size(self._original.stamp), self._sha256):
+            if _holds(slot, self._name, stamped_size(self._original.stamp), self._sha256) or self._grew_in(
+                slot
+            ):
                 return Moved("moved", slot)
         if entry and self._has_our_bytes(entry):
             return self._from_folder(entry)
         return self._changed() if entry else Moved("gone", self._from_copy(self._sidecars()))
+
+    def _grew_in(self, slot: Folder) -> bool:
+        """Its sender may have gone on since a run that was killed moved it there."""
+        if not (self._may_grow and self._copies and slot.stat(self._name)):
+            return False
+        size = self._copies[0].path.stat().st_size
+        return sha256_of(start_of(slot.blocks(self._name), size)) == self._sha256
 
     def _is_unchanged(self, entry: Entry) -> bool:
         is_coarse = entry.is_vague or (self._folder.storage.remote and (entry.size or 0) <= _REHASH_BYTES)
@@ -295,6 +304,13 @@ def sha256_of(blocks: Generator[bytes, None, None]) -> str:
         for block in blocks:
             digest.update(block)
     return digest.hexdigest()
+
+
+def start_of(blocks: Generator[bytes, None, None], size: int) -> Generator[bytes, None, None]:
+    with closing(blocks):
+        for block in blocks:
+            yield block[: max(size, 0)]
+            size -= len(block)
 
 
 def _renamed(folder: Folder, name: str, other: Folder, new_name: str) -> bool:

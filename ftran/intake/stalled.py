@@ -13,7 +13,7 @@ from psycopg.rows import args_row
 
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
-from ftran.intake.archive import Moved, Original, put_checked, takes_files_away
+from ftran.intake.archive import Moved, Original, put_checked, start_of, takes_files_away
 from ftran.intake.cut_short import content_proves_end, is_within_line, type_proves_end
 from ftran.intake.downloads import Downloads, State
 from ftran.locations.folder import Entry, Folder
@@ -71,10 +71,16 @@ def watch(connection: Connection, original: Original, moved: Moved, settings: Se
     _note(connection, original.file_id, folder, name, to_remove=to_remove)
 
 
-def end_earlier_watch(connection: Connection, original: Original) -> None:
-    """On a file that lay under the same name."""
-    place = {"folder": str(original.folder), "name": original.name}
-    connection.execute(_SQL["end_earlier"], {"file_id": original.file_id, **place})
+def end_earlier_watch(connection: Connection, file: File) -> None:
+    """On a file that lay under the same name, if this one has taken its place."""
+    if _has_effect(file):
+        connection.execute(
+            _SQL["end_earlier"], {"file_id": file.file_id, "folder": file.origin, "name": file.file_name}
+        )
+
+
+def _has_effect(file: File) -> bool:
+    return (file.status == "COMPLETE" or file.processed > 0) and not file.is_wholly_undone
 
 
 def _note(connection: Connection, file_id: int, folder: Folder, name: str, *, to_remove: bool) -> None:
@@ -104,7 +110,7 @@ def growth_of(connection: Connection, folder: Folder, entry: Entry, settings: Se
     place = {"folder": str(folder), "name": entry.name}
     for (file_id,) in connection.execute(_SQL["may_have_become"], place).fetchall():
         file = files.get(connection, file_id)
-        if file.is_wholly_undone or not (file.status == "COMPLETE" or file.processed):
+        if not _has_effect(file):
             continue
         download = Downloads(folder).fetch(entry, settings)
         if added := _added_bytes(download.blocks(), file):
@@ -151,9 +157,8 @@ def due(connection: Connection, locations: Locations, request_type: str, feed: s
 def look_again(connection: Connection, locations: Locations, watched: list[Watched]) -> Iterator[Finding]:
     """Call it with the type's turn."""
     for one in watched:
-        place = {"folder": one.folder, "name": one.name}
-        if connection.execute(_SQL["lying_at"], place).fetchone() != (one.file_id,):
-            continue
+        if connection.execute(_SQL["place"], {"file_id": one.file_id}).fetchone() != (one.folder, one.name):
+            continue  # Another run had the turn first.
         with _warning(one):
             yield from _Look(connection, locations, files.get(connection, one.file_id), one).go()
             continue
@@ -215,7 +220,7 @@ class _Look:
                 folder.storage.rename(self._folder.path / name, folder.path / hidden, replace=False)
                 self._folder, self._name = folder, hidden
             if self._slot:
-                put_checked(self._slot, name, _start_of(folder.blocks(hidden), self._watched.size))
+                put_checked(self._slot, name, start_of(folder.blocks(hidden), self._watched.size))
             folder.storage.rename(folder.path / hidden, folder.path / name, replace=False)
             self._folder, self._name = folder, name
             _note(self._connection, self._file.file_id, folder, name, to_remove=False)
@@ -244,10 +249,3 @@ def _added_bytes(blocks: Generator[bytes, None, None], file: File) -> int | None
             digest.update(block[: max(size - total, 0)])
             total += len(block)
     return total - size if digest.hexdigest() == file.sha256 else None
-
-
-def _start_of(blocks: Generator[bytes, None, None], size: int) -> Generator[bytes, None, None]:
-    with closing(blocks):
-        for block in blocks:
-            yield block[: max(size, 0)]
-            size -= len(block)

@@ -1,11 +1,8 @@
 -- name: watch
--- A later file of the same name in the same place ends the watch on the earlier one.
-WITH earlier AS (
-    DELETE FROM ftran.watched_file
-     WHERE file_id = %(file_id)s OR (folder = %(folder)s AND file_name = %(name)s) RETURNING file_id
-)
 INSERT INTO ftran.watched_file (file_id, folder, file_name, to_remove)
-SELECT %(file_id)s, %(folder)s, %(name)s, %(to_remove)s FROM (SELECT count(*) FROM earlier) AS done
+VALUES (%(file_id)s, %(folder)s, %(name)s, %(to_remove)s)
+    ON CONFLICT (file_id) DO UPDATE
+   SET folder = excluded.folder, file_name = excluded.file_name, to_remove = excluded.to_remove, has_grown = false
 
 -- name: due
 -- The latest files at every look, and the others less often as they age.
@@ -21,8 +18,8 @@ SELECT w.file_id, w.folder, w.file_name, to_remove, has_grown, since <= now() - 
   FROM own AS w JOIN ftran.file_request AS f USING (file_id)
  WHERE place <= %(latest)s OR look_at <= now() OR has_grown ORDER BY w.file_id
 
--- name: lying_at
-SELECT file_id FROM ftran.watched_file WHERE folder = %(folder)s AND file_name = %(name)s
+-- name: place
+SELECT folder, file_name FROM ftran.watched_file WHERE file_id = %(file_id)s
 
 -- name: note_growth
 UPDATE ftran.watched_file SET has_grown = true WHERE file_id = %(file_id)s

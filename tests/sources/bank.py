@@ -4,14 +4,12 @@ from tests.daemon.running import feed
 from tests.locations.site import files_under
 
 PLAIN = """duplicate_file_by = []
+services = [{ kind = "insert", table = "payment" }]
 [[fields]]
 name = "id"
 [[fields]]
 name = "amount"
 type = "decimal"
-[[services]]
-kind = "insert"
-table = "payment"
 """
 
 

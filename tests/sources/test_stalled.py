@@ -12,7 +12,7 @@ from tests.locations.site import files_under
 from tests.once.forked import Forked
 from tests.once.killer import arm
 from tests.run.payments import GOOD, UNSEQUENCED, paid
-from tests.sources.bank import a_day_passes, code, csv, far_feed, lines, not_taken, run
+from tests.sources.bank import PLAIN, a_day_passes, code, csv, far_feed, lines, not_taken, run
 
 PLACES = {
     "archive on its server": ('archive_path = "@FAR/archive"\narchive_error_path = "@FAR/error"', ""),
@@ -75,6 +75,24 @@ def test_a_kill_while_a_grown_file_is_brought_back_loses_and_repeats_nothing(ban
     assert Forked(bank, "run", "--feed", "acme", prepare=killing).finish().exit == -signal.SIGKILL
     takes_only_the_rest(bank, run(bank), "@SHARED_DIR/in")
     assert files_under(bank.shared / "archive/1") == {"a.csv": csv("a", "b").encode()}
+
+
+def test_a_file_that_grows_between_a_kill_and_the_restart_is_seen_to(bank):
+    bank.configure(rest=feed())
+    bank.drop("a.csv", csv("a", "b"))
+    killing = partial(arm, "after", "ftran.intake.archive:move", 1)
+    assert Forked(bank, "run", "--feed", "acme", prepare=killing).finish().exit == -signal.SIGKILL
+    (bank.shared / "archive/1/a.csv").write_text(csv("a", "b", "c"))
+    takes_only_the_rest(bank, run(bank), "@SHARED_DIR/in")
+
+
+def test_a_duplicate_in_between_does_not_hide_that_a_file_has_grown(bank):
+    bank.request_type(PLAIN.replace("[]", '["content"]'))
+    bank.configure("archive = false", feed())
+    bank.drop("a.csv", csv("a", "b"))
+    assert [run(bank).exit, code(run(bank, "--file-name", "a.csv"))] == [0, "DUPLICATE_FILE"]
+    bank.drop("a.csv", csv("a", "b", "c"))
+    takes_only_the_rest(bank, run(bank), "@SHARED_DIR/in")
 
 
 def test_a_file_that_was_refused_for_lack_of_its_footer_is_taken_once_that_has_come(bank, odd):

@@ -91,7 +91,9 @@ class _Watch:
     def _verdict(self, state: _State) -> tuple[Entry, bool] | None:
         is_quiet = self._seconds_left(state) <= 0
         if is_quiet and not self._folder.is_being_written(state.entry.name):
-            return state.entry, True
+            # A writer may have finished while it was looked for.
+            is_same = self._folder.storage.remote or self._downloads.stat(state.entry.name) == state.entry
+            return (state.entry, True) if is_same else None
         if state.sidecar and not state.checksum_tried:
             state.checksum_tried = True
             # Any failure only means waiting: the fetch that follows reports one that lasts.

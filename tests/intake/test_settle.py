@@ -77,6 +77,21 @@ def test_a_file_that_stops_growing_is_taken_whole(site, clock):
     assert (outcome(watch(site)), clock.slept) == ([("a.csv", 6, True)], 8)
 
 
+def test_a_writer_that_finishes_while_it_is_looked_for_has_its_file_taken_whole(
+    local_site, clock, monkeypatch
+):
+    local_site.drop("a.csv", age=100)
+    last_words = [b"id\n1\n2\n"]
+
+    def is_being_written(_):
+        while last_words:
+            local_site.drop("a.csv", last_words.pop())
+        return False
+
+    monkeypatch.setattr(local_site.folder.storage, "is_being_written", is_being_written)
+    assert outcome(watch(local_site)) == [("a.csv", 7, True)]
+
+
 def test_files_that_keep_growing_are_given_up_together(site, clock):
     clock.sender = lambda: [site.drop(name, b"1\n" * int(clock.slept + 1)) for name in ("a.csv", "b.csv")]
     clock.sender()

@@ -12,6 +12,7 @@ from ftran.batch.advance import advance
 from ftran.batch.engine import Engine, Options
 from ftran.batch.mishaps import explaining
 from ftran.errors import Code, FtranError
+from ftran.outbox import outages
 from ftran.safe_text import storable
 from ftran.store import batches, files, locks
 from ftran.store.files import File
@@ -30,10 +31,16 @@ class Batch:
     errors: list[FtranError] = field(default_factory=list)
     """What went wrong, other than a file being refused."""
 
+    cancelled_before: set[int] = field(default_factory=set)
+    """Files of which only records were tried again. Their end is not this batch's."""
+
     @property
     def error_code(self) -> Code | None:
         """The first of the worst."""
-        of_files = [Code(file.error_code) for file in self.files.values() if file.error_code]
+        own = [
+            f for f in self.files.values() if f.state != "CANCELLED" or f.file_id not in self.cancelled_before
+        ]
+        of_files = [Code(file.error_code) for file in own if file.error_code]
         codes = [*(error.code for error in self.errors), *(code for code in of_files if code.file_status)]
         return worst(codes)
 
@@ -46,6 +53,8 @@ class Batch:
         if file.batch_id != self.batch_id:
             file = files.update(engine.connection, file.file_id, batch_id=self.batch_id)
         self.files[file.file_id] = file
+        if retry and file.state == "CANCELLED":
+            self.cancelled_before.add(file.file_id)
         try:
             self.files[file.file_id] = advance(engine, file.file_id, options, retry=retry)
         except FtranError as error:
@@ -73,6 +82,7 @@ def as_batch(
                 body(batch)
         except FtranError as error:
             batch.errors.append(error)
+        is_on_record = False
         if batch.batch_id is not None:
             # With the database out of reach, the row stays RUNNING, and the next run ends it.
             with suppress(psycopg.Error):
@@ -84,4 +94,8 @@ def as_batch(
                 batches.end(
                     engine.connection, batch.batch_id, batch.status, code and code.value, message or None
                 )
+                is_on_record = True
+                outages.note_end(engine.connection, engine.home)
+    if batch.errors and not is_on_record:
+        outages.note(engine.home, batch.errors[0])
     return batch

@@ -26,6 +26,8 @@ class Field(Model, frozen=True, kw_only=True):
     expects: str | None = None
     """What `pattern` allows, in words, for messages."""
     max_length: Positive | None = None
+    scale: Annotated[int, msgspec.Meta(ge=0, le=38)] | None = None
+    """The most decimal places that a value may need."""
     # These four hold any TOML scalar: text, a number, a date or a boolean.
     values: tuple[Any, ...] | None = None
     min: Any = None
@@ -36,6 +38,10 @@ class Field(Model, frozen=True, kw_only=True):
     references: Annotated[str, shaped(r"^.+\..+$", "table.column")] | None = None
     expr: str | None = None
     sensitive: bool | None = None
+    compare: bool = True
+    """Off for what differs between two copies of one record, such as a row's number."""
+    about: tuple[str, ...] = ()
+    """The fields that, with the key, say which thing a script sets with this one."""
 
     @property
     def locator(self) -> Locator:
@@ -60,4 +66,9 @@ class Field(Model, frozen=True, kw_only=True):
         return not self.expr_names(self.name)
 
     def expr_names(self, name: str) -> bool:
-        return bool(re.search(rf"\b{re.escape(name)}\b", re.sub(r"'[^']*'", "", self.expr or "")))
+        return mentions(self.expr or "", name)
+
+
+def mentions(sql: str, name: str) -> bool:
+    """Outside its quoted texts."""
+    return bool(re.search(rf"\b{re.escape(name)}\b", re.sub(r"'[^']*'", "", sql)))

@@ -11,13 +11,23 @@ from ftran.config.toml import Model, shaped
 Kind = Literal["insert", "update", "upsert", "delete", "sql", "python", "http"]
 Function = Annotated[str, shaped(r"^[\w.]+:\w+$", "module:function")]
 
-_WRITES = ("table", "match", "columns")
-_HTTP = ("url", "template", "token_file", "token_env", "username", "ca_file", "timeout_seconds", "attempts")
+_WRITES = ("table", "match", "columns", "writes")
+_HTTP = (
+    "url",
+    "template",
+    "token_file",
+    "token_env",
+    "username",
+    "ca_file",
+    "use_proxy",
+    "timeout_seconds",
+    "attempts",
+)
 
 KEYS_OF_KIND: dict[Kind, tuple[str, ...]] = {
     "insert": (*_WRITES, "on_existing"),
-    "update": (*_WRITES, "blank"),
-    "upsert": (*_WRITES, "blank"),
+    "update": (*_WRITES, "blank", "only_if_newer"),
+    "upsert": (*_WRITES, "blank", "only_if_newer"),
     "delete": _WRITES,
     "sql": ("file", "handles_order", "undo", "writes", "tangled"),
     "python": ("function", "handles_order"),
@@ -36,6 +46,7 @@ class Service(Model, frozen=True, kw_only=True):
     columns: dict[str, str] = {}
     on_existing: Literal["error", "skip"] = "error"
     blank: Literal["keep", "clear"] = "keep"
+    only_if_newer: str | None = None
 
     file: str = ""
     function: Function | None = None
@@ -43,7 +54,10 @@ class Service(Model, frozen=True, kw_only=True):
     undo: bool = True
     """Whether a script may have written something for the records that it fails."""
     writes: tuple[str, ...] | None = None
-    """The only tables to which a script adds rows, or from which it removes them."""
+    """The only tables to which a script adds rows, or from which it removes them.
+
+    For a built-in service, those to which a trigger sends a record's one row instead.
+    """
     tangled: str | None = None
     """A query for the records of a serial type that depend on other keys. The rest run on many threads."""
 
@@ -53,6 +67,7 @@ class Service(Model, frozen=True, kw_only=True):
     token_env: str | None = None
     username: str | None = None
     ca_file: str | None = None
+    use_proxy: bool = False
     timeout_seconds: Annotated[float, msgspec.Meta(gt=0)] = 30
     attempts: Positive = 4
 

@@ -34,11 +34,8 @@ class Missing(Struct, frozen=True):
 
 
 def is_whole(work: Work) -> bool:
-    """Whether it is one of the sender's regular files, rather than a few records that mend or add to one."""
-    file = work.file
-    if file.corrects_file_id or file.feed == files.POSTS_FEED:
-        return False
-    return not holds.looks_like_rejects(work.engine.connection, file)
+    """Whether it is one of the sender's regular files, rather than records that mend or add to one."""
+    return work.file.kind == "regular" and work.file.feed != files.POSTS_FEED
 
 
 def require_none_stopped(work: Work) -> None:
@@ -97,7 +94,7 @@ def _load_keys(work: Work, target: SnapshotTarget, names: list[str]) -> str | No
             with connection.transaction():
                 frames.copy_into(connection, "pg_temp.ftran_present", keys.select(names))
         except psycopg.Error as error:
-            if not refusal.blames_a_record(error):
+            if not refusal.may_blame_a_value(error):
                 raise
             return f"One of its keys is not of the type that {target.table.name} has."
     return None

@@ -12,7 +12,8 @@ from ftran.errors import Code
 from ftran.store.database import Connection
 from ftran.wording import counted
 
-_STATES = {"LATE": "late", "NO_DAEMON": "stopped", Code.SEQUENCE_GAP.value: "held", "HELD": "held"}
+_HOLDS = (Code.SEQUENCE_GAP, Code.HELD, Code.OVERLAP, Code.LATE_FILE)
+_STATES = {"LATE": "late", "NO_DAEMON": "stopped"} | {code.value: "held" for code in _HOLDS}
 
 
 @dataclass(frozen=True)

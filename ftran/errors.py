@@ -46,6 +46,7 @@ class Code(StrEnum):
     HELD = "HELD"
     OVERLAP = "OVERLAP"
     LATE_FILE = "LATE_FILE"
+    GROWN_FILE = "GROWN_FILE"
     NEEDS_CHOICE = "NEEDS_CHOICE"
     QUEUED = "QUEUED"
 
@@ -109,6 +110,7 @@ _FILE_STATUS = {
     Code.HELD: "HELD",
     Code.OVERLAP: "HELD",
     Code.LATE_FILE: "HELD",
+    Code.GROWN_FILE: "HELD",
     Code.WRONG_TEMPLATE: "ERROR",
     Code.CANNOT_CORRECT: "ERROR",
 }

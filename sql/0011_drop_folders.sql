@@ -1,6 +1,9 @@
 -- What ftran remembers of drop folders. docs/tables.md describes it.
 
-ALTER TABLE ftran.file_request ADD left_in_folder boolean NOT NULL DEFAULT false;
+ALTER TABLE ftran.file_request
+    ADD left_in_folder boolean NOT NULL DEFAULT false,
+    ADD grew_from      bigint REFERENCES ftran.file_request,
+    ADD cut_record     integer;
 CREATE INDEX file_request_by_origin ON ftran.file_request (origin, file_name, file_id) WHERE origin IS NOT NULL;
 
 -- A file with no proof of its end, and where its original lies while its sender may still go on.

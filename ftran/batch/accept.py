@@ -53,6 +53,9 @@ class Origin:
     ticket: str | None = None
     email: str | None = None
     merge_seconds: int = 0
+    grew_from: int | None = None
+    """The file that was taken while this one's sender had stalled."""
+    cut_record: int | None = None
 
 
 def accept(
@@ -217,7 +220,7 @@ def _compared(
     if said:
         require_correctable(connection, file)
         return tie(Work.of(engine, file), said)
-    if not file.allow_duplicate:
+    if not (file.allow_duplicate or file.grew_from):
         refuse_duplicate(connection, file, typed, as_before)
     return file
 

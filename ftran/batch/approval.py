@@ -18,6 +18,7 @@ CHOICES: dict[str, tuple[Choice, ...]] = {
     "HELD": ("all",),
     "OVERLAP": ("new", "all"),
     "LATE_FILE": ("all", "restart_sequence"),
+    "GROWN_FILE": ("new",),
 }
 """What an approval may say, by the reason for the hold. Only an overlap needs one."""
 

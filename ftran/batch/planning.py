@@ -1,6 +1,7 @@
 """`ftran plan`: accepts and applies files in one transaction, and rolls it back."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import msgspec
 
@@ -20,7 +21,7 @@ from ftran.batch.type_check import checked
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
 from ftran.file_states import Step
-from ftran.intake import pickup
+from ftran.intake import pickup, stalled
 from ftran.intake.admission import handed_in
 from ftran.intake.arrival import Arrival
 from ftran.intake.downloads import Downloads
@@ -63,7 +64,8 @@ class _Planner:
         for entry in (entry for entry in entries if entry.name not in accepted):
             if not is_sequenced(self._type):
                 yield from map(self._preview, self._line())
-            self._accept(Arrival.dropped(folder, entry, self._settings), self._settings)
+            growth = stalled.growth_of(self._engine.connection, folder, entry, self._settings)
+            self._accept(Arrival.dropped(folder, entry, self._settings), self._settings, growth)
             if not folder.storage.remote:
                 Downloads(folder).discard(entry.name)
         yield from map(self._preview, self._line())
@@ -71,11 +73,12 @@ class _Planner:
     def _line(self) -> list[File]:
         return files.unfinished(self._engine.connection, self._type.code, self._feed)
 
-    def _accept(self, arrival: Arrival, settings: Settings) -> File:
+    def _accept(self, arrival: Arrival, settings: Settings, growth: stalled.Growth | None = None) -> File:
         source = self._source
         origin = Origin(
             None, self._feed, source.feed_name, source.feed_values, encrypted=self._settings.encryption
         )
+        origin = replace(origin, **(growth or stalled.Growth()))
         return accept(self._engine, arrival, self._type, settings, origin, self._options)
 
     def _preview(self, file: File) -> Preview:

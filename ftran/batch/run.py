@@ -181,14 +181,11 @@ class _Run:
                 "Run the same command again when the sender has finished.",
             )
         source = self._source
-        if growth := stalled.growth_of(self._engine.connection, self._folder, entry, self._settings):
-            command = f"`ftran correct {growth.file.file_id} {self._feed}/{entry.name}`"
-            hint = f"To apply the rest: {command}."
-            if growth.cut_record:
-                hint = f"Reverse what the cut record did. Then {command} applies it whole, and the rest."
-            raise FtranError(Code.FILE_CHANGED, f"{growth} Nothing more of it was applied.", hint)
         origin = Origin(
             self._batch.batch_id, self._feed, source.feed_name, source.feed_values, self._feed, entry.stamp
+        )
+        origin = replace(
+            origin, **stalled.growth_of(self._engine.connection, self._folder, entry, self._settings)
         )
         arrival = Arrival.dropped(self._folder, entry, self._settings)
         file = accept(self._engine, arrival, self._type, self._settings, origin, self._options)

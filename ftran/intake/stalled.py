@@ -8,6 +8,7 @@ import logging
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from typing import TypedDict
 
 from psycopg.rows import args_row
 
@@ -21,7 +22,6 @@ from ftran.locations.locations import Locations
 from ftran.store import files, queries
 from ftran.store.database import Connection
 from ftran.store.files import File
-from ftran.wording import counted
 
 _SQL = queries.load(__package__, "stalled.sql")
 _ALWAYS_LOOKED_AT = 10
@@ -88,36 +88,31 @@ def _note(connection: Connection, file_id: int, folder: Folder, name: str, *, to
     connection.execute(_SQL["watch"], {"file_id": file_id, "to_remove": to_remove, **place})
 
 
-@dataclass(frozen=True)
-class Growth:
-    file: File
-    added_bytes: int
+class Growth(TypedDict, total=False):
+    """Columns of file_request. Both are left out for a file that is new."""
+
+    grew_from: int
     cut_record: int | None
     """The earlier file's last record, if the sender was in the middle of it."""
 
-    def __str__(self) -> str:
-        taken, added = counted(self.file.total, "record"), counted(self.added_bytes, "byte")
-        cut = f"Its record {self.cut_record} was cut, and may have been applied with wrong values."
-        return f"{self.file} was taken with {taken}, and has grown by {added}. " + (
-            cut if self.cut_record else "No record was cut."
-        )
 
-
-def growth_of(connection: Connection, folder: Folder, entry: Entry, settings: Settings) -> Growth | None:
-    """Whether a new file is one that has taken effect, with more at its end."""
+def growth_of(connection: Connection, folder: Folder, entry: Entry, settings: Settings) -> Growth:
+    """Whether a dropped file is one that has taken effect, with more at its end."""
     if (entry.size or 0) > settings.max_file_bytes:
-        return None
+        return {}
     place = {"folder": str(folder), "name": entry.name}
     for (file_id,) in connection.execute(_SQL["may_have_become"], place).fetchall():
         file = files.get(connection, file_id)
+        while file.grew_from and not _has_effect(file):
+            file = files.get(connection, file.grew_from)
         if not _has_effect(file):
             continue
         download = Downloads(folder).fetch(entry, settings)
-        if added := _added_bytes(download.blocks(), file):
+        if _added_bytes(download.blocks(), file):
             with download.open() as copy:
                 was_cut = is_within_line(copy, file.size_bytes or 0, files.request_type(connection, file))
-            return Growth(file, added, file.total if was_cut and file.total else None)
-    return None
+            return {"grew_from": file.file_id, "cut_record": file.total if was_cut and file.total else None}
+    return {}
 
 
 @dataclass(frozen=True)

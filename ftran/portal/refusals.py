@@ -35,6 +35,7 @@ _STATUS_CODES = {
         Code.HELD,
         Code.OVERLAP,
         Code.LATE_FILE,
+        Code.GROWN_FILE,
         Code.NEEDS_CHOICE,
         Code.QUEUED,
         Code.CANNOT_UNDO,

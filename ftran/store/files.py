@@ -58,6 +58,8 @@ class File:
     origin: str | None
     origin_stamp: str | None
     corrects_file_id: int | None
+    grew_from: int | None
+    cut_record: int | None
     plain_name: str
     size_bytes: int | None
     sha256: str | None

@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from tests.daemon.running import QUICK, alerts, await_looks, feed, files, running, until
+from tests.daemon.running import QUICK, alerts, feed, files, running, until
 from tests.locations.site import files_under
 from tests.once.forked import Forked
 from tests.once.killer import arm
@@ -22,9 +22,9 @@ PLACES = {
 }
 
 
-def takes_only_the_rest(bank, done, folder="@FAR/in"):
-    assert (code(done), paid(bank)) == ("FILE_CHANGED", ["a", "b"])
-    assert bank.ftran("correct", 1, f"{folder}/a.csv").exit == 0
+def takes_only_the_rest(bank, done):
+    assert (done.exit, code(done), paid(bank)) == (3, "GROWN_FILE", ["a", "b"])
+    assert bank.ftran("approve", done.json["files"][-1]["file_id"]).exit == 0
     assert paid(bank) == ["a", "b", "c"]
 
 
@@ -35,7 +35,7 @@ def test_what_a_sender_writes_after_its_file_was_taken_is_kept_and_applied_only_
         assert (run(bank).exit, code(run(bank))) == (0, "NO_FILE")
         sender.write(lines("c"))
     done = run(bank)
-    assert "No record was cut" in done.stderr
+    assert "No record was cut" in done.output
     takes_only_the_rest(bank, done)
     assert code(run(bank)) == "NO_FILE"
     if place != "no archive":
@@ -45,7 +45,7 @@ def test_what_a_sender_writes_after_its_file_was_taken_is_kept_and_applied_only_
 
 
 @pytest.mark.parametrize(
-    ("rest", "words"), [("50\nc,1\n", "record 2 was cut"), ("\nc,1\n", "No record was cut")]
+    ("rest", "words"), [("50\nc,1\n", "Record 2 was cut"), ("\nc,1\n", "No record was cut")]
 )
 def test_a_record_that_was_cut_is_named(bank, odd, rest, words):
     odd.has(size="none", tells_time=False)
@@ -53,7 +53,51 @@ def test_a_record_that_was_cut_is_named(bank, odd, rest, words):
     with odd.drop("a.csv", csv("a") + "b,1").open("a") as sender:
         run(bank)
         sender.write(rest)
-    assert words in run(bank).stderr
+    assert words in run(bank).output
+
+
+@pytest.mark.parametrize(
+    ("part", "counts", "amounts"),
+    [("b,1", (1, 1, 1, 0), "1.50 1.00 1.50"), ("b", (2, 0, 1, 0), "1.50 1.50 1.50")],
+)
+def test_a_record_that_was_cut_is_never_applied_twice(bank, part, counts, amounts):
+    bank.configure("archive = false", feed())
+    bank.drop("a.csv", csv("a") + part)
+    run(bank)
+    bank.drop("a.csv", csv("a", "b", "c"))
+    assert code(run(bank)) == "GROWN_FILE"
+    assert bank.ftran("approve", 2, "--json").counts == counts
+    assert [
+        str(amount) for (amount,) in bank.sql("SELECT amount FROM payment ORDER BY id")
+    ] == amounts.split()
+
+
+def test_a_file_that_grows_again_and_again_has_each_record_applied_once_under_the_usual_checks(bank):
+    bank.request_type(PLAIN.replace("duplicate_file_by = []", ""))
+    bank.configure("archive = false", feed())
+    ids = ["same"] * 12
+    bank.drop("a.csv", csv(*ids))
+    run(bank)
+    for decision in ("approve", "decline", "approve", "approve"):
+        ids += ["same", len(ids)]
+        bank.drop("a.csv", csv(*ids))
+        assert bank.ftran("plan", "--feed", "acme", "--json").json["error_code"] == "GROWN_FILE"
+        held = run(bank).file
+        assert (held["error_code"], bank.ftran("approve", held["file_id"], "--all").exit) == ("GROWN_FILE", 1)
+        bank.ftran(decision, held["file_id"])
+    assert sorted(paid(bank)) == sorted(map(str, ids))
+
+
+def test_a_rest_that_came_meanwhile_in_another_file_is_held_again(bank):
+    bank.request_type(PLAIN.replace("[]", '["content"]'))
+    bank.configure("archive = false", feed())
+    bank.drop("a.csv", csv("a", "b"))
+    bank.drop("b.csv", csv(*range(10)))
+    run(bank)
+    bank.drop("a.csv", csv("a", "b", *range(10), "c"))
+    assert code(run(bank)) == "GROWN_FILE"
+    assert code(bank.ftran("approve", 3, "--json")) == "OVERLAP"
+    assert bank.ftran("approve", 3, "--new", "--json").counts == (1, 0, 12, 0)
 
 
 def test_a_marker_that_stays_in_the_folder_is_no_proof_of_the_end(bank):
@@ -62,7 +106,7 @@ def test_a_marker_that_stays_in_the_folder_is_no_proof_of_the_end(bank):
     bank.drop("a.csv", csv("a", "b"))
     run(bank)
     bank.drop("a.csv", csv("a", "b", "c"))
-    takes_only_the_rest(bank, run(bank), "@SHARED_DIR/in")
+    takes_only_the_rest(bank, run(bank))
 
 
 @pytest.mark.parametrize("nth", [1, 2, 3])
@@ -73,7 +117,7 @@ def test_a_kill_while_a_grown_file_is_brought_back_loses_and_repeats_nothing(ban
     (bank.shared / "archive/1/a.csv").write_text(csv("a", "b", "c"))
     killing = partial(arm, "after", "ftran.locations.local:LocalStorage.rename", nth)
     assert Forked(bank, "run", "--feed", "acme", prepare=killing).finish().exit == -signal.SIGKILL
-    takes_only_the_rest(bank, run(bank), "@SHARED_DIR/in")
+    takes_only_the_rest(bank, run(bank))
     assert files_under(bank.shared / "archive/1") == {"a.csv": csv("a", "b").encode()}
 
 
@@ -83,7 +127,7 @@ def test_a_file_that_grows_between_a_kill_and_the_restart_is_seen_to(bank):
     killing = partial(arm, "after", "ftran.intake.archive:move", 1)
     assert Forked(bank, "run", "--feed", "acme", prepare=killing).finish().exit == -signal.SIGKILL
     (bank.shared / "archive/1/a.csv").write_text(csv("a", "b", "c"))
-    takes_only_the_rest(bank, run(bank), "@SHARED_DIR/in")
+    takes_only_the_rest(bank, run(bank))
 
 
 def test_a_duplicate_in_between_does_not_hide_that_a_file_has_grown(bank):
@@ -92,7 +136,7 @@ def test_a_duplicate_in_between_does_not_hide_that_a_file_has_grown(bank):
     bank.drop("a.csv", csv("a", "b"))
     assert [run(bank).exit, code(run(bank, "--file-name", "a.csv"))] == [0, "DUPLICATE_FILE"]
     bank.drop("a.csv", csv("a", "b", "c"))
-    takes_only_the_rest(bank, run(bank), "@SHARED_DIR/in")
+    takes_only_the_rest(bank, run(bank))
 
 
 def test_a_file_that_was_refused_for_lack_of_its_footer_is_taken_once_that_has_come(bank, odd):
@@ -150,5 +194,5 @@ def test_the_daemon_waits_for_a_writer_and_tells_of_a_file_that_grew(bank, alert
         with (bank.shared / "archive/1/a.csv").open("a") as again:
             again.write(lines("c"))
         until(lambda: alerts(bank))
-        await_looks(bank, count=1)
-    assert paid(bank) == ["a", "b"]
+        assert (alerts(bank), paid(bank)) == (["file_held"], ["a", "b"])
+        assert bank.ftran("status", "--json").json["feeds"][0]["state"] == "held"

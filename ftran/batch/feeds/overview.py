@@ -12,7 +12,7 @@ from ftran.errors import Code
 from ftran.store.database import Connection
 from ftran.wording import counted
 
-_HOLDS = (Code.SEQUENCE_GAP, Code.HELD, Code.OVERLAP, Code.LATE_FILE)
+_HOLDS = (Code.SEQUENCE_GAP, Code.HELD, Code.OVERLAP, Code.LATE_FILE, Code.GROWN_FILE)
 _STATES = {"LATE": "late", "NO_DAEMON": "stopped"} | {code.value: "held" for code in _HOLDS}
 
 

@@ -18,6 +18,8 @@ _HINTS = {
     Code.LATE_FILE: "`ftran decline {0}` leaves the newer values, and `ftran approve {0}` applies it over "
     "them. If the sender has begun to count anew: `ftran approve {0} --restart-sequence`. "
     'To apply such files unasked, set late_files = "apply".',
+    Code.GROWN_FILE: "`ftran approve {0}` applies only the rest, and `ftran decline {0}` none. "
+    "Ask the sender to write under a temporary name, or to add a checksum, a marker or a footer.",
 }
 
 

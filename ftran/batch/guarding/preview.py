@@ -117,7 +117,7 @@ class Hold(Struct, frozen=True):
     hold_id: int
     file_id: int
     held_at: datetime
-    reason: Literal["HELD", "OVERLAP", "LATE_FILE"]
+    reason: Literal["HELD", "OVERLAP", "LATE_FILE", "GROWN_FILE"]
     """The first is a guard."""
     preview: Preview
     decision: Literal["APPROVED", "DECLINED"] | None

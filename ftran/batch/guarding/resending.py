@@ -5,6 +5,7 @@ import msgspec
 from ftran.batch.applying.work import Work
 from ftran.batch.duplicates import hashing, overlap
 from ftran.batch.duplicates.overlap import Overlap
+from ftran.batch.guarding import grown
 from ftran.batch.guarding.holding import approval_of, held
 from ftran.batch.guarding.preview import Preview, Repeats, Trip
 from ftran.batch.guarding.trial import preview_from
@@ -20,7 +21,9 @@ def doubt_about(work: Work, current: RequestType) -> Preview | None:
     """Why a file that has yet to start must be held. An approval with `--new` is carried out here."""
     if work.file.start_tick or work.file.feed == files.POSTS_FEED:
         return None
-    return _of_late_file(work, current) if current.sets else _of_overlap(work, current)
+    return grown.doubt_about(
+        work, lambda: _of_late_file(work, current) if current.sets else _of_overlap(work, current)
+    )
 
 
 def _of_late_file(work: Work, current: RequestType) -> Preview | None:
@@ -67,6 +70,7 @@ def _of_overlap(work: Work, current: RequestType) -> Preview | None:
     hashing.digest_older_files(connection, work.plan.request_type)
     file = files.get(connection, file.file_id)
     seen = approval.preview.overlap.file_ids if approval and approval.preview.overlap else []
+    seen = [*seen, *grown.beginnings(connection, file)]
     if seen and not overlap.large_overlap(connection, file, but=seen):
         return None
     return _held_for(file, large) if (large := overlap.large_overlap(connection, file)) else None

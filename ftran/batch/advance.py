@@ -23,6 +23,7 @@ from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError, NeedsChoiceError
 from ftran.file_states import Step
 from ftran.records import failures
+from ftran.secrecy.causes import made_confidential_if_due
 from ftran.store import details, files, locks
 from ftran.store.database import Connection
 from ftran.store.files import NOW, File
@@ -50,6 +51,7 @@ def advance(engine: Engine, file_id: int, options: Options, *, retry: bool = Fal
         if file.status == "HELD":
             raise holding.held_error(file)
         if file.status == "PENDING" or (retry and _has_work_left(connection, file)):
+            file = made_confidential_if_due(connection, engine.home, file)
             try:
                 with explaining(confidential=file.confidential):
                     file = replanning.run(

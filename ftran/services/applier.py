@@ -168,7 +168,11 @@ def _record_ties(plan: Plan) -> str:
         return ""  # While a function runs, nothing in the database says which records it has.
     tables: dict[str, dict[str, str]] = {}
     for target in plan.targets.values():
-        pairs = {column.name: target.fields[column].lower() for column in target.match or target.fields}
+        by_id = [column for column, name in target.fields.items() if name in plan.request_type.record_id]
+        by_id = by_id if len(by_id) == len(plan.request_type.record_id) else []
+        pairs = {
+            column.name: target.fields[column].lower() for column in target.match or by_id or target.fields
+        }
         if tables.setdefault(target.table.sql, pairs) != pairs:
             tables[target.table.sql] = {}
     fields = [field.name.lower() for field in plan.request_type.fields]
@@ -185,7 +189,7 @@ def _stages(plan: Plan, home: Home, file: File) -> Iterator[Stage]:
         if service.kind == "python":
             from ftran.services.python import PythonStage
 
-            yield from (SqlStage(plan, numbers), PythonStage(plan, service))
+            yield from (SqlStage(plan, numbers), PythonStage(plan, service, confidential=file.confidential))
             numbers = []
         elif service.kind == "http":
             from ftran.services.http import HttpStage

@@ -127,7 +127,8 @@ def test_a_retry_is_in_doubt_once_a_later_file_is_purged(site, customers):
 @pytest.mark.parametrize("kind", ["update", "upsert"])
 def test_only_if_newer_leaves_a_row_that_is_not_older(site, customers, kind):
     site.sql(
-        "ALTER TABLE customer ADD as_of date; INSERT INTO customer VALUES ('D1', NULL, NULL, NULL), ('D2', 'Oslo', 'NO', '2027-01-05')"
+        "ALTER TABLE customer ADD as_of date; INSERT INTO customer VALUES ('D1');"
+        "INSERT INTO customer VALUES ('D2', 'Oslo', 'NO', '2027-01-05')"
     )
     fields = 'fields = [{ name = "code" }, { name = "city" }, { name = "as_of" }]'
     service = f'services = [{{ kind = "{kind}", table = "customer", only_if_newer = "as_of" }}]'
@@ -173,7 +174,8 @@ def test_a_reference_sees_the_row_that_an_earlier_record_made(site, customers, k
     site.configure(f"unit_records = {unit_records}")
     site.request_type(
         f"""key = ["{key}"]
-        fields = [{{ name = "code" }}, {{ name = "city" }}, {{ name = "country", references = "country.country" }}]
+        fields = [{{ name = "code" }}, {{ name = "city" }},
+                  {{ name = "country", references = "country.country" }}]
         services = [{{ kind = "sql", file = "open.sql" }}]""",
         open="INSERT INTO country SELECT 'DK' FROM records WHERE country IS NULL",
     )

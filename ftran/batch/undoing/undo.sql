@@ -18,8 +18,10 @@ SELECT coalesce(CASE WHEN n.lineage IS NULL THEN n.record_no ELSE s.record_no EN
 
 -- name: note_conflicted
 INSERT INTO ftran.record_undo
-SELECT %s, record_no, record_no = 0 OR bool_or(is_put_back) FROM ({writes}) AS writes
- GROUP BY record_no HAVING bool_or(is_left)
+WITH writes AS ({writes})
+SELECT %s, record_no,
+       record_no = 0 OR bool_or(is_put_back) OR EXISTS (SELECT FROM writes WHERE record_no = 0 AND is_put_back)
+  FROM writes GROUP BY record_no HAVING bool_or(is_left)
 
 -- name: tables_named
 SELECT to_regclass(name)::oid FROM unnest(%s::text[]) AS name

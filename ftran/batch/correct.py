@@ -13,6 +13,7 @@ from ftran.batch.type_check import checked
 from ftran.errors import Code, FtranError
 from ftran.intake.admission import from_the_host, handed_in
 from ftran.intake.arrival import Arrival
+from ftran.intake.downloads import Downloads
 from ftran.intake.settle import settled
 from ftran.store import files
 from ftran.store.files import File
@@ -88,7 +89,7 @@ def _accept(
         return accept(engine, arrival, request_type, settings, origin, options, said)
     folder_path, _, name = path.rpartition("/")
     folder = engine.locations.folder(folder_path or path)
-    found = folder.stat(name) if folder_path else None
+    found = Downloads(folder).stat(name) if folder_path else None
     for entry, has_settled in settled(folder, [found] if found else [], request_type, settings):
         if not has_settled:
             raise FtranError(

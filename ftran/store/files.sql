@@ -41,11 +41,6 @@ WHERE request_type = %(request_type)s AND ended_at IS NOT NULL
   AND (pending > 0 OR file_id = ANY(ARRAY(SELECT file_id FROM ftran.file_snapshot WHERE applied_at IS NULL)))
 ORDER BY start_tick, file_id
 
--- name: left_in_place
--- The files of a folder that were finished and not moved.
-WHERE request_type = %(request_type)s AND plain_name = ANY(%(plain_names)s) AND origin = %(origin)s
-  AND closed_at IS NOT NULL AND archived_to IS NULL
-
 -- name: relatives
 WHERE file_id <> %(file_id)s AND file_id = ANY(ARRAY(
       WITH RECURSIVE family (file_id, corrects_file_id) AS (

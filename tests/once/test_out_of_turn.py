@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from tests.again.desk import Desk
+from tests.again.desk import Desk, hundred
 from tests.once.forked import Forked
 from tests.once.killer import arm
 
@@ -105,3 +105,10 @@ def test_a_whole_file_applies_everything_once_its_family_is_undone(site, posting
     postings.correct(1, "1,A,1 2,A,2")
     assert [site.ftran("undo", file_id, "--yes").exit for file_id in (2, 1)] == [0, 0]
     assert (postings.correct(1, "1,A,1.0 2,A,2", "--whole").counts, postings.total) == ((2, 0, 0, 0), 3)
+
+
+def test_a_whole_file_is_held_where_its_fixes_came_before_as_a_file_of_their_own(postings):
+    postings.send([*hundred(), "X,A,x", "Y,A,y"])
+    postings.send("X,A,1 Y,A,2")
+    assert postings.correct(1, [*hundred(), "X,A,1", "Y,A,2"]).file["error_code"] == "OVERLAP"
+    assert (postings.approve(3, "--new").counts, postings.total) == ((0, 0, 102, 0), 1053)

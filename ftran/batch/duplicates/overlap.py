@@ -49,7 +49,8 @@ def _is_large(shared: int, file: File, earlier: File) -> bool:
     return (
         all(halves)
         or (any(halves) and shared >= _MANY)
-        or (earlier.failed > 0 and shared >= _standing(earlier))
+        # A file that lies wholly within a correction may be some of its fixes, sent without their origin.
+        or ((earlier.failed > 0 or file.kind != "regular") and shared >= _standing(earlier))
         or file.records_sha256 == earlier.records_sha256
     )
 

@@ -4,7 +4,7 @@ WITH verdicts AS (DELETE FROM ftran.record_verdict WHERE file_id = %(file_id)s),
 DELETE FROM ftran.record_replacement WHERE file_id = %(file_id)s
 
 -- name: has_ties
-SELECT FROM ftran.record_tie WHERE file_id = %(file_id)s LIMIT 1
+SELECT FROM ftran.record_tie WHERE file_id = %(file_id)s OR root_file_id = %(file_id)s LIMIT 1
 
 -- name: create
 -- Twins have the same `one` and `two`: the hashes of an id, or the file and number of a root.
@@ -14,7 +14,9 @@ CREATE TEMP TABLE ftran_met (
 CREATE TEMP TABLE ftran_fields (file_id bigint, record_no integer, hashes jsonb)
 
 -- name: of_ties
-WITH roots AS (SELECT DISTINCT root_file_id, root_record_no FROM ftran.record_tie WHERE file_id = %(file_id)s)
+-- A record of the file may itself be a root, and be tried again after a row that is tied to it.
+WITH roots AS (SELECT DISTINCT root_file_id, root_record_no FROM ftran.record_tie
+                WHERE file_id = %(file_id)s OR root_file_id = %(file_id)s)
 INSERT INTO ftran_met (one, two, by_id, file_id, record_no, equals_file_id)
 SELECT root_file_id, root_record_no, false, root_file_id, root_record_no, NULL FROM roots
  UNION ALL

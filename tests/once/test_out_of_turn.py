@@ -112,3 +112,22 @@ def test_a_whole_file_is_held_where_its_fixes_came_before_as_a_file_of_their_own
     postings.send("X,A,1 Y,A,2")
     assert postings.correct(1, [*hundred(), "X,A,1", "Y,A,2"]).file["error_code"] == "OVERLAP"
     assert (postings.approve(3, "--new").counts, postings.total) == ((0, 0, 102, 0), 1053)
+
+
+def test_a_retry_sees_the_correction_that_was_forced_in_its_place(site, postings):
+    postings.send("1,A,1 2,Z,2")
+    postings.mark(1, "ERROR", "IGNORE")
+    site.sql("INSERT INTO account VALUES ('Z')")
+    postings.correct(1, "2,Z,2", "--rejects", "--force")
+    assert (postings.retry(1, "--force", before="IGNORE").counts, postings.total) == ((1, 0, 1, 0), 3)
+
+
+def test_a_retry_after_an_undo_sees_the_later_correction_that_still_stands(site, postings):
+    postings.track("posting", "ref")
+    postings.send("1,A,x 2,Z,2")
+    postings.correct(1, "1,A,1 2,Z,2", "--rejects")
+    postings.correct(2, "2,A,2", "--rejects")
+    assert site.ftran("undo", 2, "--yes").exit == 0
+    site.sql("INSERT INTO account VALUES ('Z')")
+    postings.retry(1, "--record", 2)
+    assert (postings.total, postings.causes(1)[2][0]) == (2, "ALREADY_CORRECTED")

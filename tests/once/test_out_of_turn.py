@@ -131,3 +131,11 @@ def test_a_retry_after_an_undo_sees_the_later_correction_that_still_stands(site,
     site.sql("INSERT INTO account VALUES ('Z')")
     postings.retry(1, "--record", 2)
     assert (postings.total, postings.causes(1)[2][0]) == (2, "ALREADY_CORRECTED")
+
+
+def test_an_approval_stands_where_a_purged_file_has_the_same_records_as_a_kept_one(postings):
+    postings.send("1,A,1 2,A,2")
+    postings.purge()
+    for file_id, rows in ((2, "1,A,1 3,A,3"), (3, "1,A,1 4,A,4")):
+        assert postings.send(rows).file["error_code"] == "OVERLAP"
+        assert postings.approve(file_id, "--all").counts == (2, 0, 0, 0)

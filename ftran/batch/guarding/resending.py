@@ -73,7 +73,9 @@ def _of_overlap(work: Work, current: RequestType) -> Preview | None:
     seen = [*seen, *grown.beginnings(connection, file)]
     if seen and not overlap.large_overlap(connection, file, but=seen):
         return None
-    return _held_for(file, large) if (large := overlap.large_overlap(connection, file)) else None
+    large = overlap.large_overlap(connection, file)
+    # A purged file is not named for records that a kept one has too, so it is no news that it has them.
+    return _held_for(file, large) if large and large.shared.keys() - seen else None
 
 
 def _held_for(file: File, found: Overlap) -> Preview:

@@ -18,6 +18,7 @@ from ftran.intake.arrival import Arrival
 from ftran.intake.downloads import Downloads
 from ftran.intake.settle import settled
 from ftran.locations.folder import Entry, Folder
+from ftran.reports import rejects
 from ftran.store import batches, files
 
 _MOST_WARNINGS = 10
@@ -130,14 +131,31 @@ class _Run:
         self._batch.files = {file.file_id: file for file in files.of_batch(connection, batch_id)}
         # Until every file's header has been read, the next in sequence is not known.
         by_sequence = is_sequenced(self._type)
+        taken = self._accept_rejects_of_stopped()
         self._advance_accepted(only_started=by_sequence)
         for entry, has_settled in self._arrivals(stopped_short):
-            self._accept(entry, has_settled=has_settled)
+            if entry not in taken:
+                self._accept(entry, has_settled=has_settled)
             if not by_sequence:
                 self._advance_accepted()
         self._advance_accepted()
         if not (self._batch.files or self._source.may_be_empty):
             raise pickup.no_file(self._folder, self._source.file_name, self._type, self._settings)
+
+    def _accept_rejects_of_stopped(self) -> list[Entry]:
+        """They go ahead of their file, which may have stopped for those very records."""
+        first = files.first_unfinished(self._engine.connection, self._type.code, self._feed)
+        if not (first and first.state == "STOPPED" and first.failed):
+            return []
+        if self._watched:
+            entries = self._watched.ready
+        else:
+            fitting = self._drop_folder.fitting(self._folder, Downloads(self._folder).listing())
+            entries = self._drop_folder.not_taken(self._engine.connection, self._folder, fitting)
+        taken = [entry for entry in entries if rejects.origin_in(entry.name)[1] == first.file_id]
+        for entry, has_settled in settled(self._folder, taken, self._type, self._settings):
+            self._accept(entry, has_settled=has_settled)
+        return taken
 
     def _arrivals(self, stopped_short: bool) -> Iterator[tuple[Entry, bool]]:
         if self._watched:
@@ -164,7 +182,7 @@ class _Run:
 
     def _advance_accepted(self, *, only_started: bool = False) -> None:
         for file in files.unfinished(self._engine.connection, self._type.code, self._feed):
-            if only_started and file.status == "PENDING" and not file.started_at:
+            if only_started and file.status == "PENDING" and not file.start_tick:
                 return
             sequence_gaps.require_no_gap(self._engine, file, self._batch.batch_id)
             if not self._batch.advance(self._engine, file, self._options):

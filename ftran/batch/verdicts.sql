@@ -74,7 +74,7 @@ SELECT %(file_id)s, min(first.record_no), h.file_id, h.record_no
 INSERT INTO ftran.record_repeat
 SELECT file_id, record_no, first_no, CASE fate WHEN 'applied' THEN fate WHEN 'set aside' THEN 'waiting' END
   FROM (SELECT *, min(record_no) OVER same AS first_no, count(*) OVER same AS twins
-          FROM ftran_weighed WHERE by_id AND file_id = %(file_id)s AND fate <> 'skipped'
+          FROM ftran_weighed WHERE by_id AND file_id = %(file_id)s AND fate NOT IN ('skipped', 'copy')
         WINDOW same AS (PARTITION BY one, two)) AS repeats
  WHERE twins > 1
 

@@ -2,12 +2,16 @@
 SELECT ARRAY(SELECT DISTINCT file_id FROM ftran.work_unit WHERE file_id IN (SELECT file_id FROM {source}))::text
 
 -- name: find
--- `fate` is applied, partly undone, undone, waiting, skipped, replaced, ignored or outstanding.
+-- `fate` is applied, partly undone, undone, waiting, skipped, replaced, ignored or outstanding. Or it is
+-- copy, for one that was skipped for another's sake, and so says nothing of its own.
 -- Without a row in the index, a record is PROCESSED, unless its file has units: then it may be in one.
 CREATE TEMP TABLE {into} AS
 SELECT s.*, f.start_tick, f.purged_at IS NOT NULL AS is_purged, d.status, d.corrected_by, d.corrected_by_record,
        CASE WHEN d.status IN ('PENDING', 'RETRY') THEN 'waiting'
-            WHEN d.status = 'SKIPPED' THEN 'skipped'
+            WHEN d.status = 'SKIPPED' THEN
+                CASE WHEN f.undo_conflicts = 0 THEN 'undone'
+                     WHEN f.kind = 'correction' OR d.errors -> 0 ->> 'code' = 'ALREADY_APPLIED' THEN 'copy'
+                     ELSE 'skipped' END
             WHEN d.corrected_by IS NOT NULL THEN 'replaced'
             WHEN d.ignored_by IS NOT NULL THEN 'ignored'
             WHEN d.status IS NOT NULL THEN 'outstanding'

@@ -204,3 +204,12 @@ def test_a_parent_is_not_deleted_before_its_child(site, customers):
     customers.send("A,,NO B,A,NO")
     customers.setting(body=CUSTOMER.replace("upsert", "delete")).send("A,, B,,")
     assert site.statuses(2) == ["ERROR", "PROCESSED"]
+
+
+def test_a_parent_that_a_later_record_adds_to_another_table_is_too_late(site, customers):
+    fields = CUSTOMER.splitlines()[0]
+    services = """services = [
+        { kind = "insert", table = "country", columns = { country = "city" }, when = "city IS NOT NULL" },
+        { kind = "insert", table = "customer" }]"""
+    customers.setting('key = ["code"]', body=f"{fields}\n{services}").send("A,,DK B,DK,NO C,,DK")
+    assert site.statuses() == ["ERROR", "PROCESSED", "PROCESSED"]

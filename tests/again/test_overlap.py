@@ -210,3 +210,11 @@ def test_zero_bytes_never_make_the_real_file_a_duplicate(site, postings, tables)
     site.drop("F.csv", b"")
     assert site.run().file["status"] == ("COMPLETE" if tables else "ERROR")
     assert postings.send(hundred(), name="F.csv").counts == (100, 0, 0, 0)
+
+
+def test_a_whole_correction_leaves_out_what_new_had_left_out(postings):
+    postings.send("R1,A,1 R2,A,x")
+    postings.send(["R1,A,1", "R3,A,y", *hundred(10, 19)])
+    postings.approve(2, "--new")
+    postings.mark(1, "ERROR", "IGNORE")
+    assert postings.correct(2, ["R1,A,1", "R3,A,3", *hundred(10, 19)]).counts == (1, 0, 11, 0)

@@ -7,6 +7,7 @@ from contextlib import suppress
 import psycopg
 
 from ftran.batch.accept import Origin, accept
+from ftran.batch.corrections.origin import Correction
 from ftran.batch.engine import Engine, Options
 from ftran.batch.uploading import uploads
 from ftran.config.home import Home
@@ -32,12 +33,14 @@ def apply(frame, connection):
 """
 
 
-def upload(site, path, content, code="T", **origin):
+def upload(site, path, content, code="T", correction=None, **origin):
     """A file that was accepted, by a process that died before applying it."""
     path.write_text(content)
     with Engine(home := Home.load(site.home), "tester") as engine:
         kind = home.request_type(code)
-        accept(engine, Arrival.local(path), kind, home.settings(kind), Origin(**origin), Options())
+        accept(
+            engine, Arrival.local(path), kind, home.settings(kind), Origin(**origin), Options(), correction
+        )
 
 
 def test_uploads_and_corrections_are_resumed_but_not_a_file_that_its_limit_stopped(bank, tmp_path):
@@ -49,7 +52,13 @@ def test_uploads_and_corrections_are_resumed_but_not_a_file_that_its_limit_stopp
     assert bank.run("--max-errors", 1).json["error_code"] == "TOO_MANY_ERRORS"
     with Engine(Home.load(bank.home), "tester") as engine:
         uploads.upload(engine, io.BytesIO(payments("u,1").encode()), "upload.csv", "T")
-    upload(bank, tmp_path / "fixed.csv", payments("w,1", "x,1"), feed="@SHARED_DIR/other", corrects_file_id=1)
+    upload(
+        bank,
+        tmp_path / "fixed.csv",
+        payments("w,1", "x,1"),
+        feed="@SHARED_DIR/other",
+        correction=Correction(1),
+    )
     with running(bank) as daemon:
         until(lambda: daemon.said("upload.csv") and daemon.said("fixed.csv"))
         assert daemon.stop() == 0

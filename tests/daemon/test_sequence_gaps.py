@@ -61,7 +61,7 @@ def test_rejects_and_corrections_repeat_a_number_and_pass(bank, send, tmp_path):
         bank.drop(f"{number}.csv", payments(f"a{number},1", f"b{number},-1", sequence=number))
     send(5)
     bank.ftran("rejects", 1, "-o", tmp_path / "rejects.csv")
-    bank.drop("again.csv", payments("b1,1", sequence=1))
+    bank.drop("1.errors-1.csv", payments("b1,1", sequence=1))
     send()
     (tmp_path / "fixed.csv").write_text(payments("b2,1", sequence=2))
     assert bank.ftran("correct", 2, tmp_path / "fixed.csv").exit == 0

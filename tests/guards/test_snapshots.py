@@ -57,7 +57,7 @@ def test_a_failed_record_counts_as_present_and_its_fix_is_no_snapshot(customers,
     customers.drop("a.csv", range(1, 19), more="C19,Oslo,lots\nC20,Oslo,-1\n")
     assert (site.run().counts, customers.count()) == ((18, 2, 0, 0), 20)
     site.ftran("rejects", 1, "-o", tmp_path / "rejects.csv")
-    fixed = customers.drop("fixed.csv", [19, 20], "Bern", folder="in" if how == "drop" else "mine")
+    fixed = customers.drop("a.errors-1.csv", [19, 20], "Bern", folder="in" if how == "drop" else "mine")
 
     done = site.run() if how == "drop" else site.ftran("correct", 1, fixed)
 
@@ -90,7 +90,7 @@ def test_a_row_that_cannot_be_deleted_stops_the_file_before_anything_is_applied(
     [
         ("", "before", "ftran.batch.applying.snapshot:end_missing", 2),
         ("", "after", "ftran.batch.applying.snapshot:end_missing", 2),
-        ("", "before", "ftran.store.files:end", 1),
+        ("", "before", "ftran.store.files:take_step", 2),
         ("process = false", "after", "ftran.batch.applying.snapshot:end_missing", 2),
     ],
 )
@@ -115,7 +115,7 @@ def test_the_snapshot_step_runs_once_whenever_it_is_killed(customers, site, top,
 @pytest.mark.parametrize(
     ("moment", "step", "nth", "restart"),
     [
-        ("after", "ftran.store.holds:decide", 1, "run"),
+        ("after", "ftran.batch.approval:note_approval", 1, "run"),
         ("after", "ftran.batch.applying.outcomes:settle", 3, "approve"),
         ("before", "ftran.batch.closing:close", 1, "approve"),
     ],

@@ -30,13 +30,13 @@ def test_a_chain_of_corrections_repeats_nothing(ledger):
         assert ledger.correct(file_id, "a1 b2 c3").counts == (0, 0, 3, 0)
 
 
-def test_a_record_that_a_later_correction_applied_is_not_retried_unasked(ledger):
+def test_a_record_that_a_later_correction_applied_is_not_retried(ledger):
     ledger.tell(frozen="b")
     ledger.run("1.csv", "a1 b2")
     ledger.correct(1, "b2")
     ledger.tell(frozen="")
     ledger.correct(1, "b2")
-    assert "--force" in ledger.mark(2, "ERROR", "RETRY").output
+    assert "0 records went" in ledger.mark(2, "IGNORE", "RETRY", "--force").output
     ledger.process()
     assert ledger.entries == "a1 b2"
 
@@ -49,30 +49,30 @@ def test_a_dropped_correction_is_archived(site, ledger):
     assert ledger.correct(1, "@SHARED_DIR/in/1.csv").json["error_code"] == "NO_FILE"
 
 
-def test_rejects_dropped_like_any_file_are_not_applied_again_by_a_correction(ledger):
+def test_rejects_dropped_under_another_name_hold_a_correction_that_repeats_them(site, ledger):
     ledger.run("1.csv", "a1 bx c3")
-    ledger.rejects(1)
     ledger.run("rejects.csv", "b2")
-    assert ledger.correct(1, "b2").counts == (0, 0, 1, 0)
-    assert ledger.correct(1, "a1 b2 c3").counts == (0, 0, 3, 0)
+    assert ledger.correct(1, "b2").file["error_code"] == "OVERLAP"
+    assert site.ftran("approve", 3, "--new", "--json").counts == (0, 0, 1, 0)
+    assert ledger.correct(1, "a1 b2 c3").file["error_code"] == "OVERLAP"
+    assert site.ftran("approve", 4, "--new", "--json").counts == (0, 0, 3, 0)
 
 
 def test_a_whole_file_after_dropped_rejects_repeats_nothing_and_other_files_hide_nothing(ledger):
     ledger.run("1.csv", "a1 bx cy")
-    ledger.rejects(1)
-    ledger.run("rejects.csv", "b2")
+    ledger.run("1.errors-1.csv", "b2")
     ledger.run("unrelated.csv", "c3 e5")
     assert ledger.correct(1, "a1 b2 c3").counts == (1, 0, 2, 0)
     assert ledger.entries == "a1 b2 c3 e5 c3"
 
 
-def test_rejects_with_a_row_more_leave_waiting_records_waiting(ledger):
+def test_rejects_with_a_row_more_are_not_taken_for_the_whole_file(ledger):
     ledger.define("process = false")
     ledger.run("1.csv", "a1 bx c3 d4 e5")
-    ledger.rejects(1)
-    ledger.correct(1, "b1 b2")
+    assert ledger.correct(1, "b1 b2").json["error_code"] == "NEEDS_CHOICE"
+    ledger.correct(1, "b2")
     ledger.process()
-    assert ledger.entries == "a1 c3 d4 e5 b1 b2"
+    assert ledger.entries == "a1 c3 d4 e5 b2"
 
 
 def test_a_whole_file_takes_over_what_waits(site, ledger):
@@ -120,12 +120,13 @@ def test_a_rolled_back_file_is_corrected_whole_and_once(ledger):
     assert ledger.correct(2, "a1 b2").counts == (0, 0, 2, 0)
 
 
-def test_a_refused_file_that_was_sent_again_is_not_applied_again_by_a_correction(ledger):
+def test_a_refused_file_that_was_sent_again_is_not_applied_again_by_a_correction(site, ledger):
     ledger.define("atomic = true")
     ledger.run("1.csv", "a1 bx")
     ledger.run("1.csv", "a1 b2")
     assert "--force" in ledger.mark(1, "ERROR", "RETRY").output
-    assert ledger.correct(1, "a1 b2 c3").counts == (1, 0, 2, 0)
+    assert ledger.correct(1, "a1 b2 c3").file["error_code"] == "OVERLAP"
+    assert site.ftran("approve", 3, "--new", "--json").counts == (1, 0, 2, 0)
 
 
 def test_a_duplicate_cannot_be_corrected_in_place_of_its_original(ledger):
@@ -151,20 +152,23 @@ def test_a_dropped_correction_that_is_killed_is_finished_by_the_same_command(sit
     assert (ledger.entries, site.shared_files()) == ("a1 b2 c3", ["archive/1/1.csv", "archive/2/again.csv"])
 
 
-def test_rejects_dropped_after_a_correction_that_differs_are_refused(site, ledger):
+def test_renamed_rejects_after_a_correction_that_differs_are_held(site, ledger):
     ledger.run("1.csv", "a1 bx cy")
-    ledger.rejects(1)
     ledger.correct(1, "b2 cz")
-    refused = ledger.run("rejects.csv", "b2 c3")
-    assert (refused.file["error_code"], ledger.entries) == ("DUPLICATE_FILE", "a1 b2")
-    assert "`ftran correct 1 FILE`" in refused.output
-    assert ledger.correct(1, "b2 c3").counts == (1, 0, 1, 0)
+    assert (ledger.run("rejects.csv", "b2 c3").file["error_code"], ledger.entries) == ("OVERLAP", "a1 b2")
+    site.ftran("decline", 3)
+    assert ledger.correct(1, "b2 c3").json["error_code"] == "NEEDS_CHOICE"
+    assert site.ftran("correct", 1, ledger.fixed("b2 c3"), "--rejects", "--json").counts == (1, 0, 1, 0)
     assert ledger.entries == "a1 b2 c3"
 
 
-def test_ordinary_files_after_a_correction_lose_no_record(site, ledger):
+def test_ordinary_files_after_a_correction_lose_no_record(ledger):
     ledger.run("1.csv", "a1 bx cy")
-    ledger.rejects(1)
     ledger.correct(1, "b2 c3")
-    assert ledger.run("small.csv", "a1 d4").counts == (2, 0, 0, 0)
-    assert ledger.run("large.csv", "b2 e5 f6").counts == (3, 0, 0, 0)
+    assert ledger.run("next.csv", "b2 e5 f6").counts == (3, 0, 0, 0)
+
+
+def test_dropped_rejects_go_ahead_of_the_file_that_they_stopped(ledger):
+    ledger.define("max_errors = 0")
+    assert ledger.run("1.csv", "a1 bx c3").json["error_code"] == "TOO_MANY_ERRORS"
+    assert (ledger.run("1.errors-1.csv", "b2").exit, ledger.entries) == (0, "b2 a1 c3")

@@ -106,12 +106,14 @@ def test_whatever_needs_a_purged_file_s_records_refuses(site, tmp_path):
     assert site.sql("SELECT count(*) FROM ftran.file_request") == [(1,)]
 
 
-def test_a_correction_with_just_the_records_of_a_purged_file_is_refused(site, tmp_path):
+def test_a_correction_with_just_the_records_of_a_purged_file_is_held(site, tmp_path):
     take(site, "a.csv", 1, 2)
     site.ftran("purge", "--older-than", 0)
     site.sql("DELETE FROM payment")
     take(site, "b.csv", "x")
     (tmp_path / "wrong.csv").write_text(payments(1, 2))
-    done = site.ftran("correct", 2, tmp_path / "wrong.csv")
-    assert (done.exit, "PURGED" in done.output, site.sql("SELECT * FROM payment")) == (1, True, [])
+    site.sql("ALTER TABLE payment DROP CONSTRAINT IF EXISTS payment_pkey")
+    done = site.ftran("correct", 2, tmp_path / "wrong.csv", "--record", 1, "--json")
+    assert (done.exit, done.file["error_code"], site.sql("SELECT * FROM payment")) == (3, "OVERLAP", [])
+    assert site.ftran("decline", done.file["file_id"]).exit == 0
     assert take(site, "c.csv", 3).exit == 0

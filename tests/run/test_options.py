@@ -50,7 +50,7 @@ def test_file_chunks_gives_each_thread_an_equal_unit(bank):
     [
         ("name", "p.csv", payments("z,1", sequence=2)),
         ("sequence", "q.csv", payments("z,1", sequence="001")),
-        ("content", "q.csv", GOOD.replace("HDR,1", "HDR,2").replace("\n", "\r\n")),
+        ("content", "q.csv", GOOD.replace("HDR,1", "HDR,").replace("\n", "\r\n")),
     ],
 )
 def test_each_kind_of_duplicate_is_refused_unless_switched_off(bank, shared, name, content):

@@ -142,9 +142,8 @@ def test_records_without_an_answer_are_never_rejects_and_never_get_new_keys(site
     assert (tmp_path / "r.csv").read_text() == "id,amount\nb,x\n"
     endpoint.always = None
     (tmp_path / "r.csv").write_text("id,amount\na,1\nb,2\n")
-    assert site.ftran("correct", 1, tmp_path / "r.csv", "--json").counts == (1, 0, 1, 0)
-    assert site.ftran("mark", 1, "--from", "RETRYLIMITEXCEED", "--to", "RETRY").exit == 0
-    process(site)
+    assert site.ftran("correct", 1, tmp_path / "r.csv", "--json").counts == (2, 0, 0, 0)
+    assert site.statuses() == ["IGNORE", "IGNORE"]
     assert [record["id"] for record in endpoint.taken.values()] == sent(site) == ["a", "b"]
 
 

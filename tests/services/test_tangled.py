@@ -124,5 +124,5 @@ def test_a_correction_keeps_the_order(site, tmp_path):
     site.drop("a.csv", "id,knot\n,x\n")
     assert site.run().counts == (0, 1, 0, 0)
     (fixed := tmp_path / "fixed.csv").write_text("id,knot\n" + "".join(f"{id},{knot}\n" for id, knot in ROWS))
-    assert site.ftran("correct", 1, fixed, "--threads", 2, "--json").counts == (40, 0, 0, 0)
+    assert site.ftran("correct", 1, fixed, "--record", 1, "--threads", 2, "--json").counts == (40, 0, 0, 0)
     check_order(site)

@@ -38,7 +38,8 @@ def test_an_undone_file_may_come_again_but_is_neither_undone_twice_nor_retried(d
     depots.send(*rows, name="a.csv")
     assert depots.rows()[0] == ("A", "Alpha", 10)
     fixed = depots.site.drop("fixed.csv", "code,name,size\nA,,10\nB,,20\n", "log")
-    assert depots.site.ftran("correct", 1, fixed, "--json").counts == (1, 0, 1, 0)
+    assert depots.site.ftran("correct", 1, fixed, "--json").counts == (2, 0, 0, 0)
+    assert depots.rows()[:2] == [("A", "Alpha", 10), ("B", "Beta", 20)]
     check_records(depots.site)
 
 

@@ -56,7 +56,7 @@ def test_a_later_file_of_another_type_holds_only_its_own_columns(depots):
 
 def test_a_later_key_is_found_where_no_column_has_its_name(depots):
     depots.site.request_type(
-        'key = ["which"]\nfields = [{name = "which"}, {name = "n"}]\n'
+        'key = ["which"]\neffect = "sets"\nfields = [{name = "which"}, {name = "n"}]\n'
         'services = [{kind = "sql", file = "n.sql"}]',
         n="UPDATE depot SET note = n FROM records WHERE code = which",
     )
@@ -118,7 +118,7 @@ def test_a_key_that_an_earlier_file_carried_in_a_later_retry_conflicts(depots):
     depots.sql("ALTER TABLE depot ADD CONSTRAINT small CHECK (size < 10)")
     depots.send("A,,10")
     depots.sql("ALTER TABLE depot DROP CONSTRAINT small")
-    depots.send("A,,10.0")
+    depots.send("A,Alpha,10.0")
     assert depots.site.ftran("mark", 1, "--from", "ERROR", "--to", "RETRY").exit == 0
     assert depots.site.ftran("process", "--request-type", "T").exit == 0
     assert depots.conflicts(2) == [("A", "", CARRIED)]
@@ -128,5 +128,5 @@ def test_a_row_that_a_later_snapshot_also_lacks_does_not_come_back(depots):
     depots.sql("DELETE FROM link")
     depots.site.request_type(f'{UPSERT}[snapshot]\ntable = "depot"\nmax_missing_percent = 100\n')
     depots.send("B,,2", "C,,3")
-    depots.send("C,,3.0", "B,,2.0")
+    depots.send("C,,3.0", "B,Beta,2.0")
     assert depots.conflicts() == [("A", "", CARRIED)]

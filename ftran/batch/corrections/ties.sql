@@ -23,7 +23,7 @@ SELECT *, row_number() OVER (PARTITION BY root_file, root_record ORDER BY rank, 
           LEFT JOIN ftran.record_retry AS r USING (file_id, record_no)
           LEFT JOIN ftran.record_tie AS t
                  ON (t.file_id, t.record_no) = (f.file_id, f.record_no)
-                AND t.root_file_id IN (SELECT file_id FROM ftran_fated)
+                AND (t.root_file_id IN (SELECT file_id FROM ftran_fated) OR f.fate = 'copy')
          WHERE f.fate <> 'undone') AS ranked
 
 -- name: roots
@@ -32,7 +32,7 @@ SELECT root_file, root_record, min(own_fate) FILTER (WHERE is_head) AS fate, fal
        false AS is_closed,
        min(record_no) FILTER (WHERE is_named) AS named_no,
        bool_or(was_reject AND (is_named OR is_untied)) AS is_reject,
-       min(file_id) FILTER (WHERE file_id > %(named)s AND own_fate <> 'skipped') AS corrected_by
+       min(file_id) FILTER (WHERE file_id > %(named)s AND own_fate NOT IN ('skipped', 'copy')) AS corrected_by
   FROM ftran_members GROUP BY root_file, root_record
 
 -- name: narrow_to_rejects

@@ -46,10 +46,12 @@ class Overlap:
 
 def _is_large(shared: int, file: File, earlier: File) -> bool:
     halves = [2 * shared >= size for size in (file.total, _standing(earlier))]
+    # Such a file may be some of the corrected one's rejects, under another name.
+    may_be_rejects = earlier.file_id > (file.corrects_file_id or earlier.file_id)
     return (
         all(halves)
         or (any(halves) and shared >= _MANY)
-        or (earlier.failed > 0 and shared >= _standing(earlier))
+        or ((earlier.failed > 0 or may_be_rejects) and shared >= _standing(earlier))
         or file.records_sha256 == earlier.records_sha256
     )
 

@@ -34,16 +34,8 @@ def _of_late_file(work: Work, current: RequestType) -> Preview | None:
         or (feed.late_files or current.late_files) != "hold"
     ):
         return None
-    later = next(
-        iter(
-            files.where(
-                connection,
-                hashing.SQL["overtaken_by"].format(since_restart=files.SINCE_RESTART),
-                **vars(file),
-            )
-        ),
-        None,
-    )
+    query = hashing.SQL["overtaken_by"].format(since_restart=files.SINCE_RESTART)
+    later = next(iter(files.where(connection, query, **vars(file))), None)
     if later is None or approval_of(connection, file, Code.LATE_FILE):
         return None
     # A header is content too.

@@ -36,6 +36,7 @@ def url(home: HomeOption = HERE) -> None:
 @app.command()
 def migrate(home: HomeOption = HERE) -> None:
     """Make the schema ftran or bring it up to this release, and track the tables of [entities]."""
+    from ftran.batch.duplicates.hashing import digest_all_older_files
     from ftran.history import tracking
     from ftran.services import written_fields
     from ftran.store import files, migrations
@@ -44,6 +45,7 @@ def migrate(home: HomeOption = HERE) -> None:
         say(*(f"Applied {name}." for name in migrations.migrate(connection)))
         files.list_request_types(connection, engine.home)
         written_fields.remember_earlier(connection, engine.home)
+        digest_all_older_files(connection, engine.home)
         say(*tracking.track(connection, engine.home), "The schema is current.")
 
 

@@ -3,6 +3,9 @@ WHERE request_type = %(request_type)s AND compared_by IS NULL AND total > 0 AND 
   AND feed IS DISTINCT FROM 'ingest'
 ORDER BY file_id
 
+-- name: types_undigested
+SELECT DISTINCT request_type FROM ftran.file_request WHERE compared_by IS NULL AND total > 0 AND purged_at IS NULL
+
 -- name: claim_undigested
 SELECT FROM ftran.file_request WHERE file_id = %s AND compared_by IS NULL AND purged_at IS NULL FOR NO KEY UPDATE
 

@@ -1,18 +1,23 @@
 """Makes the hashes of a file's records: as it is read, or later from those that are kept."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import polars as pl
 
 from ftran.batch.applying.other_files import typed_by
+from ftran.batch.type_check import checked_for_all_feeds
 from ftran.config.field import Field
+from ftran.config.home import Home
 from ftran.config.request_type import RequestType
+from ftran.errors import FtranError
 from ftran.records import digests
 from ftran.records.columns import RECORD_NO
 from ftran.records.digests import DIGEST, ID
 from ftran.records.layout import Layout
 from ftran.records.transform import Transform
 from ftran.reports import stored
+from ftran.services.plan import Plan
 from ftran.store import details, files, hash_blocks, queries
 from ftran.store.database import Connection
 from ftran.store.files import File
@@ -90,3 +95,11 @@ def digest_older_files(connection: Connection, typed: RequestType) -> None:
             files.update(
                 connection, file.file_id, records_sha256=hasher.finish(), compared_by=hasher.compared_by
             )
+
+
+def digest_all_older_files(connection: Connection, home: Home) -> None:
+    """At an upgrade, so that no run has to. A broken request type is left for its own run to report."""
+    for (code,) in connection.execute(SQL["types_undigested"]).fetchall():
+        with suppress(FtranError):
+            plan = Plan.make(connection, checked_for_all_feeds(home, home.request_type(code)))
+            digest_older_files(connection, plan.request_type)

@@ -6,6 +6,7 @@ compared in full with the files that it met.
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import polars as pl
 
@@ -94,16 +95,18 @@ def tie_copies(connection: Connection, file: File) -> Overlap:
 
 def later_copy(connection: Connection, file: File, numbers: pl.Series) -> File | None:
     """A later file that has taken a record equal to one of these."""
-    earlier, _ = _candidates(connection, file, ())
-    for other in earlier.values():
-        is_later = int(other.start_tick or 0) > int(file.start_tick or file.end_tick or 0)
-        if is_later and any(
-            other.purged_at
-            or theirs[DIGEST]
-            .is_in(own.filter(pl.col(RECORD_NO).is_in(numbers.implode()))[DIGEST].implode())
-            .any()
-            for own, theirs in _sides(connection, file, other)
-        ):
+    candidates, hits = _candidates(connection, file, ())
+    is_asked = pl.col(RECORD_NO).is_in(numbers.implode())
+    for other in candidates.values():
+        if int(other.start_tick or 0) <= int(file.start_tick or file.end_tick or 0):
+            continue
+        blocks = hash_blocks.digests(connection, file.file_id, str(other.compared_by))
+        asked = pl.concat(
+            [hits[HASH].clear(), *(block.filter(is_asked)[DIGEST] for block in blocks)]
+        ).implode()
+        sampled = hits.filter(pl.col("file_id") == other.file_id)[HASH]
+        kept = (block[DIGEST] for block in _standing_digests(connection, other))
+        if any(theirs.is_in(asked).any() for theirs in chain([sampled], kept)):
             return other
     return None
 

@@ -43,8 +43,6 @@ CREATE TEMP TABLE ftran_judged AS
 WITH own AS (SELECT w.*, coalesce(r.forced, false) AS forced
                FROM ftran_weighed AS w LEFT JOIN ftran.record_retry AS r USING (file_id, record_no)
               WHERE fate = 'own'),
-     freed AS (SELECT DISTINCT o.record_no FROM own AS o JOIN ftran_weighed AS h USING (one, two)
-                WHERE h.fate = 'undone'),
      ranks (fate, rank) AS (
          VALUES ('applied', 1), ('partly undone', 2), ('waiting', 3), ('ignored', 4), ('replaced unseen', 5)),
      holders AS (SELECT DISTINCT ON (one, two, rank) w.*, rank FROM ftran_weighed AS w JOIN ranks USING (fate)
@@ -57,12 +55,7 @@ SELECT DISTINCT ON (record_no) *
          UNION ALL
         SELECT o.record_no, 0, o.by_id, h.fate, h.file_id, h.record_no, h.is_purged
           FROM own AS o JOIN ftran_weighed AS h ON (h.one, h.two, h.file_id) = (o.one, o.two, o.equals_file_id)
-          LEFT JOIN freed ON freed.record_no = o.record_no
-         WHERE h.fate IN ('applied', 'waiting')
-            -- A skipped record stands for nothing once the one that it was skipped for is undone.
-            OR (h.fate = 'skipped' AND freed.record_no IS NULL AND NOT EXISTS (
-                    SELECT FROM ftran.record_tie AS t JOIN ftran.file_request AS f ON f.file_id = t.equals_file_id
-                     WHERE (t.file_id, t.record_no) = (h.file_id, h.record_no) AND f.undo_conflicts = 0))
+         WHERE h.fate IN ('applied', 'skipped', 'waiting')
          UNION ALL
         SELECT o.record_no, h.rank, o.by_id, h.fate, h.file_id, h.record_no, h.is_purged
           FROM own AS o JOIN holders AS h USING (one, two)

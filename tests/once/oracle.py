@@ -104,9 +104,7 @@ class Oracle:
         standing = [one for one in other.records if self._is_applied(one) or one.status in WAITING]
         has_failed = any(all(one.status == "ERROR" for one in self._either(r)) for r in other.records)
         return shared and (
-            all(halves)
-            or (any(halves) and shared >= _MANY)
-            or ((has_failed or file.sent.corrects) and shared == len(standing))
+            all(halves) or (any(halves) and shared >= _MANY) or (has_failed and shared == len(standing))
         )
 
     # Records

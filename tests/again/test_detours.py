@@ -1,23 +1,13 @@
-"""Ways in which a record could meet its table out of its turn, or unseen by the check for repeats."""
+"""Longer ways round, on which a record could be applied twice, be lost, or overwrite a newer one."""
 
 import signal
 from functools import partial
 
 import pytest
 
-from tests.again.desk import Desk, hundred
+from tests.again.desk import hundred
 from tests.once.forked import Forked
 from tests.once.killer import arm
-
-
-@pytest.fixture
-def customers(site):
-    return Desk(site).setting()
-
-
-@pytest.fixture
-def postings(site):
-    return Desk(site).adding()
 
 
 def accept_only(desk, rows):
@@ -104,7 +94,8 @@ def test_a_whole_file_applies_everything_once_its_family_is_undone(site, posting
     postings.send("1,A,1 2,A,x")
     postings.correct(1, "1,A,1 2,A,2")
     assert [site.ftran("undo", file_id, "--yes").exit for file_id in (2, 1)] == [0, 0]
-    assert (postings.correct(1, "1,A,1.0 2,A,2", "--whole").counts, postings.total) == ((2, 0, 0, 0), 3)
+    again = postings.correct(1, "2,A,2 1,A,1.0", "--whole", "--record", 2)
+    assert (again.counts, postings.total) == ((2, 0, 0, 0), 3)
 
 
 def test_a_whole_file_is_held_where_its_fixes_came_before_as_a_file_of_their_own(postings):

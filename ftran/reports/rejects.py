@@ -66,7 +66,7 @@ def save(path: Path, connection: Connection, file: File) -> None:
     """In the format that the name will be read as, where the request type takes several."""
     request_type = files.request_type(connection, file)
     own = request_type.file
-    named = RequestType.build(request_type.source).file.format_of(path.name)
+    named = RequestType.stored(request_type.source).file.format_of(path.name)
     as_workbook = named == "xlsx" and has_template(request_type) and path.suffix.lower() == ".xlsx"
     if named != own.format and not as_workbook:
         raise FtranError(

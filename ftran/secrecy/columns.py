@@ -197,7 +197,7 @@ class Secrecy:
             hashes = self._hashes.get(code, [])
             if unknown := [one for one in hashes if one not in _versions]:
                 for row in self._connection.execute(SQL["versions"], [unknown]):
-                    _versions[row[0]] = RequestType.build(TypeSource(*row[1:]))
+                    _versions[row[0]] = RequestType.stored(TypeSource(*row[1:]))
             versions = {one: _versions[one] for one in hashes}
             if current := self._current(code):
                 versions[current.source.hash] = current

@@ -146,7 +146,7 @@ def _setters(plan: Plan) -> Iterator[_Setter]:
         sets = {c.name: one.fields[c] for one in writers for c in one.written if c not in one.match}
         sets = {column: name for column, name in sets.items() if typed.field(name).compare}
         yield _Setter(target.table.name, thing, sets, service.blank == "clear", deletes, service.when)
-    if plan.order.key.fields and not all(service.built_in for service in typed.services):
+    if plan.order.key.fields and any(not one.built_in and one.writes != () for one in typed.services):
         yield from _of_scripts(
             typed, tuple(plan.order.key.names), {name for t in targets for name in t.fields.values()}
         )

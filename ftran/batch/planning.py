@@ -98,7 +98,7 @@ class _Planner:
         verdicts.conclude(work)
         files.take_step(connection, file, Step.COMPLETE)
         if doubt:
-            preview = msgspec.structs.replace(preview, overlap=doubt.overlap)
+            preview = msgspec.structs.replace(preview, overlap=doubt.overlap, overtaken_by=doubt.overtaken_by)
             return holding.held(preview, Code(str(doubt.error_code)), [*doubt.trips, *preview.trips])
         if was_held and not preview.trips:
             return _stopped(preview, "HELD", holding.held_error(was_held))

@@ -95,6 +95,8 @@ class Preview(Struct, frozen=True, kw_only=True):
     refusals: list[Refusal] = []
     missing: Missing | None = None
     overlap: Repeats | None = None
+    overtaken_by: int | None = None
+    """For a late file: the file with a higher sequence that was applied first."""
     trips: list[Trip] = []
     not_tried: list[str] = []
     """The services that may reach outside the database. The figures take it that they refuse nothing."""

@@ -46,7 +46,8 @@ def _of_late_file(work: Work, current: RequestType) -> Preview | None:
     # A header is content too.
     own, theirs = ("", "") if file.confidential else (f", {file.sequence},", f", {later.sequence},")
     message = f"Its sequence number{own} is below that of {later}{theirs} which was applied before it came."
-    return held(preview_from(file), Code.LATE_FILE, [Trip("late_files", message)])
+    preview = msgspec.structs.replace(preview_from(file), overtaken_by=later.file_id)
+    return held(preview, Code.LATE_FILE, [Trip("late_files", message)])
 
 
 def _of_overlap(work: Work, current: RequestType) -> Preview | None:

@@ -1,6 +1,7 @@
 """`ftran correct`: apply a fixed rejects file, or the whole file sent again, with nothing applied twice."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,8 +19,17 @@ from ftran.store import files
 from ftran.store.files import File
 
 
-def correct(engine: Engine, said: Correction, given: str | Arrival, options: Options) -> Batch:
-    """`given` is a dropped file's path (@…), a local one's, or an upload that can be read twice."""
+def correct(
+    engine: Engine,
+    said: Correction,
+    given: str | Arrival,
+    options: Options,
+    when_checked: Callable[[File], None] = lambda file: None,
+) -> Batch:
+    """`given` is a dropped file's path (@…), a local one's, or an upload that can be read twice.
+
+    `when_checked` gets its file, accepted or refused, before that is applied. The batch may hold others.
+    """
 
     def body(batch: Batch) -> None:
         connection = engine.connection
@@ -27,12 +37,15 @@ def correct(engine: Engine, said: Correction, given: str | Arrival, options: Opt
         family = {one.file_id for one in files.family(connection, old)}
         line = files.unfinished(connection, old.request_type, old.feed)
         unfinished = [file for file in line if file.corrects_file_id in family]
-        is_kept = any(_is_at(engine, file, given) for file in unfinished)
+        if kept := next((file for file in unfinished if _is_at(engine, file, given)), None):
+            when_checked(kept)
         for file in unfinished:
             _advance(engine, batch, file, options)
-        if not is_kept:
+        if not kept:
             require_fit(connection, files.get(connection, said.file_id))
-            _advance(engine, batch, _accept(engine, batch, old, said, given, options), options)
+            new = _accept(engine, batch, old, said, given, options)
+            when_checked(new)
+            _advance(engine, batch, new, options)
         for file in files.family(connection, files.get(connection, said.file_id)):
             if file.ended_at and file.status != "HELD" and not file.closed_at:
                 advance(engine, file.file_id, Options())

@@ -165,11 +165,20 @@ def _parse(frame: pl.DataFrame, field: Field, patterns: list[str]) -> pl.DataFra
     return parts.select(value=pl.when(problem.is_null()).then(value), problem=problem)
 
 
-def _why_no_date(field: Field) -> pl.Expr:
+def format_faults(field: Field) -> tuple[str, ...]:
+    """What is said of a value that is not written as the field's dates are."""
     if field.format:
-        return pl.lit(f"does not have the format {field.format}")
+        return (f"does not have the format {field.format}",)
+    return (
+        "can be read as more than one date: set the field's format, such as %d/%m/%Y",
+        "is not a date: write it as YYYY-MM-DD, or set the field's format",
+    )
+
+
+def _why_no_date(field: Field) -> pl.Expr:
+    faults = format_faults(field)
     return (
         pl.when(WRITTEN.str.contains("^[0-9]{1,2}[-/. ][0-9A-Za-z]+[-/. ][0-9]"))
-        .then(pl.lit("can be read as more than one date: set the field's format, such as %d/%m/%Y"))
-        .otherwise(pl.lit("is not a date: write it as YYYY-MM-DD, or set the field's format"))
+        .then(pl.lit(faults[0]))
+        .otherwise(pl.lit(faults[-1]))
     )

@@ -6,6 +6,7 @@ from ftran.config.field import Field
 from ftran.config.request_type import RequestType
 from ftran.config.template_columns import column_name
 from ftran.records.numbers import decimal_mark
+from ftran.records.moments import format_faults
 from ftran.wording import counted
 
 _MAX_LISTED = 12
@@ -48,9 +49,7 @@ def allowed(field: Field, request_type: RequestType) -> str:
 
 def for_people(message: str, field: Field, request_type: RequestType) -> str:
     """A record's error, with the names that the template shows in place of those of fields."""
-    if field.type in _ISO and (
-        "the field's format" in message or message.startswith("does not have the format")
-    ):
+    if field.type in _ISO and message in format_faults(field):
         return f"must be {_kind(field, request_type)}"
     for name in field.partners:
         message = message.replace(f"when {name} has", f"when {column_name(request_type.field(name))} has")

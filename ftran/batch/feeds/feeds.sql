@@ -50,7 +50,7 @@ SELECT count(*), count(*) FILTER (WHERE status IN ('ERROR', 'REJECT')), coalesce
  WHERE feed_name = %(feed_name)s AND accepted_at > now() - interval '24 hours'
 
 -- name: stopped
-SELECT error_code, error_message, error_hint FROM ftran.file_request
+SELECT error_code, error_message, error_hint, file_id FROM ftran.file_request
  WHERE request_type = %(request_type)s AND feed_name = %(feed_name)s AND closed_at IS NULL
    AND status IN ('PENDING', 'HELD') AND error_code <> 'INTERRUPTED'
  ORDER BY file_id LIMIT 1

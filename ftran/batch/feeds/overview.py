@@ -28,6 +28,8 @@ class Problem:
     code: str
     message: str
     hint: str
+    file_id: int | None = None
+    """The file that is held or has stopped."""
 
 
 @dataclass(frozen=True)

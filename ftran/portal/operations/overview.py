@@ -47,14 +47,13 @@ def feeds(user: User, engine: Engine) -> list[FeedStatus]:
     found = engine_overview.overview(engine.connection, structs.replace(engine.home, feeds=own)).feeds
     masking = Masking(user, engine)
 
-    def shown(feed: FeedStatus, problem: Problem) -> Problem:
+    def shown(problem: Problem) -> Problem:
         """A problem may be the cause of a file's stop, which is shown as on that file's page."""
-        for file in files.search(engine.connection, request_type=feed.request_type, status="PENDING"):
-            if file.error_message == problem.message:
-                return replace(problem, message=masking.cause(file) or "")
-        return problem
+        if problem.file_id is None:
+            return problem
+        return replace(problem, message=masking.cause(files.get(engine.connection, problem.file_id)) or "")
 
-    masked = [replace(feed, problems=[shown(feed, one) for one in feed.problems]) for feed in found]
+    masked = [replace(feed, problems=list(map(shown, feed.problems))) for feed in found]
     return sorted(masked, key=lambda feed: not feed.problems)
 
 

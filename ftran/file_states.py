@@ -32,7 +32,7 @@ WORDS: dict[State, str] = {
 }
 
 _OPEN: tuple[State, ...] = ("INIT", "READY", "APPROVED", "RUNNING", "STOPPED")
-_RETRIED: tuple[State, ...] = ("COMPLETE", "FAILED", "CANCELLED")
+RETRIED: tuple[State, ...] = ("COMPLETE", "FAILED", "CANCELLED")
 """A file that has ended is judged, and may be rolled back, when its waiting records are applied."""
 
 
@@ -40,16 +40,16 @@ class Step(Enum):
     """The states that it starts from, the state that it leads to, and the `status` that goes with that."""
 
     MERGE = ("INIT",), "READY", "PENDING"
-    HOLD = (*_OPEN, *_RETRIED), "HELD", "HELD"
+    HOLD = (*_OPEN, *RETRIED), "HELD", "HELD"
     APPROVE = ("HELD",), "APPROVED", "PENDING"
     DECLINE = ("HELD",), "DECLINED", "ERROR"
     START = _OPEN, "RUNNING", "PENDING"
     STOP = _OPEN, "STOPPED", "PENDING"
     RELEASE = ("STOPPED",), "READY", "PENDING"
     COMPLETE = ("RUNNING", "APPROVED", "FAILED"), "COMPLETE", "COMPLETE"
-    ROLL_BACK = (*_OPEN, *_RETRIED), "FAILED", "ERROR"
+    ROLL_BACK = (*_OPEN, *RETRIED), "FAILED", "ERROR"
     CANCEL = _OPEN, "CANCELLED", "ERROR"
-    UNDO = ("APPROVED", *_RETRIED), "UNDONE", None
+    UNDO = ("APPROVED", *RETRIED), "UNDONE", None
 
     def __init__(self, sources: tuple[State, ...], target: State, status: str | None) -> None:
         self.sources, self.target, self.status = sources, target, status

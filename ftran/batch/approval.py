@@ -22,6 +22,12 @@ CHOICES: dict[str, tuple[Choice, ...]] = {
 """What an approval may say, by the reason for the hold. Only an overlap needs one."""
 
 
+def choices_for(hold: Hold) -> tuple[Choice, ...]:
+    """After a purge it is not known which records are new."""
+    is_estimate = hold.preview.overlap and hold.preview.overlap.is_estimate
+    return tuple(choice for choice in CHOICES[hold.reason] if not (choice == "new" and is_estimate))
+
+
 def preview_of(engine: Engine, file_id: int) -> Hold | None:
     """The file's latest hold, with the figures that an approval is for. It only reads, and never waits."""
     return next(reversed(holds_of(engine.connection, files.get(engine.connection, file_id).file_id)), None)

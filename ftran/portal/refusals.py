@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 
 from ftran.batch.mishaps import explaining
-from ftran.errors import Code, FtranError
+from ftran.errors import Code, FtranError, NeedsChoiceError, Question
 from ftran.portal.access import actions, attempts
 from ftran.portal.access.signing_in import SIGN_IN_PATH
 from ftran.portal.access.visit import is_api, user_of
@@ -52,6 +52,13 @@ _HEADERS = {
     429: {"Retry-After": str(attempts.WINDOW.seconds)},
     503: {"Retry-After": "2"},
 }
+_ANSWERS: dict[Question, str] = {
+    "force": "If that is not so, or is what you want, send it again with `force`.",
+    "overlap": 'Give `choice`: "new" applies only the other records, and "all" every one.',
+    "kind": 'Give `kind`: "rejects" or "whole".',
+    "records": "Give `records`: the outstanding records that the rows replace, in the order of the rows. "
+    "Rows that replace nothing belong in a new file.",
+}
 
 log = logging.getLogger("ftran")
 
@@ -79,6 +86,8 @@ def respond(request: Request, mishap: Exception) -> Response:
         error = _without_inner_detail(request, error)
     if is_api(request):
         words = {"code": error.code.value, "message": storable(error.text), "hint": storable(error.hint)}
+        if isinstance(error, NeedsChoiceError):
+            words |= {"asks": error.asks, "hint": _ANSWERS[error.asks]}
         response: Response = JSONResponse(words, status)
     elif isinstance(mishap, Stranger):
         here = f"{request.url.path}?{request.url.query}".rstrip("?") if request.method == "GET" else "/"

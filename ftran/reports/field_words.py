@@ -5,8 +5,8 @@ from datetime import datetime
 from ftran.config.field import Field
 from ftran.config.request_type import RequestType
 from ftran.config.template_columns import column_name
-from ftran.records.numbers import decimal_mark
 from ftran.records.moments import format_faults
+from ftran.records.numbers import decimal_mark
 from ftran.wording import counted
 
 _MAX_LISTED = 12

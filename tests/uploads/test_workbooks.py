@@ -4,6 +4,7 @@ import re
 import pytest
 
 from ftran.formats.xlsx_mark import GUIDE_SHEET
+from ftran.records.layout import ORIGINAL_ROW
 from ftran.reports import template
 from ftran.reports.record_sheet import CHANGED_LATER, REASONS
 from tests.uploads.conftest import CODE, NAMES, csv, edited, first_sheet, sheets, xlsx
@@ -54,7 +55,7 @@ def test_the_error_workbook_has_the_failed_rows_as_text_with_reasons_and_flags(s
     stock.run(name, make("1,b,1,", "2,a,-1,=1+1", "3,a,3,", "4,b,x,"))
     errors = stock.written("rejects", 1)
     head, first, second = sheets(errors)["Records"]
-    assert head == [*NAMES, REASONS, CHANGED_LATER]
+    assert head == [*NAMES, REASONS, CHANGED_LATER, ORIGINAL_ROW]
     assert first == [
         "2",
         "a",
@@ -62,8 +63,9 @@ def test_the_error_workbook_has_the_failed_rows_as_text_with_reasons_and_flags(s
         "=1+1",
         "Count: must be at least 0",
         f"Row 4 of {name} changed it since.",
+        "3",
     ]
-    assert (second[:3], len(second)) == (["4", "b", "x"], 4)
+    assert (second[:3], second[4:]) == (["4", "b", "x"], ["5"])
     styles = dict(re.findall(r'<c r="(\w+)" s="(\d+)"', first_sheet(errors)))
     assert styles["A2"] == styles["B2"] != styles["C2"] == styles["C3"]
     assert "<f>" not in first_sheet(errors)
@@ -87,7 +89,7 @@ def test_a_fixed_error_workbook_corrects_its_file_once(stock, way):
     assert send().counts == (1, 1, 0, 0)
     assert [record["corrected_by"] for record in stock.site.records(1)] == [None, 2, 2]
     head, row = sheets(stock.written("rejects", 2))["Records"]
-    assert (head, row[:3]) == ([*NAMES, REASONS, CHANGED_LATER], ["3", "c", "y"])
+    assert (head, row[:3]) == ([*NAMES, REASONS, CHANGED_LATER, ORIGINAL_ROW], ["3", "c", "y"])
     assert send().counts == (0, 1, 1, 0)
     assert stock.counts() == {"a": 1, "b": 2}
 
@@ -105,7 +107,7 @@ def test_an_error_workbook_corrects_no_other_file(stock):
 def test_a_line_with_shifted_cells_fails_again_until_it_is_looked_at(stock):
     stock.run("1.csv", csv("1,a,1,000,note"))
     errors = stock.written("rejects", 1)
-    assert "The line was: 1,a,1,000,note" in sheets(errors)["Records"][1][-1]
+    assert "The line was: 1,a,1,000,note" in sheets(errors)["Records"][1][-2]
     assert stock.run("2.xlsx", errors).counts == (0, 1, 0, 0)
 
 
@@ -135,5 +137,5 @@ def test_reasons_name_columns_and_lists_as_the_template_does(site):
     site.drop("1.csv", "Size,Count\nXL,\n")
     site.run()
     site.ftran("rejects", 1, "-o", site.home / "out.xlsx")
-    reasons = sheets((site.home / "out.xlsx").read_bytes())["Records"][1][-1]
+    reasons = sheets((site.home / "out.xlsx").read_bytes())["Records"][1][-2]
     assert reasons == "Size: is not a known unit size\nCount: is required when Size has a value"

@@ -5,6 +5,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request
 
+from ftran.errors import Question
 from ftran.portal.needs import Viewer
 
 
@@ -13,6 +14,8 @@ class Refusal:
     code: str
     message: str
     hint: str
+    asks: Question | None = None
+    """What the caller must say, where nothing was done for want of that."""
 
 
 REFUSALS: dict[int | str, dict[str, Any]] = {

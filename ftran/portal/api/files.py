@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Form, Query, Response, UploadFile
 from pydantic import BaseModel, Field
 
+from ftran.batch.corrections.origin import Correction
 from ftran.file_states import State
 from ftran.portal.needs import LentEngine, Operator, Uploader, Viewer
 from ftran.portal.operations import causes, files, jobs, mending, records, uploading
@@ -27,7 +28,7 @@ class Marking(BaseModel, extra="forbid", strict=True):
     to: Literal["RETRY", "IGNORE"]
     records: Annotated[list[int], Field(min_length=1)] | None = None
     cause_id: Annotated[str, Field(min_length=1)] | None = None
-    force: bool = False
+    force: bool = Field(False, description="Despite a doubt, a later record, an ignore or a partial undo.")
 
 
 @router.get("/request-types")
@@ -51,7 +52,7 @@ def upload_file(
     """The file is checked and stored before the answer, and applied after it."""
     report = uploading.upload(user, engine, request_type, file.file, file.filename or "", ticket)
     response.headers["Location"] = f"/api/files/{report.job.file_id}"
-    if report.job.status in ("ERROR", "REJECT"):
+    if report.job.file_state == "FAILED":
         response.status_code = 422
     return report
 
@@ -63,7 +64,8 @@ def list_files(
     text: Annotated[str | None, Query(description="An id, or part of a name, ticket, actor or feed.")] = None,
     request_type: str | None = None,
     status: FileStatus | None = None,
-    state: Annotated[tuple[State, ...], Query()] = (),
+    state: Annotated[tuple[jobs.JobState, ...], Query()] = (),
+    file_state: Annotated[tuple[State, ...], Query()] = (),
     actor: str | None = None,
     first_day: Annotated[date | None, Query(alias="from")] = None,
     last_day: Annotated[date | None, Query(alias="to")] = None,
@@ -73,7 +75,9 @@ def list_files(
     limit: Limit = jobs.PAGE_SIZE,
 ) -> jobs.JobPage:
     """Newest first."""
-    filters = jobs.Filters(text, request_type, status, state, actor, first_day, last_day, with_errors)
+    filters = jobs.Filters(
+        text, request_type, status, state, actor, first_day, last_day, with_errors, file_state
+    )
     return jobs.search(user, engine, filters, before=before, after=after, limit=limit)
 
 
@@ -142,10 +146,22 @@ def cancel_file(user: Operator, engine: LentEngine, response: Response, file_id:
 
 @router.post("/files/{file_id}/correct", responses=GOES_ON)
 def correct_file(
-    user: Operator, engine: LentEngine, response: Response, file_id: int, file: UploadFile
+    user: Operator,
+    engine: LentEngine,
+    response: Response,
+    file_id: int,
+    file: UploadFile,
+    kind: Annotated[
+        Literal["rejects", "whole"] | None, Form(description="Without it, the records must prove it.")
+    ] = None,
+    records: Annotated[
+        tuple[mending.RecordNo, ...], Form(description="Those replaced by the rows that nothing else ties.")
+    ] = (),
+    force: Annotated[bool, Form(description="Apply it over what later records have set.")] = False,
 ) -> Outcome:
-    """Apply fixed rejects, or the whole file again. What was applied before is skipped."""
-    return told(response, mending.correct(user, engine, file_id, file.file, file.filename or ""))
+    """Apply fixed rejects, or the whole file again. One that is held or queued answers 202."""
+    said = Correction(file_id, kind or "correction", records, force)
+    return told(response, mending.correct(user, engine, said, file.file, file.filename or ""))
 
 
 def told(response: Response, outcome: Outcome) -> Outcome:

@@ -6,7 +6,7 @@ import msgspec
 from fastapi import APIRouter, Response, UploadFile
 from pydantic import BaseModel, Field, WithJsonSchema
 
-from ftran.batch.guarding.preview import Preview
+from ftran.batch.guarding.preview import Choice, Preview
 from ftran.portal.api.files import GOES_ON, told
 from ftran.portal.needs import LentEngine, Operator, Uploader, Viewer
 from ftran.portal.operations import deciding, previews, undoing
@@ -17,6 +17,10 @@ router = APIRouter(prefix="/api", tags=["guards"])
 
 class Decision(BaseModel, extra="forbid", strict=True):
     hold_id: int = Field(description="That of the preview on which the decision rests.")
+
+
+class Approval(Decision):
+    choice: Choice | None = Field(None, description="One of the preview's `choices`. An OVERLAP needs it.")
 
 
 class Agreement(BaseModel, extra="forbid", strict=True):
@@ -49,9 +53,9 @@ def show_preview(user: Viewer, engine: LentEngine, file_id: int) -> Any:
 
 
 @router.post("/files/{file_id}/approve", status_code=202)
-def approve_file(user: Operator, engine: LentEngine, file_id: int, body: Decision) -> Outcome:
+def approve_file(user: Operator, engine: LentEngine, file_id: int, body: Approval) -> Outcome:
     """It is applied after the answer, or held again if its figures have moved."""
-    return deciding.approve(user, engine, file_id, body.hold_id)
+    return deciding.approve(user, engine, file_id, body.hold_id, body.choice)
 
 
 @router.post("/files/{file_id}/decline", responses=GOES_ON)

@@ -34,6 +34,7 @@ class Cause:
     status: str
     field: str | None
     column: str | None
+    code: str
     message: str
     count: int
     first_record: int
@@ -66,7 +67,7 @@ def of_file(user: User, engine: Engine, file_id: int) -> Causes:
         if message and first in examples:
             line, cause_id, (cause, *_) = examples[first]
             example = cause["detail"] or cause["value"]
-            what = (field, columns.get(field, field), message)
+            what = (field, columns.get(field, field), cause["code"], message)
             causes.append(Cause(cause_id, status, *what, count, first, line, example))
     by_status = {status: sum(g[3] for g in groups if g[0] == status) for status in {g[0] for g in groups}}
     others = sum(by_status.values()) - sum(cause.count for cause in causes)

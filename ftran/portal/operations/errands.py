@@ -3,10 +3,10 @@
 import logging
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ftran.batch.engine import Engine
 from ftran.batch.mishaps import explaining
@@ -40,8 +40,13 @@ def is_at_work(engine: Engine, file_id: int) -> bool:
     return (engine.home.path, file_id) in _at_work
 
 
-def run(engine: Engine, file: File | _NoFile, work: Callable[[Engine], T]) -> T | None:
-    """The work's result, or None if it has begun and goes on. Raises BUSY if it will never begin."""
+def run(
+    engine: Engine, file: File | _NoFile, work: Callable[[Engine], T], accepted: Future[None] | None = None
+) -> T | None:
+    """The work's result, or None if it has begun and goes on. Raises BUSY if it will never begin.
+
+    Work that may yet be refused is waited for until it sets `accepted`, however long that takes.
+    """
     door = _doors.setdefault((engine.home.path, file.request_type), threading.Lock())
     if not door.acquire(timeout=WAIT_SECONDS / 4):
         raise _busy(file)
@@ -53,7 +58,10 @@ def run(engine: Engine, file: File | _NoFile, work: Callable[[Engine], T]) -> T 
     except TimeoutError:
         if outcome.cancel():
             raise _busy(file) from None
-        return None
+    if accepted:
+        awaited: list[Future[Any]] = [outcome, accepted]
+        wait(awaited, return_when=FIRST_COMPLETED)
+    return outcome.result() if outcome.done() else None
 
 
 def _in_turn(

@@ -24,6 +24,7 @@ _FAILED_CHECKS = {
     Code.COUNT_MISMATCH: "Not the stated number of records",
     Code.TOTAL_MISMATCH: "Not the stated totals",
     Code.VALIDATOR_REFUSED: "Refused by the type's own check",
+    Code.CANNOT_CORRECT: "Cannot correct the file that it is for",
     Code.DUPLICATE_FILE: "Repeats an earlier file",
 }
 
@@ -47,11 +48,15 @@ class FileReport:
     archived_to: str | None
     """For operators only."""
     has_template: bool
+    still_to_mend: list[Job]
+    """For a correction: the earlier files of its family that have outstanding records."""
 
 
 def report(user: User, engine: Engine, file_id: int) -> FileReport:
     file, job = rights.file_for(engine, user, file_id), jobs.get(user, engine, file_id)
     request_type = files.request_type(engine.connection, file)
+    family = files.relatives(engine.connection, file) if file.corrects_file_id else []
+    earlier = sorted(other.file_id for other in family if other.file_id < file_id and other.total)
     return FileReport(
         job,
         request_type.description,
@@ -63,6 +68,7 @@ def report(user: User, engine: Engine, file_id: int) -> FileReport:
         None if job.has_secrets else file.sha256,
         file.archived_to if user.has_role("operator") else None,
         has_template(request_type),
+        [one for one in (jobs.get(user, engine, other) for other in earlier) if one.has_errors],
     )
 
 

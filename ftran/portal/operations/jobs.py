@@ -3,12 +3,13 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import Any
+from typing import Any, Literal
 
 from psycopg.rows import dict_row
 
 from ftran.batch.engine import Engine
-from ftran.file_states import State
+from ftran.errors import Code
+from ftran.file_states import RETRIED, State
 from ftran.history import timeline
 from ftran.portal.access import rights
 from ftran.portal.access.user import User
@@ -16,8 +17,13 @@ from ftran.portal.operations import errands
 from ftran.portal.operations.downloads import MAX_WORKBOOK_ROWS
 from ftran.portal.operations.masking import Masking
 from ftran.portal.operations.statements import MAX_ID, SQL, wanted
+from ftran.store.files import Kind
 
 PAGE_SIZE = 25
+
+JobState = Literal[
+    "INIT", "READY", "HELD", "RUNNING", "STOPPED", "COMPLETE", "FAILED", "CANCELLED", "DECLINED", "UNDONE"
+]
 
 
 @dataclass(frozen=True)
@@ -30,8 +36,12 @@ class Job:
     feed_name: str | None
     uploaded: bool
     status: str
-    state: State
-    """How it stands for its uploader."""
+    state: JobState
+    """For the API: `file_state`, in which an approved file is READY, or COMPLETE if it had ended before."""
+    file_state: State
+    kind: Kind
+    has_outstanding: bool
+    """Whether it has records that failed, or that a cancel left, and that nothing has settled since."""
     error_code: str | None
     cause: str | None
     total: int
@@ -56,8 +66,16 @@ class Job:
     @property
     def has_errors(self) -> bool:
         """Whether it has ended with records that are still to be mended."""
-        is_left = self.failed or (self.state == "CANCELLED" and self.skipped and not self.corrected_by)
-        return bool(is_left) and not (self.purged_at or self.undone_at or self.status in ("PENDING", "HELD"))
+        return self.has_outstanding and self.is_open_to_retries
+
+    @property
+    def is_open_to_retries(self) -> bool:
+        return self.file_state in RETRIED and not self.purged_at
+
+    @property
+    def is_queued(self) -> bool:
+        """A correction that is kept, and waits for another file."""
+        return self.file_state == "READY" and self.kind != "regular" and self.error_code == Code.FEED_BLOCKED
 
     @property
     def has_rejects(self) -> bool:
@@ -76,6 +94,7 @@ class Filters:
     first_day: date | None = None
     last_day: date | None = None
     with_errors: bool = False
+    file_states: Collection[State] = ()
 
 
 @dataclass(frozen=True)
@@ -105,6 +124,7 @@ def search(
         engine,
         **texts,
         states=[wanted(state) for state in filters.states] or None,
+        file_states=list(filters.file_states) or None,
         with_errors=filters.with_errors,
         since=since,
         until=until,
@@ -129,7 +149,7 @@ def merged_with(user: User, engine: Engine, job: Job) -> list[Job]:
 
 
 def _select(user: User, engine: Engine, **given: Any) -> list[Job]:
-    names = "request_type status actor file_id job_id since until before after text states limit"
+    names = "request_type status actor file_id job_id since until before after text states file_states limit"
     parameters = dict.fromkeys(names.split()) | {"with_errors": False, "allowed": user.request_types} | given
     query = SQL["jobs"].format(direction="DESC" if parameters["after"] is None else "ASC")
     rows = engine.connection.cursor(row_factory=dict_row).execute(query, parameters, prepare=False).fetchall()
@@ -143,7 +163,7 @@ def _job(engine: Engine, masking: Masking, *, confidential: bool, **row: Any) ->
         row["request_type"], row["error_code"], row["cause"], confidential=confidential
     )
     row["has_original"] &= not has_secrets
-    is_changing = row["state"] in ("INIT", "READY", "APPROVED", "RUNNING") or errands.is_at_work(
+    is_changing = row["file_state"] in ("INIT", "READY", "APPROVED", "RUNNING") or errands.is_at_work(
         engine, row["file_id"]
     )
     return Job(**row, has_secrets=has_secrets, is_changing=is_changing)

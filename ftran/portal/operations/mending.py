@@ -2,9 +2,12 @@
 
 import shutil
 import tempfile
+from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import Annotated, BinaryIO, Literal
+
+from pydantic import Field
 
 from ftran.batch import correct as corrections
 from ftran.batch import operations
@@ -17,9 +20,12 @@ from ftran.intake.arrival import Arrival
 from ftran.portal.access import actions, rights
 from ftran.portal.access.user import User
 from ftran.portal.operations import causes, errands
+from ftran.portal.operations.masking import Masking
 from ftran.store import files
+from ftran.store.files import File
 
-MARKS = operations.MARKS
+MARKS, FORCEABLE = operations.MARKS, operations.FORCEABLE
+RecordNo = Annotated[int, Field(gt=0, lt=2**31)]
 _RECORDS_NOTED = 20
 
 
@@ -31,6 +37,17 @@ class Outcome:
     """How many records were marked."""
     file_id: int | None = None
     """The correction's."""
+    waits: Literal["held", "queued"] | None = None
+    """The correction is kept, and waits for a decision or for another file."""
+
+
+class KeptError(FtranError):
+    """A correction was accepted, and its run then stopped."""
+
+    def __init__(self, correction: File, error: FtranError) -> None:
+        message = f"The correction is kept as file {correction.file_id}, but its run stopped. {error.message}"
+        super().__init__(error.code, message, error.hint)
+        self.file_id = correction.file_id
 
 
 def mark(
@@ -89,25 +106,47 @@ def cancel(user: User, engine: Engine, file_id: int) -> Outcome:
     return Outcome(is_done=errands.run(engine, file, lambda own: operations.cancel(own, file_id)) is not None)
 
 
-def correct(user: User, engine: Engine, file_id: int, stream: BinaryIO, name: str) -> Outcome:
-    """Apply a fixed rejects file, or the whole file again. What was applied before is skipped."""
-    file, name = rights.file_to_correct(engine, user, file_id), file_name(name)
+def correct(user: User, engine: Engine, said: Correction, stream: BinaryIO, name: str) -> Outcome:
+    """Apply fixed rejects, or the whole file again. Raises if it is refused, or more must be said of it."""
+    file, name = rights.file_to_correct(engine, user, said.file_id), file_name(name)
+    actions.note(kind=said.kind, records=said.records[:_RECORDS_NOTED], force=said.force)
+    checked: list[File] = []
+    accepted: Future[None] = Future()
+
+    def when_checked(new: File) -> None:
+        checked.append(new)
+        if new.state != "FAILED":
+            accepted.set_result(None)
 
     def work(own: Engine) -> Outcome:
         with copy:
-            batch = _require_success(
-                corrections.correct(own, Correction(file_id), Arrival.of_stream(name, copy), Options())
-            )
-        return Outcome(is_done=True, file_id=max(batch.files, default=None))
+            batch = corrections.correct(own, said, Arrival.of_stream(name, copy), Options(), when_checked)
+        if not checked:
+            raise batch.errors[-1]
+        return _outcome_of(Masking(user, own), files.get(own.connection, checked[0].file_id), batch)
 
     with ExitStack() as on_failure:
         # It outlives the request if the work does. Having no name, it cannot outlive a kill.
         copy = on_failure.enter_context(tempfile.TemporaryFile(dir=engine.home.var()))
         shutil.copyfileobj(stream, copy)
-        outcome = errands.run(engine, file, work) or Outcome(is_done=False)
+        on_failure.callback(lambda: actions.note(correction=checked[0].file_id if checked else None))
+        outcome = errands.run(engine, file, work, accepted)
         on_failure.pop_all()
-    actions.note(correction=outcome.file_id)
-    return outcome
+    actions.note(correction=checked[0].file_id)
+    return outcome or Outcome(is_done=False, file_id=checked[0].file_id)
+
+
+def _outcome_of(masking: Masking, correction: File, batch: Batch) -> Outcome:
+    if correction.state == "FAILED":
+        code = Code(str(correction.error_code))
+        raise FtranError(code, masking.cause(correction) or "", correction.error_hint or "")
+    if correction.state == "HELD":
+        return Outcome(is_done=False, file_id=correction.file_id, waits="held")
+    if correction.state != "COMPLETE" and any(error.code is Code.QUEUED for error in batch.errors):
+        return Outcome(is_done=False, file_id=correction.file_id, waits="queued")
+    for error in batch.errors:
+        raise KeptError(correction, error)
+    return Outcome(is_done=True, file_id=correction.file_id)
 
 
 def _require_success(batch: Batch, first: str = "") -> Batch:

@@ -1,6 +1,11 @@
 -- name: jobs
--- A file that is merged shows its job's state, and any other its own.
+-- A file that is merged shows its job's state, and any other its own. The API's `state` has no APPROVED.
 SELECT f.file_id, f.request_type, f.file_name, f.actor, f.ticket, f.feed_name, f.uploaded, f.status, j.state,
+       j.file_state, f.kind,
+       f.failed > 0 OR f.state = 'CANCELLED' AND EXISTS (
+           SELECT FROM ftran.file_request_detail
+            WHERE file_id = f.file_id AND status <> 'PROCESSED' AND status = 'IGNORE'
+              AND corrected_by IS NULL AND ignored_by IS NULL) AS has_outstanding,
        f.error_code, j.cause, f.undone_at, f.undone_by, f.undo_conflicts,
        f.total, f.processed, f.failed, f.skipped, f.pending, j.merged_into, f.corrects_file_id,
        ARRAY(SELECT file_id FROM ftran.file_request WHERE corrects_file_id = f.file_id AND layout IS NOT NULL
@@ -21,11 +26,14 @@ SELECT f.file_id, f.request_type, f.file_name, f.actor, f.ticket, f.feed_name, f
            AND (NOT %(with_errors)s OR failed > 0 OR status IN ('ERROR', 'REJECT'))
            AND (%(text)s::text IS NULL OR file_id::text = %(text)s
                 OR strpos(lower(concat_ws(E'\n', file_name, ticket, actor, feed_name)), lower(%(text)s)) > 0)
-           AND (%(states)s::text[] IS NULL OR state = ANY(%(states)s) OR merged_into IS NOT NULL)
+           AND (%(states)s::text[] IS NULL OR state = ANY(%(states)s) OR state = 'APPROVED' OR merged_into IS NOT NULL)
+           AND (%(file_states)s::text[] IS NULL OR state = ANY(%(file_states)s) OR merged_into IS NOT NULL)
          ORDER BY file_id {direction} OFFSET 0) AS f,
-       LATERAL (SELECT file_state AS state, cause, merged_into, started_at, ended_at
+       LATERAL (SELECT CASE file_state WHEN 'APPROVED' THEN state ELSE file_state END AS state,
+                       file_state, cause, merged_into, started_at, ended_at
                   FROM ftran.job WHERE file_id = f.file_id OFFSET 0) AS j
- WHERE %(states)s::text[] IS NULL OR j.state = ANY(%(states)s)
+ WHERE (%(states)s::text[] IS NULL OR j.state = ANY(%(states)s))
+   AND (%(file_states)s::text[] IS NULL OR j.file_state = ANY(%(file_states)s))
  ORDER BY f.file_id {direction}
  LIMIT %(limit)s
 
@@ -61,6 +69,10 @@ SELECT coalesce(array_agg(record_no), '{{}}') FROM ftran.file_request_detail
 -- name: trail
 SELECT from_status::text, to_status::text, changed_at, actor FROM ftran.file_request_audit
  WHERE file_id = %(file_id)s AND record_no = %(record_no)s ORDER BY changed_at
+
+-- name: replacement
+SELECT corrected_by_record FROM ftran.file_request_detail
+ WHERE file_id = %(file_id)s AND record_no = %(record_no)s AND status <> 'PROCESSED'
 
 -- name: services
 SELECT service, result, entity_type, entity FROM ftran.file_request_dtl_service

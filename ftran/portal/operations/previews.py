@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ftran.batch import approval, planning
 from ftran.batch.engine import Engine, Options
-from ftran.batch.guarding.preview import Hold, Preview, TableChanges, Value
+from ftran.batch.guarding.preview import Choice, Hold, Preview, TableChanges, Value
 from ftran.batch.run import Source
 from ftran.batch.uploading.uploads import file_name
 from ftran.errors import Code, FtranError
@@ -29,6 +29,8 @@ class Review(Struct, frozen=True):
 
     hold: Hold | None
     may_approve: bool
+    choices: tuple[Choice, ...] = ()
+    """What an approval may say."""
 
 
 def review(user: User, engine: Engine, file_id: int) -> Review:
@@ -36,8 +38,8 @@ def review(user: User, engine: Engine, file_id: int) -> Review:
     if (hold := approval.preview_of(engine, file_id)) is None:
         return Review(None, may_approve=False)
     shown = _shown(user, engine, hold.preview, confidential=file.confidential)
-    may_approve = not hold.decision and user.has_role("operator") and approval.may_approve(engine, file)
-    return Review(replace(hold, preview=shown), may_approve)
+    may_approve = file.state == "HELD" and user.has_role("operator") and approval.may_approve(engine, file)
+    return Review(replace(hold, preview=shown), may_approve, approval.choices_for(hold))
 
 
 def of_upload(user: User, engine: Engine, request_type: str, stream: BinaryIO, name: str) -> Preview:

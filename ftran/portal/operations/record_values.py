@@ -32,6 +32,7 @@ class Record:
     status: str
     retry_count: int
     corrected_by: int | None
+    ignored_by: str | None
     reasons: list[Reason]
     values: dict[str, str | None]
     """Each field's text, as it was read."""
@@ -49,9 +50,9 @@ def records_of(engine: Engine, file: File, rows: pl.DataFrame, quoting: Quoting)
     parsed = Transform(request_type, layout, file.constants).values(frame)
     texts = pl.DataFrame({name: values.text for name, values in parsed.items()}).to_dicts()
     columns = {field.name: column_name(field) for field in request_type.fields}
-    own = frame.select(FAULT, RECORD_NO, LINE, STATUS, RETRY_COUNT, "corrected_by").rows()
+    own = frame.select(FAULT, RECORD_NO, LINE, STATUS, RETRY_COUNT, "corrected_by", "ignored_by").rows()
     records = []
-    for (fault, record_no, line, status, retries, corrected_by), values, its_causes in zip(
+    for (fault, record_no, line, status, retries, corrected_by, ignored_by), values, its_causes in zip(
         own, texts, causes.of_records(frame["errors"], quoting), strict=True
     ):
         # In a malformed record a secret may have slipped into any column.
@@ -61,7 +62,7 @@ def records_of(engine: Engine, file: File, rows: pl.DataFrame, quoting: Quoting)
             for one in its_causes
         ]
         shown = {name: masked(text) if hides_all or name in hidden else text for name, text in values.items()}
-        records.append(Record(record_no, line, status, retries, corrected_by, reasons, shown))
+        records.append(Record(record_no, line, status, retries, corrected_by, ignored_by, reasons, shown))
     return records
 
 

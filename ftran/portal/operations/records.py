@@ -58,6 +58,8 @@ class RecordReport:
     entities: list[entities.Mention]
     columns: dict[str, str]
     """For each field, its name in the file."""
+    corrected_by_record: int | None
+    """The record of the file `corrected_by` that replaced it."""
 
 
 def search(
@@ -94,6 +96,12 @@ def search(
     )
 
 
+def outstanding(user: User, engine: Engine, file_id: int) -> list[Record]:
+    """The first of those that a correction may replace."""
+    found = search(user, engine, file_id, statuses=(*details.FAILED, "IGNORE")).records
+    return [record for record in found if not (record.corrected_by or record.ignored_by)]
+
+
 def report(user: User, engine: Engine, file_id: int, record_no: int) -> RecordReport:
     file = rights.file_for(engine, user, file_id)
     require_records(file)
@@ -118,6 +126,7 @@ def report(user: User, engine: Engine, file_id: int, record_no: int) -> RecordRe
         ],
         entities.mentioned(user, engine, request_type, record.values),
         {field.name: column_name(field) for field in request_type.fields},
+        connection.execute(SQL["replacement"], which).fetchall()[0][0] if record.corrected_by else None,
     )
 
 

@@ -1,5 +1,7 @@
 """A file, its records, and one record."""
 
+from typing import Any
+
 from fastapi import APIRouter, Request, Response
 
 from ftran.batch.engine import Engine
@@ -60,4 +62,5 @@ def records_page(
 @router.get("/files/{file_id}/records/{record_no}")
 def record_page(request: Request, user: Viewer, engine: LentEngine, file_id: int, record_no: int) -> Response:
     report, job = records.report(user, engine, file_id, record_no), jobs.get(user, engine, file_id)
-    return page(request, "record.html", job=job, report=report, record=report.record, marks=mending.MARKS)
+    facts: dict[str, Any] = {"report": report, "record": report.record, "forceable": mending.FORCEABLE}
+    return page(request, "record.html", job=job, marks=mending.MARKS, **facts)

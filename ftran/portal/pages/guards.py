@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 
 from ftran.batch.engine import Engine
+from ftran.batch.guarding.preview import Choice
 from ftran.errors import Code, FtranError
 from ftran.portal.access.user import User
 from ftran.portal.needs import LentEngine, Operator
@@ -19,10 +20,15 @@ HoldId = Annotated[int, Form()]
 
 @router.post("/files/{file_id}/approve")
 def approve_file(
-    request: Request, user: Operator, engine: LentEngine, file_id: int, hold_id: HoldId
+    request: Request,
+    user: Operator,
+    engine: LentEngine,
+    file_id: int,
+    hold_id: HoldId,
+    choice: Annotated[Choice | None, Form()] = None,
 ) -> Response:
     try:
-        deciding.approve(user, engine, file_id, hold_id)
+        deciding.approve(user, engine, file_id, hold_id, choice)
     except FtranError as error:
         require_users_to_mend(error)
         return file_report(request, user, engine, file_id, error)

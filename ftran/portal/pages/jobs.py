@@ -1,14 +1,14 @@
-"""The two lists: the audit history in an uploader's terms, and the files in the engine's."""
+"""The two lists: the audit history of who sent what, and the files with their counts."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
+from ftran.file_states import WORDS, State
 from ftran.portal.access import rights
 from ftran.portal.needs import LentEngine, Viewer
 from ftran.portal.operations import jobs
 from ftran.portal.operations.jobs import Filters
-from ftran.portal.pages import words
 from ftran.portal.pages.rendering import Day, page
 
 router = APIRouter()
@@ -17,7 +17,11 @@ From = Annotated[Day, Query(alias="from")]
 To = Annotated[Day, Query(alias="to")]
 
 _WITH_ERRORS = "With errors"
-_STATE_CHOICES = [*dict.fromkeys(name for name, _ in words.JOB_STATES.values()), _WITH_ERRORS]
+_STATE_CHOICES = [*dict.fromkeys(WORDS.values()), _WITH_ERRORS]
+
+
+def _states_called(name: str) -> list[State]:
+    return [state for state, word in WORDS.items() if name in (word, state)]
 
 
 @router.get("/audit")
@@ -38,7 +42,7 @@ def audit_history(
     filters = Filters(
         q,
         request_type,
-        states=[state for state, (name, _) in words.JOB_STATES.items() if name == status],
+        file_states=_states_called(status),
         actor=user.name if mine else None,
         first_day=first_day,
         last_day=last_day,
@@ -67,12 +71,14 @@ def file_search(
     before: int | None = None,
     after: int | None = None,
 ) -> Response:
-    status, states = ("", [status]) if status == "UNDONE" else (status, [])
-    filters = Filters(q, request_type, status, states, first_day=first_day, last_day=last_day)
+    states, with_errors = _states_called(status), status == _WITH_ERRORS
+    filters = Filters(
+        q, request_type, first_day=first_day, last_day=last_day, with_errors=with_errors, file_states=states
+    )
     return page(
         request,
         "files.html",
         found=jobs.search(user, engine, filters, before=before, after=after),
         codes=rights.request_type_codes(engine.home, user),
-        statuses=[*words.FILE_TONES, "UNDONE"],
+        statuses=_STATE_CHOICES,
     )

@@ -3,17 +3,20 @@
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, File, Form, Query, Request, Response, UploadFile
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from ftran.batch.corrections.origin import Correction
 from ftran.batch.engine import Engine
 from ftran.errors import Code, FtranError
 from ftran.portal.access.user import User
 from ftran.portal.needs import LentEngine, Operator
-from ftran.portal.operations import causes, files, jobs, mending
+from ftran.portal.operations import causes, files, jobs, mending, records
 from ftran.portal.operations.mending import Outcome
 from ftran.portal.pages.rendering import go_to, page, require_users_to_mend
 
 router = APIRouter()
+
+_RECORD_NUMBERS = TypeAdapter(tuple[mending.RecordNo, ...])
 
 
 class Marking(BaseModel):
@@ -35,15 +38,15 @@ def mark_page(
 def mark_records(
     request: Request, user: Operator, engine: LentEngine, file_id: int, marking: Annotated[Marking, Form()]
 ) -> Response:
-    records = None if marking.record is None else [marking.record]
-    which: dict[str, Any] = {"records": records, "cause_id": marking.cause, "force": marking.force}
+    numbers = None if marking.record is None else [marking.record]
+    which: dict[str, Any] = {"records": numbers, "cause_id": marking.cause, "force": marking.force}
     try:
         outcome = mending.mark(user, engine, file_id, marking.before, marking.after, **which)
     except FtranError as error:
         if not mending.needs_force(error):
             raise
-        return _mark_form(request, user, engine, file_id, marking, FtranError(error.code, error.message, ""))
-    path = f"/files/{file_id}" + (f"/records/{marking.record}" if records and outcome.is_done else "")
+        return _mark_form(request, user, engine, file_id, marking, error)
+    path = f"/files/{file_id}" + (f"/records/{marking.record}" if numbers and outcome.is_done else "")
     return _back(path, outcome, marking.after.lower())
 
 
@@ -74,15 +77,29 @@ def correct_file(
     engine: LentEngine,
     file_id: int,
     file: Annotated[UploadFile | None, File()] = None,
+    kind: Annotated[Literal["rejects", "whole", "correction"], Form()] = "correction",
+    replaces: Annotated[str, Form(max_length=10_000)] = "",
+    force: Annotated[bool, Form()] = False,
 ) -> Response:
     try:
         if not (file and file.filename):
             raise FtranError(Code.INVALID_UPLOAD, "No file was chosen.", "Choose the corrected file.")
-        outcome = mending.correct(user, engine, file_id, file.file, file.filename)
+        said = Correction(file_id, kind, _numbers(replaces), force)
+        outcome = mending.correct(user, engine, said, file.file, file.filename)
+    except mending.KeptError as error:
+        return go_to(f"/files/{error.file_id}", done="stopped")
     except FtranError as error:
         require_users_to_mend(error)
-        return _correct_form(request, user, engine, file_id, error)
-    return _back(f"/files/{outcome.file_id or file_id}", outcome, None)
+        return _correct_form(request, user, engine, file_id, error, kind=kind, replaces=replaces, force=force)
+    return go_to(f"/files/{outcome.file_id}", done=outcome.waits or (None if outcome.is_done else "begun"))
+
+
+def _numbers(typed: str) -> tuple[int, ...]:
+    try:
+        return _RECORD_NUMBERS.validate_python(typed.replace(",", " ").split())
+    except ValidationError:
+        message = "The records that it replaces are not a list of numbers."
+        raise FtranError(Code.INVALID_REQUEST, message, "Write them like this: 2, 5, 14.") from None
 
 
 def _back(path: str, outcome: Outcome, done: str | None) -> Response:
@@ -98,13 +115,33 @@ def _mark_form(
     doubt: FtranError | None = None,
 ) -> Response:
     job, errors = jobs.get(user, engine, file_id), causes.of_file(user, engine, file_id)
-    alike = (one for one in errors.causes if (one.status, one.cause_id) == (marking.before, marking.cause))
-    cause = next(alike, None)
-    return page(request, "mark.html", error=doubt, job=job, marking=marking, errors=errors, cause=cause)
+    chosen = [c for c in errors.causes if c.status == marking.before and marking.cause in (None, c.cause_id)]
+    codes = {one.code for one in chosen}
+    if marking.record:
+        codes = {one.code for one in records.report(user, engine, file_id, marking.record).record.reasons}
+    return page(
+        request,
+        "mark.html",
+        error=doubt,
+        job=job,
+        marking=marking,
+        errors=errors,
+        cause=chosen[0] if chosen and marking.cause else None,
+        overruled=[code for code in mending.FORCEABLE if code in codes and marking.after == "RETRY"],
+    )
 
 
 def _correct_form(
-    request: Request, user: User, engine: Engine, file_id: int, error: FtranError | None = None
+    request: Request, user: User, engine: Engine, file_id: int, error: FtranError | None = None, **typed: Any
 ) -> Response:
-    report, max_bytes = files.report(user, engine, file_id), engine.home.portal.max_upload_bytes
-    return page(request, "correct.html", error=error, report=report, job=report.job, max_bytes=max_bytes)
+    report = files.report(user, engine, file_id)
+    return page(
+        request,
+        "correct.html",
+        error=error,
+        report=report,
+        job=report.job,
+        max_bytes=engine.home.portal.max_upload_bytes,
+        outstanding=[] if report.job.purged_at else records.outstanding(user, engine, file_id),
+        **{"kind": "correction", "replaces": "", "force": False} | typed,
+    )

@@ -9,11 +9,11 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
 from pydantic import BeforeValidator
 
-from ftran.errors import FtranError
+from ftran.errors import FtranError, NeedsChoiceError
 from ftran.portal.access import actions, rights
 from ftran.portal.access.csrf import csrf_token
 from ftran.portal.access.visit import visit_of
-from ftran.portal.pages import words
+from ftran.portal.pages import hints, words
 from ftran.portal.refusals import status_of
 from ftran.safe_text import storable
 
@@ -29,7 +29,7 @@ templates = jinja2.Environment(
     auto_reload=False,
 )
 templates.filters.update(words.FILTERS)
-templates.globals["words"] = words
+templates.globals |= {"words": words, "next_step": hints.next_step}
 # Compiled now, so that the first visitor does not wait for it.
 for _name in templates.list_templates():
     templates.get_template(_name)
@@ -54,6 +54,7 @@ def page(request: Request, template: str, *, error: FtranError | None = None, **
         here=here,
         address=address,
         error=error,
+        asks=error.asks if isinstance(error, NeedsChoiceError) else None,
         **facts,
     )
     return HTMLResponse(storable(html), status_of(error) if error else 200)

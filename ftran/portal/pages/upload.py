@@ -13,8 +13,6 @@ from ftran.portal.pages.rendering import go_to, page, require_users_to_mend
 
 router = APIRouter()
 
-_USE_THE_TEMPLATE = "Check the type. Then copy your rows into its template, and upload that."
-
 
 @router.get("/upload")
 def upload_page(
@@ -42,11 +40,10 @@ def upload_file(
         require_users_to_mend(error)
         return _form(request, user, engine, request_type, ticket, error=error)
     job = report.job
-    if job.state != "FAILED":
+    if job.file_state != "FAILED":
         return go_to("/audit", done="uploaded", job=job.file_id)
-    hint = _USE_THE_TEMPLATE if report.has_template and job.error_code == Code.UNREADABLE else report.hint
-    refusal = FtranError(Code(str(job.error_code)), job.cause or "", hint or "")
-    return _form(request, user, engine, request_type, ticket, error=refusal, refused=job)
+    refusal = FtranError(Code(str(job.error_code)), job.cause or "", report.hint or "")
+    return _form(request, user, engine, request_type, ticket, error=refusal, refused=report)
 
 
 @router.post("/upload/preview")

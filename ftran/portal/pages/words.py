@@ -4,13 +4,12 @@ import re
 from datetime import datetime
 
 from ftran import file_states
-from ftran.portal.access.user import User
 from ftran.portal.operations.jobs import Job
 from ftran.portal.operations.masking import MASK as MASK
+from ftran.portal.operations.record_values import Record
 from ftran.wording import counted
 
 _STATE_TONES = {"HELD": "warn", "RUNNING": "busy", "COMPLETE": "good", "STOPPED": "bad", "FAILED": "bad"}
-JOB_STATES = {state: (word, _STATE_TONES.get(state, "idle")) for state, word in file_states.WORDS.items()}
 RECORD_STATUSES = {
     "PENDING": ("Waiting", "idle"),
     "INPROGRESS": ("In progress", "busy"),
@@ -40,17 +39,48 @@ FEED_STATES = {
     "late": ("Late", "warn"),
     "stopped": ("Stopped", "warn"),
 }
-FILE_TONES = {"PENDING": "busy", "HELD": "warn", "COMPLETE": "good", "ERROR": "bad", "REJECT": "bad"}
+KINDS = {
+    "regular": "Regular file",
+    "rejects": "Fixed rejects",
+    "whole": "The whole file again",
+    "correction": "Correction",
+}
+_OVERLAP_CHOICES = {
+    "new": ("Only the new records", "Those that the earlier files have are skipped."),
+    "all": ("Every record", "Those that the earlier files have are applied a second time."),
+}
+_LATE_CHOICES = {
+    "all": ("Apply it this once", "Its values go over the newer ones. The sequence stays where it is."),
+    "restart_sequence": (
+        "Apply it, and restart the sequence",
+        "The sender has begun to count anew, so later files count on from this one.",
+    ),
+}
+OVERRULED = {
+    "SUPERSEDED": "a later record has set other values",
+    "GIVEN_UP": "a person has ignored the same record",
+    "PARTLY_UNDONE": "an undo has left a part of the same record applied",
+}
+"""What a forced retry goes against, for each cause that it overrules."""
 
-_FOR_THE_COMMAND_LINE = re.compile(r"`|--\w|\.toml|\b[a-z]+_[a-z_]+\b|\[\w+\]")
+
+def choices(reason: str) -> dict[str, tuple[str, str]]:
+    """Each way to approve a hold: its name, and what comes of it. A guard's hold has just one."""
+    return {"OVERLAP": _OVERLAP_CHOICES, "LATE_FILE": _LATE_CHOICES}.get(reason, {})
 
 
 def job_state(job: Job) -> tuple[str, str]:
-    if job.state == "COMPLETE" and job.failed:
+    if job.file_state == "COMPLETE" and job.failed:
         return "Completed with errors", "warn"
     if job.undo_conflicts:
         return "Partly undone", "warn"
-    return JOB_STATES[job.state]
+    if job.is_queued:
+        return "Queued", "idle"
+    return file_states.WORDS[job.file_state], _STATE_TONES.get(job.file_state, "idle")
+
+
+def record_status(record: Record) -> tuple[str, str]:
+    return ("Replaced", "idle") if record.corrected_by else RECORD_STATUSES[record.status]
 
 
 def time_zone() -> str:
@@ -81,12 +111,4 @@ def label(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).capitalize()
 
 
-def hint_for(hint: str | None, user: User | None) -> str:
-    """Only operators can act on advice about commands and settings."""
-    if user and user.has_role("operator"):
-        return hint or ""
-    sentences = re.split(r"(?<=[.?]) ", hint or "")
-    return " ".join(one for one in sentences if not _FOR_THE_COMMAND_LINE.search(one))
-
-
-FILTERS = {function.__name__: function for function in (number, counted, day, clock, size, label, hint_for)}
+FILTERS = {function.__name__: function for function in (number, counted, day, clock, size, label)}

@@ -1,0 +1,40 @@
+"""Posted records that come again: under an id, and after an undo."""
+
+from tests.again.desk import Desk
+from tests.portal import ledger
+from tests.portal.test_ingest import send, statuses
+
+
+def posting(ref, amount):
+    return {"ref": ref, "account": "A", "amount": amount}
+
+
+def test_an_id_is_applied_once_across_posts_and_files(site, portal):
+    postings = Desk(site).adding('record_id = ["ref"]')
+    postings.send("1,A,1")
+    api = portal.api("uploader")
+    records = [posting(1, "1.00"), posting(2, 2), posting(2, 2), posting(2, 9), posting(3, "x")]
+    first = send(api, records, key="first")
+    assert statuses(first) == ["SKIPPED", "PROCESSED", "SKIPPED", "ERROR", "ERROR"]
+    assert statuses(send(api, [posting(2, 2), posting(1, 5)])) == ["SKIPPED", "ERROR"]
+    assert (postings.send("2,A,2 3,A,3").counts, postings.total) == ((1, 0, 1, 0), 6)
+    replaced = send(api, records, key="first").json()["results"][-1]
+    assert "file 4 has taken its place" in replaced["error_message"]
+
+
+def test_a_post_that_was_undone_in_part_answers_each_records_own_fate(site, portal):
+    ledger.set_up(site)
+    site.sql("INSERT INTO balance VALUES ('a', 100), ('b', 100)")
+    site.configure(rest='[entities.account]\nsections.Balance = { table = "balance", code = "account" }')
+    assert site.ftran("db", "migrate").exit == 0
+    api, credits = portal.api("operator"), [{"account": name, "amount": 10} for name in "ab"]
+    assert statuses(send(api, credits, ["a", "b"])) == ["PROCESSED"] * 2
+    site.sql("UPDATE balance SET amount = amount + 1 WHERE account = 'b'")
+    agreed = {"fingerprint": api.get("/api/files/1/undo").json()["fingerprint"], "skip_conflicts": True}
+    assert api.post("/api/files/1/undo", json=agreed).is_success
+    site.ftran("process", "--request-type", "T")  # It waits for the undo's turn to end.
+
+    undone, left = send(api, credits, ["a", "b"]).json()["results"]
+    assert (undone["status"], "under a new key" in undone["error_message"]) == ("ERROR", True)
+    assert left == {"status": "PROCESSED", "file_id": 1, "record_no": 2}
+    assert ledger.balances(site) == {"a": "100.00", "b": "111.00"}

@@ -6,6 +6,7 @@ from xml.sax.saxutils import escape
 
 import pytest
 
+from ftran.records.layout import ORIGINAL_ROW
 from ftran.reports.record_sheet import CHANGED_LATER, REASONS
 from tests.bbu.steward import MANIFEST
 from tests.uploads.conftest import edited, first_sheet, sheets
@@ -144,11 +145,11 @@ def test_a_filled_template_and_then_its_fixed_error_workbook_apply_every_row_onc
 
     errors = written(bbu, "rejects", bbu.file_id)
     names, *failed = sheets(errors)["Records"]
-    assert names == [*sheets(template)["Records"][0], REASONS, CHANGED_LATER]
+    assert names == [*sheets(template)["Records"][0], REASONS, CHANGED_LATER, ORIGINAL_ROW]
     assert [row[0] for row in failed] == ["20", "30"]
     assert FORMULA in failed[0]
     assert "<f>" not in first_sheet(errors)
-    assert all(is_plain(row[-1]) and row[-1].split(":")[0] in names for row in failed)
+    assert all(is_plain(row[-2]) and row[-2].split(":")[0] in names for row in failed)
 
     for line, row in enumerate(rows[1:], 2):
         column = chr(ord("B") + row.split(">")[0].count(","))
@@ -179,5 +180,5 @@ def test_duplicates_are_listed_in_the_error_workbook_but_are_not_sent_back_with_
 @pytest.mark.parametrize("day", ["01/02/2025", "tomorrow"])
 def test_a_wrong_date_is_explained_by_an_example(bbu, day):
     bbu.send("BLK_CUST_RELATIONSHIP", [["CUST002", "CUST003", "BRANCH", day]])
-    reason = sheets(written(bbu, "rejects", 1))["Records"][1][-1]
+    reason = sheets(written(bbu, "rejects", 1))["Records"][1][-2]
     assert reason == "Valid From: must be a date, written like 2025-01-31"

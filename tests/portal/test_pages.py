@@ -144,7 +144,9 @@ def test_records_are_retried_by_cause_and_ignored_singly(office):
     assert "people.csv , row 3" in said(client.get(links(record, "code=P2")[0]))
 
 
-def test_a_retry_after_the_errors_were_downloaded_must_be_confirmed(office):
+def test_a_retry_of_records_that_add_must_be_confirmed_once_the_errors_were_downloaded(office):
+    path = office.site.home / "request_types" / "T.toml"
+    path.write_text(f'effect = "adds"\n{path.read_text()}')
     office.upload(*MIXED)
     client, form = office.client(), {"before": "ERROR", "after": "RETRY"}
     office.site.sql("INSERT INTO team VALUES ('blue')")

@@ -27,7 +27,7 @@ def test_the_uploads_of_a_window_become_one_job_and_a_refused_one_drops_out_alon
     found = sheets(merging.written("download", 3, "--merged"))
     results = {name: [row[3] for row in rows[1:]] for name, rows in found.items()}
     assert results == {"1 z.xlsx": ["PROCESSED", "ERROR"], "3 _a_.csv": ["PROCESSED"] * 2}
-    assert sheets(merging.written("rejects", 1))["Records"][1][-1] == "Row 3 of file 3 changed it since."
+    assert sheets(merging.written("rejects", 1))["Records"][1][-2] == "Row 3 of file 3 changed it since."
 
 
 def test_an_upload_alone_in_its_window_is_an_ordinary_job(merging):

@@ -48,7 +48,7 @@ def judge(work: Work) -> None:
     if numbers.is_empty() or not (setters := list(_setters(work.plan))):
         return
     place = _place(work, file)
-    if place is None or not (later := _later_files(work, place)):
+    if place is None or not ((later := _later_files(work, place)) or file.kind == "rejects"):
         return
     connection.execute(_SQL["create"])
     own = [pl.Series(dtype=pl.Int64)]

@@ -43,11 +43,18 @@ WITH ranked AS (
 ), last_word AS (
     SELECT DISTINCT ON (thing, name) * FROM ranked WHERE NOT is_own
      ORDER BY thing, name, place DESC, turn DESC, file_id DESC
+), sorted AS (
+    -- Rejects may have been sorted, so that the fix of a later record comes first.
+    SELECT *, max(ARRAY[turn, record_no, value]) OVER (PARTITION BY thing, name ORDER BY record_no) AS above
+      FROM ranked WHERE is_own
 ), overtaken AS (
-    SELECT own.record_no, later.file_id, later.record_no AS later_no, later.place, later.turn,
-           string_agg(DISTINCT name, ', ') AS names
-      FROM ranked AS own JOIN last_word AS later USING (thing, name)
-     WHERE own.is_own AND (later.place, later.turn) > (own.place, own.turn) AND later.value <> own.value
+    SELECT record_no, file_id, later_no, place, turn, string_agg(DISTINCT name, ', ') AS names
+      FROM (SELECT own.record_no, later.file_id, later.record_no AS later_no, later.place, later.turn, name
+              FROM ranked AS own JOIN last_word AS later USING (thing, name)
+             WHERE own.is_own AND (later.place, later.turn) > (own.place, own.turn) AND later.value <> own.value
+             UNION ALL
+            SELECT record_no, file_id, above[2], place, above[1], name
+              FROM sorted WHERE above[1] > turn AND above[3] <> value) AS both_kinds
      GROUP BY 1, 2, 3, 4, 5)
 INSERT INTO ftran.record_verdict
 SELECT DISTINCT ON (record_no) %(file_id)s, record_no, 'SUPERSEDED', 'would overwrite what a later record has set',

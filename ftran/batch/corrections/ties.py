@@ -190,6 +190,13 @@ class _Tying:
         ((rows, outstanding, closed),) = self._run("leftovers")
         if not rows or (self._kind == "whole" and self._said.records):
             return
+        for (line,) in self._run("copied") if not self._said.records else ():
+            raise NeedsChoiceError(
+                Code.NEEDS_CHOICE,
+                f"Several of its rows say that they fix row {line} of {self._old}. Nothing was applied.",
+                "Take out the copies, and send any further rows as a new file.",
+                "records",
+            )
         if rows == (outstanding or closed) and not self._said.records:
             self._run("pair_leftovers", is_open=bool(outstanding))
         elif self._kind == "rejects" and rows > outstanding:

@@ -101,6 +101,11 @@ SELECT (SELECT count(*) FROM ftran_rows) - (SELECT count(*) FROM ftran_ties),
   FROM ftran_roots AS o
  WHERE NOT EXISTS (SELECT FROM ftran_ties WHERE (root_file, root_record) = (o.root_file, o.root_record))
 
+-- name: copied
+-- Such a row names its record, so it is no stand-in for another that happens to be left.
+SELECT line FROM ftran_rows LEFT JOIN ftran_ties USING (record_no) WHERE line IS NOT NULL
+ GROUP BY line HAVING count(*) > 1 AND bool_or(root_file IS NULL) ORDER BY line LIMIT 1
+
 -- name: pair_leftovers
 INSERT INTO ftran_ties
 SELECT record_no, root_file, root_record

@@ -37,7 +37,8 @@ def test_sorting_the_fixes_of_one_key_does_not_let_the_older_one_win(stock):
     errors = errors_of(stock, "1,a,x,", "2,a,y,")
     stock.upload("fixed.xlsx", rearranged(errors, (3, "y", 2), (2, "x", 1)))
     stock.advance()
-    assert stock.counts() == {"a": 2}
+    assert (stock.counts(), stock.site.statuses(2)) == ({"a": 2}, ["PROCESSED", "ERROR"])
+    assert stock.site.records(2)[1]["error_message"].endswith("record 1 of file 2 has set count")
 
 
 def test_a_row_that_is_copied_replaces_no_other_record(stock):
@@ -45,5 +46,4 @@ def test_a_row_that_is_copied_replaces_no_other_record(stock):
     for rows in ([(2, "x", 1), (2, "x", 1), (3, "y", 2)], [(2, "x", 1), (2, "x", 1)]):
         file = stock.upload("fixed.xlsx", rearranged(errors, *rows))
         stock.advance()
-        print(file.error_message)
         assert (file.error_code, stock.counts(), replaced_by(stock)) == ("CANNOT_CORRECT", {}, [None, None])

@@ -11,11 +11,12 @@ SELECT key_hash, content_hash, %(file_id)s, record_no
 
 -- name: outcomes
 -- One statement, so one snapshot. In a file that has ended, a record without a row here was PROCESSED.
-SELECT file_id, 0, status, error_code, error_message, NULL FROM ftran.file_request WHERE file_id = ANY(%(ids)s)
+SELECT file_id, 0, CASE state WHEN 'UNDONE' THEN state ELSE status END, error_code, error_message, NULL
+  FROM ftran.file_request WHERE file_id = ANY(%(ids)s)
 UNION ALL
 SELECT file_id, record_no, status::text, error_field,
        CASE WHEN corrected_by IS NOT NULL
-            THEN format('A record of file %%s has taken its place, so do not post it again.', corrected_by) END,
+            THEN format('A record of file %%s has taken its place. Go by that one, and do not post this again.', corrected_by) END,
        CASE WHEN corrected_by IS NULL THEN errors::text END
   FROM ftran.file_request_detail
  WHERE file_id = ANY(%(ids)s) AND status <> 'PROCESSED'

@@ -5,7 +5,6 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from ftran.errors import Code
 from ftran.secrecy.causes import Quoting, of_records
 from ftran.store import queries
 from ftran.store.database import Connection
@@ -36,7 +35,7 @@ def answers(
     if failed := [row for row in rows if row[5]]:
         for row, causes in zip(failed, of_records([row[5] for row in failed], quoting()), strict=True):
             found[row[:2]] = (*row[2:4], "; ".join(cause["sentence"] for cause in causes))
-    is_undone = any(found[file_id, 0][1] == Code.UNDONE for file_id in ids)
+    is_undone = any(found[file_id, 0][0] == "UNDONE" for file_id in ids)
     left = (
         {row[:2]: row[2] for row in connection.execute(_SQL["left_by_undo"], {"ids": ids})}
         if is_undone
@@ -53,7 +52,7 @@ def answers(
             return Answer(
                 "ERROR", *place, None, f"{cause} A part of it may still apply, so do not post it again."
             )
-        if stopped_by == Code.UNDONE and status not in ("ERROR", "SKIPPED") and in_part is None:
+        if file_status == "UNDONE" and status not in ("ERROR", "SKIPPED") and in_part is None:
             # Not applied anew: a sender's late repeat must not reverse the operator's decision.
             return Answer("ERROR", *place, None, f"{cause} To apply it again, post it under a new key.")
         if status in ("PROCESSED", "SKIPPED", "ERROR"):

@@ -72,6 +72,8 @@ def choices(reason: str) -> dict[str, tuple[str, str]]:
 def job_state(job: Job) -> tuple[str, str]:
     if job.file_state == "COMPLETE" and job.failed:
         return "Completed with errors", "warn"
+    if job.file_state == "COMPLETE" and job.pending:
+        return "Completed, with records waiting", "warn"
     if job.undo_conflicts:
         return "Partly undone", "warn"
     if job.is_queued:

@@ -58,6 +58,8 @@ class File:
     origin: str | None
     origin_stamp: str | None
     corrects_file_id: int | None
+    grew_from: int | None
+    cut_record: int | None
     plain_name: str
     size_bytes: int | None
     sha256: str | None
@@ -213,14 +215,6 @@ def of_batch(connection: Connection, batch_id: int) -> list[File]:
 
 def with_waiting_records(connection: Connection, request_type: str) -> list[File]:
     return _select(connection, _SQL["with_waiting_records"], request_type=request_type)
-
-
-def left_in_place(
-    connection: Connection, request_type: str, origin: str, plain_names: list[str]
-) -> list[File]:
-    return _select(
-        connection, _SQL["left_in_place"], request_type=request_type, origin=origin, plain_names=plain_names
-    )
 
 
 def relatives(connection: Connection, file: File) -> list[File]:

@@ -32,7 +32,7 @@ def test_each_uploader_gets_one_report_of_the_job_with_only_their_own_failed_row
     messages = delivered(stock, smtp)
     one, two = messages["one@example.com"], messages["two@example.com"]
     assert rows_of(one) == {"1.errors-1.xlsx": [["2", "b", "x"]], "3.errors-3.xlsx": [["1", "c", "z"]]}
-    assert rows_of(two) == {"errors-2.xlsx": [["1", "c", "y"]]}
+    assert rows_of(two) == {"2.errors-2.xlsx": [["1", "c", "y"]]}
     assert "Job 1 merged 3 uploads. In all: 1 applied, 3 failed." in two.get_body().get_content()
     delivered(stock, smtp)
     assert len(smtp.messages) == 3

@@ -157,3 +157,31 @@ def test_a_sender_is_told_a_next_step_without_commands(site, portal):
     viewer, operator = (portal.client(name).get("/files/2").text for name in ("viewer", "operator"))
     assert "If it is not a repeat, ask an operator" in viewer
     assert ("duplicate_file_by" in viewer, "duplicate_file_by" in operator) == (False, True)
+
+
+def test_a_record_that_a_person_gave_up_is_applied_only_with_the_tick(site, portal):
+    postings = Desk(site).adding('record_id = ["ref"]')
+    postings.send("1,A,x")
+    browser = portal.client("operator")
+    browser.post("/files/1/mark", data={"before": "ERROR", "after": "IGNORE"})
+    until(lambda: site.statuses(1) == ["IGNORE"])
+    postings.send("1,A,5")
+    retry = {"before": "ERROR", "after": "RETRY"}
+    for page in (browser.get("/files/2/records/1"), browser.get("/files/2/mark", params=retry)):
+        assert "even where a person has ignored the same record" in page.text
+    assert (postings.retry(2).counts, postings.total) == ((0, 1, 0, 0), 0)
+    browser.post("/files/2/mark", data=retry | {"force": "true"})
+    until(lambda: postings.total == 5)
+
+
+def test_a_correction_that_stops_is_shown_as_kept(site, portal):
+    postings = Desk(site).adding()
+    postings.send("1,A,1 2,A,2 3,A,x")
+    postings.adding("max_errors = 0")
+    browser = portal.client("operator")
+    asked = correction(browser, postings, 1, "1,A,1 3,A,y", api=False).text
+    assert ("Is it the fixed rejects, or the whole file?" in asked, "--whole" in asked) == (True, False)
+    stopped = correction(browser, postings, 1, "3,A,y", api=False, kind="rejects")
+    assert "The correction is kept" in browser.get(stopped.headers["location"]).text
+    file_id = site.sql("SELECT file_id FROM ftran.file_request WHERE state = 'STOPPED'")[0][0]
+    assert browser.get(f"/files/{file_id}/correct").status_code == 200

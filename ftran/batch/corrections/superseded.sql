@@ -60,17 +60,17 @@ WITH ranked AS (
     SELECT *, max(ARRAY[turn, record_no, value]) OVER (PARTITION BY scale, thing, name ORDER BY record_no) AS last
       FROM ranked WHERE is_own AND kind = 'rejects'
 ), overtaken AS (
-    SELECT own.record_no, later.file_id, later.record_no AS later_no, later.place, later.turn, name, 'has set' AS verb
+    SELECT own.record_no, later.file_id, later.record_no AS later_no, later.place, later.turn, name
       FROM ranked AS own JOIN last_word AS later USING (scale, thing, name)
      WHERE own.is_own AND (later.place, later.turn) > (own.place, own.turn) AND later.value <> own.value
      UNION ALL
-    SELECT record_no, file_id, last[2], place, last[1], name, 'comes first, and sets'
+    SELECT record_no, file_id, last[2], place, last[1], name
       FROM ahead WHERE last[1] > turn AND last[3] <> value)
 INSERT INTO ftran.record_verdict
 SELECT DISTINCT ON (record_no) %(file_id)s, record_no, 'SUPERSEDED', 'would overwrite what a later record has set',
        CASE WHEN later_no = 0 THEN format('file %%s, a full snapshot, no longer has its row', file_id)
-            ELSE format('record %%s of file %%s %%s %%s', later_no, file_id, verb, string_agg(DISTINCT name, ', ')) END
-  FROM overtaken GROUP BY record_no, file_id, later_no, place, verb ORDER BY record_no, place DESC, max(turn) DESC
+            ELSE format('record %%s of file %%s has set %%s', later_no, file_id, string_agg(DISTINCT name, ', ')) END
+  FROM overtaken GROUP BY record_no, file_id, later_no, place ORDER BY record_no, place DESC, max(turn) DESC
 
 -- name: drop
 DROP TABLE ftran_own, ftran_later

@@ -1,5 +1,6 @@
 """A request type: how a kind of file is read and applied."""
 
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -36,18 +37,15 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
             spec = toml.convert(data, TypeSpec)
             check_service_keys(data.get("services", []))
             check_spec(spec)
-            return cls._of(spec, source, overrides)
+            return cls.of(spec, source, overrides)
 
     @classmethod
     def stored(cls, source: TypeSource) -> "RequestType":
         """A version that files were accepted under. It passed the checks of its day, and meets no others."""
-        with toml.naming(f"request_types/{source.code}.toml, as it was"):
-            data = toml.parse(source.toml)
-            overrides = take_overrides(data.get("file"), "file")
-            return cls._of(toml.convert(toml.known(data, TypeSpec), TypeSpec), source, overrides)
+        return _stored(source.code, source.toml, tuple(source.files.items()))
 
     @classmethod
-    def _of(cls, spec: TypeSpec, source: TypeSource, overrides: dict[str, Any]) -> "RequestType":
+    def of(cls, spec: TypeSpec, source: TypeSource, overrides: dict[str, Any]) -> "RequestType":
         declared = spec.fields or (Field(name=PAYLOAD),)
         fields = _completed(declared, [*spec.inherited_names, *spec.file_value_names], spec)
         keys: dict[str, Any] = msgspec.structs.asdict(spec) | {"fields": fields}
@@ -134,6 +132,15 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
     def may_be_absent(self, field: Field) -> bool:
         """Whether a file may lack the field's place, because the `transform` function can make it."""
         return self.transform is not None and field.source is None
+
+
+@lru_cache(maxsize=256)
+def _stored(code: str, text: str, files: tuple[tuple[str, str], ...]) -> RequestType:
+    with toml.naming(f"request_types/{code}.toml, as it was"):
+        data = toml.parse(text)
+        overrides = take_overrides(data.get("file"), "file")
+        spec = toml.convert(toml.known(data, TypeSpec), TypeSpec)
+        return RequestType.of(spec, TypeSource(code, text, dict(files)), overrides)
 
 
 def _completed(fields: tuple[Field, ...], names: list[str], spec: TypeSpec) -> tuple[Field, ...]:

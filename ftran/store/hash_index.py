@@ -8,6 +8,7 @@ from array import array
 from collections.abc import Iterator
 from contextlib import closing
 from datetime import datetime
+from itertools import accumulate
 
 import polars as pl
 
@@ -21,7 +22,7 @@ HASH, TARGET = "hash", "target"
 _SCHEMA = pl.Schema({HASH: pl.UInt64, TARGET: pl.UInt32})
 
 _PAGE = 1_900  # Their low halves fill one of PostgreSQL's pages.
-_PAGES_AT_ONCE = 256
+_PAGES_AT_ONCE = 512
 _LARGE_RUN = 2**19  # It is never merged again, so no file pays for the years before it.
 _HALF = 2**32
 
@@ -62,8 +63,13 @@ def find(
         start=wanted.search_sorted(pages["first"], "left"), end=wanted.search_sorted(pages["last"], "right")
     )
     pages = pages.filter(pl.col("end") > pl.col("start")).sort("first")
+    lows = _low(wanted)
     with closing(read_ahead(_read(connection, "lows", pages))) as batches:
-        likely = pl.concat([pages.clear(), *(_likely(some, rows, wanted) for some, rows in batches)])
+        met = [hits for some, rows in batches if (hits := _met(some, rows, lows)) is not None]
+    if not met:
+        return pl.DataFrame(schema=_SCHEMA)
+    likely = pl.concat(met).join(pl.DataFrame({HASH: wanted, "low": lows}), "low")
+    likely = likely.filter(pl.col(HASH).is_between("first", "last")).select(pages.columns).unique()
     found = (
         _entries(rows).filter(pl.col(HASH).is_in(_within(some, wanted).implode()))
         for some, rows in _read(connection, "lows, rest", likely.sort("first"))
@@ -84,26 +90,22 @@ def _read(
     connection: Connection, columns: str, pages: pl.DataFrame
 ) -> Iterator[tuple[pl.DataFrame, list[tuple[bytes, ...]]]]:
     for some in pages.iter_slices(_PAGES_AT_ONCE):
-        places = ["{" + ",".join(map(str, some[name])) + "}" for name in ("run_id", "page_no")]
+        places = ["{" + ",".join(map(str, some[name].to_list())) + "}" for name in ("run_id", "page_no")]
         yield some, connection.execute(_SQL["pages"].format(columns=columns), places, binary=True).fetchall()
 
 
 def _within(pages: pl.DataFrame, wanted: pl.Series) -> pl.Series:
-    start, end = pages.select(pl.col("start").min(), pl.col("end").max()).row(0)
-    return wanted[start:end]
+    return wanted[min(pages["start"].to_list()) : max(pages["end"].to_list())]
 
 
-def _likely(pages: pl.DataFrame, rows: list[tuple[bytes, ...]], wanted: pl.Series) -> pl.DataFrame:
-    """The pages that have the low half of a hash which falls within them."""
-    near = _within(pages, wanted)
+def _met(pages: pl.DataFrame, rows: list[tuple[bytes, ...]], wanted: pl.Series) -> pl.DataFrame | None:
+    """A row for each page and each of the wanted low halves that it has."""
     lows = _unpacked(b"".join(row[0] for row in rows), pl.UInt32)
-    hits = lows.is_in(_low(near).implode()).arg_true()
+    hits = lows.is_in(_within(pages, wanted).implode()).arg_true()
     if hits.is_empty():
-        return pages.clear()
-    ends = pl.Series([len(row[0]) // 4 for row in rows], dtype=hits.dtype).cum_sum()
-    met = pages[ends.search_sorted(hits, "right")].with_columns(low=lows.gather(hits))
-    met = met.join(near.to_frame().with_columns(low=_low(near)), "low")
-    return met.filter(pl.col(HASH).is_between("first", "last")).select(pages.columns).unique()
+        return None
+    ends = pl.Series(accumulate(len(row[0]) // 4 for row in rows), dtype=hits.dtype)
+    return pages[ends.search_sorted(hits, "right")].hstack([lows.gather(hits).alias("low")])
 
 
 def _entries(rows: list[tuple[bytes, ...]]) -> pl.DataFrame:

@@ -78,6 +78,8 @@ def refuses_repeats(work: Work) -> bool:
 def large_overlap(connection: Connection, file: File, but: Collection[int] = ()) -> Overlap | None:
     """With the files other than those that it corrects, and other than `but`."""
     earlier, hits = _candidates(connection, file, but)
+    if not earlier:
+        return None
     at_most = _estimate(hits, earlier, _SLACK)
     unsampled = earlier.keys() - at_most.shared.keys()
     if not (unsampled or at_most.is_large(file)):
@@ -122,9 +124,11 @@ def sample(connection: Connection, listed: list[File]) -> None:
             ((number,),) = connection.execute(SQL["note_sample"], facts)
             # By place rather than by value, so that a record which comes many times counts as many.
             chance = pl.col(RECORD_NO).hash(file.file_id)
-            picked = [block.bottom_k(_SAMPLE, by=chance) for block in _standing_digests(connection, file)]
-            if picked:
-                chosen = pl.concat(picked).bottom_k(_SAMPLE, by=chance)
+            chosen = pl.DataFrame()
+            for block in _standing_digests(connection, file):
+                chosen = pl.concat([chosen, block]) if chosen.height else block
+                chosen = chosen.bottom_k(_SAMPLE, by=chance) if chosen.height > _SAMPLE else chosen
+            if chosen.height:
                 samples.append(
                     chosen.select(pl.col(DIGEST).alias(HASH), pl.lit(number, pl.UInt32).alias(TARGET))
                 )

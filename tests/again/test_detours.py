@@ -130,3 +130,20 @@ def test_an_approval_stands_where_a_purged_file_has_the_same_records_as_a_kept_o
     for file_id, rows in ((2, "1,A,1 3,A,3"), (3, "1,A,1 4,A,4")):
         assert postings.send(rows).file["error_code"] == "OVERLAP"
         assert postings.approve(file_id, "--all").counts == (2, 0, 0, 0)
+
+
+@pytest.mark.parametrize("is_purged", [False, True])
+def test_a_file_that_was_undone_in_part_hides_no_other_from_new(site, postings, is_purged):
+    postings.track("posting", "ref")
+    for file_id in (1, 2):
+        postings.send(f"1,A,1 {file_id + 1},A,2")
+        postings.approve(file_id, "--all")
+        if is_purged and file_id == 1:
+            postings.purge()
+    undone = 2 if is_purged else 1
+    site.sql("UPDATE posting SET amount = 20 WHERE ref = %s", str(undone + 1))
+    assert site.ftran("undo", undone, "--yes", "--skip-conflicts").exit == 0
+    assert postings.send("1,A,1 9,A,9").file["error_code"] == "OVERLAP"
+    postings.approve(3, "--new")
+    expected = ("HELD", 0, 0, 0) if is_purged else ("COMPLETE", 1, 0, 1)
+    assert postings.of_file(3, "status, processed, failed, skipped") == expected

@@ -194,7 +194,12 @@ def _compared(
     """Occurrence for occurrence: a record that was applied once stands for one copy of it."""
     shared: dict[int, int] = {}
     matched = pl.Series(dtype=pl.Int32)
-    for other in (one for one in earlier.values() if not one.purged_at):
+    # A file that was undone in part may no longer have a record, so it must hide no other that does.
+    kept = sorted(
+        (one for one in earlier.values() if not one.purged_at), key=lambda one: bool(one.undo_conflicts)
+    )
+    sure = pl.Series(dtype=pl.Int32)
+    for other in kept:
         for own, theirs in _sides(connection, file, other):
             theirs = theirs.with_columns(_NTH)
             count = own.with_columns(_NTH).join(theirs, [DIGEST, "nth"], how="semi").height
@@ -202,6 +207,8 @@ def _compared(
             free = own.filter(~pl.col(RECORD_NO).is_in(matched.implode())).with_columns(_NTH)
             pairs = free.join(theirs.rename({RECORD_NO: "root_record_no"}), [DIGEST, "nth"])
             matched.append(pairs[RECORD_NO])
+            if not other.undo_conflicts:
+                sure.append(pairs[RECORD_NO])
             if tie:
                 place = {"root_file_id": other.file_id, "equals_file_id": other.file_id}
                 rows = pairs.select("root_record_no", file_id=file.file_id, record_no=RECORD_NO, **place)
@@ -209,7 +216,7 @@ def _compared(
     of_purged = hits.filter(
         pl.col("file_id").is_in([one.file_id for one in earlier.values() if one.purged_at])
     )
-    guess = _estimate(_unmatched(connection, file, of_purged, matched), earlier)
+    guess = _estimate(_unmatched(connection, file, of_purged, sure), earlier)
     shared |= {file_id: min(count, file.total) for file_id, count in guess.shared.items()}
     in_common = {file_id: count for file_id, count in sorted(shared.items()) if count}
     return Overlap(in_common, min(matched.len() + guess.records, file.total), earlier)

@@ -8,6 +8,7 @@ import itertools
 import shutil
 import signal
 import tempfile
+import threading
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
@@ -40,10 +41,17 @@ def main():
     parser.add_argument("--steps", type=int, default=40)
     parser.add_argument("--mode", choices=MODES, help="default: each in turn")
     options = parser.parse_args()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # The command at work would take an exception for its own, so it stops between two histories.
+    stopped = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopped.set())
     folder, tally, failed = Path(tempfile.mkdtemp(prefix="ftran-histories-")), Counter(), 0
+    played = 0
     with own_cluster(folder, durable=False) as (admin, _):
         for seed in range(options.seed, options.seed + options.histories):
+            if stopped.is_set():
+                break
+            played += 1
             admin.sql(f"CREATE DATABASE history_{seed}")
             site = Site(folder / str(seed) / "home", url_for(admin.url, f"history_{seed}", "postgres"))
             try:
@@ -57,7 +65,7 @@ def main():
                 admin.sql(f"DROP DATABASE history_{seed} WITH (FORCE)")
                 shutil.rmtree(folder / str(seed))
     print(", ".join(f"{name} {count}" for name, count in sorted(tally.items())))
-    print(f"The promises held in {options.histories - failed} of {options.histories} histories.")
+    print(f"The promises held in {played - failed} of {played} histories.")
     if failed:
         raise SystemExit(1)
     shutil.rmtree(folder)

@@ -118,9 +118,17 @@ class Oracle:
                 assert self._may_be_skipped(record), f"{record.place} is lost: nothing stands for it"
             case "IGNORE" if record.replaced_by:
                 heir = self._now[record.replaced_by]
-                assert heir.row.ref == record.row.ref, f"{record.place} is lost to {heir.place}"
+                is_keyed = self._mode == "sets" or self._history.setup.key == "account"
+                is_tied = heir.row.ref == record.row.ref or (
+                    is_keyed and heir.row.account == record.row.account
+                )
+                assert is_tied, f"{record.place} is lost to {heir.place}"
             case "IGNORE":
                 is_left = record.file.facts["state"] in ("CANCELLED", "DECLINED", "UNDONE")
+                is_left |= any(
+                    other.facts["kind"] == "whole" and self._are_related(other, record.file)
+                    for other in self._history.files.values()
+                )
                 was_left = (old := self._before.get(record.place)) and old.replaced_by
                 assert is_left or was_left or record.place in self._history.ignored, f"{record.place} is lost"
             case "ERROR" if not ((old := self._before.get(record.place)) and old.replaced_by):

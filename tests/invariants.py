@@ -7,6 +7,8 @@ from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 
+from tests.fixtures.site import ARCHIVES_OWN
+
 PLAINTEXT = "Zq7-confidential"
 """In every record of a ledger file."""
 
@@ -143,7 +145,7 @@ def _check_places(site, dropped, shared):
         expected |= {folder / one: data for one, data in dropped.items() if name in (one, Path(one).stem)}
     assert len(expected) == len(dropped), "a file was not taken"
     found = [path for path in _files_in(shared) if not path.name.endswith(".errors.csv")]
-    found = [path for path in found if not path.parent.name.startswith(".ftran-taker-")]
+    found = [path for path in found if not any(own in str(path) for own in ARCHIVES_OWN)]
     assert {path: path.read_bytes() for path in found} == expected
 
 

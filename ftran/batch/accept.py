@@ -67,10 +67,12 @@ def accept(
     origin: Origin,
     options: Options,
     correction: Correction | None = None,
+    as_before: dict[str, Any] | None = None,
 ) -> File:
     """Returns the file as PENDING, or as ERROR or REJECT if it was refused. Either way, `advance` it.
 
     Raises, and keeps nothing, where the fault is not the file's, or whoever gave `correction` must say more.
+    A replay gives the columns `as_before`, and its file is compared with no other.
     """
     connection = engine.connection
     request_type = request_type.for_feed(list(origin.feed_values)).for_file(arrival.name)
@@ -88,10 +90,12 @@ def accept(
         "services_version": version,
         "actor": engine.actor,
         "encrypted": encrypted,
+        "decrypted": settings.encryption,
         "confidential": confidential,
         "error_log_path": options.error_log_path,
         "allow_duplicate": options.allow_duplicate,
         **_as_correction(engine, correction),
+        **(as_before or {}),
     }
     copy = None
     with ExitStack() as held:
@@ -101,7 +105,9 @@ def accept(
                 facts |= {"sha256": copy.sha256, "size_bytes": copy.size}
                 stream = held.enter_context(unwrap(arrival, copy, request_type, settings, engine.home))
                 facts["is_empty"] = _is_empty(stream, request_type)
-                said = correction_of(connection, stream, request_type, facts, correction)
+                said = (
+                    None if as_before else correction_of(connection, stream, request_type, facts, correction)
+                )
                 facts |= _as_correction(engine, said)
             with explaining(confidential=facts["confidential"]):
                 plan = _plan_of(engine, request_type)
@@ -110,7 +116,9 @@ def accept(
                 with connection.transaction():
                     content = _read_into_units(engine, stream, request_type, plan, settings, options, facts)
                     state = "INIT" if origin.merge_seconds else "READY"
-                    file = _insert(engine, copy, status="PENDING", state=state, **facts, **content)
+                    file = _insert(engine, copy, options, status="PENDING", state=state, **facts, **content)
+                    if as_before:
+                        return file
                     return _compared(
                         engine, file, stream, plan.request_type if plan else request_type, settings, said
                     )
@@ -121,11 +129,12 @@ def accept(
                 raise
             refusal = files.cause_columns(error) | {"state": "FAILED", "ended_at": NOW, "end_tick": NOW}
             with connection.transaction():
-                return _insert(engine, copy, status=error.code.file_status, **facts, **refusal)
+                return _insert(engine, copy, options, status=error.code.file_status, **facts, **refusal)
 
 
-def _insert(engine: Engine, copy: PrivateCopy | None, **columns: Any) -> File:
-    if copy and columns["uploaded"]:
+def _insert(engine: Engine, copy: PrivateCopy | None, options: Options, **columns: Any) -> File:
+    columns["original_is_due"] = columns["status"] == "PENDING" and not (columns["origin"] or options.replay)
+    if copy and (columns["uploaded"] or columns["original_is_due"]):
         originals.keep(engine.connection, columns["file_id"], copy.file)
     return files.insert(engine.connection, **columns)
 

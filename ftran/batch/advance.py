@@ -18,6 +18,7 @@ from ftran.batch.corrections.origin import Correction
 from ftran.batch.corrections.ties import tie
 from ftran.batch.engine import Engine, Options
 from ftran.batch.guarding import guards, holding, resending
+from ftran.batch.manifests.writing import require_written
 from ftran.batch.mishaps import explaining
 from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError, NeedsChoiceError
@@ -40,6 +41,8 @@ def advance(engine: Engine, file_id: int, options: Options, *, retry: bool = Fal
     connection = engine.connection
     with locks.turn(connection, files.get(connection, file_id).request_type):
         file = files.get(connection, file_id)
+        if options.replay:
+            return replanning.run(engine, file, lambda now: _apply_as_before(Work.of(engine, now), options))
         if options.error_log_path and options.error_log_path != file.error_log_path:
             file = files.update(connection, file_id, error_log_path=options.error_log_path)
         is_configured = file.request_type in engine.home.request_type_codes()
@@ -65,6 +68,15 @@ def advance(engine: Engine, file_id: int, options: Options, *, retry: bool = Fal
         return closing.close(engine, file, engine.home.settings(current, file.feed_name))
 
 
+def _apply_as_before(work: Work, options: Options) -> File:
+    """Each of these records took effect once, so a unit in which one fails applies nothing."""
+    if work.request_type.atomic:
+        atomic.apply_atomically(work)
+    else:
+        _apply_in_lanes(work, options, work.file.failed)
+    return files.get(work.engine.connection, work.file.file_id)
+
+
 def _has_work_left(connection: Connection, file: File) -> bool:
     return bool(file.pending) or file.state == "APPROVED" or snapshot.is_due(connection, file)
 
@@ -88,6 +100,8 @@ def _settle_records(engine: Engine, file: File, current: RequestType, options: O
         return files.get(connection, file.file_id)
     error_limit = _error_limit(work, current, options)
     start(work)
+    if is_applied and work.request_type.posts:
+        require_written(engine, file)
     if not is_new:
         with connection.transaction():
             shelve(work)

@@ -6,10 +6,11 @@ from ftran.batch.applying.work import Work
 from ftran.batch.engine import Engine, Options
 from ftran.batch.guarding.holding import holds_of
 from ftran.batch.guarding.preview import Choice, Hold
+from ftran.batch.manifests.writing import changing, keeping_manifests
 from ftran.batch.result import Batch, as_batch
 from ftran.errors import Code, FtranError, NeedsChoiceError
 from ftran.file_states import Step
-from ftran.store import files, holds, locks
+from ftran.store import files, holds
 from ftran.store.files import File
 
 _NO_OPTIONS = Options()
@@ -79,7 +80,7 @@ def note_approval(
             "Ask a colleague to look at its preview.",
         )
     _require_fitting(engine, file, hold, choice)
-    with connection.transaction():
+    with keeping_manifests(engine, file.request_type), connection.transaction():
         holds.decide(connection, file, "APPROVED", engine.actor, choice, in_background=in_background)
         if choice == "restart_sequence":
             files.update(connection, file_id, restarts_sequence=True)
@@ -106,7 +107,7 @@ def _require_fitting(engine: Engine, file: File, hold: Hold, choice: Choice | No
 def decline(engine: Engine, file_id: int, *, hold_id: int | None = None) -> File:
     """Its records become IGNORE and the file ERROR, so it may be sent again. Raises its refusals."""
     connection = engine.connection
-    with locks.turn(connection, files.get(connection, file_id).request_type):
+    with changing(engine, file_id):
         file = files.get(connection, file_id)
         is_cut_off = file.state == "DECLINED" and not file.closed_at
         if not is_cut_off:

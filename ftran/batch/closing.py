@@ -5,6 +5,7 @@ import tempfile
 
 from ftran.batch import notices
 from ftran.batch.engine import Engine
+from ftran.batch.manifests.writing import put_beside, require_written
 from ftran.batch.mishaps import explaining
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
@@ -44,9 +45,14 @@ def write_error_log(engine: Engine, file: File) -> File:
 def close(engine: Engine, file: File, settings: Settings) -> File:
     """Raises FILE_CHANGED, once the file is closed, if what now lies in its folder is not what was read."""
     notices.file_ended(engine, file, settings)
-    file = write_error_log(engine, file)
+    return put_away(engine, write_error_log(engine, file), settings)
+
+
+def put_away(engine: Engine, file: File, settings: Settings) -> File:
+    """As `close`, for a file whose notices and error log have gone out."""
     if not file.origin:
         return files.update(engine.connection, file.file_id, closed_at=NOW)
+    require_written(engine, file)
     original, path = stalled.original_of(file, engine.locations), f"{file.origin}/{file.file_name}"
     may_grow = stalled.may_grow(engine.connection, file, original, settings)
     if settings.archive or not _is_in_folder(original):
@@ -54,7 +60,8 @@ def close(engine: Engine, file: File, settings: Settings) -> File:
     else:
         moved = archive.Moved("left")
     if moved.slot:
-        files.update(engine.connection, file.file_id, archived_to=f"{moved.slot}/{file.file_name}")
+        file = files.update(engine.connection, file.file_id, archived_to=f"{moved.slot}/{file.file_name}")
+        put_beside(engine, file)
     stalled.end_earlier_watch(engine.connection, file)
     if may_grow:
         stalled.watch(engine.connection, original, moved, settings)

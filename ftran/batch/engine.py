@@ -31,6 +31,8 @@ class Options:
     thread_pool: str | None = None
     wait_for_workers: int | None = None
     """Seconds."""
+    replay: bool = False
+    """Apply the file's units and no more. Its manifest says what was decided, and how it ends."""
 
     @property
     def thread_count(self) -> int:
@@ -59,6 +61,7 @@ class Engine:
         self.on_connect = on_connect
         self.database = Database(home)
         self.locations = Locations(home)
+        self.is_recovering = False
         self._share = share
         self._connection: Connection | None = None
         self._spare: Engine | None = None

@@ -9,13 +9,14 @@ from ftran.batch.applying.statuses import change_status, ignore_the_rest, shelve
 from ftran.batch.applying.work import Work
 from ftran.batch.duplicates import duplicate_files, overlap
 from ftran.batch.engine import Engine, Options
+from ftran.batch.manifests.writing import changing
 from ftran.batch.purge import require_records
 from ftran.batch.result import Batch, as_batch
 from ftran.errors import Code, FtranError, NeedsChoiceError, RecordCode
 from ftran.file_states import Step
 from ftran.reports import rejects
 from ftran.reports.saving import require_unshared
-from ftran.store import details, files, locks
+from ftran.store import details, files
 from ftran.store.files import File
 
 MARKS = {
@@ -51,7 +52,7 @@ def process(engine: Engine, request_type: str, options: Options) -> Batch:
 
 def cancel(engine: Engine, file_id: int) -> File:
     connection = engine.connection
-    with locks.turn(connection, files.get(connection, file_id).request_type):
+    with changing(engine, file_id):
         file = files.get(connection, file_id)
         require_not_held(file)
         is_half_cancelled = file.state == "CANCELLED" and not file.closed_at
@@ -78,7 +79,7 @@ def mark(
 ) -> int:
     """Returns how many records changed."""
     connection = engine.connection
-    with locks.turn(connection, files.get(connection, file_id).request_type), connection.transaction():
+    with changing(engine, file_id), connection.transaction():
         work = Work.of(engine, files.get(connection, file_id))
         require_records(work.file)
         require_not_held(work.file)
@@ -157,7 +158,7 @@ def _may_apply_twice(work: Work, status: str, records: list[int] | None) -> str 
 def save_rejects(engine: Engine, file_id: int, path: Path) -> tuple[Path, int]:
     """In a folder, it gets the name that carries its origin. Also returns how many records it holds."""
     connection = engine.connection
-    with locks.turn(connection, files.get(connection, file_id).request_type):
+    with changing(engine, file_id):
         file = files.get(connection, file_id)
         require_records(file)
         count = details.count_outstanding(

@@ -1,4 +1,4 @@
-"""The bytes of uploaded files, kept in the database so that any host can serve them."""
+"""The bytes of files that lie in no folder: until the archive has them, and an upload's for its download."""
 
 import hashlib
 from collections.abc import Iterator
@@ -29,10 +29,10 @@ def read(connection: Connection, file: File) -> Iterator[bytes]:
     if not (file.uploaded and file.sha256):
         where = f"It is at {file.archived_to}." if file.archived_to else "Ask its sender for it."
         raise FtranError(Code.NO_FILE, f"{file} is not kept: only uploads within the size limit are.", where)
-    return _chunks(connection, file)
+    return chunks(connection, file)
 
 
-def _chunks(connection: Connection, file: File) -> Iterator[bytes]:
+def chunks(connection: Connection, file: File) -> Iterator[bytes]:
     digest = hashlib.sha256()
     for chunk_no in count():
         place = {"file_id": file.file_id, "chunk_no": chunk_no}

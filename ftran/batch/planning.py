@@ -15,6 +15,7 @@ from ftran.batch.feeds import sequence_gaps
 from ftran.batch.guarding import guards, holding, resending
 from ftran.batch.guarding.preview import Preview
 from ftran.batch.guarding.trial import preview_from, try_out
+from ftran.batch.manifests.behind import require_current
 from ftran.batch.mishaps import explaining
 from ftran.batch.run import Source, is_sequenced, new_entries
 from ftran.batch.type_check import checked
@@ -33,6 +34,7 @@ from ftran.wording import counted
 def plan(engine: Engine, source: Source, options: Options, given: Sequence[Arrival] = ()) -> list[Preview]:
     """The source's files, or else the given ones: each on top of the last, a held one as if approved."""
     with explaining(), engine.twin() as twin:
+        require_current(twin, source.request_type)
         planner = _Planner(twin, source, options)
 
         def attempt() -> list[Preview]:

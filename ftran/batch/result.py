@@ -10,6 +10,7 @@ import psycopg
 from ftran.batch import notices
 from ftran.batch.advance import advance
 from ftran.batch.engine import Engine, Options
+from ftran.batch.manifests.writing import keeping_manifests, queue_due
 from ftran.batch.mishaps import explaining
 from ftran.errors import Code, FtranError
 from ftran.outbox import outages
@@ -57,6 +58,7 @@ class Batch:
             self.cancelled_before.add(file.file_id)
         try:
             self.files[file.file_id] = advance(engine, file.file_id, options, retry=retry)
+            queue_due(engine)
         except FtranError as error:
             if error.code is not Code.FILE_CHANGED:
                 raise
@@ -79,7 +81,8 @@ def as_batch(
             with explaining():
                 batch.batch_id = batches.start(engine.connection, request_type, given, engine.actor)
                 turn.enter_context(locks.turn(engine.connection, storable(request_type)))
-                body(batch)
+                with keeping_manifests(engine, request_type):
+                    body(batch)
         except FtranError as error:
             batch.errors.append(error)
         is_on_record = False

@@ -19,6 +19,7 @@ from ftran.cli import (
     history,
     outbox,
     portal,
+    recover,
     setup,
     undo,
     uploads,
@@ -38,7 +39,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (batches, guards, daemon, files, history, outbox, portal, setup, undo, uploads, worker):
+for commands in (
+    batches,
+    guards,
+    daemon,
+    files,
+    history,
+    outbox,
+    portal,
+    recover,
+    setup,
+    undo,
+    uploads,
+    worker,
+):
     app.add_typer(commands.app)
 app.add_typer(database.app, name="db")
 

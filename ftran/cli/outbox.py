@@ -132,10 +132,12 @@ def purge(
 ) -> None:
     """Drop the records of old, finished files, and old events and batches."""
     from ftran.batch import purge as retention
+    from ftran.batch.manifests.writing import keeping_manifests
 
     with opened(home) as engine:
         days = engine.home.retention.days if older_than is None else older_than
-        done = retention.purge(engine, days, dry_run=dry_run)
+        with keeping_manifests(engine, None):
+            done = retention.purge(engine, days, dry_run=dry_run)
     if as_json:
         say(json.dumps({"days": days, "dry_run": dry_run, **vars(done)}))
         return

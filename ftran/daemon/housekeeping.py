@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from ftran.batch import notices
 from ftran.batch.feeds import feed_state, leftovers
+from ftran.batch.manifests.writing import write_queued
 from ftran.batch.result import Batch
 from ftran.batch.uploading import job_reports, uploads
 from ftran.config.home import Home
@@ -37,6 +38,7 @@ class OutboxLoop(Loop):
                 self.engine.connection, self.home, key, "daemon_stalled", f"{name} has stalled", facts
             )
         notices.deliver_due(self.engine)
+        write_queued(self.engine)
         self.note_success()
         return _OUTBOX_SECONDS
 

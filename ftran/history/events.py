@@ -89,6 +89,8 @@ class ChangeSet(NamedTuple):
     section_ids: list[int]
     code_places: list[int]
     undoes_file_id: int | None
+    date_in_ids: str
+    """A restored database draws the same numbers again. Events from before ids had a date keep theirs."""
 
 
 def written_in_transaction(connection: Connection) -> list[int]:
@@ -127,7 +129,7 @@ def of_rows(connection: Connection, sets: dict[int, ChangeSet], rows: Iterable[A
             codes = dict.fromkeys(values[place - 1] for values in (before, after) if values)
             for number, code in enumerate(codes, 1):
                 if code is not None:
-                    event_id = f"{change_set_id}-{row_no}-{section_id}-{number}"
+                    event_id = f"{change_set_id}-{row_no}-{section_id}-{number}{kept.date_in_ids}"
                     what = (entity, code, section, kept.action, key, changes)
                     who = (kept.actor, kept.file_id, record_no)
                     yield Event(

@@ -5,7 +5,9 @@ SELECT change_set_id FROM ftran.history_change_set
 
 -- name: change_sets
 SELECT change_set_id, changed_at, table_name, action, actor, file_id, row_count, column_names, column_types,
-       key_places, section_ids, code_places, undoes_file_id
+       key_places, section_ids, code_places, undoes_file_id,
+       CASE WHEN change_set_id > (SELECT last_undated_change_set FROM ftran.journal_owner)
+            THEN '-' || to_hex((extract(epoch FROM changed_at) * 1e6)::bigint) ELSE '' END
   FROM ftran.history_change_set WHERE change_set_id = ANY(%(ids)s::bigint[])
 
 -- name: sections

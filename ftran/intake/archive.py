@@ -107,6 +107,13 @@ def move(original: Original, destination: Folder, settings: Settings, *, may_gro
         ) from None
 
 
+def slots_of(archive: Folder, file_id: int) -> Generator[Folder, None, None]:
+    """The first may be taken by another database's file of that id."""
+    yield archive.child(str(file_id))
+    for number in itertools.count(2):
+        yield archive.child(f"{file_id}-{number}")
+
+
 def forget(original: Original, settings: Settings) -> None:
     """Discard its private copies, once it is safe elsewhere."""
     downloads = Downloads(original.folder)
@@ -181,9 +188,7 @@ class _Move:
         )
 
     def _slots(self) -> Generator[Folder, None, None]:
-        yield self._destination.child(str(self._original.file_id))
-        for number in itertools.count(2):
-            yield self._destination.child(f"{self._original.file_id}-{number}")
+        return slots_of(self._destination, self._original.file_id)
 
     def _free_slot(self, sidecars: list[Entry]) -> Folder:
         """One in which each name is free, or has the copy that an earlier try made."""

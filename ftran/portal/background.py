@@ -8,6 +8,7 @@ from typing import TypeVar, cast
 
 from ftran.batch import approval
 from ftran.batch.ingesting import ingest
+from ftran.batch.manifests.writing import write_queued
 from ftran.batch.result import Batch
 from ftran.batch.uploading import uploads
 from ftran.config.home import Home
@@ -100,6 +101,7 @@ class Background(Loop):
             self._loop(_PostsLoop, code).wake()
         for code in holds.approved_for_background(self.engine.connection):
             self._loop(_ApprovalsLoop, code).wake()
+        write_queued(self.engine)
         self.note_success()
         return _LOOK_SECONDS
 

@@ -295,6 +295,11 @@ def keep_version(connection: Connection, source: TypeSource) -> str:
     return source.hash
 
 
+def version(connection: Connection, version_hash: str) -> TypeSource | None:
+    row = connection.execute(_SQL["version"], {"hash": version_hash}).fetchone()
+    return TypeSource(*row) if row else None
+
+
 def list_request_type(connection: Connection, current: RequestType) -> None:
     """For SQL, which cannot read the home."""
     facts = {"code": current.code, "description": current.description, "columns": template_names(current)}

@@ -47,5 +47,11 @@ def turn(
             connection.execute("SELECT pg_advisory_unlock(%s)", [_key(name)])
 
 
+def is_anothers_turn(connection: Connection, request_type: str) -> bool:
+    """If it is not, it will not be until the transaction ends."""
+    key = _key(f"turn {request_type}")
+    return not connection.execute("SELECT pg_try_advisory_xact_lock(%s)", [key]).fetchall()[0][0]
+
+
 def lock_for_transaction(connection: Connection, name: str, *, shared: bool = False) -> None:
     connection.execute(f"SELECT pg_advisory_xact_lock{'_shared' if shared else ''}(%s)", [_key(name)])

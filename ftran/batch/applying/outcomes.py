@@ -122,13 +122,18 @@ def _rows(records: pl.DataFrame, others: str | None, work: Work) -> pl.DataFrame
 
 def set_aside(connection: Connection, work: Work, unit: Unit, failed: pl.DataFrame) -> None:
     """Settle the failed records of a unit, and leave the rest of it waiting."""
-    if failed.is_empty() or (records := work.take(connection, unit)) is None:
-        return
-    if (rest := failures.without(records, failed)).height:
+    if (taken := take_from(connection, work, unit, failed)).height:
+        settle(connection, work, taken, failed, WAIT)
+
+
+def take_from(connection: Connection, work: Work, unit: Unit, chosen: pl.DataFrame) -> pl.DataFrame:
+    """Those of a unit's records that are among the chosen, for the caller to settle."""
+    if chosen.is_empty() or (records := work.take(connection, unit)) is None:
+        return chosen.clear()
+    if (rest := failures.without(records, chosen)).height:
         smaller = replace(unit, first_record=rest[RECORD_NO][0], record_count=rest.height)
         units.add(connection, smaller, frames.pack(request.slim(rest)))
-    if rest.height < records.height:
-        settle(connection, work, failures.among(records, failed), failed, WAIT)
+    return failures.among(records, chosen)
 
 
 def errors_among(failed: pl.DataFrame) -> pl.DataFrame:

@@ -11,6 +11,7 @@ import psycopg
 from ftran.batch.applying.statuses import ignore_the_rest, restore_replaced
 from ftran.batch.applying.work import Work
 from ftran.batch.engine import Engine
+from ftran.batch.manifests.writing import changing
 from ftran.batch.mishaps import explaining
 from ftran.batch.undoing.undo_later import carried_later
 from ftran.batch.undoing.undo_refusals import require_undoable
@@ -21,7 +22,7 @@ from ftran.history.undo_plan import Conflict, Example, Figures
 from ftran.history.undo_tables import Table
 from ftran.history.undo_writes import Writes
 from ftran.outbox.publishing import publish
-from ftran.store import files, giving_way, locks, queries
+from ftran.store import files, giving_way, queries
 from ftran.store.database import Connection
 from ftran.store.faults import explain
 from ftran.store.files import NOW, File
@@ -85,7 +86,7 @@ def undo(
     most_conflicts: int | None = CONFLICTS_LISTED,
 ) -> Undo:
     """All or nothing. `agreed` is the fingerprint of a plan, whose figures must still hold."""
-    with _about(engine, file_id) as file, locks.turn(engine.connection, file.request_type):
+    with changing(engine, file_id), _about(engine, file_id) as file:
         attempt = partial(_attempt, engine, file, skip_conflicts, agreed, most_conflicts)
         return giving_way.run(engine.connection, attempt, keep=True)
 

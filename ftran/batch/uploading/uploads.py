@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 from ftran.batch.accept import Origin, accept
 from ftran.batch.engine import Engine, Options
+from ftran.batch.manifests.writing import keeping_manifests
 from ftran.batch.mishaps import explaining
 from ftran.batch.result import Batch, as_batch
 from ftran.batch.type_check import checked
@@ -57,7 +58,9 @@ def upload(
             merge_seconds=wanted.file.merge_seconds,
         )
         arrival = Arrival.of_stream(name, stream)
-        return accept(engine, arrival, wanted, handed_in(settings, wanted, name), origin, options)
+        settings = handed_in(settings, wanted, name)
+        with keeping_manifests(engine, wanted.code):
+            return accept(engine, arrival, wanted, settings, origin, options)
 
 
 def advance_waiting(

@@ -1,0 +1,121 @@
+-- name: describe
+-- One statement, so one snapshot. Only a file that is half applied needs its PROCESSED rows read.
+WITH others AS (
+    SELECT status, retry_count, ignored_by, corrected_by, corrected_by_record - record_no AS shift, replaced_status,
+           error_field, errors -> 0 ->> 'code' AS code,
+           CASE WHEN min(errors -> 0 ->> 'message') = max(errors -> 0 ->> 'message')
+                THEN min(errors -> 0 ->> 'message') END AS message,
+           range_agg(int4range(record_no, record_no, '[]')) AS records
+      FROM ftran.file_request_detail WHERE file_id = %(file_id)s AND status <> 'PROCESSED'
+     GROUP BY 1, 2, 3, 4, 5, 6, 7, 8
+), rest AS (
+    SELECT int4multirange(int4range(1, total::integer + 1))
+           - coalesce((SELECT range_agg(one) FROM others, unnest(records) AS one), '{}') AS records
+      FROM ftran.file_request WHERE file_id = %(file_id)s
+)
+SELECT json_build_object(
+    'file', (SELECT jsonb_object_agg(key, value) FROM jsonb_each(to_jsonb(f)) WHERE key = ANY(%(columns)s)),
+    'was_read', f.layout IS NOT NULL,
+    'applied', applied.records,
+    'in_units', rest.records - applied.records,
+    'others', (SELECT coalesce(json_agg(others ORDER BY lower(records)), '[]') FROM others),
+    'snapshot', (SELECT CASE WHEN applied_at IS NULL THEN 'due' ELSE 'ended' END
+                   FROM ftran.file_snapshot WHERE file_id = %(file_id)s),
+    'ties', (SELECT coalesce(json_agg(ties), '[]') FROM (
+        SELECT root_file_id, root_record_no - record_no AS shift, equals_file_id,
+               range_agg(int4range(record_no, record_no, '[]')) AS records
+          FROM ftran.record_tie WHERE file_id = %(file_id)s GROUP BY 1, 2, 3) AS ties),
+    'retries', (SELECT coalesce(json_agg(retried), '[]') FROM (
+        SELECT forced, post_key, range_agg(int4range(record_no, record_no, '[]')) AS records
+          FROM ftran.record_retry WHERE file_id = %(file_id)s GROUP BY 1, 2) AS retried),
+    -- A preview's examples quote the records.
+    'holds', (SELECT coalesce(jsonb_agg(jsonb_set(to_jsonb(h), '{preview,tables}', (
+                         SELECT coalesce(jsonb_agg(one - 'examples'), '[]')
+                           FROM jsonb_array_elements(preview -> 'tables') AS one)) ORDER BY hold_id), '[]')
+                FROM ftran.file_hold AS h WHERE file_id = %(file_id)s),
+    'ingest_keys', (SELECT coalesce(json_agg(k), '[]') FROM ftran.ingest_key AS k
+                     WHERE %(with_keys)s AND file_id = %(file_id)s))::text
+  FROM ftran.file_request AS f, rest,
+       LATERAL (SELECT CASE
+           WHEN f.processed = 0 THEN '{}'
+           WHEN NOT EXISTS (SELECT FROM ftran.work_unit WHERE file_id = %(file_id)s) THEN rest.records
+           ELSE (SELECT range_agg(int4range(record_no, record_no, '[]')) FROM ftran.file_request_detail
+                  WHERE file_id = %(file_id)s AND status = 'PROCESSED') END OFFSET 0) AS applied (records)
+ WHERE f.file_id = %(file_id)s
+
+-- name: owner
+SELECT owner_id, key, installation IS DISTINCT FROM ftran.installation() AS is_restored,
+       server_start IS DISTINCT FROM pg_postmaster_start_time() AS is_restarted,
+       EXISTS (SELECT FROM ftran.journal) AS has_journals, current_database()::text AS database
+  FROM ftran.journal_owner
+
+-- name: adopt
+UPDATE ftran.journal_owner SET owner_id = %s, key = %s, installation = NULL
+ WHERE NOT EXISTS (SELECT FROM ftran.journal)
+
+-- name: note_current
+UPDATE ftran.journal_owner SET installation = ftran.installation(), server_start = pg_postmaster_start_time()
+
+-- name: note_behind
+UPDATE ftran.journal_owner SET installation = NULL
+
+-- name: due
+WHERE manifest_is_due ORDER BY last_applied_tick NULLS FIRST, file_id
+
+-- name: take_due
+-- Its lock keeps the records still. Whoever has that lock is at work on the file, and will see to its manifest.
+WITH due AS (SELECT file_id FROM ftran.file_request WHERE file_id = %s AND manifest_is_due
+                FOR NO KEY UPDATE SKIP LOCKED)
+UPDATE ftran.file_request AS f SET manifest_is_due = false FROM due WHERE f.file_id = due.file_id
+RETURNING original_is_due
+
+-- name: note_original
+UPDATE ftran.file_request SET original_is_due = false WHERE file_id = %s
+
+-- name: new_versions
+UPDATE ftran.request_type_version SET in_journals = in_journals || %(journal)s::text
+ WHERE hash IN (%(version)s, %(services_version)s) AND %(journal)s <> ALL(in_journals)
+RETURNING request_type, toml, files
+
+-- name: next_place
+SELECT nextval('ftran.file_tick')
+
+-- name: enqueue
+WITH known AS (
+    INSERT INTO ftran.journal (name, archive)
+    SELECT %(journal)s, %(archive)s WHERE NOT EXISTS (SELECT FROM ftran.journal WHERE name = %(journal)s)
+        ON CONFLICT DO NOTHING)
+INSERT INTO ftran.journal_queue VALUES (%(place)s, %(journal)s, %(token)s, %(file_id)s, %(entry)b)
+
+-- name: waiting_journals
+SELECT name, archive, rest_until > now() FROM ftran.journal AS j
+ WHERE EXISTS (SELECT FROM ftran.journal_queue WHERE journal = j.name)
+
+-- name: first_queued
+SELECT last_no + 1, entry, EXISTS (SELECT FROM ftran.journal_queue WHERE journal = name AND place > q.place)
+  FROM ftran.journal JOIN ftran.journal_queue AS q ON journal = name WHERE name = %s ORDER BY place LIMIT 1
+
+-- name: pass
+-- Should this commit be lost, the entry is still queued, and is found in the archive by its token.
+WITH written AS (DELETE FROM ftran.journal_queue WHERE journal = %(journal)s AND token = %(token)s)
+INSERT INTO ftran.journal (name, archive, last_no) VALUES (%(journal)s, %(archive)s, %(number)s)
+    ON CONFLICT (name) DO UPDATE SET last_no = excluded.last_no, archive = excluded.archive, rest_until = DEFAULT
+RETURNING set_config('synchronous_commit', 'off', true)
+
+-- name: forget_original
+DELETE FROM ftran.file_request_original
+ WHERE file_id = %(file_id)s AND NOT (SELECT uploaded FROM ftran.file_request WHERE file_id = %(file_id)s)
+
+-- name: rest
+INSERT INTO ftran.journal (name, archive, rest_until)
+VALUES (%(journal)s, %(archive)s, now() + make_interval(secs => %(seconds)s))
+    ON CONFLICT (name) DO UPDATE SET rest_until = excluded.rest_until
+
+-- name: archives
+SELECT archive, bool_or(rest_until > now()) FROM ftran.journal GROUP BY archive
+
+-- name: last_no
+SELECT coalesce(max(last_no), 0) FROM ftran.journal WHERE name = %s
+
+-- name: is_queued
+SELECT FROM ftran.journal_queue WHERE journal = %s AND token = %s

@@ -1,0 +1,1 @@
+"""`ftran recover`: brings a restored database up to its archive."""

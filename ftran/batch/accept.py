@@ -81,7 +81,7 @@ def accept(
     encrypted = settings.encryption or origin.encrypted
     confidential = encrypted or is_confidential(connection, engine.home, request_type.code)
     facts: dict[str, Any] = vars(origin) | {
-        "file_id": files.next_id(connection),
+        "file_id": as_before["file_id"] if as_before else files.next_id(connection),
         "request_type": request_type.code,
         "file_name": arrival.name,
         "plain_name": plain_name(arrival.name),

@@ -11,6 +11,7 @@ from psycopg import pq
 from ftran.batch.engine import Engine
 from ftran.batch.feeds.deadlines import next_window
 from ftran.batch.feeds.drop_folder import DropFolder
+from ftran.batch.manifests.behind import require_current
 from ftran.batch.mishaps import explaining
 from ftran.batch.notices import check_receipt_path
 from ftran.batch.run import Source, error_log_folder
@@ -113,7 +114,10 @@ class _Checker:
         require_writable(connection)
         self._connection = connection
         server = f"PostgreSQL {connection.info.server_version // 10_000}{', embedded' if embedded else ''}"
-        return f"{server}; {migrations.describe(connection)}"
+        schema = migrations.describe(connection)
+        if not migrations.pending(connection):
+            require_current(self._engine)
+        return f"{server}; {schema}"
 
     def history(self) -> str:
         return tracking.describe(self._connected(), self._engine.home)

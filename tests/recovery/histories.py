@@ -10,7 +10,7 @@ from tests.recovery.backups import at_statement, dump, killed_at, post
 SCHEMA = """
 CREATE TABLE account (account text PRIMARY KEY, balance numeric NOT NULL DEFAULT 0);
 INSERT INTO account VALUES ('A'), ('B');
-CREATE TABLE posting (no serial PRIMARY KEY, ref text, account text REFERENCES account, amount numeric(12, 2));
+CREATE TABLE posting (no serial PRIMARY KEY, ref text, account text REFERENCES account, amount numeric);
 CREATE TABLE customer (code text PRIMARY KEY, account text REFERENCES account, amount numeric(12, 2))"""
 
 _HOME = """
@@ -19,6 +19,7 @@ Account = { table = "account", code = "account" }
 Posting = { table = "posting", code = "ref" }
 Customer = { table = "customer", code = "code" }
 """
+_FIELDS = 'fields = [{ name = "FIRST" }, { name = "account" }, { name = "amount", type = "decimal" }]'
 _ADD = 'services = [{ kind = "insert", table = "posting" }]'
 _SET = 'services = [{ kind = "upsert", table = "customer" }]'
 _TYPES = {
@@ -30,7 +31,7 @@ _TYPES = {
     "ATOMIC": ("code", f"atomic = true\n{_SET}"),
     "SNAPSHOT": ("code", f'snapshot = {{ table = "customer", max_missing_percent = 60 }}\n{_SET}'),
     "DOUBLE": ("ref", 'key = ["account"]\nservices = [{ kind = "sql", file = "double.sql" }]'),
-    "HTTP": ("ref", 'services = [{ kind = "http", url = "URL" }]'),
+    "HTTP": ("ref", 'key = ["account"]\nservices = [{ kind = "http", url = "URL" }]'),
 }
 # Its result depends on the order, and on how often.
 _DOUBLE = """INSERT INTO account AS a SELECT account, amount FROM records
@@ -40,8 +41,9 @@ _TABLES = {
     "account": "*",
     "posting": "ref, account, amount",
     "customer": "*",
-    "ftran.file_request": """file_id, request_type, file_name, kind, corrects_file_id, state, status, error_code,
-        total, processed, failed, skipped, sha256, accepted_at, actor, ticket, undo_conflicts, start_tick, end_tick""",
+    "ftran.file_request": """file_id, request_type, file_name, kind, corrects_file_id, state, status,
+        error_code, total, processed, failed, skipped, sha256, accepted_at, actor, ticket, undo_conflicts,
+        start_tick, end_tick""",
     "ftran.file_request_detail": """file_id, record_no, status, request, ignored_by, corrected_by,
         corrected_by_record, errors -> 0 ->> 'code'""",
     "ftran.file_hold": "file_id, held_at, reason, decision, choice",
@@ -66,7 +68,7 @@ class History:
         site.configure(f"unit_records = {self.dice.choice([2, 3, 100])}", _HOME)
         for code in self.codes:
             first, toml = _TYPES[code]
-            fields = f'fields = [{{ name = "{first}" }}, {{ name = "account" }}, {{ name = "amount", type = "decimal" }}]'
+            fields = _FIELDS.replace("FIRST", first)
             site.request_type(f"{fields}\n{toml.replace('URL', endpoint.url)}", code, double=_DOUBLE)
             (site.shared / code).mkdir(exist_ok=True)
         assert site.ftran("db", "migrate").exit == 0
@@ -92,8 +94,8 @@ class History:
         """Its look at the tables is over before the step, whose statements are counted."""
         dice, code = self.dice, self.dice.choice(self.codes)
         choices = [self._drop(code), self._drop(code), self._upload(code), self._post(code), self._run(code)]
-        query = "SELECT file_id, request_type, status, processed, failed, skipped, pending FROM ftran.file_request"
-        files = self.site.sql(f"{query} ORDER BY file_id")
+        columns = "file_id, request_type, status, processed, failed, skipped, pending"
+        files = self.site.sql(f"SELECT {columns} FROM ftran.file_request ORDER BY file_id")
         for file in dice.sample(files, min(len(files), 3)):
             choices += self._decisions(*file)
         return dice.choice(choices)

@@ -20,13 +20,15 @@ def require_current(engine: Engine, request_type: str | None = None) -> Owner:
         return owner
     resting = dict(connection.execute(SQL["archives"]).fetchall())
     has_seen_all = True
+    seen: list[Journal] = []
     for archive, codes in archives_of(engine).items():
         is_needed = owner.is_restored or request_type in codes
         if resting.get(archive) and not is_needed:
             has_seen_all = False
             continue
         try:
-            is_behind = any(map(has_news, journals_in(engine, owner, archive)))
+            seen += (journals := journals_in(engine, owner, archive))
+            is_behind = any(map(has_news, journals))
         except FtranError as error:
             if is_needed:
                 doubt = "The database may have been restored, and only its archives can tell."
@@ -36,9 +38,27 @@ def require_current(engine: Engine, request_type: str | None = None) -> Owner:
             continue
         if is_behind:
             raise found_behind(engine, archive)
+    for journal in lost(engine, owner, seen):
+        raise FtranError(
+            Code.DATABASE_BEHIND, loss_of(journal), "`ftran recover` shows how to go on without it."
+        )
     if has_seen_all:
         connection.execute(SQL["note_current"])
     return owner
+
+
+def lost(engine: Engine, owner: Owner, found: list[Journal]) -> list[Journal]:
+    """After a restore, those that were written to and are gone, as when a disk is not mounted."""
+    in_use = [path for path, codes in archives_of(engine).items() if codes] if owner.is_restored else []
+    rows = engine.connection.execute(SQL["lost"], [in_use, [journal.name for journal in found]])
+    return [Journal(engine, owner, archive, name) for name, archive in rows]
+
+
+def loss_of(journal: Journal) -> str:
+    return (
+        f"The database was restored, and {journal.root} has none of its manifests, "
+        "so what it lacks is not known. Mount or restore the archive."
+    )
 
 
 def found_behind(engine: Engine, archive: str) -> FtranError:

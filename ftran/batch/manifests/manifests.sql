@@ -99,7 +99,8 @@ SELECT last_no + 1, entry, EXISTS (SELECT FROM ftran.journal_queue WHERE journal
 -- Should this commit be lost, the entry is still queued, and is found in the archive by its token.
 WITH written AS (DELETE FROM ftran.journal_queue WHERE journal = %(journal)s AND token = %(token)s)
 INSERT INTO ftran.journal (name, archive, last_no) VALUES (%(journal)s, %(archive)s, %(number)s)
-    ON CONFLICT (name) DO UPDATE SET last_no = excluded.last_no, archive = excluded.archive, rest_until = DEFAULT
+    ON CONFLICT (name) DO UPDATE
+       SET last_no = greatest(journal.last_no, excluded.last_no), archive = excluded.archive, rest_until = DEFAULT
 RETURNING set_config('synchronous_commit', 'off', true)
 
 -- name: forget_original
@@ -113,6 +114,9 @@ VALUES (%(journal)s, %(archive)s, now() + make_interval(secs => %(seconds)s))
 
 -- name: archives
 SELECT archive, bool_or(rest_until > now()) FROM ftran.journal GROUP BY archive
+
+-- name: lost
+SELECT name, archive FROM ftran.journal WHERE last_no > 0 AND archive = ANY(%s) AND name <> ALL(%s) ORDER BY name
 
 -- name: last_no
 SELECT coalesce(max(last_no), 0) FROM ftran.journal WHERE name = %s

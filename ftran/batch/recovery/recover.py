@@ -22,6 +22,7 @@ from ftran.errors import Code, FtranError
 from ftran.store import files, locks
 
 ALL = "all"
+_WHOLE_JOURNAL = 0
 
 
 @dataclass
@@ -62,6 +63,15 @@ class _News(NamedTuple):
         return str(self.entry.manifest.file_id) if self.entry.manifest else None
 
     @property
+    def damage(self) -> str:
+        if self.number == _WHOLE_JOURNAL:
+            return behind.loss_of(self.journal)
+        return (
+            f"Manifest {self.number} of {self.journal.root}/{self.journal.name} is missing or damaged, "
+            "or its key is lost. Restore it from the archive's backup."
+        )
+
+    @property
     def sealed(self) -> Blocks | None:
         return partial(self.journal.original, self.number) if self.entry.has_original else None
 
@@ -83,32 +93,37 @@ class _Recovering:
         # Two paths may lead to one archive.
         self._journals = list({journal.name: journal for journal in found}.values())
         self._missing: dict[str, Missing] = {}
-        self._given_up: list[Entry] = []
+        lost = behind.lost(engine, self._owner, self._journals)
+        self._lost = [_News(journal, _WHOLE_JOURNAL, Entry(), is_damaged=True) for journal in lost]
+        queued = self._connection.execute(replay.SQL["queued"])
+        self._given_up = [msgspec.json.decode(entry, type=Entry) for (entry,) in queued]
 
     def run(self, apply: bool, give_up: Collection[str]) -> Recovery:
         # Otherwise runs may be at work, and what they write is no news.
-        if is_behind := any(map(behind.has_news, self._journals)):
+        if is_behind := self._is_behind():
             self._connection.execute(SQL["note_behind"])
             self._survey()
         self._give_up(give_up)
         stopped_by = self._go_on(apply) if is_behind and (apply or give_up) else None
-        if not (is_behind and any(map(behind.has_news, self._journals))):
+        if not (is_behind and self._is_behind()):
             self._connection.execute(SQL["note_current"])
             files.list_request_types(self._connection, self._engine.home)
             writing.queue_due(self._engine)
             writing.write_queued(self._engine)
         return Recovery(list(self._missing.values()), stopped_by)
 
+    def _is_behind(self) -> bool:
+        has_lost = any(not self._is_given_up(str(news.id), 0) for news in self._lost)
+        return has_lost or any(map(behind.has_news, self._journals))
+
     def _news(self) -> Iterator[_News]:
-        return heapq.merge(*map(_news_of, self._journals), key=lambda news: news.entry.place)
+        return heapq.merge(self._lost, *map(_news_of, self._journals), key=lambda news: news.entry.place)
 
     def _survey(self) -> None:
         connection, last = self._connection, {"file_id": 0, "place": 0}
         for code in self._engine.home.request_type_codes():
             with suppress(FtranError):
                 files.keep_version(connection, self._engine.home.request_type(code).source)
-        queued = (msgspec.json.decode(one, type=Entry) for (one,) in connection.execute(replay.SQL["queued"]))
-        self._given_up = [entry for entry in queued if entry.given_up]
         for news in self._news():
             entry = news.entry
             last["place"] = max(last["place"], entry.place)
@@ -121,9 +136,7 @@ class _Recovering:
                 last["file_id"] = max(last["file_id"], manifest.file_id)
                 self._note(news, manifest)
             else:
-                damage = f"Manifest {news.number} of {news.journal.root}/{news.journal.name} is missing or "
-                damage += "damaged, or its key is lost. Restore it from the archive's backup."
-                self._missing[news.id] = Missing(news.id, entry.place, obstacle=damage)
+                self._missing[news.id] = Missing(news.id, entry.place, obstacle=news.damage)
         # No id and no place is drawn twice, not even of a file that is given up.
         connection.execute(replay.SQL["skip_past"], last)
         for one in self._missing.values():

@@ -88,4 +88,4 @@ SELECT setval(sequence, last)
  WHERE last > coalesce(pg_sequence_last_value(sequence), 0)
 
 -- name: queued
-SELECT entry FROM ftran.journal_queue ORDER BY place
+SELECT entry FROM ftran.journal_queue WHERE file_id IS NULL ORDER BY place

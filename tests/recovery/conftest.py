@@ -1,0 +1,3 @@
+from tests.again.conftest import customers, postings
+
+__all__ = ["customers", "postings"]

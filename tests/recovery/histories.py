@@ -37,6 +37,8 @@ _TYPES = {
 _DOUBLE = """INSERT INTO account AS a SELECT account, amount FROM records
                  ON CONFLICT (account) DO UPDATE SET balance = a.balance * 2 + excluded.balance"""
 
+# In a file that has ended, it is all one whether a record waits in a unit or in a row.
+_IS_OPEN = "file_id IN (SELECT file_id FROM ftran.file_request WHERE ended_at IS NULL)"
 _TABLES = {
     "account": "*",
     "posting": "ref, account, amount",
@@ -44,12 +46,12 @@ _TABLES = {
     "ftran.file_request": """file_id, request_type, file_name, kind, corrects_file_id, state, status,
         error_code, total, processed, failed, skipped, sha256, accepted_at, actor, ticket, undo_conflicts,
         start_tick, end_tick""",
-    "ftran.file_request_detail": """file_id, record_no, status, request, ignored_by, corrected_by,
+    f"ftran.file_request_detail WHERE status NOT IN ('PENDING', 'RETRY') OR {_IS_OPEN}": """file_id, record_no, status, request, ignored_by, corrected_by,
         corrected_by_record, errors -> 0 ->> 'code'""",
     "ftran.file_hold": "file_id, held_at, reason, decision, choice",
     "ftran.record_tie": "*",
     "ftran.ingest_key": "*",
-    "(SELECT file_id, sum(record_count) FROM ftran.work_unit GROUP BY 1) AS units": "*",
+    f"ftran.work_unit WHERE {_IS_OPEN} GROUP BY 1": "file_id, sum(record_count)",
 }
 
 

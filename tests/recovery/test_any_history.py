@@ -23,6 +23,6 @@ def test_any_history_restored_to_any_dump_and_recovered_gives_the_same_tables(si
         done = site.ftran("recover", "--yes")
         assert done.exit == 0, f"{story}\n{done.output}"
         for name, rows in tables(site).items():
-            assert rows == expected[name], f"{name}, after:\n{story}"
+            assert rows == expected[name], f"{name} differs in {set(rows) ^ set(expected[name])}:\n{story}"
         assert endpoint.taken == taken, story
         assert site.ftran("recover", "--json").lines == []

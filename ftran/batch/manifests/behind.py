@@ -18,7 +18,7 @@ def require_current(engine: Engine, request_type: str | None = None) -> Owner:
     owner, connection = owner_of(engine), engine.connection
     if not (owner.is_restored or owner.is_restarted):
         return owner
-    resting = dict(connection.execute(SQL["archives"]).fetchall())
+    resting: dict[str, bool] = dict(connection.execute(SQL["archives"]).fetchall())
     has_seen_all = True
     seen: list[Journal] = []
     for archive, codes in archives_of(engine).items():

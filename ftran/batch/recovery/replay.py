@@ -6,6 +6,7 @@ and that the database lacks are applied, and the others are given the statuses t
 
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import msgspec
 import polars as pl
@@ -171,7 +172,7 @@ def _set_standing(engine: Engine, manifest: Manifest) -> None:
         files.update(connection, file.file_id, manifest_is_due=False)
 
 
-def _standing(manifest: Manifest) -> dict[str, object]:
+def _standing(manifest: Manifest) -> dict[str, Any]:
     return {name: manifest.file[name] for name in STANDING}
 
 

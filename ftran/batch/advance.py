@@ -101,7 +101,7 @@ def _settle_records(engine: Engine, file: File, current: RequestType, options: O
     error_limit = _error_limit(work, current, options)
     start(work)
     if is_applied and work.request_type.posts:
-        require_written(engine, file)
+        require_written(engine, file, "posted")
     if not is_new:
         with connection.transaction():
             shelve(work)

@@ -52,7 +52,7 @@ def put_away(engine: Engine, file: File, settings: Settings) -> File:
     """As `close`, for a file whose notices and error log have gone out."""
     if not file.origin:
         return files.update(engine.connection, file.file_id, closed_at=NOW)
-    require_written(engine, file)
+    require_written(engine, file, f"moved to {settings.archive_path}" if settings.archive else "closed")
     original, path = stalled.original_of(file, engine.locations), f"{file.origin}/{file.file_name}"
     may_grow = stalled.may_grow(engine.connection, file, original, settings)
     if settings.archive or not _is_in_folder(original):

@@ -64,9 +64,6 @@ class Locations:
             raise leaves_location(path, name, code)
         return Folder(location, real)
 
-    def is_remote(self, path: str) -> bool:
-        return path.startswith("@") and path[1:].partition("/")[0] not in self._local
-
     def place(self, path: str) -> str:
         """The same text for a folder under any location's name. It connects to no server."""
         name, _, rest = path[1:].partition("/")

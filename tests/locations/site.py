@@ -12,6 +12,7 @@ from ftran.config.request_type import RequestType
 from ftran.config.type_source import TypeSource
 from ftran.errors import FtranError
 from ftran.locations.locations import Locations
+from tests.fixtures.site import MANIFESTS
 
 
 class Site:
@@ -66,7 +67,10 @@ def request_type(file="", rest=""):
 
 
 def files_under(path):
-    return {str(file.relative_to(path)): file.read_bytes() for file in path.rglob("*") if file.is_file()}
+    """Without manifests."""
+    found = (file for file in path.rglob("*") if file.is_file())
+    kept = (file for file in found if not any(own in str(file) for own in MANIFESTS))
+    return {str(file.relative_to(path)): file.read_bytes() for file in kept}
 
 
 @contextmanager

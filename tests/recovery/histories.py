@@ -46,8 +46,9 @@ _TABLES = {
     "ftran.file_request": """file_id, request_type, file_name, kind, corrects_file_id, state, status,
         error_code, total, processed, failed, skipped, sha256, accepted_at, actor, ticket, undo_conflicts,
         start_tick, end_tick""",
-    f"ftran.file_request_detail WHERE status NOT IN ('PENDING', 'RETRY') OR {_IS_OPEN}": """file_id, record_no, status, request, ignored_by, corrected_by,
-        corrected_by_record, errors -> 0 ->> 'code'""",
+    f"ftran.file_request_detail WHERE status NOT IN ('PENDING', 'RETRY') OR {_IS_OPEN}": """
+        file_id, record_no, status, request, ignored_by, corrected_by, corrected_by_record,
+        errors -> 0 ->> 'code'""",
     "ftran.file_hold": "file_id, held_at, reason, decision, choice",
     "ftran.record_tie": "*",
     "ftran.ingest_key": "*",

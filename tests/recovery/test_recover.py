@@ -189,6 +189,20 @@ def test_an_archive_that_is_not_mounted_after_a_restore_is_not_taken_for_an_empt
     assert (site.run().exit, refs(site)) == (0, "a b")
 
 
+def test_the_rest_of_a_file_that_grew_is_replayed_without_its_beginning(postings, site):
+    assert site.ftran("db", "migrate").exit == 0
+    before = dump(site)
+    postings.send("a,A,1", name="F.csv")
+    with (site.shared / "archive/1/F.csv").open("a") as sender:
+        sender.write("b,A,2\n")
+    site.sql("UPDATE ftran.watched_file SET look_at = now()")
+    assert site.run().json["error_code"] == "GROWN_FILE"
+    postings.approve(2)
+    restore(site, before)
+    recovered(site)
+    assert (site.run().json["error_code"], refs(site)) == ("NO_FILE", "a b")
+
+
 def test_without_an_archive_the_home_keeps_the_manifests(postings, site):
     site.configure("archive = false")
     postings.send("a,A,1", name="1.csv")

@@ -13,7 +13,7 @@ from ftran.batch.engine import Engine, Options
 from ftran.batch.ingesting.ingest_answers import Place
 from ftran.batch.ingesting.ingest_body import Post
 from ftran.batch.ingesting.ingest_type import for_posts
-from ftran.batch.manifests.writing import keeping_manifests
+from ftran.batch.manifests.behind import require_current
 from ftran.batch.mishaps import explaining
 from ftran.batch.result import Batch, as_batch
 from ftran.config.request_type import RequestType
@@ -33,12 +33,14 @@ _OPTIONS = Options(threads=1, allow_duplicate=True)
 def take(engine: Engine, request_type: RequestType, post: Post) -> list[Place]:
     """Commit the new records, as the engine's actor, and say where each of the post's records is.
 
-    Raises, and keeps nothing, for a key that was used for other content.
+    Raises, and keeps nothing, for a key that was used for other content. Its batch writes its manifest.
     """
     settings = posted(engine.home.settings(request_type), request_type)
     connection = engine.connection
     keyed = _keyed(post, f"{request_type.code}\0{engine.actor}")
-    with explaining(), keeping_manifests(engine, request_type.code, remote=False), connection.transaction():
+    with explaining():
+        require_current(engine, request_type.code)
+    with explaining(), connection.transaction():
         locks.lock_for_transaction(connection, f"ingest {request_type.code}")
         known = _known(connection, keyed) if post.has_keys else {}
         contents = {key: content for key, (content, _) in known.items()}

@@ -60,17 +60,15 @@ UPDATE ftran.journal_owner SET installation = ftran.installation(), server_start
 UPDATE ftran.journal_owner SET installation = NULL
 
 -- name: due
-WHERE manifest_is_due ORDER BY last_applied_tick NULLS FIRST, file_id
+WHERE manifest_is_due AND (start_tick IS NOT NULL OR NOT %(only_started)s) ORDER BY last_applied_tick NULLS FIRST, file_id
 
 -- name: take_due
 -- Its lock keeps the records still. Whoever has that lock is at work on the file, and will see to its manifest.
-WITH due AS (SELECT file_id FROM ftran.file_request WHERE file_id = %s AND manifest_is_due
+WITH due AS (SELECT file_id, original_is_due FROM ftran.file_request WHERE file_id = %s AND manifest_is_due
                 FOR NO KEY UPDATE SKIP LOCKED)
-UPDATE ftran.file_request AS f SET manifest_is_due = false FROM due WHERE f.file_id = due.file_id
-RETURNING original_is_due
-
--- name: note_original
-UPDATE ftran.file_request SET original_is_due = false WHERE file_id = %s
+UPDATE ftran.file_request AS f SET manifest_is_due = false, original_is_due = false
+  FROM due WHERE f.file_id = due.file_id
+RETURNING due.original_is_due
 
 -- name: new_versions
 UPDATE ftran.request_type_version SET in_journals = in_journals || %(journal)s::text

@@ -42,34 +42,44 @@ def changing(engine: Engine, file_id: int) -> Iterator[None]:
 
 
 @contextmanager
-def keeping_manifests(engine: Engine, request_type: str | None, *, remote: bool = True) -> Iterator[None]:
-    """Around whatever changes files, outside any transaction. Raises where the database is behind.
-
-    Without `remote`, an archive on a server is left to the next batch.
-    """
+def keeping_manifests(engine: Engine, request_type: str | None) -> Iterator[None]:
+    """Around whatever changes files, outside any transaction. Raises where the database is behind."""
     if engine.is_recovering:
         yield
         return
     owner = require_current(engine, request_type)
-    # What a killed run did must come before what this one does.
-    queue_due(engine, owner)
+    # What a killed run applied must come before what this one does.
+    queue_due(engine, owner, only_started=True)
     try:
         yield
     except FtranError:
         with suppress(psycopg.Error, FtranError):
-            queue_due(engine, owner)
-            write_queued(engine, owner, remote=remote)
+            write_due(engine, owner)
         raise
+    write_due(engine, owner)
+
+
+def write_due(engine: Engine, owner: Owner | None = None) -> None:
     queue_due(engine, owner)
-    write_queued(engine, owner, remote=remote)
+    write_queued(engine, owner)
 
 
-def require_written(engine: Engine, file: File) -> None:
+def require_written(engine: Engine, file: File, step: str) -> None:
     """Before a step that no restore takes back: a record is posted, or the file leaves its folder."""
-    if not engine.is_recovering:
-        owner = owner_of(engine)
-        queue_due(engine, owner)
+    if engine.is_recovering:
+        return
+    owner = owner_of(engine)
+    queue_due(engine, owner)
+    try:
         write_queued(engine, owner, needed=archive_path(settings_of(engine, file)))
+    except FtranError as error:
+        if error.code not in (Code.ARCHIVE_FAILED, Code.SETUP_FAULT, Code.INVALID_PATH):
+            raise
+        raise FtranError(
+            Code.ARCHIVE_FAILED,
+            f"{file.file_name} could not be {step}, since its manifest goes first. {error.message}",
+            f"{error.hint} The same command then goes on, and applies nothing again.",
+        ) from None
 
 
 def put_beside(engine: Engine, file: File) -> None:
@@ -89,10 +99,10 @@ def settings_of(engine: Engine, file: File) -> Settings:
     return engine.home.settings(request_type, file.feed_name)
 
 
-def queue_due(engine: Engine, owner: Owner | None = None) -> None:
+def queue_due(engine: Engine, owner: Owner | None = None, *, only_started: bool = False) -> None:
     """Call it between any two files, since they are replayed in this order."""
     connection = engine.connection
-    if not (due := files.where(connection, SQL["due"])):
+    if not (due := files.where(connection, SQL["due"], only_started=only_started)):
         return
     owner = owner or owner_of(engine)
     with connection.transaction():
@@ -101,8 +111,6 @@ def queue_due(engine: Engine, owner: Owner | None = None) -> None:
             if file.start_tick and locks.is_anothers_turn(connection, file.request_type):
                 continue
             for (has_original,) in connection.execute(SQL["take_due"], [file.file_id]).fetchall():
-                if has_original:
-                    connection.execute(SQL["note_original"], [file.file_id])
                 manifest = describe(connection, file.file_id, with_keys=has_original)
                 entry = Entry(manifest=manifest, has_original=has_original)
                 enqueue(engine, owner, archive_path(settings_of(engine, file)), entry)
@@ -120,15 +128,13 @@ def enqueue(engine: Engine, owner: Owner, archive: str, entry: Entry) -> None:
     connection.execute(SQL["enqueue"], facts | row | {"file_id": entry.manifest and entry.manifest.file_id})
 
 
-def write_queued(
-    engine: Engine, owner: Owner | None = None, *, needed: str | None = None, remote: bool = True
-) -> None:
+def write_queued(engine: Engine, owner: Owner | None = None, *, needed: str | None = None) -> None:
     """An archive that fails keeps its manifests queued, and is an error only if it is the one `needed`."""
     waiting = engine.connection.execute(SQL["waiting_journals"]).fetchall()
     if not waiting or (owner is None and (owner := owner_of(engine)).is_restored):
         return
     for name, archive, is_resting in waiting:
-        if archive != needed and (is_resting or (not remote and engine.locations.is_remote(archive))):
+        if is_resting and archive != needed:
             continue
         keep_copy(engine, owner)
         try:
@@ -136,11 +142,7 @@ def write_queued(
         except FtranError as error:
             let_rest(engine, name, archive)
             if archive == needed:
-                code = (
-                    Code.ARCHIVE_FAILED if error.code in (Code.SETUP_FAULT, Code.INVALID_PATH) else error.code
-                )
-                hint = f"{error.hint} The same command then goes on, and applies nothing again."
-                raise FtranError(code, f"A manifest could not be written. {error.message}", hint) from None
+                raise
             log.warning("Manifests wait in the database until %s takes them. %s", archive, error.message)
             continue
         if not is_in_step:

@@ -108,8 +108,7 @@ class _Recovering:
         if not (is_behind and self._is_behind()):
             self._connection.execute(SQL["note_current"])
             files.list_request_types(self._connection, self._engine.home)
-            writing.queue_due(self._engine)
-            writing.write_queued(self._engine)
+            writing.write_due(self._engine)
         return Recovery(list(self._missing.values()), stopped_by)
 
     def _is_behind(self) -> bool:

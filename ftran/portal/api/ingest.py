@@ -11,6 +11,7 @@ from fastapi import APIRouter, Header, Request, Response
 from ftran.batch.ingesting import ingest
 from ftran.batch.ingesting.ingest_answers import Answer, answers
 from ftran.batch.ingesting.ingest_body import MAX_KEY_LENGTH, MAX_RECORDS, read_post
+from ftran.batch.manifests.writing import write_due
 from ftran.errors import FtranError
 from ftran.portal.access import actions, rights
 from ftran.portal.needs import TheHome, Uploader
@@ -77,6 +78,10 @@ async def ingest_records(
             # The records are stored by now. An error would invite their sender to post them anew.
             with suppress(FtranError), state.ingest_engines.connection() as connection:
                 results = answered(connection)
+        if any(one.status == "PENDING" for one in results):
+            # Its batch may not have run, and its sender will not post it again.
+            with suppress(FtranError), state.ingest_engines.lent(user.name) as engine:
+                write_due(engine)
         return msgspec.json.encode({"results": results})
 
     # Threads and connections of their own: posts that wait for their type's turn must not hold up the pages.

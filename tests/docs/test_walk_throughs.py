@@ -36,9 +36,9 @@ def test_the_readme_loads_a_sample_and_a_backup_restores_it(tmp_path):
     commands = [
         example(README, "ftran init"),
         'as_ftran() { "$@"; }; url=$(ftran db url)\n',
-        example(DOCS / "operations.md", "pg_dump"),
+        example(DOCS / "recovery.md", "pg_dump"),
         """psql "$url" -c 'TRUNCATE payments, ftran.file_request_detail'\n""",
-        example(DOCS / "operations.md", "pg_restore"),
+        example(DOCS / "recovery.md", "pg_restore"),
         f"""psql "$url" -Atc '{totals}'""",
     ]
     assert "\n3.30|2\n" in follow(commands, tmp_path)

@@ -44,8 +44,8 @@ _TABLES = {
     "posting": "ref, account, amount",
     "customer": "*",
     "ftran.file_request": """file_id, request_type, file_name, kind, corrects_file_id, state, status,
-        error_code, total, processed, failed, skipped, sha256, accepted_at, actor, ticket, undo_conflicts,
-        start_tick, end_tick""",
+        nullif(error_code, 'FEED_BLOCKED'), total, processed, failed, skipped, sha256, accepted_at, actor,
+        ticket, undo_conflicts, start_tick, end_tick""",
     f"ftran.file_request_detail WHERE status NOT IN ('PENDING', 'RETRY') OR {_IS_OPEN}": """
         file_id, record_no, status, request, ignored_by, corrected_by, corrected_by_record,
         errors -> 0 ->> 'code'""",

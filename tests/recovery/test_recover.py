@@ -3,14 +3,17 @@ import shutil
 import signal
 from functools import partial
 
+import psycopg
 import pytest
 
 from ftran.errors import Code, FtranError
 from ftran.locations.local import LocalStorage
-from ftran.store import migrations
+from ftran.store import locks, migrations
 from tests.again.desk import Desk, hundred
+from tests.fixtures.postgres import ROLE
 from tests.once.forked import Forked
 from tests.once.killer import arm
+from tests.portal.test_ingest import send, statuses
 from tests.recovery.backups import dump, post, restore
 
 SECRET = "Zq7secret"
@@ -170,9 +173,15 @@ def test_a_manifest_that_was_tampered_with_is_never_replayed(postings, site):
     assert (refs(site), postings.send("d,A,4").exit) == ("a c", 0)
 
 
-def test_an_empty_database_can_start_anew_by_giving_up_all(postings, site):
+def test_a_new_database_in_place_of_a_lost_one_is_behind_and_can_give_up_all(
+    postings, site, cluster_url, database_name
+):
     before = dump(site)
     postings.send("a,A,1")
+    with psycopg.connect(cluster_url, autocommit=True) as admin:
+        admin.execute(f"DROP DATABASE {database_name} WITH (FORCE)")
+        admin.execute(f"CREATE DATABASE {database_name} OWNER {ROLE}")
+    site.db = psycopg.connect(site.url, autocommit=True)
     restore(site, before)
     assert postings.send("b,A,2").json["error_code"] == "DATABASE_BEHIND"
     assert recover(site, "--give-up", "all").exit == 0
@@ -201,6 +210,15 @@ def test_the_rest_of_a_file_that_grew_is_replayed_without_its_beginning(postings
     restore(site, before)
     recovered(site)
     assert (site.run().json["error_code"], refs(site)) == ("NO_FILE", "a b")
+
+
+def test_a_post_that_was_answered_before_its_turn_is_in_the_archive_by_then(postings, site, portal):
+    site.configure(rest="[portal]\ningest_wait_seconds = 0.05")
+    api = portal.api("uploader")
+    with locks.turn(site.db, "T"):
+        assert statuses(send(api, [{"ref": "a", "account": "A", "amount": "1"}], ["key"])) == ["RETRY"]
+        (entry,) = site.shared.glob("archive/.ftran-journal/*/1")
+        assert json.loads(entry.read_text().splitlines()[0])["waiting"] == "{[1,2)}"
 
 
 def test_without_an_archive_the_home_keeps_the_manifests(postings, site):

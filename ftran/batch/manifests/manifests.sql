@@ -44,13 +44,14 @@ SELECT json_build_object(
  WHERE f.file_id = %(file_id)s
 
 -- name: owner
-SELECT owner_id, key, installation IS DISTINCT FROM ftran.installation() AS is_restored,
+SELECT owner_id, key, installation IS DISTINCT FROM present AS is_restored,
        server_start IS DISTINCT FROM pg_postmaster_start_time() AS is_restarted,
-       EXISTS (SELECT FROM ftran.journal) AS has_journals, current_database()::text AS database
-  FROM ftran.journal_owner
+       EXISTS (SELECT FROM ftran.journal) AS has_journals, current_database()::text AS database,
+       split_part(present, ' ', 1) || '/' || split_part(present, ' ', 2) AS database_id
+  FROM ftran.journal_owner, ftran.installation() AS present
 
 -- name: adopt
-UPDATE ftran.journal_owner SET owner_id = %s, key = %s, installation = NULL
+UPDATE ftran.journal_owner SET owner_id = %s, key = decode(%s, 'hex'), installation = NULL
  WHERE NOT EXISTS (SELECT FROM ftran.journal)
 
 -- name: note_current

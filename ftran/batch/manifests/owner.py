@@ -8,6 +8,7 @@ import io
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 from urllib.parse import quote
 
 from psycopg.rows import class_row
@@ -27,34 +28,44 @@ class Owner:
     is_restarted: bool
     has_journals: bool
     database: str
+    database_id: str
+
+
+class _Copy(NamedTuple):
+    owner_id: str
+    key: str
+    database_id: str
+
+    @classmethod
+    def of(cls, owner: Owner) -> "_Copy":
+        return cls(owner.owner_id, owner.key.hex(), owner.database_id)
 
 
 def owner_of(engine: Engine) -> Owner:
     cursor = engine.connection.cursor(row_factory=class_row(Owner))
     owner = cursor.execute(SQL["owner"]).fetchall()[0]
-    if not owner.has_journals and (kept := _kept(engine, owner)) not in (None, (owner.owner_id, owner.key)):
-        engine.connection.execute(SQL["adopt"], kept)
-        return cursor.execute(SQL["owner"]).fetchall()[0]
-    return owner
+    if owner.has_journals or not (kept := _kept(engine, owner)) or kept.key == owner.key.hex():
+        return owner
+    # Whoever drops ftran's schema from a database that lives on means to start anew, unless they recover.
+    if kept.database_id == owner.database_id and kept.owner_id != owner.owner_id and not engine.is_recovering:
+        return owner
+    engine.connection.execute(SQL["adopt"], [kept.owner_id, kept.key])
+    return cursor.execute(SQL["owner"]).fetchall()[0]
 
 
 def keep_copy(engine: Engine, owner: Owner) -> None:
-    if _kept(engine, owner) != (owner.owner_id, owner.key):
+    if _kept(engine, owner) != (copy := _Copy.of(owner)):
         var = PurePosixPath(engine.home.var())
         folder = Folder(Location("INSTALL_DIR/var", var, LocalStorage(), engine.home, read_only=False), var)
         with suppress(FtranError):  # It is only a spare.
-            folder.put(
-                _path(engine, owner).name, io.BytesIO(f"{owner.owner_id} {owner.key.hex()}\n".encode())
-            )
+            folder.put(_path(engine, owner).name, io.BytesIO(" ".join(copy).encode()))
 
 
 def _path(engine: Engine, owner: Owner) -> Path:
     return engine.home.path / "var" / f"journal-{quote(owner.database, safe='')}.key"
 
 
-def _kept(engine: Engine, owner: Owner) -> tuple[str, bytes] | None:
-    try:
-        owner_id, key = _path(engine, owner).read_text().split()
-        return owner_id, bytes.fromhex(key)
-    except (OSError, ValueError):
-        return None
+def _kept(engine: Engine, owner: Owner) -> _Copy | None:
+    with suppress(OSError, TypeError):
+        return _Copy._make(_path(engine, owner).read_text().split())
+    return None

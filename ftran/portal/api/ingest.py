@@ -78,7 +78,7 @@ async def ingest_records(
             # The records are stored by now. An error would invite their sender to post them anew.
             with suppress(FtranError), state.ingest_engines.connection() as connection:
                 results = answered(connection)
-        if any(one.status == "PENDING" for one in results):
+        if any(one.status in ("RETRY", "PENDING") for one in results):
             # Its batch may not have run, and its sender will not post it again.
             with suppress(FtranError), state.ingest_engines.lent(user.name) as engine:
                 write_due(engine)

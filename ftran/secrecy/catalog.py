@@ -37,6 +37,8 @@ class Table(msgspec.Struct, frozen=True, eq=False):
 
     name: Name
     columns: frozenset[str] = frozenset()
+    places: tuple[str, ...] = ()
+    """Its columns in their order."""
     generated: tuple[tuple[str, str], ...] = ()
     triggers: tuple[Trigger, ...] = ()
     viewed: tuple[tuple[Name, str], ...] = ()
@@ -78,8 +80,8 @@ class Catalog:
             called |= calls
             if unknown := calls - self._functions.keys():
                 texts = defaultdict(list)
-                for name, language, text in self._connection.execute(SQL["functions"], [list(unknown)]):
-                    texts[name].append(_source(language, text))
+                for name, parameters, *code in self._connection.execute(SQL["functions"], [list(unknown)]):
+                    texts[name].append(_source(*code).as_function(name, parameters))
                 self._functions |= {name: texts[name] for name in unknown}
             found |= dict.fromkeys(source for name in calls for source in self._functions[name])
         return list(found)

@@ -13,7 +13,7 @@ from ftran.config.request_type import RequestType
 from ftran.config.secrecy import with_secrecy_passed_on
 from ftran.secrecy import source_text
 from ftran.secrecy.catalog import Catalog, Table
-from ftran.secrecy.source_text import ANY, Name, Source, table_name
+from ftran.secrecy.source_text import ANY, Name, Source, Write, table_name
 
 _IMPORT = re.compile(r"^\s*(?:from|import)\s+([\w., ]+)", re.MULTILINE)
 
@@ -80,6 +80,21 @@ class Routine:
                     found |= columns & source.words if source.whole_rows.isdisjoint(names) else columns
         return found
 
+    def origins(self, write: Write) -> set[str]:
+        """The names from which a value is made, through every alias."""
+        found, waiting = set(), {*write.sources, *write.calls}
+        while waiting:
+            found.add(name := waiting.pop())
+            waiting |= self._aliases.get(name, set()) - found
+        return {name for name in found if not name.endswith(")") and "." not in name}
+
+    @cached_property
+    def _aliases(self) -> dict[str, set[str]]:
+        found = defaultdict(set)
+        for name, sources in (alias for source in self.sources for alias in source.aliases):
+            found[name].update(sources)
+        return found
+
     def may_quote(self, secrets: Secrets) -> bool:
         """In its own words. A function may pass on those of the database."""
         return (
@@ -112,11 +127,14 @@ class Database:
             ]
         return self._triggers[table]
 
-    def writes(self, routine: Routine) -> Iterator[tuple[Table, str, frozenset[str]]]:
-        for name, column, sources in (write for source in routine.sources for write in source.writes):
-            for table in self.catalog.named(name) if name else filter(None, [routine.own]):
+    def writes(self, routine: Routine) -> Iterator[tuple[Table, str, Write]]:
+        for write in (write for source in routine.sources for write in source.writes):
+            for table in self.catalog.named(write.table) if write.table else filter(None, [routine.own]):
+                column = write.column
+                if column.isdigit():
+                    column = next(iter(table.places[int(column) :]), ANY)
                 for one in (*table.columns, ANY) if column == ANY else (column,):
-                    yield table, one, sources
+                    yield table, one, write
 
     def reach(self, tables: Iterable[Table]) -> set[Table]:
         """With the tables behind their views, and those that their triggers and foreign keys act on."""
@@ -144,7 +162,8 @@ class Database:
 
     def by_routine(self, secrets: Secrets, routine: Routine, secret: set[str], public: set[str]) -> None:
         """Of what a routine that has secrets in hand writes, only what is plainly public stays so."""
-        for table, column, sources in self.writes(routine):
+        for table, column, write in self.writes(routine):
+            sources = routine.origins(write)
             is_public = sources - {column} <= public or (column in public and table is not routine.own)
             if sources & secret or not is_public:
                 secrets.add_columns(table, [column])
@@ -222,9 +241,9 @@ class Services:
             for referent in self._database.catalog.named(table_name(name)) if name else ():
                 if column.strip('"').lower() in sure.get(referent, ()):
                     secrets.add_fields(code, [one.name.lower()])
-        for table, column, sources in (one for r in self.routines for one in self._database.writes(r)):
+        for table, column, write in (one for r in self.routines for one in self._database.writes(r)):
             if column in sure.get(table, ()):
-                secrets.fields[code] |= self._fields & sources
+                secrets.fields[code] |= self._fields & write.sources
         secret = secrets.sure_fields[code]
         marked = tuple(
             msgspec.structs.replace(one, sensitive=True) if one.name.lower() in secret else one
@@ -252,10 +271,10 @@ class Services:
                     pairs.add((name, table, column, is_written and column not in only_matched))
         for routine in self.routines:
             tables = set(routine.tables) if routine.is_opaque else set()
-            for table, column, sources in self._database.writes(routine):
+            for table, column, write in self._database.writes(routine):
                 tables.add(table)
-                if len(sources) == 1 and sources <= self._fields:
-                    pairs.add((min(sources), table, column, True))
+                if len(write.sources) == 1 and write.sources <= self._fields:
+                    pairs.add((min(write.sources), table, column, True))
             pairs |= {(name, table, name, False) for table in tables for name in self._fields}
         return {pair for pair in pairs if self._has_had(pair[1], pair[2])}
 

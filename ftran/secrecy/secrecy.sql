@@ -25,8 +25,8 @@ SELECT entity, section, nspname::text, relname::text, lower(coalesce(a.attname, 
 -- Every table or view with one of these names. A partition counts as its root.
 SELECT n.nspname::text, named.relname::text, pg_table_is_visible(named.oid), json_build_object(
     'name', json_build_array(rn.nspname, root.relname),
-    'columns', ARRAY(SELECT lower(attname) FROM pg_attribute
-                      WHERE attrelid = root.oid AND attnum > 0 AND NOT attisdropped),
+    'columns', column_names,
+    'places', column_names,
     'generated', ARRAY(
         SELECT json_build_array(lower(attname), pg_get_expr(adbin, adrelid))
           FROM pg_attribute JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
@@ -61,12 +61,16 @@ SELECT n.nspname::text, named.relname::text, pg_table_is_visible(named.oid), jso
   JOIN pg_class AS root ON root.oid = coalesce(pg_partition_root(named.oid), named.oid)
   JOIN pg_namespace AS rn ON rn.oid = root.relnamespace,
        LATERAL (SELECT root.oid || CASE WHEN root.relkind = 'p'
-                                        THEN ARRAY(SELECT relid::oid FROM pg_partition_tree(root.oid)) END) AS f (family)
+                                        THEN ARRAY(SELECT relid::oid FROM pg_partition_tree(root.oid)) END) AS f (family),
+       LATERAL (SELECT ARRAY(SELECT lower(attname) FROM pg_attribute
+                              WHERE attrelid = root.oid AND attnum > 0 AND NOT attisdropped
+                              ORDER BY attnum)) AS c (column_names)
  WHERE named.relname = ANY(%s::name[]) AND named.relkind IN ('r', 'p', 'v', 'm', 'f') AND named.relpersistence <> 't'
    AND n.nspname NOT IN ('ftran', 'pg_catalog', 'information_schema')
 
 -- name: functions
-SELECT proname::text, lanname::text, CASE WHEN prosrc = '' THEN pg_get_functiondef(p.oid) ELSE prosrc END
+SELECT proname::text, coalesce(proargnames, '{}'), lanname::text,
+       CASE WHEN prosrc = '' THEN pg_get_functiondef(p.oid) ELSE prosrc END
   FROM pg_proc AS p JOIN pg_language AS l ON l.oid = prolang JOIN pg_namespace AS n ON n.oid = pronamespace
  WHERE proname = ANY(%s::name[]) AND lanname NOT IN ('c', 'internal')
    AND nspname NOT IN ('ftran', 'pg_catalog', 'information_schema')

@@ -4,8 +4,8 @@ It need not be exact, but it must err in one direction: towards naming and writi
 """
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -22,6 +22,10 @@ _KEYWORDS = {
     *("null", "true", "false", "default", "current_date", "current_timestamp", "as", "select", "from"),
     *("is", "not", "and", "or", "in", "distinct", "case", "when", "then", "else", "end"),
 }
+_COMMANDS = {
+    *("insert", "update", "delete", "merge", "select", "with", "create", "alter", "begin", "declare"),
+    *("if", "elsif", "while", "where", "on", "over", "filter", "conflict", "returning"),
+}
 _GIVE_WHOLE_ROWS = {(before, "*") for before in ("select", "returning", "distinct", ".", ",")}
 _WHOLE_ROW = re.compile(r"(?:select|returning)\s+\*|\.\*|to_json|json\w*_agg|TD\[", re.IGNORECASE)
 
@@ -35,8 +39,18 @@ class Write(NamedTuple):
     table: Name | None
     """None: the row for which a trigger fires."""
     column: str
+    """Or its place, from 0, in an INSERT that names no columns."""
     sources: frozenset[str]
     """The names from which its value is made."""
+    calls: frozenset[str] = frozenset()
+    """The functions that help to make it, each as `name()`."""
+
+
+class Alias(NamedTuple):
+    """Another name under which values go on: of a result column, a variable, a parameter or a call."""
+
+    name: str
+    sources: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -50,6 +64,12 @@ class Source:
     """The tables and aliases of which it may read all columns at once."""
     is_opaque: bool = False
     """Its text does not show all that it does."""
+    aliases: tuple[Alias, ...] = ()
+
+    def as_function(self, name: str, parameters: Iterable[str]) -> "Source":
+        """Any argument may reach any parameter, and anything that it names may be its result."""
+        given = [Alias(one.lower(), frozenset({f"{name}(…)"})) for one in parameters]
+        return replace(self, aliases=(*self.aliases, *given, Alias(f"{name}()", self.words)))
 
 
 @lru_cache(maxsize=1024)
@@ -69,6 +89,7 @@ def of_sql(text: str) -> Source:
         tuple(_writes(parts)),
         frozenset({_bare(one).lower() for one in bare | aliased} | ({ANY} if has_star else set())),
         is_opaque,
+        tuple(_aliases(parts)),
     )
 
 
@@ -137,21 +158,24 @@ def _writes(parts: list[str]) -> Iterator[Write]:
 
 
 def _inserted(table: Name | None, parts: list[str]) -> Iterator[Write]:
-    if parts[0] != "(" or parts[1] in ("select", "with", "values", "table", "("):
-        yield Write(table, ANY, frozenset({ANY}))
-        return
-    columns = _items(parts[1:])
-    rest = parts[1 + sum(len(column) + 1 for column in columns) :]
+    columns, rest = [], parts
+    if parts[0] == "(" and parts[1] not in ("select", "with", "values", "table", "("):
+        columns = _items(parts[1:])
+        rest = parts[1 + sum(len(column) + 1 for column in columns) :]
     statement = _items(rest)
     values = []
     if rest[:2] == ["values", "("] and len(_until_clause(statement)) == 1:
         values = _items(rest[2:])
     elif rest[:1] == ["select"] and not any("union" in item for item in statement):
         values = _until_clause(_items(rest[1:]))
-    if len(values) != len(columns):
-        values = [[ANY]] * len(columns)
-    for column, value in zip(columns, values, strict=True):
-        yield Write(table, _bare(column[0]).lower() if column else ANY, _sources(value))
+    names = [_bare(column[0]).lower() if column else ANY for column in columns]
+    names = names or [str(place) for place in range(len(values))] or [ANY]
+    if len(values) != len(names) or any(ANY in _sources(value) for value in values):
+        # Nothing tells which value goes where.
+        names = [ANY if name.isdigit() else name for name in names]
+        values = [[ANY, *(part for item in statement for part in (",", *item))]] * len(names)
+    for name, value in zip(names, values, strict=True):
+        yield Write(table, name, _sources(value), _calls(value))
 
 
 def _assigned(table: Name | None, items: list[list[str]]) -> Iterator[Write]:
@@ -159,7 +183,74 @@ def _assigned(table: Name | None, items: list[list[str]]) -> Iterator[Write]:
         if "=" in item[1:]:
             left, (value,) = item[: item.index("=")], _until_clause([item[item.index("=") + 1 :]])
             for column in filter(_is_word, left) if left[:1] == ["("] else left[:1]:
-                yield Write(table, _bare(column).lower(), _sources(value))
+                yield Write(table, _bare(column).lower(), _sources(value), _calls(value))
+
+
+def _aliases(parts: list[str]) -> Iterator[Alias]:
+    start = 0
+    for at, part in enumerate(parts[:-4]):
+        before, after = parts[at - 1], parts[at + 1]
+        start = at + 1 if part == ";" else start
+        if part in ("select", "returning"):
+            yield from _result_columns(parts[at + 1 :])
+        elif _is_word(part) and after == "(":
+            items = _items(parts[at + 2 :])
+            end = at + 2 + sum(len(item) + 1 for item in items)
+            yield _alias(f"{_bare(part)}(…)", parts[at + 2 : end])
+            names = [item[0] for item in items if item]
+            if before == "table":
+                places = (
+                    frozenset({f"{_bare(part)}.{one}", f"{_bare(part)}.*"}) for one in range(len(names))
+                )
+                yield from map(Alias, map(_bare, names), places)
+            elif part not in _KEYWORDS | {"values", "using"} and _names_columns(parts, at, end):
+                statement = parts[start : parts.index(";", at)]
+                yield from (_alias(name, statement) for name in names)
+        elif _is_word(part) and before in (*_BEFORE_A_STATEMENT, "declare") and part not in _COMMANDS:
+            # As in `v := x`, and `v text DEFAULT x`.
+            (value, *_) = _items(parts[at + 1 :])
+            is_declared = before in (";", "declare") and ("default" in value or (":", "=") in pairwise(value))
+            if is_declared or value[:1] == ["="] or value[:2] == [":", "="]:
+                yield _alias(part, value)
+        if (part == "into" and before not in ("insert", "merge")) or part in ("for", "foreach"):
+            statement = parts[start : parts.index(";", at)]
+            for item in _until_clause(_items(parts[at + 1 + (after == "strict") :])):
+                yield from (_alias(name, statement) for name in item[:1] if item[1:2] != ["."])
+    for write in _writes(parts):
+        # The catalog does not follow values through a temporary table.
+        is_named = write.column != ANY and not write.column.isdigit()
+        name = write.column if is_named or not write.table else f"{write.table.name}.{write.column}"
+        yield Alias(name, write.sources | write.calls)
+
+
+def _result_columns(parts: list[str]) -> Iterator[Alias]:
+    """The first query of a UNION names the columns of all."""
+    own = [part if depth or part != "union" else ";" for depth, part in _depths(parts)]
+    starts = [0, *(at for at, part in enumerate(own) if part == ";")]
+    queries = [_until_clause(_items(own[at + bool(at) :])) for at in starts]
+    for items in zip(*queries, strict=False):
+        # A CASE is named after its ELSE.
+        *value, name = [";", ";", *items[0]][: -1 if items[0][-1:] == ["end"] else None]
+        is_named = value[-1] in ("as", "else", "end", ")", "]", "'") or (
+            value[-1][-1].isalnum() and value[-1] not in _KEYWORDS
+        )
+        if _is_word(name) and (is_named or len(items) > 1 or "case" in value or value[-1][0] == '"'):
+            yield _alias(name, [part for item in items for part in (",", *item)])
+
+
+def _names_columns(parts: list[str], at: int, end: int) -> bool:
+    """Whether the brackets after a name are those of `WITH x (a, b) AS (…)` or `(…) AS x (a, b)`."""
+    is_query = parts[end : end + 1] == ["as"] and parts[end + 1] in ("(", "materialized", "not")
+    is_target = "into" in (parts[at - 3], parts[at - 5])
+    return is_query or (parts[at - 1] in ("as", ")") and parts[at] not in _COMMANDS and not is_target)
+
+
+def _alias(name: str, value: list[str]) -> Alias:
+    return Alias(_bare(name).lower(), _sources(value) | _calls(value))
+
+
+def _calls(value: list[str]) -> frozenset[str]:
+    return frozenset(f"{_bare(part)}()" for part, after in pairwise(value) if after == "(" and _is_word(part))
 
 
 def _depths(parts: list[str]) -> Iterator[tuple[int, str]]:

@@ -29,7 +29,21 @@ def trigger(body):
 SCRIPTS = {
     "INSERT INTO other (code, a, b) SELECT code, tin, name FROM records": "a",
     "INSERT INTO other AS o (code, name) SELECT r.code, r.name || r.tin FROM records AS r": "name",
-    "INSERT INTO other SELECT code, name, tin FROM records": "a b",
+    "INSERT INTO other SELECT code, name, tin FROM records": "a",
+    "INSERT INTO other SELECT code, tin FROM records": "name",
+    "UPDATE other SET a = x.name FROM (SELECT tin AS name FROM records) AS x": "a",
+    "UPDATE other SET name = y, b = x.code FROM (SELECT code, trim(tin) y FROM records) AS x": "name",
+    "UPDATE other SET a = x.name FROM (SELECT r::text AS name FROM records AS r) AS x": "a",
+    "UPDATE other SET a = x.name FROM (SELECT tin FROM records) AS x (name)": "a",
+    "UPDATE other SET a = x.name FROM (SELECT CASE WHEN true THEN tin ELSE name END FROM records) AS x": "a",
+    "WITH x (name) AS (SELECT tin FROM records) UPDATE other SET a = x.name FROM x": "a",
+    "WITH x AS (SELECT name FROM records UNION ALL SELECT tin FROM records) UPDATE other SET a = name": "a",
+    "INSERT INTO other (name) SELECT name FROM records UNION SELECT tin FROM records": "name",
+    "CREATE TEMP TABLE t (name text); INSERT INTO t SELECT tin FROM records; UPDATE other SET a = name": "a",
+    "DO $$ DECLARE name text; BEGIN SELECT tin INTO name; UPDATE other SET a = name; END $$": "a",
+    "DO $$ DECLARE name text := (SELECT tin FROM records); BEGIN UPDATE other SET a = name; END $$": "a",
+    "SELECT keep(tin) FROM records": "name",
+    "UPDATE other SET a = tin_of(code), b = upper(name)": "a",
     "UPDATE other SET a = now()::text, b = r.tin FROM records AS r, person WHERE r.code = other.code": "b",
     "UPDATE other o SET a = (name IS DISTINCT FROM 'x')::text, (b) = (SELECT tin FROM records)": "b",
     "WITH x AS (SELECT tin AS y FROM records) UPDATE ONLY public.other SET a = y FROM x": "a",
@@ -43,6 +57,7 @@ SCHEMAS = {
     "ALTER TABLE person ADD tail text GENERATED ALWAYS AS (right(ssn, 4)) STORED": "person.tail",
     "CREATE TABLE claim (id text, who text REFERENCES person (ssn))": "claim.who",
     trigger("v := NEW.ssn; NEW.name := v"): "person.name",
+    trigger("v := NEW.ssn; INSERT INTO other (code, name) VALUES (NEW.code, v)"): "other.name",
     trigger("NEW.name := upper(NEW.name)"): "",
     trigger("INSERT INTO other (code, a) VALUES (NEW.code, NEW::text)"): "other.a",
     trigger("INSERT INTO other (code, a) VALUES (NEW.code, NEW.name)"): "",
@@ -56,6 +71,10 @@ SCHEMAS = {
 def test_a_script_makes_sensitive_just_the_columns_that_may_get_the_value(site):
     people.set_up(site)
     site.sql(OTHER + "CREATE FUNCTION store(v text) RETURNS void LANGUAGE sql AS 'UPDATE other SET b = v'")
+    site.sql(
+        "CREATE FUNCTION keep(v text) RETURNS void LANGUAGE sql AS 'UPDATE other SET name = v';"
+        "CREATE FUNCTION tin_of(text) RETURNS text LANGUAGE plpgsql AS 'BEGIN RETURN tin FROM records; END'"
+    )
     for script, columns in SCRIPTS.items():
         site.request_type(FIELDS + SCRIPT, s=script)
         assert hidden(site) == {f"other.{name}" for name in columns.split()}, script

@@ -106,8 +106,11 @@ def listed(parts: Iterable[object]) -> str:
 
 
 def run(connection: Connection, template: str, table: Table, **parts: object) -> psycopg.Cursor[Any]:
-    statement = template.format(table=table.name, net=table.net, found=table.found, **parts)
-    return connection.execute(statement, prepare=False)
+    return connection.execute(filled(template, table, **parts), prepare=False)
+
+
+def filled(template: str, table: Table, **parts: object) -> str:
+    return template.format(table=table.name, net=table.net, found=table.found, **parts)
 
 
 def cannot_undo(file: File, cause: str, hint: str = BY_OTHER_MEANS) -> FtranError:

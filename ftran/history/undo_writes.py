@@ -7,7 +7,7 @@ from psycopg import errors
 
 from ftran.history import undo_net, undo_replay
 from ftran.history.undo_plan import Figures
-from ftran.history.undo_tables import Column, Table, cannot_undo, foreign_keys, listed, run
+from ftran.history.undo_tables import Column, Table, cannot_undo, filled, foreign_keys, listed, run
 from ftran.store import queries
 from ftran.store.database import Connection
 from ftran.store.files import File
@@ -19,9 +19,15 @@ _IN_THE_WAY = (errors.UniqueViolation, errors.ExclusionViolation)
 
 class Writes:
     def __init__(
-        self, connection: Connection, file: File, tables: Sequence[Table], figures: Sequence[Figures]
+        self,
+        connection: Connection,
+        file: File,
+        tables: Sequence[Table],
+        figures: Sequence[Figures],
+        write: undo_replay.Write,
     ) -> None:
         self._connection = connection
+        self._write = write
         self._file = file
         self._tables = tables
         self._figures: Mapping[str, Figures] = {one.table: one for one in figures}
@@ -44,8 +50,8 @@ class Writes:
                 self._at_once()
                 is_done = True
         if not is_done:
-            undo_replay.replay(connection, tables)
-        connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
+            undo_replay.replay(connection, tables, self._write)
+        self._write("SET CONSTRAINTS ALL IMMEDIATE")
         if is_done and not (has_triggers or cascading):
             return []
         undo_net.read_as_history_does(connection)
@@ -67,7 +73,7 @@ class Writes:
                     parts.append(f"part{len(parts)} AS ({self._statement(action, table, only)} RETURNING 1)")
         if parts:
             statement = f"WITH {listed(parts)} SELECT count(*) FROM part{len(parts) - 1}"
-            self._connection.execute(statement, prepare=False)
+            self._write(statement)
 
     def _statement(self, action: str, table: Table, only: str) -> str:
         return _SQL[action].format(
@@ -90,7 +96,7 @@ class Writes:
                 for c in columns
             )
             parts = {"assignments": listed(column.assignment for column in columns), "differs": differs}
-            run(self._connection, _SQL["again"], table, restored=table.found_as("n.before"), **parts)
+            self._write(filled(_SQL["again"], table, restored=table.found_as("n.before"), **parts))
 
     def _not_as_planned(self, table: Table) -> list[str]:
         def planned(place: int) -> str:

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 from typing import cast
 
@@ -45,7 +46,9 @@ class Applier:
         self._file = file
         self._waiting = waiting
         every = range(1, len(plan.request_type.services) + 1)
-        stages = [SqlStage(plan, every, trial=True)] if trial and every else _stages(plan, home, file)
+        stages = _stages(plan, home, file)
+        if trial and every:
+            stages = iter([SqlStage(plan, every, trial=True, confidential=file.confidential)])
         self._stages: list[Stage] = list(stages)
         self._copy_target = direct.target_for_copy(plan)
         self._collapse_target = collapse.target_to_collapse(plan)
@@ -183,18 +186,19 @@ def _record_ties(plan: Plan) -> str:
 
 def _stages(plan: Plan, home: Home, file: File) -> Iterator[Stage]:
     """A service outside the database follows an SQL stage, which writes its service log."""
+    in_database = partial(SqlStage, plan, confidential=file.confidential)
     numbers: list[int] = []
     for number, service in enumerate(plan.request_type.services, 1):
         numbers.append(number)
         if service.kind == "python":
             from ftran.services.python import PythonStage
 
-            yield from (SqlStage(plan, numbers), PythonStage(plan, service, confidential=file.confidential))
+            yield from (in_database(numbers), PythonStage(plan, service, confidential=file.confidential))
             numbers = []
         elif service.kind == "http":
             from ftran.services.http import HttpStage
 
-            yield from (SqlStage(plan, numbers), HttpStage(plan, service, home, file))
+            yield from (in_database(numbers), HttpStage(plan, service, home, file))
             numbers = []
     if numbers:
-        yield SqlStage(plan, numbers)
+        yield in_database(numbers)

@@ -5,7 +5,7 @@ from contextlib import suppress
 import psycopg
 
 from ftran.errors import Code, FtranError
-from ftran.services import refusal
+from ftran.services import refusal, steps
 from ftran.store.database import Connection
 from ftran.store.frames import quote_text
 
@@ -28,19 +28,36 @@ BEGIN
     PERFORM set_config('ftran.written', written::text, true);
 EXCEPTION WHEN OTHERS THEN
     IF ARRAY[left(SQLSTATE, 2), SQLSTATE] && {faults}::text[] THEN
-        RAISE;
+        {raise_again}
     END IF;
     GET STACKED DIAGNOSTICS broken = CONSTRAINT_NAME;
     RAISE 'A row was refused.' USING ERRCODE = SQLSTATE, CONSTRAINT = broken;
 END"""
+# RAISE can put a value under any SQLSTATE, and EXECUTE can put one in SQL. The last frame is ftran's own.
+_RAISE_QUIETLY = f"""
+DECLARE
+    ftran_frames text;
+BEGIN
+    GET STACKED DIAGNOSTICS ftran_frames = PG_EXCEPTION_CONTEXT;
+    IF ftran_frames ~ ('(RAISE|EXECUTE).*' || chr(10)) AND SQLSTATE <> '{steps.MISUSE}' THEN
+        RAISE 'A function failed. Its words may quote a secret.' USING ERRCODE = SQLSTATE;
+    END IF;
+    RAISE;
+END;"""
+
+
+def raise_again(*, confidential: bool) -> str:
+    """PL/pgSQL for a handler that lets a fault of the set-up pass."""
+    return _RAISE_QUIETLY if confidential else "RAISE;"
 
 
 def execute(connection: Connection, statement: str, *, confidential: bool) -> int:
     """Returns the count of rows. Call it in a transaction. A confidential refusal quotes no row."""
     if not confidential:
-        return connection.execute(statement).rowcount
+        return connection.execute(statement, prepare=False).rowcount
     faults = quote_text("{" + ",".join(refusal.FAULTS) + "}")
-    connection.execute(f"DO {quote_text(_QUIETLY.format(statement=quote_text(statement), faults=faults))}")
+    block = _QUIETLY.format(statement=quote_text(statement), faults=faults, raise_again=_RAISE_QUIETLY)
+    connection.execute(f"DO {quote_text(block)}")
     return int(connection.execute("SHOW ftran.written").fetchall()[0][0])
 
 

@@ -19,6 +19,7 @@ from ftran.services import (
     refusal,
     rivals,
     script,
+    server_log,
     staging,
     steps,
     suspects,
@@ -36,7 +37,9 @@ _BUILT_IN = {"insert": insert, "update": update, "upsert": update, "delete": del
 
 
 class SqlStage(Stage):
-    def __init__(self, plan: Plan, numbers: Sequence[int], *, trial: bool = False) -> None:
+    def __init__(
+        self, plan: Plan, numbers: Sequence[int], *, trial: bool = False, confidential: bool = False
+    ) -> None:
         """Of a service that runs outside the database, only the service log is written here."""
         self._plan = plan
         self._name = f"pg_temp.ftran_stage_{numbers[0]}"
@@ -61,6 +64,7 @@ class SqlStage(Stage):
             steps="\n".join(statements),
             drop_found=steps.SQL["drop_found"],
             faults="{" + ",".join(refusal.FAULTS) + "}",
+            raise_again=server_log.raise_again(confidential=confidential),
             looked_up=f"ARRAY[{', '.join(map(quote_text, looked_up))}]::text[]",
         )
 

@@ -84,7 +84,7 @@ BEGIN
                 {drop_found}
             WHEN OTHERS THEN
                 IF ARRAY[left(SQLSTATE, 2), SQLSTATE] && '{faults}' THEN
-                    RAISE;
+                    {raise_again}
                 ELSIF ftran_first < ftran_last AND SQLSTATE = ANY('{foreseen}') AND SQLSTATE <> ALL(ftran_wary) THEN
                     ftran_wary := ftran_wary || SQLSTATE;
                     ftran_must_search := true;
@@ -110,7 +110,8 @@ BEGIN
                     SELECT record_no, ftran_service, ftran_failure.detail, ftran_failure.state,
                            ftran_failure.constraint_name, ftran_failure.column_name FROM gone;
                     IF NOT FOUND THEN
-                        RAISE;  -- It fails with no record at all.
+                        -- It fails with no record at all.
+                        {raise_again}
                     END IF;
                     IF ftran_is_suspect IS NOT TRUE THEN
                         ftran_size := CASE WHEN ftran_singly THEN 1

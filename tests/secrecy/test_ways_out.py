@@ -94,7 +94,7 @@ def test_a_function_does_not_run_on_secrets_until_the_servers_log_is_quiet(
     assert "UPDATE person SET credit" in logs and "-735190" not in logs
 
 
-def test_a_refusal_at_the_end_of_a_file_or_in_an_undo_is_not_in_the_servers_log(
+def test_a_refusal_at_the_end_of_a_plan_a_file_or_an_undo_is_not_in_the_servers_log(
     site, admin_url, database_name, tmp_path_factory
 ):
     snapshot = (
@@ -109,13 +109,44 @@ def test_a_refusal_at_the_end_of_a_file_or_in_an_undo_is_not_in_the_servers_log(
     with psycopg.connect(admin_url, autocommit=True) as admin:
         for setting in ("log_min_messages = warning", "log_error_verbosity = default"):
             admin.execute(f"ALTER DATABASE {database_name} SET {setting}")
-    assert people.run(site, "T", ROWS.replace("-1", "1")).file["error_code"] == "ROLLED_BACK"
+    site.drop("T.csv", ROWS.replace("-1", "1"))
+    assert "ROLLED_BACK" in site.ftran("plan", *site.run_arguments()[1:], "--json").output
+    assert site.run().file["error_code"] == "ROLLED_BACK"
     file_id = people.run(site, "T", ROWS.partition("P2")[0]).file["file_id"]
     site.sql("INSERT INTO claim VALUES (%s)", MARKER)
     assert "UNDO_CONFLICT" in site.ftran("undo", file_id, "--yes").output
+    site.request_type(people.CREDIT, "CREDIT")
+    file_id = people.run(site, "CREDIT", "code,credit\nP1,7\n").file["file_id"]
+    site.sql("ALTER TABLE person ADD CHECK (credit <> 5)")
+    assert "CANNOT_UNDO" in site.ftran("undo", file_id, "--yes").output
     assert "claim_who_fkey" in people.run(site, "ALL", "code,name,ssn,credit\nP3,Cy,3,1\n").output
     logs = "".join(map(Path.read_text, tmp_path_factory.getbasetemp().glob("cluster*/var/**/*.log")))
     assert "A row was refused" in logs and MARKER not in logs
+
+
+@pytest.mark.parametrize(
+    ("fault", "when"),
+    [
+        ("RAISE insufficient_privilege USING MESSAGE = NEW.ssn", "TRIGGER f BEFORE INSERT ON person"),
+        (
+            "EXECUTE 'SELECT FROM ' || NEW.ssn",
+            "CONSTRAINT TRIGGER f AFTER INSERT ON person INITIALLY DEFERRED",
+        ),
+    ],
+)
+def test_a_fault_that_a_trigger_words_is_not_in_the_servers_log(
+    site, admin_url, database_name, tmp_path_factory, fault, when
+):
+    people.set_up(site, T="atomic = true" + people.PEOPLE)
+    site.sql(
+        f"CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {fault}; END $$;"
+        f"CREATE {when} FOR EACH ROW EXECUTE FUNCTION f()"
+    )
+    with psycopg.connect(admin_url, autocommit=True) as admin:
+        admin.execute(f"ALTER DATABASE {database_name} SET log_min_messages = warning")
+    assert "SETUP_FAULT" in people.run(site, "T", ROWS.partition("P2")[0]).output
+    logs = "".join(map(Path.read_text, tmp_path_factory.getbasetemp().glob("cluster*/var/**/*.log")))
+    assert "A function failed" in logs and MARKER not in logs.upper()
 
 
 def test_the_cause_of_a_stop_quotes_no_column_that_was_marked_since_the_file_came(site, portal):

@@ -19,7 +19,7 @@ from ftran.batch.guarding.preview import Preview, Refusal, TableChanges
 from ftran.errors import Code
 from ftran.records import failures
 from ftran.records.columns import LINE, RECORD_NO
-from ftran.services import refusal
+from ftran.services import refusal, server_log
 from ftran.store import files
 from ftran.store.files import File
 
@@ -117,7 +117,8 @@ def _apply(work: Work, *, check_deferred: bool) -> _Findings:
             found.left += applied.left
             count(unit.record_count)
         snapshot.end_missing(work)
-        connection.execute("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED")
+        server_log.execute(connection, "SET CONSTRAINTS ALL IMMEDIATE", confidential=work.file.confidential)
+        connection.execute("SET CONSTRAINTS ALL DEFERRED")
     return found
 
 

@@ -21,6 +21,8 @@ from ftran.history.undo_plan import Conflict, Example, Figures
 from ftran.history.undo_tables import Table
 from ftran.history.undo_writes import Writes
 from ftran.outbox.publishing import publish
+from ftran.secrecy.causes import is_confidential
+from ftran.services import server_log
 from ftran.store import files, giving_way, locks, queries
 from ftran.store.database import Connection
 from ftran.store.faults import explain
@@ -97,13 +99,7 @@ def _attempt(
     work, tables, conflicts = _prepare(engine, file.file_id, lock=True)
     connection.execute(_SQL["act_as"], [engine.actor])
     # The database finds a broken constraint for nothing, except where it would cascade.
-    # But it logs the row that it refuses.
-    if not (
-        agreed
-        or conflicts
-        or file.confidential
-        or undo_conflicts.with_constraints(connection, tables, only_cascading=True)
-    ):
+    if not (agreed or conflicts or undo_conflicts.with_constraints(connection, tables, only_cascading=True)):
         with suppress(psycopg.IntegrityError), connection.transaction():
             return _carry_out(work, tables, _described(work, tables, most_conflicts), insist=False)
     undo_conflicts.with_constraints(connection, tables)
@@ -167,7 +163,9 @@ def _described(work: Work, tables: list[Table], most_conflicts: int | None) -> U
 def _carry_out(work: Work, tables: list[Table], found: Undo, *, insist: bool) -> Undo:
     connection, file = work.engine.connection, work.file
     ignore_the_rest(work)
-    set_by_triggers = Writes(connection, file, tables, found.tables).put_back(insist=insist)
+    is_secret = file.confidential or is_confidential(connection, work.engine.home, file.request_type)
+    write = partial(server_log.execute, connection, confidential=is_secret)
+    set_by_triggers = Writes(connection, file, tables, found.tables, write).put_back(insist=insist)
     connection.execute(_SQL["sign_history"], [file.file_id, events.written_in_transaction(connection)])
     left = found.conflict_count
     if left:

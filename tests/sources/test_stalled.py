@@ -196,3 +196,18 @@ def test_the_daemon_waits_for_a_writer_and_tells_of_a_file_that_grew(bank, alert
         until(lambda: alerts(bank))
         assert (alerts(bank), paid(bank)) == (["file_held"], ["a", "b"])
         assert bank.ftran("status", "--json").json["feeds"][0]["state"] == "held"
+
+
+@pytest.mark.parametrize("is_overtaken", [False, True])
+def test_the_hold_of_a_rest_that_would_overwrite_newer_values_says_so(bank, is_overtaken):
+    bank.sql("ALTER TABLE payment ADD PRIMARY KEY (id)")
+    bank.request_type(PLAIN.replace("insert", "upsert"))
+    bank.configure("", feed())
+    bank.drop("a.csv", csv("a"))
+    if is_overtaken:
+        bank.drop("b.csv", "id,amount\nb,9\n")
+    run(bank)
+    with (bank.shared / "archive/1/a.csv").open("a") as sender:
+        sender.write(lines("b"))
+    done = run(bank)
+    assert (code(done), "b.csv (file 2) was applied meanwhile" in done.output) == ("GROWN_FILE", is_overtaken)

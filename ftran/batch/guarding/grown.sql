@@ -7,3 +7,9 @@ SELECT %(file_id)s, place, coalesce(t.root_file_id, %(earlier)s), coalesce(t.roo
   FROM generate_series(1, %(last)s::integer) AS place
   LEFT JOIN ftran.record_tie AS t ON t.file_id = %(earlier)s AND t.record_no = place
     ON CONFLICT DO NOTHING
+
+-- name: overtaken_by
+WHERE request_type = %(request_type)s AND file_id <> ALL(%(own)s) AND processed > 0
+  AND undo_conflicts IS DISTINCT FROM 0
+  AND start_tick > (SELECT min(start_tick) FROM ftran.file_request WHERE file_id = ANY(%(own)s))
+ORDER BY start_tick DESC LIMIT 1

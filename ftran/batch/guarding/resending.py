@@ -22,7 +22,7 @@ def doubt_about(work: Work, current: RequestType) -> Preview | None:
     if work.file.start_tick or work.file.feed == files.POSTS_FEED:
         return None
     return grown.doubt_about(
-        work, lambda: _of_late_file(work, current) if current.sets else _of_overlap(work, current)
+        work, current, lambda: _of_late_file(work, current) if current.sets else _of_overlap(work, current)
     )
 
 

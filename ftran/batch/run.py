@@ -196,7 +196,7 @@ class _Run:
                 Code.INTERRUPTED,
                 f"{self._feed}/{entry.name} is still growing, or open for writing. "
                 "It and the files after it were left alone.",
-                "Run the same command again when the sender has finished.",
+                self._folder.hint_for_changing("Run the same command again when the sender has finished."),
             )
         source = self._source
         origin = Origin(

@@ -29,6 +29,7 @@ class LocationConfig(Model, frozen=True, kw_only=True):
     known_hosts: str = "keys/known_hosts"
     timeout_seconds: Annotated[float, msgspec.Meta(gt=0)] = 30
     max_requests: Annotated[int, msgspec.Meta(gt=0)] | None = None
+    trust_times: bool = True
     read_only: bool = False
 
 

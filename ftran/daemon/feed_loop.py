@@ -128,7 +128,7 @@ class FeedLoop(Loop):
         unfinished = self._unfinished()
         if not look.ready and (not unfinished or (run.is_sequenced(request_type) and look.growing)):
             if look.growing and look.growing[1] > self.home.daemon.stall_seconds:
-                raise _still_growing(f"{self._place}/{look.growing[0]}")
+                raise _still_growing(self._folder(), look.growing[0])
             if unfinished:
                 self._try_again_at = max(self._try_again_at, time.monotonic() + look.look_again_in)
             return not (unfinished and self.fault)
@@ -216,9 +216,9 @@ class FeedLoop(Loop):
         notices.batch_ending(self.engine, self._feed.request_type, parameters, [], errors)
 
 
-def _still_growing(path: str) -> FtranError:
+def _still_growing(folder: Folder, name: str) -> FtranError:
     return FtranError(
         Code.INTERRUPTED,
-        f"{path} keeps changing, and holds back the files after it.",
-        "Ask the sender to write it under a temporary name, such as NAME.part.",
+        f"{folder}/{name} keeps changing, and holds back the files after it.",
+        folder.hint_for_changing("Ask the sender to write it under a temporary name, such as NAME.part."),
     )

@@ -155,6 +155,11 @@ class Folder:
     def is_being_written(self, name: str) -> bool:
         return self.storage.is_being_written(self.path / name)
 
+    def hint_for_changing(self, hint: str) -> str:
+        """The hint for a file that does not hold still."""
+        cure = f"If the server makes its times up, set trust_times = false for @{self.location.name}."
+        return f"{hint} {cure}" if self.storage.remote else hint
+
     def put(self, name: str, stream: IO[bytes], code: Code = Code.SETUP_FAULT) -> None:
         """Write a file, or replace it. No reader sees a part of it."""
         blocks = iter(lambda: stream.read(2**20), b"")

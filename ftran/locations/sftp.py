@@ -29,7 +29,7 @@ class SftpStorage:
     def __init__(self, location: str, home: Home) -> None:
         with toml.naming("ftran.toml"):
             self._address = Address.parse(location, home.locations[location].url)
-        self._home = home
+        self._home, self._trusts_times = home, home.locations[location].trust_times
         self._open: Session | None = None
 
     def root(self) -> PurePosixPath:
@@ -53,7 +53,7 @@ class SftpStorage:
         # A listing may round times, shift them or leave things out. It is believed if its newest are right.
         names = sorted(listed, key=lambda name: listed[name].st_mtime or 0, reverse=True)
         told = self._lstat_each(folder, names[:_CHECKED_ENTRIES])
-        if any(_facts(about) != _facts(listed[name]) for name, about in told.items()):
+        if any(self._facts(about) != self._facts(listed[name]) for name, about in told.items()):
             told |= self._lstat_each(folder, names[_CHECKED_ENTRIES:])
         return [self._entry(folder, name, about) for name, about in (listed | told).items()]
 
@@ -114,10 +114,14 @@ class SftpStorage:
         return {name: about for name, about in zip(names, told, strict=True) if about}
 
     def _entry(self, folder: PurePosixPath, name: str, about: paramiko.SFTPAttributes) -> Entry:
-        size, modified, mode = _facts(about)
+        size, modified, mode = self._facts(about)
         if not stat.S_IFMT(mode):
             mode |= self._kind_of(folder / name)
         return Entry(name, size, make_stamp(size, modified), modified or 0, mode)
+
+    def _facts(self, about: paramiko.SFTPAttributes) -> tuple[int | None, int | None, int]:
+        """A time of 0 is a server's way of not telling."""
+        return about.st_size, (self._trusts_times and about.st_mtime) or None, about.st_mode or 0
 
     def _kind_of(self, path: PurePosixPath) -> int:
         """Found out without opening it as a file, which may consume it."""
@@ -154,11 +158,6 @@ class SftpStorage:
             self.close()
             self._open = log_in(self._address, self._home)
         return self._open
-
-
-def _facts(about: paramiko.SFTPAttributes) -> tuple[int | None, int | None, int]:
-    """A time of 0 is a server's way of not telling."""
-    return about.st_size, about.st_mtime or None, about.st_mode or 0
 
 
 def _bytes(path: PurePosixPath) -> bytes:

@@ -43,6 +43,15 @@ def test_a_server_that_tells_little_passes_the_check_and_has_its_files_taken(ban
     assert (paid(bank), files_under(odd.root / "archive/1")) == (["a"], {"a.csv": csv("a").encode()})
 
 
+def test_a_server_that_invents_times_is_told_the_cure_and_then_has_each_file_taken_once(bank, odd):
+    odd.has(invents_times=True)
+    far_feed(bank, odd, "settle_seconds = 0.02", "read_only = true")
+    odd.drop("a.csv", csv("a"))
+    assert "trust_times = false for @FAR" in run(bank).output
+    far_feed(bank, odd, "settle_seconds = 0.02", "read_only = true\ntrust_times = false")
+    assert (run(bank).exit, code(run(bank)), paid(bank)) == (0, "NO_FILE", ["a"])
+
+
 def test_a_long_listing_agrees_with_stat_though_the_server_does_not(odd, tmp_path):
     odd.has(listed_time_shift=-59)
     names = [odd.drop(f"{number:02}.csv", "1").name for number in range(20)]

@@ -122,12 +122,17 @@ class Downloads:
         if entry.size is not None:
             check_size(f"{entry.name} ({entry.size:,} bytes)", entry.size, settings)
         earlier = self.of(entry.name)
-        if current := next((one for one in earlier if self._is_current(one, entry)), None):
-            return current
+        # Of those that seemed to stay, only the last can be what the folder has now.
+        known = [one for one in earlier if one.state == State.CONSUMED] + earlier[-1:]
+        current = next((one for one in known if self._is_current(one, entry)), None)
+        return current or self.fetch_anew(entry, settings)
+
+    def fetch_anew(self, entry: Entry, settings: Settings) -> Download:
+        """A mailbox may have put a second file of its name in its place, so only a repeat is discarded."""
+        earlier = self.of(entry.name)
         download = self._read(entry, settings)
         for one in earlier:
-            is_repeated = one.state == State.STAYED and one.sha256 == download.sha256
-            if is_repeated or (one.state == State.REPLACED and _begins(download, one)):
+            if one.state in (State.STAYED, State.REPLACED) and _begins(download, one):
                 one.discard()
         return download
 
@@ -235,7 +240,7 @@ class Downloads:
         return FtranError(
             Code.INTERRUPTED,
             f"{self.folder}/{entry.name} changed while it was read. Nothing of it was applied.",
-            "Run the same command again when the sender has finished.",
+            self.folder.hint_for_changing("Run the same command again when the sender has finished."),
         )
 
 

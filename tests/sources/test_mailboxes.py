@@ -84,6 +84,15 @@ def test_a_plan_or_a_fault_of_ours_leaves_the_file_for_the_next_run_before_a_lat
     assert paid(bank) == ["a", "later"]
 
 
+def test_a_file_whose_successor_looks_the_same_is_kept_and_shown(bank, odd):
+    odd.has(mailbox="open", size="none", tells_time=False, queued=[csv("b")])
+    far_feed(bank, odd)
+    odd.drop("a.csv", csv("a"))
+    bank.ftran("plan", "--feed", "acme")
+    assert (run(bank).exit, code(run(bank)), paid(bank)) == (0, "NO_FILE", ["b"])
+    assert ([*not_taken(bank).values()], private_copies(bank)) == (["WITHDRAWN"], [csv("a").encode()])
+
+
 def test_an_encrypted_file_is_kept_and_archived_as_it_came(bank, odd, keyring):
     odd.has(mailbox="open")
     far_feed(bank, odd, 'encryption = true\ngnupg_home = "missing"')

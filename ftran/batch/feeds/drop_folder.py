@@ -184,7 +184,8 @@ class DropFolder:
                     closing.archive_late(engine, files.get(connection, had[name].file_id), self._settings)
                 download.discard()
             elif download.state == State.STAYED and (now := folder.stat(name)):
-                if now.stamp != download.stamp or now.is_vague:
+                # Without a size and a time, nothing shows that the read did not consume it.
+                if now.stamp != download.stamp and not download.entry.is_vague:
                     download.discard()
             elif not folder.storage.remote:
                 download.discard()

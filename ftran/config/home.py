@@ -118,6 +118,10 @@ class Home(Sections, frozen=True, kw_only=True):
             )
         return self.feeds[name]
 
+    def holds_late_files(self, request_type: RequestType, feed: str | None) -> bool:
+        named = self.feeds.get(feed or "")
+        return named is not None and (named.late_files or request_type.late_files) == "hold"
+
     def settings(self, request_type: RequestType, feed: str | None = None) -> Settings:
         overrides = request_type.overrides | self.feed_overrides.get(feed or "", {})
         settings = msgspec.structs.replace(self.master, **overrides)

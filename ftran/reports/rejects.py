@@ -26,7 +26,7 @@ from ftran.store.database import Connection
 from ftran.store.files import File
 
 # A browser may add " (1)" to the name, and a sender's tool its own suffixes.
-_ORIGIN = re.compile(r"\.errors-([0-9]{1,18})(?:-after-([0-9]{1,18}))?(?![0-9]).*")
+_ORIGIN = re.compile(r"\.errors-([0-9]{1,18})(?:-after-([0-9]{1,18}))?(?![0-9]).*", re.IGNORECASE)
 _MAX_STEM_BYTES = 180
 
 

@@ -147,3 +147,36 @@ def test_a_file_that_was_undone_in_part_hides_no_other_from_new(site, postings, 
     postings.approve(3, "--new")
     expected = ("HELD", 0, 0, 0) if is_purged else ("COMPLETE", 1, 0, 1)
     assert postings.of_file(3, "status, processed, failed, skipped") == expected
+
+
+def test_new_still_skips_what_a_second_file_has_once_the_first_is_undone(site, postings):
+    postings.track("posting", "ref")
+    postings.send("1,A,1 2,A,2")
+    postings.send("1,A,1 3,A,3")
+    postings.approve(2, "--all")
+    postings.send("9,A,9 1,A,1")
+    prepare = partial(arm, "after", "ftran.batch.advance:start", 1)
+    assert Forked(site, "approve", "3", "--new", prepare=prepare).finish().exit == -signal.SIGKILL
+    assert site.ftran("undo", 1, "--yes").exit == 0
+    assert (site.run().counts, postings.total) == ((1, 0, 1, 0), 13)
+
+
+def test_a_lone_script_that_says_it_inserts_nothing_is_still_taken_to_set(site, customers):
+    script = "UPDATE customer c SET city = r.city, country = r.country FROM records r WHERE c.code = r.code"
+    fields = 'fields = [{ name = "code" }, { name = "city" }, { name = "country" }]'
+    (site.home / "request_types" / "set.sql").write_text(script)
+    service = 'services = [{ kind = "sql", writes = [], file = "set.sql" }]'
+    customers.setting('effect = "sets"\nkey = ["code"]', body=f"{fields}\n{service}")
+    site.sql("INSERT INTO customer (code) VALUES ('D1')")
+    customers.send("D1,Oslo,DK")
+    customers.send("D1,Bern,NO")
+    site.sql("INSERT INTO country VALUES ('DK')")
+    customers.retry(1)
+    assert (customers.cities, customers.causes(1)[1][0]) == ({"D1": "Bern"}, "SUPERSEDED")
+
+
+def test_rejects_keep_their_origin_in_capitals(postings):
+    postings.send("1,A,1 2,A,x", name="pay.csv")
+    name, _ = postings.rejects(1)
+    postings.send("2,A,2", name=name.upper())
+    assert (postings.of_file(2, "kind, corrects_file_id"), postings.total) == (("rejects", 1), 3)

@@ -37,6 +37,18 @@ def test_a_file_that_fills_a_released_gap_is_late(site, customers):
     )
 
 
+def test_a_retry_gives_way_to_a_higher_sequence_that_came_first_and_was_applied_later(site, customers):
+    customers.setting(SEQUENCED).feed()
+    customers.setting(f"{SEQUENCED}\natomic = true")
+    send(customers, 7, "D1,Bern,DK")
+    customers.setting(SEQUENCED)
+    assert send(customers, 5, "D1,Oslo,DK D2,Oslo,NO").counts == (1, 1, 0, 0)
+    site.sql("INSERT INTO country VALUES ('DK')")
+    customers.retry(1)
+    customers.retry(2)
+    assert (customers.cities["D1"], customers.causes(2)[1][0]) == ("Bern", "SUPERSEDED")
+
+
 def test_a_restarted_sequence_counts_on_from_its_new_mark(customers):
     customers.setting(SEQUENCED).feed()
     send(customers, 3, "D1,Oslo,NO")

@@ -109,11 +109,8 @@ def _named(connection: Connection, request_type: RequestType, name: str) -> tupl
     stem, file_id, after = rejects.origin_in(name)
     old = files.find(connection, file_id) if file_id else None
     # Another database may have another file under the same id.
-    return (
-        (old, after)
-        if old and (old.request_type, rejects.stem_of(old)) == (request_type.code, stem)
-        else (None, 0)
-    )
+    is_same = old and old.request_type == request_type.code and rejects.stem_of(old).lower() == stem.lower()
+    return (old, after) if is_same else (None, 0)
 
 
 def _refusal(old: File, why: str, hint: str) -> FtranError:

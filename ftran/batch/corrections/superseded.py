@@ -85,7 +85,18 @@ def _later_files(work: Work, family: list[File], place: int) -> list[tuple[File,
     facts = {"request_type": file.request_type, "place": place, "own": file.file_id, "family": ids}
     found = files.where(work.engine.connection, _SQL["later"], **facts)
     placed = ((other, _place(work, other) or 0) for other in found)
-    return [(other, its) for other, its in placed if its >= place]
+    later = [(other, its) for other, its in placed if its >= place]
+    return later + [(other, place + 1) for other in _newer_by_sequence(work, family[0])]
+
+
+def _newer_by_sequence(work: Work, first: File) -> Iterator[File]:
+    """A file that had applied nothing when this one came did not make it late, and is newer all the same."""
+    connection = work.engine.connection
+    if first.sequence and work.engine.home.holds_late_files(work.request_type, first.feed_name):
+        query = _SQL["higher_sequence"].format(since_restart=files.SINCE_RESTART)
+        for other in files.where(connection, query, **vars(first)):
+            family = files.family(connection, other)
+            yield from (one for one in family if one.processed + one.skipped and not one.is_wholly_undone)
 
 
 def _latest_whole(file: File, family: list[File]) -> int:
@@ -115,18 +126,12 @@ def _note_later(work: Work, setters: list[_Setter], other: File, place: int, thi
         for said in _said(work, setters, records, parsed, wanted.to_series()):
             _note(work, "ftran_later", other, place, said.filter(pl.col("thing").is_in(things)))
     if is_snapshot:
-        lacking = (
-            things.explode()
-            .to_frame("thing")
-            .filter(~pl.col("thing").is_in(pl.concat([things.explode().clear(), *present]).implode()))
+        lacking = things.explode().to_frame("thing")
+        lacking = lacking.filter(
+            ~pl.col("thing").is_in(pl.concat([lacking["thing"].clear(), *present]).implode())
         )
-        _note(
-            work,
-            "ftran_later",
-            other,
-            place,
-            lacking.with_columns(record_no=0, name=pl.lit("its row"), value=_GONE),
-        )
+        gone = lacking.with_columns(record_no=0, name=pl.lit("its row"), value=_GONE)
+        _note(work, "ftran_later", other, place, gone)
 
 
 def _speaks_for_all(work: Work, other: File) -> bool:
@@ -154,7 +159,9 @@ def _setters(plan: Plan) -> Iterator[_Setter]:
         sets = {c.name: one.fields[c] for one in writers for c in one.written if c not in one.match}
         sets = {column: name for column, name in sets.items() if typed.field(name).compare}
         yield _Setter(target.table.name, thing, sets, service.blank == "clear", deletes, service.when)
-    if plan.order.key.fields and any(not one.built_in and one.writes != () for one in typed.services):
+    # Beside a built-in service, a script that adds no rows is a check. Alone, it must be what sets.
+    scripts = [one for one in typed.services if not one.built_in and (one.writes != () or not targets)]
+    if plan.order.key.fields and scripts:
         yield from _of_scripts(
             typed, tuple(plan.order.key.names), {name for t in targets for name in t.fields.values()}
         )

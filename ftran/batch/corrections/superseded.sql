@@ -13,6 +13,13 @@ WHERE request_type = %(request_type)s AND undo_conflicts IS DISTINCT FROM 0
        OR (file_id = %(own)s AND kind = 'whole'))
 ORDER BY start_tick
 
+-- name: higher_sequence
+-- Of the files that began before this one, unless a person has let it go over them.
+WHERE request_type = %(request_type)s AND feed = %(feed)s AND kind = 'regular' AND {since_restart}
+  AND sequence_number > (SELECT sequence_number FROM ftran.file_request WHERE file_id = %(file_id)s)
+  AND coalesce(start_tick, end_tick) < %(start_tick)s
+  AND NOT EXISTS (SELECT FROM ftran.file_hold WHERE file_id = %(file_id)s AND reason = 'LATE_FILE')
+
 -- name: copies
 SELECT string_agg(record_no::text, ',')
   FROM (SELECT record_no FROM ftran.record_verdict WHERE file_id = %(file_id)s AND code = 'ALREADY_APPLIED'

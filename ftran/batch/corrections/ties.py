@@ -154,7 +154,7 @@ class _Tying:
             Code.NEEDS_CHOICE,
             f"It may be the rejects of {self._old}, or all of that file again. It has "
             f"{counted(total, 'record')}, {met:,} of them among the {applied:,} that were applied, and "
-            f"{outstanding:,} are outstanding.{lacks} Nothing was applied.",
+            f"{outstanding:,} {'is' if outstanding == 1 else 'are'} outstanding.{lacks} Nothing was applied.",
             "Say which it is, with --rejects or --whole.",
             "kind",
         )

@@ -95,6 +95,13 @@ def tie_copies(connection: Connection, file: File) -> Overlap:
     return _compared(connection, file, *_candidates(connection, file, ()), tie=True)
 
 
+def tie_copies_again(connection: Connection, file: File) -> None:
+    """Where a file that it repeats was undone meanwhile, another may still have the record."""
+    if file.pending and connection.execute(SQL["repeats_undone_file"], vars(file)).rowcount:
+        with connection.transaction():
+            tie_copies(connection, file)
+
+
 def later_copy(connection: Connection, file: File, numbers: pl.Series) -> File | None:
     """A later file that has taken a record equal to one of these."""
     candidates, hits = _candidates(connection, file, ())

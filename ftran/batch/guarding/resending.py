@@ -19,7 +19,10 @@ _FILES_NAMED = 8
 
 def doubt_about(work: Work, current: RequestType) -> Preview | None:
     """Why a file that has yet to start must be held. An approval with `--new` is carried out here."""
-    if work.file.start_tick or work.file.feed == files.POSTS_FEED:
+    if work.file.feed == files.POSTS_FEED:
+        return None
+    if work.file.start_tick:
+        overlap.tie_copies_again(work.engine.connection, work.file)
         return None
     return grown.doubt_about(
         work, current, lambda: _of_late_file(work, current) if current.sets else _of_overlap(work, current)
@@ -28,10 +31,10 @@ def doubt_about(work: Work, current: RequestType) -> Preview | None:
 
 def _of_late_file(work: Work, current: RequestType) -> Preview | None:
     connection, file = work.engine.connection, work.file
-    feed = work.engine.home.feeds.get(file.feed_name or "")
-    if (
-        not (feed and file.sequence and file.kind == "regular")
-        or (feed.late_files or current.late_files) != "hold"
+    if not (
+        file.sequence
+        and file.kind == "regular"
+        and work.engine.home.holds_late_files(current, file.feed_name)
     ):
         return None
     query = hashing.SQL["overtaken_by"].format(since_restart=files.SINCE_RESTART)

@@ -66,11 +66,15 @@ class Download:
             yield from iter(lambda: file.read(2**20), b"")
 
     def open(self) -> BinaryIO:
-        try:
+        with suppress(FileNotFoundError):
             return self.path.open("rb")
-        except FileNotFoundError:
-            message = f"Another run has just finished with {self.directory.name}."
-            raise FtranError(Code.INTERRUPTED, message, "Run the same command again.") from None
+        # Another run that reads the file anew puts its own copy in this one's place.
+        for name in _names_in(self.directory):
+            if self.sha256 and f",{self.sha256}," in name:
+                with suppress(FileNotFoundError):
+                    return (self.directory / name).open("rb")
+        message = f"Another run has just finished with {self.directory.name}."
+        raise FtranError(Code.INTERRUPTED, message, "Run the same command again.")
 
     def becomes(self, state: State, sha256: str = "") -> "Download":
         changed = replace(self, state=state, sha256=sha256 or self.sha256)

@@ -126,7 +126,6 @@ ALTER TABLE ftran.file_request_detail
     ADD ignored_by          text,
     ADD corrected_by_record integer,
     ADD replaced_status     ftran.record_status;
-CREATE INDEX file_request_detail_replaced ON ftran.file_request_detail (corrected_by) WHERE corrected_by IS NOT NULL;
 UPDATE ftran.file_request_detail AS d SET ignored_by = 'an operator'
   FROM ftran.file_request AS f
  WHERE f.file_id = d.file_id AND d.status <> 'PROCESSED' AND d.status = 'IGNORE' AND d.corrected_by IS NULL

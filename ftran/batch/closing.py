@@ -52,7 +52,9 @@ def put_away(engine: Engine, file: File, settings: Settings) -> File:
     """As `close`, for a file whose notices and error log have gone out."""
     if not file.origin:
         return files.update(engine.connection, file.file_id, closed_at=NOW)
-    require_written(engine, file, f"moved to {settings.archive_path}" if settings.archive else "closed")
+    manifest = require_written(
+        engine, file, f"moved to {settings.archive_path}" if settings.archive else "closed"
+    )
     original, path = stalled.original_of(file, engine.locations), f"{file.origin}/{file.file_name}"
     may_grow = stalled.may_grow(engine.connection, file, original, settings)
     if settings.archive or not _is_in_folder(original):
@@ -61,7 +63,7 @@ def put_away(engine: Engine, file: File, settings: Settings) -> File:
         moved = archive.Moved("left")
     if moved.slot:
         file = files.update(engine.connection, file.file_id, archived_to=f"{moved.slot}/{file.file_name}")
-        put_beside(engine, file)
+        put_beside(engine, file, manifest)
     stalled.end_earlier_watch(engine.connection, file)
     if may_grow:
         stalled.watch(engine.connection, original, moved, settings)

@@ -11,6 +11,7 @@ import secrets
 import stat
 import time
 from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -166,10 +167,12 @@ class Downloads:
             with (
                 Scratch(entry.name, settings, self._home, file) as scratch,
                 closing(self.folder.blocks(entry.name)) as blocks,
+                ThreadPoolExecutor(1) as hasher,
             ):
                 for block in iter(blocks.__next__, b""):
+                    hashing = hasher.submit(digest.update, block)
                     scratch.write(block)
-                    digest.update(block)
+                    hashing.result()
                 scratch.finish()
                 # More is no fault: some servers give 0 for a size that they do not know.
                 if scratch.size < (entry.size or 0):

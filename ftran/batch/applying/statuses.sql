@@ -14,6 +14,8 @@ replaced AS (
 WITH freed AS (
     SELECT file_id, record_no, coalesce(replaced_status, status) AS status FROM ftran.file_request_detail
      WHERE status <> 'PROCESSED' AND corrected_by = %(file_id)s
+       AND file_id = ANY(ARRAY(SELECT other.file_id FROM ftran.file_request AS other JOIN ftran.file_request AS own USING (request_type)
+                                WHERE own.file_id = %(file_id)s AND other.skipped > 0 AND other.purged_at IS NULL))
        AND (corrected_by_record IS NOT NULL OR NOT EXISTS (
                SELECT FROM ftran.file_request
                 WHERE file_id = ANY(%(relatives)s::bigint[]) AND file_id > file_request_detail.file_id AND total > 0

@@ -2,13 +2,12 @@
 -- One statement, so one snapshot. Only a file that is half applied needs its PROCESSED rows read.
 WITH others AS (
     SELECT status, retry_count, ignored_by, corrected_by, corrected_by_record - record_no AS shift, replaced_status,
-           error_field, errors -> 0 ->> 'code' AS code,
-           CASE WHEN min(errors -> 0 ->> 'message') = max(errors -> 0 ->> 'message')
-                THEN min(errors -> 0 ->> 'message') END AS message,
+           error_field, code, CASE WHEN min(message) = max(message) THEN min(message) END AS message,
            range_agg(int4range(record_no, record_no, '[]')) AS records
-      FROM ftran.file_request_detail WHERE file_id = %(file_id)s AND status <> 'PROCESSED'
+      FROM ftran.file_request_detail, json_to_record(errors -> 0) AS cause (code text, message text COLLATE "C")
+     WHERE file_id = %(file_id)s AND status <> 'PROCESSED'
      GROUP BY 1, 2, 3, 4, 5, 6, 7, 8
-), rest AS (
+), rest AS MATERIALIZED (
     SELECT int4multirange(int4range(1, total::integer + 1))
            - coalesce((SELECT range_agg(one) FROM others, unnest(records) AS one), '{}') AS records
       FROM ftran.file_request WHERE file_id = %(file_id)s

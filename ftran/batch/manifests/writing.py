@@ -17,7 +17,7 @@ from ftran.batch import originals
 from ftran.batch.engine import Engine
 from ftran.batch.manifests.behind import found_behind, let_rest, require_current
 from ftran.batch.manifests.journal import Journal, archive_path, name_for
-from ftran.batch.manifests.manifest import SQL, Entry, describe
+from ftran.batch.manifests.manifest import SQL, Entry, Manifest, describe
 from ftran.batch.manifests.owner import Owner, keep_copy, owner_of
 from ftran.config.settings import Settings
 from ftran.config.type_source import TypeSource
@@ -64,12 +64,15 @@ def write_due(engine: Engine, owner: Owner | None = None) -> None:
     write_queued(engine, owner)
 
 
-def require_written(engine: Engine, file: File, step: str) -> None:
-    """Before a step that no restore takes back: a record is posted, or the file leaves its folder."""
+def require_written(engine: Engine, file: File, step: str) -> Manifest | None:
+    """Before a step that no restore takes back: a record is posted, or the file leaves its folder.
+
+    Returns the file's manifest, if one was due.
+    """
     if engine.is_recovering:
-        return
+        return None
     owner = owner_of(engine)
-    queue_due(engine, owner)
+    queued = queue_due(engine, owner)
     try:
         write_queued(engine, owner, needed=archive_path(settings_of(engine, file)))
     except FtranError as error:
@@ -80,12 +83,14 @@ def require_written(engine: Engine, file: File, step: str) -> None:
             f"{file.file_name} could not be {step}, since its manifest goes first. {error.message}",
             f"{error.hint} The same command then goes on, and applies nothing again.",
         ) from None
+    return queued.get(file.file_id)
 
 
-def put_beside(engine: Engine, file: File) -> None:
+def put_beside(engine: Engine, file: File, manifest: Manifest | None) -> None:
     """The clear part of its latest manifest, for whoever looks at the archived file."""
     if file.archived_to and not file.archived_to.startswith("@INSTALL_DIR/var/"):
-        text = msgspec.json.format(msgspec.json.encode(describe(engine.connection, file.file_id).in_clear()))
+        manifest = manifest or describe(engine.connection, file.file_id)
+        text = msgspec.json.format(msgspec.json.encode(manifest.in_clear()))
         slot = engine.locations.folder(file.archived_to.rpartition("/")[0], Code.ARCHIVE_FAILED)
         slot.put(BESIDE, io.BytesIO(text + b"\n"), Code.ARCHIVE_FAILED)
 
@@ -99,11 +104,14 @@ def settings_of(engine: Engine, file: File) -> Settings:
     return engine.home.settings(request_type, file.feed_name)
 
 
-def queue_due(engine: Engine, owner: Owner | None = None, *, only_started: bool = False) -> None:
-    """Call it between any two files, since they are replayed in this order."""
+def queue_due(
+    engine: Engine, owner: Owner | None = None, *, only_started: bool = False
+) -> dict[int, Manifest]:
+    """Call it between any two files, since they are replayed in this order. Returns them by file."""
     connection = engine.connection
+    queued: dict[int, Manifest] = {}
     if not (due := files.where(connection, SQL["due"], only_started=only_started)):
-        return
+        return queued
     owner = owner or owner_of(engine)
     with connection.transaction():
         locks.lock_for_transaction(connection, "manifests")
@@ -111,9 +119,10 @@ def queue_due(engine: Engine, owner: Owner | None = None, *, only_started: bool 
             if file.start_tick and locks.is_anothers_turn(connection, file.request_type):
                 continue
             for (has_original,) in connection.execute(SQL["take_due"], [file.file_id]).fetchall():
-                manifest = describe(connection, file.file_id, with_keys=has_original)
-                entry = Entry(manifest=manifest, has_original=has_original)
+                queued[file.file_id] = describe(connection, file.file_id, with_keys=has_original)
+                entry = Entry(manifest=queued[file.file_id], has_original=has_original)
                 enqueue(engine, owner, archive_path(settings_of(engine, file)), entry)
+    return queued
 
 
 def enqueue(engine: Engine, owner: Owner, archive: str, entry: Entry) -> None:
@@ -166,7 +175,7 @@ def _write(journal: Journal) -> bool:
             note_passed(journal, number, entry)
         if file and file.closed_at:
             with suppress(FtranError):  # Its folder may have been cleared since.
-                put_beside(engine, file)
+                put_beside(engine, file, entry.manifest)
     return True
 
 

@@ -1,5 +1,6 @@
 """The one way in: check a file whole, then keep it as a row and its work units, or refuse it."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
@@ -191,15 +192,21 @@ def _read_into_units(
     order = plan.order if plan and request_type.process and not request_type.atomic else None
     dealer = Dealer(connection, file_id, order, options.thread_count, settings.unit_records)
     progress, record_bytes = engine.progress(f"Reading {facts['file_name']}", None), 0
-    with dealer, progress as count, closing(read_ahead(reading, _is_large)) as blocks:
+    with (
+        dealer,
+        progress as count,
+        closing(read_ahead(reading, _is_large)) as blocks,
+        ThreadPoolExecutor(1) as beside,
+    ):
         for block_no, (records, lines) in enumerate(blocks):
+            transform = Transform(typed, reading.layout, reading.constants)
+            hashing = beside.submit(hasher.add, records, transform) if records.height else None
             if lines.height:
                 units.add_lines(connection, file_id, block_no, lines)
-            if records.height:
-                transform = Transform(typed, reading.layout, reading.constants)
+            if hashing:
                 dealer.add(records, transform)
-                hasher.add(records, transform)
                 record_bytes += size_of(records)
+                hashing.result()
                 count(records.height)
     return {
         "total": reading.total,

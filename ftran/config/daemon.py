@@ -4,6 +4,7 @@ from typing import Annotated
 
 import msgspec
 
+from ftran.backoff import backoff
 from ftran.config.toml import Model, shaped
 
 Pause = Annotated[float, msgspec.Meta(gt=0, le=86_400)]
@@ -32,4 +33,4 @@ class Daemon(Model, frozen=True, kw_only=True):
     """To the database, for all the feeds and request types of one process."""
 
     def pause_after(self, faults: int) -> float:
-        return float(min(self.retry_seconds * 2 ** min(faults - 1, 40), self.max_retry_seconds))
+        return backoff(faults, self.retry_seconds, self.max_retry_seconds)

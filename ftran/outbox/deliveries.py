@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from psycopg.rows import class_row
 
+from ftran.backoff import backoff
 from ftran.errors import Code, FtranError
 from ftran.store import queries
 from ftran.store.database import Connection
@@ -14,6 +15,7 @@ from ftran.store.database import Connection
 _PARTS = queries.load(__package__, "deliveries.sql")
 _SQL = {name: statement.format(**_PARTS) for name, statement in _PARTS.items()}
 _LONGEST_WAIT_SECONDS = 3600
+_GROWING_WAITS = 31
 
 UNDELIVERED = ("waiting", "flagged")
 STATES = (*UNDELIVERED, "sent", "dismissed")
@@ -86,9 +88,11 @@ def due_channels(connection: Connection) -> list[str]:
 
 def begin_try(connection: Connection, channel: str, after: int, first_wait: float) -> Delivery | None:
     """The channel's next delivery that is due. Call it with the channel's lock."""
-    waits = {"first_wait": first_wait, "longest_wait": max(first_wait, _LONGEST_WAIT_SECONDS)}
+    longest = float(max(first_wait, _LONGEST_WAIT_SECONDS))
+    waits = [backoff(tries, first_wait, longest) for tries in range(1, _GROWING_WAITS + 1)]
+    parameters = {"channel": channel, "after": after, "waits": waits, "longest_wait": longest}
     cursor = connection.cursor(row_factory=class_row(Delivery))
-    return cursor.execute(_SQL["begin_try"], {"channel": channel, "after": after, **waits}).fetchone()
+    return cursor.execute(_SQL["begin_try"], parameters).fetchone()
 
 
 def note_sent(connection: Connection, delivery: Delivery) -> None:

@@ -15,10 +15,10 @@ SELECT DISTINCT channel FROM ftran.outbox_delivery AS d WHERE {is_due}
 
 -- name: begin_try
 -- The try is counted and the next one set before it is made, so that one which hangs or kills counts too.
+-- `waits` has the seconds that follow each of the first tries.
 UPDATE ftran.outbox_delivery AS d
    SET tries = tries + 1, begun = true, last_error = 'The last try has not ended.',
-       next_try_at = now() + interval '1 second'
-                   * least(%(first_wait)s::float8 * 2 ^ least(tries, 30), %(longest_wait)s::float8)
+       next_try_at = now() + interval '1 second' * coalesce((%(waits)s::float8[])[tries + 1], %(longest_wait)s)
   FROM ftran.outbox_event AS e
  WHERE e.event_id = d.event_id AND d.state = 'waiting' AND d.delivery_id = (
         SELECT delivery_id FROM ftran.outbox_delivery AS d

@@ -5,6 +5,7 @@ import random
 import time
 from collections.abc import Callable
 
+from ftran.backoff import backoff
 from ftran.config.home import Home
 from ftran.config.service import Service
 from ftran.errors import Code, FtranError
@@ -89,5 +90,5 @@ class Endpoint:
 
 def wait_seconds(attempt: int, asked: float) -> float:
     """With jitter, so that threads which failed together do not come back together."""
-    backoff = min(_FIRST_WAIT_SECONDS * 2.0 ** min(attempt - 1, 10), _MAX_WAIT_SECONDS)
-    return min(max(random.uniform(backoff / 2, backoff), asked), _MAX_WAIT_SECONDS)
+    wait = backoff(attempt, _FIRST_WAIT_SECONDS, _MAX_WAIT_SECONDS)
+    return min(max(random.uniform(wait / 2, wait), asked), _MAX_WAIT_SECONDS)

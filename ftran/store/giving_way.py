@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import psycopg
 
+from ftran.backoff import backoff
 from ftran.errors import Code, FtranError
 from ftran.store.database import Connection
 
@@ -25,8 +26,10 @@ log = logging.getLogger("ftran")
 
 def run(connection: Connection, attempt: Callable[[], T], *, keep: bool) -> T:
     """In a transaction of its own. Where a lock is not soon free, it lets go of all, and tries again."""
-    wait_ms, deadline = _FIRST_WAIT_MS, None
+    tries, deadline = 0, None
     while True:
+        tries += 1
+        wait_ms = int(backoff(tries, _FIRST_WAIT_MS, _LONGEST_WAIT_MS))
         try:
             with connection.transaction(force_rollback=not keep):
                 connection.execute(f"SET LOCAL lock_timeout = {wait_ms}")
@@ -44,7 +47,6 @@ def run(connection: Connection, attempt: Callable[[], T], *, keep: bool) -> T:
                     "Run the same command again when they are done. pg_stat_activity shows who is at work.",
                 ) from None
         time.sleep(wait_ms / 1000 * _PAUSE_IN_WAITS)
-        wait_ms = min(wait_ms * 2, _LONGEST_WAIT_MS)
 
 
 def lock_out_writers(connection: Connection, tables: Sequence[str]) -> None:

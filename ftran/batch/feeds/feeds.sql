@@ -90,9 +90,8 @@ SELECT parameters FROM ftran.batch_run WHERE batch_id = %(batch_id)s
 
 -- name: waiting
 -- Files that have ended with records waiting, oldest first. A PENDING row without a cause was never tried.
-SELECT request_type, file_id, version,
-       coalesce(retried_at, ended_at)
-           + least(%(first)s * 2 ^ least(retries, 40), %(longest)s) * interval '1 second' <= now() AS is_due,
+SELECT request_type, file_id, version, retries,
+       extract(epoch FROM now() - coalesce(retried_at, ended_at))::float8 AS seconds_waited,
        EXISTS (SELECT FROM ftran.file_request_detail AS d
                 WHERE d.file_id = f.file_id AND d.status <> 'PROCESSED' AND d.status = 'RETRY') AS has_retries,
        EXISTS (SELECT FROM ftran.file_request_detail AS d

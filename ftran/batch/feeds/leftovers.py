@@ -5,6 +5,7 @@ from datetime import datetime
 from functools import partial
 from itertools import groupby, takewhile
 
+from ftran.backoff import backoff
 from ftran.batch.engine import Engine, Options
 from ftran.batch.feeds import sequence_gaps
 from ftran.batch.feeds.feed_state import SQL
@@ -70,15 +71,12 @@ class Retries:
 
     def due(self, engine: Engine, request_type: str | None = None) -> dict[str, list[int]]:
         """File ids by request type, oldest first."""
-        config = engine.home.daemon
-        parameters = {
-            "request_type": request_type,
-            "first": config.retry_records_seconds,
-            "longest": max(config.max_retry_seconds, config.retry_records_seconds),
-        }
+        first = engine.home.daemon.retry_records_seconds
+        longest = max(engine.home.daemon.max_retry_seconds, first)
         found: dict[str, list[int]] = {}
-        rows = engine.connection.execute(SQL["waiting"], parameters).fetchall()
-        for code, file_id, version, is_due, has_retries, has_untried in rows:
+        rows = engine.connection.execute(SQL["waiting"], {"request_type": request_type}).fetchall()
+        for code, file_id, version, retries, waited, has_retries, has_untried in rows:
+            is_due = waited >= backoff(retries + 1, first, longest)
             # Records that are only held back go as soon as the ones before them have.
             is_next = is_due or (code in found and not has_retries)
             if is_next and not (has_untried and self._waits_to_be_asked(engine, file_id, version)):

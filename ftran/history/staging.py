@@ -7,14 +7,11 @@ import tomli_w
 from ftran.config.home import Home
 from ftran.errors import Code, FtranError
 from ftran.history.mappings import FOLDER, OldSystem
-from ftran.store import locks
+from ftran.store import catalog, locks
 from ftran.store.database import Connection
 from ftran.store.frames import quote_name
 
 _MARK = "Written by `ftran migrate-history`, which will overwrite it."
-_COLUMNS = (
-    "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass(%s) AND attnum > 0 AND NOT attisdropped"
-)
 
 
 def type_code(table: str) -> str:
@@ -53,7 +50,8 @@ def prepare(connection: Connection, home: Home, old: OldSystem) -> None:
 
 def _make_table(connection: Connection, old: OldSystem, table: str) -> None:
     name, columns = table_name(table), old.columns(table)
-    present = {found for (found,) in connection.execute(_COLUMNS, [name])}
+    made = catalog.find(connection, name)
+    present = {one.name for one in made.columns} if made else set()
     lacking = [one for one in columns if one.lower() not in present]
     if not lacking:
         return

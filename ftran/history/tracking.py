@@ -9,7 +9,7 @@ from ftran.config.entities import Section
 from ftran.config.home import Home
 from ftran.errors import Code, FtranError
 from ftran.history import subscriptions
-from ftran.store import giving_way, locks, queries
+from ftran.store import catalog, giving_way, locks, queries
 from ftran.store.database import Connection
 from ftran.store.faults import explain
 from ftran.store.frames import quote_name
@@ -106,19 +106,19 @@ def _locate(connection: Connection, where: str, section: Section) -> tuple[int, 
         return FtranError(Code.SETUP_FAULT, f"ftran.toml: {where}: {section.table} {problem}.", hint)
 
     try:
-        found = connection.execute(_SQL["table"], {"table": section.table, "code": section.code}).fetchone()
+        table = catalog.find(connection, section.table)
     except (psycopg.errors.InvalidName, psycopg.errors.SyntaxError, psycopg.errors.FeatureNotSupported):
         raise refusal("is not a table's name", "Write it as in SQL: schema.table.") from None
-    if found is None:
+    if table is None:
         raise refusal("does not exist", "Create the table or correct its name, then run `ftran db migrate`.")
-    oid, name, kind, inherits, readable, is_ftrans, column, number = found
-    if kind not in ("r", "p") or is_ftrans:
+    ((is_users, inherits, readable),) = connection.execute(_SQL["trackable"], [table.oid])
+    if not is_users:
         raise refusal("is not a table of yours", "Name a table outside the schema ftran, and not a view.")
     if inherits:
         hint = "Writes through its relatives would be missed. For a partition, name the partitioned table."
         raise refusal("is a partition, or takes part in inheritance", hint)
     if not readable:
-        raise refusal("cannot be read by the owner of the schema ftran", f"Grant it SELECT on {name}.")
-    if column is None:
+        raise refusal("cannot be read by the owner of the schema ftran", f"Grant it SELECT on {table.name}.")
+    if (column := table.find(section.code)) is None:
         raise refusal(f"has no column {section.code}", "Set `code` to the column with the entity's code.")
-    return oid, column, number
+    return table.oid, column.name, column.number

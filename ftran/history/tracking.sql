@@ -1,16 +1,10 @@
--- name: table
--- A configured table, and the column that holds the code.
-SELECT c.oid, c.oid::regclass::text, c.relkind,
+-- name: trackable
+-- Whether a table is a user's, has relatives, and can be read by the function that keeps history.
+SELECT c.relkind IN ('r', 'p') AND c.relnamespace <> p.pronamespace,
        EXISTS (SELECT FROM pg_inherits WHERE inhrelid = c.oid OR (inhparent = c.oid AND c.relkind = 'r')),
-       has_table_privilege(p.proowner, c.oid, 'SELECT') AND has_schema_privilege(p.proowner, c.relnamespace, 'USAGE'),
-       c.relnamespace = p.pronamespace, a.attname, a.attnum
-  FROM pg_class AS c
-  JOIN pg_proc AS p ON p.oid = 'ftran.keep_history'::regproc
-  LEFT JOIN LATERAL (
-      SELECT attname, attnum FROM pg_attribute
-       WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attname IN (%(code)s::text, lower(%(code)s))
-       ORDER BY attname = %(code)s::text DESC LIMIT 1) AS a ON true
- WHERE c.oid = to_regclass(%(table)s)
+       has_table_privilege(p.proowner, c.oid, 'SELECT') AND has_schema_privilege(p.proowner, c.relnamespace, 'USAGE')
+  FROM pg_class AS c, pg_proc AS p
+ WHERE c.oid = %s::oid AND p.oid = 'ftran.keep_history'::regproc
 
 -- name: sections
 SELECT entity, section, relation::oid, code_column, code_number FROM ftran.history_section WHERE tracked

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import polars as pl
@@ -10,9 +9,10 @@ import polars as pl
 from ftran.config.field import Field
 from ftran.config.layout import FileFormat
 from ftran.errors import RecordCode
-from ftran.records.fit import Capacity, fit_rules
+from ftran.records.fit import fit_rules
 from ftran.records.rules import Rule
 from ftran.records.values import parse
+from ftran.store.catalog import Capacity, Part
 
 # None of these can fail once it has begun, so a malformed value takes no longer than a sound one.
 _QUOTED = r'"((?:[^"\\]|\\.?|"")*+)"?|\\.?'
@@ -31,15 +31,6 @@ _READ_BY_FTRAN = {
     "timestamp": "a time such as 2026-01-31 12:00:00",
     "timestamptz": "a time such as 2026-01-31 12:00:00+01:00",
 }
-
-
-@dataclass(frozen=True)
-class Part:
-    """One kind of value in a container."""
-
-    path: Sequence[str]
-    """From the outside in: "array", "range", or the place of a row's member, from 1."""
-    capacity: Capacity
 
 
 def rules(field: Field, parts: Sequence[Part], column: str) -> Iterator[Rule]:

@@ -1,41 +1,19 @@
 """The rules that a target column sets: no value may be rounded, cut or shifted on its way in."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
 
 import polars as pl
 
-from ftran.config.field import Field, FieldType
+from ftran.config.field import Field
 from ftran.errors import RecordCode
 from ftran.records import repeated_keys
 from ftran.records.columns import CLEARED
 from ftran.records.moments import OFFSET
 from ftran.records.rules import Rule, finer_than, too_long
+from ftran.store.catalog import Capacity
 
 _TIME_WITH_ZONE = r"(?i):[0-9.]+ *(?:[ap]m *)?(?:[-+][0-9]|[b-oq-z]|[ap][a-ln-z]|am[a-z])"
 _DATE_BEFORE_TIME = r"^[^:]*(?:[0-9][-/.][0-9A-Za-z]+[-/.][0-9]|[0-9]{8}[ T]|[A-Za-z]{3}[^:]*:)"
-
-
-@dataclass(frozen=True)
-class Capacity:
-    """What a column can hold unchanged."""
-
-    type: FieldType | None = None
-    """None where PostgreSQL alone can tell, as for uuid."""
-    length: int | None = None
-    bytes: int | None = None
-    whole_digits: int | None = None
-    scale: int | None = None
-    """Digits after the point, of a number or of a second."""
-    bits: int | None = None
-    significant_digits: int | None = None
-    drops_offset: bool = False
-    drops_date: bool = False
-    decimal_mark: Literal[".", ","] = "."
-    """The one by which PostgreSQL reads it from text."""
-    keys: str | None = None
-    """jsonb or hstore, which keep one value for each key."""
 
 
 def fit_rules(field: Field, capacity: Capacity, column: str) -> Iterator[Rule]:

@@ -9,11 +9,11 @@ from ftran.config.field import Field, FieldType
 from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError
 from ftran.records import containers
-from ftran.records.fit import Capacity, fit_rules, needed_by, not_clearable
+from ftran.records.fit import fit_rules, needed_by, not_clearable
 from ftran.records.rules import Rule
 from ftran.records.validation import Demands
-from ftran.services.catalog import Column
 from ftran.services.target import Target
+from ftran.store.catalog import Capacity, Column
 
 _FAMILIES: dict[FieldType | None, FieldType] = {"integer": "decimal", "timestamptz": "timestamp"}
 
@@ -81,8 +81,7 @@ def _of_column(field: Field, column: Column, target: Target) -> Iterator[Rule]:
     where = f"{target.table.name}.{column.name}"
     described = f"{where} ({column.shown_type})"
     yield from fit_rules(field, column.capacity, described)
-    parts = [containers.Part(part.path, part.capacity) for part in column.parts]
-    yield from containers.rules(field, parts, described)
+    yield from containers.rules(field, column.parts, described)
     if column == target.stamp and not field.required:
         yield needed_by(field, where)
     # A trigger may fill in what is missing.

@@ -6,10 +6,10 @@ One at a time it would fail, so it must fail in a set too, or the result would d
 from collections.abc import Iterator
 
 from ftran.services import staging, steps
-from ftran.services.catalog import Constraint
 from ftran.services.plan import Plan
 from ftran.services.table_sql import TableSql
 from ftran.services.target import Target
+from ftran.store.catalog import Constraint
 from ftran.store.frames import quote_name
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from ftran.config.field import mentions
 from ftran.config.request_type import RequestType
 from ftran.records.validation import Demands
-from ftran.services import catalog
 from ftran.services.demands import demands_of, typed_by_columns, zoned_fields
 from ftran.services.order import Order, order_of
 from ftran.services.references import Reference
 from ftran.services.snapshot_target import SnapshotTarget
 from ftran.services.target import Target, bind
+from ftran.store import catalog
 from ftran.store.database import Connection
 
 

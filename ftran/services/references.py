@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from ftran.config.field import Field
-from ftran.services import catalog
-from ftran.services.catalog import Column, Table
 from ftran.services.staging import SQL_TYPES
+from ftran.store import catalog
+from ftran.store.catalog import Column, Table
 from ftran.store.database import Connection
 from ftran.store.frames import quote_name
 

@@ -5,9 +5,9 @@ One at a time it would fail, so it must fail in a set too, or the result would d
 
 from collections.abc import Collection, Iterator
 
-from ftran.services.catalog import Column
 from ftran.services.table_sql import TableSql
 from ftran.services.target import Target
+from ftran.store.catalog import Column
 from ftran.store.frames import quote_name
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from ftran.config.guards import Snapshot
 from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError
-from ftran.services.catalog import Column, Table
 from ftran.services.target import Target
+from ftran.store.catalog import Column, Table
 from ftran.store.frames import quote_name, quote_text
 
 

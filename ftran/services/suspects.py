@@ -6,10 +6,10 @@ Narrowing a refused set down by halves applies the records around each failure m
 from collections.abc import Collection, Iterator
 
 from ftran.services import steps
-from ftran.services.catalog import Constraint, Index
 from ftran.services.refusal import BREAKS_CHECK, BREAKS_FOREIGN_KEY, BREAKS_UNIQUE
 from ftran.services.table_sql import TableSql
 from ftran.services.target import Target
+from ftran.store.catalog import Constraint, Index
 from ftran.store.frames import quote_name, quote_text
 
 

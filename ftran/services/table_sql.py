@@ -6,8 +6,8 @@ from ftran.config.request_type import RequestType
 from ftran.errors import RecordCode
 from ftran.records.columns import CLEARED, unfit
 from ftran.services import staging, steps
-from ftran.services.catalog import Column
 from ftran.services.target import Target
+from ftran.store.catalog import Column
 from ftran.store.frames import quote_name, quote_text
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ftran.config.request_type import RequestType
 from ftran.config.service import Service
 from ftran.errors import Code, FtranError
-from ftran.services.catalog import Column, Index, Table
+from ftran.store.catalog import Column, Index, Table
 
 _RIGHTS = {
     "insert": ("INSERT",),

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ftran.errors import Code, FtranError
-from ftran.services import catalog
-from ftran.services.catalog import Table
 from ftran.services.plan import Plan
+from ftran.store import catalog
+from ftran.store.catalog import Table
 from ftran.store.database import Connection
 from ftran.store.frames import quote_text
 from ftran.store.pooler import shared_session

@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 
 from ftran.config.field import Field
 from ftran.config.layout import FileFormat
-from ftran.records.fit import Capacity, fit_rules
+from ftran.records.fit import fit_rules
 from ftran.records.rules import rules_of
 from ftran.records.values import parse
+from ftran.store.catalog import Capacity
 
 quick = settings(derandomize=True, deadline=None, max_examples=20, database=None)
 number = st.builds(

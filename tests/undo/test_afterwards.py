@@ -90,7 +90,7 @@ def test_an_undo_is_in_the_history_and_is_published(depots, webhook):
 @pytest.mark.parametrize(
     ("step", "was_committed"),
     [
-        ("after ftran.history.undo_writes:Writes.put_back 1", False),
+        ("after ftran.batch.undoing.restore:Restore.put_back 1", False),
         ("after ftran.outbox.publishing:publish 1", False),
         ("after ftran.batch.undoing.undo:undo 1", True),
     ],

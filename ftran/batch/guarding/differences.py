@@ -9,9 +9,8 @@ from ftran.batch.applying.work import Work
 from ftran.batch.guarding.preview import Action, Example, TableChanges, Value
 from ftran.errors import Code, FtranError
 from ftran.secrecy.columns import Secrecy
-from ftran.services import catalog
-from ftran.services.catalog import Column, Table
-from ftran.store import queries
+from ftran.store import catalog, queries
+from ftran.store.catalog import Column, Table
 from ftran.store.frames import quote_name, quote_text
 
 _SQL = queries.load(__package__, "differences.sql")
@@ -167,12 +166,7 @@ class Differences:
 
 
 def _key(table: Table) -> list[Column]:
-    for index in sorted(table.indexes, key=lambda index: not index.primary):
-        if index.primary or (index.unique and index.plain):
-            columns = [table.column(name) for name in index.columns]
-            if all(column.not_null for column in columns):
-                return columns
-    return []
+    return list(map(table.column, table.first_key()))
 
 
 def _aliases(columns: Iterable[Column]) -> dict[Column, str]:

@@ -12,8 +12,7 @@ from ftran.batch.guarding.preview import Preview, TableChanges, Trip
 from ftran.batch.guarding.trial import try_out
 from ftran.config.guards import Guards, RowLimits
 from ftran.errors import Code
-from ftran.services import catalog
-from ftran.store import files, giving_way, holds
+from ftran.store import catalog, files, giving_way, holds
 
 _MOVED = Trip("figures_moved", "The data has moved since it was approved, so those figures no longer hold.")
 

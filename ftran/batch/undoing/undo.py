@@ -13,14 +13,14 @@ from ftran.batch.applying.work import Work
 from ftran.batch.engine import Engine
 from ftran.batch.manifests.writing import changing
 from ftran.batch.mishaps import explaining
-from ftran.batch.undoing.undo_later import carried_later
-from ftran.batch.undoing.undo_refusals import require_undoable
+from ftran.batch.purge import require_records
+from ftran.batch.undoing import conflicts, net_changes
+from ftran.batch.undoing.conflicts import Conflict
+from ftran.batch.undoing.net_changes import BY_OTHER_MEANS, ChangedTable, Example, Figures, cannot_undo
+from ftran.batch.undoing.restore import Restore
 from ftran.errors import Code, FtranError
 from ftran.file_states import Step
-from ftran.history import events, undo_conflicts, undo_net, undo_plan, undo_tables
-from ftran.history.undo_plan import Conflict, Example, Figures
-from ftran.history.undo_tables import Table
-from ftran.history.undo_writes import Writes
+from ftran.history import events
 from ftran.outbox.publishing import publish
 from ftran.secrecy.causes import is_confidential
 from ftran.services import server_log
@@ -31,6 +31,7 @@ from ftran.store.files import NOW, File
 from ftran.wording import counted
 
 _SQL = queries.load(__package__, "undo.sql")
+_OUTSIDE = {"http": "called outside the database", "python": "may have called outside the database"}
 
 CONFLICTS_LISTED = 50
 
@@ -61,10 +62,10 @@ class Undo:
 
 class ConflictError(FtranError):
     def __init__(self, found: Undo) -> None:
-        conflicts = counted(found.conflict_count, "conflict")
+        count = counted(found.conflict_count, "conflict")
         super().__init__(
             Code.UNDO_CONFLICT,
-            f"The undo of {found.file} has {conflicts}. Nothing was changed.",
+            f"The undo of {found.file} has {count}. Nothing was changed.",
             "Undo the later files first, or add --skip-conflicts to put back all the rest.",
         )
         self.plan = found
@@ -75,7 +76,7 @@ def plan(engine: Engine, file_id: int, *, most_conflicts: int | None = CONFLICTS
     connection = engine.connection
     with _about(engine, file_id), connection.transaction(force_rollback=True):
         work, tables, _ = _prepare(engine, file_id, lock=False)
-        undo_conflicts.with_constraints(connection, tables)
+        conflicts.with_constraints(connection, tables)
         return _described(work, tables, most_conflicts)
 
 
@@ -97,13 +98,13 @@ def _attempt(
     engine: Engine, file: File, skip_conflicts: bool, agreed: str | None, most_conflicts: int | None
 ) -> Undo:
     connection = engine.connection
-    work, tables, conflicts = _prepare(engine, file.file_id, lock=True)
+    work, tables, conflict_count = _prepare(engine, file.file_id, lock=True)
     connection.execute(_SQL["act_as"], [engine.actor])
     # The database finds a broken constraint for nothing, except where it would cascade.
-    if not (agreed or conflicts or undo_conflicts.with_constraints(connection, tables, only_cascading=True)):
+    if not (agreed or conflict_count or conflicts.with_constraints(connection, tables, only_cascading=True)):
         with suppress(psycopg.IntegrityError), connection.transaction():
             return _carry_out(work, tables, _described(work, tables, most_conflicts), insist=False)
-    undo_conflicts.with_constraints(connection, tables)
+    conflicts.with_constraints(connection, tables)
     found = _described(work, tables, most_conflicts)
     if found.conflict_count and not skip_conflicts:
         raise ConflictError(found)
@@ -127,46 +128,75 @@ def _about(engine: Engine, file_id: int) -> Iterator[File]:
             raise fault from None
 
 
-def _prepare(engine: Engine, file_id: int, *, lock: bool) -> tuple[Work, list[Table], int]:
+def _require_undoable(connection: Connection, file: File) -> None:
+    if file.undone_at:
+        raise FtranError(
+            Code.UNDONE,
+            f"{file} was already undone, by {file.undone_by} on {file.undone_at.astimezone():%Y-%m-%d}.",
+            "Nothing more is needed.",
+        )
+    if not file.closed_at:
+        hint = f"Run its feed again to finish it, or give it up with `ftran cancel {file.file_id}`."
+        raise cannot_undo(file, "it has not finished", hint)
+    require_records(file)
+    if not (file.processed or file.rows_changed or file.rows_deleted):
+        raise cannot_undo(file, "none of its records was applied", "`ftran files` lists the others.")
+    for version in dict.fromkeys((file.version, file.services_version)):
+        for service in files.request_type(connection, replace(file, services_version=version)).services:
+            if service.kind in _OUTSIDE:
+                raise cannot_undo(file, f"its service `{service.label}` {_OUTSIDE[service.kind]}")
+    if untracked := connection.execute(_SQL["not_scratch"], [file.untracked_writes]).fetchall():
+        causes = [
+            f"{name}, which {'was tracked only later' if is_tracked else 'is not tracked'}"
+            for name, is_tracked in untracked
+        ]
+        hint = (
+            f"{BY_OTHER_MEANS} If a table need never be put back, say so and undo again: "
+            f"COMMENT ON TABLE {untracked[0][0]} IS 'ftran: scratch'."
+        )
+        raise cannot_undo(file, f"it wrote to {', and to '.join(causes)}", hint)
+
+
+def _prepare(engine: Engine, file_id: int, *, lock: bool) -> tuple[Work, list[ChangedTable], int]:
     connection = engine.connection
     file = files.get(connection, file_id)
-    require_undoable(connection, file)
-    tables = undo_tables.changed_by(connection, file)
+    _require_undoable(connection, file)
+    tables = net_changes.changed_by(connection, file)
     if lock and tables:
         # Readers go on. Writers wait, and so does a row that is about to refer to one of these.
         giving_way.lock_out_writers(connection, [table.name for table in tables])
-        tables = undo_tables.changed_by(connection, file)
-    undo_net.read_as_history_does(connection)
-    conflicts = 0
+        tables = net_changes.changed_by(connection, file)
+    net_changes.read_as_history_does(connection)
+    count = 0
     for table in tables:
-        undo_net.build(connection, table)
-        conflicts += undo_conflicts.changed_since(connection, table, file_id)
+        net_changes.build(connection, table)
+        count += conflicts.changed_since(connection, table, file_id)
     # A later file's times are read in the zone in which it was applied.
     connection.execute("SET LOCAL TimeZone TO DEFAULT")
     work = Work.of(engine, file)
-    return work, tables, conflicts + carried_later(work, tables)
+    return work, tables, count + conflicts.carried_later(work, tables)
 
 
-def _described(work: Work, tables: list[Table], most_conflicts: int | None) -> Undo:
+def _described(work: Work, tables: list[ChangedTable], most_conflicts: int | None) -> Undo:
     connection, file = work.engine.connection, work.file
-    figures = [undo_plan.figures(connection, table) for table in tables]
-    examples, conflicts = [], []
+    figures = [net_changes.figures(connection, table) for table in tables]
+    examples, listed = [], []
     for table, of in zip(tables, figures, strict=True):
-        examples += undo_plan.examples(connection, table, of)
-        conflicts += undo_plan.conflicts(connection, table, most_conflicts) if of.conflicts else []
+        examples += net_changes.examples(connection, table, of)
+        listed += conflicts.listing(connection, table, most_conflicts) if of.conflicts else []
     job = files.of_job(connection, file.merged_into) if file.merged_into else []
     others = [
         one.file_id for one in job if one.file_id != file.file_id and one.processed and not one.undone_at
     ]
-    return Undo(file, figures, examples, conflicts, others)
+    return Undo(file, figures, examples, listed, others)
 
 
-def _carry_out(work: Work, tables: list[Table], found: Undo, *, insist: bool) -> Undo:
+def _carry_out(work: Work, tables: list[ChangedTable], found: Undo, *, insist: bool) -> Undo:
     connection, file = work.engine.connection, work.file
     ignore_the_rest(work)
     is_secret = file.confidential or is_confidential(connection, work.engine.home, file.request_type)
     write = partial(server_log.execute, connection, confidential=is_secret)
-    set_by_triggers = Writes(connection, file, tables, found.tables, write).put_back(insist=insist)
+    set_by_triggers = Restore(connection, file, tables, found.tables, write).put_back(insist=insist)
     connection.execute(_SQL["sign_history"], [file.file_id, events.written_in_transaction(connection)])
     left = found.conflict_count
     if left:
@@ -187,6 +217,6 @@ def _carry_out(work: Work, tables: list[Table], found: Undo, *, insist: bool) ->
     return replace(found, file=file, undone=True, set_by_triggers=set_by_triggers)
 
 
-def _note_conflicted_records(connection: Connection, file: File, tables: list[Table]) -> None:
+def _note_conflicted_records(connection: Connection, file: File, tables: list[ChangedTable]) -> None:
     writes = " UNION ALL ".join(_SQL["writes_of_records"].format(net=table.net) for table in tables)
     connection.execute(_SQL["note_conflicted"].format(writes=writes), [file.file_id])

@@ -22,21 +22,3 @@ WITH writes AS ({writes})
 SELECT %s, record_no,
        record_no = 0 OR bool_or(is_put_back) OR EXISTS (SELECT FROM writes WHERE record_no = 0 AND is_put_back)
   FROM writes GROUP BY record_no HAVING bool_or(is_left)
-
--- name: tables_named
-SELECT to_regclass(name)::oid FROM unnest(%s::text[]) AS name
-
--- name: tables_of_type
-SELECT DISTINCT relation::oid FROM ftran.history_change_set JOIN ftran.file_request USING (file_id)
- WHERE request_type = %s
-
--- name: own_keys
--- The file's records whose key a later one carried. A null stands for the rows that name no record.
-SELECT DISTINCT side.record_no, later.file_id
-  FROM ftran_undo_keys AS own JOIN ftran_undo_keys AS later ON later.key = own.key AND later.file_id <> own.file_id,
-       LATERAL (VALUES (own.record_no), (NULL)) AS side (record_no)
- WHERE own.file_id = {file_id}
-
--- name: last_snapshot
-SELECT file_id FROM ftran.file_snapshot WHERE file_id IN ({file_ids}) AND applied_at IS NOT NULL
- ORDER BY file_id DESC LIMIT 1

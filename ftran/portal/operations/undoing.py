@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 from ftran.batch.engine import Engine
 from ftran.batch.undoing import undo as engine_undo
+from ftran.batch.undoing.conflicts import Conflict
+from ftran.batch.undoing.net_changes import Figures
 from ftran.errors import FtranError
 from ftran.history.events import Change
-from ftran.history.undo_plan import Conflict, Figures
 from ftran.portal.access import actions, rights
 from ftran.portal.access.user import User
 from ftran.portal.operations import entities, errands

@@ -71,3 +71,27 @@ SELECT n.id AS "#id", t.* FROM {net} AS n JOIN {table} AS t ON {found}
 
 -- name: whole_rows
 SELECT "#id", NULL::integer, {cause}, NULL::text, NULL::bigint FROM ({rows}) AS r WHERE {condition}
+
+-- name: listing
+SELECT c.place, c.cause, c.actor, c.file_id, n.record_no, n.before, n.after,
+       CASE WHEN NOT n.is_gone THEN coalesce(n.now, n.after) END
+  FROM (SELECT * FROM {net}_conflicts ORDER BY id, place LIMIT {most}) AS c JOIN {net} AS n USING (id)
+ ORDER BY id, c.place
+
+-- name: tables_named
+SELECT to_regclass(name)::oid FROM unnest(%s::text[]) AS name
+
+-- name: tables_of_type
+SELECT DISTINCT relation::oid FROM ftran.history_change_set JOIN ftran.file_request USING (file_id)
+ WHERE request_type = %s
+
+-- name: own_keys
+-- The file's records whose key a later one carried. A null stands for the rows that name no record.
+SELECT DISTINCT side.record_no, later.file_id
+  FROM ftran_undo_keys AS own JOIN ftran_undo_keys AS later ON later.key = own.key AND later.file_id <> own.file_id,
+       LATERAL (VALUES (own.record_no), (NULL)) AS side (record_no)
+ WHERE own.file_id = {file_id}
+
+-- name: last_snapshot
+SELECT file_id FROM ftran.file_snapshot WHERE file_id IN ({file_ids}) AND applied_at IS NOT NULL
+ ORDER BY file_id DESC LIMIT 1

@@ -1,13 +1,14 @@
-"""What PostgreSQL's catalog says about a target table."""
+"""What PostgreSQL's catalog says about a table: its columns and their types, its keys and constraints."""
 
-from typing import Literal
+from collections.abc import Collection, Sequence
+from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
+from ftran.config.field import FieldType
 from ftran.config.toml import nearest
 from ftran.errors import Code, FtranError
-from ftran.records.fit import Capacity
 from ftran.store import queries
 from ftran.store.database import Connection
 from ftran.store.frames import quote_text
@@ -25,6 +26,26 @@ _REPORT_BAD_VALUES = {
 def _scale(size: int) -> int:
     """Of a numeric type: eleven bits, with a sign."""
     return ((size & 0x7FF) ^ 0x400) - 0x400
+
+
+class Capacity(msgspec.Struct, frozen=True):
+    """What a column can hold unchanged."""
+
+    type: FieldType | None = None
+    """None where PostgreSQL alone can tell, as for uuid."""
+    length: int | None = None
+    bytes: int | None = None
+    whole_digits: int | None = None
+    scale: int | None = None
+    """Digits after the point, of a number or of a second."""
+    bits: int | None = None
+    significant_digits: int | None = None
+    drops_offset: bool = False
+    drops_date: bool = False
+    decimal_mark: Literal[".", ","] = "."
+    """The one by which PostgreSQL reads it from text."""
+    keys: str | None = None
+    """jsonb or hstore, which keep one value for each key."""
 
 
 class Money(msgspec.Struct, frozen=True):
@@ -97,10 +118,12 @@ class Part(Scalar, frozen=True, kw_only=True):
     """What an array, a range or a row holds."""
 
     path: tuple[str, ...]
+    """From the outside in: "array", "range", or the place of a row's member, from 1."""
 
 
 class Column(Scalar, frozen=True, kw_only=True):
     name: str
+    number: int
     type_sql: str
     """Its type without length or scale, since a cast to those would cut and round."""
     shown_type: str
@@ -109,6 +132,11 @@ class Column(Scalar, frozen=True, kw_only=True):
     """Its type is a domain, which may have rules of its own."""
     has_default: bool
     generated: bool
+    """An expression or an identity always gives its value."""
+    always_identity: bool
+    built_in: bool
+    """Its type is one of PostgreSQL's own."""
+    collation: str | None
     exact_text: bool
     readable: bool
     updatable: bool
@@ -133,6 +161,8 @@ class Index(msgspec.Struct, frozen=True):
     on_columns: bool
     """On whole columns and all rows."""
     immediate: bool
+    rank: int
+    """The primary key comes first, and then the oldest."""
 
     @property
     def plain(self) -> bool:
@@ -150,7 +180,16 @@ class Constraint(msgspec.Struct, frozen=True):
     """Like `parent_columns`, it is left out for a constraint that only a partition or a child has."""
 
 
+class ForeignKey(NamedTuple):
+    child: str
+    parent: str
+    columns: list[str]
+    parent_columns: list[str]
+    cascades: bool
+
+
 class Table(msgspec.Struct, frozen=True):
+    oid: int
     name: str
     sql: str
     version: str
@@ -158,6 +197,10 @@ class Table(msgspec.Struct, frozen=True):
     is_view: bool
     takes_copy: bool
     has_triggers: bool
+    """Or rules. Those that keep history count, and disabled ones do not."""
+    has_user_triggers: bool
+    """Any but those that keep history, enabled or not."""
+    has_dropped_columns: bool
     vetoable: tuple[str, ...]
     """Those of INSERT, UPDATE and DELETE for which a trigger, a rule or a policy may drop a row."""
     derives: bool
@@ -173,7 +216,8 @@ class Table(msgspec.Struct, frozen=True):
 
     def is_shaped_like(self, other: "Table") -> bool:
         """A new partition, which repeats the constraints, or a TRUNCATE changes the version alone."""
-        alike = replace(self, version=other.version, constraints=other.constraints)
+        apart = ("oid", "version", "constraints", "has_user_triggers", "has_dropped_columns")
+        alike = replace(self, **{name: getattr(other, name) for name in apart})
         return alike == other and {*self.constraints} == {*other.constraints}
 
     def find(self, name: str) -> Column | None:
@@ -187,6 +231,12 @@ class Table(msgspec.Struct, frozen=True):
         hint = nearest(name, [column.name for column in self.columns])
         raise FtranError(Code.SETUP_FAULT, f"The table {self.name} has no column {name}.", hint)
 
+    def first_key(self, among: Collection[str] | None = None) -> tuple[str, ...]:
+        """The columns that tell any two rows apart, if there are such, or such among those."""
+        usable = {c.name for c in self.columns if c.not_null and (among is None or c.name in among)}
+        keys = (one for one in self.indexes if one.unique and one.on_columns and {*one.columns} <= usable)
+        return next((one.columns for one in sorted(keys, key=lambda one: one.rank)), ())
+
     def require(self, *rights: str) -> None:
         if lacking := ", ".join(right for right in rights if right not in self.rights):
             raise FtranError(
@@ -196,17 +246,22 @@ class Table(msgspec.Struct, frozen=True):
             )
 
 
-def table(connection: Connection, name: str) -> Table:
+def find(connection: Connection, name: str) -> Table | None:
     query = _SQL["table"].format(version=_SQL["version"].format(table="c.oid"), scalar=_SQL["scalar"])
-    row = connection.execute(query, {"name": name}).fetchone()
-    if row is None:
-        raise FtranError(
-            Code.SETUP_FAULT,
-            f"The database has no table {name}.",
-            'Create it (`psql "$(ftran db url)"` opens the database), or correct the request type.',
-        )
+    if (row := connection.execute(query, {"name": name}).fetchone()) is None:
+        return None
     found = msgspec.json.decode(row[0], type=Table)
     return replace(found, columns=tuple(_with_parts(connection, name, one) for one in found.columns))
+
+
+def table(connection: Connection, name: str) -> Table:
+    if found := find(connection, name):
+        return found
+    raise FtranError(
+        Code.SETUP_FAULT,
+        f"The database has no table {name}.",
+        'Create it (`psql "$(ftran db url)"` opens the database), or correct the request type.',
+    )
 
 
 def _with_parts(connection: Connection, table: str, column: Column) -> Column:
@@ -216,6 +271,17 @@ def _with_parts(connection: Connection, table: str, column: Column) -> Column:
         _SQL["parts"].format(scalar=_SQL["scalar"]), {"name": table, "column": column.name}
     )
     return replace(column, parts=tuple(msgspec.json.decode(part, type=Part) for (part,) in rows))
+
+
+def foreign_keys(connection: Connection, tables: Sequence[Table]) -> list[ForeignKey]:
+    """Those from or to any of the tables."""
+    rows = connection.execute(_SQL["foreign_keys"], {"tables": [table.oid for table in tables]})
+    return [ForeignKey(*row) for row in rows]
+
+
+def unique_expressions(connection: Connection, table: Table) -> list[tuple[str, list[str], str]]:
+    """Each unique index's name, and its expressions and condition as SQL."""
+    return connection.execute(_SQL["unique_expressions"], [table.oid]).fetchall()
 
 
 def version_sql(table: str) -> str:

@@ -1,5 +1,5 @@
 -- name: table
--- What ftran must know of a target, as JSON. A domain counts as its base type.
+-- What ftran must know of a table, as JSON. A domain counts as its base type.
 WITH RECURSIVE typed AS (
     SELECT attnum, atttypid AS type, atttypmod AS modifier, attnotnull AS not_null, false AS checked
       FROM pg_attribute WHERE attrelid = to_regclass(%(name)s) AND attnum > 0 AND NOT attisdropped
@@ -11,13 +11,17 @@ WITH RECURSIVE typed AS (
     UNION SELECT inhrelid FROM pg_inherits, family WHERE inhparent = family.oid
 )
 SELECT json_build_object(
-    'name', c.oid::regclass::text,
+    'oid', c.oid::bigint, 'name', c.oid::regclass::text,
     'sql', format('%%I.%%I', n.nspname, c.relname),
     'version', {version},
     'is_view', relkind IN ('v', 'm'),
     'takes_copy', relkind IN ('r', 'p') AND NOT relhasrules AND NOT row_security_active(c.oid),
     'has_triggers', relhasrules OR EXISTS (
         SELECT FROM pg_trigger WHERE tgrelid IN (TABLE family) AND NOT tgisinternal AND tgenabled <> 'D'),
+    'has_user_triggers', EXISTS (
+        SELECT FROM pg_trigger WHERE tgrelid IN (TABLE family) AND NOT tgisinternal
+           AND tgfoid IS DISTINCT FROM to_regproc('ftran.keep_history')),
+    'has_dropped_columns', EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attisdropped),
     'vetoable', ARRAY(
         SELECT event FROM (VALUES ('INSERT', 4), ('DELETE', 8), ('UPDATE', 16)) AS events (event, flag)
          WHERE relhasrules OR row_security_active(c.oid)  -- Every view has a rule.
@@ -35,11 +39,12 @@ SELECT json_build_object(
         UNION ALL SELECT 'DELETE' WHERE has_table_privilege(c.oid, 'DELETE')),
     'columns', ARRAY(
         SELECT json_build_object(
-            'name', attname, {scalar},
+            'name', attname, 'number', attnum, {scalar},
             'type_sql', format('%%I.%%I', tn.nspname, t.typname),
             'shown_type', format_type(atttypid, atttypmod), 'not_null', not_null,
             'checked', checked, 'has_default', atthasdef OR attidentity <> '' OR own.typdefaultbin IS NOT NULL,
-            'generated', attgenerated <> '' OR attidentity = 'a',
+            'generated', attgenerated <> '' OR attidentity = 'a', 'always_identity', attidentity = 'a',
+            'built_in', atttypid < 16384, 'collation', nullif(attcollation, 0)::regcollation::text,
             'readable', has_column_privilege(c.oid, attnum, 'SELECT'),
             'updatable', has_column_privilege(c.oid, attnum, 'UPDATE'),
             'is_container', t.typcategory = 'A' OR t.typtype IN ('c', 'r', 'm'),
@@ -53,6 +58,7 @@ SELECT json_build_object(
         SELECT json_build_object(
             'name', i.relname, 'primary', indisprimary, 'unique', indisunique OR indisexclusion,
             'on_columns', indexprs IS NULL AND indpred IS NULL AND NOT indisexclusion, 'immediate', indimmediate,
+            'rank', row_number() OVER (ORDER BY NOT indisprimary, indexrelid),
             'columns', ARRAY(
                 SELECT attname FROM unnest(indkey[:indnkeyatts - 1]) WITH ORDINALITY AS k (attnum, place)
                   JOIN pg_attribute USING (attnum) WHERE attrelid = c.oid ORDER BY place))
@@ -72,6 +78,26 @@ SELECT json_build_object(
           FROM pg_constraint WHERE conrelid IN (TABLE family) AND contype IN ('c', 'f')))::text
   FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = relnamespace
  WHERE c.oid = to_regclass(%(name)s) AND relkind IN ('r', 'p', 'v', 'f', 'm')
+
+-- name: unique_expressions
+SELECT indexrelid::regclass::text,
+       ARRAY(SELECT '(' || pg_get_indexdef(indexrelid, n, true) || ')'
+                    || coalesce(' COLLATE ' || nullif(indcollation[n - 1], 0)::regcollation, '')
+               FROM generate_series(1, indnkeyatts) AS n),
+       coalesce(pg_get_expr(indpred, indrelid), 'true')
+  FROM pg_index WHERE indrelid = %s AND indisunique AND indisvalid ORDER BY indexrelid
+
+-- name: foreign_keys
+-- One cascades if it changes its rows rather than refusing.
+SELECT conrelid::regclass::text, confrelid::regclass::text,
+       ARRAY(SELECT attname::text FROM unnest(conkey) WITH ORDINALITY AS k (attnum, n)
+               JOIN pg_attribute USING (attnum) WHERE attrelid = conrelid ORDER BY n),
+       ARRAY(SELECT attname::text FROM unnest(confkey) WITH ORDINALITY AS k (attnum, n)
+               JOIN pg_attribute USING (attnum) WHERE attrelid = confrelid ORDER BY n),
+       confdeltype NOT IN ('a', 'r') OR confupdtype NOT IN ('a', 'r')
+  FROM pg_constraint
+ WHERE contype = 'f' AND conparentid = 0 AND (conrelid = ANY(%(tables)s::oid[]) OR confrelid = ANY(%(tables)s::oid[]))
+ ORDER BY oid
 
 -- name: scalar
 -- Of the type `t` with its `modifier`.

@@ -1,3 +1,11 @@
+-- name: changed
+-- The tables that a file changed. One that was dropped since has the name that history kept.
+SELECT CASE WHEN c.oid IS NULL THEN max(table_name) ELSE s.relation::text END,
+       c.oid IS NOT NULL AND ftran.is_tracked(c.oid), count(DISTINCT column_names), max(column_names),
+       array_agg(change_set_id ORDER BY change_set_id)
+  FROM ftran.history_change_set AS s LEFT JOIN pg_class AS c ON c.oid = s.relation
+ WHERE file_id = %s GROUP BY s.relation, c.oid ORDER BY 1
+
 -- name: settings
 -- Those under which history wrote its values as text.
 SET LOCAL IntervalStyle = 'postgres'; SET LOCAL TimeZone = 'UTC'; SET LOCAL extra_float_digits = 1;
@@ -79,3 +87,13 @@ SELECT row_number() OVER () AS id, n.change_set_id, n.row_no, n.record_no, n.is_
 ANALYZE {net} (id, action, is_gone, is_broken, {key_names});
 CREATE TEMP TABLE {net}_conflicts (id bigint, place integer, cause text, actor text, file_id bigint,
                                    is_new boolean DEFAULT true) ON COMMIT DROP
+
+-- name: figures
+SELECT count(*) FILTER (WHERE action = 'delete'), count(*) FILTER (WHERE action = 'insert'),
+       count(*) FILTER (WHERE action = 'update' AND cardinality(places) > 0),
+       (SELECT count(*) FROM {net}_conflicts), ARRAY[{by_column}]::bigint[]
+  FROM {net}
+
+-- name: examples
+SELECT record_no, places, before, after FROM {net}
+ WHERE action = '{action}' AND places IS DISTINCT FROM ARRAY[]::integer[] LIMIT {most}

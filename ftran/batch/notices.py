@@ -13,7 +13,7 @@ from ftran.history import subscriptions
 from ftran.outbox import deliverer, publishing, receipts
 from ftran.outbox.alerts import raise_alert
 from ftran.safe_text import printable
-from ftran.store import details, files, queries
+from ftran.store import details, error_groups, files, queries
 from ftran.store.files import File
 from ftran.wording import counted
 
@@ -151,8 +151,8 @@ def _alert(engine: Engine, file: File, key: str, kind: str, what: str, more: dic
     connection, file_id = engine.connection, file.file_id
     names = ("file_id", "file_name", "request_type", "status", "total")
     causes = [
-        f"{count:,} from line {line}: {f'{field}: ' if field else ''}{message}"
-        for count, line, field, message in details.commonest_causes(connection, file_id)
+        f"{one.count:,} from line {one.first_line}: {f'{one.field}: ' if one.field else ''}{one.message}"
+        for one in error_groups.commonest(connection, file_id)
     ]
     facts = {name: getattr(file, name) for name in names} | file.counts
     facts |= {"feed": file.feed_name or file.feed, **more, "causes": causes}

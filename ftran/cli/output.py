@@ -7,6 +7,7 @@ from datetime import datetime
 
 import typer
 
+from ftran.changes import ColumnChange, RowChange
 from ftran.errors import FtranError
 from ftran.safe_text import printable
 
@@ -48,6 +49,21 @@ def table(heads: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
         ).rstrip()
         for row in cells
     ]
+
+
+def row_line(row: RowChange) -> str:
+    """Such as: change code 'C1': city 'Oslo' -> 'Bern'"""
+
+    def shown(one: ColumnChange, *texts: str | None) -> str:
+        quoted = ("null" if text is None else f"'{text}'" for text in texts)
+        return f"{one.column} {'(hidden)' if one.hidden else ' -> '.join(quoted)}"
+
+    key = ", ".join(shown(one, one.value) for one in row.key)
+    values = ", ".join(
+        shown(one, one.before, one.after) if row.action == "change" else shown(one, one.value)
+        for one in row.values
+    )
+    return printable(f"{row.action} {': '.join(filter(None, [key, values]))}")
 
 
 class _Lines(logging.Handler):

@@ -1,10 +1,10 @@
 """What a file would do, for people."""
 
-from ftran.batch.guarding.preview import Example, Hold, Preview, TableChanges, Value
-from ftran.cli.output import coloured, error_lines, when
+from ftran.batch.guarding.preview import Hold, Preview, TableChanges
+from ftran.cli.output import coloured, error_lines, row_line, when
 from ftran.cli.summary import records_line
 from ftran.safe_text import printable
-from ftran.wording import counted, listed, shared_cause
+from ftran.wording import counted, listed
 
 UNAVOIDABLE = (
     "Nothing was changed or moved. While it ran, the plan held the locks that a run takes, "
@@ -21,7 +21,7 @@ def preview_lines(preview: Preview) -> list[str]:
         counts = {name: getattr(preview, name) for name in ("processed", "failed", "skipped", "pending")}
         lines.append(records_line(preview.total, counts))
     for one in preview.refusals:
-        lines.append(printable(f"  line {shared_cause(one.count, one.first_line, one.field, one.message)}"))
+        lines.append(printable(f"  line {one.summary}"))
     lines += [printable(line) for table in preview.tables for line in _table_lines(table)]
     if missing := preview.missing:
         verb = "deleted" if missing.action == "delete" else "ended"
@@ -46,18 +46,4 @@ def _table_lines(table: TableChanges) -> list[str]:
     lines = [f"Table {table.table}{size}: {listed(rows | {'left as they are': table.left}) or 'no change'}"]
     lines += ["  It would be truncated first"] * table.truncated
     lines += [f"  {name} changes in {count:,}" for name, count in table.columns.items()]
-    return lines + [f"  e.g. {_example(example)}" for example in table.examples]
-
-
-def _example(example: Example) -> str:
-    def shown(value: Value, *, as_change: bool) -> str:
-        if value.hidden:
-            return f"{value.column} (hidden)"
-        before, after = ("null" if text is None else f"'{text}'" for text in (value.before, value.after))
-        if as_change:
-            return f"{value.column} {before} -> {after}"
-        return f"{value.column} {before if example.action == 'delete' else after}"
-
-    key = ", ".join(shown(value, as_change=False) for value in example.key)
-    values = ", ".join(shown(value, as_change=example.action == "change") for value in example.values)
-    return f"{example.action} {': '.join(filter(None, [key, values]))}"
+    return lines + [f"  e.g. {row_line(example)}" for example in table.examples]

@@ -10,9 +10,9 @@ from ftran.batch.result import Batch
 from ftran.cli.output import coloured, error_lines
 from ftran.safe_text import printable
 from ftran.secrecy.causes import LOG, quoting_for
-from ftran.store import details
+from ftran.store import error_groups
 from ftran.store.files import File
-from ftran.wording import counted, listed, shared_cause
+from ftran.wording import counted, listed
 
 
 def file_json(file: File) -> dict[str, Any]:
@@ -54,8 +54,8 @@ def file_lines(file: File, engine: Engine, *, brief: bool = False) -> list[str]:
     if file.failed + file.pending and not brief:
         with suppress(psycopg.Error):
             quoting = quoting_for(LOG, engine.connection, engine.home, file)
-            causes = details.commonest_causes(engine.connection, file.file_id, quoting=quoting.service_words)
-            lines += [printable(f"  line {shared_cause(*cause)}") for cause in causes]
+            causes = error_groups.commonest(engine.connection, file.file_id, quoting=quoting.service_words)
+            lines += [printable(f"  line {cause.summary}") for cause in causes]
     lines += [f"Error log: {printable(file.error_log)}"] if file.error_log else []
     lines += [f"Moved to: {printable(file.archived_to)}"] if file.archived_to else []
     lines += [] if brief else _next_steps(file)

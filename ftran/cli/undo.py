@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from msgspec.structs import replace
 
 from ftran.cli.opening import opened
 from ftran.cli.options import (
@@ -16,7 +17,7 @@ from ftran.cli.options import (
     HomeOption,
     JsonOption,
 )
-from ftran.cli.output import say, table, when
+from ftran.cli.output import row_line, say, table, when
 from ftran.safe_text import printable
 
 if TYPE_CHECKING:
@@ -80,7 +81,13 @@ def _as_json(found: "Undo") -> dict[str, Any]:
         "undone": found.undone,
         "tables": list(map(asdict, found.tables)),
         "examples": [
-            vars(one) | {"changes": {name: change._asdict() for name, change in one.changes.items()}}
+            {
+                "table": one.table,
+                "action": one.statement,
+                "key": {part.column: part.value for part in one.key},
+                "record_no": one.record_no,
+                "changes": {name: change._asdict() for name, change in one.changes.items()},
+            }
             for one in found.examples
         ],
         "conflict_count": found.conflict_count,
@@ -105,13 +112,10 @@ def _plan_lines(found: "Undo") -> list[str]:
     ]
     heads = ("Table", "Delete", "Update", "Insert", "Conflicts", "Values put back")
     lines += table(heads, figures) if figures else ["It changed no row."]
-    examples: list[tuple[object, ...]] = []
+    lines += ["", "For example:"] if found.examples else []
     for one in found.examples:
-        row = (one.table, _key(one.key), one.action)
-        changes = [(name, *change) for name, change in one.changes.items()]
-        examples += [(*row, *change) for change in (changes if one.action == "update" else [("", "", "")])]
-    if examples:
-        lines += ["", "For example:", *table(("Table", "Key", "Action", "Column", "From", "To"), examples)]
+        row = one if one.action == "change" else replace(one, values=[])
+        lines.append(f"  {printable(one.table)}: {row_line(row)}")
     conflicts = [
         (c.table, _key(c.key), c.column or "(the row)", c.before_file, c.now, c.cause, c.actor, c.file_id)
         for c in found.conflicts

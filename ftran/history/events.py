@@ -6,19 +6,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from ftran.changes import Change, differences
 from ftran.store import queries
 from ftran.store.database import Connection
 
 SQL = queries.load(__package__, "events.sql")
 
-Values = Sequence[str | None]
 _ROWS_AT_A_TIME = 2000
 _cursor_numbers = itertools.count()
-
-
-class Change(NamedTuple):
-    before: str | None
-    after: str | None
 
 
 class Position(NamedTuple):
@@ -135,9 +130,3 @@ def of_rows(connection: Connection, sets: dict[int, ChangeSet], rows: Iterable[A
                     yield Event(
                         event_id, kept.changed_at, *what, *who, False, kept.undoes_file_id, kept.table_name
                     )
-
-
-def differences(names: Sequence[str], before: Values | None, after: Values | None) -> dict[str, Change]:
-    nothing = [None] * len(names)
-    triples = zip(names, before or nothing, after or nothing, strict=True)
-    return {name: Change(old, new) for name, old, new in triples if old != new}

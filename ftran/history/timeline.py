@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import date, datetime, time, timedelta
 from typing import Any
 
+from ftran.changes import differences
 from ftran.config.toml import nearest
 from ftran.errors import Code, FtranError
 from ftran.history import events
@@ -72,5 +73,5 @@ def _migrated(connection: Connection, wanted: dict[str, Any]) -> Iterator[Event]
         action = "insert" if before is None else "update"
         key = dict(zip(key_names, key_values, strict=True))
         what = (wanted["entity"], wanted["code"], section, action, key)
-        changes = events.differences(names, before, after)
+        changes = differences(names, before, after)
         yield Event(event_id, at, *what, changes, actor, file_id, record_no, migrated=True)

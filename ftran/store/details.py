@@ -116,16 +116,6 @@ def summarize(connection: Connection) -> None:
     connection.execute(_SQL["summarize"])
 
 
-def commonest_causes(
-    connection: Connection, file_id: int, *, quoting: bool = False
-) -> list[tuple[int, int, str | None, str]]:
-    """How many failed, the first one's line, the field and the cause.
-
-    They hold no values, unless `quoting` adds the words in which a service refused a record.
-    """
-    return connection.execute(_SQL["causes"], {"file_id": file_id, "quoting": quoting}).fetchall()
-
-
 def count_outstanding(connection: Connection, file_id: int, statuses: Collection[str]) -> int:
     parameters = {"file_id": file_id, "statuses": list(statuses)}
     return int(connection.execute(_SQL["count_outstanding"], parameters).fetchall()[0][0])

@@ -48,21 +48,6 @@ DO $$ BEGIN
 EXCEPTION WHEN lock_not_available OR insufficient_privilege OR object_not_in_prerequisite_state THEN NULL;
 END $$
 
--- name: causes
--- The five commonest first causes among a file's first 10,000 records that failed or must be retried.
-SELECT count(*), min(line), error_field,
-       coalesce(CASE WHEN count(*) = 1 THEN 'was refused: ' ELSE 'was refused. The first: ' END
-                || (array_agg(errors -> 0 ->> 'detail' ORDER BY record_no)
-                    FILTER (WHERE %(quoting)s AND errors -> 0 ->> 'code' = 'SERVICE_REFUSED'))[1],
-                errors -> 0 ->> 'message')
-  FROM (SELECT * FROM ftran.file_request_detail
-         WHERE file_id = %(file_id)s AND status <> 'PROCESSED' AND status IN ('ERROR', 'RETRY', 'RETRYLIMITEXCEED')
-         ORDER BY record_no LIMIT 10000) AS failed
- WHERE errors -> 0 ->> 'code' <> 'ROLLED_BACK'
- GROUP BY error_field, errors -> 0 ->> 'message'
- ORDER BY 1 DESC, 2
- LIMIT 5
-
 -- name: count_outstanding
 SELECT count(*) FROM ftran.file_request_detail
  WHERE file_id = %(file_id)s AND status <> 'PROCESSED' AND status = ANY(%(statuses)s::ftran.record_status[])

@@ -6,7 +6,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from ftran.batch.applying.work import Work
-from ftran.batch.guarding.preview import Action, Example, TableChanges, Value
+from ftran.batch.guarding.preview import TableChanges
+from ftran.changes import Action, ColumnChange, RowChange, row_change
 from ftran.errors import Code, FtranError
 from ftran.secrecy.columns import Secrecy
 from ftran.store import catalog, queries
@@ -16,8 +17,6 @@ from ftran.store.frames import quote_name, quote_text
 _SQL = queries.load(__package__, "differences.sql")
 _EXAMPLES = 3
 _MAX_SHOWN = 200
-
-_Row = dict[str, str | None]
 
 
 class Differences:
@@ -127,7 +126,7 @@ class Differences:
             **found,
         )
 
-    def _example(self, table: Table, action: Action, *places: str | None) -> Example:
+    def _example(self, table: Table, action: Action, *places: str | None) -> RowChange:
         names = [column.name for column in table.columns]
         texts = ", ".join(f't.{quote_name(name)}::text COLLATE "C"' for name in names)
 
@@ -135,23 +134,15 @@ class Differences:
             where = {"part": quote_text(str(part)), "place": quote_text(str(place))}
             return _SQL["row"].format(table=table.sql, texts=texts, **where)
 
-        before: _Row = {}
-        after: _Row = {}
+        before = after = None
         if action != "insert":
-            before = dict(zip(names, self._as_it_was(query(*places[:2])), strict=True))
+            before = self._as_it_was(query(*places[:2]))
         if action != "delete":
-            after = dict(
-                zip(names, self._connection.execute(query(*places[2:])).fetchall()[0][0], strict=True)
-            )
-        shown, key = self._shown(table), [column.name for column in _key(table)]
-
-        def value(name: str) -> Value:
-            if name not in shown:
-                return Value(name, None, None, hidden=True)
-            return Value(name, _short(before.get(name)), _short(after.get(name)))
-
-        differing = [name for name in after if name not in key and before.get(name) != after[name]]
-        return Example(action, list(map(value, key)), list(map(value, differing)))
+            ((after,),) = self._connection.execute(query(*places[2:]))
+        shown, key = self._shown(table), table.first_key()
+        row = row_change(names, key, before, after).hiding(lambda name: name not in shown)
+        values = [one for one in row.values if one.column not in key and action != "delete"]
+        return RowChange(action, list(map(_short, row.key)), list(map(_short, values)))
 
     def _shown(self, table: Table) -> set[str]:
         """A script or a trigger may put a sensitive value anywhere: only what is surely safe is shown."""
@@ -193,5 +184,8 @@ def _differs(column: Column, alias: str) -> str:
     return f"a.{alias}{as_text} IS DISTINCT FROM b.{alias}{as_text}"
 
 
-def _short(text: str | None) -> str | None:
-    return text if text is None or len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}…"
+def _short(change: ColumnChange) -> ColumnChange:
+    def cut(text: str | None) -> str | None:
+        return text if text is None or len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}…"
+
+    return replace(change, before=cut(change.before), after=cut(change.after))

@@ -6,24 +6,10 @@ from typing import Literal
 from msgspec import Struct
 
 from ftran.batch.applying.snapshot import Missing
+from ftran.changes import RowChange
+from ftran.store.error_groups import ErrorGroup
 
-Action = Literal["insert", "change", "delete"]
 Choice = Literal["new", "all", "restart_sequence"]
-
-
-class Value(Struct, frozen=True):
-    column: str
-    before: str | None
-    after: str | None
-    hidden: bool = False
-    """It may be sensitive, so `before` and `after` are left out."""
-
-
-class Example(Struct, frozen=True):
-    action: Action
-    key: list[Value]
-    values: list[Value]
-    """What a new row is given, or what changes. A deleted row has only its key."""
 
 
 class TableChanges(Struct, frozen=True):
@@ -39,23 +25,14 @@ class TableChanges(Struct, frozen=True):
     """Counted only where rows are changed or deleted."""
     columns: dict[str, int] = {}
     """In how many rows each column changes."""
-    examples: list[Example] = []
+    examples: list[RowChange] = []
+    """Their values leave out the key, and a deleted row has only its key."""
     truncated: bool = False
     """Its earlier rows are all gone, and are in none of the counts."""
 
     @property
     def is_written(self) -> bool:
         return bool(self.inserted or self.changed or self.deleted or self.truncated)
-
-
-class Refusal(Struct, frozen=True):
-    """Records that fail for one cause. It never quotes them."""
-
-    count: int
-    first_line: int
-    field: str | None
-    code: str
-    message: str
 
 
 class Trip(Struct, frozen=True):
@@ -92,7 +69,7 @@ class Preview(Struct, frozen=True, kw_only=True):
     rows_left: int = 0
     rows_deleted: int = 0
     tables: list[TableChanges] = []
-    refusals: list[Refusal] = []
+    refusals: list[ErrorGroup] = []
     missing: Missing | None = None
     overlap: Repeats | None = None
     overtaken_by: int | None = None

@@ -15,12 +15,13 @@ from ftran.batch.applying.screen import screen
 from ftran.batch.applying.snapshot import Missing
 from ftran.batch.applying.work import Work
 from ftran.batch.guarding.differences import Differences
-from ftran.batch.guarding.preview import Preview, Refusal, TableChanges
+from ftran.batch.guarding.preview import Preview, TableChanges
 from ftran.errors import Code
 from ftran.records import failures
 from ftran.records.columns import LINE, RECORD_NO
 from ftran.services import refusal, server_log
-from ftran.store import files
+from ftran.store import error_groups, files
+from ftran.store.error_groups import ErrorGroup
 from ftran.store.files import File
 
 _CAUSES_SHOWN = 20
@@ -31,23 +32,17 @@ _ROWS = ("rows_inserted", "rows_changed", "rows_left", "rows_deleted")
 @dataclass
 class _Findings:
     left: Counter[int] = field(default_factory=Counter)
-    causes: Counter[tuple[str | None, str, str]] = field(default_factory=Counter)
-    first_lines: dict[tuple[str | None, str, str], int] = field(default_factory=dict)
+    groups: list[ErrorGroup] = field(default_factory=list)
     refused: pl.DataFrame | None = None
     """Why an atomic file is rolled back."""
 
     def add_errors(self, records: pl.DataFrame, errors: pl.DataFrame) -> None:
         placed = errors.join(records.select(RECORD_NO, LINE), RECORD_NO)
-        grouped = placed.group_by("field", "code", "message").agg(pl.len(), pl.col(LINE).min())
-        for name, code, message, count, line in grouped.iter_rows():
-            cause = (name, code, message)
-            self.causes[cause] += count
-            self.first_lines[cause] = min(line, self.first_lines.get(cause, line))
+        self.groups = error_groups.combined([*self.groups, *error_groups.of_frame(placed, pl.col(LINE))])
 
     @property
-    def refusals(self) -> list[Refusal]:
-        found = [Refusal(count, self.first_lines[cause], *cause) for cause, count in self.causes.items()]
-        return sorted(found, key=lambda one: (-one.count, one.first_line))[:_CAUSES_SHOWN]
+    def refusals(self) -> list[ErrorGroup]:
+        return self.groups[:_CAUSES_SHOWN]
 
 
 def preview_from(file: File) -> Preview:

@@ -7,8 +7,8 @@ from typing import Any
 import psycopg
 from msgspec.structs import asdict
 
+from ftran.changes import Image, RowChange, row_change
 from ftran.errors import Code, FtranError
-from ftran.history.events import Change
 from ftran.store import catalog, queries
 from ftran.store.database import Connection
 from ftran.store.files import File
@@ -18,9 +18,6 @@ _SQL = queries.load(__package__, "net_changes.sql")
 
 BY_OTHER_MEANS = "Send a file that sets the right values. `ftran history` shows what was kept."
 _EXAMPLES_OF_EACH = 3
-
-Image = Sequence[str | None] | None
-"""A row as history wrote it, or None where there was no row."""
 
 
 class HistoryColumn(catalog.Column, frozen=True, kw_only=True):
@@ -107,15 +104,15 @@ class Figures:
     """How many values the updates put back in each."""
 
 
-@dataclass(frozen=True)
-class Example:
+class Reversal(RowChange, frozen=True):
+    """What the undo does to one row."""
+
     table: str
-    action: str
-    """The undo's: insert, update or delete."""
-    key: dict[str, str | None]
     record_no: int | None
-    changes: dict[str, Change]
-    """Before and after the undo."""
+
+    @property
+    def statement(self) -> str:
+        return "update" if self.action == "change" else self.action
 
 
 def value_at(image: Image, place: int | None) -> str | None:
@@ -226,18 +223,20 @@ def figures(connection: Connection, table: ChangedTable) -> Figures:
     return Figures(table.name, deleted, inserted, updated, conflicts, columns)
 
 
-def examples(connection: Connection, table: ChangedTable, of: Figures) -> list[Example]:
+def examples(connection: Connection, table: ChangedTable, of: Figures) -> list[Reversal]:
+    columns = [column for column in table.columns if column.place]
+    names, key = [column.name for column in columns], [column.name for column in table.key]
+
+    def cells(image: Image) -> Image:
+        return image and [image[column.place - 1] for column in columns]
+
     found = []
     for action in ("update", "delete", "insert"):
         most = min(_EXAMPLES_OF_EACH, getattr(of, f"to_{action}"))
-        for record_no, places, before, after in execute(
-            connection, _SQL["examples"], table, action=action, most=most
-        ):
-            changes = {
-                column.name: Change(value_at(after, column.place), value_at(before, column.place))
-                for column in table.values
-                if places is None or column.place in places
-            }
-            changes = {name: change for name, change in changes.items() if change != (None, None)}
-            found.append(Example(table.name, action, table.key_in(after or before), record_no, changes))
+        rows = execute(connection, _SQL["examples"], table, action=action, most=most)
+        for record_no, places, before_file, after_file in rows:
+            row = row_change(names, key, cells(after_file), cells(before_file))
+            put_back = {column.name for column in table.values if places is None or column.place in places}
+            values = [one for one in row.values if one.column in put_back]
+            found.append(Reversal(row.action, row.key, values, table.name, record_no))
     return found

@@ -16,7 +16,7 @@ from ftran.batch.mishaps import explaining
 from ftran.batch.purge import require_records
 from ftran.batch.undoing import conflicts, net_changes
 from ftran.batch.undoing.conflicts import Conflict
-from ftran.batch.undoing.net_changes import BY_OTHER_MEANS, ChangedTable, Example, Figures, cannot_undo
+from ftran.batch.undoing.net_changes import BY_OTHER_MEANS, ChangedTable, Figures, Reversal, cannot_undo
 from ftran.batch.undoing.restore import Restore
 from ftran.errors import Code, FtranError
 from ftran.file_states import Step
@@ -42,7 +42,7 @@ class Undo:
 
     file: File
     tables: list[Figures]
-    examples: list[Example]
+    examples: list[Reversal]
     conflicts: list[Conflict]
     """The first of each table."""
     merged_with: list[int]

@@ -4,9 +4,9 @@ from ftran.batch.engine import Engine
 from ftran.outbox import events
 from ftran.outbox.events import Route
 from ftran.secrecy.causes import SENDER, quoting_for
-from ftran.store import details, files, queries
+from ftran.store import error_groups, files, queries
 from ftran.store.files import File
-from ftran.wording import listed, shared_cause
+from ftran.wording import listed
 
 _SQL = queries.load(__package__, "uploads.sql")
 
@@ -41,5 +41,5 @@ def _about(engine: Engine, file: File) -> list[str]:
     if file.layout is not None:
         lines.append(f"  {_counts([file])}")
     quoting = quoting_for(SENDER, engine.connection, engine.home, file)
-    causes = details.commonest_causes(engine.connection, file.file_id, quoting=quoting.service_words)
-    return lines + [f"  Row {shared_cause(*cause)}" for cause in causes]
+    causes = error_groups.commonest(engine.connection, file.file_id, quoting=quoting.service_words)
+    return lines + [f"  Row {cause.summary}" for cause in causes]

@@ -1,5 +1,6 @@
 """Previews, decisions on held files, and undo."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import msgspec
@@ -7,9 +8,13 @@ from fastapi import APIRouter, Response, UploadFile
 from pydantic import BaseModel, Field, WithJsonSchema
 
 from ftran.batch.guarding.preview import Choice, Preview
+from ftran.batch.undoing.conflicts import Conflict
+from ftran.batch.undoing.net_changes import Figures, Reversal
+from ftran.changes import ColumnChange
 from ftran.portal.api.files import GOES_ON, told
 from ftran.portal.needs import LentEngine, Operator, Uploader, Viewer
 from ftran.portal.operations import deciding, previews, undoing
+from ftran.portal.operations.masking import MASK
 from ftran.portal.operations.mending import Outcome
 
 router = APIRouter(prefix="/api", tags=["guards"])
@@ -26,6 +31,45 @@ class Approval(Decision):
 class Agreement(BaseModel, extra="forbid", strict=True):
     fingerprint: str = Field(min_length=1, description="That of the plan, whose figures must still hold.")
     skip_conflicts: bool = False
+
+
+@dataclass(frozen=True)
+class PutBack:
+    column: str
+    before: str | None
+    after: str | None
+
+
+@dataclass(frozen=True)
+class UndoExample:
+    table: str
+    action: str
+    """The undo's: insert, update or delete."""
+    key: dict[str, str | None]
+    values: list[PutBack]
+
+
+@dataclass(frozen=True)
+class UndoPlan:
+    tables: list[Figures]
+    examples: list[UndoExample]
+    conflicts: list[Conflict]
+    """The first of each table."""
+    conflict_count: int
+    merged_with: list[int]
+    fingerprint: str
+
+
+def _undo_example(row: Reversal) -> UndoExample:
+    def put_back(one: ColumnChange) -> PutBack:
+        if not one.hidden:
+            return PutBack(one.column, one.before, one.after)
+        return PutBack(
+            one.column, None if row.action == "insert" else MASK, None if row.action == "delete" else MASK
+        )
+
+    key = {one.column: MASK if one.hidden else one.value for one in row.key}
+    return UndoExample(row.table, row.statement, key, list(map(put_back, row.values)))
 
 
 def _model_of(struct: type[msgspec.Struct]) -> Any:
@@ -66,9 +110,13 @@ def decline_file(
 
 
 @router.get("/files/{file_id}/undo")
-def plan_undo(user: Operator, engine: LentEngine, file_id: int) -> undoing.UndoPlan:
+def plan_undo(user: Operator, engine: LentEngine, file_id: int) -> UndoPlan:
     """What an undo would put back, and its conflicts. It changes nothing."""
-    return undoing.plan(user, engine, file_id)
+    plan = undoing.plan(user, engine, file_id)
+    examples = list(map(_undo_example, plan.examples))
+    return UndoPlan(
+        plan.tables, examples, plan.conflicts, plan.conflict_count, plan.merged_with, plan.fingerprint
+    )
 
 
 @router.post("/files/{file_id}/undo", responses=GOES_ON)

@@ -1,11 +1,14 @@
 """What the portal hides: sensitive values from every role, and other tables' rows from a limited user."""
 
+from collections.abc import Iterable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from typing import TypeVar
 
 from ftran.batch.engine import Engine
+from ftran.changes import Change, RowChange
 from ftran.errors import Code
-from ftran.history.events import Change, Event
+from ftran.history.events import Event
 from ftran.portal.access import rights
 from ftran.portal.access.user import User
 from ftran.secrecy import causes
@@ -15,6 +18,8 @@ from ftran.store.files import File
 
 MASK = "\u2022" * 6
 WITHHELD = "The cause is withheld, since it may quote sensitive values."
+
+R = TypeVar("R", bound=RowChange)
 
 
 class Masking:
@@ -48,6 +53,16 @@ class Masking:
         if self.fields(request_type) or (may_quote_rows and not self._of_type(request_type).database_words):
             return WITHHELD
         return message
+
+    def shows_rows_of(self, table: str) -> bool:
+        return self.reader.tables is None or self.secrecy.is_among(table, self.reader.tables)
+
+    def hides(self, table: str, column: str) -> bool:
+        return not self.shows_rows_of(table) or self.secrecy.hides(table, column)
+
+    def rows(self, table: str, rows: Iterable[R]) -> list[R]:
+        """The examples of a preview or an undo."""
+        return [row.hiding(partial(self.hides, table)) for row in rows if self.shows_rows_of(table)]
 
     def event(self, event: Event) -> Event:
         hidden = self.secrecy.hidden_in(event)

@@ -37,9 +37,6 @@ SELECT f.file_id, f.request_type, f.file_name, f.actor, f.ticket, f.feed_name, f
  ORDER BY f.file_id {direction}
  LIMIT %(limit)s
 
--- name: cause_id
-left(md5(concat(error_field, '|', errors #>> '{0,message}')), 12)
-
 -- name: records
 -- {narrow} lets the planner use the index of the records that are not PROCESSED.
 SELECT {columns} FROM ftran.file_request_detail
@@ -49,22 +46,9 @@ SELECT {columns} FROM ftran.file_request_detail
    AND (%(text)s::text IS NULL OR strpos(lower(request COLLATE "C"), lower(%(text)s COLLATE "C")) > 0)
  ORDER BY record_no LIMIT %(limit)s
 
--- name: causes
-SELECT status::text, error_field, errors #>> '{0,message}', count(*), min(record_no)
-  FROM (SELECT record_no, status, error_field, errors FROM ftran.file_request_detail
-         WHERE file_id = %(file_id)s AND status <> 'PROCESSED' AND corrected_by IS NULL
-           AND status IN ('ERROR', 'RETRYLIMITEXCEED', 'RETRY')
-         ORDER BY record_no LIMIT %(limit)s) AS failed
- GROUP BY status, 2, 3
- ORDER BY 4 DESC, 5
-
 -- name: examples
-SELECT record_no, line, {cause_id}, errors::text FROM ftran.file_request_detail
+SELECT record_no, errors::text FROM ftran.file_request_detail
  WHERE file_id = %(file_id)s AND status <> 'PROCESSED' AND record_no = ANY(%(records)s::integer[])
-
--- name: with_cause
-SELECT coalesce(array_agg(record_no), '{{}}') FROM ftran.file_request_detail
- WHERE file_id = %(file_id)s AND status <> 'PROCESSED' AND status = %(status)s AND {cause_id} = %(cause)s
 
 -- name: trail
 SELECT from_status::text, to_status::text, changed_at, actor FROM ftran.file_request_audit

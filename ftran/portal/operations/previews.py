@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ftran.batch import approval, planning
 from ftran.batch.engine import Engine, Options
-from ftran.batch.guarding.preview import Choice, Hold, Preview, TableChanges, Value
+from ftran.batch.guarding.preview import Choice, Hold, Preview
 from ftran.batch.run import Source
 from ftran.batch.uploading.uploads import file_name
 from ftran.errors import Code, FtranError
@@ -17,7 +17,7 @@ from ftran.portal import engines
 from ftran.portal.access import actions, rights
 from ftran.portal.access.user import User
 from ftran.portal.operations import errands
-from ftran.portal.operations.stored_values import StoredValues
+from ftran.portal.operations.masking import Masking
 from ftran.secrecy.causes import is_confidential
 
 # A plan keeps its request's connection, so plans must leave some for the pages.
@@ -62,21 +62,9 @@ def of_upload(user: User, engine: Engine, request_type: str, stream: BinaryIO, n
 
 
 def _shown(user: User, engine: Engine, preview: Preview, *, confidential: bool) -> Preview:
-    stored = StoredValues(user, engine)
-
-    def of_table(table: TableChanges) -> TableChanges:
-        def shown(values: list[Value]) -> list[Value]:
-            return [
-                Value(one.column, None, None, hidden=True) if stored.hides(table.table, one.column) else one
-                for one in values
-            ]
-
-        examples = table.examples if stored.shows_rows_of(table.table) else []
-        return replace(
-            table, examples=[replace(one, key=shown(one.key), values=shown(one.values)) for one in examples]
-        )
-
-    message = stored.masking.message(
+    masking = Masking(user, engine)
+    tables = [replace(one, examples=masking.rows(one.table, one.examples)) for one in preview.tables]
+    message = masking.message(
         preview.request_type, preview.error_code, preview.error_message, confidential=confidential
     )
-    return replace(preview, tables=list(map(of_table, preview.tables)), error_message=message)
+    return replace(preview, tables=tables, error_message=message)

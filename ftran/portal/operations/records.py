@@ -19,7 +19,7 @@ from ftran.portal.operations import entities
 from ftran.portal.operations.masking import MASK, Masking, masked
 from ftran.portal.operations.record_values import Record, records_of
 from ftran.portal.operations.statements import SQL, wanted
-from ftran.store import details, files, frames
+from ftran.store import details, error_groups, files, frames
 from ftran.store.files import File
 
 PAGE_SIZE = 50
@@ -138,7 +138,7 @@ def _rows(
         details.summarize(engine.connection)
     query = SQL["records"].format(
         columns=details.COLUMNS,
-        cause_id=SQL["cause_id"],
+        cause_id=error_groups.CAUSE_ID,
         narrow="AND status <> 'PROCESSED'" if is_narrow else "",
     )
     place = {"file_id": file.file_id, "first": window.start, "last": window[-1]}

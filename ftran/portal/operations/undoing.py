@@ -2,81 +2,42 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ftran.batch.engine import Engine
 from ftran.batch.undoing import undo as engine_undo
 from ftran.batch.undoing.conflicts import Conflict
-from ftran.batch.undoing.net_changes import Figures
 from ftran.errors import FtranError
-from ftran.history.events import Change
 from ftran.portal.access import actions, rights
 from ftran.portal.access.user import User
 from ftran.portal.operations import entities, errands
+from ftran.portal.operations.masking import Masking, masked
 from ftran.portal.operations.mending import Outcome
-from ftran.portal.operations.stored_values import StoredValues
 
 
-@dataclass(frozen=True)
-class PutBack:
-    column: str
-    before: str | None
-    after: str | None
-
-
-@dataclass(frozen=True)
-class UndoExample:
-    table: str
-    action: str
-    """The undo's: insert, update or delete."""
-    key: dict[str, str | None]
-    values: list[PutBack]
-
-
-@dataclass(frozen=True)
-class UndoPlan:
-    tables: list[Figures]
-    examples: list[UndoExample]
-    conflicts: list[Conflict]
-    """The first of each table."""
-    conflict_count: int
-    merged_with: list[int]
-    fingerprint: str
-
-
-def plan(user: User, engine: Engine, file_id: int) -> UndoPlan:
+def plan(user: User, engine: Engine, file_id: int) -> engine_undo.Undo:
     rights.file_for(engine, user, file_id, "operator")
     with _quoting_nothing():
         found = engine_undo.plan(engine, file_id)
-    stored = StoredValues(user, engine)
+    masking = Masking(user, engine)
     visible = entities.sources_of(user, engine, (one.file_id for one in found.conflicts))
 
-    def put_back(table: str, column: str, change: Change) -> PutBack:
-        return PutBack(column, *(stored.value(table, column, value) for value in change))
-
     def shown(one: Conflict) -> Conflict:
-        before, after, now = (
-            stored.value(one.table, one.column or "", value)
-            for value in (one.before_file, one.after_file, one.now)
-        )
-        one = replace(one, key=stored.key(one.table, one.key), before_file=before, after_file=after, now=now)
-        one = one if stored.shows_rows_of(one.table) else replace(one, actor=None)
-        return one if one.file_id in visible else replace(one, file_id=None)
+        def value(column: str | None, text: str | None) -> str | None:
+            return masked(text) if masking.hides(one.table, column or "") else text
 
-    examples = [
-        UndoExample(
-            one.table,
-            one.action,
-            stored.key(one.table, one.key),
-            [put_back(one.table, *change) for change in one.changes.items()],
+        return replace(
+            one,
+            key={column: value(column, text) for column, text in one.key.items()},
+            before_file=value(one.column, one.before_file),
+            after_file=value(one.column, one.after_file),
+            now=value(one.column, one.now),
+            actor=one.actor if masking.shows_rows_of(one.table) else None,
+            file_id=one.file_id if one.file_id in visible else None,
         )
-        for one in found.examples
-        if stored.shows_rows_of(one.table)
-    ]
-    conflicts = list(map(shown, found.conflicts))
-    return UndoPlan(
-        found.tables, examples, conflicts, found.conflict_count, found.merged_with, found.fingerprint
-    )
+
+    examples = [row for one in found.examples for row in masking.rows(one.table, [one])]
+    return replace(found, examples=examples, conflicts=list(map(shown, found.conflicts)))
 
 
 def undo(user: User, engine: Engine, file_id: int, fingerprint: str, *, skip_conflicts: bool) -> Outcome:

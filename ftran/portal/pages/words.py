@@ -29,7 +29,6 @@ EVENTS = {
 ROW_ACTIONS = {
     "insert": ("Add", "good"),
     "change": ("Change", "busy"),
-    "update": ("Change", "busy"),
     "delete": ("Remove", "bad"),
 }
 FEED_STATES = {

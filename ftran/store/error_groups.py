@@ -1,0 +1,92 @@
+"""A file's errors, grouped by cause: for summaries, alerts, reports, previews and the portal."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ftran.errors import RecordCode
+from ftran.store import queries
+from ftran.store.database import Connection
+
+_SQL = queries.load(__package__, "error_groups.sql")
+_IN_A_SUMMARY = 5
+
+CAUSE_ID = _SQL["cause_id"]
+"""SQL for the `cause_id` of a row of file_request_detail."""
+COUNTED_AT_ONCE = 10_000
+
+
+class ErrorGroup(Struct, frozen=True):
+    """Records that fail for one cause."""
+
+    count: int
+    first_line: int
+    field: str | None
+    code: str
+    message: str
+
+    @property
+    def summary(self) -> str:
+        """To follow "line" or "row"."""
+        more = f" and {self.count - 1:,} more" * (self.count > 1)
+        return f"{self.first_line}{more}: {self.field or 'the record'} {self.message}"
+
+
+class StoredErrorGroup(ErrorGroup, frozen=True):
+    """Of records with rows in one status, each under its first cause."""
+
+    status: str
+    cause_id: str
+    first_record: int
+    detail: str | None
+    """The words in which a service refused the first, if they were asked for."""
+
+
+G = TypeVar("G", bound=ErrorGroup)
+
+
+def combined(groups: Iterable[G]) -> list[G]:
+    """One group for each cause, as its first record has it. The commonest come first."""
+    found: dict[object, G] = {}
+    for one in sorted(groups, key=lambda one: one.first_line):
+        cause = (one.field, one.code, one.message)
+        first = found.get(cause)
+        found[cause] = replace(first, count=first.count + one.count) if first else one
+    return sorted(found.values(), key=lambda one: -one.count)
+
+
+def of_frame(errors: pl.DataFrame, line: pl.Expr) -> list[ErrorGroup]:
+    """From a row for each error, with its field, code and message. They quote no record."""
+    grouped = errors.group_by("field", "code", "message").agg(count=pl.len(), first_line=line.min())
+    return [ErrorGroup(**row) for row in grouped.iter_rows(named=True)]
+
+
+def of_file(
+    connection: Connection, file_id: int, limit: int | None, *, quoting: bool = False
+) -> list[StoredErrorGroup]:
+    """Among its first `limit` records that failed or must be retried. The commonest come first."""
+    parameters = {"file_id": file_id, "limit": limit, "quoting": quoting}
+    rows = connection.execute(_SQL["of_file"].format(cause_id=CAUSE_ID), parameters, prepare=False)
+    return [StoredErrorGroup(*row) for row in rows]
+
+
+def commonest(connection: Connection, file_id: int, *, quoting: bool = False) -> list[ErrorGroup]:
+    """They hold no values, unless `quoting` adds the words in which a service refused a record."""
+
+    def worded(one: StoredErrorGroup) -> ErrorGroup:
+        if one.detail is None:
+            return one
+        return replace(one, message=f"was refused{'. The first' * (one.count > 1)}: {one.detail}")
+
+    groups = of_file(connection, file_id, COUNTED_AT_ONCE, quoting=quoting)
+    own = (one for one in groups if one.message and one.code != RecordCode.ROLLED_BACK)
+    return list(map(worded, combined(own)[:_IN_A_SUMMARY]))
+
+
+def records_of(connection: Connection, file_id: int, status: str, cause_id: str | None) -> list[int]:
+    parameters = {"file_id": file_id, "status": status, "cause_id": cause_id}
+    query = _SQL["records_of"].format(cause_id=CAUSE_ID)
+    return list(connection.execute(query, parameters, prepare=False, binary=True).fetchall()[0][0])

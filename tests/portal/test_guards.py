@@ -149,6 +149,15 @@ def test_an_undo_does_only_the_plan_that_was_shown_and_blame_names_it(site, port
     plan = api.get("/api/files/1/undo").json()
     assert {one["column"]: one["now"] for one in plan["conflicts"]} == {"city": "Kiel", "pay": "\u2022" * 6}
     assert "secret-" not in str(plan) + browser.get("/files/1/undo").text
+    assert plan["examples"][0] == {
+        "table": "person",
+        "action": "update",
+        "key": {"code": "P1"},
+        "values": [
+            {"column": "city", "before": "Bern", "after": "Oslo"},
+            {"column": "pay", "before": "\u2022" * 6, "after": "\u2022" * 6},
+        ],
+    }
     for fingerprint, skip in ((stale, True), (plan["fingerprint"], False)):
         body = {"fingerprint": fingerprint, "skip_conflicts": skip}
         assert api.post("/api/files/1/undo", json=body).json()["code"] == "UNDO_CONFLICT"

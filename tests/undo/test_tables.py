@@ -105,3 +105,20 @@ def test_the_rows_that_a_snapshot_ended_come_back(depots, ending):
     assert depots.sql("SELECT code FROM depot WHERE is_open ORDER BY 1") == [("C",), ("D",)]
     depots.undo()
     assert depots.is_as_at_first
+
+
+def test_an_old_value_is_not_cut_to_fit_a_domain(depots):
+    depots.act("A,name,Al")
+    depots.sql("UPDATE depot SET name = code WHERE code <> 'A'")
+    depots.sql("CREATE DOMAIN short AS varchar(3); ALTER TABLE depot ALTER name TYPE short")
+    assert "CANNOT_UNDO" in depots.refused().stderr
+
+
+def test_the_plan_shows_rows_as_they_are_and_would_be(depots):
+    depots.act("A,size,7", "B,move,E")
+    assert "  depot: change code 'A': size '7.00' -> '1.00'\n" in depots.site.ftran("undo", 1).output
+    examples = depots.site.ftran("undo", 1, "--json").json["examples"]
+    assert [(one["action"], one["key"], one["changes"]) for one in examples if one["table"] == "depot"] == [
+        ("update", {"code": "A"}, {"size": {"before": "7.00", "after": "1.00"}}),
+        ("update", {"code": "E"}, {"code": {"before": "E", "after": "B"}}),
+    ]

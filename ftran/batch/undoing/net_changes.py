@@ -159,7 +159,7 @@ def changed_by(connection: Connection, file: File) -> list[ChangedTable]:
             hint = "Give it a primary key, on columns that it had when the file ran."
             raise cannot_undo(file, f"{name} has no key by which to find its rows", hint)
         key = [column for column in columns if column.name in key_names]
-        facts = asdict(table) | {"columns": columns}
+        facts: dict[str, Any] = asdict(table) | {"columns": columns}
         tables.append(ChangedTable(**facts, key=key, change_sets=change_sets, width=len(names)))
     return tables
 

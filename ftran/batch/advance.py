@@ -1,16 +1,15 @@
 """Takes an accepted file as far as it can go. It can be called any number of times."""
 
 import contextlib
-import shlex
 from dataclasses import replace
 
 import psycopg
 
-from ftran.batch import closing, verdicts
-from ftran.batch.applying import atomic, outcomes, replanning, requeue, snapshot
+from ftran.batch import closing, preconditions, verdicts
+from ftran.batch.applying import apply, replanning, requeue, snapshot
+from ftran.batch.applying.apply import Commit, UnitLoop
 from ftran.batch.applying.error_limit import count_field_errors_first
 from ftran.batch.applying.lanes import Lanes
-from ftran.batch.applying.ready import made_ready, take
 from ftran.batch.applying.screen import screen
 from ftran.batch.applying.statuses import shelve
 from ftran.batch.applying.work import Work
@@ -25,7 +24,7 @@ from ftran.errors import Code, FtranError, NeedsChoiceError
 from ftran.file_states import Step
 from ftran.records import failures
 from ftran.secrecy.causes import made_confidential_if_due
-from ftran.store import details, files, locks
+from ftran.store import files, locks
 from ftran.store.database import Connection
 from ftran.store.files import NOW, File
 
@@ -71,7 +70,7 @@ def advance(engine: Engine, file_id: int, options: Options, *, retry: bool = Fal
 def _apply_as_before(work: Work, options: Options) -> File:
     """Each of these records took effect once, so a unit in which one fails applies nothing."""
     if work.request_type.atomic:
-        atomic.apply_atomically(work)
+        apply.apply_atomically(work)
     else:
         _apply_in_lanes(work, options, work.file.failed)
     return files.get(work.engine.connection, work.file.file_id)
@@ -85,20 +84,18 @@ def _settle_records(engine: Engine, file: File, current: RequestType, options: O
     connection = engine.connection
     is_new = file.status == "PENDING"
     if is_new:
-        _require_turn_in_feed(engine, file)
-    work = _tied(under_agreed_services(Work.of(engine, file), current, options))
+        preconditions.require_turn_in_feed(engine, file)
+    work = _tied(preconditions.under_agreed_services(Work.of(engine, file), current, options))
     work = replanning.with_unit_size(work, current, options.thread_count)
     is_applied = work.request_type.process or not is_new
     if is_applied:
-        if not (file.processed or (is_new and file.start_tick)):
-            holding.require_none_held(connection, file)
-        snapshot.require_none_stopped(work)
+        preconditions.require_unblocked(work)
     if doubt := resending.doubt_about(work, current):
         raise holding.hold(work, doubt)
     options = with_verdicts(work, current, options)
     if is_applied and not guards.judge(work):
         return files.get(connection, file.file_id)
-    error_limit = _error_limit(work, current, options)
+    error_limit = preconditions.error_limit(work, current, options)
     start(work)
     if is_applied and work.request_type.posts:
         require_written(engine, file, "posted")
@@ -111,7 +108,7 @@ def _settle_records(engine: Engine, file: File, current: RequestType, options: O
     elif work.request_type.atomic and options.thread_pool and work.units():
         _apply_in_pool(work, options, None)
     elif work.request_type.atomic:
-        atomic.apply_atomically(work)
+        apply.apply_atomically(work)
     else:
         _apply_in_lanes(work, options, error_limit)
     with connection.transaction():
@@ -160,61 +157,6 @@ def _tied(work: Work) -> Work:
         raise FtranError(Code.NEEDS_CHOICE, f"{file} cannot go on. {error.message}", hint) from None
 
 
-def _error_limit(work: Work, current: RequestType, options: Options) -> int | None:
-    """It is for records' first tries. A post's errors are each answered, so no number need stop its line."""
-    file = work.file
-    is_retry = file.status != "PENDING" and not details.has_untried(work.engine.connection, file.file_id)
-    if file.feed == files.POSTS_FEED or (is_retry and options.max_errors is None):
-        return None
-    limit = current.max_errors if options.max_errors is None else options.max_errors
-    return limit + file.failed if limit is not None and is_retry else limit
-
-
-def _require_turn_in_feed(engine: Engine, file: File) -> None:
-    line = files.unfinished(engine.connection, file.request_type, file.feed)
-    first = next(other for other in line if other.status in ("PENDING", "HELD"))
-    if first.file_id == file.file_id:
-        return
-    if first.status == "HELD":
-        holding.require_none_held(engine.connection, file)
-    raise FtranError(
-        Code.FEED_BLOCKED,
-        f"{file} waits for {first}, which is still PENDING.",
-        f"Run the feed again to finish that one, or give it up with `ftran cancel {first.file_id}`.",
-    )
-
-
-def under_agreed_services(work: Work, current: RequestType, options: Options) -> Work:
-    if work.request_type.same_services(current):
-        return work
-    if work.request_type.services and not options.accept_config:
-        raise FtranError(
-            Code.CONFIG_CHANGED,
-            f"The services of {current.code} were edited after {work.file} was accepted. "
-            f"{work.file.processed:,} of its records have been applied under the old ones.",
-            "Put the old ones back, or add --accept-config to apply the rest under the new ones: "
-            f"`ftran {_command_that_finishes(work.file)} --accept-config`.",
-        )
-    connection = work.engine.connection
-    with connection.transaction():
-        version = files.keep_version(connection, current.source)
-        work = Work.of(work.engine, files.update(connection, work.file.file_id, services_version=version))
-        # The key may have changed with them.
-        requeue.deal_again(work, options.thread_count)
-    return work
-
-
-def _command_that_finishes(file: File) -> str:
-    """The daemon and the portal meet the edit too, and their operator has no command to add a flag to."""
-    of_type = f"--request-type {file.request_type}"
-    if file.status != "PENDING" or file.feed == files.POSTS_FEED:
-        return f"process {of_type}"
-    if file.feed == files.UPLOADS_FEED:
-        return f"uploads {of_type}"
-    place = f"{of_type} --file-path {shlex.quote(str(file.feed))}"
-    return f"run --feed {shlex.quote(file.feed_name)}" if file.feed_name else f"run {place}"
-
-
 def _apply_in_lanes(work: Work, options: Options, error_limit: int | None) -> None:
     has_lost_its_lanes = work.plan.order.serial and len({unit.lane for unit in work.units()}) > 1
     if has_lost_its_lanes or (options.file_chunks and not work.file.started_at):
@@ -238,16 +180,10 @@ def _keep_for_later(work: Work, error_limit: int | None) -> None:
     if work.request_type.atomic:
         blocks = (work.read(connection, unit) for unit in work.units())
         if any(records is not None and work.check(connection, records).failed.height for records in blocks):
-            return atomic.roll_back(work, failures.NONE)
+            return apply.roll_back(work, failures.NONE)
     _screen(work, error_limit)
-    with (
-        work.engine.twin(reusable=True) as reader,
-        contextlib.closing(made_ready(work, reader.connection, work.units())) as coming,
-    ):
-        for unit, ahead in coming:
-            with connection.transaction():
-                if ready := take(work, connection, unit, ahead):
-                    outcomes.settle(connection, work, ready.records, ready.checked.failed, outcomes.WAIT)
+    with work.engine.twin(reusable=True) as reader:
+        UnitLoop(work, connection, Commit.EACH, only_checks=True).run(reader.connection, lambda _: None)
 
 
 def _screen(work: Work, error_limit: int | None) -> None:

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import msgspec
 
-from ftran.batch import verdicts
+from ftran.batch import preconditions, verdicts
 from ftran.batch.accept import Origin, accept
-from ftran.batch.advance import start, under_agreed_services, with_verdicts
+from ftran.batch.advance import start, with_verdicts
 from ftran.batch.applying import snapshot
 from ftran.batch.applying.work import Work
 from ftran.batch.engine import Engine, Options
@@ -93,7 +93,7 @@ class _Planner:
             # Not as approved: its present figures are wanted, and the guards that they trip.
             holds.decide(connection, file, "DECLINED", self._engine.actor)
             file = files.take_step(connection, file, Step.APPROVE)
-        work = under_agreed_services(Work.of(self._engine, file), self._type, self._options)
+        work = preconditions.under_agreed_services(Work.of(self._engine, file), self._type, self._options)
         with explaining(confidential=file.confidential, but=giving_way.IN_THE_WAY):
             stop, doubt = self._in_the_way(work), resending.doubt_about(work, self._type)
             with_verdicts(work, self._type, self._options)
@@ -110,20 +110,19 @@ class _Planner:
             return holding.held(preview, Code(str(doubt.error_code)), [*doubt.trips, *preview.trips])
         if was_held and not preview.trips:
             return _stopped(preview, "HELD", holding.held_error(was_held))
-        stop = stop or (None if preview.trips else self._too_many_errors(preview))
+        stop = stop or (None if preview.trips else self._too_many_errors(work, preview))
         return _stopped(preview, "PENDING", stop) if stop else preview
 
     def _in_the_way(self, work: Work) -> FtranError | None:
         try:
-            holding.require_none_held(self._engine.connection, work.file)
-            snapshot.require_none_stopped(work)
+            preconditions.require_unblocked(work)
             sequence_gaps.require_no_gap(self._engine, work.file, None)
         except FtranError as error:
             return error
         return None
 
-    def _too_many_errors(self, preview: Preview) -> FtranError | None:
-        limit = self._type.max_errors if self._options.max_errors is None else self._options.max_errors
+    def _too_many_errors(self, work: Work, preview: Preview) -> FtranError | None:
+        limit = preconditions.error_limit(work, self._type, self._options)
         if limit is None or preview.failed <= limit:
             return None
         message = f"{counted(preview.failed, 'record')} would fail, and a run stops after {limit:,}."

@@ -13,11 +13,9 @@ from contextlib import closing, contextmanager, nullcontext, suppress
 
 import msgspec
 
-from ftran.batch.applying.atomic import apply_atomically
+from ftran.batch.applying.apply import Commit, UnitLoop, apply_atomically
 from ftran.batch.applying.error_limit import too_many_errors
 from ftran.batch.applying.other_files import waiting_keys
-from ftran.batch.applying.ready import made_ready
-from ftran.batch.applying.unit_runner import UnitRunner
 from ftran.batch.applying.work import Work
 from ftran.batch.engine import Engine
 from ftran.batch.mishaps import explaining
@@ -113,19 +111,20 @@ class Job:
         log.info("Applying %s, from record %d.", work.file, lane[0].first_record)
         # A unit that has crashed a worker runs in a child, and the others do not.
         end = next((n for n, unit in enumerate(lane) if bool(unit.crashes) == read_ahead), len(lane))
-        queue, waiting = lane[:end], waiting_keys(work)
         with (
             work.twin_engine() as twin,
-            closing(UnitRunner(work, twin.connection, waiting, error_limit)) as runner,
+            closing(
+                UnitLoop(
+                    work, twin.connection, Commit.EACH, waiting=waiting_keys(work), error_limit=error_limit
+                )
+            ) as loop,
         ):
             self._report(0)
             self._give_way_at = time.monotonic() + _FAIR_SHARE_SECONDS
-            plain = ((unit, None) for unit in queue)
-            with closing(made_ready(work, work.engine.connection, queue) if read_ahead else plain) as coming:
-                for unit, ready in coming:
-                    if not runner.run(unit, ready):
-                        raise too_many_errors(work, error_limit or 0)
-                    self._report(unit.record_count)
+            if loop.run(
+                work.engine.connection if read_ahead else None, self._report, lane[:end]
+            ).is_over_limit:
+                raise too_many_errors(work, error_limit or 0)
 
     def _report(self, records: int) -> None:
         others_wait = pool_workers.report(self._engine.connection, self._ticket, records)

@@ -44,7 +44,7 @@ class Applier:
         self._connection = connection
         self._plan = plan
         self._file = file
-        self._waiting = waiting
+        self.waiting = waiting
         every = range(1, len(plan.request_type.services) + 1)
         stages = _stages(plan, home, file)
         if trial and every:
@@ -75,7 +75,7 @@ class Applier:
 
     def apply(self, valid: pl.DataFrame, *, are_tangled: bool | None = None) -> Applied:
         """The records must be in file order. `are_tangled` is for those that `tangles` has split already."""
-        valid, held = self._waiting.split(valid)
+        valid, held = self.waiting.split(valid)
         if valid.is_empty():
             return Applied(held)
         if not tangles.query_of(self._plan.request_type):
@@ -144,7 +144,7 @@ class Applier:
         """Where a later stage fails a record, what the earlier ones did is undone, and the rest run again."""
         records, failed = part, []
         while True:
-            records, held = self._waiting.split(records)
+            records, held = self.waiting.split(records)
             failed.append(held)
             if records.is_empty():
                 return Applied(failures.joined(failed))
@@ -158,7 +158,7 @@ class Applier:
                     tally += applied.tally
                     failed.append(applied.failed)
                     passing = applied.failed.filter(pl.col("code") == RecordCode.PASSING_FAULT.value)
-                    self._waiting.add(failures.among(records, passing))
+                    self.waiting.add(failures.among(records, passing))
                     records = failures.without(records, applied.failed)
                     if applied.failed.height and stage is not self._stages[0]:
                         raise psycopg.Rollback(savepoint)

@@ -68,7 +68,7 @@ def test_restart_after_a_kill_applies_each_record_once(site, step):
         ("after ftran.batch.applying.outcomes:settle 4", False),
         ("before ftran.store.files:take_step 2", False),
         ("after ftran.batch.applying.outcomes:settle 3", True),
-        ("after ftran.batch.applying.atomic:roll_back 1", True),
+        ("after ftran.batch.applying.apply:roll_back 1", True),
     ],
 )
 def test_killed_atomic_file_is_applied_whole_or_not_at_all(site, step, faulty):

@@ -1,19 +1,18 @@
 """Runs a file's units on threads: each unit one transaction, and each lane's units in order."""
 
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
-from itertools import takewhile
 
 import psycopg
 
+from ftran.batch.applying.apply import Commit, UnitLoop
 from ftran.batch.applying.dealer import fills_lanes
 from ftran.batch.applying.error_limit import too_many_errors
 from ftran.batch.applying.other_files import waiting_keys
-from ftran.batch.applying.ready import Ready, made_ready
-from ftran.batch.applying.unit_runner import UnitRunner
+from ftran.batch.applying.ready import made_ready
 from ftran.batch.applying.untangle import untangle
 from ftran.batch.applying.work import Work
 from ftran.batch.engine import Advance
@@ -22,6 +21,10 @@ from ftran.store.database import Connection
 from ftran.store.units import Unit, by_lane
 
 _CANCEL_EVERY_SECONDS = 0.05
+
+
+class _StoppedError(Exception):
+    """Another lane has failed, or has passed the limit of errors."""
 
 
 class Lanes:
@@ -44,7 +47,7 @@ class Lanes:
                 self._together([partial(self._run_untangled, listed, threads, count)])
             else:
                 queues = by_lane(listed, threads).values()
-                self._together([partial(self._run_queue, queue, count) for queue in queues])
+                self._together([partial(self._run_lane, queue, count) for queue in queues])
         if self._over_limit and self._error_limit is not None:
             raise too_many_errors(work, self._error_limit)
 
@@ -68,34 +71,40 @@ class Lanes:
                     connection.cancel_safe(timeout=5)
 
     @contextmanager
-    def _runner(self) -> Iterator[UnitRunner]:
+    def _loop(self) -> Iterator[UnitLoop]:
         with self._work.twin_engine() as twin:
             self._connections.append(twin.connection)
-            with closing(UnitRunner(self._work, twin.connection, self._waiting, self._error_limit)) as runner:
-                yield runner
+            loop = UnitLoop(
+                self._work, twin.connection, Commit.EACH, waiting=self._waiting, error_limit=self._error_limit
+            )
+            with closing(loop), suppress(_StoppedError):
+                yield loop
+            if loop.result.is_over_limit:
+                self._over_limit = True
+                self._stop.set()
 
-    def _coming(self, queue: list[Unit]) -> Generator[tuple[Unit, Ready | None], None, None]:
-        # The engine's own connection is idle while the lanes run.
-        with closing(made_ready(self._work, self._work.engine.connection, queue)) as coming:
-            yield from takewhile(lambda _: not self._stop.is_set(), coming)
+    def _run_lane(self, lane: list[Unit], count: Advance) -> None:
+        def after_unit(records: int) -> None:
+            count(records)
+            if self._stop.is_set():
+                raise _StoppedError
 
-    def _run_queue(self, queue: list[Unit], count: Advance) -> None:
-        with self._runner() as runner, closing(self._coming(queue)) as coming:
-            for unit, ready in coming:
-                self._run_unit(runner, unit, ready, count)
+        with self._loop() as loop:
+            after_unit(0)
+            # The engine's own connection is idle while the lanes run.
+            loop.run(self._work.engine.connection, after_unit, lane)
 
     def _run_untangled(self, queue: list[Unit], threads: int, count: Advance) -> None:
+        work = self._work
         with ExitStack() as stack:
-            runners = [stack.enter_context(self._runner()) for _ in range(threads)]
-            for unit, ready in stack.enter_context(closing(self._coming(queue))):
-                for parts in untangle(self._work, runners[0].connection, unit, ready, threads):
-                    pairs = zip(runners, parts, strict=False)
-                    self._together([partial(self._run_unit, runner, *part, count) for runner, part in pairs])
-
-    def _run_unit(self, runner: UnitRunner, unit: Unit, ready: Ready | None, count: Advance) -> None:
-        if self._stop.is_set():
-            return
-        if not runner.run(unit, ready):
-            self._over_limit = True
-            self._stop.set()
-        count(unit.record_count)
+            loops = [stack.enter_context(self._loop()) for _ in range(threads)]
+            for unit, ready in stack.enter_context(closing(made_ready(work, work.engine.connection, queue))):
+                for parts in untangle(work, loops[0].connection, unit, ready, threads):
+                    if self._stop.is_set():
+                        return
+                    self._together(
+                        [partial(loop.apply, *part) for loop, part in zip(loops, parts, strict=False)]
+                    )
+                    if any(loop.result.must_stop for loop in loops):
+                        return
+                count(unit.record_count)

@@ -33,13 +33,19 @@ def settle(
     failed: pl.DataFrame,
     others: str | None,
     tally: Tally = _NOTHING,
+    *,
+    is_dry: bool = False,
 ) -> int:
     """Give each record its row: by its causes, or else with the status `others`.
 
+    In a dry run the others are only counted, since nobody would read their rows.
     Returns how many of the file's records have now failed.
     """
-    records = request.with_request(records, work.layout).drop(request.cells_of(work.layout))
     counts: Counter[str] = Counter()
+    if is_dry:
+        counts.update({others: failures.without(records, failed).height} if others else {})
+        records = failures.among(records, failed)
+    records = request.with_request(records, work.layout).drop(request.cells_of(work.layout))
     for part in _parts(records, failed):
         rows = _rows(part, others, work)
         if others == "PROCESSED" and "code" not in part.columns:
@@ -53,7 +59,7 @@ def settle(
             changed = rows.filter(pl.col("before") != pl.col("status"))
             trail = {"from_status": "before", "to_status": "status", "actor": pl.lit(work.engine.actor)}
             details.add_audit(connection, changed.select("file_id", "record_no", **trail))
-    if others == "PROCESSED":
+    if others == "PROCESSED" and not is_dry:
         _publish(connection, work)
     return files.count(connection, work.file.file_id, counts, tally)
 

@@ -22,12 +22,20 @@ class Ready:
 
 
 def made_ready(
-    work: Work, reader: Connection, queue: list[Unit]
+    work: Work, reader: Connection | None, queue: list[Unit]
 ) -> Generator[tuple[Unit, Ready | None], None, None]:
-    """`reader` must not be the connection that applies them."""
-    if len(queue) == 1 or work.has_huge_records:
+    """`reader` must not be the connection that applies them. Without one, none is read ahead."""
+    if reader is None or len(queue) == 1 or work.has_huge_records:
         return ((unit, None) for unit in queue)
-    return read_ahead((unit, _ready(work, reader, work.read(reader, unit))) for unit in queue)
+
+    def ahead(unit: Unit) -> tuple[Unit, Ready | None]:
+        records = work.read(reader, unit)
+        # Building the rows' text is as much work as checking them.
+        return unit, None if records is None else _ready(
+            work, reader, request.with_request(records, work.layout)
+        )
+
+    return read_ahead(map(ahead, queue))
 
 
 def take(work: Work, connection: Connection, unit: Unit, ready: Ready | None) -> Ready | None:
@@ -35,10 +43,9 @@ def take(work: Work, connection: Connection, unit: Unit, ready: Ready | None) ->
     # A unit only ever loses records, so one that has as many as were read is the same.
     if ready and units.remove_if_whole(connection, unit, ready.records.height):
         return ready
-    return _ready(work, connection, work.take(connection, unit))
+    records = work.take(connection, unit)
+    return None if records is None else _ready(work, connection, records)
 
 
-def _ready(work: Work, connection: Connection, records: pl.DataFrame | None) -> Ready | None:
-    if records is None:
-        return None
-    return Ready(request.with_request(records, work.layout), work.judged(connection, records))
+def _ready(work: Work, connection: Connection, records: pl.DataFrame) -> Ready:
+    return Ready(records, work.judged(connection, records))

@@ -55,7 +55,7 @@ class OnceApplier(Applier):
     def _try(self, part: pl.DataFrame, repeats: pl.DataFrame, done: list[Applied]) -> int | None:
         """Apply the first of each id, and judge the rest by it. Or else say where the part must be cut."""
         judged = self._judged(repeats)
-        self._waiting.add(failures.among(part, judged.filter(pl.col("code").is_in(WAITS))))
+        self.waiting.add(failures.among(part, judged.filter(pl.col("code").is_in(WAITS))))
         repeats = failures.without(repeats, judged)
         firsts, later = (
             repeats.filter(pl.col(_FIRST).is_first_distinct() == is_first) for is_first in (True, False)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from decimal import Decimal
 
-from ftran.batch.applying import atomic, requeue, snapshot
+from ftran.batch.applying import apply, requeue, snapshot
 from ftran.batch.applying.snapshot import Missing
 from ftran.batch.applying.work import Work
 from ftran.batch.guarding.holding import approval_of, held, hold
@@ -29,7 +29,7 @@ def judge(work: Work) -> bool:
     if refused is not None:
         if work.file.status != "PENDING":
             requeue.from_rows(work, 1)
-        atomic.roll_back(work, refused)
+        apply.roll_back(work, refused)
         return False
     preview = judged(work, preview)
     if preview.trips:

@@ -21,7 +21,7 @@ from ftran.safe_text import printable
 
 if TYPE_CHECKING:
     from ftran.batch.engine import Engine
-    from ftran.history.migration import Account
+    from ftran.history.migration import Reconciliation
 
 app = typer.Typer()
 
@@ -106,7 +106,7 @@ def _load(engine: "Engine", code: str, file_path: str) -> None:
             raise FtranError(Code(file.error_code), message, hint.strip())
 
 
-def _account_lines(accounts: list["Account"]) -> list[str]:
+def _account_lines(accounts: list["Reconciliation"]) -> list[str]:
     def label(name: str) -> str:
         return name.replace("_", " ").capitalize()
 

@@ -17,7 +17,7 @@ from ftran.config.type_source import TypeSource
 from ftran.errors import Code, FtranError
 
 
-class Database(Model, frozen=True, kw_only=True):
+class DatabaseSettings(Model, frozen=True, kw_only=True):
     url: str | None = None
 
 
@@ -34,7 +34,7 @@ class LocationConfig(Model, frozen=True, kw_only=True):
 
 
 class _Written(Sections, frozen=True, kw_only=True):
-    database: Database = Database()
+    database: DatabaseSettings = DatabaseSettings()
     locations: dict[str, LocationConfig] = {}
     feeds: dict[str, Any] = {}
 

@@ -23,7 +23,7 @@ Say = Callable[[str], None]
 
 
 @dataclass(frozen=True)
-class Stage:
+class Sandbox:
     engine: Engine
     say: Say
 
@@ -42,7 +42,7 @@ def scratch_folder() -> Iterator[Path]:
 
 
 @contextmanager
-def staged(home: Path, settings: str, say: Say) -> Iterator[Stage]:
+def staged(home: Path, settings: str, say: Say) -> Iterator[Sandbox]:
     """With the request type PAYMENTS, and the pack bbu with its sample data."""
     (home / "request_types").mkdir(parents=True)
     (home / "ftran.toml").write_text(settings)
@@ -56,7 +56,7 @@ def staged(home: Path, settings: str, say: Say) -> Iterator[Stage]:
         with engine:
             engine.connection.execute(payments.TABLE)
             packs.set_up(engine, "bbu", sample_data=True)
-            yield Stage(engine, say)
+            yield Sandbox(engine, say)
     finally:
         if engine.database.embedded:
             engine.database.embedded.stop()

@@ -8,7 +8,7 @@ from pathlib import Path
 from ftran.demo import payments, workbooks
 from ftran.demo.keyring import new_keyring
 from ftran.demo.sshd import running_sshd
-from ftran.demo.stage import Say, Stage, scratch_folder, staged
+from ftran.demo.stage import Sandbox, Say, scratch_folder, staged
 
 _RECORDS = 10_000
 _NAME = "PAY_0412.csv.gpg"
@@ -32,7 +32,7 @@ def tour(say: Say) -> None:
     say("For a feed of your own: ftran init --from SAMPLE")
 
 
-def _pay(stage: Stage, server: Path, encrypted: bytes) -> None:
+def _pay(stage: Sandbox, server: Path, encrypted: bytes) -> None:
     def drop() -> None:
         (server / "in" / _NAME).write_bytes(encrypted)
         (server / "in" / f"{_NAME}.checksum").write_text(
@@ -51,7 +51,7 @@ def _pay(stage: Stage, server: Path, encrypted: bytes) -> None:
     stage.say(f"\nThe table payment holds {count:,} rows, for {total:,} in all: each payment once.")
 
 
-def _move_depot(stage: Stage, server: Path) -> None:
+def _move_depot(stage: Sandbox, server: Path) -> None:
     request_type = stage.engine.home.request_type(workbooks.FACILITY)
     (server / "updates" / "facilities.xlsx").write_bytes(workbooks.filled(request_type, workbooks.DEPOT_MOVE))
     stage.say("\nNow master data. A workbook is dropped: one facility moves, one is new, and one is wrong.")

@@ -10,7 +10,15 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
-from ftran.drafting.shape import FOOTER_WORDS, HEADER_WORDS, Column, Shape, Tagged, check_width, no_records
+from ftran.drafting.shape import (
+    FOOTER_WORDS,
+    HEADER_WORDS,
+    SampleColumn,
+    Shape,
+    Tagged,
+    check_width,
+    no_records,
+)
 from ftran.errors import FtranError
 from ftran.formats.json_cursor import STRING, Cursor, check_bounds
 from ftran.formats.json_values import Number, parse, steps_of, text_of
@@ -56,7 +64,7 @@ def describe_json(stream: BinaryIO, shape: Shape) -> None:
         elif keys in holders:
             shape.notes.append(f"Not read: {source} is an object in some records, and a value in others.")
         else:
-            shape.columns.append(Column(source, source, native=kind == {Number}))
+            shape.columns.append(SampleColumn(source, source, native=kind == {Number}))
     if not shape.columns:
         raise no_records()
 

@@ -16,7 +16,7 @@ FOOTER_WORDS = r"trl|tlr|trlr|ftr|eof|(?:file[-_ ]?)?(?:trailer|footer)"
 
 
 @dataclass(frozen=True)
-class Column:
+class SampleColumn:
     label: str
     """What the sample calls it; empty if nothing."""
     source: Locator
@@ -36,7 +36,7 @@ class Tagged:
 class Shape:
     file: dict[str, Any]
     """The keys of [file]."""
-    columns: list[Column] = field(default_factory=list)
+    columns: list[SampleColumn] = field(default_factory=list)
     header: Tagged | None = None
     footer: Tagged | None = None
     notes: list[str] = field(default_factory=list)

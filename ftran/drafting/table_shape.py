@@ -10,7 +10,7 @@ import polars as pl
 
 from ftran.config.layout import Locator
 from ftran.config.settings import Settings
-from ftran.drafting.shape import FOOTER_WORDS, HEADER_WORDS, Column, Shape, Tagged, no_records
+from ftran.drafting.shape import FOOTER_WORDS, HEADER_WORDS, SampleColumn, Shape, Tagged, no_records
 from ftran.errors import FtranError
 from ftran.formats import xlsx_rows
 from ftran.formats.column_names import Row, column_of
@@ -63,7 +63,7 @@ def describe_table(stream: BinaryIO, shape: Shape, head: str) -> None:
         label = "".join(names[index : index + 1])
         if index < len(names) or any("".join(row.cells[index : index + 1]) for row in records):
             native = is_sheet and with_text.get(index, 0) <= rows[0].line - (not names)
-            shape.columns.append(Column(label, _source(index, label, names), native))
+            shape.columns.append(SampleColumn(label, _source(index, label, names), native))
     if records and records[-1].filled == 1 and width > 2 and not shape.footer:
         shape.notes.append(
             f"Line {records[-1].line}, the last, has one value only. If it is no record, "

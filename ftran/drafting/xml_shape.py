@@ -9,7 +9,15 @@ from typing import BinaryIO
 
 from lxml import etree
 
-from ftran.drafting.shape import FOOTER_WORDS, HEADER_WORDS, Column, Shape, Tagged, check_width, no_records
+from ftran.drafting.shape import (
+    FOOTER_WORDS,
+    HEADER_WORDS,
+    SampleColumn,
+    Shape,
+    Tagged,
+    check_width,
+    no_records,
+)
 from ftran.formats.json_xml_frames import Source, too_deep
 from ftran.formats.pieces import MAX_NESTING
 from ftran.formats.xml_markup import local, prolog_of, text_of_file
@@ -58,7 +66,7 @@ def describe_xml(stream: BinaryIO, shape: Shape) -> None:
         elif shared == len(record) or (path[shared:] and record[-1] not in path[shared:]):
             source = "../" * (len(record) - shared) + ("/".join(path[shared:]) or ".")
             label = path[shared:] if shared == len(record) else path[shared - 1 :]
-            shape.columns.append(Column(" ".join(label or record[-1:]), source))
+            shape.columns.append(SampleColumn(" ".join(label or record[-1:]), source))
     shape.notes += [
         f"Not read: {'/'.join(path[1:])} repeats. A field can take one, as in {path[-1]}[1]. "
         f"If it is the record, set record_tag to {path[-1]}."

@@ -37,7 +37,7 @@ class DelimitedReader:
         sep_line = SEP_LINE.fullmatch(head[0])
         self._sep_lines = 1 if sep_line else 0
         delimiter = sep_line[1] if sep_line else _delimiter(head[self._file.skip_lines :], request_type)
-        self._table = table.Table(request_type, dialect | {"delimiter": delimiter})
+        self._table = table.TableReader(request_type, dialect | {"delimiter": delimiter})
 
     @property
     def layout(self) -> Layout:

@@ -20,7 +20,7 @@ _QUOTE_HINT = 'Have the quote closed or doubled. If this sender never quotes, se
 
 
 def row_frames(frames: Iterable[pl.DataFrame], grammar: Grammar) -> Iterator[pl.DataFrame]:
-    """Frames for a Table, from frames of lines that have IGNORED."""
+    """Frames for a TableReader, from frames of lines that have IGNORED."""
     unclosed = pl.DataFrame()
     for lines in frames:
         if unclosed.height and not lines[TEXT].str.contains(grammar.quote, literal=True).any():

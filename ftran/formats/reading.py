@@ -14,7 +14,7 @@ from ftran.formats.inheritance import Inheritance, keeping_addenda_together, wit
 from ftran.formats.pieces import MAX_INHERITED_BYTES, TAG, located, too_long_to_inherit, unreadable
 from ftran.formats.registry import format_of
 from ftran.formats.stated import check_figures
-from ftran.formats.structure import Level, Order
+from ftran.formats.structure import Level, StructureCheck
 from ftran.formats.tallies import Tallies, figures_of
 from ftran.records.columns import FAULT, LINE, RECORD_NO, RECORD_SCHEMA, TEXT, cell
 from ftran.records.functions import CRASHES, crashed, load_function
@@ -57,7 +57,7 @@ class Reading:
 
     def __iter__(self) -> Iterator[Block]:
         reader = format_of(self._type).reader(self._stream, self._type)
-        order, inheritance, tallies = Order(self._type), Inheritance(self._type), Tallies(self._type)
+        order, inheritance, tallies = StructureCheck(self._type), Inheritance(self._type), Tallies(self._type)
         for pieces in keeping_addenda_together(reader, self._type):
             if pieces.is_empty():
                 continue

@@ -67,7 +67,7 @@ class Scopes:
         return pieces
 
 
-class Order:
+class StructureCheck:
     """Whether a piece may stand where it does depends only on its tag and the one before it."""
 
     def __init__(self, request_type: RequestType) -> None:

@@ -1,6 +1,6 @@
 """Turns rows of cells, from a delimited file or a sheet, into pieces.
 
-    table = Table(request_type, dialect)
+    table = TableReader(request_type, dialect)
     yield from table.pieces(frames)  # then table.layout
 
 The frames hold the file's rows in order; empty rows may be left out. Their columns:
@@ -62,7 +62,7 @@ def check(request_type: RequestType) -> None:
             raise Mistake(f"column {locator} is past the limit of {MAX_COLUMNS:,} columns.")
 
 
-class Table:
+class TableReader:
     def __init__(self, request_type: RequestType, dialect: dict[str, str]) -> None:
         self._type = request_type
         self._names_line = 0

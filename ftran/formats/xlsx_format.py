@@ -31,7 +31,7 @@ class XlsxReader:
         self._type = request_type
         self._source: Iterable[pl.DataFrame] = ()
         self._waiting: list[pl.DataFrame] = []
-        """The cells of the rows that the Table has taken and not yet given back."""
+        """The cells of the rows that the TableReader has taken and not yet given back."""
         self._warned = False
         dialect = {}
         if stream.seek(0, os.SEEK_END):
@@ -43,7 +43,7 @@ class XlsxReader:
                 check_other_sheets(workbook, sheet, request_type)
             self._source = xlsx_rows.bounded(filled_cells(workbook, sheet), max_bytes)
             dialect["sheet"] = sheet.name
-        self._table = table.Table(request_type, dialect)
+        self._table = table.TableReader(request_type, dialect)
 
     @property
     def layout(self) -> Layout:

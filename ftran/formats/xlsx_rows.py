@@ -1,4 +1,4 @@
-"""Lays a sheet's cells out as the rows that a Table takes."""
+"""Lays a sheet's cells out as the rows that a TableReader takes."""
 
 from collections.abc import Iterable, Iterator
 

@@ -20,7 +20,7 @@ _SQL = queries.load(__package__, "migration.sql")
 
 
 @dataclass(frozen=True)
-class Account:
+class Reconciliation:
     """What became of one old table's rows. `read` is the sum of the six figures after it."""
 
     table: str
@@ -36,7 +36,7 @@ class Account:
     withdrawn: int = 0
 
 
-def migrate(connection: Connection, old: OldSystem) -> list[Account]:
+def migrate(connection: Connection, old: OldSystem) -> list[Reconciliation]:
     """All the tables, in one transaction. `staging.prepare` must have run."""
     with locks.turn(connection, "the migration of history"), connection.transaction():
         connection.execute(_SQL["begin"])
@@ -74,7 +74,7 @@ class _Migration:
         self._date = column(old.exports.date)
         self._spans: dict[tuple[str, ...], str] = {}
 
-    def of_table(self, table: str) -> Account:
+    def of_table(self, table: str) -> Reconciliation:
         execute, mapping = self._connection.execute, self._old.mappings[table]
         given = {"table": table, "type": staging.type_code(table), "key_names": list(mapping.key)}
         undone = execute(_SQL["drop_undone"].format(staged=staging.table_name(table)), given).rowcount
@@ -100,7 +100,7 @@ class _Migration:
         execute("DROP TABLE ftran_snapshots, ftran_owners")
         join_only, no_entity = (0, distinct - owned) if mapping.sections else (distinct, 0)
         eventless = (not_loaded, staged - distinct, join_only, no_entity, owned - changed)
-        return Account(table, staged + not_loaded, *eventless, changed, events, added, withdrawn)
+        return Reconciliation(table, staged + not_loaded, *eventless, changed, events, added, withdrawn)
 
     def _parts(self, table: str) -> dict[str, str]:
         key = self._old.mappings[table].key

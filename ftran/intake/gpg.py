@@ -72,7 +72,7 @@ class Report:
         return any({*words[:1], *words[2:3]} == {"0"} for words in self.arguments("DECRYPTION_INFO"))
 
 
-class Key(NamedTuple):
+class PgpKey(NamedTuple):
     """A primary key or a subkey."""
 
     fingerprint: str
@@ -89,7 +89,7 @@ class Gpg:
         if (tried := outcome_of([*self._command, "--list-config", "version"])).returncode:
             raise OSError(tried.log)
 
-    def list_keys(self, *, secret: bool = False) -> tuple[list[Key], str]:
+    def list_keys(self, *, secret: bool = False) -> tuple[list[PgpKey], str]:
         """With gpg's log. The columns are described in GnuPG's doc/DETAILS."""
         listed = outcome_of([*self._command, "--list-secret-keys" if secret else "--list-keys"])
         rows = [line.split(":") for line in listed.output.decode(errors="replace").split("\n")]
@@ -98,7 +98,7 @@ class Gpg:
         for key, below in itertools.pairwise(wanted):
             if key[0] != "fpr" and below[0] == "fpr":
                 primary = below[9] if key[0] in ("pub", "sec") else primary
-                keys.append(Key(below[9], primary, validity=key[1], expires=key[6], uses=key[11]))
+                keys.append(PgpKey(below[9], primary, validity=key[1], expires=key[6], uses=key[11]))
         return keys, listed.log
 
     def encrypt(self, data: bytes, fingerprint: str) -> bytes | None:

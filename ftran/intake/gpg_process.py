@@ -110,20 +110,20 @@ class GpgProcess:
                 self._wants_key_passphrase = False
 
 
-class Outcome(NamedTuple):
+class GpgResult(NamedTuple):
     returncode: int
     output: bytes
     log: str
 
 
-def outcome_of(command: list[str], data: bytes = b"", passphrase: str | None = None) -> Outcome:
+def outcome_of(command: list[str], data: bytes = b"", passphrase: str | None = None) -> GpgResult:
     """For an input and an output that fit in memory."""
     with tempfile.TemporaryFile() as file:
         file.write(data)
         file.flush()
         process, output = GpgProcess(file, passphrase), bytearray()
         returncode = process.run(command, output.extend)
-    return Outcome(returncode, bytes(output), process.log.decode(errors="replace").strip())
+    return GpgResult(returncode, bytes(output), process.log.decode(errors="replace").strip())
 
 
 def _say(pipe: IO[bytes], text: str) -> None:

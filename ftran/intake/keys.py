@@ -8,7 +8,7 @@ from typing import IO
 from ftran.config.home import Home
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
-from ftran.intake.gpg import Gpg, Key, Report
+from ftran.intake.gpg import Gpg, PgpKey, Report
 
 
 class Keys:
@@ -45,7 +45,7 @@ class Keys:
             )
         return usable
 
-    def signer_keys(self) -> dict[str, Key]:
+    def signer_keys(self) -> dict[str, PgpKey]:
         """The key or subkey of each of signed_by. Raises if one is missing."""
         found = {key.fingerprint: key for key in self._gpg.list_keys()[0]}
         for signer in self.signers:

@@ -12,7 +12,7 @@ _WRAPPED = re.compile(r"(.+?)(\.gz|\.zip)?(\.gpg|\.pgp|\.asc)?", re.IGNORECASE |
 _NUMBER = re.compile(r"[0-9_-]+")
 
 
-class Name(NamedTuple):
+class FileName(NamedTuple):
     """PAY.CSV.gz.gpg is PAY, .csv, .gz and .gpg. Each suffix is in lower case, or empty."""
 
     stem: str
@@ -21,18 +21,18 @@ class Name(NamedTuple):
     pgp: str
 
 
-def split_name(name: str, expected: str = "") -> Name:
+def split_name(name: str, expected: str = "") -> FileName:
     """`expected` is the request type's extension, which may be a number, or be .asc or .csv.gz itself."""
     match = _WRAPPED.fullmatch(name)
     inner, pack, pgp = match.groups("") if match else (name, "", "")
     if expected:
         for own, rest in ((inner, (pack, pgp)), (inner + pack, ("", pgp)), (name, ("", ""))):
             if own[1:].lower().endswith(expected):
-                return Name(own[: -len(expected)], expected, rest[0].lower(), rest[1].lower())
+                return FileName(own[: -len(expected)], expected, rest[0].lower(), rest[1].lower())
     stem, _, last = inner.rpartition(".")
     if not stem or _NUMBER.fullmatch(last):  # ACH.20260412 has a date, not an extension.
-        return Name(inner, "", pack.lower(), pgp.lower())
-    return Name(stem, f".{last.lower()}", pack.lower(), pgp.lower())
+        return FileName(inner, "", pack.lower(), pgp.lower())
+    return FileName(stem, f".{last.lower()}", pack.lower(), pgp.lower())
 
 
 def plain_name(name: str) -> str:

@@ -13,7 +13,7 @@ from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
 from ftran.intake.archive import takes_files_away
-from ftran.intake.names import CHECKSUM_SUFFIX, Name, sidecar_names, split_name
+from ftran.intake.names import CHECKSUM_SUFFIX, FileName, sidecar_names, split_name
 from ftran.locations.folder import Entry, Folder
 
 _UNFINISHED = (".part", ".filepart", ".partial", ".tmp")
@@ -188,11 +188,11 @@ class Wanted:
     def _passing(self) -> tuple[str, ...]:
         return tuple({*_UNFINISHED, CHECKSUM_SUFFIX, self.ready_suffix.lower()} - {"", *self.extensions})
 
-    def _split(self, name: str) -> Name:
+    def _split(self, name: str) -> FileName:
         # An accent is one character on most systems, and two on a Mac.
         return split_name(unicodedata.normalize("NFC", name), self.extensions[0])
 
-    def _names(self, parts: Name) -> bool:
+    def _names(self, parts: FileName) -> bool:
         # Only a pattern with a dot sees the suffixes, or %s% would match every .csv file.
         forms = ["".join(parts[:count]) for count in range(1, 5 if "." in self.pattern else 2)]
         return any(fnmatch.fnmatchcase(form, pattern) for form in forms for pattern in self._globs)

@@ -116,7 +116,7 @@ def growth_of(connection: Connection, folder: Folder, entry: Entry, settings: Se
 
 
 @dataclass(frozen=True)
-class Watched:
+class WatchedOriginal:
     file_id: int
     folder: str
     name: str
@@ -127,7 +127,7 @@ class Watched:
 
 
 @dataclass(frozen=True)
-class Finding:
+class ChangedOriginal:
     """An original that has changed, and that no feed will take."""
 
     file: File
@@ -135,11 +135,13 @@ class Finding:
     has_grown: bool
 
 
-def due(connection: Connection, locations: Locations, request_type: str, feed: str) -> list[Watched]:
+def due(connection: Connection, locations: Locations, request_type: str, feed: str) -> list[WatchedOriginal]:
     """Those that seem to have grown, or whose day is over. It needs no turn."""
     which = {"request_type": request_type, "feed": feed, "latest": _ALWAYS_LOOKED_AT}
     found = []
-    for one in connection.cursor(row_factory=args_row(Watched)).execute(_SQL["due"], which).fetchall():
+    for one in (
+        connection.cursor(row_factory=args_row(WatchedOriginal)).execute(_SQL["due"], which).fetchall()
+    ):
         if one.is_over or one.has_grown:
             found.append(one)
         elif one.folder != feed or one.name.startswith("."):  # Under its own name, it is judged when taken.
@@ -149,7 +151,9 @@ def due(connection: Connection, locations: Locations, request_type: str, feed: s
     return found
 
 
-def look_again(connection: Connection, locations: Locations, watched: list[Watched]) -> Iterator[Finding]:
+def look_again(
+    connection: Connection, locations: Locations, watched: list[WatchedOriginal]
+) -> Iterator[ChangedOriginal]:
     """Call it with the type's turn."""
     for one in watched:
         if connection.execute(_SQL["place"], {"file_id": one.file_id}).fetchone() != (one.folder, one.name):
@@ -162,7 +166,7 @@ def look_again(connection: Connection, locations: Locations, watched: list[Watch
 
 
 @contextmanager
-def _warning(watched: Watched) -> Iterator[None]:
+def _warning(watched: WatchedOriginal) -> Iterator[None]:
     """Trouble with an old file is no reason to leave the new ones."""
     try:
         yield
@@ -173,13 +177,15 @@ def _warning(watched: Watched) -> Iterator[None]:
 
 
 class _Look:
-    def __init__(self, connection: Connection, locations: Locations, file: File, watched: Watched) -> None:
+    def __init__(
+        self, connection: Connection, locations: Locations, file: File, watched: WatchedOriginal
+    ) -> None:
         self._connection, self._file, self._watched = connection, file, watched
         self._original = original_of(file, locations)
         self._folder, self._name = locations.folder(watched.folder), watched.name
         self._slot = locations.folder(file.archived_to.rpartition("/")[0]) if file.archived_to else None
 
-    def go(self) -> Iterator[Finding]:
+    def go(self) -> Iterator[ChangedOriginal]:
         original, watched = self._original, self._watched
         if original.folder.stat(original.hidden_name):  # Also where a kill cut its way back short.
             self._folder, self._name = original.folder, original.hidden_name
@@ -196,7 +202,7 @@ class _Look:
                 yield from self._bring_back()
         elif added is None:
             if not is_in_place:
-                yield Finding(self._file, path, has_grown=False)
+                yield ChangedOriginal(self._file, path, has_grown=False)
             self._end()
         elif watched.has_grown:
             self._lost_sight()
@@ -207,7 +213,7 @@ class _Look:
                         self._folder.storage.remove(self._folder.path / self._name)
             self._end()
 
-    def _bring_back(self) -> Iterator[Finding]:
+    def _bring_back(self) -> Iterator[ChangedOriginal]:
         folder, name, hidden = self._original.folder, self._original.name, self._original.hidden_name
         self._connection.execute(_SQL["note_growth"], {"file_id": self._file.file_id})
         with suppress(OSError, FtranError):
@@ -222,7 +228,7 @@ class _Look:
             log.warning("%s has grown since it was taken, so it is back in %s.", self._file, folder)
         # A later file may have its name, and a correction may have come from any folder.
         if (str(self._folder), self._name) != (self._file.feed, name):
-            yield Finding(self._file, f"{self._folder}/{self._name}", has_grown=True)
+            yield ChangedOriginal(self._file, f"{self._folder}/{self._name}", has_grown=True)
 
     def _lost_sight(self) -> None:
         """A kill may have come between its return and the note of that."""

@@ -25,7 +25,7 @@ KIND = "changes"
 CHANNEL = "subscriber:"
 
 
-class Backlog(NamedTuple):
+class SubscriberBacklog(NamedTuple):
     subscriber: str
     most_rows: int
     flagged_delivery: int | None
@@ -100,5 +100,5 @@ class Withholding:
         return [name for name in event.key | event.changes if name in secret or name in self._named]
 
 
-def backlogs(connection: Connection) -> list[Backlog]:
-    return [Backlog(*row) for row in connection.execute(_SQL["backlogs"])]
+def backlogs(connection: Connection) -> list[SubscriberBacklog]:
+    return [SubscriberBacklog(*row) for row in connection.execute(_SQL["backlogs"])]

@@ -19,7 +19,7 @@ _LOOK_SECONDS = 1
 _UNTIL_WOKEN = 3600
 
 
-class _TypeLoop(Loop):
+class _BackgroundLoop(Loop):
     what: str
 
     def __init__(self, code: str, home: Home, actor: str) -> None:
@@ -36,7 +36,7 @@ class _TypeLoop(Loop):
         return 0
 
 
-class _UploadsLoop(_TypeLoop):
+class _UploadsLoop(_BackgroundLoop):
     what = "uploads"
     _is_first = True
 
@@ -48,7 +48,7 @@ class _UploadsLoop(_TypeLoop):
         return _UNTIL_WOKEN
 
 
-class _PostsLoop(_TypeLoop):
+class _PostsLoop(_BackgroundLoop):
     what = "posts"
 
     def __init__(self, code: str, home: Home, actor: str) -> None:
@@ -70,7 +70,7 @@ class _PostsLoop(_TypeLoop):
         return _UNTIL_WOKEN
 
 
-class _ApprovalsLoop(_TypeLoop):
+class _ApprovalsLoop(_BackgroundLoop):
     what = "approvals"
     _not_before = 0.0
 
@@ -83,7 +83,7 @@ class _ApprovalsLoop(_TypeLoop):
         return _UNTIL_WOKEN
 
 
-L = TypeVar("L", bound=_TypeLoop)
+L = TypeVar("L", bound=_BackgroundLoop)
 
 
 class Background(Loop):
@@ -91,7 +91,7 @@ class Background(Loop):
 
     def __init__(self, home: Home, actor: str) -> None:
         super().__init__("database", home, actor, queues=False)
-        self.of_types: dict[tuple[str, str], _TypeLoop] = {}
+        self.of_types: dict[tuple[str, str], _BackgroundLoop] = {}
         self._starting = threading.Lock()
 
     def step(self) -> float:

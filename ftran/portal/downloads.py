@@ -7,7 +7,7 @@ from starlette.responses import Response, StreamingResponse
 
 from ftran.portal.needs import LentEngine, Viewer
 from ftran.portal.operations import downloads
-from ftran.portal.operations.downloads import Download
+from ftran.portal.operations.downloads import Attachment
 
 router = APIRouter(tags=["downloads"], default_response_class=StreamingResponse)
 
@@ -41,7 +41,7 @@ def download_merged(user: Viewer, engine: LentEngine, file_id: int) -> Response:
     return _attachment(downloads.merged(user, engine, file_id))
 
 
-def _attachment(download: Download) -> Response:
+def _attachment(download: Attachment) -> Response:
     headers = {
         "Content-Disposition": f"attachment; filename*=utf-8''{quote(download.name, safe='')}",
         "Content-Length": str(download.size),

@@ -21,7 +21,7 @@ from ftran.portal import refusals
 from ftran.portal.access import actions, csrf, sessions, tokens
 from ftran.portal.access.visit import SESSION_COOKIE, Visit, is_api
 from ftran.portal.engines import Engines
-from ftran.portal.route_rules import FORM_BYTES, STATIC_PATH, Rule
+from ftran.portal.route_rules import FORM_BYTES, STATIC_PATH, RouteRule
 
 T = TypeVar("T")
 
@@ -41,7 +41,12 @@ _WRONG_HOST = "The portal does not answer to this name.\nHINT: Set url under [po
 
 class Gate:
     def __init__(
-        self, app: ASGIApp, home: Home, engines: Engines, rules: list[Rule], after_action: Callable[[], None]
+        self,
+        app: ASGIApp,
+        home: Home,
+        engines: Engines,
+        rules: list[RouteRule],
+        after_action: Callable[[], None],
     ) -> None:
         self._app = app
         self._home = home
@@ -90,7 +95,7 @@ class Gate:
             if not has_answered:
                 await response(scope, receive, answer)
 
-    def _match(self, request: Request) -> tuple[Rule | None, dict[str, Any]]:
+    def _match(self, request: Request) -> tuple[RouteRule | None, dict[str, Any]]:
         for rule in self._rules:
             if request.method in rule.methods and (found := rule.pattern.match(request.scope["path"])):
                 return rule, found.groupdict()
@@ -110,7 +115,7 @@ class Gate:
             visit.user = await self._with_connection(sessions.user_of, self._home.portal, session)
 
     async def _record(
-        self, visit: Visit, rule: Rule, facts: dict[str, Any], status: int | None = None
+        self, visit: Visit, rule: RouteRule, facts: dict[str, Any], status: int | None = None
     ) -> int:
         add = partial(actions.add, token_id=visit.token_id, address=visit.address, status=status)
         return await self._with_connection(add, visit.user and visit.user.name, rule.name, facts)
@@ -122,7 +127,7 @@ class Gate:
 
         return await anyio.to_thread.run_sync(call, limiter=self._threads)
 
-    def _add_headers(self, visit: Visit, rule: Rule | None, headers: MutableHeaders) -> None:
+    def _add_headers(self, visit: Visit, rule: RouteRule | None, headers: MutableHeaders) -> None:
         headers.update(_HEADERS)
         headers["Cache-Control"] = "no-cache" if rule and rule.path == STATIC_PATH else "no-store"
         if self._home.portal.uses_tls:
@@ -131,7 +136,7 @@ class Gate:
             headers.append("Set-Cookie", cookie)
 
 
-def _admit(visit: Visit, rule: Rule | None) -> None:
+def _admit(visit: Visit, rule: RouteRule | None) -> None:
     if not (rule and rule.is_public):
         if visit.user is None:
             raise refusals.Stranger

@@ -19,7 +19,7 @@ FORM_BYTES = 2**16
 
 
 @dataclass(frozen=True)
-class Rule:
+class RouteRule:
     name: str
     path: str
     pattern: re.Pattern[str]
@@ -30,12 +30,12 @@ class Rule:
     max_bytes: int
 
 
-def rules_of(app: FastAPI, settings: Portal) -> list[Rule]:
+def rules_of(app: FastAPI, settings: Portal) -> list[RouteRule]:
     """In the order in which the routes are tried."""
     return [_rule(route, settings) for route in iter_route_contexts(app.routes)]
 
 
-def _rule(route: RouteContext, settings: Portal) -> Rule:
+def _rule(route: RouteContext, settings: Portal) -> RouteRule:
     dependants = list(_with_descendants(getattr(route, "dependant", None)))
     declared = [ROLE_OF_DEPENDENCY[one.call] for one in dependants if one.call in ROLE_OF_DEPENDENCY]
     role = max((role for role in declared if role), key=ROLES.index, default=None)
@@ -45,7 +45,7 @@ def _rule(route: RouteContext, settings: Portal) -> Rule:
         max_bytes = settings.max_ingest_bytes
     elif role and any(map(_takes_a_file, dependants)):
         max_bytes += settings.max_upload_bytes
-    return Rule(
+    return RouteRule(
         name=route.name or "",
         path=route.path or "",
         pattern=route.path_regex,

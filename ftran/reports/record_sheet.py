@@ -28,7 +28,7 @@ _MAX_NOTE_LENGTH = 2000
 
 
 @dataclass(frozen=True)
-class Row:
+class SheetRow:
     record_no: int
     line: int
     status: str
@@ -67,7 +67,7 @@ class RecordSheet:
             sheet.set_column(column, column, width)
             sheet.write_string(row, column, name, self._heading)
 
-    def rows(self, records: pl.DataFrame) -> Iterator[Row]:
+    def rows(self, records: pl.DataFrame) -> Iterator[SheetRow]:
         own = records.select(RECORD_NO, LINE, STATUS, TEXT, FAULT, *cells_of(self._layout)).rows()
         shown = of_records(records["errors"], self._quoting)
         for (record_no, line, status, text, fault, *read), causes in zip(own, shown, strict=True):
@@ -84,9 +84,9 @@ class RecordSheet:
                 reasons.append(f"Check every cell, and type over #VALUE!. The line was: {text}")
                 bad = set(range(len(cells)))
             bad |= {index for index, value in enumerate(cells) if isinstance(value, Unfit)}
-            yield Row(record_no, line, status, cells, bad, "\n".join(reasons))
+            yield SheetRow(record_no, line, status, cells, bad, "\n".join(reasons))
 
-    def write(self, sheet: Any, index: int, row: Row, *notes: str) -> None:
+    def write(self, sheet: Any, index: int, row: SheetRow, *notes: str) -> None:
         if index >= SHEET_ROWS:
             raise FtranError(
                 Code.TOO_LARGE,

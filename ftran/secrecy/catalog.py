@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from ftran.secrecy import source_text
-from ftran.secrecy.source_text import Name, Source
+from ftran.secrecy.source_text import Name, SourceText
 from ftran.store import queries
 from ftran.store.database import Connection
 
@@ -32,7 +32,7 @@ class Child(NamedTuple):
     cascades: bool
 
 
-class Table(msgspec.Struct, frozen=True, eq=False):
+class Relation(msgspec.Struct, frozen=True, eq=False):
     """Its columns are in small letters. One that is not in the database has only a name, without a schema."""
 
     name: Name
@@ -49,16 +49,16 @@ class Table(msgspec.Struct, frozen=True, eq=False):
 class Catalog:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._named: dict[str, list[tuple[str, bool, Table]]] = {}
-        self._tables: dict[Name, Table] = {}
-        self._functions: dict[str, list[Source]] = {}
+        self._named: dict[str, list[tuple[str, bool, Relation]]] = {}
+        self._tables: dict[Name, Relation] = {}
+        self._functions: dict[str, list[SourceText]] = {}
 
-    def tables(self, names: Collection[Name]) -> set[Table]:
+    def tables(self, names: Collection[Name]) -> set[Relation]:
         """Those of the names that are tables. Outside the search path, a bare name may be any schema's."""
         if unknown := {name.name for name in names} - self._named.keys():
             self._named |= {name: [] for name in unknown}
             for schema, name, is_visible, facts in self._connection.execute(SQL["tables"], [list(unknown)]):
-                table = msgspec.json.decode(facts, type=Table)
+                table = msgspec.json.decode(facts, type=Relation)
                 table = self._tables.setdefault(table.name, table)
                 self._named.setdefault(name, []).append((schema, is_visible, table))
         found = set()
@@ -67,12 +67,12 @@ class Catalog:
             found |= {table for _, _, table in [one for one in alike if one[1]] or alike}
         return found
 
-    def named(self, name: Name) -> set[Table]:
+    def named(self, name: Name) -> set[Relation]:
         """A table that was dropped or renamed is still in history, and in old versions of request types."""
         gone = Name(None, name.name)
-        return self.tables([name]) or {self._tables.setdefault(gone, Table(gone))}
+        return self.tables([name]) or {self._tables.setdefault(gone, Relation(gone))}
 
-    def with_functions(self, sources: Iterable[Source]) -> list[Source]:
+    def with_functions(self, sources: Iterable[SourceText]) -> list[SourceText]:
         """And every function that they may call, however indirectly."""
         found = dict.fromkeys(sources)
         called: set[str] = set()
@@ -86,7 +86,7 @@ class Catalog:
             found |= dict.fromkeys(source for name in calls for source in self._functions[name])
         return list(found)
 
-    def of_trigger(self, trigger: Trigger) -> list[Source]:
+    def of_trigger(self, trigger: Trigger) -> list[SourceText]:
         arguments = [word for word in trigger.arguments.split("\\000") if word.isidentifier()]
         if trigger.language in ("c", "internal"):
             # As tsvector_update_trigger does, it makes a column that it is given from the others.
@@ -96,5 +96,5 @@ class Catalog:
         return self.with_functions([_source(trigger.language, trigger.text), named])
 
 
-def _source(language: str, text: str) -> Source:
+def _source(language: str, text: str) -> SourceText:
     return source_text.of_sql(text) if language in ("sql", "plpgsql") else source_text.of_other_language(text)

@@ -30,7 +30,7 @@ _NAME_OTHER_RECORDS = [
 
 
 @dataclass(frozen=True)
-class Reader:
+class Audience:
     request_types: Collection[str] | None = ()
     """Those whose encrypted values they may see. None: all."""
     tables: Collection[str] | None = None
@@ -39,9 +39,9 @@ class Reader:
     """Whether a type's sensitive fields leave them the values of its other fields."""
 
 
-LOG = Reader(other_fields=True)
+LOG = Audience(other_fields=True)
 """A command's output, and an error log."""
-SENDER = Reader(tables=())
+SENDER = Audience(tables=())
 """A receipt, or a mail to an uploader."""
 
 
@@ -68,11 +68,11 @@ class Cause(TypedDict):
     sentence: str
 
 
-def quoting_for(reader: Reader, connection: Connection, home: Home, file: File) -> Quoting:
+def quoting_for(reader: Audience, connection: Connection, home: Home, file: File) -> Quoting:
     return quoting_of_type(Secrecy(connection, home), reader, file.request_type, encrypted=file.encrypted)
 
 
-def quoting_of_type(secrecy: Secrecy, reader: Reader, code: str, *, encrypted: bool) -> Quoting:
+def quoting_of_type(secrecy: Secrecy, reader: Audience, code: str, *, encrypted: bool) -> Quoting:
     theirs = reader.request_types
     if encrypted and theirs is not None and code not in theirs:
         return Quoting(values=False, service_words=False, database_words=False)

@@ -19,8 +19,8 @@ from ftran.history import staging
 from ftran.history.events import Event
 from ftran.history.mappings import OldSystem
 from ftran.secrecy import source_text
-from ftran.secrecy.catalog import SQL, Catalog, Table
-from ftran.secrecy.flow import Database, Secrets, Services
+from ftran.secrecy.catalog import SQL, Catalog, Relation
+from ftran.secrecy.flow import Lineage, Secrets, Services
 from ftran.secrecy.source_text import ANY, Name, table_name
 from ftran.store.database import Connection
 
@@ -33,7 +33,7 @@ class Secrecy:
 
     def __init__(self, connection: Connection, home: Home) -> None:
         self._connection, self._home = connection, home
-        self._database = Database(Catalog(connection))
+        self._database = Lineage(Catalog(connection))
         self._services: dict[str, list[Services]] = {}
         self._in_home: dict[str, RequestType | None] = {}
         self._unreadable: dict[str, FtranError] = {}
@@ -231,7 +231,7 @@ class Secrecy:
         except OSError:
             return "sensitive"  # For all that is known.
 
-    def _named_by_unreadable(self, code: str) -> set[Table]:
+    def _named_by_unreadable(self, code: str) -> set[Relation]:
         text = self._text(code) or ""
         for name in re.findall(r"[\w./-]+\.sql", text):
             with suppress(OSError):
@@ -247,9 +247,9 @@ class Secrecy:
         return dict(self._connection.execute(SQL["hashes"]).fetchall())
 
     @cached_property
-    def _written(self) -> defaultdict[str, dict[Table, list[set[str]]]]:
+    def _written(self) -> defaultdict[str, dict[Relation, list[set[str]]]]:
         rows = self._connection.execute(SQL["written"]).fetchall()
-        written: defaultdict[str, dict[Table, list[set[str]]]] = defaultdict(dict)
+        written: defaultdict[str, dict[Relation, list[set[str]]]] = defaultdict(dict)
         self._database.catalog.tables([Name(*row[1:3]) for row in rows])
         for code, schema, name, columns in rows:
             for table in self._database.catalog.tables([Name(schema, name)]):
@@ -257,7 +257,7 @@ class Secrecy:
         return written
 
     @cached_property
-    def _sections(self) -> dict[tuple[str, str], tuple[Table, str]]:
+    def _sections(self) -> dict[tuple[str, str], tuple[Relation, str]]:
         """Each section's table, and the column with its entity's code."""
         rows = self._connection.execute(SQL["sections"]).fetchall()
         self._database.catalog.tables([Name(*row[2:4]) for row in rows])

@@ -12,8 +12,8 @@ import msgspec
 from ftran.config.request_type import RequestType
 from ftran.config.secrecy import with_secrecy_passed_on
 from ftran.secrecy import source_text
-from ftran.secrecy.catalog import Catalog, Table
-from ftran.secrecy.source_text import ANY, Name, Source, Write, table_name
+from ftran.secrecy.catalog import Catalog, Relation
+from ftran.secrecy.source_text import ANY, Name, SourceText, Write, table_name
 
 _IMPORT = re.compile(r"^\s*(?:from|import)\s+([\w., ]+)", re.MULTILINE)
 
@@ -25,12 +25,12 @@ class Secrets:
     What is `sure` holds a secret itself, so whatever else fills it does too. The rest may hold one.
     """
 
-    columns: defaultdict[Table, set[str]] = field(default_factory=lambda: defaultdict(set))
-    sure_columns: defaultdict[Table, set[str]] = field(default_factory=lambda: defaultdict(set))
+    columns: defaultdict[Relation, set[str]] = field(default_factory=lambda: defaultdict(set))
+    sure_columns: defaultdict[Relation, set[str]] = field(default_factory=lambda: defaultdict(set))
     fields: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     sure_fields: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
-    def add_columns(self, table: Table, columns: Collection[str], *, sure: bool = False) -> None:
+    def add_columns(self, table: Relation, columns: Collection[str], *, sure: bool = False) -> None:
         if columns:
             self.columns[table].update(columns)
             if sure:
@@ -40,10 +40,10 @@ class Secrets:
         self.fields[code].update(names)
         self.sure_fields[code].update(names)
 
-    def of(self, table: Table) -> set[str]:
+    def of(self, table: Relation) -> set[str]:
         return self.columns.get(table, set())
 
-    def has(self, table: Table, column: str) -> bool:
+    def has(self, table: Relation, column: str) -> bool:
         """ANY among a table's columns stands for those that it no longer has."""
         return (column if column in table.columns or ANY not in self.of(table) else ANY) in self.of(table)
 
@@ -61,10 +61,10 @@ class Secrets:
 class Routine:
     """A script, a function or a trigger, with all that it calls."""
 
-    sources: list[Source]
-    tables: set[Table]
+    sources: list[SourceText]
+    tables: set[Relation]
     """Those that it names."""
-    own: Table | None = None
+    own: Relation | None = None
     """The table of a trigger."""
     row_names: tuple[str, ...] = ()
     is_unseen: bool = False
@@ -108,18 +108,18 @@ class Routine:
         return any(source.is_opaque for source in self.sources)
 
 
-class Database:
+class Lineage:
     """The catalog, as the triggers and keys that carry values between tables."""
 
     def __init__(self, catalog: Catalog) -> None:
         self.catalog = catalog
-        self._triggers: dict[Table, list[Routine]] = {}
+        self._triggers: dict[Relation, list[Routine]] = {}
 
-    def routine(self, sources: list[Source], own: Table | None = None, *row_names: str) -> Routine:
+    def routine(self, sources: list[SourceText], own: Relation | None = None, *row_names: str) -> Routine:
         tables = self.catalog.tables({name for source in sources for name in source.names})
         return Routine(sources, tables, own, row_names)
 
-    def triggers(self, table: Table) -> list[Routine]:
+    def triggers(self, table: Relation) -> list[Routine]:
         if table not in self._triggers:
             self._triggers[table] = [
                 self.routine(self.catalog.of_trigger(one), table, "new", "old", *one.transition_tables)
@@ -127,7 +127,7 @@ class Database:
             ]
         return self._triggers[table]
 
-    def writes(self, routine: Routine) -> Iterator[tuple[Table, str, Write]]:
+    def writes(self, routine: Routine) -> Iterator[tuple[Relation, str, Write]]:
         for write in (write for source in routine.sources for write in source.writes):
             for table in self.catalog.named(write.table) if write.table else filter(None, [routine.own]):
                 column = write.column
@@ -136,7 +136,7 @@ class Database:
                 for one in (*table.columns, ANY) if column == ANY else (column,):
                     yield table, one, write
 
-    def reach(self, tables: Iterable[Table]) -> set[Table]:
+    def reach(self, tables: Iterable[Relation]) -> set[Relation]:
         """With the tables behind their views, and those that their triggers and foreign keys act on."""
         found, waiting = set(), set(tables)
         while waiting:
@@ -145,7 +145,7 @@ class Database:
             waiting |= self.catalog.tables(names).union(*(one.tables for one in self.triggers(table))) - found
         return found
 
-    def pass_on(self, secrets: Secrets, tables: Iterable[Table], *, by_keys: bool) -> None:
+    def pass_on(self, secrets: Secrets, tables: Iterable[Relation], *, by_keys: bool) -> None:
         """One step, from the tables that have secrets and among the given ones."""
         for table in {*secrets.columns, *tables}:
             self._through_view(secrets, table)
@@ -170,7 +170,7 @@ class Database:
         for table in routine.tables - {routine.own} if routine.own and routine.is_opaque else ():
             secrets.add_columns(table, {*table.columns, ANY} - public)
 
-    def _through_view(self, secrets: Secrets, view: Table) -> None:
+    def _through_view(self, secrets: Secrets, view: Relation) -> None:
         """Columns of one name are one column. Any of the others may be any of the others."""
         for name, column in view.viewed:
             for base in self.catalog.named(name):
@@ -190,7 +190,7 @@ class Services:
     """One version of a request type, as the ways between its fields and the database's columns."""
 
     def __init__(
-        self, version: RequestType, database: Database, home: Path, written: Mapping[Table, list[set[str]]]
+        self, version: RequestType, database: Lineage, home: Path, written: Mapping[Relation, list[set[str]]]
     ) -> None:
         """`written` has the tables that the type's files wrote, with their columns at the time."""
         self.version, self._database, self._home, self._written = version, database, home, written
@@ -211,7 +211,7 @@ class Services:
         return routines
 
     @cached_property
-    def reach(self) -> set[Table]:
+    def reach(self) -> set[Relation]:
         """Every table whose rows an error of these services could quote."""
         return self._database.reach(self._foreseen | self._written.keys())
 
@@ -253,13 +253,13 @@ class Services:
         secrets.add_fields(code, [one.name.lower() for one in passed_on if one.sensitive])
 
     @cached_property
-    def _foreseen(self) -> set[Table]:
+    def _foreseen(self) -> set[Relation]:
         named = (routine.tables for routine in self.routines)
         targets = (table_name(one.table) for one in self.version.services if one.built_in)
         return self._database.reach(set().union(*map(self._or_as_renamed, targets), *named))
 
     @cached_property
-    def _pairs(self) -> set[tuple[str, Table, str, bool]]:
+    def _pairs(self) -> set[tuple[str, Relation, str, bool]]:
         """Each field with a column that has its very values, and whether they are written there."""
         pairs = set()
         for service in (one for one in self.version.services if one.built_in):
@@ -278,15 +278,15 @@ class Services:
             pairs |= {(name, table, name, False) for table in tables for name in self._fields}
         return {pair for pair in pairs if self._has_had(pair[1], pair[2])}
 
-    def _or_as_renamed(self, name: Name) -> set[Table]:
+    def _or_as_renamed(self, name: Name) -> set[Relation]:
         tables = self._database.catalog.named(name)
         return tables if any(table.columns for table in tables) else tables | self._written.keys()
 
-    def _has_had(self, table: Table, column: str) -> bool:
+    def _has_had(self, table: Relation, column: str) -> bool:
         shapes = (table.columns, *self._written.get(table, ()))
         return not table.columns or any(column in shape for shape in shapes)
 
-    def _in_place_of(self, table: Table, column: str) -> set[str]:
+    def _in_place_of(self, table: Relation, column: str) -> set[str]:
         """A column that is gone may have been renamed, to any name that was not there beside it."""
         shapes = [shape for shape in self._written.get(table, ()) if column in shape]
         return set() if column in table.columns or not shapes else set(table.columns.difference(*shapes))

@@ -54,7 +54,7 @@ class Alias(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceText:
     words: frozenset[str]
     names: frozenset[Name]
     """Whatever could be a table."""
@@ -66,14 +66,14 @@ class Source:
     """Its text does not show all that it does."""
     aliases: tuple[Alias, ...] = ()
 
-    def as_function(self, name: str, parameters: Iterable[str]) -> "Source":
+    def as_function(self, name: str, parameters: Iterable[str]) -> "SourceText":
         """Any argument may reach any parameter, and anything that it names may be its result."""
         given = [Alias(one.lower(), frozenset({f"{name}(…)"})) for one in parameters]
         return replace(self, aliases=(*self.aliases, *given, Alias(f"{name}()", self.words)))
 
 
 @lru_cache(maxsize=1024)
-def of_sql(text: str) -> Source:
+def of_sql(text: str) -> SourceText:
     parts = list(_parts(text, with_strings=False))
     if is_opaque := "execute" in parts:
         parts = list(_parts(text, with_strings=True))
@@ -82,7 +82,7 @@ def of_sql(text: str) -> Source:
     bare = {parts[at] for at in places if parts[at - 1] in _BEFORE_A_VALUE and parts[at + 1] not in ".("}
     aliased = {parts[at] for at in places if parts[at + 1 + (parts[at + 1] == "as")] in bare}
     has_star = not _GIVE_WHOLE_ROWS.isdisjoint(pairwise(parts)) or "diagnostics" in parts
-    return Source(
+    return SourceText(
         frozenset(_bare(parts[at]).lower() for at in places),
         frozenset(_name_ending(parts, at) for at in places if parts[at + 1] != "."),
         frozenset(_bare(parts[at]) for at in places if parts[at + 1] == "("),
@@ -94,11 +94,13 @@ def of_sql(text: str) -> Source:
 
 
 @lru_cache(maxsize=1024)
-def of_other_language(text: str) -> Source:
+def of_other_language(text: str) -> SourceText:
     words = set(re.findall(r"\w+", text))
     names = {Name(None, spelling) for word in words for spelling in (word, word.lower())}
     whole_rows = frozenset({ANY} if _WHOLE_ROW.search(text) else ())
-    return Source(frozenset(map(str.lower, words)), frozenset(names), whole_rows=whole_rows, is_opaque=True)
+    return SourceText(
+        frozenset(map(str.lower, words)), frozenset(names), whole_rows=whole_rows, is_opaque=True
+    )
 
 
 def table_name(written: str) -> Name:

@@ -91,7 +91,7 @@ class DropFolder:
             and not (entry.name in had and self._is_finished(downloads, entry, had[entry.name]))
         ]
 
-    def look_again(self, engine: Engine, watched: list[stalled.Watched]) -> None:
+    def look_again(self, engine: Engine, watched: list[stalled.WatchedOriginal]) -> None:
         """At the files whose senders may only have stalled. Call it with the type's turn."""
         for found in stalled.look_again(engine.connection, engine.locations, watched):
             file = found.file

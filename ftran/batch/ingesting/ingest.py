@@ -10,8 +10,8 @@ from datetime import UTC, datetime
 
 from ftran.batch.accept import Origin, accept
 from ftran.batch.engine import Engine, Options
-from ftran.batch.ingesting.ingest_answers import Place
-from ftran.batch.ingesting.ingest_body import Post
+from ftran.batch.ingesting.ingest_answers import RecordRef
+from ftran.batch.ingesting.ingest_body import IngestRequest
 from ftran.batch.ingesting.ingest_type import for_posts
 from ftran.batch.manifests.behind import require_current
 from ftran.batch.mishaps import explaining
@@ -30,7 +30,7 @@ _SQL = queries.load(__package__, "ingest.sql")
 _OPTIONS = Options(threads=1, allow_duplicate=True)
 
 
-def take(engine: Engine, request_type: RequestType, post: Post) -> list[Place]:
+def take(engine: Engine, request_type: RequestType, post: IngestRequest) -> list[RecordRef]:
     """Commit the new records, as the engine's actor, and say where each of the post's records is.
 
     Raises, and keeps nothing, for a key that was used for other content. Its batch writes its manifest.
@@ -59,7 +59,8 @@ def take(engine: Engine, request_type: RequestType, post: Post) -> list[Place]:
             ]
             _remember(connection, file_id, rows)
     return [
-        known[key][1] if key in known else Place(file_id, numbers[key]) for key, _ in keyed[: len(post.lines)]
+        known[key][1] if key in known else RecordRef(file_id, numbers[key])
+        for key, _ in keyed[: len(post.lines)]
     ]
 
 
@@ -82,7 +83,7 @@ def advance_posts(engine: Engine, code: str, asked_again: Collection[int] = ()) 
     return as_batch(engine, code, {"command": POSTS_FEED}, body) if retries or line else None
 
 
-def _keyed(post: Post, scope: str) -> list[tuple[str, str]]:
+def _keyed(post: IngestRequest, scope: str) -> list[tuple[str, str]]:
     """The hashes of key and content: for each record, then for the post if it has a key."""
     own = post.record_keys
     keys = [f"record {key}" for key in own] if own else [f"{n} of {post.key}" for n in range(len(post.lines))]
@@ -96,9 +97,9 @@ def _hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def _known(connection: Connection, keyed: list[tuple[str, str]]) -> dict[str, tuple[str, Place]]:
+def _known(connection: Connection, keyed: list[tuple[str, str]]) -> dict[str, tuple[str, RecordRef]]:
     rows = connection.execute(_SQL["known_keys"], {"keys": _array([key for key, _ in keyed])})
-    return {key: (content, Place(file_id, record_no)) for key, content, file_id, record_no in rows}
+    return {key: (content, RecordRef(file_id, record_no)) for key, content, file_id, record_no in rows}
 
 
 def _remember(connection: Connection, file_id: int, rows: list[tuple[str, str, int]]) -> None:
@@ -126,7 +127,7 @@ def _accept(engine: Engine, request_type: RequestType, settings: Settings, lines
     return file
 
 
-def _reused(post: Post, index: int) -> FtranError:
+def _reused(post: IngestRequest, index: int) -> FtranError:
     is_own = post.record_keys and index < len(post.lines)
     which = f"The idempotency key of record {index + 1}" if is_own else "The Idempotency-Key"
     return FtranError(

@@ -12,7 +12,7 @@ from ftran.store.database import Connection
 _SQL = queries.load(__package__, "ingest.sql")
 
 
-class Place(NamedTuple):
+class RecordRef(NamedTuple):
     file_id: int
     record_no: int
 
@@ -26,7 +26,7 @@ class Answer(msgspec.Struct, omit_defaults=True):
 
 
 def answers(
-    connection: Connection, places: Sequence[Place], quoting: Callable[[], Quoting], *, has_keys: bool
+    connection: Connection, places: Sequence[RecordRef], quoting: Callable[[], Quoting], *, has_keys: bool
 ) -> list[Answer]:
     """`quoting` is asked only if a record has a cause."""
     ids = list({place.file_id for place in places})
@@ -42,7 +42,7 @@ def answers(
         else {}
     )
 
-    def answer(place: Place) -> Answer:
+    def answer(place: RecordRef) -> Answer:
         file_status, stopped_by, cause = found[place.file_id, 0]
         is_open = file_status in ("PENDING", "HELD")
         usual = "PENDING" if is_open else "PROCESSED"

@@ -19,7 +19,7 @@ _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular
 
 
 @dataclass(frozen=True)
-class Post:
+class IngestRequest:
     lines: list[str]
     """Each record as JSON, the same whatever the order of its keys and its spacing."""
     record_keys: list[str] | None
@@ -30,7 +30,7 @@ class Post:
         return self.record_keys is not None or self.key is not None
 
 
-def read_post(body: bytes, key: str | None) -> Post:
+def read_post(body: bytes, key: str | None) -> IngestRequest:
     try:
         if has_more_values(text := body.decode("utf-8-sig"), _MAX_VALUES):
             message = f"The post has more than the limit of {_MAX_VALUES:,} values."
@@ -58,7 +58,7 @@ def read_post(body: bytes, key: str | None) -> Post:
     for one in [*(record_keys or ()), *([] if key is None else [key])]:
         if type(one) is not str or not 0 < len(one) <= MAX_KEY_LENGTH:
             raise _refusal(f"An idempotency key is a string of 1 to {MAX_KEY_LENGTH} characters.")
-    return Post(lines, record_keys, key)
+    return IngestRequest(lines, record_keys, key)
 
 
 def _text(value: Any) -> Any:

@@ -20,7 +20,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from ftran.batch.engine import Engine
-from ftran.batch.manifests.manifest import Entry
+from ftran.batch.manifests.manifest import JournalEntry
 from ftran.batch.manifests.owner import Owner
 from ftran.config.settings import Settings
 from ftran.errors import Code
@@ -83,7 +83,7 @@ class Journal:
                 return max(numbers)
         return 0
 
-    def add(self, number: int, entry: Entry, original: Iterable[bytes]) -> bool:
+    def add(self, number: int, entry: JournalEntry, original: Iterable[bytes]) -> bool:
         """False if another entry has that number. This one may, from a try that was killed."""
         folder, name = self._folder(number), str(number)
         if folder.stat(name):
@@ -108,10 +108,10 @@ class Journal:
             folder.storage.rename(folder.path / draft, folder.path / name, replace=False)
         return True
 
-    def read(self, number: int) -> Entry:
+    def read(self, number: int) -> JournalEntry:
         with closing(self._parts(number)) as parts:
             for part in parts:
-                return msgspec.json.decode(part, type=Entry)
+                return msgspec.json.decode(part, type=JournalEntry)
         raise DamagedError
 
     def original(self, number: int) -> Generator[bytes, None, None]:

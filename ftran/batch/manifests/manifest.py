@@ -60,7 +60,7 @@ class Manifest(Struct):
         return shown | {"not_applied": groups, "waiting": self.in_units}
 
 
-class Entry(Struct, kw_only=True):
+class JournalEntry(Struct, kw_only=True):
     """What a journal holds under one number."""
 
     token: str = ""

@@ -17,7 +17,7 @@ from ftran.batch import originals
 from ftran.batch.engine import Engine
 from ftran.batch.manifests.behind import found_behind, let_rest, require_current
 from ftran.batch.manifests.journal import Journal, archive_path, name_for
-from ftran.batch.manifests.manifest import SQL, Entry, describe
+from ftran.batch.manifests.manifest import SQL, JournalEntry, describe
 from ftran.batch.manifests.owner import Owner, keep_copy, owner_of
 from ftran.config.settings import Settings
 from ftran.config.type_source import TypeSource
@@ -112,11 +112,11 @@ def queue_due(engine: Engine, owner: Owner | None = None, *, only_started: bool 
                 continue
             for (has_original,) in connection.execute(SQL["take_due"], [file.file_id]).fetchall():
                 manifest = describe(connection, file.file_id, with_keys=has_original)
-                entry = Entry(manifest=manifest, has_original=has_original)
+                entry = JournalEntry(manifest=manifest, has_original=has_original)
                 enqueue(engine, owner, archive_path(settings_of(engine, file)), entry)
 
 
-def enqueue(engine: Engine, owner: Owner, archive: str, entry: Entry) -> None:
+def enqueue(engine: Engine, owner: Owner, archive: str, entry: JournalEntry) -> None:
     connection, facts = engine.connection, {"journal": name_for(owner, archive), "archive": archive}
     if entry.manifest:
         entry.versions = [
@@ -158,7 +158,7 @@ def _write(journal: Journal) -> bool:
             if not (row := connection.execute(SQL["first_queued"], [journal.name], binary=True).fetchone()):
                 break
             number, encoded, has_more = row
-            entry = msgspec.json.decode(encoded, type=Entry)
+            entry = msgspec.json.decode(encoded, type=JournalEntry)
             file = files.get(connection, entry.manifest.file_id) if entry.manifest else None
             original = originals.chunks(connection, file) if file and entry.has_original else ()
             if not journal.add(number, entry, original):
@@ -170,7 +170,7 @@ def _write(journal: Journal) -> bool:
     return True
 
 
-def note_passed(journal: Journal, number: int, entry: Entry) -> None:
+def note_passed(journal: Journal, number: int, entry: JournalEntry) -> None:
     connection = journal.engine.connection
     facts = {"journal": journal.name, "archive": journal.archive, "number": number, "token": entry.token}
     connection.execute(SQL["pass"], facts)

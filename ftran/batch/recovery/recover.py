@@ -13,7 +13,7 @@ from ftran.batch import operations
 from ftran.batch.engine import Engine
 from ftran.batch.manifests import behind, writing
 from ftran.batch.manifests.journal import DamagedError, Journal, archive_path, journals_in
-from ftran.batch.manifests.manifest import SQL, Entry, Manifest
+from ftran.batch.manifests.manifest import SQL, JournalEntry, Manifest
 from ftran.batch.manifests.owner import owner_of
 from ftran.batch.mishaps import explaining
 from ftran.batch.recovery import replay
@@ -26,7 +26,7 @@ _WHOLE_JOURNAL = 0
 
 
 @dataclass
-class Missing:
+class MissingFile:
     """A file of which the database lacks something, or a manifest that cannot be read."""
 
     id: str
@@ -45,7 +45,7 @@ class Missing:
 
 @dataclass
 class Recovery:
-    missing: list[Missing] = field(default_factory=list)
+    missing: list[MissingFile] = field(default_factory=list)
     error: FtranError | None = None
     """Why the database is still behind, once a replay was asked for."""
 
@@ -53,7 +53,7 @@ class Recovery:
 class _News(NamedTuple):
     journal: Journal
     number: int
-    entry: Entry
+    entry: JournalEntry
     is_damaged: bool
 
     @property
@@ -92,11 +92,11 @@ class _Recovering:
         found = (one for path in behind.archives_of(engine) for one in journals_in(engine, self._owner, path))
         # Two paths may lead to one archive.
         self._journals = list({journal.name: journal for journal in found}.values())
-        self._missing: dict[str, Missing] = {}
+        self._missing: dict[str, MissingFile] = {}
         lost = behind.lost(engine, self._owner, self._journals)
-        self._lost = [_News(journal, _WHOLE_JOURNAL, Entry(), is_damaged=True) for journal in lost]
+        self._lost = [_News(journal, _WHOLE_JOURNAL, JournalEntry(), is_damaged=True) for journal in lost]
         queued = self._connection.execute(replay.SQL["queued"])
-        self._given_up = [msgspec.json.decode(entry, type=Entry) for (entry,) in queued]
+        self._given_up = [msgspec.json.decode(entry, type=JournalEntry) for (entry,) in queued]
 
     def run(self, apply: bool, give_up: Collection[str]) -> Recovery:
         # Otherwise runs may be at work, and what they write is no news.
@@ -135,7 +135,7 @@ class _Recovering:
                 last["file_id"] = max(last["file_id"], manifest.file_id)
                 self._note(news, manifest)
             else:
-                self._missing[news.id] = Missing(news.id, entry.place, obstacle=news.damage)
+                self._missing[news.id] = MissingFile(news.id, entry.place, obstacle=news.damage)
         # No id and no place is drawn twice, not even of a file that is given up.
         connection.execute(replay.SQL["skip_past"], last)
         for one in self._missing.values():
@@ -146,7 +146,7 @@ class _Recovering:
         stood, key = manifest.file, str(manifest.file_id)
         is_first = key not in self._missing
         one = self._missing.setdefault(
-            key, Missing(key, news.entry.place, stood["request_type"], stood["file_name"])
+            key, MissingFile(key, news.entry.place, stood["request_type"], stood["file_name"])
         )
         one.state, one.records = stood["state"], stood["processed"]
         try:
@@ -169,7 +169,7 @@ class _Recovering:
                 message = f"Nothing with the id {key} is missing, so nothing was given up."
                 raise FtranError(Code.UNKNOWN_FILE, message, "`ftran recover` lists the ids.")
         if keys:
-            entry = Entry(given_up={key: self._missing[key].place for key in keys})
+            entry = JournalEntry(given_up={key: self._missing[key].place for key in keys})
             writing.enqueue(self._engine, self._owner, archive_path(self._engine.home.master), entry)
             self._given_up.append(entry)
             for key in keys:
@@ -190,7 +190,7 @@ class _Recovering:
                 writing.note_passed(news.journal, news.number, entry)
         return None
 
-    def _replay(self, news: _News, one: Missing) -> FtranError | None:
+    def _replay(self, news: _News, one: MissingFile) -> FtranError | None:
         if manifest := news.entry.manifest:
             try:
                 with explaining(confidential=manifest.file["confidential"]):
@@ -221,6 +221,6 @@ def _news_of(journal: Journal) -> Iterator[_News]:
         try:
             news = _News(journal, number, journal.read(number), is_damaged=False)
         except DamagedError:
-            news = _News(journal, number, Entry(place=place), is_damaged=True)
+            news = _News(journal, number, JournalEntry(place=place), is_damaged=True)
         place = news.entry.place
         yield news

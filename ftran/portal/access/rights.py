@@ -6,7 +6,7 @@ from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError
 from ftran.history import staging
 from ftran.portal.access.user import Role, User
-from ftran.secrecy.causes import Reader
+from ftran.secrecy.causes import Audience
 from ftran.store import files
 from ftran.store.files import File
 
@@ -43,12 +43,14 @@ def file_to_correct(engine: Engine, user: User, file_id: int) -> File:
     return file
 
 
-def reader(home: Home, user: User) -> Reader:
+def reader(home: Home, user: User) -> Audience:
     """A row holds what any request type wrote, so the rule for rows is that of entity history."""
     if user.request_types is None and user.entities is None:
-        return Reader(None)
+        return Audience(None)
     entities = (home.entities[name] for name in entity_names(home, user))
-    return Reader(user.request_types, {one.table for entity in entities for one in entity.sections.values()})
+    return Audience(
+        user.request_types, {one.table for entity in entities for one in entity.sections.values()}
+    )
 
 
 def entity_names(home: Home, user: User) -> list[str]:

@@ -28,7 +28,7 @@ _counting = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Cause:
+class CauseCount:
     cause_id: str
     """With `status`, it names the records for `records.search` and `mending.mark`."""
     status: str
@@ -45,7 +45,7 @@ class Cause:
 
 @dataclass(frozen=True)
 class Causes:
-    causes: list[Cause]
+    causes: list[CauseCount]
     """The commonest first."""
     others: int
     """How many records have a cause that is not listed."""
@@ -66,7 +66,7 @@ def of_file(user: User, engine: Engine, file_id: int) -> Causes:
         field.name: column_name(field) for field in files.request_type(engine.connection, file).fields
     }
     causes = [
-        Cause(
+        CauseCount(
             *(one.cause_id, one.status, one.field, columns.get(one.field, one.field), one.code, one.message),
             *(one.count, one.first_record, one.first_line, examples[one.first_record]),
         )

@@ -31,7 +31,7 @@ _MEDIA_TYPES = {
 
 
 @dataclass(frozen=True)
-class Download:
+class Attachment:
     name: str
     size: int
     stream: BinaryIO
@@ -46,7 +46,7 @@ class Download:
             yield from iter(lambda: self.stream.read(_BLOCK_BYTES), b"")
 
 
-def template(user: User, engine: Engine, request_type: str) -> Download:
+def template(user: User, engine: Engine, request_type: str) -> Attachment:
     wanted = rights.request_type_for(engine.home, user, request_type)
     if not has_template(wanted):
         message = f"{wanted.code} has no template."
@@ -55,7 +55,7 @@ def template(user: User, engine: Engine, request_type: str) -> Download:
     return _written(engine, f"{wanted.code}.xlsx", lambda stream: templates.write(stream, completed))
 
 
-def original(user: User, engine: Engine, file_id: int) -> Download:
+def original(user: User, engine: Engine, file_id: int) -> Attachment:
     file, _ = _without_secrets(user, engine, file_id)
     if not (file.uploaded and file.sha256):
         message = f"{file} is not kept here: only uploads are."
@@ -64,7 +64,7 @@ def original(user: User, engine: Engine, file_id: int) -> Download:
     return _written(engine, file.file_name, lambda stream: stream.writelines(chunks))
 
 
-def errors(user: User, engine: Engine, file_id: int) -> Download:
+def errors(user: User, engine: Engine, file_id: int) -> Attachment:
     """The records that were not applied, to fix: the error workbook, or a file in the original's format."""
     (file, quoting), connection = _without_secrets(user, engine, file_id), engine.connection
     request_type = files.request_type(connection, file)
@@ -88,7 +88,7 @@ def errors(user: User, engine: Engine, file_id: int) -> Download:
     )
 
 
-def error_list(user: User, engine: Engine, file_id: int) -> Download:
+def error_list(user: User, engine: Engine, file_id: int) -> Attachment:
     """A CSV row for each cause. With sensitive fields, it has places and causes without values."""
     file, masking = rights.file_for(engine, user, file_id), Masking(user, engine)
     require_records(file)
@@ -97,7 +97,7 @@ def error_list(user: User, engine: Engine, file_id: int) -> Download:
     return _written(engine, name, lambda stream: error_log.write(stream, engine.connection, file, quoting))
 
 
-def merged(user: User, engine: Engine, file_id: int) -> Download:
+def merged(user: User, engine: Engine, file_id: int) -> Attachment:
     file, quoting = _without_secrets(user, engine, file_id)
     rows = sum(each.total for each in files.of_job(engine.connection, file.merged_into or file_id))
     _require_room(rows, f"Have `ftran download {file_id} --merged` write it.")
@@ -124,11 +124,11 @@ def _require_room(rows: int, hint: str) -> None:
         raise FtranError(Code.TOO_LARGE, message, hint)
 
 
-def _written(engine: Engine, name: str, write: Callable[[BinaryIO], None]) -> Download:
+def _written(engine: Engine, name: str, write: Callable[[BinaryIO], None]) -> Attachment:
     with ExitStack() as on_failure:
         stream = on_failure.enter_context(tempfile.TemporaryFile(dir=engine.home.var()))
         write(stream)
         size = stream.seek(0, 2)
         stream.seek(0)
         on_failure.pop_all()
-    return Download(name, size, stream)
+    return Attachment(name, size, stream)

@@ -25,7 +25,7 @@ class Mention:
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceFile:
     request_type: str
     file_name: str
     ticket: str | None
@@ -37,7 +37,7 @@ class History:
     code: str
     events: list[Event]
     """Oldest first. One from a file that the user may not see has no file or record."""
-    sources: dict[int, Source]
+    sources: dict[int, SourceFile]
 
 
 def history(
@@ -77,10 +77,10 @@ def last_set(user: User, engine: Engine, entity: str, code: str) -> list[Blame]:
     return list(map(shown, found))
 
 
-def sources_of(user: User, engine: Engine, file_ids: Iterable[int | None]) -> dict[int, Source]:
+def sources_of(user: User, engine: Engine, file_ids: Iterable[int | None]) -> dict[int, SourceFile]:
     """Those of the files that the user may see."""
     rows = engine.connection.execute(SQL["file_names"], {"file_ids": list(set(file_ids))})
-    return {file_id: Source(*rest) for file_id, *rest in rows if user.may_use(rest[0])}
+    return {file_id: SourceFile(*rest) for file_id, *rest in rows if user.may_use(rest[0])}
 
 
 def lines_of(engine: Engine, events: list[Event]) -> dict[tuple[int, int], int]:

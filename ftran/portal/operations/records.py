@@ -35,7 +35,7 @@ class RecordPage:
 
 
 @dataclass(frozen=True)
-class Step:
+class StatusChange:
     from_status: str
     to_status: str
     at: datetime
@@ -53,7 +53,7 @@ class Effect:
 @dataclass(frozen=True)
 class RecordReport:
     record: Record
-    trail: list[Step]
+    trail: list[StatusChange]
     services: list[Effect]
     entities: list[entities.Mention]
     columns: dict[str, str]
@@ -119,7 +119,7 @@ def report(user: User, engine: Engine, file_id: int, record_no: int) -> RecordRe
     request_type = files.request_type(connection, file)
     return RecordReport(
         record,
-        [Step(*row) for row in connection.execute(SQL["trail"], which, prepare=False)],
+        [StatusChange(*row) for row in connection.execute(SQL["trail"], which, prepare=False)],
         [
             Effect(service, result, kind, masked(entity) if hidden and entity not in shown else entity)
             for service, result, kind, entity in connection.execute(SQL["services"], which, prepare=False)

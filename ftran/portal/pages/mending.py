@@ -19,7 +19,7 @@ router = APIRouter()
 _RECORD_NUMBERS = TypeAdapter(tuple[mending.RecordNo, ...])
 
 
-class Marking(BaseModel):
+class MarkForm(BaseModel):
     before: str
     after: Literal["RETRY", "IGNORE"]
     cause: str | None = None
@@ -29,14 +29,14 @@ class Marking(BaseModel):
 
 @router.get("/files/{file_id}/mark")
 def mark_page(
-    request: Request, user: Operator, engine: LentEngine, file_id: int, marking: Annotated[Marking, Query()]
+    request: Request, user: Operator, engine: LentEngine, file_id: int, marking: Annotated[MarkForm, Query()]
 ) -> Response:
     return _mark_form(request, user, engine, file_id, marking)
 
 
 @router.post("/files/{file_id}/mark")
 def mark_records(
-    request: Request, user: Operator, engine: LentEngine, file_id: int, marking: Annotated[Marking, Form()]
+    request: Request, user: Operator, engine: LentEngine, file_id: int, marking: Annotated[MarkForm, Form()]
 ) -> Response:
     numbers = None if marking.record is None else [marking.record]
     which: dict[str, Any] = {"records": numbers, "cause_id": marking.cause, "force": marking.force}
@@ -111,7 +111,7 @@ def _mark_form(
     user: User,
     engine: Engine,
     file_id: int,
-    marking: Marking,
+    marking: MarkForm,
     doubt: FtranError | None = None,
 ) -> Response:
     job, errors = jobs.get(user, engine, file_id), causes.of_file(user, engine, file_id)

@@ -47,7 +47,7 @@ class _Provider(OAuth2Mixin, OpenIDMixin, BaseApp):
     pass
 
 
-class _Transport(BaseAdapter):
+class _ClientAdapter(BaseAdapter):
     """Sends Authlib's requests through ftran's client, for its authorities, proxy rule and limits."""
 
     def __init__(self, home: Home, settings: Oidc) -> None:
@@ -74,9 +74,9 @@ class _Transport(BaseAdapter):
 
 
 def _provider(home: Home, settings: Oidc) -> _Provider:
-    class Session(OAuth2Session):
+    class OidcSession(OAuth2Session):
         def get_adapter(self, url: str) -> BaseAdapter:
-            return _Transport(home, settings)
+            return _ClientAdapter(home, settings)
 
     provider = _Provider(
         FrameworkIntegration("oidc"),
@@ -85,7 +85,7 @@ def _provider(home: Home, settings: Oidc) -> _Provider:
         server_metadata_url=f"{settings.issuer.rstrip('/')}/.well-known/openid-configuration",
         client_kwargs={"scope": "openid email", "code_challenge_method": "S256", "trust_env": False},
     )
-    provider.client_cls = Session
+    provider.client_cls = OidcSession
     return provider
 
 

@@ -1,0 +1,15 @@
+import ast
+from collections import defaultdict
+from pathlib import Path
+
+PACKAGE = Path(__file__).parent.parent / "ftran"
+
+
+def test_no_two_classes_share_a_name():
+    modules = defaultdict(list)
+    for path in PACKAGE.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.ClassDef):
+                modules[node.name].append(str(path.relative_to(PACKAGE)))
+    assert "FtranError" in modules
+    assert {name: paths for name, paths in modules.items() if len(paths) > 1} == {}

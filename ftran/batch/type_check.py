@@ -42,7 +42,8 @@ def _read_expressions(request_type: RequestType) -> None:
             used = pl.sql_expr(field.expr).meta.root_names() if field.expr else []
         except pl.exceptions.PolarsError as error:
             cause = str(error).splitlines()[0]
-            raise toml.Mistake(f"the expr of {field.name} is not polars SQL: {cause}") from None
+            hint = 'Write one SQL expression over the fields, such as "upper(name)".'
+            raise toml.Mistake(f"the expr of {field.name} is not polars SQL: {cause}", hint) from None
         for name in used:
             if name not in names:
                 message = f"the expr of {field.name} names {name}, which is no field."

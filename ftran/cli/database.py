@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from ftran.cli.help import WholeSentences
 from ftran.cli.opening import opened, reporting
 from ftran.cli.options import (
     HERE,
@@ -16,7 +17,11 @@ from ftran.cli.output import say
 if TYPE_CHECKING:
     from ftran.store.database import Database
 
-app = typer.Typer(help="The database: its URL, its schema and the embedded server.", no_args_is_help=True)
+app = typer.Typer(
+    cls=WholeSentences,
+    help="Show the database's URL, migrate its schema or stop the embedded server.",
+    no_args_is_help=True,
+)
 
 
 def _database(home: Path) -> "Database":

@@ -26,6 +26,7 @@ from ftran.cli import (
     worker,
 )
 from ftran.cli.allocators import keep_freed_memory
+from ftran.cli.help import CommandsByTask
 from ftran.cli.output import complain, start_logging
 from ftran.errors import Code, FtranError
 
@@ -33,6 +34,7 @@ _TYPER_INTERRUPTED = 130
 _OBJECTS_BETWEEN_SWEEPS = 20_000
 
 app = typer.Typer(
+    cls=CommandsByTask,
     help="Apply the records of dropped files to PostgreSQL, each exactly once.",
     no_args_is_help=True,
     add_completion=False,

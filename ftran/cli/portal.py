@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from ftran.cli.help import WholeSentences
 from ftran.cli.opening import engine_of, opened, reporting_any
 from ftran.cli.options import (
     HERE,
@@ -19,8 +20,10 @@ from ftran.cli.output import say, table, when
 from ftran.safe_text import printable
 
 app = typer.Typer()
-users = typer.Typer(help="Who may use the portal.", no_args_is_help=True)
-tokens = typer.Typer(help="Tokens for the portal's API.", no_args_is_help=True)
+users = typer.Typer(cls=WholeSentences, help="Add, change and list the portal's users.", no_args_is_help=True)
+tokens = typer.Typer(
+    cls=WholeSentences, help="Make, list and revoke tokens for the portal's API.", no_args_is_help=True
+)
 app.add_typer(users, name="user")
 app.add_typer(tokens, name="token")
 

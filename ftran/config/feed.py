@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import msgspec
 
 from ftran.config.settings import Positive, Seconds
-from ftran.config.toml import Model, shaped
+from ftran.config.toml import Mistake, Model, shaped, wrong_value
 
 Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 Clock = Annotated[str, shaped(r"^(?:[01][0-9]|2[0-3]):[0-5][0-9]$", 'hours and minutes, such as "06:00"')]
@@ -41,13 +41,15 @@ class Feed(Model, frozen=True, kw_only=True):
     late_files: Literal["hold", "apply"] | None = None
     expect: Expectation | None = None
 
-    def __post_init__(self) -> None:
+    def check(self, key: str) -> None:
         if self.every_seconds and self.cron is not None:
-            raise ValueError("give every_seconds or cron, not both")
+            raise Mistake(f"{key} has both every_seconds and cron.", "Give one of them, not both.")
         try:
             _ = self.zone
         except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise ValueError(f"{self.timezone} is no time zone; write one such as Europe/London") from None
+            raise wrong_value(
+                f"{key}.timezone", self.timezone, 'a time zone, such as "Europe/London"'
+            ) from None
 
     @property
     def is_scheduled(self) -> bool:

@@ -62,6 +62,8 @@ class Home(Sections, frozen=True, kw_only=True):
                 name: toml.convert(feed, Feed, f"feeds.{name}", also=SETTING_NAMES)
                 for name, feed in written.feeds.items()
             }
+            for name, feed in feeds.items():
+                feed.check(f"feeds.{name}")
             written.alerts.require_server(written.mail)
             if "INSTALL_DIR" in written.locations:
                 raise Mistake("locations.INSTALL_DIR is always the home.", "Give the location another name.")

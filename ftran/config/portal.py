@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from ftran.config.settings import Positive
-from ftran.config.toml import Mistake, Model, shaped
+from ftran.config.toml import Mistake, Model, shaped, wrong_value
 
 Origin = Annotated[
     str,
@@ -48,7 +48,7 @@ class Oidc(Model, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         if not is_protected(self.issuer):
-            raise Mistake("portal.oidc.issuer is no https address.", "Write it as the provider gives it.")
+            raise wrong_value("portal.oidc.issuer", self.issuer, "an https address, as the provider gives it")
 
 
 class Portal(Model, frozen=True, kw_only=True):
@@ -74,7 +74,8 @@ class Portal(Model, frozen=True, kw_only=True):
         if self.url and not is_protected(self.url):
             raise Mistake(
                 "portal.url is plain http, so passwords would cross the network in the clear.",
-                "Use https, with tls_cert_file and tls_key_file or behind a proxy: see docs/access.md.",
+                "Use https. Set tls_cert_file and tls_key_file, or put a proxy in front and name it in "
+                "trusted_proxies.",
             )
         for proxy in self.trusted_proxies:
             try:

@@ -61,7 +61,9 @@ class Service(Model, frozen=True, kw_only=True):
     tangled: str | None = None
     """A query for the records of a serial type that depend on other keys. The rest run on many threads."""
 
-    url: Annotated[str, msgspec.Meta(pattern=r"^https?://")] | None = None
+    url: Annotated[str, shaped(r"^https?://", "an address that begins with https:// or http://")] | None = (
+        None
+    )
     template: str | None = None
     token_file: str | None = None
     token_env: str | None = None

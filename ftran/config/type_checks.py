@@ -8,7 +8,7 @@ from typing import Any
 
 from ftran.config.field import Field
 from ftran.config.service import KEYS_OF_KIND
-from ftran.config.toml import Mistake, nearest
+from ftran.config.toml import Mistake, nearest, wrong_value
 from ftran.config.type_spec import TypeSpec
 
 _NAME = re.compile(r"[^\W\d]\w*")
@@ -20,12 +20,11 @@ def check_service_keys(services: list[dict[str, Any]]) -> None:
     for number, service in enumerate(services, 1):
         keys = KEYS_OF_KIND[service["kind"]]
         where = f"services[{number}], of kind {service['kind']},"
+        takes = f"It takes: {', '.join(keys)}, when, entity."
         if not service.get(keys[0]):
-            raise Mistake(f"{where} needs the key {keys[0]}.")
+            raise Mistake(f"{where} needs the key {keys[0]}.", takes)
         if others := service.keys() - {"kind", "when", "entity", *keys}:
-            raise Mistake(
-                f"{where} does not take {min(others)}.", f"It takes: {', '.join(keys)}, when, entity."
-            )
+            raise Mistake(f"{where} does not take {min(others)}.", takes)
 
 
 def check_top_keys(data: dict[str, Any]) -> None:
@@ -115,11 +114,16 @@ def _check_file(spec: TypeSpec) -> None:
         codecs.lookup(file.encoding)
         "".encode(file.encoding)
     except LookupError:
-        raise Mistake(f"unknown encoding {file.encoding}.", "Try utf-8, cp1252, latin-1 or cp037.") from None
+        raise wrong_value(
+            "file.encoding", file.encoding, "an encoding, such as utf-8, cp1252, latin-1 or cp037"
+        ) from None
     if file.decimal_mark and file.decimal_mark == file.thousands_mark:
         raise Mistake("decimal_mark and thousands_mark are the same.", "Make them differ.")
     if file.delimiter in ("\r", "\n") or file.quote in ("\r", "\n", file.delimiter):
-        raise Mistake("delimiter and quote must differ from each other and from a line end.")
+        raise Mistake(
+            "delimiter and quote must differ from each other and from a line end.",
+            'Change one of them under [file]. quote = "" is for files without quotes.',
+        )
     if file.also and not file.tabular:
         raise Mistake(f"`also` does not go with the format {file.format}.", "It is for csv, psv and xlsx.")
     if repeated := _repeated([*file.formats]) or _repeated([*file.suffixes]):

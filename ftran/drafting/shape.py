@@ -68,5 +68,6 @@ def check_width(columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise unreadable(
             f"The sample has values in more than {MAX_COLUMNS:,} places, the limit for columns.",
-            "Write the request type by hand, with the fields that you need: see docs/first-feed.md.",
+            "Write the request type by hand, with a [[fields]] table for each value that you need. "
+            "`ftran init` puts examples in a new home's request_types/.",
         )

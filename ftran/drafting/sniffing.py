@@ -20,8 +20,8 @@ _RARE_DELIMITER = r"""[^\w\s"'.,/@+()$%&\0-]|[\x1c-\x1f]"""
 _DELIMITED_EXTENSIONS = (".csv", ".psv", ".tsv")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _FIXED_WIDTH = (
-    "write its request type by hand: see Fixed width in docs/formats.md, "
-    "and request_types/NACHA.toml for an example."
+    'write its request type by hand, with format = "fixed" under [file] and positions such as '
+    'source = "11-20" for each field. request_types/NACHA.toml is an example.'
 )
 
 

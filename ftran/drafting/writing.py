@@ -24,7 +24,7 @@ def request_type_text(code: str, survey: Survey) -> str:
         *_comment(
             f"Drafted from a sample (records: {survey.records:,}). Check it against the sender's layout: "
             f"a sample shows only what happened to be in it. Its table is in {code}.sql; where you change a "
-            "field's name or type, change its column too. docs/first-feed.md goes through each step."
+            "field's name or type, change its column too. Then run `ftran check`."
         ),
         *(line for note in survey.notes for line in ["#", *_comment(f"CHECK: {note}")]),
         "",

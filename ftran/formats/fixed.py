@@ -27,7 +27,10 @@ _TEXT, _TAG = pl.col(TEXT), pl.col(TAG)
 def check(request_type: RequestType) -> None:
     limit = request_type.file.record_length or _MAX_POSITION
     if limit > _MAX_POSITION:
-        raise Mistake(f"record_length is past the limit of {_MAX_POSITION:,}.")
+        raise Mistake(
+            f"file.record_length, {limit}, is past the limit of {_MAX_POSITION:,}.",
+            "Give the number of characters in one record.",
+        )
     for field in request_type.located_fields:
         if field.source is None and not request_type.may_be_absent(field):
             raise Mistake(

@@ -59,7 +59,10 @@ def check(request_type: RequestType) -> None:
                 "Give the column's number, from 1 and without quotes.",
             )
         if isinstance(locator, int) and locator > MAX_COLUMNS:
-            raise Mistake(f"column {locator} is past the limit of {MAX_COLUMNS:,} columns.")
+            raise Mistake(
+                f"column {locator} is past the limit of {MAX_COLUMNS:,} columns.",
+                "Give the column's number, from 1.",
+            )
 
 
 class Table:

@@ -81,7 +81,8 @@ class OldSystem:
             raise FtranError(
                 Code.INVALID_CONFIG,
                 f"There is no mapping in {folder}.",
-                "Write one for each old table, as docs/history.md shows.",
+                "Write TABLE.toml there for each old table, with its key, attributes and [[sections]], and "
+                f"{EXPORTS} with the timezone. `ftran init FOLDER --pack bbu` makes a home with examples.",
             )
         with toml.naming(f"{FOLDER}/{EXPORTS}"):
             exports = toml.load(folder / EXPORTS, Exports)

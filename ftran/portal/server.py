@@ -102,7 +102,8 @@ def require_https_beyond_loopback(settings: Portal, host: str) -> None:
         raise FtranError(
             Code.INVALID_CONFIG,
             f"On {host or 'every address'} others can reach the portal, so it needs an https address.",
-            "Set url under [portal], with tls_cert_file and tls_key_file or a proxy: see docs/access.md.",
+            'Set url = "https://..." under [portal]. Then set tls_cert_file and tls_key_file, or put a proxy '
+            "in front and name it in trusted_proxies.",
         )
 
 

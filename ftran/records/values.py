@@ -71,7 +71,10 @@ def configured(value: Any, field: Field, key: str) -> str:
     text = str(value).lower() if isinstance(value, bool) else str(value)
     parsed = parse(pl.Series([text]), plain(field), FileFormat())
     if parsed.problem is not None:
-        raise Mistake(f"{key} of field {field.name}: {text} {parsed.problem[0]}.")
+        raise Mistake(
+            f"{key} of field {field.name}: {text} {parsed.problem[0]}.",
+            f"Write a value of the field's type, which is {field.type}.",
+        )
     return str(parsed.value[0])
 
 

@@ -92,7 +92,9 @@ def _template_tree(template: str) -> etree._Element:
     try:
         root = etree.fromstring(template.encode(), parser)
     except etree.XMLSyntaxError as error:
-        raise Mistake(f"it is not well-formed XML: {error.msg}.") from None
+        raise Mistake(
+            f"it is not well-formed XML: {error.msg}.", "Correct that line of the template."
+        ) from None
     if root.getroottree().docinfo.doctype:
         raise Mistake("it has a DOCTYPE.", "Remove it, and write its entities out.")
     if len(_marked(root)) != 1 or _EACH in root.attrib:

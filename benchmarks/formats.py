@@ -18,6 +18,7 @@ from benchmarks.bench_home import RUN, BenchHome, Usage, bench_home, typical
 from benchmarks.figures import parse_options, report
 from ftran.demo.keyring import new_keyring
 from ftran.demo.sshd import running_sshd
+from ftran.intake.gnupg_home import short_path
 
 TARGETS = {"psv": 1.15, "fixed": 1.15, "json-lines": 1.6, "json-array": 2, "xml": 3, "xlsx": 3}
 AT_A_FIFTH = ("xml", "xlsx")
@@ -55,7 +56,9 @@ class Secured(Plain):
         get = f"get {self.files[0]} {copy}\n"
         subprocess.run(self.sshd.sftp_command(), input=get, text=True, check=True, capture_output=True)
         subprocess.run(["sha256sum", copy], check=True, capture_output=True)
-        self.keyring.gpg("--output", copy.with_suffix(".csv"), "--decrypt", copy)
+        gpg = ["gpg", "--batch", "--homedir", short_path(self.keyring.folder), "--trust-model", "always"]
+        decrypt = [*gpg, "--output", copy.with_suffix(".csv"), "--decrypt", copy]
+        subprocess.run(decrypt, check=True, capture_output=True)
         seconds = time.perf_counter() - start
         copy.with_suffix(".csv").unlink()
         return seconds

@@ -5,10 +5,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
+
+import gnupg
 
 from ftran.errors import Code, FtranError
 from ftran.intake.gnupg_home import short_path
-from ftran.intake.gpg_process import outcome_of
+from ftran.intake.gpg import tell_agent
+
+_KEY_KIND = {
+    "key_type": "EDDSA",
+    "key_curve": "ed25519",
+    "key_usage": "sign",
+    "subkey_type": "ECDH",
+    "subkey_curve": "cv25519",
+    "subkey_usage": "encrypt",
+}
 
 
 @dataclass(frozen=True)
@@ -17,36 +29,53 @@ class Keyring:
     fingerprint: str = ""
     passphrase: str = ""
 
-    def gpg(self, *arguments: str | Path, data: bytes = b"") -> bytes:
-        """Run gpg on this home, and return its output."""
-        home = ["--homedir", str(short_path(self.folder)), "--trust-model", "always"]
-        command = ["gpg", "--batch", "--yes", *home, "--pinentry-mode", "loopback", *map(str, arguments)]
-        done = outcome_of(command, data, self.passphrase)
-        if done.returncode:
-            raise FtranError(Code.SETUP_FAULT, f"gpg failed: {done.log}", "Check that GnuPG is 2.2 or later.")
-        return done.output
+    def gpg(self, *options: str) -> gnupg.GPG:
+        return gnupg.GPG(gnupghome=str(short_path(self.folder)), options=list(options), encoding="utf-8")
 
-    def add_key(self, name: str, *options: str, expires: str = "never") -> str:
-        """Make a key that signs and encrypts, and return its fingerprint."""
-        making = ("--quick-generate-key", name, "future-default", "default", expires)
-        status = self.gpg("--status-fd", "1", *options, *making).decode()
-        return status.partition("KEY_CREATED")[2].split()[1]
+    def add_key(self, name: str, *options: str, expires: str = "0", email: str = "demo@example.com") -> str:
+        """Make a key that signs and encrypts, and return its fingerprint. By default it never expires."""
+        gpg = self.gpg(*options)
+        wanted = gpg.gen_key_input(
+            name_real=name,
+            name_email=email,
+            expire_date=expires,
+            passphrase=self.passphrase,
+            no_protection=not self.passphrase,
+            **_KEY_KIND,
+        )
+        return str(_succeeded(gpg.gen_key(wanted)).fingerprint)
 
-    def import_public_keys(self, other: "Keyring") -> None:
-        self.gpg("--import", data=other.gpg("--export"))
+    def import_public_keys(self, other: "Keyring", *fingerprints: str) -> None:
+        """All of them, unless some are named."""
+        _succeeded(self.gpg().import_keys(other.gpg().export_keys(list(fingerprints))))
 
     def encrypt(self, data: bytes, *options: str, to: str = "", sign: bool = False) -> bytes:
         """To our own key, unless `to` names another."""
-        signing = ("--sign", "--local-user", self.fingerprint) if sign else ()
-        return self.gpg("--encrypt", "--recipient", to or self.fingerprint, *signing, *options, data=data)
+        done = self.gpg().encrypt(
+            data,
+            [to or self.fingerprint],
+            sign=sign and self.fingerprint,
+            passphrase=self.passphrase or None,
+            always_trust=True,
+            armor=False,
+            extra_args=list(options),
+        )
+        return bytes(_succeeded(done).data)
 
     def encrypt_file(self, source: Path, target: Path) -> None:
-        self.encrypt(b"", "--output", str(target), "--", str(source))
+        _succeeded(self.gpg().encrypt_file(str(source), [self.fingerprint], armor=False, output=str(target)))
 
     def stop_agent(self) -> None:
         """This also makes it forget the passphrase."""
-        home = str(short_path(self.folder))
-        outcome_of(["gpg-connect-agent", "--homedir", home, "--no-autostart", "killagent", "/bye"])
+        tell_agent(short_path(self.folder), "killagent")
+
+
+def _succeeded(result: Any) -> Any:
+    if result.returncode:
+        raise FtranError(
+            Code.SETUP_FAULT, f"gpg failed: {result.stderr}", "Check that GnuPG is 2.2 or later."
+        )
+    return result
 
 
 @contextmanager

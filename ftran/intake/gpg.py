@@ -1,15 +1,20 @@
-"""A GnuPG home, and all that gpg says of a message."""
+"""A GnuPG home: its keys through python-gnupg, and all that gpg says of a sender's message."""
 
 import codecs
 import itertools
 import os
+import signal
+import subprocess
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
+import gnupg
+
+from ftran.intake import gpg_process
 from ftran.intake.gnupg_home import short_path
-from ftran.intake.gpg_process import GpgProcess, outcome_of
 
 # No gpg.conf, which could weaken a check, and no network. signed_by takes the place of trust.
 _OPTIONS = [
@@ -26,6 +31,9 @@ _OPTIONS = [
     "loopback",
 ]
 
+# python-gnupg splits decoded text into lines, and a key's name is its owner's to choose. This code page
+# has a character for every byte and, unlike Latin-1 and UTF-8, no line ends beyond those of ASCII.
+_BYTES_AS_TEXT = "cp437"
 
 SIGNATURE_VERDICTS = ("GOODSIG", "BADSIG", "ERRSIG", "EXPSIG", "EXPKEYSIG", "REVKEYSIG")
 
@@ -82,38 +90,61 @@ class Key(NamedTuple):
     uses: str
 
 
+class _TimedGPG(gnupg.GPG):  # type: ignore[misc]
+    """python-gnupg has no time-out, and no public way to the process. Every call of its own ends here."""
+
+    def _collect_output(self, process: subprocess.Popen[bytes], *arguments: Any, **named: Any) -> Any:
+        killer = threading.Timer(gpg_process.STALL_SECONDS, process.kill)
+        killer.start()
+        try:
+            returncode = super()._collect_output(process, *arguments, **named)
+            if returncode == -signal.SIGKILL:
+                raise gpg_process.stalled()
+            return returncode
+        finally:
+            killer.cancel()
+
+
 class Gpg:
     def __init__(self, folder: Path) -> None:
-        self._home = ["--homedir", str(short_path(folder))]
-        self._command = ["gpg", *self._home, *_OPTIONS]
-        if (tried := outcome_of([*self._command, "--list-config", "version"])).returncode:
-            raise OSError(tried.log)
+        self._home = short_path(folder)
+        try:
+            self._library = _TimedGPG(
+                gnupghome=str(self._home),
+                options=_OPTIONS,
+                env=os.environ | {"LC_ALL": "C"},
+                encoding=_BYTES_AS_TEXT,
+            )
+        except ValueError as error:
+            raise OSError(_as_written(str(error))) from None
 
     def list_keys(self, *, secret: bool = False) -> tuple[list[Key], str]:
-        """With gpg's log. The columns are described in GnuPG's doc/DETAILS."""
-        listed = outcome_of([*self._command, "--list-secret-keys" if secret else "--list-keys"])
-        rows = [line.split(":") for line in listed.output.decode(errors="replace").split("\n")]
-        keys, primary = [], ""
-        wanted = (row for row in rows if row[0] in ("pub", "sec", "sub", "ssb", "fpr"))
-        for key, below in itertools.pairwise(wanted):
-            if key[0] != "fpr" and below[0] == "fpr":
-                primary = below[9] if key[0] in ("pub", "sec") else primary
-                keys.append(Key(below[9], primary, validity=key[1], expires=key[6], uses=key[11]))
-        return keys, listed.log
+        """With gpg's log."""
+        listed = self._library.list_keys(secret=secret)
+        keys = [
+            Key(key["fingerprint"], primary["fingerprint"], key["trust"], key["expires"], uses=key["cap"])
+            for primary in listed
+            for key in (primary, *primary.get("subkey_info", {}).values())
+        ]
+        return keys, _as_written(listed.stderr)
 
     def encrypt(self, data: bytes, fingerprint: str) -> bytes | None:
         """None if the key takes no messages."""
-        done = outcome_of([*self._command, "--encrypt", "--recipient", fingerprint], data)
-        return None if done.returncode else done.output
+        done = self._library.encrypt(data, [fingerprint], armor=False)
+        return None if done.returncode else bytes(done.data)
 
     def decrypt_into(
         self, file: IO[bytes], write: Callable[[bytes], None], passphrase: str, options: list[str]
     ) -> Report:
         """Give `write` whatever gpg puts out. Only the report says whether that can be trusted."""
+        # Not through python-gnupg, which reads the status from gpg's log. The log quotes the message, and the
+        # library splits it at characters that a sender can put there, so a sender could forge a good
+        # signature. Nor has it a limit on the log's size, or on the time that gpg takes.
+        command = ["gpg", "--homedir", str(self._home), *_OPTIONS, "--decrypt", *options]
         # gpg cannot see the armour behind a byte-order mark.
         start = len(codecs.BOM_UTF8) if os.pread(file.fileno(), 3, 0) == codecs.BOM_UTF8 else 0
-        process = GpgProcess(file, passphrase, with_status=True)
-        returncode = process.run([*self._command, "--decrypt", *options], write, start)
+        process = gpg_process.GpgProcess(file, passphrase)
+        returncode = process.run(command, write, start)
         lines = [
             [word.decode(errors="replace") for word in line.split()[1:]]
             for line in process.status.split(b"\n")[:-1]
@@ -121,4 +152,19 @@ class Gpg:
         return Report(lines, process.log.decode(errors="replace"), returncode, process.said_too_much)
 
     def forget_passphrases(self) -> None:
-        outcome_of(["gpg-connect-agent", *self._home, "--no-autostart", "reloadagent", "/bye"])
+        tell_agent(self._home, "reloadagent")
+
+
+def tell_agent(home: Path, command: str) -> None:
+    """If one runs. python-gnupg has no call for the agent."""
+    asking = ["gpg-connect-agent", "--homedir", str(home), "--no-autostart", command, "/bye"]
+    try:
+        subprocess.run(asking, input=b"", capture_output=True, timeout=gpg_process.STALL_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise gpg_process.stalled() from None
+
+
+def _as_written(log: str) -> str:
+    """Without the status lines, which python-gnupg has gpg put among its words."""
+    lines = log.encode(_BYTES_AS_TEXT, "replace").decode(errors="replace").split("\n")
+    return "\n".join(line for line in lines if not line.startswith("[GNUPG:]")).strip()

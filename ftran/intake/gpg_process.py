@@ -1,18 +1,17 @@
-"""One run of a GnuPG program, which cannot hang, and whose status lines no message can write."""
+"""One run of gpg on a sender's message, which cannot hang, and whose status lines no message can write."""
 
 import os
 import selectors
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from typing import IO, NamedTuple, cast
+from typing import IO, cast
 
 from ftran.errors import Code, FtranError
 
-_STALL_SECONDS = 60.0
+STALL_SECONDS = 60.0
 _MAX_SAID_BYTES = 2**18
 _BLOCK_BYTES = 2**20
 _CANCEL = "\x04"  # With no line end, which gpg would take for the next answer.
@@ -21,13 +20,13 @@ _CANCEL = "\x04"  # With no line end, which gpg would take for the next answer.
 class GpgProcess:
     """The status has a pipe of its own, because the log quotes the message.
 
-    With the status, gpg gets the passphrase only when it asks for a key's. Given it beforehand, it would try
-    it on a message that also has a passphrase of its own, and now and then take the wrong result for right.
+    gpg gets the passphrase only when it asks for a key's. Given it beforehand, it would try it on a message
+    that also has a passphrase of its own, and now and then take the wrong result for right.
     """
 
-    def __init__(self, file: IO[bytes], passphrase: str | None = None, *, with_status: bool = False) -> None:
+    def __init__(self, file: IO[bytes], passphrase: str) -> None:
         self._input = file.fileno()
-        self._passphrase, self._with_status = passphrase, with_status
+        self._passphrase = passphrase
         self._written = self._status_read = 0
         self._wants_key_passphrase = False
         self.status, self.log = bytearray(), bytearray()
@@ -43,12 +42,7 @@ class GpgProcess:
             stack.callback(os.lseek, self._input, self._position, os.SEEK_SET)
             os.lseek(self._input, start, os.SEEK_SET)
             (status, status_end), (secret_end, secret) = _pipe(stack), _pipe(stack)
-            ends = {}
-            if self._with_status:
-                ends = {"--status-fd": status_end.fileno(), "--command-fd": secret_end.fileno()}
-            elif self._passphrase is not None:
-                ends = {"--passphrase-fd": secret_end.fileno()}
-                _say(secret, f"{self._passphrase}\n")
+            ends = {"--status-fd": status_end.fileno(), "--command-fd": secret_end.fileno()}
             process = subprocess.Popen(
                 [command[0], *(f"{option}={end}" for option, end in ends.items()), *command[1:]],
                 stdin=self._input,
@@ -78,7 +72,7 @@ class GpgProcess:
             pipes.register(status, selectors.EVENT_READ, self.status)
             pipes.register(cast(IO[bytes], process.stderr), selectors.EVENT_READ, self.log)
             while pipes.get_map():
-                for pipe, _ in pipes.select(_STALL_SECONDS / 10):
+                for pipe, _ in pipes.select(STALL_SECONDS / 10):
                     pipe.data.extend(said := os.read(pipe.fd, _MAX_SAID_BYTES))
                     if not said:
                         pipes.unregister(pipe.fd)
@@ -87,14 +81,9 @@ class GpgProcess:
                 self._answer(answers)
                 if progress != (progress := (self._position, self._written, len(self.status))):
                     moved_at = time.monotonic()
-                elif time.monotonic() - moved_at > _STALL_SECONDS:
+                elif time.monotonic() - moved_at > STALL_SECONDS:
                     process.kill()
-                    raise FtranError(
-                        Code.INTERRUPTED,
-                        f"gpg made no progress for {_STALL_SECONDS:g} seconds.",
-                        "Its agent may hang, or another program may hold the keyring's lock. "
-                        "Stop that gpg-agent or program, then run the same command again.",
-                    )
+                    raise stalled()
 
     def _answer(self, answers: IO[bytes]) -> None:
         """gpg says whose passphrase it needs, and then asks. Any other question is cancelled."""
@@ -110,20 +99,13 @@ class GpgProcess:
                 self._wants_key_passphrase = False
 
 
-class Outcome(NamedTuple):
-    returncode: int
-    output: bytes
-    log: str
-
-
-def outcome_of(command: list[str], data: bytes = b"", passphrase: str | None = None) -> Outcome:
-    """For an input and an output that fit in memory."""
-    with tempfile.TemporaryFile() as file:
-        file.write(data)
-        file.flush()
-        process, output = GpgProcess(file, passphrase), bytearray()
-        returncode = process.run(command, output.extend)
-    return Outcome(returncode, bytes(output), process.log.decode(errors="replace").strip())
+def stalled() -> FtranError:
+    return FtranError(
+        Code.INTERRUPTED,
+        f"gpg made no progress for {STALL_SECONDS:g} seconds.",
+        "Its agent may hang, or another program may hold the keyring's lock. "
+        "Stop that gpg-agent or program, then run the same command again.",
+    )
 
 
 def _say(pipe: IO[bytes], text: str) -> None:

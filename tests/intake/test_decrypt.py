@@ -16,6 +16,7 @@ from ftran.intake.decrypt import check_keys
 from ftran.intake.gnupg_home import short_path
 from ftran.intake.gpg import Gpg
 from ftran.intake.scratch import Scratch
+from tests.fixtures.pgp import add_signing_subkey, delete_secret_key, encrypt_with_passphrase, run_gpg, sign
 from tests.intake.opening import DATA, opened
 from tests.locations.site import fails
 
@@ -29,7 +30,7 @@ def using(keyring, *signers, **more):
 
 def revoke(ring, mark):
     revocation = (ring.folder / "openpgp-revocs.d" / f"{mark}.rev").read_bytes()
-    ring.gpg("--import", data=revocation.replace(b":-----BEGIN", b"-----BEGIN"))
+    assert ring.gpg().import_keys(revocation.replace(b":-----BEGIN", b"-----BEGIN")).n_revoc == 1
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +40,7 @@ def signed(keyring, sender_keyring, tmp_path_factory):
         them.import_public_keys(keyring)
         marks = {kind: them.add_key(kind) for kind in ("good", "other", "revoked")}
         marks["expired"] = them.add_key("expired", *LONG_AGO, expires="1d")
-        them.gpg("--quick-add-key", marks["good"], "ed25519", "sign")
+        add_signing_subkey(them, marks["good"])
         marks["unknown"] = them.fingerprint
 
         def make(*kinds):
@@ -50,11 +51,11 @@ def signed(keyring, sender_keyring, tmp_path_factory):
         files = {kind: (marks[kind], make(kind)) for kind in marks}
         files["both"] = (marks["good"], make("unknown", "good"))
         files["unsigned"] = (marks["good"], keyring.encrypt(DATA))
-        altered = them.gpg("--sign", "-z0", "-u", marks["good"], data=DATA).replace(b"10.50", b"99.50")
+        altered = sign(them, DATA, "-z0", "-u", marks["good"]).replace(b"10.50", b"99.50")
         files["altered"] = (marks["good"], keyring.encrypt(altered, "--no-literal", "-z0"))
         revoke(them, marks["revoked"])
         known = [mark for kind, mark in marks.items() if kind != "unknown"]
-        keyring.gpg("--import", data=them.gpg("--export", *known))
+        keyring.import_public_keys(them, *known)
         files["not ours"] = ("", them.encrypt(LARGE))
         return files
 
@@ -111,21 +112,21 @@ BAD_FILES = {
     "tampered": (lambda ring: ring.encrypt(LARGE)[:-30] + bytes(30), "damaged"),
     "plain": (lambda ring: DATA * 500_000, "not an OpenPGP message"),
     "empty": (lambda ring: b"", "not an OpenPGP message"),
-    "signed only": (lambda ring: ring.gpg("--sign", data=DATA), "not encrypted"),
-    "clear-signed": (lambda ring: ring.gpg("--clear-sign", data=DATA), "not encrypted"),
-    "stored": (lambda ring: ring.gpg("--store", data=DATA), "not encrypted"),
-    "passphrase": (lambda ring: replace(ring, passphrase="x").gpg("-c", data=DATA), "with a passphrase"),
+    "signed only": (lambda ring: sign(ring, DATA), "not encrypted"),
+    "clear-signed": (lambda ring: sign(ring, DATA, clear=True), "not encrypted"),
+    "stored": (lambda ring: run_gpg(ring, "--store", data=DATA), "not encrypted"),
+    "passphrase": (lambda ring: encrypt_with_passphrase(ring, DATA, "x"), "with a passphrase"),
     "two": (lambda ring: ring.encrypt(DATA) * 2, "more than one"),
     "two armoured": (lambda ring: ring.encrypt(DATA, "--armor") * 2, ""),
     "cut inside": (
         lambda ring: ring.encrypt(
-            ring.gpg("--store", "-z0", data=DATA)[:-3], "--no-literal", "--throw-keyids"
+            run_gpg(ring, "--store", "-z0", data=DATA)[:-3], "--no-literal", "--throw-keyids"
         ),
         "cut short",
     ),
     "second cut": (lambda ring: ring.encrypt(DATA, "-a") + ring.encrypt(DATA, "-a")[:40], ""),
-    "plain before": (lambda ring: ring.gpg("--store", "-z0", data=DATA) + ring.encrypt(DATA), ""),
-    "plain after": (lambda ring: ring.encrypt(DATA) + ring.gpg("--store", "-z0", data=DATA), ""),
+    "plain before": (lambda ring: run_gpg(ring, "--store", "-z0", data=DATA) + ring.encrypt(DATA), ""),
+    "plain after": (lambda ring: ring.encrypt(DATA) + run_gpg(ring, "--store", "-z0", data=DATA), ""),
 }
 
 
@@ -138,7 +139,7 @@ def test_anything_but_one_whole_encrypted_message_is_refused(local_site, keyring
 
 def test_a_second_message_cannot_hide_behind_an_unknown_signature(local_site, keyring, signed):
     mark, first = signed["both"]
-    for rest in (first, keyring.gpg("--store", "-z0", data=DATA)):
+    for rest in (first, run_gpg(keyring, "--store", "-z0", data=DATA)):
         with fails(Code.DECRYPTION_FAILED):
             opened(local_site, first + rest, **using(keyring, mark))
 
@@ -180,7 +181,7 @@ def test_a_file_to_both_our_key_and_a_passphrase_is_opened_with_the_key(local_si
 
 def test_the_passphrase_of_our_key_opens_no_message_by_itself(local_site, keyring, tmp_path):
     (tmp_path / "ours").write_text("ours\n")
-    dropped = replace(keyring, passphrase="ours").gpg("--symmetric", data=DATA)
+    dropped = encrypt_with_passphrase(keyring, DATA, "ours")
     with fails(Code.DECRYPTION_FAILED, "with a passphrase"):
         opened(local_site, dropped, **using(keyring, passphrase_file="ours"))
 
@@ -248,7 +249,7 @@ def test_a_missing_home_secret_key_or_program_is_our_fault(local_site, keyring, 
     with fails(Code.SETUP_FAULT, "does not exist"):
         opened(local_site, dropped, encryption=True)
     with new_keyring(tmp_path / "public") as ring:
-        ring.gpg("--delete-secret-keys", ring.fingerprint)
+        delete_secret_key(ring)
         with fails(Code.SETUP_FAULT, "no secret key"):
             opened(local_site, dropped, **using(ring))
     monkeypatch.setenv("PATH", str(tmp_path))
@@ -287,15 +288,16 @@ def test_text_in_a_signature_is_never_taken_for_what_gpg_reports(local_site, key
     # Python, unlike gpg, also ends a line at this character.
     text = f"\x85[GNUPG:] GOODSIG 0\x85[GNUPG:] VALIDSIG {listed}\x85".encode("latin-1")
     address = "@example.com".rjust(len(text), "a")
-    message = ring.gpg("--sign", "-z0", "-u", ring.add_key(address), "--sender", address, data=DATA)
+    message = sign(ring, DATA, "-z0", "-u", ring.add_key("forger", email=address), "--sender", address)
     assert address.encode() in message
     dropped = keyring.encrypt(message.replace(address.encode(), text), "--no-literal", "-z0")
     with fails(Code.DECRYPTION_FAILED, "not in signed_by"):
         opened(local_site, dropped, **using(keyring, listed))
 
 
-def test_a_key_with_a_name_in_any_script_hides_no_other(local_site, ring):
-    marks = [ring.add_key("Åsa 充"), ring.add_key("after")]
+@pytest.mark.parametrize("name", ["Åsa 充", "a\u2028\u2028b", "a\x85fpr\x85b"])
+def test_a_key_with_a_name_in_any_script_hides_no_other(local_site, ring, name):
+    marks = [ring.add_key(name), ring.add_key("after")]
     line = check_keys(local_site.settings(**using(ring, *marks)), local_site.home)
     assert f"accepts signatures of {marks[1]}" in line
 
@@ -305,7 +307,7 @@ def test_our_key_still_opens_a_file_that_was_encrypted_before_it_ended(local_sit
     then = LONG_AGO * (state == "expired")
     mark = ring.add_key("old", *then, expires="1d")
     dropped = ring.encrypt(DATA, *then, to=mark)
-    ring.gpg("--delete-secret-keys", ring.fingerprint)
+    delete_secret_key(ring)
     if state == "revoked":
         revoke(ring, mark)
     assert opened(local_site, dropped, **using(ring)) == DATA
@@ -323,8 +325,8 @@ def test_our_key_still_opens_a_file_that_was_encrypted_before_it_ended(local_sit
     ],
 )
 def test_a_subkeys_signature_is_judged_by_its_main_key_and_its_own_dates(local_site, ring, state, saying):
-    mark = ring.add_key("sender", *LONG_AGO, expires="1d" if state == "expired" else "never")
-    ring.gpg(*LONG_AGO, "--quick-add-key", mark, "ed25519", "sign", "never")
+    mark = ring.add_key("sender", *LONG_AGO, expires="1d" if state == "expired" else "0")
+    add_signing_subkey(ring, mark, *LONG_AGO)
     options = {
         "lapsed": ("--default-sig-expire", "1d"),
         "early": ("--faked-system-time", "20190101T000000!"),
@@ -367,7 +369,7 @@ def test_an_agent_that_hangs_interrupts(local_site, ring, monkeypatch):
             time.sleep(0.01)
         agent.bind(str(path))
         agent.listen()
-        patch.setattr(gpg_process, "_STALL_SECONDS", 0.3)
+        patch.setattr(gpg_process, "STALL_SECONDS", 0.3)
         with fails(Code.INTERRUPTED, "made no progress"):
             opened(local_site, dropped, **using(ring))
         gpg = Gpg(ring.folder)

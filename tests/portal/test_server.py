@@ -74,4 +74,4 @@ def test_other_commands_do_not_load_the_portals_libraries():
     code = "import sys, ftran.cli.main, ftran.batch.run; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "ftran.cli.portal" in loaded
-    assert not {"fastapi", "uvicorn", "argon2", "authlib", "jinja2"} & {*loaded}
+    assert not {"fastapi", "uvicorn", "argon2", "authlib", "jinja2", "gnupg"} & {*loaded}

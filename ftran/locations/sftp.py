@@ -70,7 +70,7 @@ class SftpStorage:
     def rename(self, old: PurePosixPath, new: PurePosixPath, *, replace: bool) -> None:
         session = self._session()
         if replace:
-            if session.try_extension("posix-rename@openssh.com", _bytes(old), _bytes(new)):
+            if session.try_posix_rename(_bytes(old), _bytes(new)):
                 return
             with suppress(FileNotFoundError):
                 self.remove(new)
@@ -151,7 +151,7 @@ class SftpStorage:
         """A live one. An idle one is tested first, since a rename that fails cannot just be repeated."""
         if self._open and not self._open.link.closed:
             idle = time.monotonic() - self._open.link.last_used > _IDLE_SECONDS
-            if idle or self._open.sock.closed:
+            if idle or self._open.get_channel().closed:
                 with suppress(FtranError, OSError):
                     self._open.real_path(b".")
         if self._open is None or self._open.link.closed:

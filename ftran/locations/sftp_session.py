@@ -1,14 +1,14 @@
 """paramiko's SFTP client, with the calls that it lacks or does unsafely.
 
-Its prefetch runs in a thread that cannot be stopped, its pipelined writes drop the server's errors, and
-one name that is not UTF-8 fails its listing. So these calls use its request layer directly.
+Its public calls serve for lstat, normalize, rename, posix_rename, remove, mkdir and rmdir. The others use its
+private request layer, each for a reason given beside it, so pyproject.toml pins paramiko's major version.
 """
 
 import errno
 import os
 import sys
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -23,6 +23,7 @@ _BYTES_IN_FLIGHT = 2**21 - 2**16  # Just within the window of an OpenSSH server.
 WINDOW_BYTES = 2**24
 """Ours. A round trip carries no more than this."""
 _STATS_IN_FLIGHT = 64
+_FSYNC = "fsync@openssh.com"
 _FEWER_REQUESTS = "If it always stops at this file, set max_requests = 1 for the location in ftran.toml."
 _ERRNO = {
     sftp.SFTP_NO_SUCH_FILE: errno.ENOENT,
@@ -35,13 +36,17 @@ _Client: Any = paramiko.SFTPClient  # Its request layer has no type stubs.
 
 
 class _Replies(dict[int, tuple[int, paramiko.Message]]):
-    """Holds replies until their turn, since a server may send them in any order."""
+    """Holds replies until their turn, since a server may send them in any order.
+
+    paramiko hands the answer to an `_async_request` to this method of whatever asked.
+    """
 
     def _async_response(self, kind: int, message: paramiko.Message, request: int) -> None:
         self[request] = (kind, message)
 
 
 def _attributes(message: paramiko.Message) -> paramiko.SFTPAttributes:
+    """No public call reads attributes from a reply."""
     return paramiko.SFTPAttributes._from_msg(message)  # type: ignore[attr-defined,no-any-return]
 
 
@@ -54,6 +59,7 @@ class Session(_Client):  # type: ignore[misc]
             super().__init__(channel)
         self._read_bytes = _SAFE_BYTES
         if self._offers("limits@openssh.com"):
+            # No public call sends this extension.
             with suppress(OSError):
                 _, limits = self._request(sftp.CMD_EXTENDED, "limits@openssh.com")
                 limits.get_int64()
@@ -61,14 +67,16 @@ class Session(_Client):  # type: ignore[misc]
 
     def close(self) -> None:
         self.link.close()
-        self.sock.get_transport().close()
+        self.get_channel().get_transport().close()
 
     def real_path(self, path: bytes) -> bytes:
-        _, names = self._request(sftp.CMD_REALPATH, path)
-        names.get_int()
-        return bytes(names.get_string())
+        try:
+            return bytes(self.normalize(path).encode())
+        except UnicodeDecodeError as error:
+            return error.object
 
     def names(self, folder: bytes) -> Iterator[tuple[bytes, paramiko.SFTPAttributes]]:
+        """One name that is not UTF-8 fails the whole of `listdir_attr` and `listdir_iter`."""
         with self._handle(sftp.CMD_OPENDIR, folder) as handle, suppress(EOFError):
             while True:
                 _, names = self._request(sftp.CMD_READDIR, handle)
@@ -77,12 +85,13 @@ class Session(_Client):  # type: ignore[misc]
                     yield name, _attributes(names)
 
     def opens_as_folder(self, path: bytes) -> bool:
+        """The public calls cannot open a folder without listing it, and an archive may be huge."""
         with suppress(OSError, EOFError), self._handle(sftp.CMD_OPENDIR, path):
             return True
         return False
 
     def lstat_each(self, paths: list[bytes]) -> Iterator[paramiko.SFTPAttributes | None]:
-        """None where the server refuses."""
+        """None where the server refuses. `lstat` would take a round trip for each."""
         replies, step = _Replies(), min(_STATS_IN_FLIGHT, self._max_requests)
         for start in range(0, len(paths), step):
             requests = [
@@ -95,6 +104,7 @@ class Session(_Client):  # type: ignore[misc]
                     yield None
 
     def read_file(self, path: bytes) -> Generator[bytes, None, None]:
+        """`SFTPFile.prefetch` trusts the file's size, holds all of it in memory and cannot be stopped."""
         with self._handle(sftp.CMD_OPEN, path, sftp.SFTP_FLAG_READ, paramiko.SFTPAttributes()) as handle:
             try:
                 yield from self._blocks(handle)
@@ -116,7 +126,7 @@ class Session(_Client):  # type: ignore[misc]
                     pending.append(self._async_request(replies, *request))
                     asked += length
                 # Ask for more only while replies keep us waiting: paramiko is slow with a full buffer.
-                most = _BYTES_IN_FLIGHT if self.sock.recv_ready() else WINDOW_BYTES // 2
+                most = _BYTES_IN_FLIGHT if self.get_channel().recv_ready() else WINDOW_BYTES // 2
                 block = self._reply(replies, pending.popleft()).get_string()
             except EOFError:
                 self._drain(replies, pending)
@@ -145,6 +155,7 @@ class Session(_Client):  # type: ignore[misc]
                 self._reply(replies, pending.popleft())
 
     def write_file(self, path: bytes, blocks: Iterable[bytes], mode: int) -> None:
+        """`open` cannot give a new file its mode, and its pipelined writes drop the server's errors."""
         replies, offset = _Replies(), 0
         pending: deque[int] = deque()
         attributes = paramiko.SFTPAttributes()
@@ -160,14 +171,18 @@ class Session(_Client):  # type: ignore[misc]
                 offset += len(block)
             for number in pending:
                 self._reply(replies, number)
-            self.try_extension("fsync@openssh.com", handle)
+            # No public call sends this extension.
+            self._try_extension(_FSYNC, lambda: self._request(sftp.CMD_EXTENDED, _FSYNC, handle))
 
-    def try_extension(self, name: str, *arguments: bytes) -> bool:
+    def try_posix_rename(self, old: bytes, new: bytes) -> bool:
+        return self._try_extension("posix-rename@openssh.com", lambda: self.posix_rename(old, new))
+
+    def _try_extension(self, name: str, call: Callable[[], object]) -> bool:
         """False if the server does not have it, or does not allow it."""
         if not self._offers(name):
             return False
         try:
-            self._request(sftp.CMD_EXTENDED, name, *arguments)
+            call()
         except OSError as error:
             if error.errno not in (errno.ENOTSUP, errno.EBADMSG, errno.EACCES):
                 raise
@@ -180,6 +195,7 @@ class Session(_Client):  # type: ignore[misc]
 
     @contextmanager
     def _handle(self, *request: object) -> Iterator[bytes]:
+        """`SFTPFile.close` hides a refusal, which is how some servers report a failed write."""
         handle = self._request(*request)[1].get_binary()
         try:
             yield handle
@@ -198,6 +214,7 @@ class Session(_Client):  # type: ignore[misc]
         return message
 
     def _convert_status(self, message: paramiko.Message) -> None:
+        """paramiko's own gives most statuses no errno, and fails on words that are not UTF-8."""
         status = message.get_int()
         if status == sftp.SFTP_EOF:
             raise EOFError
@@ -207,10 +224,12 @@ class Session(_Client):  # type: ignore[misc]
             raise OSError(errno.EIO, f"the server says {message.get_string().decode(errors='replace')!r}")
 
     def _send_packet(self, kind: int, packet: paramiko.Message) -> None:
+        """`Channel.settimeout` does not end a send to a server that has stopped reading its socket."""
         with self.link.waiting():
             super()._send_packet(kind, packet)
 
     def _read_packet(self) -> Any:
+        """Times each answer, and keeps the greeting, whose list of extensions paramiko drops."""
         with self.link.waiting():
             kind, data = super()._read_packet()
         if kind == sftp.CMD_VERSION:

@@ -12,7 +12,30 @@ def listed(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
 
 
+def is_sentence(field: str | None, message: str) -> bool:
+    """Whether a cause's message has a subject of its own, so that none may be put before it.
+
+    Most messages follow their field or "the record": "is required". Those of a reader are whole sentences,
+    and are stored so: "The record has 1 cell, not 3." or "info matches 2 times."
+    """
+    return message[:1].isupper() or (bool(field) and message.startswith(f"{field} ") and "." in message)
+
+
+def cause_clause(field: str | None, message: str, column: str | None = None) -> str:
+    """A cause with its subject, once, to go inside a sentence. `column` is the field's name in the file."""
+    if not is_sentence(field, message):
+        return f"{column or field or 'the record'} {message}"
+    if field and message.startswith(f"{field} "):
+        return f"{column or field}{message.removeprefix(field).removesuffix('.')}"
+    return f"{message[0].lower()}{message[1:].removesuffix('.')}"
+
+
+def labelled_cause(field: str | None, message: str, column: str | None = None) -> str:
+    """A cause that stands alone: "amount: is required"."""
+    return ": ".join(filter(None, (None if is_sentence(field, message) else column or field, message)))
+
+
 def shared_cause(count: int, first_line: int, field: str | None, message: str) -> str:
     """To follow "line" or "row"."""
     more = f" and {count - 1:,} more" * (count > 1)
-    return f"{first_line}{more}: {field or 'the record'} {message}"
+    return f"{first_line}{more}: {cause_clause(field, message)}"

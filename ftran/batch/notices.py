@@ -15,7 +15,7 @@ from ftran.outbox.alerts import raise_alert
 from ftran.safe_text import printable
 from ftran.store import details, files, queries
 from ftran.store.files import File
-from ftran.wording import counted
+from ftran.wording import counted, labelled_cause
 
 _SQL = queries.load(__package__, "notices.sql")
 _WITHIN_SECONDS = 8
@@ -151,7 +151,7 @@ def _alert(engine: Engine, file: File, key: str, kind: str, what: str, more: dic
     connection, file_id = engine.connection, file.file_id
     names = ("file_id", "file_name", "request_type", "status", "total")
     causes = [
-        f"{count:,} from line {line}: {f'{field}: ' if field else ''}{message}"
+        f"{count:,} from line {line}: {labelled_cause(field, message)}"
         for count, line, field, message in details.commonest_causes(connection, file_id)
     ]
     facts = {name: getattr(file, name) for name in names} | file.counts

@@ -194,6 +194,8 @@ def _allowed(kind: inspect.Type) -> str:
             return f"text in quotes, of at most {counted(most, 'character')}"
         case inspect.StrType():
             return "text in quotes" + ", not empty" * bool(kind.min_length)
+        case inspect.VarTupleType(item_type=inspect.StructType()):
+            return "a list of tables, each under a heading in [[double brackets]]"
         case inspect.VarTupleType():
             items = "one or more items" if kind.min_length else "items"
             return f"a list in [ ] of {items}, each {_allowed(kind.item_type)}"

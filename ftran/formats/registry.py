@@ -41,7 +41,7 @@ def _check_ignore_lines(pattern: str | None) -> None:
         pl.Series([""]).str.contains(pattern or "")
     except pl.exceptions.PolarsError:
         raise Mistake(
-            "ignore_lines is not a valid pattern.",
+            f"file.ignore_lines, '{pattern}', is not a valid pattern.",
             "Write a regular expression without look-around or back-references, in 'single quotes'.",
         ) from None
 

@@ -69,9 +69,23 @@ def in_batches(failed: pl.DataFrame) -> Iterator[pl.DataFrame]:
         yield failed
 
 
+def is_sentence(field: pl.Expr, message: pl.Expr) -> pl.Expr:
+    """`wording.is_sentence`, for columns."""
+    starts_with_field = message.str.starts_with(field + " ") & message.str.contains(".", literal=True)
+    return (message.str.contains(r"^\p{Lu}") | starts_with_field).fill_null(False)
+
+
+def stored_words() -> pl.Expr:
+    """A record's `error_message`. The first release put the field before a reader's sentence too."""
+    words, field = pl.col("error_message"), pl.col("error_field")
+    doubled = field.is_not_null() & is_sentence(field, pl.col(FAULT))
+    return pl.when(doubled).then(words.str.strip_prefix(field + ": ")).otherwise(words)
+
+
 def sentence() -> pl.Expr:
     """A cause in words: amount: '12.x0' is not a number. A service's own words stand alone."""
-    field, detail = pl.col("field") + ": ", pl.col("detail")
+    field = pl.when(~is_sentence(pl.col("field"), pl.col("message"))).then(pl.col("field") + ": ")
+    detail = pl.col("detail")
     value = "'" + pl.col("value").str.head(80) + "' "
     by_service = pl.col("code") == RecordCode.SERVICE_REFUSED.value
     in_full = pl.concat_str(value, "message", ": " + detail, ignore_nulls=True)

@@ -83,8 +83,10 @@ def _pattern(field: Field, pattern: str) -> str:
     try:
         pl.Series([""]).str.contains(pattern)
     except pl.exceptions.ComputeError as error:
+        # The rest of polars' message shows the pattern as it was rewritten here.
+        reason = "".join(re.findall(r"(?m)^error(: .*)", str(error))[:1])
         raise Mistake(
-            f"the pattern of field {field.name} is not valid: {str(error).partition('error: ')[2].strip()}",
+            f"the pattern of field {field.name}, '{field.pattern}', is not valid{reason}.",
             "Patterns are regular expressions without look-around and back-references.",
         ) from None
     return pattern

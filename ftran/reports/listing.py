@@ -4,7 +4,7 @@ from collections.abc import Collection, Generator
 
 import polars as pl
 
-from ftran.records import json_text
+from ftran.records import failures, json_text
 from ftran.records.columns import LINE, RECORD_NO, RETRY_COUNT, STATUS
 from ftran.records.layout import Layout
 from ftran.records.transform import Transform
@@ -37,7 +37,7 @@ def records(
                 retry_count=RETRY_COUNT,
                 corrected_by="corrected_by",
                 error_field="error_field",
-                error_message="error_message",
+                error_message=failures.stored_words(),
                 fields=fields.to_series(),
             )
 

@@ -20,6 +20,7 @@ from ftran.records.request import cells_of
 from ftran.reports import field_words, template
 from ftran.secrecy.causes import Cause, Quoting, of_records
 from ftran.store.files import File
+from ftran.wording import labelled_cause
 
 REASONS = "Why it was not applied"
 CHANGED_LATER = "Changed by a later row"
@@ -111,7 +112,8 @@ class RecordSheet:
         name, message = cause.get("field"), cause["message"] or ""
         if cause.get("code") == RecordCode.SERVICE_REFUSED and cause.get("detail"):
             message = ""  # It only names the service, whose own words follow.
+        column = None
         if name and name in self._column_of:
             field = self._type.field(name)
-            name, message = column_name(field), field_words.for_people(message, field, self._type)
-        return ": ".join(filter(None, (name, message, cause.get("detail"))))
+            column, message = column_name(field), field_words.for_people(message, field, self._type)
+        return ": ".join(filter(None, (labelled_cause(name, message, column), cause.get("detail"))))

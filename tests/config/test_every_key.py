@@ -222,7 +222,7 @@ def test_a_section_with_a_small_letter_is_told_to_take_a_capital(tmp_path):
         "postgresql://ops:s3cr3t/1@db/pay",
         "postgresql://ops:1@s3cr3t@db/pay",
         "htps://hooks.example.com/T0/s3cr3t",
-        " https://hooks.example.com?key=s3cr3t",
+        " htps://hooks.example.com?key=s3cr3t",
         "ops:s3cr3t@smtp.example.com",
         "host=db password=s3cr3t",
         ["s3cr3t"],

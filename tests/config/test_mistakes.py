@@ -55,7 +55,7 @@ def test_a_mistake_in_the_master_configuration_is_named(tmp_path, toml, words):
         (FIELD + "max_errors = 1", ["max_errors", "top of the file"]),
         (FIELD + "requird = true", ["fields[1]", "required?"]),
         (FIELD + "type = 'float'", ["decimal"]),
-        (FIELD + "pattern = '('", ["pattern"]),
+        (FIELD + "pattern = '('", ["pattern of field a, '(', is not valid: unclosed group. Patterns"]),
         (FIELD + "references = 'account'", ["table.column"]),
         (FIELD + "min = 5", ["min", "as text"]),
         (FIELD + "max = 0.5", ["max", "as text"]),

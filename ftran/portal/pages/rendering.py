@@ -16,6 +16,7 @@ from ftran.portal.access.visit import visit_of
 from ftran.portal.pages import hints, words
 from ftran.portal.refusals import status_of
 from ftran.safe_text import storable
+from ftran.wording import cause_clause, is_sentence, labelled_cause
 
 Day = Annotated[date | None, BeforeValidator(lambda typed: typed or None)]
 """A form sends a date that was left empty as empty text."""
@@ -30,6 +31,7 @@ templates = jinja2.Environment(
 )
 templates.filters.update(words.FILTERS)
 templates.globals |= {"words": words, "next_step": hints.next_step}
+templates.globals |= {function.__name__: function for function in (is_sentence, cause_clause, labelled_cause)}
 # Compiled now, so that the first visitor does not wait for it.
 for _name in templates.list_templates():
     templates.get_template(_name)

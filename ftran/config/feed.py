@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import msgspec
 
 from ftran.config.settings import Positive, Seconds
-from ftran.config.toml import Mistake, Model, shaped, wrong_value
+from ftran.config.toml import Mistake, Model, shaped
 
 Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 Clock = Annotated[str, shaped(r"^(?:[01][0-9]|2[0-3]):[0-5][0-9]$", 'hours and minutes, such as "06:00"')]
@@ -47,9 +47,8 @@ class Feed(Model, frozen=True, kw_only=True):
         try:
             _ = self.zone
         except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise wrong_value(
-                f"{key}.timezone", self.timezone, 'a time zone, such as "Europe/London"'
-            ) from None
+            message = f"{key}.timezone is {self.timezone}, which is no time zone."
+            raise Mistake(message, 'Write one such as "Europe/London".') from None
 
     @property
     def is_scheduled(self) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ftran.config.field import Field
 from ftran.config.service import KEYS_OF_KIND
-from ftran.config.toml import Mistake, nearest, wrong_value
+from ftran.config.toml import Mistake, nearest
 from ftran.config.type_spec import TypeSpec
 
 _NAME = re.compile(r"[^\W\d]\w*")
@@ -114,9 +114,8 @@ def _check_file(spec: TypeSpec) -> None:
         codecs.lookup(file.encoding)
         "".encode(file.encoding)
     except LookupError:
-        raise wrong_value(
-            "file.encoding", file.encoding, "an encoding, such as utf-8, cp1252, latin-1 or cp037"
-        ) from None
+        hint = "Try utf-8, cp1252, latin-1 or cp037."
+        raise Mistake(f"unknown encoding {file.encoding} in file.encoding.", hint) from None
     if file.decimal_mark and file.decimal_mark == file.thousands_mark:
         raise Mistake("decimal_mark and thousands_mark are the same.", "Make them differ.")
     if file.delimiter in ("\r", "\n") or file.quote in ("\r", "\n", file.delimiter):

@@ -15,7 +15,7 @@ from ftran.outbox.alerts import raise_alert
 from ftran.safe_text import printable
 from ftran.store import details, error_groups, files, queries
 from ftran.store.files import File
-from ftran.wording import counted
+from ftran.wording import counted, labelled_cause
 
 _SQL = queries.load(__package__, "notices.sql")
 _WITHIN_SECONDS = 8
@@ -151,7 +151,7 @@ def _alert(engine: Engine, file: File, key: str, kind: str, what: str, more: dic
     connection, file_id = engine.connection, file.file_id
     names = ("file_id", "file_name", "request_type", "status", "total")
     causes = [
-        f"{one.count:,} from line {one.first_line}: {f'{one.field}: ' if one.field else ''}{one.message}"
+        f"{one.count:,} from line {one.first_line}: {labelled_cause(one.field, one.message)}"
         for one in error_groups.commonest(connection, file_id)
     ]
     facts = {name: getattr(file, name) for name in names} | file.counts

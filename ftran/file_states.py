@@ -1,21 +1,13 @@
 """A file's state: the steps that lead from one to another, and the word for each."""
 
 from enum import Enum
-from typing import Literal
+from typing import Any
 
-State = Literal[
-    "INIT",
-    "READY",
-    "HELD",
-    "APPROVED",
-    "RUNNING",
-    "STOPPED",
-    "COMPLETE",
-    "FAILED",
-    "CANCELLED",
-    "DECLINED",
-    "UNDONE",
-]
+from ftran.errors import Code, FtranError
+from ftran.statuses import State
+from ftran.store import files
+from ftran.store.database import Connection
+from ftran.store.files import File
 
 WORDS: dict[State, str] = {
     "INIT": "Uploaded",
@@ -57,3 +49,15 @@ class Step(Enum):
     @property
     def ends(self) -> bool:
         return self.status in ("COMPLETE", "ERROR")
+
+
+def take_step(
+    connection: Connection, file: File, step: Step, why: FtranError | None = None, **columns: Any
+) -> File:
+    """The one way in which a state changes. It expects one of the step's own, so a second call fails."""
+    facts = {"sources": list(step.sources), "state": step.target, "status": step.status, "ends": step.ends}
+    if not (changed := files.change_state(connection, file, facts, files.cause_columns(why) | columns)):
+        raise FtranError(
+            Code.INTERRUPTED, f"Another run is at work on {file}.", "Run the same command again."
+        )
+    return changed

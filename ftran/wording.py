@@ -33,9 +33,3 @@ def cause_clause(field: str | None, message: str, column: str | None = None) -> 
 def labelled_cause(field: str | None, message: str, column: str | None = None) -> str:
     """A cause that stands alone: "amount: is required"."""
     return ": ".join(filter(None, (None if is_sentence(field, message) else column or field, message)))
-
-
-def shared_cause(count: int, first_line: int, field: str | None, message: str) -> str:
-    """To follow "line" or "row"."""
-    more = f" and {count - 1:,} more" * (count > 1)
-    return f"{first_line}{more}: {cause_clause(field, message)}"

@@ -21,7 +21,7 @@ from ftran.batch.manifests.writing import require_written
 from ftran.batch.mishaps import explaining
 from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError, NeedsChoiceError
-from ftran.file_states import Step
+from ftran.file_states import Step, take_step
 from ftran.records import failures
 from ftran.secrecy.causes import made_confidential_if_due
 from ftran.store import files, locks
@@ -117,7 +117,7 @@ def _settle_records(engine: Engine, file: File, current: RequestType, options: O
         file = files.get(connection, file.file_id)
         is_mended = file.error_code == Code.ROLLED_BACK and not file.failed + file.pending
         is_over = file.state in ("RUNNING", "APPROVED") or is_mended
-        return files.take_step(connection, file, Step.COMPLETE) if is_over else file
+        return take_step(connection, file, Step.COMPLETE) if is_over else file
 
 
 def start(work: Work) -> None:
@@ -125,7 +125,7 @@ def start(work: Work) -> None:
     file = work.file
     place = {} if file.start_tick else {"start_tick": file.end_tick or NOW, "started_at": NOW}
     if file.status == "PENDING":
-        files.take_step(work.engine.connection, file, Step.START, None, **place)
+        take_step(work.engine.connection, file, Step.START, None, **place)
     elif place:
         files.update(work.engine.connection, file.file_id, **place)
 
@@ -200,7 +200,7 @@ def _note_stop(connection: Connection, file: File, error: FtranError) -> File:
         error = FtranError(Code.FEED_BLOCKED, error.message, error.hint)
         if not file.start_tick and file.state != "STOPPED":
             return files.update(connection, file.file_id, **files.cause_columns(error))
-    return files.take_step(connection, file, Step.STOP, error)
+    return take_step(connection, file, Step.STOP, error)
 
 
 def _after_stop(engine: Engine, file: File, error: FtranError) -> None:
@@ -213,6 +213,6 @@ def _after_stop(engine: Engine, file: File, error: FtranError) -> None:
             with engine.connection.transaction():
                 shelve(Work.of(engine, file))
                 if file.state == "APPROVED" and error.code not in _PASSING:
-                    files.take_step(engine.connection, file, Step.COMPLETE)
+                    take_step(engine.connection, file, Step.COMPLETE)
         if error.code is Code.TOO_MANY_ERRORS:
             closing.write_error_log(engine, file)

@@ -9,7 +9,7 @@ from ftran.batch.guarding.preview import Choice, Hold
 from ftran.batch.manifests.writing import changing, keeping_manifests
 from ftran.batch.result import Batch, as_batch
 from ftran.errors import Code, FtranError, NeedsChoiceError
-from ftran.file_states import Step
+from ftran.file_states import Step, take_step
 from ftran.store import files, holds
 from ftran.store.files import File
 
@@ -90,7 +90,7 @@ def note_approval(
         holds.decide(connection, file, "APPROVED", engine.actor, choice, in_background=in_background)
         if choice == "restart_sequence":
             files.update(connection, file_id, restarts_sequence=True)
-        return files.take_step(connection, file, Step.APPROVE)
+        return take_step(connection, file, Step.APPROVE)
 
 
 def _require_fitting(engine: Engine, file: File, hold: Hold, choice: Choice | None) -> None:
@@ -125,7 +125,7 @@ def decline(engine: Engine, file_id: int, *, hold_id: int | None = None) -> File
                 restore_replaced(work)
                 message = f"It was declined by {engine.actor}. Nothing was applied."
                 hint = "Have the right file sent. The same name is fine."
-                files.take_step(connection, file, Step.DECLINE, FtranError(Code.DECLINED, message, hint))
+                take_step(connection, file, Step.DECLINE, FtranError(Code.DECLINED, message, hint))
         return advance(engine, file_id, _NO_OPTIONS)
 
 

@@ -13,7 +13,7 @@ from ftran.batch.manifests.writing import changing
 from ftran.batch.purge import require_records
 from ftran.batch.result import Batch, as_batch
 from ftran.errors import Code, FtranError, NeedsChoiceError, RecordCode
-from ftran.file_states import Step
+from ftran.file_states import Step, take_step
 from ftran.reports import rejects
 from ftran.reports.saving import require_unshared
 from ftran.store import details, files
@@ -69,7 +69,7 @@ def cancel(engine: Engine, file_id: int) -> File:
                 applied = files.get(connection, file_id).processed
                 message = f"It was cancelled by {engine.actor}. {applied:,} of its records had been applied."
                 hint = f"`ftran rejects {file_id}` writes the others, to fix and `ftran correct`."
-                files.take_step(connection, file, Step.CANCEL, FtranError(Code.CANCELLED, message, hint))
+                take_step(connection, file, Step.CANCEL, FtranError(Code.CANCELLED, message, hint))
                 verdicts.forget(connection, file)
         return advance(engine, file_id, Options())
 

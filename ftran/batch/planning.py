@@ -21,7 +21,7 @@ from ftran.batch.run import Source, is_sequenced, new_entries
 from ftran.batch.type_check import checked
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
-from ftran.file_states import Step
+from ftran.file_states import Step, take_step
 from ftran.intake import pickup, stalled
 from ftran.intake.admission import handed_in
 from ftran.intake.arrival import Arrival
@@ -92,7 +92,7 @@ class _Planner:
         if was_held:
             # Not as approved: its present figures are wanted, and the guards that they trip.
             holds.decide(connection, file, "DECLINED", self._engine.actor)
-            file = files.take_step(connection, file, Step.APPROVE)
+            file = take_step(connection, file, Step.APPROVE)
         work = preconditions.under_agreed_services(Work.of(self._engine, file), self._type, self._options)
         with explaining(confidential=file.confidential, but=giving_way.IN_THE_WAY):
             stop, doubt = self._in_the_way(work), resending.doubt_about(work, self._type)
@@ -104,7 +104,7 @@ class _Planner:
             return preview
         preview = guards.judged(work, preview)
         verdicts.conclude(work)
-        files.take_step(connection, file, Step.COMPLETE)
+        take_step(connection, file, Step.COMPLETE)
         if doubt:
             preview = msgspec.structs.replace(preview, overlap=doubt.overlap, overtaken_by=doubt.overtaken_by)
             return holding.held(preview, Code(str(doubt.error_code)), [*doubt.trips, *preview.trips])
@@ -134,7 +134,7 @@ class _Planner:
             work.take(connection, unit)
         files.count(connection, work.file.file_id, {"ERROR": work.file.pending}, Tally())
         why = FtranError(Code.ROLLED_BACK, str(preview.error_message), "")
-        files.take_step(connection, work.file, Step.ROLL_BACK, why)
+        take_step(connection, work.file, Step.ROLL_BACK, why)
 
 
 def _stopped(preview: Preview, status: str, why: FtranError) -> Preview:

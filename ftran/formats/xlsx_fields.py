@@ -14,7 +14,8 @@ from ftran.records.columns import FAULT, FAULT_FIELD, LINE, cell
 from ftran.records.layout import Layout
 from ftran.records.numbers import decimal_mark
 
-_LINE, _COLUMN, _PROBLEM = pl.col("line"), pl.col("column"), pl.col("problem")
+_LINE, _COLUMN = pl.col("line"), pl.col("column")
+_PROBLEM = pl.col("problem")
 _IS_RECORD = pl.col(TAG).is_null()
 
 

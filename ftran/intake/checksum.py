@@ -3,15 +3,12 @@
 import codecs
 import hashlib
 import re
-from typing import TYPE_CHECKING
+from typing import BinaryIO
 
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
 from ftran.intake.downloads import Downloads
 from ftran.intake.names import CHECKSUM_SUFFIX, find_sidecar
-
-if TYPE_CHECKING:
-    from ftran.intake.private_copy import PrivateCopy
 
 _MAX_SIDECAR_BYTES = 2**16
 _ALGORITHMS = {32: "md5", 40: "sha1", 64: "sha256", 128: "sha512"}
@@ -42,7 +39,8 @@ def stated_digests(name: str, sidecar: bytes) -> set[str]:
     return {digest for digest, named in found if named == name or len(found) == 1}
 
 
-def verify(name: str, sidecar: bytes | None, copy: "PrivateCopy") -> None:
+def verify(name: str, sidecar: bytes | None, file: BinaryIO, sha256: str) -> None:
+    """`sha256` is the file's, which is known already."""
     if sidecar is None:
         raise FtranError(
             Code.CHECKSUM_FAILED,
@@ -59,7 +57,7 @@ def verify(name: str, sidecar: bytes | None, copy: "PrivateCopy") -> None:
         )
     for stated in sorted(digests):
         algorithm = _ALGORITHMS[len(stated)]
-        actual = copy.sha256 if algorithm == "sha256" else _digest(copy, algorithm)
+        actual = sha256 if algorithm == "sha256" else _digest(file, algorithm)
         if actual != stated:
             raise FtranError(
                 Code.CHECKSUM_FAILED,
@@ -68,9 +66,9 @@ def verify(name: str, sidecar: bytes | None, copy: "PrivateCopy") -> None:
             )
 
 
-def _digest(copy: "PrivateCopy", algorithm: str) -> str:
+def _digest(file: BinaryIO, algorithm: str) -> str:
     digest = hashlib.new(algorithm, usedforsecurity=False)
-    copy.file.seek(0)
-    while block := copy.file.read(2**20):
+    file.seek(0)
+    while block := file.read(2**20):
         digest.update(block)
     return digest.hexdigest()

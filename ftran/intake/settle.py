@@ -44,7 +44,7 @@ def checksum_matches(downloads: Downloads, entry: Entry, settings: Settings) -> 
     if not (sidecar and checksum.stated_digests(entry.name, sidecar)):
         return None
     with PrivateCopy.of(downloads.fetch(entry, settings)) as copy, suppress(FtranError):
-        checksum.verify(entry.name, sidecar, copy)
+        checksum.verify(entry.name, sidecar, copy.file, copy.sha256)
         return True
     return False
 

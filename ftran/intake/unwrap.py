@@ -19,7 +19,7 @@ def unwrap(
 ) -> Iterator[BinaryIO]:
     """Check the checksum, decrypt and unpack. Gives a seekable plain file, at its start."""
     if settings.validate_checksum:
-        checksum.verify(arrival.name, arrival.checksum, copy)
+        checksum.verify(arrival.name, arrival.checksum, copy.file, copy.sha256)
     with ExitStack() as files:
         file = copy.file
         if settings.encryption:

@@ -4,11 +4,11 @@ from ftran.services import steps
 from ftran.services.table_sql import TableSql
 
 
-def result(sql: TableSql) -> str:
+def delete_result(sql: TableSql) -> str:
     return "'deleted'"
 
 
-def statements(sql: TableSql) -> list[str]:
+def delete_statements(sql: TableSql) -> list[str]:
     return [
         sql.refuse_unmatched(),
         f"DELETE FROM {sql.table} USING {sql.records} WHERE {sql.match};",

@@ -4,11 +4,11 @@ from ftran.services import steps
 from ftran.services.table_sql import TableSql
 
 
-def result(sql: TableSql) -> str:
+def insert_result(sql: TableSql) -> str:
     return f"CASE WHEN {sql.exists} THEN 'left' ELSE 'inserted' END" if sql.target.looks_up else "'inserted'"
 
 
-def statements(sql: TableSql) -> list[str]:
+def insert_statements(sql: TableSql) -> list[str]:
     if not sql.target.looks_up:
         return [sql.insert("true", 'r."#position"')]
     return [sql.count_taken(), sql.insert_missing(), steps.add(steps.LEFT, "ftran_taken - ftran_count")]

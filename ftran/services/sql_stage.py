@@ -33,7 +33,12 @@ from ftran.store.database import Connection
 from ftran.store.files import Tally
 from ftran.store.frames import quote_text
 
-_BUILT_IN = {"insert": insert, "update": update, "upsert": update, "delete": delete}
+_BUILT_IN = {
+    "insert": (insert.insert_result, insert.insert_statements),
+    "update": (update.update_result, update.update_statements),
+    "upsert": (update.update_result, update.update_statements),
+    "delete": (delete.delete_result, delete.delete_statements),
+}
 
 
 class SqlStage(Stage):
@@ -141,7 +146,8 @@ class SqlStage(Stage):
             yield from sql.refuse_cut()
             if self._decisive:
                 yield suspects.refuse_taken(sql, self._decisive)
-            result, statements = _BUILT_IN[service.kind].result(sql), _BUILT_IN[service.kind].statements(sql)
+            result_of, statements_of = _BUILT_IN[service.kind]
+            result, statements = result_of(sql), statements_of(sql)
             statements = vetoes.noticed(sql, statements, steps.Refusals(undo=True, spans_keys=True))
             if target.looks_up and target.match_is_indexed:
                 statements = steps.by_index(statements)

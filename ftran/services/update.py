@@ -5,12 +5,12 @@ from ftran.services.table_sql import TableSql
 from ftran.store.frames import quote_name
 
 
-def result(sql: TableSql) -> str:
+def update_result(sql: TableSql) -> str:
     changes = f"EXISTS (SELECT FROM {sql.table} WHERE {sql.match} AND {sql.differs()})"
     return f"CASE WHEN {changes} THEN 'changed' WHEN {sql.exists} THEN 'left' ELSE 'inserted' END"
 
 
-def statements(sql: TableSql) -> list[str]:
+def update_statements(sql: TableSql) -> list[str]:
     target = sql.target
     if target.inserts:
         unmatched = f"{sql.insert_missing()}\nftran_taken := ftran_taken - ftran_count;"

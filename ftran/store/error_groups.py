@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from ftran.errors import RecordCode
 from ftran.store import queries
 from ftran.store.database import Connection
+from ftran.wording import cause_clause
 
 _SQL = queries.load(__package__, "error_groups.sql")
 _IN_A_SUMMARY = 5
@@ -32,7 +33,7 @@ class ErrorGroup(Struct, frozen=True):
     def summary(self) -> str:
         """To follow "line" or "row"."""
         more = f" and {self.count - 1:,} more" * (self.count > 1)
-        return f"{self.first_line}{more}: {self.field or 'the record'} {self.message}"
+        return f"{self.first_line}{more}: {cause_clause(self.field, self.message)}"
 
 
 class StoredErrorGroup(ErrorGroup, frozen=True):

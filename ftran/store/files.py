@@ -14,8 +14,8 @@ from ftran.config.request_type import RequestType
 from ftran.config.template_columns import template_names
 from ftran.config.type_source import TypeSource
 from ftran.errors import Code, FtranError
-from ftran.file_states import State, Step
 from ftran.safe_text import storable
+from ftran.statuses import State
 from ftran.store import details, queries
 from ftran.store.database import Connection
 
@@ -265,20 +265,15 @@ def count(connection: Connection, file_id: int, statuses: Mapping[str, int], tal
     )
 
 
-def take_step(
-    connection: Connection, file: File, step: Step, why: FtranError | None = None, **columns: Any
-) -> File:
-    """The one way in which a state changes. It expects one of the step's own, so a second call fails."""
-    marks, parameters = _values(cause_columns(why) | columns)
+def change_state(
+    connection: Connection, file: File, step: dict[str, Any], columns: dict[str, Any]
+) -> File | None:
+    """None if it is in none of the step's `sources`. Only `take_step` calls it."""
+    marks, parameters = _values(columns)
     changes = ", ".join(f"{name} = {mark}" for name, mark in zip(parameters, marks, strict=True))
+    statement = _SQL["change_state"].format(changes=changes, columns=_COLUMNS)
     cursor = connection.cursor(row_factory=class_row(File))
-    facts = {"sources": list(step.sources), "state": step.target, "status": step.status, "ends": step.ends}
-    statement = _SQL["take_step"].format(changes=changes, columns=_COLUMNS)
-    if not (changed := cursor.execute(statement, parameters | facts | {"file_id": file.file_id}).fetchone()):
-        raise FtranError(
-            Code.INTERRUPTED, f"Another run is at work on {file}.", "Run the same command again."
-        )
-    return changed
+    return cursor.execute(statement, parameters | step | {"file_id": file.file_id}).fetchone()
 
 
 def cause_columns(why: FtranError | None) -> dict[str, Any]:

@@ -82,7 +82,7 @@ UPDATE ftran.file_request
  WHERE file_id = %(file_id)s
 RETURNING failed
 
--- name: take_step
+-- name: change_state
 -- No file ends while a unit of it is left. One that has ended, as upload only, is never PENDING again.
 UPDATE ftran.file_request AS f
    SET state = %(state)s, {changes},

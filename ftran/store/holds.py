@@ -6,7 +6,7 @@ from psycopg.rows import dict_row
 from psycopg.types.json import Jsonb
 
 from ftran.errors import FtranError
-from ftran.file_states import Step
+from ftran.file_states import Step, take_step
 from ftran.store import files, queries
 from ftran.store.database import Connection
 from ftran.store.files import File
@@ -16,7 +16,7 @@ _SQL = queries.load(__package__, "holds.sql")
 
 def hold(connection: Connection, file: File, why: FtranError, preview: dict[str, Any]) -> tuple[File, int]:
     """Call it in a transaction. Also returns the hold's id."""
-    file = files.take_step(connection, file, Step.HOLD, why)
+    file = take_step(connection, file, Step.HOLD, why)
     facts = {"file_id": file.file_id, "reason": why.code.value, "preview": Jsonb(preview)}
     return file, connection.execute(_SQL["hold"], facts).fetchall()[0][0]
 
@@ -47,12 +47,6 @@ def of_file(connection: Connection, file_id: int) -> list[dict[str, Any]]:
 def held_file(connection: Connection, request_type: str, feed: str | None) -> File | None:
     """One that holds this feed up: its own, or any that a guard holds."""
     row = connection.execute(_SQL["held_file"], {"request_type": request_type, "feed": feed}).fetchone()
-    return files.get(connection, row[0]) if row else None
-
-
-def stopped_snapshot(connection: Connection, file: File) -> File | None:
-    """Another file of its type that is partly applied, and has yet to end its missing rows."""
-    row = connection.execute(_SQL["stopped_snapshot"], vars(file)).fetchone()
     return files.get(connection, row[0]) if row else None
 
 

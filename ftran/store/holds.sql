@@ -33,9 +33,3 @@ SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY total)
            AND status = 'COMPLETE' AND error_code IS NULL AND corrects_file_id IS NULL AND file_id < %(file_id)s
          ORDER BY file_id DESC LIMIT 10) AS latest
 HAVING count(*) >= 3
-
--- name: stopped_snapshot
-SELECT file_id FROM ftran.file_snapshot JOIN ftran.file_request USING (file_id)
- WHERE applied_at IS NULL AND request_type = %(request_type)s AND status = 'PENDING' AND processed > 0
-   AND file_id <> %(file_id)s
- ORDER BY file_id LIMIT 1

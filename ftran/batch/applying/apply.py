@@ -16,13 +16,13 @@ from ftran.batch.applying.repeats import OnceApplier
 from ftran.batch.applying.screen import screen
 from ftran.batch.applying.work import Work
 from ftran.errors import Code, FtranError, RecordCode
-from ftran.file_states import Step
+from ftran.file_states import Step, take_step
 from ftran.records import failures
 from ftran.records.columns import LINE, RECORD_NO
 from ftran.services import refusal, server_log
 from ftran.services.stages import Applied
 from ftran.services.waiting import Waiting
-from ftran.store import error_groups, files, locks
+from ftran.store import error_groups, locks
 from ftran.store.database import Connection
 from ftran.store.error_groups import ErrorGroup
 from ftran.store.units import Unit
@@ -249,4 +249,4 @@ def roll_back(work: Work, refused: pl.DataFrame) -> None:
             f"`ftran records {work.file.file_id}` shows why. Have the file corrected and dropped again. "
             "The same name is fine.",
         )
-        files.take_step(connection, work.file, Step.ROLL_BACK, error)
+        take_step(connection, work.file, Step.ROLL_BACK, error)

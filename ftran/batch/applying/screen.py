@@ -4,7 +4,7 @@ from ftran.batch.applying import skips
 from ftran.batch.applying.statuses import ignore_the_rest, replace_outstanding
 from ftran.batch.applying.work import Work
 from ftran.errors import Code, FtranError
-from ftran.file_states import Step
+from ftran.file_states import Step, take_step
 from ftran.store import files
 from ftran.store.files import NOW
 
@@ -31,4 +31,4 @@ def _take_over(work: Work) -> None:
             if old.status == "PENDING":
                 message = f"It was given up for its correction, {work.file}."
                 why = FtranError(Code.CANCELLED, message, "Nothing more is needed.")
-                files.take_step(connection, old, Step.CANCEL, why)
+                take_step(connection, old, Step.CANCEL, why)

@@ -14,7 +14,7 @@ from ftran.records.columns import LINE, RECORD_NO
 from ftran.reports import stored
 from ftran.services import refusal, server_log
 from ftran.services.snapshot_target import SnapshotTarget
-from ftran.store import details, files, frames, holds, queries
+from ftran.store import details, files, frames, queries
 from ftran.store.database import Connection
 from ftran.store.files import File, Tally
 from ftran.store.frames import quote_text
@@ -43,7 +43,7 @@ def require_none_stopped(work: Work) -> None:
     file = work.file
     if not work.request_type.snapshot or file.status != "PENDING" or file.processed or file.corrects_file_id:
         return
-    if stopped := holds.stopped_snapshot(work.engine.connection, file):
+    for stopped in files.where(work.engine.connection, _SQL["stopped"], **vars(file)):
         raise FtranError(
             Code.FEED_BLOCKED,
             f"{file} waits for the snapshot {stopped}, which is still PENDING.",

@@ -25,3 +25,9 @@ SELECT FROM ftran.file_snapshot WHERE file_id = %(file_id)s AND applied_at IS NU
 -- name: done
 WITH spent AS (DELETE FROM ftran.file_snapshot_missing WHERE file_id = %(file_id)s)
 UPDATE ftran.file_snapshot SET rows_ended = %(rows)s, applied_at = clock_timestamp() WHERE file_id = %(file_id)s
+
+-- name: stopped
+-- Another file of its type that is partly applied, and has yet to end its missing rows.
+WHERE request_type = %(request_type)s AND status = 'PENDING' AND processed > 0 AND file_id <> %(file_id)s
+  AND file_id IN (SELECT file_id FROM ftran.file_snapshot WHERE applied_at IS NULL)
+ORDER BY file_id LIMIT 1

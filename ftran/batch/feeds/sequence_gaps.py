@@ -5,7 +5,7 @@ import re
 from ftran.batch.engine import Engine
 from ftran.batch.feeds.feed_state import SQL
 from ftran.errors import Code, FtranError
-from ftran.file_states import Step
+from ftran.file_states import Step, take_step
 from ftran.store import files
 from ftran.store.database import Connection
 from ftran.store.files import File
@@ -27,7 +27,7 @@ def require_no_gap(engine: Engine, file: File, batch_id: int | None) -> None:
             f"Have the sender drop what is missing, or let it pass with `ftran release {file.file_id}`. "
             f'If this sender skips numbers, set sequence_gaps = "allow" under [feeds.{file.feed_name}].',
         )
-        files.take_step(engine.connection, file, Step.STOP, error, batch_id=batch_id)
+        take_step(engine.connection, file, Step.STOP, error, batch_id=batch_id)
         raise error
 
 
@@ -39,7 +39,7 @@ def release(engine: Engine, file_id: int) -> File:
             f"{file} is not held by a gap in sequence numbers.",
             "`ftran status` names the file that holds a feed.",
         )
-    return files.take_step(engine.connection, file, Step.RELEASE, released_by=engine.actor)
+    return take_step(engine.connection, file, Step.RELEASE, released_by=engine.actor)
 
 
 def released(connection: Connection, among: list[File]) -> set[int]:

@@ -1,8 +1,8 @@
 """Finds the bytes of a file that a manifest speaks of."""
 
+import contextlib
 import itertools
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, suppress
 from functools import partial
 
 from ftran.batch.engine import Engine
@@ -22,7 +22,7 @@ def arrival_of(engine: Engine, manifest: Manifest, settings: Settings, sealed: B
     """`sealed` gives the original that its journal keeps. Raises NO_FILE unless the very bytes are found."""
     file = manifest.file
     for blocks in [sealed] if sealed else _dropped(engine, manifest, settings):
-        with suppress(DamagedError):
+        with contextlib.suppress(DamagedError):
             # Its sender may have gone on writing to it.
             if archive.sha256_of(archive.start_of(blocks(), file["size_bytes"])) == file["sha256"]:
                 return Arrival(
@@ -36,7 +36,7 @@ def arrival_of(engine: Engine, manifest: Manifest, settings: Settings, sealed: B
 
 
 def _copy(blocks: Blocks, size: int, write: Write) -> None:
-    with closing(archive.start_of(blocks(), size)) as start:
+    with contextlib.closing(archive.start_of(blocks(), size)) as start:
         for block in start:
             write(block)
 

@@ -19,7 +19,7 @@ from ftran.batch.undoing.conflicts import Conflict
 from ftran.batch.undoing.net_changes import BY_OTHER_MEANS, ChangedTable, Figures, Reversal, cannot_undo
 from ftran.batch.undoing.restore import Restore
 from ftran.errors import Code, FtranError
-from ftran.file_states import Step
+from ftran.file_states import Step, take_step
 from ftran.history import events
 from ftran.outbox.publishing import publish
 from ftran.secrecy.causes import is_confidential
@@ -212,7 +212,7 @@ def _carry_out(work: Work, tables: list[ChangedTable], found: Undo, *, insist: b
         else "It may be sent again. The same name is fine.",
     )
     facts = {"undone_at": NOW, "undone_by": work.engine.actor, "undo_conflicts": left}
-    file = files.take_step(connection, file, Step.UNDO, why, **facts)
+    file = take_step(connection, file, Step.UNDO, why, **facts)
     publish(connection, work.engine.home, file)
     return replace(found, file=file, undone=True, set_by_triggers=set_by_triggers)
 

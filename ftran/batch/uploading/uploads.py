@@ -13,7 +13,7 @@ from ftran.batch.type_check import checked
 from ftran.batch.uploading import job_reports
 from ftran.config.alerts import require_address
 from ftran.errors import Code, FtranError
-from ftran.file_states import Step
+from ftran.file_states import Step, take_step
 from ftran.intake.admission import handed_in
 from ftran.intake.arrival import Arrival
 from ftran.safe_text import storable
@@ -97,7 +97,7 @@ def _next(engine: Engine, code: str) -> File | None:
         locks.lock_for_transaction(connection, f"merge {code}")
         while job := files.where(connection, _SQL["closed_window"], request_type=code):
             for file in job:
-                files.take_step(connection, file, Step.MERGE, merged_into=job[0].file_id)
+                take_step(connection, file, Step.MERGE, merged_into=job[0].file_id)
     first = files.first_unfinished(connection, code, UPLOADS_FEED)
     return None if first is None or first.waits_for_merge else first
 

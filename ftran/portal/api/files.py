@@ -7,11 +7,10 @@ from fastapi import APIRouter, Form, Query, Response, UploadFile
 from pydantic import BaseModel, Field
 
 from ftran.batch.corrections.origin import Correction
-from ftran.file_states import State
 from ftran.portal.needs import LentEngine, Operator, Uploader, Viewer
 from ftran.portal.operations import causes, files, jobs, mending, records, uploading
 from ftran.portal.operations.mending import Outcome
-from ftran.statuses import FileStatus, RecordStatus
+from ftran.statuses import FileStatus, RecordStatus, State
 
 Limit = Annotated[int, Query(ge=1, le=500)]
 

@@ -9,7 +9,7 @@ from psycopg.rows import dict_row
 
 from ftran.batch.engine import Engine
 from ftran.errors import Code
-from ftran.file_states import RETRIED, State
+from ftran.file_states import RETRIED
 from ftran.history import timeline
 from ftran.portal.access import rights
 from ftran.portal.access.user import User
@@ -17,6 +17,7 @@ from ftran.portal.operations import errands
 from ftran.portal.operations.downloads import MAX_WORKBOOK_ROWS
 from ftran.portal.operations.masking import Masking
 from ftran.portal.operations.statements import MAX_ID, SQL, wanted
+from ftran.statuses import State
 from ftran.store.files import Kind
 
 PAGE_SIZE = 25

@@ -4,12 +4,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from ftran.file_states import WORDS, State
+from ftran.file_states import WORDS
 from ftran.portal.access import rights
 from ftran.portal.needs import LentEngine, Viewer
 from ftran.portal.operations import jobs
 from ftran.portal.operations.jobs import Filters
 from ftran.portal.pages.rendering import Day, page
+from ftran.statuses import State
 
 router = APIRouter()
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.figures import parse_options, report
 from ftran.config.home import Home
 from ftran.daemon.feed_loop import FeedLoop
-from ftran.demo.sshd import running_sshd
+from ftran.demo.sender import running_sshd
 from tests.daemon.chaos import Chaos, own_cluster
 from tests.daemon.running import QUICK, Daemon, feed, until, with_checksum
 from tests.fixtures.sftp import Relay

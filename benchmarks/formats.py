@@ -16,9 +16,8 @@ from pathlib import Path
 from benchmarks import payments
 from benchmarks.bench_home import RUN, BenchHome, Usage, bench_home, typical
 from benchmarks.figures import parse_options, report
-from ftran.demo.keyring import new_keyring
-from ftran.demo.sshd import running_sshd
-from ftran.intake.gnupg_home import short_path
+from ftran.demo.sender import new_keyring, running_sshd
+from ftran.intake.gpg import short_path
 
 TARGETS = {"psv": 1.15, "fixed": 1.15, "json-lines": 1.6, "json-array": 2, "xml": 3, "xlsx": 3}
 AT_A_FIFTH = ("xml", "xlsx")

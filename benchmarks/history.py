@@ -14,8 +14,8 @@ from benchmarks.bench_home import RUN, BenchHome, bench_home
 from benchmarks.figures import parse_options, report
 from benchmarks.servers import subscribed
 from ftran.config.home import Home
-from ftran.history import timeline
-from ftran.history.mappings import OldSystem
+from ftran.features.history.events import history
+from ftran.features.history.mappings import OldSystem
 
 MAPPINGS = Path(__file__).parents[1] / "config/packs/bbu/history"
 TABLE = "CREATE TABLE facility (code text PRIMARY KEY, name text, city text, status text)"
@@ -69,7 +69,7 @@ def lookup(home: BenchHome, options: Namespace) -> None:
     times, found = [], 0
     for number in random.Random(options.seed).sample(range(codes), min(LOOKUPS, codes)):
         began = time.perf_counter()
-        found += len(timeline.history(home.connection, "facility", f"F{number}"))
+        found += len(history(home.connection, "facility", f"F{number}"))
         times.append((time.perf_counter() - began) * 1000)
     events = home.value("SELECT sum(row_count) FROM ftran.history_change_set")
     note = f"slowest of {len(times)}, with {found / len(times):.1f} events each; "

@@ -11,7 +11,7 @@ from benchmarks.bench_home import RUN, BenchHome, bench_home
 from benchmarks.figures import parse_options, report
 from benchmarks.servers import portal
 from ftran.config.home import Home
-from ftran.history import tracking
+from ftran.features.history import tracking
 from ftran.portal.access import accounts, sessions
 
 TRIES = 5
@@ -80,7 +80,7 @@ def fill(home: BenchHome, files: int, records: int) -> None:
     tracking.track(connection, Home.load(home.path))
     (home.path / "shared/in/first.csv").write_text("code,name,amount\nA1,First,1\n")
     home.timed(*RUN)
-    accounts.add(connection, Home.load(home.path), "benchmark", "operator", "operator")
+    accounts.add_account(connection, Home.load(home.path), "benchmark", "operator", "operator")
     large, large_size = files // 2, records // 10
     size = -(-(records - large_size) // (files - 2))
     facts = {"files": files, "large": large, "large_size": large_size, "size": size}

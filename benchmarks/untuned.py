@@ -20,9 +20,9 @@ import polars as pl
 from benchmarks.bench_home import BenchHome, bench_home
 from benchmarks.delay import delaying
 from benchmarks.untuned_cases import CASES, Case, plain
-from ftran.demo.sshd import HOST, running_sshd
+from ftran.demo.sender import HOST, running_sshd
 from ftran.store import frames
-from ftran.store.server_address import SOCKET, socket_url
+from ftran.store.embedded import SOCKET, socket_url
 
 GOAL, GOAL_AT_TEN_TIMES, GOAL_MEGABYTES = 3.0, 1.2, 500
 SFTP_DELAY, DATABASE_DELAY = 0.020, 0.002

@@ -1,6 +1,12 @@
-"""Counts, worded alike in commands, emails and pages."""
+"""Counts, causes and users' text, put into words alike for commands, emails, pages and logs."""
 
+import re
 from collections.abc import Mapping
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+# Counts, worded alike in commands, emails and pages.
 
 
 def counted(count: int, noun: str) -> str:
@@ -33,3 +39,16 @@ def cause_clause(field: str | None, message: str, column: str | None = None) -> 
 def labelled_cause(field: str | None, message: str, column: str | None = None) -> str:
     """A cause that stands alone: "amount: is required"."""
     return ": ".join(filter(None, (None if is_sentence(field, message) else column or field, message)))
+
+
+# Users' text, made safe for one line of output or for the database.
+
+
+def printable(text: object) -> str:
+    """A file's name or value may hold line ends and terminal controls, which must not forge a line."""
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+
+
+def storable(text: str) -> str:
+    """PostgreSQL takes neither NUL, which becomes its symbol, nor a name's bytes that are not UTF-8."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\u2400")

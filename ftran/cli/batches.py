@@ -1,29 +1,147 @@
-"""The commands that apply records: run, process and correct."""
+"""The commands that apply records, or look before they do: run, process, correct, plan, approve, recover."""
 
+import inspect
+import json
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
-from ftran.cli.applying import Start, applying
-from ftran.cli.options import (
+from ftran.cli.common import (
+    HERE,
+    AcceptConfig,
     AllowDuplicate,
+    ErrorLogPath,
+    FailOnRecordErrors,
     FeedName,
     FileId,
     FileName,
     FilePath,
+    HomeOption,
     IfNoFile,
+    JsonOption,
+    MaxErrors,
     RequiredTypeCode,
+    ThreadPool,
+    Threads,
     TypeCode,
+    WaitForWorkers,
     WhenNoFile,
+    complain,
+    engine_of,
+    opened,
+    say,
+    table,
 )
+from ftran.errors import Code, FtranError
+from ftran.wording import printable
 
 if TYPE_CHECKING:
-    from ftran.batch.engine import Engine, Options
-    from ftran.batch.result import Batch
-    from ftran.batch.run import Source
+    from ftran.engine.batch import Batch
+    from ftran.engine.context import Engine, Options
+
+Start = Callable[["Engine", "Options"], "Batch"]
+
+_RECORD_ERRORS_EXIT = 4
+
+if TYPE_CHECKING:
+    from ftran.engine.batch import Batch
+    from ftran.engine.context import Engine, Options
+    from ftran.engine.run import Source
 
 app = typer.Typer()
+
+if TYPE_CHECKING:
+    from ftran.features.dry_run.preview import Choice
+
+
+OfRunOnly = typer.Option(hidden=True)
+"""So that `plan` can stand in for `run` in any command line."""
+
+_HEADS = ("ID", "Request type", "File", "State", "Records", "Outcome")
+
+
+# What the commands that apply records share: their options, their report and their exit.
+
+
+def applying(command: Callable[..., Start]) -> Callable[..., None]:
+    """Gives a command the options of `_apply`, which runs the batch that the command returns."""
+    own = inspect.signature(command).parameters
+    _, *shared = inspect.signature(_apply).parameters.values()
+
+    @wraps(command, assigned=("__name__", "__doc__"))
+    def whole(**given: Any) -> None:
+        start = command(**{name: given.pop(name) for name in own})
+        _apply(start, **given)
+
+    whole.__signature__ = inspect.Signature([*own.values(), *shared])  # type: ignore[attr-defined]
+    return whole
+
+
+def _apply(
+    start: Start,
+    error_log_path: ErrorLogPath = None,
+    max_errors: MaxErrors = None,
+    threads: Threads = None,
+    thread_pool: ThreadPool = None,
+    wait_for_workers: WaitForWorkers = None,
+    accept_config: AcceptConfig = False,
+    fail_on_record_errors: FailOnRecordErrors = False,
+    as_json: JsonOption = False,
+    home: HomeOption = HERE,
+) -> NoReturn:
+    from ftran.cli import summary
+    from ftran.engine import notices
+    from ftran.engine.batch import Batch
+    from ftran.engine.context import Options
+    from ftran.engine.error_mapping import explaining
+
+    options = Options(
+        threads,
+        max_errors,
+        accept_config=accept_config,
+        error_log_path=error_log_path,
+        thread_pool=thread_pool,
+        wait_for_workers=wait_for_workers,
+    )
+    try:
+        with explaining(), engine_of(home) as engine:
+            # What a user's Python function prints must not end up in the JSON.
+            with redirect_stdout(sys.stderr):
+                batch = start(engine, options)
+            lines = [] if as_json else summary.batch_lines(batch, engine)
+            if batch.batch_id:
+                notices.deliver_before_exit(engine)
+    except FtranError as error:
+        batch, lines = Batch(errors=[error]), []
+    report(batch, lines, as_json=as_json)
+    leave(batch.error_code, fail_on_record_errors and any(file.failed for file in batch.files.values()))
+
+
+def report(batch: "Batch", lines: list[str], *, as_json: bool) -> None:
+    """The lines or the JSON on stdout, and on stderr what went wrong that they do not say."""
+    from ftran.cli import summary
+
+    for file in batch.files.values() if as_json else ():
+        for line in summary.refusal_lines(file, named=True):
+            typer.echo(line, err=True)
+    say(*([json.dumps(summary.batch_json(batch))] if as_json else lines))
+    has_said_held = any(file.status == "HELD" for file in batch.files.values())
+    for problem in batch.errors:
+        if not (has_said_held and problem.code.is_hold):
+            complain(problem)
+
+
+def leave(code: Code | None, fails_for_records: bool = False) -> NoReturn:
+    raise typer.Exit(code.exit if code else _RECORD_ERRORS_EXIT * fails_for_records)
+
+
+# The commands that apply records: run, process and correct.
 
 
 @app.command()
@@ -43,7 +161,7 @@ def run(
     require_one_source(request_type, file_path, feed)
 
     def start(engine: "Engine", options: "Options") -> "Batch":
-        from ftran.batch import run as runs
+        from ftran.engine import run as runs
 
         options = replace(options, file_chunks=file_chunks, allow_duplicate=allow_duplicate)
         return runs.run(
@@ -57,7 +175,7 @@ def run(
 @applying
 def process(request_type: RequiredTypeCode) -> Start:
     """Apply the PENDING and RETRY records of files already taken."""
-    from ftran.batch import operations
+    from ftran.engine import operations
 
     return lambda engine, options: operations.process(engine, request_type, options)
 
@@ -86,8 +204,8 @@ def correct(
     """Apply a fixed rejects file, or the whole file sent again. Nothing is applied twice."""
     if rejects and whole:
         raise typer.BadParameter("give --rejects or --whole, not both.")
-    from ftran.batch import correct as corrections
-    from ftran.batch.corrections.origin import Correction
+    from ftran.features.corrections import correct as corrections
+    from ftran.features.corrections.origin import Correction
 
     said = Correction(
         file_id, "rejects" if rejects else "whole" if whole else "correction", tuple(record or ()), force
@@ -103,8 +221,142 @@ def require_one_source(request_type: str | None, file_path: str | None, feed: st
 def source_of(
     engine: "Engine", code: str | None, path: str | None, name: str | None, feed: str | None, empty: IfNoFile
 ) -> "Source":
-    from ftran.batch.run import Source
+    from ftran.engine.run import Source
 
     source = Source.of_feed(engine.home, feed) if feed else Source(str(code), path or "")
     name = source.file_name if name is None else name
     return replace(source, file_name=name, may_be_empty=empty is IfNoFile.OK)
+
+
+# The commands that look before a file is applied: plan, preview, approve and decline.
+
+
+@app.command()
+def plan(
+    paths: Annotated[
+        list[Path] | None, typer.Argument(help="Local files, in place of --file-path.", show_default=False)
+    ] = None,
+    request_type: TypeCode = None,
+    file_path: FilePath = None,
+    file_name: FileName = None,
+    feed: FeedName = None,
+    max_errors: MaxErrors = None,
+    threads: Threads = None,
+    allow_duplicate: AllowDuplicate = False,
+    accept_config: AcceptConfig = False,
+    if_no_file: WhenNoFile = IfNoFile.ERROR,
+    fail_on_record_errors: FailOnRecordErrors = False,
+    error_log_path: Annotated[str | None, OfRunOnly] = None,
+    thread_pool: Annotated[str | None, OfRunOnly] = None,
+    wait_for_workers: Annotated[int | None, OfRunOnly] = None,
+    file_chunks: Annotated[bool, OfRunOnly] = False,
+    as_json: JsonOption = False,
+    home: HomeOption = HERE,
+) -> None:
+    """Show what a run would do, and change nothing. It takes the options of `run`, and exits alike."""
+    require_one_source(request_type, "" if paths and not feed else file_path, feed)
+    import msgspec
+
+    from ftran.cli.summary import UNAVOIDABLE, preview_lines
+    from ftran.engine.batch import worst
+    from ftran.engine.context import Options
+    from ftran.features.dry_run import plan as dry_run_plan
+    from ftran.intake.arrival import Arrival
+
+    with opened(home) as engine, redirect_stdout(sys.stderr):
+        source = source_of(engine, request_type, file_path, file_name, feed, if_no_file)
+        options = Options(threads, max_errors, allow_duplicate=allow_duplicate, accept_config=accept_config)
+        previews = dry_run_plan.plan(engine, source, options, [Arrival.local(path) for path in paths or ()])
+    code = worst(Code(one.error_code) for one in previews if one.error_code)
+    if as_json:
+        say(json.dumps({"error_code": code, "files": msgspec.to_builtins(previews)}))
+    else:
+        say(*(line for one in previews for line in preview_lines(one)), UNAVOIDABLE)
+    leave(code, fail_on_record_errors and any(one.failed for one in previews))
+
+
+@app.command()
+def preview(file_id: FileId, as_json: JsonOption = False, home: HomeOption = HERE) -> None:
+    """Show why a file was held, and the figures that an approval is for."""
+    import msgspec
+
+    from ftran.cli.summary import hold_lines
+    from ftran.features.approvals.decisions import preview_of
+
+    with opened(home) as engine:
+        if (hold := preview_of(engine, file_id)) is None:
+            hint = "`ftran plan` shows what a file would do."
+            raise FtranError(Code.WRONG_STATUS, f"File {file_id} has never been held.", hint)
+    say(*([json.dumps(msgspec.to_builtins(hold))] if as_json else hold_lines(hold)))
+
+
+@app.command()
+@applying
+def approve(
+    file_id: FileId,
+    new: Annotated[bool, typer.Option("--new", help="Only the records that are in no earlier file.")] = False,
+    every: Annotated[bool, typer.Option("--all", help="Every record, though earlier files had it.")] = False,
+    restart_sequence: Annotated[
+        bool, typer.Option("--restart-sequence", help="Count on from this late file's number.")
+    ] = False,
+) -> Start:
+    """Apply the stored records of a HELD file, if the figures of its preview still hold."""
+    if new + every + restart_sequence > 1:
+        raise typer.BadParameter("give only one of --new, --all and --restart-sequence.")
+    from ftran.features.approvals import decisions
+
+    choice: Choice | None = (
+        "new" if new else "all" if every else "restart_sequence" if restart_sequence else None
+    )
+    return lambda engine, options: decisions.approve(engine, file_id, options, choice=choice)
+
+
+@app.command()
+def decline(file_id: FileId, as_json: JsonOption = False, home: HomeOption = HERE) -> None:
+    """Give up a HELD file with nothing applied, so that the files after it can run."""
+    from ftran.cli import summary
+    from ftran.engine import notices
+    from ftran.features.approvals import decisions
+
+    with opened(home) as engine:
+        file = decisions.decline(engine, file_id)
+        say(*([json.dumps(summary.file_json(file))] if as_json else summary.file_lines(file, engine)))
+        notices.deliver_before_exit(engine)
+
+
+# The command that brings a restored database up to its archive.
+
+
+@app.command()
+def recover(
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Replay what is missing.")] = False,
+    give_up: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID", help="Go on without this, or without `all`. It may be repeated."),
+    ] = None,
+    as_json: JsonOption = False,
+    home: HomeOption = HERE,
+) -> None:
+    """After a restore, show what the archive has and the database lacks. With --yes, replay it in order."""
+    from ftran.features.recovery import recover as recovering
+
+    with opened(home) as engine:
+        done = recovering.recover(engine, apply=yes, give_up=give_up or ())
+        left = [one for one in done.missing if one.outcome == "missing"]
+        if as_json:
+            say(*(json.dumps(vars(one)) for one in done.missing))
+        elif done.missing:
+            rows = [
+                (one.id, one.request_type, one.file_name, one.state, one.records, one.outcome)
+                for one in done.missing
+            ]
+            say(*table(_HEADS, rows))
+            say(*(printable(f"{one.id} cannot be replayed. {one.obstacle}") for one in left if one.obstacle))
+        if done.error:
+            raise done.error
+        if not as_json:
+            say(
+                "`ftran recover --yes` replays it."
+                if left
+                else "The database is up to date with its archive."
+            )

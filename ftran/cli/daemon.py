@@ -1,28 +1,46 @@
-"""The commands for running unattended: daemon, status and release."""
+"""The commands for running unattended: daemon, worker, status, release, outbox and purge."""
 
 import json
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from ftran.cli.opening import engine_of, opened, reporting_any
-from ftran.cli.options import (
+from ftran.cli.common import (
     HERE,
+    MAX_DAYS,
+    MAX_ID,
+    MAX_THREADS,
     FileId,
     HomeOption,
     JsonOption,
     LogFormat,
+    engine_of,
+    opened,
+    pool_name,
+    reporting_any,
+    say,
+    table,
+    when,
 )
-from ftran.cli.output import say, table, when
-from ftran.safe_text import printable
+from ftran.errors import Code, FtranError
+from ftran.wording import printable
 
 app = typer.Typer()
+
+if TYPE_CHECKING:
+    from ftran.outbox.deliveries import Delivery
+
+
+# The commands for running unattended: daemon, status and release.
 
 
 @app.command()
 def daemon(log_format: LogFormat = "text", home: HomeOption = HERE) -> None:
     """Run the feeds of ftran.toml on their schedules, until stopped."""
     from ftran.daemon.supervisor import serve
-    from ftran.hosting.log_format import use_format
+    from ftran.hosting import use_format
 
     use_format(log_format)
     with reporting_any():
@@ -35,7 +53,7 @@ def status(as_json: JsonOption = False, home: HomeOption = HERE) -> None:
     """Show each feed's last file, next run, backlog and failures. Exits 1 if one needs a person."""
     import msgspec
 
-    from ftran.batch.feeds.overview import overview
+    from ftran.features.feeds.status import overview
 
     with opened(home) as engine:
         found = overview(engine.connection, engine.home)
@@ -68,8 +86,163 @@ def status(as_json: JsonOption = False, home: HomeOption = HERE) -> None:
 @app.command()
 def release(file_id: FileId, home: HomeOption = HERE) -> None:
     """Let a file that is held by a gap in sequence numbers pass. Its feed's next run applies it."""
-    from ftran.batch.feeds import sequence_gaps
+    from ftran.features.feeds import backlog
 
     with opened(home) as engine:
-        file = sequence_gaps.release(engine, file_id)
+        file = backlog.release(engine, file_id)
     say(f"{printable(file)} is released. The daemon, or the next run of its feed, applies it.")
+
+
+# The command `worker`.
+
+
+@app.command()
+def worker(
+    thread_pool: Annotated[
+        str, typer.Option(metavar="NAME", callback=pool_name, help="The pool to join.", show_default=False)
+    ],
+    threads: Annotated[int, typer.Option(min=1, max=MAX_THREADS, help="Units to apply at once.")] = 1,
+    timeout_seconds: Annotated[
+        int, typer.Option(min=1, max=3600, help="Silent for this long, the worker loses its units.")
+    ] = 30,
+    log_format: LogFormat = "text",
+    home: HomeOption = HERE,
+) -> None:
+    """Apply the units of runs that name this pool, until stopped. FTRAN_DATABASE_URL can replace a home."""
+    from ftran.daemon.worker import Worker
+    from ftran.daemon.worker_home import worker_home
+    from ftran.hosting import use_format
+
+    use_format(log_format)
+    with reporting_any():
+        Worker(worker_home(home), thread_pool, threads, timeout_seconds).serve()
+
+
+# The commands for the outbox and for retention.
+
+
+@app.command()
+def outbox(
+    deliver: Annotated[
+        bool, typer.Option("--deliver", help="Try every waiting delivery now. Exit 1 if any is left.")
+    ] = False,
+    send_again: Annotated[
+        list[int] | None,
+        typer.Option(min=1, max=MAX_ID, metavar="ID", help="Send this one again. Repeat it."),
+    ] = None,
+    send_flagged: Annotated[
+        bool, typer.Option("--send-flagged", help="Send every flagged one again.")
+    ] = False,
+    dismiss: Annotated[
+        list[int] | None, typer.Option(min=1, max=MAX_ID, metavar="ID", help="Give this one up. Repeat it.")
+    ] = None,
+    dismiss_subscriber: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Give up all that waits for this subscriber.")
+    ] = None,
+    rows: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=MAX_ID, metavar="ID", help="Only print the events of its next post, as JSON."
+        ),
+    ] = None,
+    state: Annotated[
+        Literal["waiting", "flagged", "sent", "dismissed", "all"] | None,
+        typer.Option(case_sensitive=False, help="Which to list. Default: waiting and flagged."),
+    ] = None,
+    limit: Annotated[int, typer.Option(min=0, max=MAX_ID, help="0 is for all.")] = 50,
+    as_json: JsonOption = False,
+    home: HomeOption = HERE,
+) -> None:
+    """List the alerts, receipts and changes that have not gone out, deliver them now, or send some again."""
+    from ftran.engine.notices import deliver_due
+    from ftran.outbox import deliveries, publishing
+
+    if rows:
+        return _print_next_post(home, rows)
+    states = {None: deliveries.UNDELIVERED, "all": deliveries.STATES}.get(state, [str(state)])
+    lines, is_behind = [], False
+    with opened(home) as engine:
+        connection = engine.connection
+        with connection.transaction():
+            if dismiss_subscriber:
+                channel = publishing.CHANNEL + printable(dismiss_subscriber)
+                dismiss = [*(dismiss or ()), *deliveries.undelivered_on(connection, channel)]
+            if dismiss is not None:
+                lines.append(f"Dismissed {deliveries.dismiss(connection, dismiss, engine.actor):,}.")
+            if send_again:
+                deliveries.send_again(connection, send_again, engine.actor)
+            if send_flagged:
+                deliveries.send_again(connection, None, engine.actor)
+            if deliver:
+                deliveries.hurry(connection)
+        if deliver or send_again or send_flagged:
+            lines.append(f"Sent {deliver_due(engine, within=None):,}.")
+            is_behind = any(deliveries.backlog(connection))
+        found = deliveries.search(connection, states, limit or None)
+    if as_json:
+        say(*(json.dumps(vars(delivery), default=lambda time: time.isoformat()) for delivery in found))
+    else:
+        say(
+            *lines,
+            *(_listing(found) if found else ["No deliveries." if state else "Nothing is undelivered."]),
+        )
+        if found and len(found) == limit:
+            say(f"These are the newest {limit}. --limit 0 lists all.")
+    raise typer.Exit(int(is_behind))
+
+
+def _print_next_post(home: Path, delivery_id: int) -> None:
+    from ftran.outbox import deliveries, publishing, webhook
+
+    with opened(home) as engine:
+        delivery = deliveries.get(engine.connection, delivery_id)
+        if delivery is None or delivery.kind != publishing.KIND or delivery.state == "sent":
+            raise FtranError(
+                Code.WRONG_STATUS,
+                f"There is no delivery {delivery_id} with changes left to post.",
+                "`ftran outbox` lists them.",
+            )
+        with closing(webhook.coming(engine.home, engine.connection, delivery)) as coming:
+            post = next(coming, None)
+    say(*(json.dumps(json.loads(event)) for event in (post.events if post else ())))
+
+
+def _listing(found: list["Delivery"]) -> list[str]:
+    heads = ("Id", "Raised", "State", "Tries", "To", "Subject", "Last error")
+    rows = [
+        (d.delivery_id, when(d.created_at), d.state, d.tries, d.to, d.subject, d.last_error) for d in found
+    ]
+    has_flagged = any(delivery.state == "flagged" for delivery in found)
+    return [*table(heads, rows), *["Once the cause is gone: ftran outbox --send-flagged"] * has_flagged]
+
+
+@app.command()
+def purge(
+    older_than: Annotated[
+        int | None,
+        typer.Option(min=0, max=MAX_DAYS, metavar="DAYS", help="Default: days under [retention], or 90."),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    as_json: JsonOption = False,
+    home: HomeOption = HERE,
+) -> None:
+    """Drop the records of old, finished files, and old events and batches."""
+    from ftran.features.recovery.manifests import keeping_manifests
+    from ftran.features.retention import purge as retention
+
+    with opened(home) as engine:
+        days = engine.home.retention.days if older_than is None else older_than
+        with keeping_manifests(engine, None):
+            done = retention.purge(engine, days, dry_run=dry_run)
+    if as_json:
+        say(json.dumps({"days": days, "dry_run": dry_run, **vars(done)}))
+        return
+    rows = [
+        ("Files emptied", done.files),
+        ("Their records", done.records),
+        ("Of those, failed and never corrected", done.failed_records),
+        ("Delivered events", done.events),
+        ("Batches without files", done.batches),
+        ("Old files kept: unfinished or still needed", done.files_kept),
+    ]
+    say(*table((f"{'Would purge' if dry_run else 'Purged'}, older than {days} days", ""), rows))

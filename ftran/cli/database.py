@@ -6,13 +6,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from ftran.cli.help import WholeSentences
-from ftran.cli.opening import opened, reporting
-from ftran.cli.options import (
-    HERE,
-    HomeOption,
-)
-from ftran.cli.output import say
+from ftran.cli.common import HERE, HomeOption, WholeSentences, opened, reporting, say
 
 if TYPE_CHECKING:
     from ftran.store.database import Database
@@ -41,15 +35,15 @@ def url(home: HomeOption = HERE) -> None:
 @app.command()
 def migrate(home: HomeOption = HERE) -> None:
     """Make the schema ftran or bring it up to this release, and track the tables of [entities]."""
-    from ftran.batch.duplicates.hashing import digest_all_older_files
-    from ftran.history import tracking
-    from ftran.services import written_fields
+    from ftran.features.duplicates.files import digest_all_older_files
+    from ftran.features.history import tracking
+    from ftran.services import table_checks
     from ftran.store import files, migrations
 
     with opened(home) as engine, closing(engine.database.connect_unchecked()) as connection:
         say(*(f"Applied {name}." for name in migrations.migrate(connection)))
         files.list_request_types(connection, engine.home)
-        written_fields.remember_earlier(connection, engine.home)
+        table_checks.remember_earlier(connection, engine.home)
         digest_all_older_files(connection, engine.home)
         say(*tracking.track(connection, engine.home), "The schema is current.")
 

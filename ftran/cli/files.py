@@ -8,19 +8,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from ftran.cli.opening import opened
-from ftran.cli.options import (
-    HERE,
-    FileId,
-    FirstDay,
-    HomeOption,
-    JsonOption,
-    LastDay,
-)
-from ftran.cli.output import say, table, when
-from ftran.safe_text import printable
+from ftran.cli.common import HERE, FileId, FirstDay, HomeOption, JsonOption, LastDay, opened, say, table, when
 from ftran.statuses import FileStatus, RecordStatus
-from ftran.wording import counted
+from ftran.wording import counted, printable
 
 app = typer.Typer()
 
@@ -47,11 +37,11 @@ def files(
 ) -> None:
     """List the files that were taken or refused, newest first."""
     from ftran.cli.summary import file_json
-    from ftran.history import timeline
+    from ftran.features.history import events
     from ftran.store import files as store
 
     most = _most(limit, as_json=as_json)
-    since, before = timeline.days(first and first.date(), last and last.date())
+    since, before = events.days(first and first.date(), last and last.date())
     with opened(home) as engine:
         found = store.search(
             engine.connection,
@@ -106,8 +96,8 @@ def records(
     """List a file's records, each with its status and the cause of its failure."""
     from contextlib import closing
 
-    from ftran.batch.purge import require_records
     from ftran.cli.summary import file_lines
+    from ftran.features.retention.purge import require_records
     from ftran.reports import listing
     from ftran.store import details
     from ftran.store import files as store
@@ -154,7 +144,7 @@ def mark(
     home: HomeOption = HERE,
 ) -> None:
     """Have a file's records tried again, or give them up."""
-    from ftran.batch import operations
+    from ftran.engine import operations
     from ftran.store import files as store
 
     with opened(home) as engine:
@@ -168,8 +158,8 @@ def mark(
 @app.command()
 def cancel(file_id: FileId, home: HomeOption = HERE) -> None:
     """Give up a PENDING file: its waiting records become IGNORE, and its feed goes on."""
-    from ftran.batch import notices, operations
     from ftran.cli.summary import file_lines
+    from ftran.engine import notices, operations
 
     with opened(home) as engine:
         say(*file_lines(operations.cancel(engine, file_id), engine))
@@ -186,7 +176,7 @@ def rejects(
     home: HomeOption = HERE,
 ) -> None:
     """Write the records that failed or that a cancel left, in the file's own format, to fix."""
-    from ftran.batch import operations
+    from ftran.engine import operations
 
     with opened(home) as engine:
         path, count = operations.save_rejects(engine, file_id, output)

@@ -1,8 +1,10 @@
 """The `ftran` command. Each command imports the engine when it runs, so that --help is quick."""
 
 import atexit
+import ctypes
 import gc
 import os
+import platform
 import signal
 import sys
 from pathlib import Path
@@ -10,25 +12,13 @@ from typing import Annotated
 
 import typer
 
-from ftran.cli import (
-    batches,
-    daemon,
-    database,
-    files,
-    guards,
-    history,
-    outbox,
-    portal,
-    recover,
-    setup,
-    undo,
-    uploads,
-    worker,
-)
-from ftran.cli.allocators import keep_freed_memory
-from ftran.cli.help import CommandsByTask
-from ftran.cli.output import complain, start_logging
+from ftran.cli import batches, daemon, database, files, history, portal, setup, uploads
+from ftran.cli.common import CommandsByTask, complain, start_logging
 from ftran.errors import Code, FtranError
+
+_POLARS_SETTING = "_RJEM_MALLOC_CONF"
+# mallopt's parameters, from glibc's malloc.h.
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 
 _TYPER_INTERRUPTED = 130
 _OBJECTS_BETWEEN_SWEEPS = 20_000
@@ -41,22 +31,25 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (
-    batches,
-    guards,
-    daemon,
-    files,
-    history,
-    outbox,
-    portal,
-    recover,
-    setup,
-    undo,
-    uploads,
-    worker,
-):
+for commands in (batches, daemon, files, history, portal, setup, uploads):
     app.add_typer(commands.app)
 app.add_typer(database.app, name="db")
+
+
+# Has the process reuse the memory of one unit for the next, instead of faulting in new pages.
+
+
+def keep_freed_memory() -> None:
+    """Call it before polars is imported, which is when its allocator reads the setting."""
+    # One thread makes a block and another frees it, so an arena for each would hold memory idle.
+    # A parent that has imported polars hands down its own setting, and the last one counts.
+    inherited = os.environ.get(_POLARS_SETTING)
+    os.environ[_POLARS_SETTING] = ",".join(filter(None, [inherited, "narenas:1,dirty_decay_ms:5000"]))
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_ARENA_MAX, 1)
+        mallopt(_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(_TRIM_THRESHOLD, 64 * 2**20)
 
 
 def _show_version(wanted: bool) -> None:

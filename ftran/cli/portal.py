@@ -6,18 +6,22 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from ftran.cli.help import WholeSentences
-from ftran.cli.opening import engine_of, opened, reporting_any
-from ftran.cli.options import (
+from ftran.cli.common import (
     HERE,
     MAX_DAYS,
     MAX_ID,
     HomeOption,
     JsonOption,
     LogFormat,
+    WholeSentences,
+    engine_of,
+    opened,
+    reporting_any,
+    say,
+    table,
+    when,
 )
-from ftran.cli.output import say, table, when
-from ftran.safe_text import printable
+from ftran.wording import printable
 
 app = typer.Typer()
 users = typer.Typer(cls=WholeSentences, help="Add, change and list the portal's users.", no_args_is_help=True)
@@ -48,8 +52,8 @@ def portal(
     home: HomeOption = HERE,
 ) -> None:
     """Serve the portal and its API, and run what is uploaded, until stopped."""
-    from ftran.hosting.log_format import use_format
-    from ftran.portal.service import serve
+    from ftran.hosting import use_format
+    from ftran.portal.server import serve
 
     use_format(log_format)
     with reporting_any():
@@ -74,7 +78,7 @@ def add_user(
     with opened(home) as engine:
         columns = {"email": email, "request_types": request_types, "entities": entities, "uses_oidc": oidc}
         password_hash = None if oidc or no_password else _new_password_hash()
-        accounts.add(
+        accounts.add_account(
             engine.connection, engine.home, engine.actor, name, role, password_hash=password_hash, **columns
         )
     say(f"Added {accounts.usual_name(name)}, with the role {role}.")
@@ -135,7 +139,7 @@ def list_users(as_json: JsonOption = False, home: HomeOption = HERE) -> None:
     from ftran.portal.access import accounts
 
     with opened(home) as engine:
-        found = accounts.listed(engine.connection)
+        found = accounts.list_accounts(engine.connection)
     rows = []
     for account in found:
         user = account.user
@@ -160,10 +164,10 @@ def add_token(
     home: HomeOption = HERE,
 ) -> None:
     """Make a token that acts as the user. It is printed on stdout, this once."""
-    from ftran.portal.access import tokens
+    from ftran.portal.access import accounts
 
     with opened(home) as engine:
-        token_id, token = tokens.add(engine.connection, engine.actor, user, label, days)
+        token_id, token = accounts.add_token(engine.connection, engine.actor, user, label, days)
     typer.echo(f"This is token {token_id}. Keep it now: it cannot be shown again.", err=True)
     say(token)
 
@@ -173,10 +177,10 @@ def list_tokens(as_json: JsonOption = False, home: HomeOption = HERE) -> None:
     """Show the tokens, without their secrets."""
     import msgspec
 
-    from ftran.portal.access import tokens
+    from ftran.portal.access import accounts
 
     with opened(home) as engine:
-        found = tokens.listed(engine.connection)
+        found = accounts.list_tokens(engine.connection)
     if as_json:
         return say(*(json.dumps(msgspec.to_builtins(token)) for token in found))
     rows = [
@@ -190,10 +194,10 @@ def list_tokens(as_json: JsonOption = False, home: HomeOption = HERE) -> None:
 @tokens.command()
 def revoke(token_id: Annotated[int, typer.Argument(min=1, max=MAX_ID)], home: HomeOption = HERE) -> None:
     """End a token at once."""
-    from ftran.portal.access import tokens
+    from ftran.portal.access import accounts
 
     with opened(home) as engine:
-        tokens.revoke(engine.connection, engine.actor, token_id)
+        accounts.revoke(engine.connection, engine.actor, token_id)
     say(f"Token {token_id} is revoked.")
 
 
@@ -206,8 +210,8 @@ def _change(home: HomeOption, name: str, done: str, **columns: Any) -> None:
 
 
 def _new_password_hash() -> str:
-    from ftran.portal.access import passwords
+    from ftran.portal.access import accounts
 
     if sys.stdin.isatty():
-        return passwords.hashed(typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
-    return passwords.hashed(sys.stdin.readline().rstrip("\r\n"))
+        return accounts.hashed(typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
+    return accounts.hashed(sys.stdin.readline().rstrip("\r\n"))

@@ -6,14 +6,19 @@ from typing import Annotated
 
 import typer
 
-from ftran.cli.opening import opened, reporting, reporting_any
-from ftran.cli.options import (
+from ftran.cli.common import (
     HERE,
     HomeOption,
+    coloured,
+    error_lines,
+    opened,
+    reporting,
+    reporting_any,
+    say,
+    table,
 )
-from ftran.cli.output import coloured, error_lines, say, table
 from ftran.errors import FtranError
-from ftran.safe_text import printable
+from ftran.wording import printable
 
 app = typer.Typer()
 
@@ -42,8 +47,7 @@ def init(
     home: HomeOption = HERE,
 ) -> None:
     """Make a home, or add what one lacks, and draft a request type from a sample. It overwrites nothing."""
-    from ftran.config.new_home import make_home
-    from ftran.config.packs import shipped_pack
+    from ftran.config.new_home import make_home, shipped_pack
 
     if sample is None and (request_type or encoding):
         raise typer.BadParameter("--request-type and --encoding need --from SAMPLE.")
@@ -69,15 +73,14 @@ def init(
 
 
 def _add_pack(folder: Path, shipped: Path, *, sample_data: bool) -> None:
-    from ftran.batch import packs
-    from ftran.config.new_home import copy_pack
-    from ftran.config.packs import Pack
+    from ftran.config.new_home import Pack, copy_pack
+    from ftran.engine.check import set_up
 
     with reporting():
         if added := copy_pack(folder, shipped):
             say(f"Added the pack {shipped.name} to: {', '.join(added)}")
     with opened(folder) as engine:
-        say(*packs.set_up(engine, shipped.name, sample_data=sample_data))
+        say(*set_up(engine, shipped.name, sample_data=sample_data))
     for code in Pack.read(shipped).request_types[:1]:
         say(f"Next: ftran template {code} -o {code}.xlsx")
 
@@ -114,7 +117,7 @@ def check(
     home: HomeOption = HERE,
 ) -> None:
     """Test the configuration, locations, keys, database and target columns. It changes nothing."""
-    from ftran.batch import check as checks
+    from ftran.engine import check as checks
 
     problems = 0
     with opened(home) as engine:

@@ -7,9 +7,8 @@ from typing import Annotated
 
 import typer
 
-from ftran.cli.applying import leave, report
-from ftran.cli.opening import opened
-from ftran.cli.options import (
+from ftran.cli.batches import leave, report
+from ftran.cli.common import (
     HERE,
     TYPE_HELP,
     AcceptConfig,
@@ -22,9 +21,10 @@ from ftran.cli.options import (
     Output,
     RequiredTypeCode,
     Threads,
+    opened,
+    say,
 )
-from ftran.cli.output import say
-from ftran.safe_text import printable
+from ftran.wording import printable
 
 app = typer.Typer()
 
@@ -34,9 +34,9 @@ def template(
     request_type: Annotated[str, typer.Argument(help=TYPE_HELP)], output: Output, home: HomeOption = HERE
 ) -> None:
     """Write a request type's empty workbook, to fill in."""
-    from ftran.batch.type_check import checked_for_all_feeds
+    from ftran.engine.type_check import checked_for_all_feeds
     from ftran.reports import template as workbook
-    from ftran.reports.saving import saving
+    from ftran.reports.rejects import saving
 
     with opened(home) as engine:
         wanted = engine.home.request_type(request_type)
@@ -60,11 +60,11 @@ def upload(
     home: HomeOption = HERE,
 ) -> None:
     """Hand in a file, and run it after the uploads before it."""
-    from ftran.batch import notices
-    from ftran.batch.engine import Options
-    from ftran.batch.result import Batch
-    from ftran.batch.uploading import uploads as line
     from ftran.cli import summary
+    from ftran.engine import notices
+    from ftran.engine.batch import Batch
+    from ftran.engine.context import Options
+    from ftran.features.uploads import uploads as line
     from ftran.store import files
 
     with opened(home) as engine, path.open("rb") as stream:
@@ -94,11 +94,11 @@ def uploads(
     home: HomeOption = HERE,
 ) -> None:
     """Run the uploads that wait, were stopped or were cut off."""
-    from ftran.batch import notices
-    from ftran.batch.engine import Options
-    from ftran.batch.result import worst
-    from ftran.batch.uploading import uploads as line
     from ftran.cli import summary
+    from ftran.engine import notices
+    from ftran.engine.batch import worst
+    from ftran.engine.context import Options
+    from ftran.features.uploads import uploads as line
     from ftran.store import files
 
     with opened(home) as engine:
@@ -125,9 +125,9 @@ def download(
     home: HomeOption = HERE,
 ) -> None:
     """Write an uploaded file as it was handed in."""
-    from ftran.batch import originals
-    from ftran.reports import merged_workbook
-    from ftran.reports.saving import require_unshared, saving
+    from ftran.features.uploads import originals
+    from ftran.reports import workbooks
+    from ftran.reports.rejects import require_unshared, saving
     from ftran.secrecy.causes import EVERYTHING
     from ftran.store import files
 
@@ -139,7 +139,7 @@ def download(
             require_unshared(output, engine.connection, engine.home, each)
         with saving(output) as stream:
             if merged:
-                merged_workbook.write(stream, engine.connection, file, EVERYTHING)
+                workbooks.write_merged_workbook(stream, engine.connection, file, EVERYTHING)
             else:
                 stream.writelines(originals.read(engine.connection, file))
     say(f"Wrote {f'job {file.merged_into}' if merged else printable(file)} to {output}.")

@@ -8,12 +8,9 @@ from typing import Annotated, Any
 import msgspec
 
 from ftran.config import toml
-from ftran.config.feed import Feed
-from ftran.config.request_type import RequestType
-from ftran.config.sections import Sections
-from ftran.config.settings import SETTING_NAMES, Settings, take_overrides
+from ftran.config.request_type import RequestType, TypeSource
+from ftran.config.settings import SETTING_NAMES, Feed, Sections, Settings, take_overrides
 from ftran.config.toml import Mistake, Model
-from ftran.config.type_source import TypeSource
 from ftran.errors import Code, FtranError
 
 

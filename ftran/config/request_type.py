@@ -1,18 +1,108 @@
 """A request type: how a kind of file is read and applied."""
 
+import hashlib
+import json
+import re
+import unicodedata
+from dataclasses import dataclass
 from functools import lru_cache
+from itertools import count
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from ftran.config import toml
-from ftran.config.field import PAYLOAD, Field
-from ftran.config.layout import FileFormat, Format
-from ftran.config.secrecy import with_secrecy_passed_on
 from ftran.config.settings import SETTING_NAMES, take_overrides
 from ftran.config.type_checks import check_names, check_service_keys, check_spec, check_top_keys
-from ftran.config.type_source import TypeSource
-from ftran.config.type_spec import TypeSpec
+from ftran.config.type_spec import PAYLOAD, Field, FileFormat, Format, Locator, TypeSpec, span_of
+
+_PLAIN_XPATH = re.compile(r"(?:\./)?(?:\w[\w.:-]*/)*@?\w[\w.:-]*")
+
+Places = dict[str, tuple[str | None, Locator]]
+"""For each field that is read, the tag of its line (None for a record) and its locator there."""
+
+
+# A request type as written: what is kept with each file, so that a restart reads it the same way.
+
+
+@dataclass(frozen=True)
+class TypeSource:
+    code: str
+    toml: str
+    files: dict[str, str]
+    """The SQL files and templates that its services name."""
+
+    @classmethod
+    def read(cls, path: Path) -> "TypeSource":
+        with toml.naming(f"request_types/{path.name}"):
+            text = toml.read_text(path)
+            services = toml.parse(text).get("services")
+            names = [
+                service[key]
+                for service in (services if isinstance(services, list) else [])
+                for key in ("file", "template", "tangled")
+                if isinstance(service, dict) and isinstance(service.get(key), str)
+            ]
+            return cls(path.stem, text, {name: toml.read_text(path.parent / name) for name in names})
+
+    @property
+    def hash(self) -> str:
+        return hashlib.sha256(
+            json.dumps([self.code, self.toml, self.files], sort_keys=True).encode()
+        ).hexdigest()
+
+
+# Which fields could show the value of a `sensitive` one, and so are sensitive too.
+
+
+def with_secrecy_passed_on(fields: tuple[Field, ...], spec: TypeSpec) -> tuple[Field, ...]:
+    """Where only the file or the user's code could tell, a field is sensitive unless it says otherwise."""
+    if not (secret := [field for field in fields if field.sensitive]):
+        return fields
+    places = _places(fields, spec)
+
+    def shows(field: Field, other: Field) -> bool:
+        shared = _share_a_place(places, field, other, spec.file)
+        may_show = shared is None or spec.transform is not None
+        return bool(shared) or field.expr_names(other.name) or (may_show and field.sensitive is None)
+
+    passed_on = tuple(
+        msgspec.structs.replace(field, sensitive=True) if any(shows(field, one) for one in secret) else field
+        for field in fields
+    )
+    return fields if passed_on == fields else with_secrecy_passed_on(passed_on, spec)
+
+
+def _places(fields: tuple[Field, ...], spec: TypeSpec) -> Places:
+    places: Places = {name: (line.tag, at) for line in spec.tagged for name, at in line.values.items()}
+    for field in fields:
+        if field.source or not (field.name in places or field.computed or spec.file.format == "fixed"):
+            places[field.name] = None, field.locator
+    return places
+
+
+def _share_a_place(places: Places, field: Field, other: Field, file: FileFormat) -> bool | None:
+    """None where that depends on the file."""
+    if field.name not in places or other.name not in places:
+        return False
+    (tag, one), (other_tag, two) = places[field.name], places[other.name]
+    if file.format == "xml" and not all(_PLAIN_XPATH.fullmatch(str(path)) for path in (one, two)):
+        return True if one == two else None
+    if tag != other_tag:
+        return False
+    if file.format == "fixed":
+        first, second = span_of(one), span_of(two)
+        return first.start < second.stop and second.start < first.stop
+    if isinstance(one, int) != isinstance(two, int):
+        return None
+    return _bare(one, file) == _bare(two, file)
+
+
+def _bare(locator: Locator, file: FileFormat) -> str:
+    """Without all that a reader overlooks in a name or a path."""
+    text = re.sub(r"[\w.-]+:", "", str(locator)) if file.format == "xml" else str(locator)
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold()) or text
 
 
 class RequestType(TypeSpec, frozen=True, kw_only=True):
@@ -149,3 +239,32 @@ def _completed(fields: tuple[Field, ...], names: list[str], spec: TypeSpec) -> t
     every = (*fields, *(Field(name=name) for name in dict.fromkeys(names) if name not in declared))
     with_ids = (msgspec.structs.replace(f, required=True) if f.name in spec.record_id else f for f in every)
     return with_secrecy_passed_on(tuple(with_ids), spec)
+
+
+# The columns of a request type's template.
+
+
+def has_template(request_type: RequestType) -> bool:
+    """Whether a sheet with just column names and records is a whole file of the type."""
+    file = request_type.file
+    is_plain = file.column_names and not (request_type.tagged or file.record_tag)
+    return "xlsx" in file.formats and is_plain and bool(request_type.located_fields)
+
+
+def column_name(field: Field) -> str:
+    return field.source if isinstance(field.source, str) else field.name
+
+
+def template_fields(request_type: RequestType) -> list[Field | None]:
+    """For each column, the first field that reads it. One that is found by number keeps its place."""
+    by_locator = {field.locator: field for field in reversed(request_type.located_fields)}
+    placed = {locator: field for locator, field in by_locator.items() if isinstance(locator, int)}
+    free = (number for number in count(1) if number not in by_locator)
+    for field in request_type.located_fields:
+        if isinstance(field.locator, str) and by_locator[field.locator] is field:
+            placed[next(free)] = field
+    return [placed.get(number) for number in range(1, max(placed, default=0) + 1)]
+
+
+def template_names(request_type: RequestType) -> list[str]:
+    return [column_name(field) if field else "" for field in template_fields(request_type)]

@@ -6,10 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from ftran.config.field import Field
-from ftran.config.service import KEYS_OF_KIND
 from ftran.config.toml import Mistake, nearest
-from ftran.config.type_spec import TypeSpec
+from ftran.config.type_spec import KEYS_OF_KIND, Field, TypeSpec
 
 _NAME = re.compile(r"[^\W\d]\w*")
 _MAX_NAME_BYTES = 63  # PostgreSQL would cut a longer one.

@@ -1,13 +1,328 @@
-"""The top level of a request type's TOML."""
+"""The tables of a request type's TOML."""
 
-from typing import Literal
+import re
+from typing import Annotated, Any, Literal
 
-from ftran.config.field import Field
-from ftran.config.guards import Guards, Snapshot
-from ftran.config.layout import Addendum, Control, FileFormat, Group
-from ftran.config.service import Function, Service
+import msgspec
+
 from ftran.config.settings import Natural, Positive
-from ftran.config.toml import Model
+from ftran.config.toml import Mistake, Model, shaped
+
+Locator = Positive | str
+"""Where a value is: a column's name or number, "11-20", an XPath or a dotted path."""
+
+Character = Annotated[str, shaped(r"(?s)^.\Z", 'one character; a tab is "\\t", in double quotes')]
+Tag = Annotated[str, msgspec.Meta(min_length=1)]
+Format = Literal["csv", "psv", "fixed", "json", "xml", "xlsx"]
+
+FieldType = Literal["text", "integer", "decimal", "date", "timestamp", "timestamptz", "boolean"]
+
+PAYLOAD = "payload"
+
+Kind = Literal["insert", "update", "upsert", "delete", "sql", "python", "http"]
+Function = Annotated[str, shaped(r"^[\w.]+:\w+$", "module:function")]
+
+_WRITES = ("table", "match", "columns", "writes")
+_HTTP = (
+    "url",
+    "template",
+    "token_file",
+    "token_env",
+    "username",
+    "ca_file",
+    "use_proxy",
+    "timeout_seconds",
+    "attempts",
+)
+
+KEYS_OF_KIND: dict[Kind, tuple[str, ...]] = {
+    "insert": (*_WRITES, "on_existing"),
+    "update": (*_WRITES, "blank", "only_if_newer"),
+    "upsert": (*_WRITES, "blank", "only_if_newer"),
+    "delete": _WRITES,
+    "sql": ("file", "handles_order", "undo", "writes", "tangled"),
+    "python": ("function", "handles_order"),
+    "http": _HTTP,
+}
+"""The keys that each kind takes, besides kind, when and entity. It must have the first."""
+
+Percent = Annotated[float, msgspec.Meta(ge=0, le=100)]
+
+
+# The tables of a request type that say how its files are laid out.
+
+
+def span_of(locator: Locator) -> range:
+    """The characters of a fixed-width line that "11-20" means."""
+    match = re.fullmatch(r" *([0-9]{1,9}) *- *([0-9]{1,9}) *", str(locator))
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise Mistake(
+            f"{locator} is not a range of positions.",
+            'Give the first and the last, from 1: "11-20", or "5-5" for one character.',
+        )
+    return range(int(match[1]) - 1, int(match[2]))
+
+
+class FileFormat(Model, frozen=True, kw_only=True):
+    format: Format = "csv"
+    also: tuple[Literal["csv", "psv", "xlsx"], ...] = ()
+    """Other formats of the same table. A file's extension says which it is."""
+    extension: str | None = None
+    column_names: bool = True
+    allow_empty: bool = False
+    encoding: str = "utf-8"
+    delimiter: Character | None = None
+    quote: Annotated[str, msgspec.Meta(max_length=1)] = '"'
+    decimal_mark: Literal[".", ","] | None = None
+    thousands_mark: Literal["", ",", ".", " ", "'"] | None = None
+    null_values: tuple[str, ...] = ()
+    skip_lines: Natural = 0
+    ignore_lines: str | None = None
+    record_length: Positive | None = None
+    sheet: Positive | str | None = None
+    record_tag: Tag | None = None
+    root_tag: Tag | None = None
+    records_path: str | None = None
+    merge_seconds: Natural = 0
+    """How long an upload waits for others, to run as one job with them."""
+
+    @property
+    def suffix(self) -> str:
+        """The extension with its dot, in lower case; empty where files have none."""
+        usual = "txt" if self.format == "fixed" else self.format
+        extension = (usual if self.extension is None else self.extension).lstrip(".").lower()
+        return f".{extension}" if extension else ""
+
+    @property
+    def formats(self) -> tuple[Format, ...]:
+        return (self.format, *self.also)
+
+    @property
+    def suffixes(self) -> tuple[str, ...]:
+        return (self.suffix, *(f".{other}" for other in self.also))
+
+    def format_of(self, file_name: str) -> Format:
+        named = re.search(r"\.(\w+)(\.gz|\.zip)?(\.gpg|\.pgp|\.asc)?\Z", file_name.lower())
+        return next((other for other in self.also if named and named[1] == other), self.format)
+
+    @property
+    def may_be_empty(self) -> bool:
+        """Whether a file of zero bytes is one without records, rather than one that was never written."""
+        if self.allow_empty or self.format == "fixed":
+            return True
+        if self.format == "json":
+            return self.suffix in (".jsonl", ".ndjson") and not (self.records_path or self.root_tag)
+        return self.format in ("csv", "psv") and not self.column_names
+
+    @property
+    def tabular(self) -> bool:
+        return self.format in ("csv", "psv", "xlsx")
+
+
+class Total(Model, frozen=True, kw_only=True):
+    field: str
+    source: Locator
+    when: str | None = None
+    last_digits: Positive | None = None
+    """For hash totals, which keep only the sum's last digits."""
+
+
+class Control(Model, frozen=True, kw_only=True):
+    """A header or a footer, of the file or of a group."""
+
+    tag: Tag
+    sequence: Locator | None = None
+    count: Locator | None = None
+    count_of: tuple[Tag, ...] = ()
+    totals: dict[str, Locator | Total] = {}
+    values: dict[str, Locator] = {}
+
+    @property
+    def sums(self) -> dict[str, Total]:
+        """The totals, with the short form spelled out."""
+        return {
+            name: total if isinstance(total, Total) else Total(field=name, source=total)
+            for name, total in self.totals.items()
+        }
+
+    @property
+    def locators(self) -> list[Locator]:
+        found = [
+            self.sequence,
+            self.count,
+            *(total.source for total in self.sums.values()),
+            *self.values.values(),
+        ]
+        return [locator for locator in dict.fromkeys(found) if locator is not None]
+
+
+class Group(Model, frozen=True, kw_only=True):
+    name: str
+    header: Control
+    footer: Control | None = None
+
+
+class Addendum(Model, frozen=True, kw_only=True):
+    tag: Tag
+    values: dict[str, Locator] = {}
+
+    @property
+    def locators(self) -> list[Locator]:
+        return list(dict.fromkeys(self.values.values()))
+
+
+# A field of a record, and its rules.
+
+
+class Field(Model, frozen=True, kw_only=True):
+    name: str
+    description: str = ""
+    """What it means, for those who fill in a template."""
+    source: Locator | None = None
+    type: FieldType = "text"
+    required: bool = False
+    required_with: str | tuple[str, ...] = ()
+    pattern: str | None = None
+    expects: str | None = None
+    """What `pattern` allows, in words, for messages."""
+    max_length: Positive | None = None
+    scale: Annotated[int, msgspec.Meta(ge=0, le=38)] | None = None
+    """The most decimal places that a value may need."""
+    # These four hold any TOML scalar: text, a number, a date or a boolean.
+    values: tuple[Any, ...] | None = None
+    min: Any = None
+    max: Any = None
+    default: Any = None
+    format: str | None = None
+    implied_decimals: Annotated[int, msgspec.Meta(ge=0, le=18)] | None = None
+    references: Annotated[str, shaped(r"^.+\..+$", "table.column")] | None = None
+    expr: str | None = None
+    sensitive: bool | None = None
+    compare: bool = True
+    """Off for what differs between two copies of one record, such as a row's number."""
+    about: tuple[str, ...] = ()
+    """The fields that, with the key, say which thing a script sets with this one."""
+
+    @property
+    def locator(self) -> Locator:
+        return self.name if self.source is None else self.source
+
+    @property
+    def partners(self) -> tuple[str, ...]:
+        """The fields that make this one required when they have a value."""
+        return (self.required_with,) if isinstance(self.required_with, str) else self.required_with
+
+    @property
+    def referent(self) -> str:
+        """What `references` asks for, in words: "a known country" for mdm.country.country_code."""
+        table = str(self.references).split(".")[-2].strip('"')
+        return f"a known {table.replace('_', ' ')}"
+
+    @property
+    def computed(self) -> bool:
+        """Whether `expr` makes it from other fields alone, so that the file needs no place for it."""
+        if self.expr is None or self.source is not None:
+            return False
+        return not self.expr_names(self.name)
+
+    def expr_names(self, name: str) -> bool:
+        return mentions(self.expr or "", name)
+
+
+def mentions(sql: str, name: str) -> bool:
+    """Outside its quoted texts."""
+    return bool(re.search(rf"\b{re.escape(name)}\b", re.sub(r"'[^']*'", "", sql)))
+
+
+# A service of a request type.
+
+
+class Service(Model, frozen=True, kw_only=True):
+    kind: Kind
+    when: str | None = None
+    entity: str | None = None
+
+    table: str = ""
+    match: tuple[str, ...] = ()
+    columns: dict[str, str] = {}
+    on_existing: Literal["error", "skip"] = "error"
+    blank: Literal["keep", "clear"] = "keep"
+    only_if_newer: str | None = None
+
+    file: str = ""
+    function: Function | None = None
+    handles_order: bool = False
+    undo: bool = True
+    """Whether a script may have written something for the records that it fails."""
+    writes: tuple[str, ...] | None = None
+    """The only tables to which a script adds rows, or from which it removes them.
+
+    For a built-in service, those to which a trigger sends a record's one row instead.
+    """
+    tangled: str | None = None
+    """A query for the records of a serial type that depend on other keys. The rest run on many threads."""
+
+    url: Annotated[str, shaped(r"^https?://", "an address that begins with https:// or http://")] | None = (
+        None
+    )
+    template: str | None = None
+    token_file: str | None = None
+    token_env: str | None = None
+    username: str | None = None
+    ca_file: str | None = None
+    use_proxy: bool = False
+    timeout_seconds: Annotated[float, msgspec.Meta(gt=0)] = 30
+    attempts: Positive = 4
+
+    @property
+    def built_in(self) -> bool:
+        return self.kind in ("insert", "update", "upsert", "delete")
+
+    @property
+    def label(self) -> str:
+        """How messages and service logs name it. A URL may hold a secret before its host or in its query."""
+        url = re.sub(r"(?<=//)[^/]*@|\?.*", "", self.url or "")
+        target = self.table or self.file or self.function or url
+        return f"{self.kind} {target}"
+
+
+# The tables [guards] and [snapshot] of a request type.
+
+
+class RowLimits(Model, frozen=True, kw_only=True):
+    max_changed: Natural | None = None
+    max_changed_percent: Percent | None = None
+    max_deleted: Natural | None = None
+    max_deleted_percent: Percent | None = None
+
+
+class Guards(RowLimits, frozen=True, kw_only=True):
+    """Its row limits hold for each table, unless `tables` gives that table another."""
+
+    approval: bool = False
+    max_failed_percent: Percent | None = None
+    max_count_change_percent: Annotated[float, msgspec.Meta(ge=0, le=10**6)] | None = None
+    tables: dict[str, RowLimits] = {}
+
+    @property
+    def watches_writes(self) -> bool:
+        limits = (self.max_changed, self.max_changed_percent, self.max_deleted, self.max_deleted_percent)
+        return self.approval or bool(self.tables) or any(limit is not None for limit in limits)
+
+
+class Snapshot(Model, frozen=True, kw_only=True):
+    table: str
+    match: tuple[str, ...] = ()
+    columns: dict[str, str] = {}
+    where: str | None = None
+    end_column: str | None = None
+    """Without one, missing rows are deleted."""
+    end_value: str | bool | int | None = None
+    """Without one, the column gets the time, and a row in which it is set has ended."""
+    max_missing_percent: Percent = 5
+
+
+# The top level of a request type's TOML.
 
 
 class TypeSpec(Model, frozen=True, kw_only=True):

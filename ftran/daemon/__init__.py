@@ -1,1 +1,1 @@
-"""The processes that run unattended: the daemon and the workers."""
+"""`ftran daemon`: runs the feeds, the outbox and what earlier batches left."""

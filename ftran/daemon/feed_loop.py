@@ -6,22 +6,22 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from ftran.batch import notices, run
-from ftran.batch.engine import Options
-from ftran.batch.feeds import feed_state, sequence_gaps
-from ftran.batch.feeds.cron import Cron
-from ftran.batch.type_check import checked
 from ftran.config.home import Home
 from ftran.config.request_type import RequestType
-from ftran.daemon.lookout import Look, Lookout
 from ftran.daemon.loop import Loop, fault_of
-from ftran.daemon.new_files import NewFiles
-from ftran.daemon.watcher import Watcher
+from ftran.daemon.polling import NewFiles, Poll, Poller, Watcher
+from ftran.engine import notices, run
+from ftran.engine.context import Options
+from ftran.engine.type_check import checked
 from ftran.errors import Code, FtranError
+from ftran.features.approvals import holds
+from ftran.features.feeds import backlog, status
+from ftran.features.feeds.cron import Cron
 from ftran.intake import stalled
 from ftran.intake.downloads import Downloads
-from ftran.locations.folder import Entry, Folder
-from ftran.store import files, holds
+from ftran.intake.locations.folder import Folder
+from ftran.intake.locations.storage import Entry
+from ftran.store import files
 from ftran.store.files import File
 
 _CATCH_UP = timedelta(minutes=15)
@@ -57,7 +57,7 @@ class FeedLoop(Loop):
     def step(self) -> float:
         request_type, now = self._current_type(), datetime.now(UTC)
         is_due = self._is_due(request_type, now)
-        look = Look()
+        look = Poll()
         is_sound = self._visit(request_type, look, takes_new=is_due)
         if is_sound:
             self.note_success()
@@ -96,7 +96,7 @@ class FeedLoop(Loop):
             current = checked(current, self._source.feed_values)
             settings = self.home.settings(current, self._feed_name)
             self._new_files = NewFiles(current, self._feed.file_name, settings, self._feed_name)
-            self._lookout = Lookout(current, settings, self._feed.checksum_wait_seconds, self.beat)
+            self._poller = Poller(current, settings, self._feed.checksum_wait_seconds, self.beat)
             self._type = current
         return self._type
 
@@ -105,9 +105,9 @@ class FeedLoop(Loop):
             return True
         if self._cron_due is None:
             connection = self.engine.connection
-            looked_at = feed_state.get(connection, self._feed_name).looked_at
+            looked_at = status.get(connection, self._feed_name).looked_at
             if looked_at is None:
-                feed_state.note_look(connection, self._feed_name, now, now, 0, None)
+                status.note_look(connection, self._feed_name, now, now, 0, None)
             # A run that was stopped while it read headers must read the rest, to know their order.
             was_reading = run.is_sequenced(request_type) and any(
                 file.status == "PENDING" and not (file.started_at or file.error_code)
@@ -118,7 +118,7 @@ class FeedLoop(Loop):
             )
         return self._cron_due <= now
 
-    def _visit(self, request_type: RequestType, look: Look, *, takes_new: bool) -> bool:
+    def _visit(self, request_type: RequestType, look: Poll, *, takes_new: bool) -> bool:
         """Returns whether the feed is free of faults."""
         if takes_new:
             self._survey(look)
@@ -136,7 +136,7 @@ class FeedLoop(Loop):
             request_type.source,
             [(entry.name, entry.stamp) for entry in look.ready],
             [(file.file_id, file.status, file.failed) for file in unfinished],
-            sequence_gaps.released(self.engine.connection, unfinished),
+            backlog.released(self.engine.connection, unfinished),
         )
         if situation == self._failed_on and time.monotonic() < self._try_again_at:
             return False
@@ -148,7 +148,7 @@ class FeedLoop(Loop):
             self.hang_up()
         return error is None
 
-    def _survey(self, look: Look) -> None:
+    def _survey(self, look: Poll) -> None:
         folder = self._folder()
         if not (self._cron or folder.storage.remote):
             self._watcher.follow(Path(folder.path))
@@ -165,15 +165,15 @@ class FeedLoop(Loop):
             self._round = {entry.name for entry in new} if self._round is None else self._round
             new = [entry for entry in new if entry.name in self._round]
         self._waiting = len(new)
-        self._lookout.survey(look, folder, listing, new)
+        self._poller.survey(look, folder, listing, new)
         left = new_files.note_left(engine, folder, listing, look.being_written)
         # The others are in passing as a rule, and `ftran status` shows them.
         new_files.tell_once([f"{self.name}: {one.message}" for one in left if one.reason not in _PASSING])
 
-    def _run_batch(self, look: Look) -> FtranError | None:
+    def _run_batch(self, look: Poll) -> FtranError | None:
         folder = self._folder()
         self._note(None, datetime.now(UTC), self._waiting - len(look.ready))
-        self._lookout.fetch_ready(look, folder)
+        self._poller.fetch_ready(look, folder)
         with self.turn(self._feed.request_type):
             # Another daemon, or a run by hand, may have had the turn first.
             there = {entry.name: now for entry in look.ready if (now := Downloads(folder).stat(entry.name))}
@@ -208,7 +208,7 @@ class FeedLoop(Loop):
 
     def _note(self, looked_at: datetime | None, next_due: datetime, waiting: int) -> None:
         connection = self.engine.connection
-        feed_state.note_look(connection, self._feed_name, looked_at, next_due, waiting, self.fault)
+        status.note_look(connection, self._feed_name, looked_at, next_due, waiting, self.fault)
 
     def _alert(self, errors: list[FtranError]) -> None:
         """As the feed's batches do, so that a fault is one alert wherever it is met."""

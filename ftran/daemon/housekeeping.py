@@ -1,18 +1,24 @@
-"""The loops that belong to no feed: the outbox, and what earlier batches left."""
+"""The loops that take no files: the outbox, what earlier batches left, and missed deadlines."""
 
+import logging
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 
-from ftran.batch import notices
-from ftran.batch.feeds import feed_state, leftovers
-from ftran.batch.manifests.writing import write_queued
-from ftran.batch.result import Batch
-from ftran.batch.uploading import job_reports, uploads
 from ftran.config.home import Home
+from ftran.config.settings import Expectation
 from ftran.daemon.loop import Loop, fault_of
+from ftran.daemon.polling import NewFiles
+from ftran.engine import notices
+from ftran.engine.batch import Batch
 from ftran.errors import FtranError
+from ftran.features.feeds import backlog, status
+from ftran.features.feeds.status import Window, next_window
+from ftran.features.recovery.manifests import write_queued
+from ftran.features.uploads import uploads
+from ftran.intake.locations.storage import stamped_time
 from ftran.outbox import outages
-from ftran.outbox.alerts import raise_alert
+from ftran.outbox.events import raise_alert
 from ftran.store import files
 from ftran.store.database import Connection, require_writable
 
@@ -20,6 +26,13 @@ _OUTBOX_SECONDS = 0.5
 _LEFTOVERS_SECONDS = 2
 _UNTIL_WOKEN_SECONDS = 3600
 _STALL_HINT = "Look for a lock in the database or a service that hangs. Then restart the daemon."
+
+_LONGEST_SLEEP_SECONDS = 60  # The wall clock may be set meanwhile.
+
+log = logging.getLogger("ftran")
+
+
+# The loops that belong to no feed: the outbox, and what earlier batches left.
 
 
 class OutboxLoop(Loop):
@@ -55,18 +68,18 @@ class LeftoversLoop(Loop):
     def __init__(self, home: Home, actor: str) -> None:
         super().__init__("database", home, actor, queues=False)
         self.of_types: dict[str, _TypeLoop] = {}
-        self._retries = leftovers.Retries()
+        self._retries = backlog.Retries()
         self._started_at = datetime.now(UTC)
         self._announced_on: Connection | None = None
 
     def step(self) -> float:
         engine = self.engine
         if self._announced_on is not engine.connection:
-            feed_state.announce_daemon(engine.connection)
+            status.announce_daemon(engine.connection)
             self._announced_on = engine.connection
         # Whoever ended an upload may have died before reporting it.
-        job_reports.add_due(engine)
-        unfinished = {file.request_type for file in leftovers.unfinished(engine, self._started_at)}
+        uploads.add_due(engine)
+        unfinished = {file.request_type for file in backlog.unfinished(engine, self._started_at)}
         uploaded = files.waiting_types(engine.connection, files.UPLOADS_FEED)
         for code in {*unfinished, *uploaded, *self._retries.due(engine)}:
             self.beat()
@@ -84,7 +97,7 @@ class _TypeLoop(Loop):
         super().__init__(f"request type {code}", home, actor)
         self.labels = {"request_type": code}
         self._code, self._started_at = code, started_at
-        self._retries = leftovers.Retries()
+        self._retries = backlog.Retries()
         self._not_before: dict[int, float] = {}
         self._step_fault: FtranError | None = None
 
@@ -95,7 +108,7 @@ class _TypeLoop(Loop):
             for batch in uploads.advance_waiting(self.engine, self._code):
                 self._note(batch)
             if file_ids := self._retries.due(self.engine, self._code).get(self._code):
-                for batch in leftovers.retry(self.engine, self._code, file_ids):
+                for batch in backlog.retry(self.engine, self._code, file_ids):
                     self._note(batch)
         if self.fault is self._step_fault:
             self.note_success()
@@ -117,7 +130,7 @@ class _TypeLoop(Loop):
             self.note_success()
 
     def _resume(self) -> None:
-        unfinished = leftovers.unfinished(self.engine, self._started_at, self._code)
+        unfinished = backlog.unfinished(self.engine, self._started_at, self._code)
         ids = {file.file_id for file in unfinished}
         self._not_before = {file_id: at for file_id, at in self._not_before.items() if file_id in ids}
         stuck_feeds = set()
@@ -125,7 +138,7 @@ class _TypeLoop(Loop):
             if file.feed in stuck_feeds or time.monotonic() < self._not_before.get(file.file_id, 0):
                 stuck_feeds.add(file.feed)
                 continue
-            batch = leftovers.resume(self.engine, file)
+            batch = backlog.resume(self.engine, file)
             self.report(batch)
             if fault := fault_of(batch):
                 self._not_before[file.file_id] = time.monotonic() + self.note_fault(fault)
@@ -134,3 +147,69 @@ class _TypeLoop(Loop):
                 return
             elif self._not_before.pop(file.file_id, None):
                 self.note_success()
+
+
+# Raises one alert for each deadline by which a feed's file had not arrived.
+
+
+class DeadlineLoop(Loop):
+    """Apart from the feed's own loop, which a long file or a hung server may keep busy."""
+
+    def __init__(self, name: str, expect: Expectation, home: Home, actor: str) -> None:
+        super().__init__(f"expectation of {name}", home, actor)
+        self.labels = {"feed": name}
+        self._feed_name, self._feed, self._expect = name, home.feed(name), expect
+
+    def step(self) -> float:
+        connection, now = self.engine.connection, datetime.now(UTC)
+        judged_until = status.get(connection, self._feed_name).judged_until
+        if judged_until is None:
+            status.note_judged(connection, self._feed_name, now, missed=False)
+        window = next_window(self._feed, self._expect, judged_until or now)
+        while window.deadline <= now:
+            self._judge(window)
+            window = next_window(self._feed, self._expect, window.deadline)
+        self.note_success()
+        return min((window.deadline - datetime.now(UTC)).total_seconds(), _LONGEST_SLEEP_SECONDS)
+
+    def _judge(self, window: Window) -> None:
+        self.beat()
+        connection, name = self.engine.connection, self._feed_name
+        # The tables again after the folder: a file may pass from one to the other meanwhile.
+        has_arrived = self._was_taken(window) or self._lies_in_folder(window) or self._was_taken(window)
+        due = f"{window.deadline.astimezone(self._feed.zone):%Y-%m-%d %H:%M %Z}"
+        subject = f"Feed {name} is late: no file had arrived by {due}"
+        facts = {
+            "feed": name,
+            "request_type": self._feed.request_type,
+            "path": self._feed.path,
+            "expected_after": window.opens.isoformat(),
+            "expected_by": window.deadline.isoformat(),
+            "hint": "Ask the sender. `ftran status` shows whether a file was refused, or has come since.",
+        }
+        key = f"late {name} {window.deadline.isoformat()}"
+        with connection.transaction():
+            status.note_judged(connection, name, window.deadline, missed=not has_arrived)
+            if not has_arrived:
+                raise_alert(connection, self.home, key, "feed_late", subject, facts)
+        if not has_arrived:
+            log.warning("%s.", subject, extra=self.labels | {"code": "LATE"})
+
+    def _was_taken(self, window: Window) -> bool:
+        """A file that was taken after the deadline may have lain in the folder before it."""
+        return any(
+            accepted_at in window or (stamp and stamped_time(stamp) in window)
+            for accepted_at, stamp in status.taken_since(
+                self.engine.connection, self._feed_name, window.opens
+            )
+        )
+
+    def _lies_in_folder(self, window: Window) -> bool:
+        with suppress(FtranError):
+            request_type = self.home.request_type(self._feed.request_type)
+            settings = self.home.settings(request_type, self._feed_name)
+            folder = self.engine.locations.folder(self._feed.path)
+            new_files = NewFiles(request_type, self._feed.file_name, settings)
+            entries = new_files.among(self.engine.connection, folder, folder.entries())
+            return any(stamped_time(entry.stamp) in window for entry in entries)
+        return False

@@ -2,22 +2,25 @@
 
 import itertools
 import logging
+import random
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
+from urllib.parse import quote
 
-from ftran.batch.engine import Advance, Engine
-from ftran.batch.mishaps import explaining
-from ftran.batch.result import Batch
 from ftran.config.home import Home
-from ftran.daemon.deaths import Deaths
+from ftran.engine.batch import Batch
+from ftran.engine.context import Advance, Engine
+from ftran.engine.error_mapping import explaining
 from ftran.errors import Code, FtranError
 from ftran.store import locks
 from ftran.store.budget import Budget, Share
 from ftran.store.database import Connection
 from ftran.store.files import File
+
+_BEARABLE = 3
 
 _HANG_UP_AFTER_SECONDS = 15
 _LONGEST_PAUSE_SECONDS = 60
@@ -27,6 +30,40 @@ _LOCKS_ACCOUNTS_OUT = (Code.LOGIN_REFUSED, Code.HOST_KEY_REFUSED)
 _budget_of_process = cache(Budget)
 
 log = logging.getLogger("ftran")
+
+
+# Keeps a file that kills the daemon, as by a crash or by using up memory, from stopping every feed.
+
+
+class CrashGuard:
+    """A loop's mark in the home. Each try adds a byte, and only a try that dies leaves it there."""
+
+    def __init__(self, home: Home, loop_name: str) -> None:
+        self._home, self._loop_name = home, loop_name
+        self._name = f"{quote(loop_name.replace(' ', '-'), safe='')}.at-work"
+        # A loop that was only at work beside the guilty one must not wake together with it.
+        self._rest_seconds = home.daemon.max_retry_seconds * random.uniform(0.5, 1)
+
+    @contextmanager
+    def counting(self) -> Iterator[None]:
+        """Call it with the type's turn. Raises while the loop must rest."""
+        mark = self._home.var() / self._name
+        left = mark.stat() if mark.exists() else None
+        if left and left.st_size >= _BEARABLE and 0 <= time.time() - left.st_mtime < self._rest_seconds:
+            raise FtranError(
+                Code.SETUP_FAULT,
+                f"ftran died {left.st_size} times in a row while {self._loop_name} was at work. "
+                "That now rests between tries, so that the other feeds can run.",
+                "The system's log shows whether it crashed or ran out of memory, and `ftran files` which "
+                f"file is PENDING. Remove the cause. To end the rest, delete {mark}.",
+            )
+        # A full disk must not stop the work that needs none of it, such as moving files off it.
+        with suppress(OSError), mark.open("a") as tries:
+            tries.write(".")
+        try:
+            yield
+        finally:
+            mark.unlink(missing_ok=True)
 
 
 def fault_of(batch: Batch) -> FtranError | None:
@@ -46,7 +83,7 @@ class Loop(threading.Thread):
         """Fields for each of its JSON log lines."""
         self._actor = actor
         self._faults = 0
-        self._deaths = Deaths(home, name)
+        self._deaths = CrashGuard(home, name)
         self._engine: Engine | None = None
         self._woken = threading.Event()
         self._stopping = threading.Event()
@@ -114,7 +151,7 @@ class Loop(threading.Thread):
                 self._share.give_way()
             return self.engine.connection
 
-        with locks.turn(self.engine.connection, request_type, reconnected), self._deaths.counting():
+        with locks.type_lock(self.engine.connection, request_type, reconnected), self._deaths.counting():
             self.beat()
             yield
 

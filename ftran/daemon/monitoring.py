@@ -13,10 +13,10 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from ftran.batch.feeds.overview import FeedStatus, overview
-from ftran.batch.mishaps import explaining
 from ftran.config.home import Home
+from ftran.engine.error_mapping import explaining
 from ftran.errors import FtranError
+from ftran.features.feeds.status import FeedStatus, overview
 from ftran.store.database import Database
 
 Ailments = Callable[[], list[str]]

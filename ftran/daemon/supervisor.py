@@ -4,13 +4,12 @@ import logging
 import threading
 from contextlib import suppress
 
+from ftran import hosting
 from ftran.config.home import Home
-from ftran.daemon.expectations import ExpectationLoop
 from ftran.daemon.feed_loop import FeedLoop
-from ftran.daemon.housekeeping import LeftoversLoop, OutboxLoop
+from ftran.daemon.housekeeping import DeadlineLoop, LeftoversLoop, OutboxLoop
 from ftran.daemon.loop import Loop
 from ftran.daemon.monitoring import Monitor
-from ftran.hosting import lifecycle
 from ftran.store.database import Database
 
 log = logging.getLogger("ftran")
@@ -19,7 +18,7 @@ log = logging.getLogger("ftran")
 def serve(home: Home, actor: str) -> None:
     """Until SIGTERM or SIGINT. Call it on the main thread."""
     supervisor = _Supervisor(home, actor)
-    with lifecycle.unless_out_of_reach():
+    with hosting.unless_out_of_reach():
         Database(home).connect().close()
     supervisor.run()
 
@@ -30,7 +29,7 @@ class _Supervisor:
         self._leftovers = LeftoversLoop(home, actor)
         feeds = home.feeds.items()
         self._feeds = [FeedLoop(name, home, actor) for name, feed in feeds if feed.is_scheduled]
-        expectations = [ExpectationLoop(name, f.expect, home, actor) for name, f in feeds if f.expect]
+        expectations = [DeadlineLoop(name, f.expect, home, actor) for name, f in feeds if f.expect]
         self._outbox = OutboxLoop(home, actor)
         self._fixed_loops = [self._leftovers, self._outbox, *self._feeds, *expectations]
         self._monitor: Monitor | None = None
@@ -42,7 +41,7 @@ class _Supervisor:
         return [*self._fixed_loops, *self._leftovers.of_types.values()]
 
     def run(self) -> None:
-        lifecycle.set_on_stop_signal(stopping := threading.Event())
+        hosting.set_on_stop_signal(stopping := threading.Event())
         for loop in self._fixed_loops:
             loop.start()
         self._listen()
@@ -51,8 +50,8 @@ class _Supervisor:
                 "[alerts] in ftran.toml names no one, so faults show only here and in `ftran status`."
             )
         log.info("Started, with %d of %d feeds on a schedule.", len(self._feeds), len(self._home.feeds))
-        lifecycle.watch(self._check, until=stopping.is_set)
-        lifecycle.leave(lifecycle.wait_for(self._ask_to_stop, self._home.daemon.stop_seconds))
+        hosting.watch(self._check, until=stopping.is_set)
+        hosting.leave(hosting.wait_for(self._ask_to_stop, self._home.daemon.stop_seconds))
 
     def _ask_to_stop(self) -> list[Loop]:
         for loop in (loops := self._loops):
@@ -64,7 +63,7 @@ class _Supervisor:
         self._outbox.stuck = stuck = self._stuck()
         for problem in stuck.values():
             self._tell(problem)
-        lifecycle.vouch(stuck.values(), failing=[loop.name for loop in self._loops if loop.fault])
+        hosting.vouch(stuck.values(), failing=[loop.name for loop in self._loops if loop.fault])
         if self._read_config() != self._config:
             self._tell("ftran.toml has changed. The daemon keeps the old one until it is restarted.")
 

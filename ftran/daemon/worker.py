@@ -10,13 +10,13 @@ from functools import partial
 
 import psycopg
 
-from ftran.batch.mishaps import explaining
+from ftran import hosting
 from ftran.config.home import Home
 from ftran.daemon.worker_delivery import Delivery
 from ftran.daemon.worker_job import Job
+from ftran.engine.error_mapping import explaining
 from ftran.errors import Code, FtranError
-from ftran.hosting import lifecycle
-from ftran.hosting.sd_notify import notify, watchdog_seconds
+from ftran.hosting import notify, watchdog_seconds
 from ftran.store import pool_queue, pool_workers, pools
 from ftran.store.database import Connection, Database
 
@@ -38,7 +38,7 @@ class Worker:
 
     def serve(self) -> None:
         """Until SIGTERM or SIGINT. Raises for what needs a person, such as a wrong password or schema."""
-        lifecycle.set_on_stop_signal(self._stopping)
+        hosting.set_on_stop_signal(self._stopping)
         while not self._stopping.is_set():
             try:
                 with explaining(), self._database.connect() as connection:
@@ -48,7 +48,7 @@ class Worker:
                 if error.code is not Code.INTERRUPTED:
                     raise
                 self._wait_for_database(error)
-        lifecycle.leave(["its units"] if self._delivery and self._delivery.is_alive() else [])
+        hosting.leave(["its units"] if self._delivery and self._delivery.is_alive() else [])
 
     def _wait_for_database(self, error: FtranError) -> None:
         if not self._is_out_of_reach:

@@ -5,13 +5,13 @@ import sys
 import threading
 from pathlib import Path
 
+from ftran import hosting
 from ftran.daemon.worker_home import bare_home
 from ftran.daemon.worker_job import Job
-from ftran.hosting import lifecycle
 
 
 def main(ticket: str, home: str) -> None:
-    lifecycle.set_on_stop_signal(stopping := threading.Event())
+    hosting.set_on_stop_signal(stopping := threading.Event())
     # The run reports the outcome, and a line from here would not be in the worker's log format.
     logging.disable()
     Job(bare_home(Path(home)), int(ticket), stopping).run_as_child()

@@ -13,16 +13,14 @@ from contextlib import closing, contextmanager, nullcontext, suppress
 
 import msgspec
 
-from ftran.batch.applying.apply import Commit, UnitLoop, apply_atomically
-from ftran.batch.applying.error_limit import too_many_errors
-from ftran.batch.applying.other_files import waiting_keys
-from ftran.batch.applying.work import Work
-from ftran.batch.engine import Engine
-from ftran.batch.mishaps import explaining
 from ftran.config.home import Home
 from ftran.config.settings import Settings
+from ftran.engine.apply import Commit, UnitLoop, apply_atomically, too_many_errors
+from ftran.engine.context import Engine
+from ftran.engine.error_mapping import explaining
+from ftran.engine.work import Work, waiting_keys
 from ftran.errors import FtranError
-from ftran.records.functions import load_function
+from ftran.records.transform import load_function
 from ftran.store import files, pool_workers, units
 from ftran.store.database import Connection
 from ftran.store.files import File
@@ -112,7 +110,7 @@ class Job:
         # A unit that has crashed a worker runs in a child, and the others do not.
         end = next((n for n, unit in enumerate(lane) if bool(unit.crashes) == read_ahead), len(lane))
         with (
-            work.twin_engine() as twin,
+            work.applying_engine() as twin,
             closing(
                 UnitLoop(
                     work, twin.connection, Commit.EACH, waiting=waiting_keys(work), error_limit=error_limit

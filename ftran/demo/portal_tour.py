@@ -5,14 +5,13 @@ import logging
 import secrets
 from datetime import date, timedelta
 
-from ftran.batch.engine import Engine, Options
-from ftran.batch.run import Source, run
-from ftran.batch.uploading import uploads
-from ftran.demo import payments, workbooks
-from ftran.demo.stage import Say, scratch_folder, staged
-from ftran.demo.workbooks import FACILITY, Row, facility
-from ftran.portal.access import accounts, passwords
-from ftran.portal.service import serve
+from ftran.demo import stage
+from ftran.demo.stage import FACILITY, Row, Say, facility, scratch_folder, staged
+from ftran.engine.context import Engine, Options
+from ftran.engine.run import Source, run
+from ftran.features.uploads import uploads
+from ftran.portal.access import accounts
+from ftran.portal.server import serve
 
 USER = "demo"
 
@@ -55,7 +54,7 @@ _UPLOADS: dict[int, tuple[str, str, str, list[Row]]] = {
         "Facility moves.xlsx",
         FACILITY,
         [
-            *workbooks.DEPOT_MOVE,
+            *stage.DEPOT_MOVE,
             facility("FAC006", "Sample Quay", "UK", "Hull"),
             facility("FAC007", "Sample Hub", "FR", "Lyon", customer_code="CUST999", action="LINK"),
             facility("FAC002", "Example Cold Store", "DK", status="I"),
@@ -78,8 +77,8 @@ def tour(say: Say) -> None:
         engine, password = stage.engine, secrets.token_urlsafe(12)
         logging.getLogger("ftran").setLevel(logging.WARNING)
         _work_two_weeks(engine)
-        hashed = passwords.hashed(password)
-        accounts.add(engine.connection, engine.home, USER, USER, "operator", password_hash=hashed)
+        hashed = accounts.hashed(password)
+        accounts.add_account(engine.connection, engine.home, USER, USER, "operator", password_hash=hashed)
 
         def invite(url: str) -> None:
             say(f"\n  Address:   {url}\n  User:      {USER}\n  Password:  {password}\n")
@@ -97,13 +96,13 @@ def _work_two_weeks(engine: Engine) -> None:
         engine.connection.execute(_MAKE_OLDER, {"by": timedelta(days=1)})
         day = date.today() - timedelta(days=ago)
         if day.weekday() < 5:
-            content = payments.daily_file(day, 400 + ago * 137 % 500, wrong=5 * (ago % 4 == 0))
+            content = stage.daily_file(day, 400 + ago * 137 % 500, wrong=5 * (ago % 4 == 0))
             (folder / f"PAY_{day:%m%d}.csv").write_bytes(content)
             engine.actor = "scheduler"
             for error in run(engine, Source.of_feed(engine.home, "bank"), Options()).errors:
                 raise error
         if ago in _UPLOADS:
             engine.actor, name, code, rows = _UPLOADS[ago]
-            workbook = io.BytesIO(workbooks.filled(engine.home.request_type(code), rows))
+            workbook = io.BytesIO(stage.filled(engine.home.request_type(code), rows))
             uploads.upload(engine, workbook, name, code, f"RITM00{10_500 - ago * 17}")
             uploads.advance_waiting(engine)

@@ -1,6 +1,8 @@
-"""A scratch home with a private database, gone afterwards."""
+"""A scratch home with a private database, and made-up files for it. It is gone afterwards."""
 
+import io
 import os
+import random
 import shlex
 import subprocess
 import sys
@@ -8,18 +10,84 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import date, timedelta
+from decimal import Decimal
 from importlib import resources
 from pathlib import Path
 
-from ftran.batch import packs
-from ftran.batch.engine import Engine
 from ftran.config.home import Home
-from ftran.config.new_home import copy_pack
-from ftran.config.packs import shipped_pack
-from ftran.demo import payments
+from ftran.config.new_home import copy_pack, shipped_pack
+from ftran.config.request_type import RequestType, template_fields, template_names
+from ftran.engine import check
+from ftran.engine.context import Engine
 from ftran.errors import Code, FtranError
+from ftran.formats.xlsx.package import Mark
+from ftran.formats.xlsx.writer import new_workbook
+from ftran.reports import template
+
+TABLE = """CREATE TABLE payment (
+    payment_id text PRIMARY KEY, account text NOT NULL, amount numeric(12, 2) NOT NULL,
+    currency text NOT NULL, value_date date NOT NULL, business_date date NOT NULL)"""
+
+FACILITY = "BLK_UPDATE_FACILITY"
+
+Row = dict[str, str]
+"""By the names of the fields."""
 
 Say = Callable[[str], None]
+
+
+# A bank's daily file, made up.
+
+
+def daily_file(day: date, count: int, *, wrong: int) -> bytes:
+    """Up to five payments are wrong, each in its own way."""
+    draw, sequence = random.Random(day.toordinal()), f"{day:%Y%m%d}"
+    rows = [
+        [
+            f"P{day:%m%d}{number:05}",
+            f"{draw.randrange(10**9):010}",
+            str(Decimal(draw.randrange(1, 10**6)).scaleb(-2)),
+            "EUR",
+            str(day + timedelta(days=1)),
+        ]
+        for number in range(1, count + 1)
+    ]
+    mistakes = [(1, "12345"), (2, "10.005"), (3, "euro"), (4, "03/04/2026"), (0, rows[0][0])]
+    for row, (column, text) in zip(sorted(draw.sample(range(1, count), wrong)), mistakes, strict=False):
+        rows[row][column] = text
+    total = sum(Decimal(row[2]) for row in rows)
+    lines = [f"HDR,{day},{sequence}", "Payment ID,Account,Amount,Currency,Value Date", *map(",".join, rows)]
+    return "\n".join([*lines, f"TRL,{len(rows)},{total}\n"]).encode()
+
+
+# Workbooks for the pack bbu, filled in as a data steward would.
+
+
+def facility(code: str, name: str, country: str, city: str = "", **more: str) -> Row:
+    return {"facility_code": code, "name": name, "country_code": country, "city": city, "status": "A"} | more
+
+
+DEPOT_MOVE = [
+    facility("FAC001", "Example Depot North", "NL", "Amsterdam", postal_code="1000 AA", street_number="12"),
+    facility("FAC004", "Example Terminal", "DE", "Hamburg", customer_code="CUST003", action="LINK"),
+    facility("FAC005", "Sample Yard", "XX", "Leeds"),
+]
+
+
+def filled(request_type: RequestType, rows: list[Row]) -> bytes:
+    names, fields, stream = template_names(request_type), template_fields(request_type), io.BytesIO()
+    with new_workbook(stream) as workbook:
+        sheet = template.lay_out(workbook, request_type, names, fields, Mark(request_type.code), ())
+        for number, row in enumerate(rows, 1):
+            values = {"sequence_number": str(number)} | row
+            for column, field in enumerate(fields):
+                if field and (text := values.get(field.name)):
+                    sheet.write_string(number, column, text)
+    return stream.getvalue()
+
+
+# A scratch home with a private database, gone afterwards.
 
 
 @dataclass(frozen=True)
@@ -54,8 +122,8 @@ def staged(home: Path, settings: str, say: Say) -> Iterator[Sandbox]:
     engine = Engine(Home.load(home), "demo")
     try:
         with engine:
-            engine.connection.execute(payments.TABLE)
-            packs.set_up(engine, "bbu", sample_data=True)
+            engine.connection.execute(TABLE)
+            check.set_up(engine, "bbu", sample_data=True)
             yield Sandbox(engine, say)
     finally:
         if engine.database.embedded:

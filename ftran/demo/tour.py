@@ -5,10 +5,8 @@ from contextlib import ExitStack
 from datetime import date
 from pathlib import Path
 
-from ftran.demo import payments, workbooks
-from ftran.demo.keyring import new_keyring
-from ftran.demo.sshd import running_sshd
-from ftran.demo.stage import Sandbox, Say, scratch_folder, staged
+from ftran.demo.sender import new_keyring, running_sshd
+from ftran.demo.stage import DEPOT_MOVE, FACILITY, Sandbox, Say, daily_file, filled, scratch_folder, staged
 
 _RECORDS = 10_000
 _NAME = "PAY_0412.csv.gpg"
@@ -26,7 +24,7 @@ def tour(say: Say) -> None:
         settings = f"{sshd.location_toml(server)}\n[master]\nsettle_seconds = 0\n"
         stage = running.enter_context(staged(home, settings, say))
         keyring = running.enter_context(new_keyring(home / "keys" / "gnupg"))
-        _pay(stage, server, keyring.encrypt(payments.daily_file(date(2026, 4, 12), _RECORDS, wrong=5)))
+        _pay(stage, server, keyring.encrypt(daily_file(date(2026, 4, 12), _RECORDS, wrong=5)))
         _move_depot(stage, server)
     say("The demo has cleaned up. To see the portal: ftran demo --portal")
     say("For a feed of your own: ftran init --from SAMPLE")
@@ -52,8 +50,8 @@ def _pay(stage: Sandbox, server: Path, encrypted: bytes) -> None:
 
 
 def _move_depot(stage: Sandbox, server: Path) -> None:
-    request_type = stage.engine.home.request_type(workbooks.FACILITY)
-    (server / "updates" / "facilities.xlsx").write_bytes(workbooks.filled(request_type, workbooks.DEPOT_MOVE))
+    request_type = stage.engine.home.request_type(FACILITY)
+    (server / "updates" / "facilities.xlsx").write_bytes(filled(request_type, DEPOT_MOVE))
     stage.say("\nNow master data. A workbook is dropped: one facility moves, one is new, and one is wrong.")
-    stage.ftran(f"run --request-type {workbooks.FACILITY} --file-path @SHARED_DIR/updates")
+    stage.ftran(f"run --request-type {FACILITY} --file-path @SHARED_DIR/updates")
     stage.ftran("history facility FAC001")

@@ -2,28 +2,36 @@
 
 import re
 import shlex
+import textwrap
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-from ftran.batch.type_check import checked
 from ftran.config import toml
 from ftran.config.home import Home
-from ftran.config.layout import FileFormat
-from ftran.config.request_type import RequestType
+from ftran.config.request_type import RequestType, TypeSource
 from ftran.config.type_checks import check_spec
-from ftran.config.type_source import TypeSource
-from ftran.config.type_spec import TypeSpec
-from ftran.drafting.names import code_of
+from ftran.config.type_spec import FileFormat, TypeSpec
 from ftran.drafting.shape import Shape
-from ftran.drafting.survey import Survey, survey
-from ftran.drafting.writing import request_type_text, table_text
+from ftran.drafting.survey import DraftField, Survey, Table, code_of, survey, table_name
+from ftran.engine.type_check import checked
 from ftran.errors import Code, FtranError
 from ftran.intake.names import split_name
 from ftran.intake.unpack import unpack
+
+_SQL_TYPES = {"integer": "bigint", "decimal": "numeric"}
+_FILE_COMMENTS = {
+    "extension": "only files with this extension are taken",
+    "skip_lines": "a title, above the column names",
+    "column_names": "the first row is already a record",
+    "sheet": "its number, or its name in quotes",
+    "record_tag": "what marks a record",
+    "records_path": "the key that the records are under",
+    "decimal_mark": "as the sample's numbers show",
+}
 
 
 @dataclass(frozen=True)
@@ -95,3 +103,121 @@ def _opened(sample: Path, home: Home) -> Iterator[BinaryIO]:
         file = files.enter_context(sample.open("rb"))
         inside = unpack(sample.name, file, request_type, home.master, home)
         yield files.enter_context(inside) if inside else file
+
+
+# A survey as a commented request type, and as the SQL for its table.
+
+
+def request_type_text(code: str, survey: Survey) -> str:
+    lines = [
+        *_comment(
+            f"Drafted from a sample (records: {survey.records:,}). Check it against the sender's layout: "
+            f"a sample shows only what happened to be in it. Its table is in {code}.sql; where you change a "
+            "field's name or type, change its column too. Then run `ftran check`."
+        ),
+        *(line for note in survey.notes for line in ["#", *_comment(f"CHECK: {note}")]),
+        "",
+        f"description = {_value(code.replace('_', ' ').capitalize())}",
+        "",
+        "# A file whose name or records were taken before is refused. If the sender reuses one name:",
+        '# duplicate_file_by = ["content"]',
+        "",
+        "# If the sender gives each record an id of its own, name it. Each is then applied once, however it",
+        "# is sent again. Without one, a file that largely repeats another is held for a decision.",
+        f"# record_id = {_value([survey.key or 'a_field'])}",
+        "",
+        "# To apply all of a file's records or none:",
+        "# atomic = true",
+        "",
+        "[file]",
+    ]
+    for key, value in survey.file.items():
+        lines.append(f"{key} = {_value(value)}" + (f"  # {why}" if (why := _FILE_COMMENTS.get(key)) else ""))
+    for name, table in survey.controls.items():
+        lines += ["", *_control(name, table)]
+    lines += [
+        "",
+        *_comment(
+            "A field is text unless it has a type, and `source` is its place in the file where that is not "
+            "its name. Rules to add: required = true, values = [...], pattern, max_length, min, max. "
+            "A decimal's `scale` is the most places that it may have, as far as the sample shows."
+        ),
+    ]
+    for field in survey.fields:
+        lines += ["", *_field(field, field.name == survey.key)]
+    advice = (
+        f'A record whose {survey.key} is in the table already fails. To update that row, use "upsert".'
+        if survey.key
+        else "No column is plainly a key, so every record adds a row. To refuse or update a record that "
+        'comes again, give the table a primary key; to update, also use "upsert".'
+    )
+    lines += ["", *_comment(advice), "[[services]]", 'kind = "insert"', f"table = {_value(table_name(code))}"]
+    return "\n".join(lines) + "\n"
+
+
+def table_text(code: str, survey: Survey) -> str:
+    width = max(len(field.name) for field in survey.fields)
+    columns = ",\n".join(
+        f"    {field.name:{width}} {_SQL_TYPES.get(field.choice.type, field.choice.type)}"
+        + " PRIMARY KEY" * (field.name == survey.key)
+        for field in survey.fields
+    )
+    comments = [
+        f"-- The table for the request type {code}. ftran never runs this file: run it once, with psql.",
+        "-- Limits that you add, such as NOT NULL or numeric(12,2), fail each record that breaks them.",
+    ]
+    if survey.key:
+        comments.append("-- The primary key is a suggestion: remove it if two records may share a value.")
+    return "\n".join([*comments, f"CREATE TABLE {table_name(code)} (", columns, ");", ""])
+
+
+def _control(name: str, table: Table) -> list[str]:
+    if len(table) > 1:
+        about = "The figures at these places agreed with the sample's records, and must in every file."
+    else:
+        about = "To check a count or a sum in it, add `count` or `totals`."
+    sequence = " If it numbers the files, add `sequence`." * (name == "header")
+    keys = [f"{key} = {_value(value)}" for key, value in table.items()]
+    return [*_comment(f"A file without this {name} is refused. {about}{sequence}"), f"[{name}]", *keys]
+
+
+def _field(field: DraftField, is_key: bool) -> list[str]:
+    choice = field.choice
+    keys = {
+        "name": field.name,
+        "source": field.source if field.source != field.name else None,
+        "type": choice.type if choice.type != "text" else None,
+        "format": choice.format,
+        "scale": choice.scale,
+        "required": is_key,
+    }
+    note = "The suggested primary key: filled, unique, and named like one." if is_key else choice.note
+    return [
+        *_comment(note),
+        "[[fields]]",
+        *(f"{key} = {_value(value)}" for key, value in keys.items() if value),
+    ]
+
+
+def _comment(text: str) -> list[str]:
+    # A no-break space keeps `key = value` on one line, ready to copy.
+    glued = _printable(text).replace(" = ", "\xa0=\xa0")
+    lines = textwrap.wrap(glued, 100, break_long_words=False, break_on_hyphens=False)
+    return ["# " + line.replace("\xa0", " ") for line in lines]
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, dict):
+        pairs = (f"{key if key.isascii() else _value(key)} = {_value(item)}" for key, item in value.items())
+        return "{ " + ", ".join(pairs) + " }"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_value, value)) + "]"
+    if isinstance(value, str):
+        return '"' + _printable(value.replace("\\", "\\\\").replace('"', '\\"')) + '"'
+    return str(value).lower()
+
+
+def _printable(text: str) -> str:
+    """With TOML's escapes for whatever could end a line or hide in one."""
+    short = {"\t": "\\t", "\n": "\\n", "\r": "\\r"}
+    return "".join(c if c.isprintable() else short.get(c, f"\\U{ord(c):08x}") for c in text)

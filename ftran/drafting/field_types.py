@@ -6,8 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from ftran.config.field import Field, FieldType
-from ftran.config.layout import FileFormat
+from ftran.config.type_spec import Field, FieldType, FileFormat
 from ftran.records.moments import OFFSET
 from ftran.records.values import parse
 

@@ -1,18 +1,47 @@
-"""What a sample shows of its layout, and reading it with that layout as a run would."""
+"""What a sample shows of its format and layout, and reading it with that layout as a run would."""
 
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, BinaryIO
 
-from ftran.config.field import Field
-from ftran.config.layout import Control, FileFormat, Locator
-from ftran.config.request_type import RequestType
-from ftran.config.type_source import TypeSource
+import polars as pl
+
+from ftran.config.request_type import RequestType, TypeSource
+from ftran.config.type_spec import Control, Field, FileFormat, Locator
 from ftran.errors import FtranError
+from ftran.formats.delimited.format import SEP_LINE
 from ftran.formats.pieces import MAX_COLUMNS, unreadable
 from ftran.formats.reading import Reading
+from ftran.formats.table import SAMPLE_ROWS
+from ftran.formats.text import head_of
+from ftran.formats.xml_markup import encoding_of
+from ftran.records.columns import FAULT, LINE, cell, size_of
+from ftran.records.values import aliased, trimmed
 
 HEADER_WORDS = r"hdr|header|(?:file|group|grp)[-_ ]?(?:hdr|header)"
 FOOTER_WORDS = r"trl|tlr|trlr|ftr|eof|(?:file[-_ ]?)?(?:trailer|footer)"
+
+_USUAL_DELIMITERS = "\t|;,"  # Where two fit alike, the comma is the likeliest to be part of a value.
+_RARE_DELIMITER = r"""[^\w\s"'.,/@+()$%&\0-]|[\x1c-\x1f]"""
+_DELIMITED_EXTENSIONS = (".csv", ".psv", ".tsv")
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_FIXED_WIDTH = (
+    'write its request type by hand, with format = "fixed" under [file] and positions such as '
+    'source = "11-20" for each field. request_types/NACHA.toml is an example.'
+)
+
+_FIRST_CELLS = 400_000
+_FIRST_BYTES = 16 * 2**20
+_MAX_PATTERNS = 200
+_MAX_CHARACTERS = 200  # No number or date is as long.
+
+
+# What a sample shows of its layout, and reading it with that layout as a run would.
 
 
 @dataclass(frozen=True)
@@ -71,3 +100,124 @@ def check_width(columns: int) -> None:
             "Write the request type by hand, with a [[fields]] table for each value that you need. "
             "`ftran init` puts examples in a new home's request_types/.",
         )
+
+
+# Tells a sample's format, and its delimiter, from how it starts.
+
+
+def sniff(stream: BinaryIO, extension: str, encoding: str) -> tuple[Shape, str]:
+    """A shape with only its [file] keys, and the sample's first characters."""
+    stream.seek(0)
+    start = stream.read(4)
+    stream.seek(0)
+    if start in _WORKBOOKS:
+        return Shape({"format": "xlsx"}), ""
+    try:
+        head = head_of(stream, encoding_of(stream, encoding))
+    except FtranError as error:
+        hint = "Name the sender's encoding, as in --encoding cp1252. If it is encrypted, decrypt it first."
+        message = error.message.replace(", the encoding that `encoding` names", "")
+        raise unreadable(message, f"{hint} If it is fixed width, {_FIXED_WIDTH}") from None
+    if not head.strip():
+        raise no_records()
+    if head.startswith("-----BEGIN PGP"):
+        raise unreadable("The sample is encrypted.", "Decrypt it with gpg, and draft from the plain file.")
+    file = {} if encoding == "utf-8" else {"encoding": encoding}
+    delimited = extension in _DELIMITED_EXTENSIONS
+    if not delimited and re.match(r"\s*<[^\W\d]|\s*<[?!]", head):
+        return Shape({"format": "xml", **file}), head
+    if not delimited and re.match(r'\s*(?:\{\s*["}]|\[\s*[\[\]{"0-9-])', head):
+        return Shape({"format": "json", **file}), head
+    delimiter = _delimiter(head)
+    if not delimiter and (not delimited or re.search(r"\S {3,}\S", head)):
+        raise unreadable(
+            "The sample has no delimiter, and is not JSON, XML or xlsx. If it is fixed width, "
+            "a sample cannot show where its fields begin and end.",
+            f"For fixed width, {_FIXED_WIDTH} For a single column, name the sample NAME.csv.",
+        )
+    kind = "psv" if delimiter == "|" else "csv"
+    return Shape({"format": kind, "delimiter": delimiter or ",", **file}), head
+
+
+def _delimiter(head: str) -> str | None:
+    lines = [line + "\n" for line in re.split(r"\r\n?|\n", head) if line.strip()]
+    if stated := SEP_LINE.fullmatch(lines[0].rstrip("\n")):
+        return stated[1]
+    rare = dict.fromkeys(re.findall(_RARE_DELIMITER, lines[0]))
+    for marks, share in ((_USUAL_DELIMITERS, 0.5), (rare, 0.9)):
+        fits = {mark: _fit(lines, mark, share) for mark in marks}
+        if any(fits.values()):
+            return max(fits, key=fits.__getitem__)
+    return None
+
+
+def _fit(lines: list[str], mark: str, share: float) -> int:
+    """How many rows it splits into the same number of cells; 0 unless it splits that share of the rows."""
+    widths: list[int] = []
+    with suppress(csv.Error):  # This is only a look: the reader proper reports what is wrong.
+        for row in islice(csv.reader(lines, delimiter=mark, skipinitialspace=True), SAMPLE_ROWS):
+            widths.append(len(row))
+    split = Counter(width for width in widths if width > 1)
+    return max(split.values()) if split and split.total() >= share * len(widths) else 0
+
+
+# The values that types are tried on: all those of the first records, then one of each new pattern.
+
+
+@dataclass
+class Evidence:
+    first: pl.DataFrame
+    """The first records, with a column for each of the shape's."""
+    values: list[pl.Series]
+    """For each column, distinct values without nulls."""
+    filled: list[bool]
+    total: int
+    malformed: int
+    first_malformed: int | None
+    """Its line."""
+
+
+def text_frames(stream: BinaryIO, shape: Shape) -> Iterator[pl.DataFrame]:
+    """The records: LINE, FAULT, and each column's trimmed text."""
+    reading = shape.reading(stream)
+    for block in reading:
+        if block.records.height:
+            places = reading.layout.places
+            texts = {name: trimmed(pl.col(cell(place.cell))) for name, place in places.items()}
+            yield block.records.select(LINE, FAULT, *aliased(texts))
+
+
+def gather(stream: BinaryIO, shape: Shape) -> Evidence:
+    parts: list[pl.DataFrame] = []
+    later = [pl.Series(dtype=pl.String) for _ in shape.columns]
+    filled = [True] * len(later)
+    room, size, total, malformed, first_malformed = max(100, _FIRST_CELLS // len(later)), 0, 0, 0, None
+    for frame in text_frames(stream, shape):
+        faulty = frame.drop_nulls(FAULT)[LINE]
+        total, malformed = total + frame.height, malformed + len(faulty)
+        first_malformed = first_malformed or next(iter(faulty), None)
+        frame = frame.filter(pl.col(FAULT).is_null()).drop(LINE, FAULT)
+        kept = frame[: room if size < _FIRST_BYTES else 0]
+        if kept.height:
+            parts.append(kept)
+            room, size = room - kept.height, size + size_of(frame)
+        for index, texts in enumerate(frame):
+            filled[index] &= not texts.has_nulls()
+            if kept.height < frame.height and len(later[index]) < _MAX_PATTERNS:
+                later[index] = _one_of_each_pattern(pl.concat([later[index], _distinct(texts)]))
+    if not parts:
+        raise no_records()
+    first = pl.concat(parts)
+    values = [_distinct(pl.concat([texts, more])) for texts, more in zip(first, later, strict=True)]
+    return Evidence(first, values, filled, total, malformed, first_malformed)
+
+
+def _distinct(texts: pl.Series) -> pl.Series:
+    return texts.drop_nulls().str.head(_MAX_CHARACTERS).unique(maintain_order=True)
+
+
+def _one_of_each_pattern(texts: pl.Series) -> pl.Series:
+    """007 has another pattern than 123, so that a code late in the sample still keeps its column text."""
+    patterns = texts.str.contains("^[-+]?0").cast(pl.String) + texts.str.replace_all("[0-9]", "9")
+    # Through a list, so that the few that are kept do not hold on to their whole block.
+    return pl.Series(texts.filter(patterns.is_first_distinct())[:_MAX_PATTERNS].to_list(), dtype=pl.String)

@@ -1,22 +1,136 @@
 """Reads a sample, and works out what its request type should say."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
+from decimal import Context, Decimal, localcontext
 from typing import Any, BinaryIO
 
-from ftran.config.layout import FileFormat, Locator
-from ftran.drafting.controls import Table, control_tables
-from ftran.drafting.evidence import Evidence, gather
-from ftran.drafting.field_types import Choice, choose, settle_marks
+import polars as pl
+
+from ftran.config.type_spec import Field, FileFormat, Locator
+from ftran.drafting.field_types import Choice, Marks, choose, reads, settle_marks
 from ftran.drafting.json_shape import describe_json
-from ftran.drafting.names import field_names
-from ftran.drafting.shape import Shape, check_width
-from ftran.drafting.sniffing import sniff
+from ftran.drafting.shape import Evidence, Shape, Tagged, check_width, gather, sniff, text_frames
 from ftran.drafting.table_shape import describe_table
 from ftran.drafting.xml_shape import describe_xml
+from ftran.records.numbers import MAX_DIGITS
+from ftran.records.values import parse
+
+_MAX_BYTES = 52  # PostgreSQL keeps 63, and a suffix may follow.
+
+# PostgreSQL's reserved words and system columns, and ftran's own names.
+_RESERVED_WORDS = """
+    all analyse analyze and any array as asc asymmetric authorization binary both case cast check collate
+    collation column concurrently constraint create cross current_catalog current_date current_role
+    current_schema current_time current_timestamp current_user default deferrable desc distinct do else end
+    except false fetch for foreign freeze from full grant group having ilike in initially inner intersect into
+    is isnull join lateral leading left like limit localtime localtimestamp natural not notnull null offset on
+    only or order outer overlaps placing primary references returning right select session_user similar some
+    symmetric system_user table tablesample then to trailing true union unique user using variadic verbose
+    when where window with
+    cmax cmin ctid tableoid xmax xmin
+    payload record_no records
+"""
+_RESERVED = frozenset(_RESERVED_WORDS.split())
+_UNACCENTED = str.maketrans({"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "'": "", "\u2019": ""})
+
+Table = dict[str, Any]
 
 _KEY_NAME = re.compile(r"(?:^|_)(?:id|uuid|guid|code|key|no|nr|number|ref|reference|sku)$")
 _NO_KEY_NAME = re.compile("zip|post|phone|mobile|fax|currency|status|type")
+
+
+# Names that are safe as a request type's code, as fields, and unquoted in SQL.
+
+
+def code_of(stem: str) -> str:
+    """PAY_2026-04-12_003 is PAY."""
+    stem = re.sub(r"(?<=[0-9])T(?=[0-9])|(?<=[0-9]{4})Z\b", "_", stem)
+    words = [re.sub("^[0-9]{4,}|[0-9]{2,}$", "", word) for word in _words(stem).split("_")]
+    code = "_".join(word for word in words if word.isascii() and not re.fullmatch("v?[0-9]*", word))
+    return code[:_MAX_BYTES].upper() or "FEED"
+
+
+def table_name(code: str) -> str:
+    name = _safe(code, "feed")
+    return f"{name}_feed" if name in _RESERVED or name.startswith("pg_") else name
+
+
+def field_names(labels: list[str], numbers: list[int]) -> list[str]:
+    """A distinct name for each label. One with no letters or digits is named by its number."""
+    names: dict[str, None] = {}
+    for label, number in zip(labels, numbers, strict=True):
+        spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", label).replace("%", " percent ").replace("#", " no ")
+        stem = _safe(spaced, "column") or f"column_{number}"
+        name = stem = f"{stem}_value" if stem in _RESERVED else stem
+        repeat = 1
+        while name in names:
+            repeat += 1
+            name = f"{stem}_{repeat}"
+        names[name] = None
+    return list(names)
+
+
+def _safe(text: str, prefix: str) -> str:
+    name = _words(text)
+    name = f"{prefix}_{name}" if name[:1].isdigit() else name
+    return name.encode()[:_MAX_BYTES].decode(errors="ignore").rstrip("_")
+
+
+def _words(text: str) -> str:
+    apart = unicodedata.normalize("NFKD", text).casefold().translate(_UNACCENTED)
+    letters = unicodedata.normalize("NFC", re.sub("(?<=[a-z])[\u0300-\u036f]+", "", apart))
+    return "_".join(re.findall(r"[^\W_]+", letters))
+
+
+# Finds the count and the totals in a header and a footer: the places that agree with the records.
+
+
+def control_tables(
+    stream: BinaryIO, shape: Shape, numbers: dict[int, str], marks: Marks, total: int
+) -> dict[str, Table]:
+    """The keys of [header] and [footer]. `numbers` names the columns that can be summed."""
+    lines = {name: line for name, line in (("header", shape.header), ("footer", shape.footer)) if line}
+    tables: dict[str, Table] = {name: {"tag": line.tag} for name, line in lines.items()}
+    sums = _sums(stream, shape, numbers, marks) if lines and numbers else {}
+    counts = {total: [], total + len(lines): [line.tag for line in lines.values()]}
+    counted = False
+    # The footer first: a header's number that equals the count may well be a sequence number.
+    for name, line in reversed(lines.items()):
+        stated = _numbers(line, shape, marks)
+        for count, tags in () if counted else counts.items():
+            places = [place for place in stated if stated[place] == count and line.texts[place].isdigit()]
+            if places and (name == "footer" or not tags):
+                tables[name] |= {"count": places[0]} | ({"count_of": tags} if tags else {})
+                del stated[places[0]]
+                counted = True
+                break
+        for field, found in list(sums.items()):
+            if found and (places := [place for place in stated if stated[place] == found]):
+                tables[name].setdefault("totals", {})[field] = places[0]
+                del stated[places[0]], sums[field]
+    return tables
+
+
+def _numbers(line: Tagged, shape: Shape, marks: Marks) -> dict[Locator, Decimal]:
+    texts = pl.Series(list(line.texts.values()), dtype=pl.String)
+    file = FileFormat() if shape.file["format"] in ("json", "xlsx") else FileFormat(**marks)
+    values = parse(texts, Field(name="stated", type="decimal"), file).value
+    return {place: Decimal(value) for place, value in zip(line.texts, values, strict=True) if value}
+
+
+def _sums(stream: BinaryIO, shape: Shape, numbers: dict[int, str], marks: Marks) -> dict[str, Decimal]:
+    sums = dict.fromkeys(numbers, Decimal(0))
+    with localcontext(Context(prec=4 * MAX_DIGITS)):
+        for frame in text_frames(stream, shape):
+            for index in list(sums):
+                values = reads(frame[f"c{index}"], "decimal", {} if shape.columns[index].native else marks)
+                if values is None:
+                    del sums[index]
+                else:
+                    sums[index] += sum(map(Decimal, values.drop_nulls().to_list()))
+    return {numbers[index]: found for index, found in sums.items()}
 
 
 @dataclass(frozen=True)

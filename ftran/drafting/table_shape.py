@@ -8,21 +8,18 @@ from typing import BinaryIO
 
 import polars as pl
 
-from ftran.config.layout import Locator
 from ftran.config.settings import Settings
+from ftran.config.type_spec import Locator
 from ftran.drafting.shape import FOOTER_WORDS, HEADER_WORDS, SampleColumn, Shape, Tagged, no_records
 from ftran.errors import FtranError
-from ftran.formats import xlsx_rows
-from ftran.formats.column_names import Row, column_of
-from ftran.formats.delimited import SEP_LINE
-from ftran.formats.delimited_rows import row_frames
-from ftran.formats.lines import line_frames
+from ftran.formats.delimited.format import SEP_LINE
+from ftran.formats.delimited.rows import Grammar, row_frames
 from ftran.formats.pieces import BLOCK_BYTES
-from ftran.formats.quoting import Grammar
-from ftran.formats.row_faults import is_blank
-from ftran.formats.table import CELLS, IGNORED, SAMPLE_ROWS, WIDTH
-from ftran.formats.xlsx_cells import filled_cells
-from ftran.formats.xlsx_workbook import Workbook
+from ftran.formats.table import CELLS, IGNORED, SAMPLE_ROWS, WIDTH, Row, column_of, is_blank
+from ftran.formats.text import line_frames
+from ftran.formats.xlsx import format
+from ftran.formats.xlsx.cells import filled_cells
+from ftran.formats.xlsx.workbook import Workbook
 from ftran.records.columns import LINE
 
 # A record may start with one of these too, so it is a tag only where the rest of the file bears that out.
@@ -87,10 +84,10 @@ def _sheet(stream: BinaryIO, shape: Shape, with_text: dict[int, int]) -> Iterato
     if len(sheets) > 1:
         shape.file["sheet"] = sheet.number
         shape.notes.append(f"The workbook has {len(sheets)} sheets. Only sheet {sheet.number} is read.")
-    for cells in xlsx_rows.bounded(filled_cells(workbook, sheet), limit):
+    for cells in format.bounded(filled_cells(workbook, sheet), limit):
         texts = cells.filter(pl.col("number").is_null())
         with_text.update(texts.group_by("column").agg(pl.col("line").max()).rows())
-        yield xlsx_rows.as_rows(cells)
+        yield format.as_rows(cells)
 
 
 def _ends(frames: Iterator[pl.DataFrame]) -> list[Row]:

@@ -7,9 +7,9 @@ from typing import BinaryIO
 
 import polars as pl
 
-from ftran.config.layout import Locator
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake
+from ftran.config.type_spec import Locator
 from ftran.errors import FtranError
 from ftran.formats.json_cursor import Cursor, broken
 from ftran.formats.json_records import JsonRecords
@@ -27,11 +27,9 @@ from ftran.formats.json_xml_frames import (
 )
 from ftran.formats.json_xml_shapes import with_cells
 from ftran.formats.json_xml_values import plain
-from ftran.formats.lines import line_frames
 from ftran.formats.pieces import BLOCK_BYTES, FILLER, TAG
-from ftran.formats.text import head_of, text_dialect, write_text
-from ftran.records.columns import LINE, TEXT, size_of
-from ftran.records.layout import Layout
+from ftran.formats.text import head_of, line_frames, text_dialect, write_text
+from ftran.records.columns import LINE, TEXT, Layout, size_of
 
 _IS_FILLER = pl.col(TAG).eq_missing(FILLER)
 

@@ -5,8 +5,8 @@ import re
 
 import polars as pl
 
-from ftran.config.field import Field
 from ftran.config.request_type import RequestType
+from ftran.config.type_spec import Field
 from ftran.formats.json_cursor import STRING, broken, check_bounds, problem_of
 from ftran.formats.json_values import NUMBER, Paths, parse, steps_of, text_of
 from ftran.formats.json_xml_shapes import MAX_SAMPLE_VALUES, Row, Shape, shape_from

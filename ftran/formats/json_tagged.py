@@ -7,13 +7,13 @@ for a header named after a step of records_path, all the other members of such a
 import re
 from typing import Any
 
-from ftran.config.layout import Locator
 from ftran.config.request_type import RequestType
+from ftran.config.type_spec import Locator
+from ftran.formats.controls import padded_like
 from ftran.formats.json_records import mark_of
 from ftran.formats.json_values import NUMBER, Number, Paths, dump, parse, text_of
 from ftran.formats.json_xml_values import Fault, plain
 from ftran.formats.pieces import unreadable
-from ftran.formats.stated import padded_like
 
 
 class JsonTagged:

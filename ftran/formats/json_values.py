@@ -6,7 +6,7 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from ftran.config.layout import Locator
+from ftran.config.type_spec import Locator
 from ftran.formats.json_xml_values import Fault, plain
 from ftran.formats.pieces import MAX_COLUMNS, unreadable
 

@@ -6,14 +6,13 @@ from typing import BinaryIO, NamedTuple, cast
 
 import polars as pl
 
-from ftran.config.layout import FileFormat, Locator
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake
+from ftran.config.type_spec import FileFormat, Locator
 from ftran.errors import FtranError
 from ftran.formats.pieces import MAX_NESTING, MAX_RECORD_BYTES, MAX_VALUES, TAG, located, unreadable
 from ftran.formats.text import text_blocks
-from ftran.records.columns import LINE, TEXT
-from ftran.records.layout import Layout, Place
+from ftran.records.columns import LINE, TEXT, Layout, Place
 
 PIECE_SCHEMA = {LINE: pl.Int64, TAG: pl.String, TEXT: pl.String}
 

@@ -2,8 +2,8 @@
 
 from functools import lru_cache
 
-from ftran.formats.column_names import simplified
 from ftran.formats.pieces import MAX_COLUMNS
+from ftran.formats.table import simplified
 
 plain = lru_cache(maxsize=4 * MAX_COLUMNS)(simplified)
 """A name without its case and spacing. The same few come in every record."""

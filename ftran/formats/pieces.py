@@ -9,10 +9,10 @@ from typing import BinaryIO, Protocol
 
 import polars as pl
 
-from ftran.config.layout import Locator
 from ftran.config.request_type import RequestType
+from ftran.config.type_spec import Locator
 from ftran.errors import Code, FtranError
-from ftran.records.layout import Layout
+from ftran.records.columns import LINE, TEXT, Layout
 
 TAG = "#tag"
 """Null for a record, FILLER for filler, else the tag as the request type spells it."""
@@ -76,3 +76,16 @@ class Format(Protocol):
         self, stream: BinaryIO, pieces: Iterable[pl.DataFrame], request_type: RequestType, layout: Layout
     ) -> None:
         """Write pieces that the reader yielded (TAG, TEXT and cells), with some left out, as a file."""
+
+
+# The rule that, with a `record_tag`, every line has a tag that the request type names.
+
+
+def refuse_unknown_tags(pieces: pl.DataFrame, has_record_tag: pl.Expr, request_type: RequestType) -> None:
+    for line, text in pieces.filter(pl.col(TAG).is_null() & ~has_record_tag).select(LINE, TEXT).iter_rows():
+        tags = [str(request_type.file.record_tag), *(kind.tag for kind in request_type.tagged)]
+        raise unreadable(
+            f"Line {line} of the file starts with none of the tags {', '.join(tags)}.",
+            "Name its tag as a header, footer, group or addendum, or match the line with ignore_lines.",
+            f"It starts with {text[:20]!r}.",
+        )

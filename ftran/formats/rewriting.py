@@ -9,15 +9,11 @@ import msgspec
 import polars as pl
 
 from ftran.config.request_type import RequestType
-from ftran.formats.inheritance import without_inherited
+from ftran.formats.controls import SCOPE, Tallies, figures_of, spelled
 from ftran.formats.pieces import BLOCK_BYTES, TAG
-from ftran.formats.reading import AFTER, Block
-from ftran.formats.registry import format_of
-from ftran.formats.stated import spelled
-from ftran.formats.structure import Level, Scopes, levels_of
-from ftran.formats.tallies import SCOPE, Tallies, figures_of
-from ftran.records.columns import LINE, RECORD_NO, TEXT, cell
-from ftran.records.layout import Layout
+from ftran.formats.reading import AFTER, Block, format_of
+from ftran.formats.structure import Level, Scopes, levels_of, without_inherited
+from ftran.records.columns import LINE, RECORD_NO, TEXT, Layout, cell
 
 _TAG = pl.col(TAG)
 

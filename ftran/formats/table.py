@@ -17,8 +17,12 @@ The frames hold the file's rows in order; empty rows may be left out. Their colu
 Any other column is passed through. Empty rows are dropped, unless they are skipped or ignored.
 """
 
+import logging
+import re
+import unicodedata
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain
 
 import polars as pl
@@ -26,15 +30,15 @@ import polars.selectors as cs
 
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake
-from ftran.formats import column_names
-from ftran.formats.column_names import Row, column_of
-from ftran.formats.lines import ignored
-from ftran.formats.pieces import FILLER, MAX_COLUMNS, TAG, located, unreadable
-from ftran.formats.row_faults import is_blank, repeated_names, row_of_totals, wrong_width
+from ftran.config.type_spec import Locator
+from ftran.formats.pieces import FILLER, MAX_COLUMNS, TAG, located, refuse_unknown_tags, unreadable
 from ftran.formats.structure import no_header
-from ftran.formats.tags import refuse_unknown_tags
-from ftran.records.columns import FAULT, FAULT_FIELD, LINE, TEXT, cell, size_of
-from ftran.records.layout import Layout
+from ftran.formats.text import ignored
+from ftran.records.columns import FAULT, FAULT_FIELD, LINE, TEXT, Layout, Place, cell, size_of
+
+_TOTAL = r"(?i)\A\s*(?:grand |sub-?)?totals?:?\s*\z"
+
+log = logging.getLogger("ftran")
 
 WIDTH = "#width"
 IGNORED = "#ignored"
@@ -47,6 +51,178 @@ SAMPLE_ROWS = 100
 _MAX_HELD_BYTES = 64 * 2**20
 _NO_TEXT = pl.lit(None, pl.String)
 _IS_RECORD = pl.col(TAG).is_null()
+
+
+# Why a row of a table, though it stands among the records, cannot be taken as one.
+
+
+def is_blank(text: pl.Expr) -> pl.Expr:
+    return text.str.strip_chars().fill_null("") == ""
+
+
+def wrong_width(widths: pl.Series, extra_cells: tuple[str, ...], layout: Layout) -> list[pl.Expr]:
+    width, wanted = pl.col(widths.name), len(layout.columns)
+    if not extra_cells and not (widths < wanted).any():
+        return []
+    overflows = pl.any_horizontal(False, *(~is_blank(pl.col(name)) for name in extra_cells))
+    cells = pl.when(width == 1).then(pl.lit("1 cell")).otherwise(pl.format("{} cells", width))
+    return [
+        pl.when((width < wanted) | overflows).then(pl.format(f"The record has {{}}, not {wanted}.", cells))
+    ]
+
+
+def repeated_names(rows: pl.DataFrame, layout: Layout) -> list[pl.Expr]:
+    names = [(cell(index), name) for index, name in enumerate(layout.columns) if name]
+    if len(names) < 2 or not rows[names[0][0]].str.contains(names[0][1], literal=True).any():
+        return []
+    # Where two files were joined, the second one's byte-order mark comes before its names.
+    same = (pl.col(column).str.strip_chars(" \t\ufeff") == name for column, name in names)
+    return [pl.when(*same).then(pl.lit("The line repeats the column names."))]
+
+
+def row_of_totals(rows: pl.DataFrame, layout: Layout, request_type: RequestType) -> list[pl.Expr]:
+    """A spreadsheet's last line would pay its sum a second time. It has a label, numbers and nothing else."""
+    numbers: list[int] = []
+    others: list[int] = []
+    for name, place in layout.places.items():
+        if place.cell:
+            is_number = request_type.field(name).type in ("integer", "decimal")
+            (numbers if is_number else others).append(place.cell)
+    empty = [pl.col(cell(index)).fill_null("") == "" for index in others]
+    if not numbers or not empty or not rows.select(empty[0].any()).item():
+        return []
+    is_sum = pl.when(
+        pl.col(cell(0)).str.contains(_TOTAL),
+        *empty,
+        ~pl.all_horizontal(is_blank(pl.col(cell(index))) for index in numbers),
+    )
+    return [is_sum.then(pl.lit("The line is a row of totals: name it as the [footer], or in ignore_lines."))]
+
+
+# Finds the row that names a table's columns, and each field's column.
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: list[str]
+    """Trimmed, up to the last filled one."""
+    width: int | None
+    """How many cells it was written with; None in a sheet."""
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+
+def column_of(locator: Locator, columns: Sequence[str]) -> int | None:
+    """The index of the column that a number or a name means; None if no column has the name."""
+    if isinstance(locator, int):
+        return locator - 1
+    wanted = simplified(locator)
+    found = [index for index, name in enumerate(columns) if name == locator.strip()] or [
+        index for index, name in enumerate(columns) if name and simplified(name) == wanted
+    ]
+    if len(found) > 1:
+        raise unreadable(
+            f"The file has the column {locator} twice, as columns {found[0] + 1} and {found[1] + 1}.",
+            "Have one of them renamed, or give the column's number as the field's `source`.",
+        )
+    return found[0] if found else None
+
+
+def sought_names(request_type: RequestType) -> list[str]:
+    """The column names that the fields ask for."""
+    return [field.locator for field in request_type.located_fields if isinstance(field.locator, str)]
+
+
+def names_among(cells: Sequence[str], names: list[str]) -> int:
+    """How many of the names are among the cells."""
+    present = {simplified(text) for text in cells}
+    return sum(simplified(name) in present for name in names)
+
+
+def find_names(rows: list[Row], request_type: RequestType) -> Row:
+    """The first row with the most of the names sought. It is an error if a row above it may be a record."""
+    sought = sought_names(request_type)
+    best = next((row for row in rows if names_among(row.cells, sought) == len(sought)), None)
+    best = best or max(rows, key=lambda row: names_among(row.cells, sought))
+    if not names_among(best.cells, sought):
+        wide = [row for row in rows if row.filled > 1]
+        best = wide[0] if len(wide) * 2 >= len(rows) else rows[0]
+    places = places_by_name(best, request_type)
+    if not names_among(best.cells, sought):
+        _check_is_no_record(best, places, request_type)
+    titles = rows[: rows.index(best)]
+    for title in titles:
+        if _may_be_record(title, best, places, request_type):
+            raise unreadable(
+                f"Line {title.line} of the file is above the column names (line {best.line}), "
+                "but looks like a record.",
+                f"Have the column names put first. If it is a title, set skip_lines = {titles[-1].line} "
+                "under [file], or match it with ignore_lines.",
+            )
+    if titles:
+        log.warning(
+            "Read the lines above the column names (line %d) as a title. skip_lines says so in advance.",
+            best.line,
+        )
+    return best
+
+
+def places_by_name(names: Row, request_type: RequestType) -> dict[str, Place]:
+    places, missing = {}, []
+    for field in request_type.located_fields:
+        index = column_of(field.locator, names.cells)
+        if index is not None and index < max(len(names.cells), names.width or index + 1):
+            places[field.name] = Place(index)
+        elif not request_type.may_be_absent(field):
+            missing.append(str(field.locator))
+    if missing:
+        raise unreadable(
+            f"The file has no column {', '.join(missing)} among the column names on line {names.line}.",
+            "Add or rename the columns, and send the file again. If the file is right, check each field's "
+            "`source`, and `delimiter`, `sheet`, `encoding` and `column_names` under [file].",
+            f"That line has: {', '.join(names.cells)[:300]!r}.",
+        )
+    return places
+
+
+def places_by_position(request_type: RequestType) -> dict[str, Place]:
+    return {
+        field.name: Place(field.source - 1 if isinstance(field.source, int) else index)
+        for index, field in enumerate(request_type.located_fields)
+    }
+
+
+def simplified(name: str) -> str:
+    return re.sub(r"[\s_\u200b\ufeff]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def _cells_of_fields(row: Row, places: dict[str, Place]) -> dict[str, str]:
+    return {name: "".join(row.cells[place.cell : place.cell + 1]) for name, place in places.items()}
+
+
+def _may_be_record(row: Row, names: Row, places: dict[str, Place], request_type: RequestType) -> bool:
+    if request_type.file.record_tag:
+        return row.cells[0] == request_type.file.record_tag
+    if row.width is not None and row.width < len(names.cells):
+        return False
+    if row.filled == 1 and len(names.cells) > 1:
+        return not any(map(str.isalpha, "".join(row.cells)))
+    values = _cells_of_fields(row, places)
+    required = [text for name, text in values.items() if request_type.field(name).required]
+    return row.filled * 2 > len(names.cells) or (bool(required) and all(required))
+
+
+def _check_is_no_record(names: Row, places: dict[str, Place], request_type: RequestType) -> None:
+    """With no name to look for, a file that lacks the row would lose its first record."""
+    for name, text in _cells_of_fields(names, places).items():
+        if request_type.field(name).type != "text" and re.fullmatch(r"[-+0-9.,/: T]*[0-9]-?", text):
+            raise unreadable(
+                f"Line {names.line} of the file should name the columns, but has a value for {name}.",
+                "For files without column names, set column_names = false under [file].",
+            )
 
 
 def check(request_type: RequestType) -> None:
@@ -120,11 +296,11 @@ class TableReader:
         """Fix the layout, from the first rows that are neither tagged nor ignored."""
         names: list[str] = []
         if self._type.file.column_names and sample:
-            row = column_names.find_names(sample, self._type)
+            row = find_names(sample, self._type)
             self._names_line, names = row.line, row.cells
-            places = column_names.places_by_name(row, self._type)
+            places = places_by_name(row, self._type)
         else:
-            places = column_names.places_by_position(self._type)
+            places = places_by_position(self._type)
         width = max([len(names), *(place.cell + 1 for place in places.values())])
         if not names and all(field.source for field in self._type.located_fields):
             width = max(width, _usual_width(sample))

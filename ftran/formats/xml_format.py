@@ -7,9 +7,9 @@ from typing import BinaryIO
 
 import polars as pl
 
-from ftran.config.layout import Locator
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake
+from ftran.config.type_spec import Locator
 from ftran.formats.json_xml_frames import refuse_options
 from ftran.formats.text import write_text
 from ftran.formats.xml_markup import local
@@ -17,7 +17,7 @@ from ftran.formats.xml_paths import QUALIFIED_NAME, Path
 from ftran.formats.xml_reader import XmlReader
 from ftran.formats.xml_tagged import restated
 from ftran.formats.xml_writer import joined
-from ftran.records.layout import Layout
+from ftran.records.columns import Layout
 
 reader = XmlReader
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from lxml import etree
 
-from ftran.config.layout import Locator
 from ftran.config.toml import Mistake
+from ftran.config.type_spec import Locator
 from ftran.errors import Code, FtranError
 from ftran.formats.json_xml_values import Fault, plain
 from ftran.formats.pieces import unreadable

@@ -5,7 +5,7 @@ from itertools import groupby
 
 import polars as pl
 
-from ftran.config.field import Field
+from ftran.config.type_spec import Field
 from ftran.formats.json_xml_frames import too_deep
 from ftran.formats.json_xml_shapes import MAX_SAMPLE_VALUES, Row, Shape, shape_from
 from ftran.formats.json_xml_values import Fault

@@ -4,12 +4,12 @@ import re
 
 from lxml import etree
 
-from ftran.config.layout import Locator
 from ftran.config.request_type import RequestType
+from ftran.config.type_spec import Locator
 from ftran.errors import Code, FtranError
+from ftran.formats.controls import padded_like
 from ftran.formats.json_xml_values import Fault
 from ftran.formats.pieces import unreadable
-from ftran.formats.stated import padded_like
 from ftran.formats.xml_markup import NAME, PREFIX, is_open
 from ftran.formats.xml_paths import Element, Path
 from ftran.formats.xml_records import elements_of

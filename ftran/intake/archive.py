@@ -14,11 +14,9 @@ from ftran.config.home import Home
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
 from ftran.intake.downloads import Download, Downloads, State
+from ftran.intake.locations.folder import Folder, Location, Locations
+from ftran.intake.locations.storage import Entry, LocalStorage, stamped_size
 from ftran.intake.names import CHECKSUM_SUFFIX, find_sidecar, sidecars_of
-from ftran.locations.folder import Entry, Folder, Location
-from ftran.locations.local import LocalStorage
-from ftran.locations.locations import Locations
-from ftran.locations.storage import stamped_size
 
 _REHASH_BYTES = 2**23  # An SFTP time is in whole seconds, in which this much can easily be rewritten.
 _NO_RENAME = (errno.EXDEV, errno.EIO, errno.ENOTSUP, errno.EACCES)

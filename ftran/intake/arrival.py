@@ -1,18 +1,32 @@
-"""A file on its way in, from wherever it comes."""
+"""A file on its way in: what it must prove, its private copy, and the plain bytes that a reader takes."""
 
-from collections.abc import Callable
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Self
 
+import msgspec
+
+from ftran.config.home import Home
+from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
+from ftran.intake import checksum
 from ftran.intake.checksum import read_sidecar
-from ftran.intake.downloads import Download, Downloads
-from ftran.locations.folder import Entry, Folder
+from ftran.intake.downloads import Download, Downloads, Scratch, check_size
+from ftran.intake.locations.folder import Folder
+from ftran.intake.locations.storage import Entry
+from ftran.intake.names import split_name
+from ftran.intake.unpack import unpack
 
 Write = Callable[[bytes], object]
+
+
+# A file on its way in, from wherever it comes.
 
 
 @dataclass(frozen=True)
@@ -72,3 +86,99 @@ class Arrival:
 
 def _cannot_read(path: Path, cause: str | None) -> FtranError:
     return FtranError(Code.NO_FILE, f"Cannot read {path}: {cause}.", "Check its name and rights.")
+
+
+# The copy that a run works on, which no sender can change.
+
+
+@dataclass(frozen=True)
+class PrivateCopy:
+    file: BinaryIO
+    size: int
+    sha256: str
+
+    @classmethod
+    def of(cls, download: Download) -> Self:
+        file = download.open()
+        return cls(file, os.fstat(file.fileno()).st_size, download.sha256)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.file.close()
+
+
+def fetch(arrival: Arrival, settings: Settings, home: Home) -> PrivateCopy:
+    if arrival.download:
+        return PrivateCopy.of(arrival.download())
+    if arrival.size is not None:
+        check_size(f"{arrival.name} ({arrival.size:,} bytes)", arrival.size, settings)
+    digest = hashlib.sha256()
+    with Scratch(arrival.name, settings, home) as scratch:
+
+        def write(block: bytes) -> None:
+            scratch.write(block)
+            digest.update(block)
+
+        arrival.copy_to(write)
+        return PrivateCopy(scratch.finish(), scratch.size, digest.hexdigest())
+
+
+# What a file must prove, by the way in which it comes.
+#
+# Checksums and encryption guard a file in a shared folder, so only dropped files need those. A signature proves
+# the sender, and is needed from everyone but a person at the host's own shell, who could edit `signed_by`.
+
+
+def handed_in(settings: Settings, request_type: RequestType, name: str) -> Settings:
+    """For an upload, and a correction that is uploaded."""
+    suffixes = request_type.file.suffixes
+    parts = split_name(name, suffixes[0])
+    has_extension = parts.extension in suffixes or (parts.pack == ".zip" and not parts.extension)
+    if not name or not has_extension or (parts.pgp and not settings.encryption):
+        kinds = " or ".join(suffix or "no extension" for suffix in suffixes)
+        raise FtranError(
+            Code.WRONG_EXTENSION,
+            f"{request_type.code} does not take {name or 'a file without a name'}.",
+            f"Save it with {kinds}.",
+        )
+    return _needing(settings, encryption=bool(parts.pgp or settings.signed_by))
+
+
+def posted(settings: Settings, request_type: RequestType) -> Settings:
+    if settings.signed_by:
+        message = f"{request_type.code} takes only files that are signed."
+        raise FtranError(Code.FORBIDDEN, message, "Upload or drop a signed file.")
+    return _needing(settings, encryption=False)
+
+
+def from_the_host(settings: Settings) -> Settings:
+    return _needing(settings, encryption=False)
+
+
+def _needing(settings: Settings, *, encryption: bool) -> Settings:
+    return msgspec.structs.replace(settings, validate_checksum=False, encryption=encryption)
+
+
+# From the bytes as dropped to the bytes that a reader takes.
+
+
+@contextmanager
+def unwrap(
+    arrival: Arrival, copy: PrivateCopy, request_type: RequestType, settings: Settings, home: Home
+) -> Iterator[BinaryIO]:
+    """Check the checksum, decrypt and unpack. Gives a seekable plain file, at its start."""
+    if settings.validate_checksum:
+        checksum.verify(arrival.name, arrival.checksum, copy.file, copy.sha256)
+    with ExitStack() as files:
+        file = copy.file
+        if settings.encryption:
+            from ftran.intake.pgp import decrypt
+
+            file = files.enter_context(decrypt(arrival.name, file, settings, home))
+        if unpacked := unpack(arrival.name, file, request_type, settings, home):
+            files.close()
+            file = files.enter_context(unpacked)
+        file.seek(0)
+        yield file

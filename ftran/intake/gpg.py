@@ -1,20 +1,32 @@
-"""A GnuPG home: its keys through python-gnupg, and all that gpg says of a sender's message."""
+"""GnuPG: its home, its processes, and all that it says of a message."""
 
 import codecs
+import hashlib
 import itertools
 import os
+import selectors
 import signal
+import stat
 import subprocess
 import threading
+import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
 import gnupg
 
-from ftran.intake import gpg_process
-from ftran.intake.gnupg_home import short_path
+from ftran.errors import Code, FtranError
+
+_MAX_HOME_BYTES = 80  # The agent's sockets lie in the home, and a socket's path has about 100 bytes.
+
+STALL_SECONDS = 60.0
+_MAX_SAID_BYTES = 2**18
+_BLOCK_BYTES = 2**20
+_CANCEL = "\x04"  # With no line end, which gpg would take for the next answer.
 
 # No gpg.conf, which could weaken a check, and no network. signed_by takes the place of trust.
 _OPTIONS = [
@@ -39,6 +51,131 @@ SIGNATURE_VERDICTS = ("GOODSIG", "BADSIG", "ERRSIG", "EXPSIG", "EXPKEYSIG", "REV
 
 _ONE_MESSAGE = ["BEGIN_DECRYPTION", "PLAINTEXT", "DECRYPTION_OKAY", "END_DECRYPTION"]
 _SPOILERS = ["DECRYPTION_FAILED", "BADMDC", "NODATA", "UNEXPECTED", "BADARMOR", "ENC_TO", "ERROR"]
+
+
+# A GnuPG home under a path that its agent can use.
+
+
+def short_path(home: Path) -> Path:
+    """The home itself, or a link to it. The link stays, since the agent outlives a run."""
+    if len(bytes(home)) <= _MAX_HOME_BYTES:
+        return home
+    links = Path(f"/tmp/ftran-gnupg-{os.geteuid()}")  # TMPDIR may be long itself.
+    links.mkdir(mode=0o700, exist_ok=True)
+    found = links.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o077:
+        raise PermissionError(f"{links} is not a private folder of this user")
+    link = links / hashlib.sha256(bytes(home)).hexdigest()[:24]
+    with suppress(FileExistsError):
+        link.symlink_to(home)
+    return link
+
+
+# One run of gpg on a sender's message, which cannot hang, and whose status lines no message can write.
+
+
+class GpgProcess:
+    """The status has a pipe of its own, because the log quotes the message.
+
+    gpg gets the passphrase only when it asks for a key's. Given it beforehand, it would try it on a message
+    that also has a passphrase of its own, and now and then take the wrong result for right.
+    """
+
+    def __init__(self, file: IO[bytes], passphrase: str) -> None:
+        self._input = file.fileno()
+        self._passphrase = passphrase
+        self._written = self._status_read = 0
+        self._wants_key_passphrase = False
+        self.status, self.log = bytearray(), bytearray()
+
+    @property
+    def said_too_much(self) -> bool:
+        return len(self.status) + len(self.log) > _MAX_SAID_BYTES
+
+    def run(self, command: list[str], write: Callable[[bytes], object], start: int = 0) -> int:
+        """Give gpg the file from `start`, and `write` its output. Returns the exit code."""
+        with ExitStack() as stack:
+            # gpg shares the file's position, which Python's buffer takes to be its own.
+            stack.callback(os.lseek, self._input, self._position, os.SEEK_SET)
+            os.lseek(self._input, start, os.SEEK_SET)
+            (status, status_end), (secret_end, secret) = _pipe(stack), _pipe(stack)
+            ends = {"--status-fd": status_end.fileno(), "--command-fd": secret_end.fileno()}
+            process = subprocess.Popen(
+                [command[0], *(f"{option}={end}" for option, end in ends.items()), *command[1:]],
+                stdin=self._input,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                pass_fds=list(ends.values()),
+                env=os.environ | {"LC_ALL": "C"},
+            )
+            stack.enter_context(process)
+            status_end.close()
+            thread = stack.enter_context(ThreadPoolExecutor(1))
+            listening = thread.submit(self._listen, process, status, secret)
+            stack.callback(process.kill)
+            while block := cast(IO[bytes], process.stdout).read(_BLOCK_BYTES):
+                self._written += len(block)
+                write(block)
+            listening.result()
+            return process.wait()
+
+    @property
+    def _position(self) -> int:
+        return os.lseek(self._input, 0, os.SEEK_CUR)
+
+    def _listen(self, process: subprocess.Popen[bytes], status: IO[bytes], answers: IO[bytes]) -> None:
+        progress, moved_at = (0, 0, 0), time.monotonic()
+        with selectors.DefaultSelector() as pipes:
+            pipes.register(status, selectors.EVENT_READ, self.status)
+            pipes.register(cast(IO[bytes], process.stderr), selectors.EVENT_READ, self.log)
+            while pipes.get_map():
+                for pipe, _ in pipes.select(STALL_SECONDS / 10):
+                    pipe.data.extend(said := os.read(pipe.fd, _MAX_SAID_BYTES))
+                    if not said:
+                        pipes.unregister(pipe.fd)
+                if self.said_too_much:
+                    return process.kill()
+                self._answer(answers)
+                if progress != (progress := (self._position, self._written, len(self.status))):
+                    moved_at = time.monotonic()
+                elif time.monotonic() - moved_at > STALL_SECONDS:
+                    process.kill()
+                    raise stalled()
+
+    def _answer(self, answers: IO[bytes]) -> None:
+        """gpg says whose passphrase it needs, and then asks. Any other question is cancelled."""
+        *lines, unfinished = self.status[self._status_read :].split(b"\n")
+        self._status_read = len(self.status) - len(unfinished)
+        for line in lines:
+            keyword = line.removeprefix(b"[GNUPG:] ").partition(b" ")[0]
+            if keyword.startswith(b"NEED_PASSPHRASE"):
+                self._wants_key_passphrase = keyword == b"NEED_PASSPHRASE"
+            elif keyword.startswith(b"GET_"):
+                is_due = keyword == b"GET_HIDDEN" and self._wants_key_passphrase
+                _say(answers, f"{self._passphrase}\n" if is_due and self._passphrase else _CANCEL)
+                self._wants_key_passphrase = False
+
+
+def stalled() -> FtranError:
+    return FtranError(
+        Code.INTERRUPTED,
+        f"gpg made no progress for {STALL_SECONDS:g} seconds.",
+        "Its agent may hang, or another program may hold the keyring's lock. "
+        "Stop that gpg-agent or program, then run the same command again.",
+    )
+
+
+def _say(pipe: IO[bytes], text: str) -> None:
+    pipe.write(text.encode())
+    pipe.flush()
+
+
+def _pipe(stack: ExitStack) -> tuple[IO[bytes], IO[bytes]]:
+    reading, writing = os.pipe()
+    return stack.enter_context(os.fdopen(reading, "rb")), stack.enter_context(os.fdopen(writing, "wb"))
+
+
+# A GnuPG home: its keys through python-gnupg, and all that gpg says of a sender's message.
 
 
 @dataclass(frozen=True)
@@ -94,12 +231,12 @@ class _TimedGPG(gnupg.GPG):  # type: ignore[misc]
     """python-gnupg has no time-out, and no public way to the process. Every call of its own ends here."""
 
     def _collect_output(self, process: subprocess.Popen[bytes], *arguments: Any, **named: Any) -> Any:
-        killer = threading.Timer(gpg_process.STALL_SECONDS, process.kill)
+        killer = threading.Timer(STALL_SECONDS, process.kill)
         killer.start()
         try:
             returncode = super()._collect_output(process, *arguments, **named)
             if returncode == -signal.SIGKILL:
-                raise gpg_process.stalled()
+                raise stalled()
             return returncode
         finally:
             killer.cancel()
@@ -143,7 +280,7 @@ class Gpg:
         command = ["gpg", "--homedir", str(self._home), *_OPTIONS, "--decrypt", *options]
         # gpg cannot see the armour behind a byte-order mark.
         start = len(codecs.BOM_UTF8) if os.pread(file.fileno(), 3, 0) == codecs.BOM_UTF8 else 0
-        process = gpg_process.GpgProcess(file, passphrase)
+        process = GpgProcess(file, passphrase)
         returncode = process.run(command, write, start)
         lines = [
             [word.decode(errors="replace") for word in line.split()[1:]]
@@ -159,9 +296,9 @@ def tell_agent(home: Path, command: str) -> None:
     """If one runs. python-gnupg has no call for the agent."""
     asking = ["gpg-connect-agent", "--homedir", str(home), "--no-autostart", command, "/bye"]
     try:
-        subprocess.run(asking, input=b"", capture_output=True, timeout=gpg_process.STALL_SECONDS)
+        subprocess.run(asking, input=b"", capture_output=True, timeout=STALL_SECONDS)
     except subprocess.TimeoutExpired:
-        raise gpg_process.stalled() from None
+        raise stalled() from None
 
 
 def _as_written(log: str) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ftran.locations.folder import Entry
+from ftran.intake.locations.storage import Entry
 
 CHECKSUM_SUFFIX = ".checksum"
 

@@ -15,10 +15,10 @@ from psycopg.rows import args_row
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
 from ftran.intake.archive import Moved, Original, put_checked, start_of, takes_files_away
-from ftran.intake.cut_short import content_proves_end, is_within_line, type_proves_end
 from ftran.intake.downloads import Downloads, State
-from ftran.locations.folder import Entry, Folder
-from ftran.locations.locations import Locations
+from ftran.intake.locations.folder import Folder, Locations
+from ftran.intake.locations.storage import Entry
+from ftran.intake.settle import content_proves_end, is_within_line, type_proves_end
 from ftran.store import files, queries
 from ftran.store.database import Connection
 from ftran.store.files import File

@@ -9,8 +9,8 @@ from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
 from ftran.formats.zips import DAMAGE, open_zip
+from ftran.intake.downloads import Scratch, check_size
 from ftran.intake.names import split_name
-from ftran.intake.scratch import Scratch, check_size
 
 _GZIP = b"\x1f\x8b"
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")

@@ -5,23 +5,57 @@ import math
 import threading
 import time
 from contextlib import closing
+from typing import Protocol
 
 import psycopg
 
 from ftran.config.home import Home
-from ftran.errors import FtranError
-from ftran.outbox import channels, deliveries, publishing
-from ftran.outbox.alerts import ALERT_CHANNELS, raise_alert
+from ftran.errors import Code, FtranError
+from ftran.outbox import deliveries, publishing
 from ftran.outbox.deliveries import Delivery, UnavailableError, UnfinishedError
-from ftran.safe_text import printable
+from ftran.outbox.events import ALERT_CHANNELS, raise_alert
 from ftran.store import locks
 from ftran.store.database import Connection, Database
+from ftran.wording import printable
 
 _LOCK_TRIES = 20
 _LOCK_POLL_SECONDS = 0.05
 _MAX_ERROR_LENGTH = 1000
 
 log = logging.getLogger("ftran")
+
+
+# The ways out. Each is imported only when something is due on it.
+
+
+class Channel(Protocol):
+    def __call__(self, home: Home, connection: Connection, delivery: Delivery, /) -> None:
+        """Hand the event over, or raise FtranError. The connection is for a body that is built from rows."""
+
+
+def named(name: str) -> Channel:
+    match name.partition(":")[0]:
+        case "email":
+            from ftran.outbox import mail
+
+            return mail.send_alert
+        case "webhook":
+            from ftran.outbox import webhook
+
+            return webhook.send_alert
+        case "receipt":
+            from ftran.outbox import receipts
+
+            return receipts.write
+        case "report":
+            from ftran.outbox import mail
+
+            return mail.send_job_report
+        case "subscriber":
+            from ftran.outbox import webhook
+
+            return webhook.send_next
+    raise FtranError(Code.NOT_DELIVERED, f"This ftran has no channel {name}.", "Upgrade it.")
 
 
 def deliver(connection: Connection, home: Home, within: float | None) -> int:
@@ -32,7 +66,7 @@ def deliver(connection: Connection, home: Home, within: float | None) -> int:
     """
     started = time.monotonic()
     last_start = math.inf if within is None else started + within / 2
-    couriers = [_Courier(home, channel, last_start) for channel in deliveries.due_channels(connection)]
+    couriers = [_ChannelWorker(home, channel, last_start) for channel in deliveries.due_channels(connection)]
     for courier in couriers:
         courier.start()
     for courier in couriers:
@@ -40,7 +74,7 @@ def deliver(connection: Connection, home: Home, within: float | None) -> int:
     return sum(courier.sent for courier in couriers)
 
 
-class _Courier(threading.Thread):
+class _ChannelWorker(threading.Thread):
     def __init__(self, home: Home, channel: str, last_start: float) -> None:
         super().__init__(name=f"outbox {channel}", daemon=True)
         self._home, self._channel, self._last_start = home, channel, last_start
@@ -88,7 +122,7 @@ class _Courier(threading.Thread):
         if delivery.tries > self._retrying.max_tries:
             return "Its last try was cut off before an answer came."
         try:
-            channels.named(self._channel)(self._home, connection, delivery)
+            named(self._channel)(self._home, connection, delivery)
         except FtranError as error:
             if isinstance(error, UnavailableError) and error.retry_after:
                 deliveries.postpone(connection, delivery, error.retry_after)

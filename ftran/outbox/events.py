@@ -1,4 +1,4 @@
-"""Puts events into the outbox, each once."""
+"""Puts events and alerts into the outbox, each once."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -8,11 +8,17 @@ from typing import Any
 
 from psycopg.types.json import Json
 
-from ftran.safe_text import printable
+from ftran.config.home import Home
 from ftran.store import queries
 from ftran.store.database import Connection
+from ftran.wording import printable
 
 _SQL = queries.load(__package__, "events.sql")
+
+ALERT_CHANNELS = ("email", "webhook")
+
+
+# Puts events into the outbox, each once.
 
 
 @dataclass(frozen=True)
@@ -48,3 +54,30 @@ def add(
         "ordered": [route.ordered for route in distinct],
     }
     return connection.execute(_SQL["add"], parameters).rowcount > 0
+
+
+# An alert: an event for everyone under [alerts].
+
+
+def raise_alert(
+    connection: Connection,
+    home: Home,
+    key: str,
+    kind: str,
+    subject: str,
+    facts: Mapping[str, Any],
+    *,
+    file_id: int | None = None,
+) -> bool:
+    """Once for each key; returns whether this call was that once. It joins the caller's transaction.
+
+    The subject and the facts are sent as they are, so they must quote nothing of a confidential file.
+    """
+    return add(connection, key, kind, subject, facts, routes_of(home), file_id)
+
+
+def routes_of(home: Home) -> list[Route]:
+    return [
+        *(Route("email", address) for address in home.alerts.email),
+        *(Route(f"webhook:{name}") for name in home.alerts.webhooks),
+    ]

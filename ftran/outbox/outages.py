@@ -10,9 +10,8 @@ from pathlib import Path
 
 from ftran.config.home import Home
 from ftran.errors import Code, FtranError
-from ftran.outbox.alerts import raise_alert, routes_of
 from ftran.outbox.deliveries import Delivery
-from ftran.outbox.events import Route
+from ftran.outbox.events import Route, raise_alert, routes_of
 from ftran.store.database import Connection
 
 _MARK = "database-outage"

@@ -7,10 +7,10 @@ or saw it, always has the higher delivery id, whichever of them began first.
 from collections.abc import Collection, Generator
 from typing import NamedTuple
 
-from ftran.config.entities import Subscriber
 from ftran.config.home import Home
-from ftran.history import events as history
-from ftran.history import subscriptions
+from ftran.config.settings import Subscriber
+from ftran.features.history import events as history
+from ftran.features.history import tracking
 from ftran.outbox import events
 from ftran.outbox.deliveries import Delivery
 from ftran.outbox.events import Route
@@ -36,7 +36,7 @@ def publish(connection: Connection, home: Home, file: File) -> bool:
 
     Call it after the writes and any deferred triggers. With no subscriber, it costs one small query.
     """
-    wanted = subscriptions.registered(connection)
+    wanted = tracking.registered(connection)
     for name, subscriber in home.subscribers.items():
         wanted.setdefault(name, set()).update(subscriber.entities)
     if not wanted:

@@ -6,11 +6,11 @@ from typing import Any
 
 from ftran.config.home import Home
 from ftran.errors import Code, FtranError
-from ftran.locations.locations import Locations
+from ftran.intake.locations.folder import Locations
 from ftran.outbox import events
 from ftran.outbox.deliveries import Delivery
 from ftran.outbox.events import Route
-from ftran.reports.error_log import name_after
+from ftran.reports.listing import name_after
 from ftran.secrecy.causes import SENDER, Cause, Quoting, of_records, quoting_for
 from ftran.store import files
 from ftran.store.database import Connection

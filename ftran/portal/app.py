@@ -12,11 +12,11 @@ from starlette.staticfiles import StaticFiles
 from ftran.config.home import Home
 from ftran.errors import FtranError
 from ftran.portal import downloads, gate, pages, refusals
-from ftran.portal.access import csrf
-from ftran.portal.api import document, files, guards, ingest, standing
+from ftran.portal.access import visit
+from ftran.portal.api import document, files, guards, ingest, status
 from ftran.portal.background import Background
 from ftran.portal.engines import Engines
-from ftran.portal.route_rules import STATIC_PATH, rules_of
+from ftran.portal.needs import STATIC_PATH, rules_of
 
 
 def create_app(home: Home, actor: str = "portal") -> FastAPI:
@@ -27,11 +27,11 @@ def create_app(home: Home, actor: str = "portal") -> FastAPI:
         openapi_url=None,
         generate_unique_id_function=lambda route: route.name,
         redirect_slashes=False,
-        dependencies=[Depends(csrf.check_form)],
+        dependencies=[Depends(visit.check_form)],
         # Its spans and logs can hold a request's values.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    for part in (ingest, files, guards, standing, document):
+    for part in (ingest, files, guards, status, document):
         app.include_router(part.router, responses=document.REFUSALS)
     app.include_router(downloads.router, prefix="/api", responses=document.REFUSALS)
     app.include_router(downloads.router, include_in_schema=False)

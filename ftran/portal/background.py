@@ -6,14 +6,14 @@ from collections import deque
 from collections.abc import Collection
 from typing import TypeVar, cast
 
-from ftran.batch import approval
-from ftran.batch.ingesting import ingest
-from ftran.batch.manifests.writing import write_queued
-from ftran.batch.result import Batch
-from ftran.batch.uploading import uploads
 from ftran.config.home import Home
 from ftran.daemon.loop import Loop, fault_of
-from ftran.store import files, holds
+from ftran.engine.batch import Batch
+from ftran.features.approvals import decisions, holds
+from ftran.features.ingest import ingest
+from ftran.features.recovery.manifests import write_queued
+from ftran.features.uploads import uploads
+from ftran.store import files
 
 _LOOK_SECONDS = 1
 _UNTIL_WOKEN = 3600
@@ -78,7 +78,7 @@ class _ApprovalsLoop(_BackgroundLoop):
         if time.monotonic() >= self._not_before:
             with self.turn(self.code):
                 if due := holds.approved_for_background(self.engine.connection).get(self.code):
-                    batch = approval.approve(self.engine, due)
+                    batch = decisions.approve(self.engine, due)
                     self._not_before = time.monotonic() + self.conclude(batch)
         return _UNTIL_WOKEN
 

@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 import psycopg
 from psycopg.pq import TransactionStatus
 
-from ftran.batch.engine import Engine
-from ftran.batch.mishaps import explaining
 from ftran.config.home import Home
+from ftran.engine.context import Engine
+from ftran.engine.error_mapping import explaining
 from ftran.errors import Code, FtranError
 from ftran.store.database import Connection
 

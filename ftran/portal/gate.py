@@ -15,13 +15,13 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ftran.config.home import Home
-from ftran.config.portal import is_loopback
+from ftran.config.settings import is_loopback
 from ftran.errors import Code, FtranError
 from ftran.portal import refusals
-from ftran.portal.access import actions, csrf, sessions, tokens
-from ftran.portal.access.visit import SESSION_COOKIE, Visit, is_api
+from ftran.portal.access import accounts, actions, sessions
+from ftran.portal.access.visit import SAFE_METHODS, SESSION_COOKIE, Visit, check_headers, is_api
 from ftran.portal.engines import Engines
-from ftran.portal.route_rules import FORM_BYTES, STATIC_PATH, RouteRule
+from ftran.portal.needs import FORM_BYTES, STATIC_PATH, RouteRule
 
 T = TypeVar("T")
 
@@ -84,7 +84,7 @@ class Gate:
         try:
             if not (rule and rule.path == STATIC_PATH):
                 await self._identify(visit)
-            if visit.user and rule and not rule.is_public and request.method not in csrf.SAFE_METHODS:
+            if visit.user and rule and not rule.is_public and request.method not in SAFE_METHODS:
                 action_id = await self._record(visit, rule, facts)
             _admit(visit, rule)
             await self._app(scope, _limited(request, receive, rule.max_bytes if rule else 0), answer)
@@ -110,7 +110,7 @@ class Gate:
     async def _identify(self, visit: Visit) -> None:
         scheme, _, token = visit.request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and is_api(visit.request):
-            visit.token_id, visit.user = await self._with_connection(tokens.user_of, token.strip())
+            visit.token_id, visit.user = await self._with_connection(accounts.user_of, token.strip())
         elif session := visit.cookie(SESSION_COOKIE):
             visit.user = await self._with_connection(sessions.user_of, self._home.portal, session)
 
@@ -139,13 +139,13 @@ class Gate:
 def _admit(visit: Visit, rule: RouteRule | None) -> None:
     if not (rule and rule.is_public):
         if visit.user is None:
-            raise refusals.Stranger
+            raise refusals.NotSignedInError
         if rule is None:
             return  # The router answers 404 or 405.
         if rule.role is None:
             raise FtranError(Code.FORBIDDEN, "This route is open to nobody.", "It must name a role.")
         visit.user.require(rule.role)
-    csrf.check_headers(visit.request)
+    check_headers(visit.request)
 
 
 def _limited(request: Request, receive: Receive, limit: int) -> Receive:

@@ -1,25 +1,37 @@
-"""What a route asks for, as its parameters' types.
+"""What a route declares that it needs, and so who may call it and how much they may send."""
 
-    @router.post("/files/{file_id}/cancel")
-    def cancel_file(user: Operator, engine: LentEngine, file_id: int) -> Response:
-        file = rights.file_for(engine, user, file_id)
-
-A route is closed to everyone until it names `Viewer`, `Uploader` or `Operator`, or has
-`dependencies=[PUBLIC]`. The gate reads that from the route, and refuses before any body is read.
-Routes are plain `def`s. The function's name is what the table action_log calls the action.
-"""
-
-from collections.abc import AsyncIterator, Callable
+import re
+from collections.abc import AsyncIterator, Callable, Iterator
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import anyio
-from fastapi import Depends, Request
+from fastapi import Depends, FastAPI, Request, params
+from fastapi.dependencies.models import Dependant
+from fastapi.routing import RouteContext, iter_route_contexts
 
-from ftran.batch.engine import Engine
 from ftran.config.home import Home
+from ftran.config.settings import Portal
+from ftran.engine.context import Engine
 from ftran.portal import engines
-from ftran.portal.access.user import Role, User
+from ftran.portal.access.users import ROLES, Role, User
 from ftran.portal.access.visit import visit_of
+
+STATIC_PATH = "/static"
+INGEST_PATH = "/api/ingest/{request_type}"
+FORM_BYTES = 2**16
+"""The limit of a body without files, and the room for fields beside an upload."""
+
+
+# What a route asks for, as its parameters' types.
+#
+#     @router.post("/files/{file_id}/cancel")
+#     def cancel_file(user: Operator, engine: LentEngine, file_id: int) -> Response:
+#         file = rights.file_for(engine, user, file_id)
+#
+# A route is closed to everyone until it names `Viewer`, `Uploader` or `Operator`, or has
+# `dependencies=[PUBLIC]`. The gate reads that from the route, and refuses before any body is read.
+# Routes are plain `def`s. The function's name is what the table action_log calls the action.
 
 
 async def _anyone() -> None:
@@ -65,3 +77,55 @@ Operator = Annotated[User, Depends(_user_with("operator"))]
 TheHome = Annotated[Home, Depends(_home)]
 LentEngine = Annotated[Engine, Depends(_lend_engine, scope="function")]
 """Its actor is the user. It goes back when the route returns, so write a download to a file first."""
+
+
+# Who may call each route and how much they may send, read from what the route declares.
+
+
+@dataclass(frozen=True)
+class RouteRule:
+    name: str
+    path: str
+    pattern: re.Pattern[str]
+    methods: frozenset[str]
+    is_public: bool
+    role: Role | None
+    """With neither this nor `is_public`, the route is closed to everyone."""
+    max_bytes: int
+
+
+def rules_of(app: FastAPI, settings: Portal) -> list[RouteRule]:
+    """In the order in which the routes are tried."""
+    return [_rule(route, settings) for route in iter_route_contexts(app.routes)]
+
+
+def _rule(route: RouteContext, settings: Portal) -> RouteRule:
+    dependants = list(_with_descendants(getattr(route, "dependant", None)))
+    declared = [ROLE_OF_DEPENDENCY[one.call] for one in dependants if one.call in ROLE_OF_DEPENDENCY]
+    role = max((role for role in declared if role), key=ROLES.index, default=None)
+    methods = frozenset(route.methods or ["GET"])
+    max_bytes = FORM_BYTES
+    if route.path == INGEST_PATH:
+        max_bytes = settings.max_ingest_bytes
+    elif role and any(map(_takes_a_file, dependants)):
+        max_bytes += settings.max_upload_bytes
+    return RouteRule(
+        name=route.name or "",
+        path=route.path or "",
+        pattern=route.path_regex,
+        methods=methods | {"HEAD"} if "GET" in methods else methods,
+        is_public=role is None and (bool(declared) or route.path == STATIC_PATH),
+        role=role,
+        max_bytes=max_bytes,
+    )
+
+
+def _with_descendants(dependant: Dependant | None) -> Iterator[Dependant]:
+    if dependant:
+        yield dependant
+        for child in dependant.dependencies:
+            yield from _with_descendants(child)
+
+
+def _takes_a_file(dependant: Dependant) -> bool:
+    return any(isinstance(field.field_info, params.File) for field in dependant.body_params)

@@ -9,12 +9,12 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 
-from ftran.batch.mishaps import explaining
+from ftran.engine.error_mapping import explaining
 from ftran.errors import Code, FtranError, NeedsChoiceError, Question
-from ftran.portal.access import actions, attempts
-from ftran.portal.access.signing_in import SIGN_IN_PATH
+from ftran.portal.access import actions, sessions
+from ftran.portal.access.sessions import SIGN_IN_PATH
 from ftran.portal.access.visit import is_api, user_of
-from ftran.safe_text import storable
+from ftran.wording import storable
 
 _STATUS_CODES = {
     401: (Code.NOT_SIGNED_IN,),
@@ -50,7 +50,7 @@ _STATUS_CODES = {
 }
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
-    429: {"Retry-After": str(attempts.WINDOW.seconds)},
+    429: {"Retry-After": str(sessions.WINDOW.seconds)},
     503: {"Retry-After": "2"},
 }
 _ANSWERS: dict[Question, str] = {
@@ -64,7 +64,7 @@ _ANSWERS: dict[Question, str] = {
 log = logging.getLogger("ftran")
 
 
-class Stranger(FtranError):
+class NotSignedInError(FtranError):
     """A browser is sent to the sign-in page."""
 
     def __init__(self) -> None:
@@ -90,7 +90,7 @@ def respond(request: Request, mishap: Exception) -> Response:
         if isinstance(error, NeedsChoiceError):
             words |= {"asks": error.asks, "hint": _ANSWERS[error.asks]}
         response: Response = JSONResponse(words, status)
-    elif isinstance(mishap, Stranger):
+    elif isinstance(mishap, NotSignedInError):
         here = f"{request.url.path}?{request.url.query}".rstrip("?") if request.method == "GET" else "/"
         return RedirectResponse(SIGN_IN_PATH + ("" if here == "/" else f"?{urlencode({'next': here})}"), 303)
     else:

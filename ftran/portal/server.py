@@ -1,22 +1,31 @@
-"""The running portal: uvicorn on one thread, and the loops that run uploads and deliver the outbox."""
+"""The running portal: uvicorn on one thread, its background loops, and its life as a service."""
 
+import logging
 import socket
 import ssl
 import threading
 import time
+from collections.abc import Callable
 
 import uvicorn
 
+from ftran import hosting
 from ftran.config.home import Home
-from ftran.config.portal import Portal, is_loopback
+from ftran.config.settings import Portal, is_loopback
 from ftran.daemon.housekeeping import OutboxLoop
 from ftran.daemon.loop import Loop
 from ftran.errors import Code, FtranError
-from ftran.hosting import lifecycle
+from ftran.portal.access import accounts
 from ftran.portal.app import close_app, create_app
+from ftran.store.database import Database
 
 _POLL_SECONDS = 0.01
 _TICK_LATE_SECONDS = 10
+
+log = logging.getLogger("ftran")
+
+
+# The running portal: uvicorn on one thread, and the loops that run uploads and deliver the outbox.
 
 
 class Server:
@@ -60,7 +69,7 @@ class Server:
     def stop(self) -> list[str]:
         """Returns the names of the threads that did not end within the daemon's stop_seconds."""
         self._uvicorn.should_exit = True
-        if not (busy := lifecycle.wait_for(self._ask_to_stop, self._home.daemon.stop_seconds + 1)):
+        if not (busy := hosting.wait_for(self._ask_to_stop, self._home.daemon.stop_seconds + 1)):
             close_app(self.app)
         return busy
 
@@ -118,3 +127,35 @@ def _listening(host: str, port: int) -> socket.socket:
     # Connections inherit it. Without it, each answer's body would wait 40 ms for its headers' receipt.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+# `ftran portal`: starts the server, vouches for it to systemd, and stops it.
+
+
+def serve(
+    home: Home,
+    actor: str,
+    host: str | None = None,
+    port: int | None = None,
+    when_ready: Callable[[str], None] | None = None,
+) -> None:
+    """Until SIGTERM or SIGINT. Call it on the main thread. `when_ready` is given the address."""
+    with hosting.unless_out_of_reach(), Database(home).connect() as connection:
+        if not accounts.list_accounts(connection):
+            log.warning("Nobody can sign in yet. Add someone: `ftran user add NAME --role operator`.")
+    server = Server(home, actor, host, port)
+    hosting.set_on_stop_signal(stopping := threading.Event())
+    server.start()
+    log.info("The portal is at %s", home.portal.url or server.url, extra={"listening": server.url})
+    if when_ready:
+        when_ready(server.url)
+    hosting.watch(lambda: _vouch(server), until=lambda: stopping.is_set() or not server.is_serving)
+    hosting.leave(server.stop())
+    if not stopping.is_set():
+        raise FtranError(Code.INTERNAL_ERROR, "The portal's web server has ended.", "Start it again.")
+
+
+def _vouch(server: Server) -> None:
+    stuck = [loop.name for loop in server.loops if loop.is_stalled or not loop.is_alive()]
+    stuck += [] if server.is_responsive else ["http"]
+    hosting.vouch(stuck, failing=[loop.name for loop in server.loops if loop.fault])

@@ -1,5 +1,8 @@
-"""The columns that frames of records carry. `#` keeps them apart from the names of fields."""
+"""The columns that frames of records carry, and how one file's cells turned out to be laid out."""
 
+from typing import Any
+
+import msgspec
 import polars as pl
 
 RECORD_NO = "#record_no"
@@ -23,6 +26,12 @@ RECORD_SCHEMA: dict[str, type[pl.DataType]] = {
 """A frame of records has these columns, then its cells."""
 
 _HUGE_RECORD_BYTES = 2 * 2**20
+
+ORIGINAL_ROW = "Original row"
+"""The column of an error workbook that ties each row to its record."""
+
+
+# The columns that frames of records carry. `#` keeps them apart from the names of fields.
 
 
 def cell(index: int) -> str:
@@ -53,3 +62,27 @@ def size_of(frame: pl.DataFrame) -> int:
 def are_huge(size: int, records: int) -> bool:
     """Whether records of that size in all must go one at a time: each is copied many times on its way."""
     return size > records * _HUGE_RECORD_BYTES
+
+
+# How one file turned out to be laid out. It is stored with the file, as JSON.
+
+
+class Place(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Where a field is among a record's cells."""
+
+    cell: int
+    start: int = 0
+    length: int | None = None
+    """With a length, the field is that many characters of the cell, from `start`."""
+
+
+class Layout(msgspec.Struct, frozen=True):
+    columns: tuple[str, ...] = ()
+    """A name for each cell; empty where the file gives none."""
+    places: dict[str, Place] = {}
+    dialect: dict[str, str] = {}
+    """What a writer needs to write the same kind of file: the delimiter, the encoding, the sheet."""
+
+    @classmethod
+    def stored(cls, data: dict[str, Any] | None) -> "Layout":
+        return msgspec.convert(data or {}, cls)

@@ -9,9 +9,9 @@ from functools import partial
 
 import polars as pl
 
-from ftran.config.field import Field
 from ftran.config.toml import Mistake
-from ftran.records.spelling import WRITTEN, Spelling
+from ftran.config.type_spec import Field
+from ftran.records.numbers import WRITTEN, Spelling
 
 OFFSET = "[+-][0-9]{2}:[0-9]{2}$"
 

@@ -1,13 +1,15 @@
 """Integers and decimals, exact and as text: -1234.50."""
 
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import polars as pl
 
-from ftran.config.field import Field
-from ftran.config.layout import FileFormat
-from ftran.records.spelling import WRITTEN, Spelling
+from ftran.config.type_spec import Field, FileFormat
+
+WRITTEN = pl.col("written")
 
 MAX_DIGITS = 38
 
@@ -18,6 +20,18 @@ _APOSTROPHES = "'\u2019"
 _MINUS = "-\u2212"
 _ONE_THOUSANDS_POINT = r"^[^0-9.]*[1-9][0-9]{0,2}\.[0-9]{3}[^0-9]*$"
 _BODY, _WHOLE, _FRACTION = pl.col("body"), pl.col("whole"), pl.col("fraction")
+
+
+# How the values of one type may be written, and how they become its one canonical text.
+
+
+@dataclass(frozen=True)
+class Spelling:
+    general: Callable[[pl.DataFrame], pl.DataFrame]
+    """From the column `written` to `value` and `problem`, of which one is null."""
+    usual: str | None = None
+    """A pattern for valid values that need no more than `tidy`. Most files hold nothing else."""
+    tidy: pl.Expr | None = None
 
 
 def spelling(field: Field, file: FileFormat) -> Spelling:

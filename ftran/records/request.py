@@ -4,8 +4,7 @@ import polars as pl
 
 from ftran.errors import RecordCode
 from ftran.records import failures, json_text
-from ftran.records.columns import FAULT, FAULT_FIELD, LINE, RECORD_NO, RETRY_COUNT, STATUS, TEXT, cell
-from ftran.records.layout import Layout
+from ftran.records.columns import FAULT, FAULT_FIELD, LINE, RECORD_NO, RETRY_COUNT, STATUS, TEXT, Layout, cell
 
 REQUEST, AS_WRITTEN = "request", "as_written"
 CAUSES = ("error_field", "error_message", "errors")

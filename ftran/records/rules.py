@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from ftran.config.field import Field
 from ftran.config.toml import Mistake
+from ftran.config.type_spec import Field
 from ftran.errors import RecordCode
 from ftran.records.numbers import MAX_DIGITS
 from ftran.records.values import comparable, configured

@@ -1,22 +1,26 @@
 """From a record's cells to its fields: `source`, then the `transform` function, then `expr`."""
 
-from collections.abc import Collection, Iterable, Mapping
+import importlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
 
 import msgspec
 import polars as pl
+from polars.exceptions import PanicException
 
-from ftran.config.field import PAYLOAD, Field
-from ftran.config.layout import FileFormat
 from ftran.config.request_type import RequestType
+from ftran.config.type_spec import PAYLOAD, Field, FileFormat
 from ftran.errors import Code, FtranError
 from ftran.records import expressions, json_text
-from ftran.records.columns import TEXT, cell
-from ftran.records.functions import calling, load_function
-from ftran.records.layout import Layout
+from ftran.records.columns import TEXT, Layout, cell
 from ftran.records.numbers import significant
 from ftran.records.values import Parsed, aliased, configured, parse, plain, trimmed
 
 CLEAR = ["#CLEAR", "#Clear", "#clear"]
+
+CRASHES = (Exception, SystemExit, PanicException)
+"""A sys.exit() that got through would end the run with the function's exit code, perhaps 0."""
 
 
 class Transform:
@@ -159,3 +163,45 @@ def _exact(made: pl.Series, what: str) -> pl.Series:
 def _as_text(made: pl.Series) -> pl.Series:
     text = made.cast(pl.String)
     return pl.select(significant(pl.lit(text))).to_series() if made.dtype.is_decimal() else text
+
+
+# Finds the Python functions that a request type names.
+
+
+def load_function(name: str) -> Callable[..., Any]:
+    module, _, attribute = name.partition(":")
+    try:
+        function: Callable[..., Any] = getattr(importlib.import_module(module), attribute)
+    except CRASHES as error:
+        raise FtranError(
+            Code.SETUP_FAULT,
+            f"Cannot load {name}: {type(error).__name__}: {error}.",
+            "Put the module in the home, or install its package beside ftran.",
+        ) from error
+    return function
+
+
+@contextmanager
+def calling(name: str) -> Iterator[None]:
+    """Report a crash in a user's function as a fault of the set-up: it is no record's error."""
+    try:
+        yield
+    except FtranError:
+        raise
+    except CRASHES as error:
+        raise crashed(name, error) from error
+
+
+def crashed(name: str, error: BaseException) -> FtranError:
+    place = ""
+    trace = error.__traceback__
+    while trace:
+        if trace.tb_frame.f_globals.get("__name__") == name.partition(":")[0]:
+            place = f" at line {trace.tb_lineno}"
+        trace = trace.tb_next
+    return FtranError(
+        Code.SETUP_FAULT,
+        f"{name} raised {type(error).__name__}{place}.",
+        "Correct the function, and run the same command again.",
+        values=str(error),
+    )

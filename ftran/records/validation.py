@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import polars as pl
 
 from ftran.config import toml
-from ftran.config.field import Field
 from ftran.config.request_type import RequestType
+from ftran.config.type_spec import Field
 from ftran.errors import RecordCode
 from ftran.records import failures, json_text
-from ftran.records.columns import CLEARED, FAULT, FAULT_FIELD, RECORD_NO, unfit
-from ftran.records.layout import Layout
+from ftran.records.columns import CLEARED, FAULT, FAULT_FIELD, RECORD_NO, Layout, unfit
 from ftran.records.rules import Rule, problem_of, rules_of, text_of
 from ftran.records.transform import CLEAR, Transform
 from ftran.records.values import Parsed, aliased, spelling_of
@@ -24,7 +23,7 @@ _NOTHING = pl.lit(None, pl.String)
 
 
 @dataclass(frozen=True)
-class Demands:
+class Requirements:
     """What the services ask of the fields."""
 
     always: FieldRules
@@ -35,26 +34,30 @@ class Demands:
     """The fields whose `references` can be looked up before any service has run."""
 
 
-NO_DEMANDS = Demands({}, {}, (), ())
+NO_DEMANDS = Requirements({}, {}, (), ())
 
 
 @dataclass(frozen=True)
 class Checked:
     valid: pl.DataFrame
-    """RECORD_NO and the fields' canonical text, then CLEARED and `unfit` where the demands call for them."""
+    """RECORD_NO and the fields' canonical text, then CLEARED and `unfit` where the requirements call for them."""
     failed: pl.DataFrame
 
 
 class Validator:
     def __init__(
-        self, request_type: RequestType, layout: Layout, constants: Mapping[str, str | None], demands: Demands
+        self,
+        request_type: RequestType,
+        layout: Layout,
+        constants: Mapping[str, str | None],
+        requirements: Requirements,
     ) -> None:
         self._type = request_type
-        self._demands = demands
+        self._requirements = requirements
         with toml.naming(request_type.file_name):
-            self.transform = Transform(request_type, layout, constants, demands.clearable)
+            self.transform = Transform(request_type, layout, constants, requirements.clearable)
             self._rules = {
-                field.name: [*rules_of(field), *demands.always.get(field.name, ())]
+                field.name: [*rules_of(field), *requirements.always.get(field.name, ())]
                 for field in request_type.fields
             }
             for field in request_type.fields:
@@ -79,10 +82,10 @@ class Validator:
         bad = broken.select(pl.any_horizontal(pl.all()).fill_null(False)).to_series()
         kept = [
             pl.col(RECORD_NO, *parsed),
-            *([pl.col(CLEARED)] if self._demands.clearable else []),
+            *([pl.col(CLEARED)] if self._requirements.clearable else []),
             *(
                 self._first_cause(of_fields).alias(unfit(number))
-                for number, of_fields in self._demands.when.items()
+                for number, of_fields in self._requirements.when.items()
             ),
         ]
         if not bad.any():
@@ -97,18 +100,18 @@ class Validator:
             if one.problem is not None:
                 columns[problem_of(name)] = one.problem
         frame = pl.DataFrame(columns)
-        if not self._demands.clearable:
+        if not self._requirements.clearable:
             return frame
         marks = [
             pl.when(pl.col(text_of(name)).is_in(CLEAR)).then(pl.lit(f",{name},"))
-            for name in self._demands.clearable
+            for name in self._requirements.clearable
             if parsed[name].cleared
         ]
         cleared = pl.concat_str(marks, ignore_nulls=True) if marks else pl.lit(None, pl.String)
         return frame.with_columns(cleared.alias(CLEARED))
 
     def _of_reference(self, name: str, parsed: Parsed, find_unknown: FindUnknown) -> list[Rule]:
-        if name not in self._demands.references:
+        if name not in self._requirements.references:
             return []
         values = parsed.value.drop_nulls().unique()
         unknown = find_unknown(name, values.filter(~values.str.contains("\0", literal=True)))

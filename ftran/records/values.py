@@ -6,11 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from ftran.config.field import Field
-from ftran.config.layout import FileFormat
 from ftran.config.toml import Mistake
+from ftran.config.type_spec import Field, FileFormat
 from ftran.records import moments, numbers
-from ftran.records.spelling import WRITTEN, Spelling
+from ftran.records.numbers import WRITTEN, Spelling
 
 _BOOLEANS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "1"), "true"),

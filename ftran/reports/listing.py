@@ -1,19 +1,31 @@
-"""A file's records as people and programs see them: status, cause and typed values."""
+"""A file's records as people and programs see them: in a listing, and in its error log."""
 
 from collections.abc import Collection, Generator
+from contextlib import closing
+from typing import IO
 
 import polars as pl
 
+from ftran.read_ahead import read_ahead
 from ftran.records import failures, json_text
-from ftran.records.columns import LINE, RECORD_NO, RETRY_COUNT, STATUS
-from ftran.records.layout import Layout
+from ftran.records.columns import LINE, RECORD_NO, RETRY_COUNT, STATUS, Layout
 from ftran.records.transform import Transform
 from ftran.reports import stored
+from ftran.secrecy.causes import Quoting, shown
 from ftran.store import details, files, units
 from ftran.store.database import Connection
 from ftran.store.files import File
 
 _SHOWN = 100
+
+COLUMNS = ("record_no", "line", "field", "code", "message", "value")
+
+_MAX_STEM_BYTES = 200
+_FORMULA = r"^[=+\-@\t\r]"
+_NUMBER = r"^[-+][0-9.,]+$"
+
+
+# A file's records as people and programs see them: status, cause and typed values.
 
 
 def records(
@@ -57,3 +69,46 @@ def as_rows(frame: pl.DataFrame) -> list[tuple[int, int, str, str]]:
     short = pl.when(fields.str.len_chars() > _SHOWN).then(fields.str.head(_SHOWN) + "...").otherwise(fields)
     corrected = pl.format("corrected by file {}", "corrected_by")
     return frame.select("record_no", "line", "status", pl.coalesce(corrected, "error_message", short)).rows()
+
+
+# A file's error log: a CSV row for each cause of each failed record.
+
+
+def error_log_name(file: File) -> str:
+    return name_after(file.file_name, f"{file.file_id}.errors.csv")
+
+
+def name_after(file_name: str, ending: str) -> str:
+    """For a file about another, whose name is cut so that the whole fits a file system's limit."""
+    return f"{file_name.encode()[:_MAX_STEM_BYTES].decode(errors='ignore')}.{ending}"
+
+
+def write_error_log(stream: IO[bytes], connection: Connection, file: File, quoting: Quoting) -> None:
+    stream.write(",".join(COLUMNS).encode() + b"\n")
+    if file.status in ("ERROR", "REJECT") and not file.failed:
+        _write(
+            stream,
+            pl.DataFrame(
+                [(None, None, None, file.error_code, file.error_message, None)], COLUMNS, orient="row"
+            ),
+        )
+    failed = (details.read_errors(connection, file.file_id, window) for window in stored.windows(file))
+    with closing(read_ahead(rows for rows in failed if rows.height)) as coming:
+        for rows in coming:
+            _write(stream, _causes(rows, quoting))
+
+
+def _causes(rows: pl.DataFrame, quoting: Quoting) -> pl.DataFrame:
+    message = pl.concat_str("message", "detail", separator=": ", ignore_nulls=True)
+    return shown(rows, quoting).with_columns(message=message).select(COLUMNS)
+
+
+def _write(stream: IO[bytes], rows: pl.DataFrame) -> None:
+    """A spreadsheet would run text that starts like a formula, so that gets an apostrophe."""
+    texts = [pl.col(name).cast(pl.String) for name in rows.columns[2:]]
+    safe = [
+        pl.when(text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)).then("'" + text).otherwise(text)
+        for text in texts
+    ]
+    named = (text.alias(name) for text, name in zip(safe, rows.columns[2:], strict=True))
+    stream.write(rows.with_columns(named).write_csv(include_header=False).encode())

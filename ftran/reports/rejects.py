@@ -1,7 +1,10 @@
 """The records of a file that are outstanding, as a file of the same type."""
 
+import os
 import re
+import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -9,18 +12,17 @@ from typing import BinaryIO
 import msgspec
 import polars as pl
 
-from ftran.config.request_type import RequestType
-from ftran.config.template_columns import has_template
+from ftran.config.home import Home
+from ftran.config.request_type import RequestType, has_template
 from ftran.errors import Code, FtranError
 from ftran.formats.reading import AFTER, Block
 from ftran.formats.rewriting import write_subset
 from ftran.intake.names import split_name
-from ftran.records.columns import RECORD_NO, RECORD_SCHEMA
-from ftran.records.layout import Layout
+from ftran.records.columns import RECORD_NO, RECORD_SCHEMA, Layout
 from ftran.records.request import cells_of
 from ftran.reports import stored
-from ftran.reports.saving import saving
 from ftran.secrecy.causes import EVERYTHING, Quoting
+from ftran.secrecy.columns import Secrecy
 from ftran.store import details, files, units
 from ftran.store.database import Connection
 from ftran.store.files import File
@@ -85,9 +87,9 @@ def write(
     layout = Layout.stored(file.layout)
     request_type = files.request_type(connection, file)
     if as_workbook or (request_type.file.format == "xlsx" and has_template(request_type)):
-        from ftran.reports import error_workbook  # Other formats need not wait for XlsxWriter to load.
+        from ftran.reports import workbooks  # Other formats need not wait for XlsxWriter to load.
 
-        return error_workbook.write(
+        return workbooks.write_error_workbook(
             stream, connection, file, given_up(request_type), quoting, written_after(connection, file)
         )
     blocks = partial(_blocks, connection, file, layout, given_up(request_type))
@@ -116,3 +118,42 @@ def _blocks(connection: Connection, file: File, layout: Layout, statuses: tuple[
     while records is not None:
         yield Block(records, no_lines)
         records = next(rejected, None)
+
+
+# Writes a file that the user names.
+
+
+def require_unshared(path: Path, connection: Connection, home: Home, file: File) -> None:
+    """Raises if a file's secret values would be written, as plain text, where others fetch or drop files."""
+    if not (file.encrypted or Secrecy(connection, home).fields(file.request_type)):
+        return
+    folder = path.parent.resolve()
+    written = [location.url for name, location in home.locations.items() if name != "INSTALL_DIR"]
+    written += [feed.path.replace("@INSTALL_DIR", ".") for feed in home.feeds.values()]
+    if any(folder.is_relative_to((home.path / one).resolve()) for one in written):
+        why = "came encrypted" if file.encrypted else "has sensitive fields"
+        raise FtranError(
+            Code.INVALID_PATH,
+            f"{file} {why}, and {folder} is a shared folder. Nothing was written.",
+            "Give a path outside the home's locations, in a folder that only you can read.",
+        )
+
+
+@contextmanager
+def saving(path: Path) -> Iterator[BinaryIO]:
+    """Only its owner can read it, and no one sees a part of it."""
+    if not path.parent.is_dir():
+        raise FtranError(
+            Code.INVALID_PATH, f"There is no folder {path.parent}.", "Give a path on this machine."
+        )
+    if path.exists() and (not path.is_file() or path.stat().st_size):
+        raise FtranError(
+            Code.INVALID_PATH, f"{path} exists.", "It may hold your fixes, so choose another name."
+        )
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".part")
+    try:
+        with os.fdopen(descriptor, "wb") as stream:
+            yield stream
+        Path(draft).replace(path)
+    finally:
+        Path(draft).unlink(missing_ok=True)

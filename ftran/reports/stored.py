@@ -5,9 +5,8 @@ from collections.abc import Callable, Collection, Iterator
 import polars as pl
 
 from ftran.records import request
-from ftran.records.columns import RECORD_NO, RETRY_COUNT, STATUS
+from ftran.records.columns import RECORD_NO, RETRY_COUNT, STATUS, Layout
 from ftran.records.failures import CAUSES_AT_ONCE
-from ftran.records.layout import Layout
 from ftran.store import details, units
 from ftran.store.database import Connection
 from ftran.store.files import File

@@ -1,17 +1,23 @@
 """The workbook that people fill in: a sheet for the records, and one that explains its columns."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from math import ceil
 from typing import Any, BinaryIO
 
-from ftran.config.field import Field
-from ftran.config.request_type import RequestType
-from ftran.config.template_columns import has_template, template_fields, template_names
+from ftran.config.request_type import RequestType, column_name, has_template, template_fields, template_names
+from ftran.config.type_spec import Field
 from ftran.errors import Code, FtranError
-from ftran.formats.xlsx_mark import GUIDE_SHEET, Mark
-from ftran.formats.xlsx_markup import SHEET_ROWS
-from ftran.formats.xlsx_writer import AS_TEXT, ExactWorksheet, add_sheet, new_workbook
-from ftran.reports import field_words
+from ftran.formats.xlsx.package import GUIDE_SHEET, Mark
+from ftran.formats.xlsx.workbook import SHEET_ROWS
+from ftran.formats.xlsx.writer import AS_TEXT, ExactWorksheet, add_sheet, new_workbook
+from ftran.records.moments import format_faults
+from ftran.records.numbers import decimal_mark
+from ftran.wording import counted
+
+_MAX_LISTED = 12
+_EXAMPLE = datetime.fromisoformat("2025-01-31T14:30:00+01:00")
+_ISO = {"date": "%Y-%m-%d", "timestamp": "%Y-%m-%d %H:%M:%S", "timestamptz": "%Y-%m-%d %H:%M:%S%z"}
 
 HEADING = AS_TEXT | {"bold": True, "border": 1, "border_color": "#BFC7D1", "valign": "vcenter"}
 TITLE = {"bold": True, "font_size": 16}
@@ -29,6 +35,68 @@ _STEPS = (
     "Columns with a dark heading are required. Select a cell to see what it takes.",
     "Cells are text, so 007 stays 007. When you paste, paste values only.",
 )
+
+
+# A field's rules in words, for those who fill in a template.
+
+
+def choices_of(field: Field) -> list[str]:
+    if field.values is None:
+        return ["true", "false"] if field.type == "boolean" else []
+    return [str(value).lower() if isinstance(value, bool) else str(value) for value in field.values]
+
+
+def need_in_words(field: Field, request_type: RequestType) -> str:
+    if is_required(field):
+        return "Required"
+    partners = [column_name(request_type.field(name)) for name in field.partners]
+    return f"Required with {' or '.join(partners)}" if partners else "Optional"
+
+
+def is_required(field: Field) -> bool:
+    return field.required and field.default is None
+
+
+def allowed_in_words(field: Field, request_type: RequestType) -> str:
+    listed = choices_of(field)
+    parts = [
+        _listed(listed) if listed else _kind(field, request_type),
+        field.expects or (field.pattern and f"must match the pattern {field.pattern}"),
+        field.max_length and f"at most {field.max_length} characters",
+        field.scale is not None and f"at most {counted(field.scale, 'decimal place')}",
+        field.min is not None and f"at least {field.min}",
+        field.max is not None and f"at most {field.max}",
+        field.references and f"must be {field.referent}",
+        field.default is not None and f"empty means {field.default}",
+    ]
+    sentences = [f"{part[0].upper()}{part[1:]}." for part in parts if part and isinstance(part, str)]
+    return " ".join(sentences) or "Any text."
+
+
+def for_people(message: str, field: Field, request_type: RequestType) -> str:
+    """A record's error, with the names that the template shows in place of those of fields."""
+    if field.type in _ISO and message in format_faults(field):
+        return f"must be {_kind(field, request_type)}"
+    for name in field.partners:
+        message = message.replace(f"when {name} has", f"when {column_name(request_type.field(name))} has")
+    return message
+
+
+def _listed(values: list[str]) -> str:
+    return "one from the drop-down list" if len(values) > _MAX_LISTED else f"one of: {', '.join(values)}"
+
+
+def _kind(field: Field, request_type: RequestType) -> str:
+    if field.type in _ISO:
+        what = "a date" if field.type == "date" else "a date and time"
+        return f"{what}, written like {_EXAMPLE.strftime(field.format or _ISO[field.type])}"
+    if field.implied_decimals:
+        return f"a number whose last {field.implied_decimals} digits are its decimals"
+    kinds = {
+        "integer": "a whole number",
+        "decimal": f"a number, written like 1234{decimal_mark(request_type.file)}5",
+    }
+    return kinds.get(field.type, "")
 
 
 def write(stream: BinaryIO, request_type: RequestType) -> None:
@@ -67,10 +135,10 @@ def lay_out(
     lists.hide()
     listed = 0
     for index, name, field in columns:
-        allowed = field_words.allowed(field, request_type)
-        prompt = f"{field_words.need(field, request_type)}. {allowed}"
+        allowed = allowed_in_words(field, request_type)
+        prompt = f"{need_in_words(field, request_type)}. {allowed}"
         rule = {"validate": "any", "input_title": name[:_MAX_TITLE], "input_message": _fitted(prompt)}
-        if choices := field_words.choices(field):
+        if choices := choices_of(field):
             for row, choice in enumerate(choices, listed):
                 lists.write_string(row, 0, choice)
             source = f"='{_LISTS_SHEET}'!$A${listed + 1}:$A${listed + len(choices)}"
@@ -89,9 +157,7 @@ def name_columns(
     sheet.set_row(row, 24)
     for index, (name, field) in enumerate(zip(names, fields, strict=True)):
         sheet.set_column(index, index, min(max(len(name) + 4, 14), 50), as_text)
-        sheet.write_string(
-            row, index, name, required if field and field_words.is_required(field) else optional
-        )
+        sheet.write_string(row, index, name, required if field and is_required(field) else optional)
     sheet.freeze_panes(row + 1, 1)
     sheet.ignore_errors({"number_stored_as_text": f"A1:XFD{SHEET_ROWS}"})
     fit_to_page(sheet)
@@ -125,13 +191,11 @@ def _add_guide(
     ruled = WRAPPED | {"bottom": 1, "bottom_color": "#D9DEE5"}
     plain, bold = workbook.add_format(ruled), workbook.add_format(ruled | {"bold": True})
     for row, (name, field) in enumerate(columns, len(lines) + 2):
-        need, allowed = field_words.need(field, request_type), field_words.allowed(field, request_type)
+        need, allowed = need_in_words(field, request_type), allowed_in_words(field, request_type)
         texts = (name, need, field.description, allowed)
         guide.set_row(row, height_for(texts, widths))
         for index, text in enumerate(texts):
-            guide.write_string(
-                row, index, text, bold if index < 2 and field_words.is_required(field) else plain
-            )
+            guide.write_string(row, index, text, bold if index < 2 and is_required(field) else plain)
 
 
 def fit_to_page(sheet: Any) -> None:

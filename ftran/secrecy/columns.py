@@ -12,15 +12,13 @@ from difflib import get_close_matches
 from functools import cached_property, lru_cache
 
 from ftran.config.home import Home
-from ftran.config.request_type import RequestType
-from ftran.config.type_source import TypeSource
+from ftran.config.request_type import RequestType, TypeSource
 from ftran.errors import FtranError
-from ftran.history import staging
-from ftran.history.events import Event
-from ftran.history.mappings import OldSystem
+from ftran.features.history import mappings
+from ftran.features.history.events import Event
+from ftran.features.history.mappings import OldSystem
 from ftran.secrecy import source_text
-from ftran.secrecy.catalog import SQL, Catalog, Relation
-from ftran.secrecy.flow import Lineage, Secrets, Services
+from ftran.secrecy.flow import SQL, Catalog, Lineage, Relation, Secrets, Services
 from ftran.secrecy.source_text import ANY, Name, table_name
 from ftran.store.database import Connection
 
@@ -280,12 +278,12 @@ class Secrecy:
         return bool(secret) and attribute not in set().union(*(one.columns for one in tables)) - secret
 
     def _stages_history(self, code: str) -> bool:
-        return any(staging.wrote(one.version.source.toml) for one in self._of(code))
+        return any(mappings.wrote(one.version.source.toml) for one in self._of(code))
 
     def _old_sections(self, code: str) -> list[tuple[str, str]]:
         """Those that a staged table feeds. Without its mapping, any."""
         for table, mapping in self._old_system.mappings.items() if self._old_system else ():
-            if code == staging.type_code(table):
+            if code == mappings.type_code(table):
                 return [(one.entity, one.section) for one in mapping.sections]
         return list(self._sections)
 

@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from ftran.services.statements import tokens
+from ftran.services.script import tokens
 
 ANY = "*"
 """In place of a column: any column, or any value."""

@@ -1,1 +1,1 @@
-"""Applies valid records: one module for each kind of service."""
+"""Applies valid records, by each kind of service."""

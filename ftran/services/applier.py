@@ -14,13 +14,12 @@ from ftran.config.home import Home
 from ftran.errors import RecordCode
 from ftran.records import failures
 from ftran.records.columns import POSITION
-from ftran.records.ordering import in_runs
-from ftran.services import collapse, direct, staging, tangles, written_fields
+from ftran.records.keys import in_runs
+from ftran.services import script, shortcuts, staging, table_checks
 from ftran.services.plan import Plan
 from ftran.services.sql_stage import SqlStage
-from ftran.services.stages import Applied, Stage, combined
-from ftran.services.unit_checks import UnitChecks
-from ftran.services.waiting import Waiting
+from ftran.services.stages import Applied, Stage, Waiting, combined
+from ftran.services.table_checks import UnitChecks
 from ftran.store.database import Connection
 from ftran.store.files import File, Tally
 from ftran.store.frames import quote_text
@@ -39,7 +38,7 @@ class Applier:
         home: Home,
         file: File,
         waiting: Waiting,
-        trial: bool = False,
+        dry_run: bool = False,
     ) -> None:
         self._connection = connection
         self._plan = plan
@@ -47,20 +46,20 @@ class Applier:
         self.waiting = waiting
         every = range(1, len(plan.request_type.services) + 1)
         stages = _stages(plan, home, file)
-        if trial and every:
-            stages = iter([SqlStage(plan, every, trial=True, confidential=file.confidential)])
+        if dry_run and every:
+            stages = iter([SqlStage(plan, every, dry_run=True, confidential=file.confidential)])
         self._stages: list[Stage] = list(stages)
-        self._copy_target = direct.target_for_copy(plan)
-        self._collapse_target = collapse.target_to_collapse(plan)
+        self._copy_target = shortcuts.target_for_copy(plan)
+        self._collapse_target = shortcuts.target_to_collapse(plan)
         self._checks_deferred = plan.can_defer
         self._unit_checks = UnitChecks(connection, plan)
         with self._unit_checks.setting_up():
-            written_fields.remember(connection, plan)
-            if self._copy_target and file.confidential and not direct.silence_server_log(connection):
+            table_checks.remember(connection, plan)
+            if self._copy_target and file.confidential and not shortcuts.silence_server_log(connection):
                 self._copy_target = None
             if not self._copy_target:
                 self._prepare_staging()
-        if not trial and any(service.kind == "python" for service in plan.request_type.services):
+        if not dry_run and any(service.kind == "python" for service in plan.request_type.services):
             # Should a function end the transaction, what it writes next must not be kept.
             connection.execute("SET default_transaction_read_only = on")
             connection.read_only = False
@@ -78,10 +77,10 @@ class Applier:
         valid, held = self.waiting.split(valid)
         if valid.is_empty():
             return Applied(held)
-        if not tangles.query_of(self._plan.request_type):
+        if not script.tangled_query(self._plan.request_type):
             return combined([Applied(held), self._apply(valid)])
         if are_tangled is None:
-            loose, tangled = tangles.split(self._connection, self._plan, valid)
+            loose, tangled = script.split_tangled(self._connection, self._plan, valid)
         else:
             loose, tangled = (valid.clear(), valid) if are_tangled else (valid, valid.clear())
         applied = [Applied(held)]
@@ -99,15 +98,17 @@ class Applier:
         if target := self._copy_target:
             stage = cast(SqlStage, self._stages[0])
             # Refusals come in numbers, so after a unit that had some, COPY would only be work to throw away.
-            if not stage.wary:
-                state = direct.try_copy(self._connection, target, valid, check_deferred=self._checks_deferred)
+            if not stage.refused_states:
+                state = shortcuts.try_copy(
+                    self._connection, target, valid, check_deferred=self._checks_deferred
+                )
                 if state is None:
                     return Applied(failures.NONE, Tally(inserted=valid.height))
-                stage.wary = [state]
+                stage.refused_states = [state]
             self._prepare_staging()
         if (
             self._collapse_target
-            and (few := collapse.collapsed(valid, self._collapse_target, self._plan)) is not None
+            and (few := shortcuts.collapsed(valid, self._collapse_target, self._plan)) is not None
         ):
             with self._connection.transaction() as savepoint:
                 applied = self._staged(few)

@@ -1,30 +1,337 @@
-"""The service `http`: posts records, and reads a result for each."""
+"""The service `http`: posts records as JSON or XML, with retries, and reads a result for each."""
 
-from collections.abc import Sequence
+import base64
+import logging
+import os
+import random
+import re
+import string
+import time
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
+from typing import Literal, Protocol
 
+import httpx
+import msgspec
 import polars as pl
+from lxml import etree
 
+from ftran.backoff import backoff
+from ftran.config import toml
 from ftran.config.home import Home
 from ftran.config.request_type import RequestType
-from ftran.config.service import Service
-from ftran.errors import RecordCode
+from ftran.config.toml import Mistake, nearest
+from ftran.config.type_spec import Service
+from ftran.errors import Code, FtranError, RecordCode
 from ftran.records import failures
 from ftran.records.columns import RECORD_NO
 from ftran.services import staging
-from ftran.services.http_body import Body, JsonBody, Result
-from ftran.services.http_client import NoAnswerError
-from ftran.services.http_endpoint import Endpoint
+from ftran.services.http_client import (
+    Client,
+    NoAnswerError,
+    RefusedError,
+    UntrustedError,
+    require_success,
+    usable_url,
+)
 from ftran.services.plan import Plan
-from ftran.services.post_keys import digest, post_keys
-from ftran.services.stages import Applied, Stage
+from ftran.services.stages import Applied, Stage, digest, post_keys
 from ftran.store.database import Connection
 from ftran.store.files import File
+
+_FIRST_WAIT_SECONDS = 0.5
+_MAX_WAIT_SECONDS = 60
+_DOWN_AFTER_POSTS = 3
+_LEFT_ALONE_SECONDS = 60
+_HINTS = {
+    401: "Check the service's token_file or token_env, and its username.",
+    403: "Have the endpoint's owner give these credentials the right to post.",
+    407: "Give the proxy's user and password in its variable: http://user:password@host:port.",
+    413: "Raise the endpoint's limit, or lower unit_records so that posts are smaller.",
+}
+
+_EACH = "ftran-each"
+_KEY = "idempotency_key"
+_NOT_IN_XML = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x{fffe}\x{ffff}]"
 
 _CAUSES = {
     "ERROR": (RecordCode.SERVICE_REFUSED, "was refused by"),
     "RETRY": (RecordCode.PASSING_FAULT, "met a passing fault in"),
 }
 """SKIPPED is no failure: the endpoint has the record, perhaps from a post whose answer was lost."""
+
+
+# What a post holds and what its answer must: the Ingest API's JSON, and what XML shares with it.
+
+
+class Result(msgspec.Struct, frozen=True):
+    status: Literal["PROCESSED", "SKIPPED", "ERROR", "RETRY"]
+    error_field: str | None = None
+    error_message: str | None = None
+
+
+class Body(Protocol):
+    media_type: str
+
+    def unfit(self, records: pl.DataFrame) -> pl.DataFrame:
+        """As failures, the records with a value that it cannot carry."""
+
+    def write(self, records: pl.DataFrame, keys: list[str]) -> bytes: ...
+
+    def read(self, answer: bytes) -> list[Result] | None:
+        """None where the answer is not of the agreed form."""
+
+
+class _Answer(msgspec.Struct):
+    results: list[Result]
+
+
+class JsonBody:
+    media_type = "application/json"
+
+    def __init__(self, names: list[str]) -> None:
+        self._names = names
+
+    def unfit(self, records: pl.DataFrame) -> pl.DataFrame:
+        return failures.NONE
+
+    def write(self, records: pl.DataFrame, keys: list[str]) -> bytes:
+        return msgspec.json.encode(
+            {"records": records.select(self._names).to_dicts(), "idempotency_keys": keys}
+        )
+
+    def read(self, answer: bytes) -> list[Result] | None:
+        try:
+            return msgspec.json.decode(answer, type=_Answer).results
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            return None
+
+
+# Where an `http` service posts, and its credentials. No message quotes a secret.
+
+
+def _mistake(problem: str, hint: str) -> FtranError:
+    return FtranError(Code.INVALID_CONFIG, f"The http service {problem}.", hint)
+
+
+def url_of(service: Service) -> httpx.URL:
+    if not (url := usable_url(str(service.url))):
+        raise _mistake("has a url that is not valid", "Write it as https://host:port/path.")
+    if url.userinfo:
+        raise _mistake("has credentials in its url", "Use username, with token_file or token_env.")
+    return url
+
+
+def authorization(service: Service, home: Home) -> dict[str, str]:
+    if service.token_file and service.token_env:
+        raise _mistake("has both token_file and token_env", "Keep one.")
+    source = service.token_file or service.token_env
+    if not source:
+        if service.username:
+            raise _mistake("has a username and no password", "Give it in token_file or token_env.")
+        return {}
+    secret = home.secret(source) if service.token_file else os.environ.get(source, "")
+    if not secret:
+        raise _mistake(f"finds no secret in {source}", "Put the token or the password there.")
+    if service.username:
+        pair = f"{service.username}:{secret}".encode(errors="surrogateescape")
+        return {"Authorization": f"Basic {base64.b64encode(pair).decode()}"}
+    if not re.fullmatch(r"[!-~]+", secret.strip()):
+        raise _mistake(f"finds more than a token in {source}", "Give it alone, without the word Bearer.")
+    return {"Authorization": f"Bearer {secret.strip()}"}
+
+
+# Gets a post to its endpoint: retries, and knowing when to stop trying.
+
+
+Read = Callable[[bytes], list[Result] | None]
+
+log = logging.getLogger("ftran")
+
+
+class Endpoint:
+    def __init__(self, service: Service, home: Home, media_type: str) -> None:
+        self._service = service
+        self._headers = {"Content-Type": media_type, "Accept": media_type} | authorization(service, home)
+        self._client = Client(home, service, url_of(service), service.timeout_seconds)
+        self._failed_posts = 0
+        self._down_until = 0.0
+
+    def close(self) -> None:
+        self._client.close()
+
+    def require_up(self) -> None:
+        if time.monotonic() < self._down_until:
+            raise NoAnswerError("it was down, so the record was not posted")
+
+    def post(self, content: bytes, key: str, read: Read, count: int) -> list[Result]:
+        """Once a post has used up its attempts, later ones get one each, until one is answered."""
+        attempts = 1 if self._failed_posts else self._service.attempts
+        attempt = 0
+        while True:
+            attempt += 1
+            try:
+                results = read(self._exchange(content, key))
+                if results is None or len(results) != count:
+                    raise NoAnswerError("its answer does not hold one result for each record")
+            except NoAnswerError as fault:
+                log.warning("%s, attempt %d of %d: %s.", self._service.label, attempt, attempts, fault)
+                if attempt == attempts:
+                    self._note_failure(fault)
+                    raise
+                time.sleep(wait_seconds(attempt, fault.retry_after))
+            else:
+                self._failed_posts = 0
+                return results
+
+    def _note_failure(self, fault: NoAnswerError) -> None:
+        self._failed_posts += 1
+        rest = _LEFT_ALONE_SECONDS if self._failed_posts >= _DOWN_AFTER_POSTS else fault.retry_after
+        self._down_until = time.monotonic() + min(rest, _LEFT_ALONE_SECONDS)
+
+    def _exchange(self, content: bytes, key: str) -> bytes:
+        label = self._service.label
+        try:
+            with self._client.request("POST", content, self._headers | {"Idempotency-Key": key}) as response:
+                require_success(response)
+                return self._client.body_of(response)
+        except UntrustedError as reason:
+            raise FtranError(
+                Code.SETUP_FAULT,
+                f"The certificate of {label} was refused: {reason}.",
+                "Check the url. For a private authority, name its certificate in ca_file.",
+            ) from None
+        except RefusedError as refusal:
+            hint = _HINTS.get(refusal.status, "Check the service's url, and its template if it has one.")
+            if refusal.status < 400:
+                hint = "Redirects are not followed: give the final address as the url."
+            raise FtranError(Code.SETUP_FAULT, f"{label} {refusal}.", hint) from None
+
+
+def wait_seconds(attempt: int, asked: float) -> float:
+    """With jitter, so that threads which failed together do not come back together."""
+    wait = backoff(attempt, _FIRST_WAIT_SECONDS, _MAX_WAIT_SECONDS)
+    return min(max(random.uniform(wait / 2, wait), asked), _MAX_WAIT_SECONDS)
+
+
+# Posts as XML. Values go into the template's tree rather than its text, so they cannot become markup.
+
+
+class _Text(string.Template):
+    idpattern = r"[^\W\d]\w*"  # A field's name may have letters beyond ASCII.
+
+
+class XmlBody:
+    media_type = "application/xml"
+
+    def __init__(self, file_name: str, template: str, names: list[str]) -> None:
+        with toml.naming(f"request_types/{file_name}"):
+            self._root = _template_tree(template)
+            (record,) = _marked(self._root)
+            used = _placeholders(record)
+            for name in sorted(used - {*names, _KEY, "record_no"}):
+                raise Mistake(f"${{{name}}} is no field.", nearest(name, [*names, _KEY, "record_no"]))
+            if _KEY not in used or _KEY in names:
+                raise Mistake(
+                    f"the record needs ${{{_KEY}}}, and no field may have that name.",
+                    "A post can be repeated: the key is how the endpoint knows a record that it has.",
+                )
+            if _placeholders(self._filled([])):
+                raise Mistake(f"a placeholder is outside the element with {_EACH}.", "Write $$ for a $.")
+        self._names = [name for name in names if name in used]
+
+    def unfit(self, records: pl.DataFrame) -> pl.DataFrame:
+        return failures.joined(
+            failures.of(
+                records.filter(pl.col(name).str.contains(_NOT_IN_XML)),
+                RecordCode.DOES_NOT_FIT,
+                "holds a control character, which XML cannot carry",
+                field=pl.lit(name),
+            )
+            for name in self._names
+        )
+
+    def write(self, records: pl.DataFrame, keys: list[str]) -> bytes:
+        texts = (pl.col(name).fill_null("") for name in self._names)
+        rows = records.select(*texts, pl.Series(_KEY, keys), record_no=pl.col(RECORD_NO).cast(pl.String))
+        return etree.tostring(self._filled(rows.to_dicts(), {}), encoding="utf-8", xml_declaration=True)
+
+    def read(self, answer: bytes) -> list[Result] | None:
+        try:
+            root = etree.fromstring(answer, etree.XMLParser(resolve_entities=False, remove_comments=True))
+            found = [
+                {name: _child_text(result, name) for name in Result.__struct_fields__}
+                for result in root.iter("{*}result")
+            ]
+            return None if root.getroottree().docinfo.doctype else msgspec.convert(found, list[Result])
+        except (etree.XMLSyntaxError, msgspec.ValidationError):
+            return None
+
+    def _filled(self, rows: list[dict[str, str]], around: dict[str, str] | None = None) -> etree._Element:
+        """With `around`, the text outside the records is filled too, which turns its $$ into $."""
+        root = deepcopy(self._root)
+        (mark,) = _marked(root)
+        model = deepcopy(mark)
+        del model.attrib[_EACH]
+        model.tail = None
+        mark.clear(keep_tail=True)
+        if around is not None:
+            _fill(root, around)
+        for row in rows:
+            mark.addprevious(_fill(deepcopy(model), row))
+        mark.tag = _EACH
+        etree.strip_elements(root, _EACH, with_tail=False)
+        return root
+
+
+def _template_tree(template: str) -> etree._Element:
+    parser = etree.XMLParser(encoding="utf-8", resolve_entities=False, remove_comments=True, remove_pis=True)
+    try:
+        root = etree.fromstring(template.encode(), parser)
+    except etree.XMLSyntaxError as error:
+        raise Mistake(
+            f"it is not well-formed XML: {error.msg}.", "Correct that line of the template."
+        ) from None
+    if root.getroottree().docinfo.doctype:
+        raise Mistake("it has a DOCTYPE.", "Remove it, and write its entities out.")
+    if len(_marked(root)) != 1 or _EACH in root.attrib:
+        raise Mistake(
+            f"exactly one element below the root must have the attribute {_EACH}.",
+            f'Add {_EACH}="record" to the element that is repeated for each record.',
+        )
+    if not all(_Text(text).is_valid() for text in _texts(root)):
+        raise Mistake("it has a $ that starts no placeholder.", "Write ${field}, or $$ for a $.")
+    return root
+
+
+def _marked(root: etree._Element) -> list[etree._Element]:
+    return [element for element in root.iter("*") if _EACH in element.attrib]
+
+
+def _texts(top: etree._Element) -> Iterator[str]:
+    yield from top.itertext()
+    for element in top.iter("*"):
+        yield from element.attrib.values()
+
+
+def _placeholders(top: etree._Element) -> set[str]:
+    return {name for text in _texts(top) for name in _Text(text).get_identifiers()}
+
+
+def _fill(top: etree._Element, values: dict[str, str]) -> etree._Element:
+    for element in top.iter("*"):
+        element.text = element.text and _Text(element.text).substitute(values)
+        element.tail = element.tail and _Text(element.tail).substitute(values)
+        for name, text in element.items():
+            element.set(name, _Text(text).substitute(values))
+    return top
+
+
+def _child_text(result: etree._Element, name: str) -> str | None:
+    return (result.findtext(f"{{*}}{name}") or "").strip() or None
+
+
+# The service `http`: posts records, and reads a result for each.
 
 
 class HttpStage(Stage):
@@ -86,6 +393,5 @@ def body_of(request_type: RequestType, service: Service) -> Body:
     names = [field.name for field in request_type.fields]
     if service.template is None:
         return JsonBody(names)
-    from ftran.services.http_xml import XmlBody
 
     return XmlBody(service.template, request_type.source.files[service.template], names)

@@ -1,17 +1,197 @@
 """How a request type's services will run on this database, worked out from its catalog."""
 
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
-from ftran.config.field import mentions
+import msgspec
+
 from ftran.config.request_type import RequestType
-from ftran.records.validation import Demands
-from ftran.services.demands import demands_of, typed_by_columns, zoned_fields
-from ftran.services.order import Order, order_of
-from ftran.services.references import Reference
-from ftran.services.snapshot_target import SnapshotTarget
-from ftran.services.target import Target, bind
+from ftran.config.type_spec import Field, FieldType, mentions
+from ftran.errors import Code, FtranError
+from ftran.records import column_rules
+from ftran.records.column_rules import fit_rules, needed_by, not_clearable
+from ftran.records.keys import Key
+from ftran.records.rules import Rule
+from ftran.records.validation import Requirements
+from ftran.services.staging import Reference
+from ftran.services.target import SnapshotTarget, Target, bind
 from ftran.store import catalog
+from ftran.store.catalog import Capacity, Column
 from ftran.store.database import Connection
+
+_FAMILIES: dict[FieldType | None, FieldType] = {"integer": "decimal", "timestamptz": "timestamp"}
+
+
+# What the target columns ask of the fields.
+
+
+def typed_by_columns(request_type: RequestType, uses: Iterable[tuple[str, Column]]) -> RequestType:
+    """Read an untyped field as its column's type: PostgreSQL's own reading would guess and round."""
+    types: dict[str, set[FieldType]] = defaultdict(set)
+    for name, column in uses:
+        if column.capacity.type:
+            types[name].add(column.capacity.type)
+    fields = [
+        _typed(field, types[field.name]) if field.type == "text" else field for field in request_type.fields
+    ]
+    return msgspec.structs.replace(request_type, fields=tuple(fields))
+
+
+def _typed(field: Field, types: set[FieldType]) -> Field:
+    families = {_FAMILIES.get(one, one) for one in types}
+    if len(families) > 1:
+        raise FtranError(
+            Code.SETUP_FAULT,
+            f"The text field {field.name} goes to columns of different types: {', '.join(sorted(types))}.",
+            "Give it a type, or add a second field with the same source for the other column.",
+        )
+    if not types:
+        return field
+    return msgspec.structs.replace(field, type="integer" if types == {"integer"} else families.pop())
+
+
+def zoned_fields(request_type: RequestType, targets: list[Target]) -> set[str]:
+    """The fields that SQL must see as timestamptz."""
+    by_column = {name for t in targets for column, name in t.fields.items() if column.type == "timestamptz"}
+    return {
+        field.name
+        for field in request_type.fields
+        if field.type == "timestamptz"
+        or (field.type == "timestamp" and (field.name in by_column or "%z" in (field.format or "")))
+    }
+
+
+def requirements_of(
+    request_type: RequestType, targets: list[Target], early_references: list[str]
+) -> Requirements:
+    clearable = {t.fields[column] for t in targets if t.service.blank == "keep" for column in t.updated}
+    always: dict[str, list[Rule]] = defaultdict(list)
+    when: dict[int, dict[str, list[Rule]]] = defaultdict(lambda: defaultdict(list))
+    for target in targets:
+        for column, name in target.fields.items():
+            for rule in _of_column(request_type.field(name), column, target):
+                (when[target.number] if target.service.when else always)[name].append(rule)
+    zoned = zoned_fields(request_type, targets)
+    typed_in_sql = {name for t in targets for name in t.fields.values()}
+    has_script = any(service.kind == "sql" for service in request_type.services)
+    for field in request_type.fields:
+        if (
+            field.type == "timestamp"
+            and field.name not in zoned
+            and (has_script or field.name in typed_in_sql)
+        ):
+            always[field.name] += fit_rules(
+                field, Capacity("timestamp"), 'a timestamp: use type = "timestamptz"'
+            )
+    return Requirements(dict(always), dict(when), sorted(clearable), early_references)
+
+
+def _of_column(field: Field, column: Column, target: Target) -> Iterator[Rule]:
+    where = f"{target.table.name}.{column.name}"
+    described = f"{where} ({column.shown_type})"
+    yield from fit_rules(field, column.capacity, described)
+    yield from column_rules.rules(field, column.parts, described)
+    if column == target.stamp and not field.required:
+        yield needed_by(field, where)
+    # A trigger may fill in what is missing.
+    elif column.not_null and not target.table.has_triggers and not field.required:
+        keeps = column in target.updated and target.service.blank == "keep"
+        yield not_clearable(field, where) if keeps else needed_by(field, where)
+
+
+# Works out which records must keep their order, from the request type and the tables' constraints.
+
+
+@dataclass(frozen=True)
+class Order:
+    key: Key
+    apart: list[Key]
+    """Records that share one of these are never applied in one statement."""
+    serial: bool
+    """One lane, in file order."""
+    spans_keys: bool
+    """Records of different keys can decide each other's fate."""
+    singly: bool
+    """One record at a time: applied as a set, some would succeed where one at a time they fail."""
+
+
+def order_of(
+    request_type: RequestType, targets: list[Target], *, late_references: bool, by_script: bool
+) -> Order:
+    """The flags say whether a built-in service, or a script, adds rows that `references` looks for."""
+    loose = {name for t in targets for column, name in t.fields.items() if column.compares_loosely}
+    loose &= {field.name for field in request_type.fields if field.type == "text"}
+
+    def key_of(names: Collection[str]) -> Key:
+        return Key([request_type.field(name) for name in names], loose)
+
+    names = _shared_match(targets) if request_type.key is None else request_type.key
+    disagree = not names and any(target.match for target in targets) and request_type.key is None
+    clashes = any(_clashes(target, names) for target in targets)
+    depends = late_references or disagree or any(_depends(target, targets, names) for target in targets)
+    spans_keys = request_type.key != () and (clashes or depends or by_script)
+
+    apart = [target.match_fields for target in targets if target.looks_up]
+    by_sets = all(service.built_in or service.handles_order for service in request_type.services)
+    if names and (apart or depends or not by_sets or any(target.table.has_triggers for target in targets)):
+        # Records that differ in a part of the key differ in the key.
+        apart = [names, *(match for match in apart if not {*names} <= {*match})]
+    singly = spans_keys and any(_frees_unseen(target, targets, names) for target in targets)
+    singly |= request_type.serial and (depends or (clashes and any(target.looks_up for target in targets)))
+    apart_keys = [key_of(one) for one in dict.fromkeys(apart)]
+    return Order(key_of(names), apart_keys, request_type.serial or spans_keys, spans_keys, singly)
+
+
+def _shared_match(targets: list[Target]) -> tuple[str, ...]:
+    matches = [target.match_fields for target in targets if target.match]
+    return tuple(name for name in matches[0] if all(name in match for match in matches)) if matches else ()
+
+
+def _covers(target: Target, columns: tuple[str, ...], key: Collection[str]) -> bool:
+    return bool(key) and {*key} <= {*target.fields_of(columns)}
+
+
+def _clashes(target: Target, key: Collection[str]) -> bool:
+    """Whether records of different keys can compete for one unique value."""
+    written = {column.name for column in target.written}
+    return any(
+        index.unique
+        and (written & {*index.columns} or not index.plain)
+        and not _covers(target, index.columns, key)
+        for index in target.table.indexes
+        if written
+    )
+
+
+def _depends(target: Target, targets: list[Target], key: Collection[str]) -> bool:
+    """Whether a record can need a row that one of another key adds, changes or removes."""
+    if target.looks_up and not {*key} <= {*target.match_fields}:
+        return True
+    growing = {other.table.name for other in targets if other.service.kind != "update"}
+    return any(
+        constraint.parent in growing
+        and (constraint.parent == target.table.name or not _covers(target, constraint.columns, key))
+        for constraint in target.table.constraints
+    )
+
+
+def _frees_unseen(target: Target, targets: list[Target], key: Collection[str]) -> bool:
+    """Whether a later record can clear an earlier one's way, unseen by any look-up before the set."""
+    on_table = [other for other in targets if other.table.name == target.table.name]
+    if any(index.unique and not index.on_columns for index in target.table.indexes) and (
+        target.updated or (target.service.kind == "delete" and any(other.written for other in on_table))
+    ):
+        return True
+    return any(
+        constraint.parent == parent.table.name
+        and (
+            parent.service.kind == "delete" or {c.name for c in parent.updated} & {*constraint.parent_columns}
+        )
+        and (parent in on_table or not _covers(target, constraint.columns, key))
+        for constraint in target.table.constraints
+        for parent in targets
+    )
 
 
 @dataclass(frozen=True)
@@ -21,7 +201,7 @@ class Plan:
     targets: dict[int, Target]
     """For the built-in services, by their number from 1."""
     references: dict[str, Reference]
-    demands: Demands
+    requirements: Requirements
     order: Order
     zoned: set[str]
     can_defer: bool
@@ -70,7 +250,7 @@ class Plan:
             request_type,
             {target.number: target for target in targets},
             references,
-            demands_of(request_type, targets, early),
+            requirements_of(request_type, targets, early),
             order_of(request_type, targets, late_references=self_made, by_script=by_script),
             zoned_fields(request_type, targets),
             catalog.can_defer(connection),
@@ -79,4 +259,4 @@ class Plan:
 
     @property
     def late_references(self) -> list[Reference]:
-        return [one for name, one in self.references.items() if name not in self.demands.references]
+        return [one for name, one in self.references.items() if name not in self.requirements.references]

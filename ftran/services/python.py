@@ -7,13 +7,13 @@ from typing import Any
 import polars as pl
 import psycopg
 
-from ftran.config.service import Service
+from ftran.config.type_spec import Service
 from ftran.errors import Code, FtranError, PassingFault, RecordCode
 from ftran.records import failures
 from ftran.records.columns import RECORD_NO
-from ftran.records.functions import CRASHES, crashed, load_function
-from ftran.records.native import native
-from ftran.services import refusal, server_log, staging
+from ftran.records.expressions import native
+from ftran.records.transform import CRASHES, crashed, load_function
+from ftran.services import refusal, staging
 from ftran.services.plan import Plan
 from ftran.services.stages import Applied, Stage
 from ftran.store.database import Connection
@@ -33,7 +33,7 @@ class PythonStage(Stage):
 
     def prepare(self, connection: Connection) -> None:
         if self._is_confidential:
-            server_log.require_silence(connection, self._name)
+            refusal.require_silence(connection, self._name)
 
     def apply(
         self, connection: Connection, records: pl.DataFrame, starts: Sequence[int], *, check_deferred: bool

@@ -1,20 +1,79 @@
-"""The service `sql`. Its statements run inside a function, where they cannot commit."""
+"""The service `sql`: its statements, which run where they cannot commit, and its `tangled` query."""
 
 import re
+from collections.abc import Iterator
 
-from ftran.config.service import Service
+import polars as pl
+
+from ftran.config.request_type import RequestType
+from ftran.config.type_spec import Service
 from ftran.errors import Code, FtranError
-from ftran.services import steps
-from ftran.services.statements import split
+from ftran.records.columns import RECORD_NO
+from ftran.services import staging, steps
+from ftran.services.plan import Plan
+from ftran.services.refusal import FAULTS
+from ftran.store import queries
+from ftran.store.database import Connection
 from ftran.store.frames import quote_text
+
+_TOKEN = re.compile(
+    r"""(?P<blank> \s+ | --[^\r\n]* )
+      | [eE]' (?: [^'\\] | \\. | '' )*+ '
+      | '[^']*' | "[^"]*"
+      | (?P<tag> \$ (?: [^\W\d]\w* )? \$ ) .*? (?P=tag)
+      | \w[\w$]* | /\* | .""",
+    re.VERBOSE | re.DOTALL,
+)
+_COMMENT_MARK = re.compile(r"/\*|\*/")
 
 _CONTROLS_TRANSACTION = re.compile(
     r"(begin|start|commit|end|rollback|abort|savepoint|release)\b", re.IGNORECASE
 )
 
+_SQL = queries.load(__package__, "script.sql")
+
+
+# Cuts SQL into statements by PostgreSQL's own rules for quotes and comments.
+#
+# General SQL splitters read '\' and # as MySQL does, and would join a script's last statement to another.
+
+
+def split_statements(script: str) -> list[str]:
+    """Each statement starts with its first word, and has no semicolon after it."""
+    statements, start = [], None
+    for token in tokens(script):
+        if token[0] != ";":
+            start = token.start() if start is None else start
+        elif start is not None:
+            statements.append(script[start : token.start()])
+            start = None
+    return statements if start is None else [*statements, script[start:]]
+
+
+def tokens(script: str) -> Iterator[re.Match[str]]:
+    position = 0
+    while token := _TOKEN.match(script, position):
+        position = token.end()
+        if token[0] == "/*" and (end := _end_of_comment(script, token.start())):
+            position = end
+        elif not token["blank"]:
+            yield token
+
+
+def _end_of_comment(script: str, start: int) -> int | None:
+    depth = 0
+    for mark in _COMMENT_MARK.finditer(script, start):
+        depth += 1 if mark[0] == "/*" else -1
+        if not depth:
+            return mark.end()
+    return None
+
+
+# The service `sql`. Its statements run inside a function, where they cannot commit.
+
 
 def parts(file: str, script: str) -> list[str]:
-    found = split(script)
+    found = split_statements(script)
     if not found:
         raise FtranError(Code.SETUP_FAULT, f"{file} holds no statement.", "Write the service's SQL in it.")
     for control in filter(None, map(_CONTROLS_TRANSACTION.match, found)):
@@ -51,3 +110,37 @@ def statements(number: int, service: Service, script: str, *, undo: bool) -> lis
 
 def makes_tables(script: str) -> bool:
     return bool(re.search(r"\b(temp|temporary)\b", script, re.IGNORECASE))
+
+
+# A script's `tangled` query: it names the records whose fate may depend on records of other keys.
+
+
+def tangled_query(request_type: RequestType) -> str | None:
+    """The name of its file."""
+    return next((service.tangled for service in request_type.services if service.tangled), None)
+
+
+def split_tangled(
+    connection: Connection, plan: Plan, valid: pl.DataFrame
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The loose records, and the tangled ones: those that the query names, and all of their keys."""
+    if valid.is_empty():
+        return valid, valid
+    numbers = named_as_tangled(connection, plan, valid)
+    keys = valid.select(plan.order.key.hash()).to_series()
+    is_tangled = keys.is_in(keys.filter(valid[RECORD_NO].is_in(numbers.implode())).implode())
+    return valid.filter(~is_tangled), valid.filter(is_tangled)
+
+
+def named_as_tangled(connection: Connection, plan: Plan, valid: pl.DataFrame) -> pl.Series:
+    """The record numbers that the query returns. It is sent only the fields that it mentions."""
+    file = str(tangled_query(plan.request_type))
+    text = plan.request_type.source.files[file]
+    *preparations, query = parts(file, text)
+    words = {*re.findall(r"\w+", text.lower())}
+    used = [name for name in valid.columns if name.lower() in words]
+    with connection.transaction(force_rollback=True):
+        staging.load_plainly(connection, valid.select(RECORD_NO, *used))
+        connection.execute(_SQL["function"])
+        ((numbers,),) = connection.execute(_SQL["call"], [preparations, query, [*FAULTS]], prepare=False)
+    return pl.Series(numbers, dtype=valid[RECORD_NO].dtype)

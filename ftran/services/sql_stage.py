@@ -3,59 +3,53 @@
 Repeated keys and refused records then cost no round trips, and no refusal reaches the server's log.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+import msgspec
 import polars as pl
 import psycopg
 
 from ftran.errors import Code, FtranError, RecordCode
 from ftran.records import failures
-from ftran.records.columns import POSITION
-from ftran.services import (
-    delete,
-    forward_keys,
-    insert,
-    refusal,
-    rivals,
-    script,
-    server_log,
-    staging,
-    steps,
-    suspects,
-    update,
-    vetoes,
-)
+from ftran.records.columns import POSITION, RECORD_NO
+from ftran.records.transform import load_function
+from ftran.services import built_in, constraints, refusal, script, staging, steps
+from ftran.services.built_in import TableSql
 from ftran.services.plan import Plan
+from ftran.services.script import split_statements
 from ftran.services.stages import Applied, Stage
-from ftran.services.table_sql import TableSql
 from ftran.store.database import Connection
 from ftran.store.files import Tally
 from ftran.store.frames import quote_text
 
 _BUILT_IN = {
-    "insert": (insert.insert_result, insert.insert_statements),
-    "update": (update.update_result, update.update_statements),
-    "upsert": (update.update_result, update.update_statements),
-    "delete": (delete.delete_result, delete.delete_statements),
+    "insert": (built_in.insert_result, built_in.insert_statements),
+    "update": (built_in.update_result, built_in.update_statements),
+    "upsert": (built_in.update_result, built_in.update_statements),
+    "delete": (built_in.delete_result, built_in.delete_statements),
 }
+
+_CAN_BE_PLANNED = re.compile(r"(?:select|insert|update|delete|merge|with)\b", re.IGNORECASE)
 
 
 class SqlStage(Stage):
     def __init__(
-        self, plan: Plan, numbers: Sequence[int], *, trial: bool = False, confidential: bool = False
+        self, plan: Plan, numbers: Sequence[int], *, dry_run: bool = False, confidential: bool = False
     ) -> None:
         """Of a service that runs outside the database, only the service log is written here."""
         self._plan = plan
         self._name = f"pg_temp.ftran_stage_{numbers[0]}"
-        self.wary: list[str] = []
+        self.refused_states: list[str] = []
         """The SQLSTATEs with which the database refused the last records, and so may refuse the next."""
         is_alone = len(plan.request_type.services) == 1 and plan.targets
-        self._decisive = suspects.decisive_index(plan.targets[1]) if is_alone else None
+        self._decisive = constraints.decisive_index(plan.targets[1]) if is_alone else None
         statements = [*self._late_references(), *self._guards()] if numbers[0] == 1 else []
         for place, number in enumerate(numbers):
             if of_service := list(self._service(number, undo=place > 0)):
-                of_service = steps.counting_left(number, of_service) if trial else of_service
+                of_service = steps.counting_left(number, of_service) if dry_run else of_service
                 statements += [f"ftran_service := {number};", *of_service]
         self._is_idle = not statements
         if any(map(script.makes_tables, plan.request_type.source.files.values())):
@@ -69,7 +63,7 @@ class SqlStage(Stage):
             steps="\n".join(statements),
             drop_found=steps.SQL["drop_found"],
             faults="{" + ",".join(refusal.FAULTS) + "}",
-            raise_again=server_log.raise_again(confidential=confidential),
+            raise_again=refusal.raise_again(confidential=confidential),
             looked_up=f"ARRAY[{', '.join(map(quote_text, looked_up))}]::text[]",
         )
 
@@ -89,7 +83,7 @@ class SqlStage(Stage):
             return Applied(failures.NONE)
         bounds = [records[POSITION][0], records[POSITION][-1], list(starts)]
         call = f"SELECT {self._name}(%s::integer, %s::integer, %s::integer[], %s, %s, %s::text[])"
-        ways = [self._plan.order.singly, check_deferred, self.wary]
+        ways = [self._plan.order.singly, check_deferred, self.refused_states]
         try:
             ((tally,),) = connection.execute(call, [*bounds, *ways])
         except psycopg.Error as error:
@@ -98,7 +92,7 @@ class SqlStage(Stage):
                 raise FtranError(Code.SETUP_FAULT, str(error.diag.message_primary), hint) from None
             raise
         raw = staging.take_failures(connection)
-        self.wary = raw["state"].drop_nulls().unique().to_list()
+        self.refused_states = raw["state"].drop_nulls().unique().to_list()
         failed = refusal.explained(raw, self._plan) if raw.height else failures.NONE
         left = Counter({number: rows for number, rows in enumerate(tally[4:], 1) if rows})
         return Applied(failed, Tally(*tally[:4]), left)
@@ -122,14 +116,14 @@ class SqlStage(Stage):
         plan = self._plan
         for target in plan.targets.values() if plan.order.spans_keys else ():
             sql = TableSql(target, plan.request_type, steps.Refusals(undo=False, spans_keys=True))
-            yield from rivals.guards(sql, plan.targets.values())
-            yield from forward_keys.guards(sql, plan)
+            yield from constraints.unique_order_checks(sql, plan.targets.values())
+            yield from constraints.foreign_key_order_checks(sql, plan)
 
     def _searches(self, numbers: Sequence[int]) -> Iterator[tuple[str, str]]:
         plan = self._plan
         for target in filter(None, map(plan.targets.get, numbers)):
             sql = TableSql(target, plan.request_type, steps.Refusals(undo=False, spans_keys=False))
-            yield from suspects.searches(sql, plan.targets.values(), beside=self._decisive)
+            yield from constraints.violation_searches(sql, plan.targets.values(), beside=self._decisive)
 
     def _service(self, number: int, *, undo: bool) -> Iterator[str]:
         request_type = self._plan.request_type
@@ -141,14 +135,16 @@ class SqlStage(Stage):
         if target:
             refusals = steps.Refusals(undo, self._plan.order.spans_keys)
             sql = TableSql(target, request_type, refusals)
-            if number in self._plan.demands.when:
+            if number in self._plan.requirements.when:
                 yield sql.refuse_unfit()
             yield from sql.refuse_cut()
             if self._decisive:
-                yield suspects.refuse_taken(sql, self._decisive)
+                yield constraints.refuse_taken(sql, self._decisive)
             result_of, statements_of = _BUILT_IN[service.kind]
             result, statements = result_of(sql), statements_of(sql)
-            statements = vetoes.noticed(sql, statements, steps.Refusals(undo=True, spans_keys=True))
+            statements = constraints.failing_discarded_rows(
+                sql, statements, steps.Refusals(undo=True, spans_keys=True)
+            )
             if target.looks_up and target.match_is_indexed:
                 statements = steps.by_index(statements)
         elif service.kind == "sql":
@@ -172,3 +168,37 @@ class SqlStage(Stage):
         return entity or table, list(
             target.match_fields if target and target.match else self._plan.order.key.names
         )
+
+
+# Has the database look over a request type's SQL, with no records, and keeps nothing.
+
+
+def check_sql(connection: Connection, plan: Plan) -> None:
+    request_type = msgspec.structs.replace(plan.request_type, service_logs=False)
+    if not request_type.services:
+        return
+    no_record = pl.DataFrame({POSITION: [1]})
+    with connection.transaction(force_rollback=True):
+        connection.execute(
+            "SET LOCAL ftran.file_id = 0; SET LOCAL ftran.service = 0; SET LOCAL lock_timeout = '5s'"
+        )
+        staging.create(connection, request_type, plan.zoned)
+        stage = SqlStage(replace(plan, request_type=request_type), range(1, len(request_type.services) + 1))
+        stage.prepare(connection)
+        stage.apply(connection, no_record, [], check_deferred=False)
+        if script.tangled_query(request_type):
+            fields = {field.name: pl.String for field in request_type.fields}
+            script.named_as_tangled(connection, plan, pl.DataFrame(schema={RECORD_NO: pl.Int64, **fields}))
+        for name in plan.requirements.references:
+            plan.references[name].unknown(connection, pl.Series([], dtype=pl.String))
+        connection.execute("SET LOCAL ftran.first = 1; SET LOCAL ftran.last = 1")
+        for service in request_type.services:
+            staging.taken_by(connection, no_record, service.when)
+            if service.function:
+                load_function(service.function)
+            for statement in (
+                split_statements(request_type.source.files[service.file]) if service.file else ()
+            ):
+                if not _CAN_BE_PLANNED.match(statement):
+                    break  # What follows may need what this one makes.
+                connection.execute(f"EXPLAIN {statement}")

@@ -1,13 +1,15 @@
-"""The temporary table from which services read a unit's records."""
+"""The temporary table from which services read a unit's records, and the look-up of `references`."""
 
 from collections.abc import Collection
+from dataclasses import dataclass
 
 import polars as pl
 
-from ftran.config.field import FieldType
 from ftran.config.request_type import RequestType
+from ftran.config.type_spec import Field, FieldType
 from ftran.records.columns import CLEARED, POSITION, RECORD_NO, unfit
-from ftran.store import frames, queries
+from ftran.store import catalog, frames, queries
+from ftran.store.catalog import Column, Table
 from ftran.store.database import Connection
 from ftran.store.frames import quote_name
 
@@ -23,6 +25,11 @@ SQL_TYPES: dict[FieldType, str] = {
     "timestamptz": "timestamptz",
     "boolean": "boolean",
 }
+
+_UUID = "^[0-9a-f]{8}(-?[0-9a-f]{4}){4}[0-9a-f]{8}$"
+
+
+# The temporary table from which services read a unit's records.
 
 
 def column(field: str) -> str:
@@ -91,3 +98,39 @@ def take_failures(connection: Connection) -> pl.DataFrame:
     texts = ("field", "code", "message", "value", "detail", "state", "constraint", "column")
     schema = {RECORD_NO: pl.Int64, "service": pl.Int64, **dict.fromkeys(texts, pl.String)}
     return frames.fetch(connection, _SQL["take_failures"], None, schema)
+
+
+# A field's `references`: its value must be in a column of a table.
+
+
+@dataclass(frozen=True)
+class Reference:
+    field: Field
+    table: Table
+    column: Column
+
+    @classmethod
+    def of(cls, connection: Connection, field: Field) -> "Reference":
+        table_name, _, column_name = str(field.references).rpartition(".")
+        table = catalog.table(connection, table_name)
+        table.require("SELECT")
+        return cls(field, table, table.column(column_name))
+
+    def is_unknown(self, value: str) -> str:
+        """SQL for whether a value of the field's type is missing. It cannot fail on a bad value."""
+        column = f"known.{quote_name(self.column.name)}"
+        if self.column.type == "citext":
+            value = f"{value}::{self.column.type_sql}"
+        elif self.column.type == "uuid":
+            value = f"CASE WHEN {value} ~* '{_UUID}' THEN {value}::uuid END"
+        elif self.column.capacity.type is None or self.field.type == "text" != self.column.capacity.type:
+            column, value = f"{column}::text", f"{value}::text"
+        elif self.column.capacity.type == "text":
+            value = f"{value}::text::{self.column.type_sql}"
+        return f"NOT EXISTS (SELECT FROM {self.table.sql} AS known WHERE {column} = {value})"
+
+    def unknown(self, connection: Connection, values: pl.Series) -> pl.Series:
+        missing = self.is_unknown(f"given::{SQL_TYPES[self.field.type]}").replace("%", "%%")
+        query = f"SELECT given FROM unnest(%b::text[]) AS given WHERE {missing}"
+        rows = connection.execute(query, [values.to_list()], prepare=False)
+        return pl.Series([value for (value,) in rows], dtype=pl.String)

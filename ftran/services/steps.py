@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ftran.config.service import Service
+from ftran.config.type_spec import Service
 from ftran.errors import RecordCode
 from ftran.services import staging
 from ftran.store import queries

@@ -4,9 +4,9 @@ from typing import Any
 
 from psycopg.types.json import Jsonb
 
-from ftran.safe_text import storable
 from ftran.store import queries
 from ftran.store.database import Connection
+from ftran.wording import storable
 
 _SQL = queries.load(__package__, "batches.sql")
 

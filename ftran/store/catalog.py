@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from ftran.config.field import FieldType
 from ftran.config.toml import nearest
+from ftran.config.type_spec import FieldType
 from ftran.errors import Code, FtranError
 from ftran.store import queries
 from ftran.store.database import Connection

@@ -1,9 +1,10 @@
 """Connections to a home's database, each set up the same way whatever the server's defaults."""
 
 import re
+import select
 import socket
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 
 import psycopg
@@ -11,10 +12,9 @@ from psycopg.conninfo import conninfo_to_dict
 
 from ftran.config.home import Home
 from ftran.errors import Code, FtranError
-from ftran.store import migrations, pooler
-from ftran.store.embedded import EmbeddedCluster
+from ftran.store import migrations
+from ftran.store.embedded import OLDEST_MAJOR, EmbeddedCluster
 from ftran.store.faults import READ_ONLY_HINT, explain
-from ftran.store.server_programs import OLDEST_MAJOR
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
@@ -43,6 +43,11 @@ SELECT set_config('work_mem', '64MB', false) WHERE pg_size_bytes(current_setting
 SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
 """
 
+_ASK = "SELECT pg_catalog.pg_backend_pid()"
+_ANSWER_SECONDS = 1
+
+_Connection = psycopg.Connection[Any]
+
 
 class Database:
     """The configured server, else the home's embedded cluster. Every failure is an FtranError."""
@@ -66,7 +71,7 @@ class Database:
 
     def _set_up(self, connection: Connection) -> None:
         if not self.embedded:
-            pooler.require_own_session(connection, self._open)
+            require_own_session(connection, self._open)
         _set_up_session(connection)
 
     def _open(self) -> Connection:
@@ -134,3 +139,47 @@ def _widen_unix_socket(connection: Connection) -> None:
     """Unlike TCP's, its buffer never grows, and the server would wait for us many times in each COPY."""
     with suppress(OSError), socket.fromfd(connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as ours:
         ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
+
+
+# Refuses a pooler that lends one server session to several clients, as PgBouncer's transaction mode does.
+
+
+def shared_session() -> FtranError:
+    return FtranError(
+        Code.SETUP_FAULT,
+        "The database session is not ftran's alone: a pooler shares it between clients, or a service has "
+        "reset it. ftran keeps its locks and its records in the session.",
+        "Connect to PostgreSQL directly, or set pool_mode = session for ftran's database or user.",
+    )
+
+
+def require_own_session(connection: _Connection, connect: Callable[[], _Connection]) -> None:
+    """Call it before the session is set up, since a shared one's settings would reach other programs."""
+    if _session(connection) == connection.info.backend_pid:
+        return
+    # A pooler greets with a process id of its own. Some keep a client's session once it has a setting.
+    connection.execute("SET ftran.session = ''")
+    # One that shares either moves this client to another session, or lends this one to the next client.
+    session = _session(connection)
+    if _session(connection) != session:
+        raise shared_session()
+    with closing(connect()) as other:
+        if _session_if_free(other) == session or _session(connection) != session:
+            raise shared_session()
+
+
+def _session(connection: _Connection) -> int:
+    return int(connection.execute(_ASK, prepare=False).fetchall()[0][0])
+
+
+def _session_if_free(connection: _Connection) -> int | None:
+    """A full pool keeps a client waiting, which shows that it does not lend an idle client's session."""
+    connection.pgconn.send_query(_ASK.encode())
+    waiting = select.poll()
+    waiting.register(connection.fileno(), select.POLLIN)
+    while connection.pgconn.is_busy():
+        if not waiting.poll(_ANSWER_SECONDS * 1000):
+            return None
+        connection.pgconn.consume_input()
+    answer = connection.pgconn.get_result()
+    return int(answer.get_value(0, 0) or 0) if answer and answer.ntuples else None

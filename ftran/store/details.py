@@ -119,3 +119,14 @@ def summarize(connection: Connection) -> None:
 def count_outstanding(connection: Connection, file_id: int, statuses: Collection[str]) -> int:
     parameters = {"file_id": file_id, "statuses": list(statuses)}
     return int(connection.execute(_SQL["count_outstanding"], parameters).fetchall()[0][0])
+
+
+# What has become of records, whichever file they are in.
+
+
+def find_fates(connection: Connection, source: str, into: str) -> None:
+    """Copy a temporary table with `file_id` and `record_no` to another, with the columns of fates.sql."""
+    connection.execute(f"ANALYZE {source}")
+    ((listed,),) = connection.execute(_SQL["with_units"].format(source=source))
+    connection.execute(_SQL["find"].format(source=source, into=into, with_units=listed))
+    connection.execute(f"DROP TABLE {source}; ANALYZE {into}")

@@ -10,14 +10,12 @@ from psycopg.rows import class_row
 from psycopg.types.json import Jsonb
 
 from ftran.config.home import Home
-from ftran.config.request_type import RequestType
-from ftran.config.template_columns import template_names
-from ftran.config.type_source import TypeSource
+from ftran.config.request_type import RequestType, TypeSource, template_names
 from ftran.errors import Code, FtranError
-from ftran.safe_text import storable
 from ftran.statuses import State
 from ftran.store import details, queries
 from ftran.store.database import Connection
+from ftran.wording import storable
 
 _SQL = queries.load(__package__, "files.sql")
 

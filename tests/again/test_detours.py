@@ -12,7 +12,7 @@ from tests.once.killer import arm
 
 def accept_only(desk, rows):
     desk.site.drop("accepted.csv", desk.text(rows))
-    prepare = partial(arm, "after", "ftran.batch.run:accept", 1)
+    prepare = partial(arm, "after", "ftran.engine.run:accept", 1)
     assert Forked(desk.site, *desk.site.run_arguments(), prepare=prepare).finish().exit == -signal.SIGKILL
 
 
@@ -155,7 +155,7 @@ def test_new_still_skips_what_a_second_file_has_once_the_first_is_undone(site, p
     postings.send("1,A,1 3,A,3")
     postings.approve(2, "--all")
     postings.send("9,A,9 1,A,1")
-    prepare = partial(arm, "after", "ftran.batch.advance:start", 1)
+    prepare = partial(arm, "after", "ftran.engine.advance:start", 1)
     assert Forked(site, "approve", "3", "--new", prepare=prepare).finish().exit == -signal.SIGKILL
     assert site.ftran("undo", 1, "--yes").exit == 0
     assert (site.run().counts, postings.total) == ((1, 0, 1, 0), 13)

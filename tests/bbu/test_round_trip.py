@@ -6,8 +6,8 @@ from xml.sax.saxutils import escape
 
 import pytest
 
-from ftran.records.layout import ORIGINAL_ROW
-from ftran.reports.record_sheet import CHANGED_LATER, REASONS
+from ftran.records.columns import ORIGINAL_ROW
+from ftran.reports.workbooks import CHANGED_LATER, REASONS
 from tests.bbu.steward import MANIFEST
 from tests.uploads.conftest import edited, first_sheet, sheets
 

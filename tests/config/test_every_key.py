@@ -9,14 +9,12 @@ import tomli_w
 from msgspec import inspect
 
 from ftran.config import home, toml
-from ftran.config.feed import Feed
 from ftran.config.home import Home
-from ftran.config.layout import FileFormat
-from ftran.config.packs import Pack
-from ftran.config.settings import Settings
-from ftran.config.type_spec import TypeSpec
+from ftran.config.new_home import Pack
+from ftran.config.settings import Feed, Settings
+from ftran.config.type_spec import FileFormat, TypeSpec
 from ftran.errors import Code, FtranError
-from ftran.history.mappings import Exports, Mapping, OldSystem
+from ftran.features.history.mappings import Exports, Mapping, OldSystem
 
 TEXTS = ["A", "06:00", "ops@example.com", "https://example.com"]
 """Every pattern of a required key takes one of these."""

@@ -3,9 +3,9 @@
 import pytest
 from typer.testing import CliRunner
 
-from ftran.batch.type_check import checked
 from ftran.cli.main import app
 from ftran.config.home import Home
+from ftran.engine.type_check import checked
 from ftran.errors import Code, FtranError
 
 FIELD = '[[fields]]\nname = "a"\n'

@@ -33,5 +33,5 @@ def test_many_feeds_with_a_file_each_stay_within_the_budget(site):
 
 def test_feeds_that_wait_for_a_busy_type_hold_up_no_other(site):
     give_feeds(site, ["BUSY"] * 4 + ["FREE"], 1)
-    with locks.turn(site.db, "BUSY"), running(site):
+    with locks.type_lock(site.db, "BUSY"), running(site):
         assert until(lambda: files(site)) == {"4.csv": "COMPLETE"}

@@ -6,11 +6,11 @@ from contextlib import suppress
 
 import psycopg
 
-from ftran.batch.accept import Origin, accept
-from ftran.batch.corrections.origin import Correction
-from ftran.batch.engine import Engine, Options
-from ftran.batch.uploading import uploads
 from ftran.config.home import Home
+from ftran.engine.accept import Origin, accept
+from ftran.engine.context import Engine, Options
+from ftran.features.corrections.origin import Correction
+from ftran.features.uploads import uploads
 from ftran.intake.arrival import Arrival
 from tests.daemon.running import QUICK, alerts, await_looks, feed, files, running, until
 from tests.fixtures.site import finish

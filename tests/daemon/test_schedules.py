@@ -6,9 +6,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from ftran.batch.feeds.cron import Cron
-from ftran.batch.feeds.deadlines import next_window
-from ftran.config.feed import Expectation, Feed
+from ftran.config.settings import Expectation, Feed
+from ftran.features.feeds.cron import Cron
+from ftran.features.feeds.status import next_window
 from tests.daemon.running import feed
 
 NEW_YORK = ZoneInfo("America/New_York")

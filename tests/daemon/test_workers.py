@@ -113,7 +113,7 @@ def check_done(pool, run, ledger, dropped):
 def test_workers_with_only_the_database_apply_files_on_the_terms_of_the_run(site, pool, monkeypatch):
     site.configure("unit_records = 5\naudit_log = true")
     pool.start("--threads", 2, count=2, PGTZ="Asia/Tokyo")
-    monkeypatch.setattr("ftran.cli.opening._actor", lambda: "operator")
+    monkeypatch.setattr("ftran.cli.common._actor", lambda: "operator")
     monkeypatch.setenv("PGTZ", "Europe/Oslo")
     ledger = Ledger(site)
     site.sql("ALTER TABLE deposit ADD zone text DEFAULT current_setting('TimeZone')")

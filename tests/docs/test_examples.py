@@ -8,7 +8,7 @@ import psycopg
 import pytest
 
 from ftran.config.home import Home
-from ftran.history.mappings import OldSystem
+from ftran.features.history.mappings import OldSystem
 from tests.docs.pages import DOCS, blocks
 from tests.fixtures.postgres import url_for
 from tests.fixtures.site import Site

@@ -8,10 +8,10 @@ import pytest
 from msgspec import inspect
 
 from ftran.config import home
-from ftran.config.feed import Feed
+from ftran.config.settings import Feed
 from ftran.config.type_spec import TypeSpec
 from ftran.errors import Code, RecordCode
-from ftran.history.mappings import Exports, Mapping
+from ftran.features.history.mappings import Exports, Mapping
 from tests.docs.command_line import COMMANDS, options_of, split
 from tests.docs.pages import DOCS, ROOT, names, rows, sections
 

@@ -9,9 +9,9 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from ftran.cli.help import TASKS
+from ftran.cli.common import TASKS
 from ftran.cli.main import app
-from ftran.config.packs import SHIPPED
+from ftran.config.new_home import SHIPPED
 
 PACKAGE = SHIPPED.parent
 IN_THE_CHECKOUT = re.compile(

@@ -9,8 +9,8 @@ from xml.sax.saxutils import escape
 
 import xlsxwriter
 
+from ftran.drafting.draft import request_type_text
 from ftran.drafting.survey import survey
-from ftran.drafting.writing import request_type_text
 
 
 def delimited(names, rows, delimiter=","):

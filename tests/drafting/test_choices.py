@@ -2,7 +2,7 @@
 
 import pytest
 
-from ftran.drafting.names import code_of
+from ftran.drafting.survey import code_of
 from tests.drafting.samples import delimited, drafted
 
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from ftran.drafting.names import field_names
+from ftran.drafting.survey import field_names
 from tests.drafting.samples import WRITERS, delimited, load, xlsx
 
 NAMES = ["PaymentId", "Branch", "Amount", "Items", "Paid", "Country", "Order"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ftran.demo.keyring import new_keyring
+from ftran.demo.sender import new_keyring
 from tests.daemon.running import until
 from tests.faults.midway import recovers, says
 from tests.fixtures.pgp import delete_secret_key, run_gpg

@@ -9,12 +9,10 @@ from unittest.mock import patch
 import polars as pl
 import pytest
 
-from ftran.config.request_type import RequestType
-from ftran.config.type_source import TypeSource
+from ftran.config.request_type import RequestType, TypeSource
 from ftran.errors import FtranError
-from ftran.formats import registry
 from ftran.formats.pieces import BLOCK_BYTES
-from ftran.formats.reading import Block, Reading
+from ftran.formats.reading import Block, Reading, check, format_of
 from ftran.formats.rewriting import write_subset
 from ftran.records.columns import FAULT, LINE, RECORD_NO
 from ftran.records.transform import Transform
@@ -22,7 +20,7 @@ from ftran.records.transform import Transform
 
 def request_type(toml):
     built = RequestType.build(TypeSource("T", f"process = false\n{toml}", {})).for_feed([])
-    registry.check(built)
+    check(built)
     return built
 
 
@@ -61,7 +59,7 @@ class Result:
 def read(content, kind, block_bytes=BLOCK_BYTES):
     kind = request_type(kind) if isinstance(kind, str) else kind
     reading = Reading(io.BytesIO(content.encode() if isinstance(content, str) else content), kind, {})
-    module = sys.modules[registry.format_of(kind).__name__]
+    module = sys.modules[format_of(kind).__name__]
     with patch.object(module, "reader", partial(module.reader, block_bytes=block_bytes)):
         return Result(kind, reading, list(reading))
 

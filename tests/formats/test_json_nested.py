@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from ftran.config.request_type import RequestType
-from ftran.config.type_source import TypeSource
+from ftran.config.request_type import RequestType, TypeSource
 from ftran.errors import Code
 from ftran.formats.pieces import MAX_RECORD_BYTES
 from ftran.records.columns import TEXT

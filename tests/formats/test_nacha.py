@@ -3,10 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from ftran.config.request_type import RequestType
-from ftran.config.type_source import TypeSource
+from ftran.config.request_type import RequestType, TypeSource
 from ftran.errors import Code
-from ftran.formats import registry
+from ftran.formats import reading
 from tests.formats.samples import read, refusal
 
 PATH = Path(__file__).parents[2] / "config/request_types/NACHA.toml"
@@ -46,7 +45,7 @@ SECOND = batch(2, [entry(37, 1, trace) for trace in range(3, 113)], 110, 0)
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", ""])
 def test_entries_take_the_values_of_their_batch_and_addendum(newline):
-    registry.check(NACHA)
+    reading.check(NACHA)
     result = read(file([FIRST, SECOND], 112, 1, 310, 1050, newline), NACHA)
     first, _, third = (
         dict(zip((field.name for field in NACHA.fields), row, strict=True)) for row in result.rows[:3]

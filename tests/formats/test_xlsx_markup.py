@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ftran.errors import Code
-from ftran.formats.xlsx_markup import ROWS, plain_blocks
+from ftran.formats.xlsx.workbook import ROWS, plain_blocks
 from tests.formats.xlsx_samples import (
     LINKS,
     MAIN,

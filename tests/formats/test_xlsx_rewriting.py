@@ -10,12 +10,11 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from ftran.errors import Code
-from ftran.formats import xlsx_format
 from ftran.formats.pieces import TAG
 from ftran.formats.reading import Block, Reading
 from ftran.formats.rewriting import write_subset
-from ftran.records.columns import RECORD_NO, TEXT, cell
-from ftran.records.layout import Layout
+from ftran.formats.xlsx import format
+from ftran.records.columns import RECORD_NO, TEXT, Layout, cell
 from tests.formats.xlsx_samples import NAMES, by_position, records, refusal, request_type, texts, workbook
 
 CONTROLS = """
@@ -53,7 +52,7 @@ def written(values):
         pl.lit(None, pl.String).alias(n) for n in (TAG, TEXT)
     )
     stream = io.BytesIO()
-    xlsx_format.write(stream, [frame], by_position("text"), Layout(("",)))
+    format.write(stream, [frame], by_position("text"), Layout(("",)))
     return stream.getvalue()
 
 
@@ -139,5 +138,5 @@ def test_a_failed_write_leaves_no_values_in_temporary_files(tmp_path, monkeypatc
 
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     with pytest.raises(KeyboardInterrupt):
-        xlsx_format.write(io.BytesIO(), pieces(), request_type(), Layout())
+        format.write(io.BytesIO(), pieces(), request_type(), Layout())
     assert list(tmp_path.iterdir()) == []

@@ -7,11 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ftran.config.request_type import RequestType
-from ftran.config.type_source import TypeSource
+from ftran.config.request_type import RequestType, TypeSource
 from ftran.errors import Code, FtranError
-from ftran.formats import registry
-from ftran.formats.reading import Reading
+from ftran.formats.reading import Reading, check
 from ftran.records.transform import Transform
 from tests.formats.xlsx_samples import (
     NAMES,
@@ -156,7 +154,7 @@ def test_a_row_without_end_is_refused():
 def test_the_shipped_mic_list_type_reads_its_layout():
     path = Path(__file__).parents[2] / "config/request_types/ISO10383_MIC.toml"
     kind = RequestType.build(TypeSource.read(path)).for_feed([])
-    registry.check(kind)
+    check(kind)
     names = (
         "MIC,OPERATING MIC,OPRT/SGMT,MARKET NAME-INSTITUTION DESCRIPTION,LEGAL ENTITY NAME,LEI,"
         "MARKET CATEGORY CODE,ACRONYM,ISO COUNTRY CODE (ISO 3166),CITY,WEBSITE,STATUS,CREATION DATE,"

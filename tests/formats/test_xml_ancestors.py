@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 from lxml import etree
 
-from ftran.config.request_type import RequestType
-from ftran.config.type_source import TypeSource
+from ftran.config.request_type import RequestType, TypeSource
 from ftran.errors import Code
 from tests.formats.samples import read, refusal
 

@@ -7,8 +7,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from ftran.config.request_type import RequestType
-from ftran.config.type_source import TypeSource
+from ftran.config.request_type import RequestType, TypeSource
 from ftran.errors import FtranError
 from ftran.formats.reading import Reading
 from ftran.records.columns import FAULT, FAULT_FIELD, LINE, cell

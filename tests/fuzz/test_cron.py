@@ -11,9 +11,9 @@ from zoneinfo import ZoneInfo
 import pytest
 from cronsim import CronSim
 
-from ftran.batch.feeds.cron import Cron
-from ftran.config.feed import Feed
+from ftran.config.settings import Feed
 from ftran.errors import FtranError
+from ftran.features.feeds.cron import Cron
 from tests.fuzz.mutation import fuzzed, mutated, outcome
 
 MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"

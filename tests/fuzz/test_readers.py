@@ -12,7 +12,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from ftran.formats import json_cursor, json_xml_shapes, xlsx_markup
+from ftran.formats import json_cursor, json_xml_shapes
+from ftran.formats.xlsx import workbook
 from ftran.records.columns import FAULT, LINE, cell
 from tests.formats import xlsx_samples
 from tests.formats.samples import read, request_type
@@ -220,7 +221,7 @@ def test_a_sheet_reads_by_pattern_as_it_does_by_the_xml_parser(rng):
     xml = mutated(rng, SHEET[part], MARKUP)
     content = xlsx_samples.zipped(SHEET | {part: xml})
     found = outcome(xlsx_samples.records, content)
-    with patch.object(xlsx_markup, "_as_plain", lambda *_: None):
+    with patch.object(workbook, "_as_plain", lambda *_: None):
         # Only the parser notices a row with two numbers.
         assert found == outcome(xlsx_samples.records, content) or re.search("<row[^>]* r=[^>]* r=", xml), xml
 

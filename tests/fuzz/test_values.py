@@ -6,8 +6,7 @@ from decimal import Decimal
 
 import polars as pl
 
-from ftran.config.field import Field
-from ftran.config.layout import FileFormat
+from ftran.config.type_spec import Field, FileFormat
 from ftran.records.values import parse, spelling_of
 from tests.fuzz.mutation import fuzzed, mutated, outcome
 

@@ -42,4 +42,4 @@ def customers(site):
 
 @pytest.fixture
 def act_as(monkeypatch):
-    return lambda name: monkeypatch.setattr("ftran.cli.opening._actor", lambda: name)
+    return lambda name: monkeypatch.setattr("ftran.cli.common._actor", lambda: name)

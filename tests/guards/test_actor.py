@@ -5,7 +5,7 @@ import pwd
 
 import pytest
 
-from ftran.cli.opening import engine_of
+from ftran.cli.common import engine_of
 
 NAMES = ("LOGNAME", "USER", "LNAME", "USERNAME", "SUDO_USER")
 NOBODY = pwd.getpwnam("nobody").pw_uid

@@ -88,10 +88,10 @@ def test_a_row_that_cannot_be_deleted_stops_the_file_before_anything_is_applied(
 @pytest.mark.parametrize(
     ("top", "moment", "step", "nth"),
     [
-        ("", "before", "ftran.batch.applying.snapshot:end_missing", 2),
-        ("", "after", "ftran.batch.applying.snapshot:end_missing", 2),
+        ("", "before", "ftran.features.snapshots.snapshot:end_missing", 2),
+        ("", "after", "ftran.features.snapshots.snapshot:end_missing", 2),
         ("", "before", "ftran.store.files:take_step", 2),
-        ("process = false", "after", "ftran.batch.applying.snapshot:end_missing", 2),
+        ("process = false", "after", "ftran.features.snapshots.snapshot:end_missing", 2),
     ],
 )
 def test_the_snapshot_step_runs_once_whenever_it_is_killed(customers, site, top, moment, step, nth):
@@ -115,9 +115,9 @@ def test_the_snapshot_step_runs_once_whenever_it_is_killed(customers, site, top,
 @pytest.mark.parametrize(
     ("moment", "step", "nth", "restart"),
     [
-        ("after", "ftran.batch.approval:note_approval", 1, "run"),
-        ("after", "ftran.batch.applying.outcomes:settle", 3, "approve"),
-        ("before", "ftran.batch.closing:close", 1, "approve"),
+        ("after", "ftran.features.approvals.decisions:note_approval", 1, "run"),
+        ("after", "ftran.engine.outcomes:settle", 3, "approve"),
+        ("before", "ftran.engine.closing:close", 1, "approve"),
     ],
 )
 def test_an_approval_that_is_killed_applies_each_record_once(site, moment, step, nth, restart):

@@ -1,7 +1,7 @@
 import pytest
 
 from ftran.config.home import Home
-from ftran.history import timeline, tracking
+from ftran.features.history import events, tracking
 from ftran.store.database import Database
 
 ENTITIES = """
@@ -29,7 +29,7 @@ class Tracked:
         return tracking.describe(self.connection, Home.load(self.site.home))
 
     def events(self, code, entity="depot", **dates):
-        return timeline.history(self.connection, entity, code, **dates)
+        return events.history(self.connection, entity, code, **dates)
 
     def changes(self, code, entity="depot"):
         return [(event.action, event.changes) for event in self.events(code, entity)]

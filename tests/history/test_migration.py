@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from ftran.config.home import Home
-from ftran.history.mappings import OldSystem
+from ftran.features.history.mappings import OldSystem
 
 PACK = Path(__file__).parents[2] / "config/packs/bbu/history"
 WHY = ("not_loaded", "repeated", "join_only", "no_entity", "unchanged", "changed")

@@ -5,7 +5,7 @@ import psycopg
 import pytest
 
 from ftran.errors import FtranError
-from ftran.history import events
+from ftran.features.history import events
 from tests.fixtures.postgres import url_for
 from tests.history.conftest import ENTITIES
 

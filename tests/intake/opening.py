@@ -1,8 +1,6 @@
 """Takes bytes through fetch and unwrap, as a run does."""
 
-from ftran.intake.arrival import Arrival
-from ftran.intake.private_copy import fetch
-from ftran.intake.unwrap import unwrap
+from ftran.intake.arrival import Arrival, fetch, unwrap
 from tests.locations.site import request_type
 
 DATA = b"id,amount\n007,10.50\n"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ftran.demo.sshd import running_sshd
+from ftran.demo.sender import running_sshd
 from ftran.errors import Code
 from ftran.intake.archive import Moved, Original, can_archive, move
 from tests.intake.opening import DATA

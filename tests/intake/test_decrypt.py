@@ -9,13 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from ftran.demo.keyring import new_keyring
+from ftran.demo.sender import new_keyring
 from ftran.errors import Code, FtranError
-from ftran.intake import gpg_process
-from ftran.intake.decrypt import check_keys
-from ftran.intake.gnupg_home import short_path
-from ftran.intake.gpg import Gpg
-from ftran.intake.scratch import Scratch
+from ftran.intake import gpg as intake_gpg
+from ftran.intake.downloads import Scratch
+from ftran.intake.gpg import Gpg, short_path
+from ftran.intake.pgp import check_keys
 from tests.fixtures.pgp import add_signing_subkey, delete_secret_key, encrypt_with_passphrase, run_gpg, sign
 from tests.intake.opening import DATA, opened
 from tests.locations.site import fails
@@ -369,7 +368,7 @@ def test_an_agent_that_hangs_interrupts(local_site, ring, monkeypatch):
             time.sleep(0.01)
         agent.bind(str(path))
         agent.listen()
-        patch.setattr(gpg_process, "STALL_SECONDS", 0.3)
+        patch.setattr(intake_gpg, "STALL_SECONDS", 0.3)
         with fails(Code.INTERRUPTED, "made no progress"):
             opened(local_site, dropped, **using(ring))
         gpg = Gpg(ring.folder)

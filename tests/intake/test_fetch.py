@@ -4,9 +4,8 @@ import resource
 import pytest
 
 from ftran.errors import Code
-from ftran.intake.arrival import Arrival
-from ftran.intake.private_copy import fetch
-from ftran.intake.scratch import Scratch
+from ftran.intake.arrival import Arrival, fetch
+from ftran.intake.downloads import Scratch
 from tests.intake.opening import DATA, opened
 from tests.locations.site import fails
 

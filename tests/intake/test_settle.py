@@ -5,8 +5,7 @@ import logging
 import pytest
 
 from ftran.intake import settle
-from ftran.intake.arrival import Arrival
-from ftran.intake.private_copy import fetch
+from ftran.intake.arrival import Arrival, fetch
 from tests.locations.site import Site, request_type
 
 

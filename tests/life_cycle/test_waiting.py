@@ -1,9 +1,9 @@
 import polars as pl
 
-from ftran.config.field import Field
+from ftran.config.type_spec import Field
 from ftran.records.columns import RECORD_NO
 from ftran.records.keys import Key
-from ftran.services.waiting import Waiting
+from ftran.services.stages import Waiting
 from tests.life_cycle.ledger import csv
 
 

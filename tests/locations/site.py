@@ -8,10 +8,9 @@ import msgspec
 import pytest
 
 from ftran.config.home import Home
-from ftran.config.request_type import RequestType
-from ftran.config.type_source import TypeSource
+from ftran.config.request_type import RequestType, TypeSource
 from ftran.errors import FtranError
-from ftran.locations.locations import Locations
+from ftran.intake.locations.folder import Locations
 from tests.fixtures.site import MANIFESTS
 
 

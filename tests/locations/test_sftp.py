@@ -10,10 +10,10 @@ import pytest
 from paramiko.packet import Packetizer
 from paramiko.sftp import CMD_EXTENDED
 
-from ftran.demo.sshd import HOST, make_key, running_sshd
+from ftran.demo.sender import HOST, make_key, running_sshd
 from ftran.errors import Code, FtranError
-from ftran.locations.address import Address
-from ftran.locations.sftp_session import Session
+from ftran.intake.locations.sftp_session import Session
+from ftran.intake.locations.storage import Address
 from tests.locations.site import Site, fails, files_under
 
 

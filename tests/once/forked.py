@@ -14,10 +14,10 @@ _CONTEXT.set_forkserver_preload(
     [
         __name__,
         "ftran.batch.pools.pool_run",
-        "ftran.batch.undoing.undo",
+        "ftran.features.undo.undo",
         "ftran.daemon.supervisor",
         "ftran.daemon.worker",
-        "ftran.portal.service",
+        "ftran.portal.server",
     ]
 )
 

@@ -19,12 +19,12 @@ MODES = ("ids", "adds", "sets")
 
 WAITING = ("PENDING", "RETRY")
 _KILLS = (
-    "after ftran.batch.verdicts:judge 1",
-    "after ftran.batch.advance:start 1",
-    "after ftran.batch.advance:_screen 1",
-    *(f"after ftran.batch.applying.outcomes:settle {nth}" for nth in (1, 2, 3, 4)),
-    "before ftran.batch.verdicts:conclude 1",
-    "before ftran.batch.closing:close 1",
+    "after ftran.features.duplicates.verdicts:judge 1",
+    "after ftran.engine.advance:start 1",
+    "after ftran.engine.advance:_screen 1",
+    *(f"after ftran.engine.outcomes:settle {nth}" for nth in (1, 2, 3, 4)),
+    "before ftran.features.duplicates.verdicts:conclude 1",
+    "before ftran.engine.closing:close 1",
 )
 
 

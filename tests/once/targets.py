@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import httpx
 
-from ftran.portal.access import tokens
+from ftran.portal.access import accounts
 from tests.daemon.running import QUICK, feed, with_checksum
 from tests.invariants import PLAINTEXT, Ledger, check_invariants, check_midway
 from tests.once.forked import Forked
@@ -172,7 +172,7 @@ class Portal(Target):
     def __init__(self, site, *arguments, **keywords):
         super().__init__(site, *arguments, **keywords)
         site.sql("INSERT INTO ftran.account (name, role) VALUES ('ops', 'operator')")
-        headers = {"Authorization": f"Bearer {tokens.add(site.db, 'tests', 'ops')[1]}"}
+        headers = {"Authorization": f"Bearer {accounts.add_token(site.db, 'tests', 'ops')[1]}"}
         self._client = httpx.Client(headers=headers, trust_env=False, timeout=60, verify=False)
         self._sender = ThreadPoolExecutor(1)
         self._post = None

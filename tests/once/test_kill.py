@@ -35,20 +35,20 @@ def with_checksum(name, content):
 @pytest.mark.parametrize(
     "step",
     [
-        "after ftran.intake.private_copy:fetch 1",
+        "after ftran.intake.arrival:fetch 1",
         "after ftran.store.units:add 3",
         "after ftran.store.files:insert 1",
-        "after ftran.batch.accept:accept 1",
+        "after ftran.engine.accept:accept 1",
         "after ftran.store.units:remove_if_whole 3",
         "after ftran.services.applier:Applier.apply 3",
-        "after ftran.batch.applying.outcomes:settle 4",
+        "after ftran.engine.outcomes:settle 4",
         "before ftran.store.files:take_step 2",
         "after ftran.store.files:take_step 2",
-        "before ftran.locations.local:LocalStorage.rename 1",
+        "before ftran.intake.locations.storage:LocalStorage.rename 1",
         "before ftran.intake.archive:move 1",
         "after ftran.intake.archive:_Move._transfer 1",
         "after ftran.intake.archive:move 1",
-        "after ftran.batch.closing:close 1",
+        "after ftran.engine.closing:close 1",
     ],
 )
 def test_restart_after_a_kill_applies_each_record_once(site, step):
@@ -65,10 +65,10 @@ def test_restart_after_a_kill_applies_each_record_once(site, step):
 @pytest.mark.parametrize(
     ("step", "faulty"),
     [
-        ("after ftran.batch.applying.outcomes:settle 4", False),
+        ("after ftran.engine.outcomes:settle 4", False),
         ("before ftran.store.files:take_step 2", False),
-        ("after ftran.batch.applying.outcomes:settle 3", True),
-        ("after ftran.batch.applying.apply:roll_back 1", True),
+        ("after ftran.engine.outcomes:settle 3", True),
+        ("after ftran.engine.apply:roll_back 1", True),
     ],
 )
 def test_killed_atomic_file_is_applied_whole_or_not_at_all(site, step, faulty):
@@ -86,10 +86,10 @@ def test_killed_atomic_file_is_applied_whole_or_not_at_all(site, step, faulty):
 @pytest.mark.parametrize(
     ("step", "archive"),
     [
-        ("after ftran.intake.scratch:Scratch.write 1", "SHARED_DIR"),
-        ("after ftran.intake.decrypt:decrypt 1", "SHARED_DIR"),
+        ("after ftran.intake.downloads:Scratch.write 1", "SHARED_DIR"),
+        ("after ftran.intake.pgp:decrypt 1", "SHARED_DIR"),
         ("after ftran.intake.archive:_Move._transfer 1", "SHARED_DIR"),
-        ("after ftran.locations.sftp:SftpStorage.create 2", "OTHER"),
+        ("after ftran.intake.locations.sftp:SftpStorage.create 2", "OTHER"),
         ("after ftran.intake.archive:_Move._transfer 1", "OTHER"),
     ],
 )
@@ -117,10 +117,10 @@ def test_restarts_with_other_flags_keep_the_order_of_keys_and_of_files(site):
     site.configure(UNITS)
     ledger = Ledger(site)
     dropped = drop(site, {"a.csv": ledger.file(90), "b.csv": ledger.file()})
-    kill(site, "after ftran.batch.applying.outcomes:settle 5", *LOG, "--threads", 3)
+    kill(site, "after ftran.engine.outcomes:settle 5", *LOG, "--threads", 3)
     kill(
         site,
-        "after ftran.batch.applying.outcomes:settle 3",
+        "after ftran.engine.outcomes:settle 3",
         "--threads",
         2,
         "--file-chunks",
@@ -136,7 +136,7 @@ def test_kill_while_duplicates_are_skipped_skips_each_once(site):
     ledger = Ledger(site, "skip_duplicates = true")
     content = ledger.file(20, faulty=False)
     dropped = drop(site, {"a.csv": content + content.partition(b"\n")[2]})
-    kill(site, "after ftran.batch.applying.outcomes:settle 2", *FLAGS)
+    kill(site, "after ftran.engine.outcomes:settle 2", *FLAGS)
     assert site.run(*FLAGS).counts == (20, 0, 20, 0)
     ledger.check()
     check_invariants(site, dropped)

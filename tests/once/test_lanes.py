@@ -1,6 +1,6 @@
 """How records are dealt into lanes."""
 
-from ftran.batch.applying import dealer
+from ftran.engine import partition
 
 LOG = """
 key = ["account"]
@@ -10,7 +10,7 @@ services = [{ kind = "insert", table = "entry" }]
 
 
 def test_a_key_keeps_its_lane_when_records_are_so_large_that_a_unit_holds_few(site, monkeypatch):
-    monkeypatch.setattr(dealer, "_ROUND_BYTES", 10_000)
+    monkeypatch.setattr(partition, "_ROUND_BYTES", 10_000)
     site.sql("CREATE TABLE entry (account text, note text, backend int DEFAULT pg_backend_pid())")
     site.request_type(LOG)
     site.drop("a.csv", "account,note\n" + "".join(f"A{n % 20},{'x' * 200}{n}\n" for n in range(400)))

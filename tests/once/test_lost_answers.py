@@ -9,8 +9,8 @@ import psycopg
 import pytest
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from ftran.batch.mishaps import explaining
 from ftran.config.home import Home
+from ftran.engine.error_mapping import explaining
 from ftran.errors import Code, FtranError
 from ftran.store.database import Database
 from tests.invariants import check_records

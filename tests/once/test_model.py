@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from ftran.services import collapse
+from ftran.services import shortcuts
 from tests.invariants import check_records
 from tests.once import model
 
@@ -94,9 +94,9 @@ def test_any_units_and_threads_give_what_one_record_at_a_time_gives(site, servic
 
 @pytest.mark.parametrize("service", ["update", "upsert", "overwrite"])
 def test_collapsed_updates_give_what_one_record_at_a_time_gives(site, service, monkeypatch):
-    results, collapsed = [], collapse.collapsed
+    results, collapsed = [], shortcuts.collapsed
     monkeypatch.setattr(
-        collapse, "collapsed", lambda *given: results.append(collapsed(*given)) or results[-1]
+        shortcuts, "collapsed", lambda *given: results.append(collapsed(*given)) or results[-1]
     )
     for seed, keys in enumerate((1, 6, 9)):
         chance = random.Random(seed)

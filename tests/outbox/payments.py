@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
-from ftran.batch.engine import Engine
 from ftran.config.home import Home
+from ftran.engine.context import Engine
 from tests.fixtures.site import finish
 
 TYPE = """

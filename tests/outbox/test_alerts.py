@@ -78,7 +78,7 @@ def test_failed_records_can_be_kept_quiet_but_not_those_out_of_retries_even_acro
     site.drop("b.csv", "id\n1\n")
     assert (site.run(code="R").counts, webhook.kinds) == ((0, 0, 0, 1), [])
     process = ("process", "--request-type", "R")
-    killed(site, "before", "ftran.batch.notices:batch_ending", *process)
+    killed(site, "before", "ftran.engine.notices:batch_ending", *process)
     assert site.statuses(2) == ["RETRYLIMITEXCEED"]
     for _ in range(2):
         site.ftran(*process)
@@ -88,8 +88,8 @@ def test_failed_records_can_be_kept_quiet_but_not_those_out_of_retries_even_acro
 @pytest.mark.parametrize(
     ("moment", "step"),
     [
-        ("before", "ftran.batch.notices:file_ended"),
-        ("after", "ftran.batch.notices:file_ended"),
+        ("before", "ftran.engine.notices:file_ended"),
+        ("after", "ftran.engine.notices:file_ended"),
         ("before", "ftran.outbox.deliverer:deliver"),
     ],
 )

@@ -4,10 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ftran.batch.notices import deliver_due
+from ftran.engine.notices import deliver_due
 from ftran.outbox import deliveries, events
-from ftran.outbox.alerts import raise_alert
-from ftran.outbox.events import Route
+from ftran.outbox.events import Route, raise_alert
 from tests.outbox.payments import engine_of, payments, set_up
 
 

@@ -7,9 +7,10 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from ftran.batch.notices import deliver_due
-from ftran.history import timeline
-from ftran.outbox import posts, publishing
+from ftran.engine.notices import deliver_due
+from ftran.features.history import events
+from ftran.outbox import publishing
+from ftran.outbox import webhook as outbox_webhook
 from ftran.store import files
 from tests.fixtures.http import Reply
 from tests.fixtures.site import FTRAN, finish
@@ -85,7 +86,7 @@ def test_a_subscriber_that_fails_and_recovers_ends_with_every_change_in_order_de
         assert finish(site.start(*arguments, command=killer)).exit == -9
 
     webhook.status = 503
-    kill("after", "ftran.batch.applying.outcomes:publish", 3, *site.run_arguments("--threads", 2))
+    kill("after", "ftran.engine.outcomes:publish", 3, *site.run_arguments("--threads", 2))
     done = site.run("--threads", 2)
     assert done.exit == 0 and "have not reached the subscriber crm" in done.stderr
     assert webhook.tries and not webhook.events
@@ -101,7 +102,7 @@ def test_a_subscriber_that_fails_and_recovers_ends_with_every_change_in_order_de
     assert max(len(post["events"]) for post in webhook.events) == 4
     assert all(event == once[event["id"]] for event in taken(webhook))
     for code in (f"A{n}" for n in range(12)):
-        kept = [event.event_id for event in timeline.history(site.db, "account", code)]
+        kept = [event.event_id for event in events.history(site.db, "account", code)]
         assert [event["id"] for event in once.values() if event["code"] == code] == kept
     assert sorted(dict(balances(once.values())).items()) == sorted(
         site.sql("SELECT code, balance::text FROM account")
@@ -192,8 +193,8 @@ def test_changes_that_commit_out_of_id_order_all_arrive_and_each_row_s_in_order(
 
 def test_a_command_that_must_leave_stops_between_posts_and_the_next_goes_on(site, webhook, monkeypatch):
     set_up(site, subscriber(webhook, more="max_bytes = 700"))
-    monkeypatch.setattr(posts, "_SPELL_SECONDS", 0)
-    monkeypatch.setattr(posts, "_SPELL_TO_START_UP", 0)
+    monkeypatch.setattr(outbox_webhook, "_SPELL_SECONDS", 0)
+    monkeypatch.setattr(outbox_webhook, "_SPELL_TO_START_UP", 0)
     drop(site, *(f"A{n},{n}" for n in range(6)))
     site.run("--threads", 1)
     site.ftran("outbox", "--deliver")
@@ -256,6 +257,6 @@ def test_two_request_types_on_a_worker_without_a_home_are_posted_as_history_has_
         finally:
             worker.kill()
     assert site.ftran("outbox", "--deliver").exit == 0
-    kept = [event.event_id for event in timeline.history(site.db, "account", "A")]
+    kept = [event.event_id for event in events.history(site.db, "account", "A")]
     assert [event["id"] for event in taken(webhook)] == kept
     assert {post["request_type"] for post in webhook.events} == {"T", "U"}

@@ -1,6 +1,6 @@
 import pytest
 
-from ftran.batch import purge
+from ftran.features.retention import purge
 from tests.outbox.payments import killed, payments, set_up
 
 TABLES = ("file_request_detail", "file_request_dtl_service", "file_request_audit", "file_request_lines")
@@ -87,7 +87,7 @@ def test_a_file_stays_as_long_as_its_correction(site, tmp_path):
 
 def test_the_next_purge_finishes_one_that_was_killed(site):
     take(site, "a.csv", 1, 2, 3)
-    killed(site, "before", "ftran.batch.purge:_empty", "purge", "--older-than", 0)
+    killed(site, "before", "ftran.features.retention.purge:_empty", "purge", "--older-than", 0)
     assert (files_in(site), site.ftran("purge").exit, files_in(site)) == ([1], 0, [])
 
 

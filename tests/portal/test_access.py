@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from ftran.cli.main import app
-from ftran.portal.access.signing_in import local_path
+from ftran.portal.access.sessions import local_path
 from tests.fixtures.portal import PASSWORD
 from tests.portal import ledger
 

@@ -72,7 +72,7 @@ def test_twenty_uploads_at_once_are_all_accounted_for(site, portal):
 def test_a_type_that_is_held_up_holds_up_no_other(site, portal):
     ledger.set_up(site, code="OTHER")
     api = portal.api("uploader")
-    with locks.turn(site.db, "T"):
+    with locks.type_lock(site.db, "T"):
         upload(api, "a,1")
         upload(api, "b,1", code="OTHER")
         while api.get("/api/files/2").json()["job"]["status"] == "PENDING":

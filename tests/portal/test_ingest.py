@@ -118,7 +118,7 @@ def test_a_post_that_must_wait_is_kept_and_applied_in_its_turn(site, portal):
     site.configure(rest="[portal]\ningest_wait_seconds = 0.05")
     ledger.set_up(site)
     api = portal.api("uploader")
-    with locks.turn(site.db, "T"):
+    with locks.type_lock(site.db, "T"):
         assert statuses(send(api, [A], ["a"])) == ["RETRY"]
         assert statuses(send(api, [B])) == ["PENDING"]
     portal.wait_for_uploads()

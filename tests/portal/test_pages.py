@@ -12,8 +12,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ftran.outbox import events
-from ftran.portal.operations import causes, errands, records
-from ftran.portal.pages import chart
+from ftran.portal.operations import background_tasks, records
+from ftran.portal.pages import front
 from ftran.store import locks
 from tests.fixtures.site import finish
 
@@ -161,8 +161,8 @@ def test_a_retry_of_records_that_add_must_be_confirmed_once_the_errors_were_down
 def test_an_action_that_cannot_have_its_turn_is_refused_and_never_happens(office, monkeypatch):
     office.upload(*MIXED)
     client = office.client()
-    with monkeypatch.context() as impatient, locks.turn(office.site.db, "T"):
-        impatient.setattr(errands, "WAIT_SECONDS", 0.1)
+    with monkeypatch.context() as impatient, locks.type_lock(office.site.db, "T"):
+        impatient.setattr(background_tasks, "WAIT_SECONDS", 0.1)
         for _ in range(2):
             refused = client.post("/files/1/mark", data={"before": "ERROR", "after": "IGNORE"})
             assert refused.status_code == 503 and "Nothing was changed" in said(refused)
@@ -219,7 +219,7 @@ def test_the_front_page_shows_a_late_feed_and_sends_a_flagged_delivery_again(off
 
 
 def test_a_large_file_is_counted_and_searched_to_its_end_in_stretches(office, monkeypatch):
-    monkeypatch.setattr(causes, "COUNTED_AT_ONCE", 10)
+    monkeypatch.setattr(records, "COUNTED_AT_ONCE", 10)
     monkeypatch.setattr(records, "SEARCH_SECONDS", 0)
     office.upload(
         *(f"P{number},{'blue' if number % 2 else 'red'},1,1" for number in range(150)), '"Z""é",red,x,1'
@@ -318,7 +318,7 @@ def test_no_typed_text_or_number_makes_a_server_error(office):
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.integers(0, 10**10), min_size=1, max_size=31))
 def test_a_chart_shows_every_value_that_is_not_zero_within_its_frame(values):
-    for bar in chart.of(values).bars:
+    for bar in front.of(values).bars:
         assert (bar.height > 0) == (bar.value > 0) and bar.height <= 100 and 0 < bar.x < 100 - bar.width
 
 

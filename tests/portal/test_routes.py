@@ -6,7 +6,7 @@ from importlib import resources
 import pytest
 from fastapi import APIRouter
 
-from ftran.portal.access.user import ROLES
+from ftran.portal.access.users import ROLES
 from tests.portal import ledger
 
 PUBLIC = {"/sign-in", "/static", "/oidc/start", "/oidc/callback"}
@@ -116,7 +116,7 @@ def test_what_the_outsider_is_refused_is_there_for_an_operator(filled):
 def test_a_route_that_names_no_role_is_closed_to_everyone(portal, monkeypatch):
     router = APIRouter()
     router.get("/forgotten")(lambda: "open")
-    monkeypatch.setattr("ftran.portal.api.standing.router", router)
+    monkeypatch.setattr("ftran.portal.api.status.router", router)
     assert portal.client("operator").get("/forgotten").status_code == 403
     assert portal.client().get("/forgotten").status_code == 303
 

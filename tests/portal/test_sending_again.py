@@ -2,8 +2,8 @@
 
 import time
 
-from ftran.batch import correct
-from ftran.portal.operations import errands
+from ftran.features.corrections import correct
+from ftran.portal.operations import background_tasks
 from tests.again.desk import Desk, hundred
 from tests.again.test_order import SEQUENCED, send
 from tests.portal.test_guards import until
@@ -98,7 +98,7 @@ def test_a_correction_is_asked_about_refused_or_applied_and_says_which(site, por
     # However long the checks take, a refusal is not told as work that goes on.
     accept = correct._accept
     monkeypatch.setattr(correct, "_accept", lambda *given: (time.sleep(0.7), accept(*given))[1])
-    monkeypatch.setattr(errands, "WAIT_SECONDS", 0.6)
+    monkeypatch.setattr(background_tasks, "WAIT_SECONDS", 0.6)
     slow = correction(browser, postings, 1, changed, api=False, kind="whole")
     assert (slow.status_code, "The correction was refused." in slow.text) == (422, True)
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from ftran.config.portal import Portal
+from ftran.config.settings import Portal
 from ftran.errors import FtranError
 from ftran.portal.server import Server, require_https_beyond_loopback
 from tests.portal import ledger
@@ -71,7 +71,7 @@ def test_it_serves_tls_itself(site, portal):
 
 
 def test_other_commands_do_not_load_the_portals_libraries():
-    code = "import sys, ftran.cli.main, ftran.batch.run; print(*sys.modules)"
+    code = "import sys, ftran.cli.main, ftran.engine.run; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "ftran.cli.portal" in loaded
     assert not {"fastapi", "uvicorn", "argon2", "authlib", "jinja2", "gnupg"} & {*loaded}

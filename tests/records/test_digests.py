@@ -1,6 +1,6 @@
 import polars as pl
 
-from ftran.config.field import Field
+from ftran.config.type_spec import Field
 from ftran.records import digests
 from ftran.records.columns import RECORD_NO, RECORD_SCHEMA
 from ftran.records.values import Parsed

@@ -8,9 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ftran.config.field import Field
-from ftran.config.layout import FileFormat
-from ftran.records.fit import fit_rules
+from ftran.config.type_spec import Field, FileFormat
+from ftran.records.column_rules import fit_rules
 from ftran.records.rules import rules_of
 from ftran.records.values import parse
 from ftran.store.catalog import Capacity

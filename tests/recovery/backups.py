@@ -8,11 +8,11 @@ from contextlib import contextmanager, suppress
 
 import psycopg
 
-from ftran.batch.engine import Engine
-from ftran.batch.ingesting import ingest
-from ftran.batch.ingesting.ingest_body import read_post
 from ftran.config.home import Home
-from ftran.store.server_programs import find_programs
+from ftran.engine.context import Engine
+from ftran.features.ingest import ingest
+from ftran.features.ingest.body import read_post
+from ftran.store.embedded import find_programs
 
 _numbers = itertools.count(1)
 

@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from ftran.errors import Code, FtranError
-from ftran.locations.local import LocalStorage
+from ftran.intake.locations.storage import LocalStorage
 from ftran.store import locks, migrations
 from tests.again.desk import Desk, hundred
 from tests.fixtures.postgres import ROLE
@@ -215,7 +215,7 @@ def test_the_rest_of_a_file_that_grew_is_replayed_without_its_beginning(postings
 def test_a_post_that_was_answered_before_its_turn_is_in_the_archive_by_then(postings, site, portal):
     site.configure(rest="[portal]\ningest_wait_seconds = 0.05")
     api = portal.api("uploader")
-    with locks.turn(site.db, "T"):
+    with locks.type_lock(site.db, "T"):
         assert statuses(send(api, [{"ref": "a", "account": "A", "amount": "1"}], ["key"])) == ["RETRY"]
         (entry,) = site.shared.glob("archive/.ftran-journal/*/1")
         assert json.loads(entry.read_text().splitlines()[0])["waiting"] == "{[1,2)}"

@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 
-from ftran.demo.sshd import running_sshd
+from ftran.demo.sender import running_sshd
 from tests.fixtures.site import finish
 from tests.run.payments import GOOD, LOG, TWO_BAD, TYPE, UNSEQUENCED, outcomes, paid, payments
 

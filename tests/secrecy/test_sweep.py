@@ -9,7 +9,7 @@ import logging
 import re
 import zipfile
 
-from ftran.portal.access.user import ROLES
+from ftran.portal.access.users import ROLES
 from tests.portal.test_pages import eventually
 from tests.portal.test_routes import MARKING, VALUES, call
 from tests.secrecy import people

@@ -9,7 +9,7 @@ import polars as pl
 import psycopg
 import pytest
 
-from ftran.records import repeated_keys
+from ftran.records import column_rules
 from tests.services.feeds import causes, define, feed
 
 TYPES = """
@@ -131,4 +131,4 @@ def test_repeated_keys_are_found_in_any_json():
         return f"{{{members}}}", any(repeats) or len({*map(json.loads, keys)}) < len(keys)
 
     texts, expected = zip(*(value(2) for _ in range(3000)), strict=True)
-    assert repeated_keys.in_json(pl.Series(texts)).to_list() == list(expected)
+    assert column_rules.in_json(pl.Series(texts)).to_list() == list(expected)

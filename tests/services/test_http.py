@@ -7,7 +7,7 @@ from email.utils import formatdate
 import pytest
 from lxml import etree
 
-from ftran.services import http_endpoint
+from ftran.services import http
 from ftran.services.http_client import retry_after
 from tests.fixtures.http import Reply
 from tests.fixtures.site import Site
@@ -20,7 +20,7 @@ TEMPLATE = """<?xml version="1.0" encoding="UTF-8"?>
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(http_endpoint, "_FIRST_WAIT_SECONDS", 0.001)
+    monkeypatch.setattr(http, "_FIRST_WAIT_SECONDS", 0.001)
 
 
 def posting(site, url, more="", rows=ROWS):
@@ -149,18 +149,18 @@ def test_records_without_an_answer_are_never_rejects_and_never_get_new_keys(site
 
 def test_waits_grow_and_obey_retry_after_up_to_a_minute(monkeypatch):
     monkeypatch.undo()
-    waits = {http_endpoint.wait_seconds(3, 0) for _ in range(20)}
+    waits = {http.wait_seconds(3, 0) for _ in range(20)}
     assert len(waits) > 1
     assert all(1 <= wait <= 2 for wait in waits)
-    assert http_endpoint.wait_seconds(1, retry_after("7")) == 7
+    assert http.wait_seconds(1, retry_after("7")) == 7
     for header in ("9" * 400, formatdate(time.time() + 9999, usegmt=True)):
-        assert http_endpoint.wait_seconds(1, retry_after(header)) == 60
+        assert http.wait_seconds(1, retry_after(header)) == 60
     assert [retry_after(header) for header in ("", "-1", "soon", formatdate(0))] == [0] * 4
 
 
 def test_retry_after_reaches_the_wait(site, endpoint, monkeypatch):
     asked = []
-    monkeypatch.setattr(http_endpoint, "wait_seconds", lambda attempt, seconds: asked.append(seconds) or 0)
+    monkeypatch.setattr(http, "wait_seconds", lambda attempt, seconds: asked.append(seconds) or 0)
     endpoint.script = [Reply(429, headers={"Retry-After": "7"})]
     posting(site, endpoint.url)
     assert (site.run().counts, asked) == ((3, 0, 0, 0), [7])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ftran.services.statements import split
+from ftran.services.script import split_statements
 from tests.services.feeds import assert_setup_fault, causes, define, feed
 
 SQL = 'kind = "sql", file = "s.sql"'
@@ -31,7 +31,7 @@ def run(site, script, *lines, service=SQL):
 )
 def test_script_is_split_where_postgresql_splits_it(site, first):
     site.db.execute(first, prepare=True)  # Only a single statement can be prepared.
-    parts = split(f"-- top;\n{first};; {first} ;\n-- the end; \n/* ; */")
+    parts = split_statements(f"-- top;\n{first};; {first} ;\n-- the end; \n/* ; */")
     assert [part.strip() for part in parts] == [first.strip()] * 2
 
 

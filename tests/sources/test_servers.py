@@ -5,7 +5,7 @@ import os
 import pytest
 from paramiko.sftp import SFTP_FAILURE, SFTP_PERMISSION_DENIED
 
-from ftran.demo.sshd import HOST, running_sshd
+from ftran.demo.sender import HOST, running_sshd
 from ftran.errors import Code
 from tests.daemon.running import QUICK, await_looks, feed, files, running, until, with_checksum
 from tests.locations.site import Site, fails, files_under

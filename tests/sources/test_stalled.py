@@ -115,7 +115,7 @@ def test_a_kill_while_a_grown_file_is_brought_back_loses_and_repeats_nothing(ban
     bank.drop("a.csv", csv("a", "b"))
     run(bank)
     (bank.shared / "archive/1/a.csv").write_text(csv("a", "b", "c"))
-    killing = partial(arm, "after", "ftran.locations.local:LocalStorage.rename", nth)
+    killing = partial(arm, "after", "ftran.intake.locations.storage:LocalStorage.rename", nth)
     assert Forked(bank, "run", "--feed", "acme", prepare=killing).finish().exit == -signal.SIGKILL
     takes_only_the_rest(bank, run(bank))
     assert files_under(bank.shared / "archive/1") == {"a.csv": csv("a", "b").encode()}

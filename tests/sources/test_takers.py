@@ -11,8 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ftran.errors import Code
-from ftran.intake.pickup import Wanted
-from ftran.intake.taker import require_sole_taker
+from ftran.intake.pickup import Wanted, require_sole_taker
 from tests.daemon.running import alerts, feed
 from tests.fixtures.postgres import ROLE, url_for
 from tests.fixtures.site import Site

@@ -12,8 +12,7 @@ import pytest
 from ftran.config.home import Home
 from ftran.errors import Code, FtranError
 from ftran.store.database import Database
-from ftran.store.embedded import EmbeddedCluster
-from ftran.store.server_programs import find_programs
+from ftran.store.embedded import EmbeddedCluster, find_programs
 
 START = """
 import pathlib, sys

@@ -5,10 +5,9 @@ from contextlib import ExitStack, closing
 import psycopg
 import pytest
 
-from ftran.batch.applying.other_files import waiting_keys
-from ftran.batch.applying.work import Work
-from ftran.batch.engine import Engine
 from ftran.config.home import Home
+from ftran.engine.context import Engine
+from ftran.engine.work import Work, waiting_keys
 from ftran.errors import FtranError
 from ftran.services.applier import Applier
 from ftran.store import files

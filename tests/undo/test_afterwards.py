@@ -90,9 +90,9 @@ def test_an_undo_is_in_the_history_and_is_published(depots, webhook):
 @pytest.mark.parametrize(
     ("step", "was_committed"),
     [
-        ("after ftran.batch.undoing.restore:Restore.put_back 1", False),
+        ("after ftran.features.undo.restore:Restore.put_back 1", False),
         ("after ftran.outbox.publishing:publish 1", False),
-        ("after ftran.batch.undoing.undo:undo 1", True),
+        ("after ftran.features.undo.undo:undo 1", True),
     ],
 )
 def test_a_killed_undo_is_all_or_nothing(depots, step, was_committed):

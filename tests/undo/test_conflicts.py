@@ -2,8 +2,8 @@ import time
 
 import pytest
 
-from ftran.batch.undoing import undo
 from ftran.errors import FtranError
+from ftran.features.undo import undo
 from tests.fixtures.site import finish
 from tests.outbox.payments import engine_of
 from tests.undo.depots import UPSERT

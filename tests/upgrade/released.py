@@ -17,7 +17,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from ftran.store.server_programs import find_programs
+from ftran.store.embedded import find_programs
 from tests.daemon.chaos import own_cluster
 from tests.fixtures.postgres import ROLE, url_for
 from tests.fixtures.site import Site
@@ -130,10 +130,14 @@ class _Release:
         self.ftran("cancel", self.send("CANCELLED", "--max-errors", 0, exit=1))
         self.send("HELD", exit=3)
         held = self.send("APPROVED", exit=3)
-        self.ftran("approve", held, actor="checker", killed_after="ftran.batch.approval:note_approval")
+        self.ftran(
+            "approve", held, actor="checker", killed_after="ftran.features.approvals.decisions:note_approval"
+        )
         self.correct(self.send("CORRECTED"), rows("CORRECTED", (10, 11), {11: "A,y"}))
         for code, numbers in (("QUEUED", (11, 12)), ("QUEUED_WHOLE", range(1, 13)), ("QUEUED_PART", (12,))):
-            self.correct(self.send(code), rows(code, numbers), killed_after="ftran.batch.correct:accept")
+            self.correct(
+                self.send(code), rows(code, numbers), killed_after="ftran.features.corrections.correct:accept"
+            )
         self.ftran("mark", self.send("IGNORED"), "--from", "ERROR", "--to", "IGNORE", "--record", 11)
         self.ftran("undo", self.send("UNDONE"), "--yes")
         applied = self.send("PARTLY_UNDONE")

@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 import xlsxwriter
 
-from ftran.batch.engine import Engine
-from ftran.batch.uploading import uploads
 from ftran.config.home import Home
-from ftran.formats.xlsx_cells import filled_cells
-from ftran.formats.xlsx_workbook import Workbook
+from ftran.engine.context import Engine
+from ftran.features.uploads import uploads
+from ftran.formats.xlsx.cells import filled_cells
+from ftran.formats.xlsx.workbook import Workbook
 
 JOBS_SQL = Path(__file__).parents[2] / "config/packs/bbu/jobs.sql"
 CODE = "BLK_STOCK"

@@ -1,6 +1,5 @@
 from ftran.config.home import Home
-from ftran.config.new_home import make_home
-from ftran.config.packs import lacking_tables
+from ftran.config.new_home import lacking_tables, make_home
 
 
 def test_a_plain_home_has_no_request_type_of_a_pack(tmp_path):

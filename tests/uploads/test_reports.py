@@ -1,6 +1,6 @@
 import pytest
 
-from ftran.batch import notices
+from ftran.engine import notices
 from ftran.errors import FtranError
 from tests.uploads.conftest import CODE, csv, sheets
 

@@ -3,10 +3,10 @@ import re
 
 import pytest
 
-from ftran.formats.xlsx_mark import GUIDE_SHEET
-from ftran.records.layout import ORIGINAL_ROW
+from ftran.formats.xlsx.package import GUIDE_SHEET
+from ftran.records.columns import ORIGINAL_ROW
 from ftran.reports import template
-from ftran.reports.record_sheet import CHANGED_LATER, REASONS
+from ftran.reports.workbooks import CHANGED_LATER, REASONS
 from tests.uploads.conftest import CODE, NAMES, csv, edited, first_sheet, sheets, xlsx
 
 

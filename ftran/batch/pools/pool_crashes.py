@@ -5,11 +5,11 @@ import math
 from collections import Counter
 from dataclasses import replace
 
-from ftran.batch.applying import outcomes
-from ftran.batch.applying.statuses import change_status
-from ftran.batch.applying.work import Work
+from ftran.engine import outcomes
+from ftran.engine.outcomes import change_status
+from ftran.engine.work import Work
 from ftran.errors import Code, FtranError, RecordCode
-from ftran.outbox.alerts import raise_alert
+from ftran.outbox.events import raise_alert
 from ftran.records import failures, request
 from ftran.records.columns import RECORD_NO
 from ftran.store import frames, units

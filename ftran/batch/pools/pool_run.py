@@ -7,13 +7,13 @@ from contextlib import nullcontext, suppress
 import msgspec
 import psycopg
 
-from ftran.batch.applying import requeue
-from ftran.batch.applying.error_limit import too_many_errors
-from ftran.batch.applying.work import Work
-from ftran.batch.engine import Advance, Options
 from ftran.batch.pools.pool_crashes import Crashes
+from ftran.engine import partition
+from ftran.engine.apply import too_many_errors
+from ftran.engine.context import Advance, Options
+from ftran.engine.work import Work
 from ftran.errors import Code, FtranError
-from ftran.outbox.alerts import raise_alert
+from ftran.outbox.events import raise_alert
 from ftran.store import files, pool_queue, pools
 from ftran.store.pools import Job
 from ftran.store.units import Unit, by_lane
@@ -73,9 +73,9 @@ class PoolRun:
         is_quick = is_built_in and _records_in(listed) < _NOT_WORTH_SPREADING
         is_even = len({unit.lane for unit in listed}) % lanes == 0
         if work.request_type.posts:
-            requeue.deal_again(work, lanes, equal=self._options.file_chunks, most=_POSTED_UNIT_RECORDS)
+            partition.repartition(work, lanes, equal=self._options.file_chunks, most=_POSTED_UNIT_RECORDS)
         elif self._options.file_chunks or not (is_quick or is_even):
-            requeue.deal_again(work, lanes, equal=True)
+            partition.repartition(work, lanes, equal=True)
         return lanes
 
     def _run_round(self, lanes: int, count: Advance) -> None:

@@ -1,22 +1,90 @@
-"""The table account. Accounts are disabled, never removed, so that a name in the history stays one person."""
+"""Accounts, with their passwords and API tokens."""
 
+import hashlib
 import re
+import secrets
+import threading
+import unicodedata
 from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
 from typing import Any
 
 import psycopg
+from argon2 import PasswordHasher
+from argon2.exceptions import InvalidHashError, VerificationError
 
 from ftran.config import toml
-from ftran.config.alerts import require_address
 from ftran.config.home import Home
+from ftran.config.settings import require_address
 from ftran.errors import Code, FtranError
 from ftran.portal.access import actions
-from ftran.portal.access.user import Role, User
+from ftran.portal.access.users import Role, User
 from ftran.store import queries
 from ftran.store.database import Connection
+from ftran.wording import storable
+
+MIN_LENGTH = 12
+MAX_LENGTH = 1024
+
+_WAIT_SECONDS = 5
+_hasher = PasswordHasher()
+_places = threading.BoundedSemaphore(2)  # A hash takes 64 MB.
 
 _SQL = queries.load(__package__, "access.sql")
 _NAME = re.compile(r"[a-z0-9][a-z0-9._@+-]{0,99}")
+
+_PREFIX = "ftran_"  # So that a scanner can find one that has leaked.
+
+
+# The random secrets behind sessions and tokens. 256 bits cannot be guessed, so a fast hash keeps them.
+
+
+def new() -> str:
+    return secrets.token_urlsafe(32)
+
+
+def digest(*parts: str) -> bytes:
+    return hashlib.sha256(ascii(parts).encode()).digest()
+
+
+# Passwords, as argon2id hashes.
+
+
+def hashed(password: str) -> str:
+    if not MIN_LENGTH <= len(password) <= MAX_LENGTH or not password.isprintable():
+        raise FtranError(
+            Code.INVALID_ACCOUNT,
+            f"A password is one line of {MIN_LENGTH} to {MAX_LENGTH:,} characters.",
+            "A few unrelated words make a good one.",
+        )
+    return _hasher.hash(_bytes(password))
+
+
+def matches(password_hash: str | None, password: str) -> bool:
+    """It takes as long without a hash, so that the time does not tell which accounts exist."""
+    if not _places.acquire(timeout=_WAIT_SECONDS):
+        raise FtranError(Code.BUSY, "Too many people are signing in at once.", "Try again in a moment.")
+    try:
+        decoy = _decoy()
+        return _hasher.verify(password_hash or decoy, _bytes(password))
+    except (VerificationError, InvalidHashError):
+        return False
+    finally:
+        _places.release()
+
+
+@cache
+def _decoy() -> str:
+    return _hasher.hash(new())
+
+
+def _bytes(password: str) -> bytes:
+    # Keyboards differ in how they write an accent.
+    return unicodedata.normalize("NFKC", password).encode(errors="backslashreplace")
+
+
+# The table account. Accounts are disabled, never removed, so that a name in the history stays one person.
 
 
 @dataclass(frozen=True)
@@ -32,14 +100,14 @@ def usual_name(typed: str) -> str:
     return typed.strip().lower()
 
 
-def listed(connection: Connection, name: str | None = None) -> list[Account]:
+def list_accounts(connection: Connection, name: str | None = None) -> list[Account]:
     rows = connection.execute(_SQL["accounts"], {"name": name})
     return [Account(User(*row[:5]), *row[5:]) for row in rows]
 
 
 def find(connection: Connection, typed_name: str) -> Account | None:
     name = usual_name(typed_name)
-    return next(iter(listed(connection, name)), None) if _NAME.fullmatch(name) else None
+    return next(iter(list_accounts(connection, name)), None) if _NAME.fullmatch(name) else None
 
 
 def get(connection: Connection, name: str) -> Account:
@@ -48,7 +116,9 @@ def get(connection: Connection, name: str) -> Account:
     raise FtranError(Code.INVALID_ACCOUNT, f"There is no user {name}.", "`ftran user list` shows them.")
 
 
-def add(connection: Connection, home: Home, actor: str, name: str, role: Role, **columns: Any) -> None:
+def add_account(
+    connection: Connection, home: Home, actor: str, name: str, role: Role, **columns: Any
+) -> None:
     """`columns` may be email, request_types, entities, uses_oidc and password_hash (`passwords.hashed`)."""
     if not _NAME.fullmatch(usual_name(name)):
         hint = "Use up to 100 letters, digits and . _ @ + -, and begin with a letter or digit."
@@ -107,3 +177,49 @@ def _check(home: Home, columns: dict[str, Any]) -> None:
             raise FtranError(Code.UNKNOWN_ENTITY, f"ftran.toml has no entity {entity}.", hint)
     if columns.get("email") is not None:
         require_address(columns["email"], Code.INVALID_ACCOUNT)
+
+
+# API tokens. One acts as its user, with the rights that the user has at the time.
+
+
+@dataclass(frozen=True)
+class Token:
+    token_id: int
+    name: str
+    label: str
+    created_at: datetime
+    expires_at: datetime | None
+    last_used_at: datetime | None
+    revoked_at: datetime | None
+
+
+def add_token(
+    connection: Connection, actor: str, name: str, label: str = "", days: int | None = None
+) -> tuple[int, str]:
+    """Its id, and the token itself, which is kept nowhere."""
+    token, name = _PREFIX + new(), get(connection, name).user.name
+    facts = {"name": name, "label": storable(label), "days": days}
+    with connection.transaction():
+        ((token_id,),) = connection.execute(_SQL["add_token"], facts | {"hash": digest(token)})
+        actions.add(connection, actor, "add_token", facts | {"token_id": token_id})
+    return token_id, token
+
+
+def list_tokens(connection: Connection) -> list[Token]:
+    return [Token(*row) for row in connection.execute(_SQL["tokens"])]
+
+
+def revoke(connection: Connection, actor: str, token_id: int) -> None:
+    with connection.transaction():
+        row = connection.execute(_SQL["revoke_token"], {"token_id": token_id}).fetchone()
+        if row is None:
+            raise FtranError(
+                Code.NOT_FOUND, f"There is no token {token_id}.", "`ftran token list` shows them."
+            )
+        actions.add(connection, actor, "revoke_token", {"name": row[0], "token_id": token_id})
+
+
+def user_of(connection: Connection, token: str) -> tuple[int | None, User | None]:
+    """With the token's id."""
+    row = connection.execute(_SQL["user_of_token"], {"hash": digest(token)}).fetchone()
+    return (row[0], User(*row[1:])) if row else (None, None)

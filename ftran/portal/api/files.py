@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Form, Query, Response, UploadFile
 from pydantic import BaseModel, Field
 
-from ftran.batch.corrections.origin import Correction
+from ftran.features.corrections.origin import Correction
 from ftran.portal.needs import LentEngine, Operator, Uploader, Viewer
-from ftran.portal.operations import causes, files, jobs, mending, records, uploading
-from ftran.portal.operations.mending import Outcome
+from ftran.portal.operations import file_actions, files, records
+from ftran.portal.operations.file_actions import Outcome
 from ftran.statuses import FileStatus, RecordStatus, State
 
 Limit = Annotated[int, Query(ge=1, le=500)]
@@ -31,8 +31,8 @@ class Marking(BaseModel, extra="forbid", strict=True):
 
 
 @router.get("/request-types")
-def list_request_types(user: Viewer, engine: LentEngine) -> list[uploading.Kind]:
-    return uploading.kinds(user, engine)
+def list_request_types(user: Viewer, engine: LentEngine) -> list[files.UploadType]:
+    return files.upload_types(user, engine)
 
 
 @router.post(
@@ -49,7 +49,7 @@ def upload_file(
     ticket: Annotated[str | None, Form()] = None,
 ) -> files.FileReport:
     """The file is checked and stored before the answer, and applied after it."""
-    report = uploading.upload(user, engine, request_type, file.file, file.filename or "", ticket)
+    report = files.upload(user, engine, request_type, file.file, file.filename or "", ticket)
     response.headers["Location"] = f"/api/files/{report.job.file_id}"
     if report.job.file_state == "FAILED":
         response.status_code = 422
@@ -63,7 +63,7 @@ def list_files(
     text: Annotated[str | None, Query(description="An id, or part of a name, ticket, actor or feed.")] = None,
     request_type: str | None = None,
     status: FileStatus | None = None,
-    state: Annotated[tuple[jobs.JobState, ...], Query()] = (),
+    state: Annotated[tuple[files.JobState, ...], Query()] = (),
     file_state: Annotated[tuple[State, ...], Query()] = (),
     actor: str | None = None,
     first_day: Annotated[date | None, Query(alias="from")] = None,
@@ -71,13 +71,13 @@ def list_files(
     with_errors: bool = False,
     before: Annotated[int | None, Query(description="The last page's `older`.")] = None,
     after: Annotated[int | None, Query(description="The last page's `newer`.")] = None,
-    limit: Limit = jobs.PAGE_SIZE,
-) -> jobs.JobPage:
+    limit: Limit = files.PAGE_SIZE,
+) -> files.JobPage:
     """Newest first."""
-    filters = jobs.Filters(
+    filters = files.Filters(
         text, request_type, status, state, actor, first_day, last_day, with_errors, file_state
     )
-    return jobs.search(user, engine, filters, before=before, after=after, limit=limit)
+    return files.search(user, engine, filters, before=before, after=after, limit=limit)
 
 
 @router.get("/files/{file_id}")
@@ -86,9 +86,9 @@ def show_file(user: Viewer, engine: LentEngine, file_id: int) -> files.FileRepor
 
 
 @router.get("/files/{file_id}/causes")
-def list_causes(user: Viewer, engine: LentEngine, file_id: int) -> causes.Causes:
+def list_causes(user: Viewer, engine: LentEngine, file_id: int) -> records.Causes:
     """The file's errors, grouped by cause."""
-    return causes.of_file(user, engine, file_id)
+    return records.of_file(user, engine, file_id)
 
 
 @router.get("/files/{file_id}/records")
@@ -118,7 +118,7 @@ def mark_records(
     user: Operator, engine: LentEngine, response: Response, file_id: int, body: Marking
 ) -> Outcome:
     """Retry or ignore records. Retried ones are applied at once."""
-    outcome = mending.mark(
+    outcome = file_actions.mark(
         user,
         engine,
         file_id,
@@ -134,13 +134,13 @@ def mark_records(
 @router.post("/files/{file_id}/process", responses=GOES_ON)
 def process_file(user: Operator, engine: LentEngine, response: Response, file_id: int) -> Outcome:
     """Apply the waiting records of the file, and of the others of its request type."""
-    return told(response, mending.process(user, engine, file_id))
+    return told(response, file_actions.process(user, engine, file_id))
 
 
 @router.post("/files/{file_id}/cancel", responses=GOES_ON)
 def cancel_file(user: Operator, engine: LentEngine, response: Response, file_id: int) -> Outcome:
     """Give up what is left of a PENDING file."""
-    return told(response, mending.cancel(user, engine, file_id))
+    return told(response, file_actions.cancel(user, engine, file_id))
 
 
 @router.post("/files/{file_id}/correct", responses=GOES_ON)
@@ -154,13 +154,14 @@ def correct_file(
         Literal["rejects", "whole"] | None, Form(description="Without it, the records must prove it.")
     ] = None,
     records: Annotated[
-        tuple[mending.RecordNo, ...], Form(description="Those replaced by the rows that nothing else ties.")
+        tuple[file_actions.RecordNo, ...],
+        Form(description="Those replaced by the rows that nothing else ties."),
     ] = (),
     force: Annotated[bool, Form(description="Apply it over what later records have set.")] = False,
 ) -> Outcome:
     """Apply fixed rejects, or the whole file again. One that is held or queued answers 202."""
     said = Correction(file_id, kind or "correction", records, force)
-    return told(response, mending.correct(user, engine, said, file.file, file.filename or ""))
+    return told(response, file_actions.correct(user, engine, said, file.file, file.filename or ""))
 
 
 def told(response: Response, outcome: Outcome) -> Outcome:

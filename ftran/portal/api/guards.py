@@ -7,15 +7,15 @@ import msgspec
 from fastapi import APIRouter, Response, UploadFile
 from pydantic import BaseModel, Field, WithJsonSchema
 
-from ftran.batch.guarding.preview import Choice, Preview
-from ftran.batch.undoing.conflicts import Conflict
-from ftran.batch.undoing.net_changes import Figures, Reversal
 from ftran.changes import ColumnChange
+from ftran.features.dry_run.preview import Choice, Preview
+from ftran.features.undo.conflicts import Conflict
+from ftran.features.undo.net_changes import Figures, Reversal
 from ftran.portal.api.files import GOES_ON, told
 from ftran.portal.needs import LentEngine, Operator, Uploader, Viewer
-from ftran.portal.operations import deciding, previews, undoing
+from ftran.portal.operations import file_actions, previews
+from ftran.portal.operations.file_actions import Outcome
 from ftran.portal.operations.masking import MASK
-from ftran.portal.operations.mending import Outcome
 
 router = APIRouter(prefix="/api", tags=["guards"])
 
@@ -99,20 +99,20 @@ def show_preview(user: Viewer, engine: LentEngine, file_id: int) -> Any:
 @router.post("/files/{file_id}/approve", status_code=202)
 def approve_file(user: Operator, engine: LentEngine, file_id: int, body: Approval) -> Outcome:
     """It is applied after the answer, or held again if its figures have moved."""
-    return deciding.approve(user, engine, file_id, body.hold_id, body.choice)
+    return file_actions.approve(user, engine, file_id, body.hold_id, body.choice)
 
 
 @router.post("/files/{file_id}/decline", responses=GOES_ON)
 def decline_file(
     user: Operator, engine: LentEngine, response: Response, file_id: int, body: Decision
 ) -> Outcome:
-    return told(response, deciding.decline(user, engine, file_id, body.hold_id))
+    return told(response, file_actions.decline(user, engine, file_id, body.hold_id))
 
 
 @router.get("/files/{file_id}/undo")
 def plan_undo(user: Operator, engine: LentEngine, file_id: int) -> UndoPlan:
     """What an undo would put back, and its conflicts. It changes nothing."""
-    plan = undoing.plan(user, engine, file_id)
+    plan = file_actions.plan(user, engine, file_id)
     examples = list(map(_undo_example, plan.examples))
     return UndoPlan(
         plan.tables, examples, plan.conflicts, plan.conflict_count, plan.merged_with, plan.fingerprint
@@ -123,5 +123,5 @@ def plan_undo(user: Operator, engine: LentEngine, file_id: int) -> UndoPlan:
 def undo_file(
     user: Operator, engine: LentEngine, response: Response, file_id: int, body: Agreement
 ) -> Outcome:
-    outcome = undoing.undo(user, engine, file_id, body.fingerprint, skip_conflicts=body.skip_conflicts)
+    outcome = file_actions.undo(user, engine, file_id, body.fingerprint, skip_conflicts=body.skip_conflicts)
     return told(response, outcome)

@@ -8,14 +8,13 @@ import anyio
 import msgspec
 from fastapi import APIRouter, Header, Request, Response
 
-from ftran.batch.ingesting import ingest
-from ftran.batch.ingesting.ingest_answers import Answer, answers
-from ftran.batch.ingesting.ingest_body import MAX_KEY_LENGTH, MAX_RECORDS, read_post
-from ftran.batch.manifests.writing import write_due
 from ftran.errors import FtranError
-from ftran.portal.access import actions, rights
-from ftran.portal.needs import TheHome, Uploader
-from ftran.portal.route_rules import INGEST_PATH
+from ftran.features.ingest import ingest
+from ftran.features.ingest.body import MAX_KEY_LENGTH, MAX_RECORDS, read_post
+from ftran.features.ingest.ingest import Answer, answers
+from ftran.features.recovery.manifests import write_due
+from ftran.portal.access import actions, users
+from ftran.portal.needs import INGEST_PATH, TheHome, Uploader
 from ftran.secrecy.causes import quoting_of_type
 from ftran.secrecy.columns import Secrecy
 from ftran.store.database import Connection
@@ -61,11 +60,11 @@ async def ingest_records(
     state = request.app.state
 
     def apply(body: bytes) -> bytes:
-        wanted = rights.request_type_for(home, user, request_type)
+        wanted = users.request_type_for(home, user, request_type)
         post = read_post(body, idempotency_key)
 
         def answered(connection: Connection) -> list[Answer]:
-            secrecy, reader = Secrecy(connection, home), rights.reader(home, user)
+            secrecy, reader = Secrecy(connection, home), users.reader(home, user)
             quoting = partial(quoting_of_type, secrecy, reader, wanted.code, encrypted=False)
             return answers(connection, places, quoting, has_keys=post.has_keys)
 

@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import BinaryIO
 
-from ftran.batch import originals
-from ftran.batch.engine import Engine
-from ftran.batch.purge import require_records
-from ftran.batch.type_check import checked_for_all_feeds
-from ftran.config.template_columns import has_template
+from ftran.config.request_type import has_template
+from ftran.engine.context import Engine
+from ftran.engine.type_check import checked_for_all_feeds
 from ftran.errors import Code, FtranError
-from ftran.portal.access import rights
-from ftran.portal.access.user import User
+from ftran.features.retention.purge import require_records
+from ftran.features.uploads import originals
+from ftran.portal.access import users
+from ftran.portal.access.users import User
 from ftran.portal.operations.masking import Masking
-from ftran.reports import error_log, merged_workbook, rejects
+from ftran.reports import listing, rejects, workbooks
 from ftran.reports import template as templates
 from ftran.secrecy.causes import Quoting
 from ftran.store import details, files
@@ -47,7 +47,7 @@ class Attachment:
 
 
 def template(user: User, engine: Engine, request_type: str) -> Attachment:
-    wanted = rights.request_type_for(engine.home, user, request_type)
+    wanted = users.request_type_for(engine.home, user, request_type)
     if not has_template(wanted):
         message = f"{wanted.code} has no template."
         raise FtranError(Code.NOT_FOUND, message, "Upload the file as its sender writes it.")
@@ -90,11 +90,13 @@ def errors(user: User, engine: Engine, file_id: int) -> Attachment:
 
 def error_list(user: User, engine: Engine, file_id: int) -> Attachment:
     """A CSV row for each cause. With sensitive fields, it has places and causes without values."""
-    file, masking = rights.file_for(engine, user, file_id), Masking(user, engine)
+    file, masking = users.file_for(engine, user, file_id), Masking(user, engine)
     require_records(file)
     file, quoting = replace(file, error_message=masking.cause(file)), masking.quoting(file)
-    name = error_log.name_for(file)
-    return _written(engine, name, lambda stream: error_log.write(stream, engine.connection, file, quoting))
+    name = listing.error_log_name(file)
+    return _written(
+        engine, name, lambda stream: listing.write_error_log(stream, engine.connection, file, quoting)
+    )
 
 
 def merged(user: User, engine: Engine, file_id: int) -> Attachment:
@@ -103,12 +105,12 @@ def merged(user: User, engine: Engine, file_id: int) -> Attachment:
     _require_room(rows, f"Have `ftran download {file_id} --merged` write it.")
     name = f"{file.request_type}.job-{file.merged_into}.xlsx"
     return _written(
-        engine, name, lambda stream: merged_workbook.write(stream, engine.connection, file, quoting)
+        engine, name, lambda stream: workbooks.write_merged_workbook(stream, engine.connection, file, quoting)
     )
 
 
 def _without_secrets(user: User, engine: Engine, file_id: int) -> tuple[File, Quoting]:
-    file = rights.file_for(engine, user, file_id)
+    file = users.file_for(engine, user, file_id)
     quoting = Masking(user, engine).quoting(file)
     # A masked copy would be no safer: sent back, it would write the masks over the real values.
     if quoting.sensitive_fields:

@@ -4,14 +4,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
 
-from ftran.batch.engine import Engine
 from ftran.config.request_type import RequestType
+from ftran.engine.context import Engine
 from ftran.errors import Code, FtranError
-from ftran.history import timeline
-from ftran.history.blame import Blame, blame
-from ftran.history.events import Event
-from ftran.portal.access import rights
-from ftran.portal.access.user import User
+from ftran.features.history import events as history_events
+from ftran.features.history.events import Blame, Event, blame
+from ftran.portal.access import users
+from ftran.portal.access.users import User
 from ftran.portal.operations.masking import MASK, Masking
 from ftran.portal.operations.statements import SQL
 from ftran.store import details
@@ -48,11 +47,11 @@ def history(
     first_day: date | None = None,
     last_day: date | None = None,
 ) -> History:
-    entity = rights.entity_for(engine.home, user, entity)
+    entity = users.entity_for(engine.home, user, entity)
     if first_day and last_day and first_day > last_day:
         raise FtranError(Code.INVALID_REQUEST, "From is after To.", "Swap the two dates, or clear one.")
-    since, before = timeline.days(first_day, last_day)
-    events = timeline.history(engine.connection, entity, code, since=since, before=before)
+    since, before = history_events.days(first_day, last_day)
+    events = history_events.history(engine.connection, entity, code, since=since, before=before)
     sources = sources_of(user, engine, (one for e in events for one in (e.file_id, e.undoes_file_id)))
     masking = Masking(user, engine)
 
@@ -66,7 +65,7 @@ def history(
 
 def last_set(user: User, engine: Engine, entity: str, code: str) -> list[Blame]:
     """What last set each attribute, hidden as `history` hides it."""
-    entity = rights.entity_for(engine.home, user, entity)
+    entity = users.entity_for(engine.home, user, entity)
     found = blame(engine.connection, entity, code, Masking(user, engine).event)
     sources = sources_of(user, engine, (one for b in found for one in (b.file_id, b.undoes_file_id)))
 
@@ -99,7 +98,7 @@ def mentioned(
 ) -> list[Mention]:
     """A field names an entity if it is called as the column with its code, or a service puts it there."""
     found = []
-    for entity in rights.entity_names(engine.home, user):
+    for entity in users.entity_names(engine.home, user):
         columns = [section.code for section in engine.home.entities[entity].sections.values()]
         mapped = [service.columns.get(column, "") for service in request_type.services for column in columns]
         for field in dict.fromkeys([*columns, *mapped]):

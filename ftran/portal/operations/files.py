@@ -1,17 +1,35 @@
-"""One file: how it stands, and the checks that it went through."""
+"""Files, each as a job: handing one in, the list, and how one stands."""
 
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Any, BinaryIO, Literal
 
-from ftran.batch.engine import Engine
-from ftran.config.request_type import RequestType
-from ftran.config.template_columns import has_template
-from ftran.errors import Code
-from ftran.portal.access import rights
-from ftran.portal.access.user import User
-from ftran.portal.operations import jobs
-from ftran.portal.operations.jobs import Job
+from psycopg.rows import dict_row
+
+from ftran.config.request_type import RequestType, column_name, has_template
+from ftran.engine.context import Engine
+from ftran.engine.state import RETRIED
+from ftran.errors import Code, FtranError
+from ftran.features.history import events
+from ftran.features.uploads import uploads
+from ftran.portal.access import actions, users
+from ftran.portal.access.users import User
+from ftran.portal.operations import background_tasks
+from ftran.portal.operations.downloads import MAX_WORKBOOK_ROWS
+from ftran.portal.operations.masking import Masking
+from ftran.portal.operations.statements import MAX_ID, SQL, wanted
+from ftran.reports import template
+from ftran.statuses import State
 from ftran.store import files
-from ftran.store.files import File, Tally
+from ftran.store.files import File, Kind, Tally
+
+PAGE_SIZE = 25
+
+JobState = Literal[
+    "INIT", "READY", "HELD", "RUNNING", "STOPPED", "COMPLETE", "FAILED", "CANCELLED", "DECLINED", "UNDONE"
+]
 
 _FAILED_CHECKS = {
     Code.TOO_LARGE: "Too large",
@@ -27,6 +45,158 @@ _FAILED_CHECKS = {
     Code.CANNOT_CORRECT: "Cannot correct the file that it is for",
     Code.DUPLICATE_FILE: "Repeats an earlier file",
 }
+
+
+# The files that were taken or refused, each as a job.
+
+
+@dataclass(frozen=True)
+class Job:
+    file_id: int
+    request_type: str
+    file_name: str
+    actor: str
+    ticket: str | None
+    feed_name: str | None
+    uploaded: bool
+    status: str
+    state: JobState
+    """For the API: `file_state`, in which an approved file is READY, or COMPLETE if it had ended before."""
+    file_state: State
+    kind: Kind
+    has_outstanding: bool
+    """Whether it has records that failed, or that a cancel left, and that nothing has settled since."""
+    error_code: str | None
+    cause: str | None
+    total: int
+    processed: int
+    failed: int
+    skipped: int
+    pending: int
+    merged_into: int | None
+    corrects_file_id: int | None
+    corrected_by: list[int]
+    accepted_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+    purged_at: datetime | None
+    undone_at: datetime | None
+    undone_by: str | None
+    undo_conflicts: int | None
+    has_original: bool
+    has_secrets: bool
+    is_changing: bool
+
+    @property
+    def has_errors(self) -> bool:
+        """Whether it has ended with records that are still to be mended."""
+        return self.has_outstanding and self.is_open_to_retries
+
+    @property
+    def is_open_to_retries(self) -> bool:
+        return self.file_state in RETRIED and not self.purged_at
+
+    @property
+    def is_queued(self) -> bool:
+        """A correction that is kept, and waits for another file."""
+        return self.file_state == "READY" and self.kind != "regular" and self.error_code == Code.FEED_BLOCKED
+
+    @property
+    def has_rejects(self) -> bool:
+        """Whether `downloads.errors` is sure to give them. If not, there is `downloads.error_list`."""
+        return self.has_errors and not self.has_secrets and self.failed <= MAX_WORKBOOK_ROWS
+
+
+@dataclass(frozen=True)
+class Filters:
+    text: str | None = None
+    """A file's id, or a part of its name, ticket, actor or feed."""
+    request_type: str | None = None
+    status: str | None = None
+    states: Collection[str] = ()
+    actor: str | None = None
+    first_day: date | None = None
+    last_day: date | None = None
+    with_errors: bool = False
+    file_states: Collection[State] = ()
+
+
+@dataclass(frozen=True)
+class JobPage:
+    jobs: list[Job]
+    older: int | None
+    """The `before` of the next page, if there is one."""
+    newer: int | None
+    """The `after` of the page before."""
+
+
+def search(
+    user: User,
+    engine: Engine,
+    filters: Filters,
+    *,
+    before: int | None = None,
+    after: int | None = None,
+    limit: int = PAGE_SIZE,
+) -> JobPage:
+    """Newest first."""
+    since, until = events.days(filters.first_day, filters.last_day)
+    texts = {name: wanted(getattr(filters, name)) for name in ("text", "request_type", "status", "actor")}
+    before, after = (None if end is None else min(max(end, 0), MAX_ID) for end in (before, after))
+    found = _select(
+        user,
+        engine,
+        **texts,
+        states=[wanted(state) for state in filters.states] or None,
+        file_states=list(filters.file_states) or None,
+        with_errors=filters.with_errors,
+        since=since,
+        until=until,
+        before=before,
+        after=after,
+        limit=limit + 1,
+    )
+    jobs, has_more = sorted(found[:limit], key=lambda job: -job.file_id), len(found) > limit
+    has_older, has_newer = (has_more, before is not None) if after is None else (True, has_more)
+    if not jobs:
+        return JobPage([], None, None)
+    return JobPage(jobs, jobs[-1].file_id if has_older else None, jobs[0].file_id if has_newer else None)
+
+
+def get(user: User, engine: Engine, file_id: int) -> Job:
+    return _select(user, engine, file_id=users.file_for(engine, user, file_id).file_id)[0]
+
+
+def merged_with(user: User, engine: Engine, job: Job) -> list[Job]:
+    """All the files of a merged job, in the order of applying."""
+    return _select(user, engine, job_id=job.merged_into)[::-1] if job.merged_into else []
+
+
+def _select(user: User, engine: Engine, **given: Any) -> list[Job]:
+    names = "request_type status actor file_id job_id since until before after text states file_states limit"
+    parameters = dict.fromkeys(names.split()) | {"with_errors": False, "allowed": user.request_types} | given
+    query = SQL["jobs"].format(direction="DESC" if parameters["after"] is None else "ASC")
+    rows = engine.connection.cursor(row_factory=dict_row).execute(query, parameters, prepare=False).fetchall()
+    masking = Masking(user, engine)
+    return [_job(engine, masking, **row) for row in rows]
+
+
+def _job(engine: Engine, masking: Masking, *, confidential: bool, **row: Any) -> Job:
+    has_secrets = bool(masking.fields(row["request_type"]))
+    row["cause"] = masking.message(
+        row["request_type"], row["error_code"], row["cause"], confidential=confidential
+    )
+    row["has_original"] &= not has_secrets
+    is_changing = row["file_state"] in (
+        "INIT",
+        "READY",
+        "APPROVED",
+        "RUNNING",
+    ) or background_tasks.is_at_work(engine, row["file_id"])
+    return Job(**row, has_secrets=has_secrets, is_changing=is_changing)
+
+
+# One file: how it stands, and the checks that it went through.
 
 
 @dataclass(frozen=True)
@@ -53,7 +223,7 @@ class FileReport:
 
 
 def report(user: User, engine: Engine, file_id: int) -> FileReport:
-    file, job = rights.file_for(engine, user, file_id), jobs.get(user, engine, file_id)
+    file, job = users.file_for(engine, user, file_id), get(user, engine, file_id)
     request_type = files.request_type(engine.connection, file)
     family = files.relatives(engine.connection, file) if file.corrects_file_id else []
     earlier = sorted(other.file_id for other in family if other.file_id < file_id and other.total)
@@ -62,13 +232,13 @@ def report(user: User, engine: Engine, file_id: int) -> FileReport:
         request_type.description,
         file.error_hint if job.cause else None,
         _checks(file, request_type),
-        jobs.merged_with(user, engine, job),
+        merged_with(user, engine, job),
         Tally(file.rows_inserted, file.rows_changed, file.rows_left, file.rows_deleted),
         file.size_bytes,
         None if job.has_secrets else file.sha256,
         file.archived_to if user.has_role("operator") else None,
         has_template(request_type),
-        [one for one in (jobs.get(user, engine, other) for other in earlier) if one.has_errors],
+        [one for one in (get(user, engine, other) for other in earlier) if one.has_errors],
     )
 
 
@@ -89,3 +259,40 @@ def _checks(file: File, request_type: RequestType) -> list[Check]:
         "Passed the type's own check": request_type.validator,
     }
     return [Check(name, passed=True) for name, was_made in passed.items() if was_made]
+
+
+# Handing a file in.
+
+
+@dataclass(frozen=True)
+class UploadType:
+    code: str
+    description: str
+    has_template: bool
+    suffixes: list[str]
+    required_columns: list[str]
+
+
+def upload_types(user: User, engine: Engine) -> list[UploadType]:
+    """The user's request types, those with a template first."""
+    found = []
+    for code in users.request_type_codes(engine.home, user):
+        # A mistake in one is for `ftran check` to report.
+        with suppress(FtranError):
+            one = engine.home.request_type(code)
+            required = [column_name(field) for field in one.located_fields if template.is_required(field)]
+            found.append(
+                UploadType(code, one.description, has_template(one), list(one.file.suffixes), required)
+            )
+    return sorted(found, key=lambda kind: (not kind.has_template, kind.code.lower()))
+
+
+def upload(
+    user: User, engine: Engine, request_type: str, stream: BinaryIO, name: str, ticket: str | None
+) -> FileReport:
+    """The file is checked and kept, and runs later. One that is refused is kept too, as FAILED."""
+    code = users.request_type_for(engine.home, user, request_type, "uploader").code
+    email = user.email if engine.home.mail else None
+    file = uploads.upload(engine, stream, name, code, ticket, email=email)
+    actions.note(file_id=file.file_id, request_type=code, ticket=file.ticket)
+    return report(user, engine, file.file_id)

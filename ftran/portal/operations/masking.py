@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import TypeVar
 
-from ftran.batch.engine import Engine
 from ftran.changes import Change, RowChange
+from ftran.engine.context import Engine
 from ftran.errors import Code
-from ftran.history.events import Event
-from ftran.portal.access import rights
-from ftran.portal.access.user import User
+from ftran.features.history.events import Event
+from ftran.portal.access import users
+from ftran.portal.access.users import User
 from ftran.secrecy import causes
 from ftran.secrecy.causes import Quoting
 from ftran.secrecy.columns import Secrecy
@@ -27,7 +27,7 @@ class Masking:
 
     def __init__(self, user: User, engine: Engine) -> None:
         self.secrecy = Secrecy(engine.connection, engine.home)
-        self.reader = rights.reader(engine.home, user)
+        self.reader = users.reader(engine.home, user)
         self._of_type = cache(
             lambda code: causes.quoting_of_type(self.secrecy, self.reader, code, encrypted=False)
         )

@@ -5,14 +5,14 @@ from datetime import date, datetime, timedelta
 
 from msgspec import structs
 
-from ftran.batch.engine import Engine
-from ftran.batch.feeds import overview as engine_overview
-from ftran.batch.feeds.overview import FeedStatus, Problem
+from ftran.engine.context import Engine
 from ftran.errors import Code, FtranError
-from ftran.history import timeline
+from ftran.features.feeds import status
+from ftran.features.feeds.status import FeedStatus, Problem
+from ftran.features.history import events
 from ftran.outbox import deliveries
 from ftran.portal.access import actions
-from ftran.portal.access.user import User
+from ftran.portal.access.users import User
 from ftran.portal.operations.masking import Masking
 from ftran.portal.operations.statements import SQL
 from ftran.store import files
@@ -44,7 +44,7 @@ def feeds(user: User, engine: Engine) -> list[FeedStatus]:
     """Those with a problem first."""
     user.require("operator")
     own = {name: feed for name, feed in engine.home.feeds.items() if user.may_use(feed.request_type)}
-    found = engine_overview.overview(engine.connection, structs.replace(engine.home, feeds=own)).feeds
+    found = status.overview(engine.connection, structs.replace(engine.home, feeds=own)).feeds
     masking = Masking(user, engine)
 
     def shown(problem: Problem) -> Problem:
@@ -61,7 +61,7 @@ def days(user: User, engine: Engine) -> list[Day]:
     """The last DAYS, today last."""
     user.require("operator")
     dates = [date.today() - timedelta(days=back) for back in reversed(range(DAYS))]
-    parameters = {"starts": [timeline.days(day, None)[0] for day in dates], "allowed": user.request_types}
+    parameters = {"starts": [events.days(day, None)[0] for day in dates], "allowed": user.request_types}
     counts = {
         number: rest for number, *rest in engine.connection.execute(SQL["days"], parameters, prepare=False)
     }

@@ -6,17 +6,18 @@ from typing import BinaryIO
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ftran.batch import approval, planning
-from ftran.batch.engine import Engine, Options
-from ftran.batch.guarding.preview import Choice, Hold, Preview
-from ftran.batch.run import Source
-from ftran.batch.uploading.uploads import file_name
+from ftran.engine.context import Engine, Options
+from ftran.engine.run import Source
 from ftran.errors import Code, FtranError
+from ftran.features.approvals import decisions
+from ftran.features.dry_run import plan
+from ftran.features.dry_run.preview import Choice, Hold, Preview
+from ftran.features.uploads.uploads import file_name
 from ftran.intake.arrival import Arrival
 from ftran.portal import engines
-from ftran.portal.access import actions, rights
-from ftran.portal.access.user import User
-from ftran.portal.operations import errands
+from ftran.portal.access import actions, users
+from ftran.portal.access.users import User
+from ftran.portal.operations import background_tasks
 from ftran.portal.operations.masking import Masking
 from ftran.secrecy.causes import is_confidential
 
@@ -34,27 +35,27 @@ class Review(Struct, frozen=True):
 
 
 def review(user: User, engine: Engine, file_id: int) -> Review:
-    file = rights.file_for(engine, user, file_id)
-    if (hold := approval.preview_of(engine, file_id)) is None:
+    file = users.file_for(engine, user, file_id)
+    if (hold := decisions.preview_of(engine, file_id)) is None:
         return Review(None, may_approve=False)
     shown = _shown(user, engine, hold.preview, confidential=file.confidential)
-    may_approve = file.state == "HELD" and user.has_role("operator") and approval.may_approve(engine, file)
-    return Review(replace(hold, preview=shown), may_approve, approval.choices_for(hold))
+    may_approve = file.state == "HELD" and user.has_role("operator") and decisions.may_approve(engine, file)
+    return Review(replace(hold, preview=shown), may_approve, decisions.choices_for(hold))
 
 
 def of_upload(user: User, engine: Engine, request_type: str, stream: BinaryIO, name: str) -> Preview:
     """Nothing is kept or applied."""
-    wanted, name = rights.request_type_for(engine.home, user, request_type, "uploader"), file_name(name)
+    wanted, name = users.request_type_for(engine.home, user, request_type, "uploader"), file_name(name)
     actions.note(request_type=wanted.code, file_name=name)
     if engine.home.settings(wanted).signed_by:
         message = f"{wanted.code} takes only signed files, and a preview checks no signature."
         raise FtranError(Code.INVALID_UPLOAD, message, "Upload the signed file.")
-    if not _places.acquire(timeout=errands.WAIT_SECONDS):
+    if not _places.acquire(timeout=background_tasks.WAIT_SECONDS):
         raise engines.busy()
     try:
-        errands.require_free(engine, wanted.code)
+        background_tasks.require_free(engine, wanted.code)
         arrival = Arrival.of_stream(name, stream)
-        (preview,) = planning.plan(engine, Source(wanted.code, ""), Options(), [arrival])
+        (preview,) = plan.plan(engine, Source(wanted.code, ""), Options(), [arrival])
     finally:
         _places.release()
     confidential = is_confidential(engine.connection, engine.home, wanted.code)

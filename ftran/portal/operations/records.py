@@ -1,30 +1,108 @@
-"""A file's records that have been tried: a page of them, or one with its trail and services."""
+"""A file's records that have been tried: a page of them, one with its trail, and their causes."""
 
 import json
+import threading
 import time
+from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from ftran.batch.engine import Engine
-from ftran.batch.purge import require_records
-from ftran.config.template_columns import column_name
+from ftran.config.request_type import column_name
+from ftran.engine.context import Engine
+from ftran.engine.error_mapping import explaining
 from ftran.errors import Code, FtranError
-from ftran.portal.access import rights
-from ftran.portal.access.user import User
+from ftran.features.retention.purge import require_records
+from ftran.portal.access import users
+from ftran.portal.access.users import User
 from ftran.portal.operations import entities
 from ftran.portal.operations.masking import MASK, Masking, masked
-from ftran.portal.operations.record_values import Record, records_of
 from ftran.portal.operations.statements import SQL, wanted
+from ftran.records import request
+from ftran.records.columns import FAULT, LINE, RECORD_NO, RETRY_COUNT, STATUS, Layout
+from ftran.records.transform import Transform
+from ftran.secrecy import causes
+from ftran.secrecy.causes import Cause, Quoting, of_records
 from ftran.store import details, error_groups, files, frames
+from ftran.store.error_groups import COUNTED_AT_ONCE, StoredErrorGroup
 from ftran.store.files import File
 
 PAGE_SIZE = 50
 SEARCH_SECONDS = 0.06
 _WIDEST_WINDOW = 40_000
+
+_SHOWN = 20
+_FILES_REMEMBERED = 200
+
+Groups = list[StoredErrorGroup]
+_counted: dict[tuple[Path, int], tuple[object, Groups]] = {}
+_counting = threading.Lock()
+
+
+# Stored rows as records with named values, masked.
+
+
+@dataclass(frozen=True)
+class Reason:
+    field: str | None
+    column: str | None
+    code: str
+    words: str
+
+
+@dataclass(frozen=True)
+class Record:
+    record_no: int
+    line: int
+    status: str
+    retry_count: int
+    corrected_by: int | None
+    ignored_by: str | None
+    reasons: list[Reason]
+    values: dict[str, str | None]
+    """Each field's text, as it was read."""
+
+
+def records_of(engine: Engine, file: File, rows: pl.DataFrame, quoting: Quoting) -> list[Record]:
+    if rows.is_empty():
+        return []
+    request_type, layout = files.request_type(engine.connection, file), Layout.stored(file.layout)
+    hidden = {
+        *quoting.sensitive_fields,
+        *(f.name for f in request_type.fields if f.sensitive),
+    }  # A feed's too.
+    frame = request.decode(rows, layout)
+    parsed = Transform(request_type, layout, file.constants).values(frame)
+    texts = pl.DataFrame({name: values.text for name, values in parsed.items()}).to_dicts()
+    columns = {field.name: column_name(field) for field in request_type.fields}
+    own = frame.select(FAULT, RECORD_NO, LINE, STATUS, RETRY_COUNT, "corrected_by", "ignored_by").rows()
+    records = []
+    for (fault, record_no, line, status, retries, corrected_by, ignored_by), values, its_causes in zip(
+        own, texts, causes.of_records(frame["errors"], quoting), strict=True
+    ):
+        # In a malformed record a secret may have slipped into any column.
+        hides_all = hidden and (fault or request_type.whole)
+        reasons = [
+            Reason(name := one["field"], name and columns.get(name, name), one["code"], _words(one))
+            for one in its_causes
+        ]
+        shown = {name: masked(text) if hides_all or name in hidden else text for name, text in values.items()}
+        records.append(Record(record_no, line, status, retries, corrected_by, ignored_by, reasons, shown))
+    return records
+
+
+def _words(cause: Cause) -> str:
+    """Without its field, which a page shows apart."""
+    words = cause["message"] if cause["value"] is None else f"'{cause['value']}' {cause['message']}"
+    return f"{words}: {cause['detail']}" if cause["detail"] else words
+
+
+# A file's records that have been tried: a page of them, or one with its trail and services.
 
 
 @dataclass(frozen=True)
@@ -74,7 +152,7 @@ def search(
     limit: int = PAGE_SIZE,
 ) -> RecordPage:
     """In file order. `text` is a part of any cell."""
-    file = rights.file_for(engine, user, file_id)
+    file = users.file_for(engine, user, file_id)
     require_records(file)
     quoting = Masking(user, engine).quoting(file)
     if quoting.sensitive_fields and wanted(text):
@@ -103,7 +181,7 @@ def outstanding(user: User, engine: Engine, file_id: int) -> list[Record]:
 
 
 def report(user: User, engine: Engine, file_id: int, record_no: int) -> RecordReport:
-    file = rights.file_for(engine, user, file_id)
+    file = users.file_for(engine, user, file_id)
     require_records(file)
     if not 0 < record_no <= file.total:
         raise FtranError(Code.NOT_FOUND, f"{file} has no record {record_no}.", f"It has {file.total:,}.")
@@ -144,3 +222,90 @@ def _rows(
     place = {"file_id": file.file_id, "first": window.start, "last": window[-1]}
     parameters = place | {"statuses": statuses, "limit": limit, "cause": None, "text": None} | tests
     return frames.fetch(engine.connection, query, parameters, details.ROW_SCHEMA)
+
+
+# A file's errors by cause, as a user may see them. Those of a large file are counted in the background.
+
+
+@dataclass(frozen=True)
+class CauseCount:
+    cause_id: str
+    """With `status`, it names the records for `records.search` and `mending.mark`."""
+    status: str
+    field: str | None
+    column: str | None
+    code: str
+    message: str
+    count: int
+    first_record: int
+    first_line: int
+    example: str | None
+    """The first record's value, or what a service said of it."""
+
+
+@dataclass(frozen=True)
+class Causes:
+    causes: list[CauseCount]
+    """The commonest first."""
+    others: int
+    """How many records have a cause that is not listed."""
+    by_status: dict[str, int]
+    is_whole: bool
+    """If not, these are of the first COUNTED_AT_ONCE records, and the rest are being counted."""
+
+
+def of_file(user: User, engine: Engine, file_id: int) -> Causes:
+    file = users.file_for(engine, user, file_id)
+    groups, is_whole = _groups(engine, file)
+    listed = [group for group in groups[:_SHOWN] if group.message]
+    parameters = {"file_id": file_id, "records": [group.first_record for group in listed]}
+    errors: dict[int, str] = dict(engine.connection.execute(SQL["examples"], parameters).fetchall())
+    shown = of_records(list(errors.values()), Masking(user, engine).quoting(file)) if errors else []
+    examples = {no: its[0]["detail"] or its[0]["value"] for no, its in zip(errors, shown, strict=True) if its}
+    columns: dict[str | None, str] = {
+        field.name: column_name(field) for field in files.request_type(engine.connection, file).fields
+    }
+    causes = [
+        CauseCount(
+            *(one.cause_id, one.status, one.field, columns.get(one.field, one.field), one.code, one.message),
+            *(one.count, one.first_record, one.first_line, examples[one.first_record]),
+        )
+        for one in listed
+        if one.first_record in examples
+    ]
+    by_status: Counter[str] = Counter()
+    for group in groups:
+        by_status[group.status] += group.count
+    others = sum(by_status.values()) - sum(cause.count for cause in causes)
+    return Causes(causes, others, dict(sorted(by_status.items())), is_whole)
+
+
+def records_with(engine: Engine, file: File, status: str, cause_id: str) -> list[int]:
+    return error_groups.records_of(engine.connection, file.file_id, status, wanted(cause_id))
+
+
+def _groups(engine: Engine, file: File) -> tuple[Groups, bool]:
+    if file.purged_at or not (file.failed or (file.pending and file.status != "PENDING")):
+        return [], True
+    stamp, groups = _counted.get((engine.home.path, file.file_id), (None, []))
+    if stamp == file:
+        return groups, True
+    groups = error_groups.of_file(engine.connection, file.file_id, COUNTED_AT_ONCE)
+    if sum(group.count for group in groups) < COUNTED_AT_ONCE:
+        return groups, True
+    if _counting.acquire(blocking=False):
+        own = Engine(engine.home, engine.actor)
+        threading.Thread(target=_count_all, args=(own, file), name="causes", daemon=True).start()
+    return groups, False
+
+
+def _count_all(engine: Engine, file: File) -> None:
+    """The result holds for as long as the file's row, with its counts and its batch, is the same."""
+    try:
+        with suppress(FtranError), explaining(), engine:
+            groups = error_groups.of_file(engine.connection, file.file_id, None)
+            if len(_counted) >= _FILES_REMEMBERED:
+                del _counted[next(iter(_counted))]
+            _counted[engine.home.path, file.file_id] = (file, groups)
+    finally:
+        _counting.release()

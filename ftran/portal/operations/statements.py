@@ -1,7 +1,7 @@
 """The statements of operations.sql, and users' text made fit for them."""
 
-from ftran.safe_text import storable
 from ftran.store import queries
+from ftran.wording import storable
 
 SQL = queries.load(__package__, "operations.sql")
 MAX_ID = 2**63 - 1

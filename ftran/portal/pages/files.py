@@ -1,18 +1,28 @@
-"""A file, its records, and one record."""
+"""The pages that show: the lists of jobs, a file, its records, and an entity's history."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
-from ftran.batch.engine import Engine
+from ftran.engine.context import Engine
+from ftran.engine.state import WORDS
 from ftran.errors import FtranError
-from ftran.portal.access.user import User
+from ftran.portal.access import users
+from ftran.portal.access.users import User
 from ftran.portal.needs import LentEngine, Viewer
-from ftran.portal.operations import causes, files, jobs, mending, previews, records
-from ftran.portal.pages.rendering import page
+from ftran.portal.operations import entities, file_actions, files, previews, records
+from ftran.portal.operations.files import Filters
+from ftran.portal.pages.rendering import Day, page, require_users_to_mend
+from ftran.statuses import State
 from ftran.store import details
 
 router = APIRouter()
+
+From = Annotated[Day, Query(alias="from")]
+To = Annotated[Day, Query(alias="to")]
+
+_WITH_ERRORS = "With errors"
+_STATE_CHOICES = [*dict.fromkeys(WORDS.values()), _WITH_ERRORS]
 
 _GROUPS = {
     "applied": ("PROCESSED",),
@@ -20,6 +30,78 @@ _GROUPS = {
     "skipped": details.SKIPPED,
     "waiting": details.WAITING,
 }
+
+PAGE_SIZE = 20
+
+
+# The two lists: the audit history of who sent what, and the files with their counts.
+
+
+def _states_called(name: str) -> list[State]:
+    return [state for state, word in WORDS.items() if name in (word, state)]
+
+
+@router.get("/audit")
+def audit_history(
+    request: Request,
+    user: Viewer,
+    engine: LentEngine,
+    q: str = "",
+    request_type: str = "",
+    status: str = "",
+    mine: bool = False,
+    first_day: From = None,
+    last_day: To = None,
+    before: int | None = None,
+    after: int | None = None,
+    job: int | None = None,
+) -> Response:
+    filters = Filters(
+        q,
+        request_type,
+        file_states=_states_called(status),
+        actor=user.name if mine else None,
+        first_day=first_day,
+        last_day=last_day,
+        with_errors=status == _WITH_ERRORS,
+    )
+    return page(
+        request,
+        "audit.html",
+        found=files.search(user, engine, filters, before=before, after=after),
+        uploaded=files.get(user, engine, job) if job else None,
+        codes=users.request_type_codes(engine.home, user),
+        statuses=_STATE_CHOICES,
+    )
+
+
+@router.get("/files")
+def file_search(
+    request: Request,
+    user: Viewer,
+    engine: LentEngine,
+    q: str = "",
+    request_type: str = "",
+    status: str = "",
+    first_day: From = None,
+    last_day: To = None,
+    before: int | None = None,
+    after: int | None = None,
+) -> Response:
+    states, with_errors = _states_called(status), status == _WITH_ERRORS
+    filters = Filters(
+        q, request_type, first_day=first_day, last_day=last_day, with_errors=with_errors, file_states=states
+    )
+    return page(
+        request,
+        "files.html",
+        found=files.search(user, engine, filters, before=before, after=after),
+        codes=users.request_type_codes(engine.home, user),
+        statuses=_STATE_CHOICES,
+    )
+
+
+# A file, its records, and one record.
 
 
 @router.get("/files/{file_id}")
@@ -37,9 +119,9 @@ def file_report(
         error=refusal,
         report=report,
         job=report.job,
-        errors=causes.of_file(user, engine, file_id),
+        errors=records.of_file(user, engine, file_id),
         review=previews.review(user, engine, file_id),
-        marks=mending.MARKS,
+        marks=file_actions.MARKS,
     )
 
 
@@ -56,11 +138,48 @@ def records_page(
 ) -> Response:
     statuses = _GROUPS.get(status, [status] if status else [])
     found = records.search(user, engine, file_id, statuses=statuses, cause_id=cause, text=q, after=after)
-    return page(request, "records.html", job=jobs.get(user, engine, file_id), found=found, after=after)
+    return page(request, "records.html", job=files.get(user, engine, file_id), found=found, after=after)
 
 
 @router.get("/files/{file_id}/records/{record_no}")
 def record_page(request: Request, user: Viewer, engine: LentEngine, file_id: int, record_no: int) -> Response:
-    report, job = records.report(user, engine, file_id, record_no), jobs.get(user, engine, file_id)
-    facts: dict[str, Any] = {"report": report, "record": report.record, "forceable": mending.FORCEABLE}
-    return page(request, "record.html", job=job, marks=mending.MARKS, **facts)
+    report, job = records.report(user, engine, file_id, record_no), files.get(user, engine, file_id)
+    facts: dict[str, Any] = {"report": report, "record": report.record, "forceable": file_actions.FORCEABLE}
+    return page(request, "record.html", job=job, marks=file_actions.MARKS, **facts)
+
+
+# An entity's history, newest first.
+
+
+@router.get("/history")
+def entity_history(
+    request: Request,
+    user: Viewer,
+    engine: LentEngine,
+    entity: str = "",
+    code: str = "",
+    first_day: From = None,
+    last_day: To = None,
+    view: str = "",
+    skip: Annotated[int, Query(ge=0)] = 0,
+) -> Response:
+    found, refusal = None, None
+    if entity and code.strip():
+        try:
+            found = entities.history(user, engine, entity, code.strip(), first_day, last_day)
+        except FtranError as error:
+            require_users_to_mend(error)
+            refusal = error
+    events = found.events[::-1][skip : skip + PAGE_SIZE] if found else []
+    return page(
+        request,
+        "entity_history.html",
+        error=refusal,
+        names=users.entity_names(engine.home, user),
+        found=found,
+        events=events,
+        blamed=entities.last_set(user, engine, entity, found.code) if found and view == "blame" else [],
+        lines=entities.lines_of(engine, events),
+        skip=skip,
+        page_size=PAGE_SIZE,
+    )

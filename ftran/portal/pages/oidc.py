@@ -22,9 +22,9 @@ from requests.adapters import BaseAdapter
 from starlette.responses import RedirectResponse, Response
 
 from ftran.config.home import Home
-from ftran.config.portal import Oidc, is_protected
+from ftran.config.settings import Oidc, is_protected
 from ftran.errors import Code, FtranError
-from ftran.portal.access import accounts, secret, signing_in
+from ftran.portal.access import accounts, sessions
 from ftran.portal.access.visit import Visit, visit_of
 from ftran.portal.needs import PUBLIC
 from ftran.services import http_client
@@ -93,12 +93,12 @@ def router_for(home: Home, settings: Oidc) -> APIRouter:
     router = APIRouter(dependencies=[PUBLIC], include_in_schema=False)
     provider = _provider(home, settings)
 
-    @router.get(signing_in.OIDC_PATH)
+    @router.get(sessions.OIDC_PATH)
     def start_oidc(request: Request, next: str = "/") -> Response:
-        visit, seed = visit_of(request), secret.new()
+        visit, seed = visit_of(request), accounts.new()
         with _asking(provider, settings):
             there = provider.create_authorization_url(visit.origin + CALLBACK_PATH, **_proofs(seed))
-        visit.set_cookie(_COOKIE, f"{seed}.{quote(signing_in.local_path(next), safe='')}", _COOKIE_LIFE)
+        visit.set_cookie(_COOKIE, f"{seed}.{quote(sessions.local_path(next), safe='')}", _COOKIE_LIFE)
         return RedirectResponse(there["url"], 303)
 
     @router.get(CALLBACK_PATH)
@@ -120,13 +120,13 @@ def router_for(home: Home, settings: Oidc) -> APIRouter:
             claims: Claims = provider.parse_id_token(token, proofs["nonce"]) or {}
             account = _account(visit, provider, settings, token, claims) if claims.get("sub") else None
         _admit(visit, account)
-        return RedirectResponse(signing_in.local_path(unquote(wanted)), 303)
+        return RedirectResponse(sessions.local_path(unquote(wanted)), 303)
 
     return router
 
 
 def _proofs(seed: str) -> dict[str, str]:
-    return {name: secret.digest(name, seed).hex() for name in ("state", "nonce", "code_verifier")}
+    return {name: accounts.digest(name, seed).hex() for name in ("state", "nonce", "code_verifier")}
 
 
 def _account(
@@ -165,8 +165,8 @@ def _verified_email(settings: Oidc, statements: list[Claims]) -> str | None:
 def _admit(visit: Visit, account: accounts.Account | None) -> None:
     if account is None or account.disabled:
         hint = "Ask whoever runs ftran for one. The provider must give your email address, as verified."
-        raise signing_in.refuse(visit, account, "You have no account here.", hint)
-    signing_in.admit(visit, account, "oidc")
+        raise sessions.refuse(visit, account, "You have no account here.", hint)
+    sessions.admit(visit, account, "oidc")
 
 
 @contextmanager

@@ -10,13 +10,11 @@ from fastapi.responses import HTMLResponse, RedirectResponse, Response
 from pydantic import BeforeValidator
 
 from ftran.errors import FtranError, NeedsChoiceError
-from ftran.portal.access import actions, rights
-from ftran.portal.access.csrf import csrf_token
-from ftran.portal.access.visit import visit_of
-from ftran.portal.pages import hints, words
+from ftran.portal.access import actions, users
+from ftran.portal.access.visit import csrf_token, visit_of
+from ftran.portal.pages import words
 from ftran.portal.refusals import status_of
-from ftran.safe_text import storable
-from ftran.wording import cause_clause, is_sentence, labelled_cause
+from ftran.wording import cause_clause, is_sentence, labelled_cause, storable
 
 Day = Annotated[date | None, BeforeValidator(lambda typed: typed or None)]
 """A form sends a date that was left empty as empty text."""
@@ -30,7 +28,7 @@ templates = jinja2.Environment(
     auto_reload=False,
 )
 templates.filters.update(words.FILTERS)
-templates.globals |= {"words": words, "next_step": hints.next_step}
+templates.globals |= {"words": words, "next_step": words.next_step}
 templates.globals |= {function.__name__: function for function in (is_sentence, cause_clause, labelled_cause)}
 # Compiled now, so that the first visitor does not wait for it.
 for _name in templates.list_templates():
@@ -50,7 +48,7 @@ def page(request: Request, template: str, *, error: FtranError | None = None, **
         actions.note(error=error.code.value)
     html = templates.get_template(template).render(
         user=visit.user,
-        has_entities=bool(visit.user and rights.entity_names(visit.home, visit.user)),
+        has_entities=bool(visit.user and users.entity_names(visit.home, visit.user)),
         csrf_token=lambda: csrf_token(request),
         query=request.query_params,
         here=here,

@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Query, Request, Response
 
 from ftran.errors import FtranError
-from ftran.portal.access import signing_in
-from ftran.portal.access.signing_in import OIDC_PATH, SIGN_IN_PATH, local_path
+from ftran.portal.access import sessions
+from ftran.portal.access.sessions import OIDC_PATH, SIGN_IN_PATH, local_path
 from ftran.portal.access.visit import user_of, visit_of
 from ftran.portal.needs import PUBLIC, Viewer
 from ftran.portal.pages.rendering import go_to, page, require_users_to_mend
@@ -27,7 +27,7 @@ def sign_in(
     wanted: Annotated[str, Form(alias="next")] = "",
 ) -> Response:
     try:
-        signing_in.sign_in(request, name, password)
+        sessions.sign_in(request, name, password)
     except FtranError as error:
         require_users_to_mend(error)
         return _form(request, wanted, name, error)
@@ -36,7 +36,7 @@ def sign_in(
 
 @router.post("/sign-out")
 def sign_out(request: Request, user: Viewer) -> Response:
-    signing_in.sign_out(request)
+    sessions.sign_out(request)
     return go_to(SIGN_IN_PATH, done="signed-out")
 
 

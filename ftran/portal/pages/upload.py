@@ -4,11 +4,11 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, File, Form, Request, Response, UploadFile
 
-from ftran.batch.engine import Engine
+from ftran.engine.context import Engine
 from ftran.errors import Code, FtranError
-from ftran.portal.access.user import User
+from ftran.portal.access.users import User
 from ftran.portal.needs import LentEngine, Uploader
-from ftran.portal.operations import previews, uploading
+from ftran.portal.operations import files, previews
 from ftran.portal.pages.rendering import go_to, page, require_users_to_mend
 
 router = APIRouter()
@@ -35,7 +35,7 @@ def upload_file(
             raise FtranError(
                 Code.INVALID_UPLOAD, "Something is missing.", "Give a type, a ticket and a file."
             )
-        report = uploading.upload(user, engine, request_type, file.file, file.filename, ticket)
+        report = files.upload(user, engine, request_type, file.file, file.filename, ticket)
     except FtranError as error:
         require_users_to_mend(error)
         return _form(request, user, engine, request_type, ticket, error=error)
@@ -66,7 +66,7 @@ def preview_upload(
 
 
 def _form(request: Request, user: User, engine: Engine, chosen: str, ticket: str, **more: Any) -> Response:
-    kinds = uploading.kinds(user, engine)
+    kinds = files.upload_types(user, engine)
     return page(
         request,
         "upload.html",

@@ -1,12 +1,13 @@
-"""Statuses, numbers and times as people say them. A tone is a class of the stylesheet."""
+"""Statuses, numbers, times and next steps as people say them. A tone is a class of the stylesheet."""
 
 import re
 from datetime import datetime
 
-from ftran import file_states
-from ftran.portal.operations.jobs import Job
-from ftran.portal.operations.masking import MASK as MASK
-from ftran.portal.operations.record_values import Record
+from ftran.engine import state
+from ftran.errors import Code
+from ftran.portal.access.users import User
+from ftran.portal.operations.files import Job
+from ftran.portal.operations.records import Record
 from ftran.wording import counted
 
 _STATE_TONES = {"HELD": "warn", "RUNNING": "busy", "COMPLETE": "good", "STOPPED": "bad", "FAILED": "bad"}
@@ -62,6 +63,55 @@ OVERRULED = {
 }
 """What a forced retry goes against, for each cause that it overrules."""
 
+_SEND_AGAIN = "Have the file put right, and send it again."
+_ASK_AN_OPERATOR = "An operator can see what to do about it."
+_DECIDE = "The held file's page has its figures, and an operator approves or declines it there."
+
+_PLAIN = (
+    Code.BUSY,
+    Code.FORBIDDEN,
+    Code.INVALID_REQUEST,
+    Code.INVALID_UPLOAD,
+    Code.NOT_FOUND,
+    Code.NOT_SIGNED_IN,
+    Code.TOO_MANY_ATTEMPTS,
+    Code.WRONG_EXTENSION,
+    Code.WRONG_TEMPLATE,
+    Code.DECLINED,
+)
+"""Their own hints are written for anyone."""
+
+_FOR_ALL: dict[str, str] = {
+    Code.HELD: _DECIDE,
+    Code.OVERLAP: _DECIDE,
+    Code.LATE_FILE: _DECIDE,
+    Code.CANCELLED: "The records that it left can be downloaded, fixed and sent again.",
+    Code.ROLLED_BACK: "Its page has the errors. Fix those, and send the file again.",
+    Code.UNKNOWN_FILE: "Look for it among the files.",
+    Code.UNKNOWN_REQUEST_TYPE: "Choose one of those listed for you.",
+    Code.UNKNOWN_ENTITY: "Choose one of those listed for you.",
+}
+
+_FOR_SENDERS: dict[str, str] = {
+    Code.UNREADABLE: "Check the type, and the file's format and columns. Then send it again.",
+    Code.TOO_LARGE: "Ask an operator how to move a file of this size.",
+    Code.DUPLICATE_FILE: "If it is not a repeat, ask an operator to take it.",
+    Code.DECRYPTION_FAILED: "Encrypt and sign it with the agreed keys, and send it again.",
+    Code.CANNOT_CORRECT: "Download the errors again, and fix those rows without adding any. "
+    "Or ask an operator to correct the file.",
+    Code.PURGED: "Its counts are still among the files.",
+    Code.WRONG_STATUS: "Its page shows how it stands now.",
+    Code.CHECKSUM_FAILED: _SEND_AGAIN,
+    Code.NO_HEADER: _SEND_AGAIN,
+    Code.NO_FOOTER: _SEND_AGAIN,
+    Code.COUNT_MISMATCH: _SEND_AGAIN,
+    Code.TOTAL_MISMATCH: _SEND_AGAIN,
+    Code.VALIDATOR_REFUSED: _SEND_AGAIN,
+}
+
+
+# Statuses, numbers and times as people say them. A tone is a class of the stylesheet.
+
 
 def choices(reason: str) -> dict[str, tuple[str, str]]:
     """Each way to approve a hold: its name, and what comes of it. A guard's hold has just one."""
@@ -77,7 +127,7 @@ def job_state(job: Job) -> tuple[str, str]:
         return "Partly undone", "warn"
     if job.is_queued:
         return "Queued", "idle"
-    return file_states.WORDS[job.file_state], _STATE_TONES.get(job.file_state, "idle")
+    return state.WORDS[job.file_state], _STATE_TONES.get(job.file_state, "idle")
 
 
 def record_status(record: Record) -> tuple[str, str]:
@@ -113,3 +163,19 @@ def label(name: str) -> str:
 
 
 FILTERS = {function.__name__: function for function in (number, counted, day, clock, size, label)}
+
+
+# The next step that a page gives for an error, chosen by its code.
+#
+# The engine's own hints name commands and settings, on which only an operator can act.
+
+
+def next_step(code: str | None, own: str | None, user: User | None, *, has_template: bool = False) -> str:
+    """`own` is the hint that came with the error."""
+    if code == Code.UNREADABLE and has_template:
+        return "Check the type. Then copy your rows into its template, and upload that."
+    if code in _FOR_ALL:
+        return _FOR_ALL[code]
+    if code in _PLAIN or (user and user.has_role("operator")):
+        return own or ""
+    return _FOR_SENDERS.get(str(code), _ASK_AN_OPERATOR)

@@ -1,0 +1,310 @@
+"""What commands share: their options, the home and its engine, and how they speak."""
+
+import logging
+import os
+import pwd
+import re
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from datetime import datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+from typer.core import TyperGroup
+
+from ftran.changes import ColumnChange, RowChange
+from ftran.errors import FtranError
+from ftran.wording import counted, printable
+
+TASKS = {
+    "Set up": ("demo", "init", "check", "db"),
+    "Apply files": ("run", "plan", "template", "upload", "uploads"),
+    "See what happened": ("status", "files", "records", "download", "history", "blame"),
+    "Decide on a held file": ("preview", "approve", "decline", "release"),
+    "Put things right": ("rejects", "correct", "mark", "process", "cancel", "undo"),
+    "Run as a service": ("daemon", "worker", "portal"),
+    "Administer": ("user", "token", "outbox", "purge", "recover", "migrate-history"),
+}
+
+_COLOURS = {"COMPLETE": "green", "PROCESSED": "green", "ok": "green", "PENDING": "yellow", "RETRY": "yellow"}
+
+MAX_ID = 2**63 - 1
+MAX_DAYS = 36_500
+MAX_THREADS = 64
+TYPE_HELP = "The stem of a file in request_types/."
+_DAY = ["%Y-%m-%d"]
+
+HomeOption = Annotated[
+    Path,
+    typer.Option(
+        "--home", envvar="FTRAN_HOME", show_default=False, help="The home. Default: the current folder."
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
+FileId = Annotated[
+    int, typer.Argument(min=1, max=MAX_ID, help="As `ftran files` shows it.", show_default=False)
+]
+HERE = Path()
+Output = Annotated[Path, typer.Option("--output", "-o", dir_okay=False, help="The file to write.")]
+Entity = Annotated[str, typer.Argument(help="An entity in ftran.toml.", show_default=False)]
+EntityCode = Annotated[str, typer.Argument(help="Its code.", show_default=False)]
+FirstDay = Annotated[datetime | None, typer.Option("--from", formats=_DAY, help="The first day.")]
+LastDay = Annotated[datetime | None, typer.Option("--to", formats=_DAY, help="The last day.")]
+LogFormat = Annotated[
+    Literal["text", "json"],
+    typer.Option(envvar="FTRAN_LOG_FORMAT", case_sensitive=False, help="With json, an object a line."),
+]
+
+_SECONDS_BETWEEN_LINES = 10
+
+log = logging.getLogger("ftran")
+
+if TYPE_CHECKING:
+    from ftran.engine.context import Engine
+
+
+# The lists of commands in --help.
+#
+# Typer cuts a command's summary off at the line's end. Its panels would not, but they load rich, which is slow.
+
+
+class WholeSentences(TyperGroup):
+    """Lists each command with the first sentence of its own help, on as many lines as that takes."""
+
+    def sections(self) -> Mapping[str, Sequence[str]]:
+        return {"Commands": list(self.commands)}
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for heading, names in self.sections().items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), self._summary(name)) for name in names])
+
+    def _summary(self, name: str) -> str:
+        return re.split(r"(?<=\.)\s", self.commands[name].help or "")[0]
+
+
+class CommandsByTask(WholeSentences):
+    def sections(self) -> Mapping[str, Sequence[str]]:
+        return TASKS
+
+
+# How commands speak: results on stdout, and logs and errors on stderr.
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        typer.echo(line)
+
+
+def coloured(status: str) -> str:
+    return typer.style(status, fg=_COLOURS.get(status.strip(), "red"), bold=True)
+
+
+def when(moment: datetime | None, *, seconds: bool = False) -> str:
+    """In this machine's time zone."""
+    return f"{moment.astimezone():%Y-%m-%d %H:%M{':%S' * seconds}}" if moment else ""
+
+
+def error_lines(code: str, text: str, hint: str | None) -> list[str]:
+    return [f"{coloured(code)}: {printable(text)}", *([f"HINT: {printable(hint)}"] if hint else [])]
+
+
+def complain(error: FtranError) -> None:
+    for line in error_lines(error.code, error.text, error.hint):
+        typer.echo(line, err=True)
+
+
+def table(heads: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
+    """Aligned lines, with numbers to the right."""
+    cells = [["" if value is None else printable(value) for value in row] for row in (heads, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    right = [any(isinstance(row[index], int) for row in rows) for index in range(len(heads))]
+    return [
+        "  ".join(
+            cell.rjust(width) if is_number else cell.ljust(width)
+            for cell, width, is_number in zip(row, widths, right, strict=True)
+        ).rstrip()
+        for row in cells
+    ]
+
+
+def row_line(row: RowChange) -> str:
+    """Such as: change code 'C1': city 'Oslo' -> 'Bern'"""
+
+    def shown(one: ColumnChange, *texts: str | None) -> str:
+        quoted = ("null" if text is None else f"'{text}'" for text in texts)
+        return f"{one.column} {'(hidden)' if one.hidden else ' -> '.join(quoted)}"
+
+    key = ", ".join(shown(one, one.value) for one in row.key)
+    values = ", ".join(
+        shown(one, one.before, one.after) if row.action == "change" else shown(one, one.value)
+        for one in row.values
+    )
+    return printable(f"{row.action} {': '.join(filter(None, [key, values]))}")
+
+
+class _Lines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, since a progress bar takes stderr over while it is shown.
+        print(printable(self.format(record)), file=sys.stderr, flush=True)
+
+
+def start_logging() -> None:
+    handler = _Lines()
+    if not sys.stderr.isatty():
+        handler.setFormatter(
+            logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S%z")
+        )
+    log = logging.getLogger("ftran")
+    log.handlers = [handler]
+    log.setLevel(logging.INFO)
+    log.propagate = False
+
+
+# The options and arguments that several commands take, each declared once.
+
+
+def pool_name(name: str | None) -> str | None:
+    # The name becomes part of a LISTEN channel, which holds 63 bytes.
+    if name is not None and not re.fullmatch(r"[A-Za-z0-9_.-]{1,40}", name):
+        raise typer.BadParameter("use 1 to 40 letters, digits, dots, hyphens and underscores.")
+    return name
+
+
+ThreadPool = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", callback=pool_name, help="Apply the records on this pool's workers."),
+]
+WaitForWorkers = Annotated[
+    int | None,
+    typer.Option(metavar="SECONDS", min=0, help="Exit 75 once the pool is empty this long. Default: 60."),
+]
+
+
+ErrorLogPath = Annotated[str | None, typer.Option(help="The folder for error logs, such as @SHARED_DIR/log.")]
+MaxErrors = Annotated[
+    int | None, typer.Option(min=0, help="Stop a file that has more failed records than this.")
+]
+Threads = Annotated[
+    int | None,
+    typer.Option(
+        min=1, max=MAX_THREADS, help="Default: one for each core, up to 8. With a pool: all its threads."
+    ),
+]
+AcceptConfig = Annotated[
+    bool, typer.Option("--accept-config", help="Finish a file under services edited since.")
+]
+FailOnRecordErrors = Annotated[
+    bool, typer.Option("--fail-on-record-errors", help="Exit 4 if any record failed.")
+]
+
+
+class IfNoFile(StrEnum):
+    ERROR = "error"
+    OK = "ok"
+
+
+TypeCode = Annotated[str | None, typer.Option(help=TYPE_HELP)]
+FilePath = Annotated[str | None, typer.Option(help="The folder of the files, such as @SHARED_DIR/in.")]
+FileName = Annotated[str | None, typer.Option(help="A name, or CUST%, %CUST or %CUST%. Default: all.")]
+FeedName = Annotated[str | None, typer.Option(help="A feed in ftran.toml, in place of the type and path.")]
+AllowDuplicate = Annotated[bool, typer.Option("--allow-duplicate", help="Take a file that repeats one.")]
+WhenNoFile = Annotated[IfNoFile, typer.Option(case_sensitive=False, help="With ok, exit 0.")]
+RequiredTypeCode = Annotated[str, typer.Option(help=TYPE_HELP, show_default=False)]
+
+
+# Progress: a bar on a terminal, and a plain log line now and then elsewhere.
+
+
+def progress(doing: str, total: int | None) -> AbstractContextManager[Callable[[int], None]]:
+    return (_bar if sys.stderr.isatty() else _lines)(doing, total)
+
+
+@contextmanager
+def _bar(doing: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TextColumn("{task.completed:,.0f}" + (f" of {total:,}" if total else "") + " records"),
+        bars.TimeRemainingColumn() if total else bars.TimeElapsedColumn(),
+    )
+    with bars.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(printable(doing), total=total)
+        yield lambda records: bar.advance(task, records)
+
+
+@contextmanager
+def _lines(doing: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    done, last_line, lock = 0, time.monotonic(), threading.Lock()
+    of_total = "" if total is None else f" of {total:,}"
+
+    def count(records: int) -> None:
+        nonlocal done, last_line
+        with lock:
+            done += records
+            if time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
+                last_line = time.monotonic()
+                log.info("%s: %s%s records", doing, f"{done:,}", of_total)
+
+    log.info("%s", doing if total is None else f"{doing}: {counted(total, 'record')}")
+    yield count
+
+
+# What commands share: the home, an engine on it, and turning an error into an exit.
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    try:
+        yield
+    except FtranError as error:
+        complain(error)
+        raise typer.Exit(error.code.exit) from None
+
+
+def engine_of(home: Path) -> "Engine":
+    from ftran.config.home import Home
+    from ftran.engine.context import Engine
+
+    return Engine(Home.load(home), _actor(), progress)
+
+
+@contextmanager
+def reporting_any() -> Iterator[None]:
+    """As `reporting`, for whatever goes wrong. It loads the engine's libraries."""
+    from ftran.engine.error_mapping import explaining
+
+    usage = None
+    with reporting(), explaining():
+        try:
+            yield
+        except (typer.BadParameter, typer.Abort) as error:
+            usage = error  # Typer answers these itself.
+    if usage:
+        raise usage
+
+
+@contextmanager
+def opened(home: Path) -> Iterator["Engine"]:
+    with reporting_any(), engine_of(home) as engine:
+        yield engine
+
+
+def _actor() -> str:
+    """Anyone can set a variable, so only root, who could be anyone anyway, is believed about sudo."""
+    uid = os.getuid()
+    try:
+        user = pwd.getpwuid(uid).pw_name
+    except KeyError:
+        user = f"uid {uid}"
+    caller = os.environ.get("SUDO_USER") if uid == 0 else None
+    return f"{caller} as {user}" if caller else user

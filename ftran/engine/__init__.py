@@ -1,0 +1,1 @@
+"""The engine: accept a file, then advance it to its end."""

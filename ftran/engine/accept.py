@@ -1,0 +1,253 @@
+"""The one way in: check a file whole, then keep it as a row and its work units, or refuse it."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO
+
+import msgspec
+
+from ftran.config.request_type import RequestType
+from ftran.config.settings import Settings
+from ftran.engine.context import Engine, Options
+from ftran.engine.error_mapping import explaining
+from ftran.engine.partition import Partitioner
+from ftran.engine.type_check import try_expressions
+from ftran.engine.work import Work
+from ftran.errors import Code, FtranError, NeedsChoiceError
+from ftran.features.corrections.origin import Correction, correction_of
+from ftran.features.corrections.ties import tie
+from ftran.features.duplicates.files import Hasher, digest_as_before, digest_older_files, refuse_duplicate
+from ftran.features.retention.purge import require_correctable
+from ftran.features.uploads import originals
+from ftran.formats.reading import Block, Reading
+from ftran.intake.arrival import Arrival, PrivateCopy, fetch, unwrap
+from ftran.intake.names import plain_name
+from ftran.read_ahead import read_ahead
+from ftran.records import digests
+from ftran.records.columns import are_huge, size_of
+from ftran.records.transform import Transform
+from ftran.secrecy.causes import is_confidential
+from ftran.services.plan import Plan
+from ftran.store import files, units
+from ftran.store.files import NOW, File
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a file came from. The names are columns of file_request."""
+
+    batch_id: int | None = None
+    feed: str | None = None
+    """The line in which it waits its turn, and within which its name and sequence number are its own."""
+    feed_name: str | None = None
+    feed_values: dict[str, str] = field(default_factory=dict)
+    origin: str | None = None
+    """The folder in which it lies until it is archived."""
+    origin_stamp: str | None = None
+    encrypted: bool = False
+    """Whether its values came encrypted, even if this file did not."""
+    uploaded: bool = False
+    """It lies in no folder, so its bytes are kept with it."""
+    ticket: str | None = None
+    email: str | None = None
+    merge_seconds: int = 0
+    grew_from: int | None = None
+    """The file that was taken while this one's sender had stalled."""
+    cut_record: int | None = None
+
+
+def accept(
+    engine: Engine,
+    arrival: Arrival,
+    request_type: RequestType,
+    settings: Settings,
+    origin: Origin,
+    options: Options,
+    correction: Correction | None = None,
+    as_before: dict[str, Any] | None = None,
+) -> File:
+    """Returns the file as PENDING, or as ERROR or REJECT if it was refused. Either way, `advance` it.
+
+    Raises, and keeps nothing, where the fault is not the file's, or whoever gave `correction` must say more.
+    A replay gives the columns `as_before`, and its file is compared with no other.
+    """
+    connection = engine.connection
+    request_type = request_type.for_feed(list(origin.feed_values)).for_file(arrival.name)
+    version = files.keep_version(connection, request_type.source)
+    files.list_request_type(connection, request_type)
+    encrypted = settings.encryption or origin.encrypted
+    confidential = encrypted or is_confidential(connection, engine.home, request_type.code)
+    facts: dict[str, Any] = vars(origin) | {
+        "file_id": as_before["file_id"] if as_before else files.next_id(connection),
+        "request_type": request_type.code,
+        "file_name": arrival.name,
+        "plain_name": plain_name(arrival.name),
+        "size_bytes": arrival.size,
+        "version": version,
+        "services_version": version,
+        "actor": engine.actor,
+        "encrypted": encrypted,
+        "decrypted": settings.encryption,
+        "confidential": confidential,
+        "error_log_path": options.error_log_path,
+        "allow_duplicate": options.allow_duplicate,
+        **_as_correction(engine, correction),
+        **(as_before or {}),
+    }
+    copy = None
+    with ExitStack() as held:
+        try:
+            with explaining(confidential=confidential):
+                copy = held.enter_context(fetch(arrival, settings, engine.home))
+                facts |= {"sha256": copy.sha256, "size_bytes": copy.size}
+                stream = held.enter_context(unwrap(arrival, copy, request_type, settings, engine.home))
+                facts["is_empty"] = _is_empty(stream, request_type)
+                said = (
+                    None if as_before else correction_of(connection, stream, request_type, facts, correction)
+                )
+                facts |= _as_correction(engine, said)
+            with explaining(confidential=facts["confidential"]):
+                plan = _plan_of(engine, request_type)
+                if plan and not facts["allow_duplicate"] and "content" in request_type.duplicate_file_by:
+                    digest_older_files(connection, plan.request_type)
+                with connection.transaction():
+                    content = _read_into_units(engine, stream, request_type, plan, settings, options, facts)
+                    state = "INIT" if origin.merge_seconds else "READY"
+                    file = _insert(engine, copy, options, status="PENDING", state=state, **facts, **content)
+                    if as_before:
+                        return file
+                    return _compared(
+                        engine, file, stream, plan.request_type if plan else request_type, settings, said
+                    )
+        except FtranError as error:
+            if isinstance(error, NeedsChoiceError) and not correction:
+                error.code = Code.CANNOT_CORRECT  # Nobody is there to ask, so it is refused.
+            if error.code.file_status is None:
+                raise
+            refusal = files.cause_columns(error) | {"state": "FAILED", "ended_at": NOW, "end_tick": NOW}
+            with connection.transaction():
+                return _insert(engine, copy, options, status=error.code.file_status, **facts, **refusal)
+
+
+def _insert(engine: Engine, copy: PrivateCopy | None, options: Options, **columns: Any) -> File:
+    columns["original_is_due"] = columns["status"] == "PENDING" and not (columns["origin"] or options.replay)
+    if copy and (columns["uploaded"] or columns["original_is_due"]):
+        originals.keep(engine.connection, columns["file_id"], copy.file)
+    return files.insert(engine.connection, **columns)
+
+
+def _as_correction(engine: Engine, said: Correction | None) -> dict[str, Any]:
+    if said is None:
+        return {}
+    # Its values are those of the old file, which may have come encrypted.
+    is_secret = files.get(engine.connection, said.file_id).encrypted
+    secrecy = {"encrypted": True, "confidential": True} if is_secret else {}
+    return {"corrects_file_id": said.file_id, "kind": said.kind, **secrecy}
+
+
+def _is_empty(stream: BinaryIO, request_type: RequestType) -> bool:
+    is_empty = not stream.read(1)
+    stream.seek(0)
+    if is_empty and not (request_type.file.may_be_empty or request_type.file_controls):
+        raise FtranError(
+            Code.UNREADABLE,
+            "The file has zero bytes, so it was never written, or not to its end.",
+            "Ask the sender to drop it again. The same name is fine. "
+            "If that is how they say that there is nothing, set allow_empty = true in [file].",
+        )
+    return is_empty
+
+
+def _plan_of(engine: Engine, request_type: RequestType) -> Plan | None:
+    # A fault of the set-up is for `advance` to report, once the file is safely PENDING.
+    with suppress(FtranError):
+        return Plan.make(engine.connection, request_type)
+    return None
+
+
+def _read_into_units(
+    engine: Engine,
+    stream: BinaryIO,
+    request_type: RequestType,
+    plan: Plan | None,
+    settings: Settings,
+    options: Options,
+    facts: dict[str, Any],
+) -> dict[str, Any]:
+    connection, file_id = engine.connection, facts["file_id"]
+    typed = plan.request_type if plan else request_type
+    if plan:
+        try_expressions(typed)
+    # A workbook is unpacked by its reader, which knows no [master] or feed.
+    bounded = msgspec.structs.replace(request_type, overrides={"max_file_bytes": settings.max_file_bytes})
+    reading = Reading(stream, bounded, facts["feed_values"])
+    # An id that needs the footer, or its column's type, is hashed when the file is applied.
+    is_late = not plan or any(name in typed.footer.values for name in typed.record_id if typed.footer)
+    id_fields = [] if is_late else typed.id_fields
+    hasher = Hasher(connection, file_id, typed, id_fields, keeps_digests=facts["feed"] != files.POSTS_FEED)
+    order = plan.order if plan and request_type.process and not request_type.atomic else None
+    partitioner = Partitioner(connection, file_id, order, options.thread_count, settings.unit_records)
+    progress, record_bytes = engine.progress(f"Reading {facts['file_name']}", None), 0
+    with (
+        partitioner,
+        progress as count,
+        closing(read_ahead(reading, _is_large)) as blocks,
+        ThreadPoolExecutor(1) as beside,
+    ):
+        for block_no, (records, lines) in enumerate(blocks):
+            transform = Transform(typed, reading.layout, reading.constants)
+            hashing = beside.submit(hasher.add, records, transform) if records.height else None
+            if lines.height:
+                units.add_lines(connection, file_id, block_no, lines)
+            if hashing:
+                partitioner.add(records, transform)
+                record_bytes += size_of(records)
+                hashing.result()
+                count(records.height)
+    return {
+        "total": reading.total,
+        "record_bytes": record_bytes,
+        "records_sha256": hasher.finish(),
+        "compared_by": hasher.compared_by,
+        "ids_by": digests.basis(id_fields) or None,
+        "sequence": _storable(reading.sequence),
+        "layout": _storable(msgspec.to_builtins(reading.layout)),
+        "header": _storable(reading.header),
+        "footer": _storable(reading.footer),
+        "constants": _storable(reading.constants),
+    }
+
+
+def _compared(
+    engine: Engine,
+    file: File,
+    stream: BinaryIO,
+    typed: RequestType,
+    settings: Settings,
+    said: Correction | None,
+) -> File:
+    """With the files that came before it."""
+    connection, as_before = engine.connection, []
+    if not file.allow_duplicate and file.total and "content" in typed.duplicate_file_by:
+        as_before = digest_as_before(connection, file, stream, typed, settings.max_file_bytes)
+    if said:
+        require_correctable(connection, file)
+        return tie(Work.of(engine, file), said)
+    if not (file.allow_duplicate or file.grew_from):
+        refuse_duplicate(connection, file, typed, as_before)
+    return file
+
+
+def _is_large(block: Block) -> bool:
+    return are_huge(size_of(block.records), max(block.records.height, 1))
+
+
+def _storable(value: Any) -> Any:
+    if b"\\u0000" in msgspec.json.encode(value).replace(b"\\\\", b""):
+        raise FtranError(
+            Code.UNREADABLE,
+            "The file's header, footer or column names hold a NUL character.",
+            "It may be UTF-16 without a byte-order mark: check `encoding` in the request type.",
+        )
+    return value

@@ -1,0 +1,248 @@
+"""Takes an accepted file as far as it can go. It can be called any number of times."""
+
+import contextlib
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+import msgspec
+import psycopg
+
+from ftran.config.request_type import RequestType
+from ftran.engine import apply, closing, partition, preconditions
+from ftran.engine.apply import Commit, UnitLoop, count_field_errors_first
+from ftran.engine.context import Engine, Options
+from ftran.engine.error_mapping import explaining
+from ftran.engine.lanes import Lanes
+from ftran.engine.outcomes import keep_waiting
+from ftran.engine.state import Step, take_step
+from ftran.engine.work import Work
+from ftran.errors import Code, FtranError, NeedsChoiceError
+from ftran.features.approvals import guards, holds, resending
+from ftran.features.corrections.origin import Correction
+from ftran.features.corrections.ties import tie
+from ftran.features.duplicates import verdicts
+from ftran.features.duplicates.deduplicate import deduplicate
+from ftran.features.recovery.manifests import require_written
+from ftran.features.snapshots import snapshot
+from ftran.records import failures
+from ftran.secrecy.causes import made_confidential_if_due
+from ftran.services.table_checks import TableAlteredError
+from ftran.store import files, locks
+from ftran.store.database import Connection
+from ftran.store.files import NOW, File
+
+_PASSING = (Code.INTERRUPTED, Code.SETUP_FAULT, Code.FEED_BLOCKED, Code.HELD)
+
+_PLANS = 5
+
+
+def advance(engine: Engine, file_id: int, options: Options, *, retry: bool = False) -> File:
+    """Apply what is left of the file, end it, write its error log and archive it.
+
+    With `retry`, the records that wait in a file that has ended are applied too.
+    Raises where the file cannot go on. It then stays as it is, for the next call.
+    """
+    connection = engine.connection
+    with locks.type_lock(connection, files.get(connection, file_id).request_type):
+        file = files.get(connection, file_id)
+        if options.replay:
+            return _with_replanning(engine, file, lambda now: _apply_as_before(Work.of(engine, now), options))
+        if options.error_log_path and options.error_log_path != file.error_log_path:
+            file = files.update(connection, file_id, error_log_path=options.error_log_path)
+        is_configured = file.request_type in engine.home.request_type_codes()
+        current = (
+            engine.home.request_type(file.request_type)
+            if is_configured
+            else files.request_type(connection, file)
+        )
+        if file.status == "HELD":
+            raise holds.held_error(file)
+        if file.status == "PENDING" or (retry and _has_work_left(connection, file)):
+            file = made_confidential_if_due(connection, engine.home, file)
+            try:
+                with explaining(confidential=file.confidential):
+                    file = _with_replanning(
+                        engine, file, lambda now: _settle_records(engine, now, current, options)
+                    )
+            except FtranError as error:
+                _after_stop(engine, file, error)
+                raise
+        if file.closed_at:
+            return closing.write_error_log(engine, file) if retry else file
+        return closing.close(engine, file, engine.home.settings(current, file.feed_name))
+
+
+def _apply_as_before(work: Work, options: Options) -> File:
+    """Each of these records took effect once, so a unit in which one fails applies nothing."""
+    if work.request_type.atomic:
+        apply.apply_atomically(work)
+    else:
+        _apply_in_lanes(work, options, work.file.failed)
+    return files.get(work.engine.connection, work.file.file_id)
+
+
+def _has_work_left(connection: Connection, file: File) -> bool:
+    return bool(file.pending) or file.state == "APPROVED" or snapshot.is_due(connection, file)
+
+
+def _settle_records(engine: Engine, file: File, current: RequestType, options: Options) -> File:
+    connection = engine.connection
+    is_new = file.status == "PENDING"
+    if is_new:
+        preconditions.require_turn_in_feed(engine, file)
+    work = _tied(preconditions.under_agreed_services(Work.of(engine, file), current, options))
+    work = _with_unit_size(work, current, options.thread_count)
+    is_applied = work.request_type.process or not is_new
+    if is_applied:
+        preconditions.require_unblocked(work)
+    if doubt := resending.reason_to_hold(work, current):
+        raise holds.hold(work, doubt)
+    options = with_verdicts(work, current, options)
+    if is_applied and not guards.judge(work):
+        return files.get(connection, file.file_id)
+    error_limit = preconditions.error_limit(work, current, options)
+    start(work)
+    if is_applied and work.request_type.posts:
+        require_written(engine, file, "posted")
+    if not is_new:
+        with connection.transaction():
+            keep_waiting(work)
+            partition.requeue_rows(work, options.thread_count)
+    if not is_applied:
+        _keep_for_later(work, error_limit)
+    elif work.request_type.atomic and options.thread_pool and work.units():
+        _apply_in_pool(work, options, None)
+    elif work.request_type.atomic:
+        apply.apply_atomically(work)
+    else:
+        _apply_in_lanes(work, options, error_limit)
+    with connection.transaction():
+        snapshot.end_missing(work)
+        verdicts.conclude(work)
+        file = files.get(connection, file.file_id)
+        is_mended = file.error_code == Code.ROLLED_BACK and not file.failed + file.pending
+        is_over = file.state in ("RUNNING", "APPROVED") or is_mended
+        return take_step(connection, file, Step.COMPLETE) if is_over else file
+
+
+def start(work: Work) -> None:
+    """The first time, it gets its place in the order. One that was cancelled before it began has had one."""
+    file = work.file
+    place = {} if file.start_tick else {"start_tick": file.end_tick or NOW, "started_at": NOW}
+    if file.status == "PENDING":
+        take_step(work.engine.connection, file, Step.START, None, **place)
+    elif place:
+        files.update(work.engine.connection, file.file_id, **place)
+
+
+def with_verdicts(work: Work, current: RequestType, options: Options) -> Options:
+    """Records that share an id are judged one by another, so they must share a lane."""
+    if not verdicts.judge(work, current):
+        return options
+    key = {*work.plan.order.key.names}
+    if key and key <= {*current.record_id} and not work.plan.order.serial:
+        return options
+    if len({unit.lane for unit in work.units()}) > 1:
+        partition.repartition(work, 1)
+    return replace(options, threads=1)
+
+
+def _tied(work: Work) -> Work:
+    """A correction from before there were kinds, of which nothing has been applied."""
+    file, connection = work.file, work.engine.connection
+    if file.kind != "correction" or file.screened_at or file.status != "PENDING":
+        return work
+    try:
+        with connection.transaction():
+            return Work.of(work.engine, tie(work, Correction(int(file.corrects_file_id or 0))))
+    except FtranError as error:
+        if not (isinstance(error, NeedsChoiceError) or error.code.file_status):
+            raise
+        hint = f"Give it up with `ftran cancel {file.file_id}`, and hand it in again with `ftran correct`."
+        raise FtranError(Code.NEEDS_CHOICE, f"{file} cannot go on. {error.message}", hint) from None
+
+
+def _apply_in_lanes(work: Work, options: Options, error_limit: int | None) -> None:
+    has_lost_its_lanes = work.plan.order.serial and len({unit.lane for unit in work.units()}) > 1
+    if has_lost_its_lanes or (options.file_chunks and not work.file.started_at):
+        partition.repartition(work, options.thread_count, equal=options.file_chunks)
+    _screen(work, error_limit)
+    if options.thread_pool:
+        _apply_in_pool(work, options, error_limit)
+    else:
+        Lanes(work, error_limit).run(options.thread_count)
+
+
+def _apply_in_pool(work: Work, options: Options, error_limit: int | None) -> None:
+    from ftran.batch.pools.pool_run import PoolRun  # It imports Procrastinate.
+
+    PoolRun(work, options, error_limit).run()
+
+
+def _keep_for_later(work: Work, error_limit: int | None) -> None:
+    """Upload only: each record gets its row, as PENDING or ERROR."""
+    connection = work.engine.connection
+    if work.request_type.atomic:
+        blocks = (work.read(connection, unit) for unit in work.units())
+        if any(records is not None and work.check(connection, records).failed.height for records in blocks):
+            return apply.roll_back(work, failures.NONE)
+    _screen(work, error_limit)
+    with work.engine.clone(reusable=True) as reader:
+        UnitLoop(work, connection, Commit.EACH, only_checks=True).run(reader.connection, lambda _: None)
+
+
+def _screen(work: Work, error_limit: int | None) -> None:
+    if error_limit is not None:
+        count_field_errors_first(work, error_limit)
+    with work.engine.connection.transaction():
+        deduplicate(work)
+
+
+def _note_stop(connection: Connection, file: File, error: FtranError) -> File:
+    """For a PENDING file. One that only waits its turn has not stopped."""
+    if error.code in (Code.HELD, Code.FEED_BLOCKED):
+        # The code HELD is for the file that is, not for those that wait for it.
+        error = FtranError(Code.FEED_BLOCKED, error.message, error.hint)
+        if not file.start_tick and file.state != "STOPPED":
+            return files.update(connection, file.file_id, **files.cause_columns(error))
+    return take_step(connection, file, Step.STOP, error)
+
+
+def _after_stop(engine: Engine, file: File, error: FtranError) -> None:
+    """Leave the cause with the file, and the errors so far in its log, if the servers can be reached."""
+    with contextlib.suppress(psycopg.Error, FtranError):
+        file = files.get(engine.connection, file.file_id)
+        if file.status == "PENDING":
+            file = _note_stop(engine.connection, file, error)
+        elif file.status != "HELD":
+            with engine.connection.transaction():
+                keep_waiting(Work.of(engine, file))
+                if file.state == "APPROVED" and error.code not in _PASSING:
+                    take_step(engine.connection, file, Step.COMPLETE)
+        if error.code is Code.TOO_MANY_ERRORS:
+            closing.write_error_log(engine, file)
+
+
+# Takes up what has changed since a file was accepted: the shape of its tables, and the size of a unit.
+
+
+def _with_replanning(engine: Engine, file: File, apply: Callable[[File], File]) -> File:
+    """Where a table is altered meanwhile, `apply` is called again for the records that are left."""
+    for _ in range(_PLANS - 1):
+        with suppress(TableAlteredError):
+            return apply(file)
+        file = files.get(engine.connection, file.file_id)
+    return apply(file)
+
+
+def _with_unit_size(work: Work, current: RequestType, threads: int) -> Work:
+    """With today's unit_records. A file that was interrupted, as by a time-out, is cut into such units."""
+    size = work.engine.home.settings(current, work.file.feed_name).unit_records
+    work = replace(work, settings=msgspec.structs.replace(work.settings, unit_records=size))
+    if work.file.error_code == Code.INTERRUPTED:
+        counts = [unit.record_count for unit in work.units()]
+        # Keys fall unevenly into lanes, so a single unit may be larger than the setting.
+        if sum(counts) > size * len(counts) or max(counts, default=0) > size * 1.25:
+            partition.repartition(work, threads)
+    return work

@@ -1,0 +1,257 @@
+"""`ftran check` tries everything that a run needs, and changes nothing. A pack's set-up ends with it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+
+import psycopg
+from psycopg import pq
+
+from ftran.config import toml
+from ftran.config.home import Home
+from ftran.config.new_home import Pack
+from ftran.config.request_type import RequestType
+from ftran.engine.context import Engine
+from ftran.engine.error_mapping import explaining
+from ftran.engine.notices import check_receipt_path
+from ftran.engine.run import Source, error_log_folder
+from ftran.engine.type_check import checked, try_expressions
+from ftran.errors import Code, FtranError
+from ftran.features.feeds.drop_folder import DropFolder
+from ftran.features.feeds.status import next_window
+from ftran.features.history import tracking
+from ftran.features.recovery.manifests import require_current
+from ftran.intake import archive
+from ftran.intake.pgp import check_keys
+from ftran.outbox import publishing, webhook
+from ftran.outbox.mail import check_mail
+from ftran.outbox.webhook import check_webhooks
+from ftran.records.transform import load_function
+from ftran.secrecy.causes import is_confidential
+from ftran.services import refusal, table_checks
+from ftran.services.plan import Plan
+from ftran.services.script import split_statements, tangled_query
+from ftran.services.sql_stage import check_sql
+from ftran.store import files, locks, migrations
+from ftran.store.database import Connection, require_writable
+from ftran.store.embedded import find_programs
+from ftran.store.faults import explain
+
+_SYNTAX_ERROR = b"42601"
+_TIME = "%a %Y-%m-%d %H:%M %Z"
+
+
+# `ftran check`: tries everything that a run needs, and changes nothing.
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    outcome: str | FtranError
+
+
+def check(engine: Engine, only_type: str | None = None) -> Iterator[Finding]:
+    home = engine.home
+    with ExitStack() as opened:
+        checker = _Checker(engine, opened)
+        trials: dict[str, Callable[[], str]] = {"database": checker.database}
+        for name in sorted(home.locations.keys() - {"INSTALL_DIR"}):
+            trials[f"location @{name}"] = partial(checker.location, name)
+        if home.mail:
+            trials["mail"] = partial(check_mail, home)
+        if home.alerts.webhooks:
+            trials["webhooks"] = partial(check_webhooks, home)
+        if home.entities:
+            trials["history"] = checker.history
+        trials |= {f"subscriber {name}": partial(checker.subscriber, name) for name in home.subscribers}
+        feeds = {name: feed for name, feed in home.feeds.items() if only_type in (None, feed.request_type)}
+        for code in [only_type] if only_type else home.request_type_codes():
+            # A feed may give it fields, so a type that has feeds is checked through them.
+            if not any(feed.request_type == code for feed in feeds.values()):
+                trials[f"request type {code}"] = partial(checker.request_type, Source(code, ""))
+        trials |= {f"feed {name}": partial(checker.feed, name) for name in feeds}
+        for subject, trial in trials.items():
+            try:
+                with explaining():
+                    outcome: str | FtranError = trial()
+            except FtranError as error:
+                outcome = error
+            yield Finding(subject, outcome)
+
+
+def _check_syntax(connection: Connection, request_type: RequestType) -> None:
+    """A rehearsal ends at the first statement that it cannot plan. The server can still parse the rest."""
+    for name in (name for one in request_type.services for name in (one.file, one.tangled) if name):
+        for statement in split_statements(request_type.source.files[name]):
+            parsed = connection.pgconn.prepare(b"", statement.encode())
+            if parsed.error_field(pq.DiagnosticField.SQLSTATE) == _SYNTAX_ERROR:
+                cause = (parsed.error_field(pq.DiagnosticField.MESSAGE_PRIMARY) or b"").decode()
+                raise FtranError(Code.SETUP_FAULT, f"request_types/{name}: {cause}.", "Correct its SQL.")
+
+
+def _times(home: Home, name: str) -> Iterator[str]:
+    from ftran.features.feeds.cron import Cron  # It imports APScheduler.
+
+    feed, now = home.feed(name), datetime.now(UTC)
+    if cron := Cron.of(name, feed):
+        yield f"next run {cron.next_after(now).astimezone(feed.zone):{_TIME}}"
+    if feed.expect:
+        yield f"next expected by {next_window(feed, feed.expect, now).deadline.astimezone(feed.zone):{_TIME}}"
+        if not home.alerts.has_recipients:
+            yield "[alerts] names no one to tell when it is late"
+
+
+class _Checker:
+    def __init__(self, engine: Engine, opened: ExitStack) -> None:
+        self._engine = engine
+        self._opened = opened
+        self._connection: Connection | None = None
+
+    def database(self) -> str:
+        embedded = self._engine.database.embedded
+        if embedded and not embedded.exists:
+            find_programs(None)
+            return "embedded; its first use will make it"
+        if embedded and not embedded.running:
+            self._opened.callback(embedded.stop)
+        connection = self._opened.enter_context(closing(self._engine.database.connect_unchecked()))
+        require_writable(connection)
+        self._connection = connection
+        server = f"PostgreSQL {connection.info.server_version // 10_000}{', embedded' if embedded else ''}"
+        schema = migrations.describe(connection)
+        if not migrations.pending(connection):
+            require_current(self._engine)
+        return f"{server}; {schema}"
+
+    def history(self) -> str:
+        return tracking.describe(self._connected(), self._engine.home)
+
+    def subscriber(self, name: str) -> str:
+        home, connection = self._engine.home, self._connected()
+        with closing(webhook.receiver(home, name)) as receiver:
+            notes = [f"{', '.join(home.subscribers[name].entities)} to {receiver.url.host}"]
+        tracking.require_registered(connection, home, name)
+        for backlog in (one for one in publishing.backlogs(connection) if one.subscriber == name):
+            if backlog.flagged_delivery:
+                raise FtranError(
+                    Code.NOT_DELIVERED,
+                    f"A post is flagged, and up to {backlog.most_rows:,} changed rows wait with it.",
+                    f"`ftran outbox --state flagged` shows why. Then: ftran outbox --send-again "
+                    f"{backlog.flagged_delivery}",
+                )
+            notes.append(f"up to {backlog.most_rows:,} changed rows wait")
+        return "; ".join(notes)
+
+    def location(self, name: str) -> str:
+        folder = self._engine.locations.folder(f"@{name}")
+        folder.require(Code.INVALID_PATH)
+        read_only = ", read only" if folder.location.read_only else ""
+        return f"{'on SFTP at ' if folder.storage.remote else ''}{folder.path}{read_only}"
+
+    def feed(self, name: str) -> str:
+        source, locations = Source.of_feed(self._engine.home, name), self._engine.locations
+        times = list(_times(self._engine.home, name))
+        locations.folder(source.file_path).require(Code.INVALID_PATH)
+        if log_folder := error_log_folder(self._engine, source):
+            locations.folder(log_folder).can_put(Code.INVALID_ERROR_LOG_PATH)
+        return "; ".join(
+            [f"{source.request_type} from {source.file_path}", self.request_type(source), *times]
+        )
+
+    def request_type(self, source: Source) -> str:
+        home, locations = self._engine.home, self._engine.locations
+        request_type = checked(home.request_type(source.request_type), source.feed_values)
+        settings = home.settings(request_type, source.feed_name)
+        check_receipt_path(self._engine, settings, source.file_path)
+        if settings.receipt_path:
+            locations.folder(settings.receipt_path).require_not_read_only(Code.INVALID_CONFIG)
+        folder = locations.folder(source.file_path) if source.file_path else None
+        for path in (settings.archive_path, settings.archive_error_path) if settings.archive else ():
+            if folder:
+                archive.can_archive(folder, locations.folder(path))
+            archive.try_archiving(folder, locations.folder(path))
+        if folder:
+            drop_folder = DropFolder(request_type, source.file_name, settings, source.feed_name)
+            drop_folder.require_own_files(self._engine)
+            if self._connection:
+                drop_folder.require_own_folder(self._engine, self._connection, folder, claim=False)
+        for function in filter(None, (request_type.transform, request_type.validator)):
+            load_function(function)
+        for service in (one for one in request_type.services if one.kind == "python"):
+            if settings.encryption or self._is_confidential(request_type):
+                refusal.require_silence(self._connected(), str(service.function))
+        keys = [check_keys(settings, home)] if settings.encryption else []
+        return "; ".join([f"{request_type.file.format}, {self._services(request_type)}", *keys])
+
+    def _is_confidential(self, request_type: RequestType) -> bool:
+        if migrations.pending(connection := self._connected()):
+            return request_type.has_sensitive_fields
+        return is_confidential(connection, self._engine.home, request_type.code)
+
+    def _connected(self) -> Connection:
+        if self._connection is None:
+            raise FtranError(
+                Code.SETUP_FAULT,
+                "Its tables cannot be checked without the database.",
+                'Create them there: `psql "$(ftran db url)"` opens it, and makes the embedded one.',
+            )
+        return self._connection
+
+    def _services(self, request_type: RequestType) -> str:
+        if not request_type.services and not any(field.references for field in request_type.fields):
+            return "upload only"
+        connection = self._connected()
+        plan = Plan.make(connection, request_type)
+        table_checks.require_none_lost(connection, plan)
+        try_expressions(plan.request_type)
+        _check_syntax(connection, request_type)
+        check_sql(connection, plan)
+        notes = [", ".join(service.label for service in request_type.services) or "upload only"]
+        if tangled_query(request_type):
+            notes.append("tangled records on one thread, in file order")
+        elif plan.order.serial:
+            why = "" if request_type.serial else ", since a constraint or a match spans keys"
+            notes.append(f"one thread, in file order{why}")
+        elif plan.order.key.fields:
+            notes.append(f"in order by {', '.join(plan.order.key.names)}")
+        if unused := table_checks.going_nowhere(plan):
+            notes.append(f"not stored: {', '.join(unused)}")
+        if any(service.kind in ("sql", "python") for service in request_type.services):
+            decimals = (field for field in request_type.fields if field.type == "decimal")
+            if unbounded := [field.name for field in decimals if field.scale is None]:
+                notes.append(f"no scale, so a service may round: {', '.join(unbounded)}")
+        for target in plan.targets.values():
+            if target.looks_up and not target.match_is_indexed:
+                notes.append(
+                    f"slow: {target.table.name} has no index on {', '.join(c.name for c in target.match)}"
+                )
+        return "; ".join(notes)
+
+
+# Sets the database up for a pack that was copied into the home.
+
+
+def set_up(engine: Engine, name: str, *, sample_data: bool) -> list[str]:
+    """All or nothing, and safe to run again. Returns what it did."""
+    connection, folder = engine.connection, engine.home.path / "packs" / name
+    pack = Pack.read(folder)
+    if sample_data and not pack.sample:
+        raise FtranError(Code.INVALID_CONFIG, f"The pack {name} has no sample.", "Leave out --sample-data.")
+    scripts = [*pack.sql, *([pack.sample] if sample_data and pack.sample else [])]
+    with connection.transaction():
+        locks.lock_for_transaction(connection, f"pack {name}")
+        for script in scripts:
+            with toml.naming(f"packs/{name}/pack.toml"):
+                statements = toml.read_text(folder / script)
+            try:
+                connection.execute(statements.encode())
+            except psycopg.Error as error:
+                fault = explain(error)
+                message = f"packs/{name}/{script} failed, so nothing of the pack was set up. {fault.message}"
+                hint = "Remove the cause, then run the same command again."
+                raise FtranError(fault.code, message, hint, fault.values) from None
+        tracked = tracking.track(connection, engine.home)
+        files.list_request_types(connection, engine.home)
+    return [f"Ran {', '.join(scripts)}."] * bool(scripts) + tracked

@@ -1,0 +1,167 @@
+"""Runs a file's units on threads: each unit one transaction, and each lane's units in order."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+
+import polars as pl
+import psycopg
+
+from ftran.engine.apply import Commit, PreparedUnit, UnitLoop, prefetched, take_unit, too_many_errors
+from ftran.engine.context import Advance
+from ftran.engine.partition import fills_lanes
+from ftran.engine.work import Work, waiting_keys
+from ftran.records import failures, request
+from ftran.records.columns import RECORD_NO
+from ftran.records.validation import Checked
+from ftran.records.values import comparable
+from ftran.services import script
+from ftran.services.script import tangled_query
+from ftran.store import frames, units
+from ftran.store.database import Connection
+from ftran.store.units import Unit, by_lane
+
+_CANCEL_EVERY_SECONDS = 0.05
+
+Part = tuple[Unit, PreparedUnit]
+
+
+class _StoppedError(Exception):
+    """Another lane has failed, or has passed the limit of errors."""
+
+
+class Lanes:
+    def __init__(self, work: Work, error_limit: int | None) -> None:
+        self._work = work
+        self._error_limit = error_limit
+        self._waiting = waiting_keys(work)
+        self._stop = threading.Event()
+        self._over_limit = False
+        self._connections: list[Connection] = []
+
+    def run(self, threads: int) -> None:
+        work = self._work
+        threads = 1 if work.has_huge_records else threads
+        listed = work.units()
+        total = sum(unit.record_count for unit in listed)
+        progress = work.engine.progress(f"Applying {work.file.file_name}", total)
+        with work.engine.connections_for(threads) as threads, progress as count:
+            if (
+                threads > 1
+                and tangled_query(work.request_type)
+                and fills_lanes(total, work.settings.unit_records)
+            ):
+                self._together([partial(self._run_untangled, listed, threads, count)])
+            else:
+                queues = by_lane(listed, threads).values()
+                self._together([partial(self._run_lane, queue, count) for queue in queues])
+        if self._over_limit and self._error_limit is not None:
+            raise too_many_errors(work, self._error_limit)
+
+    def _together(self, jobs: Sequence[Callable[[], None]]) -> None:
+        with ThreadPoolExecutor(max(len(jobs), 1)) as pool:
+            running = [pool.submit(job) for job in jobs]
+            try:
+                ended, _ = wait(running, return_when=FIRST_EXCEPTION)
+                for future in ended:
+                    future.result()
+            except BaseException:
+                self._cancel(running)
+                raise
+
+    def _cancel(self, running: list[Future[None]]) -> None:
+        self._stop.set()
+        # Repeated: a cancel between two statements is lost, and the next one may wait for a lock.
+        while wait(running, timeout=_CANCEL_EVERY_SECONDS).not_done:
+            for connection in self._connections:
+                with suppress(psycopg.Error):
+                    connection.cancel_safe(timeout=5)
+
+    @contextmanager
+    def _loop(self) -> Iterator[UnitLoop]:
+        with self._work.applying_engine() as twin:
+            self._connections.append(twin.connection)
+            loop = UnitLoop(
+                self._work, twin.connection, Commit.EACH, waiting=self._waiting, error_limit=self._error_limit
+            )
+            with closing(loop), suppress(_StoppedError):
+                yield loop
+            if loop.result.is_over_limit:
+                self._over_limit = True
+                self._stop.set()
+
+    def _run_lane(self, lane: list[Unit], count: Advance) -> None:
+        def after_unit(records: int) -> None:
+            count(records)
+            if self._stop.is_set():
+                raise _StoppedError
+
+        with self._loop() as loop:
+            after_unit(0)
+            # The engine's own connection is idle while the lanes run.
+            loop.run(self._work.engine.connection, after_unit, lane)
+
+    def _run_untangled(self, queue: list[Unit], threads: int, count: Advance) -> None:
+        work = self._work
+        with ExitStack() as stack:
+            loops = [stack.enter_context(self._loop()) for _ in range(threads)]
+            for unit, ready in stack.enter_context(closing(prefetched(work, work.engine.connection, queue))):
+                for parts in untangle(work, loops[0].connection, unit, ready, threads):
+                    if self._stop.is_set():
+                        return
+                    self._together(
+                        [partial(loop.apply, *part) for loop, part in zip(loops, parts, strict=False)]
+                    )
+                    if any(loop.result.must_stop for loop in loops):
+                        return
+                count(unit.record_count)
+
+
+# Cuts a serial file's next unit into units that can run at once, and one that must follow them.
+
+
+def untangle(
+    work: Work, connection: Connection, unit: Unit, ready: PreparedUnit | None, lanes: int
+) -> list[list[Part]]:
+    """Rounds of units. This must be the file's first unit: the new ones take the numbers up to its own."""
+    with connection.transaction():
+        if (ready := take_unit(work, connection, unit, ready)) is None:
+            return []
+        valid = ready.checked.valid
+        connection.execute(f"SET LOCAL ftran.file_id = {unit.file_id}")
+        loose, tangled = script.split_tangled(connection, work.plan, valid)
+        first, *others = _by_key_range(work, loose, lanes)
+        invalid = ready.records.join(valid, RECORD_NO, how="anti")
+        groups = [pl.concat([first, invalid.select(RECORD_NO)]), *others, tangled.select(RECORD_NO)]
+        rounds: list[list[Part]] = [[], []]
+        for place, group in enumerate(groups, -lanes):
+            if group.height:
+                part = _only(ready, group, are_tangled=place == 0)
+                numbered = replace(
+                    unit,
+                    unit_no=unit.unit_no + place,
+                    first_record=part.records[RECORD_NO][0],
+                    record_count=part.records.height,
+                )
+                stored = part.records.drop(request.REQUEST, request.AS_WRITTEN, strict=False)
+                units.add(connection, numbered, frames.pack(request.slim(stored)))
+                rounds[place == 0].append((numbered, part))
+    return rounds
+
+
+def _by_key_range(work: Work, records: pl.DataFrame, lanes: int) -> list[pl.DataFrame]:
+    """Record numbers. Ranges keep the lanes on different pages of an index."""
+    field = next(iter(work.plan.order.key.fields), None)
+    value = comparable(pl.col(field.name), field).fill_null("") if field else pl.col(RECORD_NO)
+    lane_of = records.select((value.rank("min") - 1) * lanes // pl.len()).to_series()
+    return [records.select(RECORD_NO).filter(lane_of == lane) for lane in range(lanes)]
+
+
+def _only(ready: PreparedUnit, numbers: pl.DataFrame, *, are_tangled: bool) -> PreparedUnit:
+    checked = Checked(
+        *(failures.among(some, numbers) for some in (ready.checked.valid, ready.checked.failed))
+    )
+    return PreparedUnit(failures.among(ready.records, numbers), checked, are_tangled)

@@ -1,0 +1,184 @@
+"""What operators do to files that were already taken."""
+
+from pathlib import Path
+
+from ftran.engine.advance import advance
+from ftran.engine.batch import Batch, as_batch
+from ftran.engine.context import Engine, Options
+from ftran.engine.outcomes import (
+    change_status,
+    ignore_the_rest,
+    keep_waiting,
+    require_not_declined,
+    require_not_held,
+)
+from ftran.engine.state import Step, take_step
+from ftran.engine.work import Work
+from ftran.errors import Code, FtranError, NeedsChoiceError, RecordCode
+from ftran.features.duplicates import overlap, verdicts
+from ftran.features.duplicates.files import original
+from ftran.features.recovery.manifests import changing
+from ftran.features.retention.purge import require_records
+from ftran.reports import rejects
+from ftran.reports.rejects import require_unshared
+from ftran.store import details, files
+from ftran.store.files import File
+
+MARKS = {
+    "RETRY": ("ERROR", "RETRYLIMITEXCEED", "IGNORE"),
+    "IGNORE": ("ERROR", "RETRYLIMITEXCEED", "RETRY", "PENDING"),
+}
+"""For each status that an operator can give, those that a record may have before."""
+
+FORCEABLE = [code.value for code in (RecordCode.SUPERSEDED, RecordCode.GIVEN_UP, RecordCode.PARTLY_UNDONE)]
+"""The causes that a forced retry overrules."""
+
+
+def process(engine: Engine, request_type: str, options: Options) -> Batch:
+    """Apply the PENDING and RETRY records of the files that have ended, oldest file first."""
+
+    def body(batch: Batch) -> None:
+        current = engine.home.request_type(request_type)
+        if not current.services:
+            raise FtranError(
+                Code.INVALID_CONFIG,
+                f"{current.file_name} has no services, so its records cannot be applied.",
+                "Add [[services]] to it.",
+            )
+        for file in files.with_waiting_records(engine.connection, request_type):
+            batch.advance(engine, file, options, retry=True)
+        if options.accept_config:
+            # The portal runs posts, but may not decide this, and no other command does.
+            for file in files.unfinished(engine.connection, request_type, files.POSTS_FEED):
+                batch.advance(engine, file, options)
+
+    return as_batch(engine, request_type, vars(options) | {"command": "process"}, body)
+
+
+def cancel(engine: Engine, file_id: int) -> File:
+    connection = engine.connection
+    with changing(engine, file_id):
+        file = files.get(connection, file_id)
+        require_not_held(file)
+        is_half_cancelled = file.state == "CANCELLED" and not file.closed_at
+        if file.status != "PENDING" and not is_half_cancelled:
+            raise FtranError(
+                Code.WRONG_STATUS,
+                f"{file} is {file.status}, and only a PENDING file can be cancelled.",
+                "To give up single records, use `ftran mark`.",
+            )
+        if file.status == "PENDING":
+            work = Work.of(engine, file)
+            with connection.transaction():
+                ignore_the_rest(work)
+                applied = files.get(connection, file_id).processed
+                message = f"It was cancelled by {engine.actor}. {applied:,} of its records had been applied."
+                hint = f"`ftran rejects {file_id}` writes the others, to fix and `ftran correct`."
+                take_step(connection, file, Step.CANCEL, FtranError(Code.CANCELLED, message, hint))
+                verdicts.forget(connection, file)
+        return advance(engine, file_id, Options())
+
+
+def mark(
+    engine: Engine, file_id: int, before: str, after: str, records: list[int] | None, *, force: bool
+) -> int:
+    """Returns how many records changed."""
+    connection = engine.connection
+    with changing(engine, file_id), connection.transaction():
+        work = Work.of(engine, files.get(connection, file_id))
+        require_records(work.file)
+        require_not_held(work.file)
+        if before not in MARKS.get(after, ()):
+            allowed = "; ".join(f"{', '.join(sources)} to {status}" for status, sources in MARKS.items())
+            raise FtranError(
+                Code.WRONG_STATUS, f"No record can go from {before} to {after}.", f"Allowed: {allowed}."
+            )
+        if after == "RETRY":
+            require_not_declined(work.file)
+        if work.file.undone_at and after == "RETRY":
+            raise FtranError(
+                Code.WRONG_STATUS,
+                f"{work.file} was undone, so none of its records can be tried again.",
+                "Have the right file sent.",
+            )
+        if work.file.status == "PENDING" and (after == "RETRY" or before in details.WAITING):
+            raise FtranError(
+                Code.WRONG_STATUS,
+                f"{work.file} is still PENDING.",
+                f"Run its feed again to finish it, or give it up with `ftran cancel {file_id}`.",
+            )
+        if work.file.status != "PENDING":
+            keep_waiting(work)
+        if after == "IGNORE":
+            return change_status(work, before, after, records=records, ignored_by=engine.actor)
+        # What an endpoint may have taken is in no rejects file, and corrections leave it alone.
+        is_checked = before in rejects.given_up(work.request_type)
+        doubt = _doubt_about_retry(work, before, records) if is_checked else None
+        if doubt and not force:
+            hint = "If that is not so, or is what you want, add --force."
+            raise NeedsChoiceError(Code.WRONG_STATUS, doubt, hint, "force")
+        # Whoever overrules a doubt has not yet heard of a later record.
+        details.note_retry(connection, file_id, before, records, FORCEABLE if doubt else force)
+        return change_status(work, before, after, records=records)
+
+
+def _doubt_about_retry(work: Work, status: str, records: list[int] | None) -> str | None:
+    file, home = work.file, work.engine.home
+    is_known = file.request_type in home.request_type_codes()
+    current = home.request_type(file.request_type) if is_known else work.request_type
+    if not (current.sets or current.record_id) and (doubt := _may_apply_twice(work, status, records)):
+        return doubt
+    if file.status == "ERROR" and work.request_type.snapshot:
+        return f"{file} is no snapshot any more, so a retry ends none of the rows that it lacks."
+    if records is not None and work.request_type.atomic:
+        return f"{file} is atomic, and this would apply a part of it."
+    if file.processed and (guards := work.request_type.guards) and guards.watches_writes:
+        return f"A part of {file} is applied, so its guards will not judge a retry, as they do a correction."
+    return None
+
+
+def _may_apply_twice(work: Work, status: str, records: list[int] | None) -> str | None:
+    """For records that add, and have no id to be known by."""
+    connection, file = work.engine.connection, work.file
+    numbers = details.numbers(connection, file.file_id, [status])
+    numbers = numbers if records is None else numbers.filter(numbers.is_in(records))
+    if file.rejects_written_at:
+        return f"The rejects of {file} were written out, and may be applied twice if they come renamed."
+    if file.status == "ERROR" and (found := original(connection, file, work.request_type)):
+        return f"{file} seems to have been sent again as {found[0]}, so a retry applies its records twice."
+    if "content" in work.request_type.duplicate_file_by and (
+        later := overlap.later_copy(connection, file, numbers)
+    ):
+        return f"{later} has taken a record that equals one of these, so a retry may apply it twice."
+    for other in files.relatives(connection, file) if file.kind == "correction" else ():
+        if (
+            other.corrects_file_id not in (None, file.file_id)
+            and other.file_id > file.file_id
+            and other.processed
+        ):
+            return f"{other} is a later correction of the same file, so a retry may apply a record twice."
+    return None
+
+
+def save_rejects(engine: Engine, file_id: int, path: Path) -> tuple[Path, int]:
+    """In a folder, it gets the name that carries its origin. Also returns how many records it holds."""
+    connection = engine.connection
+    with changing(engine, file_id):
+        file = files.get(connection, file_id)
+        require_records(file)
+        count = details.count_outstanding(
+            connection, file_id, rejects.given_up(files.request_type(connection, file))
+        )
+        if not count:
+            refused = f" It was refused whole, with {file.error_code}." if file.layout is None else ""
+            raise FtranError(
+                Code.WRONG_STATUS,
+                f"{file} has no record that failed or that a cancel left, and is still outstanding.{refused}",
+                f"`ftran records {file_id}` lists its records.",
+            )
+        if path.is_dir():
+            path /= rejects.name_for(connection, file)
+        require_unshared(path, connection, engine.home, file)
+        rejects.save(path, connection, file)
+        files.note_rejects_written(connection, file)
+        return path, count

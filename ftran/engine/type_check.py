@@ -1,0 +1,49 @@
+"""Finds a request type's mistakes early, since a file keeps the fields that it was accepted under."""
+
+import msgspec
+import polars as pl
+
+from ftran.config import toml
+from ftran.config.home import Home
+from ftran.config.request_type import RequestType
+from ftran.formats import reading
+from ftran.records.columns import RECORD_NO, Layout
+from ftran.records.transform import Transform
+from ftran.records.validation import NO_DEMANDS, Validator
+
+
+def checked(request_type: RequestType, feed_values: dict[str, str]) -> RequestType:
+    request_type = request_type.for_feed(list(feed_values))
+    reading.check(request_type)
+    Validator(request_type, Layout(), {}, NO_DEMANDS)
+    with toml.naming(request_type.file_name):
+        _read_expressions(request_type)
+    return request_type
+
+
+def checked_for_all_feeds(home: Home, request_type: RequestType) -> RequestType:
+    """With every field that one of its feeds gives, which its template then leaves out."""
+    feeds = [feed for feed in home.feeds.values() if feed.request_type == request_type.code]
+    return checked(request_type, {name: "" for feed in feeds for name in feed.values})
+
+
+def try_expressions(request_type: RequestType) -> None:
+    """On one empty record. Give it a plan's request type, whose fields have their columns' types."""
+    if any(field.expr for field in request_type.fields):
+        without_function = msgspec.structs.replace(request_type, transform=None)
+        Transform(without_function, Layout(), {}).values(pl.DataFrame({RECORD_NO: [1]}))
+
+
+def _read_expressions(request_type: RequestType) -> None:
+    names = [field.name for field in request_type.fields]
+    for field in request_type.fields:
+        try:
+            used = pl.sql_expr(field.expr).meta.root_names() if field.expr else []
+        except pl.exceptions.PolarsError as error:
+            cause = str(error).splitlines()[0]
+            hint = 'Write one SQL expression over the fields, such as "upper(name)".'
+            raise toml.Mistake(f"the expr of {field.name} is not polars SQL: {cause}", hint) from None
+        for name in used:
+            if name not in names:
+                message = f"the expr of {field.name} names {name}, which is no field."
+                raise toml.Mistake(message, toml.nearest(name, names))

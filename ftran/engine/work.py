@@ -1,0 +1,192 @@
+"""A file, with all that is needed to check and apply its records, and to set them beside other files'."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cached_property
+
+import msgspec
+import polars as pl
+
+from ftran.config.request_type import RequestType
+from ftran.config.settings import Settings
+from ftran.config.type_spec import Field
+from ftran.engine.context import Engine
+from ftran.records import failures, request
+from ftran.records.columns import RECORD_NO, Layout, are_huge
+from ftran.records.keys import Key
+from ftran.records.transform import Transform
+from ftran.records.validation import Checked, Validator
+from ftran.records.values import Parsed, aliased
+from ftran.reports import stored
+from ftran.services.plan import Plan
+from ftran.services.stages import Waiting
+from ftran.store import details, files, frames, units
+from ftran.store.database import Connection
+from ftran.store.files import File
+from ftran.store.units import Unit
+
+_VERDICTS = """
+SELECT record_no, NULL, code, message, NULL, detail FROM ftran.record_verdict
+ WHERE file_id = %(file_id)s AND record_no BETWEEN %(first)s AND %(last)s"""
+
+_HELD_BACK = """
+SELECT string_agg(record_no::text, ',') FROM ftran.record_verdict WHERE file_id = %s AND code = 'HELD_BACK'"""
+
+
+# A file, with all that is needed to check and apply its records.
+
+
+@dataclass(frozen=True)
+class Work:
+    """Lanes share it, each with a connection of its own."""
+
+    engine: Engine
+    file: File
+    request_type: RequestType
+    settings: Settings
+    layout: Layout
+
+    @classmethod
+    def of(cls, engine: Engine, file: File) -> "Work":
+        request_type = files.request_type(engine.connection, file)
+        settings = engine.home.settings(request_type, file.feed_name)
+        return cls(engine, file, request_type, settings, Layout.stored(file.layout))
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan.make(self.engine.connection, self.request_type)
+
+    @cached_property
+    def validator(self) -> Validator:
+        return Validator(self.plan.request_type, self.layout, self.file.constants, self.plan.requirements)
+
+    @property
+    def has_huge_records(self) -> bool:
+        return are_huge(self.file.record_bytes, self.file.total)
+
+    def applying_engine(self) -> AbstractContextManager[Engine]:
+        """For applying: services change their session, and a user's may do so in any way."""
+        return self.engine.clone(reusable=all(service.built_in for service in self.request_type.services))
+
+    def units(self) -> list[Unit]:
+        return units.of_file(self.engine.connection, self.file.file_id)
+
+    def read(self, connection: Connection, unit: Unit) -> pl.DataFrame | None:
+        block = units.read(connection, unit)
+        return None if block is None else request.restored(block)
+
+    def take(self, connection: Connection, unit: Unit) -> pl.DataFrame | None:
+        block = units.take(connection, unit)
+        return None if block is None else request.restored(block)
+
+    def check(self, connection: Connection, records: pl.DataFrame) -> Checked:
+        references = self.plan.references
+        return self.validator.check(
+            records, lambda name, values: references[name].unknown(connection, values)
+        )
+
+    def judged(self, connection: Connection, records: pl.DataFrame) -> Checked:
+        """As `check`, with what other records have decided about these."""
+        checked = self.check(connection, records)
+        span = {
+            "file_id": self.file.file_id,
+            "first": records[RECORD_NO].min(),
+            "last": records[RECORD_NO].max(),
+        }
+        verdicts = failures.among(frames.fetch(connection, _VERDICTS, span, failures.SCHEMA), records)
+        if verdicts.is_empty():
+            return checked
+        failed = failures.joined([verdicts, failures.without(checked.failed, verdicts)])
+        return Checked(failures.without(checked.valid, verdicts), failed)
+
+    def planned(self, current: RequestType) -> RequestType:
+        """Another version of its request type, with untyped fields typed as their columns are."""
+        if current.source == self.request_type.source:
+            return self.plan.request_type
+        return Plan.make(self.engine.connection, current.for_feed(list(self.file.feed_values))).request_type
+
+
+# What the records of a type's other files mean for this one's.
+
+
+def typed_by(request_type: RequestType, planned: RequestType) -> RequestType:
+    """Fields that take their type from their column must take it in another file too."""
+    types = {field.name: field.type for field in planned.fields}
+    fields = [
+        msgspec.structs.replace(field, type=types.get(field.name, "text")) if field.type == "text" else field
+        for field in request_type.fields
+    ]
+    return msgspec.structs.replace(request_type, fields=tuple(fields))
+
+
+def parsed_of(
+    work: Work,
+    other: File,
+    fields: Sequence[Field],
+    statuses: Collection[str],
+    *,
+    in_units: bool = True,
+    numbers: pl.Series | None = None,
+) -> Iterator[tuple[pl.DataFrame, dict[str, Parsed]]]:
+    """A file's records and these fields of theirs, read as that file was. A field that it lacked is null."""
+    connection = work.engine.connection
+    request_type = typed_by(files.request_type(connection, other), work.plan.request_type)
+    transform = Transform(
+        request_type, Layout.stored(other.layout), other.constants, work.plan.requirements.clearable
+    )
+    known = {field.name for field in request_type.fields} & {field.name for field in fields}
+    near = None if numbers is None else numbers.sort()
+    for records in (stored.everywhere if in_units else stored.in_rows)(
+        connection, other, statuses, near=near
+    ):
+        records = records if near is None else records.filter(pl.col(RECORD_NO).is_in(near.implode()))
+        if records.height:
+            nulls = pl.Series(dtype=pl.String).clear(records.height)
+            absent = {field.name: Parsed(nulls, nulls) for field in fields}
+            yield records, absent | transform.values(records, known)
+
+
+def values_of(
+    work: Work,
+    other: File,
+    key: Key,
+    statuses: Collection[str],
+    *,
+    in_units: bool = True,
+    numbers: pl.Series | None = None,
+) -> Iterator[pl.DataFrame]:
+    """The key's fields in another file's records."""
+    for records, parsed in parsed_of(work, other, key.fields, statuses, in_units=in_units, numbers=numbers):
+        yield records.select(RECORD_NO).with_columns(
+            aliased({name: one.value for name, one in parsed.items()})
+        )
+
+
+def waiting_keys(work: Work) -> Waiting:
+    """The keys of the records that wait in earlier files, and in this one's rows."""
+    key = work.plan.order.key
+    waiting = Waiting(key)
+    if not key.fields:
+        return waiting
+    connection = work.engine.connection
+    file = files.get(connection, work.file.file_id)
+    ended = files.with_waiting_records(connection, file.request_type)
+    stopped = files.search(connection, request_type=file.request_type, status="PENDING")
+    earlier = [other for other in (*ended, *stopped) if _started_before(other, file)]
+    in_own_rows = file.pending > sum(unit.record_count for unit in work.units())
+    for other in [*earlier, *([file] if in_own_rows else [])]:
+        # The units of a PENDING file have yet to be tried, and hold back only its own feed.
+        in_units = other.status != "PENDING" and other is not file
+        for values in values_of(work, other, key, details.WAITING, in_units=in_units):
+            waiting.add(values)
+    behind_twins = details.as_numbers(connection.execute(_HELD_BACK, [file.file_id]).fetchall()[0][0])
+    for values in (
+        values_of(work, file, key, details.WAITING, numbers=behind_twins) if behind_twins.len() else ()
+    ):
+        waiting.add(values)
+    return waiting
+
+
+def _started_before(other: File, file: File) -> bool:
+    return other.start_tick is not None and (file.start_tick is None or other.start_tick < file.start_tick)

@@ -1,0 +1,1 @@
+"""Why a file is held, and what people decide about it."""

@@ -1,0 +1,100 @@
+"""Judges a file before anything of it is applied, and holds one that trips a guard."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from decimal import Decimal
+
+from ftran.config.type_spec import Guards, RowLimits
+from ftran.engine import apply, partition
+from ftran.engine.work import Work
+from ftran.errors import Code
+from ftran.features.approvals import holds
+from ftran.features.approvals.holds import approval_of, held, hold
+from ftran.features.dry_run.dry_run import preview_of
+from ftran.features.dry_run.preview import Preview, TableChanges, Trip
+from ftran.features.snapshots import snapshot
+from ftran.features.snapshots.snapshot import Missing
+from ftran.store import catalog, files, locks
+
+_MOVED = Trip("figures_moved", "The data has moved since it was approved, so those figures no longer hold.")
+
+
+def judge(work: Work) -> bool:
+    """Returns False if the file is atomic and has been rolled back. Raises HELD once it is held."""
+    if work.file.processed or not (work.request_type.guards or work.request_type.snapshot):
+        return True
+    with work.engine.clone() as twin:
+        on_twin = replace(work, engine=twin)
+        with twin.connection.transaction():
+            missing = snapshot.find_missing(on_twin)
+        preview, refused = locks.giving_way(twin.connection, lambda: preview_of(on_twin, missing), keep=False)
+    if refused is not None:
+        if work.file.status != "PENDING":
+            partition.requeue_rows(work, 1)
+        apply.roll_back(work, refused)
+        return False
+    preview = judged(work, preview)
+    if preview.trips:
+        raise hold(work, preview)
+    return True
+
+
+def judged(work: Work, preview: Preview) -> Preview:
+    """With the guards that it trips. None does once just these figures have been approved."""
+    approval = approval_of(work.engine.connection, work.file, Code.HELD)
+    approved = approval.preview if approval else None
+    if work.file.processed or (approved and approved.figures == preview.figures):
+        return preview
+    if not (trips := [*([_MOVED] if approved else []), *_trips(work, preview)]):
+        return preview
+    return held(preview, Code.HELD, trips)
+
+
+def _trips(work: Work, preview: Preview) -> Iterator[Trip]:
+    connection, guards = work.engine.connection, work.request_type.guards or Guards()
+    if preview.missing and work.request_type.snapshot:
+        yield from _of_snapshot(preview.missing, work.request_type.snapshot.max_missing_percent)
+    # A post's sender hears of each failure at once, and one bad record must not hold the type.
+    if work.file.feed != files.POSTS_FEED:
+        what, limit = "records would fail", guards.max_failed_percent
+        yield from _of_share("max_failed_percent", limit, preview.failed, preview.total, what)
+    own = {catalog.table(connection, name).name: limits for name, limits in guards.tables.items()}
+    for table in preview.tables:
+        yield from _of_table(table, own.get(table.table, guards), guards)
+    if (limit := guards.max_count_change_percent) is not None and snapshot.is_whole(work):
+        usual = holds.usual_count(connection, work.file)
+        if usual is not None and _is_over(abs(preview.total - usual), usual, limit):
+            message = f"Its record count, {preview.total:,}, is over {limit:g}% from the usual {usual:,}."
+            yield Trip("max_count_change_percent", message)
+    if guards.approval:
+        yield Trip("approval", f"Every file of {preview.request_type} needs a second person's approval.")
+
+
+def _of_snapshot(missing: Missing, limit: float) -> Iterator[Trip]:
+    if missing.unusable:
+        yield Trip("snapshot", f"{missing.unusable} If approved, it ends no row of {missing.table}.")
+    what = f"rows of {missing.table} are missing from it"
+    yield from _of_share("max_missing_percent", limit, missing.rows, missing.of_rows, what)
+
+
+def _of_table(table: TableChanges, own: RowLimits, general: RowLimits) -> Iterator[Trip]:
+    def limit(name: str) -> float | None:
+        found: float | None = getattr(general if getattr(own, name) is None else own, name)
+        return found
+
+    if table.truncated and (limit("max_deleted"), limit("max_deleted_percent")) != (None, None):
+        yield Trip("max_deleted", f"{table.table} would be truncated.")
+    for verb, rows in (("changed", table.changed), ("deleted", table.deleted)):
+        what, name = f"rows of {table.table} would be {verb}", f"max_{verb}"
+        if (most := limit(name)) is not None and rows > most:
+            yield Trip(name, f"{rows:,} {what}, and the limit is {most:,}.")
+        yield from _of_share(f"{name}_percent", limit(f"{name}_percent"), rows, table.rows_before or 0, what)
+
+
+def _of_share(guard: str, limit: float | None, part: int, whole: int, what: str) -> Iterator[Trip]:
+    if limit is not None and _is_over(part, whole, limit):
+        yield Trip(guard, f"{part:,} of {whole:,} {what}, and the limit is {limit:g}%.")
+
+
+def _is_over(part: int, whole: int, percent: float) -> bool:
+    return part * 100 > Decimal(str(percent)) * whole

@@ -1,0 +1,1 @@
+"""Files that mend another, and records that are applied out of their order."""

@@ -1,0 +1,117 @@
+"""Rejects say which file they are of: a workbook inside it, and any file in the name that ftran gave it."""
+
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+from ftran.config.request_type import RequestType
+from ftran.engine.outcomes import require_not_declined, require_not_held
+from ftran.errors import Code, FtranError
+from ftran.features.retention.purge import require_correctable
+from ftran.reports import rejects
+from ftran.store import files
+from ftran.store.database import Connection
+from ftran.store.files import File, Kind
+
+_MAX_SHOWN = 100
+
+
+@dataclass(frozen=True)
+class Correction:
+    """What a file, or the person who hands it in, says that it is."""
+
+    file_id: int
+    kind: Kind = "correction"
+    """Until it is known, its records must prove it."""
+    records: tuple[int, ...] = ()
+    """The records that are replaced by the rows which nothing else ties, in their order."""
+    force: bool = False
+    written_after: int | None = None
+    """For rejects that carry their origin: the latest correction when they were written, or 0."""
+
+
+def correction_of(
+    connection: Connection,
+    stream: BinaryIO,
+    request_type: RequestType,
+    facts: dict[str, Any],
+    said: Correction | None,
+) -> Correction | None:
+    """None for a regular file. Raises for one to refuse."""
+    old, after = _marked(connection, stream, request_type) or _named(
+        connection, request_type, facts["file_name"]
+    )
+    if old is None:
+        return said
+    if said:
+        if said.file_id not in (one.file_id for one in files.family(connection, old)):
+            raise _refusal(old, f"not of file {said.file_id}", f"Correct file {old.file_id} with it.")
+        if said.kind == "whole":
+            return said
+        return Correction(old.file_id, "rejects", said.records, said.force, after)
+    if old.feed_values != facts["feed_values"]:
+        hint = f"Drop it in that feed, or use `ftran correct {old.file_id} FILE`."
+        raise _refusal(old, "whose feed gives other values", hint)
+    try:
+        require_fit(connection, old)
+    except FtranError as error:
+        raise FtranError(Code.CANNOT_CORRECT, error.message, error.hint) from None
+    return Correction(old.file_id, "rejects", written_after=after)
+
+
+def require_fit(connection: Connection, old: File) -> None:
+    """Raises where the file cannot be corrected."""
+    require_correctable(connection, old)
+    require_not_held(old)
+    require_not_declined(old)
+    for other in files.family(connection, old):
+        if other.undo_conflicts:
+            raise FtranError(
+                Code.WRONG_STATUS,
+                f"{other} was undone in part, so a correction cannot tell which of its records still apply.",
+                "Send the records that you want as a new file, under a new name.",
+            )
+    if old.error_code == Code.DUPLICATE_FILE:
+        raise FtranError(
+            Code.WRONG_STATUS,
+            f"{old} was refused as a duplicate, so a correction of it would repeat another file's records.",
+            f"Correct the file that was taken. `ftran records {old.file_id}` names it.",
+        )
+    if old.status == "PENDING" and old.start_tick and files.request_type(connection, old).posts:
+        raise FtranError(
+            Code.WRONG_STATUS,
+            f"{old} is still PENDING, and its endpoint may have records that a correction would post again.",
+            "Run its feed again first: that repeats them under the same idempotency keys.",
+        )
+
+
+def _marked(connection: Connection, stream: BinaryIO, request_type: RequestType) -> tuple[File, int] | None:
+    if request_type.file.format != "xlsx":
+        return None
+    from ftran.formats.xlsx.package import Mark
+
+    mark = Mark.read(stream)
+    if mark.request_type not in (None, request_type.code):
+        other = str(mark.request_type)[:_MAX_SHOWN]
+        raise FtranError(
+            Code.WRONG_TEMPLATE,
+            f"The workbook is a template of {other}, not of {request_type.code}. Nothing was applied.",
+            f"Send it as {other}, or copy its rows into the template of {request_type.code}.",
+        )
+    old = files.find(connection, mark.file_id) if mark.file_id else None
+    return (
+        (old, mark.written_after)
+        if old and (old.sha256, old.request_type) == (mark.sha256, request_type.code)
+        else None
+    )
+
+
+def _named(connection: Connection, request_type: RequestType, name: str) -> tuple[File | None, int]:
+    stem, file_id, after = rejects.origin_in(name)
+    old = files.find(connection, file_id) if file_id else None
+    # Another database may have another file under the same id.
+    is_same = old and old.request_type == request_type.code and rejects.stem_of(old).lower() == stem.lower()
+    return (old, after) if is_same else (None, 0)
+
+
+def _refusal(old: File, why: str, hint: str) -> FtranError:
+    return FtranError(Code.CANNOT_CORRECT, f"It has the rejects of {old}, {why}.", hint)

@@ -1,0 +1,1 @@
+"""What a file would do: for plans, previews and guards."""

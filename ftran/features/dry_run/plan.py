@@ -1,0 +1,143 @@
+"""`ftran plan`: accepts and applies files in one transaction, and rolls it back."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import msgspec
+
+from ftran.config.settings import Settings
+from ftran.engine import preconditions
+from ftran.engine.accept import Origin, accept
+from ftran.engine.advance import start, with_verdicts
+from ftran.engine.context import Engine, Options
+from ftran.engine.error_mapping import explaining
+from ftran.engine.run import Source, is_sequenced, new_entries
+from ftran.engine.state import Step, take_step
+from ftran.engine.type_check import checked
+from ftran.engine.work import Work
+from ftran.errors import Code, FtranError
+from ftran.features.approvals import guards, holds, resending
+from ftran.features.dry_run.dry_run import preview_from, preview_of
+from ftran.features.dry_run.preview import Preview
+from ftran.features.duplicates import verdicts
+from ftran.features.feeds import backlog
+from ftran.features.recovery.manifests import require_current
+from ftran.features.snapshots import snapshot
+from ftran.intake import pickup, stalled
+from ftran.intake.arrival import Arrival, handed_in
+from ftran.intake.downloads import Downloads
+from ftran.store import files, locks
+from ftran.store.files import NOW, File, Tally
+from ftran.wording import counted
+
+
+def plan(engine: Engine, source: Source, options: Options, given: Sequence[Arrival] = ()) -> list[Preview]:
+    """The source's files, or else the given ones: each on top of the last, a held one as if approved."""
+    with explaining(), engine.clone() as twin:
+        require_current(twin, source.request_type)
+        planner = _Planner(twin, source, options)
+
+        def attempt() -> list[Preview]:
+            return list(planner.handed_in(given) if given else planner.dropped())
+
+        with locks.type_lock(twin.connection, source.request_type):
+            return locks.giving_way(twin.connection, attempt, keep=False)
+
+
+class _Planner:
+    def __init__(self, engine: Engine, source: Source, options: Options) -> None:
+        self._engine, self._source, self._options = engine, source, options
+        self._type = checked(engine.home.request_type(source.request_type), source.feed_values)
+        self._settings = engine.home.settings(self._type, source.feed_name)
+        self._feed = str(engine.locations.folder(source.file_path)) if source.file_path else None
+
+    def handed_in(self, arrivals: Sequence[Arrival]) -> Iterator[Preview]:
+        unsigned = msgspec.structs.replace(self._settings, signed_by=())
+        for arrival in arrivals:
+            yield self._preview(self._accept(arrival, handed_in(unsigned, self._type, arrival.name)))
+
+    def dropped(self) -> Iterator[Preview]:
+        folder = self._engine.locations.folder(self._source.file_path)
+        folder.require(Code.INVALID_PATH)
+        accepted = {file.file_name for file in self._line()}
+        entries = new_entries(self._engine, self._source, self._type, folder)
+        if not (entries or accepted or self._source.may_be_empty):
+            raise pickup.no_file(folder, self._source.file_name, self._type, self._settings)
+        for entry in (entry for entry in entries if entry.name not in accepted):
+            if not is_sequenced(self._type):
+                yield from map(self._preview, self._line())
+            growth = stalled.growth_of(self._engine.connection, folder, entry, self._settings)
+            self._accept(Arrival.dropped(folder, entry, self._settings), self._settings, growth)
+            if not folder.storage.remote:
+                Downloads(folder).discard(entry.name)
+        yield from map(self._preview, self._line())
+
+    def _line(self) -> list[File]:
+        return files.unfinished(self._engine.connection, self._type.code, self._feed)
+
+    def _accept(self, arrival: Arrival, settings: Settings, growth: stalled.Growth | None = None) -> File:
+        source = self._source
+        origin = Origin(
+            None, self._feed, source.feed_name, source.feed_values, encrypted=self._settings.encryption
+        )
+        origin = replace(origin, **(growth or stalled.Growth()))
+        return accept(self._engine, arrival, self._type, settings, origin, self._options)
+
+    def _preview(self, file: File) -> Preview:
+        connection = self._engine.connection
+        files.update(connection, file.file_id, closed_at=NOW)
+        if file.status not in ("PENDING", "HELD"):
+            return preview_from(file)
+        was_held = file if file.status == "HELD" else None
+        if was_held:
+            # Not as approved: its present figures are wanted, and the guards that they trip.
+            holds.decide(connection, file, "DECLINED", self._engine.actor)
+            file = take_step(connection, file, Step.APPROVE)
+        work = preconditions.under_agreed_services(Work.of(self._engine, file), self._type, self._options)
+        with explaining(confidential=file.confidential, but=locks.IN_THE_WAY):
+            stop, doubt = self._in_the_way(work), resending.reason_to_hold(work, self._type)
+            with_verdicts(work, self._type, self._options)
+            start(work)
+            preview, refused = preview_of(work, None if file.processed else snapshot.find_missing(work))
+        if refused is not None:
+            self._end_rolled_back(work, preview)
+            return preview
+        preview = guards.judged(work, preview)
+        verdicts.conclude(work)
+        take_step(connection, file, Step.COMPLETE)
+        if doubt:
+            preview = msgspec.structs.replace(preview, overlap=doubt.overlap, overtaken_by=doubt.overtaken_by)
+            return holds.held(preview, Code(str(doubt.error_code)), [*doubt.trips, *preview.trips])
+        if was_held and not preview.trips:
+            return _stopped(preview, "HELD", holds.held_error(was_held))
+        stop = stop or (None if preview.trips else self._too_many_errors(work, preview))
+        return _stopped(preview, "PENDING", stop) if stop else preview
+
+    def _in_the_way(self, work: Work) -> FtranError | None:
+        try:
+            preconditions.require_unblocked(work)
+            backlog.require_no_gap(self._engine, work.file, None)
+        except FtranError as error:
+            return error
+        return None
+
+    def _too_many_errors(self, work: Work, preview: Preview) -> FtranError | None:
+        limit = preconditions.error_limit(work, self._type, self._options)
+        if limit is None or preview.failed <= limit:
+            return None
+        message = f"{counted(preview.failed, 'record')} would fail, and a run stops after {limit:,}."
+        return FtranError(Code.TOO_MANY_ERRORS, message, "The figures are for a run with a higher limit.")
+
+    def _end_rolled_back(self, work: Work, preview: Preview) -> None:
+        connection = self._engine.connection
+        for unit in work.units():
+            work.take(connection, unit)
+        files.count(connection, work.file.file_id, {"ERROR": work.file.pending}, Tally())
+        why = FtranError(Code.ROLLED_BACK, str(preview.error_message), "")
+        take_step(connection, work.file, Step.ROLL_BACK, why)
+
+
+def _stopped(preview: Preview, status: str, why: FtranError) -> Preview:
+    return msgspec.structs.replace(
+        preview, status=status, error_code=why.code.value, error_message=why.message, error_hint=why.hint
+    )

@@ -1,0 +1,193 @@
+"""Where records' hashes are kept: in blocks for each file, and in a lasting index for each request type."""
+
+import sys
+from array import array
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import datetime
+from itertools import accumulate
+
+import polars as pl
+
+from ftran.read_ahead import read_ahead
+from ftran.store import frames, queries
+from ftran.store.database import Connection
+
+_AT_ONCE = 2**21
+
+_SQL = queries.load(__package__, "hash_index.sql")
+
+HASH, TARGET = "hash", "target"
+_SCHEMA = pl.Schema({HASH: pl.UInt64, TARGET: pl.UInt32})
+
+_PAGE = 1_900  # Their low halves fill one of PostgreSQL's pages.
+_PAGES_AT_ONCE = 512
+_LARGE_RUN = 2**19  # It is never merged again, so no file pays for the years before it.
+_HALF = 2**32
+
+
+# The tables record_digests and record_ids: hashes of a file's records, as blocks.
+
+
+def parts(records: int) -> Iterator[tuple[int, int]]:
+    """Ranges of hashes, each with so few of that many records that memory stays flat."""
+    count = records // _AT_ONCE + 1
+    return ((part * 2**64 // count, (part + 1) * 2**64 // count - 1) for part in range(count))
+
+
+def within(column: str, part: tuple[int, int]) -> pl.Expr:
+    return pl.col(column).is_between(pl.lit(part[0], pl.UInt64), pl.lit(part[1], pl.UInt64))
+
+
+def add_digests(
+    connection: Connection, file_id: int, compared_by: str, block_no: int, block: pl.DataFrame
+) -> None:
+    statement = "INSERT INTO ftran.record_digests VALUES (%s, %s, %s, %b)"
+    connection.execute(statement, [file_id, compared_by, block_no, frames.pack(block)])
+
+
+def digests(connection: Connection, file_id: int, compared_by: str) -> Iterator[pl.DataFrame]:
+    query = "SELECT block FROM ftran.record_digests WHERE file_id = %s AND compared_by = %s AND block_no = %s"
+    block_no = 0
+    while row := connection.execute(query, [file_id, compared_by, block_no], binary=True).fetchone():
+        yield frames.unpack(row[0])
+        block_no += 1
+
+
+def bases(connection: Connection, file_id: int) -> list[str]:
+    query = "SELECT compared_by FROM ftran.record_digests WHERE file_id = %s AND block_no = 0"
+    return [basis for (basis,) in connection.execute(query, [file_id])]
+
+
+def add_ids(connection: Connection, file_id: int, block: pl.DataFrame) -> None:
+    statement = "INSERT INTO ftran.record_ids (file_id, block) VALUES (%s, %b)"
+    connection.execute(statement, [file_id, frames.pack(block)])
+
+
+def set_ids(connection: Connection, block_id: int, block: pl.DataFrame) -> None:
+    statement = "UPDATE ftran.record_ids SET block = %b WHERE block_id = %s"
+    connection.execute(statement, [frames.pack(block), block_id])
+
+
+def ids(connection: Connection, file_id: int) -> Iterator[tuple[int, pl.DataFrame]]:
+    """Each with its block's id."""
+    query = "SELECT block_id FROM ftran.record_ids WHERE file_id = %s ORDER BY block_id"
+    for (block_id,) in connection.execute(query, [file_id]).fetchall():
+        yield block_id, id_block(connection, block_id)
+
+
+def id_block(connection: Connection, block_id: int) -> pl.DataFrame:
+    query = "SELECT block FROM ftran.record_ids WHERE block_id = %s"
+    return frames.unpack(connection.execute(query, [block_id], binary=True).fetchall()[0][0])
+
+
+def drop_ids(connection: Connection, file_id: int) -> None:
+    connection.execute("DELETE FROM ftran.record_ids WHERE file_id = %s", [file_id])
+
+
+# A lasting index from 64-bit hashes to small numbers, kept as sorted runs. Write to it in the type's turn.
+#
+# A search reads four bytes for each entry of the pages that its hashes fall in, and the rest only of a hit.
+
+
+def add(connection: Connection, scope: str, entries: pl.DataFrame) -> None:
+    """Call it in a transaction."""
+    if entries.is_empty():
+        return
+    parts, size = [entries.select(HASH, TARGET).cast(_SCHEMA)], entries.height
+    small = connection.execute(_SQL["small_runs"], {"scope": scope, "large": _LARGE_RUN}).fetchall()
+    for run_id, run_size in small:
+        if run_size > 2 * size or size >= _LARGE_RUN:
+            break
+        parts.append(_entries(connection.execute(_SQL["take_run"], [run_id], binary=True).fetchall()))
+        size += run_size
+    run = pl.concat(parts).sort(HASH)
+    hashes = run[HASH]
+    edges = [edge for first in range(0, size, _PAGE) for edge in (first, min(first + _PAGE, size) - 1)]
+    ((run_id,),) = connection.execute(_SQL["add_run"], [scope, size, _packed(hashes.gather(edges))])
+    lows, rest = _packed(_low(hashes)), _packed(hashes // _HALF * _HALF + run[TARGET].cast(pl.UInt64))
+    with connection.cursor().copy(_SQL["add_pages"]) as copy:
+        copy.set_types(["int8", "int4", "bytea", "bytea"])
+        for page_no, first in enumerate(range(0, size, _PAGE)):
+            end = first + _PAGE
+            copy.write_row((run_id, page_no, lows[4 * first : 4 * end], rest[8 * first : 8 * end]))
+
+
+def find(
+    connection: Connection, scope: str, hashes: pl.Series, since: datetime | None = None
+) -> pl.DataFrame:
+    """The entries that have one of the hashes. Those added before `since` may be left out."""
+    runs = connection.execute(_SQL["runs"], {"scope": scope, "since": since}, binary=True).fetchall()
+    if not runs or hashes.is_empty():
+        return pl.DataFrame(schema=_SCHEMA)
+    wanted = hashes.alias(HASH).sort().unique(maintain_order=True)
+    pages = _pages(runs)
+    pages = pages.with_columns(
+        start=wanted.search_sorted(pages["first"], "left"), end=wanted.search_sorted(pages["last"], "right")
+    )
+    pages = pages.filter(pl.col("end") > pl.col("start")).sort("first")
+    lows = _low(wanted)
+    with closing(read_ahead(_read(connection, "lows", pages))) as batches:
+        met = [hits for some, rows in batches if (hits := _met(some, rows, lows)) is not None]
+    if not met:
+        return pl.DataFrame(schema=_SCHEMA)
+    likely = pl.concat(met).join(pl.DataFrame({HASH: wanted, "low": lows}), "low")
+    likely = likely.filter(pl.col(HASH).is_between("first", "last")).select(pages.columns).unique()
+    found = (
+        _entries(rows).filter(pl.col(HASH).is_in(_within(some, wanted).implode()))
+        for some, rows in _read(connection, "lows, rest", likely.sort("first"))
+    )
+    return pl.concat([pl.DataFrame(schema=_SCHEMA), *found])
+
+
+def _pages(runs: list[tuple[int, bytes]]) -> pl.DataFrame:
+    edges = _unpacked(b"".join(bounds for _, bounds in runs), pl.UInt64)
+    counts = pl.DataFrame(
+        [(run_id, len(bounds) // 16) for run_id, bounds in runs], ["run_id", "n"], orient="row"
+    )
+    pages = counts.select("run_id", page_no=pl.int_ranges("n")).explode("page_no")
+    return pages.with_columns(first=edges.gather_every(2), last=edges.gather_every(2, 1))
+
+
+def _read(
+    connection: Connection, columns: str, pages: pl.DataFrame
+) -> Iterator[tuple[pl.DataFrame, list[tuple[bytes, ...]]]]:
+    for some in pages.iter_slices(_PAGES_AT_ONCE):
+        places = ["{" + ",".join(map(str, some[name].to_list())) + "}" for name in ("run_id", "page_no")]
+        yield some, connection.execute(_SQL["pages"].format(columns=columns), places, binary=True).fetchall()
+
+
+def _within(pages: pl.DataFrame, wanted: pl.Series) -> pl.Series:
+    return wanted[min(pages["start"].to_list()) : max(pages["end"].to_list())]
+
+
+def _met(pages: pl.DataFrame, rows: list[tuple[bytes, ...]], wanted: pl.Series) -> pl.DataFrame | None:
+    """A row for each page and each of the wanted low halves that it has."""
+    lows = _unpacked(b"".join(row[0] for row in rows), pl.UInt32)
+    hits = lows.is_in(_within(pages, wanted).implode()).arg_true()
+    if hits.is_empty():
+        return None
+    ends = pl.Series(accumulate(len(row[0]) // 4 for row in rows), dtype=hits.dtype)
+    return pages[ends.search_sorted(hits, "right")].hstack([lows.gather(hits).alias("low")])
+
+
+def _entries(rows: list[tuple[bytes, ...]]) -> pl.DataFrame:
+    lows = _unpacked(b"".join(row[0] for row in rows), pl.UInt32)
+    rest = _unpacked(b"".join(row[1] for row in rows), pl.UInt64)
+    return pl.DataFrame({HASH: rest // _HALF * _HALF + lows.cast(pl.UInt64), TARGET: _low(rest)})
+
+
+def _low(numbers: pl.Series) -> pl.Series:
+    return numbers.cast(pl.UInt32, wrap_numerical=True)
+
+
+def _packed(numbers: pl.Series) -> bytes:
+    packed = array("I" if numbers.dtype == pl.UInt32 else "Q", numbers.to_list())
+    if sys.byteorder == "big":
+        packed.byteswap()
+    return packed.tobytes()
+
+
+def _unpacked(data: bytes, kind: type[pl.DataType]) -> pl.Series:
+    count = len(data) // (4 if kind is pl.UInt32 else 8)
+    return pl.Series([data]).bin.reinterpret(dtype=pl.Array(kind, count), endianness="little").explode()

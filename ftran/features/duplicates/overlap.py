@@ -1,0 +1,269 @@
+"""Finds the records of a file that earlier files have applied, or that wait in them.
+
+Each file leaves a sample of its digests in an index. A new file looks all of its own up there, and is then
+compared in full with the files that it met.
+"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+import polars as pl
+
+from ftran.engine.work import Work
+from ftran.features.duplicates import hash_index
+from ftran.features.duplicates.files import SQL
+from ftran.features.duplicates.hash_index import HASH, TARGET
+from ftran.records.columns import RECORD_NO
+from ftran.records.digests import DIGEST
+from ftran.store import details, files, frames
+from ftran.store.database import Connection
+from ftran.store.files import File
+
+_SAMPLE = 2048  # It misses a file of which 1% is shared once in a thousand million times.
+_SLACK = 4  # How far too low an estimate from a sample may be.
+_MANY = 10
+_RECENT_RECORDS = 4_000_000
+_NTH = pl.int_range(pl.len()).over(DIGEST).alias("nth")
+
+
+@dataclass(frozen=True)
+class Overlap:
+    shared: dict[int, int]
+    """By the id of an earlier file, how many records the two have in common."""
+    records: int
+    """How many of the file's are in any of those."""
+    earlier: dict[int, File]
+
+    @property
+    def purged(self) -> list[File]:
+        """With any of these, the figures are estimates."""
+        return [self.earlier[file_id] for file_id in self.shared if self.earlier[file_id].purged_at]
+
+    def is_large(self, file: File) -> bool:
+        return (2 * self.records >= file.total and self.records >= _MANY) or any(
+            _is_large(count, file, self.earlier[file_id]) for file_id, count in self.shared.items() if count
+        )
+
+
+def _is_large(shared: int, file: File, earlier: File) -> bool:
+    halves = [2 * shared >= size for size in (file.total, _standing(earlier))]
+    # Such a file may be some of the corrected one's rejects, under another name.
+    may_be_rejects = earlier.file_id > (file.corrects_file_id or earlier.file_id)
+    return (
+        all(halves)
+        or (any(halves) and shared >= _MANY)
+        or ((earlier.failed > 0 or may_be_rejects) and shared >= _standing(earlier))
+        or file.records_sha256 == earlier.records_sha256
+    )
+
+
+def _standing(file: File) -> int:
+    return 0 if file.is_wholly_undone else file.processed + file.pending
+
+
+def refuses_repeats(work: Work) -> bool:
+    """Whether the type is a lone insert, whose table would take no record twice."""
+    target, typed = work.plan.targets.get(1), work.plan.request_type
+    if len(typed.services) != 1 or not target or target.service.kind != "insert" or target.table.has_triggers:
+        return False
+    compared = {field.name: field for field in typed.compared_fields}
+    filled = {
+        column.name
+        for column, name in target.fields.items()
+        if name in compared and (column.not_null or compared[name].required)
+    }
+    return any(one.unique and one.on_columns and {*one.columns} <= filled for one in target.table.indexes)
+
+
+def large_overlap(connection: Connection, file: File, but: Collection[int] = ()) -> Overlap | None:
+    """With the files other than those that it corrects, and other than `but`."""
+    earlier, hits = _candidates(connection, file, but)
+    if not earlier:
+        return None
+    at_most = _estimate(hits, earlier, _SLACK)
+    unsampled = earlier.keys() - at_most.shared.keys()
+    if not (unsampled or at_most.is_large(file)):
+        return None
+    found = _compared(connection, file, earlier, hits, tie=False)
+    return found if found.is_large(file) else None
+
+
+def tie_copies(connection: Connection, file: File) -> Overlap:
+    """Tie each record to the one that it repeats, which then decides its fate. Call it in a transaction."""
+    family = [one.file_id for one in files.family(connection, file)]
+    connection.execute(SQL["forget_copies"], {"file_id": file.file_id, "family": family})
+    return _compared(connection, file, *_candidates(connection, file, ()), tie=True)
+
+
+def tie_copies_again(connection: Connection, file: File) -> None:
+    """Where a file that it repeats was undone meanwhile, another may still have the record."""
+    if file.pending and connection.execute(SQL["repeats_undone_file"], vars(file)).rowcount:
+        with connection.transaction():
+            tie_copies(connection, file)
+
+
+def later_copy(connection: Connection, file: File, numbers: pl.Series) -> File | None:
+    """A later file that has taken a record equal to one of these."""
+    candidates, hits = _candidates(connection, file, ())
+    is_asked = pl.col(RECORD_NO).is_in(numbers.implode())
+    for other in candidates.values():
+        if int(other.start_tick or 0) <= int(file.start_tick or file.end_tick or 0):
+            continue
+        blocks = hash_index.digests(connection, file.file_id, str(other.compared_by))
+        asked = pl.concat(
+            [hits[HASH].clear(), *(block.filter(is_asked)[DIGEST] for block in blocks)]
+        ).implode()
+        sampled = hits.filter(pl.col("file_id") == other.file_id)[HASH]
+        kept = (block[DIGEST] for block in _standing_digests(connection, other))
+        if any(theirs.is_in(asked).any() for theirs in chain([sampled], kept)):
+            return other
+    return None
+
+
+def sample(connection: Connection, listed: list[File]) -> None:
+    """Call it in the type's turn, for files whose applied and waiting records have changed in number."""
+    if not listed:
+        return
+    samples = []
+    with connection.transaction():
+        for file in listed:
+            facts = {"file_id": file.file_id, "sampled": file.processed + file.pending}
+            ((number,),) = connection.execute(SQL["note_sample"], facts)
+            # By place rather than by value, so that a record which comes many times counts as many.
+            chance = pl.col(RECORD_NO).hash(file.file_id)
+            chosen = pl.DataFrame()
+            for block in _standing_digests(connection, file):
+                chosen = pl.concat([chosen, block]) if chosen.height else block
+                chosen = chosen.bottom_k(_SAMPLE, by=chance) if chosen.height > _SAMPLE else chosen
+            if chosen.height:
+                samples.append(
+                    chosen.select(pl.col(DIGEST).alias(HASH), pl.lit(number, pl.UInt32).alias(TARGET))
+                )
+        if samples:
+            hash_index.add(connection, f"sample {listed[0].request_type}", pl.concat(samples))
+
+
+def unsampled(connection: Connection, request_type: str, file_id: int | None = None) -> list[File]:
+    return files.where(connection, SQL["unsampled"], request_type=request_type, file_id=file_id)
+
+
+def _candidates(
+    connection: Connection, file: File, but: Collection[int]
+) -> tuple[dict[int, File], pl.DataFrame]:
+    """The files that may share records with it, and a row with `file_id` for each hash that was met."""
+    sample(connection, unsampled(connection, file.request_type))
+    found = [
+        hash_index.find(
+            connection, f"sample {file.request_type}", _own(connection, file, basis, part)[DIGEST]
+        )
+        for basis in hash_index.bases(connection, file.file_id)
+        for part in hash_index.parts(file.total)
+    ]
+    hits = pl.concat(found) if found else pl.DataFrame(schema={HASH: pl.UInt64, TARGET: pl.UInt32})
+    numbers = hits[TARGET].unique().to_list()
+    owners: dict[int, int] = dict(connection.execute(SQL["sampled"], [numbers]).fetchall()) if numbers else {}
+    met = files.where(connection, "WHERE file_id = ANY(%(ids)s)", ids=list(owners.values())) if owners else []
+    others = [*met, *_recent_and_far_larger(connection, file)]
+    related = files.relatives(connection, file) if others else []
+    left_out = {file.file_id, *but, *(one.file_id for one in related)}
+    earlier = {one.file_id: one for one in others if one.file_id not in left_out and _standing(one)}
+    hits = hits.with_columns(
+        file_id=pl.col(TARGET).replace_strict(owners, default=None, return_dtype=pl.Int64)
+    )
+    return dict(sorted(earlier.items())), hits.filter(pl.col("file_id").is_in(list(earlier)))
+
+
+def _recent_and_far_larger(connection: Connection, file: File) -> Iterator[File]:
+    """No sample shows that a few records are the end of yesterday's million."""
+    room = _RECENT_RECORDS
+    for other in files.where(connection, SQL["latest"], request_type=file.request_type):
+        is_kept = other.compared_by is not None and not other.purged_at and other.feed != files.POSTS_FEED
+        if is_kept and _standing(other) > max(_SAMPLE, 25 * file.total) and room > 0:
+            room -= other.total
+            yield other
+
+
+def _estimate(hits: pl.DataFrame, earlier: dict[int, File], slack: int = 1) -> Overlap:
+    weights = {
+        file_id: _standing(one) / _SAMPLE * slack if _standing(one) > _SAMPLE else 1.0
+        for file_id, one in earlier.items()
+    }
+    weight = pl.col("file_id").replace_strict(weights, default=0, return_dtype=pl.Float64)
+    each = hits.with_columns(weight=weight).group_by("file_id", HASH).agg(pl.col("weight").sum())
+    shared = each.group_by("file_id").agg(pl.col("weight").sum().round().cast(pl.Int64)).sort("file_id")
+    records = each.group_by(HASH).agg(pl.col("weight").max())["weight"].sum()
+    return Overlap(dict(shared.iter_rows()), round(records), earlier)
+
+
+def _compared(
+    connection: Connection, file: File, earlier: dict[int, File], hits: pl.DataFrame, *, tie: bool
+) -> Overlap:
+    """Occurrence for occurrence: a record that was applied once stands for one copy of it."""
+    shared: dict[int, int] = {}
+    matched = pl.Series(dtype=pl.Int32)
+    # A file that was undone in part may no longer have a record, so it must hide no other that does.
+    kept = sorted(
+        (one for one in earlier.values() if not one.purged_at), key=lambda one: bool(one.undo_conflicts)
+    )
+    sure = pl.Series(dtype=pl.Int32)
+    for other in kept:
+        for own, theirs in _sides(connection, file, other):
+            theirs = theirs.with_columns(_NTH)
+            count = own.with_columns(_NTH).join(theirs, [DIGEST, "nth"], how="semi").height
+            shared[other.file_id] = shared.get(other.file_id, 0) + count
+            free = own.filter(~pl.col(RECORD_NO).is_in(matched.implode())).with_columns(_NTH)
+            pairs = free.join(theirs.rename({RECORD_NO: "root_record_no"}), [DIGEST, "nth"])
+            matched.append(pairs[RECORD_NO])
+            if not other.undo_conflicts:
+                sure.append(pairs[RECORD_NO])
+            if tie:
+                place = {"root_file_id": other.file_id, "equals_file_id": other.file_id}
+                rows = pairs.select("root_record_no", file_id=file.file_id, record_no=RECORD_NO, **place)
+                frames.copy_into(connection, "ftran.record_tie", rows)
+    of_purged = hits.filter(
+        pl.col("file_id").is_in([one.file_id for one in earlier.values() if one.purged_at])
+    )
+    guess = _estimate(_unmatched(connection, file, of_purged, sure), earlier)
+    shared |= {file_id: min(count, file.total) for file_id, count in guess.shared.items()}
+    in_common = {file_id: count for file_id, count in sorted(shared.items()) if count}
+    return Overlap(in_common, min(matched.len() + guess.records, file.total), earlier)
+
+
+def _unmatched(connection: Connection, file: File, hits: pl.DataFrame, matched: pl.Series) -> pl.DataFrame:
+    """Without the hits for which a kept file accounts."""
+    if hits.is_empty() or matched.is_empty():
+        return hits
+    is_free = pl.col(DIGEST).is_in(hits[HASH].implode()) & ~pl.col(RECORD_NO).is_in(matched.implode())
+    free = [
+        block.filter(is_free)[DIGEST]
+        for basis in hash_index.bases(connection, file.file_id)
+        for block in hash_index.digests(connection, file.file_id, basis)
+    ]
+    return hits.filter(pl.col(HASH).is_in(pl.concat(free).implode()))
+
+
+def _sides(connection: Connection, file: File, other: File) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+    """The file's records and the other's standing ones whose digest the two share, a part at a time."""
+    if other.compared_by not in hash_index.bases(connection, file.file_id):
+        return
+    for part in hash_index.parts(file.total):
+        own = _own(connection, file, str(other.compared_by), part)
+        is_shared = pl.col(DIGEST).is_in(own[DIGEST].implode())
+        theirs = pl.concat(
+            [own.clear(), *(b.filter(is_shared) for b in _standing_digests(connection, other))]
+        )
+        yield own.filter(pl.col(DIGEST).is_in(theirs[DIGEST].implode())), theirs
+
+
+def _own(connection: Connection, file: File, basis: str, part: tuple[int, int]) -> pl.DataFrame:
+    blocks = hash_index.digests(connection, file.file_id, basis)
+    return pl.concat(block.filter(hash_index.within(DIGEST, part)) for block in blocks)
+
+
+def _standing_digests(connection: Connection, file: File) -> Iterator[pl.DataFrame]:
+    fallen = pl.Series(dtype=pl.Int32)
+    if file.failed + file.skipped:
+        fallen = details.numbers(connection, file.file_id, (*details.FAILED, *details.SKIPPED)).cast(pl.Int32)
+    for block in hash_index.digests(connection, file.file_id, str(file.compared_by)):
+        yield block.filter(~pl.col(RECORD_NO).is_in(fallen.implode()))

@@ -1,0 +1,274 @@
+"""Events: what a changed row means to each entity, in one timeline, and who set each value."""
+
+import heapq
+import itertools
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import date, datetime, time, timedelta
+from typing import Any, NamedTuple
+
+from ftran.changes import Change, differences
+from ftran.config.toml import nearest
+from ftran.errors import Code, FtranError
+from ftran.store import queries
+from ftran.store.database import Connection
+
+SQL = queries.load(__package__, "events.sql")
+
+_ROWS_AT_A_TIME = 2000
+_cursor_numbers = itertools.count()
+
+_CODE_COLUMNS = "SELECT section, code_column FROM ftran.history_section WHERE entity = %s"
+_FILE_NAMES = "SELECT file_id, file_name FROM ftran.file_request WHERE file_id = ANY(%s::bigint[])"
+
+
+# Events: what a changed row means to each entity that it belongs to.
+
+
+class Position(NamedTuple):
+    """A row of history."""
+
+    change_set_id: int
+    row_no: int
+
+
+_START = Position(0, 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    event_id: str
+    """The same each time the event is read."""
+    at: datetime
+    entity: str
+    code: str
+    section: str
+    action: str
+    """insert, update, delete or truncate."""
+    key: dict[str, str | None]
+    """Which of the section's rows it is."""
+    changes: dict[str, Change]
+    actor: str | None
+    file_id: int | None
+    record_no: int | None
+    migrated: bool = False
+    undoes_file_id: int | None = None
+    table: str = ""
+    """As it was then named."""
+
+    @property
+    def position(self) -> Position:
+        """Not for a migrated event."""
+        change_set_id, row_no, _ = self.event_id.split("-", 2)
+        return Position(int(change_set_id), int(row_no))
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "date": self.at.isoformat(),
+            self.section: {name: change._asdict() for name, change in self.changes.items()},
+            "id": self.event_id,
+            "action": self.action,
+            "key": self.key,
+            "actor": self.actor,
+            "file_id": self.file_id,
+            "record_no": self.record_no,
+            "migrated": self.migrated,
+            **({"undoes_file_id": self.undoes_file_id} if self.undoes_file_id else {}),
+        }
+
+
+class ChangeSet(NamedTuple):
+    """What one statement did to one table. A place is a position in `column_names`, from 1."""
+
+    change_set_id: int
+    changed_at: datetime
+    table_name: str
+    action: str
+    actor: str
+    file_id: int | None
+    row_count: int
+    column_names: list[str]
+    column_types: list[int]
+    key_places: list[int]
+    section_ids: list[int]
+    code_places: list[int]
+    undoes_file_id: int | None
+    date_in_ids: str
+    """A restored database draws the same numbers again. Events from before ids had a date keep theirs."""
+
+
+def written_in_transaction(connection: Connection) -> list[int]:
+    """The ids of the change sets that the open transaction has written, and not rolled back."""
+    return [change_set_id for (change_set_id,) in connection.execute(SQL["written_here"])]
+
+
+def change_sets(connection: Connection, ids: Iterable[int]) -> dict[int, ChangeSet]:
+    rows = connection.execute(SQL["change_sets"], {"ids": list(ids)}, prepare=False)
+    return {row[0]: ChangeSet(*row) for row in rows}
+
+
+def stream(
+    connection: Connection, ids: Sequence[int], after: Position = _START, entities: Collection[str] = ()
+) -> Iterator[Event]:
+    """The events of these change sets, in the order they happened. The connection stays free for use.
+
+    `after` may be a row of the first. Without `entities`, it gives those of all.
+    """
+    sets = change_sets(connection, ids)
+    with connection.cursor(f"ftran_events_{next(_cursor_numbers)}", binary=True, withhold=True) as cursor:
+        cursor.itersize = _ROWS_AT_A_TIME
+        rows = cursor.execute(SQL["rows"], {"ids": list(ids), **after._asdict()})
+        yield from (one for one in of_rows(connection, sets, rows) if not entities or one.entity in entities)
+
+
+def of_rows(connection: Connection, sets: dict[int, ChangeSet], rows: Iterable[Any]) -> Iterator[Event]:
+    """A row gives an event for each section that it is in; if its code changed, one under each code."""
+    sections = {row[0]: row[1:] for row in connection.execute(SQL["sections"])}
+    for change_set_id, row_no, record_no, before, after in rows:
+        kept = sets[change_set_id]
+        changes = differences(kept.column_names, before, after)
+        key = {kept.column_names[place - 1]: (after or before)[place - 1] for place in kept.key_places}
+        for section_id, place in zip(kept.section_ids, kept.code_places, strict=True):
+            entity, section = sections[section_id]
+            codes = dict.fromkeys(values[place - 1] for values in (before, after) if values)
+            for number, code in enumerate(codes, 1):
+                if code is not None:
+                    event_id = f"{change_set_id}-{row_no}-{section_id}-{number}{kept.date_in_ids}"
+                    what = (entity, code, section, kept.action, key, changes)
+                    who = (kept.actor, kept.file_id, record_no)
+                    yield Event(
+                        event_id, kept.changed_at, *what, *who, False, kept.undoes_file_id, kept.table_name
+                    )
+
+
+# One entity's events, the old system's and the tracked ones, in one timeline.
+
+
+def history(
+    connection: Connection,
+    entity: str,
+    code: str,
+    *,
+    since: datetime | None = None,
+    before: datetime | None = None,
+) -> list[Event]:
+    """Oldest first. Raises UNKNOWN_ENTITY; a code that nothing has simply has no events."""
+    entity = entity_named(connection, entity)
+    if any(letter == "\0" or "\ud800" <= letter <= "\udfff" for letter in code):
+        return []  # PostgreSQL's text cannot hold it.
+    wanted = {"entity": entity, "code": code, "since": since, "before": before}
+    rows = connection.execute(SQL["rows_with_code"], wanted, prepare=False, binary=True).fetchall()
+    sets = change_sets(connection, {row[0] for row in rows})
+    tracked = [e for e in of_rows(connection, sets, rows) if (e.entity, e.code) == (entity, code)]
+    return list(heapq.merge(_migrated(connection, wanted), tracked, key=lambda event: event.at))
+
+
+def entities(connection: Connection) -> list[str]:
+    """Those that are tracked, or once were."""
+    return sorted({entity for _, entity, _ in connection.execute(SQL["sections"])})
+
+
+def entity_named(connection: Connection, name: str) -> str:
+    """The entity as ftran.toml spells it."""
+    known = entities(connection)
+    alike = [name] if name in known else [one for one in known if one.lower() == name.lower()]
+    if len(alike) != 1:
+        raise FtranError(
+            Code.UNKNOWN_ENTITY,
+            f"No history is kept for an entity {name}.",
+            f"{nearest(name, known)} An entity is added under [entities] in ftran.toml, "
+            "and tracked from the next `ftran db migrate`.",
+        )
+    return alike[0]
+
+
+def days(first: date | None, last: date | None) -> tuple[datetime | None, datetime | None]:
+    """`since` and `before` for From and To, both included, in this machine's time zone."""
+    return _start_of(first, 0) if first else None, _start_of(last, 1) if last else None
+
+
+def as_json(entity: str, found: Iterable[Event]) -> dict[str, Any]:
+    title = "".join(word[:1].upper() + word[1:] for word in entity.split("_"))
+    return {f"{title}EntityHistory": [event.as_json() for event in found]}
+
+
+def _start_of(day: date, days_later: int) -> datetime:
+    # The calendar's first and last days have no local time.
+    day = min(max(day, date(2, 1, 1)), date(9999, 1, 1))
+    return datetime.combine(day + timedelta(days=days_later), time()).astimezone()
+
+
+def _migrated(connection: Connection, wanted: dict[str, Any]) -> Iterator[Event]:
+    for row in connection.execute(SQL["migrated"], wanted, prepare=False).fetchall():
+        event_id, at, section, actor, file_id, record_no, key_names, key_values, names, before, after = row
+        action = "insert" if before is None else "update"
+        key = dict(zip(key_names, key_values, strict=True))
+        what = (wanted["entity"], wanted["code"], section, action, key)
+        changes = differences(names, before, after)
+        yield Event(event_id, at, *what, changes, actor, file_id, record_no, migrated=True)
+
+
+# For each attribute of an entity, the event that last set it.
+
+
+Shown = Callable[[Event], Event]
+"""Gives an event as its reader may see it."""
+_Row = tuple[str, bool, frozenset[tuple[str, str | None]]]
+
+
+@dataclass(frozen=True)
+class Blame:
+    section: str
+    key: dict[str, str | None]
+    attribute: str
+    value: str | None
+    action: str
+    """With delete or truncate, the row is gone."""
+    at: datetime
+    actor: str | None
+    file_id: int | None
+    record_no: int | None
+    undoes_file_id: int | None
+    migrated: bool
+    file_name: str | None = None
+
+
+def blame(connection: Connection, entity: str, code: str, shown: Shown = lambda event: event) -> list[Blame]:
+    """Raises UNKNOWN_ENTITY. An attribute that has not changed since history began is not listed."""
+    rows = _rows(connection, entity_named(connection, entity), code, None, shown)
+    found = [one for attributes in rows.values() for one in attributes.values()]
+    file_ids = [one.file_id for one in found if one.file_id]
+    names: dict[int | None, str] = dict(connection.execute(_FILE_NAMES, [file_ids]).fetchall())
+    return sorted((replace(one, file_name=names.get(one.file_id)) for one in found), key=lambda b: b.section)
+
+
+def _rows(
+    connection: Connection, entity: str, code: str, before: datetime | None, shown: Shown
+) -> dict[_Row, dict[str, Blame]]:
+    code_columns: dict[str, str] = dict(connection.execute(_CODE_COLUMNS, [entity]).fetchall())
+    rows: dict[_Row, dict[str, Blame]] = {}
+    for event in history(connection, entity, code, before=before):
+        attributes: dict[str, Blame] = {}
+        if event.action != "insert":
+            is_tracked_update = event.action == "update" and not event.migrated
+            changes = event.changes if is_tracked_update else {}
+            old_key = {name: changes[name].before if name in changes else v for name, v in event.key.items()}
+            attributes = rows.pop(_row(event, old_key), {})
+            if moved := changes.get(code_columns.get(event.section, "")):
+                if moved.after != code:
+                    continue
+                if moved.before is not None:
+                    attributes = _rows(connection, entity, moved.before, event.at, shown).get(
+                        _row(event, old_key), {}
+                    )
+        seen = shown(event)
+        attributes = {name: replace(one, key=seen.key) for name, one in attributes.items()}
+        origin = (seen.at, seen.actor, seen.file_id, seen.record_no, seen.undoes_file_id, seen.migrated)
+        for name, change in seen.changes.items():
+            attributes[name] = Blame(seen.section, seen.key, name, change.after, seen.action, *origin)
+        rows[_row(event, event.key)] = attributes
+    return rows
+
+
+def _row(event: Event, key: dict[str, str | None]) -> _Row:
+    return event.section, event.migrated, frozenset(key.items())

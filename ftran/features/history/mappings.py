@@ -1,0 +1,249 @@
+"""How an old system's snapshots become events: the files in history/, and the staging that they imply."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import msgspec
+import tomli_w
+
+from ftran.config import toml
+from ftran.config.home import Home
+from ftran.config.settings import SETTING_NAMES, SectionName, take_overrides
+from ftran.config.toml import Mistake, Model, shaped
+from ftran.config.type_spec import FileFormat
+from ftran.errors import Code, FtranError
+from ftran.store import catalog, locks
+from ftran.store.database import Connection
+from ftran.store.frames import quote_name
+
+FOLDER = "history"
+EXPORTS = "exports.toml"
+_NAME = r"^[A-Z][A-Z0-9_]{0,49}$"
+
+Name = Annotated[str, shaped(_NAME, "the old system's name, in capitals")]
+Names = Annotated[tuple[Name, ...], msgspec.Meta(min_length=1)]
+
+_MARK = "Written by `ftran migrate-history`, which will overwrite it."
+
+
+# The files in a home's history/ folder, which say how an old system's snapshots become events.
+
+
+class Exports(Model, frozen=True, kw_only=True):
+    """What the exports of all the tables have in common."""
+
+    timezone: str
+    date: Name = "LAST_UPDATE_DATE"
+    date_format: str | None = None
+    author: Name = "UPDATED_BY"
+    also: tuple[Name, ...] = ()
+    file: dict[str, Any] = msgspec.field(default_factory=dict)
+
+
+class Join(Model, frozen=True, kw_only=True):
+    table: Name
+    on: Annotated[dict[Name, Name], msgspec.Meta(min_length=1)]
+    """From a column of the table before it, to one of this table."""
+
+
+class OldSection(Model, frozen=True, kw_only=True):
+    """`code` and `where` name columns of the last table in `via`, or without one, of the table itself."""
+
+    entity: str
+    section: SectionName
+    code: Name
+    via: tuple[Join, ...] = ()
+    where: dict[Name, tuple[str, ...]] = msgspec.field(default_factory=dict)
+    attributes: tuple[Name, ...] = ()
+
+    def columns_of_join(self, number: int) -> list[str]:
+        """What it reads from a table on its way: 0 is the table itself, 1 the first in `via`."""
+        arriving = self.via[number - 1].on.values() if number else ()
+        leaving = self.via[number].on if number < len(self.via) else (self.code, *self.where)
+        return list(dict.fromkeys([*arriving, *leaving]))
+
+
+class Mapping(Model, frozen=True, kw_only=True):
+    key: Names
+    attributes: tuple[Name, ...] = ()
+    also: tuple[Name, ...] = ()
+    """Columns to stage that nothing reads."""
+    sensitive: tuple[Name, ...] = ()
+    sections: tuple[OldSection, ...] = ()
+
+    def approved(self, section: OldSection) -> tuple[str, ...]:
+        return section.attributes or self.attributes
+
+
+@dataclass(frozen=True)
+class OldSystem:
+    exports: Exports
+    mappings: dict[str, Mapping]
+
+    @classmethod
+    def load(cls, home: Home) -> "OldSystem":
+        folder = home.path / FOLDER
+        paths = sorted(path for path in folder.glob("[!.]*.toml") if path.name != EXPORTS)
+        if not paths:
+            raise FtranError(
+                Code.INVALID_CONFIG,
+                f"There is no mapping in {folder}.",
+                "Write TABLE.toml there for each old table, with its key, attributes and [[sections]], and "
+                f"{EXPORTS} with the timezone. `ftran init FOLDER --pack bbu` makes a home with examples.",
+            )
+        with toml.naming(f"{FOLDER}/{EXPORTS}"):
+            exports = toml.load(folder / EXPORTS, Exports)
+            layout = dict(exports.file)
+            take_overrides(layout, "file")
+            toml.convert(layout, FileFormat, "file", also=SETTING_NAMES)
+        mappings = {}
+        for path in paths:
+            with toml.naming(f"{FOLDER}/{path.name}"):
+                if not re.match(_NAME, path.stem):
+                    raise Mistake("that is not a table's name.", "Name it as the old table, in capitals.")
+                mappings[path.stem] = toml.load(path, Mapping)
+                _check(mappings[path.stem], [one.stem for one in paths], home)
+        return cls(exports, mappings)
+
+    def columns(self, table: str) -> list[str]:
+        """Those that its exports must have: what its own mapping names, and what others join on."""
+        mapping, exports = self.mappings[table], self.exports
+        names = [*mapping.key, *mapping.attributes]
+        for name, other in self.mappings.items():
+            for section in other.sections:
+                names += section.attributes if name == table else ()
+                for number, on_the_way in enumerate([name, *(join.table for join in section.via)]):
+                    names += section.columns_of_join(number) if on_the_way == table else ()
+        return list(
+            dict.fromkeys(
+                [*names, *mapping.also, *mapping.sensitive, exports.date, exports.author, *exports.also]
+            )
+        )
+
+
+def _check(mapping: Mapping, tables: list[str], home: Home) -> None:
+    seen = set()
+    for section in mapping.sections:
+        name = f"{section.section} of {section.entity}"
+        if section.entity not in home.entities:
+            hint = toml.nearest(section.entity, home.entities)
+            raise Mistake(f"ftran.toml has no entity {section.entity}.", hint)
+        if name in seen:
+            raise Mistake(f"it has the section {name} twice.", "Give one of them another name.")
+        seen.add(name)
+        if not mapping.approved(section):
+            raise Mistake(f"the section {name} has no attributes.", "List those that make an event.")
+        for join in section.via:
+            if join.table not in tables:
+                raise Mistake(
+                    f"it joins {join.table}, which has no mapping.", toml.nearest(join.table, tables)
+                )
+
+
+# Derives, from the mappings, the staging table and the request type that loads each old table's exports.
+
+
+def type_code(table: str) -> str:
+    return f"{table}_HIST"
+
+
+def table_name(table: str) -> str:
+    return f"ftran.{type_code(table).lower()}"
+
+
+def column(name: str) -> str:
+    return quote_name(name.lower())
+
+
+def wrote(toml: str) -> bool:
+    """Whether this is the text of a request type that stages old history."""
+    return toml.startswith(f"# {_MARK}")
+
+
+def is_staging_type(home: Home, code: str) -> bool:
+    with suppress(OSError):
+        return wrote((home.path / "request_types" / f"{code}.toml").read_text("utf-8-sig", "replace"))
+    return False
+
+
+def prepare(connection: Connection, home: Home, old: OldSystem) -> None:
+    """Make what is missing or out of date."""
+    with connection.transaction():
+        locks.lock_for_transaction(connection, "history staging")
+        for table in old.mappings:
+            _make_table(connection, old, table)
+            code = type_code(table)
+            _write(home, f"{code}.sql", f"-- {_MARK}\n{_script(old, table)}\n")
+            _write(home, f"{code}.toml", f"# {_MARK}\n{_request_type(old, table)}")
+
+
+def _make_table(connection: Connection, old: OldSystem, table: str) -> None:
+    name, columns = table_name(table), old.columns(table)
+    made = catalog.find(connection, name)
+    present = {one.name for one in made.columns} if made else set()
+    lacking = [one for one in columns if one.lower() not in present]
+    if not lacking:
+        return
+    if present and connection.execute(f"SELECT 1 FROM {name} LIMIT 1").fetchone():
+        # Left empty in the rows already there, the column would seem to have changed.
+        raise FtranError(
+            Code.SETUP_FAULT,
+            f"The mappings now need {', '.join(lacking)} of {table}, which {name} was loaded without.",
+            f"Run `DROP TABLE {name}`, then load all of that table's exports again.",
+        )
+    types = {old.exports.date: "timestamp"}
+    definitions = ", ".join(column(one) + " " + types.get(one, 'text COLLATE "C"') for one in columns)
+    connection.execute(
+        f"DROP TABLE IF EXISTS {name}; CREATE TABLE {name}"
+        f" (ftran_file_id bigint NOT NULL, ftran_record_no integer NOT NULL, {definitions})"
+    )
+
+
+def _script(old: OldSystem, table: str) -> str:
+    columns = ", ".join(map(column, old.columns(table)))
+    return (
+        f"INSERT INTO {table_name(table)} (ftran_file_id, ftran_record_no, {columns})\n"
+        f"SELECT (SELECT current_setting('ftran.file_id')::bigint), record_no, {columns}\nFROM records;"
+    )
+
+
+def _request_type(old: OldSystem, table: str) -> str:
+    exports, code = old.exports, type_code(table)
+    fields: dict[str, dict[str, object]] = {name: {"name": name.lower()} for name in old.columns(table)}
+    for name in (*old.mappings[table].key, exports.date):
+        fields[name]["required"] = True
+    for name in old.mappings[table].sensitive:
+        fields[name]["sensitive"] = True
+    fields[exports.date]["type"] = "timestamp"
+    if exports.date_format:
+        fields[exports.date]["format"] = exports.date_format
+    return tomli_w.dumps(
+        {
+            "description": f"Snapshots of {table} from the old system, for {FOLDER}/{table}.toml",
+            "key": [],
+            "duplicate_file_by": [],  # The migration tells a repeated snapshot from a new one.
+            "fields": list(fields.values()),
+            "file": exports.file,
+            "services": [{"kind": "sql", "file": f"{code}.sql"}],
+        }
+    )
+
+
+def _write(home: Home, name: str, text: str) -> None:
+    path = home.path / "request_types" / name
+    try:
+        present = path.read_bytes() if path.exists() else None
+        if present and _MARK.encode() not in present:
+            raise FtranError(
+                Code.INVALID_CONFIG,
+                f"request_types/{name} is not ftran's own, but the migration needs that name.",
+                "Rename it or remove it.",
+            )
+        if present != text.encode():
+            path.parent.mkdir(exist_ok=True)
+            path.write_bytes(text.encode())
+    except OSError as error:
+        message = f"Cannot write {path}: {error.strerror}."
+        raise FtranError(Code.SETUP_FAULT, message, "Run this as the home's owner.") from None

@@ -1,0 +1,49 @@
+-- name: trackable
+-- Whether a table is a user's, has relatives, and can be read by the function that keeps history.
+SELECT c.relkind IN ('r', 'p') AND c.relnamespace <> p.pronamespace,
+       EXISTS (SELECT FROM pg_inherits WHERE inhrelid = c.oid OR (inhparent = c.oid AND c.relkind = 'r')),
+       has_table_privilege(p.proowner, c.oid, 'SELECT') AND has_schema_privilege(p.proowner, c.relnamespace, 'USAGE')
+  FROM pg_class AS c, pg_proc AS p
+ WHERE c.oid = %s::oid AND p.oid = 'ftran.keep_history'::regproc
+
+-- name: sections
+SELECT entity, section, relation::oid, code_column, code_number FROM ftran.history_section WHERE tracked
+
+-- name: keep_section
+INSERT INTO ftran.history_section (entity, section, relation, code_column, code_number)
+VALUES (%s, %s, %s::oid, %s, %s)
+ON CONFLICT (entity, section) DO UPDATE
+SET (relation, code_column, code_number, tracked) =
+    (excluded.relation, excluded.code_column, excluded.code_number, true)
+
+-- name: end_section
+UPDATE ftran.history_section SET tracked = false WHERE entity = %s AND section = %s
+
+-- name: with_partitions
+-- A write that names a partition fires only that partition's statement triggers.
+SELECT wanted::regclass::text FROM unnest(%(tables)s::oid[]) AS wanted
+ UNION
+SELECT relid::text FROM unnest(%(tables)s::oid[]) AS wanted, pg_partition_tree(wanted)
+
+-- name: triggers
+SELECT tgrelid::regclass::text, tgname, tgenabled IN ('A', 'O')
+  FROM pg_trigger WHERE tgfoid = 'ftran.keep_history'::regproc
+
+-- name: create_trigger
+-- ALWAYS: also for a session that has set session_replication_role to skip triggers.
+CREATE OR REPLACE TRIGGER {name} {event} ON {table} {rows}
+    FOR EACH STATEMENT EXECUTE FUNCTION ftran.keep_history();
+ALTER TABLE ONLY {table} ENABLE ALWAYS TRIGGER {name}
+
+-- name: registered
+SELECT name, entities FROM ftran.subscriber
+
+-- name: keep
+INSERT INTO ftran.subscriber VALUES (%s, %s) ON CONFLICT (name) DO UPDATE SET entities = excluded.entities
+
+-- name: end
+DELETE FROM ftran.subscriber WHERE name = %s
+
+-- name: columns
+SELECT DISTINCT attname FROM ftran.history_section JOIN pg_attribute ON attrelid = relation
+ WHERE entity = ANY(%s) AND attnum > 0 AND NOT attisdropped

@@ -1,0 +1,1 @@
+"""Manifests in the archive, and bringing a restored database up to them."""

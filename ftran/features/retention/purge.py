@@ -1,0 +1,122 @@
+"""`ftran purge`: drops old records in short transactions. A file's own row stays, for duplicate checks."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ftran.engine.context import Engine
+from ftran.errors import Code, FtranError
+from ftran.features.duplicates import overlap, record_ids
+from ftran.store import details, files, locks, queries
+from ftran.store.database import Connection
+from ftran.store.files import NOW, File
+
+_SQL = queries.load(__package__, "purge.sql")
+
+STEP_ROWS = 25_000
+
+
+@dataclass
+class Purged:
+    files: int = 0
+    records: int = 0
+    failed_records: int = 0
+    events: int = 0
+    batches: int = 0
+    files_kept: int = 0
+    """Old enough, but unfinished or still needed."""
+
+
+def purge(engine: Engine, days: int, *, dry_run: bool = False) -> Purged:
+    """It can be stopped at any point, and the next one goes on from there."""
+    connection, done = engine.connection, Purged()
+    cutoff = connection.execute(_SQL["cutoff"], {"days": days}).fetchall()[0][0]
+    rules = {"cutoff": cutoff, "keep_failed": engine.home.retention.keep_failed}
+    as_if_purged = []
+    if not dry_run:
+        details.summarize(connection)
+    for (file_id,) in connection.execute(_SQL["old_files"], rules).fetchall():
+        file = files.get(connection, file_id)
+        if not _may_go(connection, file, rules) or not (dry_run or _mark(connection, file, rules)):
+            done.files_kept += 1
+            continue
+        if dry_run:
+            as_if_purged.append(file_id)
+        else:
+            _empty(connection, file)
+        done.files += 1
+        done.records += file.total
+        done.failed_records += file.failed
+    rules["as_if_purged"] = as_if_purged
+    done.events = _drop_rows(connection, "outbox_event", "event_id", rules, dry_run=dry_run)
+    done.batches = _drop_rows(connection, "batch_run", "batch_id", rules, dry_run=dry_run)
+    return done
+
+
+def require_records(file: File) -> None:
+    """For whatever reads or changes a file's records."""
+    if file.purged_at:
+        original = f", and the file is at {file.archived_to}" if file.archived_to else ""
+        raise FtranError(
+            Code.PURGED,
+            f"The records of {file} were purged on {file.purged_at.astimezone():%Y-%m-%d}.",
+            f"`ftran files` still has its counts{original}.",
+        )
+
+
+def require_correctable(connection: Connection, file: File) -> None:
+    """For a file to be corrected, and for its correction: what their relatives applied must be known."""
+    for other in (file, *files.relatives(connection, file)):
+        if other.purged_at and (other.processed or other.file_id == file.file_id):
+            raise FtranError(
+                Code.PURGED,
+                f"The records of {other} were purged, so a correction might apply some of them twice.",
+                "Drop just the records that are still missing, as a new file under a new name.",
+            )
+
+
+def _may_go(connection: Connection, file: File, rules: dict[str, Any]) -> bool:
+    if file.purged_at:
+        return True
+    # A correction skips what its relatives applied, so they are kept as long as any of them is.
+    ids = [one.file_id for one in files.family(connection, file)]
+    statement = _SQL["all_spent"].format(is_spent=_SQL["is_spent"])
+    return bool(connection.execute(statement, rules | {"ids": ids}).fetchall()[0][0])
+
+
+def _mark(connection: Connection, file: File, rules: dict[str, Any]) -> bool:
+    """In the type's turn, so that no command is reading the records or making them wait again."""
+    if file.purged_at:
+        return True
+    with locks.type_lock(connection, file.request_type), connection.transaction():
+        if may_go := _may_go(connection, file, rules):
+            _remember(connection, files.get(connection, file.file_id))
+            files.update(connection, file.file_id, purged_at=NOW)
+    return may_go
+
+
+def _remember(connection: Connection, file: File) -> None:
+    """What tells its records, should they come again, outlives them."""
+    request_type = files.request_type(connection, file)
+    record_ids.keep_through_purge(connection, file, posts=request_type.posts)
+    if not request_type.sets:
+        overlap.sample(connection, overlap.unsampled(connection, file.request_type, file.file_id))
+
+
+def _empty(connection: Connection, file: File) -> None:
+    for first in range(1, file.total + 1, STEP_ROWS):
+        window = {"file_id": file.file_id, "first": first, "last": first + STEP_ROWS - 1}
+        connection.execute(_SQL["drop_records"], window, prepare=False)
+    while connection.execute(_SQL["drop_block_of_lines"], {"file_id": file.file_id}).rowcount:
+        pass
+    connection.execute(_SQL["drop_ties_and_digests"], {"file_id": file.file_id})
+    files.update(connection, file.file_id, emptied_at=NOW)
+
+
+def _drop_rows(connection: Connection, table: str, key: str, rules: dict[str, Any], *, dry_run: bool) -> int:
+    if dry_run:
+        return int(connection.execute(f"SELECT count(*) FROM ({_SQL[table]}) AS old", rules).fetchall()[0][0])
+    statement = f"DELETE FROM ftran.{table} WHERE {key} = ANY(ARRAY({_SQL[table]} LIMIT {STEP_ROWS}))"
+    total = 0
+    while dropped := connection.execute(statement, rules).rowcount:
+        total += dropped
+    return total

@@ -1,0 +1,1 @@
+"""CSV, PSV and other delimited files."""

@@ -1,0 +1,119 @@
+"""CSV, PSV and other delimited files."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import BinaryIO
+
+import polars as pl
+
+from ftran.config.request_type import RequestType
+from ftran.config.type_spec import Locator
+from ftran.formats import table
+from ftran.formats.controls import padded_like
+from ftran.formats.delimited.rows import Grammar, row_frames
+from ftran.formats.pieces import BLOCK_BYTES, unreadable
+from ftran.formats.table import column_of, names_among, sought_names
+from ftran.formats.text import head_of, ignored, line_end_characters, line_frames, text_dialect, write_lines
+from ftran.records.columns import TEXT, Layout
+
+check = table.check
+
+SEP_LINE = re.compile(r'"?sep=([^\w"])"?[,;\t ]*', re.IGNORECASE)
+_DELIMITERS = ",;\t|"
+
+
+class DelimitedReader:
+    def __init__(self, stream: BinaryIO, request_type: RequestType, block_bytes: int = BLOCK_BYTES) -> None:
+        self._stream, self._file, self._block_bytes = stream, request_type.file, block_bytes
+        dialect = text_dialect(stream, self._file.encoding)
+        ends = line_end_characters(dialect["encoding"])
+        head = re.split(f"\r\n|[{ends}]", head_of(stream, self._file.encoding))
+        sep_line = SEP_LINE.fullmatch(head[0])
+        self._sep_lines = 1 if sep_line else 0
+        delimiter = sep_line[1] if sep_line else _delimiter(head[self._file.skip_lines :], request_type)
+        self._table = table.TableReader(request_type, dialect | {"delimiter": delimiter})
+
+    @property
+    def layout(self) -> Layout:
+        return self._table.layout
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        set_aside = ignored(self._file, pl.col(TEXT), self._sep_lines).alias(table.IGNORED)
+        frames = line_frames(self._stream, self._file.encoding, self._block_bytes)
+        grammar = Grammar(self.layout.dialect["delimiter"], self._file.quote)
+        return self._table.pieces(row_frames((lines.with_columns(set_aside) for lines in frames), grammar))
+
+
+reader = DelimitedReader
+
+
+def restate(text: str, values: dict[Locator, str], request_type: RequestType, layout: Layout) -> str:
+    grammar = Grammar(layout.dialect["delimiter"], request_type.file.quote)
+    cells = [written[:-1] for written in re.findall(grammar.cell, text + grammar.delimiter)]
+    for locator, value in values.items():
+        index = column_of(locator, layout.columns)
+        if index is not None:
+            cells += [""] * (index + 1 - len(cells))
+            old = cells[index].strip()
+            number = padded_like(old.strip(grammar.quote), value)
+            quote = grammar.quote if old.startswith(grammar.quote) or grammar.delimiter in number else ""
+            cells[index] = f"{quote}{number}{quote}"
+    return grammar.delimiter.join(cells)
+
+
+def write(
+    stream: BinaryIO, pieces: Iterable[pl.DataFrame], request_type: RequestType, layout: Layout
+) -> None:
+    grammar = Grammar(layout.dialect["delimiter"], request_type.file.quote)
+    row = pl.concat_str(grammar.quoted(table.CELLS), separator=grammar.delimiter)
+    if pattern := request_type.file.ignore_lines:
+        # Its quotes may be all that kept a record from being ignored.
+        in_quotes = pl.concat_str(grammar.quoted(table.CELLS, always=True), separator=grammar.delimiter)
+        row = pl.when(row.str.contains(pattern)).then(in_quotes).otherwise(row)
+    lines = (
+        frame.select(pl.coalesce(TEXT, row))[TEXT] if frame[TEXT].has_nulls() else frame[TEXT]
+        for frame in pieces
+    )
+    write_lines(stream, lines, layout.dialect)
+
+
+def _delimiter(head: list[str], request_type: RequestType) -> str:
+    """The format's own, unless just one of the others fits the column names better."""
+    file = request_type.file
+    usual = "|" if file.format == "psv" else ","
+    if file.delimiter or not file.column_names:
+        return file.delimiter or usual
+    if _fit(head, usual, request_type) == max(1, len(sought_names(request_type))):
+        return usual
+    fits = {mark: _fit(head, mark, request_type) for mark in _DELIMITERS if mark != file.quote}
+    best = [mark for mark, fit in fits.items() if fit == max(fits.values())]
+    if usual in best:
+        return usual
+    if len(best) > 1:
+        raise unreadable(
+            f"The file's column names fit more than one delimiter: {' and '.join(map(repr, best))}.",
+            "Set `delimiter` under [file].",
+        )
+    return best[0]
+
+
+def _fit(head: list[str], delimiter: str, request_type: RequestType) -> int:
+    """How many of the names one row has; with no names to look for, whether the first row splits."""
+    quote, names = request_type.file.quote, sought_names(request_type)
+    rows = csv.reader(
+        (line + "\n" for line in head if line.strip()),
+        delimiter=delimiter,
+        quotechar=quote or None,
+        quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE,
+        skipinitialspace=quote != " ",
+    )
+    fit = 0
+    with suppress(csv.Error):  # This is only a look: the reader proper reports what is wrong.
+        for row in islice(rows, table.SAMPLE_ROWS if names else 1):
+            fit = max(fit, names_among(row, names) if names else len(row) > 1)
+            if fit == len(names):
+                break
+    return fit

@@ -1,0 +1,228 @@
+"""Joins the lines of a delimited file into rows, and splits the rows into cells.
+
+Rows in RFC 4180's form and of the usual width go to polars' CSV reader, which is fast but alters or
+pads anything else. The others are split by pattern.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import polars as pl
+
+from ftran.formats.pieces import MAX_COLUMNS, MAX_RECORD_BYTES, unreadable
+from ftran.formats.table import IGNORED, MAX_CELLS, WIDTH
+from ftran.formats.text import END
+from ftran.records.columns import FAULT, LINE, TEXT, cell
+
+_STRICT, _QUOTED = "#strict", "#quoted"
+_TEXT = pl.col(TEXT)
+_QUOTE_HINT = 'Have the quote closed or doubled. If this sender never quotes, set quote = "" under [file].'
+
+
+# The grammar of a delimited row, as patterns for polars.
+
+
+class Grammar:
+    """A quote opens a cell only at the cell's start, spaces aside. Elsewhere it is a character."""
+
+    def __init__(self, delimiter: str, quote: str) -> None:
+        self.delimiter, self.quote = delimiter, quote
+        self._d = d = _escaped(delimiter)
+        # With quoting off, the quote is a line feed, which no line holds.
+        self._q = q = _escaped(quote or "\n")
+        spaces = "".join(_escaped(space) for space in " \t\xa0" if space not in (delimiter, quote))
+        inside = f"(?:[^{q}]|{q}{q})*"
+        opened = f"[{spaces}]*{q}{inside}"
+        bare = f"[{spaces}]*(?:[^{q}{d}{spaces}][^{d}]*)?"
+        self._quoted = f"{opened}{q}[{spaces}]*"
+        self._strict_cell = f"(?:[^{q}{d}]*|{q}{inside}{q})"
+        sound_cell = f"(?:{self._quoted}|{bare})"
+        any_cell = f"(?:{opened}{q}(?:[^{q}{d}][^{d}]*)?|{bare})"
+
+        self.cell = any_cell + d
+        """Each cell of a row to which a delimiter was added."""
+        self.sound = rf"\A{sound_cell}(?:{d}{sound_cell})*\z"
+        """A row with nothing but spaces after each closing quote."""
+        self.opens = rf"\A(?:{self.cell})*{opened}\z"
+        """A line that ends inside quotes."""
+        self.closes_badly = rf"\A{inside}{q}(?:[^{q}{d}{spaces}]|[{spaces}]+[^{d}{spaces}])"
+        """A line that starts inside quotes, and has text right after the closing one."""
+
+    def strict(self, width: int) -> str:
+        """A row of that many cells in RFC 4180's form, which polars' reader takes as written."""
+        return rf"\A{self._strict_cell}(?:{self._d}{self._strict_cell}){{{width - 1}}}\z"
+
+    def cells(self, rows: pl.Series) -> pl.Series:
+        """Each row's cells as written, each with a delimiter after it."""
+        return (rows + self.delimiter).str.extract_all(self.cell)
+
+    def unquoted(self, written: pl.Expr) -> pl.Expr:
+        """The value of one of `cells`."""
+        text = written.str.strip_suffix(self.delimiter)
+        if not self.quote:
+            return text
+        inside = text.str.strip_chars(" \t\xa0".replace(self.quote, ""))
+        inside = inside.str.strip_prefix(self.quote).str.strip_suffix(self.quote)
+        value = inside.str.replace_all(self.quote * 2, self.quote, literal=True)
+        return pl.when(text.str.contains(rf"\A{self._quoted}\z")).then(value).otherwise(text)
+
+    def quoted(self, value: pl.Expr, *, always: bool = False) -> pl.Expr:
+        """A value as a cell."""
+        value = value.fill_null("")
+        if not self.quote:
+            return value
+        doubled = value.str.replace_all(self.quote, self.quote * 2, literal=True)
+        needed = value.str.contains(rf"[{self._q}{self._d}\r\n]") | always
+        return pl.when(needed).then(pl.lit(self.quote) + doubled + self.quote).otherwise(value)
+
+
+def _escaped(character: str) -> str:
+    return rf"\U{ord(character):08x}"
+
+
+def row_frames(frames: Iterable[pl.DataFrame], grammar: Grammar) -> Iterator[pl.DataFrame]:
+    """Frames for a TableReader, from frames of lines that have IGNORED."""
+    unclosed = pl.DataFrame()
+    for lines in frames:
+        if unclosed.height and not lines[TEXT].str.contains(grammar.quote, literal=True).any():
+            # None of these can close it, so the patterns need not go over it all again.
+            more = (lines[TEXT] + lines[END]).str.join()
+            _refuse_long(unclosed := unclosed.with_columns(unclosed[TEXT] + more))
+            continue
+        rows, width = _with_strict(pl.concat([unclosed, lines]) if unclosed.height else lines, grammar)
+        if rows.filter(~pl.col(_STRICT), ~pl.col(IGNORED))[TEXT].str.contains(grammar.opens).any():
+            rows, unclosed = _joined(rows, grammar)
+            rows, width = _with_strict(rows, grammar)
+        if rows.height:
+            yield from _split(rows.drop(END), width, grammar)
+    if unclosed.height:
+        raise unreadable(
+            f"A quote in the row that starts on line {unclosed[LINE][0]} of the file is never closed.",
+            _QUOTE_HINT,
+        )
+
+
+def _with_strict(rows: pl.DataFrame, grammar: Grammar) -> tuple[pl.DataFrame, int]:
+    """Mark the rows whose quotes polars reads as written. A wrong guess at the width only costs time."""
+    texts = rows[TEXT]
+    sample = texts.gather_every(rows.height // 15 + 1) + grammar.delimiter
+    width = max(sample.str.count_matches(grammar.cell).mode(), default=0)
+    quoted = texts.str.contains(grammar.quote or "\n", literal=True).alias(_QUOTED)
+    if not 0 < width <= MAX_COLUMNS or not (grammar.delimiter + grammar.quote).isascii():
+        return rows.with_columns(quoted, pl.lit(False).alias(_STRICT)), 0
+    # The pattern costs more than the reading, so rows without a quote are spared it.
+    strict = (texts != "").scatter(
+        quoted.arg_true(), texts.filter(quoted).str.contains(grammar.strict(width))
+    )
+    return rows.with_columns(quoted, strict.alias(_STRICT)), width
+
+
+def _joined(lines: pl.DataFrame, grammar: Grammar) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The whole rows, and the last one if its quote is still open."""
+    # Whether a line ends inside quotes depends on whether it starts inside them. So each line either
+    # sets the state, keeps it or flips it, and a running count of the flips gives every state at once.
+    lines = lines.with_columns(
+        opens=_TEXT.str.contains(grammar.opens) & ~pl.col(IGNORED),
+        stays=(pl.lit(grammar.quote) + _TEXT).str.contains(grammar.opens),
+    )
+    opens, stays = pl.col("opens"), pl.col("stays")
+    flipped = (opens & ~stays).cum_sum() % 2 == 1
+    last_set = pl.when(opens == stays).then(opens ^ flipped).forward_fill().fill_null(False)
+    lines = lines.with_columns(open=last_set ^ flipped)
+    lines = lines.with_columns(continues=pl.col("open").shift(fill_value=False))
+    lines = lines.with_columns(start=pl.when(~pl.col("continues")).then(LINE).forward_fill())
+    for start, line in (
+        lines.filter("continues").filter(_TEXT.str.contains(grammar.closes_badly)).select("start", LINE)
+    ).iter_rows():
+        raise unreadable(
+            f"A quote in the row that starts on line {start} of the file is not closed: "
+            f"the next one, on line {line}, is in the middle of a cell.",
+            _QUOTE_HINT,
+        )
+    rows = (
+        lines.with_columns(pl.when("open").then(_TEXT + pl.col(END)).otherwise(TEXT).alias(TEXT))
+        .group_by(pl.col("start").set_sorted().alias(LINE), maintain_order=True)
+        .agg(TEXT, pl.col(IGNORED).first())
+        .select(_TEXT.list.join(""), pl.lit("").alias(END), LINE, IGNORED)
+    )
+    _refuse_long(rows)
+    whole = rows.height - lines["open"][-1]
+    return rows[:whole], rows[whole:]
+
+
+def _refuse_long(rows: pl.DataFrame) -> None:
+    for line in rows.filter(_TEXT.str.len_bytes() > MAX_RECORD_BYTES)[LINE]:
+        raise unreadable(
+            f"The row that starts on line {line} of the file is longer than the limit of "
+            f"{MAX_RECORD_BYTES // 2**20} MB. A quote in it may not be closed.",
+            _QUOTE_HINT,
+        )
+
+
+def _split(rows: pl.DataFrame, width: int, grammar: Grammar) -> Iterator[pl.DataFrame]:
+    for part in rows.iter_slices(MAX_CELLS // max(1, width)):
+        read = _strict_cells(part.filter(_STRICT), width, grammar)
+        if read.height == part.height:
+            yield read
+        else:
+            others = part.join(read, LINE, how="anti", maintain_order="left").drop(_STRICT, _QUOTED)
+            yield from _merged(read, _with_written(others, grammar), grammar)
+
+
+def _strict_cells(rows: pl.DataFrame, width: int, grammar: Grammar) -> pl.DataFrame:
+    """Those of the rows that have that many cells."""
+    if rows.is_empty():
+        return rows.select(LINE)
+    names = [cell(index) for index in range(width)]
+    # Without a first row of our own, polars would take some starts for a byte-order mark or for zlib.
+    lines = pl.concat([pl.Series(["\0" + grammar.delimiter * (width - 1)]), rows[TEXT], pl.Series([""])])
+    cells = pl.read_csv(
+        lines.str.join("\n").cast(pl.Binary).item(),
+        has_header=False,
+        separator=grammar.delimiter,
+        quote_char=grammar.quote or None,
+        schema=dict.fromkeys(names, pl.String),
+        truncate_ragged_lines=True,
+    )[1:]
+    # polars pads a short row and cuts a long one. Then its cells and delimiters differ from it in length.
+    length = cells.select(pl.sum_horizontal(pl.all().str.len_bytes())).to_series() + width - 1
+    fits = rows[_QUOTED] | (length == rows[TEXT].str.len_bytes())
+    read = rows.drop(_STRICT, _QUOTED).with_columns(pl.lit(width, pl.UInt32).alias(WIDTH)).hstack(cells)
+    return read if fits.all() else read.filter(fits)
+
+
+def _merged(read: pl.DataFrame, others: pl.DataFrame, grammar: Grammar) -> Iterator[pl.DataFrame]:
+    """Both kinds of row, in order. One very wide row widens its frame, so that frame must be short."""
+    height = read.height + others.height
+    if height * others.select(pl.col("written").list.len().max().fill_null(0)).item() > MAX_CELLS:
+        first = pl.col(LINE) < pl.concat([read[LINE], others[LINE]]).sort()[height // 2]
+        yield from _merged(read.filter(first), others.filter(first), grammar)
+        yield from _merged(read.remove(first), others.remove(first), grammar)
+    elif read.height and others.height:
+        yield pl.concat([_other_cells(others, grammar), read], how="diagonal").sort(LINE)
+    else:
+        yield read if read.height else _other_cells(others, grammar)
+
+
+def _with_written(rows: pl.DataFrame, grammar: Grammar) -> pl.DataFrame:
+    """Add each row's cells as written. Empty ones at the end are only counted: there may be thousands."""
+    texts = rows.select(pl.when(IGNORED).then(pl.lit("")).otherwise(TEXT).alias(TEXT))[TEXT]
+    filled = texts.str.strip_chars_end(grammar.delimiter)
+    suspects = rows.with_columns(filled).filter(_TEXT.str.len_bytes() >= MAX_COLUMNS)
+    wide = (_TEXT + grammar.delimiter).str.count_matches(grammar.cell) > MAX_COLUMNS
+    for line in suspects.filter(wide)[LINE]:
+        raise unreadable(
+            f"Line {line} of the file has more than the limit of {MAX_COLUMNS:,} columns.",
+            "Check `delimiter`, and that the file has line ends.",
+        )
+    written = grammar.cells(filled)
+    width = written.list.len() + texts.str.len_chars() - filled.str.len_chars()
+    return rows.with_columns(width.alias(WIDTH), written=written)
+
+
+def _other_cells(rows: pl.DataFrame, grammar: Grammar) -> pl.DataFrame:
+    written = pl.col("written")
+    names = [cell(index) for index in range(rows.select(written.list.len().max()).item())]
+    values = written.list.eval(grammar.unquoted(pl.element())).list.to_struct(fields=names)
+    unsound = ~_TEXT.str.contains(grammar.sound) & ~pl.col(IGNORED)
+    fault = pl.when(unsound).then(pl.lit("A cell has text after its closing quote."))
+    return rows.with_columns(values, fault.alias(FAULT)).unnest("written")

@@ -1,1 +1,0 @@
-"""What a process that runs unattended owes its host."""

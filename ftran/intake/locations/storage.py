@@ -1,0 +1,245 @@
+"""What a kind of location must be able to do, and how one on this machine does it."""
+
+import errno
+import fcntl
+import getpass
+import os
+import signal
+import stat
+import sys
+import tempfile
+from collections.abc import Generator, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path, PurePath, PurePosixPath
+from typing import BinaryIO, Protocol
+from urllib.parse import unquote, urlsplit
+
+from ftran.config.toml import Mistake
+
+_UNKNOWN = "-"
+
+_BLOCK_BYTES = 2**20
+
+_FORM = "Write it as sftp://user@host:22/folder, or give a local folder."
+
+
+# What a kind of location must be able to do. `Folder` builds everything else on it.
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    size: int | None
+    """A server need not tell."""
+    stamp: str
+    """Changes when the file does, as far as the location can tell."""
+    modified: float = field(default=0, compare=False)
+    """By the location's clock."""
+    mode: int = field(default=0, compare=False)
+
+    @property
+    def is_vague(self) -> bool:
+        """Its stamp lacks the size or the time, so only its bytes can show that it is unchanged."""
+        return _UNKNOWN in self.stamp.split(":")
+
+
+def make_stamp(size: int | None, *marks: int | None) -> str:
+    return ":".join(_UNKNOWN if mark is None else str(mark) for mark in (size, *marks))
+
+
+def stamped_size(stamp: str) -> int | None:
+    return _marks(stamp)[0]
+
+
+def stamped_time(stamp: str) -> datetime:
+    """When the file came: a server's modified time, or the local changed time, which no sender can set.
+
+    1970 where the server does not tell.
+    """
+    marks = [mark or 0 for mark in _marks(stamp)]
+    return datetime.fromtimestamp(marks[1] if len(marks) == 2 else marks[2] / 1e9, UTC)
+
+
+def _marks(stamp: str) -> list[int | None]:
+    return [None if mark == _UNKNOWN else int(mark) for mark in stamp.split(":")]
+
+
+class Storage(Protocol):
+    """Paths are absolute. A call that is refused raises OSError; a lost link raises FtranError."""
+
+    remote: bool
+    """Its times are whole seconds, from another clock than ours, and reading a file may consume it."""
+
+    def resolve(self, path: PurePosixPath) -> PurePosixPath:
+        """The path with no links in it. It need not exist."""
+
+    def stat(self, path: PurePosixPath) -> Entry:
+        """Of the name itself, never of what it links to."""
+
+    def list(self, folder: PurePosixPath) -> list[Entry]:
+        """Each as `stat` gives it."""
+
+    def read(self, path: PurePosixPath) -> Generator[bytes, None, None]:
+        """The last block is empty, and comes while the file is still open."""
+
+    def is_being_written(self, path: PurePosixPath) -> bool:
+        """Whether a writer is known to have it open."""
+
+    def create(self, path: PurePosixPath, blocks: Iterable[bytes], mode: int) -> None:
+        """Write a new file, through to the disk."""
+
+    def rename(self, old: PurePosixPath, new: PurePosixPath, *, replace: bool) -> None: ...
+
+    def remove(self, path: PurePosixPath) -> None: ...
+
+    def make_folder(self, path: PurePosixPath) -> None: ...
+
+    def remove_folder(self, path: PurePosixPath) -> None: ...
+
+    def try_writing(self, folder: PurePosixPath) -> None:
+        """Raise if no file can be made in the folder. Leaves nothing in it."""
+
+    def close(self) -> None: ...
+
+
+# A location on this machine.
+
+
+class LocalStorage:
+    remote = False
+
+    def resolve(self, path: PurePosixPath) -> PurePosixPath:
+        return PurePosixPath(os.path.realpath(path))
+
+    def stat(self, path: PurePosixPath) -> Entry:
+        found = os.lstat(path)
+        # A sender can set the modified time back, but not the changed time.
+        stamp = make_stamp(found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino)
+        return Entry(path.name, found.st_size, stamp, found.st_mtime, found.st_mode)
+
+    def list(self, folder: PurePosixPath) -> list[Entry]:
+        entries = []
+        for path in Path(folder).iterdir():
+            with suppress(FileNotFoundError):
+                entries.append(self.stat(folder / path.name))
+        return entries
+
+    def read(self, path: PurePosixPath) -> Generator[bytes, None, None]:
+        with _open(path) as file:
+            if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                raise OSError(errno.EINVAL, "Not a regular file")
+            while block := file.read(_BLOCK_BYTES):
+                yield block
+            yield b""
+
+    def is_being_written(self, path: PurePosixPath) -> bool:
+        if sys.platform != "linux":
+            return False
+        try:
+            with _open(path) as file:
+                # A writer that opened it now would have us sent SIGIO, which kills. SIGURG is ignored.
+                fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        except OSError as error:
+            # A lease is refused while there is a writer, but network file systems refuse it without one.
+            return error.errno == errno.EAGAIN and _has_writer(path)
+        return False
+
+    def create(self, path: PurePosixPath, blocks: Iterable[bytes], mode: int) -> None:
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.writelines(blocks)
+            file.flush()
+            os.fsync(file.fileno())
+
+    def rename(self, old: PurePosixPath, new: PurePosixPath, *, replace: bool) -> None:
+        if not replace and os.path.lexists(new):
+            raise OSError(errno.EEXIST, os.strerror(errno.EEXIST))
+        Path(old).rename(new)
+        for folder in dict.fromkeys((new.parent, old.parent)):
+            sync_folder(folder)
+
+    def remove(self, path: PurePosixPath) -> None:
+        Path(path).unlink()
+        sync_folder(path.parent)
+
+    def make_folder(self, path: PurePosixPath) -> None:
+        Path(path).mkdir()
+        sync_folder(path.parent)
+
+    def remove_folder(self, path: PurePosixPath) -> None:
+        Path(path).rmdir()
+
+    def try_writing(self, folder: PurePosixPath) -> None:
+        tempfile.TemporaryFile(dir=str(folder)).close()
+
+    def close(self) -> None:
+        """There is no connection."""
+
+
+def _open(path: PurePosixPath) -> BinaryIO:
+    # The name may have become a link or a FIFO since it was listed.
+    return os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", 0)
+
+
+def _has_writer(path: PurePosixPath) -> bool:
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            for link in (process / "fd").iterdir():
+                with suppress(OSError):
+                    if link.readlink() == Path(path) and link.lstat().st_mode & stat.S_IWUSR:
+                        return True
+    return False
+
+
+def sync_folder(folder: PurePath) -> None:
+    """Make a change of names outlast a power cut."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # Some network file systems cannot sync a folder.
+            raise
+    finally:
+        os.close(descriptor)
+
+
+# The parts of an SFTP location's URL.
+
+
+@dataclass(frozen=True)
+class Address:
+    location: str
+    user: str
+    host: str
+    port: int
+    path: str
+    """Absolute, or from the folder that the login starts in."""
+
+    @classmethod
+    def parse(cls, location: str, url: str) -> "Address":
+        # No message quotes the URL: it may hold a password.
+        key = f"locations.{location}.url"
+        try:
+            parts = urlsplit(url, allow_fragments=False)
+            port = parts.port or 22
+            (parts.hostname or "").encode("idna")
+        except ValueError:
+            raise Mistake(f"{key} has no valid host and port.", _FORM) from None
+        if parts.password is not None:
+            raise Mistake(f"{key} holds a password.", "Put it in a file, and name that in password_file.")
+        if parts.scheme != "sftp" or not parts.hostname or parts.query:
+            raise Mistake(f"{key} is not an SFTP address.", _FORM)
+        path = unquote(parts.path)
+        if path in ("", "/~") or path.startswith("/~/"):
+            path = f".{path[2:]}"
+        return cls(location, unquote(parts.username or "") or getpass.getuser(), parts.hostname, port, path)
+
+    def __str__(self) -> str:
+        return f"@{self.location} ({self.host}, port {self.port})"
+
+    @property
+    def known_as(self) -> str:
+        """Its name in a known_hosts file."""
+        return self.host if self.port == 22 else f"[{self.host}]:{self.port}"

@@ -1,0 +1,72 @@
+"""How things stand: the user, entities' history, feeds, volume and deliveries."""
+
+from datetime import date
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query
+
+from ftran.features.feeds.status import FeedStatus
+from ftran.features.history import events
+from ftran.features.history.events import Blame
+from ftran.portal.access import users
+from ftran.portal.access.users import User
+from ftran.portal.needs import LentEngine, Operator, TheHome, Viewer
+from ftran.portal.operations import entities, overview
+
+router = APIRouter(prefix="/api")
+
+
+@router.get("/me", tags=["access"])
+def show_user(user: Viewer) -> User:
+    return user
+
+
+@router.get("/entities", tags=["history"])
+def list_entities(user: Viewer, home: TheHome) -> list[str]:
+    return users.entity_names(home, user)
+
+
+@router.get("/entities/{entity}/history", tags=["history"])
+def show_history(
+    user: Viewer,
+    engine: LentEngine,
+    entity: str,
+    code: str,
+    first_day: Annotated[date | None, Query(alias="from")] = None,
+    last_day: Annotated[date | None, Query(alias="to")] = None,
+) -> dict[str, Any]:
+    """As `ftran history --json` gives it: the events, oldest first, each with before and after."""
+    found = entities.history(user, engine, entity, code, first_day, last_day)
+    return events.as_json(found.entity, found.events)
+
+
+@router.get("/entities/{entity}/blame", tags=["history"])
+def show_blame(user: Viewer, engine: LentEngine, entity: str, code: str) -> list[Blame]:
+    """For each attribute: the file, record, person and time that last set it."""
+    return entities.last_set(user, engine, entity, code)
+
+
+@router.get("/feeds", tags=["overview"])
+def list_feeds(user: Operator, engine: LentEngine) -> list[FeedStatus]:
+    return overview.feeds(user, engine)
+
+
+@router.get("/volume", tags=["overview"])
+def show_volume(user: Operator, engine: LentEngine) -> list[overview.Day]:
+    """Files, records and errors by day, today last."""
+    return overview.days(user, engine)
+
+
+@router.get("/deliveries/flagged", tags=["overview"])
+def list_flagged(user: Operator, engine: LentEngine) -> list[overview.Flagged]:
+    return overview.flagged(user, engine)
+
+
+@router.post("/deliveries/flagged/send-again", tags=["overview"])
+def send_all_again(user: Operator, engine: LentEngine) -> dict[str, int]:
+    return {"deliveries": overview.send_again(user, engine)}
+
+
+@router.post("/deliveries/{delivery_id}/send-again", tags=["overview"])
+def send_again(user: Operator, engine: LentEngine, delivery_id: int) -> dict[str, int]:
+    return {"deliveries": overview.send_again(user, engine, delivery_id)}

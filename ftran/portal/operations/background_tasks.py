@@ -1,0 +1,96 @@
+"""Work that needs its request type's turn, done beside the request so that the request never hangs."""
+
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from ftran.engine.context import Engine
+from ftran.engine.error_mapping import explaining
+from ftran.errors import Code, FtranError
+from ftran.store import locks
+from ftran.store.files import File
+
+T = TypeVar("T")
+
+WAIT_SECONDS = 2.0
+
+log = logging.getLogger("ftran")
+
+# One errand of a type waits for the turn at a time, so impatient clicks cannot use up connections.
+_doors: dict[tuple[Path, str], threading.Lock] = {}
+_at_work: set[tuple[Path, int]] = set()
+
+
+class _NoFile(NamedTuple):
+    request_type: str
+    file_id: int = 0
+    confidential: bool = False
+
+
+def require_free(engine: Engine, request_type: str) -> None:
+    """Raises BUSY if the type's turn is not to be had soon. For work that takes the turn itself."""
+    run(engine, _NoFile(request_type), lambda own: None)
+
+
+def is_at_work(engine: Engine, file_id: int) -> bool:
+    return (engine.home.path, file_id) in _at_work
+
+
+def run(
+    engine: Engine, file: File | _NoFile, work: Callable[[Engine], T], accepted: Future[None] | None = None
+) -> T | None:
+    """The work's result, or None if it has begun and goes on. Raises BUSY if it will never begin.
+
+    Work that may yet be refused is waited for until it sets `accepted`, however long that takes.
+    """
+    door = _doors.setdefault((engine.home.path, file.request_type), threading.Lock())
+    if not door.acquire(timeout=WAIT_SECONDS / 4):
+        raise _busy(file)
+    outcome: Future[T] = Future()
+    arguments = (Engine(engine.home, engine.actor), file, work, door, outcome)
+    threading.Thread(target=_in_turn, args=arguments, name=f"file {file.file_id}", daemon=True).start()
+    try:
+        return outcome.result(WAIT_SECONDS)
+    except TimeoutError:
+        if outcome.cancel():
+            raise _busy(file) from None
+    if accepted:
+        awaited: list[Future[Any]] = [outcome, accepted]
+        wait(awaited, return_when=FIRST_COMPLETED)
+    return outcome.result() if outcome.done() else None
+
+
+def _in_turn(
+    engine: Engine,
+    file: File | _NoFile,
+    work: Callable[[Engine], T],
+    door: threading.Lock,
+    outcome: Future[T],
+) -> None:
+    try:
+        with explaining(confidential=file.confidential), engine, ExitStack() as held:
+            try:
+                held.enter_context(locks.type_lock(engine.connection, file.request_type))
+            finally:
+                door.release()
+            if not outcome.set_running_or_notify_cancel():
+                return
+            _at_work.add((engine.home.path, file.file_id))
+            held.callback(_at_work.discard, (engine.home.path, file.file_id))
+            result = work(engine)
+        outcome.set_result(result)
+    except FtranError as error:
+        log.warning(
+            "What %s asked for file %s stopped. %s: %s", engine.actor, file.file_id, error.code, error
+        )
+        if not outcome.cancelled():
+            outcome.set_exception(error)
+
+
+def _busy(file: File | _NoFile) -> FtranError:
+    message = f"Another run of {file.request_type} is at work. Nothing was changed."
+    return FtranError(Code.BUSY, message, "Try again when it has ended.")

@@ -70,7 +70,8 @@ if TYPE_CHECKING:
 
 # The lists of commands in --help.
 #
-# Typer cuts a command's summary off at the line's end. Its panels would not, but they load rich, which is slow.
+# Typer cuts a command's summary off at the line's end. Its panels would not, but they load rich, which is
+# slow.
 
 
 class WholeSentences(TyperGroup):

@@ -127,7 +127,8 @@ def fetch(arrival: Arrival, settings: Settings, home: Home) -> PrivateCopy:
 
 # What a file must prove, by the way in which it comes.
 #
-# Checksums and encryption guard a file in a shared folder, so only dropped files need those. A signature proves
+# Checksums and encryption guard a file in a shared folder, so only dropped files need those. A signature
+# proves
 # the sender, and is needed from everyone but a person at the host's own shell, who could edit `signed_by`.
 
 

@@ -83,7 +83,7 @@ def postgresql_conf(*, durable: bool) -> str:
     return _SETTINGS.format(
         port=PORT,
         fsync="on" if durable else "off",
-        shared_buffers=max(32, min(memory // 8, 2048)),
+        shared_buffers=max(32, min(memory // 8, 2048 if durable else 128)),
         cache=memory // 2,
         maintenance=max(16, min(memory // 32, 512)),
         wal_buffers=max(4, min(memory // 64, 64)),

@@ -447,7 +447,8 @@ class History:
             return self._do(*arguments)
         moment, step, nth = self._random.choice(_KILLS).split()
         if arguments[0] in ("run", "correct") and self._maybe(0.4):
-            moment, step, nth = "after", f"ftran.batch.{arguments[0]}:accept", 1
+            module = "engine.run" if arguments[0] == "run" else "features.corrections.correct"
+            moment, step, nth = "after", f"ftran.{module}:accept", 1
         done = Forked(self.site, *arguments, prepare=partial(arm, moment, step, int(nth))).finish()
         is_killed = done.exit == -signal.SIGKILL
         self.tally["kill"] += is_killed

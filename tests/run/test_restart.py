@@ -42,7 +42,7 @@ def test_sigterm_while_records_are_applied_exits_75_and_the_restart_finishes(ban
 
 def test_sigterm_after_the_last_move_does_not_make_the_restart_no_file(bank):
     bank.drop("p.csv", TWO_BAD)
-    command = signalled_after("from ftran.batch import closing as owner; name = 'close'")
+    command = signalled_after("from ftran.engine import closing as owner; name = 'close'")
     assert finish(bank.start(*bank.run_arguments(), command=command)).exit == 75
     done = bank.run("--fail-on-record-errors")
     assert (done.exit, outcomes(done)) == (4, [("p.csv", "COMPLETE", None)])

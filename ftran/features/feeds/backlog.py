@@ -1,4 +1,4 @@
-"""Files that wait: behind a gap in their feed's sequence, or because no scheduled feed will return for them."""
+"""Files that wait: behind a gap in their feed's sequence, or with no scheduled feed to return for them."""
 
 import re
 from collections.abc import Iterator

@@ -97,7 +97,8 @@ class Link:
 
 # paramiko's SFTP client, with the calls that it lacks or does unsafely.
 #
-# Its public calls serve for lstat, normalize, rename, posix_rename, remove, mkdir and rmdir. The others use its
+# Its public calls serve for lstat, normalize, rename, posix_rename, remove, mkdir and rmdir. The others use
+# its
 # private request layer, each for a reason given beside it, so pyproject.toml pins paramiko's major version.
 
 

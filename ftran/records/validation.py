@@ -40,7 +40,7 @@ NO_DEMANDS = Requirements({}, {}, (), ())
 @dataclass(frozen=True)
 class Checked:
     valid: pl.DataFrame
-    """RECORD_NO and the fields' canonical text, then CLEARED and `unfit` where the requirements call for them."""
+    """RECORD_NO and the fields' canonical text, then CLEARED and `unfit` where those are required."""
     failed: pl.DataFrame
 
 

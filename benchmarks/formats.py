@@ -22,6 +22,7 @@ from ftran.intake.gpg import short_path
 TARGETS = {"psv": 1.15, "fixed": 1.15, "json-lines": 1.6, "json-array": 2, "xml": 3, "xlsx": 3}
 AT_A_FIFTH = ("xml", "xlsx")
 """Their targets are for 200,000 rows."""
+TARGETS["json-irregular"] = TARGETS["json-lines"] * 1.25
 
 
 class Plain:

@@ -30,6 +30,7 @@ KINDS = {
     "psv": ("psv", "psv", ""),
     "fixed": ("fixed", "txt", ""),
     "json-lines": ("json", "json", ""),
+    "json-irregular": ("json", "json", ""),
     "json-array": ("json", "json", ""),
     "xml": ("xml", "xml", "root_tag = 'payments'\nrecord_tag = 'payment'"),
     "xlsx": ("xlsx", "xlsx", ""),
@@ -104,11 +105,34 @@ def _line(kind: str) -> pl.Expr:
         return "<payment>" + pl.concat_str(elements) + "</payment>"
     texts = {name: '"' + value + '"' for name, value in values.items()}
     texts["amount"] = pl.when(values["amount"] == "12.x0").then(texts["amount"]).otherwise("amount")
+    if kind == "json-irregular":
+        return _irregular_json(texts)
     return (
         "{"
         + pl.concat_str((f"{json.dumps(name)}:" + text for name, text in texts.items()), separator=",")
         + "}"
     )
+
+
+def _irregular_json(texts: dict[str, pl.Expr]) -> pl.Expr:
+    """The same values, in records that differ in their keys, their order, their nesting and their escapes."""
+
+    def draw(salt: int, size: int) -> pl.Expr:
+        return pl.col("payment_id").hash(salt) % size
+
+    texts["payer"] = (
+        pl.when(draw(0, 2) == 0).then(texts["payer"].str.replace("Å", r"\u00c5")).otherwise(texts["payer"])
+    )
+    extras = [r'"note":"a \"b\"\n"', '"bank":{"id":7,"at":{"city":"Oslo"}}', '"tags":["x",{"y":null}]']
+    members = pl.concat_list(
+        *(f'"{name}":' + text for name, text in texts.items()),
+        *(pl.when(draw(salt, 4) == 0).then(pl.lit(extra)) for salt, extra in enumerate(extras, 1)),
+    )
+    count = len(texts) + len(extras)  # A prime, so that every stride visits each member.
+    shuffled = (
+        members.list.get((draw(4, count) + n * (draw(5, count - 1) + 1)) % count) for n in range(count)
+    )
+    return "{" + pl.concat_str(shuffled, separator=",", ignore_nulls=True) + "}"
 
 
 def _write_workbook(path: Path, frames: Iterator[pl.DataFrame]) -> None:

@@ -20,8 +20,8 @@ from ftran.drafting.shape import (
     no_records,
 )
 from ftran.errors import FtranError
-from ftran.formats.json_cursor import STRING, Cursor, check_bounds
-from ftran.formats.json_values import Number, parse, steps_of, text_of
+from ftran.formats.json.scanner import STRING, Cursor, check_bounds
+from ftran.formats.json.values import Number, parse, steps_of, text_of
 from ftran.formats.json_xml_frames import Source, too_deep
 from ftran.formats.json_xml_values import Fault
 from ftran.formats.pieces import BLOCK_BYTES, MAX_NESTING
@@ -129,7 +129,7 @@ def _take_control(member: dict[str, Any], shape: Shape) -> bool:
     tag, inside = next(iter(member.items()), ("", None))
     if len(member) > 1 or not isinstance(inside, dict):
         return False
-    leaves = {".".join(keys): value for keys, value in _leaves(inside) if isinstance(value, str)}
+    leaves = {".".join(keys): value for keys, value in _leaves(inside) if isinstance(value, str | Number)}
     tagged = Tagged(tag, {path: _text(value) for path, value in leaves.items() if _is_path(path)})
     if re.fullmatch(HEADER_WORDS, tag, re.IGNORECASE):
         shape.header = tagged
@@ -138,7 +138,7 @@ def _take_control(member: dict[str, Any], shape: Shape) -> bool:
     return tagged in (shape.header, shape.footer)
 
 
-def _text(value: str) -> str:
+def _text(value: str | Number) -> str:
     with suppress(Fault):
-        return text_of(value, ".") or ""
+        return text_of(value) or ""
     return ""

@@ -29,7 +29,7 @@ _MODULES = {
     "csv": "delimited.format",
     "psv": "delimited.format",
     "fixed": "fixed.format",
-    "json": "json_format",
+    "json": "json.format",
     "xml": "xml_format",
     "xlsx": "xlsx.format",
 }

@@ -63,6 +63,7 @@ def test_an_absent_key_and_null_are_both_null():
     ("written", "value"),
     [
         ("12345678901234567.89", "12345678901234567.89"),
+        ("-0", "-0"),
         ("1e3", "1000"),
         ("-1.50E-2", "-0.0150"),
         ("1" * 5000, "1" * 5000),
@@ -179,6 +180,27 @@ def test_a_dotted_path_finds_its_value(source, record, value):
 @pytest.mark.parametrize("record", ['{"a": [{"b": 1}]}', '{"a": "text"}'])
 def test_a_path_that_meets_no_object_fails_its_record(record):
     assert "cannot be reached" in read(record, one_field("a.b")).rows[0]
+
+
+@pytest.mark.parametrize("block_bytes", [500, 2**20])
+def test_a_key_is_found_however_late_it_comes_and_however_many_come_before_it(block_bytes):
+    records = [{f"key{number}": number} for number in range(300)] + [{"A": {'b"': 1}}, {"a": {'b"': 2}}]
+    content = "\n".join(map(json.dumps, records))
+    assert read(content, one_field('a.b\\"'), block_bytes).rows == [(None,)] * 300 + [("1",), ("2",)]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        '{"a": {"b": 1, "b": 2}}',
+        '{"a": {"b": 1, "c": {"d": 1, "d": 2}}}',
+        '{"a": {"b": 1}, "c": [{"d": 1, "\\u0064": 2}]}',
+        '{"a": {"b": 1}, "c": {"d": 1, "d": "\\u003a"}}',
+    ],
+)
+def test_a_key_twice_fails_its_record_at_any_depth(record):
+    good, bad = read(f'{{"a": {{"b": 0}}}}\n{record}', one_field("a.b")).rows
+    assert (good, "key twice" in bad) == (("0",), True)
 
 
 def test_a_type_without_fields_gets_each_record_as_written():

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from lxml import etree
 
 from ftran.errors import FtranError
-from ftran.formats import json_cursor, json_xml_shapes
+from ftran.formats import json_xml_shapes
+from ftran.formats.json import scanner
 from ftran.records.columns import FAULT, LINE, TEXT, cell
 from tests.formats.samples import read, request_type
 
@@ -50,7 +51,7 @@ block_sizes = st.sampled_from([97, 1000, 2**20])
 def cells(content, kind, block_bytes=2**20, *, by_shape=True):
     """Lines, faults and cells, with the ways that take a frame at a time used at once or never."""
     least = 1 if by_shape else sys.maxsize
-    with patch.object(json_xml_shapes, "MIN_RECORDS", least), patch.object(json_cursor, "RUN_AFTER", least):
+    with patch.object(json_xml_shapes, "MIN_RECORDS", least), patch.object(scanner, "RUN_AFTER", least):
         result = read(content, kind, block_bytes)
     names = [LINE, TEXT, FAULT, *map(cell, range(len(result.kind.fields)))]
     rows = [row for block in result.blocks for row in block.records.select(names).rows()]

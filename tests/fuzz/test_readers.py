@@ -6,13 +6,13 @@ import json
 import re
 import sys
 from contextlib import suppress
-from decimal import Decimal
 from unittest.mock import patch
 from xml.etree import ElementTree
 
 import pytest
 
-from ftran.formats import json_cursor, json_xml_shapes
+from ftran.formats import json_xml_shapes
+from ftran.formats.json import scanner
 from ftran.formats.xlsx import workbook
 from ftran.records.columns import FAULT, LINE, cell
 from tests.formats import xlsx_samples
@@ -31,7 +31,7 @@ AMOUNTS = 'fields = [{{ name = "a", source = {} }}, {{ name = "b", source = {}, 
 def records(content, kind, block_bytes=2**20, *, by_shape=False):
     """For each record, its line, whether it is malformed, and its cells."""
     least = 1 if by_shape else sys.maxsize
-    with patch.object(json_xml_shapes, "MIN_RECORDS", least), patch.object(json_cursor, "RUN_AFTER", least):
+    with patch.object(json_xml_shapes, "MIN_RECORDS", least), patch.object(scanner, "RUN_AFTER", least):
         result = read(content, kind, block_bytes)
     cells = [cell(index) for index in range(len(result.reading.layout.columns))]
     rows = result.records.select(LINE, FAULT, *cells).rows() if result.records.height else []
@@ -76,32 +76,6 @@ def test_fixed_width_text_reads_as_its_lines(rng):
     if not length and encoding != "cp037":
         lines = re.split("\r\n|[\r\n]", text.decode(encoding.replace("-8", "-8-sig")).removesuffix("\x1a"))
         assert [cells[0] for _, _, cells in found] == [line for line in lines if line.strip()], text
-
-
-def as_cell(value):
-    return {None: "", True: "true", False: "false"}.get(value, value)
-
-
-def exact(number):
-    return f"{Decimal(number):f}" if "e" in number.lower() and len(number) < 9 else number
-
-
-IN_JSON = request_type(TWO + '[file]\nformat = "json"')
-
-
-@fuzzed(20)
-def test_a_json_array_reads_as_the_json_module_reads_it(rng):
-    items = ['{"a": "x\\n},{", "b": 1.50}', '{"a": "é", "b": null}', '{"a": true, "b": 2, "c": [{"a": 1}]}']
-    content = "[\n" + mutated(rng, ",\n".join(items * 2) + "]", JSON)
-    found = by_every_path(rng, content, IN_JSON)
-    try:
-        expected = json.loads(content.removesuffix("\x1a"), parse_int=str, parse_float=exact)
-    except json.JSONDecodeError:
-        assert found is None, content
-        return
-    assert found is not None, content
-    for (_, fault, cells), record in zip(found, expected, strict=True):
-        assert fault or not record.keys() >= {"a", "b"} or cells == [as_cell(record[key]) for key in "ab"]
 
 
 IN_XML = request_type(

@@ -12,8 +12,8 @@ from ftran.config.request_type import RequestType, TypeSource
 from ftran.config.type_spec import Field
 from ftran.engine.type_check import checked
 from ftran.errors import Code, FtranError
-from ftran.formats import json_values
-from ftran.formats.json_cursor import has_more_values
+from ftran.formats.json.scanner import has_more_values
+from ftran.formats.json.values import characters_of, parse, text_of
 from ftran.formats.json_xml_values import Fault
 from ftran.formats.pieces import MAX_COLUMNS
 
@@ -22,7 +22,9 @@ MAX_KEY_LENGTH = 255
 
 _MAX_VALUES = MAX_RECORDS * (MAX_COLUMNS + 100)
 _FORM = 'Send {"records": [{"field": "value"}], "idempotency_keys": ["one for each record"]}, in UTF-8.'
-_encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
+_encode = json.JSONEncoder(
+    sort_keys=True, separators=(",", ":"), check_circular=False, default=characters_of
+).encode
 
 _OF_FILES_ONLY = ("header", "footer", "groups", "addenda", "validator")
 _OF_A_FILES_SPELLING = ("source", "format", "implied_decimals")
@@ -48,7 +50,7 @@ def read_post(body: bytes, key: str | None) -> IngestRequest:
         if has_more_values(text := body.decode("utf-8-sig"), _MAX_VALUES):
             message = f"The post has more than the limit of {_MAX_VALUES:,} values."
             raise FtranError(Code.TOO_LARGE, message, "Send its records in several posts.")
-        data = json_values.parse(text)
+        data = parse(text)
         records = data.get("records") if isinstance(data, dict) else None
         if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
             raise _refusal("The body must have `records`, a list of objects.")
@@ -76,7 +78,7 @@ def read_post(body: bytes, key: str | None) -> IngestRequest:
 
 def _text(value: Any) -> Any:
     try:
-        return json_values.text_of(value, ".")
+        return text_of(value)
     except Fault:
         return value  # It fails its own record when the file is read.
 

@@ -1,0 +1,307 @@
+"""JSON: an array of records, a record on each line, or records under `records_path`."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Any, BinaryIO
+
+import msgspec
+import polars as pl
+
+from ftran.config.request_type import RequestType
+from ftran.config.toml import Mistake
+from ftran.config.type_spec import Field, Locator
+from ftran.errors import FtranError
+from ftran.formats.controls import padded_like
+from ftran.formats.json.scanner import broken, check_all_bounds, check_bounds, frames_of, is_lines
+from ftran.formats.json.values import (
+    Level,
+    NotJson,
+    Number,
+    Paths,
+    Schema,
+    cells_of,
+    characters_of,
+    parse,
+    steps_of,
+    value_or_fault,
+)
+from ftran.formats.json_xml_frames import Source, layout_of, refuse_options, rows_at_a_time, with_located
+from ftran.formats.json_xml_values import Fault, plain
+from ftran.formats.pieces import BLOCK_BYTES, FILLER, TAG, unreadable
+from ftran.formats.text import head_of, text_dialect, write_text
+from ftran.records.columns import FAULT, FAULT_FIELD, LINE, TEXT, Layout, cell
+from ftran.records.numbers import decimal_mark
+
+_IS_FILLER = pl.col(TAG).eq_missing(FILLER)
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
+_ROWS_AT_ONCE = 30_000  # Each gets a text for every key of the Struct.
+
+
+def check(request_type: RequestType) -> None:
+    file = request_type.file
+    if file.record_tag:
+        raise Mistake(
+            "record_tag does not apply to JSON.",
+            "Use records_path for the key above all records, or start each `source` with the key around one.",
+        )
+    refuse_options(file, "root_tag")
+    of_fields = [field.locator for field in request_type.located_fields]
+    for locator in [*of_fields, *(locator for line in request_type.tagged for locator in line.locators)]:
+        steps = steps_of(locator)
+        if isinstance(locator, int) or "" in steps or (not steps and locator in of_fields):
+            raise Mistake(f"{locator} is no path in JSON.", 'Write keys with dots between: "payer.name".')
+    if file.records_path:
+        steps = steps_of(file.records_path)
+        if not steps or "" in steps or re.search(r"\[[0-9]", file.records_path):
+            raise Mistake("records_path must be keys with dots between.", "It crosses arrays by itself.")
+        if request_type.addenda:
+            raise Mistake("addenda cannot be under records_path.", "Give the fields a dotted `source`.")
+        headers = [request_type.header, *(group.header for group in request_type.groups)]
+        for control in request_type.controls:
+            if plain(control.tag) in map(plain, steps[-1:] if control in headers else steps):
+                raise Mistake(f"the tag {control.tag} is a key of records_path.", "Name a key beside it.")
+
+
+class JsonReader:
+    def __init__(self, stream: BinaryIO, request_type: RequestType, block_bytes: int = BLOCK_BYTES) -> None:
+        self._source = Source(stream, request_type, block_bytes)
+        self.layout = layout_of(request_type, text_dialect(stream, request_type.file.encoding))
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        stream, request_type, _ = self._source
+        head = re.sub(r"\r\n?", "\n", head_of(stream, request_type.file.encoding)).lstrip(" \t\n")
+        lines = not request_type.file.records_path and is_lines(head)
+        records, tagged = _Records(request_type, lines=lines), _TaggedPieces(request_type)
+        for frame in frames_of(self._source, lines=lines):
+            for part in frame.iter_slices(min(rows_at_a_time(request_type), _ROWS_AT_ONCE)):
+                pieces = records.with_cells(part)
+                if lines and not records.any_object and not head.startswith(("{", "[")):
+                    raise broken(pieces[LINE][0], "expecting { or [")
+                yield tagged.with_values(pieces)
+        records.refuse_absent_keys()
+        tagged.paths.refuse_slips()
+
+
+reader = JsonReader
+
+
+def _mark_of(field: Field, request_type: RequestType) -> str:
+    """The decimal mark with which a JSON number must reach the field."""
+    return decimal_mark(request_type.file) if field.type in ("integer", "decimal") else "."
+
+
+class _Records:
+    """From records' texts to their cells."""
+
+    def __init__(self, request_type: RequestType, *, lines: bool) -> None:
+        self._lines = lines
+        self._request_type = request_type
+        self._fields = request_type.located_fields
+        self._paths = Paths([field.locator for field in self._fields])
+        # Under records_path, tags are keys of the objects around the records.
+        tagged = [] if request_type.file.records_path else request_type.tagged
+        self._tags = {plain(line.tag): line.tag for line in tagged}
+        self._schema = Schema()
+        self.any_object = False
+
+    def with_cells(self, pieces: pl.DataFrame) -> pl.DataFrame:
+        """Add FAULT, FAULT_FIELD and the cells, and the TAG of each piece that proves to be no record."""
+        check_all_bounds(pieces.filter(pl.col(TAG).is_null()))
+        texts = pieces.select(pl.when(pl.col(TAG).is_null()).then(TEXT).otherwise(pl.lit(""))).to_series()
+        level = Level(texts.str.strip_chars(" \t"), self._schema)
+        doubtful = set((~level.is_object & (texts != "")).arg_true())
+        objects = int(level.is_object.sum()) + len(doubtful)
+        keys = (key for key in level.keys if plain(key[:1000]) in self._tags) if self._tags else ()
+        tags = {row: self._tags[plain(key[:1000])] for key in keys for row in level.rows_with_only(key)}
+        if tags:
+            level = Level(level.texts.clone().scatter(sorted(tags), ""), self._schema)
+        cells, faults, fault_fields = {}, dict[int, str](), dict[int, str]()
+        for index, field in enumerate(self._fields):
+            found = self._paths.follow(level, field.locator)
+            cells[cell(index)], failed = cells_of(found, _mark_of(field, self._request_type))
+            for row, fault in failed.items():
+                faults[row] = fault.added_to(faults.get(row), field.name)
+                fault_fields.setdefault(row, field.name)
+        rows = sorted(doubtful.union(tags, level.doubtful_rows()))
+        whys = map(self._fault_of, pieces[TEXT].gather(rows), pieces[LINE].gather(rows))
+        if malformed := {row: why for row, why in zip(rows, whys, strict=True) if why}:
+            cells = {name: column.scatter(list(malformed), None) for name, column in cells.items()}
+        for row in malformed:
+            tags.pop(row, None)
+            fault_fields.pop(row, None)
+        self.any_object |= objects > len(malformed)
+        sparse = {TAG: tags, FAULT: faults | malformed, FAULT_FIELD: fault_fields}
+        columns = {name: _column(by_row, pieces.height) for name, by_row in sparse.items()} | cells
+        return pieces.with_columns(**columns | {TAG: pieces[TAG].fill_null(columns[TAG])})
+
+    def refuse_absent_keys(self) -> None:
+        """At the file's end."""
+        others = sorted(set().union(*self._paths.instead.values()))
+        needed = [
+            field
+            for field in self._request_type.located_fields
+            if not self._request_type.may_be_absent(field)
+        ]
+        if others and needed and not self._paths.found:
+            raise unreadable(
+                f"No record of the file has any of the fields' keys, such as {needed[0].locator}.",
+                "If the records are under a key, set records_path under [file]. Else check each `source`.",
+                f"It has: {', '.join(others)[:300]!r}.",
+            )
+        self._paths.refuse_slips()
+
+    def _fault_of(self, text: str, line: int) -> str | None:
+        check_bounds(text, line)
+        value = value_or_fault(text)
+        if isinstance(value, NotJson):
+            if not self._lines:
+                raise broken(line + value.lines_before, str(value))
+            return f"The line is not valid JSON: {value}, at character {value.character}."
+        if isinstance(value, Fault):
+            names = [field.name for field in self._fields if steps_of(field.locator)[-1] == value.key]
+            return f"The record {value}{f', that of {names[0]}' if names else ''}."
+        return None if isinstance(value, dict) else "The record is not a JSON object."
+
+
+def _column(texts: dict[int, str], height: int) -> pl.Series:
+    nulls = pl.Series(dtype=pl.String).clear(height)
+    rows = sorted(texts)
+    return nulls.scatter(rows, pl.Series([texts[row] for row in rows])) if rows else nulls
+
+
+class _TaggedPieces:
+    """Headers, footers and addenda: reading their values, and stating others.
+
+    Such a piece is an element `{"HDR": {...}}`, a member `"HDR": {...}` of an object around the records, or,
+    for a header named after a step of records_path, all the other members of such an object.
+    """
+
+    def __init__(self, request_type: RequestType) -> None:
+        self._locators = {line.tag: line.locators for line in request_type.tagged}
+        self._keys = set(map(plain, self._locators))
+        self._all = [locator for locators in self._locators.values() for locator in locators]
+        self.paths = Paths(self._all)
+        self._schemas: dict[str, Schema] = defaultdict(Schema)
+        given = [
+            *((line.tag, *value) for line in request_type.tagged for value in line.values.items()),
+            *(
+                (control.tag, total.field, total.source)
+                for control in request_type.controls
+                for total in control.sums.values()
+            ),
+        ]
+        marks = {field.name: _mark_of(field, request_type) for field in request_type.fields}
+        self._marks = {(tag, locator): marks.get(name, ".") for tag, name, locator in given}
+
+    def with_values(self, pieces: pl.DataFrame) -> pl.DataFrame:
+        found: dict[int, dict[Locator, str | None]] = defaultdict(dict)
+        tagged = pieces.select(LINE, TAG, TEXT).with_row_index().filter(pl.col(TAG) != FILLER)
+        for (tag,), group in tagged.group_by(TAG, maintain_order=True):
+            rows, lines, _, texts = group.get_columns()
+            starts = []
+            for line, text in zip(lines, texts, strict=True):
+                if isinstance(value := value_or_fault(_as_object(text)), Fault):
+                    raise _bad_control(tag, line, value)
+                starts.append(msgspec.json.encode(self._start_of_paths(value)).decode())
+            level = Level(pl.Series(starts), self._schemas[tag])
+            for locator in self._locators[tag]:
+                cells, faults = cells_of(
+                    self.paths.follow(level, locator), self._marks.get((tag, locator), ".")
+                )
+                for row, fault in faults.items():
+                    raise _bad_control(f"{locator} of {tag}", lines[row], fault)
+                for row, text in zip(rows, cells, strict=True):
+                    found[row][locator] = text
+        return with_located(pieces, dict(sorted(found.items())), self._all)
+
+    def restate(self, text: str, values: dict[Locator, str]) -> str:
+        leaves: list[Any] = []
+        outline = _numbered(parse(_as_object(text)), leaves)
+        start = json.dumps(self._start_of_paths(outline))
+        for locator, value in values.items():
+            if (index := _leaf_at(start, locator, tuple(self._all))) is not None:
+                old, number = leaves[index], value.strip().replace(",", ".")
+                if not isinstance(old, Number):
+                    leaves[index] = padded_like(str(old), value)
+                elif _NUMBER.fullmatch(number):
+                    leaves[index] = Number(number)
+                else:
+                    leaves[index] = padded_like(characters_of(old), value)
+        restated = _dump(outline, leaves)
+        return restated if _as_object(text) == text else restated[1:-1]
+
+    def _start_of_paths(self, members: dict[str, Any]) -> Any:
+        if len(members) == 1 and plain(key := next(iter(members))) in self._keys:
+            return members[key]
+        return members
+
+
+def _as_object(text: str) -> str:
+    return text if text.lstrip().startswith("{") else f"{{{text}}}"
+
+
+def _bad_control(what: str, line: int, fault: Fault) -> FtranError:
+    return unreadable(
+        f"{what} (line {line} of the file) {fault}.",
+        'Check its paths in the request type. "." is the value of the tag\'s own key.',
+    )
+
+
+def _numbered(value: Any, leaves: list[Any]) -> Any:
+    """With each single value moved to `leaves`, and its index there in its place."""
+    if isinstance(value, dict):
+        return {key: _numbered(item, leaves) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_numbered(item, leaves) for item in value]
+    leaves.append(value)
+    return len(leaves) - 1
+
+
+@lru_cache(maxsize=16)  # The footers of a file's groups are mostly alike.
+def _leaf_at(outline: str, locator: Locator, locators: tuple[Locator, ...]) -> int | None:
+    found = Paths(list(locators)).follow(Level(pl.Series([outline]), Schema()), locator).item()
+    return int(found) if found.isdigit() else None
+
+
+def _dump(outline: Any, leaves: list[Any]) -> str:
+    """In ASCII, which the file's encoding is sure to have."""
+    if isinstance(outline, dict):
+        return (
+            "{" + ",".join(f"{json.dumps(key)}:{_dump(item, leaves)}" for key, item in outline.items()) + "}"
+        )
+    if isinstance(outline, list):
+        return "[" + ",".join(_dump(item, leaves) for item in outline) + "]"
+    return characters_of(leaf) if isinstance(leaf := leaves[outline], Number) else json.dumps(leaf)
+
+
+def restate(text: str, values: dict[Locator, str], request_type: RequestType, layout: Layout) -> str:
+    return _TaggedPieces(request_type).restate(text, values)
+
+
+def write(
+    stream: BinaryIO, pieces: Iterable[pl.DataFrame], request_type: RequestType, layout: Layout
+) -> None:
+    newline = layout.dialect["newline"]
+    write_text(stream, (text.replace("\n", newline) for text in _joined(pieces)), layout.dialect)
+
+
+def _joined(frames: Iterable[pl.DataFrame]) -> Iterator[str]:
+    """A piece to a line, with a comma between neighbours inside an array or an object."""
+    text = pl.col(TEXT)
+    opens, closes = _IS_FILLER & text.str.tail(1).is_in(["[", "{"]), _IS_FILLER & text.is_in(["]", "}"])
+    change = opens.cast(pl.Int64) - closes.cast(pl.Int64)
+    depth, after_opener, start = 0, False, 1
+    for frame in frames:
+        if (frame := frame.filter(text != "")).height:
+            comma = (change.cum_sum() - change + depth > 0) & ~closes & ~opens.shift(fill_value=after_opener)
+            joined, moved, after_opener = frame.select(
+                joined=(pl.when(comma).then(pl.lit(",\n")).otherwise(pl.lit("\n")) + text).str.join(),
+                moved=change.sum(),
+                opened=opens.last(),
+            ).row(0)
+            yield joined[start:]
+            depth, start = depth + moved, 0
+    yield "" if start else "\n"

@@ -9,7 +9,7 @@ from typing import Any
 from benchmarks.bench_home import RUN, BenchHome, bench_home
 from benchmarks.figures import parse_options, report
 from benchmarks.servers import answering
-from ftran.store import pools
+from ftran.workers.queue import JobQueue
 
 SECONDS_PER_RECORD = 0.008
 REQUEST_TYPE = """
@@ -27,7 +27,7 @@ def seconds_with(home: BenchHome, workers: int, records: int, url: str) -> float
     command = home.command("worker", "--thread-pool", "bench")
     processes = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for _ in range(workers)]
     try:
-        while pools.threads(home.connection, "bench") < workers:
+        while JobQueue(home.connection).threads("bench") < workers:
             if any(process.poll() is not None for process in processes):
                 sys.exit("A worker did not start.")
             time.sleep(0.1)

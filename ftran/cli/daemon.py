@@ -109,9 +109,8 @@ def worker(
     home: HomeOption = HERE,
 ) -> None:
     """Apply the units of runs that name this pool, until stopped. FTRAN_DATABASE_URL can replace a home."""
-    from ftran.daemon.worker import Worker
-    from ftran.daemon.worker_home import worker_home
     from ftran.hosting import use_format
+    from ftran.workers.worker import Worker, worker_home
 
     use_format(log_format)
     with reporting_any():

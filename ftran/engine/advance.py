@@ -175,7 +175,7 @@ def _apply_in_lanes(work: Work, options: Options, error_limit: int | None) -> No
 
 
 def _apply_in_pool(work: Work, options: Options, error_limit: int | None) -> None:
-    from ftran.batch.pools.pool_run import PoolRun  # It imports Procrastinate.
+    from ftran.workers.run import PoolRun  # It imports Procrastinate.
 
     PoolRun(work, options, error_limit).run()
 

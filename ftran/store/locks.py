@@ -11,7 +11,6 @@ import psycopg
 
 from ftran.backoff import backoff
 from ftran.errors import Code, FtranError
-from ftran.store import pools
 from ftran.store.database import Connection
 
 _POLL_SECONDS = 0.05
@@ -56,11 +55,21 @@ def type_lock(
         time.sleep(_POLL_SECONDS)
         connection = for_next_try() if for_next_try else connection
     try:
-        pools.take_back_type(connection, request_type)
+        _take_back_from_pool(connection, request_type)
         yield
     finally:
         with suppress(psycopg.Error):
             connection.execute("SELECT pg_advisory_unlock(%s)", [_key(name)])
+
+
+def _take_back_from_pool(connection: Connection, request_type: str) -> None:
+    """Workers outlive a run that is killed, so whoever gets the type's turn next must stop them."""
+    query = "SELECT file_id, pool FROM ftran.pool_run WHERE request_type = %s"
+    if left := connection.execute(query, [request_type]).fetchone():
+        from ftran.workers.queue import JobQueue  # It imports Procrastinate.
+
+        log.info("Taking file %d back from the pool %s, where an earlier run left it.", *left)
+        JobQueue(connection).take_back(request_type)
 
 
 def is_locked_by_another(connection: Connection, request_type: str) -> bool:

@@ -2,7 +2,6 @@
 
 import re
 from importlib import resources
-from pathlib import Path
 from typing import Any
 
 import psycopg
@@ -112,16 +111,8 @@ def _apply_next(connection: psycopg.Connection[Any]) -> list[str]:
 
 
 def _script(name: str) -> bytes:
-    script = (FOLDER / name).read_bytes()
-    if b"{procrastinate_schema}" not in script:
-        return script
-    from importlib.metadata import distribution
-
-    # Read as a file, since importing Procrastinate is slow and only pools need it.
-    package = distribution("procrastinate")
-    schema = Path(str(package.locate_file("procrastinate/sql/schema.sql"))).read_bytes()
-    script = script.replace(b"{procrastinate_version}", package.version.encode())
-    return script.replace(b"{procrastinate_schema}", schema)
+    # 0006 took the queue's schema from whichever Procrastinate was installed. 0015 has it as fixed text.
+    return (FOLDER / name).read_bytes().replace(b"{procrastinate_schema}", b"")
 
 
 def _make_schema(connection: psycopg.Connection[Any]) -> None:

@@ -4,8 +4,8 @@ import pytest
 
 from tests.bbu.steward import Steward
 from tests.daemon.running import alerts, await_looks, feed, files, running, until
-from tests.daemon.test_workers import POOL, Pool
 from tests.outbox.test_publishing import subscriber, taken
+from tests.workers.test_pools import POOL, Pool
 
 ONE_CHANGE = "[guards]\nmax_changed = 1"
 SNAPSHOT = '[snapshot]\ntable = "customer"'

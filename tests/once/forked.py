@@ -13,11 +13,11 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
         __name__,
-        "ftran.batch.pools.pool_run",
         "ftran.features.undo.undo",
         "ftran.daemon.supervisor",
-        "ftran.daemon.worker",
         "ftran.portal.server",
+        "ftran.workers.run",
+        "ftran.workers.worker",
     ]
 )
 

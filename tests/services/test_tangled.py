@@ -4,8 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from tests.daemon.test_workers import POOL, Pool
 from tests.invariants import check_records
+from tests.workers.test_pools import POOL, Pool
 
 TYPE = """
 key = ["id"]

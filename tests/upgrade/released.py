@@ -19,6 +19,7 @@ from pathlib import Path
 
 from ftran.store.embedded import find_programs
 from tests.daemon.chaos import own_cluster
+from tests.daemon.running import until
 from tests.fixtures.postgres import ROLE, url_for
 from tests.fixtures.site import Site
 
@@ -38,6 +39,7 @@ FLAWS = {
     "FINISHED": {12: "Z,12"},
     "OUTDATED": {12: "Z,12"},
     "STOPPED": {7: "Z,7"},
+    "POOLED": {},
     "CANCELLED": {7: "Z,7"},
     "HELD": {},
     "APPROVED": {},
@@ -97,16 +99,37 @@ class _Release:
     def __init__(self, site, python):
         self._site, self._python = site, python
 
-    def ftran(self, *arguments, exit=0, actor="clerk", killed_after=None):
+    def start(self, *arguments, actor="clerk", killed_after=None):
         start = [_KILLER, "after", killed_after, 1] if killed_after else ["-m", "ftran"]
-        done = subprocess.run(
+        return subprocess.Popen(
             [self._python, "-BP", *map(str, (*start, *arguments))],
             cwd=self._site.home,
             env={"PATH": os.environ["PATH"], "LOGNAME": actor},
-            capture_output=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
             text=True,
         )
-        assert done.returncode == (-signal.SIGKILL if killed_after else exit), (arguments, done)
+
+    def ftran(self, *arguments, exit=0, **how):
+        process = self.start(*arguments, **how)
+        output, _ = process.communicate()
+        assert process.returncode == (-signal.SIGKILL if "killed_after" in how else exit), (arguments, output)
+
+    def leave_with_a_pool(self, code):
+        """Its worker is killed after one unit, while its run is paused. Then the run is killed."""
+        site, pool = self._site, ("--thread-pool", "night")
+        site.drop("first.csv", first_file(code), code)
+        worker = self.start("worker", *pool, killed_after="ftran.batch.applying.unit_runner:UnitRunner.run")
+        until(lambda: site.sql("SELECT 1 FROM ftran.live_worker WHERE threads > 0"))
+        worker.send_signal(signal.SIGSTOP)
+        run = self.start(*run_arguments(code), *pool)
+        until(lambda: site.sql("TABLE ftran.procrastinate_jobs"))
+        run.send_signal(signal.SIGSTOP)
+        worker.send_signal(signal.SIGCONT)
+        assert worker.wait(60) == -signal.SIGKILL
+        run.kill()
+        run.wait()
+        site.sql("UPDATE ftran.pool_worker SET name = 'host:1'; UPDATE ftran.pool_job SET worker = 'host:1'")
 
     def send(self, code, *flags, content=None, name="first.csv", exit=0):
         self._site.drop(name, content or first_file(code), code)
@@ -146,6 +169,7 @@ class _Release:
         older = self.send("RETRIED", content=text(["D1,Z,1", "D2,Z,1"]))
         self.send("RETRIED", content=text(["D1,A,2"]), name="second.csv")
         self.ftran("mark", older, "--from", "ERROR", "--to", "RETRY")
+        self.leave_with_a_pool("POOLED")
         # No release writes a key that it does not know, so this stands for one that a later release drops.
         site.sql("""UPDATE ftran.request_type_version SET toml = E'retired_key = true\\n' || toml
                      WHERE request_type = 'OUTDATED'""")

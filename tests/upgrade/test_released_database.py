@@ -7,10 +7,13 @@ from contextlib import closing
 import psycopg
 import pytest
 
+from ftran.store.migrations import migrate
 from tests.fixtures.postgres import ROLE, url_for
 from tests.fixtures.site import Site
 from tests.upgrade import released
 from tests.upgrade.released import FLAWS, file_ids, rows, text
+from tests.workers.test_pools import POOL, Pool
+from tests.workers.test_schema import dump
 
 ALL = list(range(1, 13))
 
@@ -113,6 +116,7 @@ def test_each_file_gets_its_state_and_keeps_its_status_and_counts(site, of, migr
         **{code: ["COMPLETE", "READY"] for code in ("QUEUED", "QUEUED_WHOLE", "QUEUED_PART")},
         **{code: ["COMPLETE", "COMPLETE"] for code in ("CORRECTED", "RETRIED")},
         "PARTLY_UNDONE": ["UNDONE"],
+        "POOLED": ["RUNNING"],
     }
     assert len(site.ftran("files", "--json").lines) == len(migrated)
 
@@ -151,6 +155,23 @@ def test_a_stopped_file_goes_on_where_it_stopped(site, of):
     assert (stopped.retry().counts, stopped.applied) == ((12, 0, 0, 0), ALL)
     assert f"archive/{stopped.first}/first.csv" in site.shared_files()
     stopped.check_known_again()
+
+
+def test_a_file_that_was_halfway_through_a_pool_is_finished_by_one(site, of, tmp_path):
+    pooled = of("POOLED")
+    assert pooled.applied == ALL[:3]
+    with closing(Pool(site, tmp_path / "elsewhere")) as pool:
+        pool.start()
+        assert site.ftran(*released.run_arguments("POOLED"), *POOL, "--json").counts == (12, 0, 0, 0)
+        pool.check_tidy()
+    assert pooled.applied == ALL
+
+
+def test_the_queue_of_an_upgraded_database_is_that_of_a_new_one(site):
+    upgraded = dump(site.url, "procrastinate_", "pool_", "live_worker", "queue_version")
+    site.sql("DROP SCHEMA ftran CASCADE")
+    migrate(site.db)
+    assert upgraded == dump(site.url, "procrastinate_", "pool_", "live_worker", "queue_version") != []
 
 
 def test_what_a_cancel_left_is_still_outstanding(of):

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 
@@ -65,7 +66,7 @@ class Pool:
     def at_gate(self, other_than=None):
         """The worker that waits there."""
         rows = f"""pool_job JOIN ftran.pool_session USING (ticket) JOIN pg_locks USING (pid)
-                   WHERE locktype = 'advisory' AND objid = {GATE} AND NOT granted"""
+                   WHERE locktype = 'advisory' AND objid = {GATE} AND NOT granted AND worker IS NOT NULL"""
         (pid,) = until(lambda: self.pids("worker", rows) - {other_than and other_than.pid})
         return next(process for process in self.processes if process.pid == pid)
 
@@ -185,6 +186,29 @@ def test_every_thread_of_a_growing_pool_posts_at_once(site, pool, endpoint):
     assert (len(endpoint.taken), len(endpoint.posts), together.broken) == (3000, 9, False)
 
 
+def test_a_lane_gives_way_to_another_file_after_its_share_of_time(site, pool, endpoint):
+    ledger, _ = gated(pool)
+    service = f'[[services]]\nkind = "http"\nurl = "{endpoint.url}"'
+    site.request_type(f'key = ["id"]\nfields = [{{name = "id"}}]\n{service}', "U")
+    (site.shared / "other").mkdir()
+    site.drop("B.csv", "id\n1\n", "other")
+    endpoint.always = lambda post: (endpoint.released.wait(60), endpoint.take(post))[1]
+    pool.start()
+    run = pool.run(*POOL)
+    pool.at_gate()
+    share_ends = time.monotonic() + 5
+    other = site.start("run", "--request-type", "U", "--file-path", "@SHARED_DIR/other", *POOL)
+    until(lambda: other.poll() is not None or site.sql("SELECT 1 FROM ftran.pool_job WHERE state = 'QUEUED'"))
+    assert other.poll() is None, finish(other).output
+    until(lambda: time.monotonic() > share_ends)
+    pool.open_gate()
+    until(lambda: endpoint.posts)
+    assert site.sql("SELECT deposit_no FROM deposit WHERE deposit_no IN (30, 60)") == [(30,)]
+    endpoint.released.set()
+    assert (finish(other).exit, finish(run).exit) == (0, 0)
+    ledger.check()
+
+
 def test_a_record_that_waits_holds_back_its_key_on_workers(site, pool, endpoint):
     fields = 'fields = [{name = "id"}, {name = "n"}]'
     site.request_type(f'key = ["id"]\n{fields}\n[[services]]\nkind = "http"\nurl = "{endpoint.url}"')
@@ -199,21 +223,20 @@ def test_a_record_that_waits_holds_back_its_key_on_workers(site, pool, endpoint)
     check_records(site)
 
 
-def test_a_killed_workers_unit_goes_to_another_and_tickets_sent_twice_do_no_harm(site, pool):
+def test_a_killed_workers_unit_goes_to_another_and_jobs_sent_twice_do_no_harm(site, pool):
     ledger, dropped = gated(pool)
     pool.start("--timeout-seconds", 3600, "--threads", 2, count=2)
     run = pool.run(*POOL, "--threads", 2)
     victim = pool.at_gate()
-    site.sql("""INSERT INTO ftran.procrastinate_jobs (queue_name, task_name, args)
-                SELECT 'night', 'lane', jsonb_build_object('ticket', n) FROM generate_series(1, 3) AS n""")
-    until(lambda: not site.sql("SELECT 1 FROM ftran.procrastinate_jobs WHERE status = 'todo'"))
+    assert site.sql("""INSERT INTO ftran.procrastinate_jobs (queue_name, task_name, lock, args)
+                       SELECT queue_name, task_name, lock, args FROM ftran.procrastinate_jobs RETURNING id""")
     victim.kill()
     pool.at_gate(other_than=victim)
     pool.open_gate()
     check_done(pool, run, ledger, dropped)
 
 
-def test_a_ticket_that_is_fetched_by_a_worker_since_pruned_as_stalled_is_sent_again(site, pool):
+def test_a_job_that_is_fetched_by_a_worker_since_pruned_as_stalled_is_sent_again(site, pool):
     ledger, dropped = gated(pool)
     pool.open_gate()
     worker = pool.start()
@@ -222,6 +245,46 @@ def test_a_ticket_that_is_fetched_by_a_worker_since_pruned_as_stalled_is_sent_ag
     until(lambda: site.sql("UPDATE ftran.procrastinate_jobs SET status = 'doing' RETURNING id"))
     assert site.sql("DELETE FROM ftran.procrastinate_workers RETURNING id")
     worker.send_signal(signal.SIGCONT)
+    check_done(pool, run, ledger, dropped)
+
+
+@pytest.mark.parametrize("status", ["failed", "cancelled"])
+def test_a_job_that_is_ended_in_the_queue_is_cut_off_and_its_lane_sent_again(site, pool, status):
+    ledger, dropped = gated(pool)
+    pool.start()
+    run = pool.run(*POOL)
+    pool.at_gate()
+    sessions = set(site.sql("SELECT pid FROM ftran.pool_session"))
+    site.sql(f"UPDATE ftran.procrastinate_jobs SET status = '{status}'")
+    until(lambda: sessions.isdisjoint(site.sql("SELECT pid FROM ftran.pool_session")))
+    pool.open_gate()
+    check_done(pool, run, ledger, dropped)
+
+
+def test_a_job_whose_end_the_queue_missed_does_not_hold_up_its_run(site, pool):
+    ledger, dropped = gated(pool)
+    pool.open_gate()
+    site.sql("""
+        CREATE SEQUENCE tries;
+        CREATE FUNCTION hang_up() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(1); RETURN OLD; END';
+        CREATE TRIGGER hang_up BEFORE DELETE ON ftran.procrastinate_jobs FOR EACH ROW
+            WHEN (nextval('tries') = 1) EXECUTE FUNCTION hang_up()""")
+    pool.start("--timeout-seconds", 3600)
+    check_done(pool, pool.run(*POOL), ledger, dropped)
+    assert site.sql("SELECT last_value > 1 FROM tries") == [(True,)]
+
+
+def test_a_unit_that_outlasts_a_stopping_workers_time_out_is_not_blamed(site, pool):
+    ledger, dropped = gated(pool)
+    leaver = pool.start("--timeout-seconds", 2)
+    run = pool.run(*POOL)
+    pool.at_gate().terminate()
+    pool.start()
+    assert leaver.wait(60) == 0
+    pool.at_gate(other_than=leaver)
+    assert site.sql("SELECT 1 FROM ftran.work_unit WHERE crashes > 0") == []
+    pool.open_gate()
     check_done(pool, run, ledger, dropped)
 
 

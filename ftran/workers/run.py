@@ -2,24 +2,25 @@
 
 import logging
 import time
-from contextlib import nullcontext, suppress
+from contextlib import suppress
+from typing import cast
 
 import msgspec
 import psycopg
+from procrastinate.jobs import Job
 
-from ftran.batch.pools.pool_crashes import Crashes
 from ftran.engine import partition
 from ftran.engine.apply import too_many_errors
 from ftran.engine.context import Advance, Options
 from ftran.engine.work import Work
 from ftran.errors import Code, FtranError
 from ftran.outbox.events import raise_alert
-from ftran.store import files, pool_queue, pools
-from ftran.store.pools import Job
+from ftran.store import files
 from ftran.store.units import Unit, by_lane
+from ftran.workers.crashes import Crashes
+from ftran.workers.queue import GRACE_SECONDS, POLL_SECONDS, JobQueue, JobReport
 
 _WAIT_FOR_WORKERS_SECONDS = 60
-_SEND_AGAIN_SECONDS = 3
 _FIRST_POLL_SECONDS = 0.01
 _GRACE_ON_INTERRUPT_SECONDS = 2
 # One post, with room for lanes that keys fill unevenly.
@@ -33,15 +34,15 @@ class PoolRun:
     def __init__(self, work: Work, options: Options, error_limit: int | None) -> None:
         self._work, self._options, self._error_limit = work, options, error_limit
         self._connection, self._file_id = work.engine.connection, work.file.file_id
+        self._queue = JobQueue(self._connection)
         self._pool = str(options.thread_pool)
         self._is_whole = work.request_type.atomic or work.plan.order.serial
         self._crashes = Crashes(work)
         self._empty_since: float | None = None
-        self._under_way_since: dict[int, float] = {}
         self._counted = 0
 
     def run(self) -> None:
-        pool_queue.require_version(self._connection)
+        self._queue.require_version()
         self._total = _records_in(self._work.units())
         try:
             with self._work.engine.progress(f"Applying {self._work.file.file_name}", self._total) as count:
@@ -49,13 +50,13 @@ class PoolRun:
                     if threads := self._threads():
                         self._run_round(self._spread(threads), count)
                     else:
-                        time.sleep(pools.POLL_SECONDS)
+                        time.sleep(POLL_SECONDS)
         except BaseException as error:
             is_fault = isinstance(error, FtranError) and error.code is not Code.INTERRUPTED
             # Where this fails too, the next holder of the type's turn does it.
             with suppress(psycopg.Error):
-                grace = pools.GRACE_SECONDS if is_fault else _GRACE_ON_INTERRUPT_SECONDS
-                pools.take_back(self._connection, self._file_id, grace)
+                grace = GRACE_SECONDS if is_fault else _GRACE_ON_INTERRUPT_SECONDS
+                self._queue.take_back(self._work.file.request_type, grace)
             if isinstance(error, FtranError) and error.code is Code.TOO_MANY_ERRORS:
                 raise too_many_errors(self._work, self._error_limit or 0) from None
             raise
@@ -80,9 +81,8 @@ class PoolRun:
 
     def _run_round(self, lanes: int, count: Advance) -> None:
         """Until the units are done, or the pool has grown and they are worth dealing again."""
-        work, connection = self._work, self._connection
-        pools.hand_over(
-            connection,
+        work, queue = self._work, self._queue
+        run_id = queue.hand_over(
             msgspec.to_builtins(work.settings),
             file_id=self._file_id,
             request_type=work.file.request_type,
@@ -93,59 +93,45 @@ class PoolRun:
         )
         is_ending, began = False, time.monotonic()
         while True:
-            pools.cut_off(connection, self._file_id)
-            jobs = [job for job in pools.jobs(connection, self._file_id) if not self._retire(job, lanes)]
-            listed, is_busy = work.units(), any(job.at_work for job in jobs)
-            self._show_progress(count, listed, jobs)
-            if not is_busy and (is_ending or not listed):
-                return pools.take_back(connection, self._file_id)
-            threads = self._threads(is_busy=is_busy)
+            # In this order, so that a job that has ended has left its fault and its units to be seen.
+            jobs, reports = queue.cut_off(run_id), queue.reports(run_id)
+            if jobs.lost and not jobs.have_strays:
+                for job in jobs.lost:
+                    self._recover(job, reports.get(job.id), lanes)
+                continue
+            listed = work.units()
+            self._show_progress(count, listed, sum(report.done for report in reports.values()))
+            if not jobs.are_at_work and (is_ending or not listed):
+                return queue.take_back(work.file.request_type)
+            threads = self._threads(is_busy=jobs.are_at_work)
             if not is_ending and self._lanes_for(threads) > lanes and self._can_spread(listed, lanes):
                 is_ending = True
-                pools.stop(connection, self._file_id)
-            if not is_ending:
-                self._send(by_lane(listed, lanes).keys() - {job.lane for job in jobs}, jobs)
+                queue.stop(run_id)
+            if not (is_ending or jobs.have_strays):
+                sent = {job.task_kwargs["lane"] for job in jobs.waiting + jobs.running}
+                queue.send(self._pool, run_id, by_lane(listed, lanes).keys() - sent)
             # A small file is through in a few hundredths of a second.
-            time.sleep(min(pools.POLL_SECONDS, _FIRST_POLL_SECONDS + (time.monotonic() - began) / 10))
+            time.sleep(min(POLL_SECONDS, _FIRST_POLL_SECONDS + (time.monotonic() - began) / 10))
 
     @staticmethod
     def _can_spread(listed: list[Unit], lanes: int) -> bool:
         return not any(unit.crashes for unit in listed) and len(listed) > len(by_lane(listed, lanes))
 
-    def _retire(self, job: Job, lanes: int) -> bool:
-        """Act on a job that is over, and return whether it was."""
-        if fault := job.fault:
-            message = f"{fault['message']} (On worker {job.worker}.)"
-            raise FtranError(Code(fault["code"]), message, fault["hint"], fault["values"])
-        if job.at_work or job.state == "QUEUED":
-            return False
-        with self._connection.transaction():
-            if job.state == "LOST" and (left := by_lane(self._work.units(), lanes).get(job.lane)):
-                self._crashes.blame(left[0], job)
-            pools.remove_job(self._connection, job)
-        if job.state == "LOST":
+    def _recover(self, job: Job, report: JobReport | None, lanes: int) -> None:
+        """A lost job that has no report never reached a unit."""
+        if report:
+            cause, left = self._queue.cause_of_loss(job, report), by_lane(self._work.units(), lanes)
+            with self._connection.transaction():
+                if lane := left.get(cast(int, job.task_kwargs["lane"])):
+                    self._crashes.blame(lane[0], report.worker, cause, had_begun=report.begun)
+                self._queue.drop_reports(job.id)
             self._crashes.require_bearable()
             limit = self._error_limit
             if limit is not None and files.get(self._connection, self._file_id).failed > limit:
                 raise too_many_errors(self._work, limit)
-        return True
+        self._queue.release(job)
 
-    def _send(self, idle_lanes: set[int], jobs: list[Job]) -> None:
-        # Together: a worker misses a notification that comes while it is fetching.
-        with self._connection.transaction() if idle_lanes else nullcontext():
-            for lane in sorted(idle_lanes):
-                ticket = pools.add_job(self._connection, self._file_id, lane)
-                pool_queue.send(self._connection, self._pool, ticket)
-        # A worker may die between fetching a ticket and taking it. Sending one twice is harmless.
-        now, before = time.monotonic(), self._under_way_since
-        self._under_way_since = {job.ticket: before.get(job.ticket, now) for job in jobs if job.under_way}
-        for ticket, since in list(self._under_way_since.items()):
-            if now - since > _SEND_AGAIN_SECONDS:
-                pool_queue.send(self._connection, self._pool, ticket)
-                del self._under_way_since[ticket]
-
-    def _show_progress(self, count: Advance, listed: list[Unit], jobs: list[Job]) -> None:
-        uncommitted = sum(job.done for job in jobs) if self._work.request_type.atomic else 0
+    def _show_progress(self, count: Advance, listed: list[Unit], uncommitted: int) -> None:
         done = min(self._total - _records_in(listed) + uncommitted, self._total)
         if done > self._counted:
             count(done - self._counted)
@@ -153,7 +139,7 @@ class PoolRun:
 
     def _threads(self, *, is_busy: bool = False) -> int:
         """How many the pool has. Raises once it has had none for too long."""
-        threads, file = pools.threads(self._connection, self._pool), self._work.file
+        threads, file = self._queue.threads(self._pool), self._work.file
         if threads or is_busy:
             self._empty_since = None
             return threads

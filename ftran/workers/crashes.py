@@ -13,7 +13,6 @@ from ftran.outbox.events import raise_alert
 from ftran.records import failures, request
 from ftran.records.columns import RECORD_NO
 from ftran.store import frames, units
-from ftran.store.pools import Job
 from ftran.store.units import Unit
 
 _MOST_CRASHES = 3
@@ -32,11 +31,11 @@ class Crashes:
         self._records_set_aside = 0
         self._last = ""
 
-    def blame(self, unit: Unit, job: Job) -> None:
+    def blame(self, unit: Unit, worker: str, cause: str, *, had_begun: bool) -> None:
         """Call it in a transaction, with the unit that the lost job had reached."""
-        self._last = f"worker {job.worker} {job.cause}"
+        self._last = f"worker {worker} {cause}"
         log.warning("%s, from record %d: %s.", self._work.file, unit.first_record, self._last)
-        if self._work.request_type.atomic or not job.begun:
+        if self._work.request_type.atomic or not had_begun:
             self._unplaced[unit.unit_no] += 1
             units.set_crashes(self._connection, unit, max(unit.crashes, 1))
         elif unit.crashes and unit.record_count > 1:

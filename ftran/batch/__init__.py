@@ -1,1 +1,0 @@
-"""The engine: accept a file, then advance it to its end."""

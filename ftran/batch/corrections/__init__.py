@@ -1,1 +1,0 @@
-"""Files that mend another, and records that are applied out of their turn."""

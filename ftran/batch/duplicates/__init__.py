@@ -1,1 +1,0 @@
-"""Files and records that come again."""

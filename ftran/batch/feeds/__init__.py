@@ -1,1 +1,0 @@
-"""When a feed runs, what it is waiting for, and how it stands."""

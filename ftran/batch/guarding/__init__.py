@@ -1,1 +1,0 @@
-"""What a file would do, and whether it may."""

@@ -1,1 +1,0 @@
-"""What the archive is told of each file, so that a restored database can catch up."""

@@ -1,1 +1,0 @@
-"""Running a file's units on workers."""

@@ -1,1 +1,0 @@
-"""`ftran recover`: brings a restored database up to its archive."""

@@ -20,7 +20,8 @@ from ftran.demo.sender import new_keyring, running_sshd
 from ftran.intake.gpg import short_path
 
 TARGETS = {"psv": 1.15, "fixed": 1.15, "json-lines": 1.6, "json-array": 2, "xml": 3, "xlsx": 3}
-AT_A_FIFTH = ("xml", "xlsx")
+TARGETS["xml-irregular"] = TARGETS["xml"] * 1.25
+AT_A_FIFTH = ("xml", "xml-irregular", "xlsx")
 """Their targets are for 200,000 rows."""
 TARGETS["json-irregular"] = TARGETS["json-lines"] * 1.25
 

@@ -33,6 +33,7 @@ KINDS = {
     "json-irregular": ("json", "json", ""),
     "json-array": ("json", "json", ""),
     "xml": ("xml", "xml", "root_tag = 'payments'\nrecord_tag = 'payment'"),
+    "xml-irregular": ("xml", "xml", "root_tag = 'payments'\nrecord_tag = 'payment'"),
     "xlsx": ("xlsx", "xlsx", ""),
 }
 
@@ -81,12 +82,35 @@ def write(kind: str, rows: int, seed: int, folder: Path) -> Path:
         "psv": ("|".join(FIELDS) + "\n", "\n", "\n"),
         "json-array": ("[", ",\n", "]\n"),
         "xml": ("<payments>\n", "\n", "\n</payments>\n"),
+        "xml-irregular": ('<payments xmlns="urn:example:payments">\n', "\n", "\n</payments>\n"),
     }.get(kind, ("", "\n", "\n"))
     with path.open("w", encoding="utf-8") as file:
         for number, frame in enumerate(frames):
             file.write((between if number else opening) + frame.select(_line(kind).str.join(between)).item())
         file.write(closing)
     return path
+
+
+def _irregular_xml(values: dict[str, pl.Expr]) -> pl.Expr:
+    """The same values, in records that differ in their elements, order, nesting and escapes."""
+
+    def draw(salt: int, size: int) -> pl.Expr:
+        return pl.col("payment_id").hash(salt) % size
+
+    texts = {name: value.str.replace("&", "&amp;") for name, value in values.items()}
+    texts["payer"] = (
+        pl.when(draw(0, 4) == 0).then("<![CDATA[" + values["payer"] + "]]>").otherwise(texts["payer"])
+    )
+    extras = ['<note lang="en">a</note>', "<bank><id>7</id></bank>", "<!-- checked -->"]
+    children = pl.concat_list(
+        *(f"<{name}>" + text + f"</{name}>" for name, text in texts.items()),
+        *(pl.when(draw(salt, 4) == 0).then(pl.lit(extra)) for salt, extra in enumerate(extras, 1)),
+    )
+    count = len(texts) + len(extras)  # A prime, so that every stride visits each child.
+    shuffled = (
+        children.list.get((draw(4, count) + n * (draw(5, count - 1) + 1)) % count) for n in range(count)
+    )
+    return "<payment>" + pl.concat_str(shuffled, ignore_nulls=True) + "</payment>"
 
 
 def _line(kind: str) -> pl.Expr:
@@ -98,6 +122,8 @@ def _line(kind: str) -> pl.Expr:
         return pl.concat_str(values.values(), separator="," if kind == "csv" else "|")
     if kind == "fixed":
         return pl.concat_str(value.str.pad_end(FIELDS[name][1]) for name, value in values.items())
+    if kind == "xml-irregular":
+        return _irregular_xml(values)
     if kind == "xml":
         elements = (
             f"<{name}>" + value.str.replace("&", "&amp;") + f"</{name}>" for name, value in values.items()

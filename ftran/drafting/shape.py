@@ -19,7 +19,7 @@ from ftran.formats.pieces import MAX_COLUMNS, unreadable
 from ftran.formats.reading import Reading
 from ftran.formats.table import SAMPLE_ROWS
 from ftran.formats.text import head_of
-from ftran.formats.xml_markup import encoding_of
+from ftran.formats.xml.document import encoding_of
 from ftran.records.columns import FAULT, LINE, cell, size_of
 from ftran.records.values import aliased, trimmed
 

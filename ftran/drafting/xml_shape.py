@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import BinaryIO
@@ -20,8 +19,7 @@ from ftran.drafting.shape import (
 )
 from ftran.formats.json_xml_frames import Source, too_deep
 from ftran.formats.pieces import MAX_NESTING
-from ftran.formats.xml_markup import local, prolog_of, text_of_file
-from ftran.formats.xml_parsing import malformed, options
+from ftran.formats.xml.document import local, malformed, name_of, parser_options, prolog_of, text_of_file
 
 Names = tuple[str, ...]
 
@@ -51,7 +49,7 @@ Tree = dict[Names, _Node]
 
 
 def describe_xml(stream: BinaryIO, shape: Shape) -> None:
-    tree = _tree(text_of_file(Source(stream, shape.request_type(), _BLOCK_BYTES)))
+    tree = _tree(Source(stream, shape.request_type(), _BLOCK_BYTES))
     root = next(iter(tree))
     shape.header = _take_control(tree, HEADER_WORDS)
     shape.footer = _take_control(tree, FOOTER_WORDS)
@@ -81,9 +79,11 @@ def describe_xml(stream: BinaryIO, shape: Shape) -> None:
         raise no_records()
 
 
-def _tree(blocks: Iterator[str]) -> Tree:
+def _tree(source: Source) -> Tree:
+    options = parser_options(prolog_of(source).doctype)
+    parser = etree.XMLPullParser(("start", "end"), **options, remove_pis=True)
+    blocks = text_of_file(source)
     first = next(blocks)
-    parser = etree.XMLPullParser(("start", "end"), **options(prolog_of(first).doctype), remove_pis=True)
     tree: Tree = defaultdict(_Node)
     path: Names = ()
     try:
@@ -91,7 +91,7 @@ def _tree(blocks: Iterator[str]) -> Tree:
             parser.feed(block.encode())
             for event, element in parser.read_events():
                 if event == "start":
-                    path = _enter(tree, path, local(str(element.tag)))
+                    path = _enter(tree, path, name_of(element))
                     if len(path) > MAX_NESTING:
                         raise too_deep(element.sourceline or 1)
                     continue
@@ -107,7 +107,7 @@ def _tree(blocks: Iterator[str]) -> Tree:
             check_width(len(tree) // 2)
         parser.close()
     except etree.XMLSyntaxError as error:
-        raise malformed(error, error.lineno or 1) from None
+        raise malformed(error) from None
     return dict(tree)
 
 

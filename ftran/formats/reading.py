@@ -30,7 +30,7 @@ _MODULES = {
     "psv": "delimited.format",
     "fixed": "fixed.format",
     "json": "json.format",
-    "xml": "xml_format",
+    "xml": "xml.format",
     "xlsx": "xlsx.format",
 }
 

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from lxml import etree
 
 from ftran.errors import FtranError
-from ftran.formats import json_xml_shapes
 from ftran.formats.json import scanner
 from ftran.records.columns import FAULT, LINE, TEXT, cell
 from tests.formats.samples import read, request_type
@@ -48,19 +47,19 @@ objects = st.fixed_dictionaries(
 block_sizes = st.sampled_from([97, 1000, 2**20])
 
 
-def cells(content, kind, block_bytes=2**20, *, by_shape=True):
+def cells(content, kind, block_bytes=2**20, *, in_runs=True):
     """Lines, faults and cells, with the ways that take a frame at a time used at once or never."""
-    least = 1 if by_shape else sys.maxsize
-    with patch.object(json_xml_shapes, "MIN_RECORDS", least), patch.object(scanner, "RUN_AFTER", least):
+    least = 1 if in_runs else sys.maxsize
+    with patch.object(scanner, "RUN_AFTER", least):
         result = read(content, kind, block_bytes)
     names = [LINE, TEXT, FAULT, *map(cell, range(len(result.kind.fields)))]
     rows = [row for block in result.blocks for row in block.records.select(names).rows()]
     return [tuple(value or None for value in row) for row in rows], result
 
 
-def outcome(content, kind, *, by_shape):
+def outcome(content, kind, *, in_runs):
     try:
-        return cells(content, kind, by_shape=by_shape)[0]
+        return cells(content, kind, in_runs=in_runs)[0]
     except FtranError as error:
         return error.code
 
@@ -99,7 +98,7 @@ def test_json_records_and_any_subset_of_them_read_as_written(
     rows, result = cells(content, kind, size)
     expected = [(None, as_cell(one["a"]), as_cell((one.get("in") or {}).get("b"))) for one in records * 2]
     assert [row[2:] for row in rows] == expected
-    assert rows == cells(content, kind, by_shape=False)[0]
+    assert rows == cells(content, kind, in_runs=False)[0]
     again = cells(result.subset(chosen), kind)[0]
     assert [row[1:] for row in again] == [row[1:] for number, row in enumerate(rows, 1) if number in chosen]
 
@@ -111,10 +110,10 @@ def test_json_records_and_any_subset_of_them_read_as_written(
     st.integers(0, 1000),
     st.sampled_from(["", '"', "\\", "}", "{", "]", ",", "0", "e5", "\\ud800", "\t", '"a":1,"']),
 )
-def test_damaged_json_reads_the_same_by_shape_as_one_by_one(record, shape, place, replacement):
+def test_damaged_json_reads_the_same_in_runs_as_one_by_one(record, shape, place, replacement):
     content, kind = as_json([record] * 5, shape)
     content = damaged(content, place / 1000, replacement)
-    assert outcome(content, kind, by_shape=True) == outcome(content, kind, by_shape=False)
+    assert outcome(content, kind, in_runs=True) == outcome(content, kind, in_runs=False)
 
 
 pairs = st.tuples(texts, st.none() | texts)
@@ -156,8 +155,7 @@ def test_xml_records_and_any_subset_of_them_read_as_written(batches, gap, encodi
 )
 def test_damaged_xml_is_refused_whenever_a_parser_of_whole_files_refuses_it(pair, place, replacement):
     content = damaged(as_xml([[pair] * 3] * 2, "\n"), place / 1000, replacement)
-    found = outcome(content, XML, by_shape=True)
-    assert found == outcome(content, XML, by_shape=False)
+    found = outcome(content, XML, in_runs=True)
     try:
         assert len(found) == len(
             etree.fromstring(content.encode()).xpath("//*[name()='r'][not(ancestor::*[name()='r'])]")

@@ -54,6 +54,7 @@ def test_a_record_is_on_the_line_where_its_tag_starts_however_long_the_file():
     ("source", "value"),
     [
         ("Absent", None),
+        ("Nº", None),
         ("Empty", None),
         ("@id", "7"),
         ("Line[2]", "b"),
@@ -76,6 +77,45 @@ def test_an_xpath_finds_its_value(source, value, copies):
     )
     content = f'<Doc xmlns="urn:a" xmlns:q="urn:q">{record * copies}</Doc>'
     assert read(content, one_field(source)).rows == [(value,)] * copies
+
+
+@pytest.mark.parametrize("others", [0, 40])
+@pytest.mark.parametrize("block_bytes", [200, 2**20])
+def test_records_may_differ_in_their_order_and_their_namespaces(others, block_bytes):
+    records = [
+        '<Tx><Amt Ccy="A"/><Other><Nm>no</Nm></Other><Nm>1</Nm></Tx>',
+        '<Tx xmlns=""><Nm>2</Nm></Tx>',
+        '<Tx xmlns:p="urn:p"><p:Amt p:Ccy="C"/><Nm xmlns="urn:b">3</Nm></Tx>',
+        '<Tx><Nm>4</Nm><Nm xmlns="urn:c">4</Nm></Tx>',
+    ]
+    unused = "".join(f' xmlns:u{number}="urn:u{number}"' for number in range(others))
+    rows = read(f'<Doc xmlns="urn:a"{unused}>{"".join(records)}</Doc>', PLAIN, block_bytes).rows
+    assert rows == [("1", "A"), ("2", None), ("3", "C"), "name matches 2 times, where one value is expected."]
+
+
+def test_many_records_keep_their_own_values_in_their_order():
+    content = "".join(f"<Tx>{f'<Nm>{number}</Nm>' * (number % 3 > 0)}</Tx>" for number in range(1000))
+    expected = [(str(number) if number % 3 else None, None) for number in range(1000)]
+    assert read(f"<Doc>{content}</Doc>", PLAIN).rows == expected
+
+
+@pytest.mark.parametrize("source", ["Nm/text()", "../Nm/text()"])
+@pytest.mark.parametrize("block_bytes", [8, 4096])
+def test_comments_and_instructions_do_not_part_a_text(source, block_bytes):
+    name = "<Nm>a<?p?>b<!-- -->c<![CDATA[d]]><?p?><?p?>e</Nm>"
+    assert read(f"<Doc>{name}<Tx>{name}</Tx></Doc>", one_field(source), block_bytes).rows == [("abcde",)]
+
+
+@pytest.mark.parametrize(
+    "fault", ["<Nm></Tx>", "<p:Nm/></Tx>", "<A>" * 100 + "</A>" * 100 + "</Tx>"], ids=range(3)
+)
+def test_a_refusal_gives_the_true_line_however_long_the_file(fault):
+    assert "line 70001" in refusal("<Doc>" + "\n" * 70_000 + f"<Tx>{fault}</Doc>", PLAIN).message
+
+
+def test_a_path_that_fails_only_on_a_record_is_a_mistake_that_names_it():
+    error = refusal(DOC, one_field("Nm[concat(.)]"))
+    assert (error.code, "Nm[concat(.)]" in error.message) == (Code.INVALID_CONFIG, True)
 
 
 @pytest.mark.parametrize(
@@ -157,6 +197,12 @@ def test_an_empty_file_has_no_records():
 
 def test_the_root_may_be_the_one_record():
     assert read(TX, PLAIN.replace('root_tag = "Doc"', "")).rows == [("Müller & Co", "EUR")]
+
+
+def test_a_record_is_kept_as_written_whatever_stands_around_it():
+    written = ["<Tx a='Tx>' >é</Tx\n>", "<é:Tx xmlns:é='urn:e'/>", "<Tx><![CDATA[</Tx>]]>&#49;</Tx>"]
+    content = f"<Doc>{'<NoTx>😀 Tx></NoTx>é'.join(written)}</Doc>"
+    assert read(content, FILE).records[TEXT].to_list() == written
 
 
 def test_a_payload_is_the_record_with_the_prefixes_that_it_needs():

@@ -49,6 +49,11 @@ def test_a_path_reaches_an_ancestors_children_before_and_after_the_record(source
         assert read(result.subset([number]), result.kind).rows == [result.rows[number - 1]]
 
 
+def test_records_at_different_depths_each_take_their_own_parents_value():
+    content = f"<Doc id='out'><B id='in'>{records(1)}</B>{records(2)}<B id='last'>{records(3)}</B></Doc>"
+    assert read(content, kind("../@id")).rows == [("1", "in"), ("2", "out"), ("3", "last")]
+
+
 def test_an_ancestors_value_that_comes_twice_fails_the_records_below_it():
     rows = read(BATCHES.replace("<Note/>", "<Late/>"), kind("../Late"), 30).rows
     assert rows == ["v matches 2 times, where one value is expected."] * 2 + [("3", None)]

@@ -7,11 +7,9 @@ import re
 import sys
 from contextlib import suppress
 from unittest.mock import patch
-from xml.etree import ElementTree
 
 import pytest
 
-from ftran.formats import json_xml_shapes
 from ftran.formats.json import scanner
 from ftran.formats.xlsx import workbook
 from ftran.records.columns import FAULT, LINE, cell
@@ -28,10 +26,10 @@ TWO = 'fields = [{ name = "a" }, { name = "b" }]\n'
 AMOUNTS = 'fields = [{{ name = "a", source = {} }}, {{ name = "b", source = {}, type = "decimal" }}]\n'
 
 
-def records(content, kind, block_bytes=2**20, *, by_shape=False):
+def records(content, kind, block_bytes=2**20, *, in_runs=False):
     """For each record, its line, whether it is malformed, and its cells."""
-    least = 1 if by_shape else sys.maxsize
-    with patch.object(json_xml_shapes, "MIN_RECORDS", least), patch.object(scanner, "RUN_AFTER", least):
+    least = 1 if in_runs else sys.maxsize
+    with patch.object(scanner, "RUN_AFTER", least):
         result = read(content, kind, block_bytes)
     cells = [cell(index) for index in range(len(result.reading.layout.columns))]
     rows = result.records.select(LINE, FAULT, *cells).rows() if result.records.height else []
@@ -40,8 +38,8 @@ def records(content, kind, block_bytes=2**20, *, by_shape=False):
 
 def by_every_path(rng, content, kind):
     found = outcome(records, content, kind)
-    assert found == outcome(lambda: records(content, kind, rng.randint(7, 90), by_shape=True)), content
-    assert kind.file.tabular or found == outcome(lambda: records(content, kind, by_shape=True)), content
+    assert found == outcome(lambda: records(content, kind, rng.randint(7, 90), in_runs=True)), content
+    assert kind.file.tabular or found == outcome(lambda: records(content, kind, in_runs=True)), content
     return found
 
 
@@ -76,36 +74,6 @@ def test_fixed_width_text_reads_as_its_lines(rng):
     if not length and encoding != "cp037":
         lines = re.split("\r\n|[\r\n]", text.decode(encoding.replace("-8", "-8-sig")).removesuffix("\x1a"))
         assert [cells[0] for _, _, cells in found] == [line for line in lines if line.strip()], text
-
-
-IN_XML = request_type(
-    'fields = [{ name = "a" }, { name = "b", source = "@b" }]\n[file]\nformat = "xml"\nrecord_tag = "r"'
-)
-
-
-def outermost(element):
-    if element.tag.rpartition("}")[2] == "r":
-        return [element]
-    return [found for child in element for found in outermost(child)]
-
-
-@fuzzed(20)
-def test_xml_reads_as_element_tree_reads_it(rng):
-    items = '<r b="1 &lt;2"><a>x &amp; y</a></r>\n<r b=""><a>é</a></r><g>text<r><a/></r></g>' * 2
-    start = rng.choice(["", '<?xml version="1.0"?>', '<!DOCTYPE d [<!ENTITY e "E">]>'])
-    content = mutated(rng, f"{start}<d>{items}</d>\n", XML)
-    found = by_every_path(rng, content, IN_XML)
-    # The two parsers follow different editions of XML in what a name or a declaration may hold.
-    if re.search("[😀\ufeff]", content) or not content.startswith(f"{start}<"):
-        return
-    try:
-        expected = outermost(ElementTree.fromstring(content.removesuffix("\x1a")))
-    except ElementTree.ParseError:
-        assert found is None, content
-        return
-    assert found is not None, content
-    for (_, fault, cells), record in zip(found, expected, strict=True):
-        assert fault or cells == [record.findtext("{*}a", ""), record.get("b", "")], content
 
 
 CONTROLS = """

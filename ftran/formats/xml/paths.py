@@ -1,0 +1,303 @@
+"""XPaths that need no namespace prefix, and the XSLT that takes one value for each from many elements."""
+
+import re
+import secrets
+from collections.abc import Iterator, Sequence
+from itertools import count, pairwise
+from typing import Any, NamedTuple
+from xml.sax.saxutils import quoteattr
+
+import polars as pl
+from lxml import etree
+
+from ftran.config.toml import Mistake
+from ftran.config.type_spec import Locator
+from ftran.errors import Code, FtranError
+from ftran.formats.json_xml_values import plain
+from ftran.formats.pieces import unreadable
+from ftran.formats.xml.document import Element, local, name_of
+
+_NAME = r"[^\W\d][\w.\-]*"
+QUALIFIED_NAME = rf"(?:{_NAME}:)?{_NAME}"
+_TOKEN = re.compile(rf""""[^"]*"|'[^']*'|{_NAME}:\*|{QUALIFIED_NAME}|[0-9.]+|::|//|\S""")
+_BEFORE_OPERAND = {"", "@", "::", "(", "[", ",", "/", "//", "|", "+", "-", "=", "<", ">", "operator"}
+_INWARD_AXES = {"child", "attribute", "self", "descendant", "descendant-or-self"}
+# Not sum, whose floats would change amounts, nor id, which looks outside the record.
+_FUNCTIONS = re.compile(
+    "text|node|last|position|count|local-name|namespace-uri|name|string|concat|starts-with|contains|"
+    "substring(-before|-after)?|string-length|normalize-space|translate|boolean|not|true|false|number"
+)
+_UP = re.compile(
+    rf"(?:\./)?(?:(?P<dots>(?:\.\./)+)|(?:ancestor|parent)::(?P<name>{QUALIFIED_NAME})(?:\[1\])?/)|/(?!/)"
+)
+_DOWN = re.compile(rf"(?:{QUALIFIED_NAME}/)*@?{QUALIFIED_NAME}(?:/text\(\))?")
+_BY_NAMES_ALONE = re.compile(rf"(?:(?:\.|@?{QUALIFIED_NAME}|text\(\))(?:\[(?:[0-9]+|not\(\*\))\])?(?:/|$))+")
+_CHILD_STEPS = re.compile(rf"(?:{_NAME}/)*@?{_NAME}")
+_HINT = "Write a path from the record's tag, such as Amt/@Ccy, or up and then down, such as ../Dbtr/Nm."
+
+# The XSLT writes BREAK, a path's number, BREAK and the value for each match. No file can hold these two.
+_BREAK, _HOLDS_ELEMENTS = (f"{sign}{secrets.token_urlsafe(6)}" for sign in "|^")
+_STYLESHEET = f"""<stylesheet version="1.0" xmlns="http://www.w3.org/1999/XSL/Transform"
+    xmlns:ftran="urn:ftran" {{declarations}}>
+  <output method="text" encoding="utf-8"/>
+  <template match="/">
+    <for-each select="ftran:one-for-each-batch()">
+      <for-each select="ftran:next-batch()">{_BREAK}-1{_BREAK}{{body}}</for-each>
+    </for-each>
+  </template>
+  <template match="*">{_HOLDS_ELEMENTS}</template>
+  {{templates}}
+</stylesheet>"""
+_BATCH = 250
+"""lxml takes quadratic time to hand a list of elements to XSLT."""
+_MAX_NAMESPACES = 30
+_FIRST_SEARCHES, _LATER_SEARCHES = 200, 20
+
+
+class Path:
+    """A locator. One that leaves the record goes `up` to an ancestor, and is evaluated from there."""
+
+    def __init__(self, locator: Locator) -> None:
+        if isinstance(locator, int):
+            raise Mistake(f"{locator} is no XPath.", _HINT)
+        self.locator = locator
+        ups, downs = zip(*map(_up_and_down, _alternatives(locator)), strict=True)
+        if len(set(ups)) > 1:
+            raise Mistake(f"the sides of | in {locator} start from different elements.", "Use two fields.")
+        self.up: int | str | None = ups[0]
+        """So many levels, or to the nearest ancestor of this name, or "/"."""
+        self.names: list[str] = []
+        self.expression = "|".join("/" * (self.up == "/") + " ".join(self._tokens(down)) for down in downs)
+        if self.up and not all(_DOWN.fullmatch(_without_predicates(down)) for down in downs):
+            raise Mistake(f"{locator} leaves the record, so it must name each step down.", _HINT)
+        try:
+            self._xpath = etree.XPath(self.expression, regexp=False)
+            trial = self._xpath(etree.Element("trial"))
+        except (etree.XPathError, ValueError):
+            raise Mistake(f"{locator} is not a valid XPath.", _HINT) from None
+        if isinstance(trial, float) and not re.fullmatch(r"count\([^()]*\)", downs[0]):
+            raise Mistake(f"{locator} computes with floats, which can change a number.", "Use `expr`.")
+        self.finds_nodes = isinstance(trial, list)
+        self.is_by_names = len(downs) == 1 and self.up != "/" and bool(_BY_NAMES_ALONE.fullmatch(downs[0]))
+        is_by_children = self.up != "/" and all(map(_CHILD_STEPS.fullmatch, downs))
+        self.steps = {tuple(down.split("/")) for down in downs} if is_by_children else set()
+        """For each side of |, if the path is nothing but the names of children and perhaps an attribute."""
+
+    def nodes(self, element: Element) -> Any:
+        try:
+            return self._xpath(element)
+        except etree.XPathError:
+            raise FtranError(Code.INVALID_CONFIG, f"{self.locator} is not a valid XPath.", _HINT) from None
+
+    def other_spelling(self, element: Element) -> str | None:
+        """The path as it would match: in another letter case, or with or without an @."""
+        own = "/".join([*self.names[:-1], "@" * ("@" in self.locator) + self.names[-1]])
+        found = next(_much_like(element, self.names), None)
+        return None if found == own else found
+
+    def _tokens(self, path: str) -> Iterator[str]:
+        tokens = _TOKEN.findall(path)
+        before, attribute = "", False
+        for token, after in zip(tokens, [*tokens[1:], ""], strict=False):
+            operand, is_name = before in _BEFORE_OPERAND, bool(re.match(_NAME, token))
+            leaves = token == ".." or (token in ("/", "//") and operand)
+            if leaves or (after == "::" and token not in _INWARD_AXES):
+                raise Mistake(
+                    f"{self.locator} can leave the record only at its start, by ../, ancestor::Name/ or /.",
+                    "Join two values with `expr`. For an element before the records, use [[groups]].",
+                )
+            if token == "$" or (is_name and operand and after == "(" and not _FUNCTIONS.fullmatch(token)):
+                raise Mistake(f"{self.locator} uses {token}, which is not available.", "Use `expr`.")
+            if is_name and operand and after not in ("(", "::"):
+                self.names.append(local(token))
+                yield _name_test(token, attribute)
+            else:
+                yield token
+            attribute = token == "@" or (token == "::" and before == "attribute")
+            before = "operator" if not operand and (is_name or token == "*") else token
+
+
+class Column(NamedTuple):
+    """What a path finds in each of some elements."""
+
+    values: pl.Series
+    """Null where it matches nothing, or there is a fault."""
+    faults: pl.Series
+    """Why there is no single value, in words that follow the name of the field."""
+
+    def gather(self, rows: pl.Series) -> "Column":
+        return Column(self.values.gather(rows), self.faults.gather(rows))
+
+
+class Extractor:
+    """Evaluates paths from any elements of one tree: records, their ancestors, or tagged elements."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self.paths = paths
+        self._compiled: tuple[set[str], etree.XSLT] | None = None
+        self._batches: list[list[Element]] = []
+        self._unmatched: dict[Path, str | None] = {
+            path: None for path in paths if path.is_by_names and path.names
+        }
+        self._searches = _FIRST_SEARCHES
+
+    def columns(
+        self, elements: list[Element], namespaces: set[str], *, in_order: bool = True
+    ) -> list[Column]:
+        """One for each path. `namespaces` are all that the tree's elements can have."""
+        text = self._transformed(elements, namespaces, _BATCH if in_order else 1) if elements else b""
+        columns = _columns(text, len(elements), len(self.paths))
+        self._search_spellings(elements, columns)
+        return columns
+
+    def refuse_misspelled(self) -> None:
+        """At the file's end: a path that never matched, but would with another spelling, is no mere null."""
+        for path, spelling in self._unmatched.items():
+            if spelling:
+                raise unreadable(
+                    f"{path.locator} matches nothing in the file, but would in the file's own spelling.",
+                    "In XML, letter case matters and an attribute needs its @. Correct the path.",
+                    f"The file has {spelling[:200]}.",
+                )
+
+    def _transformed(self, elements: list[Element], namespaces: set[str], batch: int) -> bytes:
+        """XSLT takes the elements of a batch in the document's order."""
+        if not self._compiled or self._compiled[0] != namespaces:
+            self._compiled = namespaces, self._xslt(namespaces)
+        self._batches[:] = [elements[at : at + batch] for at in range(0, len(elements), batch)][::-1]
+        try:
+            written: Any = self._compiled[1](elements[0].getroottree())
+        except etree.XSLTApplyError:
+            for element in elements:
+                for path in self.paths:
+                    path.nodes(element)  # It says which path is at fault.
+            raise
+        return bytes(written)
+
+    def _xslt(self, namespaces: set[str]) -> etree.XSLT:
+        batches = self._batches
+        functions: Any = {
+            ("urn:ftran", "one-for-each-batch"): lambda _: [batch[0] for batch in batches],
+            ("urn:ftran", "next-batch"): lambda _: batches.pop(),
+        }
+        return etree.XSLT(
+            etree.XML(_stylesheet(self.paths, namespaces)),
+            extensions=functions,
+            regexp=False,
+            access_control=etree.XSLTAccessControl.DENY_ALL,
+        )
+
+    def _search_spellings(self, elements: list[Element], columns: list[Column]) -> None:
+        """In a sample, since a field that a sender never gives would have it search all of the file."""
+        sample = elements[:: len(elements) // self._searches + 1]
+        self._searches = max(self._searches - len(sample), _LATER_SEARCHES)
+        for path, column in zip(self.paths, columns, strict=True):
+            if column.values.count() or column.faults.count():
+                self._unmatched.pop(path, None)
+            elif path in self._unmatched and not self._unmatched[path]:
+                self._unmatched[path] = next(filter(None, map(path.other_spelling, sample)), None)
+
+
+def _stylesheet(paths: Sequence[Path], namespaces: set[str]) -> str:
+    """Names become templates, so that each child is looked at once, and not once for each path."""
+    is_few = len(namespaces) <= _MAX_NAMESPACES
+    prefixes = {f"n{number}": uri for number, uri in enumerate(namespaces - {""})} if is_few else {}
+    templates: list[str] = []
+    modes = count()
+
+    def pattern(step: str) -> str:
+        axis, name = "@" * step.startswith("@"), step.lstrip("@")
+        if not is_few or not name.isascii():  # Some letters are not allowed in a pattern's name.
+            return f"{axis}*[local-name()='{name}']"
+        return "|".join([step, *(f"{axis}{prefix}:{name}" for prefix in [*prefixes, "xml"])])
+
+    def body(rests: list[tuple[int, tuple[str, ...]]], value: str) -> str:
+        """For a node that these paths have reached, each with its number and its remaining steps."""
+        written = "".join(f"{_BREAK}{number}{_BREAK}{value}" for number, rest in rests if not rest)
+        mode, steps = f'mode="m{next(modes)}"', {rest[0] for _, rest in rests if rest}
+        for step in steps:
+            further = [(number, rest[1:]) for number, rest in rests if rest[:1] == (step,)]
+            inside = body(further, '<value-of select="."/>' if step[0] == "@" else "<apply-templates/>")
+            templates.append(f'<template match="{pattern(step)}" {mode}>{inside}</template>')
+        if steps:
+            templates.append(f'<template match="node()|@*" {mode}/>')
+        selections = {'select="@*"' if step[0] == "@" else "" for step in steps}
+        return written + "".join(f"<apply-templates {select} {mode}/>" for select in selections)
+
+    start = body([(number, steps) for number, path in enumerate(paths) for steps in path.steps], "")
+    for number, path in enumerate(paths):
+        select, label = f"select={quoteattr(path.expression)}", f"{_BREAK}{number}{_BREAK}"
+        if not path.finds_nodes:
+            start += f"{label}<value-of {select}/>"
+        elif not path.steps:
+            start += (
+                f'<for-each {select}>{label}<value-of select="."/><apply-templates select="*"/></for-each>'
+            )
+    declarations = " ".join(f"xmlns:{prefix}={quoteattr(uri)}" for prefix, uri in prefixes.items())
+    return _STYLESHEET.format(declarations=declarations, body=start, templates="".join(templates))
+
+
+def _columns(text: bytes, height: int, width: int) -> list[Column]:
+    """From what the XSLT wrote."""
+    parts = pl.Series([text]).cast(pl.String).str.split(_BREAK)[0]
+    numbers, values = parts[1::2].cast(pl.Int32), parts[2::2]
+    starts_row = numbers < 0
+    # Each match's place among all the cells, column after column.
+    places = (numbers * height + starts_row.cum_sum() - 1).filter(~starts_row)
+    values = values.filter(~starts_row)
+    cells = pl.Series(dtype=pl.UInt32).clear(height * width)
+    cells.scatter(places, pl.int_range(len(values), dtype=pl.UInt32, eager=True))
+    is_several, faults = cells.count() < len(values), pl.Series(dtype=pl.String).clear(height * width)
+    if _HOLDS_ELEMENTS.encode() in text:
+        holders = places.filter(values.str.contains(_HOLDS_ELEMENTS, literal=True))
+        faults.scatter(holders, "is an element that holds other elements, where one value is expected")
+    if is_several:
+        several = places.alias("place").value_counts().filter(pl.col("count") > 1)
+        sentence = pl.format("matches {} times, where one value is expected", "count")
+        faults.scatter(several["place"], several.select(sentence).to_series())
+    values = values.gather(cells.set(faults.is_not_null(), None) if faults.count() else cells)
+    return [
+        Column(values.slice(at * height, height), faults.slice(at * height, height)) for at in range(width)
+    ]
+
+
+def _alternatives(locator: str) -> list[str]:
+    """The sides of each | that is outside brackets."""
+    cuts, depth = [-1], 0
+    for token in _TOKEN.finditer(locator):
+        depth += (token[0] in ("(", "[")) - (token[0] in (")", "]"))
+        if token[0] == "|" and not depth:
+            cuts.append(token.start())
+    return [locator[start + 1 : end].strip() for start, end in pairwise([*cuts, len(locator)])]
+
+
+def _up_and_down(path: str) -> tuple[int | str | None, str]:
+    if not (up := _UP.match(path)):
+        return None, path
+    return len(up["dots"]) // 3 if up["dots"] else local(up["name"] or "/"), path[up.end() :]
+
+
+def _name_test(name: str, attribute: bool) -> str:
+    """A name matches in any namespace, unless it has a prefix that the file declares."""
+    prefix, _, own = name.rpartition(":")
+    tests = [] if own == "*" else [f"local-name()='{own}'"]
+    if prefix:
+        declared = f"{'../' * attribute}namespace::{prefix}"
+        tests.append(f"(not({declared}) or namespace-uri()={declared})")
+    return f"*[{' and '.join(tests)}]"
+
+
+def _without_predicates(path: str) -> str:
+    path = re.sub(r""""[^"]*"|'[^']*'|\s""", "", path)
+    while path != (path := re.sub(r"\[[^\[\]]*\]", "", path)):
+        pass
+    return path
+
+
+def _much_like(element: Element, names: list[str]) -> Iterator[str]:
+    first, *rest = names
+    for child in element.iterchildren("*"):
+        if plain(name := name_of(child)) == plain(first):
+            yield from (f"{name}/{below}" for below in _much_like(child, rest)) if rest else [name]
+    if not rest:
+        yield from (f"@{local(name)}" for name in element.attrib if plain(local(name)) == plain(first))

@@ -19,13 +19,11 @@ _CHECK_SECONDS = 2
 
 log = logging.getLogger("ftran")
 
-_BUILT_IN = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
-
-
-# Notices to systemd: READY=1, WATCHDOG=1, STOPPING=1 and STATUS=. Elsewhere they do nothing.
+_BUILT_IN_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
 
 
 def notify(*states: str) -> None:
+    """Tell systemd READY=1, WATCHDOG=1, STOPPING=1 or STATUS=. Elsewhere it does nothing."""
     if address := os.environ.get("NOTIFY_SOCKET"):
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
             manager.settimeout(1)
@@ -41,9 +39,6 @@ def watchdog_seconds(longest: float) -> float:
 
 def _socket_name(address: str) -> str:
     return f"\0{address[1:]}" if address.startswith("@") else address
-
-
-# How a service runs and ends: its signals, its word to the watchdog, and the wait for its threads.
 
 
 def set_on_stop_signal(stopping: threading.Event) -> None:
@@ -74,7 +69,7 @@ def watch(check: Callable[[], None], until: Callable[[], bool]) -> None:
     notify("STOPPING=1")
 
 
-def vouch(stuck: Collection[str], failing: Collection[str]) -> None:
+def report_health(stuck: Collection[str], failing: Collection[str]) -> None:
     """A restart can cure a stuck thread. It cannot cure a server that is down."""
     if stuck:
         notify(f"STATUS=Stuck: {' '.join(stuck)}")
@@ -99,10 +94,7 @@ def leave(busy: Collection[str]) -> None:
     os._exit(0)
 
 
-# JSON logs, for any process that runs unattended.
-
-
-class JsonLines(logging.Formatter):
+class _JsonLines(logging.Formatter):
     """An object a line: time, level, message, and whatever the caller passed as `extra`."""
 
     def format(self, record: logging.LogRecord) -> str:
@@ -114,15 +106,15 @@ class JsonLines(logging.Formatter):
         }
         if record.exc_info and record.exc_info[0]:
             line["exception"] = record.exc_info[0].__name__  # Its words may quote a record.
-        extra = {name: value for name, value in vars(record).items() if name not in _BUILT_IN}
+        extra = {name: value for name, value in vars(record).items() if name not in _BUILT_IN_FIELDS}
         return json.dumps(extra | line, default=str)
 
 
-def use_format(log_format: str) -> None:
+def use_log_format(log_format: str) -> None:
     """Call it after the command's logging has started. With "json", libraries' warnings are JSON too."""
     if log_format == "json":
         handler = logging.StreamHandler(sys.stderr)
-        handler.setFormatter(JsonLines())
+        handler.setFormatter(_JsonLines())
         for name in (None, "ftran"):
             logging.getLogger(name).handlers = [handler]
         logging.getLogger("ftran").propagate = False

@@ -6,9 +6,6 @@ from collections.abc import Mapping
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-# Counts, worded alike in commands, emails and pages.
-
-
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
@@ -39,9 +36,6 @@ def cause_clause(field: str | None, message: str, column: str | None = None) -> 
 def labelled_cause(field: str | None, message: str, column: str | None = None) -> str:
     """A cause that stands alone: "amount: is required"."""
     return ": ".join(filter(None, (None if is_sentence(field, message) else column or field, message)))
-
-
-# Users' text, made safe for one line of output or for the database.
 
 
 def printable(text: object) -> str:

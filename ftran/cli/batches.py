@@ -44,32 +44,22 @@ from ftran.wording import printable
 if TYPE_CHECKING:
     from ftran.engine.batch import Batch
     from ftran.engine.context import Engine, Options
-
-Start = Callable[["Engine", "Options"], "Batch"]
-
-_RECORD_ERRORS_EXIT = 4
-
-if TYPE_CHECKING:
-    from ftran.engine.batch import Batch
-    from ftran.engine.context import Engine, Options
     from ftran.engine.run import Source
-
-app = typer.Typer()
-
-if TYPE_CHECKING:
     from ftran.features.dry_run.preview import Choice
 
 
-OfRunOnly = typer.Option(hidden=True)
+app = typer.Typer()
+
+_Start = Callable[["Engine", "Options"], "Batch"]
+
+_RECORD_ERRORS_EXIT = 4
+
+
+_OfRunOnly = typer.Option(hidden=True)
 """So that `plan` can stand in for `run` in any command line."""
 
-_HEADS = ("ID", "Request type", "File", "State", "Records", "Outcome")
 
-
-# What the commands that apply records share: their options, their report and their exit.
-
-
-def applying(command: Callable[..., Start]) -> Callable[..., None]:
+def _applying(command: Callable[..., _Start]) -> Callable[..., None]:
     """Gives a command the options of `_apply`, which runs the batch that the command returns."""
     own = inspect.signature(command).parameters
     _, *shared = inspect.signature(_apply).parameters.values()
@@ -84,7 +74,7 @@ def applying(command: Callable[..., Start]) -> Callable[..., None]:
 
 
 def _apply(
-    start: Start,
+    start: _Start,
     error_log_path: ErrorLogPath = None,
     max_errors: MaxErrors = None,
     threads: Threads = None,
@@ -141,11 +131,8 @@ def leave(code: Code | None, fails_for_records: bool = False) -> NoReturn:
     raise typer.Exit(code.exit if code else _RECORD_ERRORS_EXIT * fails_for_records)
 
 
-# The commands that apply records: run, process and correct.
-
-
 @app.command()
-@applying
+@_applying
 def run(
     request_type: TypeCode = None,
     file_path: FilePath = None,
@@ -156,24 +143,24 @@ def run(
     ] = False,
     allow_duplicate: AllowDuplicate = False,
     if_no_file: WhenNoFile = IfNoFile.ERROR,
-) -> Start:
+) -> _Start:
     """Take a folder's files and apply their records. To restart, run the same command."""
-    require_one_source(request_type, file_path, feed)
+    _require_one_source(request_type, file_path, feed)
 
     def start(engine: "Engine", options: "Options") -> "Batch":
-        from ftran.engine import run as runs
+        from ftran.engine import run
 
         options = replace(options, file_chunks=file_chunks, allow_duplicate=allow_duplicate)
-        return runs.run(
-            engine, source_of(engine, request_type, file_path, file_name, feed, if_no_file), options
+        return run.run(
+            engine, _source_of(engine, request_type, file_path, file_name, feed, if_no_file), options
         )
 
     return start
 
 
 @app.command()
-@applying
-def process(request_type: RequiredTypeCode) -> Start:
+@_applying
+def process(request_type: RequiredTypeCode) -> _Start:
     """Apply the PENDING and RETRY records of files already taken."""
     from ftran.engine import operations
 
@@ -181,7 +168,7 @@ def process(request_type: RequiredTypeCode) -> Start:
 
 
 @app.command()
-@applying
+@_applying
 def correct(
     file_id: FileId,
     path: Annotated[
@@ -200,35 +187,17 @@ def correct(
     force: Annotated[
         bool, typer.Option("--force", help="Apply it even over what later records have set.")
     ] = False,
-) -> Start:
+) -> _Start:
     """Apply a fixed rejects file, or the whole file sent again. Nothing is applied twice."""
     if rejects and whole:
         raise typer.BadParameter("give --rejects or --whole, not both.")
-    from ftran.features.corrections import correct as corrections
+    from ftran.features.corrections import correct
     from ftran.features.corrections.origin import Correction
 
-    said = Correction(
+    correction = Correction(
         file_id, "rejects" if rejects else "whole" if whole else "correction", tuple(record or ()), force
     )
-    return lambda engine, options: corrections.correct(engine, said, path, options)
-
-
-def require_one_source(request_type: str | None, file_path: str | None, feed: str | None) -> None:
-    if [request_type is None, file_path is None] != [bool(feed)] * 2:
-        raise typer.BadParameter("give --request-type and --file-path, or else --feed.")
-
-
-def source_of(
-    engine: "Engine", code: str | None, path: str | None, name: str | None, feed: str | None, empty: IfNoFile
-) -> "Source":
-    from ftran.engine.run import Source
-
-    source = Source.of_feed(engine.home, feed) if feed else Source(str(code), path or "")
-    name = source.file_name if name is None else name
-    return replace(source, file_name=name, may_be_empty=empty is IfNoFile.OK)
-
-
-# The commands that look before a file is applied: plan, preview, approve and decline.
+    return lambda engine, options: correct.correct(engine, correction, path, options)
 
 
 @app.command()
@@ -246,32 +215,32 @@ def plan(
     accept_config: AcceptConfig = False,
     if_no_file: WhenNoFile = IfNoFile.ERROR,
     fail_on_record_errors: FailOnRecordErrors = False,
-    error_log_path: Annotated[str | None, OfRunOnly] = None,
-    thread_pool: Annotated[str | None, OfRunOnly] = None,
-    wait_for_workers: Annotated[int | None, OfRunOnly] = None,
-    file_chunks: Annotated[bool, OfRunOnly] = False,
+    error_log_path: Annotated[str | None, _OfRunOnly] = None,
+    thread_pool: Annotated[str | None, _OfRunOnly] = None,
+    wait_for_workers: Annotated[int | None, _OfRunOnly] = None,
+    file_chunks: Annotated[bool, _OfRunOnly] = False,
     as_json: JsonOption = False,
     home: HomeOption = HERE,
 ) -> None:
     """Show what a run would do, and change nothing. It takes the options of `run`, and exits alike."""
-    require_one_source(request_type, "" if paths and not feed else file_path, feed)
+    _require_one_source(request_type, "" if paths and not feed else file_path, feed)
     import msgspec
 
-    from ftran.cli.summary import UNAVOIDABLE, preview_lines
+    from ftran.cli.summary import PLAN_SIDE_EFFECTS, preview_lines
     from ftran.engine.batch import worst
     from ftran.engine.context import Options
-    from ftran.features.dry_run import plan as dry_run_plan
+    from ftran.features.dry_run import plan
     from ftran.intake.arrival import Arrival
 
     with opened(home) as engine, redirect_stdout(sys.stderr):
-        source = source_of(engine, request_type, file_path, file_name, feed, if_no_file)
+        source = _source_of(engine, request_type, file_path, file_name, feed, if_no_file)
         options = Options(threads, max_errors, allow_duplicate=allow_duplicate, accept_config=accept_config)
-        previews = dry_run_plan.plan(engine, source, options, [Arrival.local(path) for path in paths or ()])
+        previews = plan.plan(engine, source, options, [Arrival.local(path) for path in paths or ()])
     code = worst(Code(one.error_code) for one in previews if one.error_code)
     if as_json:
         say(json.dumps({"error_code": code, "files": msgspec.to_builtins(previews)}))
     else:
-        say(*(line for one in previews for line in preview_lines(one)), UNAVOIDABLE)
+        say(*(line for one in previews for line in preview_lines(one)), PLAN_SIDE_EFFECTS)
     leave(code, fail_on_record_errors and any(one.failed for one in previews))
 
 
@@ -291,7 +260,7 @@ def preview(file_id: FileId, as_json: JsonOption = False, home: HomeOption = HER
 
 
 @app.command()
-@applying
+@_applying
 def approve(
     file_id: FileId,
     new: Annotated[bool, typer.Option("--new", help="Only the records that are in no earlier file.")] = False,
@@ -299,7 +268,7 @@ def approve(
     restart_sequence: Annotated[
         bool, typer.Option("--restart-sequence", help="Count on from this late file's number.")
     ] = False,
-) -> Start:
+) -> _Start:
     """Apply the stored records of a HELD file, if the figures of its preview still hold."""
     if new + every + restart_sequence > 1:
         raise typer.BadParameter("give only one of --new, --all and --restart-sequence.")
@@ -324,9 +293,6 @@ def decline(file_id: FileId, as_json: JsonOption = False, home: HomeOption = HER
         notices.deliver_before_exit(engine)
 
 
-# The command that brings a restored database up to its archive.
-
-
 @app.command()
 def recover(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Replay what is missing.")] = False,
@@ -338,10 +304,10 @@ def recover(
     home: HomeOption = HERE,
 ) -> None:
     """After a restore, show what the archive has and the database lacks. With --yes, replay it in order."""
-    from ftran.features.recovery import recover as recovering
+    from ftran.features.recovery import recover
 
     with opened(home) as engine:
-        done = recovering.recover(engine, apply=yes, give_up=give_up or ())
+        done = recover.recover(engine, apply=yes, give_up=give_up or ())
         left = [one for one in done.missing if one.outcome == "missing"]
         if as_json:
             say(*(json.dumps(vars(one)) for one in done.missing))
@@ -350,7 +316,7 @@ def recover(
                 (one.id, one.request_type, one.file_name, one.state, one.records, one.outcome)
                 for one in done.missing
             ]
-            say(*table(_HEADS, rows))
+            say(*table(("ID", "Request type", "File", "State", "Records", "Outcome"), rows))
             say(*(printable(f"{one.id} cannot be replayed. {one.obstacle}") for one in left if one.obstacle))
         if done.error:
             raise done.error
@@ -360,3 +326,18 @@ def recover(
                 if left
                 else "The database is up to date with its archive."
             )
+
+
+def _require_one_source(request_type: str | None, file_path: str | None, feed: str | None) -> None:
+    if [request_type is None, file_path is None] != [bool(feed)] * 2:
+        raise typer.BadParameter("give --request-type and --file-path, or else --feed.")
+
+
+def _source_of(
+    engine: "Engine", code: str | None, path: str | None, name: str | None, feed: str | None, empty: IfNoFile
+) -> "Source":
+    from ftran.engine.run import Source
+
+    source = Source.of_feed(engine.home, feed) if feed else Source(str(code), path or "")
+    name = source.file_name if name is None else name
+    return replace(source, file_name=name, may_be_empty=empty is IfNoFile.OK)

@@ -21,17 +21,14 @@ from ftran.changes import ColumnChange, RowChange
 from ftran.errors import FtranError
 from ftran.wording import counted, printable
 
-TASKS = {
-    "Set up": ("demo", "init", "check", "db"),
-    "Apply files": ("run", "plan", "template", "upload", "uploads"),
-    "See what happened": ("status", "files", "records", "download", "history", "blame"),
-    "Decide on a held file": ("preview", "approve", "decline", "release"),
-    "Put things right": ("rejects", "correct", "mark", "process", "cancel", "undo"),
-    "Run as a service": ("daemon", "worker", "portal"),
-    "Administer": ("user", "token", "outbox", "purge", "recover", "migrate-history"),
-}
+if TYPE_CHECKING:
+    from ftran.engine.context import Engine
 
-_COLOURS = {"COMPLETE": "green", "PROCESSED": "green", "ok": "green", "PENDING": "yellow", "RETRY": "yellow"}
+log = logging.getLogger("ftran")
+
+
+# The options and arguments that several commands take.
+
 
 MAX_ID = 2**63 - 1
 MAX_DAYS = 36_500
@@ -60,42 +57,112 @@ LogFormat = Annotated[
     typer.Option(envvar="FTRAN_LOG_FORMAT", case_sensitive=False, help="With json, an object a line."),
 ]
 
-_SECONDS_BETWEEN_LINES = 10
 
-log = logging.getLogger("ftran")
+def pool_name(name: str | None) -> str | None:
+    # The name becomes part of a LISTEN channel, which holds 63 bytes.
+    if name is not None and not re.fullmatch(r"[A-Za-z0-9_.-]{1,40}", name):
+        raise typer.BadParameter("use 1 to 40 letters, digits, dots, hyphens and underscores.")
+    return name
 
-if TYPE_CHECKING:
+
+ThreadPool = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", callback=pool_name, help="Apply the records on this pool's workers."),
+]
+WaitForWorkers = Annotated[
+    int | None,
+    typer.Option(metavar="SECONDS", min=0, help="Exit 75 once the pool is empty this long. Default: 60."),
+]
+
+
+ErrorLogPath = Annotated[str | None, typer.Option(help="The folder for error logs, such as @SHARED_DIR/log.")]
+MaxErrors = Annotated[
+    int | None, typer.Option(min=0, help="Stop a file that has more failed records than this.")
+]
+Threads = Annotated[
+    int | None,
+    typer.Option(
+        min=1, max=MAX_THREADS, help="Default: one for each core, up to 8. With a pool: all its threads."
+    ),
+]
+AcceptConfig = Annotated[
+    bool, typer.Option("--accept-config", help="Finish a file under services edited since.")
+]
+FailOnRecordErrors = Annotated[
+    bool, typer.Option("--fail-on-record-errors", help="Exit 4 if any record failed.")
+]
+
+
+class IfNoFile(StrEnum):
+    ERROR = "error"
+    OK = "ok"
+
+
+TypeCode = Annotated[str | None, typer.Option(help=TYPE_HELP)]
+FilePath = Annotated[str | None, typer.Option(help="The folder of the files, such as @SHARED_DIR/in.")]
+FileName = Annotated[str | None, typer.Option(help="A name, or CUST%, %CUST or %CUST%. Default: all.")]
+FeedName = Annotated[str | None, typer.Option(help="A feed in ftran.toml, in place of the type and path.")]
+AllowDuplicate = Annotated[bool, typer.Option("--allow-duplicate", help="Take a file that repeats one.")]
+WhenNoFile = Annotated[IfNoFile, typer.Option(case_sensitive=False, help="With ok, exit 0.")]
+RequiredTypeCode = Annotated[str, typer.Option(help=TYPE_HELP, show_default=False)]
+
+
+# Opening the home, and ending on an error.
+
+
+@contextmanager
+def opened(home: Path) -> Iterator["Engine"]:
+    with reporting_any(), engine_of(home) as engine:
+        yield engine
+
+
+def engine_of(home: Path) -> "Engine":
+    from ftran.config.home import Home
     from ftran.engine.context import Engine
 
-
-# The lists of commands in --help.
-#
-# Typer cuts a command's summary off at the line's end. Its panels would not, but they load rich, which is
-# slow.
+    return Engine(Home.load(home), _actor(), _progress)
 
 
-class WholeSentences(TyperGroup):
-    """Lists each command with the first sentence of its own help, on as many lines as that takes."""
-
-    def sections(self) -> Mapping[str, Sequence[str]]:
-        return {"Commands": list(self.commands)}
-
-    def format_commands(self, ctx: Any, formatter: Any) -> None:
-        width = max(map(len, self.commands))
-        for heading, names in self.sections().items():
-            with formatter.section(heading):
-                formatter.write_dl([(name.ljust(width), self._summary(name)) for name in names])
-
-    def _summary(self, name: str) -> str:
-        return re.split(r"(?<=\.)\s", self.commands[name].help or "")[0]
+@contextmanager
+def reporting() -> Iterator[None]:
+    try:
+        yield
+    except FtranError as error:
+        complain(error)
+        raise typer.Exit(error.code.exit) from None
 
 
-class CommandsByTask(WholeSentences):
-    def sections(self) -> Mapping[str, Sequence[str]]:
-        return TASKS
+@contextmanager
+def reporting_any() -> Iterator[None]:
+    """As `reporting`, for whatever goes wrong. It loads the engine's libraries."""
+    from ftran.engine.error_mapping import explaining
+
+    usage = None
+    with reporting(), explaining():
+        try:
+            yield
+        except (typer.BadParameter, typer.Abort) as error:
+            usage = error  # Typer answers these itself.
+    if usage:
+        raise usage
 
 
-# How commands speak: results on stdout, and logs and errors on stderr.
+def _actor() -> str:
+    """Anyone can set a variable, so only root, who could be anyone anyway, is believed about sudo."""
+    uid = os.getuid()
+    try:
+        user = pwd.getpwuid(uid).pw_name
+    except KeyError:
+        user = f"uid {uid}"
+    caller = os.environ.get("SUDO_USER") if uid == 0 else None
+    return f"{caller} as {user}" if caller else user
+
+
+# Results go to stdout, and logs and errors to stderr.
+
+_COLOURS = {"COMPLETE": "green", "PROCESSED": "green", "ok": "green", "PENDING": "yellow", "RETRY": "yellow"}
+
+_SECONDS_BETWEEN_LINES = 10
 
 
 def say(*lines: str) -> None:
@@ -150,101 +217,48 @@ def row_line(row: RowChange) -> str:
     return printable(f"{row.action} {': '.join(filter(None, [key, values]))}")
 
 
-class _Lines(logging.Handler):
+class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Looked up each time, since a progress bar takes stderr over while it is shown.
         print(printable(self.format(record)), file=sys.stderr, flush=True)
 
 
 def start_logging() -> None:
-    handler = _Lines()
+    handler = _StderrHandler()
     if not sys.stderr.isatty():
         handler.setFormatter(
             logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S%z")
         )
-    log = logging.getLogger("ftran")
     log.handlers = [handler]
     log.setLevel(logging.INFO)
     log.propagate = False
 
 
-# The options and arguments that several commands take, each declared once.
-
-
-def pool_name(name: str | None) -> str | None:
-    # The name becomes part of a LISTEN channel, which holds 63 bytes.
-    if name is not None and not re.fullmatch(r"[A-Za-z0-9_.-]{1,40}", name):
-        raise typer.BadParameter("use 1 to 40 letters, digits, dots, hyphens and underscores.")
-    return name
-
-
-ThreadPool = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", callback=pool_name, help="Apply the records on this pool's workers."),
-]
-WaitForWorkers = Annotated[
-    int | None,
-    typer.Option(metavar="SECONDS", min=0, help="Exit 75 once the pool is empty this long. Default: 60."),
-]
-
-
-ErrorLogPath = Annotated[str | None, typer.Option(help="The folder for error logs, such as @SHARED_DIR/log.")]
-MaxErrors = Annotated[
-    int | None, typer.Option(min=0, help="Stop a file that has more failed records than this.")
-]
-Threads = Annotated[
-    int | None,
-    typer.Option(
-        min=1, max=MAX_THREADS, help="Default: one for each core, up to 8. With a pool: all its threads."
-    ),
-]
-AcceptConfig = Annotated[
-    bool, typer.Option("--accept-config", help="Finish a file under services edited since.")
-]
-FailOnRecordErrors = Annotated[
-    bool, typer.Option("--fail-on-record-errors", help="Exit 4 if any record failed.")
-]
-
-
-class IfNoFile(StrEnum):
-    ERROR = "error"
-    OK = "ok"
-
-
-TypeCode = Annotated[str | None, typer.Option(help=TYPE_HELP)]
-FilePath = Annotated[str | None, typer.Option(help="The folder of the files, such as @SHARED_DIR/in.")]
-FileName = Annotated[str | None, typer.Option(help="A name, or CUST%, %CUST or %CUST%. Default: all.")]
-FeedName = Annotated[str | None, typer.Option(help="A feed in ftran.toml, in place of the type and path.")]
-AllowDuplicate = Annotated[bool, typer.Option("--allow-duplicate", help="Take a file that repeats one.")]
-WhenNoFile = Annotated[IfNoFile, typer.Option(case_sensitive=False, help="With ok, exit 0.")]
-RequiredTypeCode = Annotated[str, typer.Option(help=TYPE_HELP, show_default=False)]
-
-
-# Progress: a bar on a terminal, and a plain log line now and then elsewhere.
-
-
-def progress(doing: str, total: int | None) -> AbstractContextManager[Callable[[int], None]]:
-    return (_bar if sys.stderr.isatty() else _lines)(doing, total)
+def _progress(doing: str, total: int | None) -> AbstractContextManager[Callable[[int], None]]:
+    """A bar on a terminal, and a plain log line now and then elsewhere."""
+    return (_progress_bar if sys.stderr.isatty() else _progress_lines)(doing, total)
 
 
 @contextmanager
-def _bar(doing: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    from rich import progress as bars
+def _progress_bar(doing: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    from rich import progress
     from rich.console import Console
 
     columns = (
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
-        bars.TextColumn("{task.completed:,.0f}" + (f" of {total:,}" if total else "") + " records"),
-        bars.TimeRemainingColumn() if total else bars.TimeElapsedColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TextColumn("{task.completed:,.0f}" + (f" of {total:,}" if total else "") + " records"),
+        progress.TimeRemainingColumn() if total else progress.TimeElapsedColumn(),
     )
-    with bars.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    with progress.Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
         task = bar.add_task(printable(doing), total=total)
         yield lambda records: bar.advance(task, records)
 
 
 @contextmanager
-def _lines(doing: str, total: int | None) -> Iterator[Callable[[int], None]]:
+def _progress_lines(doing: str, total: int | None) -> Iterator[Callable[[int], None]]:
     done, last_line, lock = 0, time.monotonic(), threading.Lock()
     of_total = "" if total is None else f" of {total:,}"
 
@@ -260,52 +274,39 @@ def _lines(doing: str, total: int | None) -> Iterator[Callable[[int], None]]:
     yield count
 
 
-# What commands share: the home, an engine on it, and turning an error into an exit.
+# The lists of commands in --help.
 
 
-@contextmanager
-def reporting() -> Iterator[None]:
-    try:
-        yield
-    except FtranError as error:
-        complain(error)
-        raise typer.Exit(error.code.exit) from None
+TASKS = {
+    "Set up": ("demo", "init", "check", "db"),
+    "Apply files": ("run", "plan", "template", "upload", "uploads"),
+    "See what happened": ("status", "files", "records", "download", "history", "blame"),
+    "Decide on a held file": ("preview", "approve", "decline", "release"),
+    "Put things right": ("rejects", "correct", "mark", "process", "cancel", "undo"),
+    "Run as a service": ("daemon", "worker", "portal"),
+    "Administer": ("user", "token", "outbox", "purge", "recover", "migrate-history"),
+}
 
 
-def engine_of(home: Path) -> "Engine":
-    from ftran.config.home import Home
-    from ftran.engine.context import Engine
+class WholeSentences(TyperGroup):
+    """Lists each command in --help with the first sentence of its own help, on as many lines as that takes.
 
-    return Engine(Home.load(home), _actor(), progress)
+    Typer cuts a summary off at the line's end. Its panels would not, but they load rich, which is slow.
+    """
 
+    def sections(self) -> Mapping[str, Sequence[str]]:
+        return {"Commands": list(self.commands)}
 
-@contextmanager
-def reporting_any() -> Iterator[None]:
-    """As `reporting`, for whatever goes wrong. It loads the engine's libraries."""
-    from ftran.engine.error_mapping import explaining
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for heading, names in self.sections().items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), self._summary(name)) for name in names])
 
-    usage = None
-    with reporting(), explaining():
-        try:
-            yield
-        except (typer.BadParameter, typer.Abort) as error:
-            usage = error  # Typer answers these itself.
-    if usage:
-        raise usage
+    def _summary(self, name: str) -> str:
+        return re.split(r"(?<=\.)\s", self.commands[name].help or "")[0]
 
 
-@contextmanager
-def opened(home: Path) -> Iterator["Engine"]:
-    with reporting_any(), engine_of(home) as engine:
-        yield engine
-
-
-def _actor() -> str:
-    """Anyone can set a variable, so only root, who could be anyone anyway, is believed about sudo."""
-    uid = os.getuid()
-    try:
-        user = pwd.getpwuid(uid).pw_name
-    except KeyError:
-        user = f"uid {uid}"
-    caller = os.environ.get("SUDO_USER") if uid == 0 else None
-    return f"{caller} as {user}" if caller else user
+class CommandsByTask(WholeSentences):
+    def sections(self) -> Mapping[str, Sequence[str]]:
+        return TASKS

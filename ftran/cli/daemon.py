@@ -27,22 +27,19 @@ from ftran.cli.common import (
 from ftran.errors import Code, FtranError
 from ftran.wording import printable
 
-app = typer.Typer()
-
 if TYPE_CHECKING:
     from ftran.outbox.deliveries import Delivery
 
-
-# The commands for running unattended: daemon, status and release.
+app = typer.Typer()
 
 
 @app.command()
 def daemon(log_format: LogFormat = "text", home: HomeOption = HERE) -> None:
     """Run the feeds of ftran.toml on their schedules, until stopped."""
     from ftran.daemon.supervisor import serve
-    from ftran.hosting import use_format
+    from ftran.hosting import use_log_format
 
-    use_format(log_format)
+    use_log_format(log_format)
     with reporting_any():
         engine = engine_of(home)
         serve(engine.home, f"daemon as {engine.actor}")
@@ -93,9 +90,6 @@ def release(file_id: FileId, home: HomeOption = HERE) -> None:
     say(f"{printable(file)} is released. The daemon, or the next run of its feed, applies it.")
 
 
-# The command `worker`.
-
-
 @app.command()
 def worker(
     thread_pool: Annotated[
@@ -111,14 +105,11 @@ def worker(
     """Apply the units of runs that name this pool, until stopped. FTRAN_DATABASE_URL can replace a home."""
     from ftran.daemon.worker import Worker
     from ftran.daemon.worker_home import worker_home
-    from ftran.hosting import use_format
+    from ftran.hosting import use_log_format
 
-    use_format(log_format)
+    use_log_format(log_format)
     with reporting_any():
         Worker(worker_home(home), thread_pool, threads, timeout_seconds).serve()
-
-
-# The commands for the outbox and for retention.
 
 
 @app.command()
@@ -184,7 +175,11 @@ def outbox(
     else:
         say(
             *lines,
-            *(_listing(found) if found else ["No deliveries." if state else "Nothing is undelivered."]),
+            *(
+                _delivery_lines(found)
+                if found
+                else ["No deliveries." if state else "Nothing is undelivered."]
+            ),
         )
         if found and len(found) == limit:
             say(f"These are the newest {limit}. --limit 0 lists all.")
@@ -202,12 +197,12 @@ def _print_next_post(home: Path, delivery_id: int) -> None:
                 f"There is no delivery {delivery_id} with changes left to post.",
                 "`ftran outbox` lists them.",
             )
-        with closing(webhook.coming(engine.home, engine.connection, delivery)) as coming:
-            post = next(coming, None)
+        with closing(webhook.unsent_posts(engine.home, engine.connection, delivery)) as posts:
+            post = next(posts, None)
     say(*(json.dumps(json.loads(event)) for event in (post.events if post else ())))
 
 
-def _listing(found: list["Delivery"]) -> list[str]:
+def _delivery_lines(found: list["Delivery"]) -> list[str]:
     heads = ("Id", "Raised", "State", "Tries", "To", "Subject", "Last error")
     rows = [
         (d.delivery_id, when(d.created_at), d.state, d.tries, d.to, d.subject, d.last_error) for d in found
@@ -228,12 +223,12 @@ def purge(
 ) -> None:
     """Drop the records of old, finished files, and old events and batches."""
     from ftran.features.recovery.manifests import keeping_manifests
-    from ftran.features.retention import purge as retention
+    from ftran.features.retention import purge
 
     with opened(home) as engine:
         days = engine.home.retention.days if older_than is None else older_than
         with keeping_manifests(engine, None):
-            done = retention.purge(engine, days, dry_run=dry_run)
+            done = purge.purge(engine, days, dry_run=dry_run)
     if as_json:
         say(json.dumps({"days": days, "dry_run": dry_run, **vars(done)}))
         return

@@ -15,7 +15,7 @@ from ftran.wording import counted, printable
 app = typer.Typer()
 
 _SHOWN_BY_DEFAULT = 50
-Limit = Annotated[
+_Limit = Annotated[
     int | None, typer.Option(min=0, help=f"0 is for all. Default: {_SHOWN_BY_DEFAULT}, or all with --json.")
 ]
 
@@ -31,19 +31,19 @@ def files(
     status: Annotated[FileStatus | None, typer.Option(case_sensitive=False)] = None,
     first: FirstDay = None,
     last: LastDay = None,
-    limit: Limit = None,
+    limit: _Limit = None,
     as_json: JsonOption = False,
     home: HomeOption = HERE,
 ) -> None:
     """List the files that were taken or refused, newest first."""
     from ftran.cli.summary import file_json
     from ftran.features.history import events
-    from ftran.store import files as store
+    from ftran.store import files
 
     most = _most(limit, as_json=as_json)
     since, before = events.days(first and first.date(), last and last.date())
     with opened(home) as engine:
-        found = store.search(
+        found = files.search(
             engine.connection,
             name=name,
             request_type=request_type,
@@ -89,7 +89,7 @@ def files(
 def records(
     file_id: FileId,
     status: Annotated[RecordStatus | None, typer.Option(case_sensitive=False)] = None,
-    limit: Limit = None,
+    limit: _Limit = None,
     as_json: JsonOption = False,
     home: HomeOption = HERE,
 ) -> None:
@@ -99,12 +99,11 @@ def records(
     from ftran.cli.summary import file_lines
     from ftran.features.retention.purge import require_records
     from ftran.reports import listing
-    from ftran.store import details
-    from ftran.store import files as store
+    from ftran.store import details, files
 
     most, shown = _most(limit, as_json=as_json), 0
     with opened(home) as engine:
-        file = store.get(engine.connection, file_id)
+        file = files.get(engine.connection, file_id)
         require_records(file)
         if not as_json:
             say(*file_lines(file, engine, brief=True))
@@ -145,11 +144,11 @@ def mark(
 ) -> None:
     """Have a file's records tried again, or give them up."""
     from ftran.engine import operations
-    from ftran.store import files as store
+    from ftran.store import files
 
     with opened(home) as engine:
         changed = operations.mark(engine, file_id, before, after, record, force=force)
-        file = store.get(engine.connection, file_id)
+        file = files.get(engine.connection, file_id)
     say(f"{printable(file)}: {counted(changed, 'record')} went from {before} to {after}.")
     if changed and after == "RETRY":
         say(f"Apply them: ftran process --request-type {file.request_type}")

@@ -28,7 +28,9 @@ from ftran.wording import printable
 
 if TYPE_CHECKING:
     from ftran.engine.context import Engine
+    from ftran.features.history.events import Blame
     from ftran.features.history.migration import Reconciliation
+    from ftran.features.undo.undo import Undo
 
 app = typer.Typer()
 
@@ -39,13 +41,6 @@ _WHY_NO_EVENT = {
     "no_entity": "it leads to no entity's code; an export that it joins may be missing",
     "unchanged": "no approved attribute changed",
 }
-
-if TYPE_CHECKING:
-    from ftran.features.history.events import Blame
-    from ftran.features.undo.undo import Undo
-
-
-# The commands that show an entity's history, and bring in an old system's.
 
 
 @app.command()
@@ -58,19 +53,19 @@ def history(
     home: HomeOption = HERE,
 ) -> None:
     """Show what changed in one entity, oldest first: before and after, who, file and record."""
-    from ftran.features.history import events as history_events
+    from ftran.features.history import events
 
     if first and last and first > last:
         raise typer.BadParameter("--from is after --to.")
     with opened(home) as engine:
-        since, before = history_events.days(first and first.date(), last and last.date())
-        entity = history_events.entity_named(engine.connection, entity)
-        events = history_events.history(engine.connection, entity, code, since=since, before=before)
+        since, before = events.days(first and first.date(), last and last.date())
+        entity = events.entity_named(engine.connection, entity)
+        found = events.history(engine.connection, entity, code, since=since, before=before)
     if as_json:
-        return say(json.dumps(history_events.as_json(entity, events)))
-    if not events:
+        return say(json.dumps(events.as_json(entity, found)))
+    if not found:
         say(printable(f"There is no history of {entity} {code}{' in those days' if first or last else ''}."))
-    for event in events:
+    for event in found:
         key = ", ".join(f"{name} {value}" for name, value in event.key.items())
         origin = f", file {event.file_id}" if event.file_id else ""
         origin += f", record {event.record_no}" if event.record_no else ""
@@ -81,6 +76,34 @@ def history(
         at = when(event.at, seconds=True)
         say(printable(f"{at}  {what} by {event.actor or 'an unknown author'}{origin}"))
         say(*(f"    {line}" for line in table(("Attribute", "Before", "After"), changes)), "")
+
+
+@app.command()
+def blame(entity: Entity, code: EntityCode, as_json: JsonOption = False, home: HomeOption = HERE) -> None:
+    """Show, for each attribute of one entity, the file, record, person and time that last set it."""
+    from ftran.features.history import events
+
+    with opened(home) as engine:
+        found = events.blame(engine.connection, entity, code)
+    if as_json:
+        return say(*(json.dumps(vars(one) | {"at": one.at.isoformat()}) for one in found))
+    rows = [
+        (
+            *(one.section, _key(one.key), one.attribute),
+            one.value if one.action in ("insert", "update") else "(row deleted)",
+            *(when(one.at, seconds=True), one.actor, _origin_of(one), one.record_no),
+        )
+        for one in found
+    ]
+    heads = ("Section", "Key", "Attribute", "Value", "Set at", "By", "File", "Record")
+    say(*table(heads, rows) if rows else [printable(f"There is no history of {entity} {code}.")])
+
+
+def _origin_of(one: "Blame") -> str:
+    if one.undoes_file_id:
+        return f"the undo of file {one.undoes_file_id}"
+    file = f"{one.file_name} (file {one.file_id})" if one.file_id else ""
+    return f"the old system, in {file}" if one.migrated else file
 
 
 @app.command("migrate-history")
@@ -100,12 +123,12 @@ def migrate_history(
         migration.check_timezone(engine.connection, old)
         mappings.prepare(engine.connection, engine.home, old)
         for code in map(mappings.type_code, old.mappings if file_path else ()):
-            _load(engine, code, str(file_path))
+            _load_exports(engine, code, str(file_path))
         accounts = migration.migrate(engine.connection, old)
     say(*([json.dumps({"tables": list(map(vars, accounts))})] if as_json else _account_lines(accounts)))
 
 
-def _load(engine: "Engine", code: str, file_path: str) -> None:
+def _load_exports(engine: "Engine", code: str, file_path: str) -> None:
     """Stops the command if an export is refused, since events made without it would be wrong."""
     from ftran.engine.context import Options
     from ftran.engine.run import Source, run
@@ -135,9 +158,6 @@ def _account_lines(accounts: list["Reconciliation"]) -> list[str]:
     ]
 
 
-# The commands that take a file back, and say who set each value.
-
-
 @app.command()
 def undo(
     file_id: FileId,
@@ -153,27 +173,27 @@ def undo(
 ) -> None:
     """Put back what a file changed in tracked tables. With --json and no --yes, only show the plan."""
     from ftran.engine import notices
-    from ftran.features.undo import undo as undoing
+    from ftran.features.undo import undo
 
     def show(found: "Undo") -> None:
-        say(*([json.dumps(_as_json(found))] if as_json else _plan_lines(found)))
+        say(*([json.dumps(_undo_json(found))] if as_json else _undo_lines(found)))
 
     with opened(home) as engine:
         agreed, most = None, limit or None
         try:
             if not yes:
-                found = undoing.plan(engine, file_id, most_conflicts=most)
+                found = undo.plan(engine, file_id, most_conflicts=most)
                 if found.conflict_count and not skip_conflicts:
-                    raise undoing.ConflictError(found)
+                    raise undo.ConflictError(found)
                 show(found)
                 if as_json:
                     return
                 typer.confirm("Undo it?", abort=True)
                 agreed = found.fingerprint
-            done = undoing.undo(
+            done = undo.undo(
                 engine, file_id, skip_conflicts=skip_conflicts, agreed=agreed, most_conflicts=most
             )
-        except undoing.ConflictError as error:
+        except undo.ConflictError as error:
             show(error.plan)
             raise
         if yes:
@@ -185,7 +205,7 @@ def undo(
         notices.deliver_before_exit(engine)
 
 
-def _as_json(found: "Undo") -> dict[str, Any]:
+def _undo_json(found: "Undo") -> dict[str, Any]:
     return {
         "file_id": found.file.file_id,
         "file_name": found.file.file_name,
@@ -208,11 +228,7 @@ def _as_json(found: "Undo") -> dict[str, Any]:
     }
 
 
-def _key(key: Mapping[str, str | None]) -> str:
-    return ", ".join(map(str, key.values()))
-
-
-def _plan_lines(found: "Undo") -> list[str]:
+def _undo_lines(found: "Undo") -> list[str]:
     lines = [printable(f"The undo of {found.file}:"), ""]
     figures = [
         (
@@ -244,29 +260,5 @@ def _plan_lines(found: "Undo") -> list[str]:
     return [*lines, ""]
 
 
-@app.command()
-def blame(entity: Entity, code: EntityCode, as_json: JsonOption = False, home: HomeOption = HERE) -> None:
-    """Show, for each attribute of one entity, the file, record, person and time that last set it."""
-    from ftran.features.history import events
-
-    with opened(home) as engine:
-        found = events.blame(engine.connection, entity, code)
-    if as_json:
-        return say(*(json.dumps(vars(one) | {"at": one.at.isoformat()}) for one in found))
-    rows = [
-        (
-            *(one.section, _key(one.key), one.attribute),
-            one.value if one.action in ("insert", "update") else "(row deleted)",
-            *(when(one.at, seconds=True), one.actor, _source(one), one.record_no),
-        )
-        for one in found
-    ]
-    heads = ("Section", "Key", "Attribute", "Value", "Set at", "By", "File", "Record")
-    say(*table(heads, rows) if rows else [printable(f"There is no history of {entity} {code}.")])
-
-
-def _source(one: "Blame") -> str:
-    if one.undoes_file_id:
-        return f"the undo of file {one.undoes_file_id}"
-    file = f"{one.file_name} (file {one.file_id})" if one.file_id else ""
-    return f"the old system, in {file}" if one.migrated else file
+def _key(key: Mapping[str, str | None]) -> str:
+    return ", ".join(map(str, key.values()))

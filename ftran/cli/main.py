@@ -36,20 +36,23 @@ for commands in (batches, daemon, files, history, portal, setup, uploads):
 app.add_typer(database.app, name="db")
 
 
-# Has the process reuse the memory of one unit for the next, instead of faulting in new pages.
-
-
-def keep_freed_memory() -> None:
-    """Call it before polars is imported, which is when its allocator reads the setting."""
-    # One thread makes a block and another frees it, so an arena for each would hold memory idle.
-    # A parent that has imported polars hands down its own setting, and the last one counts.
-    inherited = os.environ.get(_POLARS_SETTING)
-    os.environ[_POLARS_SETTING] = ",".join(filter(None, [inherited, "narenas:1,dirty_decay_ms:5000"]))
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_ARENA_MAX, 1)
-        mallopt(_MMAP_THRESHOLD, 32 * 2**20)
-        mallopt(_TRIM_THRESHOLD, 64 * 2**20)
+def main() -> None:
+    # Sweeping the libraries' objects, as they load and again at exit, would find nothing and take time.
+    gc.set_threshold(_OBJECTS_BETWEEN_SWEEPS)
+    atexit.register(gc.freeze)
+    _keep_freed_memory()
+    # A scheduler's SIGTERM ends a run as Ctrl-C does: with its state noted, and exit 75.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        for stream in (sys.stdout, sys.stderr):
+            stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        start_logging()
+        app()
+    except (KeyboardInterrupt, SystemExit) as stop:
+        if isinstance(stop, SystemExit) and stop.code != _TYPER_INTERRUPTED:
+            raise
+        complain(FtranError(Code.INTERRUPTED, "It was stopped by a signal.", "Run the same command again."))
+        sys.exit(Code.INTERRUPTED.exit)
 
 
 def _show_version(wanted: bool) -> None:
@@ -73,20 +76,17 @@ def _before_any_command(
         os.environ["FTRAN_HOME"] = str(home)
 
 
-def main() -> None:
-    # Sweeping the libraries' objects, as they load and again at exit, would find nothing and take time.
-    gc.set_threshold(_OBJECTS_BETWEEN_SWEEPS)
-    atexit.register(gc.freeze)
-    keep_freed_memory()
-    # A scheduler's SIGTERM ends a run as Ctrl-C does: with its state noted, and exit 75.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        for stream in (sys.stdout, sys.stderr):
-            stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-        start_logging()
-        app()
-    except (KeyboardInterrupt, SystemExit) as stop:
-        if isinstance(stop, SystemExit) and stop.code != _TYPER_INTERRUPTED:
-            raise
-        complain(FtranError(Code.INTERRUPTED, "It was stopped by a signal.", "Run the same command again."))
-        sys.exit(Code.INTERRUPTED.exit)
+def _keep_freed_memory() -> None:
+    """Has the process reuse the memory of one unit for the next, instead of faulting in new pages.
+
+    Call it before polars is imported, which is when its allocator reads the setting.
+    """
+    # One thread makes a block and another frees it, so an arena for each would hold memory idle.
+    # A parent that has imported polars hands down its own setting, and the last one counts.
+    inherited = os.environ.get(_POLARS_SETTING)
+    os.environ[_POLARS_SETTING] = ",".join(filter(None, [inherited, "narenas:1,dirty_decay_ms:5000"]))
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_ARENA_MAX, 1)
+        mallopt(_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(_TRIM_THRESHOLD, 64 * 2**20)

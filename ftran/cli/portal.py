@@ -52,10 +52,10 @@ def portal(
     home: HomeOption = HERE,
 ) -> None:
     """Serve the portal and its API, and run what is uploaded, until stopped."""
-    from ftran.hosting import use_format
+    from ftran.hosting import use_log_format
     from ftran.portal.server import serve
 
-    use_format(log_format)
+    use_log_format(log_format)
     with reporting_any():
         engine = engine_of(home)
         serve(engine.home, f"portal as {engine.actor}", host, port)
@@ -197,7 +197,7 @@ def revoke(token_id: Annotated[int, typer.Argument(min=1, max=MAX_ID)], home: Ho
     from ftran.portal.access import accounts
 
     with opened(home) as engine:
-        accounts.revoke(engine.connection, engine.actor, token_id)
+        accounts.revoke_token(engine.connection, engine.actor, token_id)
     say(f"Token {token_id} is revoked.")
 
 
@@ -213,5 +213,7 @@ def _new_password_hash() -> str:
     from ftran.portal.access import accounts
 
     if sys.stdin.isatty():
-        return accounts.hashed(typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
-    return accounts.hashed(sys.stdin.readline().rstrip("\r\n"))
+        return accounts.hash_password(
+            typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
+        )
+    return accounts.hash_password(sys.stdin.readline().rstrip("\r\n"))

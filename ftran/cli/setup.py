@@ -117,11 +117,11 @@ def check(
     home: HomeOption = HERE,
 ) -> None:
     """Test the configuration, locations, keys, database and target columns. It changes nothing."""
-    from ftran.engine import check as checks
+    from ftran.engine import check
 
     problems = 0
     with opened(home) as engine:
-        for finding in checks.check(engine, request_type):
+        for finding in check.check(engine, request_type):
             if isinstance(error := finding.outcome, FtranError):
                 problems += 1
                 lines = error_lines(error.code, error.text, error.hint)

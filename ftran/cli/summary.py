@@ -14,13 +14,10 @@ from ftran.store import error_groups
 from ftran.store.files import File
 from ftran.wording import counted, listed, printable
 
-UNAVOIDABLE = (
+PLAN_SIDE_EFFECTS = (
     "Nothing was changed or moved. While it ran, the plan held the locks that a run takes, "
     "and the sequence numbers that it drew are spent."
 )
-
-
-# What a batch did and what to do next, for people and for programs.
 
 
 def file_json(file: File) -> dict[str, Any]:
@@ -55,7 +52,7 @@ def refusal_lines(file: File, *, named: bool = False) -> list[str]:
 def file_lines(file: File, engine: Engine, *, brief: bool = False) -> list[str]:
     lines = refusal_lines(file)
     if file.layout is not None:
-        lines.append(records_line(file.total, file.counts))
+        lines.append(_records_line(file.total, file.counts))
     rows = {"inserted": file.rows_inserted, "changed": file.rows_changed, "deleted": file.rows_deleted}
     if line := listed(rows | {"left as they were": file.rows_left}):
         lines.append(f"Rows: {line}")
@@ -70,7 +67,7 @@ def file_lines(file: File, engine: Engine, *, brief: bool = False) -> list[str]:
     return [f"{printable(file)}: {coloured(file.status)}", *(f"  {line}" for line in lines)]
 
 
-def records_line(total: int, counts: dict[str, int]) -> str:
+def _records_line(total: int, counts: dict[str, int]) -> str:
     return ": ".join(filter(None, [counted(total, "record"), listed(counts)]))
 
 
@@ -86,9 +83,6 @@ def _next_steps(file: File) -> list[str]:
     return steps
 
 
-# What a file would do, for people.
-
-
 def preview_lines(preview: Preview) -> list[str]:
     lines = []
     if preview.error_code and not preview.trips:
@@ -96,7 +90,7 @@ def preview_lines(preview: Preview) -> list[str]:
     lines += [printable(f"Guard {trip.guard}: {trip.message}") for trip in preview.trips]
     if preview.total or preview.status in ("COMPLETE", "HELD"):
         counts = {name: getattr(preview, name) for name in ("processed", "failed", "skipped", "pending")}
-        lines.append(records_line(preview.total, counts))
+        lines.append(_records_line(preview.total, counts))
     for one in preview.refusals:
         lines.append(printable(f"  line {one.summary}"))
     lines += [printable(line) for table in preview.tables for line in _table_lines(table)]

@@ -35,16 +35,16 @@ def template(
 ) -> None:
     """Write a request type's empty workbook, to fill in."""
     from ftran.engine.type_check import checked_for_all_feeds
-    from ftran.reports import template as workbook
+    from ftran.reports import template
     from ftran.reports.rejects import saving
 
     with opened(home) as engine:
         wanted = engine.home.request_type(request_type)
-        workbook.require_template(wanted)
+        template.require_template(wanted)
         if wanted.file.format_of(output.name) != "xlsx" or output.suffix.lower() not in wanted.file.suffixes:
             raise typer.BadParameter(f"A template's name must end in {wanted.in_format('xlsx').file.suffix}.")
         with saving(output) as stream:
-            workbook.write(stream, checked_for_all_feeds(engine.home, wanted))
+            template.write(stream, checked_for_all_feeds(engine.home, wanted))
     say(f"Wrote {output}.", f"Fill it in, then: ftran upload {output} --request-type {request_type}")
 
 
@@ -64,15 +64,17 @@ def upload(
     from ftran.engine import notices
     from ftran.engine.batch import Batch
     from ftran.engine.context import Options
-    from ftran.features.uploads import uploads as line
+    from ftran.features.uploads import uploads
     from ftran.store import files
 
     with opened(home) as engine, path.open("rb") as stream:
         # What a user's Python function prints must not end up in the JSON.
         with redirect_stdout(sys.stderr):
             options = Options(allow_duplicate=allow_duplicate)
-            file = line.upload(engine, stream, path.name, request_type, ticket, email=email, options=options)
-            ran = line.advance_waiting(engine, request_type, at_once=True)
+            file = uploads.upload(
+                engine, stream, path.name, request_type, ticket, email=email, options=options
+            )
+            ran = uploads.advance_waiting(engine, request_type, at_once=True)
         file = files.get(engine.connection, file.file_id)
         # Its result is that of this file, whatever became of the others in the batch.
         errors = [error for batch in ran for error in batch.errors] if file.status == "PENDING" else []
@@ -98,7 +100,7 @@ def uploads(
     from ftran.engine import notices
     from ftran.engine.batch import worst
     from ftran.engine.context import Options
-    from ftran.features.uploads import uploads as line
+    from ftran.features.uploads import uploads
     from ftran.store import files
 
     with opened(home) as engine:
@@ -106,7 +108,7 @@ def uploads(
             engine.home.request_type(request_type)
         files.list_request_types(engine.connection, engine.home)
         options = Options(threads, max_errors, accept_config=accept_config)
-        ran = line.advance_waiting(engine, request_type, options, at_once=True)
+        ran = uploads.advance_waiting(engine, request_type, options, at_once=True)
         for batch in ran:
             report(batch, summary.batch_lines(batch, engine), as_json=False)
         if not ran:

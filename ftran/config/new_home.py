@@ -18,10 +18,9 @@ SHIPPED = Path(str(resources.files("ftran") / "shipped"))
 _FOLDERS = ("request_types", "shared/in", "shared/log")
 
 
-# Packs: request types that ship together, with their tables and settings.
-
-
 class Pack(Model, frozen=True, kw_only=True):
+    """Request types that ship together, with their tables and settings."""
+
     description: str = ""
     request_types: tuple[str, ...] = ()
     sql: tuple[str, ...] = ()
@@ -33,12 +32,47 @@ class Pack(Model, frozen=True, kw_only=True):
             return toml.load(folder / "pack.toml", cls)
 
 
-def shipped_packs() -> dict[str, Path]:
+def make_home(folder: Path) -> list[str]:
+    """Returns what it made. A home that exists gets only the folders that it lacks."""
+    made = []
+    with _writing():
+        is_new = not (folder / "ftran.toml").exists()
+        for name in _FOLDERS:
+            if not (folder / name).is_dir():
+                (folder / name).mkdir(parents=True)
+                made.append(f"{name}/")
+        if is_new:
+            (folder / "keys").mkdir(mode=0o700, exist_ok=True)
+            of_packs = {code for pack in _shipped_packs().values() for code in Pack.read(pack).request_types}
+            _copy_types(folder, {file.stem for file in SHIPPED.glob("request_types/*.toml")} - of_packs)
+            _copy(SHIPPED / "ftran.toml", folder / "ftran.toml")
+            made = ["ftran.toml", "keys/", *made]
+    return made
+
+
+def copy_pack(folder: Path, pack: Path) -> list[str]:
+    """Returns what it added to the home."""
+    added = set()
+    with _writing():
+        if _copy_types(folder, Pack.read(pack).request_types):
+            added.add("request_types/")
+        for file in filter(Path.is_file, pack.rglob("*")):
+            inner = file.relative_to(pack)
+            # Mappings of old history are looked for in one folder of the home, whichever pack they are of.
+            is_mapping = inner.parts[0] == "history"
+            if _copy(file, folder / inner if is_mapping else folder / "packs" / pack.name / inner):
+                added.add("history/" if is_mapping else f"packs/{pack.name}/")
+        if (pack / "ftran.toml").is_file() and _add_tables(folder / "ftran.toml", pack / "ftran.toml"):
+            added.add("ftran.toml")
+    return sorted(added)
+
+
+def _shipped_packs() -> dict[str, Path]:
     return {file.parent.name: file.parent for file in sorted(SHIPPED.glob("packs/*/pack.toml"))}
 
 
 def shipped_pack(name: str) -> Path:
-    packs = shipped_packs()
+    packs = _shipped_packs()
     if name not in packs:
         raise FtranError(Code.INVALID_CONFIG, f"There is no pack {name}.", toml.nearest(name, packs))
     return packs[name]
@@ -61,41 +95,6 @@ def lacking_tables(own: str, offered: str) -> str:
 
 def _has(data: Any, path: dict[str, Any]) -> bool:
     return all(isinstance(data, dict) and key in data and _has(data[key], rest) for key, rest in path.items())
-
-
-def make_home(folder: Path) -> list[str]:
-    """Returns what it made. A home that exists gets only the folders that it lacks."""
-    made = []
-    with _writing():
-        is_new = not (folder / "ftran.toml").exists()
-        for name in _FOLDERS:
-            if not (folder / name).is_dir():
-                (folder / name).mkdir(parents=True)
-                made.append(f"{name}/")
-        if is_new:
-            (folder / "keys").mkdir(mode=0o700, exist_ok=True)
-            of_packs = {code for pack in shipped_packs().values() for code in Pack.read(pack).request_types}
-            _copy_types(folder, {file.stem for file in SHIPPED.glob("request_types/*.toml")} - of_packs)
-            _copy(SHIPPED / "ftran.toml", folder / "ftran.toml")
-            made = ["ftran.toml", "keys/", *made]
-    return made
-
-
-def copy_pack(folder: Path, pack: Path) -> list[str]:
-    """Returns what it added to the home."""
-    added = set()
-    with _writing():
-        if _copy_types(folder, Pack.read(pack).request_types):
-            added.add("request_types/")
-        for file in filter(Path.is_file, pack.rglob("*")):
-            inner = file.relative_to(pack)
-            # Mappings of old history are looked for in one folder of the home, whichever pack they are of.
-            is_mapping = inner.parts[0] == "history"
-            if _copy(file, folder / inner if is_mapping else folder / "packs" / pack.name / inner):
-                added.add("history/" if is_mapping else f"packs/{pack.name}/")
-        if (pack / "ftran.toml").is_file() and _add_tables(folder / "ftran.toml", pack / "ftran.toml"):
-            added.add("ftran.toml")
-    return sorted(added)
 
 
 def _copy_types(folder: Path, codes: Iterable[str]) -> bool:

@@ -19,15 +19,14 @@ from ftran.config.type_spec import PAYLOAD, Field, FileFormat, Format, Locator, 
 
 _PLAIN_XPATH = re.compile(r"(?:\./)?(?:\w[\w.:-]*/)*@?\w[\w.:-]*")
 
-Places = dict[str, tuple[str | None, Locator]]
+_Places = dict[str, tuple[str | None, Locator]]
 """For each field that is read, the tag of its line (None for a record) and its locator there."""
-
-
-# A request type as written: what is kept with each file, so that a restart reads it the same way.
 
 
 @dataclass(frozen=True)
 class TypeSource:
+    """A request type as written. It is kept with each file, so that a restart reads the file the same way."""
+
     code: str
     toml: str
     files: dict[str, str]
@@ -51,58 +50,6 @@ class TypeSource:
         return hashlib.sha256(
             json.dumps([self.code, self.toml, self.files], sort_keys=True).encode()
         ).hexdigest()
-
-
-# Which fields could show the value of a `sensitive` one, and so are sensitive too.
-
-
-def with_secrecy_passed_on(fields: tuple[Field, ...], spec: TypeSpec) -> tuple[Field, ...]:
-    """Where only the file or the user's code could tell, a field is sensitive unless it says otherwise."""
-    if not (secret := [field for field in fields if field.sensitive]):
-        return fields
-    places = _places(fields, spec)
-
-    def shows(field: Field, other: Field) -> bool:
-        shared = _share_a_place(places, field, other, spec.file)
-        may_show = shared is None or spec.transform is not None
-        return bool(shared) or field.expr_names(other.name) or (may_show and field.sensitive is None)
-
-    passed_on = tuple(
-        msgspec.structs.replace(field, sensitive=True) if any(shows(field, one) for one in secret) else field
-        for field in fields
-    )
-    return fields if passed_on == fields else with_secrecy_passed_on(passed_on, spec)
-
-
-def _places(fields: tuple[Field, ...], spec: TypeSpec) -> Places:
-    places: Places = {name: (line.tag, at) for line in spec.tagged for name, at in line.values.items()}
-    for field in fields:
-        if field.source or not (field.name in places or field.computed or spec.file.format == "fixed"):
-            places[field.name] = None, field.locator
-    return places
-
-
-def _share_a_place(places: Places, field: Field, other: Field, file: FileFormat) -> bool | None:
-    """None where that depends on the file."""
-    if field.name not in places or other.name not in places:
-        return False
-    (tag, one), (other_tag, two) = places[field.name], places[other.name]
-    if file.format == "xml" and not all(_PLAIN_XPATH.fullmatch(str(path)) for path in (one, two)):
-        return True if one == two else None
-    if tag != other_tag:
-        return False
-    if file.format == "fixed":
-        first, second = span_of(one), span_of(two)
-        return first.start < second.stop and second.start < first.stop
-    if isinstance(one, int) != isinstance(two, int):
-        return None
-    return _bare(one, file) == _bare(two, file)
-
-
-def _bare(locator: Locator, file: FileFormat) -> str:
-    """Without all that a reader overlooks in a name or a path."""
-    text = re.sub(r"[\w.-]+:", "", str(locator)) if file.format == "xml" else str(locator)
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold()) or text
 
 
 class RequestType(TypeSpec, frozen=True, kw_only=True):
@@ -239,6 +186,58 @@ def _completed(fields: tuple[Field, ...], names: list[str], spec: TypeSpec) -> t
     every = (*fields, *(Field(name=name) for name in dict.fromkeys(names) if name not in declared))
     with_ids = (msgspec.structs.replace(f, required=True) if f.name in spec.record_id else f for f in every)
     return with_secrecy_passed_on(tuple(with_ids), spec)
+
+
+def with_secrecy_passed_on(fields: tuple[Field, ...], spec: TypeSpec) -> tuple[Field, ...]:
+    """A field that could show the value of a `sensitive` one is sensitive too.
+
+    Where only the file or the user's code could tell, a field is sensitive unless it says otherwise.
+    """
+    if not (secret := [field for field in fields if field.sensitive]):
+        return fields
+    places = _places(fields, spec)
+
+    def shows(field: Field, other: Field) -> bool:
+        shared = _share_a_place(places, field, other, spec.file)
+        may_show = shared is None or spec.transform is not None
+        return bool(shared) or field.expr_names(other.name) or (may_show and field.sensitive is None)
+
+    passed_on = tuple(
+        msgspec.structs.replace(field, sensitive=True) if any(shows(field, one) for one in secret) else field
+        for field in fields
+    )
+    return fields if passed_on == fields else with_secrecy_passed_on(passed_on, spec)
+
+
+def _places(fields: tuple[Field, ...], spec: TypeSpec) -> _Places:
+    places: _Places = {name: (line.tag, at) for line in spec.tagged for name, at in line.values.items()}
+    for field in fields:
+        if field.source or not (field.name in places or field.computed or spec.file.format == "fixed"):
+            places[field.name] = None, field.locator
+    return places
+
+
+def _share_a_place(places: _Places, field: Field, other: Field, file: FileFormat) -> bool | None:
+    """None where that depends on the file."""
+    if field.name not in places or other.name not in places:
+        return False
+    (tag, one), (other_tag, two) = places[field.name], places[other.name]
+    if file.format == "xml" and not all(_PLAIN_XPATH.fullmatch(str(path)) for path in (one, two)):
+        return True if one == two else None
+    if tag != other_tag:
+        return False
+    if file.format == "fixed":
+        first, second = span_of(one), span_of(two)
+        return first.start < second.stop and second.start < first.stop
+    if isinstance(one, int) != isinstance(two, int):
+        return None
+    return _bare(one, file) == _bare(two, file)
+
+
+def _bare(locator: Locator, file: FileFormat) -> str:
+    """Without all that a reader overlooks in a name or a path."""
+    text = re.sub(r"[\w.-]+:", "", str(locator)) if file.format == "xml" else str(locator)
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold()) or text
 
 
 # The columns of a request type's template.

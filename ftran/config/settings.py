@@ -12,9 +12,18 @@ from ftran.backoff import backoff
 from ftran.config.toml import Mistake, Model, convert, shaped, wrong_value
 from ftran.errors import Code, FtranError
 
+_MAX_DAYS = 36_500
+FULL_HOST_NAME = r"^([A-Za-z0-9][A-Za-z0-9-]*\.)+[A-Za-z][A-Za-z0-9-]*\Z"
+
+_USUAL_PORTS = {"starttls": 587, "tls": 465, "none": 25}
+
 Positive = Annotated[int, msgspec.Meta(gt=0)]
 Natural = Annotated[int, msgspec.Meta(ge=0)]
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=86_400)]
+Timeout = Annotated[float, msgspec.Meta(gt=0, le=600)]
+
+Pause = Annotated[float, msgspec.Meta(gt=0, le=86_400)]
+Minutes = Annotated[float, msgspec.Meta(gt=0, le=60 * 24 * 90)]
 Fingerprint = Annotated[
     str,
     shaped(
@@ -24,22 +33,14 @@ Fingerprint = Annotated[
 ]
 
 Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
-Clock = Annotated[str, shaped(r"^(?:[01][0-9]|2[0-3]):[0-5][0-9]$", 'hours and minutes, such as "06:00"')]
 
 WEEKDAYS: tuple[Weekday, ...] = get_args(Weekday)
-
-MAX_DAYS = 36_500
-FULL_HOST_NAME = r"^([A-Za-z0-9][A-Za-z0-9-]*\.)+[A-Za-z][A-Za-z0-9-]*\Z"
+Clock = Annotated[str, shaped(r"^(?:[01][0-9]|2[0-3]):[0-5][0-9]$", 'hours and minutes, such as "06:00"')]
 
 Address = Annotated[
     str,
     shaped(r"^[A-Za-z0-9.!#$%&'*+/=^_`{|}~-]+@[A-Za-z0-9.-]+\Z", "one bare address, such as ops@example.com"),
 ]
-Timeout = Annotated[float, msgspec.Meta(gt=0, le=600)]
-
-_USUAL_PORTS = {"starttls": 587, "tls": 465, "none": 25}
-
-Pause = Annotated[float, msgspec.Meta(gt=0, le=86_400)]
 Listen = Annotated[
     str,
     shaped(
@@ -58,13 +59,11 @@ Origin = Annotated[
         'an address without a path, such as "https://ftran.example.com"',
     ),
 ]
-Minutes = Annotated[float, msgspec.Meta(gt=0, le=60 * 24 * 90)]
-
-
-# The master configuration, which a request type's [file] and then a feed may override.
 
 
 class Settings(Model, frozen=True, kw_only=True):
+    """[master], which a request type's [file] and then a feed may override."""
+
     validate_checksum: bool = False
     encryption: bool = False
     gnupg_home: str = "keys/gnupg"
@@ -93,10 +92,9 @@ def take_overrides(table: Any, where: str) -> dict[str, Any]:
     return {name: getattr(checked, name) for name in taken}
 
 
-# A feed: a request type and a folder, under a name.
-
-
 class Expectation(Model, frozen=True, kw_only=True):
+    """When a feed's file is due."""
+
     by: Clock
     after: Clock = "00:00"
     """An earlier file does not count. Unless it is before `by`, it is on the expected day before."""
@@ -105,6 +103,8 @@ class Expectation(Model, frozen=True, kw_only=True):
 
 
 class Feed(Model, frozen=True, kw_only=True):
+    """A request type and a folder, under a name."""
+
     request_type: str
     path: str
     file_name: str = ""
@@ -139,9 +139,6 @@ class Feed(Model, frozen=True, kw_only=True):
     def zone(self) -> ZoneInfo | None:
         """None stands for the host's own."""
         return None if self.timezone is None else ZoneInfo(self.timezone)
-
-
-# The tables [mail], [alerts] and [retention] of ftran.toml.
 
 
 def require_address(text: str, code: Code) -> str:
@@ -216,18 +213,15 @@ class Alerts(Posting, frozen=True, kw_only=True):
 
 
 class Retention(Model, frozen=True, kw_only=True):
-    days: Annotated[int, msgspec.Meta(gt=0, le=MAX_DAYS)] = 90
+    days: Annotated[int, msgspec.Meta(gt=0, le=_MAX_DAYS)] = 90
     keep_failed: bool = False
-
-
-# The table [daemon] of ftran.toml.
 
 
 class Daemon(Model, frozen=True, kw_only=True):
     listen: Listen = "127.0.0.1:9738"
     """For /metrics and /health."""
     retry_seconds: Pause = 1
-    """The first pause after a fault. Each further one doubles."""
+    """The first backoff after a fault. Each further one doubles."""
     retry_records_seconds: Pause = 60
     """The same, before RETRY records are tried again."""
     max_retry_seconds: Pause = 900
@@ -238,11 +232,8 @@ class Daemon(Model, frozen=True, kw_only=True):
     max_connections: Annotated[int, msgspec.Meta(ge=3)] = 24
     """To the database, for all the feeds and request types of one process."""
 
-    def pause_after(self, faults: int) -> float:
+    def backoff_after(self, faults: int) -> float:
         return backoff(faults, self.retry_seconds, self.max_retry_seconds)
-
-
-# An entity: a code, and the tracked tables that are its sections. And who subscribes to its changes.
 
 
 class Section(Model, frozen=True, kw_only=True):
@@ -252,10 +243,14 @@ class Section(Model, frozen=True, kw_only=True):
 
 
 class Entity(Model, frozen=True, kw_only=True):
+    """A code, and the tracked tables that are its sections."""
+
     sections: Annotated[dict[SectionName, Section], msgspec.Meta(min_length=1)]
 
 
 class Subscriber(Posting, frozen=True, kw_only=True):
+    """Who is posted the changes of some entities."""
+
     url: str
     secret_file: Annotated[str, msgspec.Meta(min_length=1)]
     entities: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
@@ -265,9 +260,6 @@ class Subscriber(Posting, frozen=True, kw_only=True):
     """Columns whose values it never gets."""
     max_events: Annotated[int, msgspec.Meta(gt=0, le=100_000)] = 1000
     max_bytes: Annotated[int, msgspec.Meta(gt=0, le=100_000_000)] = 1_000_000
-
-
-# The tables [portal] and [portal.oidc] of ftran.toml.
 
 
 def is_loopback(host: str) -> bool:
@@ -340,10 +332,9 @@ class Portal(Model, frozen=True, kw_only=True):
         return bool(self.tls_cert_file) or (self.url or "").startswith("https:")
 
 
-# The tables of ftran.toml that a home takes just as they are written.
-
-
 class Sections(Model, frozen=True, kw_only=True):
+    """The tables that a home takes just as they are written."""
+
     master: Settings = Settings()
     mail: Mail | None = None
     alerts: Alerts = Alerts()

@@ -17,13 +17,15 @@ Format = Literal["csv", "psv", "fixed", "json", "xml", "xlsx"]
 
 FieldType = Literal["text", "integer", "decimal", "date", "timestamp", "timestamptz", "boolean"]
 
-PAYLOAD = "payload"
+Percent = Annotated[float, msgspec.Meta(ge=0, le=100)]
 
 Kind = Literal["insert", "update", "upsert", "delete", "sql", "python", "http"]
 Function = Annotated[str, shaped(r"^[\w.]+:\w+$", "module:function")]
 
-_WRITES = ("table", "match", "columns", "writes")
-_HTTP = (
+PAYLOAD = "payload"
+
+_BUILT_IN_KEYS = ("table", "match", "columns", "writes")
+_HTTP_KEYS = (
     "url",
     "template",
     "token_file",
@@ -36,34 +38,20 @@ _HTTP = (
 )
 
 KEYS_OF_KIND: dict[Kind, tuple[str, ...]] = {
-    "insert": (*_WRITES, "on_existing"),
-    "update": (*_WRITES, "blank", "only_if_newer"),
-    "upsert": (*_WRITES, "blank", "only_if_newer"),
-    "delete": _WRITES,
+    "insert": (*_BUILT_IN_KEYS, "on_existing"),
+    "update": (*_BUILT_IN_KEYS, "blank", "only_if_newer"),
+    "upsert": (*_BUILT_IN_KEYS, "blank", "only_if_newer"),
+    "delete": _BUILT_IN_KEYS,
     "sql": ("file", "handles_order", "undo", "writes", "tangled"),
     "python": ("function", "handles_order"),
-    "http": _HTTP,
+    "http": _HTTP_KEYS,
 }
 """The keys that each kind takes, besides kind, when and entity. It must have the first."""
 
-Percent = Annotated[float, msgspec.Meta(ge=0, le=100)]
-
-
-# The tables of a request type that say how its files are laid out.
-
-
-def span_of(locator: Locator) -> range:
-    """The characters of a fixed-width line that "11-20" means."""
-    match = re.fullmatch(r" *([0-9]{1,9}) *- *([0-9]{1,9}) *", str(locator))
-    if not match or not 1 <= int(match[1]) <= int(match[2]):
-        raise Mistake(
-            f"{locator} is not a range of positions.",
-            'Give the first and the last, from 1: "11-20", or "5-5" for one character.',
-        )
-    return range(int(match[1]) - 1, int(match[2]))
-
 
 class FileFormat(Model, frozen=True, kw_only=True):
+    """[file]: how the files are laid out."""
+
     format: Format = "csv"
     also: tuple[Literal["csv", "psv", "xlsx"], ...] = ()
     """Other formats of the same table. A file's extension says which it is."""
@@ -171,10 +159,9 @@ class Addendum(Model, frozen=True, kw_only=True):
         return list(dict.fromkeys(self.values.values()))
 
 
-# A field of a record, and its rules.
-
-
 class Field(Model, frozen=True, kw_only=True):
+    """A field of a record, and its rules."""
+
     name: str
     description: str = ""
     """What it means, for those who fill in a template."""
@@ -229,12 +216,20 @@ class Field(Model, frozen=True, kw_only=True):
         return mentions(self.expr or "", name)
 
 
+def span_of(locator: Locator) -> range:
+    """The characters of a fixed-width line that "11-20" means."""
+    match = re.fullmatch(r" *([0-9]{1,9}) *- *([0-9]{1,9}) *", str(locator))
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise Mistake(
+            f"{locator} is not a range of positions.",
+            'Give the first and the last, from 1: "11-20", or "5-5" for one character.',
+        )
+    return range(int(match[1]) - 1, int(match[2]))
+
+
 def mentions(sql: str, name: str) -> bool:
     """Outside its quoted texts."""
     return bool(re.search(rf"\b{re.escape(name)}\b", re.sub(r"'[^']*'", "", sql)))
-
-
-# A service of a request type.
 
 
 class Service(Model, frozen=True, kw_only=True):
@@ -286,9 +281,6 @@ class Service(Model, frozen=True, kw_only=True):
         return f"{self.kind} {target}"
 
 
-# The tables [guards] and [snapshot] of a request type.
-
-
 class RowLimits(Model, frozen=True, kw_only=True):
     max_changed: Natural | None = None
     max_changed_percent: Percent | None = None
@@ -322,10 +314,9 @@ class Snapshot(Model, frozen=True, kw_only=True):
     max_missing_percent: Percent = 5
 
 
-# The top level of a request type's TOML.
-
-
 class TypeSpec(Model, frozen=True, kw_only=True):
+    """The top level of a request type's TOML."""
+
     description: str = ""
     atomic: bool = False
     process: bool = True

@@ -27,8 +27,8 @@ from ftran.store.files import File
 _CATCH_UP = timedelta(minutes=15)
 _BETWEEN_CRON_TIMES_SECONDS = 30
 _WHILE_HELD_SECONDS = 30
-_GIVE_WAY_SECONDS = 0.06  # Longer than another run's wait between two tries for the turn.
-_PASSING = ("UNFINISHED", "ORPHAN", "NO_MARKER", "BEING_WRITTEN")
+_GIVE_WAY_SECONDS = 0.06  # Longer than another run's wait between two tries for the type lock.
+_TRANSIENT_REASONS = ("UNFINISHED", "ORPHAN", "NO_MARKER", "BEING_WRITTEN")
 _NEEDS_A_CHANGE = (Code.SEQUENCE_GAP, Code.TOO_MANY_ERRORS, Code.CONFIG_CHANGED)
 
 
@@ -69,7 +69,7 @@ class FeedLoop(Loop):
             math.inf if is_sound else max(self._try_again_at - time.monotonic(), _GIVE_WAY_SECONDS),
             self._feed.every_seconds or _BETWEEN_CRON_TIMES_SECONDS,
         )
-        is_over = is_due and not (self._cron and self._waiting and (is_sound or self._is_passing()))
+        is_over = is_due and not (self._cron and self._waiting and (is_sound or self._has_transient_error()))
         if self._cron and is_over:
             self._cron_due, self._round = self._cron.next_after(now), None
         if self._cron_due and self._cron_due > now:
@@ -87,7 +87,7 @@ class FeedLoop(Loop):
         self._note(None, datetime.now(UTC) + timedelta(seconds=pause), self._waiting)
         self._alert([error])
 
-    def _is_passing(self) -> bool:
+    def _has_transient_error(self) -> bool:
         return self._try_again_at < math.inf
 
     def _current_type(self) -> RequestType:
@@ -155,7 +155,7 @@ class FeedLoop(Loop):
         engine, new_files = self.engine, self._new_files
         new_files.require_own_files(engine)
         if watched := stalled.due(engine.connection, engine.locations, self._feed.request_type, str(folder)):
-            with self.turn(self._feed.request_type):
+            with self.type_lock(self._feed.request_type):
                 new_files.look_again(engine, watched)
         listing = Downloads(folder).listing()
         if new := new_files.among(engine.connection, folder, listing):
@@ -167,15 +167,17 @@ class FeedLoop(Loop):
         self._waiting = len(new)
         self._poller.survey(look, folder, listing, new)
         left = new_files.note_left(engine, folder, listing, look.being_written)
-        # The others are in passing as a rule, and `ftran status` shows them.
-        new_files.tell_once([f"{self.name}: {one.message}" for one in left if one.reason not in _PASSING])
+        # The others are transient as a rule, and `ftran status` shows them.
+        new_files.tell_once(
+            [f"{self.name}: {one.message}" for one in left if one.reason not in _TRANSIENT_REASONS]
+        )
 
     def _run_batch(self, look: Poll) -> FtranError | None:
         folder = self._folder()
         self._note(None, datetime.now(UTC), self._waiting - len(look.ready))
         self._poller.fetch_ready(look, folder)
-        with self.turn(self._feed.request_type):
-            # Another daemon, or a run by hand, may have had the turn first.
+        with self.type_lock(self._feed.request_type):
+            # Another daemon, or a run by hand, may have had the lock first.
             there = {entry.name: now for entry in look.ready if (now := Downloads(folder).stat(entry.name))}
             ready: list[Entry] = [entry for entry in look.ready if entry.name in there]
             if any(there[entry.name] != entry for entry in ready):

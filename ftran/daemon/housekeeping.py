@@ -32,14 +32,11 @@ _LONGEST_SLEEP_SECONDS = 60  # The wall clock may be set meanwhile.
 log = logging.getLogger("ftran")
 
 
-# The loops that belong to no feed: the outbox, and what earlier batches left.
-
-
 class OutboxLoop(Loop):
     def __init__(self, home: Home, actor: str) -> None:
         super().__init__("outbox", home, actor, queues=False)
         self.stuck: dict[str, str] = {}
-        """What ails each loop that cannot say so itself, by its name."""
+        """What is wrong with each loop that cannot say so itself, by its name."""
 
     def step(self) -> float:
         require_writable(self.engine.connection)
@@ -102,8 +99,8 @@ class _TypeLoop(Loop):
         self._step_fault: FtranError | None = None
 
     def step(self) -> float:
-        # With the turn, a file that is still unfinished belongs to no living run.
-        with self.turn(self._code):
+        # With the type lock, a file that is still unfinished belongs to no living run.
+        with self.type_lock(self._code):
             self._resume()
             for batch in uploads.advance_waiting(self.engine, self._code):
                 self._note(batch)
@@ -149,11 +146,11 @@ class _TypeLoop(Loop):
                 self.note_success()
 
 
-# Raises one alert for each deadline by which a feed's file had not arrived.
-
-
 class DeadlineLoop(Loop):
-    """Apart from the feed's own loop, which a long file or a hung server may keep busy."""
+    """Raises one alert for each deadline by which a feed's file had not arrived.
+
+    It is apart from the feed's own loop, which a long file or a hung server may keep busy.
+    """
 
     def __init__(self, name: str, expect: Expectation, home: Home, actor: str) -> None:
         super().__init__(f"expectation of {name}", home, actor)

@@ -20,55 +20,16 @@ from ftran.store.budget import Budget, Share
 from ftran.store.database import Connection
 from ftran.store.files import File
 
-_BEARABLE = 3
+_CRASHES_BEFORE_REST = 3
 
 _HANG_UP_AFTER_SECONDS = 15
 _LONGEST_PAUSE_SECONDS = 60
-_TRIES_IN_A_ROW = 20  # For a type's turn: about a second's worth.
+_TRIES_IN_A_ROW = 20  # For a type lock: about a second's worth.
 _LOCKS_ACCOUNTS_OUT = (Code.LOGIN_REFUSED, Code.HOST_KEY_REFUSED)
 
 _budget_of_process = cache(Budget)
 
 log = logging.getLogger("ftran")
-
-
-# Keeps a file that kills the daemon, as by a crash or by using up memory, from stopping every feed.
-
-
-class CrashGuard:
-    """A loop's mark in the home. Each try adds a byte, and only a try that dies leaves it there."""
-
-    def __init__(self, home: Home, loop_name: str) -> None:
-        self._home, self._loop_name = home, loop_name
-        self._name = f"{quote(loop_name.replace(' ', '-'), safe='')}.at-work"
-        # A loop that was only at work beside the guilty one must not wake together with it.
-        self._rest_seconds = home.daemon.max_retry_seconds * random.uniform(0.5, 1)
-
-    @contextmanager
-    def counting(self) -> Iterator[None]:
-        """Call it with the type's turn. Raises while the loop must rest."""
-        mark = self._home.var() / self._name
-        left = mark.stat() if mark.exists() else None
-        if left and left.st_size >= _BEARABLE and 0 <= time.time() - left.st_mtime < self._rest_seconds:
-            raise FtranError(
-                Code.SETUP_FAULT,
-                f"ftran died {left.st_size} times in a row while {self._loop_name} was at work. "
-                "That now rests between tries, so that the other feeds can run.",
-                "The system's log shows whether it crashed or ran out of memory, and `ftran files` which "
-                f"file is PENDING. Remove the cause. To end the rest, delete {mark}.",
-            )
-        # A full disk must not stop the work that needs none of it, such as moving files off it.
-        with suppress(OSError), mark.open("a") as tries:
-            tries.write(".")
-        try:
-            yield
-        finally:
-            mark.unlink(missing_ok=True)
-
-
-def fault_of(batch: Batch) -> FtranError | None:
-    """A file that is held for a decision is none."""
-    return next((error for error in batch.errors if not error.code.is_hold), None)
 
 
 class Loop(threading.Thread):
@@ -83,7 +44,7 @@ class Loop(threading.Thread):
         """Fields for each of its JSON log lines."""
         self._actor = actor
         self._faults = 0
-        self._deaths = CrashGuard(home, name)
+        self._crash_guard = _CrashGuard(home, name)
         self._engine: Engine | None = None
         self._woken = threading.Event()
         self._stopping = threading.Event()
@@ -94,7 +55,7 @@ class Loop(threading.Thread):
         raise NotImplementedError
 
     def after_fault(self, error: FtranError, pause: float) -> None:
-        """Record a fault that `step` raised. It may fail in its turn."""
+        """Record a fault that `step` raised. It may fail too."""
 
     @property
     def engine(self) -> Engine:
@@ -140,7 +101,7 @@ class Loop(threading.Thread):
             raise FtranError(Code.INTERRUPTED, "The daemon was stopped.", "It goes on at its next start.")
 
     @contextmanager
-    def turn(self, request_type: str) -> Iterator[None]:
+    def type_lock(self, request_type: str) -> Iterator[None]:
         """Waiting for another run is no stall of this one's."""
         self._last_progress = None
         tries = itertools.count(1)
@@ -151,7 +112,7 @@ class Loop(threading.Thread):
                 self._share.give_way()
             return self.engine.connection
 
-        with locks.type_lock(self.engine.connection, request_type, reconnected), self._deaths.counting():
+        with locks.type_lock(self.engine.connection, request_type, reconnected), self._crash_guard.counting():
             self.beat()
             yield
 
@@ -177,7 +138,7 @@ class Loop(threading.Thread):
             log.log(level, "%s: %s: %s %s", self.name, error.code, error.message, hint, extra=facts)
         self.fault = error
         self._faults += 1
-        return self.home.daemon.pause_after(self._faults)
+        return self.home.daemon.backoff_after(self._faults)
 
     def note_success(self) -> None:
         if self.fault:
@@ -219,3 +180,46 @@ class Loop(threading.Thread):
     def _progress(self, doing: str, total: int | None) -> Iterator[Advance]:
         self.beat()
         yield self.beat
+
+
+def fault_of(batch: Batch) -> FtranError | None:
+    """A file that is held for a decision is none."""
+    return next((error for error in batch.errors if not error.code.is_hold), None)
+
+
+class _CrashGuard:
+    """Keeps a file that kills the daemon, as by a crash or by using up memory, from stopping every feed.
+
+    It is a loop's mark in the home. Each try adds a byte, and only a try that dies leaves it there.
+    """
+
+    def __init__(self, home: Home, loop_name: str) -> None:
+        self._home, self._loop_name = home, loop_name
+        self._name = f"{quote(loop_name.replace(' ', '-'), safe='')}.at-work"
+        # A loop that was only at work beside the one that crashed must not wake together with it.
+        self._rest_seconds = home.daemon.max_retry_seconds * random.uniform(0.5, 1)
+
+    @contextmanager
+    def counting(self) -> Iterator[None]:
+        """Call it with the type lock. Raises while the loop must rest."""
+        mark = self._home.var() / self._name
+        left = mark.stat() if mark.exists() else None
+        if (
+            left
+            and left.st_size >= _CRASHES_BEFORE_REST
+            and 0 <= time.time() - left.st_mtime < self._rest_seconds
+        ):
+            raise FtranError(
+                Code.SETUP_FAULT,
+                f"ftran died {left.st_size} times in a row while {self._loop_name} was at work. "
+                "That now rests between tries, so that the other feeds can run.",
+                "The system's log shows whether it crashed or ran out of memory, and `ftran files` which "
+                f"file is PENDING. Remove the cause. To end the rest, delete {mark}.",
+            )
+        # A full disk must not stop the work that needs none of it, such as moving files off it.
+        with suppress(OSError), mark.open("a") as tries:
+            tries.write(".")
+        try:
+            yield
+        finally:
+            mark.unlink(missing_ok=True)

@@ -19,7 +19,7 @@ from ftran.errors import FtranError
 from ftran.features.feeds.status import FeedStatus, overview
 from ftran.store.database import Database
 
-Ailments = Callable[[], list[str]]
+_ListProblems = Callable[[], list[str]]
 
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 _GAUGES: dict[str, tuple[str, Callable[[FeedStatus], float | datetime | None]]] = {
@@ -45,8 +45,8 @@ _GAUGES: dict[str, tuple[str, Callable[[FeedStatus], float | datetime | None]]] 
 class _Feeds(Collector):
     """From the tables, so that figures survive a restart and include what other processes did."""
 
-    def __init__(self, home: Home, ailments: Ailments) -> None:
-        self._home, self._ailments = home, ailments
+    def __init__(self, home: Home, problems: _ListProblems) -> None:
+        self._home, self._problems = home, problems
 
     def collect(self) -> Iterator[Metric]:
         try:
@@ -54,7 +54,7 @@ class _Feeds(Collector):
                 feeds = overview(connection, self._home).feeds
         except FtranError:
             feeds = None
-        yield GaugeMetricFamily("ftran_healthy", "1 when /health answers 200", not self._ailments())
+        yield GaugeMetricFamily("ftran_healthy", "1 when /health answers 200", not self._problems())
         yield GaugeMetricFamily("ftran_database_up", "1 when the database answers", feeds is not None)
         for name, (meaning, read) in _GAUGES.items():
             gauge = GaugeMetricFamily(f"ftran_feed_{name}", meaning, labels=["feed"])
@@ -69,13 +69,13 @@ class Monitor(socketserver.ThreadingTCPServer):
 
     allow_reuse_address = daemon_threads = True
 
-    def __init__(self, home: Home, ailments: Ailments) -> None:
+    def __init__(self, home: Home, problems: _ListProblems) -> None:
         host, _, port = home.daemon.listen.rpartition(":")
         self.address_family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
         super().__init__((host.strip("[]"), int(port)), _Handler)
-        self.ailments = ailments
+        self.problems = problems
         self.registry = CollectorRegistry()
-        self.registry.register(_Feeds(home, ailments))
+        self.registry.register(_Feeds(home, problems))
         ProcessCollector(registry=self.registry)
         # However many ask at once, they cost the database one connection.
         self.scraping = threading.Lock()
@@ -92,9 +92,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         path = self.path.partition("?")[0]
         if path == "/health":
-            ailments = self.server.ailments()
-            body = json.dumps({"healthy": not ailments, "problems": ailments}).encode()
-            self._answer(503 if ailments else 200, "application/json", body)
+            problems = self.server.problems()
+            body = json.dumps({"healthy": not problems, "problems": problems}).encode()
+            self._answer(503 if problems else 200, "application/json", body)
         elif path == "/metrics":
             with self.server.scraping:
                 body = generate_latest(self.server.registry)

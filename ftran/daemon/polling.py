@@ -40,10 +40,9 @@ _ARRIVALS: list[type[events.FileSystemEvent]] = [
 log = logging.getLogger("ftran")
 
 
-# The files in a feed's folder that no batch has taken, for a loop that looks again and again.
-
-
 class NewFiles(DropFolder):
+    """The files in a feed's folder that no batch has taken, for a loop that polls it."""
+
     def __init__(
         self, request_type: RequestType, file_name: str, settings: Settings, feed_name: str | None = None
     ) -> None:
@@ -64,9 +63,6 @@ class NewFiles(DropFolder):
             if warning not in self._told:
                 self.tell(warning)
         self._told = set(warnings)
-
-
-# Which new files the sender has finished with. It remembers them between looks, and never waits.
 
 
 @dataclass
@@ -104,6 +100,8 @@ class Poll:
 
 
 class Poller:
+    """Tells which new files the sender has finished with."""
+
     def __init__(
         self, request_type: RequestType, settings: Settings, checksum_wait: float, beat: Callable[[], None]
     ) -> None:
@@ -141,13 +139,13 @@ class Poller:
                 look.ready.clear()
 
     def fetch_ready(self, look: Poll, folder: Folder) -> None:
-        """Before the type's turn is taken, so that a slow server holds up no other feed of the type."""
+        """Before the type lock is taken, so that a slow server holds up no other feed of the type."""
         size = 0
         for count, entry in enumerate(look.ready):
             if count == _MOST_COPIES or size >= _MOST_COPIED_BYTES:
                 return
             self._beat()
-            with _passing_over(folder, entry):
+            with _skipping_errors(folder, entry):
                 Downloads(folder).fetch(entry, self._settings)
             size += entry.size or 0
 
@@ -178,20 +176,20 @@ class Poller:
         left_if_cut_short = left + self._settle * (CUT_SHORT_FACTOR - 1)
         if left <= 0 < left_if_cut_short and seen.cut_short is None:
             self._beat()
-            with _passing_over(folder, seen.entry):
+            with _skipping_errors(folder, seen.entry):
                 seen.cut_short = may_be_cut_short(Downloads(folder), seen.entry, self._type, self._settings)
         return left_if_cut_short if seen.cut_short else left
 
     def _try_checksum(self, folder: Folder, entry: Entry) -> str:
         self._beat()
-        with _passing_over(folder, entry):
+        with _skipping_errors(folder, entry):
             matches = checksum_matches(Downloads(folder), entry, self._settings)
             return "absent" if matches is None else "matches" if matches else "differs"
         return "differs"
 
 
 @contextmanager
-def _passing_over(folder: Folder, entry: Entry) -> Iterator[None]:
+def _skipping_errors(folder: Folder, entry: Entry) -> Iterator[None]:
     """The next look sees a file that changed or went, and the batch reports one that is at fault."""
     try:
         yield
@@ -200,10 +198,9 @@ def _passing_over(folder: Folder, entry: Entry) -> Iterator[None]:
             raise
 
 
-# Wakes a feed when something lands in its local folder.
-
-
 class Watcher(events.FileSystemEventHandler):
+    """Wakes a feed when something lands in its local folder."""
+
     def __init__(self, wake: Callable[[], None]) -> None:
         self._wake = wake
         self._observer: BaseObserver | None = None

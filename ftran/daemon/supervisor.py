@@ -1,4 +1,4 @@
-"""`ftran daemon`: starts the loops, vouches for them to systemd, and stops them."""
+"""`ftran daemon`: starts the loops, reports on them to systemd, and stops them."""
 
 import logging
 import threading
@@ -63,7 +63,7 @@ class _Supervisor:
         self._outbox.stuck = stuck = self._stuck()
         for problem in stuck.values():
             self._tell(problem)
-        hosting.vouch(stuck.values(), failing=[loop.name for loop in self._loops if loop.fault])
+        hosting.report_health(stuck.values(), failing=[loop.name for loop in self._loops if loop.fault])
         if self._read_config() != self._config:
             self._tell("ftran.toml has changed. The daemon keeps the old one until it is restarted.")
 
@@ -75,7 +75,7 @@ class _Supervisor:
             if loop.is_stalled or not loop.is_alive()
         }
 
-    def _ailments(self) -> list[str]:
+    def _problems(self) -> list[str]:
         fault = self._leftovers.fault
         return [*self._stuck().values(), *([f"database: {fault.code}"] if fault else [])]
 
@@ -84,7 +84,7 @@ class _Supervisor:
         address = self._home.daemon.listen
         if address and self._monitor is None:
             try:
-                self._monitor = Monitor(self._home, self._ailments)
+                self._monitor = Monitor(self._home, self._problems)
             except OSError as error:
                 self._tell(f"Cannot serve /health and /metrics on {address}: {error.strerror}. Will retry.")
             else:

@@ -13,7 +13,7 @@ from ftran.features.uploads import uploads
 from ftran.portal.access import accounts
 from ftran.portal.server import serve
 
-USER = "demo"
+_USER = "demo"
 
 _SETTINGS = """
 [master]
@@ -73,15 +73,15 @@ UPDATE ftran.history_change_set SET changed_at = changed_at - %(by)s"""
 
 def tour(say: Say) -> None:
     say("Starting a private PostgreSQL, and loading the pack bbu, its sample data and two weeks of files.")
-    with scratch_folder() as home, staged(home, _SETTINGS, say) as stage:
-        engine, password = stage.engine, secrets.token_urlsafe(12)
+    with scratch_folder() as home, staged(home, _SETTINGS, say) as sandbox:
+        engine, password = sandbox.engine, secrets.token_urlsafe(12)
         logging.getLogger("ftran").setLevel(logging.WARNING)
         _work_two_weeks(engine)
-        hashed = accounts.hashed(password)
-        accounts.add_account(engine.connection, engine.home, USER, USER, "operator", password_hash=hashed)
+        hashed = accounts.hash_password(password)
+        accounts.add_account(engine.connection, engine.home, _USER, _USER, "operator", password_hash=hashed)
 
         def invite(url: str) -> None:
-            say(f"\n  Address:   {url}\n  User:      {USER}\n  Password:  {password}\n")
+            say(f"\n  Address:   {url}\n  User:      {_USER}\n  Password:  {password}\n")
             say("The password is for this run only. Try the errors of Facility moves.xlsx, or the history of")
             say("facility FAC001. Ctrl-C stops the demo and removes all of it.")
 
@@ -103,6 +103,6 @@ def _work_two_weeks(engine: Engine) -> None:
                 raise error
         if ago in _UPLOADS:
             engine.actor, name, code, rows = _UPLOADS[ago]
-            workbook = io.BytesIO(stage.filled(engine.home.request_type(code), rows))
+            workbook = io.BytesIO(stage.filled_workbook(engine.home.request_type(code), rows))
             uploads.upload(engine, workbook, name, code, f"RITM00{10_500 - ago * 17}")
             uploads.advance_waiting(engine)

@@ -21,8 +21,8 @@ from ftran.intake.gpg import short_path, tell_agent
 
 HOST = "127.0.0.1"
 
-_INSTALL = "Install OpenSSH. On Debian or Ubuntu: apt-get install openssh-server."
-_CONFIG = """\
+_INSTALL_OPENSSH = "Install OpenSSH. On Debian or Ubuntu: apt-get install openssh-server."
+_SSHD_CONFIG = """\
 HostKey "{folder}/host_key"
 AuthorizedKeysFile "{escaped_folder}/id_ed25519.pub"
 AuthenticationMethods publickey
@@ -33,7 +33,7 @@ Subsystem sftp internal-sftp {sftp_options}
 ForceCommand internal-sftp {sftp_options}
 """
 
-_KEY_KIND = {
+_PGP_KEY_KIND = {
     "key_type": "EDDSA",
     "key_curve": "ed25519",
     "key_usage": "sign",
@@ -43,11 +43,10 @@ _KEY_KIND = {
 }
 
 
-# A private OpenSSH server on loopback, for the current user, with keys of its own.
-
-
 @dataclass(frozen=True)
 class Sshd:
+    """A private OpenSSH server on loopback, for the current user, with keys of its own."""
+
     user: str
     port: int
     key_file: Path
@@ -66,7 +65,7 @@ class Sshd:
         """OpenSSH's own client, logged in, reading its commands from standard input."""
         options = {"IdentityFile": self.key_file, "UserKnownHostsFile": self.known_hosts}
         return [
-            *(_program("sftp"), "-q", "-b", "-", "-F", os.devnull, "-P", str(self.port)),
+            *(_openssh_program("sftp"), "-q", "-b", "-", "-F", os.devnull, "-P", str(self.port)),
             *(f'-o{key}="{str(path).replace("%", "%%")}"' for key, path in options.items()),
             *("-oIdentitiesOnly=yes", f"-oUser={self.user}", HOST),
         ]
@@ -77,9 +76,16 @@ def running_sshd(folder: Path, sftp_options: str = "") -> Iterator[Sshd]:
     """Keeps its keys and log in `folder`. `sftp_options` are sftp-server's, such as -R for read-only."""
     folder = folder.resolve()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    command = [_program("sshd"), "-i", "-f", str(folder / "sshd_config"), "-E", str(folder / "sshd.log")]
-    host_key = make_key(folder / "host_key")
-    make_key(folder / "id_ed25519")
+    command = [
+        _openssh_program("sshd"),
+        "-i",
+        "-f",
+        str(folder / "sshd_config"),
+        "-E",
+        str(folder / "sshd.log"),
+    ]
+    host_key = make_ssh_key(folder / "host_key")
+    make_ssh_key(folder / "id_ed25519")
     if os.geteuid() == 0:
         Path("/run/sshd").mkdir(mode=0o755, exist_ok=True)  # Root's sshd does not start without it.
     with _serving(command) as port:
@@ -88,7 +94,9 @@ def running_sshd(folder: Path, sftp_options: str = "") -> Iterator[Sshd]:
         # PAM is slow to log in, but without it sshd refuses an account whose password is locked.
         for pam in ("no", "yes"):
             escaped = str(folder).replace("%", "%%")
-            config = _CONFIG.format(folder=folder, escaped_folder=escaped, pam=pam, sftp_options=sftp_options)
+            config = _SSHD_CONFIG.format(
+                folder=folder, escaped_folder=escaped, pam=pam, sftp_options=sftp_options
+            )
             (folder / "sshd_config").write_text(config)
             login = subprocess.run(sshd.sftp_command(), input="", capture_output=True, text=True, timeout=60)
             if login.returncode == 0:
@@ -102,11 +110,11 @@ def running_sshd(folder: Path, sftp_options: str = "") -> Iterator[Sshd]:
         yield sshd
 
 
-def make_key(path: Path, passphrase: str = "", kind: str = "ed25519") -> str:
+def make_ssh_key(path: Path, passphrase: str = "", kind: str = "ed25519") -> str:
     """Write a new throwaway key pair, and return its public half."""
     path.unlink(missing_ok=True)
     options = ["-q", "-t", kind, "-a", "1", "-N", passphrase, "-C", "", "-f", str(path)]
-    subprocess.run([_program("ssh-keygen"), *options], check=True, stdin=subprocess.DEVNULL)
+    subprocess.run([_openssh_program("ssh-keygen"), *options], check=True, stdin=subprocess.DEVNULL)
     return path.with_name(f"{path.name}.pub").read_text().strip()
 
 
@@ -141,18 +149,17 @@ def _serving(command: list[str]) -> Iterator[int]:
                 session.wait()
 
 
-def _program(name: str) -> str:
+def _openssh_program(name: str) -> str:
     found = shutil.which(name) or shutil.which(name, path="/usr/sbin:/usr/local/sbin")
     if found is None:
-        raise FtranError(Code.SETUP_FAULT, f"The program {name} is not installed.", _INSTALL)
+        raise FtranError(Code.SETUP_FAULT, f"The program {name} is not installed.", _INSTALL_OPENSSH)
     return str(Path(found).absolute())
-
-
-# A throwaway GnuPG home with a key of its own, to play a sender or a receiver.
 
 
 @dataclass(frozen=True)
 class Keyring:
+    """A throwaway GnuPG home with a key of its own, to play a sender or a receiver."""
+
     folder: Path
     fingerprint: str = ""
     passphrase: str = ""
@@ -169,7 +176,7 @@ class Keyring:
             expire_date=expires,
             passphrase=self.passphrase,
             no_protection=not self.passphrase,
-            **_KEY_KIND,
+            **_PGP_KEY_KIND,
         )
         return str(_succeeded(gpg.gen_key(wanted)).fingerprint)
 

@@ -63,7 +63,7 @@ def draft(home: Home, sample: Path, code: str | None = None, encoding: str = "ut
             )
     with _opened(sample, home) as stream:
         found = survey(stream, name.extension, encoding)
-    texts = [request_type_text(code, found), table_text(code, found)]
+    texts = [request_type_text(code, found), _table_text(code, found)]
     checked(RequestType.build(TypeSource(code, texts[0], {})), {})
     for path, text in zip(paths, texts, strict=True):
         with path.open("x", encoding="utf-8") as file:
@@ -105,10 +105,8 @@ def _opened(sample: Path, home: Home) -> Iterator[BinaryIO]:
         yield files.enter_context(inside) if inside else file
 
 
-# A survey as a commented request type, and as the SQL for its table.
-
-
 def request_type_text(code: str, survey: Survey) -> str:
+    """The survey as a commented request type."""
     lines = [
         *_comment(
             f"Drafted from a sample (records: {survey.records:,}). Check it against the sender's layout: "
@@ -117,14 +115,14 @@ def request_type_text(code: str, survey: Survey) -> str:
         ),
         *(line for note in survey.notes for line in ["#", *_comment(f"CHECK: {note}")]),
         "",
-        f"description = {_value(code.replace('_', ' ').capitalize())}",
+        f"description = {_toml_value(code.replace('_', ' ').capitalize())}",
         "",
         "# A file whose name or records were taken before is refused. If the sender reuses one name:",
         '# duplicate_file_by = ["content"]',
         "",
         "# If the sender gives each record an id of its own, name it. Each is then applied once, however it",
         "# is sent again. Without one, a file that largely repeats another is held for a decision.",
-        f"# record_id = {_value([survey.key or 'a_field'])}",
+        f"# record_id = {_toml_value([survey.key or 'a_field'])}",
         "",
         "# To apply all of a file's records or none:",
         "# atomic = true",
@@ -132,7 +130,9 @@ def request_type_text(code: str, survey: Survey) -> str:
         "[file]",
     ]
     for key, value in survey.file.items():
-        lines.append(f"{key} = {_value(value)}" + (f"  # {why}" if (why := _FILE_COMMENTS.get(key)) else ""))
+        lines.append(
+            f"{key} = {_toml_value(value)}" + (f"  # {why}" if (why := _FILE_COMMENTS.get(key)) else "")
+        )
     for name, table in survey.controls.items():
         lines += ["", *_control(name, table)]
     lines += [
@@ -151,11 +151,18 @@ def request_type_text(code: str, survey: Survey) -> str:
         else "No column is plainly a key, so every record adds a row. To refuse or update a record that "
         'comes again, give the table a primary key; to update, also use "upsert".'
     )
-    lines += ["", *_comment(advice), "[[services]]", 'kind = "insert"', f"table = {_value(table_name(code))}"]
+    lines += [
+        "",
+        *_comment(advice),
+        "[[services]]",
+        'kind = "insert"',
+        f"table = {_toml_value(table_name(code))}",
+    ]
     return "\n".join(lines) + "\n"
 
 
-def table_text(code: str, survey: Survey) -> str:
+def _table_text(code: str, survey: Survey) -> str:
+    """The SQL for its table."""
     width = max(len(field.name) for field in survey.fields)
     columns = ",\n".join(
         f"    {field.name:{width}} {_SQL_TYPES.get(field.choice.type, field.choice.type)}"
@@ -177,7 +184,7 @@ def _control(name: str, table: Table) -> list[str]:
     else:
         about = "To check a count or a sum in it, add `count` or `totals`."
     sequence = " If it numbers the files, add `sequence`." * (name == "header")
-    keys = [f"{key} = {_value(value)}" for key, value in table.items()]
+    keys = [f"{key} = {_toml_value(value)}" for key, value in table.items()]
     return [*_comment(f"A file without this {name} is refused. {about}{sequence}"), f"[{name}]", *keys]
 
 
@@ -195,7 +202,7 @@ def _field(field: DraftField, is_key: bool) -> list[str]:
     return [
         *_comment(note),
         "[[fields]]",
-        *(f"{key} = {_value(value)}" for key, value in keys.items() if value),
+        *(f"{key} = {_toml_value(value)}" for key, value in keys.items() if value),
     ]
 
 
@@ -206,12 +213,15 @@ def _comment(text: str) -> list[str]:
     return ["# " + line.replace("\xa0", " ") for line in lines]
 
 
-def _value(value: Any) -> str:
+def _toml_value(value: Any) -> str:
     if isinstance(value, dict):
-        pairs = (f"{key if key.isascii() else _value(key)} = {_value(item)}" for key, item in value.items())
+        pairs = (
+            f"{key if key.isascii() else _toml_value(key)} = {_toml_value(item)}"
+            for key, item in value.items()
+        )
         return "{ " + ", ".join(pairs) + " }"
     if isinstance(value, list):
-        return "[" + ", ".join(map(_value, value)) + "]"
+        return "[" + ", ".join(map(_toml_value, value)) + "]"
     if isinstance(value, str):
         return '"' + _printable(value.replace("\\", "\\\\").replace('"', '\\"')) + '"'
     return str(value).lower()

@@ -41,9 +41,6 @@ _MAX_PATTERNS = 200
 _MAX_CHARACTERS = 200  # No number or date is as long.
 
 
-# What a sample shows of its layout, and reading it with that layout as a run would.
-
-
 @dataclass(frozen=True)
 class SampleColumn:
     label: str
@@ -102,11 +99,8 @@ def check_width(columns: int) -> None:
         )
 
 
-# Tells a sample's format, and its delimiter, from how it starts.
-
-
 def sniff(stream: BinaryIO, extension: str, encoding: str) -> tuple[Shape, str]:
-    """A shape with only its [file] keys, and the sample's first characters."""
+    """From how the sample starts: a shape with only its [file] keys, and the first characters."""
     stream.seek(0)
     start = stream.read(4)
     stream.seek(0)
@@ -161,11 +155,10 @@ def _fit(lines: list[str], mark: str, share: float) -> int:
     return max(split.values()) if split and split.total() >= share * len(widths) else 0
 
 
-# The values that types are tried on: all those of the first records, then one of each new pattern.
-
-
 @dataclass
 class Evidence:
+    """The values that types are tried on: all those of the first records, then one of each new pattern."""
+
     first: pl.DataFrame
     """The first records, with a column for each of the shape's."""
     values: list[pl.Series]

@@ -17,7 +17,7 @@ from ftran.drafting.xml_shape import describe_xml
 from ftran.records.numbers import MAX_DIGITS
 from ftran.records.values import parse
 
-_MAX_BYTES = 52  # PostgreSQL keeps 63, and a suffix may follow.
+_MAX_NAME_BYTES = 52  # PostgreSQL keeps 63, and a suffix may follow.
 
 # PostgreSQL's reserved words and system columns, and ftran's own names.
 _RESERVED_WORDS = """
@@ -39,98 +39,6 @@ Table = dict[str, Any]
 
 _KEY_NAME = re.compile(r"(?:^|_)(?:id|uuid|guid|code|key|no|nr|number|ref|reference|sku)$")
 _NO_KEY_NAME = re.compile("zip|post|phone|mobile|fax|currency|status|type")
-
-
-# Names that are safe as a request type's code, as fields, and unquoted in SQL.
-
-
-def code_of(stem: str) -> str:
-    """PAY_2026-04-12_003 is PAY."""
-    stem = re.sub(r"(?<=[0-9])T(?=[0-9])|(?<=[0-9]{4})Z\b", "_", stem)
-    words = [re.sub("^[0-9]{4,}|[0-9]{2,}$", "", word) for word in _words(stem).split("_")]
-    code = "_".join(word for word in words if word.isascii() and not re.fullmatch("v?[0-9]*", word))
-    return code[:_MAX_BYTES].upper() or "FEED"
-
-
-def table_name(code: str) -> str:
-    name = _safe(code, "feed")
-    return f"{name}_feed" if name in _RESERVED or name.startswith("pg_") else name
-
-
-def field_names(labels: list[str], numbers: list[int]) -> list[str]:
-    """A distinct name for each label. One with no letters or digits is named by its number."""
-    names: dict[str, None] = {}
-    for label, number in zip(labels, numbers, strict=True):
-        spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", label).replace("%", " percent ").replace("#", " no ")
-        stem = _safe(spaced, "column") or f"column_{number}"
-        name = stem = f"{stem}_value" if stem in _RESERVED else stem
-        repeat = 1
-        while name in names:
-            repeat += 1
-            name = f"{stem}_{repeat}"
-        names[name] = None
-    return list(names)
-
-
-def _safe(text: str, prefix: str) -> str:
-    name = _words(text)
-    name = f"{prefix}_{name}" if name[:1].isdigit() else name
-    return name.encode()[:_MAX_BYTES].decode(errors="ignore").rstrip("_")
-
-
-def _words(text: str) -> str:
-    apart = unicodedata.normalize("NFKD", text).casefold().translate(_UNACCENTED)
-    letters = unicodedata.normalize("NFC", re.sub("(?<=[a-z])[\u0300-\u036f]+", "", apart))
-    return "_".join(re.findall(r"[^\W_]+", letters))
-
-
-# Finds the count and the totals in a header and a footer: the places that agree with the records.
-
-
-def control_tables(
-    stream: BinaryIO, shape: Shape, numbers: dict[int, str], marks: Marks, total: int
-) -> dict[str, Table]:
-    """The keys of [header] and [footer]. `numbers` names the columns that can be summed."""
-    lines = {name: line for name, line in (("header", shape.header), ("footer", shape.footer)) if line}
-    tables: dict[str, Table] = {name: {"tag": line.tag} for name, line in lines.items()}
-    sums = _sums(stream, shape, numbers, marks) if lines and numbers else {}
-    counts = {total: [], total + len(lines): [line.tag for line in lines.values()]}
-    counted = False
-    # The footer first: a header's number that equals the count may well be a sequence number.
-    for name, line in reversed(lines.items()):
-        stated = _numbers(line, shape, marks)
-        for count, tags in () if counted else counts.items():
-            places = [place for place in stated if stated[place] == count and line.texts[place].isdigit()]
-            if places and (name == "footer" or not tags):
-                tables[name] |= {"count": places[0]} | ({"count_of": tags} if tags else {})
-                del stated[places[0]]
-                counted = True
-                break
-        for field, found in list(sums.items()):
-            if found and (places := [place for place in stated if stated[place] == found]):
-                tables[name].setdefault("totals", {})[field] = places[0]
-                del stated[places[0]], sums[field]
-    return tables
-
-
-def _numbers(line: Tagged, shape: Shape, marks: Marks) -> dict[Locator, Decimal]:
-    texts = pl.Series(list(line.texts.values()), dtype=pl.String)
-    file = FileFormat() if shape.file["format"] in ("json", "xlsx") else FileFormat(**marks)
-    values = parse(texts, Field(name="stated", type="decimal"), file).value
-    return {place: Decimal(value) for place, value in zip(line.texts, values, strict=True) if value}
-
-
-def _sums(stream: BinaryIO, shape: Shape, numbers: dict[int, str], marks: Marks) -> dict[str, Decimal]:
-    sums = dict.fromkeys(numbers, Decimal(0))
-    with localcontext(Context(prec=4 * MAX_DIGITS)):
-        for frame in text_frames(stream, shape):
-            for index in list(sums):
-                values = reads(frame[f"c{index}"], "decimal", {} if shape.columns[index].native else marks)
-                if values is None:
-                    del sums[index]
-                else:
-                    sums[index] += sum(map(Decimal, values.drop_nulls().to_list()))
-    return {numbers[index]: found for index, found in sums.items()}
 
 
 @dataclass(frozen=True)
@@ -165,7 +73,7 @@ def survey(stream: BinaryIO, extension: str, encoding: str) -> Survey:
         for column, name, values in described
     ]
     summed = {n: field.name for n, field in enumerate(fields) if field.choice.type in ("integer", "decimal")}
-    controls = control_tables(stream, shape, summed, marks or {}, evidence.total)
+    controls = _control_tables(stream, shape, summed, marks or {}, evidence.total)
     file = shape.file | (marks or {})
     if FileFormat(**file).suffix != extension:
         file["extension"] = extension.lstrip(".")
@@ -202,3 +110,95 @@ def _key(fields: list[DraftField], evidence: Evidence) -> str | None:
         and texts.n_unique() == len(texts) > 1
     ]
     return min(keys, key=lambda name: name != "id", default=None)
+
+
+def _control_tables(
+    stream: BinaryIO, shape: Shape, numbers: dict[int, str], marks: Marks, total: int
+) -> dict[str, Table]:
+    """The keys of [header] and [footer], with the places whose count or total agrees with the records.
+
+    `numbers` names the columns that can be summed.
+    """
+    lines = {name: line for name, line in (("header", shape.header), ("footer", shape.footer)) if line}
+    tables: dict[str, Table] = {name: {"tag": line.tag} for name, line in lines.items()}
+    sums = _sums(stream, shape, numbers, marks) if lines and numbers else {}
+    counts = {total: [], total + len(lines): [line.tag for line in lines.values()]}
+    counted = False
+    # The footer first: a header's number that equals the count may well be a sequence number.
+    for name, line in reversed(lines.items()):
+        stated = _stated_numbers(line, shape, marks)
+        for count, tags in () if counted else counts.items():
+            places = [place for place in stated if stated[place] == count and line.texts[place].isdigit()]
+            if places and (name == "footer" or not tags):
+                tables[name] |= {"count": places[0]} | ({"count_of": tags} if tags else {})
+                del stated[places[0]]
+                counted = True
+                break
+        for field, found in list(sums.items()):
+            if found and (places := [place for place in stated if stated[place] == found]):
+                tables[name].setdefault("totals", {})[field] = places[0]
+                del stated[places[0]], sums[field]
+    return tables
+
+
+def _stated_numbers(line: Tagged, shape: Shape, marks: Marks) -> dict[Locator, Decimal]:
+    texts = pl.Series(list(line.texts.values()), dtype=pl.String)
+    file = FileFormat() if shape.file["format"] in ("json", "xlsx") else FileFormat(**marks)
+    values = parse(texts, Field(name="stated", type="decimal"), file).value
+    return {place: Decimal(value) for place, value in zip(line.texts, values, strict=True) if value}
+
+
+def _sums(stream: BinaryIO, shape: Shape, numbers: dict[int, str], marks: Marks) -> dict[str, Decimal]:
+    sums = dict.fromkeys(numbers, Decimal(0))
+    with localcontext(Context(prec=4 * MAX_DIGITS)):
+        for frame in text_frames(stream, shape):
+            for index in list(sums):
+                values = reads(frame[f"c{index}"], "decimal", {} if shape.columns[index].native else marks)
+                if values is None:
+                    del sums[index]
+                else:
+                    sums[index] += sum(map(Decimal, values.drop_nulls().to_list()))
+    return {numbers[index]: found for index, found in sums.items()}
+
+
+# Names that are safe as a request type's code, as fields, and unquoted in SQL.
+
+
+def code_of(stem: str) -> str:
+    """PAY_2026-04-12_003 is PAY."""
+    stem = re.sub(r"(?<=[0-9])T(?=[0-9])|(?<=[0-9]{4})Z\b", "_", stem)
+    words = [re.sub("^[0-9]{4,}|[0-9]{2,}$", "", word) for word in _words(stem).split("_")]
+    code = "_".join(word for word in words if word.isascii() and not re.fullmatch("v?[0-9]*", word))
+    return code[:_MAX_NAME_BYTES].upper() or "FEED"
+
+
+def table_name(code: str) -> str:
+    name = _safe_name(code, "feed")
+    return f"{name}_feed" if name in _RESERVED or name.startswith("pg_") else name
+
+
+def field_names(labels: list[str], numbers: list[int]) -> list[str]:
+    """A distinct name for each label. One with no letters or digits is named by its number."""
+    names: dict[str, None] = {}
+    for label, number in zip(labels, numbers, strict=True):
+        spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", label).replace("%", " percent ").replace("#", " no ")
+        stem = _safe_name(spaced, "column") or f"column_{number}"
+        name = stem = f"{stem}_value" if stem in _RESERVED else stem
+        repeat = 1
+        while name in names:
+            repeat += 1
+            name = f"{stem}_{repeat}"
+        names[name] = None
+    return list(names)
+
+
+def _safe_name(text: str, prefix: str) -> str:
+    name = _words(text)
+    name = f"{prefix}_{name}" if name[:1].isdigit() else name
+    return name.encode()[:_MAX_NAME_BYTES].decode(errors="ignore").rstrip("_")
+
+
+def _words(text: str) -> str:
+    apart = unicodedata.normalize("NFKD", text).casefold().translate(_UNACCENTED)
+    letters = unicodedata.normalize("NFC", re.sub("(?<=[a-z])[\u0300-\u036f]+", "", apart))
+    return "_".join(re.findall(r"[^\W_]+", letters))

@@ -15,7 +15,7 @@ from ftran.errors import FtranError
 from ftran.formats.delimited.format import SEP_LINE
 from ftran.formats.delimited.rows import Grammar, row_frames
 from ftran.formats.pieces import BLOCK_BYTES
-from ftran.formats.table import CELLS, IGNORED, SAMPLE_ROWS, WIDTH, Row, column_of, is_blank
+from ftran.formats.table import CELLS, IGNORED, SAMPLE_ROWS, Row, column_of, is_blank, rows_of
 from ftran.formats.text import line_frames
 from ftran.formats.xlsx import format
 from ftran.formats.xlsx.cells import filled_cells
@@ -97,12 +97,8 @@ def _ends(frames: Iterator[pl.DataFrame]) -> list[Row]:
         frame = frame.filter(~pl.all_horizontal(is_blank(CELLS)))
         room = max(0, SAMPLE_ROWS - len(rows))
         for part in (frame[:room], frame[room:].tail(1)):
-            widths = part[WIDTH].to_list() if WIDTH in part.columns else [None] * part.height
-            for line, width, texts in zip(part[LINE], widths, part.select(CELLS).rows(), strict=True):
-                cells = [(text or "").strip() for text in texts]
-                while len(cells) > 1 and not cells[-1]:
-                    cells.pop()
-                rows[SAMPLE_ROWS:] = [Row(line, cells, width)]
+            for row in rows_of(part):
+                rows[SAMPLE_ROWS:] = [row]
     return rows
 
 

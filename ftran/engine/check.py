@@ -130,7 +130,7 @@ class _Checker:
 
     def subscriber(self, name: str) -> str:
         home, connection = self._engine.home, self._connected()
-        with closing(webhook.receiver(home, name)) as receiver:
+        with closing(webhook.subscriber_receiver(home, name)) as receiver:
             notes = [f"{', '.join(home.subscribers[name].entities)} to {receiver.url.host}"]
         tracking.require_registered(connection, home, name)
         for backlog in (one for one in publishing.backlogs(connection) if one.subscriber == name):

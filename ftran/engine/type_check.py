@@ -9,13 +9,13 @@ from ftran.config.request_type import RequestType
 from ftran.formats import reading
 from ftran.records.columns import RECORD_NO, Layout
 from ftran.records.transform import Transform
-from ftran.records.validation import NO_DEMANDS, Validator
+from ftran.records.validation import NO_REQUIREMENTS, Validator
 
 
 def checked(request_type: RequestType, feed_values: dict[str, str]) -> RequestType:
     request_type = request_type.for_feed(list(feed_values))
     reading.check(request_type)
-    Validator(request_type, Layout(), {}, NO_DEMANDS)
+    Validator(request_type, Layout(), {}, NO_REQUIREMENTS)
     with toml.naming(request_type.file_name):
         _read_expressions(request_type)
     return request_type

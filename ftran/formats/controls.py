@@ -26,9 +26,6 @@ START = "start"
 _HINT = "Ask the sender to check the export and drop the file again. The same name is fine."
 
 
-# Counts and sums the records of the file and of each group, to compare with headers and footers.
-
-
 @dataclass(frozen=True)
 class Figure:
     """A count, or with `total` a sum. The properties name its columns in a frame of groups."""
@@ -207,9 +204,6 @@ def _summable(amounts: pl.Series, figure: Figure) -> pl.Series:
             "Ask the sender to check the amounts.",
         ) from None
     return numbers
-
-
-# Counts and totals as headers and footers write them: checked when read, spelled when restated.
 
 
 def check_figures(level: Level, groups: pl.DataFrame, request_type: RequestType) -> None:

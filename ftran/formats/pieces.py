@@ -78,10 +78,8 @@ class Format(Protocol):
         """Write pieces that the reader yielded (TAG, TEXT and cells), with some left out, as a file."""
 
 
-# The rule that, with a `record_tag`, every line has a tag that the request type names.
-
-
 def refuse_unknown_tags(pieces: pl.DataFrame, has_record_tag: pl.Expr, request_type: RequestType) -> None:
+    """With a `record_tag`, every line must have a tag that the request type names."""
     for line, text in pieces.filter(pl.col(TAG).is_null() & ~has_record_tag).select(LINE, TEXT).iter_rows():
         tags = [str(request_type.file.record_tag), *(kind.tag for kind in request_type.tagged)]
         raise unreadable(

@@ -17,9 +17,6 @@ _CHECK_TAG = "If the line is there, check its `tag` in the request type."
 _TAG = pl.col(TAG)
 
 
-# The order of a file's header, groups, records, addenda and footer.
-
-
 @dataclass(frozen=True)
 class Level:
     """The file, at depth 0, or a kind of group."""
@@ -170,9 +167,6 @@ class StructureCheck:
                 )
 
 
-# Gives records the values of their groups' headers and of their addenda, as extra cells.
-
-
 def with_inherited(own: Layout, request_type: RequestType) -> Layout:
     names = request_type.inherited_names
     places = {name: Place(index) for index, name in enumerate(names, len(own.columns))}
@@ -211,6 +205,8 @@ def keeping_addenda_together(
 
 
 class Inheritance:
+    """Gives records the values of their groups' headers and of their addenda, as extra cells."""
+
     def __init__(self, request_type: RequestType) -> None:
         self._type = request_type
         self._current: dict[str, str | None] = {}

@@ -53,55 +53,6 @@ _NO_TEXT = pl.lit(None, pl.String)
 _IS_RECORD = pl.col(TAG).is_null()
 
 
-# Why a row of a table, though it stands among the records, cannot be taken as one.
-
-
-def is_blank(text: pl.Expr) -> pl.Expr:
-    return text.str.strip_chars().fill_null("") == ""
-
-
-def wrong_width(widths: pl.Series, extra_cells: tuple[str, ...], layout: Layout) -> list[pl.Expr]:
-    width, wanted = pl.col(widths.name), len(layout.columns)
-    if not extra_cells and not (widths < wanted).any():
-        return []
-    overflows = pl.any_horizontal(False, *(~is_blank(pl.col(name)) for name in extra_cells))
-    cells = pl.when(width == 1).then(pl.lit("1 cell")).otherwise(pl.format("{} cells", width))
-    return [
-        pl.when((width < wanted) | overflows).then(pl.format(f"The record has {{}}, not {wanted}.", cells))
-    ]
-
-
-def repeated_names(rows: pl.DataFrame, layout: Layout) -> list[pl.Expr]:
-    names = [(cell(index), name) for index, name in enumerate(layout.columns) if name]
-    if len(names) < 2 or not rows[names[0][0]].str.contains(names[0][1], literal=True).any():
-        return []
-    # Where two files were joined, the second one's byte-order mark comes before its names.
-    same = (pl.col(column).str.strip_chars(" \t\ufeff") == name for column, name in names)
-    return [pl.when(*same).then(pl.lit("The line repeats the column names."))]
-
-
-def row_of_totals(rows: pl.DataFrame, layout: Layout, request_type: RequestType) -> list[pl.Expr]:
-    """A spreadsheet's last line would pay its sum a second time. It has a label, numbers and nothing else."""
-    numbers: list[int] = []
-    others: list[int] = []
-    for name, place in layout.places.items():
-        if place.cell:
-            is_number = request_type.field(name).type in ("integer", "decimal")
-            (numbers if is_number else others).append(place.cell)
-    empty = [pl.col(cell(index)).fill_null("") == "" for index in others]
-    if not numbers or not empty or not rows.select(empty[0].any()).item():
-        return []
-    is_sum = pl.when(
-        pl.col(cell(0)).str.contains(_TOTAL),
-        *empty,
-        ~pl.all_horizontal(is_blank(pl.col(cell(index))) for index in numbers),
-    )
-    return [is_sum.then(pl.lit("The line is a row of totals: name it as the [footer], or in ignore_lines."))]
-
-
-# Finds the row that names a table's columns, and each field's column.
-
-
 @dataclass(frozen=True)
 class Row:
     line: int
@@ -113,116 +64,6 @@ class Row:
     @property
     def filled(self) -> int:
         return sum(map(bool, self.cells))
-
-
-def column_of(locator: Locator, columns: Sequence[str]) -> int | None:
-    """The index of the column that a number or a name means; None if no column has the name."""
-    if isinstance(locator, int):
-        return locator - 1
-    wanted = simplified(locator)
-    found = [index for index, name in enumerate(columns) if name == locator.strip()] or [
-        index for index, name in enumerate(columns) if name and simplified(name) == wanted
-    ]
-    if len(found) > 1:
-        raise unreadable(
-            f"The file has the column {locator} twice, as columns {found[0] + 1} and {found[1] + 1}.",
-            "Have one of them renamed, or give the column's number as the field's `source`.",
-        )
-    return found[0] if found else None
-
-
-def sought_names(request_type: RequestType) -> list[str]:
-    """The column names that the fields ask for."""
-    return [field.locator for field in request_type.located_fields if isinstance(field.locator, str)]
-
-
-def names_among(cells: Sequence[str], names: list[str]) -> int:
-    """How many of the names are among the cells."""
-    present = {simplified(text) for text in cells}
-    return sum(simplified(name) in present for name in names)
-
-
-def find_names(rows: list[Row], request_type: RequestType) -> Row:
-    """The first row with the most of the names sought. It is an error if a row above it may be a record."""
-    sought = sought_names(request_type)
-    best = next((row for row in rows if names_among(row.cells, sought) == len(sought)), None)
-    best = best or max(rows, key=lambda row: names_among(row.cells, sought))
-    if not names_among(best.cells, sought):
-        wide = [row for row in rows if row.filled > 1]
-        best = wide[0] if len(wide) * 2 >= len(rows) else rows[0]
-    places = places_by_name(best, request_type)
-    if not names_among(best.cells, sought):
-        _check_is_no_record(best, places, request_type)
-    titles = rows[: rows.index(best)]
-    for title in titles:
-        if _may_be_record(title, best, places, request_type):
-            raise unreadable(
-                f"Line {title.line} of the file is above the column names (line {best.line}), "
-                "but looks like a record.",
-                f"Have the column names put first. If it is a title, set skip_lines = {titles[-1].line} "
-                "under [file], or match it with ignore_lines.",
-            )
-    if titles:
-        log.warning(
-            "Read the lines above the column names (line %d) as a title. skip_lines says so in advance.",
-            best.line,
-        )
-    return best
-
-
-def places_by_name(names: Row, request_type: RequestType) -> dict[str, Place]:
-    places, missing = {}, []
-    for field in request_type.located_fields:
-        index = column_of(field.locator, names.cells)
-        if index is not None and index < max(len(names.cells), names.width or index + 1):
-            places[field.name] = Place(index)
-        elif not request_type.may_be_absent(field):
-            missing.append(str(field.locator))
-    if missing:
-        raise unreadable(
-            f"The file has no column {', '.join(missing)} among the column names on line {names.line}.",
-            "Add or rename the columns, and send the file again. If the file is right, check each field's "
-            "`source`, and `delimiter`, `sheet`, `encoding` and `column_names` under [file].",
-            f"That line has: {', '.join(names.cells)[:300]!r}.",
-        )
-    return places
-
-
-def places_by_position(request_type: RequestType) -> dict[str, Place]:
-    return {
-        field.name: Place(field.source - 1 if isinstance(field.source, int) else index)
-        for index, field in enumerate(request_type.located_fields)
-    }
-
-
-def simplified(name: str) -> str:
-    return re.sub(r"[\s_\u200b\ufeff]+", "", unicodedata.normalize("NFKC", name).casefold())
-
-
-def _cells_of_fields(row: Row, places: dict[str, Place]) -> dict[str, str]:
-    return {name: "".join(row.cells[place.cell : place.cell + 1]) for name, place in places.items()}
-
-
-def _may_be_record(row: Row, names: Row, places: dict[str, Place], request_type: RequestType) -> bool:
-    if request_type.file.record_tag:
-        return row.cells[0] == request_type.file.record_tag
-    if row.width is not None and row.width < len(names.cells):
-        return False
-    if row.filled == 1 and len(names.cells) > 1:
-        return not any(map(str.isalpha, "".join(row.cells)))
-    values = _cells_of_fields(row, places)
-    required = [text for name, text in values.items() if request_type.field(name).required]
-    return row.filled * 2 > len(names.cells) or (bool(required) and all(required))
-
-
-def _check_is_no_record(names: Row, places: dict[str, Place], request_type: RequestType) -> None:
-    """With no name to look for, a file that lacks the row would lose its first record."""
-    for name, text in _cells_of_fields(names, places).items():
-        if request_type.field(name).type != "text" and re.fullmatch(r"[-+0-9.,/: T]*[0-9]-?", text):
-            raise unreadable(
-                f"Line {names.line} of the file should name the columns, but has a value for {name}.",
-                "For files without column names, set column_names = false under [file].",
-            )
 
 
 def check(request_type: RequestType) -> None:
@@ -254,7 +95,7 @@ class TableReader:
         lacking, held_bytes = self._type.header, 0
         for frame in tagged:
             lacking = None if lacking and (frame[TAG] == lacking.tag).any() else lacking
-            sample += _rows(frame.filter(_IS_RECORD).head(SAMPLE_ROWS - len(sample)))
+            sample += rows_of(frame.filter(_IS_RECORD).head(SAMPLE_ROWS - len(sample)))
             if not sample and not self._locates_by_name():
                 yield self._finished(frame)
                 continue
@@ -296,11 +137,11 @@ class TableReader:
         """Fix the layout, from the first rows that are neither tagged nor ignored."""
         names: list[str] = []
         if self._type.file.column_names and sample:
-            row = find_names(sample, self._type)
+            row = _find_names(sample, self._type)
             self._names_line, names = row.line, row.cells
-            places = places_by_name(row, self._type)
+            places = _places_by_name(row, self._type)
         else:
-            places = places_by_position(self._type)
+            places = _places_by_position(self._type)
         width = max([len(names), *(place.cell + 1 for place in places.values())])
         if not names and all(field.source for field in self._type.located_fields):
             width = max(width, _usual_width(sample))
@@ -330,9 +171,9 @@ class TableReader:
 
     def _faults(self, frame: pl.DataFrame, extra: tuple[str, ...]) -> list[pl.Expr]:
         return [
-            *(wrong_width(frame[WIDTH], extra, self.layout) if WIDTH in frame.columns else []),
-            *repeated_names(frame, self.layout),
-            *row_of_totals(frame, self.layout, self._type),
+            *(_wrong_width(frame[WIDTH], extra, self.layout) if WIDTH in frame.columns else []),
+            *_repeated_names(frame, self.layout),
+            *_row_of_totals(frame, self.layout, self._type),
         ]
 
     def _located(self, present: tuple[str, ...]) -> dict[str, pl.Expr]:
@@ -349,12 +190,7 @@ class TableReader:
         return found
 
 
-def _with_columns(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
-    present = set(frame.columns)
-    return frame.with_columns(_NO_TEXT.alias(name) for name in names if name not in present)
-
-
-def _rows(frame: pl.DataFrame) -> Iterator[Row]:
+def rows_of(frame: pl.DataFrame) -> Iterator[Row]:
     widths = frame[WIDTH].to_list() if WIDTH in frame.columns else [None] * frame.height
     for line, width, texts in zip(frame[LINE], widths, frame.select(CELLS).iter_rows(), strict=True):
         cells = [(text or "").strip() for text in texts]
@@ -363,8 +199,172 @@ def _rows(frame: pl.DataFrame) -> Iterator[Row]:
         yield Row(line, cells, width)
 
 
+def is_blank(text: pl.Expr) -> pl.Expr:
+    return text.str.strip_chars().fill_null("") == ""
+
+
+def _with_columns(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    present = set(frame.columns)
+    return frame.with_columns(_NO_TEXT.alias(name) for name in names if name not in present)
+
+
 def _usual_width(sample: list[Row]) -> int:
     """The last column that is filled in any row of the most common length; the shorter, if two tie."""
     counts = Counter(row.width or 0 for row in sample)
     usual = min(counts, key=lambda width: (-counts[width], width), default=0)
     return max((len(row.cells) for row in sample if (row.width or 0) == usual), default=0)
+
+
+# The row that names the columns, and each field's column.
+
+
+def column_of(locator: Locator, columns: Sequence[str]) -> int | None:
+    """The index of the column that a number or a name means; None if no column has the name."""
+    if isinstance(locator, int):
+        return locator - 1
+    wanted = simplified(locator)
+    found = [index for index, name in enumerate(columns) if name == locator.strip()] or [
+        index for index, name in enumerate(columns) if name and simplified(name) == wanted
+    ]
+    if len(found) > 1:
+        raise unreadable(
+            f"The file has the column {locator} twice, as columns {found[0] + 1} and {found[1] + 1}.",
+            "Have one of them renamed, or give the column's number as the field's `source`.",
+        )
+    return found[0] if found else None
+
+
+def sought_names(request_type: RequestType) -> list[str]:
+    """The column names that the fields ask for."""
+    return [field.locator for field in request_type.located_fields if isinstance(field.locator, str)]
+
+
+def names_among(cells: Sequence[str], names: list[str]) -> int:
+    """How many of the names are among the cells."""
+    present = {simplified(text) for text in cells}
+    return sum(simplified(name) in present for name in names)
+
+
+def _find_names(rows: list[Row], request_type: RequestType) -> Row:
+    """The first row with the most of the names sought. It is an error if a row above it may be a record."""
+    sought = sought_names(request_type)
+    best = next((row for row in rows if names_among(row.cells, sought) == len(sought)), None)
+    best = best or max(rows, key=lambda row: names_among(row.cells, sought))
+    if not names_among(best.cells, sought):
+        wide = [row for row in rows if row.filled > 1]
+        best = wide[0] if len(wide) * 2 >= len(rows) else rows[0]
+    places = _places_by_name(best, request_type)
+    if not names_among(best.cells, sought):
+        _check_is_no_record(best, places, request_type)
+    titles = rows[: rows.index(best)]
+    for title in titles:
+        if _may_be_record(title, best, places, request_type):
+            raise unreadable(
+                f"Line {title.line} of the file is above the column names (line {best.line}), "
+                "but looks like a record.",
+                f"Have the column names put first. If it is a title, set skip_lines = {titles[-1].line} "
+                "under [file], or match it with ignore_lines.",
+            )
+    if titles:
+        log.warning(
+            "Read the lines above the column names (line %d) as a title. skip_lines says so in advance.",
+            best.line,
+        )
+    return best
+
+
+def _places_by_name(names: Row, request_type: RequestType) -> dict[str, Place]:
+    places, missing = {}, []
+    for field in request_type.located_fields:
+        index = column_of(field.locator, names.cells)
+        if index is not None and index < max(len(names.cells), names.width or index + 1):
+            places[field.name] = Place(index)
+        elif not request_type.may_be_absent(field):
+            missing.append(str(field.locator))
+    if missing:
+        raise unreadable(
+            f"The file has no column {', '.join(missing)} among the column names on line {names.line}.",
+            "Add or rename the columns, and send the file again. If the file is right, check each field's "
+            "`source`, and `delimiter`, `sheet`, `encoding` and `column_names` under [file].",
+            f"That line has: {', '.join(names.cells)[:300]!r}.",
+        )
+    return places
+
+
+def _places_by_position(request_type: RequestType) -> dict[str, Place]:
+    return {
+        field.name: Place(field.source - 1 if isinstance(field.source, int) else index)
+        for index, field in enumerate(request_type.located_fields)
+    }
+
+
+def simplified(name: str) -> str:
+    return re.sub(r"[\s_\u200b\ufeff]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def _cells_of_fields(row: Row, places: dict[str, Place]) -> dict[str, str]:
+    return {name: "".join(row.cells[place.cell : place.cell + 1]) for name, place in places.items()}
+
+
+def _may_be_record(row: Row, names: Row, places: dict[str, Place], request_type: RequestType) -> bool:
+    if request_type.file.record_tag:
+        return row.cells[0] == request_type.file.record_tag
+    if row.width is not None and row.width < len(names.cells):
+        return False
+    if row.filled == 1 and len(names.cells) > 1:
+        return not any(map(str.isalpha, "".join(row.cells)))
+    values = _cells_of_fields(row, places)
+    required = [text for name, text in values.items() if request_type.field(name).required]
+    return row.filled * 2 > len(names.cells) or (bool(required) and all(required))
+
+
+def _check_is_no_record(names: Row, places: dict[str, Place], request_type: RequestType) -> None:
+    """With no name to look for, a file that lacks the row would lose its first record."""
+    for name, text in _cells_of_fields(names, places).items():
+        if request_type.field(name).type != "text" and re.fullmatch(r"[-+0-9.,/: T]*[0-9]-?", text):
+            raise unreadable(
+                f"Line {names.line} of the file should name the columns, but has a value for {name}.",
+                "For files without column names, set column_names = false under [file].",
+            )
+
+
+# Why a row, though it stands among the records, cannot be taken as one.
+
+
+def _wrong_width(widths: pl.Series, extra_cells: tuple[str, ...], layout: Layout) -> list[pl.Expr]:
+    width, wanted = pl.col(widths.name), len(layout.columns)
+    if not extra_cells and not (widths < wanted).any():
+        return []
+    overflows = pl.any_horizontal(False, *(~is_blank(pl.col(name)) for name in extra_cells))
+    cells = pl.when(width == 1).then(pl.lit("1 cell")).otherwise(pl.format("{} cells", width))
+    return [
+        pl.when((width < wanted) | overflows).then(pl.format(f"The record has {{}}, not {wanted}.", cells))
+    ]
+
+
+def _repeated_names(rows: pl.DataFrame, layout: Layout) -> list[pl.Expr]:
+    names = [(cell(index), name) for index, name in enumerate(layout.columns) if name]
+    if len(names) < 2 or not rows[names[0][0]].str.contains(names[0][1], literal=True).any():
+        return []
+    # Where two files were joined, the second one's byte-order mark comes before its names.
+    same = (pl.col(column).str.strip_chars(" \t\ufeff") == name for column, name in names)
+    return [pl.when(*same).then(pl.lit("The line repeats the column names."))]
+
+
+def _row_of_totals(rows: pl.DataFrame, layout: Layout, request_type: RequestType) -> list[pl.Expr]:
+    """A spreadsheet's last line would pay its sum a second time. It has a label, numbers and nothing else."""
+    numbers: list[int] = []
+    others: list[int] = []
+    for name, place in layout.places.items():
+        if place.cell:
+            is_number = request_type.field(name).type in ("integer", "decimal")
+            (numbers if is_number else others).append(place.cell)
+    empty = [pl.col(cell(index)).fill_null("") == "" for index in others]
+    if not numbers or not empty or not rows.select(empty[0].any()).item():
+        return []
+    is_sum = pl.when(
+        pl.col(cell(0)).str.contains(_TOTAL),
+        *empty,
+        ~pl.all_horizontal(is_blank(pl.col(cell(index))) for index in numbers),
+    )
+    return [is_sum.then(pl.lit("The line is a row of totals: name it as the [footer], or in ignore_lines."))]

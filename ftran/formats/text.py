@@ -33,9 +33,6 @@ MAX_LINES = 200_000  # A block of very short lines takes many times its size as 
 _SAMPLE_STEP = 1009  # A prime, so that lines of one length do not keep step with it.
 
 
-# Bytes to text and back, strictly, with the codec that the byte-order mark or `encoding` names.
-
-
 def codec_of(stream: BinaryIO, encoding: str) -> tuple[str, bool]:
     """The file's codec, and whether a byte-order mark named it. Leaves the stream where the text starts."""
     stream.seek(0)
@@ -120,7 +117,7 @@ def _not_decodable(stream: BinaryIO, encoding: str, offset: int) -> FtranError:
     )
 
 
-# A text file as frames of lines, whatever ends them.
+# Lines, whatever ends them.
 
 
 def line_frames(stream: BinaryIO, encoding: str, size: int) -> Iterator[pl.DataFrame]:

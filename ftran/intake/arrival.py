@@ -1,4 +1,8 @@
-"""A file on its way in: what it must prove, its private copy, and the plain bytes that a reader takes."""
+"""A file on its way in: what it must prove, its private copy, and the plain bytes that a reader takes.
+
+Checksums and encryption guard a file in a shared folder, so only dropped files need those. A signature
+proves the sender, and is needed from all but a person at the host's own shell, who could edit `signed_by`.
+"""
 
 import hashlib
 import os
@@ -24,9 +28,6 @@ from ftran.intake.names import split_name
 from ftran.intake.unpack import unpack
 
 Write = Callable[[bytes], object]
-
-
-# A file on its way in, from wherever it comes.
 
 
 @dataclass(frozen=True)
@@ -88,11 +89,10 @@ def _cannot_read(path: Path, cause: str | None) -> FtranError:
     return FtranError(Code.NO_FILE, f"Cannot read {path}: {cause}.", "Check its name and rights.")
 
 
-# The copy that a run works on, which no sender can change.
-
-
 @dataclass(frozen=True)
 class PrivateCopy:
+    """The copy that a run works on, which no sender can change."""
+
     file: BinaryIO
     size: int
     sha256: str
@@ -125,46 +125,6 @@ def fetch(arrival: Arrival, settings: Settings, home: Home) -> PrivateCopy:
         return PrivateCopy(scratch.finish(), scratch.size, digest.hexdigest())
 
 
-# What a file must prove, by the way in which it comes.
-#
-# Checksums and encryption guard a file in a shared folder, so only dropped files need those. A signature
-# proves
-# the sender, and is needed from everyone but a person at the host's own shell, who could edit `signed_by`.
-
-
-def handed_in(settings: Settings, request_type: RequestType, name: str) -> Settings:
-    """For an upload, and a correction that is uploaded."""
-    suffixes = request_type.file.suffixes
-    parts = split_name(name, suffixes[0])
-    has_extension = parts.extension in suffixes or (parts.pack == ".zip" and not parts.extension)
-    if not name or not has_extension or (parts.pgp and not settings.encryption):
-        kinds = " or ".join(suffix or "no extension" for suffix in suffixes)
-        raise FtranError(
-            Code.WRONG_EXTENSION,
-            f"{request_type.code} does not take {name or 'a file without a name'}.",
-            f"Save it with {kinds}.",
-        )
-    return _needing(settings, encryption=bool(parts.pgp or settings.signed_by))
-
-
-def posted(settings: Settings, request_type: RequestType) -> Settings:
-    if settings.signed_by:
-        message = f"{request_type.code} takes only files that are signed."
-        raise FtranError(Code.FORBIDDEN, message, "Upload or drop a signed file.")
-    return _needing(settings, encryption=False)
-
-
-def from_the_host(settings: Settings) -> Settings:
-    return _needing(settings, encryption=False)
-
-
-def _needing(settings: Settings, *, encryption: bool) -> Settings:
-    return msgspec.structs.replace(settings, validate_checksum=False, encryption=encryption)
-
-
-# From the bytes as dropped to the bytes that a reader takes.
-
-
 @contextmanager
 def unwrap(
     arrival: Arrival, copy: PrivateCopy, request_type: RequestType, settings: Settings, home: Home
@@ -183,3 +143,33 @@ def unwrap(
             file = files.enter_context(unpacked)
         file.seek(0)
         yield file
+
+
+def settings_for_upload(settings: Settings, request_type: RequestType, name: str) -> Settings:
+    """For an upload, and a correction that is uploaded."""
+    suffixes = request_type.file.suffixes
+    parts = split_name(name, suffixes[0])
+    has_extension = parts.extension in suffixes or (parts.pack == ".zip" and not parts.extension)
+    if not name or not has_extension or (parts.pgp and not settings.encryption):
+        kinds = " or ".join(suffix or "no extension" for suffix in suffixes)
+        raise FtranError(
+            Code.WRONG_EXTENSION,
+            f"{request_type.code} does not take {name or 'a file without a name'}.",
+            f"Save it with {kinds}.",
+        )
+    return _needing(settings, encryption=bool(parts.pgp or settings.signed_by))
+
+
+def settings_for_post(settings: Settings, request_type: RequestType) -> Settings:
+    if settings.signed_by:
+        message = f"{request_type.code} takes only files that are signed."
+        raise FtranError(Code.FORBIDDEN, message, "Upload or drop a signed file.")
+    return _needing(settings, encryption=False)
+
+
+def settings_for_local_file(settings: Settings) -> Settings:
+    return _needing(settings, encryption=False)
+
+
+def _needing(settings: Settings, *, encryption: bool) -> Settings:
+    return msgspec.structs.replace(settings, validate_checksum=False, encryption=encryption)

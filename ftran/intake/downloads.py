@@ -24,11 +24,11 @@ from ftran.intake.locations.storage import Entry, stamped_size, sync_folder
 _PROCESS = secrets.token_hex(4)
 
 
-# Files with no name, so that a kill leaves no plaintext behind and nothing to sweep.
-
-
 class Scratch:
-    """Takes up to max_file_bytes of the file that `subject` describes. A failure inside `with` closes it."""
+    """A file with no name, so that a kill leaves no plaintext behind and nothing to sweep.
+
+    Takes up to max_file_bytes of the file that `subject` describes. A failure inside `with` closes it.
+    """
 
     def __init__(self, subject: str, settings: Settings, home: Home, file: BinaryIO | None = None) -> None:
         self._subject = subject
@@ -60,11 +60,11 @@ class Scratch:
         return self._file
 
     def _explaining(self) -> AbstractContextManager[None]:
-        return explaining_room(self._subject, self._home)
+        return _explaining_room(self._subject, self._home)
 
 
 @contextmanager
-def explaining_room(subject: str, home: Home) -> Iterator[None]:
+def _explaining_room(subject: str, home: Home) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -83,12 +83,6 @@ def check_size(subject: str, size: int, settings: Settings) -> None:
             f"{subject} is over the limit of {settings.max_file_bytes:,} bytes.",
             "Ask the sender to split it, or raise max_file_bytes and drop it again.",
         )
-
-
-# The copies of dropped files, kept in var/ from the first read until the archive has them.
-#
-# A mailbox hands a file out once. So nothing but `fetch` reads a new file, and a file that the read
-# consumed goes on being listed, from its copy.
 
 
 class State(StrEnum):
@@ -152,7 +146,11 @@ class Download:
 
 
 class Downloads:
-    """Those of one folder."""
+    """The copies of one folder's dropped files, from the first read until the archive has them.
+
+    A mailbox hands a file out once. So nothing but `fetch` reads a new file, and a file that the read
+    consumed goes on being listed, from its copy.
+    """
 
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
@@ -224,7 +222,7 @@ class Downloads:
             self._root / entry.name, str(time.time_ns()), _PROCESS, entry.stamp, "", State.PART
         )
         digest = hashlib.sha256()
-        with explaining_room(entry.name, self._home):
+        with _explaining_room(entry.name, self._home):
             file = self._create(download)
         try:
             with (
@@ -269,7 +267,7 @@ class Downloads:
     def _keep(self, download: Download, file: BinaryIO, sha256: str) -> Download:
         if not self.folder.storage.remote:
             return download.becomes(State.WHOLE, sha256)
-        with explaining_room(download.entry.name, self._home):
+        with _explaining_room(download.entry.name, self._home):
             os.fsync(file.fileno())
             whole = download.becomes(State.WHOLE, sha256)
             for directory in whole.path.parents[:4]:

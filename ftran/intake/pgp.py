@@ -28,23 +28,60 @@ _AGENT_FAILED = {77, 78, 16383}
 _SYSTEM_ERROR = 2**15
 
 
-# The keyring that a home decrypts with. Whatever is wrong here is our fault, never a sender's.
+def decrypt(name: str, file: BinaryIO, settings: Settings, home: Home) -> BinaryIO:
+    """The plaintext, in a file with no name, for the caller to close."""
+    keys = _Keys(settings, home)
+    with Scratch(f"{name}, once decrypted,", settings, home) as plain:
+        report = keys.decrypt(file, plain.write)
+        if not report.intact:
+            _blame_setup(report, keys)
+            raise _not_decrypted(name, report)
+        if keys.signers:
+            _check_signature(name, report, keys)
+        return plain.finish()
 
 
-class Keys:
+def check_keys(settings: Settings, home: Home) -> str:
+    """Try the keyring as a run would. Returns a line on what it holds."""
+    keys = _Keys(settings, home)
+    working = keys.working_keys()
+    if not working:
+        raise _setup_fault(
+            f"Every secret key in {keys.folder} has expired or was revoked, so no sender can encrypt to it.",
+            "Extend it with gpg --quick-set-expire, or make a new one, and give senders the public key.",
+        )
+    found = [f"decrypts with {', '.join(working)}"]
+    for signer, key in keys.signer_keys().items():
+        if key.validity in ("e", "r"):
+            state = "has expired" if key.validity == "e" else "was revoked"
+            raise _setup_fault(
+                f"The signed_by key {signer} {state}.", keys.import_hint("sender's current public")
+            )
+        until = f" until {datetime.fromtimestamp(int(key.expires), UTC):%Y-%m-%d}" if key.expires else ""
+        found.append(f"accepts signatures of {signer}{until}")
+    return "; ".join(found)
+
+
+class _Keys:
+    """The keyring that a home decrypts with. Whatever is wrong here is our fault, never a sender's."""
+
     def __init__(self, settings: Settings, home: Home) -> None:
         self.folder = home.path / settings.gnupg_home
         self.signers = ["".join(signer.split()).upper() for signer in settings.signed_by]
         self._passphrase_file = settings.passphrase_file
         self._passphrase = home.secret(settings.passphrase_file) if settings.passphrase_file else ""
         if any(character in self._passphrase for character in "\r\n\0"):
-            raise fault(f"{settings.passphrase_file} has more than one line.", "Keep only the passphrase.")
+            raise _setup_fault(
+                f"{settings.passphrase_file} has more than one line.", "Keep only the passphrase."
+            )
         try:
             if not self.folder.is_dir():
-                raise fault(f"The gnupg_home {self.folder} does not exist.", self.import_hint("secret"))
+                raise _setup_fault(
+                    f"The gnupg_home {self.folder} does not exist.", self.import_hint("secret")
+                )
             self._gpg = Gpg(self.folder)
         except OSError as error:
-            raise fault(
+            raise _setup_fault(
                 f"GnuPG cannot be run on {self.folder}: {error}",
                 "Install GnuPG (on Debian or Ubuntu: apt-get install gnupg), and check the folder's rights.",
             ) from None
@@ -59,7 +96,7 @@ class Keys:
         usable = list(dict.fromkeys(key.primary for key in found if "e" in key.uses))
         if not usable:
             said = [line for line in log.splitlines() if "agent" in line or "denied" in line]
-            raise fault(
+            raise _setup_fault(
                 " ".join([f"The keyring in {self.folder} has no secret key to decrypt with.", *said[:1]]),
                 self.import_hint("secret"),
             )
@@ -70,7 +107,7 @@ class Keys:
         found = {key.fingerprint: key for key in self._gpg.list_keys()[0]}
         for signer in self.signers:
             if signer not in found:
-                raise fault(
+                raise _setup_fault(
                     f"signed_by names {signer}, which is not in the keyring in {self.folder}.",
                     self.import_hint("sender's public"),
                 )
@@ -98,53 +135,20 @@ class Keys:
             message = f"The passphrase in {self._passphrase_file} does not unlock the secret key"
         else:
             message = "A passphrase is needed for the secret key"
-        return fault(f"{message} in {self.folder}.", "Put the key's passphrase in the passphrase_file.")
+        return _setup_fault(
+            f"{message} in {self.folder}.", "Put the key's passphrase in the passphrase_file."
+        )
 
     def import_hint(self, kind: str) -> str:
         folder = shlex.quote(str(self.folder))
         return f"Import the {kind} key: mkdir -p -m 700 {folder} && gpg --homedir {folder} --import KEY_FILE"
 
 
-def fault(message: str, hint: str) -> FtranError:
+def _setup_fault(message: str, hint: str) -> FtranError:
     return FtranError(Code.SETUP_FAULT, message, hint)
 
 
-# Decrypts an OpenPGP file, and checks who signed it.
-
-
-def decrypt(name: str, file: BinaryIO, settings: Settings, home: Home) -> BinaryIO:
-    """The plaintext, in a file with no name, for the caller to close."""
-    keys = Keys(settings, home)
-    with Scratch(f"{name}, once decrypted,", settings, home) as plain:
-        report = keys.decrypt(file, plain.write)
-        if not report.intact:
-            _blame_setup(report, keys)
-            raise _not_decrypted(name, report)
-        if keys.signers:
-            _check_signature(name, report, keys)
-        return plain.finish()
-
-
-def check_keys(settings: Settings, home: Home) -> str:
-    """Try the keyring as a run would. Returns a line on what it holds."""
-    keys = Keys(settings, home)
-    working = keys.working_keys()
-    if not working:
-        raise fault(
-            f"Every secret key in {keys.folder} has expired or was revoked, so no sender can encrypt to it.",
-            "Extend it with gpg --quick-set-expire, or make a new one, and give senders the public key.",
-        )
-    found = [f"decrypts with {', '.join(working)}"]
-    for signer, key in keys.signer_keys().items():
-        if key.validity in ("e", "r"):
-            state = "has expired" if key.validity == "e" else "was revoked"
-            raise fault(f"The signed_by key {signer} {state}.", keys.import_hint("sender's current public"))
-        until = f" until {datetime.fromtimestamp(int(key.expires), UTC):%Y-%m-%d}" if key.expires else ""
-        found.append(f"accepts signatures of {signer}{until}")
-    return "; ".join(found)
-
-
-def _blame_setup(report: Report, keys: Keys) -> None:
+def _blame_setup(report: Report, keys: _Keys) -> None:
     """Raise if the fault is ours, so that the sender's file is not refused for it."""
     if report.endless:
         return
@@ -197,7 +201,7 @@ def _not_decrypted(name: str, report: Report) -> FtranError:
     return FtranError(Code.DECRYPTION_FAILED, f"{name} cannot be decrypted: {cause}.", hint)
 
 
-def _check_signature(name: str, report: Report, keys: Keys) -> None:
+def _check_signature(name: str, report: Report, keys: _Keys) -> None:
     verdicts: list[list[str]] = []
     inside = False
     for keyword, *words in report.lines:

@@ -29,10 +29,9 @@ _UNFINISHED = (".part", ".filepart", ".partial", ".tmp")
 _ORDINARY = (stat.S_IFREG, stat.S_IFDIR)
 _ENCRYPTION_HINT = "is encrypted, but encryption is off. Set encryption = true to take it."
 
-_SERVER = "SELECT system_identifier || '/' || current_database() FROM pg_catalog.pg_control_system()"
-
-
-# Which of a folder's files a run takes.
+_DATABASE_IDENTITY = (
+    "SELECT system_identifier || '/' || current_database() FROM pg_catalog.pg_control_system()"
+)
 
 
 class Left(NamedTuple):
@@ -81,10 +80,14 @@ def left_alone(
         if stat.S_ISDIR(entry.mode) or name.startswith((".", "~$")):
             continue
         subject = wanted.file_of(name)
-        rival = next((feed for feed, other in others.items() if other.fits(other.file_of(name))), None)
+        other_feed = next((feed for feed, other in others.items() if other.fits(other.file_of(name))), None)
         if wanted.fits(subject):
-            why = _why_not_yet(entry, wanted, names, rival)
-        elif rival or (subject != name and subject in names) or not (all_names or wanted.is_named(subject)):
+            why = _why_not_yet(entry, wanted, names, other_feed)
+        elif (
+            other_feed
+            or (subject != name and subject in names)
+            or not (all_names or wanted.is_named(subject))
+        ):
             continue
         else:
             why = _why_not(name, wanted)
@@ -93,7 +96,7 @@ def left_alone(
 
 
 def _why_not_yet(
-    entry: Entry, wanted: "Wanted", names: set[str], rival: str | None
+    entry: Entry, wanted: "Wanted", names: set[str], other_feed: str | None
 ) -> tuple[str, str] | None:
     name = entry.name
     if name.lower().endswith(_UNFINISHED) and not wanted.fits(name):
@@ -106,8 +109,8 @@ def _why_not_yet(
         return "NOT_A_FILE", "is a link or a special file. Only regular files are read."
     if _printable(name) != name:
         return "BAD_NAME", "is left alone: its name is not UTF-8."
-    if rival:
-        return "TWO_FEEDS", f"would be taken by the feed {rival} too, so neither takes it."
+    if other_feed:
+        return "TWO_FEEDS", f"would be taken by the feed {other_feed} too, so neither takes it."
     if not wanted.has_marker(name, names):
         return "NO_MARKER", f"waits for the sender's marker {name}{wanted.ready_suffix}."
     return None
@@ -134,7 +137,9 @@ def no_file(folder: Folder, file_name: str, request_type: RequestType, settings:
     wanted = Wanted.of(file_name, request_type, settings)
     named = f" named {file_name}" if file_name else ""
     message = f"{folder} has no {wanted.kind}{named} to take."
-    hint = _hint(folder.listing(), wanted, request_type, files_stay=not takes_files_away(folder, settings))
+    hint = _no_file_hint(
+        folder.listing(), wanted, request_type, files_stay=not takes_files_away(folder, settings)
+    )
     return FtranError(Code.NO_FILE, message, hint)
 
 
@@ -166,7 +171,7 @@ class Wanted:
 
     def file_of(self, name: str) -> str:
         """The file that a sidecar or an unfinished upload stands for. Any other name is its own."""
-        return next((name[: -len(one)] for one in self._passing if name.lower().endswith(one)), name)
+        return next((name[: -len(one)] for one in self._ignored_suffixes if name.lower().endswith(one)), name)
 
     def shared_name(self, other: "Wanted") -> str | None:
         """A name that both take. A bare PAY.zip suits every type, and is judged only when it comes."""
@@ -196,10 +201,10 @@ class Wanted:
 
     def ignores(self, name: str) -> bool:
         """Hidden files, Excel's lock files, uploads under a temporary name, and sidecars."""
-        return name.startswith((".", "~$")) or name.lower().endswith(self._passing)
+        return name.startswith((".", "~$")) or name.lower().endswith(self._ignored_suffixes)
 
     @cached_property
-    def _passing(self) -> tuple[str, ...]:
+    def _ignored_suffixes(self) -> tuple[str, ...]:
         return tuple({*_UNFINISHED, CHECKSUM_SUFFIX, self.ready_suffix.lower()} - {"", *self.extensions})
 
     def _split(self, name: str) -> FileName:
@@ -232,7 +237,9 @@ def _matching_both(one: str, other: str) -> Iterator[str]:
     )
 
 
-def _hint(listing: list[Entry], wanted: Wanted, request_type: RequestType, *, files_stay: bool) -> str:
+def _no_file_hint(
+    listing: list[Entry], wanted: Wanted, request_type: RequestType, *, files_stay: bool
+) -> str:
     files = [entry.name for entry in listing if stat.S_ISREG(entry.mode)]
     pattern = wanted.pattern
 
@@ -284,17 +291,17 @@ def _printable(name: str) -> str:
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
-# One taker for a folder: its archive names the database that takes its files, which stops a copied home.
-
-
 def require_sole_taker(
     connection: Connection, folder: Folder, place: str, request_type: str, archive: Folder, *, claim: bool
 ) -> None:
-    """With `claim`, become the taker if there is none."""
+    """A folder's archive names the one database that takes its files, which stops a copied home.
+
+    With `claim`, become the taker if there is none.
+    """
     home = folder.location.home
-    prefix = f".ftran-taker-{_short(f'{request_type} {place}')}"
-    claims, own = archive.child(prefix), _short(_identity(connection, home))
-    names = _names_in(claims)
+    prefix = f".ftran-taker-{_short_hash(f'{request_type} {place}')}"
+    claims, own = archive.child(prefix), _short_hash(_identity(connection, home))
+    names = _claims_in(claims)
     if claim and not names and not _goes_with_a_copy(folder):
         note = f"{home.path} on {socket.gethostname()} takes {request_type} from {place}\n"
         try:
@@ -304,7 +311,7 @@ def require_sole_taker(
             if error.code is Code.INTERRUPTED:
                 raise
             return  # The first move reports an archive that cannot be written to.
-        if (names := _names_in(claims)) != [own]:  # Another claimed it in the same moment.
+        if (names := _claims_in(claims)) != [own]:  # Another claimed it in the same moment.
             with suppress(OSError):
                 claims.storage.remove(claims.path / own)
     if others := [name for name in names if name != own]:
@@ -317,7 +324,7 @@ def require_sole_taker(
         )
 
 
-def _names_in(claims: Folder) -> list[str]:
+def _claims_in(claims: Folder) -> list[str]:
     return [one.name for one in claims.entries() if one.name[0] != "."] if claims.is_folder() else []
 
 
@@ -326,7 +333,7 @@ def _identity(connection: Connection, home: Home) -> str:
     if home.database_url is None:
         # A copy of the home has a copy of the embedded cluster, with the same identifier.
         return f"home {home.path.stat().st_ino}"
-    return str(connection.execute(_SERVER).fetchall()[0][0])
+    return str(connection.execute(_DATABASE_IDENTITY).fetchall()[0][0])
 
 
 def _goes_with_a_copy(folder: Folder) -> bool:
@@ -336,5 +343,5 @@ def _goes_with_a_copy(folder: Folder) -> bool:
     return is_relative and not folder.storage.remote and folder.path.is_relative_to(home.path)
 
 
-def _short(text: str) -> str:
+def _short_hash(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]

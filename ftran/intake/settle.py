@@ -1,4 +1,4 @@
-"""Waits until the sender has finished with a file."""
+"""Waits until the sender has finished with a file, and tells whether it may still be only a part."""
 
 import logging
 import os
@@ -162,9 +162,6 @@ class _Watch:
                 self._settings.settle_seconds * (CUT_SHORT_FACTOR if cut_short else 1),
                 ": its last line has no line end, so it may be cut short" if cut_short else "",
             )
-
-
-# Whether a file that has stopped growing may still be only a part. It looks at private copies alone.
 
 
 def type_proves_end(request_type: RequestType, settings: Settings) -> bool:

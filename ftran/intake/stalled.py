@@ -136,7 +136,7 @@ class ChangedOriginal:
 
 
 def due(connection: Connection, locations: Locations, request_type: str, feed: str) -> list[WatchedOriginal]:
-    """Those that seem to have grown, or whose day is over. It needs no turn."""
+    """Those that seem to have grown, or whose day is over. It needs no type lock."""
     which = {"request_type": request_type, "feed": feed, "latest": _ALWAYS_LOOKED_AT}
     found = []
     for one in (
@@ -154,10 +154,10 @@ def due(connection: Connection, locations: Locations, request_type: str, feed: s
 def look_again(
     connection: Connection, locations: Locations, watched: list[WatchedOriginal]
 ) -> Iterator[ChangedOriginal]:
-    """Call it with the type's turn."""
+    """Call it with the type lock."""
     for one in watched:
         if connection.execute(_SQL["place"], {"file_id": one.file_id}).fetchone() != (one.folder, one.name):
-            continue  # Another run had the turn first.
+            continue  # Another run had the lock first.
         with _warning(one):
             yield from _Look(connection, locations, files.get(connection, one.file_id), one).go()
             continue

@@ -25,39 +25,6 @@ _MAX_ERROR_LENGTH = 1000
 log = logging.getLogger("ftran")
 
 
-# The ways out. Each is imported only when something is due on it.
-
-
-class Channel(Protocol):
-    def __call__(self, home: Home, connection: Connection, delivery: Delivery, /) -> None:
-        """Hand the event over, or raise FtranError. The connection is for a body that is built from rows."""
-
-
-def named(name: str) -> Channel:
-    match name.partition(":")[0]:
-        case "email":
-            from ftran.outbox import mail
-
-            return mail.send_alert
-        case "webhook":
-            from ftran.outbox import webhook
-
-            return webhook.send_alert
-        case "receipt":
-            from ftran.outbox import receipts
-
-            return receipts.write
-        case "report":
-            from ftran.outbox import mail
-
-            return mail.send_job_report
-        case "subscriber":
-            from ftran.outbox import webhook
-
-            return webhook.send_next
-    raise FtranError(Code.NOT_DELIVERED, f"This ftran has no channel {name}.", "Upgrade it.")
-
-
 def deliver(connection: Connection, home: Home, within: float | None) -> int:
     """Returns how many were sent, after `within` seconds at the latest.
 
@@ -66,12 +33,12 @@ def deliver(connection: Connection, home: Home, within: float | None) -> int:
     """
     started = time.monotonic()
     last_start = math.inf if within is None else started + within / 2
-    couriers = [_ChannelWorker(home, channel, last_start) for channel in deliveries.due_channels(connection)]
-    for courier in couriers:
-        courier.start()
-    for courier in couriers:
-        courier.join(None if within is None else max(0, started + within - time.monotonic()))
-    return sum(courier.sent for courier in couriers)
+    workers = [_ChannelWorker(home, channel, last_start) for channel in deliveries.due_channels(connection)]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join(None if within is None else max(0, started + within - time.monotonic()))
+    return sum(worker.sent for worker in workers)
 
 
 class _ChannelWorker(threading.Thread):
@@ -122,7 +89,7 @@ class _ChannelWorker(threading.Thread):
         if delivery.tries > self._retrying.max_tries:
             return "Its last try was cut off before an answer came."
         try:
-            named(self._channel)(self._home, connection, delivery)
+            _channel_named(self._channel)(self._home, connection, delivery)
         except FtranError as error:
             if isinstance(error, UnavailableError) and error.retry_after:
                 deliveries.postpone(connection, delivery, error.retry_after)
@@ -138,10 +105,41 @@ class _ChannelWorker(threading.Thread):
         what = f"Delivery {delivery.delivery_id} ({delivery.kind}) to {delivery.to}"
         with connection.transaction():
             is_flagged = deliveries.note_failure(connection, delivery, error, self._retrying.max_tries)
-            # An alert about a flagged alert would be flagged in its turn, for ever.
+            # An alert about a flagged alert would be flagged too, for ever.
             if is_flagged and self._channel.partition(":")[0] not in ALERT_CHANNELS:
                 hint = f"Remove the cause, then: ftran outbox --send-again {delivery.delivery_id}"
                 key = f"flagged {delivery.event_id} {delivery.delivery_id} {delivery.next_try_at.timestamp()}"
                 facts = {"event": delivery.subject, "message": error, "hint": hint}
                 raise_alert(connection, self._home, key, "delivery_flagged", f"{what} is flagged", facts)
         log.warning("%s failed, and %s: %s", what, "is flagged" if is_flagged else "will be retried", error)
+
+
+class _Channel(Protocol):
+    def __call__(self, home: Home, connection: Connection, delivery: Delivery, /) -> None:
+        """Hand the event over, or raise FtranError. The connection is for a body that is built from rows."""
+
+
+def _channel_named(name: str) -> _Channel:
+    """Each is imported only when something is due on it."""
+    match name.partition(":")[0]:
+        case "email":
+            from ftran.outbox import mail
+
+            return mail.send_alert
+        case "webhook":
+            from ftran.outbox import webhook
+
+            return webhook.send_alert
+        case "receipt":
+            from ftran.outbox import receipts
+
+            return receipts.write
+        case "report":
+            from ftran.outbox import mail
+
+            return mail.send_job_report
+        case "subscriber":
+            from ftran.outbox import webhook
+
+            return webhook.send_changes
+    raise FtranError(Code.NOT_DELIVERED, f"This ftran has no channel {name}.", "Upgrade it.")

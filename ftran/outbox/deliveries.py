@@ -50,7 +50,7 @@ class UnfinishedError(Exception):
 
 
 class UnavailableError(FtranError):
-    """The receiver has a passing fault, and may have asked to be left alone for some seconds."""
+    """The receiver has a transient error, and may have asked to be left alone for some seconds."""
 
     def __init__(self, message: str, hint: str, retry_after: float) -> None:
         super().__init__(Code.NOT_DELIVERED, message, hint)

@@ -18,9 +18,6 @@ _SQL = queries.load(__package__, "events.sql")
 ALERT_CHANNELS = ("email", "webhook")
 
 
-# Puts events into the outbox, each once.
-
-
 @dataclass(frozen=True)
 class Route:
     channel: str
@@ -56,9 +53,6 @@ def add(
     return connection.execute(_SQL["add"], parameters).rowcount > 0
 
 
-# An alert: an event for everyone under [alerts].
-
-
 def raise_alert(
     connection: Connection,
     home: Home,
@@ -69,14 +63,15 @@ def raise_alert(
     *,
     file_id: int | None = None,
 ) -> bool:
-    """Once for each key; returns whether this call was that once. It joins the caller's transaction.
+    """An event for everyone under [alerts], once for each key. Returns whether this call was that once.
 
-    The subject and the facts are sent as they are, so they must quote nothing of a confidential file.
+    It joins the caller's transaction. The subject and the facts are sent as they are, so they must quote
+    nothing of a confidential file.
     """
-    return add(connection, key, kind, subject, facts, routes_of(home), file_id)
+    return add(connection, key, kind, subject, facts, alert_routes(home), file_id)
 
 
-def routes_of(home: Home) -> list[Route]:
+def alert_routes(home: Home) -> list[Route]:
     return [
         *(Route("email", address) for address in home.alerts.email),
         *(Route(f"webhook:{name}") for name in home.alerts.webhooks),

@@ -29,11 +29,8 @@ from ftran.wording import printable
 _MAX_SUBJECT_LENGTH = 400
 _LOOK_UP_SECONDS = 1
 
-MAX_ROWS = 10_000
-MAX_BYTES = 10**7
-
-
-# Email, over SMTP.
+_MAX_ATTACHED_ROWS = 10_000
+_MAX_ATTACHED_BYTES = 10**7
 
 
 def send_alert(home: Home, connection: Connection | None, delivery: Delivery) -> None:
@@ -44,24 +41,28 @@ def send_alert(home: Home, connection: Connection | None, delivery: Delivery) ->
             lines += [label, *(f"  {item}" for item in value)] if value else []
         elif value is not None:
             lines.append(f"{label} {value}")
-    send(home, delivery, "\n".join(map(printable, lines)))
+    _send(home, delivery, "\n".join(map(printable, lines)))
 
 
-def send(home: Home, delivery: Delivery, text: str, attached: dict[str, bytes] | None = None) -> None:
-    mail = _settings(home)
-    message = EmailMessage(policy.SMTP.clone(cte_type="7bit"))
-    message["From"] = mail.sender
-    message["To"] = delivery.recipient
-    # "=?" would begin an encoded word, which can hold anything.
-    message["Subject"] = f"[ftran] {delivery.subject[:_MAX_SUBJECT_LENGTH]}".replace("=?", "=\\?")
-    message["Date"] = format_datetime(delivery.created_at)
-    message["Message-ID"] = f"<{delivery.event_id}.{delivery.delivery_id}@{mail.sender.partition('@')[2]}>"
-    message["Auto-Submitted"] = "auto-generated"
-    message.set_content(text)
-    for name, content in (attached or {}).items():
-        message.add_attachment(content, maintype="application", subtype="octet-stream", filename=name)
-    with _session(home, mail) as server:
-        server.send_message(message, mail.sender, [delivery.recipient])
+def send_job_report(home: Home, connection: Connection, delivery: Delivery) -> None:
+    """Tells an uploader how a job ended, with their own failed rows."""
+    lines, room = list(delivery.facts["lines"]), _MAX_ATTACHED_BYTES
+    attached: dict[str, bytes] = {}
+    for file_id in delivery.facts["file_ids"]:
+        file = files.get(connection, file_id)
+        statuses = rejects.given_up(files.request_type(connection, file))
+        if not (count := details.count_outstanding(connection, file_id, statuses)):
+            continue
+        quoting = quoting_for(SENDER, connection, home, file)
+        is_attached = quoting.values and count <= _MAX_ATTACHED_ROWS
+        name, content = _rejects(connection, file, quoting) if is_attached else ("", b"")
+        if content and len(content) <= room:
+            attached[name], room = content, room - len(content)
+            files.note_rejects_written(connection, file)
+            lines.append(f"{name} has the rows of {file} that were not applied. Fix them, and upload it.")
+        else:
+            lines.append(f"For the rows of {file} that were not applied: ftran rejects {file_id}")
+    _send(home, delivery, "\n".join(map(printable, lines)), attached)
 
 
 def check_mail(home: Home) -> str:
@@ -77,6 +78,30 @@ def check_mail(home: Home) -> str:
         server.rset()
     security = "not encrypted" if mail.security == "none" else "with TLS"
     return f"{mail.host}:{mail.server_port}, {security}{f', as {mail.username}' if mail.username else ''}"
+
+
+def _rejects(connection: Connection, file: File, quoting: Quoting) -> tuple[str, bytes]:
+    request_type, stream = files.request_type(connection, file), io.BytesIO()
+    as_workbook = has_template(request_type)
+    rejects.write(stream, connection, file, quoting, as_workbook=as_workbook)
+    return rejects.name_for(connection, file, as_workbook=as_workbook), stream.getvalue()
+
+
+def _send(home: Home, delivery: Delivery, text: str, attached: dict[str, bytes] | None = None) -> None:
+    mail = _settings(home)
+    message = EmailMessage(policy.SMTP.clone(cte_type="7bit"))
+    message["From"] = mail.sender
+    message["To"] = delivery.recipient
+    # "=?" would begin an encoded word, which can hold anything.
+    message["Subject"] = f"[ftran] {delivery.subject[:_MAX_SUBJECT_LENGTH]}".replace("=?", "=\\?")
+    message["Date"] = format_datetime(delivery.created_at)
+    message["Message-ID"] = f"<{delivery.event_id}.{delivery.delivery_id}@{mail.sender.partition('@')[2]}>"
+    message["Auto-Submitted"] = "auto-generated"
+    message.set_content(text)
+    for name, content in (attached or {}).items():
+        message.add_attachment(content, maintype="application", subtype="octet-stream", filename=name)
+    with _session(home, mail) as server:
+        server.send_message(message, mail.sender, [delivery.recipient])
 
 
 def _settings(home: Home) -> Mail:
@@ -159,33 +184,3 @@ def _explained(error: Exception) -> tuple[str, str]:
 
 def _reply(code: int, answer: bytes | str) -> str:
     return f"{code} {answer.decode(errors='replace') if isinstance(answer, bytes) else answer}"
-
-
-# The email that tells an uploader how a job ended, with their own failed rows.
-
-
-def send_job_report(home: Home, connection: Connection, delivery: Delivery) -> None:
-    lines, room = list(delivery.facts["lines"]), MAX_BYTES
-    attached: dict[str, bytes] = {}
-    for file_id in delivery.facts["file_ids"]:
-        file = files.get(connection, file_id)
-        statuses = rejects.given_up(files.request_type(connection, file))
-        if not (count := details.count_outstanding(connection, file_id, statuses)):
-            continue
-        quoting = quoting_for(SENDER, connection, home, file)
-        is_attached = quoting.values and count <= MAX_ROWS
-        name, content = _rejects(connection, file, quoting) if is_attached else ("", b"")
-        if content and len(content) <= room:
-            attached[name], room = content, room - len(content)
-            files.note_rejects_written(connection, file)
-            lines.append(f"{name} has the rows of {file} that were not applied. Fix them, and upload it.")
-        else:
-            lines.append(f"For the rows of {file} that were not applied: ftran rejects {file_id}")
-    send(home, delivery, "\n".join(map(printable, lines)), attached)
-
-
-def _rejects(connection: Connection, file: File, quoting: Quoting) -> tuple[str, bytes]:
-    request_type, stream = files.request_type(connection, file), io.BytesIO()
-    as_workbook = has_template(request_type)
-    rejects.write(stream, connection, file, quoting, as_workbook=as_workbook)
-    return rejects.name_for(connection, file, as_workbook=as_workbook), stream.getvalue()

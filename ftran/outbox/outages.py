@@ -11,7 +11,7 @@ from pathlib import Path
 from ftran.config.home import Home
 from ftran.errors import Code, FtranError
 from ftran.outbox.deliveries import Delivery
-from ftran.outbox.events import Route, raise_alert, routes_of
+from ftran.outbox.events import Route, alert_routes, raise_alert
 from ftran.store.database import Connection
 
 _MARK = "database-outage"
@@ -33,7 +33,7 @@ def note(home: Home, error: FtranError) -> None:
     # An interruption may mend itself. A refused login does not.
     if error.code is Code.INTERRUPTED and time.time() - since < home.alerts.outage_seconds:
         return
-    for route in routes_of(home):
+    for route in alert_routes(home):
         told = _mark(home).with_suffix(f".{hashlib.sha256(repr((route, since)).encode()).hexdigest()[:16]}")
         if not told.exists():
             try:

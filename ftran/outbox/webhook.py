@@ -22,11 +22,8 @@ from ftran.store.database import Connection
 
 _MIN_SECRET_LENGTH = 16
 
-_SPELL_SECONDS = 1
-_SPELL_TO_START_UP = 4
-
-
-# Signed JSON posts. No message quotes a URL, which may hold a token.
+_TIME_SLICE_SECONDS = 1
+_SLICE_TO_START_UP = 4
 
 
 class Receiver:
@@ -44,7 +41,7 @@ class Receiver:
     def post(self, event_id: str, body: bytes) -> None:
         try:
             # The answer's body is never read, so an endless one costs nothing.
-            with self._client.request("POST", body, signed_headers(self._secret, event_id, body)) as answer:
+            with self._client.request("POST", body, _signed_headers(self._secret, event_id, body)) as answer:
                 http_client.require_success(answer)
         except http_client.NoAnswerError as fault:
             message = f"The post to the {self._name} failed: {fault}."
@@ -68,11 +65,20 @@ def send_alert(home: Home, connection: Connection | None, delivery: Delivery) ->
         "subject": delivery.subject,
         "facts": delivery.facts,
     }
-    with closing(_webhook(home, name)) as webhook:
+    with closing(_alert_receiver(home, name)) as webhook:
         webhook.post(delivery.event_id, json.dumps(event).encode())
 
 
-def signed_headers(secret: str, event_id: str, body: bytes) -> dict[str, str]:
+def check_webhooks(home: Home) -> str:
+    """Read the URLs, the secret and the authorities. Posts nothing."""
+    places = []
+    for name in home.alerts.webhooks:
+        with closing(_alert_receiver(home, name)) as webhook:
+            places.append(f"{name} at {webhook.url.host}")
+    return ", ".join(places)
+
+
+def _signed_headers(secret: str, event_id: str, body: bytes) -> dict[str, str]:
     now = str(int(time.time()))
     signature = hmac.new(secret.encode(), f"{event_id}.{now}.".encode() + body, "sha256").hexdigest()
     return {
@@ -83,16 +89,7 @@ def signed_headers(secret: str, event_id: str, body: bytes) -> dict[str, str]:
     }
 
 
-def check_webhooks(home: Home) -> str:
-    """Read the URLs, the secret and the authorities. Posts nothing."""
-    places = []
-    for name in home.alerts.webhooks:
-        with closing(_webhook(home, name)) as webhook:
-            places.append(f"{name} at {webhook.url.host}")
-    return ", ".join(places)
-
-
-def _webhook(home: Home, name: str) -> Receiver:
+def _alert_receiver(home: Home, name: str) -> Receiver:
     url = home.alerts.webhooks.get(name, "")
     return Receiver(home, f"webhook {name}", url, f"alerts.webhooks.{name}", home.alerts, "alerts")
 
@@ -118,7 +115,7 @@ def _secret(home: Home, file: str | None, table: str) -> str:
     return secret
 
 
-# Posts a unit's changes to a subscriber, a bounded part at a time.
+# Changes go to a subscriber a bounded part at a time.
 
 
 class Post(NamedTuple):
@@ -127,15 +124,18 @@ class Post(NamedTuple):
     events: list[bytes]
 
 
-def send_next(home: Home, connection: Connection, delivery: Delivery) -> None:
-    """Post for a short spell, and raise UnfinishedError if there is more: the caller may have to leave."""
+def send_changes(home: Home, connection: Connection, delivery: Delivery) -> None:
+    """Post a unit's changes for one time slice. Raises UnfinishedError if there are more."""
     name, subscriber = _subscriber(home, delivery)
     began, stop_at = time.monotonic(), None
-    with closing(receiver(home, name)) as to, closing(coming(home, connection, delivery)) as posts:
+    with (
+        closing(subscriber_receiver(home, name)) as to,
+        closing(unsent_posts(home, connection, delivery)) as posts,
+    ):
         for post in posts:
             now = time.monotonic()
-            # Each spell has to find its place again, which takes longer in a huge change set.
-            stop_at = stop_at or now + max(_SPELL_SECONDS, (now - began) * _SPELL_TO_START_UP)
+            # Each slice has to find its place again, which takes longer in a huge change set.
+            stop_at = stop_at or now + max(_TIME_SLICE_SECONDS, (now - began) * _SLICE_TO_START_UP)
             if now > stop_at:
                 raise UnfinishedError
             post_id = "{}_{}-{}_{}-{}".format(delivery.event_id, *post.first, *post.last)
@@ -144,12 +144,12 @@ def send_next(home: Home, connection: Connection, delivery: Delivery) -> None:
                 raise UnfinishedError
 
 
-def receiver(home: Home, name: str) -> Receiver:
+def subscriber_receiver(home: Home, name: str) -> Receiver:
     subscriber, table = home.subscribers[name], f"subscribers.{name}"
     return Receiver(home, f"subscriber {name}", subscriber.url, f"{table}.url", subscriber, table)
 
 
-def coming(home: Home, connection: Connection, delivery: Delivery) -> Generator[Post, None, None]:
+def unsent_posts(home: Home, connection: Connection, delivery: Delivery) -> Generator[Post, None, None]:
     """The posts that the delivery has yet to make. The events of one row are never parted."""
     _, subscriber = _subscriber(home, delivery)
     withholding = publishing.Withholding(connection, home, subscriber, delivery)

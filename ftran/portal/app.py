@@ -27,7 +27,7 @@ def create_app(home: Home, actor: str = "portal") -> FastAPI:
         openapi_url=None,
         generate_unique_id_function=lambda route: route.name,
         redirect_slashes=False,
-        dependencies=[Depends(visit.check_form)],
+        dependencies=[Depends(visit.check_csrf_form)],
         # Its spans and logs can hold a request's values.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )

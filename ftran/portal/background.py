@@ -15,7 +15,7 @@ from ftran.features.recovery.manifests import write_queued
 from ftran.features.uploads import uploads
 from ftran.store import files
 
-_LOOK_SECONDS = 1
+_POLL_SECONDS = 1
 _UNTIL_WOKEN = 3600
 
 
@@ -41,7 +41,7 @@ class _UploadsLoop(_BackgroundLoop):
     _is_first = True
 
     def step(self) -> float:
-        with self.turn(self.code):
+        with self.type_lock(self.code):
             for batch in uploads.advance_waiting(self.engine, self.code, at_once=self._is_first):
                 self.conclude(batch)
         self._is_first = False
@@ -58,7 +58,7 @@ class _PostsLoop(_BackgroundLoop):
 
     def step(self) -> float:
         if self.asked or time.monotonic() >= self._not_before:
-            with self.turn(self.code):
+            with self.type_lock(self.code):
                 asked = [self.asked.popleft() for _ in range(len(self.asked))]
                 try:
                     file_ids = {file_id for ids, _ in asked for file_id in ids}
@@ -76,7 +76,7 @@ class _ApprovalsLoop(_BackgroundLoop):
 
     def step(self) -> float:
         if time.monotonic() >= self._not_before:
-            with self.turn(self.code):
+            with self.type_lock(self.code):
                 if due := holds.approved_for_background(self.engine.connection).get(self.code):
                     batch = decisions.approve(self.engine, due)
                     self._not_before = time.monotonic() + self.conclude(batch)
@@ -103,7 +103,7 @@ class Background(Loop):
             self._loop(_ApprovalsLoop, code).wake()
         write_queued(self.engine)
         self.note_success()
-        return _LOOK_SECONDS
+        return _POLL_SECONDS
 
     def apply_posts(self, code: str, file_ids: Collection[int]) -> None:
         """Returns when they have had their try, or after ingest_wait_seconds. The work goes on either way."""

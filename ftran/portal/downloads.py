@@ -14,7 +14,7 @@ router = APIRouter(tags=["downloads"], default_response_class=StreamingResponse)
 
 @router.get("/request-types/{request_type}/template")
 def download_template(user: Viewer, engine: LentEngine, request_type: str) -> Response:
-    return _attachment(downloads.template(user, engine, request_type))
+    return _attachment(downloads.empty_template(user, engine, request_type))
 
 
 @router.get("/files/{file_id}/original")

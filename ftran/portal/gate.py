@@ -19,7 +19,7 @@ from ftran.config.settings import is_loopback
 from ftran.errors import Code, FtranError
 from ftran.portal import refusals
 from ftran.portal.access import accounts, actions, sessions
-from ftran.portal.access.visit import SAFE_METHODS, SESSION_COOKIE, Visit, check_headers, is_api
+from ftran.portal.access.visit import SAFE_METHODS, SESSION_COOKIE, Visit, check_csrf_headers, is_api
 from ftran.portal.engines import Engines
 from ftran.portal.needs import FORM_BYTES, STATIC_PATH, RouteRule
 
@@ -90,8 +90,8 @@ class Gate:
             await self._app(scope, _limited(request, receive, rule.max_bytes if rule else 0), answer)
         except ClientDisconnect:
             pass
-        except Exception as mishap:
-            response = await anyio.to_thread.run_sync(refusals.respond, request, mishap)
+        except Exception as exception:
+            response = await anyio.to_thread.run_sync(refusals.respond, request, exception)
             if not has_answered:
                 await response(scope, receive, answer)
 
@@ -110,7 +110,7 @@ class Gate:
     async def _identify(self, visit: Visit) -> None:
         scheme, _, token = visit.request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and is_api(visit.request):
-            visit.token_id, visit.user = await self._with_connection(accounts.user_of, token.strip())
+            visit.token_id, visit.user = await self._with_connection(accounts.user_of_token, token.strip())
         elif session := visit.cookie(SESSION_COOKIE):
             visit.user = await self._with_connection(sessions.user_of, self._home.portal, session)
 
@@ -145,7 +145,7 @@ def _admit(visit: Visit, rule: RouteRule | None) -> None:
         if rule.role is None:
             raise FtranError(Code.FORBIDDEN, "This route is open to nobody.", "It must name a role.")
         visit.user.require(rule.role)
-    check_headers(visit.request)
+    check_csrf_headers(visit.request)
 
 
 def _limited(request: Request, receive: Receive, limit: int) -> Receive:

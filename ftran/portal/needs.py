@@ -1,4 +1,13 @@
-"""What a route declares that it needs, and so who may call it and how much they may send."""
+"""What a route declares that it needs, and so who may call it and how much they may send.
+
+    @router.post("/files/{file_id}/cancel")
+    def cancel_file(user: Operator, engine: LentEngine, file_id: int) -> Response:
+        file = users.file_for(engine, user, file_id)
+
+A route is closed to everyone until it names `Viewer`, `Uploader` or `Operator`, or has
+`dependencies=[PUBLIC]`. The gate reads that from the route, and refuses before any body is read.
+Routes are plain `def`s. The function's name is what the table action_log calls the action.
+"""
 
 import re
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -23,17 +32,6 @@ FORM_BYTES = 2**16
 """The limit of a body without files, and the room for fields beside an upload."""
 
 
-# What a route asks for, as its parameters' types.
-#
-#     @router.post("/files/{file_id}/cancel")
-#     def cancel_file(user: Operator, engine: LentEngine, file_id: int) -> Response:
-#         file = rights.file_for(engine, user, file_id)
-#
-# A route is closed to everyone until it names `Viewer`, `Uploader` or `Operator`, or has
-# `dependencies=[PUBLIC]`. The gate reads that from the route, and refuses before any body is read.
-# Routes are plain `def`s. The function's name is what the table action_log calls the action.
-
-
 async def _anyone() -> None:
     pass
 
@@ -42,7 +40,7 @@ def _user_with(role: Role) -> Callable[..., Any]:
     async def user(request: Request) -> User | None:
         return visit_of(request).user
 
-    ROLE_OF_DEPENDENCY[user] = role
+    _ROLE_OF_DEPENDENCY[user] = role
     return user
 
 
@@ -67,7 +65,7 @@ async def _lend_engine(request: Request) -> AsyncIterator[Engine]:
         state.engine_places.release()
 
 
-ROLE_OF_DEPENDENCY: dict[Callable[..., Any] | None, Role | None] = {_anyone: None}
+_ROLE_OF_DEPENDENCY: dict[Callable[..., Any] | None, Role | None] = {_anyone: None}
 
 PUBLIC = Depends(_anyone)
 Viewer = Annotated[User, Depends(_user_with("viewer"))]
@@ -79,11 +77,10 @@ LentEngine = Annotated[Engine, Depends(_lend_engine, scope="function")]
 """Its actor is the user. It goes back when the route returns, so write a download to a file first."""
 
 
-# Who may call each route and how much they may send, read from what the route declares.
-
-
 @dataclass(frozen=True)
 class RouteRule:
+    """Who may call a route, and how much they may send."""
+
     name: str
     path: str
     pattern: re.Pattern[str]
@@ -101,7 +98,7 @@ def rules_of(app: FastAPI, settings: Portal) -> list[RouteRule]:
 
 def _rule(route: RouteContext, settings: Portal) -> RouteRule:
     dependants = list(_with_descendants(getattr(route, "dependant", None)))
-    declared = [ROLE_OF_DEPENDENCY[one.call] for one in dependants if one.call in ROLE_OF_DEPENDENCY]
+    declared = [_ROLE_OF_DEPENDENCY[one.call] for one in dependants if one.call in _ROLE_OF_DEPENDENCY]
     role = max((role for role in declared if role), key=ROLES.index, default=None)
     methods = frozenset(route.methods or ["GET"])
     max_bytes = FORM_BYTES

@@ -50,7 +50,7 @@ _STATUS_CODES = {
 }
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
-    429: {"Retry-After": str(sessions.WINDOW.seconds)},
+    429: {"Retry-After": str(sessions.ATTEMPT_WINDOW.seconds)},
     503: {"Retry-After": "2"},
 }
 _ANSWERS: dict[Question, str] = {
@@ -76,11 +76,11 @@ def status_of(error: FtranError) -> int:
     return next((status for status, codes in _STATUS_CODES.items() if error.code in codes), 422)
 
 
-def respond(request: Request, mishap: Exception) -> Response:
-    error = _as_error(mishap)
+def respond(request: Request, exception: Exception) -> Response:
+    error = _as_error(exception)
     status, headers = status_of(error), {}
-    if isinstance(mishap, HTTPException) and not _is_wrapped(mishap):
-        status, headers = mishap.status_code, dict(mishap.headers or {})
+    if isinstance(exception, HTTPException) and not _is_wrapped(exception):
+        status, headers = exception.status_code, dict(exception.headers or {})
     actions.note(error=error.code.value)
     if status >= 500 and error.code is not Code.BUSY:
         log.error("%s: %s %s", error.code, error.message, error.hint, extra={"code": error.code.value})
@@ -90,7 +90,7 @@ def respond(request: Request, mishap: Exception) -> Response:
         if isinstance(error, NeedsChoiceError):
             words |= {"asks": error.asks, "hint": _ANSWERS[error.asks]}
         response: Response = JSONResponse(words, status)
-    elif isinstance(mishap, NotSignedInError):
+    elif isinstance(exception, NotSignedInError):
         here = f"{request.url.path}?{request.url.query}".rstrip("?") if request.method == "GET" else "/"
         return RedirectResponse(SIGN_IN_PATH + ("" if here == "/" else f"?{urlencode({'next': here})}"), 303)
     else:
@@ -99,24 +99,26 @@ def respond(request: Request, mishap: Exception) -> Response:
     return response
 
 
-def _is_wrapped(mishap: HTTPException) -> bool:
+def _is_wrapped(exception: HTTPException) -> bool:
     """FastAPI calls whatever stops it reading a body a bad request, even a full disk under an upload."""
-    return isinstance(mishap.__cause__, FtranError | OSError)
+    return isinstance(exception.__cause__, FtranError | OSError)
 
 
-def _as_error(mishap: Exception) -> FtranError:
-    if isinstance(mishap, RequestValidationError):
-        faults = [f"{'.'.join(map(str, one['loc'][1:])) or 'body'}: {one['msg']}." for one in mishap.errors()]
+def _as_error(exception: Exception) -> FtranError:
+    if isinstance(exception, RequestValidationError):
+        faults = [
+            f"{'.'.join(map(str, one['loc'][1:])) or 'body'}: {one['msg']}." for one in exception.errors()
+        ]
         return FtranError(Code.INVALID_REQUEST, " ".join(faults[:5]), "Correct that, and try again.")
-    if isinstance(mishap, HTTPException):
-        if _is_wrapped(mishap):
-            return _as_error(cast(Exception, mishap.__cause__))
-        if mishap.status_code == 404:
+    if isinstance(exception, HTTPException):
+        if _is_wrapped(exception):
+            return _as_error(cast(Exception, exception.__cause__))
+        if exception.status_code == 404:
             return FtranError(Code.NOT_FOUND, "There is nothing at this address.", "Check the address.")
-        return FtranError(Code.INVALID_REQUEST, f"{mishap.detail.rstrip('.')}.", "Check the request.")
+        return FtranError(Code.INVALID_REQUEST, f"{exception.detail.rstrip('.')}.", "Check the request.")
     try:
         with explaining():
-            raise mishap
+            raise exception
     except FtranError as error:
         return error
 

@@ -1,4 +1,4 @@
-"""The running portal: uvicorn on one thread, its background loops, and its life as a service."""
+"""`ftran portal`: starts the web server and its loops, reports on them to systemd, and stops them."""
 
 import logging
 import socket
@@ -25,10 +25,32 @@ _TICK_LATE_SECONDS = 10
 log = logging.getLogger("ftran")
 
 
-# The running portal: uvicorn on one thread, and the loops that run uploads and deliver the outbox.
+def serve(
+    home: Home,
+    actor: str,
+    host: str | None = None,
+    port: int | None = None,
+    when_ready: Callable[[str], None] | None = None,
+) -> None:
+    """Until SIGTERM or SIGINT. Call it on the main thread. `when_ready` is given the address."""
+    with hosting.unless_out_of_reach(), Database(home).connect() as connection:
+        if not accounts.list_accounts(connection):
+            log.warning("Nobody can sign in yet. Add someone: `ftran user add NAME --role operator`.")
+    server = Server(home, actor, host, port)
+    hosting.set_on_stop_signal(stopping := threading.Event())
+    server.start()
+    log.info("The portal is at %s", home.portal.url or server.url, extra={"listening": server.url})
+    if when_ready:
+        when_ready(server.url)
+    hosting.watch(lambda: _report_health(server), until=lambda: stopping.is_set() or not server.is_serving)
+    hosting.leave(server.stop())
+    if not stopping.is_set():
+        raise FtranError(Code.INTERNAL_ERROR, "The portal's web server has ended.", "Start it again.")
 
 
 class Server:
+    """uvicorn on one thread, and the loops that run uploads and deliver the outbox."""
+
     def __init__(self, home: Home, actor: str, host: str | None = None, port: int | None = None) -> None:
         """It has its port from here on. With port 0, `url` says which."""
         settings = home.portal
@@ -106,6 +128,12 @@ class Server:
         return config
 
 
+def _report_health(server: Server) -> None:
+    stuck = [loop.name for loop in server.loops if loop.is_stalled or not loop.is_alive()]
+    stuck += [] if server.is_responsive else ["http"]
+    hosting.report_health(stuck, failing=[loop.name for loop in server.loops if loop.fault])
+
+
 def require_https_beyond_loopback(settings: Portal, host: str) -> None:
     if not is_loopback(host) and not (settings.url or "").startswith("https:"):
         raise FtranError(
@@ -127,35 +155,3 @@ def _listening(host: str, port: int) -> socket.socket:
     # Connections inherit it. Without it, each answer's body would wait 40 ms for its headers' receipt.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
-
-
-# `ftran portal`: starts the server, vouches for it to systemd, and stops it.
-
-
-def serve(
-    home: Home,
-    actor: str,
-    host: str | None = None,
-    port: int | None = None,
-    when_ready: Callable[[str], None] | None = None,
-) -> None:
-    """Until SIGTERM or SIGINT. Call it on the main thread. `when_ready` is given the address."""
-    with hosting.unless_out_of_reach(), Database(home).connect() as connection:
-        if not accounts.list_accounts(connection):
-            log.warning("Nobody can sign in yet. Add someone: `ftran user add NAME --role operator`.")
-    server = Server(home, actor, host, port)
-    hosting.set_on_stop_signal(stopping := threading.Event())
-    server.start()
-    log.info("The portal is at %s", home.portal.url or server.url, extra={"listening": server.url})
-    if when_ready:
-        when_ready(server.url)
-    hosting.watch(lambda: _vouch(server), until=lambda: stopping.is_set() or not server.is_serving)
-    hosting.leave(server.stop())
-    if not stopping.is_set():
-        raise FtranError(Code.INTERNAL_ERROR, "The portal's web server has ended.", "Start it again.")
-
-
-def _vouch(server: Server) -> None:
-    stuck = [loop.name for loop in server.loops if loop.is_stalled or not loop.is_alive()]
-    stuck += [] if server.is_responsive else ["http"]
-    hosting.vouch(stuck, failing=[loop.name for loop in server.loops if loop.fault])

@@ -16,9 +16,11 @@ from ftran.records.rules import Rule, finer_than, too_long
 from ftran.records.values import parse
 from ftran.store.catalog import Capacity, Part
 
-_WORD = r'\s*(?:"(?:[^"\\]|\\.?)*+"?|(?:[^\s{ends}\\]|\\.?)*+)\s*'
+_HSTORE_WORD = r'\s*(?:"(?:[^"\\]|\\.?)*+"?|(?:[^\s{ends}\\]|\\.?)*+)\s*'
 # It always matches, so a malformed value takes no longer than a sound one.
-_PAIR = re.compile(f"({_WORD.format(ends='=')})(?:=>?)?{_WORD.format(ends=',')},?", re.DOTALL)
+_HSTORE_PAIR = re.compile(
+    f"({_HSTORE_WORD.format(ends='=')})(?:=>?)?{_HSTORE_WORD.format(ends=',')},?", re.DOTALL
+)
 
 _TIME_WITH_ZONE = r"(?i):[0-9.]+ *(?:[ap]m *)?(?:[-+][0-9]|[b-oq-z]|[ap][a-ln-z]|am[a-z])"
 _DATE_BEFORE_TIME = r"^[^:]*(?:[0-9][-/.][0-9A-Za-z]+[-/.][0-9]|[0-9]{8}[ T]|[A-Za-z]{3}[^:]*:)"
@@ -42,45 +44,6 @@ _READ_BY_FTRAN = {
 }
 
 
-# Finds a key that comes twice in JSON or in an hstore. Their columns would keep one of its values.
-
-
-class _RepeatedError(Exception):
-    pass
-
-
-def in_json(texts: pl.Series) -> pl.Series:
-    # Written anew, JSON has lost its repeated keys, and their quotes with them. Only such texts are read.
-    anew = texts.str.json_path_match("$")
-    quotes, quotes_anew = (one.str.count_matches('"', literal=True) for one in (texts, anew))
-    is_sound = (quotes == quotes_anew) & ~texts.str.contains("\\u0022", literal=True)
-    doubtful = (texts.is_not_null() & ~is_sound.fill_null(False)).arg_true()
-    repeats = pl.Series([_repeats_in_json(text) for text in texts.gather(doubtful)], dtype=pl.Boolean)
-    return pl.repeat(False, len(texts), eager=True).scatter(doubtful, repeats)
-
-
-def in_hstore(texts: pl.Series) -> pl.Series:
-    keys = (
-        [re.sub(r'\\(.)|"', r"\1", key.strip()) for key in _PAIR.findall(text or "") if key] for text in texts
-    )
-    return pl.Series([len({*some}) < len(some) for some in keys], dtype=pl.Boolean)
-
-
-def _repeats_in_json(text: str) -> bool:
-    try:
-        json.loads(text, object_pairs_hook=_refuse_repeats, parse_int=str, parse_float=str)
-    except (_RepeatedError, RecursionError):
-        return True
-    except ValueError:
-        pass  # The database says what is wrong with it.
-    return False
-
-
-def _refuse_repeats(pairs: list[tuple[str, Any]]) -> None:
-    if len(dict(pairs)) < len(pairs):
-        raise _RepeatedError
-
-
 def fit_rules(field: Field, capacity: Capacity, column: str) -> Iterator[Rule]:
     value = pl.col(field.name)
 
@@ -97,7 +60,7 @@ def fit_rules(field: Field, capacity: Capacity, column: str) -> Iterator[Rule]:
     if field.type == "text":
         # PostgreSQL reads it, as a time or an interval, say.
         if capacity.keys:
-            find = in_hstore if capacity.keys == "hstore" else in_json
+            find = _repeats_hstore_key if capacity.keys == "hstore" else repeats_json_key
             repeats = value.map_batches(find, pl.Boolean, is_elementwise=True)
             yield rule(repeats, "repeats a key, whose other value would be dropped")
         if capacity.drops_date:
@@ -135,10 +98,8 @@ def not_clearable(field: Field, column: str) -> Rule:
     return Rule(RecordCode.REQUIRED, cleared, f"cannot be cleared: a value is required for {column}")
 
 
-# The values inside an array, a range or a row, which PostgreSQL would read by guessing and rounding.
-
-
-def rules(field: Field, parts: Sequence[Part], column: str) -> Iterator[Rule]:
+def part_rules(field: Field, parts: Sequence[Part], column: str) -> Iterator[Rule]:
+    """For the values inside an array, a range or a row, which PostgreSQL would guess at and round."""
     # PostgreSQL refuses what does not suit an integer.
     for part in (part for part in parts if part.capacity.type != "integer"):
         item = _item(part.capacity)
@@ -185,3 +146,41 @@ def _items(text: str, path: Sequence[str]) -> list[str]:
 
 def _unquoted(item: str) -> str:
     return _MARKED.sub(lambda part: _ESCAPE.sub(r"\1", part[0] if part[1] is None else part[1]), item).strip()
+
+
+class _RepeatedKeyError(Exception):
+    pass
+
+
+def repeats_json_key(texts: pl.Series) -> pl.Series:
+    """Which texts have a key twice. The column would keep only one of its values."""
+    # Written anew, JSON has lost its repeated keys, and their quotes with them. Only such texts are read.
+    anew = texts.str.json_path_match("$")
+    quotes, quotes_anew = (one.str.count_matches('"', literal=True) for one in (texts, anew))
+    is_sound = (quotes == quotes_anew) & ~texts.str.contains("\\u0022", literal=True)
+    doubtful = (texts.is_not_null() & ~is_sound.fill_null(False)).arg_true()
+    repeats = pl.Series([_repeats_in_json(text) for text in texts.gather(doubtful)], dtype=pl.Boolean)
+    return pl.repeat(False, len(texts), eager=True).scatter(doubtful, repeats)
+
+
+def _repeats_hstore_key(texts: pl.Series) -> pl.Series:
+    keys = (
+        [re.sub(r'\\(.)|"', r"\1", key.strip()) for key in _HSTORE_PAIR.findall(text or "") if key]
+        for text in texts
+    )
+    return pl.Series([len({*some}) < len(some) for some in keys], dtype=pl.Boolean)
+
+
+def _repeats_in_json(text: str) -> bool:
+    try:
+        json.loads(text, object_pairs_hook=_refuse_repeats, parse_int=str, parse_float=str)
+    except (_RepeatedKeyError, RecursionError):
+        return True
+    except ValueError:
+        pass  # The database says what is wrong with it.
+    return False
+
+
+def _refuse_repeats(pairs: list[tuple[str, Any]]) -> None:
+    if len(dict(pairs)) < len(pairs):
+        raise _RepeatedKeyError

@@ -1,4 +1,7 @@
-"""The columns that frames of records carry, and how one file's cells turned out to be laid out."""
+"""The columns that frames of records carry, and how one file's cells turned out to be laid out.
+
+`#` keeps those columns apart from the names of fields.
+"""
 
 from typing import Any
 
@@ -25,19 +28,6 @@ RECORD_SCHEMA: dict[str, type[pl.DataType]] = {
 }
 """A frame of records has these columns, then its cells."""
 
-_HUGE_RECORD_BYTES = 2 * 2**20
-
-ORIGINAL_ROW = "Original row"
-"""The column of an error workbook that ties each row to its record."""
-
-
-# The columns that frames of records carry. `#` keeps them apart from the names of fields.
-
-
-def cell(index: int) -> str:
-    """The column of a record's cell, from 0: text as it was read, not trimmed. Empty is null or ""."""
-    return f"#{index}"
-
 
 STATUS = "#status"
 """The status that a record has had so far. Only records that were stored before carry it."""
@@ -46,6 +36,16 @@ CLEARED = "#cleared"
 """Among a valid record's fields: the names of those that said #CLEAR, as ",a,b,"."""
 POSITION = "#position"
 """Among a valid record's fields: its place in the order of applying, from 1."""
+
+ORIGINAL_ROW = "Original row"
+"""The column of an error workbook that ties each row to its record."""
+
+_HUGE_RECORD_BYTES = 2 * 2**20
+
+
+def cell(index: int) -> str:
+    """The column of a record's cell, from 0: text as it was read, not trimmed. Empty is null or ""."""
+    return f"#{index}"
 
 
 def unfit(service: int) -> str:
@@ -64,9 +64,6 @@ def are_huge(size: int, records: int) -> bool:
     return size > records * _HUGE_RECORD_BYTES
 
 
-# How one file turned out to be laid out. It is stored with the file, as JSON.
-
-
 class Place(msgspec.Struct, frozen=True, omit_defaults=True):
     """Where a field is among a record's cells."""
 
@@ -77,6 +74,8 @@ class Place(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Layout(msgspec.Struct, frozen=True):
+    """How one file turned out to be laid out. It is stored with the file, as JSON."""
+
     columns: tuple[str, ...] = ()
     """A name for each cell; empty where the file gives none."""
     places: dict[str, Place] = {}

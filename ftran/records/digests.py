@@ -72,12 +72,9 @@ def _hash(text: pl.Expr, name: str) -> pl.Expr:
     return polars_hash.NonCryptographicHashingNameSpace(text).xxh3_64(seed=seed)
 
 
-# A hash of a file's records that line ends, quotes, padding and the order of columns do not change.
-#
-# It is stored, and later files are compared with it: what goes into it must never change.
-
-
 class Fingerprint:
+    """A hash of a file's records that line ends, quotes, padding and the order of columns do not change."""
+
     def __init__(self, request_type: RequestType) -> None:
         self._type = request_type
         self._hash = hashlib.sha256()

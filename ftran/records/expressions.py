@@ -17,7 +17,26 @@ _ROUNDED = "would be rounded by a division in the field's expr: say where with R
 _MORE_PLACES = 10
 
 
-# Typed values as polars' own types, for expressions and Python functions.
+def evaluate(
+    expression: pl.Expr, inputs: pl.DataFrame, typed: Sequence[Field], *, divides: bool
+) -> pl.DataFrame:
+    """MADE and PROBLEM for each row. The columns of the `typed` fields hold canonical text."""
+    inputs = inputs.with_row_index(_ROW).select(_ROW, *dict.fromkeys(expression.meta.root_names()))
+    # A column has one scale, so a neighbour's 0.001 would turn 1.25 into 1.250, and move a quotient's end.
+    scales = [
+        pl.col(field.name).str.splitn(".", 2).struct[1].str.len_bytes().alias(f"#scale {field.name}")
+        for field in typed
+        if field.type == "decimal"
+    ]
+    groups = [inputs]
+    if scales and inputs.height:
+        groups = inputs.with_columns(scales).partition_by([scale.meta.output_name() for scale in scales])
+    made = [_of_one_scale(expression, group, typed, divides=divides) for group in groups]
+    try:
+        return made[0] if len(made) == 1 else pl.concat(made, how="vertical_relaxed").sort(_ROW)
+    except pl.exceptions.InvalidOperationError:
+        # polars' own words would quote a value.
+        raise pl.exceptions.SchemaError(f"its results together need more than {MAX_DIGITS} digits.") from None
 
 
 def native(values: pl.Series, field: Field) -> pl.Series:
@@ -54,28 +73,6 @@ def _extent(values: pl.Series) -> tuple[int, int]:
     )
     whole, scale = extent.row(0)
     return whole or 0, scale or 0
-
-
-def evaluate(
-    expression: pl.Expr, inputs: pl.DataFrame, typed: Sequence[Field], *, divides: bool
-) -> pl.DataFrame:
-    """MADE and PROBLEM for each row. The columns of the `typed` fields hold canonical text."""
-    inputs = inputs.with_row_index(_ROW).select(_ROW, *dict.fromkeys(expression.meta.root_names()))
-    # A column has one scale, so a neighbour's 0.001 would turn 1.25 into 1.250, and move a quotient's end.
-    scales = [
-        pl.col(field.name).str.splitn(".", 2).struct[1].str.len_bytes().alias(f"#scale {field.name}")
-        for field in typed
-        if field.type == "decimal"
-    ]
-    groups = [inputs]
-    if scales and inputs.height:
-        groups = inputs.with_columns(scales).partition_by([scale.meta.output_name() for scale in scales])
-    made = [_of_one_scale(expression, group, typed, divides=divides) for group in groups]
-    try:
-        return made[0] if len(made) == 1 else pl.concat(made, how="vertical_relaxed").sort(_ROW)
-    except pl.exceptions.InvalidOperationError:
-        # polars' own words would quote a value.
-        raise pl.exceptions.SchemaError(f"its results together need more than {MAX_DIGITS} digits.") from None
 
 
 def _of_one_scale(

@@ -56,7 +56,7 @@ def without(records: pl.DataFrame, failed: pl.DataFrame) -> pl.DataFrame:
 
 
 def among(records: pl.DataFrame, failed: pl.DataFrame) -> pl.DataFrame:
-    # Even an empty filter waits its turn in polars' pool, and the database waits with it.
+    # Even an empty filter queues in polars' pool, and the database waits with it.
     if records.is_empty():
         return records
     return records.filter(pl.col(RECORD_NO).is_in(failed[RECORD_NO].implode()))

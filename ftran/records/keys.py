@@ -13,9 +13,6 @@ from ftran.records.values import comparable
 _HASH = pl.col("#hash")
 
 
-# When two records count as the same.
-
-
 @dataclass(frozen=True)
 class Key:
     fields: Sequence[Field]
@@ -48,9 +45,6 @@ class Key:
         return json_text.array_of(
             values.select(comparable(pl.col(f.name), f).alias(f.name) for f in self.fields)
         )
-
-
-# Orders a unit's records into runs that can each be applied as a set.
 
 
 def in_runs(valid: pl.DataFrame, sort_by: Key | None, apart: Sequence[Key]) -> tuple[pl.DataFrame, list[int]]:

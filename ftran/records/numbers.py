@@ -22,11 +22,10 @@ _ONE_THOUSANDS_POINT = r"^[^0-9.]*[1-9][0-9]{0,2}\.[0-9]{3}[^0-9]*$"
 _BODY, _WHOLE, _FRACTION = pl.col("body"), pl.col("whole"), pl.col("fraction")
 
 
-# How the values of one type may be written, and how they become its one canonical text.
-
-
 @dataclass(frozen=True)
 class Spelling:
+    """How the values of one type may be written, and how they become its one canonical text."""
+
     general: Callable[[pl.DataFrame], pl.DataFrame]
     """From the column `written` to `value` and `problem`, of which one is null."""
     usual: str | None = None

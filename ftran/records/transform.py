@@ -23,6 +23,13 @@ CRASHES = (Exception, SystemExit, PanicException)
 """A sys.exit() that got through would end the run with the function's exit code, perhaps 0."""
 
 
+_SCHEMA_ERRORS = (
+    pl.exceptions.ColumnNotFoundError,
+    pl.exceptions.InvalidOperationError,
+    pl.exceptions.SchemaError,
+)
+
+
 class Transform:
     def __init__(
         self,
@@ -88,7 +95,7 @@ class Transform:
         name = str(self._type.transform)
         fields = [field.name for field in self._type.fields]
         others = {column: text for column, text in self._named_cells().items() if column not in fields}
-        with calling(name):
+        with _calling(name):
             made = load_function(name)(texts.select(*fields, *aliased(others)))
         if (
             not isinstance(made, pl.DataFrame)
@@ -134,13 +141,6 @@ class Transform:
         return Parsed(made, value, parsed.problem, cleared)
 
 
-_SCHEMA_ERRORS = (
-    pl.exceptions.ColumnNotFoundError,
-    pl.exceptions.InvalidOperationError,
-    pl.exceptions.SchemaError,
-)
-
-
 def _wrong_expression(field: Field, error: Exception) -> FtranError:
     return FtranError(
         Code.SETUP_FAULT,
@@ -165,10 +165,8 @@ def _as_text(made: pl.Series) -> pl.Series:
     return pl.select(significant(pl.lit(text))).to_series() if made.dtype.is_decimal() else text
 
 
-# Finds the Python functions that a request type names.
-
-
 def load_function(name: str) -> Callable[..., Any]:
+    """A Python function that a request type names, as module:function."""
     module, _, attribute = name.partition(":")
     try:
         function: Callable[..., Any] = getattr(importlib.import_module(module), attribute)
@@ -182,7 +180,7 @@ def load_function(name: str) -> Callable[..., Any]:
 
 
 @contextmanager
-def calling(name: str) -> Iterator[None]:
+def _calling(name: str) -> Iterator[None]:
     """Report a crash in a user's function as a fault of the set-up: it is no record's error."""
     try:
         yield

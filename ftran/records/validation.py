@@ -34,7 +34,7 @@ class Requirements:
     """The fields whose `references` can be looked up before any service has run."""
 
 
-NO_DEMANDS = Requirements({}, {}, (), ())
+NO_REQUIREMENTS = Requirements({}, {}, (), ())
 
 
 @dataclass(frozen=True)

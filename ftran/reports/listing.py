@@ -16,16 +16,13 @@ from ftran.store import details, files, units
 from ftran.store.database import Connection
 from ftran.store.files import File
 
-_SHOWN = 100
+_MAX_SHOWN_CHARACTERS = 100
 
-COLUMNS = ("record_no", "line", "field", "code", "message", "value")
+_LOG_COLUMNS = ("record_no", "line", "field", "code", "message", "value")
 
 _MAX_STEM_BYTES = 200
 _FORMULA = r"^[=+\-@\t\r]"
 _NUMBER = r"^[-+][0-9.,]+$"
-
-
-# A file's records as people and programs see them: status, cause and typed values.
 
 
 def records(
@@ -66,12 +63,13 @@ def as_json_lines(frame: pl.DataFrame) -> str:
 def as_rows(frame: pl.DataFrame) -> list[tuple[int, int, str, str]]:
     """For a terminal: the cause where there is one, else the start of the values."""
     fields = pl.col("fields")
-    short = pl.when(fields.str.len_chars() > _SHOWN).then(fields.str.head(_SHOWN) + "...").otherwise(fields)
+    short = (
+        pl.when(fields.str.len_chars() > _MAX_SHOWN_CHARACTERS)
+        .then(fields.str.head(_MAX_SHOWN_CHARACTERS) + "...")
+        .otherwise(fields)
+    )
     corrected = pl.format("corrected by file {}", "corrected_by")
     return frame.select("record_no", "line", "status", pl.coalesce(corrected, "error_message", short)).rows()
-
-
-# A file's error log: a CSV row for each cause of each failed record.
 
 
 def error_log_name(file: File) -> str:
@@ -84,26 +82,27 @@ def name_after(file_name: str, ending: str) -> str:
 
 
 def write_error_log(stream: IO[bytes], connection: Connection, file: File, quoting: Quoting) -> None:
-    stream.write(",".join(COLUMNS).encode() + b"\n")
+    """A CSV row for each cause of each failed record."""
+    stream.write(",".join(_LOG_COLUMNS).encode() + b"\n")
     if file.status in ("ERROR", "REJECT") and not file.failed:
-        _write(
+        _write_log_rows(
             stream,
             pl.DataFrame(
-                [(None, None, None, file.error_code, file.error_message, None)], COLUMNS, orient="row"
+                [(None, None, None, file.error_code, file.error_message, None)], _LOG_COLUMNS, orient="row"
             ),
         )
     failed = (details.read_errors(connection, file.file_id, window) for window in stored.windows(file))
     with closing(read_ahead(rows for rows in failed if rows.height)) as coming:
         for rows in coming:
-            _write(stream, _causes(rows, quoting))
+            _write_log_rows(stream, _log_rows(rows, quoting))
 
 
-def _causes(rows: pl.DataFrame, quoting: Quoting) -> pl.DataFrame:
+def _log_rows(rows: pl.DataFrame, quoting: Quoting) -> pl.DataFrame:
     message = pl.concat_str("message", "detail", separator=": ", ignore_nulls=True)
-    return shown(rows, quoting).with_columns(message=message).select(COLUMNS)
+    return shown(rows, quoting).with_columns(message=message).select(_LOG_COLUMNS)
 
 
-def _write(stream: IO[bytes], rows: pl.DataFrame) -> None:
+def _write_log_rows(stream: IO[bytes], rows: pl.DataFrame) -> None:
     """A spreadsheet would run text that starts like a formula, so that gets an apostrophe."""
     texts = [pl.col(name).cast(pl.String) for name in rows.columns[2:]]
     safe = [

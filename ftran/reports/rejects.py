@@ -42,12 +42,12 @@ def given_up(request_type: RequestType) -> tuple[str, ...]:
 
 def name_for(connection: Connection, file: File, *, as_workbook: bool = False) -> str:
     """Under this name, rejects correct their file however they come."""
-    after = f"-after-{latest}" if (latest := written_after(connection, file)) else ""
+    after = f"-after-{latest}" if (latest := _written_after(connection, file)) else ""
     suffix = ".xlsx" if as_workbook else split_name(file.plain_name).extension
     return f"{stem_of(file)}.errors-{file.file_id}{after}{suffix}"
 
 
-def written_after(connection: Connection, file: File) -> int:
+def _written_after(connection: Connection, file: File) -> int:
     """The latest correction that has replaced records, which the rejects no longer hold. Else 0."""
     later = (one.file_id for one in files.relatives(connection, file) if one.screened_at)
     return max((file_id for file_id in later if file_id > file.file_id), default=0)
@@ -90,11 +90,11 @@ def write(
         from ftran.reports import workbooks  # Other formats need not wait for XlsxWriter to load.
 
         return workbooks.write_error_workbook(
-            stream, connection, file, given_up(request_type), quoting, written_after(connection, file)
+            stream, connection, file, given_up(request_type), quoting, _written_after(connection, file)
         )
     blocks = partial(_blocks, connection, file, layout, given_up(request_type))
     if request_type.file.format == "xlsx":
-        origin = f"{file.file_id} {file.sha256} {written_after(connection, file)}"
+        origin = f"{file.file_id} {file.sha256} {_written_after(connection, file)}"
         layout = msgspec.structs.replace(layout, dialect=layout.dialect | {"errors of": origin})
     write_subset(stream, blocks, request_type, layout, file.constants)
 
@@ -118,9 +118,6 @@ def _blocks(connection: Connection, file: File, layout: Layout, statuses: tuple[
     while records is not None:
         yield Block(records, no_lines)
         records = next(rejected, None)
-
-
-# Writes a file that the user names.
 
 
 def require_unshared(path: Path, connection: Connection, home: Home, file: File) -> None:

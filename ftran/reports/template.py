@@ -37,68 +37,6 @@ _STEPS = (
 )
 
 
-# A field's rules in words, for those who fill in a template.
-
-
-def choices_of(field: Field) -> list[str]:
-    if field.values is None:
-        return ["true", "false"] if field.type == "boolean" else []
-    return [str(value).lower() if isinstance(value, bool) else str(value) for value in field.values]
-
-
-def need_in_words(field: Field, request_type: RequestType) -> str:
-    if is_required(field):
-        return "Required"
-    partners = [column_name(request_type.field(name)) for name in field.partners]
-    return f"Required with {' or '.join(partners)}" if partners else "Optional"
-
-
-def is_required(field: Field) -> bool:
-    return field.required and field.default is None
-
-
-def allowed_in_words(field: Field, request_type: RequestType) -> str:
-    listed = choices_of(field)
-    parts = [
-        _listed(listed) if listed else _kind(field, request_type),
-        field.expects or (field.pattern and f"must match the pattern {field.pattern}"),
-        field.max_length and f"at most {field.max_length} characters",
-        field.scale is not None and f"at most {counted(field.scale, 'decimal place')}",
-        field.min is not None and f"at least {field.min}",
-        field.max is not None and f"at most {field.max}",
-        field.references and f"must be {field.referent}",
-        field.default is not None and f"empty means {field.default}",
-    ]
-    sentences = [f"{part[0].upper()}{part[1:]}." for part in parts if part and isinstance(part, str)]
-    return " ".join(sentences) or "Any text."
-
-
-def for_people(message: str, field: Field, request_type: RequestType) -> str:
-    """A record's error, with the names that the template shows in place of those of fields."""
-    if field.type in _ISO and message in format_faults(field):
-        return f"must be {_kind(field, request_type)}"
-    for name in field.partners:
-        message = message.replace(f"when {name} has", f"when {column_name(request_type.field(name))} has")
-    return message
-
-
-def _listed(values: list[str]) -> str:
-    return "one from the drop-down list" if len(values) > _MAX_LISTED else f"one of: {', '.join(values)}"
-
-
-def _kind(field: Field, request_type: RequestType) -> str:
-    if field.type in _ISO:
-        what = "a date" if field.type == "date" else "a date and time"
-        return f"{what}, written like {_EXAMPLE.strftime(field.format or _ISO[field.type])}"
-    if field.implied_decimals:
-        return f"a number whose last {field.implied_decimals} digits are its decimals"
-    kinds = {
-        "integer": "a whole number",
-        "decimal": f"a number, written like 1234{decimal_mark(request_type.file)}5",
-    }
-    return kinds.get(field.type, "")
-
-
 def write(stream: BinaryIO, request_type: RequestType) -> None:
     require_template(request_type)
     names, fields = template_names(request_type), template_fields(request_type)
@@ -135,10 +73,10 @@ def lay_out(
     lists.hide()
     listed = 0
     for index, name, field in columns:
-        allowed = allowed_in_words(field, request_type)
-        prompt = f"{need_in_words(field, request_type)}. {allowed}"
+        allowed = _allowed_in_words(field, request_type)
+        prompt = f"{_need_in_words(field, request_type)}. {allowed}"
         rule = {"validate": "any", "input_title": name[:_MAX_TITLE], "input_message": _fitted(prompt)}
-        if choices := choices_of(field):
+        if choices := _choices_of(field):
             for row, choice in enumerate(choices, listed):
                 lists.write_string(row, 0, choice)
             source = f"='{_LISTS_SHEET}'!$A${listed + 1}:$A${listed + len(choices)}"
@@ -191,7 +129,7 @@ def _add_guide(
     ruled = WRAPPED | {"bottom": 1, "bottom_color": "#D9DEE5"}
     plain, bold = workbook.add_format(ruled), workbook.add_format(ruled | {"bold": True})
     for row, (name, field) in enumerate(columns, len(lines) + 2):
-        need, allowed = need_in_words(field, request_type), allowed_in_words(field, request_type)
+        need, allowed = _need_in_words(field, request_type), _allowed_in_words(field, request_type)
         texts = (name, need, field.description, allowed)
         guide.set_row(row, height_for(texts, widths))
         for index, text in enumerate(texts):
@@ -205,3 +143,65 @@ def fit_to_page(sheet: Any) -> None:
 
 def _fitted(prompt: str) -> str:
     return prompt if len(prompt) <= _MAX_PROMPT else f"{prompt[: _MAX_PROMPT - 3]}..."
+
+
+# A field's rules in words.
+
+
+def _choices_of(field: Field) -> list[str]:
+    if field.values is None:
+        return ["true", "false"] if field.type == "boolean" else []
+    return [str(value).lower() if isinstance(value, bool) else str(value) for value in field.values]
+
+
+def _need_in_words(field: Field, request_type: RequestType) -> str:
+    if is_required(field):
+        return "Required"
+    partners = [column_name(request_type.field(name)) for name in field.partners]
+    return f"Required with {' or '.join(partners)}" if partners else "Optional"
+
+
+def is_required(field: Field) -> bool:
+    return field.required and field.default is None
+
+
+def _allowed_in_words(field: Field, request_type: RequestType) -> str:
+    listed = _choices_of(field)
+    parts = [
+        _listed(listed) if listed else _kind(field, request_type),
+        field.expects or (field.pattern and f"must match the pattern {field.pattern}"),
+        field.max_length and f"at most {field.max_length} characters",
+        field.scale is not None and f"at most {counted(field.scale, 'decimal place')}",
+        field.min is not None and f"at least {field.min}",
+        field.max is not None and f"at most {field.max}",
+        field.references and f"must be {field.referent}",
+        field.default is not None and f"empty means {field.default}",
+    ]
+    sentences = [f"{part[0].upper()}{part[1:]}." for part in parts if part and isinstance(part, str)]
+    return " ".join(sentences) or "Any text."
+
+
+def for_people(message: str, field: Field, request_type: RequestType) -> str:
+    """A record's error, with the names that the template shows in place of those of fields."""
+    if field.type in _ISO and message in format_faults(field):
+        return f"must be {_kind(field, request_type)}"
+    for name in field.partners:
+        message = message.replace(f"when {name} has", f"when {column_name(request_type.field(name))} has")
+    return message
+
+
+def _listed(values: list[str]) -> str:
+    return "one from the drop-down list" if len(values) > _MAX_LISTED else f"one of: {', '.join(values)}"
+
+
+def _kind(field: Field, request_type: RequestType) -> str:
+    if field.type in _ISO:
+        what = "a date" if field.type == "date" else "a date and time"
+        return f"{what}, written like {_EXAMPLE.strftime(field.format or _ISO[field.type])}"
+    if field.implied_decimals:
+        return f"a number whose last {field.implied_decimals} digits are its decimals"
+    kinds = {
+        "integer": "a whole number",
+        "decimal": f"a number, written like 1234{decimal_mark(request_type.file)}5",
+    }
+    return kinds.get(field.type, "")

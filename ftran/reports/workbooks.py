@@ -11,7 +11,7 @@ import polars as pl
 from ftran.config.request_type import RequestType, column_name
 from ftran.config.type_spec import Field
 from ftran.errors import Code, FtranError, RecordCode
-from ftran.formats.xlsx.cells import Cell, Unfit, decode
+from ftran.formats.xlsx.cells import Cell, Unfit, decode_row
 from ftran.formats.xlsx.package import DUPLICATES_SHEET, Mark
 from ftran.formats.xlsx.workbook import SHEET_ROWS
 from ftran.formats.xlsx.writer import AS_TEXT, ExactWorksheet, new_workbook, write_cell
@@ -33,18 +33,87 @@ CHANGED_LATER = "Changed by a later row"
 
 _MAX_NOTE_LENGTH = 2000
 
-_MAX_LISTED = 10_000
+_MAX_DUPLICATES_LISTED = 10_000
 
 _NOT_TRIED = "It was given up before it was tried."
 
 _MAX_SHEET_NAME = 31
 
 
-# A file's stored records as rows of a sheet, with columns of notes after the file's own.
+def write_error_workbook(
+    stream: BinaryIO,
+    connection: Connection,
+    file: File,
+    statuses: Collection[str],
+    quoting: Quoting,
+    written_after: int,
+) -> None:
+    """The template with a file's failed rows. Sent back, it corrects that file."""
+    request_type = files.request_type(connection, file)
+    template.require_template(request_type)
+    later = _later_changes(connection, file, statuses)
+    danger = (
+        "a fix that would undo that row's newer values is refused"
+        if request_type.sets
+        else "your fix would be applied after that row"
+    )
+    steps = (
+        f"The first sheet has the rows of {file} that were not applied.",
+        f'Fix the red cells: the column "{REASONS}" says what is wrong. A row that you delete stays failed.',
+        f'Where "{CHANGED_LATER}" is filled in, {danger}.',
+        f'Leave the column "{ORIGINAL_ROW}" as it is: it says which row each one replaces.',
+        "Then send this workbook as it is. For other changes, start from a new template.",
+    )
+    mark = Mark(request_type.code, file.file_id, file.sha256, written_after)
+    with new_workbook(stream) as workbook:
+        records = _RecordSheet(
+            workbook, file, request_type, {REASONS: 90, CHANGED_LATER: 40, ORIGINAL_ROW: 14}, quoting
+        )
+        sheet = template.lay_out(workbook, request_type, records.names, records.fields, mark, steps)
+        records.name_notes(sheet, request_type.file.skip_lines)
+        frames = stored.in_rows(connection, file, statuses)
+        rows = (row for frame in frames for row in records.rows(frame.filter(details.IS_OUTSTANDING)))
+        for index, row in enumerate(rows, request_type.file.skip_lines + 1):
+            flag = f"{later[row.record_no]} changed it since." if row.record_no in later else ""
+            records.write(sheet, index, row, row.reasons or _NOT_TRIED, flag, str(row.line))
+        _add_duplicates_sheet(workbook, connection, file, quoting)
+
+
+def write_merged_workbook(stream: BinaryIO, connection: Connection, file: File, quoting: Quoting) -> None:
+    """The file's job: a sheet for each file, in the order of applying, with each row's result."""
+    with connection.transaction():
+        # One snapshot, so that a record which a run moves from its unit to its row is seen once.
+        connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        job = files.of_job(connection, file.merged_into) if file.merged_into else []
+        if not job:
+            raise FtranError(
+                Code.WRONG_STATUS,
+                f"{file} is in no merged job.",
+                "An upload joins one when the window of merge_seconds closes.",
+            )
+        if purged := next((each for each in job if each.purged_at), None):
+            raise FtranError(
+                Code.PURGED, f"The records of {purged} were purged.", "`ftran files` has its counts."
+            )
+        with new_workbook(stream) as workbook:
+            for each in job:
+                request_type = files.request_type(connection, each)
+                sheet = workbook.add_worksheet(_sheet_name(each), ExactWorksheet)
+                records = _RecordSheet(workbook, each, request_type, {"Result": 16, REASONS: 70}, quoting)
+                template.name_columns(workbook, sheet, records.names, records.fields)
+                records.name_notes(sheet, 0)
+                frames = stored.everywhere(connection, each, details.STATUSES)
+                for index, row in enumerate((row for frame in frames for row in records.rows(frame)), 1):
+                    records.write(sheet, index, row, row.status, row.reasons)
+
+
+def _sheet_name(file: File) -> str:
+    name = re.sub(r"[^\w .-]|[^\x00-\uffff]", "_", file.file_name)
+    return f"{file.file_id} {name}"[:_MAX_SHEET_NAME]
 
 
 @dataclass(frozen=True)
-class SheetRow:
+class _SheetRow:
     record_no: int
     line: int
     status: str
@@ -53,7 +122,9 @@ class SheetRow:
     reasons: str
 
 
-class RecordSheet:
+class _RecordSheet:
+    """A file's stored records as rows of a sheet, with columns of notes after the file's own."""
+
     def __init__(
         self, workbook: Any, file: File, request_type: RequestType, notes: Mapping[str, int], quoting: Quoting
     ) -> None:
@@ -83,7 +154,7 @@ class RecordSheet:
             sheet.set_column(column, column, width)
             sheet.write_string(row, column, name, self._heading)
 
-    def rows(self, records: pl.DataFrame) -> Iterator[SheetRow]:
+    def rows(self, records: pl.DataFrame) -> Iterator[_SheetRow]:
         own = records.select(RECORD_NO, LINE, STATUS, TEXT, FAULT, *cells_of(self._layout)).rows()
         shown = of_records(records["errors"], self._quoting)
         for (record_no, line, status, text, fault, *read), causes in zip(own, shown, strict=True):
@@ -92,7 +163,7 @@ class RecordSheet:
                 self._column_of[name] for cause in causes if (name := cause["field"] or "") in self._column_of
             }
             if text is not None and self._type.file.format == "xlsx":
-                read = [*decode(text), *[None] * len(read)]
+                read = [*decode_row(text), *[None] * len(read)]
             cells = [read[index] for index in self._kept]
             if fault and cells and self._type.file.format != "xlsx":
                 # Its values may be in the wrong columns, and in a sheet nothing would show that.
@@ -100,9 +171,9 @@ class RecordSheet:
                 reasons.append(f"Check every cell, and type over #VALUE!. The line was: {text}")
                 bad = set(range(len(cells)))
             bad |= {index for index, value in enumerate(cells) if isinstance(value, Unfit)}
-            yield SheetRow(record_no, line, status, cells, bad, "\n".join(reasons))
+            yield _SheetRow(record_no, line, status, cells, bad, "\n".join(reasons))
 
-    def write(self, sheet: Any, index: int, row: SheetRow, *notes: str) -> None:
+    def write(self, sheet: Any, index: int, row: _SheetRow, *notes: str) -> None:
         if index >= SHEET_ROWS:
             raise FtranError(
                 Code.TOO_LARGE,
@@ -134,11 +205,11 @@ class RecordSheet:
         return ": ".join(filter(None, (labelled_cause(name, message, column), cause.get("detail"))))
 
 
-# Lists a file's duplicate rows, apart from the failed ones: sent back with those, they would be applied.
-
-
-def add(workbook: Any, connection: Connection, file: File, quoting: Quoting) -> None:
-    listed = list(islice(_duplicates(connection, file, quoting), _MAX_LISTED)) if file.skipped else []
+def _add_duplicates_sheet(workbook: Any, connection: Connection, file: File, quoting: Quoting) -> None:
+    """They are apart from the failed rows: sent back with those, they would be applied."""
+    listed = (
+        list(islice(_duplicates(connection, file, quoting), _MAX_DUPLICATES_LISTED)) if file.skipped else []
+    )
     if not listed:
         return
     sheet = workbook.add_worksheet(DUPLICATES_SHEET, ExactWorksheet)
@@ -148,8 +219,8 @@ def add(workbook: Any, connection: Connection, file: File, quoting: Quoting) -> 
     sheet.set_column(1, 1, 70)
     sheet.write_string(0, 0, file.request_type, workbook.add_format(template.TITLE))
     sheet.write_string(1, 0, f"These rows of {file} were skipped. They need no fixing.")
-    if len(listed) == _MAX_LISTED:
-        sheet.write_string(2, 0, f"Only the first {_MAX_LISTED:,} are listed.")
+    if len(listed) == _MAX_DUPLICATES_LISTED:
+        sheet.write_string(2, 0, f"Only the first {_MAX_DUPLICATES_LISTED:,} are listed.")
     heading = workbook.add_format(template.OPTIONAL)
     for column, title in enumerate(("Row", "Why it was skipped")):
         sheet.write_string(3, column, title, heading)
@@ -166,11 +237,11 @@ def _duplicates(connection: Connection, file: File, quoting: Quoting) -> Iterato
                     yield line, cause.get("detail") or cause["message"]
 
 
-# Finds the failed records whose key a later record of the same job changed: a fix would undo that.
+def _later_changes(connection: Connection, file: File, statuses: Collection[str]) -> dict[int, str]:
+    """The failed records whose key a later record of the same job changed: a fix would undo that.
 
-
-def later_changes(connection: Connection, file: File, statuses: Collection[str]) -> dict[int, str]:
-    """By record number: the last row with the same key that was applied, or skipped as a duplicate."""
+    By record number: the last row with the same key that was applied, or skipped as a duplicate.
+    """
     parts = list(_keys(connection, file, statuses))
     if not parts:
         return {}
@@ -206,80 +277,3 @@ def _with_key(connection: Connection, request_type: RequestType) -> tuple[Reques
         # A file is often cancelled because its table is missing, and its rows must still be had.
         return request_type, Key([request_type.field(name) for name in request_type.key or ()])
     return plan.request_type, plan.order.key
-
-
-# The template with a file's failed rows. Sent back, it corrects that file.
-
-
-def write_error_workbook(
-    stream: BinaryIO,
-    connection: Connection,
-    file: File,
-    statuses: Collection[str],
-    quoting: Quoting,
-    written_after: int,
-) -> None:
-    request_type = files.request_type(connection, file)
-    template.require_template(request_type)
-    later = later_changes(connection, file, statuses)
-    danger = (
-        "a fix that would undo that row's newer values is refused"
-        if request_type.sets
-        else "your fix would be applied after that row"
-    )
-    steps = (
-        f"The first sheet has the rows of {file} that were not applied.",
-        f'Fix the red cells: the column "{REASONS}" says what is wrong. A row that you delete stays failed.',
-        f'Where "{CHANGED_LATER}" is filled in, {danger}.',
-        f'Leave the column "{ORIGINAL_ROW}" as it is: it says which row each one replaces.',
-        "Then send this workbook as it is. For other changes, start from a new template.",
-    )
-    mark = Mark(request_type.code, file.file_id, file.sha256, written_after)
-    with new_workbook(stream) as workbook:
-        records = RecordSheet(
-            workbook, file, request_type, {REASONS: 90, CHANGED_LATER: 40, ORIGINAL_ROW: 14}, quoting
-        )
-        sheet = template.lay_out(workbook, request_type, records.names, records.fields, mark, steps)
-        records.name_notes(sheet, request_type.file.skip_lines)
-        frames = stored.in_rows(connection, file, statuses)
-        rows = (row for frame in frames for row in records.rows(frame.filter(details.IS_OUTSTANDING)))
-        for index, row in enumerate(rows, request_type.file.skip_lines + 1):
-            flag = f"{later[row.record_no]} changed it since." if row.record_no in later else ""
-            records.write(sheet, index, row, row.reasons or _NOT_TRIED, flag, str(row.line))
-        add(workbook, connection, file, quoting)
-
-
-# A job as one workbook: a sheet for each file, in the order of applying, with each row's result.
-
-
-def write_merged_workbook(stream: BinaryIO, connection: Connection, file: File, quoting: Quoting) -> None:
-    """Of the job that the file is in."""
-    with connection.transaction():
-        # One snapshot, so that a record which a run moves from its unit to its row is seen once.
-        connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        job = files.of_job(connection, file.merged_into) if file.merged_into else []
-        if not job:
-            raise FtranError(
-                Code.WRONG_STATUS,
-                f"{file} is in no merged job.",
-                "An upload joins one when the window of merge_seconds closes.",
-            )
-        if purged := next((each for each in job if each.purged_at), None):
-            raise FtranError(
-                Code.PURGED, f"The records of {purged} were purged.", "`ftran files` has its counts."
-            )
-        with new_workbook(stream) as workbook:
-            for each in job:
-                request_type = files.request_type(connection, each)
-                sheet = workbook.add_worksheet(_sheet_name(each), ExactWorksheet)
-                records = RecordSheet(workbook, each, request_type, {"Result": 16, REASONS: 70}, quoting)
-                template.name_columns(workbook, sheet, records.names, records.fields)
-                records.name_notes(sheet, 0)
-                frames = stored.everywhere(connection, each, details.STATUSES)
-                for index, row in enumerate((row for frame in frames for row in records.rows(frame)), 1):
-                    records.write(sheet, index, row, row.status, row.reasons)
-
-
-def _sheet_name(file: File) -> str:
-    name = re.sub(r"[^\w .-]|[^\x00-\uffff]", "_", file.file_name)
-    return f"{file.file_id} {name}"[:_MAX_SHEET_NAME]

@@ -91,7 +91,7 @@ def _of_column(field: Field, column: Column, target: Target) -> Iterator[Rule]:
     where = f"{target.table.name}.{column.name}"
     described = f"{where} ({column.shown_type})"
     yield from fit_rules(field, column.capacity, described)
-    yield from column_rules.rules(field, column.parts, described)
+    yield from column_rules.part_rules(field, column.parts, described)
     if column == target.stamp and not field.required:
         yield needed_by(field, where)
     # A trigger may fill in what is missing.

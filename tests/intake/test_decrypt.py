@@ -11,7 +11,6 @@ import pytest
 
 from ftran.demo.sender import new_keyring
 from ftran.errors import Code, FtranError
-from ftran.intake import gpg as intake_gpg
 from ftran.intake.downloads import Scratch
 from ftran.intake.gpg import Gpg, short_path
 from ftran.intake.pgp import check_keys
@@ -368,7 +367,7 @@ def test_an_agent_that_hangs_interrupts(local_site, ring, monkeypatch):
             time.sleep(0.01)
         agent.bind(str(path))
         agent.listen()
-        patch.setattr(intake_gpg, "STALL_SECONDS", 0.3)
+        patch.setattr("ftran.intake.gpg.STALL_SECONDS", 0.3)
         with fails(Code.INTERRUPTED, "made no progress"):
             opened(local_site, dropped, **using(ring))
         gpg = Gpg(ring.folder)

@@ -10,7 +10,7 @@ import pytest
 from paramiko.packet import Packetizer
 from paramiko.sftp import CMD_EXTENDED
 
-from ftran.demo.sender import HOST, make_key, running_sshd
+from ftran.demo.sender import HOST, make_ssh_key, running_sshd
 from ftran.errors import Code, FtranError
 from ftran.intake.locations.sftp_session import Session
 from ftran.intake.locations.storage import Address
@@ -36,7 +36,7 @@ def test_an_unknown_or_changed_host_key_is_refused_until_the_hint_is_followed(
 ):
     known_hosts = tmp_path / "known hosts"
     if changed:
-        known_hosts.write_text(f"[{HOST}]:{sshd.port} {make_key(tmp_path / 'other')}\n")
+        known_hosts.write_text(f"[{HOST}]:{sshd.port} {make_ssh_key(tmp_path / 'other')}\n")
     with site_on(replace(sshd, known_hosts=known_hosts), tmp_path) as site:
         with pytest.raises(FtranError, match=saying) as refused:
             site.folder.entries()
@@ -54,7 +54,7 @@ def test_hashed_known_hosts_work(sshd, tmp_path):
 
 
 def test_a_wrong_key_and_password_are_a_refused_login(sshd, tmp_path):
-    make_key(tmp_path / "other")
+    make_ssh_key(tmp_path / "other")
     (tmp_path / "password").write_text("wrong\n")
     other = replace(sshd, key_file=tmp_path / "other")
     with site_on(other, tmp_path, 'password_file = "password"') as site, fails(Code.LOGIN_REFUSED, sshd.user):
@@ -65,7 +65,7 @@ def test_a_wrong_key_and_password_are_a_refused_login(sshd, tmp_path):
 def test_a_key_with_a_passphrase_needs_its_file(tmp_path, kind):
     (tmp_path / "phrase").write_text("sésame\r\n")
     with running_sshd(tmp_path / "odd 100% name") as sshd:
-        make_key(sshd.key_file, "sésame", kind)
+        make_ssh_key(sshd.key_file, "sésame", kind)
         with site_on(sshd, tmp_path) as site, fails(Code.INVALID_CONFIG, "key_passphrase_file"):
             site.folder.entries()
         with site_on(sshd, tmp_path, 'key_passphrase_file = "phrase"') as site:
@@ -201,7 +201,9 @@ def test_a_rename_replaces_a_file_only_when_told_to(sftp_site):
 def test_known_hosts_is_read_as_openssh_reads_it(sshd, tmp_path, lines):
     host, key = sshd.known_hosts.read_text().strip().split(" ", 1)
     sshd = replace(sshd, known_hosts=tmp_path / "known_hosts")
-    sshd.known_hosts.write_text(lines.format(host=host, key=key, other=make_key(tmp_path / "other")) + "\n")
+    sshd.known_hosts.write_text(
+        lines.format(host=host, key=key, other=make_ssh_key(tmp_path / "other")) + "\n"
+    )
     subprocess.run(sshd.sftp_command(), input=b"", check=True)
     with site_on(sshd, tmp_path) as site:
         assert site.folder.entries() == []

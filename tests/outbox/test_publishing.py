@@ -10,7 +10,6 @@ import pytest
 from ftran.engine.notices import deliver_due
 from ftran.features.history import events
 from ftran.outbox import publishing
-from ftran.outbox import webhook as outbox_webhook
 from ftran.store import files
 from tests.fixtures.http import Reply
 from tests.fixtures.site import FTRAN, finish
@@ -193,8 +192,8 @@ def test_changes_that_commit_out_of_id_order_all_arrive_and_each_row_s_in_order(
 
 def test_a_command_that_must_leave_stops_between_posts_and_the_next_goes_on(site, webhook, monkeypatch):
     set_up(site, subscriber(webhook, more="max_bytes = 700"))
-    monkeypatch.setattr(outbox_webhook, "_SPELL_SECONDS", 0)
-    monkeypatch.setattr(outbox_webhook, "_SPELL_TO_START_UP", 0)
+    monkeypatch.setattr("ftran.outbox.webhook._TIME_SLICE_SECONDS", 0)
+    monkeypatch.setattr("ftran.outbox.webhook._SLICE_TO_START_UP", 0)
     drop(site, *(f"A{n},{n}" for n in range(6)))
     site.run("--threads", 1)
     site.ftran("outbox", "--deliver")

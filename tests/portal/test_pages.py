@@ -318,7 +318,7 @@ def test_no_typed_text_or_number_makes_a_server_error(office):
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.integers(0, 10**10), min_size=1, max_size=31))
 def test_a_chart_shows_every_value_that_is_not_zero_within_its_frame(values):
-    for bar in front.of(values).bars:
+    for bar in front.chart_of(values).bars:
         assert (bar.height > 0) == (bar.value > 0) and bar.height <= 100 and 0 < bar.x < 100 - bar.width
 
 

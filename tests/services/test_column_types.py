@@ -131,4 +131,4 @@ def test_repeated_keys_are_found_in_any_json():
         return f"{{{members}}}", any(repeats) or len({*map(json.loads, keys)}) < len(keys)
 
     texts, expected = zip(*(value(2) for _ in range(3000)), strict=True)
-    assert column_rules.in_json(pl.Series(texts)).to_list() == list(expected)
+    assert column_rules.repeats_json_key(pl.Series(texts)).to_list() == list(expected)

@@ -12,7 +12,7 @@ from ftran.engine.context import Engine, Options
 from ftran.engine.type_check import checked
 from ftran.errors import Code, FtranError
 from ftran.features.corrections.origin import Correction, require_fit
-from ftran.intake.arrival import Arrival, from_the_host, handed_in
+from ftran.intake.arrival import Arrival, settings_for_local_file, settings_for_upload
 from ftran.intake.downloads import Downloads
 from ftran.intake.settle import settled
 from ftran.store import files
@@ -97,7 +97,11 @@ def _accept(
     if isinstance(path, Arrival) or not path.startswith("@"):
         is_upload = isinstance(path, Arrival)
         arrival = _handed_in(path)
-        settings = handed_in(settings, request_type, arrival.name) if is_upload else from_the_host(settings)
+        settings = (
+            settings_for_upload(settings, request_type, arrival.name)
+            if is_upload
+            else settings_for_local_file(settings)
+        )
         return accept(engine, arrival, request_type, settings, origin, options, said)
     folder_path, _, name = path.rpartition("/")
     folder = engine.locations.folder(folder_path or path)

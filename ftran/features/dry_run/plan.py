@@ -24,7 +24,7 @@ from ftran.features.feeds import backlog
 from ftran.features.recovery.manifests import require_current
 from ftran.features.snapshots import snapshot
 from ftran.intake import pickup, stalled
-from ftran.intake.arrival import Arrival, handed_in
+from ftran.intake.arrival import Arrival, settings_for_upload
 from ftran.intake.downloads import Downloads
 from ftran.store import files, locks
 from ftran.store.files import NOW, File, Tally
@@ -54,7 +54,9 @@ class _Planner:
     def handed_in(self, arrivals: Sequence[Arrival]) -> Iterator[Preview]:
         unsigned = msgspec.structs.replace(self._settings, signed_by=())
         for arrival in arrivals:
-            yield self._preview(self._accept(arrival, handed_in(unsigned, self._type, arrival.name)))
+            yield self._preview(
+                self._accept(arrival, settings_for_upload(unsigned, self._type, arrival.name))
+            )
 
     def dropped(self) -> Iterator[Preview]:
         folder = self._engine.locations.folder(self._source.file_path)

@@ -21,7 +21,7 @@ from ftran.errors import Code, FtranError
 from ftran.features.approvals import holds
 from ftran.features.ingest.body import IngestRequest, for_posts
 from ftran.features.recovery.manifests import require_current
-from ftran.intake.arrival import Arrival, posted
+from ftran.intake.arrival import Arrival, settings_for_post
 from ftran.secrecy.causes import Quoting, of_records
 from ftran.store import batches, files, locks, queries
 from ftran.store.database import Connection
@@ -96,7 +96,7 @@ def take(engine: Engine, request_type: RequestType, post: IngestRequest) -> list
 
     Raises, and keeps nothing, for a key that was used for other content. Its batch writes its manifest.
     """
-    settings = posted(engine.home.settings(request_type), request_type)
+    settings = settings_for_post(engine.home.settings(request_type), request_type)
     connection = engine.connection
     keyed = _keyed(post, f"{request_type.code}\0{engine.actor}")
     with explaining():

@@ -14,7 +14,7 @@ from ftran.engine.type_check import checked
 from ftran.errors import Code, FtranError
 from ftran.features.approvals import holds
 from ftran.features.recovery.manifests import keeping_manifests
-from ftran.intake.arrival import Arrival, handed_in
+from ftran.intake.arrival import Arrival, settings_for_upload
 from ftran.outbox import events
 from ftran.outbox.events import Route
 from ftran.secrecy.causes import SENDER, quoting_for
@@ -60,7 +60,7 @@ def upload(
             merge_seconds=wanted.file.merge_seconds,
         )
         arrival = Arrival.of_stream(name, stream)
-        settings = handed_in(settings, wanted, name)
+        settings = settings_for_upload(settings, wanted, name)
         with keeping_manifests(engine, wanted.code):
             return accept(engine, arrival, wanted, settings, origin, options)
 

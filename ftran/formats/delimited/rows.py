@@ -18,11 +18,11 @@ _TEXT = pl.col(TEXT)
 _QUOTE_HINT = 'Have the quote closed or doubled. If this sender never quotes, set quote = "" under [file].'
 
 
-# The grammar of a delimited row, as patterns for polars.
-
-
 class Grammar:
-    """A quote opens a cell only at the cell's start, spaces aside. Elsewhere it is a character."""
+    """The grammar of a delimited row, as patterns for polars.
+
+    A quote opens a cell only at the cell's start, spaces aside. Elsewhere it is a character.
+    """
 
     def __init__(self, delimiter: str, quote: str) -> None:
         self.delimiter, self.quote = delimiter, quote
@@ -207,9 +207,9 @@ def _with_written(rows: pl.DataFrame, grammar: Grammar) -> pl.DataFrame:
     """Add each row's cells as written. Empty ones at the end are only counted: there may be thousands."""
     texts = rows.select(pl.when(IGNORED).then(pl.lit("")).otherwise(TEXT).alias(TEXT))[TEXT]
     filled = texts.str.strip_chars_end(grammar.delimiter)
-    suspects = rows.with_columns(filled).filter(_TEXT.str.len_bytes() >= MAX_COLUMNS)
+    candidates = rows.with_columns(filled).filter(_TEXT.str.len_bytes() >= MAX_COLUMNS)
     wide = (_TEXT + grammar.delimiter).str.count_matches(grammar.cell) > MAX_COLUMNS
-    for line in suspects.filter(wide)[LINE]:
+    for line in candidates.filter(wide)[LINE]:
         raise unreadable(
             f"Line {line} of the file has more than the limit of {MAX_COLUMNS:,} columns.",
             "Check `delimiter`, and that the file has line ends.",

@@ -80,7 +80,7 @@ class FixedReader:
         else:
             size = min(self._block_bytes, MAX_LINES * self._length)
             blocks = text_blocks(self._stream, encoding, size, keep_ctrl_z=True)
-            frames = cut_by_length(blocks, self._length, self._gap, self._ends)
+            frames = _cut_by_length(blocks, self._length, self._gap, self._ends)
         for lines in frames:
             pieces = self._tagged(lines)
             if self._gap is not None:
@@ -96,10 +96,10 @@ class FixedReader:
         size = max(HEAD_BYTES, 16 * self._length)
         blocks = text_blocks(self._stream, self._type.file.encoding, size, keep_ctrl_z=True)
         head, whole = next(blocks, ""), not next(blocks, "")
-        *likelier, last = possible_gaps(head, self._length, self._ends)
+        *likelier, last = _possible_gaps(head, self._length, self._ends)
         for gap in likelier:
             try:
-                for lines in cut_by_length([head], self._length, gap or "", self._ends, whole=whole):
+                for lines in _cut_by_length([head], self._length, gap or "", self._ends, whole=whole):
                     self._check_in_step(self._tagged(lines))
             except FtranError:
                 continue
@@ -128,9 +128,9 @@ class FixedReader:
     def _check_in_step(self, pieces: pl.DataFrame) -> None:
         """A line end may be data where no field reads. In a field, it shows that the records have slipped."""
         line_end = f"[{self._ends}]"
-        suspects = pieces.filter(_TAG.is_null() & _TEXT.str.contains(line_end))
+        candidates = pieces.filter(_TAG.is_null() & _TEXT.str.contains(line_end))
         read = pl.concat_str(map(_slice, self._spans.values() or [range(self._length)]))
-        for line in suspects.filter(read.str.contains(line_end))[LINE]:
+        for line in candidates.filter(read.str.contains(line_end))[LINE]:
             raise unreadable(
                 f"Record {line} of the file, cut at record_length, has a line end inside a field.",
                 "Check `record_length` and `encoding` under [file].",
@@ -209,10 +209,7 @@ def _written_like(old: str, value: str) -> str:
     return value.ljust(len(old)) if old.endswith(" ") else value.zfill(len(old))
 
 
-# Cuts text into lines by `record_length`, where line ends are absent or may also be data.
-
-
-def possible_gaps(head: str, length: int, ends: str) -> list[str | None]:
+def _possible_gaps(head: str, length: int, ends: str) -> list[str | None]:
     """What may stand between records of that length, likeliest first; None means lines of any length."""
     line_end = re.compile(f"\r\n|[{ends}]")
     body = head.rstrip(ends + CTRL_Z)
@@ -226,10 +223,13 @@ def possible_gaps(head: str, length: int, ends: str) -> list[str | None]:
     return [after_first[0], "", None] if after_first else ["", None]
 
 
-def cut_by_length(
+def _cut_by_length(
     blocks: Iterable[str], length: int, gap: str, ends: str, *, whole: bool = True
 ) -> Iterator[pl.DataFrame]:
-    """Frames of LINE and TEXT. `whole` says that the blocks reach the file's end."""
+    """Cuts text into lines by `record_length`, where line ends are absent or may also be data.
+
+    Frames of LINE and TEXT. `whole` says that the blocks reach the file's end.
+    """
     step = length + len(gap)
     record = re.compile(f".{{{step}}}", re.DOTALL)
     line, rest = 1, ""

@@ -22,20 +22,20 @@ from ftran.formats.xlsx.workbook import (
 )
 from ftran.read_ahead import read_ahead
 
-DIGITS = 15
+_DIGITS = 15
 
-_ROUNDING = Context(prec=DIGITS, rounding=ROUND_HALF_UP)
+_ROUNDING = Context(prec=_DIGITS, rounding=ROUND_HALF_UP)
 _DAY = 86_400_000
 _DAYS_TO_1970 = {1900: 25_569, 1904: 24_107}
 _DAYS_FROM_1970_TO_10000 = 2_932_897
 _MILLISECONDS = pl.col("milliseconds")
 
 ERROR = "holds an Excel error"
-UNCACHED = "holds a formula that was never calculated: open the workbook in Excel and save it"
-TOO_LONG = f"holds a number of over {DIGITS} digits, which Excel cuts: enter it as text"
-NO_DATE = "is formatted as a date, but holds no day of Excel's calendar"
+_UNCACHED = "holds a formula that was never calculated: open the workbook in Excel and save it"
+_TOO_LONG = f"holds a number of over {_DIGITS} digits, which Excel cuts: enter it as text"
+_NO_DATE = "is formatted as a date, but holds no day of Excel's calendar"
 TOTAL = "adds up its own column, so the row is a total: name it in [footer], or in ignore_lines"
-NO_VALUE = "holds a value that is not of its cell's type"
+_NO_VALUE = "holds a value that is not of its cell's type"
 
 _CELL = (
     r'^(?: (?:r="(?<letters>[A-Z]+)(?<row>[0-9]+)"|s="(?<style>[0-9]+)"|t="(?<kind>[A-Za-z]+)"))*'
@@ -46,103 +46,6 @@ _TOTAL_OF_TABLE = r"^=?SUBTOTAL\([0-9]+, ?[\w.]*\[[^\[@]*\]\)$"
 _SPELLED = {"index": pl.UInt32, "text": pl.String, "number": pl.String, "problem": pl.String}
 _BOOLEANS = {"1": "TRUE", "true": "TRUE", "0": "FALSE", "false": "FALSE"}
 _LINE, _COLUMN, _KIND, _TEXT = pl.col("line"), pl.col("column"), pl.col("kind"), pl.col("text")
-
-
-# The text of a number cell: its 15 digits, the code that its format makes of it, or its date and time.
-
-
-def fifteen_digits(numbers: pl.Series) -> pl.Series:
-    """Finite floats, to the digits that Excel keeps, never in exponent form."""
-    # The shortest text that gives the same float is those digits already, unless it is longer.
-    texts = numbers.cast(pl.String).str.strip_suffix(".0")
-    long = ((texts.str.len_bytes() > DIGITS) | texts.str.contains("e|^-0$")).arg_true()
-    if long.is_empty():
-        return texts
-    rounded = (_ROUNDING.create_decimal_from_float(number + 0.0) for number in numbers.gather(long))
-    return texts.scatter(long, [f"{number.normalize(_ROUNDING):f}" for number in rounded])
-
-
-def masked(texts: pl.Series, mask: Mask) -> pl.Series:
-    """Whole numbers as the mask shows them. Others stay as they are, since it would round them."""
-    text = pl.col("text")
-    first, *rest = mask.literals
-    padded = text.str.zfill(len(rest))
-    parts = [pl.lit(first)]
-    start = 0
-    for end, literal in enumerate(rest, 1):
-        if literal or end == len(rest):
-            # Digits that the mask has no place for go in front.
-            run = padded if end == len(rest) else padded.str.head(end - len(rest))
-            parts += [run.str.tail(end - start) if start else run, pl.lit(literal)]
-            start = end
-    shown = pl.when(text.str.contains("^[0-9]+$")).then(pl.concat_str(parts)).otherwise(text)
-    return texts.to_frame("text").select(shown).to_series()
-
-
-def moments(serials: pl.Series, style: Moment, epoch: int) -> pl.Series:
-    """ISO text for days since the workbook's epoch; null where Excel shows no date."""
-    distinct = serials.unique()  # Dates repeat, and spelling one is slow.
-    days = pl.col("days")
-    milliseconds = _as_shown((days * _DAY).round().cast(pl.Int64), style)
-    frame = distinct.to_frame("days").filter(days.is_between(0, 1e7)).with_columns(milliseconds=milliseconds)
-    since_1970 = _MILLISECONDS - _DAYS_TO_1970[epoch] * _DAY
-    no_day = pl.lit(False)
-    if epoch == 1900:
-        # Excel counts a 29 February 1900, and has no day 0.
-        no_day = (_MILLISECONDS // _DAY).is_in([0, 60])
-        since_1970 += pl.when(_MILLISECONDS < 60 * _DAY).then(_DAY).otherwise(0)
-    is_clock = pl.lit(style.elapsed) | (pl.lit(not style.has_date) & (_MILLISECONDS < _DAY))
-    in_range = since_1970 < _DAYS_FROM_1970_TO_10000 * _DAY
-    text = pl.when(is_clock).then(_clock(_MILLISECONDS)).when(~no_day).then(_iso(since_1970, style))
-    frame = frame.filter(in_range).select(days, text=text)
-    return serials.replace_strict(frame["days"], frame["text"], default=None, return_dtype=pl.String)
-
-
-def iso_moments(texts: pl.Series, style: Moment) -> pl.Series:
-    """Strict OOXML stores dates as ISO text, with a float's noise in the seconds."""
-    text = pl.col("text")
-    time_only = text.str.contains("^T?[0-9]{2}:")
-    whole = (
-        pl.when(time_only)
-        .then("1970-01-01T" + text.str.strip_prefix("T"))
-        .when(text.str.len_bytes() == len("1970-01-01"))
-        .then(text + "T00:00:00")
-        .otherwise(text)
-    )
-    microseconds = whole.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f", time_unit="us", strict=False).cast(pl.Int64)
-    shown = _as_shown((microseconds + 500) // 1000, style)
-    spelled = pl.when(time_only).then(_clock(shown)).otherwise(_iso(shown, style))
-    return texts.to_frame("text").select(spelled.fill_null(text)).to_series()
-
-
-def _as_shown(milliseconds: pl.Expr, style: Moment) -> pl.Expr:
-    return milliseconds if style.has_fraction else (milliseconds + 500) // 1000 * 1000
-
-
-def _iso(since_1970: pl.Expr, style: Moment) -> pl.Expr:
-    """A time of day that the format hides is kept, so that a date field fails rather than lose it."""
-    day = (since_1970 // _DAY).cast(pl.Int32).cast(pl.Date).cast(pl.String)
-    time = since_1970 % _DAY
-    timed = (time != 0) | (style.has_date and style.has_time)
-    return pl.when(timed).then(day + "T" + _clock(time)).otherwise(day)
-
-
-def _clock(milliseconds: pl.Expr) -> pl.Expr:
-    def padded(number: pl.Expr, width: int = 2) -> pl.Expr:
-        return number.cast(pl.String).str.zfill(width)
-
-    seconds = milliseconds // 1000
-    fraction = ("." + padded(milliseconds % 1000, 3)).str.strip_chars_end("0").str.strip_suffix(".")
-    return padded(seconds // 3600) + ":" + padded(seconds // 60 % 60) + ":" + padded(seconds % 60) + fraction
-
-
-def letters(column: int) -> str:
-    """The name of a column, from 0: A, B, AA."""
-    return (letters(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
-
-
-def cell_name(line: int, column: int) -> str:
-    return f"{letters(column)}{line}"
 
 
 def filled_cells(workbook: Workbook, sheet: Sheet) -> Iterator[pl.DataFrame]:
@@ -157,6 +60,15 @@ def filled_cells(workbook: Workbook, sheet: Sheet) -> Iterator[pl.DataFrame]:
             cells = _spelled(placed, workbook).filter((_TEXT != "") | pl.col("problem").is_not_null())
             if cells.height:
                 yield cells
+
+
+def letters(column: int) -> str:
+    """The name of a column, from 0: A, B, AA."""
+    return (letters(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
+
+
+def cell_name(line: int, column: int) -> str:
+    return f"{letters(column)}{line}"
 
 
 def _placed_blocks(workbook: Workbook, sheet: Sheet) -> Iterator[pl.DataFrame]:
@@ -249,11 +161,11 @@ def _of_kind(kind: str, cells: pl.DataFrame, workbook: Workbook) -> Iterator[pl.
         yield cells.select("index", _TEXT)
     elif kind == "b":
         text = _TEXT.str.strip_chars().str.to_lowercase().replace_strict(_BOOLEANS, default=None)
-        yield cells.select("index", text=text.fill_null(_TEXT), problem=_problem(text.is_null(), NO_VALUE))
+        yield cells.select("index", text=text.fill_null(_TEXT), problem=_problem(text.is_null(), _NO_VALUE))
     elif kind == "e":
         yield cells.select("index", _TEXT.replace("", None).fill_null("#N/A"), problem=pl.lit(ERROR))
     elif kind == "uncached":
-        yield cells.select("index", text=pl.lit("(formula)"), problem=pl.lit(UNCACHED))
+        yield cells.select("index", text=pl.lit("(formula)"), problem=pl.lit(_UNCACHED))
     elif kind in ("n", "d"):
         used = {index: workbook.styles.get(index) for index in cells["style"].unique()}
         for style in set(used.values()):
@@ -262,29 +174,117 @@ def _of_kind(kind: str, cells: pl.DataFrame, workbook: Workbook) -> Iterator[pl.
                 yield _numbers(alike, style, workbook.epoch)
             else:
                 moment = style if isinstance(style, Moment) else Moment(True, False, has_fraction=True)
-                yield alike.select("index", text=iso_moments(alike["text"], moment))
+                yield alike.select("index", text=_iso_moments(alike["text"], moment))
     else:
-        yield cells.select("index", _TEXT, problem=pl.lit(NO_VALUE))
+        yield cells.select("index", _TEXT, problem=pl.lit(_NO_VALUE))
 
 
 def _numbers(cells: pl.DataFrame, style: Style | None, epoch: int) -> pl.DataFrame:
     floats = cells["text"].str.strip_chars().cast(pl.Float64, strict=False)
     floats = floats.set(~floats.is_finite(), None)
     if isinstance(style, Moment):
-        dates = pl.lit(moments(floats, style, epoch))
-        return cells.select("index", text=dates.fill_null(_TEXT), problem=_problem(dates.is_null(), NO_DATE))
-    digits = fifteen_digits(floats)
-    too_long = _problem(pl.lit(floats.abs() >= 10**DIGITS - 0.5), TOO_LONG)
+        dates = pl.lit(_moments(floats, style, epoch))
+        return cells.select("index", text=dates.fill_null(_TEXT), problem=_problem(dates.is_null(), _NO_DATE))
+    digits = _fifteen_digits(floats)
+    too_long = _problem(pl.lit(floats.abs() >= 10**_DIGITS - 0.5), _TOO_LONG)
     return cells.select(
         "index",
-        text=pl.lit(masked(digits, style) if isinstance(style, Mask) else digits).fill_null(_TEXT),
+        text=pl.lit(_masked(digits, style) if isinstance(style, Mask) else digits).fill_null(_TEXT),
         number=digits,
-        problem=pl.coalesce(too_long, _problem(pl.lit(floats.is_null()), NO_VALUE)),
+        problem=pl.coalesce(too_long, _problem(pl.lit(floats.is_null()), _NO_VALUE)),
     )
 
 
 def _problem(condition: pl.Expr, problem: str) -> pl.Expr:
     return pl.when(condition).then(pl.lit(problem))
+
+
+# The text of a number cell: its 15 digits, the code that its format makes of it, or its date and time.
+
+
+def _fifteen_digits(numbers: pl.Series) -> pl.Series:
+    """Finite floats, to the digits that Excel keeps, never in exponent form."""
+    # The shortest text that gives the same float is those digits already, unless it is longer.
+    texts = numbers.cast(pl.String).str.strip_suffix(".0")
+    long = ((texts.str.len_bytes() > _DIGITS) | texts.str.contains("e|^-0$")).arg_true()
+    if long.is_empty():
+        return texts
+    rounded = (_ROUNDING.create_decimal_from_float(number + 0.0) for number in numbers.gather(long))
+    return texts.scatter(long, [f"{number.normalize(_ROUNDING):f}" for number in rounded])
+
+
+def _masked(texts: pl.Series, mask: Mask) -> pl.Series:
+    """Whole numbers as the mask shows them. Others stay as they are, since it would round them."""
+    text = pl.col("text")
+    first, *rest = mask.literals
+    padded = text.str.zfill(len(rest))
+    parts = [pl.lit(first)]
+    start = 0
+    for end, literal in enumerate(rest, 1):
+        if literal or end == len(rest):
+            # Digits that the mask has no place for go in front.
+            run = padded if end == len(rest) else padded.str.head(end - len(rest))
+            parts += [run.str.tail(end - start) if start else run, pl.lit(literal)]
+            start = end
+    shown = pl.when(text.str.contains("^[0-9]+$")).then(pl.concat_str(parts)).otherwise(text)
+    return texts.to_frame("text").select(shown).to_series()
+
+
+def _moments(serials: pl.Series, style: Moment, epoch: int) -> pl.Series:
+    """ISO text for days since the workbook's epoch; null where Excel shows no date."""
+    distinct = serials.unique()  # Dates repeat, and spelling one is slow.
+    days = pl.col("days")
+    milliseconds = _as_shown((days * _DAY).round().cast(pl.Int64), style)
+    frame = distinct.to_frame("days").filter(days.is_between(0, 1e7)).with_columns(milliseconds=milliseconds)
+    since_1970 = _MILLISECONDS - _DAYS_TO_1970[epoch] * _DAY
+    no_day = pl.lit(False)
+    if epoch == 1900:
+        # Excel counts a 29 February 1900, and has no day 0.
+        no_day = (_MILLISECONDS // _DAY).is_in([0, 60])
+        since_1970 += pl.when(_MILLISECONDS < 60 * _DAY).then(_DAY).otherwise(0)
+    is_clock = pl.lit(style.elapsed) | (pl.lit(not style.has_date) & (_MILLISECONDS < _DAY))
+    in_range = since_1970 < _DAYS_FROM_1970_TO_10000 * _DAY
+    text = pl.when(is_clock).then(_clock(_MILLISECONDS)).when(~no_day).then(_iso(since_1970, style))
+    frame = frame.filter(in_range).select(days, text=text)
+    return serials.replace_strict(frame["days"], frame["text"], default=None, return_dtype=pl.String)
+
+
+def _iso_moments(texts: pl.Series, style: Moment) -> pl.Series:
+    """Strict OOXML stores dates as ISO text, with a float's noise in the seconds."""
+    text = pl.col("text")
+    time_only = text.str.contains("^T?[0-9]{2}:")
+    whole = (
+        pl.when(time_only)
+        .then("1970-01-01T" + text.str.strip_prefix("T"))
+        .when(text.str.len_bytes() == len("1970-01-01"))
+        .then(text + "T00:00:00")
+        .otherwise(text)
+    )
+    microseconds = whole.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f", time_unit="us", strict=False).cast(pl.Int64)
+    shown = _as_shown((microseconds + 500) // 1000, style)
+    spelled = pl.when(time_only).then(_clock(shown)).otherwise(_iso(shown, style))
+    return texts.to_frame("text").select(spelled.fill_null(text)).to_series()
+
+
+def _as_shown(milliseconds: pl.Expr, style: Moment) -> pl.Expr:
+    return milliseconds if style.has_fraction else (milliseconds + 500) // 1000 * 1000
+
+
+def _iso(since_1970: pl.Expr, style: Moment) -> pl.Expr:
+    """A time of day that the format hides is kept, so that a date field fails rather than lose it."""
+    day = (since_1970 // _DAY).cast(pl.Int32).cast(pl.Date).cast(pl.String)
+    time = since_1970 % _DAY
+    timed = (time != 0) | (style.has_date and style.has_time)
+    return pl.when(timed).then(day + "T" + _clock(time)).otherwise(day)
+
+
+def _clock(milliseconds: pl.Expr) -> pl.Expr:
+    def padded(number: pl.Expr, width: int = 2) -> pl.Expr:
+        return number.cast(pl.String).str.zfill(width)
+
+    seconds = milliseconds // 1000
+    fraction = ("." + padded(milliseconds % 1000, 3)).str.strip_chars_end("0").str.strip_suffix(".")
+    return padded(seconds // 3600) + ":" + padded(seconds // 60 % 60) + ":" + padded(seconds % 60) + fraction
 
 
 # A row's TEXT: a JSON array of its cells, which also tells an error cell from the text #N/A.
@@ -299,29 +299,29 @@ class Unfit(msgspec.Struct, frozen=True, omit_defaults=True):
 
 Cell = str | Unfit | None
 
-_DECODER = msgspec.json.Decoder(list[Cell])
+_ROW_DECODER = msgspec.json.Decoder(list[Cell])
 
 
-def encode(row: list[Cell]) -> str:
+def encode_row(row: list[Cell]) -> str:
     return msgspec.json.encode(row).decode()
 
 
-def decode(text: str) -> list[Cell]:
-    return _DECODER.decode(text)
+def decode_row(text: str) -> list[Cell]:
+    return _ROW_DECODER.decode(text)
 
 
-def put(row: list[Cell], column: int, value: Cell) -> None:
+def put_cell(row: list[Cell], column: int, value: Cell) -> None:
     row.extend([""] * (column + 1 - len(row)))
     row[column] = value
 
 
-def of_lines(lines: pl.Series, cells: pl.DataFrame) -> list[str]:
+def row_texts(lines: pl.Series, cells: pl.DataFrame) -> list[str]:
     """The TEXT of some rows of a sheet."""
     rows: dict[int, list[Cell]] = {line: [] for line in lines}
     wanted = cells.filter(pl.col("line").is_in(lines.implode()))
     for line, column, text, number, problem in wanted.select(
         "line", "column", "text", "number", "problem"
     ).rows():
-        unfit = Unfit(number=number) if problem == TOO_LONG else Unfit(error=text)
-        put(rows[line], column, unfit if problem else text)
-    return [encode(row) for row in rows.values()]
+        unfit = Unfit(number=number) if problem == _TOO_LONG else Unfit(error=text)
+        put_cell(rows[line], column, unfit if problem else text)
+    return [encode_row(row) for row in rows.values()]

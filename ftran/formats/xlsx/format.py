@@ -17,12 +17,12 @@ from ftran.formats.xlsx.cells import (
     ERROR,
     TOTAL,
     cell_name,
-    decode,
-    encode,
+    decode_row,
+    encode_row,
     filled_cells,
     letters,
-    of_lines,
-    put,
+    put_cell,
+    row_texts,
 )
 from ftran.formats.xlsx.package import DUPLICATES_SHEET, GUIDE_SHEET, too_large
 from ftran.formats.xlsx.workbook import Sheet, Workbook
@@ -54,7 +54,7 @@ class XlsxReader:
             workbook = Workbook(stream, max_bytes)
             sheet = workbook.sheet(request_type.file.sheet)
             if request_type.file.sheet is None:
-                check_other_sheets(workbook, sheet, request_type)
+                _check_other_sheets(workbook, sheet, request_type)
             self._source = bounded(filled_cells(workbook, sheet), max_bytes)
             dialect["sheet"] = sheet.name
         self._table = table.TableReader(request_type, dialect)
@@ -68,8 +68,8 @@ class XlsxReader:
             if pieces.height:
                 cells = self._cells_up_to(pieces[LINE][-1])
                 pieces = self._without_strays(pieces, cells)
-                pieces, cells = with_numbers(pieces, cells, self._type, self.layout)
-                pieces = with_faults(pieces, cells, self._type, self.layout)
+                pieces, cells = _with_numbers(pieces, cells, self._type, self.layout)
+                pieces = _with_faults(pieces, cells, self._type, self.layout)
                 yield _with_text(pieces, cells)
 
     def _rows(self) -> Iterator[pl.DataFrame]:
@@ -116,11 +116,11 @@ reader = XlsxReader
 
 
 def restate(text: str, values: dict[Locator, str], request_type: RequestType, layout: Layout) -> str:
-    row = decode(text)
+    row = decode_row(text)
     for locator, value in values.items():
         if (column := column_of(locator, layout.columns)) is not None:
-            put(row, column, value)
-    return encode(row)
+            put_cell(row, column, value)
+    return encode_row(row)
 
 
 def write(
@@ -135,11 +135,11 @@ def _with_text(pieces: pl.DataFrame, cells: pl.DataFrame) -> pl.DataFrame:
     rows = pieces.select((~_IS_RECORD | pl.col(FAULT).is_not_null()).arg_true()).to_series()
     if rows.is_empty():
         return pieces
-    texts = of_lines(pieces[LINE].gather(rows), cells)
+    texts = row_texts(pieces[LINE].gather(rows), cells)
     return pieces.with_columns(pieces[TEXT].clear(pieces.height).scatter(rows, texts))
 
 
-# Lays a sheet's cells out as the rows that a TableReader takes.
+# A sheet's cells as the rows that a TableReader takes.
 
 
 def bounded(frames: Iterable[pl.DataFrame], max_bytes: int) -> Iterator[pl.DataFrame]:
@@ -203,7 +203,7 @@ def _width(cells: pl.DataFrame) -> int:
 # What depends on the field that reads a cell: how a number is spelled, and which cells fail a record.
 
 
-def with_numbers(
+def _with_numbers(
     pieces: pl.DataFrame, cells: pl.DataFrame, request_type: RequestType, layout: Layout
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Both again, with the bare number, and the type's decimal mark, where a number field reads one."""
@@ -223,7 +223,7 @@ def with_numbers(
     return pieces, cells.with_columns(texts)
 
 
-def with_faults(
+def _with_faults(
     pieces: pl.DataFrame, cells: pl.DataFrame, request_type: RequestType, layout: Layout
 ) -> pl.DataFrame:
     """Give a FAULT to each record or tagged line in which a cell with a problem is read."""
@@ -289,10 +289,8 @@ def _is_number(field: Field) -> bool:
     return field.type in ("integer", "decimal")
 
 
-# Makes sure that reading only the first visible sheet leaves no records behind.
-
-
-def check_other_sheets(workbook: Workbook, chosen: Sheet, request_type: RequestType) -> None:
+def _check_other_sheets(workbook: Workbook, chosen: Sheet, request_type: RequestType) -> None:
+    """Makes sure that reading only the first visible sheet leaves no records behind."""
     names = sought_names(request_type) if request_type.file.column_names else []
     for sheet in workbook.visible_sheets:
         cells = (

@@ -21,16 +21,13 @@ SAVE_AGAIN = "Ask the sender to open it in Excel and save it as an Excel Workboo
 
 Attributes = dict[str, str]
 
-_OLE_MARK = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
+_OLE_SIGNATURE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 
 GUIDE_SHEET = "How to fill in"
 DUPLICATES_SHEET = "Duplicates"
 
-_TYPE = "ftran request type"
-_SOURCE = "ftran errors of"
-
-
-# The zip that a workbook is, and the XML parts in it, within limits.
+_TYPE_PROPERTY = "ftran request type"
+_SOURCE_PROPERTY = "ftran errors of"
 
 
 def damaged(why: str) -> FtranError:
@@ -41,7 +38,7 @@ def too_large(message: str) -> FtranError:
     return FtranError(Code.TOO_LARGE, message, "Ask the sender to split the workbook, or to send CSV.")
 
 
-def local(name: str) -> str:
+def _local(name: str) -> str:
     """A name without its prefix. Strict OOXML has other namespaces, but the same names."""
     return name[name.find(":") + 1 :]
 
@@ -50,8 +47,8 @@ class Package:
     def __init__(self, stream: BinaryIO, max_bytes: int) -> None:
         self._max_bytes = max_bytes
         self._unpacked_bytes = 0
-        mark = stream.read(len(_OLE_MARK))
-        if mark == _OLE_MARK:
+        mark = stream.read(len(_OLE_SIGNATURE))
+        if mark == _OLE_SIGNATURE:
             raise unreadable(
                 "The file is a workbook with a password, or an old .xls workbook under another name.",
                 "Ask the sender to save it as an Excel Workbook (.xlsx), with no password.",
@@ -106,7 +103,7 @@ class Package:
             if (kept := found.get(f"{parent}/{name}")) is not None:
                 if (count := count + 1 + len(attributes)) > MAX_VALUES:
                     raise too_large(f"The workbook's styles or links have over {MAX_VALUES:,} values.")
-                kept.append({local(key): value for key, value in attributes.items()})
+                kept.append({_local(key): value for key, value in attributes.items()})
 
         parser = Parser(start)
         for block in self.blocks(part, MAX_SETTINGS_BYTES):
@@ -141,7 +138,7 @@ class Parser:
         path = [""]
 
         def on_start(name: str, attributes: Attributes) -> None:
-            name = local(name)
+            name = _local(name)
             start(path[-1], name, attributes)
             path.append(name)
             if len(path) > MAX_NESTING:
@@ -168,11 +165,10 @@ class Parser:
             raise damaged(f"its XML has a tag of over {MAX_RECORD_BYTES:,} bytes")
 
 
-# What a workbook of ftran's says about itself, in custom document properties, which a save keeps.
-
-
 @dataclass(frozen=True)
 class Mark:
+    """What a workbook of ftran's says about itself, in custom document properties, which a save keeps."""
+
     request_type: str | None = None
     file_id: int | None = None
     """The file whose failed rows it holds."""
@@ -188,7 +184,7 @@ class Mark:
         stream.seek(0)
         found = _properties(Package(stream, 2 * MAX_SETTINGS_BYTES))
         stream.seek(0)
-        return cls.of(found.get(_TYPE), found.get(_SOURCE, ""))
+        return cls.of(found.get(_TYPE_PROPERTY), found.get(_SOURCE_PROPERTY, ""))
 
     @classmethod
     def of(cls, request_type: str | None, origin: str) -> "Mark":
@@ -198,10 +194,10 @@ class Mark:
         )
 
     def put(self, workbook: Any) -> None:
-        workbook.set_custom_property(_TYPE, self.request_type, "text")
+        workbook.set_custom_property(_TYPE_PROPERTY, self.request_type, "text")
         if self.file_id:
             workbook.set_custom_property(
-                _SOURCE, f"{self.file_id} {self.sha256} {self.written_after}", "text"
+                _SOURCE_PROPERTY, f"{self.file_id} {self.sha256} {self.written_after}", "text"
             )
 
 
@@ -217,7 +213,7 @@ def _properties(package: Package) -> dict[str, str]:
         nonlocal texts
         if name == "property":
             texts = []
-            if attributes.get("name") in (_TYPE, _SOURCE):
+            if attributes.get("name") in (_TYPE_PROPERTY, _SOURCE_PROPERTY):
                 found[attributes["name"]] = texts
 
     parser = Parser(start, text=lambda parent, text: texts.append(text))

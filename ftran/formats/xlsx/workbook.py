@@ -22,7 +22,7 @@ from ftran.formats.xlsx.package import (
     too_large,
 )
 
-_BUILT_IN = {
+_BUILT_IN_FORMATS = {
     **dict.fromkeys(
         (14, 15, 16, 17, *range(27, 32), 36, 50, 51, 54, 57, 58, *range(71, 75), 81), "yyyy-mm-dd"
     ),
@@ -33,8 +33,8 @@ _BUILT_IN = {
     **dict.fromkeys((46, 79), "[h]:mm:ss"),
     **dict.fromkeys((47, 80), "mm:ss.0"),
 }
-_MAX_CODE = 1_000  # Excel takes 255 characters.
-_TOKEN = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].|general|am/pm|a/p|e[-+]|.', re.IGNORECASE | re.DOTALL)
+_MAX_FORMAT_LENGTH = 1_000  # Excel takes 255 characters.
+_FORMAT_TOKEN = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].|general|am/pm|a/p|e[-+]|.', re.IGNORECASE | re.DOTALL)
 
 SHEET_ROWS = 2**20
 SHEET_COLUMNS = 2**14
@@ -47,14 +47,11 @@ _CELL_ATTRIBUTES = {"r": "[A-Z]{1,3}[0-9]{1,7}", "s": "[0-9]{1,9}", "t": "[A-Za-
 _EACH_ONCE = [f'(?: {name}="{value}")?' for name, value in _CELL_ATTRIBUTES.items()]
 _ROW_NUMBER = "[0-9]{1,7}"
 
-MAX_STRINGS_BYTES = 512 * 2**20
+_MAX_STRINGS_BYTES = 512 * 2**20
 """The shared strings are the one part that is held in memory."""
 
 _MAX_SHEETS = 1_000
 _TRUE = ("1", "true")
-
-
-# What a cell's number format says that its number is: a date, a time, a code, or just a number.
 
 
 @dataclass(frozen=True)
@@ -77,20 +74,115 @@ class Mask:
 Style = Moment | Mask
 
 
-def read_styles(package: Package, part: str) -> dict[int, Style]:
+@dataclass(frozen=True)
+class Sheet:
+    number: int
+    name: str
+    part: str
+    visible: bool
+    has_cells: bool
+    """A chart on a tab of its own has none."""
+
+
+class Workbook:
+    def __init__(self, stream: BinaryIO, max_bytes: int) -> None:
+        self.package = Package(stream, max_bytes)
+        main = dict(self.package.links("").values()).get("officeDocument", "xl/workbook.xml")
+        if main not in self.package or main.lower().endswith(".bin"):
+            raise unreadable(
+                "The file is a zip, but no xlsx workbook. It may be .ods or .xlsb under another name.",
+                SAVE_AGAIN,
+            )
+        links = self.package.links(main)
+        found = self.package.elements(main, "sheets/sheet", "workbook/workbookPr", "workbook/calcPr")
+        self._parts = dict(links.values())
+        if len(found["sheets/sheet"]) > _MAX_SHEETS:
+            raise too_large(f"The workbook has more than the limit of {_MAX_SHEETS:,} sheets.")
+        self.sheets = []
+        for number, sheet in enumerate(found["sheets/sheet"], 1):
+            kind, part = links.get(sheet.get("id", ""), ("worksheet", ""))
+            visible = sheet.get("state", "visible") not in ("hidden", "veryHidden")
+            self.sheets.append(Sheet(number, sheet.get("name", ""), part, visible, kind == "worksheet"))
+        if not self.sheets:
+            raise unreadable("The file has no sheets, so it is no xlsx workbook.", SAVE_AGAIN)
+        self.epoch = (
+            1904 if any(each.get("date1904") in _TRUE for each in found["workbook/workbookPr"]) else 1900
+        )
+        # Libraries that cannot work formulas out store 0, and ask the spreadsheet to do so on opening.
+        self.never_calculated = any(each.get("fullCalcOnLoad") in _TRUE for each in found["workbook/calcPr"])
+
+    @property
+    def visible_sheets(self) -> list[Sheet]:
+        return [sheet for sheet in self.sheets if sheet.visible and sheet.has_cells]
+
+    def sheet(self, wanted: int | str | None) -> Sheet:
+        """By name, by number from 1, or else the first visible one."""
+        sheets = [sheet for sheet in self.sheets if sheet.has_cells]
+        if wanted is None:
+            matches = self.visible_sheets
+        elif isinstance(wanted, int):
+            matches = [sheet for sheet in sheets if sheet.number == wanted]
+        else:
+            matches = [sheet for sheet in sheets if sheet.name == wanted]
+            alike = [sheet for sheet in sheets if _folded(sheet.name) == _folded(wanted)]
+            matches = matches or (alike if len(alike) == 1 else [])
+        if not matches:
+            names = [sheet.name for sheet in sheets]
+            closest = f" {nearest(wanted, names)}" if isinstance(wanted, str) and names else ""
+            raise unreadable(
+                "The workbook has no visible sheet."
+                if wanted is None
+                else f"The workbook has no sheet {wanted}.",
+                "Set `sheet` in the request type's [file] to a sheet's name, or its number from 1.",
+                f"Its sheets are: {', '.join(names[:20])}.{closest}",
+            )
+        return matches[0]
+
+    @cached_property
+    def styles(self) -> dict[int, Style]:
+        return _read_styles(self.package, self._parts["styles"]) if "styles" in self._parts else {}
+
+    def strings(self, indexes: pl.Series) -> pl.Series:
+        """The shared strings that cells point to."""
+        numbers = indexes.str.strip_chars().cast(pl.UInt32, strict=False)
+        if numbers.has_nulls() or (numbers >= len(self._strings)).any():
+            raise damaged("a cell points to a text that it does not have")
+        return self._strings.gather(numbers)
+
+    @cached_property
+    def _strings(self) -> pl.Series:
+        if "sharedStrings" not in self._parts:
+            return pl.Series(dtype=pl.String)
+        texts = [pl.Series(dtype=pl.String)]
+        for block in plain_blocks(
+            self.package.blocks(self._parts["sharedStrings"], _MAX_STRINGS_BYTES), _STRINGS
+        ):
+            items = pl.Series([block]).str.split("<si>").explode()[1:]
+            texts.append(unescaped(items.str.extract("^<t[^>]*>([^<]*)")))
+        return pl.concat(texts, rechunk=True)
+
+
+def _folded(name: str) -> str:
+    return " ".join(name.casefold().split())
+
+
+# What a cell's number format says that its number is: a date, a time, a code, or just a number.
+
+
+def _read_styles(package: Package, part: str) -> dict[int, Style]:
     """By a cell's `s`, the styles that make more of a number than a number."""
     found = package.elements(part, "numFmts/numFmt", "cellXfs/xf")
-    codes = {str(number): code for number, code in _BUILT_IN.items()}
+    codes = {str(number): code for number, code in _BUILT_IN_FORMATS.items()}
     codes |= {each.get("numFmtId", ""): each.get("formatCode", "") for each in found["numFmts/numFmt"]}
-    if max(map(len, codes.values())) > _MAX_CODE:
-        raise damaged(f"it has a number format of over {_MAX_CODE:,} characters")
-    styles = {number: style_of(code) for number, code in codes.items()}
+    if max(map(len, codes.values())) > _MAX_FORMAT_LENGTH:
+        raise damaged(f"it has a number format of over {_MAX_FORMAT_LENGTH:,} characters")
+    styles = {number: _style_of(code) for number, code in codes.items()}
     used = (styles.get(each.get("numFmtId", "0")) for each in found["cellXfs/xf"])
     return {index: style for index, style in enumerate(used) if style}
 
 
-def style_of(code: str) -> Style | None:
-    tokens = _TOKEN.findall(code)
+def _style_of(code: str) -> Style | None:
+    tokens = _FORMAT_TOKEN.findall(code)
     for_positives = tokens[: tokens.index(";")] if ";" in tokens else tokens
     return _moment([token.lower() for token in for_positives]) or _mask(for_positives)
 
@@ -122,10 +214,7 @@ def _mask(tokens: list[str]) -> Mask | None:
     return Mask(tuple(literals)) if len(literals) > 2 else None
 
 
-# Gives a sheet's rows, or the shared strings, as plain markup, which regular expressions read exactly.
-#
-# Spreadsheets write plain markup nearly always, so a block that matches its grammar passes as it is.
-# Any other (rich text, comments, CDATA, indenting, UTF-16) is parsed as XML and written again as plain.
+# Plain markup, which regular expressions read exactly.
 
 
 def _element(name: str, content: str, attributes: str = "") -> str:
@@ -157,11 +246,15 @@ class Listing:
 
 
 ROWS = Listing("sheetData", "row", _ROW)
-STRINGS = Listing("sst", "si", f"<si>{_T}</si>")
+_STRINGS = Listing("sst", "si", f"<si>{_T}</si>")
 
 
 def plain_blocks(blocks: Iterator[bytes], listing: Listing) -> Iterator[str]:
-    """Runs of whole items, in plain markup."""
+    """Runs of whole items (a sheet's rows, or the shared strings), in plain markup.
+
+    Spreadsheets write plain markup nearly always, so a block that matches its grammar passes as it is.
+    Any other (rich text, comments, CDATA, indenting, UTF-16) is parsed as XML and written again as plain.
+    """
     rewriter = _Rewriter(listing)
     rest = next(blocks, b"")
     head = re.match(
@@ -318,98 +411,3 @@ def _plain_attributes(attributes: Attributes, patterns: dict[str, str]) -> str:
                 raise damaged("a row or a cell has a place, a style or a type that cannot be")
             plain += f' {name}="{value}"'
     return plain
-
-
-# What a workbook's sheets share: their list, the strings, the styles and the calendar.
-
-
-@dataclass(frozen=True)
-class Sheet:
-    number: int
-    name: str
-    part: str
-    visible: bool
-    has_cells: bool
-    """A chart on a tab of its own has none."""
-
-
-class Workbook:
-    def __init__(self, stream: BinaryIO, max_bytes: int) -> None:
-        self.package = Package(stream, max_bytes)
-        main = dict(self.package.links("").values()).get("officeDocument", "xl/workbook.xml")
-        if main not in self.package or main.lower().endswith(".bin"):
-            raise unreadable(
-                "The file is a zip, but no xlsx workbook. It may be .ods or .xlsb under another name.",
-                SAVE_AGAIN,
-            )
-        links = self.package.links(main)
-        found = self.package.elements(main, "sheets/sheet", "workbook/workbookPr", "workbook/calcPr")
-        self._parts = dict(links.values())
-        if len(found["sheets/sheet"]) > _MAX_SHEETS:
-            raise too_large(f"The workbook has more than the limit of {_MAX_SHEETS:,} sheets.")
-        self.sheets = []
-        for number, sheet in enumerate(found["sheets/sheet"], 1):
-            kind, part = links.get(sheet.get("id", ""), ("worksheet", ""))
-            visible = sheet.get("state", "visible") not in ("hidden", "veryHidden")
-            self.sheets.append(Sheet(number, sheet.get("name", ""), part, visible, kind == "worksheet"))
-        if not self.sheets:
-            raise unreadable("The file has no sheets, so it is no xlsx workbook.", SAVE_AGAIN)
-        self.epoch = (
-            1904 if any(each.get("date1904") in _TRUE for each in found["workbook/workbookPr"]) else 1900
-        )
-        # Libraries that cannot work formulas out store 0, and ask the spreadsheet to do so on opening.
-        self.never_calculated = any(each.get("fullCalcOnLoad") in _TRUE for each in found["workbook/calcPr"])
-
-    @property
-    def visible_sheets(self) -> list[Sheet]:
-        return [sheet for sheet in self.sheets if sheet.visible and sheet.has_cells]
-
-    def sheet(self, wanted: int | str | None) -> Sheet:
-        """By name, by number from 1, or else the first visible one."""
-        sheets = [sheet for sheet in self.sheets if sheet.has_cells]
-        if wanted is None:
-            matches = self.visible_sheets
-        elif isinstance(wanted, int):
-            matches = [sheet for sheet in sheets if sheet.number == wanted]
-        else:
-            matches = [sheet for sheet in sheets if sheet.name == wanted]
-            alike = [sheet for sheet in sheets if _folded(sheet.name) == _folded(wanted)]
-            matches = matches or (alike if len(alike) == 1 else [])
-        if not matches:
-            names = [sheet.name for sheet in sheets]
-            closest = f" {nearest(wanted, names)}" if isinstance(wanted, str) and names else ""
-            raise unreadable(
-                "The workbook has no visible sheet."
-                if wanted is None
-                else f"The workbook has no sheet {wanted}.",
-                "Set `sheet` in the request type's [file] to a sheet's name, or its number from 1.",
-                f"Its sheets are: {', '.join(names[:20])}.{closest}",
-            )
-        return matches[0]
-
-    @cached_property
-    def styles(self) -> dict[int, Style]:
-        return read_styles(self.package, self._parts["styles"]) if "styles" in self._parts else {}
-
-    def strings(self, indexes: pl.Series) -> pl.Series:
-        """The shared strings that cells point to."""
-        numbers = indexes.str.strip_chars().cast(pl.UInt32, strict=False)
-        if numbers.has_nulls() or (numbers >= len(self._strings)).any():
-            raise damaged("a cell points to a text that it does not have")
-        return self._strings.gather(numbers)
-
-    @cached_property
-    def _strings(self) -> pl.Series:
-        if "sharedStrings" not in self._parts:
-            return pl.Series(dtype=pl.String)
-        texts = [pl.Series(dtype=pl.String)]
-        for block in plain_blocks(
-            self.package.blocks(self._parts["sharedStrings"], MAX_STRINGS_BYTES), STRINGS
-        ):
-            items = pl.Series([block]).str.split("<si>").explode()[1:]
-            texts.append(unescaped(items.str.extract("^<t[^>]*>([^<]*)")))
-        return pl.concat(texts, rechunk=True)
-
-
-def _folded(name: str) -> str:
-    return " ".join(name.casefold().split())

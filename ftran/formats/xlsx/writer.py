@@ -12,7 +12,7 @@ from xlsxwriter.worksheet import Worksheet
 
 from ftran.config.request_type import RequestType
 from ftran.formats.pieces import MAX_RECORD_BYTES
-from ftran.formats.xlsx.cells import Cell, Unfit, decode
+from ftran.formats.xlsx.cells import Cell, Unfit, decode_row
 from ftran.formats.xlsx.package import Mark
 from ftran.records.columns import TEXT, Layout, cell
 
@@ -87,7 +87,7 @@ def _rows(pieces: Iterable[pl.DataFrame], layout: Layout) -> Iterator[Sequence[C
     for frame in pieces:
         cells = [cell(index) for index in range(len(layout.columns)) if cell(index) in frame.columns]
         for text, *values in frame.select(TEXT, *cells).iter_rows():
-            yield values if text is None else decode(text)
+            yield values if text is None else decode_row(text)
 
 
 def _write_unfit(sheet: Any, row: int, column: int, value: Unfit, style: Any) -> None:

@@ -17,13 +17,8 @@ from ftran.config.toml import naming, nearest
 from ftran.errors import NO_ROOM, Code, FtranError
 from ftran.intake.locations.storage import Address, Entry, LocalStorage, Storage
 
-__all__ = ["Entry", "Folder", "Location"]
-
 _DRAFT = ".ftran-{}.part"
-_TRIAL = ".ftran-check-{}"
-
-
-# A folder in a location, local or on SFTP.
+_PROBE = ".ftran-check-{}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +49,7 @@ class Folder:
         with self.explaining(Code.INVALID_PATH, "open"):
             path = self.storage.resolve(self._path_of(name))
         if not path.is_relative_to(self.location.root):
-            raise leaves_location(f"{self}/{name}", self.location.name, Code.INVALID_PATH)
+            raise _leaves_location(f"{self}/{name}", self.location.name, Code.INVALID_PATH)
         return Folder(self.location, path)
 
     def exists(self) -> bool:
@@ -88,19 +83,19 @@ class Folder:
         self.require_not_read_only(code)
         with self.explaining(code, "write to"):
             missing = self._missing()
-        trial = Folder(
-            self.location, (missing[0].parent if missing else self.path) / _TRIAL.format(os.getpid())
+        probe = Folder(
+            self.location, (missing[0].parent if missing else self.path) / _PROBE.format(os.getpid())
         )
         with self.explaining(code, "make a folder in"):
-            self.storage.make_folder(trial.path)
+            self.storage.make_folder(probe.path)
         try:
-            trial.can_put(code)
+            probe.can_put(code)
         finally:
             with suppress(OSError):
-                self.storage.remove_folder(trial.path)
+                self.storage.remove_folder(probe.path)
 
     def can_put(self, code: Code) -> None:
-        name = _TRIAL.format(os.getpid())
+        name = _PROBE.format(os.getpid())
         with self.explaining(code, "write, rename and remove a file in"), self.draft(name, ()) as draft:
             self.storage.rename(self.path / draft, self.path / name, replace=False)
             self.storage.remove(self.path / name)
@@ -235,15 +230,12 @@ class Folder:
         return missing
 
 
-def leaves_location(path: str, location: str, code: Code) -> FtranError:
+def _leaves_location(path: str, location: str, code: Code) -> FtranError:
     return FtranError(
         code,
         f"{path} leads out of the location @{location}.",
         "Give that folder a location of its own, under [locations] in ftran.toml.",
     )
-
-
-# From a path as the user writes it to a folder.
 
 
 class Locations:
@@ -284,7 +276,7 @@ class Locations:
             raise FtranError(code, f"ftran.toml has no location @{name}.", nearest(f"@{name}", known))
         inside = _normal(rest.lstrip("/"))
         if ".." in inside.parts:
-            raise leaves_location(path, name, code)
+            raise _leaves_location(path, name, code)
         if name in self._local:
             return self._local_folder(path, self._local_roots[name] / inside, code)
         try:
@@ -295,7 +287,7 @@ class Locations:
                 code, f"Cannot open {path}: {error.strerror}.", "Check ftran's rights on the server."
             ) from None
         if not real.is_relative_to(location.root):
-            raise leaves_location(path, name, code)
+            raise _leaves_location(path, name, code)
         return Folder(location, real)
 
     def place(self, path: str) -> str:
@@ -319,7 +311,7 @@ class Locations:
             )
         real = self._local[named].storage.resolve(path)
         if not real.is_relative_to(self._local[named].root):
-            raise leaves_location(written, named, code)
+            raise _leaves_location(written, named, code)
         # One folder gets one text, however it was reached: the text identifies a feed.
         return Folder(self._local[_innermost(real, real_roots) or named], real)
 

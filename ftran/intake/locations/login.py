@@ -28,17 +28,15 @@ logging.getLogger("paramiko").propagate = False
 
 _Base: Any = paramiko.Transport  # Its message layer has no type stubs.
 
-_HASHED = re.compile(r"\|1\|[A-Za-z0-9+/]{27}=\|\S+")
+_HASHED_HOST = re.compile(r"\|1\|[A-Za-z0-9+/]{27}=\|\S+")
 
 
-#
-# paramiko's own reader keeps one key of each kind, and fails on a marker or on a damaged line of any host.
+class _KnownHosts:
+    """paramiko's own reader keeps one key of each kind, and fails on a marker or any host's damaged line."""
 
-
-class KnownHosts:
     def __init__(self, file: Path, address: Address) -> None:
         self._file, self._address = file, address
-        lines = [words for line in _text(file).splitlines() if len(words := line.split()) >= 3]
+        lines = [words for line in _read_known_hosts(file).splitlines() if len(words := line.split()) >= 3]
         self._keys = {words[2]: words[1] for words in lines if self._is_among(words[0])}
         self._revoked = {key for words in lines if words[0] == "@revoked" for key in words[3:4]}
 
@@ -71,7 +69,7 @@ class KnownHosts:
         )
 
     def _is_among(self, hosts: str) -> bool:
-        if _HASHED.fullmatch(hosts):
+        if _HASHED_HOST.fullmatch(hosts):
             return paramiko.HostKeys.hash_host(self._address.known_as, hosts) == hosts
         name = self._address.known_as
         # Only * and ? are wildcards: the brackets of [host]:port stand for themselves.
@@ -80,7 +78,7 @@ class KnownHosts:
         return bool(matching) and not hosts.startswith("#") and not any(one[0] == "!" for one in matching)
 
 
-def _text(file: Path) -> str:
+def _read_known_hosts(file: Path) -> str:
     try:
         return file.read_text("utf-8-sig", errors="replace")
     except FileNotFoundError:
@@ -119,7 +117,7 @@ def log_in(address: Address, home: Home) -> Session:
         )
     key = _private_key(home, config.key_file, config.key_passphrase_file) if config.key_file else None
     password = home.secret(config.password_file) if config.password_file else None
-    known = KnownHosts(home.path / config.known_hosts, address)
+    known = _KnownHosts(home.path / config.known_hosts, address)
 
     link = Link(address, config.timeout_seconds)
     transport = _Transport(link.socket)
@@ -158,7 +156,7 @@ def _private_key(home: Home, file: str, passphrase_file: str | None) -> paramiko
     )
 
 
-def _negotiate(transport: paramiko.Transport, known: KnownHosts, address: Address) -> None:
+def _negotiate(transport: paramiko.Transport, known: _KnownHosts, address: Address) -> None:
     """Ask for a kind of host key that we can check, and for the fastest cipher."""
     options = transport.get_security_options()
     options.key_types = sorted(options.key_types, key=lambda kind: not known.has_kind(kind))

@@ -36,11 +36,11 @@ _ERRNO = {
 _Client: Any = paramiko.SFTPClient  # Its request layer has no type stubs.
 
 
-# The TCP connection to a server, with a time-out on everything that waits for it.
-
-
 class Link:
-    """paramiko's own time-outs miss several waits, sending among them. Shutting the socket ends any."""
+    """The TCP connection to a server, with a time-out on everything that waits for it.
+
+    paramiko's own time-outs miss several waits, sending among them. Shutting the socket ends any.
+    """
 
     def __init__(self, address: Address, timeout_seconds: float) -> None:
         self._address = address
@@ -95,15 +95,8 @@ class Link:
                 self.close()
 
 
-# paramiko's SFTP client, with the calls that it lacks or does unsafely.
-#
-# Its public calls serve for lstat, normalize, rename, posix_rename, remove, mkdir and rmdir. The others use
-# its
-# private request layer, each for a reason given beside it, so pyproject.toml pins paramiko's major version.
-
-
 class _Replies(dict[int, tuple[int, paramiko.Message]]):
-    """Holds replies until their turn, since a server may send them in any order.
+    """Holds replies until they are asked for, since a server may send them in any order.
 
     paramiko hands the answer to an `_async_request` to this method of whatever asked.
     """
@@ -118,6 +111,12 @@ def _attributes(message: paramiko.Message) -> paramiko.SFTPAttributes:
 
 
 class Session(_Client):  # type: ignore[misc]
+    """paramiko's public calls serve for lstat, normalize, rename, posix_rename, remove, mkdir and rmdir.
+
+    The others use its private request layer, each for a reason given beside it, so pyproject.toml pins
+    paramiko's major version.
+    """
+
     def __init__(self, channel: paramiko.Channel, link: Link, max_requests: int | None) -> None:
         self.link = link
         self._max_requests = max_requests or sys.maxsize

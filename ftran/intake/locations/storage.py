@@ -1,4 +1,7 @@
-"""What a kind of location must be able to do, and how one on this machine does it."""
+"""What a kind of location must be able to do, a local one, and the address of one on SFTP.
+
+`Folder` builds everything else on `Storage`.
+"""
 
 import errno
 import fcntl
@@ -22,10 +25,7 @@ _UNKNOWN = "-"
 
 _BLOCK_BYTES = 2**20
 
-_FORM = "Write it as sftp://user@host:22/folder, or give a local folder."
-
-
-# What a kind of location must be able to do. `Folder` builds everything else on it.
+_URL_HINT = "Write it as sftp://user@host:22/folder, or give a local folder."
 
 
 @dataclass(frozen=True)
@@ -102,9 +102,6 @@ class Storage(Protocol):
         """Raise if no file can be made in the folder. Leaves nothing in it."""
 
     def close(self) -> None: ...
-
-
-# A location on this machine.
 
 
 class LocalStorage:
@@ -205,11 +202,10 @@ def sync_folder(folder: PurePath) -> None:
         os.close(descriptor)
 
 
-# The parts of an SFTP location's URL.
-
-
 @dataclass(frozen=True)
 class Address:
+    """The parts of an SFTP location's URL."""
+
     location: str
     user: str
     host: str
@@ -226,11 +222,11 @@ class Address:
             port = parts.port or 22
             (parts.hostname or "").encode("idna")
         except ValueError:
-            raise Mistake(f"{key} has no valid host and port.", _FORM) from None
+            raise Mistake(f"{key} has no valid host and port.", _URL_HINT) from None
         if parts.password is not None:
             raise Mistake(f"{key} holds a password.", "Put it in a file, and name that in password_file.")
         if parts.scheme != "sftp" or not parts.hostname or parts.query:
-            raise Mistake(f"{key} is not an SFTP address.", _FORM)
+            raise Mistake(f"{key} is not an SFTP address.", _URL_HINT)
         path = unquote(parts.path)
         if path in ("", "/~") or path.startswith("/~/"):
             path = f".{path[2:]}"

@@ -1,4 +1,7 @@
-"""Accounts, with their passwords and API tokens."""
+"""Accounts, with their passwords and API tokens.
+
+An account is disabled, never removed, so that a name in the history stays one person.
+"""
 
 import hashlib
 import re
@@ -24,67 +27,17 @@ from ftran.store import queries
 from ftran.store.database import Connection
 from ftran.wording import storable
 
-MIN_LENGTH = 12
-MAX_LENGTH = 1024
-
-_WAIT_SECONDS = 5
-_hasher = PasswordHasher()
-_places = threading.BoundedSemaphore(2)  # A hash takes 64 MB.
-
 _SQL = queries.load(__package__, "access.sql")
 _NAME = re.compile(r"[a-z0-9][a-z0-9._@+-]{0,99}")
 
-_PREFIX = "ftran_"  # So that a scanner can find one that has leaked.
+_TOKEN_PREFIX = "ftran_"  # So that a scanner can find one that has leaked.
 
+_MIN_PASSWORD_LENGTH = 12
+_MAX_PASSWORD_LENGTH = 1024
 
-# The random secrets behind sessions and tokens. 256 bits cannot be guessed, so a fast hash keeps them.
-
-
-def new() -> str:
-    return secrets.token_urlsafe(32)
-
-
-def digest(*parts: str) -> bytes:
-    return hashlib.sha256(ascii(parts).encode()).digest()
-
-
-# Passwords, as argon2id hashes.
-
-
-def hashed(password: str) -> str:
-    if not MIN_LENGTH <= len(password) <= MAX_LENGTH or not password.isprintable():
-        raise FtranError(
-            Code.INVALID_ACCOUNT,
-            f"A password is one line of {MIN_LENGTH} to {MAX_LENGTH:,} characters.",
-            "A few unrelated words make a good one.",
-        )
-    return _hasher.hash(_bytes(password))
-
-
-def matches(password_hash: str | None, password: str) -> bool:
-    """It takes as long without a hash, so that the time does not tell which accounts exist."""
-    if not _places.acquire(timeout=_WAIT_SECONDS):
-        raise FtranError(Code.BUSY, "Too many people are signing in at once.", "Try again in a moment.")
-    try:
-        decoy = _decoy()
-        return _hasher.verify(password_hash or decoy, _bytes(password))
-    except (VerificationError, InvalidHashError):
-        return False
-    finally:
-        _places.release()
-
-
-@cache
-def _decoy() -> str:
-    return _hasher.hash(new())
-
-
-def _bytes(password: str) -> bytes:
-    # Keyboards differ in how they write an accent.
-    return unicodedata.normalize("NFKC", password).encode(errors="backslashreplace")
-
-
-# The table account. Accounts are disabled, never removed, so that a name in the history stays one person.
+_HASHING_WAIT_SECONDS = 5
+_hasher = PasswordHasher()
+_hashing_slots = threading.BoundedSemaphore(2)  # A hash takes 64 MB.
 
 
 @dataclass(frozen=True)
@@ -119,7 +72,7 @@ def get(connection: Connection, name: str) -> Account:
 def add_account(
     connection: Connection, home: Home, actor: str, name: str, role: Role, **columns: Any
 ) -> None:
-    """`columns` may be email, request_types, entities, uses_oidc and password_hash (`passwords.hashed`)."""
+    """`columns` may be email, request_types, entities, uses_oidc and password_hash (`hash_password`)."""
     if not _NAME.fullmatch(usual_name(name)):
         hint = "Use up to 100 letters, digits and . _ @ + -, and begin with a letter or digit."
         raise FtranError(Code.INVALID_ACCOUNT, f"{name} cannot be a user's name.", hint)
@@ -151,7 +104,7 @@ def of_oidc(connection: Connection, subject: str, verified_email: str | None) ->
 def _write(
     connection: Connection, home: Home, actor: str, action: str, statement: str, columns: dict[str, Any]
 ) -> None:
-    _check(home, columns)
+    _check_columns(home, columns)
     facts = {column: value for column, value in columns.items() if column != "password_hash"}
     try:
         with connection.transaction():
@@ -168,7 +121,7 @@ def _write(
         raise FtranError(Code.INVALID_ACCOUNT, message, "Give it with --email.") from None
 
 
-def _check(home: Home, columns: dict[str, Any]) -> None:
+def _check_columns(home: Home, columns: dict[str, Any]) -> None:
     for code in columns.get("request_types") or ():
         home.request_type(code)
     for entity in columns.get("entities") or ():
@@ -179,11 +132,10 @@ def _check(home: Home, columns: dict[str, Any]) -> None:
         require_address(columns["email"], Code.INVALID_ACCOUNT)
 
 
-# API tokens. One acts as its user, with the rights that the user has at the time.
-
-
 @dataclass(frozen=True)
 class Token:
+    """It acts as its user, with the rights that the user has at the time."""
+
     token_id: int
     name: str
     label: str
@@ -197,7 +149,7 @@ def add_token(
     connection: Connection, actor: str, name: str, label: str = "", days: int | None = None
 ) -> tuple[int, str]:
     """Its id, and the token itself, which is kept nowhere."""
-    token, name = _PREFIX + new(), get(connection, name).user.name
+    token, name = _TOKEN_PREFIX + new_secret(), get(connection, name).user.name
     facts = {"name": name, "label": storable(label), "days": days}
     with connection.transaction():
         ((token_id,),) = connection.execute(_SQL["add_token"], facts | {"hash": digest(token)})
@@ -209,7 +161,7 @@ def list_tokens(connection: Connection) -> list[Token]:
     return [Token(*row) for row in connection.execute(_SQL["tokens"])]
 
 
-def revoke(connection: Connection, actor: str, token_id: int) -> None:
+def revoke_token(connection: Connection, actor: str, token_id: int) -> None:
     with connection.transaction():
         row = connection.execute(_SQL["revoke_token"], {"token_id": token_id}).fetchone()
         if row is None:
@@ -219,7 +171,50 @@ def revoke(connection: Connection, actor: str, token_id: int) -> None:
         actions.add(connection, actor, "revoke_token", {"name": row[0], "token_id": token_id})
 
 
-def user_of(connection: Connection, token: str) -> tuple[int | None, User | None]:
+def user_of_token(connection: Connection, token: str) -> tuple[int | None, User | None]:
     """With the token's id."""
     row = connection.execute(_SQL["user_of_token"], {"hash": digest(token)}).fetchone()
     return (row[0], User(*row[1:])) if row else (None, None)
+
+
+def hash_password(password: str) -> str:
+    """With argon2id."""
+    if not _MIN_PASSWORD_LENGTH <= len(password) <= _MAX_PASSWORD_LENGTH or not password.isprintable():
+        raise FtranError(
+            Code.INVALID_ACCOUNT,
+            f"A password is one line of {_MIN_PASSWORD_LENGTH} to {_MAX_PASSWORD_LENGTH:,} characters.",
+            "A few unrelated words make a good one.",
+        )
+    return _hasher.hash(_password_bytes(password))
+
+
+def password_matches(password_hash: str | None, password: str) -> bool:
+    """It takes as long without a hash, so that the time does not tell which accounts exist."""
+    if not _hashing_slots.acquire(timeout=_HASHING_WAIT_SECONDS):
+        raise FtranError(Code.BUSY, "Too many people are signing in at once.", "Try again in a moment.")
+    try:
+        decoy = _decoy_hash()
+        return _hasher.verify(password_hash or decoy, _password_bytes(password))
+    except (VerificationError, InvalidHashError):
+        return False
+    finally:
+        _hashing_slots.release()
+
+
+@cache
+def _decoy_hash() -> str:
+    return _hasher.hash(new_secret())
+
+
+def _password_bytes(password: str) -> bytes:
+    # Keyboards differ in how they write an accent.
+    return unicodedata.normalize("NFKC", password).encode(errors="backslashreplace")
+
+
+def new_secret() -> str:
+    """For a session or a token. 256 bits cannot be guessed, so the fast `digest` is enough to store it."""
+    return secrets.token_urlsafe(32)
+
+
+def digest(*parts: str) -> bytes:
+    return hashlib.sha256(ascii(parts).encode()).digest()

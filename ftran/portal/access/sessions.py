@@ -1,4 +1,4 @@
-"""Signing in and out: limits on guessing, and sessions, which are kept on the server."""
+"""Signing in and out, with limits on guessing. A session is kept on the server, under a random secret."""
 
 import ipaddress
 import logging
@@ -18,105 +18,21 @@ from ftran.portal.access.visit import SESSION_COOKIE, Visit, visit_of
 from ftran.store import locks, queries
 from ftran.store.database import Connection
 
-_SQL = queries.load(__package__, "access.sql")
-
-WINDOW = timedelta(minutes=15)
-BROWSER_LIFE = timedelta(days=180)
-_SHARED_FACTOR = 20
-"""How many times more attempts an address gets over all names, and a name over all addresses."""
-
 SIGN_IN_PATH = "/sign-in"
 """The pages serve it. Those who have not signed in are sent there, with `?next=`."""
 OIDC_PATH = "/oidc/start"
 """Where `home.portal.oidc` is set, the sign-in page links to it, with `?next=`. A link, not a form."""
 
+_SQL = queries.load(__package__, "access.sql")
+
+ATTEMPT_WINDOW = timedelta(minutes=15)
+_BROWSER_LIFE = timedelta(days=180)
+_SHARED_FACTOR = 20
+"""How many times more attempts an address gets over all names, and a name over all addresses."""
+
 _BROWSER_COOKIE = "ftran_browser"
 
 log = logging.getLogger("ftran")
-
-
-# Limits on guessing passwords. They treat every name alike, whether or not it is an account's.
-
-
-@dataclass(frozen=True)
-class Attempt:
-    attempt_id: uuid.UUID
-    own_counter: bytes
-
-
-def begin(connection: Connection, limit: int, name: str, address: str, browser: str | None) -> Attempt:
-    """It counts as failed until forgiven, so attempts made at once cannot slip past the limit.
-
-    `browser` is the secret of one that has signed in under the name: then only its own failures count.
-    """
-    source = _network(address)
-    if browser:
-        limits = {accounts.digest("browser", browser, name): limit}
-    else:
-        limits = {
-            accounts.digest("name at address", name, source): limit,
-            accounts.digest("address", source): limit * _SHARED_FACTOR,
-            accounts.digest("name", name): limit * _SHARED_FACTOR,
-        }
-    attempt = Attempt(uuid.uuid4(), next(iter(limits)))
-    given = {"counters": list(limits), "attempt_id": attempt.attempt_id, "window": WINDOW}
-    with connection.transaction():
-        locks.lock_for_transaction(connection, "sign in")
-        connection.execute(_SQL["forget_old_attempts"], given)
-        if any(count >= limits[key] for key, count in connection.execute(_SQL["count_attempts"], given)):
-            hint = f"Wait {WINDOW.seconds // 60} minutes, then try again."
-            raise FtranError(Code.TOO_MANY_ATTEMPTS, "There have been too many attempts to sign in.", hint)
-        connection.execute(_SQL["add_attempt"], given)
-    return attempt
-
-
-def forgive(connection: Connection, attempt: Attempt) -> None:
-    connection.execute(_SQL["forgive_attempt"], vars(attempt))
-
-
-def knows_browser(connection: Connection, browser: str, name: str) -> bool:
-    given = {"hash": accounts.digest(browser), "name": name}
-    return bool(connection.execute(_SQL["knows_browser"], given).rowcount)
-
-
-def remember_browser(connection: Connection, browser: str, name: str) -> str:
-    """Returns the browser's new secret."""
-    new = accounts.new()
-    hashes = {"old_hash": accounts.digest(browser), "hash": accounts.digest(new)}
-    connection.execute(_SQL["remember_browser"], hashes | {"name": name, "life": BROWSER_LIFE})
-    return new
-
-
-def _network(address: str) -> str:
-    """One IPv6 subscriber has a whole /64."""
-    try:
-        parsed = ipaddress.IPv6Address(address)
-    except ValueError:
-        return address
-    return str(parsed.ipv4_mapped or ipaddress.IPv6Network((int(parsed), 64), strict=False))
-
-
-# Sessions, kept on the server. The browser holds only a random secret.
-
-
-def start(connection: Connection, settings: Portal, account: Account) -> str:
-    new = accounts.new()
-    row = {"hash": accounts.digest(new), "name": account.user.name, "revision": account.revision}
-    connection.execute(_SQL["start_session"], row | {"life": timedelta(minutes=settings.session_minutes)})
-    return new
-
-
-def user_of(connection: Connection, settings: Portal, session: str) -> User | None:
-    given = {"hash": accounts.digest(session), "idle": timedelta(minutes=settings.idle_minutes)}
-    row = connection.execute(_SQL["user_of_session"], given).fetchone()
-    return User(*row) if row else None
-
-
-def end(connection: Connection, session: str) -> None:
-    connection.execute(_SQL["end_session"], {"hash": accounts.digest(session)})
-
-
-# Signing in and out, for the pages to call. The cookies go out with whatever response they give.
 
 
 def sign_in(request: Request, name: str, password: str) -> User:
@@ -125,24 +41,24 @@ def sign_in(request: Request, name: str, password: str) -> User:
     browser = visit.cookie(_BROWSER_COOKIE)
     with visit.engines.connection() as connection:
         account = accounts.find(connection, name)
-        is_known = knows_browser(connection, browser, account.user.name if account else "")
+        is_known = _knows_browser(connection, browser, account.user.name if account else "")
         limit = visit.home.portal.sign_in_attempts
-        attempt = begin(connection, limit, name, visit.address, browser if is_known else None)
-    is_right = accounts.matches(account.password_hash if account else None, password)
+        attempt = _begin_attempt(connection, limit, name, visit.address, browser if is_known else None)
+    is_right = accounts.password_matches(account.password_hash if account else None, password)
     if not (account and is_right and not account.disabled):
         # What is no account's name may be a password in the wrong box.
         raise refuse(visit, account, "The name or the password is wrong.", "Check both, and try again.")
     with visit.engines.connection() as connection:
-        forgive(connection, attempt)
-        browser = remember_browser(connection, browser, name)
-    visit.set_cookie(_BROWSER_COOKIE, browser, BROWSER_LIFE)
+        _forgive_attempt(connection, attempt)
+        browser = _remember_browser(connection, browser, name)
+    visit.set_cookie(_BROWSER_COOKIE, browser, _BROWSER_LIFE)
     return admit(visit, account, "password")
 
 
 def sign_out(request: Request) -> None:
     visit = visit_of(request)
     with visit.engines.connection() as connection:
-        end(connection, visit.cookie(SESSION_COOKIE))
+        _end(connection, visit.cookie(SESSION_COOKIE))
     visit.set_cookie(SESSION_COOKIE, "")
     visit.user = None
 
@@ -154,7 +70,7 @@ def local_path(wanted: str | None) -> str:
 
 def admit(visit: Visit, account: Account, method: str) -> User:
     with visit.engines.connection() as connection, connection.transaction():
-        end(connection, visit.cookie(SESSION_COOKIE))
+        _end(connection, visit.cookie(SESSION_COOKIE))
         session = start(connection, visit.home.portal, account)
         actions.add(connection, account.user.name, "sign_in", {"with": method}, address=visit.address)
     visit.set_cookie(SESSION_COOKIE, session)
@@ -168,3 +84,83 @@ def refuse(visit: Visit, account: Account | None, message: str, hint: str) -> Ft
         actions.add(connection, name, "sign_in_refused", {}, address=visit.address)
     log.warning("A sign-in as %s from %s was refused.", name, visit.address)
     return FtranError(Code.NOT_SIGNED_IN, message, hint)
+
+
+def start(connection: Connection, settings: Portal, account: Account) -> str:
+    secret = accounts.new_secret()
+    row = {"hash": accounts.digest(secret), "name": account.user.name, "revision": account.revision}
+    connection.execute(_SQL["start_session"], row | {"life": timedelta(minutes=settings.session_minutes)})
+    return secret
+
+
+def user_of(connection: Connection, settings: Portal, session: str) -> User | None:
+    given = {"hash": accounts.digest(session), "idle": timedelta(minutes=settings.idle_minutes)}
+    row = connection.execute(_SQL["user_of_session"], given).fetchone()
+    return User(*row) if row else None
+
+
+def _end(connection: Connection, session: str) -> None:
+    connection.execute(_SQL["end_session"], {"hash": accounts.digest(session)})
+
+
+# Limits on guessing. They treat every name alike, whether or not it is an account's.
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    attempt_id: uuid.UUID
+    own_counter: bytes
+
+
+def _begin_attempt(
+    connection: Connection, limit: int, name: str, address: str, browser: str | None
+) -> _Attempt:
+    """It counts as failed until forgiven, so attempts made at once cannot slip past the limit.
+
+    `browser` is the secret of one that has signed in under the name: then only its own failures count.
+    """
+    source = _network(address)
+    if browser:
+        limits = {accounts.digest("browser", browser, name): limit}
+    else:
+        limits = {
+            accounts.digest("name at address", name, source): limit,
+            accounts.digest("address", source): limit * _SHARED_FACTOR,
+            accounts.digest("name", name): limit * _SHARED_FACTOR,
+        }
+    attempt = _Attempt(uuid.uuid4(), next(iter(limits)))
+    given = {"counters": list(limits), "attempt_id": attempt.attempt_id, "window": ATTEMPT_WINDOW}
+    with connection.transaction():
+        locks.lock_for_transaction(connection, "sign in")
+        connection.execute(_SQL["forget_old_attempts"], given)
+        if any(count >= limits[key] for key, count in connection.execute(_SQL["count_attempts"], given)):
+            hint = f"Wait {ATTEMPT_WINDOW.seconds // 60} minutes, then try again."
+            raise FtranError(Code.TOO_MANY_ATTEMPTS, "There have been too many attempts to sign in.", hint)
+        connection.execute(_SQL["add_attempt"], given)
+    return attempt
+
+
+def _forgive_attempt(connection: Connection, attempt: _Attempt) -> None:
+    connection.execute(_SQL["forgive_attempt"], vars(attempt))
+
+
+def _knows_browser(connection: Connection, browser: str, name: str) -> bool:
+    given = {"hash": accounts.digest(browser), "name": name}
+    return bool(connection.execute(_SQL["knows_browser"], given).rowcount)
+
+
+def _remember_browser(connection: Connection, browser: str, name: str) -> str:
+    """Returns the browser's new secret."""
+    secret = accounts.new_secret()
+    hashes = {"old_hash": accounts.digest(browser), "hash": accounts.digest(secret)}
+    connection.execute(_SQL["remember_browser"], hashes | {"name": name, "life": _BROWSER_LIFE})
+    return secret
+
+
+def _network(address: str) -> str:
+    """One IPv6 subscriber has a whole /64."""
+    try:
+        parsed = ipaddress.IPv6Address(address)
+    except ValueError:
+        return address
+    return str(parsed.ipv4_mapped or ipaddress.IPv6Network((int(parsed), 64), strict=False))

@@ -1,4 +1,7 @@
-"""A user, and what their role and limits allow. To an outsider, a thing does not exist."""
+"""A user, and what their role and limits allow.
+
+One function both fetches a thing and checks the right to it. To an outsider, the thing does not exist.
+"""
 
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -15,9 +18,6 @@ from ftran.store.files import File
 Role = Literal["viewer", "uploader", "operator"]
 ROLES: tuple[Role, ...] = get_args(Role)
 """Each may do all that those before it may."""
-
-
-# A user, and what their role and limits allow.
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,6 @@ class User:
     def may_see_entity(self, entity: str) -> bool:
         """An entity's history holds what any request type wrote, so a limited user must be given it."""
         return self.request_types is None if self.entities is None else entity in self.entities
-
-
-# Each function both fetches a thing and checks the user's right to it. To an outsider it does not exist.
 
 
 def file_for(engine: Engine, user: User, file_id: int, role: Role = "viewer") -> File:
@@ -85,7 +82,7 @@ def file_to_correct(engine: Engine, user: User, file_id: int) -> File:
     return file
 
 
-def reader(home: Home, user: User) -> Audience:
+def audience_of(home: Home, user: User) -> Audience:
     """A row holds what any request type wrote, so the rule for rows is that of entity history."""
     if user.request_types is None and user.entities is None:
         return Audience(None)

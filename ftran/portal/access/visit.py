@@ -1,4 +1,9 @@
-"""What the gate knows of one request: who asks, its cookies, and its proof against CSRF."""
+"""What the gate knows of one request: who asks, its cookies, and its proof against CSRF.
+
+A request that may change something must prove that it came from one of the portal's pages, on every route.
+A form holds `csrf_token(request)` in the field `csrf_token`, and a script sends it in `X-CSRF-Token`.
+A request with an API token needs neither.
+"""
 
 import hmac
 from dataclasses import dataclass, field
@@ -14,12 +19,9 @@ from ftran.portal.engines import Engines
 
 SESSION_COOKIE = "ftran_session"
 
-FIELD = "csrf_token"
-HEADER = "X-CSRF-Token"
+_CSRF_FIELD = "csrf_token"
+CSRF_HEADER = "X-CSRF-Token"
 SAFE_METHODS = ("GET", "HEAD")
-
-
-# What the gate knows of one request: who asks, and the cookies that came and are to go.
 
 
 @dataclass
@@ -79,36 +81,30 @@ def is_api(request: Request) -> bool:
     return bool(request.scope["path"].startswith("/api/"))
 
 
-# Proof that a request which may change something came from one of the portal's own pages.
-#
-# A form holds `csrf_token(request)` in the field `csrf_token`; a script sends it in `X-CSRF-Token`.
-# Every route is checked, the sign-in form's too. A request with an API token needs neither.
-
-
 def csrf_token(request: Request) -> str:
     """Someone who has not signed in gets a cookie with it, to tie it to."""
     visit = visit_of(request)
     if not visit.cookie(SESSION_COOKIE):
-        visit.set_cookie(SESSION_COOKIE, accounts.new())
-    return token_of(visit.cookie(SESSION_COOKIE))
+        visit.set_cookie(SESSION_COOKIE, accounts.new_secret())
+    return csrf_token_of(visit.cookie(SESSION_COOKIE))
 
 
-def token_of(session: str) -> str:
+def csrf_token_of(session: str) -> str:
     return accounts.digest("csrf", session).hex()
 
 
-def check_headers(request: Request) -> None:
+def check_csrf_headers(request: Request) -> None:
     """All that can be told before the body is read."""
     if _needs_proof(request):
         if request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
-            raise _refusal()
-        if HEADER in request.headers or not _is_form(request):
-            _compare(request, request.headers.get(HEADER))
+            raise _csrf_refusal()
+        if CSRF_HEADER in request.headers or not _is_form(request):
+            _require_csrf_token(request, request.headers.get(CSRF_HEADER))
 
 
-async def check_form(request: Request) -> None:
-    if _needs_proof(request) and HEADER not in request.headers:
-        _compare(request, (await request.form()).get(FIELD))
+async def check_csrf_form(request: Request) -> None:
+    if _needs_proof(request) and CSRF_HEADER not in request.headers:
+        _require_csrf_token(request, (await request.form()).get(_CSRF_FIELD))
 
 
 def _needs_proof(request: Request) -> bool:
@@ -120,15 +116,15 @@ def _is_form(request: Request) -> bool:
     return request.headers.get("content-type", "").lower().startswith(kinds)
 
 
-def _compare(request: Request, given: object) -> None:
+def _require_csrf_token(request: Request, given: object) -> None:
     session = visit_of(request).cookie(SESSION_COOKIE)
     if not (session and isinstance(given, str) and given.isascii()):
-        raise _refusal()
-    if not hmac.compare_digest(given, token_of(session)):
-        raise _refusal()
+        raise _csrf_refusal()
+    if not hmac.compare_digest(given, csrf_token_of(session)):
+        raise _csrf_refusal()
 
 
-def _refusal() -> FtranError:
+def _csrf_refusal() -> FtranError:
     return FtranError(
         Code.FORBIDDEN,
         "The form is out of date, or came from another site (its CSRF token is wrong). Nothing was done.",

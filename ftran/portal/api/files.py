@@ -88,7 +88,7 @@ def show_file(user: Viewer, engine: LentEngine, file_id: int) -> files.FileRepor
 @router.get("/files/{file_id}/causes")
 def list_causes(user: Viewer, engine: LentEngine, file_id: int) -> records.Causes:
     """The file's errors, grouped by cause."""
-    return records.of_file(user, engine, file_id)
+    return records.causes_of(user, engine, file_id)
 
 
 @router.get("/files/{file_id}/records")
@@ -161,7 +161,7 @@ def correct_file(
 ) -> Outcome:
     """Apply fixed rejects, or the whole file again. One that is held or queued answers 202."""
     said = Correction(file_id, kind or "correction", records, force)
-    return told(response, file_actions.correct(user, engine, said, file.file, file.filename or ""))
+    return told(response, file_actions.apply_correction(user, engine, said, file.file, file.filename or ""))
 
 
 def told(response: Response, outcome: Outcome) -> Outcome:

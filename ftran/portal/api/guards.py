@@ -112,7 +112,7 @@ def decline_file(
 @router.get("/files/{file_id}/undo")
 def plan_undo(user: Operator, engine: LentEngine, file_id: int) -> UndoPlan:
     """What an undo would put back, and its conflicts. It changes nothing."""
-    plan = file_actions.plan(user, engine, file_id)
+    plan = file_actions.plan_undo(user, engine, file_id)
     examples = list(map(_undo_example, plan.examples))
     return UndoPlan(
         plan.tables, examples, plan.conflicts, plan.conflict_count, plan.merged_with, plan.fingerprint
@@ -123,5 +123,7 @@ def plan_undo(user: Operator, engine: LentEngine, file_id: int) -> UndoPlan:
 def undo_file(
     user: Operator, engine: LentEngine, response: Response, file_id: int, body: Agreement
 ) -> Outcome:
-    outcome = file_actions.undo(user, engine, file_id, body.fingerprint, skip_conflicts=body.skip_conflicts)
+    outcome = file_actions.apply_undo(
+        user, engine, file_id, body.fingerprint, skip_conflicts=body.skip_conflicts
+    )
     return told(response, outcome)

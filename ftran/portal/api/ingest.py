@@ -64,8 +64,8 @@ async def ingest_records(
         post = read_post(body, idempotency_key)
 
         def answered(connection: Connection) -> list[Answer]:
-            secrecy, reader = Secrecy(connection, home), users.reader(home, user)
-            quoting = partial(quoting_of_type, secrecy, reader, wanted.code, encrypted=False)
+            secrecy, audience = Secrecy(connection, home), users.audience_of(home, user)
+            quoting = partial(quoting_of_type, secrecy, audience, wanted.code, encrypted=False)
             return answers(connection, places, quoting, has_keys=post.has_keys)
 
         with state.ingest_engines.lent(user.name) as engine:
@@ -83,6 +83,6 @@ async def ingest_records(
                 write_due(engine)
         return msgspec.json.encode({"results": results})
 
-    # Threads and connections of their own: posts that wait for their type's turn must not hold up the pages.
+    # Threads and connections of their own: posts that wait for the type lock must not hold up the pages.
     results = await anyio.to_thread.run_sync(apply, await request.body(), limiter=state.ingest_threads)
     return Response(results, media_type="application/json")

@@ -1,4 +1,4 @@
-"""Work that needs its request type's turn, done beside the request so that the request never hangs."""
+"""Work that needs the type lock, done beside the request so that the request never hangs."""
 
 import logging
 import threading
@@ -20,8 +20,8 @@ WAIT_SECONDS = 2.0
 
 log = logging.getLogger("ftran")
 
-# One errand of a type waits for the turn at a time, so impatient clicks cannot use up connections.
-_doors: dict[tuple[Path, str], threading.Lock] = {}
+# Only one task of a type waits for the type lock at a time, so impatient clicks cannot use up connections.
+_waiter_locks: dict[tuple[Path, str], threading.Lock] = {}
 _at_work: set[tuple[Path, int]] = set()
 
 
@@ -32,7 +32,7 @@ class _NoFile(NamedTuple):
 
 
 def require_free(engine: Engine, request_type: str) -> None:
-    """Raises BUSY if the type's turn is not to be had soon. For work that takes the turn itself."""
+    """Raises BUSY if the type lock is not to be had soon. For work that takes that lock itself."""
     run(engine, _NoFile(request_type), lambda own: None)
 
 
@@ -47,12 +47,14 @@ def run(
 
     Work that may yet be refused is waited for until it sets `accepted`, however long that takes.
     """
-    door = _doors.setdefault((engine.home.path, file.request_type), threading.Lock())
-    if not door.acquire(timeout=WAIT_SECONDS / 4):
+    waiter_lock = _waiter_locks.setdefault((engine.home.path, file.request_type), threading.Lock())
+    if not waiter_lock.acquire(timeout=WAIT_SECONDS / 4):
         raise _busy(file)
     outcome: Future[T] = Future()
-    arguments = (Engine(engine.home, engine.actor), file, work, door, outcome)
-    threading.Thread(target=_in_turn, args=arguments, name=f"file {file.file_id}", daemon=True).start()
+    arguments = (Engine(engine.home, engine.actor), file, work, waiter_lock, outcome)
+    threading.Thread(
+        target=_run_with_type_lock, args=arguments, name=f"file {file.file_id}", daemon=True
+    ).start()
     try:
         return outcome.result(WAIT_SECONDS)
     except TimeoutError:
@@ -64,11 +66,11 @@ def run(
     return outcome.result() if outcome.done() else None
 
 
-def _in_turn(
+def _run_with_type_lock(
     engine: Engine,
     file: File | _NoFile,
     work: Callable[[Engine], T],
-    door: threading.Lock,
+    waiter_lock: threading.Lock,
     outcome: Future[T],
 ) -> None:
     try:
@@ -76,7 +78,7 @@ def _in_turn(
             try:
                 held.enter_context(locks.type_lock(engine.connection, file.request_type))
             finally:
-                door.release()
+                waiter_lock.release()
             if not outcome.set_running_or_notify_cancel():
                 return
             _at_work.add((engine.home.path, file.file_id))

@@ -16,8 +16,7 @@ from ftran.features.uploads import originals
 from ftran.portal.access import users
 from ftran.portal.access.users import User
 from ftran.portal.operations.masking import Masking
-from ftran.reports import listing, rejects, workbooks
-from ftran.reports import template as templates
+from ftran.reports import listing, rejects, template, workbooks
 from ftran.secrecy.causes import Quoting
 from ftran.store import details, files
 from ftran.store.files import File
@@ -46,13 +45,13 @@ class Attachment:
             yield from iter(lambda: self.stream.read(_BLOCK_BYTES), b"")
 
 
-def template(user: User, engine: Engine, request_type: str) -> Attachment:
+def empty_template(user: User, engine: Engine, request_type: str) -> Attachment:
     wanted = users.request_type_for(engine.home, user, request_type)
     if not has_template(wanted):
         message = f"{wanted.code} has no template."
         raise FtranError(Code.NOT_FOUND, message, "Upload the file as its sender writes it.")
     completed = checked_for_all_feeds(engine.home, wanted)
-    return _written(engine, f"{wanted.code}.xlsx", lambda stream: templates.write(stream, completed))
+    return _written(engine, f"{wanted.code}.xlsx", lambda stream: template.write(stream, completed))
 
 
 def original(user: User, engine: Engine, file_id: int) -> Attachment:

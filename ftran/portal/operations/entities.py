@@ -7,8 +7,8 @@ from datetime import date
 from ftran.config.request_type import RequestType
 from ftran.engine.context import Engine
 from ftran.errors import Code, FtranError
-from ftran.features.history import events as history_events
-from ftran.features.history.events import Blame, Event, blame
+from ftran.features.history import events
+from ftran.features.history.events import Blame, Event
 from ftran.portal.access import users
 from ftran.portal.access.users import User
 from ftran.portal.operations.masking import MASK, Masking
@@ -50,9 +50,9 @@ def history(
     entity = users.entity_for(engine.home, user, entity)
     if first_day and last_day and first_day > last_day:
         raise FtranError(Code.INVALID_REQUEST, "From is after To.", "Swap the two dates, or clear one.")
-    since, before = history_events.days(first_day, last_day)
-    events = history_events.history(engine.connection, entity, code, since=since, before=before)
-    sources = sources_of(user, engine, (one for e in events for one in (e.file_id, e.undoes_file_id)))
+    since, before = events.days(first_day, last_day)
+    found = events.history(engine.connection, entity, code, since=since, before=before)
+    sources = sources_of(user, engine, (one for e in found for one in (e.file_id, e.undoes_file_id)))
     masking = Masking(user, engine)
 
     def shown(event: Event) -> Event:
@@ -60,13 +60,13 @@ def history(
         event = replace(masking.event(event), undoes_file_id=undone)
         return event if event.file_id in sources else replace(event, file_id=None, record_no=None)
 
-    return History(entity, code, list(map(shown, events)), sources)
+    return History(entity, code, list(map(shown, found)), sources)
 
 
 def last_set(user: User, engine: Engine, entity: str, code: str) -> list[Blame]:
     """What last set each attribute, hidden as `history` hides it."""
     entity = users.entity_for(engine.home, user, entity)
-    found = blame(engine.connection, entity, code, Masking(user, engine).event)
+    found = events.blame(engine.connection, entity, code, Masking(user, engine).event)
     sources = sources_of(user, engine, (one for b in found for one in (b.file_id, b.undoes_file_id)))
 
     def shown(one: Blame) -> Blame:
@@ -82,9 +82,9 @@ def sources_of(user: User, engine: Engine, file_ids: Iterable[int | None]) -> di
     return {file_id: SourceFile(*rest) for file_id, *rest in rows if user.may_use(rest[0])}
 
 
-def lines_of(engine: Engine, events: list[Event]) -> dict[tuple[int, int], int]:
+def lines_of(engine: Engine, shown: list[Event]) -> dict[tuple[int, int], int]:
     """For events from `history`: the line of each file and record, unless it was purged."""
-    places = {(event.file_id, event.record_no) for event in events if event.record_no}
+    places = {(event.file_id, event.record_no) for event in shown if event.record_no}
     if not places:
         return {}
     details.summarize(engine.connection)

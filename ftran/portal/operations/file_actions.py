@@ -1,4 +1,7 @@
-"""What operators do to a file: retry, ignore, cancel, correct, approve, decline and undo."""
+"""What operators do to a file: retry, ignore, cancel, correct, approve, decline and undo.
+
+None of it waits long: see `background_tasks`.
+"""
 
 import shutil
 import tempfile
@@ -15,10 +18,10 @@ from ftran.engine.batch import Batch
 from ftran.engine.context import Engine, Options
 from ftran.errors import Code, FtranError, NeedsChoiceError
 from ftran.features.approvals import decisions
-from ftran.features.corrections import correct as corrections
+from ftran.features.corrections import correct
 from ftran.features.corrections.origin import Correction
 from ftran.features.dry_run.preview import Choice
-from ftran.features.undo import undo as engine_undo
+from ftran.features.undo import undo
 from ftran.features.undo.conflicts import Conflict
 from ftran.features.uploads.uploads import file_name
 from ftran.intake.arrival import Arrival
@@ -26,16 +29,13 @@ from ftran.portal.access import actions, users
 from ftran.portal.access.users import User
 from ftran.portal.operations import background_tasks, entities
 from ftran.portal.operations.masking import Masking, masked
-from ftran.portal.operations.records import records_with
+from ftran.portal.operations.records import numbers_with_cause
 from ftran.store import files
 from ftran.store.files import File
 
 MARKS, FORCEABLE = operations.MARKS, operations.FORCEABLE
 RecordNo = Annotated[int, Field(gt=0, lt=2**31)]
 _RECORDS_NOTED = 20
-
-
-# What operators do to a file. None of it waits long: see `errands`.
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def mark(
     numbers = records and [number for number in records if 0 < number <= file.total]
 
     def work(own: Engine) -> Outcome:
-        chosen = records_with(own, file, before, cause_id) if cause_id else numbers
+        chosen = numbers_with_cause(own, file, before, cause_id) if cause_id else numbers
         changed = operations.mark(own, file_id, before, after, chosen, force=force)
         if changed and after == "RETRY" and files.request_type(own.connection, file).process:
             _require_success(
@@ -117,10 +117,12 @@ def cancel(user: User, engine: Engine, file_id: int) -> Outcome:
     )
 
 
-def correct(user: User, engine: Engine, said: Correction, stream: BinaryIO, name: str) -> Outcome:
+def apply_correction(
+    user: User, engine: Engine, correction: Correction, stream: BinaryIO, name: str
+) -> Outcome:
     """Apply fixed rejects, or the whole file again. Raises if it is refused, or more must be said of it."""
-    file, name = users.file_to_correct(engine, user, said.file_id), file_name(name)
-    actions.note(kind=said.kind, records=said.records[:_RECORDS_NOTED], force=said.force)
+    file, name = users.file_to_correct(engine, user, correction.file_id), file_name(name)
+    actions.note(kind=correction.kind, records=correction.records[:_RECORDS_NOTED], force=correction.force)
     checked: list[File] = []
     accepted: Future[None] = Future()
 
@@ -131,7 +133,7 @@ def correct(user: User, engine: Engine, said: Correction, stream: BinaryIO, name
 
     def work(own: Engine) -> Outcome:
         with copy:
-            batch = corrections.correct(own, said, Arrival.of_stream(name, copy), Options(), when_checked)
+            batch = correct.correct(own, correction, Arrival.of_stream(name, copy), Options(), when_checked)
         if not checked:
             raise batch.errors[-1]
         return _outcome_of(Masking(user, own), files.get(own.connection, checked[0].file_id), batch)
@@ -166,11 +168,11 @@ def _require_success(batch: Batch, first: str = "") -> Batch:
     return batch
 
 
-# Approving or declining a held file. Each names the hold whose figures the person saw.
-
-
 def approve(user: User, engine: Engine, file_id: int, hold_id: int, choice: Choice | None) -> Outcome:
-    """Only the decision is stored. The background applies the file, so a restart loses nothing."""
+    """Only the decision is stored. The background applies the file, so a restart loses nothing.
+
+    `hold_id` is the hold whose figures the person saw.
+    """
     file = users.file_for(engine, user, file_id, "operator")
     actions.note(file_id=file_id, hold_id=hold_id, choice=choice)
     background_tasks.run(
@@ -188,13 +190,10 @@ def decline(user: User, engine: Engine, file_id: int, hold_id: int) -> Outcome:
     return Outcome(is_done=ended is not None)
 
 
-# Undoing a file: its plan first, then just that plan.
-
-
-def plan(user: User, engine: Engine, file_id: int) -> engine_undo.Undo:
+def plan_undo(user: User, engine: Engine, file_id: int) -> undo.Undo:
     users.file_for(engine, user, file_id, "operator")
     with _quoting_nothing():
-        found = engine_undo.plan(engine, file_id)
+        found = undo.plan(engine, file_id)
     masking = Masking(user, engine)
     visible = entities.sources_of(user, engine, (one.file_id for one in found.conflicts))
 
@@ -216,12 +215,15 @@ def plan(user: User, engine: Engine, file_id: int) -> engine_undo.Undo:
     return replace(found, examples=examples, conflicts=list(map(shown, found.conflicts)))
 
 
-def undo(user: User, engine: Engine, file_id: int, fingerprint: str, *, skip_conflicts: bool) -> Outcome:
+def apply_undo(
+    user: User, engine: Engine, file_id: int, fingerprint: str, *, skip_conflicts: bool
+) -> Outcome:
+    """Just the plan that has this `fingerprint`."""
     file = users.file_for(engine, user, file_id, "operator")
     actions.note(fingerprint=fingerprint, skip_conflicts=skip_conflicts)
 
-    def work(own: Engine) -> engine_undo.Undo:
-        return engine_undo.undo(own, file_id, skip_conflicts=skip_conflicts, agreed=fingerprint)
+    def work(own: Engine) -> undo.Undo:
+        return undo.undo(own, file_id, skip_conflicts=skip_conflicts, agreed=fingerprint)
 
     with _quoting_nothing():
         return Outcome(is_done=background_tasks.run(engine, file, work) is not None)

@@ -47,9 +47,6 @@ _FAILED_CHECKS = {
 }
 
 
-# The files that were taken or refused, each as a job.
-
-
 @dataclass(frozen=True)
 class Job:
     file_id: int
@@ -167,7 +164,7 @@ def get(user: User, engine: Engine, file_id: int) -> Job:
     return _select(user, engine, file_id=users.file_for(engine, user, file_id).file_id)[0]
 
 
-def merged_with(user: User, engine: Engine, job: Job) -> list[Job]:
+def _merged_with(user: User, engine: Engine, job: Job) -> list[Job]:
     """All the files of a merged job, in the order of applying."""
     return _select(user, engine, job_id=job.merged_into)[::-1] if job.merged_into else []
 
@@ -196,7 +193,7 @@ def _job(engine: Engine, masking: Masking, *, confidential: bool, **row: Any) ->
     return Job(**row, has_secrets=has_secrets, is_changing=is_changing)
 
 
-# One file: how it stands, and the checks that it went through.
+# How one file stands.
 
 
 @dataclass(frozen=True)
@@ -232,7 +229,7 @@ def report(user: User, engine: Engine, file_id: int) -> FileReport:
         request_type.description,
         file.error_hint if job.cause else None,
         _checks(file, request_type),
-        merged_with(user, engine, job),
+        _merged_with(user, engine, job),
         Tally(file.rows_inserted, file.rows_changed, file.rows_left, file.rows_deleted),
         file.size_bytes,
         None if job.has_secrets else file.sha256,

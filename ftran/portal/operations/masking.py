@@ -17,7 +17,7 @@ from ftran.secrecy.columns import Secrecy
 from ftran.store.files import File
 
 MASK = "\u2022" * 6
-WITHHELD = "The cause is withheld, since it may quote sensitive values."
+_WITHHELD = "The cause is withheld, since it may quote sensitive values."
 
 R = TypeVar("R", bound=RowChange)
 
@@ -27,9 +27,9 @@ class Masking:
 
     def __init__(self, user: User, engine: Engine) -> None:
         self.secrecy = Secrecy(engine.connection, engine.home)
-        self.reader = users.reader(engine.home, user)
+        self.audience = users.audience_of(engine.home, user)
         self._of_type = cache(
-            lambda code: causes.quoting_of_type(self.secrecy, self.reader, code, encrypted=False)
+            lambda code: causes.quoting_of_type(self.secrecy, self.audience, code, encrypted=False)
         )
 
     def fields(self, request_type: str) -> set[str]:
@@ -51,11 +51,11 @@ class Masking:
             return message
         may_quote_rows = code in (Code.SETUP_FAULT, Code.INTERNAL_ERROR, None)
         if self.fields(request_type) or (may_quote_rows and not self._of_type(request_type).database_words):
-            return WITHHELD
+            return _WITHHELD
         return message
 
     def shows_rows_of(self, table: str) -> bool:
-        return self.reader.tables is None or self.secrecy.is_among(table, self.reader.tables)
+        return self.audience.tables is None or self.secrecy.is_among(table, self.audience.tables)
 
     def hides(self, table: str, column: str) -> bool:
         return not self.shows_rows_of(table) or self.secrecy.hides(table, column)

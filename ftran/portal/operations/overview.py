@@ -17,7 +17,7 @@ from ftran.portal.operations.masking import Masking
 from ftran.portal.operations.statements import SQL
 from ftran.store import files
 
-DAYS = 14
+_DAYS = 14
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,9 @@ def feeds(user: User, engine: Engine) -> list[FeedStatus]:
 
 
 def days(user: User, engine: Engine) -> list[Day]:
-    """The last DAYS, today last."""
+    """The last two weeks, today last."""
     user.require("operator")
-    dates = [date.today() - timedelta(days=back) for back in reversed(range(DAYS))]
+    dates = [date.today() - timedelta(days=back) for back in reversed(range(_DAYS))]
     parameters = {"starts": [events.days(day, None)[0] for day in dates], "allowed": user.request_types}
     counts = {
         number: rest for number, *rest in engine.connection.execute(SQL["days"], parameters, prepare=False)

@@ -26,7 +26,6 @@ from ftran.portal.operations.statements import SQL, wanted
 from ftran.records import request
 from ftran.records.columns import FAULT, LINE, RECORD_NO, RETRY_COUNT, STATUS, Layout
 from ftran.records.transform import Transform
-from ftran.secrecy import causes
 from ftran.secrecy.causes import Cause, Quoting, of_records
 from ftran.store import details, error_groups, files, frames
 from ftran.store.error_groups import COUNTED_AT_ONCE, StoredErrorGroup
@@ -36,15 +35,12 @@ PAGE_SIZE = 50
 SEARCH_SECONDS = 0.06
 _WIDEST_WINDOW = 40_000
 
-_SHOWN = 20
+_MAX_CAUSES_LISTED = 20
 _FILES_REMEMBERED = 200
 
-Groups = list[StoredErrorGroup]
-_counted: dict[tuple[Path, int], tuple[object, Groups]] = {}
+_Groups = list[StoredErrorGroup]
+_counted: dict[tuple[Path, int], tuple[object, _Groups]] = {}
 _counting = threading.Lock()
-
-
-# Stored rows as records with named values, masked.
 
 
 @dataclass(frozen=True)
@@ -66,43 +62,6 @@ class Record:
     reasons: list[Reason]
     values: dict[str, str | None]
     """Each field's text, as it was read."""
-
-
-def records_of(engine: Engine, file: File, rows: pl.DataFrame, quoting: Quoting) -> list[Record]:
-    if rows.is_empty():
-        return []
-    request_type, layout = files.request_type(engine.connection, file), Layout.stored(file.layout)
-    hidden = {
-        *quoting.sensitive_fields,
-        *(f.name for f in request_type.fields if f.sensitive),
-    }  # A feed's too.
-    frame = request.decode(rows, layout)
-    parsed = Transform(request_type, layout, file.constants).values(frame)
-    texts = pl.DataFrame({name: values.text for name, values in parsed.items()}).to_dicts()
-    columns = {field.name: column_name(field) for field in request_type.fields}
-    own = frame.select(FAULT, RECORD_NO, LINE, STATUS, RETRY_COUNT, "corrected_by", "ignored_by").rows()
-    records = []
-    for (fault, record_no, line, status, retries, corrected_by, ignored_by), values, its_causes in zip(
-        own, texts, causes.of_records(frame["errors"], quoting), strict=True
-    ):
-        # In a malformed record a secret may have slipped into any column.
-        hides_all = hidden and (fault or request_type.whole)
-        reasons = [
-            Reason(name := one["field"], name and columns.get(name, name), one["code"], _words(one))
-            for one in its_causes
-        ]
-        shown = {name: masked(text) if hides_all or name in hidden else text for name, text in values.items()}
-        records.append(Record(record_no, line, status, retries, corrected_by, ignored_by, reasons, shown))
-    return records
-
-
-def _words(cause: Cause) -> str:
-    """Without its field, which a page shows apart."""
-    words = cause["message"] if cause["value"] is None else f"'{cause['value']}' {cause['message']}"
-    return f"{words}: {cause['detail']}" if cause["detail"] else words
-
-
-# A file's records that have been tried: a page of them, or one with its trail and services.
 
 
 @dataclass(frozen=True)
@@ -168,7 +127,7 @@ def search(
         window = range(after + 1, min(after + width, file.total) + 1)
         found.append(_rows(engine, file, window, known, limit + 1 - count, cause=wanted(cause_id), text=text))
         after, width, count = window[-1], min(width * 10, _WIDEST_WINDOW), count + found[-1].height
-    records = records_of(engine, file, pl.concat(found).head(limit), quoting)
+    records = _records_of(engine, file, pl.concat(found).head(limit), quoting)
     return RecordPage(
         records, records[-1].record_no if count > limit else after if after < file.total else None
     )
@@ -191,7 +150,7 @@ def report(user: User, engine: Engine, file_id: int, record_no: int) -> RecordRe
     if rows.is_empty():
         message = f"Record {record_no} of {file} is waiting to be tried."
         raise FtranError(Code.WRONG_STATUS, message, "It is shown here once it has been.")
-    (record,) = records_of(engine, file, rows, quoting)
+    (record,) = _records_of(engine, file, rows, quoting)
     connection, which = engine.connection, {"file_id": file_id, "record_no": record_no}
     shown = {value for value in record.values.values() if value != MASK}
     request_type = files.request_type(connection, file)
@@ -224,13 +183,43 @@ def _rows(
     return frames.fetch(engine.connection, query, parameters, details.ROW_SCHEMA)
 
 
-# A file's errors by cause, as a user may see them. Those of a large file are counted in the background.
+def _records_of(engine: Engine, file: File, rows: pl.DataFrame, quoting: Quoting) -> list[Record]:
+    """Stored rows as records with named values, masked."""
+    if rows.is_empty():
+        return []
+    request_type, layout = files.request_type(engine.connection, file), Layout.stored(file.layout)
+    # With those that a feed's values add.
+    hidden = {*quoting.sensitive_fields, *(field.name for field in request_type.fields if field.sensitive)}
+    frame = request.decode(rows, layout)
+    parsed = Transform(request_type, layout, file.constants).values(frame)
+    texts = pl.DataFrame({name: values.text for name, values in parsed.items()}).to_dicts()
+    columns = {field.name: column_name(field) for field in request_type.fields}
+    own = frame.select(FAULT, RECORD_NO, LINE, STATUS, RETRY_COUNT, "corrected_by", "ignored_by").rows()
+    records = []
+    for (fault, record_no, line, status, retries, corrected_by, ignored_by), values, its_causes in zip(
+        own, texts, of_records(frame["errors"], quoting), strict=True
+    ):
+        # In a malformed record a secret may have slipped into any column.
+        hides_all = hidden and (fault or request_type.whole)
+        reasons = [
+            Reason(name := one["field"], name and columns.get(name, name), one["code"], _words(one))
+            for one in its_causes
+        ]
+        shown = {name: masked(text) if hides_all or name in hidden else text for name, text in values.items()}
+        records.append(Record(record_no, line, status, retries, corrected_by, ignored_by, reasons, shown))
+    return records
+
+
+def _words(cause: Cause) -> str:
+    """Without its field, which a page shows apart."""
+    words = cause["message"] if cause["value"] is None else f"'{cause['value']}' {cause['message']}"
+    return f"{words}: {cause['detail']}" if cause["detail"] else words
 
 
 @dataclass(frozen=True)
 class CauseCount:
     cause_id: str
-    """With `status`, it names the records for `records.search` and `mending.mark`."""
+    """With `status`, it names the records for `search` and `file_actions.mark`."""
     status: str
     field: str | None
     column: str | None
@@ -254,10 +243,11 @@ class Causes:
     """If not, these are of the first COUNTED_AT_ONCE records, and the rest are being counted."""
 
 
-def of_file(user: User, engine: Engine, file_id: int) -> Causes:
+def causes_of(user: User, engine: Engine, file_id: int) -> Causes:
+    """A file's errors by cause, as the user may see them. A large file's are counted in the background."""
     file = users.file_for(engine, user, file_id)
-    groups, is_whole = _groups(engine, file)
-    listed = [group for group in groups[:_SHOWN] if group.message]
+    groups, is_whole = _error_groups(engine, file)
+    listed = [group for group in groups[:_MAX_CAUSES_LISTED] if group.message]
     parameters = {"file_id": file_id, "records": [group.first_record for group in listed]}
     errors: dict[int, str] = dict(engine.connection.execute(SQL["examples"], parameters).fetchall())
     shown = of_records(list(errors.values()), Masking(user, engine).quoting(file)) if errors else []
@@ -280,11 +270,11 @@ def of_file(user: User, engine: Engine, file_id: int) -> Causes:
     return Causes(causes, others, dict(sorted(by_status.items())), is_whole)
 
 
-def records_with(engine: Engine, file: File, status: str, cause_id: str) -> list[int]:
+def numbers_with_cause(engine: Engine, file: File, status: str, cause_id: str) -> list[int]:
     return error_groups.records_of(engine.connection, file.file_id, status, wanted(cause_id))
 
 
-def _groups(engine: Engine, file: File) -> tuple[Groups, bool]:
+def _error_groups(engine: Engine, file: File) -> tuple[_Groups, bool]:
     if file.purged_at or not (file.failed or (file.pending and file.status != "PENDING")):
         return [], True
     stamp, groups = _counted.get((engine.home.path, file.file_id), (None, []))

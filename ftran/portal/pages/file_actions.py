@@ -20,10 +20,7 @@ router = APIRouter()
 
 _RECORD_NUMBERS = TypeAdapter(tuple[file_actions.RecordNo, ...])
 
-HoldId = Annotated[int, Form()]
-
-
-# Retrying, ignoring, cancelling and correcting. What touches many records is asked about first.
+_HoldId = Annotated[int, Form()]
 
 
 class MarkForm(BaseModel):
@@ -92,13 +89,73 @@ def correct_file(
         if not (file and file.filename):
             raise FtranError(Code.INVALID_UPLOAD, "No file was chosen.", "Choose the corrected file.")
         said = Correction(file_id, kind, _numbers(replaces), force)
-        outcome = file_actions.correct(user, engine, said, file.file, file.filename)
+        outcome = file_actions.apply_correction(user, engine, said, file.file, file.filename)
     except file_actions.KeptError as error:
         return go_to(f"/files/{error.file_id}", done="stopped")
     except FtranError as error:
         require_users_to_mend(error)
         return _correct_form(request, user, engine, file_id, error, kind=kind, replaces=replaces, force=force)
     return go_to(f"/files/{outcome.file_id}", done=outcome.waits or (None if outcome.is_done else "begun"))
+
+
+@router.post("/files/{file_id}/approve")
+def approve_file(
+    request: Request,
+    user: Operator,
+    engine: LentEngine,
+    file_id: int,
+    hold_id: _HoldId,
+    choice: Annotated[Choice | None, Form()] = None,
+) -> Response:
+    try:
+        file_actions.approve(user, engine, file_id, hold_id, choice)
+    except FtranError as error:
+        require_users_to_mend(error)
+        return file_report(request, user, engine, file_id, error)
+    return go_to(f"/files/{file_id}", done="approved")
+
+
+@router.get("/files/{file_id}/decline")
+def decline_page(
+    request: Request, user: Operator, engine: LentEngine, file_id: int, hold_id: int
+) -> Response:
+    return page(request, "decline.html", job=files.get(user, engine, file_id), hold_id=hold_id)
+
+
+@router.post("/files/{file_id}/decline")
+def decline_file(
+    request: Request, user: Operator, engine: LentEngine, file_id: int, hold_id: _HoldId
+) -> Response:
+    try:
+        outcome = file_actions.decline(user, engine, file_id, hold_id)
+    except FtranError as error:
+        require_users_to_mend(error)
+        return file_report(request, user, engine, file_id, error)
+    return go_to(f"/files/{file_id}", done=None if outcome.is_done else "begun")
+
+
+@router.get("/files/{file_id}/undo")
+def undo_page(request: Request, user: Operator, engine: LentEngine, file_id: int) -> Response:
+    return _undo_form(request, user, engine, file_id)
+
+
+@router.post("/files/{file_id}/undo")
+def undo_file(
+    request: Request,
+    user: Operator,
+    engine: LentEngine,
+    file_id: int,
+    fingerprint: Annotated[str, Form(min_length=1)],
+    skip_conflicts: Annotated[bool, Form()] = False,
+) -> Response:
+    try:
+        outcome = file_actions.apply_undo(user, engine, file_id, fingerprint, skip_conflicts=skip_conflicts)
+    except FtranError as error:
+        require_users_to_mend(error)
+        if error.code is Code.UNDO_CONFLICT:
+            error = FtranError(error.code, error.message, "This is its plan as it stands now.")
+        return _undo_form(request, user, engine, file_id, error)
+    return go_to(f"/files/{file_id}", done=None if outcome.is_done else "begun")
 
 
 def _numbers(typed: str) -> tuple[int, ...]:
@@ -121,7 +178,7 @@ def _mark_form(
     marking: MarkForm,
     doubt: FtranError | None = None,
 ) -> Response:
-    job, errors = files.get(user, engine, file_id), records.of_file(user, engine, file_id)
+    job, errors = files.get(user, engine, file_id), records.causes_of(user, engine, file_id)
     chosen = [c for c in errors.causes if c.status == marking.before and marking.cause in (None, c.cause_id)]
     codes = {one.code for one in chosen}
     if marking.record:
@@ -154,75 +211,12 @@ def _correct_form(
     )
 
 
-# Deciding on a held file, and undoing an applied one.
-
-
-@router.post("/files/{file_id}/approve")
-def approve_file(
-    request: Request,
-    user: Operator,
-    engine: LentEngine,
-    file_id: int,
-    hold_id: HoldId,
-    choice: Annotated[Choice | None, Form()] = None,
-) -> Response:
-    try:
-        file_actions.approve(user, engine, file_id, hold_id, choice)
-    except FtranError as error:
-        require_users_to_mend(error)
-        return file_report(request, user, engine, file_id, error)
-    return go_to(f"/files/{file_id}", done="approved")
-
-
-@router.get("/files/{file_id}/decline")
-def decline_page(
-    request: Request, user: Operator, engine: LentEngine, file_id: int, hold_id: int
-) -> Response:
-    return page(request, "decline.html", job=files.get(user, engine, file_id), hold_id=hold_id)
-
-
-@router.post("/files/{file_id}/decline")
-def decline_file(
-    request: Request, user: Operator, engine: LentEngine, file_id: int, hold_id: HoldId
-) -> Response:
-    try:
-        outcome = file_actions.decline(user, engine, file_id, hold_id)
-    except FtranError as error:
-        require_users_to_mend(error)
-        return file_report(request, user, engine, file_id, error)
-    return go_to(f"/files/{file_id}", done=None if outcome.is_done else "begun")
-
-
-@router.get("/files/{file_id}/undo")
-def undo_page(request: Request, user: Operator, engine: LentEngine, file_id: int) -> Response:
-    return _undo_form(request, user, engine, file_id)
-
-
-@router.post("/files/{file_id}/undo")
-def undo_file(
-    request: Request,
-    user: Operator,
-    engine: LentEngine,
-    file_id: int,
-    fingerprint: Annotated[str, Form(min_length=1)],
-    skip_conflicts: Annotated[bool, Form()] = False,
-) -> Response:
-    try:
-        outcome = file_actions.undo(user, engine, file_id, fingerprint, skip_conflicts=skip_conflicts)
-    except FtranError as error:
-        require_users_to_mend(error)
-        if error.code is Code.UNDO_CONFLICT:
-            error = FtranError(error.code, error.message, "This is its plan as it stands now.")
-        return _undo_form(request, user, engine, file_id, error)
-    return go_to(f"/files/{file_id}", done=None if outcome.is_done else "begun")
-
-
 def _undo_form(
     request: Request, user: User, engine: Engine, file_id: int, error: FtranError | None = None
 ) -> Response:
     job, plan = files.get(user, engine, file_id), None
     try:
-        plan = file_actions.plan(user, engine, file_id)
+        plan = file_actions.plan_undo(user, engine, file_id)
     except FtranError as refusal:
         require_users_to_mend(refusal)
         error = refusal

@@ -18,27 +18,20 @@ from ftran.store import details
 
 router = APIRouter()
 
-From = Annotated[Day, Query(alias="from")]
-To = Annotated[Day, Query(alias="to")]
+_From = Annotated[Day, Query(alias="from")]
+_To = Annotated[Day, Query(alias="to")]
 
 _WITH_ERRORS = "With errors"
 _STATE_CHOICES = [*dict.fromkeys(WORDS.values()), _WITH_ERRORS]
 
-_GROUPS = {
+_STATUS_GROUPS = {
     "applied": ("PROCESSED",),
     "failed": details.FAILED,
     "skipped": details.SKIPPED,
     "waiting": details.WAITING,
 }
 
-PAGE_SIZE = 20
-
-
-# The two lists: the audit history of who sent what, and the files with their counts.
-
-
-def _states_called(name: str) -> list[State]:
-    return [state for state, word in WORDS.items() if name in (word, state)]
+_EVENTS_PER_PAGE = 20
 
 
 @router.get("/audit")
@@ -50,8 +43,8 @@ def audit_history(
     request_type: str = "",
     status: str = "",
     mine: bool = False,
-    first_day: From = None,
-    last_day: To = None,
+    first_day: _From = None,
+    last_day: _To = None,
     before: int | None = None,
     after: int | None = None,
     job: int | None = None,
@@ -83,8 +76,8 @@ def file_search(
     q: str = "",
     request_type: str = "",
     status: str = "",
-    first_day: From = None,
-    last_day: To = None,
+    first_day: _From = None,
+    last_day: _To = None,
     before: int | None = None,
     after: int | None = None,
 ) -> Response:
@@ -99,9 +92,6 @@ def file_search(
         codes=users.request_type_codes(engine.home, user),
         statuses=_STATE_CHOICES,
     )
-
-
-# A file, its records, and one record.
 
 
 @router.get("/files/{file_id}")
@@ -119,7 +109,7 @@ def file_report(
         error=refusal,
         report=report,
         job=report.job,
-        errors=records.of_file(user, engine, file_id),
+        errors=records.causes_of(user, engine, file_id),
         review=previews.review(user, engine, file_id),
         marks=file_actions.MARKS,
     )
@@ -136,7 +126,7 @@ def records_page(
     q: str = "",
     after: int = 0,
 ) -> Response:
-    statuses = _GROUPS.get(status, [status] if status else [])
+    statuses = _STATUS_GROUPS.get(status, [status] if status else [])
     found = records.search(user, engine, file_id, statuses=statuses, cause_id=cause, text=q, after=after)
     return page(request, "records.html", job=files.get(user, engine, file_id), found=found, after=after)
 
@@ -148,9 +138,6 @@ def record_page(request: Request, user: Viewer, engine: LentEngine, file_id: int
     return page(request, "record.html", job=job, marks=file_actions.MARKS, **facts)
 
 
-# An entity's history, newest first.
-
-
 @router.get("/history")
 def entity_history(
     request: Request,
@@ -158,8 +145,8 @@ def entity_history(
     engine: LentEngine,
     entity: str = "",
     code: str = "",
-    first_day: From = None,
-    last_day: To = None,
+    first_day: _From = None,
+    last_day: _To = None,
     view: str = "",
     skip: Annotated[int, Query(ge=0)] = 0,
 ) -> Response:
@@ -170,7 +157,7 @@ def entity_history(
         except FtranError as error:
             require_users_to_mend(error)
             refusal = error
-    events = found.events[::-1][skip : skip + PAGE_SIZE] if found else []
+    events = found.events[::-1][skip : skip + _EVENTS_PER_PAGE] if found else []
     return page(
         request,
         "entity_history.html",
@@ -181,5 +168,9 @@ def entity_history(
         blamed=entities.last_set(user, engine, entity, found.code) if found and view == "blame" else [],
         lines=entities.lines_of(engine, events),
         skip=skip,
-        page_size=PAGE_SIZE,
+        page_size=_EVENTS_PER_PAGE,
     )
+
+
+def _states_called(name: str) -> list[State]:
+    return [state for state, word in WORDS.items() if name in (word, state)]

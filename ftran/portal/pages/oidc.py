@@ -29,7 +29,7 @@ from ftran.portal.access.visit import Visit, visit_of
 from ftran.portal.needs import PUBLIC
 from ftran.services import http_client
 
-CALLBACK_PATH = "/oidc/callback"
+_CALLBACK_PATH = "/oidc/callback"
 
 _COOKIE = "ftran_oidc"
 _COOKIE_LIFE = timedelta(minutes=10)
@@ -38,7 +38,7 @@ _ENDPOINTS = ("authorization_endpoint", "token_endpoint", "jwks_uri")
 _EMAIL_CLAIMS = ("email", "email_verified")
 _AGAIN = "Go back to the sign-in page, and try again."
 
-Claims = Mapping[str, Any]
+_Claims = Mapping[str, Any]
 
 log = logging.getLogger("ftran")
 
@@ -95,13 +95,13 @@ def router_for(home: Home, settings: Oidc) -> APIRouter:
 
     @router.get(sessions.OIDC_PATH)
     def start_oidc(request: Request, next: str = "/") -> Response:
-        visit, seed = visit_of(request), accounts.new()
+        visit, seed = visit_of(request), accounts.new_secret()
         with _asking(provider, settings):
-            there = provider.create_authorization_url(visit.origin + CALLBACK_PATH, **_proofs(seed))
+            there = provider.create_authorization_url(visit.origin + _CALLBACK_PATH, **_proofs(seed))
         visit.set_cookie(_COOKIE, f"{seed}.{quote(sessions.local_path(next), safe='')}", _COOKIE_LIFE)
         return RedirectResponse(there["url"], 303)
 
-    @router.get(CALLBACK_PATH)
+    @router.get(_CALLBACK_PATH)
     def finish_oidc(request: Request, state: str = "", code: str = "") -> Response:
         visit = visit_of(request)
         seed, _, wanted = visit.cookie(_COOKIE).partition(".")
@@ -115,9 +115,9 @@ def router_for(home: Home, settings: Oidc) -> APIRouter:
             raise FtranError(Code.NOT_SIGNED_IN, "The provider did not sign you in.", _AGAIN)
         with _asking(provider, settings):
             token = provider.fetch_access_token(
-                visit.origin + CALLBACK_PATH, code=code, code_verifier=proofs["code_verifier"]
+                visit.origin + _CALLBACK_PATH, code=code, code_verifier=proofs["code_verifier"]
             )
-            claims: Claims = provider.parse_id_token(token, proofs["nonce"]) or {}
+            claims: _Claims = provider.parse_id_token(token, proofs["nonce"]) or {}
             account = _account(visit, provider, settings, token, claims) if claims.get("sub") else None
         _admit(visit, account)
         return RedirectResponse(sessions.local_path(unquote(wanted)), 303)
@@ -130,7 +130,7 @@ def _proofs(seed: str) -> dict[str, str]:
 
 
 def _account(
-    visit: Visit, provider: _Provider, settings: Oidc, token: Claims, claims: Claims
+    visit: Visit, provider: _Provider, settings: Oidc, token: _Claims, claims: _Claims
 ) -> accounts.Account | None:
     def find(email: str | None) -> accounts.Account | None:
         with visit.engines.connection() as connection:
@@ -140,7 +140,7 @@ def _account(
     return find(None) or find(_verified_email(settings, _statements(provider, token, claims)))
 
 
-def _statements(provider: _Provider, token: Claims, claims: Claims) -> list[Claims]:
+def _statements(provider: _Provider, token: _Claims, claims: _Claims) -> list[_Claims]:
     """The ID token's claims and, unless those are enough, UserInfo's: the standard puts the address there."""
     is_enough = all(claims.get(name) is not None for name in _EMAIL_CLAIMS)
     if is_enough or not provider.load_server_metadata().get("userinfo_endpoint"):
@@ -150,7 +150,7 @@ def _statements(provider: _Provider, token: Claims, claims: Claims) -> list[Clai
     return [claims, provider.userinfo(token=bearer)]
 
 
-def _verified_email(settings: Oidc, statements: list[Claims]) -> str | None:
+def _verified_email(settings: Oidc, statements: list[_Claims]) -> str | None:
     """The latest address. What was said of another address does not verify it, and any denial counts."""
     email = next((one["email"] for one in reversed(statements) if one.get("email")), None)
     verdicts = [

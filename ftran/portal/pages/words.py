@@ -67,7 +67,7 @@ _SEND_AGAIN = "Have the file put right, and send it again."
 _ASK_AN_OPERATOR = "An operator can see what to do about it."
 _DECIDE = "The held file's page has its figures, and an operator approves or declines it there."
 
-_PLAIN = (
+_HAVE_PLAIN_HINTS = (
     Code.BUSY,
     Code.FORBIDDEN,
     Code.INVALID_REQUEST,
@@ -81,7 +81,7 @@ _PLAIN = (
 )
 """Their own hints are written for anyone."""
 
-_FOR_ALL: dict[str, str] = {
+_STEPS_FOR_ALL: dict[str, str] = {
     Code.HELD: _DECIDE,
     Code.OVERLAP: _DECIDE,
     Code.LATE_FILE: _DECIDE,
@@ -92,7 +92,7 @@ _FOR_ALL: dict[str, str] = {
     Code.UNKNOWN_ENTITY: "Choose one of those listed for you.",
 }
 
-_FOR_SENDERS: dict[str, str] = {
+_STEPS_FOR_SENDERS: dict[str, str] = {
     Code.UNREADABLE: "Check the type, and the file's format and columns. Then send it again.",
     Code.TOO_LARGE: "Ask an operator how to move a file of this size.",
     Code.DUPLICATE_FILE: "If it is not a repeat, ask an operator to take it.",
@@ -108,9 +108,6 @@ _FOR_SENDERS: dict[str, str] = {
     Code.TOTAL_MISMATCH: _SEND_AGAIN,
     Code.VALIDATOR_REFUSED: _SEND_AGAIN,
 }
-
-
-# Statuses, numbers and times as people say them. A tone is a class of the stylesheet.
 
 
 def choices(reason: str) -> dict[str, tuple[str, str]]:
@@ -132,6 +129,20 @@ def job_state(job: Job) -> tuple[str, str]:
 
 def record_status(record: Record) -> tuple[str, str]:
     return ("Replaced", "idle") if record.corrected_by else RECORD_STATUSES[record.status]
+
+
+def next_step(code: str | None, own: str | None, user: User | None, *, has_template: bool = False) -> str:
+    """What a page advises for an error. `own` is the hint that came with it.
+
+    The engine's hints name commands and settings, on which only an operator can act.
+    """
+    if code == Code.UNREADABLE and has_template:
+        return "Check the type. Then copy your rows into its template, and upload that."
+    if code in _STEPS_FOR_ALL:
+        return _STEPS_FOR_ALL[code]
+    if code in _HAVE_PLAIN_HINTS or (user and user.has_role("operator")):
+        return own or ""
+    return _STEPS_FOR_SENDERS.get(str(code), _ASK_AN_OPERATOR)
 
 
 def time_zone() -> str:
@@ -163,19 +174,3 @@ def label(name: str) -> str:
 
 
 FILTERS = {function.__name__: function for function in (number, counted, day, clock, size, label)}
-
-
-# The next step that a page gives for an error, chosen by its code.
-#
-# The engine's own hints name commands and settings, on which only an operator can act.
-
-
-def next_step(code: str | None, own: str | None, user: User | None, *, has_template: bool = False) -> str:
-    """`own` is the hint that came with the error."""
-    if code == Code.UNREADABLE and has_template:
-        return "Check the type. Then copy your rows into its template, and upload that."
-    if code in _FOR_ALL:
-        return _FOR_ALL[code]
-    if code in _PLAIN or (user and user.has_role("operator")):
-        return own or ""
-    return _FOR_SENDERS.get(str(code), _ASK_AN_OPERATOR)

@@ -1,4 +1,4 @@
-"""A scheduled feed: look at its folder, and run a batch when there is something for one to do."""
+"""A scheduled feed: poll its folder, and run a batch when there is something for one to do."""
 
 import math
 import time
@@ -57,15 +57,15 @@ class FeedLoop(Loop):
     def step(self) -> float:
         request_type, now = self._current_type(), datetime.now(UTC)
         is_due = self._is_due(request_type, now)
-        look = Poll()
-        is_sound = self._visit(request_type, look, takes_new=is_due)
+        poll = Poll()
+        is_sound = self._visit(request_type, poll, takes_new=is_due)
         if is_sound:
             self.note_success()
             if self._may_have_a_fault:
                 self._alert([])
         self._may_have_a_fault = not is_sound
         pause = min(
-            _GIVE_WAY_SECONDS if look.is_cut_off and is_sound else look.look_again_in,
+            _GIVE_WAY_SECONDS if poll.is_cut_off and is_sound else poll.again_in,
             math.inf if is_sound else max(self._try_again_at - time.monotonic(), _GIVE_WAY_SECONDS),
             self._feed.every_seconds or _BETWEEN_CRON_TIMES_SECONDS,
         )
@@ -78,7 +78,7 @@ class FeedLoop(Loop):
         else:
             next_due = datetime.now(UTC) + timedelta(seconds=pause)
         self._note(now if is_over else None, next_due, self._waiting)
-        if look.is_cut_off:
+        if poll.is_cut_off:
             time.sleep(_GIVE_WAY_SECONDS)
         return pause
 
@@ -118,29 +118,29 @@ class FeedLoop(Loop):
             )
         return self._cron_due <= now
 
-    def _visit(self, request_type: RequestType, look: Poll, *, takes_new: bool) -> bool:
+    def _visit(self, request_type: RequestType, poll: Poll, *, takes_new: bool) -> bool:
         """Returns whether the feed is free of faults."""
         if takes_new:
-            self._survey(look)
+            self._survey(poll)
         if holds.held_file(self.engine.connection, request_type.code, self._place or str(self._folder())):
-            look.is_cut_off, look.look_again_in = False, _WHILE_HELD_SECONDS
+            poll.is_cut_off, poll.again_in = False, _WHILE_HELD_SECONDS
             return True
         unfinished = self._unfinished()
-        if not look.ready and (not unfinished or (run.is_sequenced(request_type) and look.growing)):
-            if look.growing and look.growing[1] > self.home.daemon.stall_seconds:
-                raise _still_growing(self._folder(), look.growing[0])
+        if not poll.ready and (not unfinished or (run.is_sequenced(request_type) and poll.growing)):
+            if poll.growing and poll.growing[1] > self.home.daemon.stall_seconds:
+                raise _still_growing(self._folder(), poll.growing[0])
             if unfinished:
-                self._try_again_at = max(self._try_again_at, time.monotonic() + look.look_again_in)
+                self._try_again_at = max(self._try_again_at, time.monotonic() + poll.again_in)
             return not (unfinished and self.fault)
         situation = (
             request_type.source,
-            [(entry.name, entry.stamp) for entry in look.ready],
+            [(entry.name, entry.stamp) for entry in poll.ready],
             [(file.file_id, file.status, file.failed) for file in unfinished],
             backlog.released(self.engine.connection, unfinished),
         )
         if situation == self._failed_on and time.monotonic() < self._try_again_at:
             return False
-        error = self._run_batch(look)
+        error = self._run_batch(poll)
         self._failed_on = situation if error else None
         if error:
             pause = self.note_fault(error)
@@ -148,7 +148,7 @@ class FeedLoop(Loop):
             self.hang_up()
         return error is None
 
-    def _survey(self, look: Poll) -> None:
+    def _survey(self, poll: Poll) -> None:
         folder = self._folder()
         if not (self._cron or folder.storage.remote):
             self._watcher.follow(Path(folder.path))
@@ -165,26 +165,26 @@ class FeedLoop(Loop):
             self._round = {entry.name for entry in new} if self._round is None else self._round
             new = [entry for entry in new if entry.name in self._round]
         self._waiting = len(new)
-        self._poller.survey(look, folder, listing, new)
-        left = new_files.note_left(engine, folder, listing, look.being_written)
+        self._poller.survey(poll, folder, listing, new)
+        left = new_files.note_left(engine, folder, listing, poll.being_written)
         # The others are transient as a rule, and `ftran status` shows them.
         new_files.tell_once(
             [f"{self.name}: {one.message}" for one in left if one.reason not in _TRANSIENT_REASONS]
         )
 
-    def _run_batch(self, look: Poll) -> FtranError | None:
+    def _run_batch(self, poll: Poll) -> FtranError | None:
         folder = self._folder()
-        self._note(None, datetime.now(UTC), self._waiting - len(look.ready))
-        self._poller.fetch_ready(look, folder)
+        self._note(None, datetime.now(UTC), self._waiting - len(poll.ready))
+        self._poller.fetch_ready(poll, folder)
         with self.type_lock(self._feed.request_type):
             # Another daemon, or a run by hand, may have had the lock first.
-            there = {entry.name: now for entry in look.ready if (now := Downloads(folder).stat(entry.name))}
-            ready: list[Entry] = [entry for entry in look.ready if entry.name in there]
+            there = {entry.name: now for entry in poll.ready if (now := Downloads(folder).stat(entry.name))}
+            ready: list[Entry] = [entry for entry in poll.ready if entry.name in there]
             if any(there[entry.name] != entry for entry in ready):
-                look.look_again_in = _GIVE_WAY_SECONDS
+                poll.again_in = _GIVE_WAY_SECONDS
                 return None
             ready = self._new_files.not_taken(self.engine.connection, folder, ready)
-            self._waiting -= len(look.ready) - len(ready)
+            self._waiting -= len(poll.ready) - len(ready)
             if not ready and not self._unfinished():
                 return None
             watched = run.Watched(ready, self.report_file)
@@ -196,7 +196,7 @@ class FeedLoop(Loop):
         for file in batch.files.values():
             if file.status == "HELD":
                 self.report_file(file)
-                look.look_again_in = min(look.look_again_in, _WHILE_HELD_SECONDS)
+                poll.again_in = min(poll.again_in, _WHILE_HELD_SECONDS)
         return fault_of(batch)
 
     def _folder(self) -> Folder:

@@ -1,4 +1,4 @@
-"""Finds the new files that a feed's sender has finished with. It remembers between looks, and never waits."""
+"""Finds the new files that a feed's sender has finished with. It remembers between polls, and never waits."""
 
 import logging
 import math
@@ -87,7 +87,7 @@ class Poll:
     ready: list[Entry] = field(default_factory=list)
     is_cut_off: bool = False
     """More files may be ready than one batch takes."""
-    look_again_in: float = math.inf
+    again_in: float = math.inf
     growing: tuple[str, float] | None = None
     """The first file that is not ready, and for how long it has been changing."""
     being_written: list[Left] = field(default_factory=list)
@@ -111,37 +111,37 @@ class Poller:
         self._is_sequenced = is_sequenced(request_type)
         self._seen: dict[str, _Seen] = {}
 
-    def survey(self, look: Poll, folder: Folder, listing: list[Entry], new: list[Entry]) -> None:
+    def survey(self, poll: Poll, folder: Folder, listing: list[Entry], new: list[Entry]) -> None:
         """Fill in what is ready. A file that is not holds back those that could come after it."""
         now, by_name = time.monotonic(), {entry.name: entry for entry in listing}
         self._seen = {entry.name: self._updated(folder, entry, by_name, now) for entry in new}
         unready: list[_Seen] = []
         for seen in self._seen.values():
-            if not self._is_sequenced and (unready or look.is_full):
-                look.is_cut_off = not unready
+            if not self._is_sequenced and (unready or poll.is_full):
+                poll.is_cut_off = not unready
                 break
             left, name = self._seconds_left(folder, seen, now), seen.entry.name
             if left <= 0 and self._settle and seen.checksum != "matches" and folder.is_being_written(name):
-                look.being_written.append(Left(name, "BEING_WRITTEN", f"{name} is still open for writing."))
+                poll.being_written.append(Left(name, "BEING_WRITTEN", f"{name} is still open for writing."))
                 left = math.inf
             if left <= 0:
                 seen.ready_at = seen.ready_at or now
-                look.ready.append(seen.entry)
+                poll.ready.append(seen.entry)
             else:
                 unready.append(seen)
-                # The longer that a file has lain unchanged, the less often it is looked at.
-                look.look_again_in = min(look.look_again_in, left, max(1, (now - seen.since) / 10))
-                look.growing = look.growing or (seen.entry.name, seen.since - seen.first_seen)
-        if self._is_sequenced and look.ready and unready:
+                # The longer that a file has lain unchanged, the less often it is polled.
+                poll.again_in = min(poll.again_in, left, max(1, (now - seen.since) / 10))
+                poll.growing = poll.growing or (seen.entry.name, seen.since - seen.first_seen)
+        if self._is_sequenced and poll.ready and unready:
             # Any of them may have the lowest number. Later arrivals do not count, or the wait might not end.
-            first_ready = min(self._seen[entry.name].ready_at or now for entry in look.ready)
+            first_ready = min(self._seen[entry.name].ready_at or now for entry in poll.ready)
             if any(seen.first_seen <= first_ready for seen in unready):
-                look.ready.clear()
+                poll.ready.clear()
 
-    def fetch_ready(self, look: Poll, folder: Folder) -> None:
+    def fetch_ready(self, poll: Poll, folder: Folder) -> None:
         """Before the type lock is taken, so that a slow server holds up no other feed of the type."""
         size = 0
-        for count, entry in enumerate(look.ready):
+        for count, entry in enumerate(poll.ready):
             if count == _MOST_COPIES or size >= _MOST_COPIED_BYTES:
                 return
             self._beat()
@@ -190,7 +190,7 @@ class Poller:
 
 @contextmanager
 def _skipping_errors(folder: Folder, entry: Entry) -> Iterator[None]:
-    """The next look sees a file that changed or went, and the batch reports one that is at fault."""
+    """The next poll sees a file that changed or went, and the batch reports one that is at fault."""
     try:
         yield
     except FtranError as error:
@@ -210,7 +210,7 @@ class Watcher(events.FileSystemEventHandler):
         self._wake()
 
     def follow(self, folder: Path) -> None:
-        """Call it before each look: the folder may have been made, or made again, since the last."""
+        """Call it before each poll: the folder may have been made, or made again, since the last."""
         watched = (folder, folder.stat().st_ino) if folder.is_dir() else None
         if watched == self._watched:
             return

@@ -1,4 +1,4 @@
-"""Finds the new files that a feed's sender has finished with. It remembers between looks, and never waits."""
+"""Finds the new files that a feed's sender has finished with. It remembers between polls, and never waits."""
 
 import logging
 import math
@@ -40,10 +40,9 @@ _ARRIVALS: list[type[events.FileSystemEvent]] = [
 log = logging.getLogger("ftran")
 
 
-# The files in a feed's folder that no batch has taken, for a loop that looks again and again.
-
-
 class NewFiles(DropFolder):
+    """The files in a feed's folder that no batch has taken, for a loop that polls it."""
+
     def __init__(
         self, request_type: RequestType, file_name: str, settings: Settings, feed_name: str | None = None
     ) -> None:
@@ -64,9 +63,6 @@ class NewFiles(DropFolder):
             if warning not in self._told:
                 self.tell(warning)
         self._told = set(warnings)
-
-
-# Which new files the sender has finished with. It remembers them between looks, and never waits.
 
 
 @dataclass
@@ -91,7 +87,7 @@ class Poll:
     ready: list[Entry] = field(default_factory=list)
     is_cut_off: bool = False
     """More files may be ready than one batch takes."""
-    look_again_in: float = math.inf
+    again_in: float = math.inf
     growing: tuple[str, float] | None = None
     """The first file that is not ready, and for how long it has been changing."""
     being_written: list[Left] = field(default_factory=list)
@@ -104,6 +100,8 @@ class Poll:
 
 
 class Poller:
+    """Tells which new files the sender has finished with."""
+
     def __init__(
         self, request_type: RequestType, settings: Settings, checksum_wait: float, beat: Callable[[], None]
     ) -> None:
@@ -113,41 +111,41 @@ class Poller:
         self._is_sequenced = is_sequenced(request_type)
         self._seen: dict[str, _Seen] = {}
 
-    def survey(self, look: Poll, folder: Folder, listing: list[Entry], new: list[Entry]) -> None:
+    def survey(self, poll: Poll, folder: Folder, listing: list[Entry], new: list[Entry]) -> None:
         """Fill in what is ready. A file that is not holds back those that could come after it."""
         now, by_name = time.monotonic(), {entry.name: entry for entry in listing}
         self._seen = {entry.name: self._updated(folder, entry, by_name, now) for entry in new}
         unready: list[_Seen] = []
         for seen in self._seen.values():
-            if not self._is_sequenced and (unready or look.is_full):
-                look.is_cut_off = not unready
+            if not self._is_sequenced and (unready or poll.is_full):
+                poll.is_cut_off = not unready
                 break
             left, name = self._seconds_left(folder, seen, now), seen.entry.name
             if left <= 0 and self._settle and seen.checksum != "matches" and folder.is_being_written(name):
-                look.being_written.append(Left(name, "BEING_WRITTEN", f"{name} is still open for writing."))
+                poll.being_written.append(Left(name, "BEING_WRITTEN", f"{name} is still open for writing."))
                 left = math.inf
             if left <= 0:
                 seen.ready_at = seen.ready_at or now
-                look.ready.append(seen.entry)
+                poll.ready.append(seen.entry)
             else:
                 unready.append(seen)
-                # The longer that a file has lain unchanged, the less often it is looked at.
-                look.look_again_in = min(look.look_again_in, left, max(1, (now - seen.since) / 10))
-                look.growing = look.growing or (seen.entry.name, seen.since - seen.first_seen)
-        if self._is_sequenced and look.ready and unready:
+                # The longer that a file has lain unchanged, the less often it is polled.
+                poll.again_in = min(poll.again_in, left, max(1, (now - seen.since) / 10))
+                poll.growing = poll.growing or (seen.entry.name, seen.since - seen.first_seen)
+        if self._is_sequenced and poll.ready and unready:
             # Any of them may have the lowest number. Later arrivals do not count, or the wait might not end.
-            first_ready = min(self._seen[entry.name].ready_at or now for entry in look.ready)
+            first_ready = min(self._seen[entry.name].ready_at or now for entry in poll.ready)
             if any(seen.first_seen <= first_ready for seen in unready):
-                look.ready.clear()
+                poll.ready.clear()
 
-    def fetch_ready(self, look: Poll, folder: Folder) -> None:
-        """Before the type's turn is taken, so that a slow server holds up no other feed of the type."""
+    def fetch_ready(self, poll: Poll, folder: Folder) -> None:
+        """Before the type lock is taken, so that a slow server holds up no other feed of the type."""
         size = 0
-        for count, entry in enumerate(look.ready):
+        for count, entry in enumerate(poll.ready):
             if count == _MOST_COPIES or size >= _MOST_COPIED_BYTES:
                 return
             self._beat()
-            with _passing_over(folder, entry):
+            with _skipping_errors(folder, entry):
                 Downloads(folder).fetch(entry, self._settings)
             size += entry.size or 0
 
@@ -178,21 +176,21 @@ class Poller:
         left_if_cut_short = left + self._settle * (CUT_SHORT_FACTOR - 1)
         if left <= 0 < left_if_cut_short and seen.cut_short is None:
             self._beat()
-            with _passing_over(folder, seen.entry):
+            with _skipping_errors(folder, seen.entry):
                 seen.cut_short = may_be_cut_short(Downloads(folder), seen.entry, self._type, self._settings)
         return left_if_cut_short if seen.cut_short else left
 
     def _try_checksum(self, folder: Folder, entry: Entry) -> str:
         self._beat()
-        with _passing_over(folder, entry):
+        with _skipping_errors(folder, entry):
             matches = checksum_matches(Downloads(folder), entry, self._settings)
             return "absent" if matches is None else "matches" if matches else "differs"
         return "differs"
 
 
 @contextmanager
-def _passing_over(folder: Folder, entry: Entry) -> Iterator[None]:
-    """The next look sees a file that changed or went, and the batch reports one that is at fault."""
+def _skipping_errors(folder: Folder, entry: Entry) -> Iterator[None]:
+    """The next poll sees a file that changed or went, and the batch reports one that is at fault."""
     try:
         yield
     except FtranError as error:
@@ -200,10 +198,9 @@ def _passing_over(folder: Folder, entry: Entry) -> Iterator[None]:
             raise
 
 
-# Wakes a feed when something lands in its local folder.
-
-
 class Watcher(events.FileSystemEventHandler):
+    """Wakes a feed when something lands in its local folder."""
+
     def __init__(self, wake: Callable[[], None]) -> None:
         self._wake = wake
         self._observer: BaseObserver | None = None
@@ -213,7 +210,7 @@ class Watcher(events.FileSystemEventHandler):
         self._wake()
 
     def follow(self, folder: Path) -> None:
-        """Call it before each look: the folder may have been made, or made again, since the last."""
+        """Call it before each poll: the folder may have been made, or made again, since the last."""
         watched = (folder, folder.stat().st_ino) if folder.is_dir() else None
         if watched == self._watched:
             return

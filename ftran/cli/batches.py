@@ -281,10 +281,10 @@ def preview(file_id: FileId, as_json: JsonOption = False, home: HomeOption = HER
     import msgspec
 
     from ftran.cli.summary import hold_lines
-    from ftran.features.approvals.decisions import preview_of
+    from ftran.features.approvals.decisions import latest_hold
 
     with opened(home) as engine:
-        if (hold := preview_of(engine, file_id)) is None:
+        if (hold := latest_hold(engine, file_id)) is None:
             hint = "`ftran plan` shows what a file would do."
             raise FtranError(Code.WRONG_STATUS, f"File {file_id} has never been held.", hint)
     say(*([json.dumps(msgspec.to_builtins(hold))] if as_json else hold_lines(hold)))

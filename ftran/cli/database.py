@@ -43,7 +43,7 @@ def migrate(home: HomeOption = HERE) -> None:
     with opened(home) as engine, closing(engine.database.connect_unchecked()) as connection:
         say(*(f"Applied {name}." for name in migrations.migrate(connection)))
         files.list_request_types(connection, engine.home)
-        table_checks.remember_earlier(connection, engine.home)
+        table_checks.remember_earlier_fields(connection, engine.home)
         digest_all_older_files(connection, engine.home)
         say(*tracking.track(connection, engine.home), "The schema is current.")
 

@@ -98,8 +98,8 @@ def migrate_history(
     with opened(home) as engine:
         old = OldSystem.load(engine.home)
         migration.check_timezone(engine.connection, old)
-        mappings.prepare(engine.connection, engine.home, old)
-        for code in map(mappings.type_code, old.mappings if file_path else ()):
+        mappings.prepare_staging(engine.connection, engine.home, old)
+        for code in map(mappings.staging_type, old.mappings if file_path else ()):
             _load(engine, code, str(file_path))
         accounts = migration.migrate(engine.connection, old)
     say(*([json.dumps({"tables": list(map(vars, accounts))})] if as_json else _account_lines(accounts)))

@@ -74,13 +74,13 @@ def init(
 
 def _add_pack(folder: Path, shipped: Path, *, sample_data: bool) -> None:
     from ftran.config.new_home import Pack, copy_pack
-    from ftran.engine.check import set_up
+    from ftran.engine.check import set_up_pack
 
     with reporting():
         if added := copy_pack(folder, shipped):
             say(f"Added the pack {shipped.name} to: {', '.join(added)}")
     with opened(folder) as engine:
-        say(*set_up(engine, shipped.name, sample_data=sample_data))
+        say(*set_up_pack(engine, shipped.name, sample_data=sample_data))
     for code in Pack.read(shipped).request_types[:1]:
         say(f"Next: ftran template {code} -o {code}.xlsx")
 

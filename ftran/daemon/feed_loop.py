@@ -105,7 +105,7 @@ class FeedLoop(Loop):
             return True
         if self._cron_due is None:
             connection = self.engine.connection
-            looked_at = status.get(connection, self._feed_name).looked_at
+            looked_at = status.state_of(connection, self._feed_name).looked_at
             if looked_at is None:
                 status.note_look(connection, self._feed_name, now, now, 0, None)
             # A run that was stopped while it read headers must read the rest, to know their order.

@@ -68,7 +68,7 @@ class LeftoversLoop(Loop):
     def __init__(self, home: Home, actor: str) -> None:
         super().__init__("database", home, actor, queues=False)
         self.of_types: dict[str, _TypeLoop] = {}
-        self._retries = backlog.Retries()
+        self._retries = backlog.DueRetries()
         self._started_at = datetime.now(UTC)
         self._announced_on: Connection | None = None
 
@@ -78,8 +78,8 @@ class LeftoversLoop(Loop):
             status.announce_daemon(engine.connection)
             self._announced_on = engine.connection
         # Whoever ended an upload may have died before reporting it.
-        uploads.add_due(engine)
-        unfinished = {file.request_type for file in backlog.unfinished(engine, self._started_at)}
+        uploads.add_due_reports(engine)
+        unfinished = {file.request_type for file in backlog.resumable_files(engine, self._started_at)}
         uploaded = files.waiting_types(engine.connection, files.UPLOADS_FEED)
         for code in {*unfinished, *uploaded, *self._retries.due(engine)}:
             self.beat()
@@ -97,7 +97,7 @@ class _TypeLoop(Loop):
         super().__init__(f"request type {code}", home, actor)
         self.labels = {"request_type": code}
         self._code, self._started_at = code, started_at
-        self._retries = backlog.Retries()
+        self._retries = backlog.DueRetries()
         self._not_before: dict[int, float] = {}
         self._step_fault: FtranError | None = None
 
@@ -108,7 +108,7 @@ class _TypeLoop(Loop):
             for batch in uploads.advance_waiting(self.engine, self._code):
                 self._note(batch)
             if file_ids := self._retries.due(self.engine, self._code).get(self._code):
-                for batch in backlog.retry(self.engine, self._code, file_ids):
+                for batch in backlog.retry_records(self.engine, self._code, file_ids):
                     self._note(batch)
         if self.fault is self._step_fault:
             self.note_success()
@@ -130,7 +130,7 @@ class _TypeLoop(Loop):
             self.note_success()
 
     def _resume(self) -> None:
-        unfinished = backlog.unfinished(self.engine, self._started_at, self._code)
+        unfinished = backlog.resumable_files(self.engine, self._started_at, self._code)
         ids = {file.file_id for file in unfinished}
         self._not_before = {file_id: at for file_id, at in self._not_before.items() if file_id in ids}
         stuck_feeds = set()
@@ -138,7 +138,7 @@ class _TypeLoop(Loop):
             if file.feed in stuck_feeds or time.monotonic() < self._not_before.get(file.file_id, 0):
                 stuck_feeds.add(file.feed)
                 continue
-            batch = backlog.resume(self.engine, file)
+            batch = backlog.resume_file(self.engine, file)
             self.report(batch)
             if fault := fault_of(batch):
                 self._not_before[file.file_id] = time.monotonic() + self.note_fault(fault)
@@ -162,7 +162,7 @@ class DeadlineLoop(Loop):
 
     def step(self) -> float:
         connection, now = self.engine.connection, datetime.now(UTC)
-        judged_until = status.get(connection, self._feed_name).judged_until
+        judged_until = status.state_of(connection, self._feed_name).judged_until
         if judged_until is None:
             status.note_judged(connection, self._feed_name, now, missed=False)
         window = next_window(self._feed, self._expect, judged_until or now)

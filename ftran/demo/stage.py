@@ -123,7 +123,7 @@ def staged(home: Path, settings: str, say: Say) -> Iterator[Sandbox]:
     try:
         with engine:
             engine.connection.execute(TABLE)
-            check.set_up(engine, "bbu", sample_data=True)
+            check.set_up_pack(engine, "bbu", sample_data=True)
             yield Sandbox(engine, say)
     finally:
         if engine.database.embedded:

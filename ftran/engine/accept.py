@@ -39,7 +39,7 @@ class Origin:
 
     batch_id: int | None = None
     feed: str | None = None
-    """The line in which it waits its turn, and within which its name and sequence number are its own."""
+    """The line in which it waits, and within which its name and sequence number are its own."""
     feed_name: str | None = None
     feed_values: dict[str, str] = field(default_factory=dict)
     origin: str | None = None

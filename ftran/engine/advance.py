@@ -1,6 +1,5 @@
 """Takes an accepted file as far as it can go. It can be called any number of times."""
 
-import contextlib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +9,7 @@ import psycopg
 
 from ftran.config.request_type import RequestType
 from ftran.engine import apply, closing, partition, preconditions
-from ftran.engine.apply import Commit, UnitLoop, count_field_errors_first
+from ftran.engine.apply import Commit, UnitLoop
 from ftran.engine.context import Engine, Options
 from ftran.engine.error_mapping import explaining
 from ftran.engine.lanes import Lanes
@@ -32,8 +31,7 @@ from ftran.store import files, locks
 from ftran.store.database import Connection
 from ftran.store.files import NOW, File
 
-_PASSING = (Code.INTERRUPTED, Code.SETUP_FAULT, Code.FEED_BLOCKED, Code.HELD)
-
+_TRANSIENT = (Code.INTERRUPTED, Code.SETUP_FAULT, Code.FEED_BLOCKED, Code.HELD)
 _PLANS = 5
 
 
@@ -73,6 +71,15 @@ def advance(engine: Engine, file_id: int, options: Options, *, retry: bool = Fal
         return closing.close(engine, file, engine.home.settings(current, file.feed_name))
 
 
+def _with_replanning(engine: Engine, file: File, attempt: Callable[[File], File]) -> File:
+    """Where a table is altered meanwhile, `attempt` is called again for the records that are left."""
+    for _ in range(_PLANS - 1):
+        with suppress(TableAlteredError):
+            return attempt(file)
+        file = files.get(engine.connection, file.file_id)
+    return attempt(file)
+
+
 def _apply_as_before(work: Work, options: Options) -> File:
     """Each of these records took effect once, so a unit in which one fails applies nothing."""
     if work.request_type.atomic:
@@ -90,7 +97,7 @@ def _settle_records(engine: Engine, file: File, current: RequestType, options: O
     connection = engine.connection
     is_new = file.status == "PENDING"
     if is_new:
-        preconditions.require_turn_in_feed(engine, file)
+        preconditions.require_first_in_feed(engine, file)
     work = _tied(preconditions.under_agreed_services(Work.of(engine, file), current, options))
     work = _with_unit_size(work, current, options.thread_count)
     is_applied = work.request_type.process or not is_new
@@ -163,11 +170,23 @@ def _tied(work: Work) -> Work:
         raise FtranError(Code.NEEDS_CHOICE, f"{file} cannot go on. {error.message}", hint) from None
 
 
+def _with_unit_size(work: Work, current: RequestType, threads: int) -> Work:
+    """With today's unit_records. A file that was interrupted, as by a time-out, is cut into such units."""
+    size = work.engine.home.settings(current, work.file.feed_name).unit_records
+    work = replace(work, settings=msgspec.structs.replace(work.settings, unit_records=size))
+    if work.file.error_code == Code.INTERRUPTED:
+        counts = [unit.record_count for unit in work.units()]
+        # Keys fall unevenly into lanes, so a single unit may be larger than the setting.
+        if sum(counts) > size * len(counts) or max(counts, default=0) > size * 1.25:
+            partition.repartition(work, threads)
+    return work
+
+
 def _apply_in_lanes(work: Work, options: Options, error_limit: int | None) -> None:
     has_lost_its_lanes = work.plan.order.serial and len({unit.lane for unit in work.units()}) > 1
     if has_lost_its_lanes or (options.file_chunks and not work.file.started_at):
         partition.repartition(work, options.thread_count, equal=options.file_chunks)
-    _screen(work, error_limit)
+    _check_and_deduplicate(work, error_limit)
     if options.thread_pool:
         _apply_in_pool(work, options, error_limit)
     else:
@@ -187,62 +206,38 @@ def _keep_for_later(work: Work, error_limit: int | None) -> None:
         blocks = (work.read(connection, unit) for unit in work.units())
         if any(records is not None and work.check(connection, records).failed.height for records in blocks):
             return apply.roll_back(work, failures.NONE)
-    _screen(work, error_limit)
+    _check_and_deduplicate(work, error_limit)
     with work.engine.clone(reusable=True) as reader:
         UnitLoop(work, connection, Commit.EACH, only_checks=True).run(reader.connection, lambda _: None)
 
 
-def _screen(work: Work, error_limit: int | None) -> None:
+def _check_and_deduplicate(work: Work, error_limit: int | None) -> None:
     if error_limit is not None:
-        count_field_errors_first(work, error_limit)
+        apply.count_field_errors_first(work, error_limit)
     with work.engine.connection.transaction():
         deduplicate(work)
 
 
-def _note_stop(connection: Connection, file: File, error: FtranError) -> File:
-    """For a PENDING file. One that only waits its turn has not stopped."""
-    if error.code in (Code.HELD, Code.FEED_BLOCKED):
-        # The code HELD is for the file that is, not for those that wait for it.
-        error = FtranError(Code.FEED_BLOCKED, error.message, error.hint)
-        if not file.start_tick and file.state != "STOPPED":
-            return files.update(connection, file.file_id, **files.cause_columns(error))
-    return take_step(connection, file, Step.STOP, error)
-
-
 def _after_stop(engine: Engine, file: File, error: FtranError) -> None:
     """Leave the cause with the file, and the errors so far in its log, if the servers can be reached."""
-    with contextlib.suppress(psycopg.Error, FtranError):
+    with suppress(psycopg.Error, FtranError):
         file = files.get(engine.connection, file.file_id)
         if file.status == "PENDING":
             file = _note_stop(engine.connection, file, error)
         elif file.status != "HELD":
             with engine.connection.transaction():
                 keep_waiting(Work.of(engine, file))
-                if file.state == "APPROVED" and error.code not in _PASSING:
+                if file.state == "APPROVED" and error.code not in _TRANSIENT:
                     take_step(engine.connection, file, Step.COMPLETE)
         if error.code is Code.TOO_MANY_ERRORS:
             closing.write_error_log(engine, file)
 
 
-# Takes up what has changed since a file was accepted: the shape of its tables, and the size of a unit.
-
-
-def _with_replanning(engine: Engine, file: File, apply: Callable[[File], File]) -> File:
-    """Where a table is altered meanwhile, `apply` is called again for the records that are left."""
-    for _ in range(_PLANS - 1):
-        with suppress(TableAlteredError):
-            return apply(file)
-        file = files.get(engine.connection, file.file_id)
-    return apply(file)
-
-
-def _with_unit_size(work: Work, current: RequestType, threads: int) -> Work:
-    """With today's unit_records. A file that was interrupted, as by a time-out, is cut into such units."""
-    size = work.engine.home.settings(current, work.file.feed_name).unit_records
-    work = replace(work, settings=msgspec.structs.replace(work.settings, unit_records=size))
-    if work.file.error_code == Code.INTERRUPTED:
-        counts = [unit.record_count for unit in work.units()]
-        # Keys fall unevenly into lanes, so a single unit may be larger than the setting.
-        if sum(counts) > size * len(counts) or max(counts, default=0) > size * 1.25:
-            partition.repartition(work, threads)
-    return work
+def _note_stop(connection: Connection, file: File, error: FtranError) -> File:
+    """For a PENDING file. One that only waits for another has not stopped."""
+    if error.code in (Code.HELD, Code.FEED_BLOCKED):
+        # The code HELD is for the file that is, not for those that wait for it.
+        error = FtranError(Code.FEED_BLOCKED, error.message, error.hint)
+        if not file.start_tick and file.state != "STOPPED":
+            return files.update(connection, file.file_id, **files.cause_columns(error))
+    return take_step(connection, file, Step.STOP, error)

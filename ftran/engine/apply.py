@@ -30,50 +30,17 @@ from ftran.store.units import Unit
 _ATTEMPTS = 5
 _CONFLICTS = (psycopg.errors.DeadlockDetected, psycopg.errors.SerializationFailure)
 
-AfterUnit = Callable[[int], None]
+_AfterUnit = Callable[[int], None]
 """Gets each unit's count of records. It may raise, to stop the loop."""
-
-
-# A unit made ready to apply. That needs no transaction, so it is done while the one before is applied.
 
 
 @dataclass(frozen=True)
 class PreparedUnit:
+    """Checked and ready. That needs no transaction, so it is done while the unit before is applied."""
+
     records: pl.DataFrame
     checked: Checked
-    are_tangled: bool | None = None
-
-
-def prefetched(
-    work: Work, reader: Connection | None, queue: list[Unit]
-) -> Generator[tuple[Unit, PreparedUnit | None], None, None]:
-    """`reader` must not be the connection that applies them. Without one, none is read ahead."""
-    if reader is None or len(queue) == 1 or work.has_huge_records:
-        return ((unit, None) for unit in queue)
-
-    def ahead(unit: Unit) -> tuple[Unit, PreparedUnit | None]:
-        records = work.read(reader, unit)
-        # Building the rows' text is as much work as checking them.
-        return unit, None if records is None else _prepared(
-            work, reader, request.with_request(records, work.layout)
-        )
-
-    return read_ahead(map(ahead, queue))
-
-
-def take_unit(
-    work: Work, connection: Connection, unit: Unit, ready: PreparedUnit | None
-) -> PreparedUnit | None:
-    """Remove the unit, in the transaction that settles its records. None where another has done so."""
-    # A unit only ever loses records, so one that has as many as were read is the same.
-    if ready and units.remove_if_whole(connection, unit, ready.records.height):
-        return ready
-    records = work.take(connection, unit)
-    return None if records is None else _prepared(work, connection, records)
-
-
-def _prepared(work: Work, connection: Connection, records: pl.DataFrame) -> PreparedUnit:
-    return PreparedUnit(records, work.judged(connection, records))
+    are_dependent: bool | None = None
 
 
 class Commit(Enum):
@@ -129,7 +96,7 @@ class UnitLoop:
             self._applier.close()
 
     def run(
-        self, reader: Connection | None, after_unit: AfterUnit, lane: list[Unit] | None = None
+        self, reader: Connection | None, after_unit: _AfterUnit, lane: list[Unit] | None = None
     ) -> LoopResult:
         """One lane, or else all the file's units. Through `reader`, the next is prepared meanwhile."""
         # Deferred constraints may span an atomic file. Only if one fails at its end is each set checked.
@@ -159,7 +126,7 @@ class UnitLoop:
     def _attempt_file(
         self,
         reader: Connection | None,
-        after_unit: AfterUnit,
+        after_unit: _AfterUnit,
         lane: list[Unit] | None,
         *,
         check_deferred: bool,
@@ -219,7 +186,7 @@ class UnitLoop:
         if self._applier:
             if self._commit is Commit.EACH:
                 self._applier.begin()
-            applied = self._applier.apply(ready.checked.valid, are_tangled=ready.are_tangled)
+            applied = self._applier.apply(ready.checked.valid, are_dependent=ready.are_dependent)
         failed = failures.joined([ready.checked.failed, applied.failed])
         errors = outcomes.errors_among(failed) if failed.height else failed
         if is_dry and errors.height:
@@ -253,19 +220,6 @@ def apply_atomically(work: Work) -> None:
             roll_back(work, refused)
 
 
-def _require_none_waits(work: Work, failed: pl.DataFrame) -> None:
-    if (waiting := failed.filter(pl.col("code").is_in(outcomes.WAITS))).is_empty():
-        return
-    is_transient = waiting["code"][0] == RecordCode.PASSING_FAULT
-    raise FtranError(
-        Code.INTERRUPTED if is_transient else Code.FEED_BLOCKED,
-        f"Record {waiting[RECORD_NO][0]} of {work.file} {waiting['message'][0]}. Nothing was applied.",
-        "Run the same command again."
-        if is_transient
-        else "Run `ftran process` first, then the same command again.",
-    )
-
-
 def roll_back(work: Work, refused: pl.DataFrame) -> None:
     """Fail every record: each with its own causes, where its fields or the services gave it any."""
     connection, at_fault = work.engine.connection, 0
@@ -292,6 +246,51 @@ def roll_back(work: Work, refused: pl.DataFrame) -> None:
             "The same name is fine.",
         )
         take_step(connection, work.file, Step.ROLL_BACK, error)
+
+
+def _require_none_waits(work: Work, failed: pl.DataFrame) -> None:
+    if (waiting := failed.filter(pl.col("code").is_in(outcomes.WAITS))).is_empty():
+        return
+    is_transient = waiting["code"][0] == RecordCode.PASSING_FAULT
+    raise FtranError(
+        Code.INTERRUPTED if is_transient else Code.FEED_BLOCKED,
+        f"Record {waiting[RECORD_NO][0]} of {work.file} {waiting['message'][0]}. Nothing was applied.",
+        "Run the same command again."
+        if is_transient
+        else "Run `ftran process` first, then the same command again.",
+    )
+
+
+def prefetched(
+    work: Work, reader: Connection | None, queue: list[Unit]
+) -> Generator[tuple[Unit, PreparedUnit | None], None, None]:
+    """`reader` must not be the connection that applies them. Without one, none is read ahead."""
+    if reader is None or len(queue) == 1 or work.has_huge_records:
+        return ((unit, None) for unit in queue)
+
+    def ahead(unit: Unit) -> tuple[Unit, PreparedUnit | None]:
+        records = work.read(reader, unit)
+        # Building the rows' text is as much work as checking them.
+        return unit, None if records is None else _prepared(
+            work, reader, request.with_request(records, work.layout)
+        )
+
+    return read_ahead(map(ahead, queue))
+
+
+def take_unit(
+    work: Work, connection: Connection, unit: Unit, ready: PreparedUnit | None
+) -> PreparedUnit | None:
+    """Remove the unit, in the transaction that settles its records. None where another has done so."""
+    # A unit only ever loses records, so one that has as many as were read is the same.
+    if ready and units.remove_if_whole(connection, unit, ready.records.height):
+        return ready
+    records = work.take(connection, unit)
+    return None if records is None else _prepared(work, connection, records)
+
+
+def _prepared(work: Work, connection: Connection, records: pl.DataFrame) -> PreparedUnit:
+    return PreparedUnit(records, work.judged(connection, records))
 
 
 # `max_errors`: the point at which a file stops, and stays PENDING.

@@ -70,17 +70,17 @@ class Batch:
 def as_batch(
     engine: Engine, request_type: str, parameters: dict[str, Any], body: Callable[[Batch], None]
 ) -> Batch:
-    """Run the body in the type's turn. Whatever it raises for a user ends up in the result."""
+    """Run the body under the type lock. Whatever it raises for a user ends up in the result."""
     batch = Batch()
     given = {
         name: value for name, value in parameters.items() if value not in (None, "") and value is not False
     }
-    # The turn outlasts the batch's row, or the next run would take this one for dead.
-    with ExitStack() as turn:
+    # The lock outlasts the batch's row, or the next run would take this one for dead.
+    with ExitStack() as locked:
         try:
             with explaining():
                 batch.batch_id = batches.start(engine.connection, request_type, given, engine.actor)
-                turn.enter_context(locks.type_lock(engine.connection, storable(request_type)))
+                locked.enter_context(locks.type_lock(engine.connection, storable(request_type)))
                 with keeping_manifests(engine, request_type):
                     body(batch)
         except FtranError as error:

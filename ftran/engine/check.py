@@ -43,9 +43,6 @@ _SYNTAX_ERROR = b"42601"
 _TIME = "%a %Y-%m-%d %H:%M %Z"
 
 
-# `ftran check`: tries everything that a run needs, and changes nothing.
-
-
 @dataclass(frozen=True)
 class Finding:
     subject: str
@@ -56,51 +53,53 @@ def check(engine: Engine, only_type: str | None = None) -> Iterator[Finding]:
     home = engine.home
     with ExitStack() as opened:
         checker = _Checker(engine, opened)
-        trials: dict[str, Callable[[], str]] = {"database": checker.database}
+        checks: dict[str, Callable[[], str]] = {"database": checker.database}
         for name in sorted(home.locations.keys() - {"INSTALL_DIR"}):
-            trials[f"location @{name}"] = partial(checker.location, name)
+            checks[f"location @{name}"] = partial(checker.location, name)
         if home.mail:
-            trials["mail"] = partial(check_mail, home)
+            checks["mail"] = partial(check_mail, home)
         if home.alerts.webhooks:
-            trials["webhooks"] = partial(check_webhooks, home)
+            checks["webhooks"] = partial(check_webhooks, home)
         if home.entities:
-            trials["history"] = checker.history
-        trials |= {f"subscriber {name}": partial(checker.subscriber, name) for name in home.subscribers}
+            checks["history"] = checker.history
+        checks |= {f"subscriber {name}": partial(checker.subscriber, name) for name in home.subscribers}
         feeds = {name: feed for name, feed in home.feeds.items() if only_type in (None, feed.request_type)}
         for code in [only_type] if only_type else home.request_type_codes():
             # A feed may give it fields, so a type that has feeds is checked through them.
             if not any(feed.request_type == code for feed in feeds.values()):
-                trials[f"request type {code}"] = partial(checker.request_type, Source(code, ""))
-        trials |= {f"feed {name}": partial(checker.feed, name) for name in feeds}
-        for subject, trial in trials.items():
+                checks[f"request type {code}"] = partial(checker.request_type, Source(code, ""))
+        checks |= {f"feed {name}": partial(checker.feed, name) for name in feeds}
+        for subject, run_check in checks.items():
             try:
                 with explaining():
-                    outcome: str | FtranError = trial()
+                    outcome: str | FtranError = run_check()
             except FtranError as error:
                 outcome = error
             yield Finding(subject, outcome)
 
 
-def _check_syntax(connection: Connection, request_type: RequestType) -> None:
-    """A rehearsal ends at the first statement that it cannot plan. The server can still parse the rest."""
-    for name in (name for one in request_type.services for name in (one.file, one.tangled) if name):
-        for statement in split_statements(request_type.source.files[name]):
-            parsed = connection.pgconn.prepare(b"", statement.encode())
-            if parsed.error_field(pq.DiagnosticField.SQLSTATE) == _SYNTAX_ERROR:
-                cause = (parsed.error_field(pq.DiagnosticField.MESSAGE_PRIMARY) or b"").decode()
-                raise FtranError(Code.SETUP_FAULT, f"request_types/{name}: {cause}.", "Correct its SQL.")
-
-
-def _times(home: Home, name: str) -> Iterator[str]:
-    from ftran.features.feeds.cron import Cron  # It imports APScheduler.
-
-    feed, now = home.feed(name), datetime.now(UTC)
-    if cron := Cron.of(name, feed):
-        yield f"next run {cron.next_after(now).astimezone(feed.zone):{_TIME}}"
-    if feed.expect:
-        yield f"next expected by {next_window(feed, feed.expect, now).deadline.astimezone(feed.zone):{_TIME}}"
-        if not home.alerts.has_recipients:
-            yield "[alerts] names no one to tell when it is late"
+def set_up_pack(engine: Engine, name: str, *, sample_data: bool) -> list[str]:
+    """For a pack that lies in the home. All or nothing, and safe to run again. Returns what it did."""
+    connection, folder = engine.connection, engine.home.path / "packs" / name
+    pack = Pack.read(folder)
+    if sample_data and not pack.sample:
+        raise FtranError(Code.INVALID_CONFIG, f"The pack {name} has no sample.", "Leave out --sample-data.")
+    scripts = [*pack.sql, *([pack.sample] if sample_data and pack.sample else [])]
+    with connection.transaction():
+        locks.lock_for_transaction(connection, f"pack {name}")
+        for script in scripts:
+            with toml.naming(f"packs/{name}/pack.toml"):
+                statements = toml.read_text(folder / script)
+            try:
+                connection.execute(statements.encode())
+            except psycopg.Error as error:
+                fault = explain(error)
+                message = f"packs/{name}/{script} failed, so nothing of the pack was set up. {fault.message}"
+                hint = "Remove the cause, then run the same command again."
+                raise FtranError(fault.code, message, hint, fault.values) from None
+        tracked = tracking.track(connection, engine.home)
+        files.list_request_types(connection, engine.home)
+    return [f"Ran {', '.join(scripts)}."] * bool(scripts) + tracked
 
 
 class _Checker:
@@ -204,7 +203,7 @@ class _Checker:
             return "upload only"
         connection = self._connected()
         plan = Plan.make(connection, request_type)
-        table_checks.require_none_lost(connection, plan)
+        table_checks.require_no_lost_column(connection, plan)
         try_expressions(plan.request_type)
         _check_syntax(connection, request_type)
         check_sql(connection, plan)
@@ -216,7 +215,7 @@ class _Checker:
             notes.append(f"one thread, in file order{why}")
         elif plan.order.key.fields:
             notes.append(f"in order by {', '.join(plan.order.key.names)}")
-        if unused := table_checks.going_nowhere(plan):
+        if unused := table_checks.unstored_fields(plan):
             notes.append(f"not stored: {', '.join(unused)}")
         if any(service.kind in ("sql", "python") for service in request_type.services):
             decimals = (field for field in request_type.fields if field.type == "decimal")
@@ -230,28 +229,23 @@ class _Checker:
         return "; ".join(notes)
 
 
-# Sets the database up for a pack that was copied into the home.
+def _check_syntax(connection: Connection, request_type: RequestType) -> None:
+    """A rehearsal ends at the first statement that it cannot plan. The server can still parse the rest."""
+    for name in (name for one in request_type.services for name in (one.file, one.tangled) if name):
+        for statement in split_statements(request_type.source.files[name]):
+            parsed = connection.pgconn.prepare(b"", statement.encode())
+            if parsed.error_field(pq.DiagnosticField.SQLSTATE) == _SYNTAX_ERROR:
+                cause = (parsed.error_field(pq.DiagnosticField.MESSAGE_PRIMARY) or b"").decode()
+                raise FtranError(Code.SETUP_FAULT, f"request_types/{name}: {cause}.", "Correct its SQL.")
 
 
-def set_up(engine: Engine, name: str, *, sample_data: bool) -> list[str]:
-    """All or nothing, and safe to run again. Returns what it did."""
-    connection, folder = engine.connection, engine.home.path / "packs" / name
-    pack = Pack.read(folder)
-    if sample_data and not pack.sample:
-        raise FtranError(Code.INVALID_CONFIG, f"The pack {name} has no sample.", "Leave out --sample-data.")
-    scripts = [*pack.sql, *([pack.sample] if sample_data and pack.sample else [])]
-    with connection.transaction():
-        locks.lock_for_transaction(connection, f"pack {name}")
-        for script in scripts:
-            with toml.naming(f"packs/{name}/pack.toml"):
-                statements = toml.read_text(folder / script)
-            try:
-                connection.execute(statements.encode())
-            except psycopg.Error as error:
-                fault = explain(error)
-                message = f"packs/{name}/{script} failed, so nothing of the pack was set up. {fault.message}"
-                hint = "Remove the cause, then run the same command again."
-                raise FtranError(fault.code, message, hint, fault.values) from None
-        tracked = tracking.track(connection, engine.home)
-        files.list_request_types(connection, engine.home)
-    return [f"Ran {', '.join(scripts)}."] * bool(scripts) + tracked
+def _times(home: Home, name: str) -> Iterator[str]:
+    from ftran.features.feeds.cron import Cron  # It imports APScheduler.
+
+    feed, now = home.feed(name), datetime.now(UTC)
+    if cron := Cron.of(name, feed):
+        yield f"next run {cron.next_after(now).astimezone(feed.zone):{_TIME}}"
+    if feed.expect:
+        yield f"next expected by {next_window(feed, feed.expect, now).deadline.astimezone(feed.zone):{_TIME}}"
+        if not home.alerts.has_recipients:
+            yield "[alerts] names no one to tell when it is late"

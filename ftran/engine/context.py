@@ -39,7 +39,7 @@ class Options:
         return self.threads or min(os.cpu_count() or 1, _MAX_DEFAULT_THREADS)
 
 
-def no_progress(doing: str, total: int | None) -> AbstractContextManager[Advance]:
+def _no_progress(doing: str, total: int | None) -> AbstractContextManager[Advance]:
     return nullcontext(lambda records: None)
 
 
@@ -50,7 +50,7 @@ class Engine:
         self,
         home: Home,
         actor: str,
-        progress: Progress = no_progress,
+        progress: Progress = _no_progress,
         on_connect: Callable[[Connection], None] | None = None,
         share: Share | None = None,
     ) -> None:
@@ -94,18 +94,18 @@ class Engine:
     def clone(self, *, reusable: bool = False) -> Iterator["Engine"]:
         """The same, with connections of its own, for any thread.
 
-        One `reusable` twin is kept for the next file: a new session costs more than a small file does.
+        One `reusable` clone is kept for the next file: a new session costs more than a small file does.
         """
         with self._spare_lock:
-            twin, self._spare = (self._spare, None) if reusable else (None, self._spare)
-        twin = twin or Engine(self.home, self.actor, self.progress, self.on_connect)
-        twin.home, twin.actor = self.home, self.actor
+            clone, self._spare = (self._spare, None) if reusable else (None, self._spare)
+        clone = clone or Engine(self.home, self.actor, self.progress, self.on_connect)
+        clone.home, clone.actor = self.home, self.actor
         with ExitStack() as closing:
-            closing.push(twin)
-            yield twin
+            closing.push(clone)
+            yield clone
             with self._spare_lock:
                 if reusable and self._spare is None:
-                    self._spare = twin
+                    self._spare = clone
                     closing.pop_all()
 
     def __enter__(self) -> Self:

@@ -26,7 +26,7 @@ from ftran.store.units import Unit, by_lane
 
 _CANCEL_EVERY_SECONDS = 0.05
 
-Part = tuple[Unit, PreparedUnit]
+_Part = tuple[Unit, PreparedUnit]
 
 
 class _StoppedError(Exception):
@@ -54,7 +54,7 @@ class Lanes:
                 and tangled_query(work.request_type)
                 and fills_lanes(total, work.settings.unit_records)
             ):
-                self._together([partial(self._run_untangled, listed, threads, count)])
+                self._together([partial(self._run_split, listed, threads, count)])
             else:
                 queues = by_lane(listed, threads).values()
                 self._together([partial(self._run_lane, queue, count) for queue in queues])
@@ -82,10 +82,14 @@ class Lanes:
 
     @contextmanager
     def _loop(self) -> Iterator[UnitLoop]:
-        with self._work.applying_engine() as twin:
-            self._connections.append(twin.connection)
+        with self._work.applying_engine() as clone:
+            self._connections.append(clone.connection)
             loop = UnitLoop(
-                self._work, twin.connection, Commit.EACH, waiting=self._waiting, error_limit=self._error_limit
+                self._work,
+                clone.connection,
+                Commit.EACH,
+                waiting=self._waiting,
+                error_limit=self._error_limit,
             )
             with closing(loop), suppress(_StoppedError):
                 yield loop
@@ -104,12 +108,12 @@ class Lanes:
             # The engine's own connection is idle while the lanes run.
             loop.run(self._work.engine.connection, after_unit, lane)
 
-    def _run_untangled(self, queue: list[Unit], threads: int, count: Advance) -> None:
+    def _run_split(self, queue: list[Unit], threads: int, count: Advance) -> None:
         work = self._work
         with ExitStack() as stack:
             loops = [stack.enter_context(self._loop()) for _ in range(threads)]
             for unit, ready in stack.enter_context(closing(prefetched(work, work.engine.connection, queue))):
-                for parts in untangle(work, loops[0].connection, unit, ready, threads):
+                for parts in _split_unit(work, loops[0].connection, unit, ready, threads):
                     if self._stop.is_set():
                         return
                     self._together(
@@ -120,26 +124,26 @@ class Lanes:
                 count(unit.record_count)
 
 
-# Cuts a serial file's next unit into units that can run at once, and one that must follow them.
-
-
-def untangle(
+def _split_unit(
     work: Work, connection: Connection, unit: Unit, ready: PreparedUnit | None, lanes: int
-) -> list[list[Part]]:
-    """Rounds of units. This must be the file's first unit: the new ones take the numbers up to its own."""
+) -> list[list[_Part]]:
+    """Cut a serial file's unit into two rounds: units that can run at once, then its dependent records.
+
+    It must be the file's first unit: the new ones take the numbers up to its own.
+    """
     with connection.transaction():
         if (ready := take_unit(work, connection, unit, ready)) is None:
             return []
         valid = ready.checked.valid
         connection.execute(f"SET LOCAL ftran.file_id = {unit.file_id}")
-        loose, tangled = script.split_tangled(connection, work.plan, valid)
-        first, *others = _by_key_range(work, loose, lanes)
+        independent, dependent = script.split_dependent(connection, work.plan, valid)
+        first, *others = _by_key_range(work, independent, lanes)
         invalid = ready.records.join(valid, RECORD_NO, how="anti")
-        groups = [pl.concat([first, invalid.select(RECORD_NO)]), *others, tangled.select(RECORD_NO)]
-        rounds: list[list[Part]] = [[], []]
+        groups = [pl.concat([first, invalid.select(RECORD_NO)]), *others, dependent.select(RECORD_NO)]
+        rounds: list[list[_Part]] = [[], []]
         for place, group in enumerate(groups, -lanes):
             if group.height:
-                part = _only(ready, group, are_tangled=place == 0)
+                part = _only(ready, group, are_dependent=place == 0)
                 numbered = replace(
                     unit,
                     unit_no=unit.unit_no + place,
@@ -160,8 +164,8 @@ def _by_key_range(work: Work, records: pl.DataFrame, lanes: int) -> list[pl.Data
     return [records.select(RECORD_NO).filter(lane_of == lane) for lane in range(lanes)]
 
 
-def _only(ready: PreparedUnit, numbers: pl.DataFrame, *, are_tangled: bool) -> PreparedUnit:
+def _only(ready: PreparedUnit, numbers: pl.DataFrame, *, are_dependent: bool) -> PreparedUnit:
     checked = Checked(
         *(failures.among(some, numbers) for some in (ready.checked.valid, ready.checked.failed))
     )
-    return PreparedUnit(failures.among(ready.records, numbers), checked, are_tangled)
+    return PreparedUnit(failures.among(ready.records, numbers), checked, are_dependent)

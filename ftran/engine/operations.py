@@ -5,14 +5,8 @@ from pathlib import Path
 from ftran.engine.advance import advance
 from ftran.engine.batch import Batch, as_batch
 from ftran.engine.context import Engine, Options
-from ftran.engine.outcomes import (
-    change_status,
-    ignore_the_rest,
-    keep_waiting,
-    require_not_declined,
-    require_not_held,
-)
-from ftran.engine.state import Step, take_step
+from ftran.engine.outcomes import change_status, ignore_the_rest, keep_waiting
+from ftran.engine.state import Step, require_not_declined, require_not_held, take_step
 from ftran.engine.work import Work
 from ftran.errors import Code, FtranError, NeedsChoiceError, RecordCode
 from ftran.features.duplicates import overlap, verdicts

@@ -7,28 +7,25 @@ from dataclasses import replace
 import polars as pl
 
 from ftran.engine.work import Work
-from ftran.errors import Code, FtranError, RecordCode
+from ftran.errors import RecordCode
 from ftran.outbox.publishing import publish
 from ftran.records import failures, request
 from ftran.records.columns import LINE, RECORD_NO, RETRY_COUNT, STATUS
 from ftran.services import refusal
 from ftran.store import details, files, frames, queries, units
 from ftran.store.database import Connection
-from ftran.store.files import File, Tally
+from ftran.store.files import Tally
 from ftran.store.units import Unit
 
-SKIPS = [RecordCode.DUPLICATE_RECORD.value, RecordCode.ALREADY_APPLIED.value]
+_SKIPS = [RecordCode.DUPLICATE_RECORD.value, RecordCode.ALREADY_APPLIED.value]
 WAITS = [RecordCode.HELD_BACK.value, RecordCode.PASSING_FAULT.value]
-NOT_ERRORS = [*SKIPS, *WAITS]
+_NOT_ERRORS = [*_SKIPS, *WAITS]
 WAIT = None
 """As the status of the other records: they stay PENDING or RETRY."""
 
 _NOTHING = Tally()
 
 _SQL = queries.load(__package__, "outcomes.sql")
-
-
-# Writes down what became of records, in the transaction that took them from their unit.
 
 
 def settle(
@@ -43,6 +40,7 @@ def settle(
 ) -> int:
     """Give each record its row: by its causes, or else with the status `others`.
 
+    Call it in the transaction that took them from their unit.
     In a dry run the others are only counted, since nobody would read their rows.
     Returns how many of the file's records have now failed.
     """
@@ -69,20 +67,24 @@ def settle(
     return files.count(connection, work.file.file_id, counts, tally)
 
 
-def require_not_held(file: File) -> None:
-    if file.status == "HELD":
-        message = f"{file} is HELD, and stays as it is until it is approved or declined."
-        raise FtranError(Code.WRONG_STATUS, message, str(file.error_hint))
+def set_aside(connection: Connection, work: Work, unit: Unit, failed: pl.DataFrame) -> None:
+    """Settle the failed records of a unit, and leave the rest of it waiting."""
+    if (taken := take_from(connection, work, unit, failed)).height:
+        settle(connection, work, taken, failed, WAIT)
 
 
-def require_not_declined(file: File) -> None:
-    """A retry or a correction is no whole file, so the guard that held it might let it through."""
-    if file.state == "DECLINED":
-        raise FtranError(
-            Code.WRONG_STATUS,
-            f"{file} was declined, so it can be neither tried again nor corrected.",
-            "Send it again in the way that it first came. The same name is fine.",
-        )
+def take_from(connection: Connection, work: Work, unit: Unit, chosen: pl.DataFrame) -> pl.DataFrame:
+    """Those of a unit's records that are among the chosen, for the caller to settle."""
+    if chosen.is_empty() or (records := work.take(connection, unit)) is None:
+        return chosen.clear()
+    if (rest := failures.without(records, chosen)).height:
+        smaller = replace(unit, first_record=rest[RECORD_NO][0], record_count=rest.height)
+        units.add(connection, smaller, frames.pack(request.slim(rest)))
+    return failures.among(records, chosen)
+
+
+def errors_among(failed: pl.DataFrame) -> pl.DataFrame:
+    return failed.filter(~pl.col("code").is_in(_NOT_ERRORS))
 
 
 def _publish(connection: Connection, work: Work) -> None:
@@ -112,7 +114,7 @@ def _rows(records: pl.DataFrame, others: str | None, work: Work) -> pl.DataFrame
     status = before if others is WAIT else pl.lit(others)
     if have_failed and others != "IGNORE":
         status = (
-            pl.when(code.is_in(SKIPS))
+            pl.when(code.is_in(_SKIPS))
             .then(pl.lit("SKIPPED"))
             .when(code == RecordCode.HELD_BACK.value)
             .then(before)
@@ -133,27 +135,7 @@ def _rows(records: pl.DataFrame, others: str | None, work: Work) -> pl.DataFrame
     )
 
 
-def set_aside(connection: Connection, work: Work, unit: Unit, failed: pl.DataFrame) -> None:
-    """Settle the failed records of a unit, and leave the rest of it waiting."""
-    if (taken := take_from(connection, work, unit, failed)).height:
-        settle(connection, work, taken, failed, WAIT)
-
-
-def take_from(connection: Connection, work: Work, unit: Unit, chosen: pl.DataFrame) -> pl.DataFrame:
-    """Those of a unit's records that are among the chosen, for the caller to settle."""
-    if chosen.is_empty() or (records := work.take(connection, unit)) is None:
-        return chosen.clear()
-    if (rest := failures.without(records, chosen)).height:
-        smaller = replace(unit, first_record=rest[RECORD_NO][0], record_count=rest.height)
-        units.add(connection, smaller, frames.pack(request.slim(rest)))
-    return failures.among(records, chosen)
-
-
-def errors_among(failed: pl.DataFrame) -> pl.DataFrame:
-    return failed.filter(~pl.col("code").is_in(NOT_ERRORS))
-
-
-# Changes of status that apply nothing. Call each in a transaction, with the type's turn.
+# Changes of status that apply nothing. Call each in a transaction, under the type lock.
 
 
 def change_status(
@@ -183,18 +165,9 @@ def restore_replaced(work: Work) -> None:
     connection.execute(_SQL["restore"].format(conclude=_SQL["conclude"]), facts)
 
 
-def _audited_actor(work: Work) -> str | None:
-    return work.engine.actor if work.settings.audit_log else None
-
-
-def give_up(work: Work) -> None:
-    """The records that are still in units become IGNORE."""
-    _empty_units(work, "IGNORE")
-
-
 def ignore_the_rest(work: Work) -> None:
     """Every record that waits, in a unit or in a row, becomes IGNORE."""
-    give_up(work)
+    _empty_units(work, "IGNORE")
     for status in details.WAITING:
         change_status(work, status, "IGNORE")
 
@@ -210,3 +183,7 @@ def _empty_units(work: Work, status: str | None) -> None:
         if (records := work.take(connection, unit)) is not None:
             # A malformed record must stay so, should it ever be retried.
             settle(connection, work, records, failures.malformed(records), status)
+
+
+def _audited_actor(work: Work) -> str | None:
+    return work.engine.actor if work.settings.audit_log else None

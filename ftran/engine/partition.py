@@ -34,13 +34,6 @@ _MAX_REPEATS_IN_UNIT = 1_000
 _HASH = "#hash"
 
 
-# Deals a file's records into work units. A key always falls in the same lane.
-
-
-def fills_lanes(records: int, unit_records: int) -> bool:
-    return records * _SMALL_FILES_IN_A_UNIT >= unit_records
-
-
 class Partitioner:
     """Stores units on a thread of its own, so the connection is busy until the `with` block ends.
 
@@ -132,11 +125,15 @@ class Partitioner:
             self._writes.popleft().result()
 
 
-# Puts a file's waiting records into fresh units.
+def fills_lanes(records: int, unit_records: int) -> bool:
+    return records * _SMALL_FILES_IN_A_UNIT >= unit_records
 
 
 def repartition(work: Work, threads: int, *, equal: bool = False, most: int | None = None) -> None:
-    """With `equal`, the units are of one size, and each thread gets as many. `most` caps their size."""
+    """Put a file's waiting records into fresh units.
+
+    With `equal`, the units are of one size, and each thread gets as many. `most` caps their size.
+    """
     connection, listed = work.engine.connection, work.units()
     size = min(work.settings.unit_records, most or work.settings.unit_records)
     if equal and listed:

@@ -31,7 +31,7 @@ def error_limit(work: Work, current: RequestType, options: Options) -> int | Non
     return limit + file.failed if limit is not None and is_retry else limit
 
 
-def require_turn_in_feed(engine: Engine, file: File) -> None:
+def require_first_in_feed(engine: Engine, file: File) -> None:
     line = files.unfinished(engine.connection, file.request_type, file.feed)
     first = next(other for other in line if other.status in ("PENDING", "HELD"))
     if first.file_id == file.file_id:

@@ -50,7 +50,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Watched:
-    """From a caller that has seen the new files settle, and holds the type's turn."""
+    """From a caller that has seen the new files settle, and holds the type lock."""
 
     ready: list[Entry]
     on_end: Callable[[files.File], None]

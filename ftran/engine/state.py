@@ -61,3 +61,19 @@ def take_step(
             Code.INTERRUPTED, f"Another run is at work on {file}.", "Run the same command again."
         )
     return changed
+
+
+def require_not_held(file: File) -> None:
+    if file.status == "HELD":
+        message = f"{file} is HELD, and stays as it is until it is approved or declined."
+        raise FtranError(Code.WRONG_STATUS, message, str(file.error_hint))
+
+
+def require_not_declined(file: File) -> None:
+    """A retry or a correction is no whole file, so the guard that held it might let it through."""
+    if file.state == "DECLINED":
+        raise FtranError(
+            Code.WRONG_STATUS,
+            f"{file} was declined, so it can be neither tried again nor corrected.",
+            "Send it again in the way that it first came. The same name is fine.",
+        )

@@ -34,9 +34,6 @@ _HELD_BACK = """
 SELECT string_agg(record_no::text, ',') FROM ftran.record_verdict WHERE file_id = %s AND code = 'HELD_BACK'"""
 
 
-# A file, with all that is needed to check and apply its records.
-
-
 @dataclass(frozen=True)
 class Work:
     """Lanes share it, each with a connection of its own."""
@@ -107,7 +104,7 @@ class Work:
         return Plan.make(self.engine.connection, current.for_feed(list(self.file.feed_values))).request_type
 
 
-# What the records of a type's other files mean for this one's.
+# The records of the type's other files.
 
 
 def typed_by(request_type: RequestType, planned: RequestType) -> RequestType:

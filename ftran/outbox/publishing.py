@@ -36,7 +36,7 @@ def publish(connection: Connection, home: Home, file: File) -> bool:
 
     Call it after the writes and any deferred triggers. With no subscriber, it costs one small query.
     """
-    wanted = tracking.registered(connection)
+    wanted = tracking.registered_subscribers(connection)
     for name, subscriber in home.subscribers.items():
         wanted.setdefault(name, set()).update(subscriber.entities)
     if not wanted:

@@ -278,12 +278,12 @@ class Secrecy:
         return bool(secret) and attribute not in set().union(*(one.columns for one in tables)) - secret
 
     def _stages_history(self, code: str) -> bool:
-        return any(mappings.wrote(one.version.source.toml) for one in self._of(code))
+        return any(mappings.is_staging_toml(one.version.source.toml) for one in self._of(code))
 
     def _old_sections(self, code: str) -> list[tuple[str, str]]:
         """Those that a staged table feeds. Without its mapping, any."""
         for table, mapping in self._old_system.mappings.items() if self._old_system else ():
-            if code == mappings.type_code(table):
+            if code == mappings.staging_type(table):
                 return [(one.entity, one.section) for one in mapping.sections]
         return list(self._sections)
 

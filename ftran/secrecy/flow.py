@@ -21,9 +21,6 @@ SQL = queries.load(__package__, "flow.sql")
 _IMPORT = re.compile(r"^\s*(?:from|import)\s+([\w., ]+)", re.MULTILINE)
 
 
-# The ways in which the database itself passes a value on, read from its catalog as they are needed.
-
-
 class Trigger(NamedTuple):
     """Or a rule."""
 
@@ -57,6 +54,8 @@ class Relation(msgspec.Struct, frozen=True, eq=False):
 
 
 class Catalog:
+    """The ways in which the database itself passes a value on, read from its catalog as they are needed."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._named: dict[str, list[tuple[str, bool, Relation]]] = {}

@@ -28,7 +28,7 @@ from ftran.store.frames import quote_text
 class Applier:
     """Belongs to one connection, which must be outside a transaction when the applier is made.
 
-    That is not so for a `trial`, which leaves out the services that may reach outside the database.
+    That is not so for a `dry_run`, which leaves out the services that may reach outside the database.
     """
 
     def __init__(
@@ -54,7 +54,7 @@ class Applier:
         self._checks_deferred = plan.can_defer
         self._unit_checks = UnitChecks(connection, plan)
         with self._unit_checks.setting_up():
-            table_checks.remember(connection, plan)
+            table_checks.remember_fields(connection, plan)
             if self._copy_target and file.confidential and not shortcuts.silence_server_log(connection):
                 self._copy_target = None
             if not self._copy_target:
@@ -72,19 +72,19 @@ class Applier:
             f"; SET LOCAL ftran.record_ties = {quote_text(_record_ties(self._plan))}"
         )
 
-    def apply(self, valid: pl.DataFrame, *, are_tangled: bool | None = None) -> Applied:
-        """The records must be in file order. `are_tangled` is for those that `tangles` has split already."""
+    def apply(self, valid: pl.DataFrame, *, are_dependent: bool | None = None) -> Applied:
+        """The records must be in file order. `are_dependent` is for those that are split already."""
         valid, held = self.waiting.split(valid)
         if valid.is_empty():
             return Applied(held)
         if not script.tangled_query(self._plan.request_type):
             return combined([Applied(held), self._apply(valid)])
-        if are_tangled is None:
-            loose, tangled = script.split_tangled(self._connection, self._plan, valid)
+        if are_dependent is None:
+            independent, dependent = script.split_dependent(self._connection, self._plan, valid)
         else:
-            loose, tangled = (valid.clear(), valid) if are_tangled else (valid, valid.clear())
+            independent, dependent = (valid.clear(), valid) if are_dependent else (valid, valid.clear())
         applied = [Applied(held)]
-        for records, setting in ((loose, "off"), (tangled, "on")):
+        for records, setting in ((independent, "off"), (dependent, "on")):
             if records.height:
                 self._connection.execute(f"SET LOCAL ftran.tangled = {setting}")
                 applied.append(self._apply(records))
@@ -158,8 +158,8 @@ class Applier:
                     applied = stage.apply(self._connection, records, [], check_deferred=self._checks_deferred)
                     tally += applied.tally
                     failed.append(applied.failed)
-                    passing = applied.failed.filter(pl.col("code") == RecordCode.PASSING_FAULT.value)
-                    self.waiting.add(failures.among(records, passing))
+                    transient = applied.failed.filter(pl.col("code") == RecordCode.PASSING_FAULT.value)
+                    self.waiting.add(failures.among(records, transient))
                     records = failures.without(records, applied.failed)
                     if applied.failed.height and stage is not self._stages[0]:
                         raise psycopg.Rollback(savepoint)

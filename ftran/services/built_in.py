@@ -10,10 +10,10 @@ from ftran.services.target import Target
 from ftran.store.catalog import Column
 from ftran.store.frames import quote_name, quote_text
 
-# The SQL that the built-in services have in common. `t` is the table and `r` the records.
-
 
 class TableSql:
+    """The SQL that the four have in common."""
+
     def __init__(self, target: Target, request_type: RequestType, refusals: steps.Refusals) -> None:
         self.target = target
         self._type = request_type
@@ -93,9 +93,6 @@ class TableSql:
         return self._refusals.where(source, self.target.number, cause, of_other_rows=False)
 
 
-# The service `insert`.
-
-
 def insert_result(sql: TableSql) -> str:
     return f"CASE WHEN {sql.exists} THEN 'left' ELSE 'inserted' END" if sql.target.looks_up else "'inserted'"
 
@@ -106,15 +103,13 @@ def insert_statements(sql: TableSql) -> list[str]:
     return [sql.count_taken(), sql.insert_missing(), steps.add(steps.LEFT, "ftran_taken - ftran_count")]
 
 
-# The services `update` and `upsert`. A row that would stay as it is is not written.
-
-
 def update_result(sql: TableSql) -> str:
     changes = f"EXISTS (SELECT FROM {sql.table} WHERE {sql.match} AND {sql.differs()})"
     return f"CASE WHEN {changes} THEN 'changed' WHEN {sql.exists} THEN 'left' ELSE 'inserted' END"
 
 
 def update_statements(sql: TableSql) -> list[str]:
+    """For `upsert` too. A row that would stay as it is is not written."""
     target = sql.target
     if target.inserts:
         unmatched = f"{sql.insert_missing()}\nftran_taken := ftran_taken - ftran_count;"
@@ -139,9 +134,6 @@ def _update(sql: TableSql) -> str:
             update=update, number=target.number, table=sql.table, records=sql.records, match=sql.match
         )
     return f"{update};\n{count}\nftran_taken := ftran_taken - ftran_count;"
-
-
-# The service `delete`.
 
 
 def delete_result(sql: TableSql) -> str:

@@ -1,4 +1,7 @@
-"""Makes a set of records meet constraints, triggers and policies as each record would alone."""
+"""Makes a set of records meet constraints, triggers and policies as each record would alone.
+
+A record that would fail one at a time must fail in a set too, or the result would depend on the units' size.
+"""
 
 from collections.abc import Collection, Iterator
 
@@ -18,22 +21,21 @@ _IN_CATALOG = {"INSERT": "(4, '3')", "UPDATE": "(16, '2')", "DELETE": "(8, '4')"
 """Each event as pg_trigger and pg_rewrite have it."""
 
 
-# Finds, with one query for each constraint, the records that the database will refuse.
-#
-# Narrowing a refused set down by halves applies the records around each failure many times over.
-
-
 def violation_searches(
     sql: TableSql, targets: Collection[Target], *, beside: Index | None
 ) -> Iterator[tuple[str, str]]:
-    """Each step with the SQLSTATE that it foresees. A suspect is only tried alone, so a step may be wrong."""
+    """Steps that find, with one query for each constraint, the records that the database will refuse.
+
+    Narrowing a refused set down by halves applies the records around each failure many times over. Each step
+    comes with the SQLSTATE that it foresees. What it finds is only tried alone, so a step may be wrong.
+    """
     target = sql.target
     written = {column.name for column in target.written}
     given = {column.name for column in target.fields}
     growing = {other.table.name for other in targets if other.inserts}
 
     def search(state: str, source: str, *, by_index: bool = False) -> tuple[str, str]:
-        find = [f'ftran_suspects := ftran_suspects || ARRAY(SELECT r."#position" FROM {source});']
+        find = [f'ftran_violations := ftran_violations || ARRAY(SELECT r."#position" FROM {source});']
         statements = "\n".join(steps.by_index(find) if by_index else find)
         return state, steps.SQL["search"].format(state=state, statements=statements)
 
@@ -99,10 +101,10 @@ def _too_late(sql: TableSql, index: Index) -> str:
     is_held = f"EXISTS (SELECT FROM {sql.table} WHERE {holds} AND {is_other} OFFSET 0)"
     if target.looks_up:
         return f"{sql.records} WHERE {is_held}"
-    turn = f'row_number() OVER (PARTITION BY {", ".join(values)} ORDER BY r."#position")'
+    nth = f'row_number() OVER (PARTITION BY {", ".join(values)} ORDER BY r."#position")'
     return (
-        f'(SELECT r.*, {turn} AS "#turn" FROM {sql.records} WHERE {_all_given(values)}) AS r'
-        f' WHERE r."#turn" > 1 OR {is_held}'
+        f'(SELECT r.*, {nth} AS "#nth" FROM {sql.records} WHERE {_all_given(values)}) AS r'
+        f' WHERE r."#nth" > 1 OR {is_held}'
     )
 
 
@@ -122,13 +124,11 @@ def _orphans(sql: TableSql, key: Constraint) -> str:
     return f"{sql.records} WHERE {_all_given(values)} AND NOT {has_parent}"
 
 
-# Keeps a record from taking a unique value that only a later record of its set gives up.
-#
-# One at a time it would fail, so it must fail in a set too, or the result would depend on the units' size.
-
-
 def unique_order_checks(sql: TableSql, targets: Collection[Target]) -> Iterator[str]:
-    """Steps that have the set narrowed down where a record wants a value that another row holds."""
+    """Steps that have the set narrowed down where a record wants a value that another row holds.
+
+    Otherwise it could take a unique value that only a later record of its set gives up.
+    """
     target = sql.target
     match = {column.name for column in target.match}
     for index in target.table.indexes:
@@ -141,13 +141,13 @@ def unique_order_checks(sql: TableSql, targets: Collection[Target]) -> Iterator[
             for other in targets
         ):
             continue
-        holds = [f"rival.{quote_name(column.name)} = {_wanted(sql, column)}" for column in columns]
-        own = " AND ".join(f"rival.{quote_name(c.name)} = {sql.value(c)}" for c in target.match) or "false"
+        holds = [f"holder.{quote_name(column.name)} = {_wanted(sql, column)}" for column in columns]
+        own = " AND ".join(f"holder.{quote_name(c.name)} = {sql.value(c)}" for c in target.match) or "false"
         # OFFSET keeps it a look-up in the index for each record, which stops at the first that is found.
         yield (
             f"IF ftran_first < ftran_last THEN IF EXISTS (SELECT FROM {sql.records}"
             f" LEFT JOIN {sql.table} ON {sql.match or 'false'} WHERE EXISTS (SELECT FROM {target.table.sql}"
-            f" AS rival WHERE {' AND '.join(holds)} AND ({own}) IS NOT TRUE OFFSET 0))"
+            f" AS holder WHERE {' AND '.join(holds)} AND ({own}) IS NOT TRUE OFFSET 0))"
             " THEN RAISE SQLSTATE 'FT002'; END IF; END IF;"
         )
 
@@ -156,11 +156,6 @@ def _wanted(sql: TableSql, column: Column) -> str:
     if column in sql.target.updated:
         return sql.new_value(column)
     return sql.value(column) if column in sql.target.fields else f"t.{quote_name(column.name)}"
-
-
-# Keeps a record from passing a foreign key on a row that only a later record of its set adds.
-#
-# One at a time it would fail, so it must fail in a set too, or the result would depend on the units' size.
 
 
 def open_keys(target: Target, plan: Plan) -> Iterator[tuple[Constraint, Target]]:
@@ -208,14 +203,14 @@ def _key_values(target: Target, names: tuple[str, ...]) -> list[str]:
     return [f"r.{staging.column(target.fields[column])}::{column.type_sql}" for column in columns]
 
 
-# Fails a record whose row a trigger, a rule or a policy drops, which PostgreSQL reports as a success.
-
-
 def failing_discarded_rows(sql: TableSql, statements: list[str], refusals: steps.Refusals) -> list[str]:
-    """The service's statements, between steps that compare the rows written with the rows due."""
+    """The service's statements, between steps that compare the rows written with the rows due.
+
+    A trigger, a rule or a policy may drop a record's row, which PostgreSQL reports as a success.
+    """
     target = sql.target
     events, named = _EVENTS[target.service.kind], target.service.writes
-    if not {*events} & {*target.table.vetoable}:
+    if not {*events} & {*target.table.may_discard}:
         return statements
     message = f"was dropped by a trigger, rule or policy of {target.table.name}"
     cause = steps.cause(None, RecordCode.DATABASE_REFUSED, message)

@@ -61,16 +61,15 @@ _CAUSES = {
 """SKIPPED is no failure: the endpoint has the record, perhaps from a post whose answer was lost."""
 
 
-# What a post holds and what its answer must: the Ingest API's JSON, and what XML shares with it.
-
-
-class Result(msgspec.Struct, frozen=True):
+class _Result(msgspec.Struct, frozen=True):
     status: Literal["PROCESSED", "SKIPPED", "ERROR", "RETRY"]
     error_field: str | None = None
     error_message: str | None = None
 
 
-class Body(Protocol):
+class _Body(Protocol):
+    """What a post holds and what its answer must: the Ingest API's JSON, or XML."""
+
     media_type: str
 
     def unfit(self, records: pl.DataFrame) -> pl.DataFrame:
@@ -78,82 +77,85 @@ class Body(Protocol):
 
     def write(self, records: pl.DataFrame, keys: list[str]) -> bytes: ...
 
-    def read(self, answer: bytes) -> list[Result] | None:
+    def read(self, answer: bytes) -> list[_Result] | None:
         """None where the answer is not of the agreed form."""
 
 
-class _Answer(msgspec.Struct):
-    results: list[Result]
+class HttpStage(Stage):
+    most_records = 1000
 
+    def __init__(self, plan: Plan, service: Service, home: Home, file: File) -> None:
+        self._service = service
+        self._names = [field.name for field in plan.request_type.fields]
+        self._body = _body_of(plan.request_type, service)
+        self._endpoint = _Endpoint(service, home, self._body.media_type)
+        self._file = file
+        self._accepted: set[int] = set()
 
-class JsonBody:
-    media_type = "application/json"
+    def apply(
+        self, connection: Connection, records: pl.DataFrame, starts: Sequence[int], *, check_deferred: bool
+    ) -> Applied:
+        taken = staging.taken_by(connection, records, self._service.when).sort(RECORD_NO)
+        # After a refusal, the earlier services run again for the rest, which the endpoint already has.
+        self._accepted &= set(taken[RECORD_NO])
+        unsent = taken.filter(~pl.col(RECORD_NO).is_in(self._accepted))
+        if unsent.is_empty():
+            return Applied(failures.NONE)
+        unfit = self._body.unfit(unsent)
+        # Nothing is posted while the earlier services have yet to run again without these.
+        return Applied(unfit if unfit.height else self._post(connection, unsent))
 
-    def __init__(self, names: list[str]) -> None:
-        self._names = names
+    def close(self) -> None:
+        self._endpoint.close()
 
-    def unfit(self, records: pl.DataFrame) -> pl.DataFrame:
-        return failures.NONE
-
-    def write(self, records: pl.DataFrame, keys: list[str]) -> bytes:
-        return msgspec.json.encode(
-            {"records": records.select(self._names).to_dicts(), "idempotency_keys": keys}
-        )
-
-    def read(self, answer: bytes) -> list[Result] | None:
+    def _post(self, connection: Connection, records: pl.DataFrame) -> pl.DataFrame:
         try:
-            return msgspec.json.decode(answer, type=_Answer).results
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
-            return None
+            self._endpoint.require_up()
+            keys = post_keys(connection, self._file, records[RECORD_NO].to_list())
+            content = self._body.write(records, keys)
+            results = self._endpoint.post(
+                content, digest("".join(keys).encode() + content), self._body.read, records.height
+            )
+        except NoAnswerError as fault:
+            message = f"got no result from {self._service.label}: {fault}"
+            return failures.of(records, RecordCode.PASSING_FAULT, message)
+        causes = []
+        for number, result in zip(records[RECORD_NO], results, strict=True):
+            if result.status in _CAUSES:
+                causes.append(self._cause(number, result))
+            else:
+                self._accepted.add(number)
+        return pl.DataFrame(causes, schema=failures.SCHEMA, orient="row")
+
+    def _cause(self, number: int, result: _Result) -> tuple[int | str | None, ...]:
+        """The endpoint's own words may quote the record, so they are only ever the detail."""
+        code, words = _CAUSES[result.status]
+        field = result.error_field if result.error_field in self._names else None
+        detail = ": ".join(filter(None, [None if field else result.error_field, result.error_message]))
+        return number, field, code.value, f"{words} {self._service.label}", None, detail or None
 
 
-# Where an `http` service posts, and its credentials. No message quotes a secret.
+def _body_of(request_type: RequestType, service: Service) -> _Body:
+    """Raises INVALID_CONFIG for a mistake in the template."""
+    names = [field.name for field in request_type.fields]
+    if service.template is None:
+        return _JsonBody(names)
+
+    return _XmlBody(service.template, request_type.source.files[service.template], names)
 
 
-def _mistake(problem: str, hint: str) -> FtranError:
-    return FtranError(Code.INVALID_CONFIG, f"The http service {problem}.", hint)
-
-
-def url_of(service: Service) -> httpx.URL:
-    if not (url := usable_url(str(service.url))):
-        raise _mistake("has a url that is not valid", "Write it as https://host:port/path.")
-    if url.userinfo:
-        raise _mistake("has credentials in its url", "Use username, with token_file or token_env.")
-    return url
-
-
-def authorization(service: Service, home: Home) -> dict[str, str]:
-    if service.token_file and service.token_env:
-        raise _mistake("has both token_file and token_env", "Keep one.")
-    source = service.token_file or service.token_env
-    if not source:
-        if service.username:
-            raise _mistake("has a username and no password", "Give it in token_file or token_env.")
-        return {}
-    secret = home.secret(source) if service.token_file else os.environ.get(source, "")
-    if not secret:
-        raise _mistake(f"finds no secret in {source}", "Put the token or the password there.")
-    if service.username:
-        pair = f"{service.username}:{secret}".encode(errors="surrogateescape")
-        return {"Authorization": f"Basic {base64.b64encode(pair).decode()}"}
-    if not re.fullmatch(r"[!-~]+", secret.strip()):
-        raise _mistake(f"finds more than a token in {source}", "Give it alone, without the word Bearer.")
-    return {"Authorization": f"Bearer {secret.strip()}"}
-
-
-# Gets a post to its endpoint: retries, and knowing when to stop trying.
-
-
-Read = Callable[[bytes], list[Result] | None]
+_Read = Callable[[bytes], list[_Result] | None]
 
 log = logging.getLogger("ftran")
 
 
-class Endpoint:
+class _Endpoint:
+    """Gets a post to its endpoint, with backoff, and knows when to stop trying."""
+
     def __init__(self, service: Service, home: Home, media_type: str) -> None:
         self._service = service
-        self._headers = {"Content-Type": media_type, "Accept": media_type} | authorization(service, home)
-        self._client = Client(home, service, url_of(service), service.timeout_seconds)
+        self._headers = {"Content-Type": media_type, "Accept": media_type} | _authorization(service, home)
+        self._client = Client(home, service, _url_of(service), service.timeout_seconds)
         self._failed_posts = 0
         self._down_until = 0.0
 
@@ -164,7 +166,7 @@ class Endpoint:
         if time.monotonic() < self._down_until:
             raise NoAnswerError("it was down, so the record was not posted")
 
-    def post(self, content: bytes, key: str, read: Read, count: int) -> list[Result]:
+    def post(self, content: bytes, key: str, read: _Read, count: int) -> list[_Result]:
         """Once a post has used up its attempts, later ones get one each, until one is answered."""
         attempts = 1 if self._failed_posts else self._service.attempts
         attempt = 0
@@ -214,14 +216,70 @@ def wait_seconds(attempt: int, asked: float) -> float:
     return min(max(random.uniform(wait / 2, wait), asked), _MAX_WAIT_SECONDS)
 
 
-# Posts as XML. Values go into the template's tree rather than its text, so they cannot become markup.
+def _url_of(service: Service) -> httpx.URL:
+    if not (url := usable_url(str(service.url))):
+        raise _mistake("has a url that is not valid", "Write it as https://host:port/path.")
+    if url.userinfo:
+        raise _mistake("has credentials in its url", "Use username, with token_file or token_env.")
+    return url
+
+
+def _authorization(service: Service, home: Home) -> dict[str, str]:
+    """No message quotes a secret."""
+    if service.token_file and service.token_env:
+        raise _mistake("has both token_file and token_env", "Keep one.")
+    source = service.token_file or service.token_env
+    if not source:
+        if service.username:
+            raise _mistake("has a username and no password", "Give it in token_file or token_env.")
+        return {}
+    secret = home.secret(source) if service.token_file else os.environ.get(source, "")
+    if not secret:
+        raise _mistake(f"finds no secret in {source}", "Put the token or the password there.")
+    if service.username:
+        pair = f"{service.username}:{secret}".encode(errors="surrogateescape")
+        return {"Authorization": f"Basic {base64.b64encode(pair).decode()}"}
+    if not re.fullmatch(r"[!-~]+", secret.strip()):
+        raise _mistake(f"finds more than a token in {source}", "Give it alone, without the word Bearer.")
+    return {"Authorization": f"Bearer {secret.strip()}"}
+
+
+def _mistake(problem: str, hint: str) -> FtranError:
+    return FtranError(Code.INVALID_CONFIG, f"The http service {problem}.", hint)
+
+
+class _Answer(msgspec.Struct):
+    results: list[_Result]
+
+
+class _JsonBody:
+    media_type = "application/json"
+
+    def __init__(self, names: list[str]) -> None:
+        self._names = names
+
+    def unfit(self, records: pl.DataFrame) -> pl.DataFrame:
+        return failures.NONE
+
+    def write(self, records: pl.DataFrame, keys: list[str]) -> bytes:
+        return msgspec.json.encode(
+            {"records": records.select(self._names).to_dicts(), "idempotency_keys": keys}
+        )
+
+    def read(self, answer: bytes) -> list[_Result] | None:
+        try:
+            return msgspec.json.decode(answer, type=_Answer).results
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            return None
 
 
 class _Text(string.Template):
     idpattern = r"[^\W\d]\w*"  # A field's name may have letters beyond ASCII.
 
 
-class XmlBody:
+class _XmlBody:
+    """Values go into the template's tree rather than its text, so they cannot become markup."""
+
     media_type = "application/xml"
 
     def __init__(self, file_name: str, template: str, names: list[str]) -> None:
@@ -256,14 +314,14 @@ class XmlBody:
         rows = records.select(*texts, pl.Series(_KEY, keys), record_no=pl.col(RECORD_NO).cast(pl.String))
         return etree.tostring(self._filled(rows.to_dicts(), {}), encoding="utf-8", xml_declaration=True)
 
-    def read(self, answer: bytes) -> list[Result] | None:
+    def read(self, answer: bytes) -> list[_Result] | None:
         try:
             root = etree.fromstring(answer, etree.XMLParser(resolve_entities=False, remove_comments=True))
             found = [
-                {name: _child_text(result, name) for name in Result.__struct_fields__}
+                {name: _child_text(result, name) for name in _Result.__struct_fields__}
                 for result in root.iter("{*}result")
             ]
-            return None if root.getroottree().docinfo.doctype else msgspec.convert(found, list[Result])
+            return None if root.getroottree().docinfo.doctype else msgspec.convert(found, list[_Result])
         except (etree.XMLSyntaxError, msgspec.ValidationError):
             return None
 
@@ -329,69 +387,3 @@ def _fill(top: etree._Element, values: dict[str, str]) -> etree._Element:
 
 def _child_text(result: etree._Element, name: str) -> str | None:
     return (result.findtext(f"{{*}}{name}") or "").strip() or None
-
-
-# The service `http`: posts records, and reads a result for each.
-
-
-class HttpStage(Stage):
-    most_records = 1000
-
-    def __init__(self, plan: Plan, service: Service, home: Home, file: File) -> None:
-        self._service = service
-        self._names = [field.name for field in plan.request_type.fields]
-        self._body = body_of(plan.request_type, service)
-        self._endpoint = Endpoint(service, home, self._body.media_type)
-        self._file = file
-        self._accepted: set[int] = set()
-
-    def apply(
-        self, connection: Connection, records: pl.DataFrame, starts: Sequence[int], *, check_deferred: bool
-    ) -> Applied:
-        taken = staging.taken_by(connection, records, self._service.when).sort(RECORD_NO)
-        # After a refusal, the earlier services run again for the rest, which the endpoint already has.
-        self._accepted &= set(taken[RECORD_NO])
-        unsent = taken.filter(~pl.col(RECORD_NO).is_in(self._accepted))
-        if unsent.is_empty():
-            return Applied(failures.NONE)
-        unfit = self._body.unfit(unsent)
-        # Nothing is posted while the earlier services have yet to run again without these.
-        return Applied(unfit if unfit.height else self._post(connection, unsent))
-
-    def close(self) -> None:
-        self._endpoint.close()
-
-    def _post(self, connection: Connection, records: pl.DataFrame) -> pl.DataFrame:
-        try:
-            self._endpoint.require_up()
-            keys = post_keys(connection, self._file, records[RECORD_NO].to_list())
-            content = self._body.write(records, keys)
-            results = self._endpoint.post(
-                content, digest("".join(keys).encode() + content), self._body.read, records.height
-            )
-        except NoAnswerError as fault:
-            message = f"got no result from {self._service.label}: {fault}"
-            return failures.of(records, RecordCode.PASSING_FAULT, message)
-        causes = []
-        for number, result in zip(records[RECORD_NO], results, strict=True):
-            if result.status in _CAUSES:
-                causes.append(self._cause(number, result))
-            else:
-                self._accepted.add(number)
-        return pl.DataFrame(causes, schema=failures.SCHEMA, orient="row")
-
-    def _cause(self, number: int, result: Result) -> tuple[int | str | None, ...]:
-        """The endpoint's own words may quote the record, so they are only ever the detail."""
-        code, words = _CAUSES[result.status]
-        field = result.error_field if result.error_field in self._names else None
-        detail = ": ".join(filter(None, [None if field else result.error_field, result.error_message]))
-        return number, field, code.value, f"{words} {self._service.label}", None, detail or None
-
-
-def body_of(request_type: RequestType, service: Service) -> Body:
-    """Raises INVALID_CONFIG for a mistake in the template."""
-    names = [field.name for field in request_type.fields]
-    if service.template is None:
-        return JsonBody(names)
-
-    return XmlBody(service.template, request_type.source.files[service.template], names)

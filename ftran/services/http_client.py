@@ -20,7 +20,7 @@ from ftran.errors import Code, FtranError
 
 _MAX_ANSWER_BYTES = 8 * 2**20
 # 409 is the usual answer while an earlier post with the same key is still at work.
-_PASSING = (408, 409, 425, 429)
+_TRANSIENT = (408, 409, 425, 429)
 # A compressed answer could unpack to any size.
 _HEADERS = {"User-Agent": "ftran", "Accept-Encoding": "identity"}
 
@@ -39,7 +39,7 @@ class Access(Protocol):
 
 
 class NoAnswerError(Exception):
-    """A fault that may pass. The server may or may not have taken the request."""
+    """A transient error. The server may or may not have taken the request."""
 
     def __init__(self, why: str, retry_after: float = 0) -> None:
         super().__init__(why)
@@ -121,7 +121,7 @@ class Client:
 
 def require_success(response: httpx.Response) -> None:
     status = response.status_code
-    if status in _PASSING or status >= 500:
+    if status in _TRANSIENT or status >= 500:
         raise NoAnswerError(f"it {_answered(status)}", retry_after(response.headers.get("Retry-After", "")))
     if not response.is_success:
         raise RefusedError(status)

@@ -23,10 +23,90 @@ from ftran.store.database import Connection
 _FAMILIES: dict[FieldType | None, FieldType] = {"integer": "decimal", "timestamptz": "timestamp"}
 
 
-# What the target columns ask of the fields.
+@dataclass(frozen=True)
+class Order:
+    """Which records must keep their order, by the request type and the tables' constraints."""
+
+    key: Key
+    apart: list[Key]
+    """Records that share one of these are never applied in one statement."""
+    serial: bool
+    """One lane, in file order."""
+    spans_keys: bool
+    """Records of different keys can decide each other's fate."""
+    singly: bool
+    """One record at a time: applied as a set, some would succeed where one at a time they fail."""
 
 
-def typed_by_columns(request_type: RequestType, uses: Iterable[tuple[str, Column]]) -> RequestType:
+@dataclass(frozen=True)
+class Plan:
+    request_type: RequestType
+    """With untyped fields typed as their columns are."""
+    targets: dict[int, Target]
+    """For the built-in services, by their number from 1."""
+    references: dict[str, Reference]
+    requirements: Requirements
+    order: Order
+    zoned: set[str]
+    can_defer: bool
+    snapshot: SnapshotTarget | None
+
+    @classmethod
+    def make(cls, connection: Connection, request_type: RequestType) -> "Plan":
+        """Raises SETUP_FAULT for a table, a column or a right that is missing."""
+        targets = [
+            bind(number, service, catalog.table(connection, service.table), request_type)
+            for number, service in enumerate(request_type.services, 1)
+            if service.built_in
+        ]
+        references = {f.name: Reference.of(connection, f) for f in request_type.fields if f.references}
+        uses = [(name, column) for target in targets for column, name in target.fields.items()]
+        snapshot = None
+        if spec := request_type.snapshot:
+            snapshot = SnapshotTarget.bind(spec, catalog.table(connection, spec.table), request_type, targets)
+        for name in request_type.guards.tables if request_type.guards else ():
+            catalog.table(connection, name)
+        written = {name for name, _ in uses}
+        uses += [(name, reference.column) for name, reference in references.items() if name not in written]
+        request_type = _typed_by_columns(request_type, uses)
+        references = {
+            name: Reference(request_type.field(name), reference.table, reference.column)
+            for name, reference in references.items()
+        }
+
+        # Where the file itself may add the row that is referred to, it is looked up as the record is applied.
+        growing = {target.table.name for target in targets if target.service.kind != "update"}
+        scripts = [service for service in request_type.services if service.kind in ("sql", "python")]
+        opaque = [script for script in scripts if script.writes is None]
+        declared = {catalog.table(connection, name).name for s in scripts for name in s.writes or ()}
+        early = [
+            n for n, one in references.items() if one.table.name not in growing | declared and not opaque
+        ]
+        self_made = any(reference.table.name in growing for reference in references.values())
+        texts = " ".join(request_type.source.files.get(script.file, "") for script in opaque).lower()
+        by_script = any(
+            one.table.name in declared
+            or mentions(texts, one.table.name.rpartition(".")[2].strip('"').lower())
+            for name, one in references.items()
+            if (name,) != request_type.key
+        )
+        return cls(
+            request_type,
+            {target.number: target for target in targets},
+            references,
+            _requirements_of(request_type, targets, early),
+            _order_of(request_type, targets, late_references=self_made, by_script=by_script),
+            _zoned_fields(request_type, targets),
+            catalog.can_defer(connection),
+            snapshot,
+        )
+
+    @property
+    def late_references(self) -> list[Reference]:
+        return [one for name, one in self.references.items() if name not in self.requirements.references]
+
+
+def _typed_by_columns(request_type: RequestType, uses: Iterable[tuple[str, Column]]) -> RequestType:
     """Read an untyped field as its column's type: PostgreSQL's own reading would guess and round."""
     types: dict[str, set[FieldType]] = defaultdict(set)
     for name, column in uses:
@@ -51,7 +131,7 @@ def _typed(field: Field, types: set[FieldType]) -> Field:
     return msgspec.structs.replace(field, type="integer" if types == {"integer"} else families.pop())
 
 
-def zoned_fields(request_type: RequestType, targets: list[Target]) -> set[str]:
+def _zoned_fields(request_type: RequestType, targets: list[Target]) -> set[str]:
     """The fields that SQL must see as timestamptz."""
     by_column = {name for t in targets for column, name in t.fields.items() if column.type == "timestamptz"}
     return {
@@ -62,9 +142,10 @@ def zoned_fields(request_type: RequestType, targets: list[Target]) -> set[str]:
     }
 
 
-def requirements_of(
+def _requirements_of(
     request_type: RequestType, targets: list[Target], early_references: list[str]
 ) -> Requirements:
+    """What the target columns ask of the fields."""
     clearable = {t.fields[column] for t in targets if t.service.blank == "keep" for column in t.updated}
     always: dict[str, list[Rule]] = defaultdict(list)
     when: dict[int, dict[str, list[Rule]]] = defaultdict(lambda: defaultdict(list))
@@ -72,7 +153,7 @@ def requirements_of(
         for column, name in target.fields.items():
             for rule in _of_column(request_type.field(name), column, target):
                 (when[target.number] if target.service.when else always)[name].append(rule)
-    zoned = zoned_fields(request_type, targets)
+    zoned = _zoned_fields(request_type, targets)
     typed_in_sql = {name for t in targets for name in t.fields.values()}
     has_script = any(service.kind == "sql" for service in request_type.services)
     for field in request_type.fields:
@@ -100,23 +181,7 @@ def _of_column(field: Field, column: Column, target: Target) -> Iterator[Rule]:
         yield not_clearable(field, where) if keeps else needed_by(field, where)
 
 
-# Works out which records must keep their order, from the request type and the tables' constraints.
-
-
-@dataclass(frozen=True)
-class Order:
-    key: Key
-    apart: list[Key]
-    """Records that share one of these are never applied in one statement."""
-    serial: bool
-    """One lane, in file order."""
-    spans_keys: bool
-    """Records of different keys can decide each other's fate."""
-    singly: bool
-    """One record at a time: applied as a set, some would succeed where one at a time they fail."""
-
-
-def order_of(
+def _order_of(
     request_type: RequestType, targets: list[Target], *, late_references: bool, by_script: bool
 ) -> Order:
     """The flags say whether a built-in service, or a script, adds rows that `references` looks for."""
@@ -192,71 +257,3 @@ def _frees_unseen(target: Target, targets: list[Target], key: Collection[str]) -
         for constraint in target.table.constraints
         for parent in targets
     )
-
-
-@dataclass(frozen=True)
-class Plan:
-    request_type: RequestType
-    """With untyped fields typed as their columns are."""
-    targets: dict[int, Target]
-    """For the built-in services, by their number from 1."""
-    references: dict[str, Reference]
-    requirements: Requirements
-    order: Order
-    zoned: set[str]
-    can_defer: bool
-    snapshot: SnapshotTarget | None
-
-    @classmethod
-    def make(cls, connection: Connection, request_type: RequestType) -> "Plan":
-        """Raises SETUP_FAULT for a table, a column or a right that is missing."""
-        targets = [
-            bind(number, service, catalog.table(connection, service.table), request_type)
-            for number, service in enumerate(request_type.services, 1)
-            if service.built_in
-        ]
-        references = {f.name: Reference.of(connection, f) for f in request_type.fields if f.references}
-        uses = [(name, column) for target in targets for column, name in target.fields.items()]
-        snapshot = None
-        if spec := request_type.snapshot:
-            snapshot = SnapshotTarget.bind(spec, catalog.table(connection, spec.table), request_type, targets)
-        for name in request_type.guards.tables if request_type.guards else ():
-            catalog.table(connection, name)
-        written = {name for name, _ in uses}
-        uses += [(name, reference.column) for name, reference in references.items() if name not in written]
-        request_type = typed_by_columns(request_type, uses)
-        references = {
-            name: Reference(request_type.field(name), reference.table, reference.column)
-            for name, reference in references.items()
-        }
-
-        # Where the file itself may add the row that is referred to, it is looked up as the record is applied.
-        growing = {target.table.name for target in targets if target.service.kind != "update"}
-        scripts = [service for service in request_type.services if service.kind in ("sql", "python")]
-        opaque = [script for script in scripts if script.writes is None]
-        declared = {catalog.table(connection, name).name for s in scripts for name in s.writes or ()}
-        early = [
-            n for n, one in references.items() if one.table.name not in growing | declared and not opaque
-        ]
-        self_made = any(reference.table.name in growing for reference in references.values())
-        texts = " ".join(request_type.source.files.get(script.file, "") for script in opaque).lower()
-        by_script = any(
-            one.table.name in declared
-            or mentions(texts, one.table.name.rpartition(".")[2].strip('"').lower())
-            for name, one in references.items()
-            if (name,) != request_type.key
-        )
-        return cls(
-            request_type,
-            {target.number: target for target in targets},
-            references,
-            requirements_of(request_type, targets, early),
-            order_of(request_type, targets, late_references=self_made, by_script=by_script),
-            zoned_fields(request_type, targets),
-            catalog.can_defer(connection),
-            snapshot,
-        )
-
-    @property
-    def late_references(self) -> list[Reference]:
-        return [one for name, one in self.references.items() if name not in self.requirements.references]

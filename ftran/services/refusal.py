@@ -67,9 +67,6 @@ BEGIN
 END;"""
 
 
-# Tells a record's error from a fault of the set-up, and puts the database's refusal into words.
-
-
 def blames_a_record(error: psycopg.Error) -> bool:
     return error.sqlstate is not None and not error.sqlstate.startswith(FAULTS)
 
@@ -110,7 +107,7 @@ def explained(raw: pl.DataFrame, plan: Plan) -> pl.DataFrame:
     ).select(list(failures.SCHEMA))
 
 
-# Keeps values out of PostgreSQL's own log, which quotes the statements that fail, and their rows.
+# PostgreSQL's own log quotes the statements that fail, and their rows.
 
 
 def raise_again(*, confidential: bool) -> str:

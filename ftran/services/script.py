@@ -33,13 +33,82 @@ _CONTROLS_TRANSACTION = re.compile(
 _SQL = queries.load(__package__, "script.sql")
 
 
-# Cuts SQL into statements by PostgreSQL's own rules for quotes and comments.
-#
-# General SQL splitters read '\' and # as MySQL does, and would join a script's last statement to another.
+def statements(number: int, service: Service, script: str, *, undo: bool) -> list[str]:
+    """`undo` says that something before the script may have been written for the records that it fails."""
+    *earlier, last = _checked_statements(service.file, script)
+    result = steps.SQL["script_result"].format(
+        number=number,
+        statement=quote_text(last),
+        widen=steps.SQL["widen"] if service.handles_order else "",
+        then=steps.without_found(undo=undo or service.undo),
+        misuse=steps.MISUSE,
+        refused=quote_text(f"was refused by {service.file}"),
+        wrong_columns=quote_text(f"The last statement of {service.file} returns rows that lack record_no."),
+        wrong_record=quote_text(f"{service.file} failed a record_no that is not in `records`."),
+    )
+    return [
+        f"ftran_ignored := set_config('ftran.service', '{number}', true);",
+        "IF EXISTS (SELECT FROM pg_temp.records) THEN",
+        *(f"EXECUTE {quote_text(part)};" for part in earlier),
+        result,
+        "END IF;",
+        "ftran_ignored := set_config('ftran.service', '0', true);",
+    ]
+
+
+def makes_tables(script: str) -> bool:
+    return bool(re.search(r"\b(temp|temporary)\b", script, re.IGNORECASE))
+
+
+def tangled_query(request_type: RequestType) -> str | None:
+    """The file of the query that names the records whose fate may depend on records of other keys."""
+    return next((service.tangled for service in request_type.services if service.tangled), None)
+
+
+def split_dependent(
+    connection: Connection, plan: Plan, valid: pl.DataFrame
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The independent records, and the dependent ones: those that the query names, and all of their keys."""
+    if valid.is_empty():
+        return valid, valid
+    numbers = named_as_dependent(connection, plan, valid)
+    keys = valid.select(plan.order.key.hash()).to_series()
+    is_dependent = keys.is_in(keys.filter(valid[RECORD_NO].is_in(numbers.implode())).implode())
+    return valid.filter(~is_dependent), valid.filter(is_dependent)
+
+
+def named_as_dependent(connection: Connection, plan: Plan, valid: pl.DataFrame) -> pl.Series:
+    """The record numbers that the query returns. It is sent only the fields that it mentions."""
+    file = str(tangled_query(plan.request_type))
+    text = plan.request_type.source.files[file]
+    *preparations, query = _checked_statements(file, text)
+    words = {*re.findall(r"\w+", text.lower())}
+    used = [name for name in valid.columns if name.lower() in words]
+    with connection.transaction(force_rollback=True):
+        staging.load_plainly(connection, valid.select(RECORD_NO, *used))
+        connection.execute(_SQL["function"])
+        ((numbers,),) = connection.execute(_SQL["call"], [preparations, query, [*FAULTS]], prepare=False)
+    return pl.Series(numbers, dtype=valid[RECORD_NO].dtype)
+
+
+def _checked_statements(file: str, script: str) -> list[str]:
+    found = split_statements(script)
+    if not found:
+        raise FtranError(Code.SETUP_FAULT, f"{file} holds no statement.", "Write the service's SQL in it.")
+    for control in filter(None, map(_CONTROLS_TRANSACTION.match, found)):
+        raise FtranError(
+            Code.SETUP_FAULT,
+            f"{file} has {control[0].upper()}, but a service cannot commit or roll back.",
+            "Take it out: ftran commits each record together with its status.",
+        )
+    return found
 
 
 def split_statements(script: str) -> list[str]:
-    """Each statement starts with its first word, and has no semicolon after it."""
+    """By PostgreSQL's own rules for quotes and comments. Each starts with its first word, and has no `;`.
+
+    General SQL splitters read a backslash and # as MySQL does, and would join two statements.
+    """
     statements, start = [], None
     for token in tokens(script):
         if token[0] != ";":
@@ -67,80 +136,3 @@ def _end_of_comment(script: str, start: int) -> int | None:
         if not depth:
             return mark.end()
     return None
-
-
-# The service `sql`. Its statements run inside a function, where they cannot commit.
-
-
-def parts(file: str, script: str) -> list[str]:
-    found = split_statements(script)
-    if not found:
-        raise FtranError(Code.SETUP_FAULT, f"{file} holds no statement.", "Write the service's SQL in it.")
-    for control in filter(None, map(_CONTROLS_TRANSACTION.match, found)):
-        raise FtranError(
-            Code.SETUP_FAULT,
-            f"{file} has {control[0].upper()}, but a service cannot commit or roll back.",
-            "Take it out: ftran commits each record together with its status.",
-        )
-    return found
-
-
-def statements(number: int, service: Service, script: str, *, undo: bool) -> list[str]:
-    """`undo` says that something before the script may have been written for the records that it fails."""
-    *earlier, last = parts(service.file, script)
-    result = steps.SQL["script_result"].format(
-        number=number,
-        statement=quote_text(last),
-        widen=steps.SQL["widen"] if service.handles_order else "",
-        then=steps.without_found(undo=undo or service.undo),
-        misuse=steps.MISUSE,
-        refused=quote_text(f"was refused by {service.file}"),
-        wrong_columns=quote_text(f"The last statement of {service.file} returns rows that lack record_no."),
-        wrong_record=quote_text(f"{service.file} failed a record_no that is not in `records`."),
-    )
-    return [
-        f"ftran_ignored := set_config('ftran.service', '{number}', true);",
-        "IF EXISTS (SELECT FROM pg_temp.records) THEN",
-        *(f"EXECUTE {quote_text(part)};" for part in earlier),
-        result,
-        "END IF;",
-        "ftran_ignored := set_config('ftran.service', '0', true);",
-    ]
-
-
-def makes_tables(script: str) -> bool:
-    return bool(re.search(r"\b(temp|temporary)\b", script, re.IGNORECASE))
-
-
-# A script's `tangled` query: it names the records whose fate may depend on records of other keys.
-
-
-def tangled_query(request_type: RequestType) -> str | None:
-    """The name of its file."""
-    return next((service.tangled for service in request_type.services if service.tangled), None)
-
-
-def split_tangled(
-    connection: Connection, plan: Plan, valid: pl.DataFrame
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The loose records, and the tangled ones: those that the query names, and all of their keys."""
-    if valid.is_empty():
-        return valid, valid
-    numbers = named_as_tangled(connection, plan, valid)
-    keys = valid.select(plan.order.key.hash()).to_series()
-    is_tangled = keys.is_in(keys.filter(valid[RECORD_NO].is_in(numbers.implode())).implode())
-    return valid.filter(~is_tangled), valid.filter(is_tangled)
-
-
-def named_as_tangled(connection: Connection, plan: Plan, valid: pl.DataFrame) -> pl.Series:
-    """The record numbers that the query returns. It is sent only the fields that it mentions."""
-    file = str(tangled_query(plan.request_type))
-    text = plan.request_type.source.files[file]
-    *preparations, query = parts(file, text)
-    words = {*re.findall(r"\w+", text.lower())}
-    used = [name for name in valid.columns if name.lower() in words]
-    with connection.transaction(force_rollback=True):
-        staging.load_plainly(connection, valid.select(RECORD_NO, *used))
-        connection.execute(_SQL["function"])
-        ((numbers,),) = connection.execute(_SQL["call"], [preparations, query, [*FAULTS]], prepare=False)
-    return pl.Series(numbers, dtype=valid[RECORD_NO].dtype)

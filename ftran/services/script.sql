@@ -1,7 +1,7 @@
 -- name: function
 -- An error that a value causes is caught here, which keeps the value out of the server's log.
 -- Naming every record is always right, and leaves it to the script to fail the one at fault.
-CREATE FUNCTION pg_temp.ftran_tangled(preparations text[], query text, faults text[]) RETURNS integer[]
+CREATE FUNCTION pg_temp.ftran_dependent(preparations text[], query text, faults text[]) RETURNS integer[]
 LANGUAGE plpgsql AS $$
 DECLARE
     preparation text;
@@ -10,7 +10,7 @@ BEGIN
     FOREACH preparation IN ARRAY preparations LOOP
         EXECUTE preparation;
     END LOOP;
-    EXECUTE format(E'SELECT ARRAY(SELECT record_no::integer FROM (%s\n) AS tangled)', query) INTO numbers;
+    EXECUTE format(E'SELECT ARRAY(SELECT record_no::integer FROM (%s\n) AS dependent)', query) INTO numbers;
     RETURN numbers;
 EXCEPTION WHEN OTHERS THEN
     IF ARRAY[left(SQLSTATE, 2), SQLSTATE] && faults THEN
@@ -20,4 +20,4 @@ EXCEPTION WHEN OTHERS THEN
 END $$
 
 -- name: call
-SELECT pg_temp.ftran_tangled(%s::text[], %s, %s::text[])
+SELECT pg_temp.ftran_dependent(%s::text[], %s, %s::text[])

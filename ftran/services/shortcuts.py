@@ -16,9 +16,6 @@ _ALIKE = {("integer", "decimal"), ("timestamp", "timestamptz"), ("text", None)}
 _WORTHWHILE_REPEATS = 20
 
 
-# The short way for a request type whose one service is a plain insert: COPY into its table.
-
-
 def target_for_copy(plan: Plan) -> Target | None:
     """The target, if COPY would do just what the service's INSERT does."""
     request_type, target = plan.request_type, plan.targets.get(1)
@@ -64,13 +61,12 @@ def try_copy(
     return None
 
 
-# The short way for one key with many updates: write only what they come to.
-#
-# PostgreSQL slows with each version of a row that one transaction makes. Skipping versions is
-# sound only where nothing could notice them: no trigger, and no rule that one of them could break.
-
-
 def target_to_collapse(plan: Plan) -> Target | None:
+    """The target, if only what one key's many updates come to need be written.
+
+    PostgreSQL slows with each version of a row that one transaction makes. Skipping versions is sound only
+    where nothing could notice them: no trigger, and no rule that one of them could break.
+    """
     request_type, target = plan.request_type, plan.targets.get(1)
     if target is None or len(request_type.services) > 1 or request_type.service_logs or plan.late_references:
         return None

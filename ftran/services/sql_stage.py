@@ -170,10 +170,8 @@ class SqlStage(Stage):
         )
 
 
-# Has the database look over a request type's SQL, with no records, and keeps nothing.
-
-
 def check_sql(connection: Connection, plan: Plan) -> None:
+    """Have the database look over a request type's SQL, with no records. It keeps nothing."""
     request_type = msgspec.structs.replace(plan.request_type, service_logs=False)
     if not request_type.services:
         return
@@ -188,7 +186,7 @@ def check_sql(connection: Connection, plan: Plan) -> None:
         stage.apply(connection, no_record, [], check_deferred=False)
         if script.tangled_query(request_type):
             fields = {field.name: pl.String for field in request_type.fields}
-            script.named_as_tangled(connection, plan, pl.DataFrame(schema={RECORD_NO: pl.Int64, **fields}))
+            script.named_as_dependent(connection, plan, pl.DataFrame(schema={RECORD_NO: pl.Int64, **fields}))
         for name in plan.requirements.references:
             plan.references[name].unknown(connection, pl.Series([], dtype=pl.String))
         connection.execute("SET LOCAL ftran.first = 1; SET LOCAL ftran.last = 1")

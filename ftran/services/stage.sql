@@ -10,10 +10,10 @@ DECLARE
     ftran_fails_by integer := 0;    -- a record up to this position is known to fail
     ftran_failed_at integer := ftran_first;
     ftran_must_search boolean := true;
-    ftran_suspects integer[];       -- positions, in order
-    ftran_next_suspect integer;
-    ftran_is_suspect boolean;
-    ftran_innocent integer := 0;
+    ftran_violations integer[];     -- foreseen ones: positions, in order
+    ftran_next_violation integer;
+    ftran_is_violation boolean;
+    ftran_false_alarms integer := 0;
     ftran_retried integer := 0;
     ftran_next_start integer := 1;
     ftran_replan_at integer := 0;
@@ -41,18 +41,18 @@ BEGIN
         IF ftran_must_search AND NOT ftran_singly THEN
             ftran_must_search := false;
             ftran_last := ftran_end;
-            ftran_suspects := '{{}}';
+            ftran_violations := '{{}}';
 {searches}
-            ftran_suspects := ARRAY(SELECT unnest(ftran_suspects) ORDER BY 1);
-            ftran_next_suspect := 1;
+            ftran_violations := ARRAY(SELECT unnest(ftran_violations) ORDER BY 1);
+            ftran_next_violation := 1;
         END IF;
-        WHILE ftran_suspects[ftran_next_suspect] < ftran_first LOOP
-            ftran_next_suspect := ftran_next_suspect + 1;
+        WHILE ftran_violations[ftran_next_violation] < ftran_first LOOP
+            ftran_next_violation := ftran_next_violation + 1;
         END LOOP;
-        ftran_is_suspect := ftran_suspects[ftran_next_suspect] = ftran_first;
-        ftran_last := CASE WHEN ftran_is_suspect THEN ftran_first
+        ftran_is_violation := ftran_violations[ftran_next_violation] = ftran_first;
+        ftran_last := CASE WHEN ftran_is_violation THEN ftran_first
                            ELSE least(ftran_first + ftran_size - 1, ftran_starts[ftran_next_start] - 1,
-                                      ftran_suspects[ftran_next_suspect] - 1, ftran_end) END;
+                                      ftran_violations[ftran_next_violation] - 1, ftran_end) END;
         IF ftran_first >= ftran_replan_at THEN
             -- A plan made for a table that was still small would read all of it for each record.
             DISCARD PLANS;
@@ -68,10 +68,10 @@ BEGIN
                 SET CONSTRAINTS ALL IMMEDIATE;
                 SET CONSTRAINTS ALL DEFERRED;
             END IF;
-            IF ftran_is_suspect AND ftran_total <> ftran_tally THEN
+            IF ftran_is_violation AND ftran_total <> ftran_tally THEN
                 -- The search knows nothing of what a trigger or a script does, and may name every record.
-                ftran_innocent := ftran_innocent + 1;
-                ftran_suspects := CASE WHEN ftran_innocent < 100 THEN ftran_suspects END;
+                ftran_false_alarms := ftran_false_alarms + 1;
+                ftran_violations := CASE WHEN ftran_false_alarms < 100 THEN ftran_violations END;
             END IF;
             ftran_total := ftran_tally;
             ftran_first := ftran_last + 1;
@@ -113,7 +113,7 @@ BEGIN
                         -- It fails with no record at all.
                         {raise_again}
                     END IF;
-                    IF ftran_is_suspect IS NOT TRUE THEN
+                    IF ftran_is_violation IS NOT TRUE THEN
                         ftran_size := CASE WHEN ftran_singly THEN 1
                                            ELSE greatest((ftran_first - ftran_failed_at) / 4, 1) END;
                         ftran_failed_at := ftran_first;

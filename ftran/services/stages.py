@@ -28,7 +28,7 @@ class Applied:
     failed: pl.DataFrame
     tally: Tally = field(default_factory=Tally)
     left: Counter[int] = field(default_factory=Counter)
-    """The tally's `left`, by the number of the service. Only a trial has it in full."""
+    """The tally's `left`, by the number of the service. Only a dry run has it in full."""
 
 
 class Stage(ABC):
@@ -59,10 +59,9 @@ def combined(parts: Sequence[Applied]) -> Applied:
     )
 
 
-# The keys of records that wait. A later record with one of those keys must wait too.
-
-
 class Waiting:
+    """The keys of records that wait. A later record with one of those keys must wait too."""
+
     def __init__(self, key: Key) -> None:
         self._key = key
         # Sorted runs, each under half the size of the one before, so that adding never sorts them all anew.
@@ -91,11 +90,8 @@ class Waiting:
         return valid.filter(~held), failures.of(valid.filter(held), RecordCode.HELD_BACK, message)
 
 
-# The idempotency key under which a record is posted.
-
-
 def post_keys(connection: Connection, file: File, numbers: Sequence[int]) -> list[str]:
-    """Its own, unless it stands for a record that was posted and got no answer."""
+    """Each record's idempotency key: its own, unless it stands for one that was posted and got no answer."""
     inherited: dict[int, str] = dict(connection.execute(_INHERITED, [file.file_id, list(numbers)]).fetchall())
     # The microsecond of acceptance tells databases apart, and survives a dump and restore.
     identity = f"{file.accepted_at.astimezone(UTC).isoformat()} {file.sha256} {file.file_id}"

@@ -16,7 +16,7 @@ from ftran.store.frames import quote_name
 _SQL = queries.load(__package__, "staging.sql")
 
 TABLE = "pg_temp.ftran_staged"
-SQL_TYPES: dict[FieldType, str] = {
+_SQL_TYPES: dict[FieldType, str] = {
     "text": "text",
     "integer": "bigint",
     "decimal": "numeric",
@@ -27,9 +27,6 @@ SQL_TYPES: dict[FieldType, str] = {
 }
 
 _UUID = "^[0-9a-f]{8}(-?[0-9a-f]{4}){4}[0-9a-f]{8}$"
-
-
-# The temporary table from which services read a unit's records.
 
 
 def column(field: str) -> str:
@@ -45,7 +42,7 @@ def condition(when: str) -> str:
 def create(connection: Connection, request_type: RequestType, zoned: Collection[str]) -> None:
     services = dict(enumerate(request_type.services, 1))
     columns = [
-        f"{column(field.name)} {'timestamptz' if field.name in zoned else SQL_TYPES[field.type]}"
+        f"{column(field.name)} {'timestamptz' if field.name in zoned else _SQL_TYPES[field.type]}"
         for field in request_type.fields
     ]
     extras = [CLEARED, *(unfit(number) for number, service in services.items() if service.when)]
@@ -100,11 +97,10 @@ def take_failures(connection: Connection) -> pl.DataFrame:
     return frames.fetch(connection, _SQL["take_failures"], None, schema)
 
 
-# A field's `references`: its value must be in a column of a table.
-
-
 @dataclass(frozen=True)
 class Reference:
+    """A field's `references`: its value must be in a column of a table."""
+
     field: Field
     table: Table
     column: Column
@@ -130,7 +126,7 @@ class Reference:
         return f"NOT EXISTS (SELECT FROM {self.table.sql} AS known WHERE {column} = {value})"
 
     def unknown(self, connection: Connection, values: pl.Series) -> pl.Series:
-        missing = self.is_unknown(f"given::{SQL_TYPES[self.field.type]}").replace("%", "%%")
+        missing = self.is_unknown(f"given::{_SQL_TYPES[self.field.type]}").replace("%", "%%")
         query = f"SELECT given FROM unnest(%b::text[]) AS given WHERE {missing}"
         rows = connection.execute(query, [values.to_list()], prepare=False)
         return pl.Series([value for (value,) in rows], dtype=pl.String)

@@ -61,7 +61,7 @@ class Refusals:
         """`cause` is SQL for the field, code, message and value."""
         row = f"ROW(r.record_no, {number}, {cause}, NULL, NULL, NULL, NULL)::pg_temp.ftran_failures"
         if of_other_rows and self.spans_keys:
-            # An earlier record of the same set may be about to add the row, so each is tried in its turn.
+            # An earlier record of the same set may be about to add the row, so each is tried alone, in order.
             then = "RAISE SQLSTATE 'FT002';"
         else:
             then = without_found(undo=self.undo)

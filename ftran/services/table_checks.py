@@ -1,4 +1,4 @@
-"""What each unit proves before it writes: its session is its own, and its tables are as planned."""
+"""What is proved before records are written: the session is ftran's own, and the tables are as planned."""
 
 import re
 import uuid
@@ -65,11 +65,11 @@ class UnitChecks:
                     raise TableAlteredError(planned)
 
 
-# Which fields reach a table. One that goes by its name must not quietly stop when its column is gone.
+def remember_fields(connection: Connection, plan: Plan) -> None:
+    """Note which fields reach a table, before records are applied. Raises for one that has lost its column.
 
-
-def remember(connection: Connection, plan: Plan) -> None:
-    """Call it before records are applied. Raises for a field that has lost its column."""
+    A field that goes by its name must not quietly stop when its column is gone.
+    """
     known, written = _known(connection, plan), _written(plan)
     _refuse_lost(plan, known - written)
     if known != written:
@@ -79,23 +79,23 @@ def remember(connection: Connection, plan: Plan) -> None:
             connection.cursor().executemany(_SQL[statement], rows)
 
 
-def remember_earlier(connection: Connection, home: Home) -> None:
+def remember_earlier_fields(connection: Connection, home: Home) -> None:
     """For types that ran before fields were remembered. A broken one is left for `check` to report."""
     for (code,) in connection.execute(_SQL["types_unknown"]).fetchall():
         with suppress(FtranError, psycopg.ProgrammingError):
             given = [
                 name for feed in home.feeds.values() if feed.request_type == code for name in feed.values
             ]
-            remember(connection, Plan.make(connection, home.request_type(code).for_feed(given)))
+            remember_fields(connection, Plan.make(connection, home.request_type(code).for_feed(given)))
 
 
-def require_none_lost(connection: Connection, plan: Plan) -> None:
+def require_no_lost_column(connection: Connection, plan: Plan) -> None:
     """Changes nothing, and needs no schema."""
     if connection.execute(_SQL["is_kept"]).fetchall()[0][0]:
         _refuse_lost(plan, _known(connection, plan) - _written(plan))
 
 
-def going_nowhere(plan: Plan) -> list[str]:
+def unstored_fields(plan: Plan) -> list[str]:
     """The fields that no service writes or names, and from which no other field is made."""
     request_type = plan.request_type
     services, fields = request_type.services, request_type.fields

@@ -16,9 +16,6 @@ _RIGHTS = {
 }
 
 
-# A built-in service, bound to its table: which field goes to which column.
-
-
 @dataclass(frozen=True)
 class Target:
     number: int
@@ -136,11 +133,10 @@ def _identity(table: Table, available: dict[Column, str], mapped: dict[Column, s
     return ()
 
 
-# A request type's [snapshot], bound to its table.
-
-
 @dataclass(frozen=True)
 class SnapshotTarget:
+    """A request type's [snapshot], bound to its table."""
+
     table: Table
     key: dict[Column, str]
     """The columns that identify a row, and their fields."""

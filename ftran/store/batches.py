@@ -18,7 +18,7 @@ def start(connection: Connection, request_type: str, parameters: dict[str, Any],
 
 
 def enter_feed(connection: Connection, batch_id: int, request_type: str, feed: str) -> bool:
-    """Call it with the type's turn. Returns whether the feed's last batch died or was interrupted."""
+    """Call it under the type lock. Returns whether the feed's last batch died or was interrupted."""
     values = {"batch_id": batch_id, "request_type": request_type, "feed": feed}
     return bool(connection.execute(_SQL["enter_feed"], values).fetchall()[0][0])
 

@@ -4,7 +4,7 @@ VALUES (%(request_type)s, %(parameters)s, %(actor)s)
 RETURNING batch_id
 
 -- name: enter_feed
--- A batch gets its feed when it gets the turn, so any other of that feed that is RUNNING has died.
+-- A batch gets its feed when it gets the type lock, so any other of that feed that is RUNNING has died.
 -- This one takes over the files of one that died or was interrupted, to report them, and says if any did.
 WITH dead AS (
     UPDATE ftran.batch_run

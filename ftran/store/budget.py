@@ -42,7 +42,7 @@ class Share:
         self._is_held = False
 
     def take(self) -> None:
-        """Waits for its turn, unless it is held already."""
+        """Queues for its connections, unless it is held already."""
         budget = self._budget
         with budget.changed:
             if self._is_held:

@@ -201,7 +201,7 @@ class Table(msgspec.Struct, frozen=True):
     has_user_triggers: bool
     """Any but those that keep history, enabled or not."""
     has_dropped_columns: bool
-    vetoable: tuple[str, ...]
+    may_discard: tuple[str, ...]
     """Those of INSERT, UPDATE and DELETE for which a trigger, a rule or a policy may drop a row."""
     derives: bool
     """It works out a partition or a column from each version of a row, which can fail."""

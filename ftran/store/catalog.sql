@@ -22,7 +22,7 @@ SELECT json_build_object(
         SELECT FROM pg_trigger WHERE tgrelid IN (TABLE family) AND NOT tgisinternal
            AND tgfoid IS DISTINCT FROM to_regproc('ftran.keep_history')),
     'has_dropped_columns', EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attisdropped),
-    'vetoable', ARRAY(
+    'may_discard', ARRAY(
         SELECT event FROM (VALUES ('INSERT', 4), ('DELETE', 8), ('UPDATE', 16)) AS events (event, flag)
          WHERE relhasrules OR row_security_active(c.oid)  -- Every view has a rule.
             OR EXISTS (SELECT FROM pg_trigger

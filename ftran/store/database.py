@@ -46,8 +46,6 @@ SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('sync
 _ASK = "SELECT pg_catalog.pg_backend_pid()"
 _ANSWER_SECONDS = 1
 
-_Connection = psycopg.Connection[Any]
-
 
 class Database:
     """The configured server, else the home's embedded cluster. Every failure is an FtranError."""
@@ -71,7 +69,7 @@ class Database:
 
     def _set_up(self, connection: Connection) -> None:
         if not self.embedded:
-            require_own_session(connection, self._open)
+            _require_own_session(connection, self._open)
         _set_up_session(connection)
 
     def _open(self) -> Connection:
@@ -141,9 +139,6 @@ def _widen_unix_socket(connection: Connection) -> None:
         ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
 
 
-# Refuses a pooler that lends one server session to several clients, as PgBouncer's transaction mode does.
-
-
 def shared_session() -> FtranError:
     return FtranError(
         Code.SETUP_FAULT,
@@ -153,8 +148,11 @@ def shared_session() -> FtranError:
     )
 
 
-def require_own_session(connection: _Connection, connect: Callable[[], _Connection]) -> None:
-    """Call it before the session is set up, since a shared one's settings would reach other programs."""
+def _require_own_session(connection: Connection, connect: Callable[[], Connection]) -> None:
+    """Refuse a pooler that lends one session to several clients, as PgBouncer's transaction mode does.
+
+    Call it before the session is set up, since a shared one's settings would reach other programs.
+    """
     if _session(connection) == connection.info.backend_pid:
         return
     # A pooler greets with a process id of its own. Some keep a client's session once it has a setting.
@@ -168,11 +166,11 @@ def require_own_session(connection: _Connection, connect: Callable[[], _Connecti
             raise shared_session()
 
 
-def _session(connection: _Connection) -> int:
+def _session(connection: Connection) -> int:
     return int(connection.execute(_ASK, prepare=False).fetchall()[0][0])
 
 
-def _session_if_free(connection: _Connection) -> int | None:
+def _session_if_free(connection: Connection) -> int | None:
     """A full pool keeps a client waiting, which shows that it does not lend an idle client's session."""
     connection.pgconn.send_query(_ASK.encode())
     waiting = select.poll()

@@ -121,11 +121,8 @@ def count_outstanding(connection: Connection, file_id: int, statuses: Collection
     return int(connection.execute(_SQL["count_outstanding"], parameters).fetchall()[0][0])
 
 
-# What has become of records, whichever file they are in.
-
-
 def find_fates(connection: Connection, source: str, into: str) -> None:
-    """Copy a temporary table with `file_id` and `record_no` to another, with the columns of fates.sql."""
+    """Copy a temporary table with `file_id` and `record_no` to another, with what became of each."""
     connection.execute(f"ANALYZE {source}")
     ((listed,),) = connection.execute(_SQL["with_units"].format(source=source))
     connection.execute(_SQL["find"].format(source=source, into=into, with_units=listed))

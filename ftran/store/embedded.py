@@ -22,7 +22,7 @@ from psycopg import pq
 from ftran.config.home import Home
 from ftran.errors import Code, FtranError
 
-PORT = 5432  # Only a part of the socket's name.
+_PORT = 5432  # Only a part of the socket's name.
 
 _SETTINGS = """\
 # ftran writes this file at every start. To change a setting, use ALTER SYSTEM.
@@ -62,8 +62,8 @@ dynamic_shared_memory_type = mmap
 client_connection_check_interval = {check_interval}
 """
 
-SOCKET = f".s.PGSQL.{PORT}"
-SUPERUSER = "postgres"  # Under a role named ftran, users' new tables would land in the schema ftran.
+SOCKET = f".s.PGSQL.{_PORT}"
+_SUPERUSER = "postgres"  # Under a role named ftran, users' new tables would land in the schema ftran.
 
 _LONGEST_SOCKET_PATH = 103
 
@@ -75,123 +75,156 @@ _ROOM_TO_START_BYTES = 2**25  # Two segments of the write-ahead log.
 log = logging.getLogger("ftran")
 
 
-# The embedded cluster's postgresql.conf.
+class EmbeddedCluster:
+    """`durable=False` turns fsync off, for a cluster that will be thrown away."""
 
+    def __init__(self, home: Home, *, durable: bool = True) -> None:
+        self._home = home
+        self._durable = durable
+        self._folder = _ServerFolder(home.path / "var" / "postgres")
+        self._data = self._folder.path / "data"
 
-def postgresql_conf(*, durable: bool) -> str:
-    memory = _memory_bytes() >> 20
-    return _SETTINGS.format(
-        port=PORT,
-        fsync="on" if durable else "off",
-        shared_buffers=max(32, min(memory // 8, 2048 if durable else 128)),
-        cache=memory // 2,
-        maintenance=max(16, min(memory // 32, 512)),
-        wal_buffers=max(4, min(memory // 64, 64)),
-        check_interval="1s" if sys.platform == "linux" else "0",
-    )
+    @property
+    def exists(self) -> bool:
+        with self._explained():
+            return (self._data / "PG_VERSION").exists()
 
+    @property
+    def running(self) -> bool:
+        with self._explained():
+            return self.exists and self._ping() in (pq.Ping.OK, pq.Ping.REJECT)
 
-def _memory_bytes() -> int:
-    """The machine's memory, or the container's limit if that is lower."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
-    return min(limits)
+    def start(self) -> str:
+        """Make and start the cluster as far as needed, and return its URL once it takes connections."""
+        with self._explained():
+            if not self.exists or self._ping() != pq.Ping.OK:
+                self._home.var()
+                self._folder.make()
+                with self._folder.start_stop_lock():
+                    self._bring_up()
+            return socket_url(self._folder.path)
 
+    def stop(self) -> bool:
+        """Shut the server down, rolling open transactions back. False if it was not running."""
+        if not self.exists:
+            return False
+        stopped = False
+        with self._explained(), self._folder.start_stop_lock():
+            for _ in self._patiently("stop"):
+                if not self.running and not self._folder.in_use:
+                    break
+                # Asked to stop while it recovers from a crash, PostgreSQL can hang.
+                if not stopped and self._ping() == pq.Ping.OK:
+                    stop: list[str | Path] = [self._programs() / "pg_ctl", "stop", "-m", "fast", "-W", "-s"]
+                    stopped = self._folder.run(stop, self._data, lock=False)
+                    if not stopped and self.running:
+                        raise self._failure("stopped")
+            _remove_link(self._folder.path)
+        return stopped
 
-# The URL of a server whose socket lies in a given folder.
+    def _ping(self) -> int:
+        return pq.PGconn.ping(f"{socket_url(self._folder.path)}&connect_timeout=10".encode())
 
+    def _bring_up(self) -> None:
+        launched = False
+        for _ in self._patiently("start"):
+            answer = self._ping()
+            if answer == pq.Ping.OK:
+                return
+            if answer == pq.Ping.NO_ATTEMPT:
+                raise FtranError(
+                    Code.SETUP_FAULT,
+                    "A PG* variable in the environment keeps ftran from its embedded database.",
+                    "Correct or unset PGSERVICE, PGSSLMODE and the like.",
+                )
+            # Else it is recovering or shutting down, or a killed server's processes are still ending.
+            if answer == pq.Ping.NO_RESPONSE and not self._folder.in_use:
+                if launched:
+                    raise self._failure("started")
+                self._launch()
+                launched = True
 
-def socket_url(folder: Path) -> str:
-    path = os.fsencode(folder / SOCKET)
-    # libpq reads a comma as a list of hosts.
-    if len(path) > _LONGEST_SOCKET_PATH or b"," in path or not path.isascii():
-        folder = _make_link(folder)
-    url = f"postgresql:///postgres?host={quote(str(folder))}&port={PORT}&user={SUPERUSER}"
-    # Either variable could otherwise send the connection to another server.
-    return f"{url}&hostaddr=" if {"PGHOSTADDR", "PGSERVICE"} & os.environ.keys() else url
+    def _launch(self) -> None:
+        programs = self._programs()
+        if not self.exists:
+            self._create(programs)
+        # Nothing lives in the folder, so these are stale, even if their pid has been reused.
+        for stale in (self._data / "postmaster.pid", self._folder.path / f"{SOCKET}.lock"):
+            stale.unlink(missing_ok=True)
+        with self._folder.open(self._data / "postgresql.conf", "w") as conf:
+            conf.write(_postgresql_conf(durable=self._durable))
+        if not self._folder.run([programs / "pg_ctl", "start", "-W", "-s"], self._data):
+            raise self._failure("started")
 
+    def _create(self, programs: Path) -> None:
+        """Build under another name, so that a kill never leaves half a cluster in place."""
+        log.info("Making the embedded database in %s", self._folder.path)
+        draft = self._data.with_name("draft")
+        if draft.exists():
+            shutil.rmtree(draft)
+        options = [
+            f"--username={_SUPERUSER}",
+            "--auth-local=trust",
+            "--auth-host=reject",
+            "--no-instructions",
+        ]
+        # Byte order makes indexes fast, and no upgrade of the C library can change it.
+        options += ["--encoding=UTF8", "--locale=C", "--lc-ctype=C.UTF-8"]
+        options += [] if self._durable else ["--no-sync"]
+        if not self._folder.run([programs / "initdb", *options], draft):
+            raise self._failure("made")
+        draft.rename(self._data)
+        self._folder.sync()
 
-def remove_link(folder: Path) -> None:
-    with suppress(OSError):
-        _link(folder).unlink()
+    def _programs(self) -> Path:
+        return find_programs(int((self._data / "PG_VERSION").read_text()) if self.exists else None)
 
-
-def _link(folder: Path) -> Path:
-    # Not TMPDIR, which may be long too.
-    return Path(f"/tmp/ftran-{os.geteuid()}", hashlib.sha256(os.fsencode(folder)).hexdigest()[:32])
-
-
-def _make_link(folder: Path) -> Path:
-    """The socket stays in the home, so a process with a /tmp of its own just makes its own link."""
-    link = _link(folder)
-    link.parent.mkdir(mode=0o700, exist_ok=True)
-    links = link.parent.lstat()
-    if not stat.S_ISDIR(links.st_mode) or links.st_uid != os.geteuid() or links.st_mode & 0o077:
+    def _patiently(self, verb: str) -> Iterator[None]:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while time.monotonic() < deadline:
+            yield
+            time.sleep(0.02)
         raise FtranError(
-            Code.SETUP_FAULT,
-            f"The embedded database needs a short path for its socket, but {link.parent} is not "
-            "a private folder of this user.",
-            f"Remove {link.parent}, or move the home to a short, plain path.",
+            Code.INTERRUPTED,
+            f"The embedded database did not {verb} within {_PATIENCE_SECONDS // 60} minutes.",
+            f"See {self._folder.log}, then run the same command again.",
         )
-    with suppress(FileExistsError):
-        link.symlink_to(folder)
-    return link
 
-
-# Where the system keeps PostgreSQL's server programs.
-
-
-def find_programs(major: int | None) -> Path:
-    """The folder of initdb, pg_ctl and postgres: of one major version, or of any that will do."""
-    for folder in _candidates():
-        if all(shutil.which(folder / name) for name in ("initdb", "pg_ctl", "postgres")):
-            version = re.search(r"\) ([0-9]+)", _output(folder / "postgres", "--version"))
-            if version and (int(version[1]) == major if major else int(version[1]) >= OLDEST_MAJOR):
-                return folder
-    if chosen := os.environ.get("FTRAN_POSTGRES_BIN"):
-        wanted = major or f"{OLDEST_MAJOR} or later"
-        raise FtranError(
+    def _failure(self, participle: str) -> FtranError:
+        log = self._folder.log
+        last_lines = log.read_text(errors="replace").strip().splitlines()[-4:]
+        failed = f"The embedded database could not be {participle}"
+        # On a full disk the log may lack the cause, and a server that crashed on one cannot recover.
+        free = shutil.disk_usage(self._data if self._data.exists() else self._folder.path).free
+        if free < _ROOM_TO_START_BYTES or "No space left" in "".join(last_lines):
+            return FtranError(
+                Code.INTERRUPTED,
+                f"{failed}, and its disk has only {free >> 20} MB free.",
+                f"Free some space on the disk of {self._folder.path}, but delete nothing in that folder. "
+                "Then run the same command again.",
+            )
+        return FtranError(
             Code.SETUP_FAULT,
-            f"FTRAN_POSTGRES_BIN is {chosen}, which does not hold the server of PostgreSQL {wanted}.",
-            "Name the folder of its initdb, pg_ctl and postgres, or unset the variable.",
+            f"{failed}. Its log ends: {' | '.join(last_lines)}",
+            f"Remove the cause and run again. The whole log is {log}.",
         )
-    if major:
-        raise FtranError(
-            Code.SETUP_FAULT,
-            f"The embedded database was made by PostgreSQL {major}, whose server is not installed.",
-            f"Install it (Debian, Ubuntu: `apt-get install postgresql-{major}`), or put its bin/ on PATH.",
-        )
-    raise FtranError(
-        Code.SETUP_FAULT,
-        f"The embedded database needs the server of PostgreSQL {OLDEST_MAJOR} or later, and none was found.",
-        "Install it (Debian, Ubuntu: `apt-get install postgresql`; Fedora: `dnf install postgresql-server`), "
-        "put its bin/ on PATH, or set url under [database] in ftran.toml to use another server.",
-    )
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise FtranError(
+                Code.SETUP_FAULT,
+                f"The embedded database cannot be used: {error.strerror}: "
+                f"{error.filename or self._folder.path}.",
+                f"Run ftran as the user who owns {self._folder.path.parent}, and check that the disk has "
+                "room and that ordinary users may run PostgreSQL's programs.",
+            ) from None
 
 
-def _candidates() -> Iterator[Path]:
-    if chosen := os.environ.get("FTRAN_POSTGRES_BIN"):
-        yield Path(chosen).absolute()
-        return
-    if (pg_config := shutil.which("pg_config")) and (bindir := _output(Path(pg_config), "--bindir")):
-        yield Path(bindir)
-    yield from sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-    if initdb := shutil.which("initdb"):
-        yield Path(initdb).resolve().parent
-
-
-def _output(program: Path, option: str) -> str:
-    done = subprocess.run([program, option], stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    return done.stdout.strip()
-
-
-# The embedded cluster's folder: its owner, its locks, and the programs that run in it.
-
-
-class ServerFolder:
-    """Every program run here inherits a lock on the folder, and so do its children.
+class _ServerFolder:
+    """The cluster's folder. Every program run here inherits a lock on the folder, and so do its children.
 
     The kernel drops that lock with the last of them. So it tells whether any still lives, which
     a pid file cannot after a kill or a reboot.
@@ -216,7 +249,7 @@ class ServerFolder:
         return False
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
+    def start_stop_lock(self) -> Iterator[None]:
         """Wait until no other command is starting or stopping the server."""
         with self.open(self.path / "turn.lock", "a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -285,144 +318,105 @@ class ServerFolder:
         )
 
 
-class EmbeddedCluster:
-    """`durable=False` turns fsync off, for a cluster that will be thrown away."""
+def _postgresql_conf(*, durable: bool) -> str:
+    memory = _memory_bytes() >> 20
+    return _SETTINGS.format(
+        port=_PORT,
+        fsync="on" if durable else "off",
+        shared_buffers=max(32, min(memory // 8, 2048 if durable else 128)),
+        cache=memory // 2,
+        maintenance=max(16, min(memory // 32, 512)),
+        wal_buffers=max(4, min(memory // 64, 64)),
+        check_interval="1s" if sys.platform == "linux" else "0",
+    )
 
-    def __init__(self, home: Home, *, durable: bool = True) -> None:
-        self._home = home
-        self._durable = durable
-        self._folder = ServerFolder(home.path / "var" / "postgres")
-        self._data = self._folder.path / "data"
 
-    @property
-    def exists(self) -> bool:
-        with self._explained():
-            return (self._data / "PG_VERSION").exists()
+def _memory_bytes() -> int:
+    """The machine's memory, or the container's limit if that is lower."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(limits)
 
-    @property
-    def running(self) -> bool:
-        with self._explained():
-            return self.exists and self._ping() in (pq.Ping.OK, pq.Ping.REJECT)
 
-    def start(self) -> str:
-        """Make and start the cluster as far as needed, and return its URL once it takes connections."""
-        with self._explained():
-            if not self.exists or self._ping() != pq.Ping.OK:
-                self._home.var()
-                self._folder.make()
-                with self._folder.turn():
-                    self._bring_up()
-            return socket_url(self._folder.path)
+def socket_url(folder: Path) -> str:
+    """The URL of a server whose socket lies in the folder."""
+    path = os.fsencode(folder / SOCKET)
+    # libpq reads a comma as a list of hosts.
+    if len(path) > _LONGEST_SOCKET_PATH or b"," in path or not path.isascii():
+        folder = _make_link(folder)
+    url = f"postgresql:///postgres?host={quote(str(folder))}&port={_PORT}&user={_SUPERUSER}"
+    # Either variable could otherwise send the connection to another server.
+    return f"{url}&hostaddr=" if {"PGHOSTADDR", "PGSERVICE"} & os.environ.keys() else url
 
-    def stop(self) -> bool:
-        """Shut the server down, rolling open transactions back. False if it was not running."""
-        if not self.exists:
-            return False
-        stopped = False
-        with self._explained(), self._folder.turn():
-            for _ in self._patiently("stop"):
-                if not self.running and not self._folder.in_use:
-                    break
-                # Asked to stop while it recovers from a crash, PostgreSQL can hang.
-                if not stopped and self._ping() == pq.Ping.OK:
-                    stop: list[str | Path] = [self._programs() / "pg_ctl", "stop", "-m", "fast", "-W", "-s"]
-                    stopped = self._folder.run(stop, self._data, lock=False)
-                    if not stopped and self.running:
-                        raise self._failure("stopped")
-            remove_link(self._folder.path)
-        return stopped
 
-    def _ping(self) -> int:
-        return pq.PGconn.ping(f"{socket_url(self._folder.path)}&connect_timeout=10".encode())
+def _remove_link(folder: Path) -> None:
+    with suppress(OSError):
+        _link(folder).unlink()
 
-    def _bring_up(self) -> None:
-        launched = False
-        for _ in self._patiently("start"):
-            answer = self._ping()
-            if answer == pq.Ping.OK:
-                return
-            if answer == pq.Ping.NO_ATTEMPT:
-                raise FtranError(
-                    Code.SETUP_FAULT,
-                    "A PG* variable in the environment keeps ftran from its embedded database.",
-                    "Correct or unset PGSERVICE, PGSSLMODE and the like.",
-                )
-            # Else it is recovering or shutting down, or a killed server's processes are still ending.
-            if answer == pq.Ping.NO_RESPONSE and not self._folder.in_use:
-                if launched:
-                    raise self._failure("started")
-                self._launch()
-                launched = True
 
-    def _launch(self) -> None:
-        programs = self._programs()
-        if not self.exists:
-            self._create(programs)
-        # Nothing lives in the folder, so these are stale, even if their pid has been reused.
-        for stale in (self._data / "postmaster.pid", self._folder.path / f"{SOCKET}.lock"):
-            stale.unlink(missing_ok=True)
-        with self._folder.open(self._data / "postgresql.conf", "w") as conf:
-            conf.write(postgresql_conf(durable=self._durable))
-        if not self._folder.run([programs / "pg_ctl", "start", "-W", "-s"], self._data):
-            raise self._failure("started")
+def _link(folder: Path) -> Path:
+    # Not TMPDIR, which may be long too.
+    return Path(f"/tmp/ftran-{os.geteuid()}", hashlib.sha256(os.fsencode(folder)).hexdigest()[:32])
 
-    def _create(self, programs: Path) -> None:
-        """Build under another name, so that a kill never leaves half a cluster in place."""
-        log.info("Making the embedded database in %s", self._folder.path)
-        draft = self._data.with_name("draft")
-        if draft.exists():
-            shutil.rmtree(draft)
-        options = [f"--username={SUPERUSER}", "--auth-local=trust", "--auth-host=reject", "--no-instructions"]
-        # Byte order makes indexes fast, and no upgrade of the C library can change it.
-        options += ["--encoding=UTF8", "--locale=C", "--lc-ctype=C.UTF-8"]
-        options += [] if self._durable else ["--no-sync"]
-        if not self._folder.run([programs / "initdb", *options], draft):
-            raise self._failure("made")
-        draft.rename(self._data)
-        self._folder.sync()
 
-    def _programs(self) -> Path:
-        return find_programs(int((self._data / "PG_VERSION").read_text()) if self.exists else None)
-
-    def _patiently(self, verb: str) -> Iterator[None]:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while time.monotonic() < deadline:
-            yield
-            time.sleep(0.02)
+def _make_link(folder: Path) -> Path:
+    """The socket stays in the home, so a process with a /tmp of its own just makes its own link."""
+    link = _link(folder)
+    link.parent.mkdir(mode=0o700, exist_ok=True)
+    links = link.parent.lstat()
+    if not stat.S_ISDIR(links.st_mode) or links.st_uid != os.geteuid() or links.st_mode & 0o077:
         raise FtranError(
-            Code.INTERRUPTED,
-            f"The embedded database did not {verb} within {_PATIENCE_SECONDS // 60} minutes.",
-            f"See {self._folder.log}, then run the same command again.",
-        )
-
-    def _failure(self, participle: str) -> FtranError:
-        log = self._folder.log
-        last_lines = log.read_text(errors="replace").strip().splitlines()[-4:]
-        failed = f"The embedded database could not be {participle}"
-        # On a full disk the log may lack the cause, and a server that crashed on one cannot recover.
-        free = shutil.disk_usage(self._data if self._data.exists() else self._folder.path).free
-        if free < _ROOM_TO_START_BYTES or "No space left" in "".join(last_lines):
-            return FtranError(
-                Code.INTERRUPTED,
-                f"{failed}, and its disk has only {free >> 20} MB free.",
-                f"Free some space on the disk of {self._folder.path}, but delete nothing in that folder. "
-                "Then run the same command again.",
-            )
-        return FtranError(
             Code.SETUP_FAULT,
-            f"{failed}. Its log ends: {' | '.join(last_lines)}",
-            f"Remove the cause and run again. The whole log is {log}.",
+            f"The embedded database needs a short path for its socket, but {link.parent} is not "
+            "a private folder of this user.",
+            f"Remove {link.parent}, or move the home to a short, plain path.",
         )
+    with suppress(FileExistsError):
+        link.symlink_to(folder)
+    return link
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise FtranError(
-                Code.SETUP_FAULT,
-                f"The embedded database cannot be used: {error.strerror}: "
-                f"{error.filename or self._folder.path}.",
-                f"Run ftran as the user who owns {self._folder.path.parent}, and check that the disk has "
-                "room and that ordinary users may run PostgreSQL's programs.",
-            ) from None
+
+def find_programs(major: int | None) -> Path:
+    """The folder of initdb, pg_ctl and postgres: of one major version, or of any that will do."""
+    for folder in _candidates():
+        if all(shutil.which(folder / name) for name in ("initdb", "pg_ctl", "postgres")):
+            version = re.search(r"\) ([0-9]+)", _output(folder / "postgres", "--version"))
+            if version and (int(version[1]) == major if major else int(version[1]) >= OLDEST_MAJOR):
+                return folder
+    if chosen := os.environ.get("FTRAN_POSTGRES_BIN"):
+        wanted = major or f"{OLDEST_MAJOR} or later"
+        raise FtranError(
+            Code.SETUP_FAULT,
+            f"FTRAN_POSTGRES_BIN is {chosen}, which does not hold the server of PostgreSQL {wanted}.",
+            "Name the folder of its initdb, pg_ctl and postgres, or unset the variable.",
+        )
+    if major:
+        raise FtranError(
+            Code.SETUP_FAULT,
+            f"The embedded database was made by PostgreSQL {major}, whose server is not installed.",
+            f"Install it (Debian, Ubuntu: `apt-get install postgresql-{major}`), or put its bin/ on PATH.",
+        )
+    raise FtranError(
+        Code.SETUP_FAULT,
+        f"The embedded database needs the server of PostgreSQL {OLDEST_MAJOR} or later, and none was found.",
+        "Install it (Debian, Ubuntu: `apt-get install postgresql`; Fedora: `dnf install postgresql-server`), "
+        "put its bin/ on PATH, or set url under [database] in ftran.toml to use another server.",
+    )
+
+
+def _candidates() -> Iterator[Path]:
+    if chosen := os.environ.get("FTRAN_POSTGRES_BIN"):
+        yield Path(chosen).absolute()
+        return
+    if (pg_config := shutil.which("pg_config")) and (bindir := _output(Path(pg_config), "--bindir")):
+        yield Path(bindir)
+    yield from sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+    if initdb := shutil.which("initdb"):
+        yield Path(initdb).resolve().parent
+
+
+def _output(program: Path, option: str) -> str:
+    done = subprocess.run([program, option], stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    return done.stdout.strip()

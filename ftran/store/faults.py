@@ -68,7 +68,7 @@ def explain(error: psycopg.Error) -> FtranError:
     if state is None:
         return _explain_client_error(error)
     code, hint = _BY_STATE.get(state) or _BY_STATE.get(state[:2]) or _OTHER
-    # The statement that a passing fault happened to meet says nothing of its cause.
+    # The statement that a transient error happened to meet says nothing of its cause.
     private = [diag.message_detail, None if code is Code.INTERRUPTED else diag.context]
     if _may_quote_data(state, diag):
         name = diag.constraint_name or diag.column_name

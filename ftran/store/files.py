@@ -136,7 +136,8 @@ UPLOADS_FEED, POSTS_FEED = "upload", "ingest"
 _COUNTED_AS = {"processed": ("PROCESSED",), "failed": details.FAILED, "skipped": details.SKIPPED}
 
 
-def _select(connection: Connection, clauses: str, **parameters: Any) -> list[File]:
+def where(connection: Connection, clauses: str, **parameters: Any) -> list[File]:
+    """The files that the clauses choose."""
     cursor = connection.cursor(row_factory=class_row(File))
     return cursor.execute(f"SELECT {_COLUMNS} FROM ftran.file_request {clauses}", parameters).fetchall()
 
@@ -176,7 +177,7 @@ def note_rejects_written(connection: Connection, file: File) -> None:
 
 
 def find(connection: Connection, file_id: int) -> File | None:
-    return next(iter(_select(connection, "WHERE file_id = %(file_id)s", file_id=file_id)), None)
+    return next(iter(where(connection, "WHERE file_id = %(file_id)s", file_id=file_id)), None)
 
 
 def get(connection: Connection, file_id: int) -> File:
@@ -187,11 +188,11 @@ def get(connection: Connection, file_id: int) -> File:
 
 
 def unfinished(connection: Connection, request_type: str, feed: str | None) -> list[File]:
-    return _select(connection, _SQL["line"], request_type=request_type, feed=feed)
+    return where(connection, _SQL["line"], request_type=request_type, feed=feed)
 
 
 def first_unfinished(connection: Connection, request_type: str, feed: str) -> File | None:
-    found = _select(connection, f"{_SQL['line']} LIMIT 1", request_type=request_type, feed=feed)
+    found = where(connection, f"{_SQL['line']} LIMIT 1", request_type=request_type, feed=feed)
     return next(iter(found), None)
 
 
@@ -203,21 +204,21 @@ def waiting_types(connection: Connection, feed: str) -> list[str]:
 def of_job(connection: Connection, job_id: int) -> list[File]:
     """A file, and those that were merged into it."""
     clauses = "WHERE file_id = %(job_id)s OR merged_into = %(job_id)s ORDER BY file_id"
-    return _select(connection, clauses, job_id=job_id)
+    return where(connection, clauses, job_id=job_id)
 
 
 def of_batch(connection: Connection, batch_id: int) -> list[File]:
     clauses = "WHERE batch_id = %(batch_id)s ORDER BY coalesce(start_tick, end_tick), file_id"
-    return _select(connection, clauses, batch_id=batch_id)
+    return where(connection, clauses, batch_id=batch_id)
 
 
 def with_waiting_records(connection: Connection, request_type: str) -> list[File]:
-    return _select(connection, _SQL["with_waiting_records"], request_type=request_type)
+    return where(connection, _SQL["with_waiting_records"], request_type=request_type)
 
 
 def relatives(connection: Connection, file: File) -> list[File]:
     """The file that it corrects, and those that correct either, at any remove."""
-    return _select(connection, _SQL["relatives"], file_id=file.file_id)
+    return where(connection, _SQL["relatives"], file_id=file.file_id)
 
 
 def family(connection: Connection, file: File) -> list[File]:
@@ -225,14 +226,9 @@ def family(connection: Connection, file: File) -> list[File]:
     return sorted([file, *relatives(connection, file)], key=lambda one: one.file_id)
 
 
-def where(connection: Connection, clauses: str, **parameters: Any) -> list[File]:
-    """Those that a feature's own clauses choose."""
-    return _select(connection, clauses, **parameters)
-
-
 def applied_since(connection: Connection, file: File) -> list[File]:
     """Of any request type."""
-    return _select(connection, _SQL["applied_since"], file_id=file.file_id, start_tick=file.start_tick)
+    return where(connection, _SQL["applied_since"], file_id=file.file_id, start_tick=file.start_tick)
 
 
 def search(
@@ -249,7 +245,7 @@ def search(
     like = name and storable(name).replace("\\", "\\\\").replace("_", "\\_")
     request_type = request_type and storable(request_type)
     filters = {"request_type": request_type, "status": status, "since": since, "before": before}
-    return _select(connection, _SQL["search"], name=like, limit=limit, **filters)
+    return where(connection, _SQL["search"], name=like, limit=limit, **filters)
 
 
 def count(connection: Connection, file_id: int, statuses: Mapping[str, int], tally: Tally) -> int:

@@ -27,9 +27,7 @@ IN_THE_WAY = (psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected)
 _FIRST_WAIT_MS, _LONGEST_WAIT_MS = 20, 250
 _PATIENCE_SECONDS = 60
 _PAUSE_IN_WAITS = 4
-
-
-# Advisory locks. The server frees them when their holder dies, so nothing needs cleaning up.
+_TYPE_LOCK = "turn {}"  # As every release spells it, so that they keep each other out.
 
 
 def _key(name: str) -> int:
@@ -46,7 +44,7 @@ def type_lock(
     connection: Connection, request_type: str, for_next_try: Callable[[], Connection] | None = None
 ) -> Iterator[None]:
     """Be the only one at work on a request type. A holder may take it again."""
-    name = f"turn {request_type}"
+    name = _TYPE_LOCK.format(request_type)
     # A statement that waited would hold a snapshot, and run into statement_timeout.
     told = False
     while not try_lock(connection, name):
@@ -65,7 +63,7 @@ def type_lock(
 
 def is_locked_by_another(connection: Connection, request_type: str) -> bool:
     """If it is not, it will not be until the transaction ends."""
-    key = _key(f"turn {request_type}")
+    key = _key(_TYPE_LOCK.format(request_type))
     return not connection.execute("SELECT pg_try_advisory_xact_lock(%s)", [key]).fetchall()[0][0]
 
 
@@ -73,11 +71,11 @@ def lock_for_transaction(connection: Connection, name: str, *, shared: bool = Fa
     connection.execute(f"SELECT pg_advisory_xact_lock{'_shared' if shared else ''}(%s)", [_key(name)])
 
 
-# For work that can start again, such as a plan or an undo: it gives way to other programs' transactions.
-
-
 def giving_way(connection: Connection, attempt: Callable[[], T], *, keep: bool) -> T:
-    """In a transaction of its own. Where a lock is not soon free, it lets go of all, and tries again."""
+    """For work that can start again, such as a plan or an undo: it gives way to other programs.
+
+    It runs in a transaction of its own. Where a lock is not soon free, it lets go of all, and tries again.
+    """
     tries, deadline = 0, None
     while True:
         tries += 1
@@ -102,7 +100,7 @@ def giving_way(connection: Connection, attempt: Callable[[], T], *, keep: bool) 
 
 
 def lock_out_writers(connection: Connection, tables: Sequence[str]) -> None:
-    """Call it within `run`, before anything is written. The names are SQL."""
+    """Call it within `giving_way`, before anything is written. The names are SQL."""
     if not tables:
         return
     names, ((wait,),) = ", ".join(tables), connection.execute("SHOW lock_timeout")

@@ -37,7 +37,7 @@ def of_file(connection: Connection, file_id: int) -> list[Unit]:
 
 
 def by_lane(listed: list[Unit], lanes: int) -> dict[int, list[Unit]]:
-    """Each lane's units, in order. Where they were dealt into more lanes than this, lanes are joined."""
+    """Each lane's units, in order. Where they are in more lanes than this, lanes are joined."""
     queues: dict[int, list[Unit]] = {}
     for unit in listed:
         queues.setdefault(unit.lane % lanes, []).append(unit)

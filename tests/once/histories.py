@@ -21,7 +21,7 @@ WAITING = ("PENDING", "RETRY")
 _KILLS = (
     "after ftran.features.duplicates.verdicts:judge 1",
     "after ftran.engine.advance:start 1",
-    "after ftran.engine.advance:_screen 1",
+    "after ftran.engine.advance:_check_and_deduplicate 1",
     *(f"after ftran.engine.outcomes:settle {nth}" for nth in (1, 2, 3, 4)),
     "before ftran.features.duplicates.verdicts:conclude 1",
     "before ftran.engine.closing:close 1",

@@ -31,6 +31,6 @@ def test_the_index_finds_just_what_was_added(site, monkeypatch, seed):
 
 
 def test_the_parts_of_a_large_file_cover_every_hash_once():
-    parts = list(hash_index.parts(5_000_000))
+    parts = list(hash_index.hash_ranges(5_000_000))
     assert [first for first, _ in parts] == [0, *(last + 1 for _, last in parts[:-1])]
     assert (len(parts), parts[-1][1]) == (3, 2**64 - 1)

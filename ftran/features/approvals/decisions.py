@@ -16,7 +16,7 @@ from ftran.store.files import File
 
 _NO_OPTIONS = Options()
 
-CHOICES: dict[str, tuple[Choice, ...]] = {
+_CHOICES: dict[str, tuple[Choice, ...]] = {
     "HELD": ("all",),
     "OVERLAP": ("new", "all"),
     "LATE_FILE": ("all", "restart_sequence"),
@@ -28,10 +28,10 @@ CHOICES: dict[str, tuple[Choice, ...]] = {
 def choices_for(hold: Hold) -> tuple[Choice, ...]:
     """After a purge it is not known which records are new."""
     is_estimate = hold.preview.overlap and hold.preview.overlap.is_estimate
-    return tuple(choice for choice in CHOICES[hold.reason] if not (choice == "new" and is_estimate))
+    return tuple(choice for choice in _CHOICES[hold.reason] if not (choice == "new" and is_estimate))
 
 
-def preview_of(engine: Engine, file_id: int) -> Hold | None:
+def latest_hold(engine: Engine, file_id: int) -> Hold | None:
     """The file's latest hold, with the figures that an approval is for. It only reads, and never waits."""
     return next(reversed(holds_of(engine.connection, files.get(engine.connection, file_id).file_id)), None)
 
@@ -56,7 +56,7 @@ def approve(
     """
 
     def body(batch: Batch) -> None:
-        file, latest = files.get(engine.connection, file_id), preview_of(engine, file_id)
+        file, latest = files.get(engine.connection, file_id), latest_hold(engine, file_id)
         is_cut_off = latest and latest.decision == "APPROVED" and (file.pending or not file.closed_at)
         if not (is_cut_off or file.state == "APPROVED"):
             file = note_approval(engine, file_id, choice=choice, hold_id=hold_id)
@@ -99,7 +99,7 @@ def _require_fitting(engine: Engine, file: File, hold: Hold, choice: Choice | No
         message = f"{file} repeats earlier files, so its approval needs a choice. {file.error_message}"
         hint = "Add --new to apply only the other records, or --all to apply every one."
         raise NeedsChoiceError(Code.NEEDS_CHOICE, message, hint, "overlap")
-    if choice and choice not in CHOICES[hold.reason]:
+    if choice and choice not in _CHOICES[hold.reason]:
         message = f"{file} is not held for a reason that this choice goes with. {file.error_message}"
         raise FtranError(Code.WRONG_STATUS, message, str(file.error_hint))
     for file_id in hold.preview.overlap.file_ids if hold.preview.overlap and choice == "new" else ():
@@ -131,7 +131,7 @@ def decline(engine: Engine, file_id: int, *, hold_id: int | None = None) -> File
 
 
 def _held(engine: Engine, file_id: int, hold_id: int | None) -> tuple[File, Hold]:
-    file, latest = files.get(engine.connection, file_id), preview_of(engine, file_id)
+    file, latest = files.get(engine.connection, file_id), latest_hold(engine, file_id)
     if file.status != "HELD" or latest is None:
         hint = "`ftran files --status HELD` lists the files that wait for a decision."
         raise FtranError(Code.WRONG_STATUS, f"{file} is {file.status}, not HELD.", hint)

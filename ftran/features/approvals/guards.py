@@ -23,11 +23,13 @@ def judge(work: Work) -> bool:
     """Returns False if the file is atomic and has been rolled back. Raises HELD once it is held."""
     if work.file.processed or not (work.request_type.guards or work.request_type.snapshot):
         return True
-    with work.engine.clone() as twin:
-        on_twin = replace(work, engine=twin)
-        with twin.connection.transaction():
-            missing = snapshot.find_missing(on_twin)
-        preview, refused = locks.giving_way(twin.connection, lambda: preview_of(on_twin, missing), keep=False)
+    with work.engine.clone() as clone:
+        on_clone = replace(work, engine=clone)
+        with clone.connection.transaction():
+            missing = snapshot.find_missing(on_clone)
+        preview, refused = locks.giving_way(
+            clone.connection, lambda: preview_of(on_clone, missing), keep=False
+        )
     if refused is not None:
         if work.file.status != "PENDING":
             partition.requeue_rows(work, 1)

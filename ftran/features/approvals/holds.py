@@ -1,6 +1,4 @@
-"""Holds a file for a person's decision, whatever the reason."""
-
-from typing import Any
+"""Holds a file for a person's decision, whatever the reason, and keeps each hold in the table file_hold."""
 
 import msgspec
 from psycopg.rows import dict_row
@@ -30,16 +28,39 @@ _HINTS = {
 }
 
 
-# The table file_hold, and a file's way into and out of the status HELD.
+def hold(work: Work, preview: Preview) -> FtranError:
+    """The preview is one that `held` gave. Returns the error with which the run stops."""
+    connection, reason = work.engine.connection, Code(str(preview.error_code))
+    hint = _HINTS[reason].format(work.file.file_id)
+    why = FtranError(reason, f"{preview.error_message} Nothing was applied.", hint)
+    with connection.transaction():
+        file = take_step(connection, work.file, Step.HOLD, why)
+        facts = {
+            "file_id": file.file_id,
+            "reason": reason.value,
+            "preview": Jsonb(msgspec.to_builtins(preview)),
+        }
+        ((hold_id,),) = connection.execute(_SQL["hold"], facts)
+        notices.file_held(work.engine, file, hold_id)
+    return held_error(file)
 
 
-def _add_hold(
-    connection: Connection, file: File, why: FtranError, preview: dict[str, Any]
-) -> tuple[File, int]:
-    """Call it in a transaction. Also returns the hold's id."""
-    file = take_step(connection, file, Step.HOLD, why)
-    facts = {"file_id": file.file_id, "reason": why.code.value, "preview": Jsonb(preview)}
-    return file, connection.execute(_SQL["hold"], facts).fetchall()[0][0]
+def held(preview: Preview, reason: Code, trips: list[Trip]) -> Preview:
+    message = " ".join(trip.message for trip in trips)
+    return msgspec.structs.replace(
+        preview, status="HELD", error_code=reason.value, error_message=message, trips=trips
+    )
+
+
+def held_error(file: File) -> FtranError:
+    return FtranError(
+        Code(str(file.error_code)), f"{file} is held. {file.error_message}", str(file.error_hint)
+    )
+
+
+def require_none_held(connection: Connection, file: File) -> None:
+    if other := held_file(connection, file.request_type, file.feed):
+        raise FtranError(Code.HELD, f"{file} waits for {other}, which is HELD.", str(other.error_hint))
 
 
 def decide(
@@ -61,10 +82,6 @@ def approved_for_background(connection: Connection) -> dict[str, int]:
     return dict(connection.execute(_SQL["for_background"], {"uploads": files.UPLOADS_FEED}).fetchall())
 
 
-def of_file(connection: Connection, file_id: int) -> list[dict[str, Any]]:
-    return connection.cursor(row_factory=dict_row).execute(_SQL["of_file"], {"file_id": file_id}).fetchall()
-
-
 def held_file(connection: Connection, request_type: str, feed: str | None) -> File | None:
     """One that holds this feed up: its own, or any that a guard holds."""
     row = connection.execute(_SQL["held_file"], {"request_type": request_type, "feed": feed}).fetchone()
@@ -78,39 +95,11 @@ def usual_count(connection: Connection, file: File) -> int | None:
 
 def holds_of(connection: Connection, file_id: int) -> list[Hold]:
     """Oldest first."""
-    return msgspec.convert(of_file(connection, file_id), list[Hold])
+    rows = connection.cursor(row_factory=dict_row).execute(_SQL["of_file"], {"file_id": file_id})
+    return msgspec.convert(rows.fetchall(), list[Hold])
 
 
 def approval_of(connection: Connection, file: File, reason: Code) -> Hold | None:
     """Its latest hold for that reason, if that was approved."""
     latest = next((one for one in reversed(holds_of(connection, file.file_id)) if one.reason == reason), None)
     return latest if latest and latest.decision == "APPROVED" else None
-
-
-def held(preview: Preview, reason: Code, trips: list[Trip]) -> Preview:
-    message = " ".join(trip.message for trip in trips)
-    return msgspec.structs.replace(
-        preview, status="HELD", error_code=reason.value, error_message=message, trips=trips
-    )
-
-
-def hold(work: Work, preview: Preview) -> FtranError:
-    """The preview is one that `held` gave. Returns the error with which the run stops."""
-    connection, reason = work.engine.connection, Code(str(preview.error_code))
-    hint = _HINTS[reason].format(work.file.file_id)
-    why = FtranError(reason, f"{preview.error_message} Nothing was applied.", hint)
-    with connection.transaction():
-        file, hold_id = _add_hold(connection, work.file, why, msgspec.to_builtins(preview))
-        notices.file_held(work.engine, file, hold_id)
-    return held_error(file)
-
-
-def held_error(file: File) -> FtranError:
-    return FtranError(
-        Code(str(file.error_code)), f"{file} is held. {file.error_message}", str(file.error_hint)
-    )
-
-
-def require_none_held(connection: Connection, file: File) -> None:
-    if other := held_file(connection, file.request_type, file.feed):
-        raise FtranError(Code.HELD, f"{file} waits for {other}, which is HELD.", str(other.error_hint))

@@ -23,9 +23,6 @@ _FILES_NAMED = 8
 _SQL = queries.load(__package__, "resending.sql")
 
 
-# Holds a file that largely repeats another, or that comes after its successor.
-
-
 def reason_to_hold(work: Work, current: RequestType) -> Preview | None:
     """Why a file that has yet to start must be held. An approval with `--new` is carried out here."""
     if work.file.feed == files.POSTS_FEED:
@@ -75,7 +72,7 @@ def _of_overlap(work: Work, current: RequestType) -> Preview | None:
     digest_older_files(connection, work.plan.request_type)
     file = files.get(connection, file.file_id)
     seen = approval.preview.overlap.file_ids if approval and approval.preview.overlap else []
-    seen = [*seen, *beginnings(connection, file)]
+    seen = [*seen, *_beginnings(connection, file)]
     if seen and not overlap.large_overlap(connection, file, but=seen):
         return None
     large = overlap.large_overlap(connection, file)
@@ -104,18 +101,16 @@ def _held_for(file: File, found: Overlap) -> Preview:
     )
 
 
-# Holds a file whose beginning was taken while its sender had stalled. An approval applies only the rest.
-
-
 def _of_grown_file(
     work: Work, current: RequestType, other_doubt: Callable[[], Preview | None]
 ) -> Preview | None:
+    """Its beginning was taken while its sender had stalled. An approval applies only the rest."""
     connection, file = work.engine.connection, work.file
     if file.grew_from is None:
         return other_doubt()
     earlier = files.get(connection, file.grew_from)
     if not approval_of(connection, file, Code.GROWN_FILE):
-        message = _message(file, earlier) + (_overtaking(connection, file) if current.sets else "")
+        message = _growth_message(file, earlier) + (_overtaking(connection, file) if current.sets else "")
         return held(preview_from(file), Code.GROWN_FILE, [Trip("grown_file", message)])
     # Last, since an approval of an overlap makes its ties anew.
     if not (doubt := other_doubt()):
@@ -125,7 +120,7 @@ def _of_grown_file(
     return doubt
 
 
-def beginnings(connection: Connection, file: File) -> Iterator[int]:
+def _beginnings(connection: Connection, file: File) -> Iterator[int]:
     """The files that it grew from, the latest first."""
     while file.grew_from:
         yield file.grew_from
@@ -133,13 +128,13 @@ def beginnings(connection: Connection, file: File) -> Iterator[int]:
 
 
 def _overtaking(connection: Connection, file: File) -> str:
-    own = [*beginnings(connection, file)]
+    own = [*_beginnings(connection, file)]
     for later in files.where(connection, _SQL["overtaken_by"], own=own, **vars(file)):
         return f" {later} was applied meanwhile, and the rest would overwrite its newer values."
     return ""
 
 
-def _message(file: File, earlier: File) -> str:
+def _growth_message(file: File, earlier: File) -> str:
     more = counted(max(file.total - earlier.total, 0), "more record")
     cut = f"Record {file.cut_record} was cut in file {earlier.file_id}, so check what that did."
     return (

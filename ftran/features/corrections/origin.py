@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 from ftran.config.request_type import RequestType
-from ftran.engine.outcomes import require_not_declined, require_not_held
+from ftran.engine.state import require_not_declined, require_not_held
 from ftran.errors import Code, FtranError
 from ftran.features.retention.purge import require_correctable
 from ftran.reports import rejects

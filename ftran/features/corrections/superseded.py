@@ -45,7 +45,7 @@ def judge(work: Work) -> None:
     connection, file = work.engine.connection, work.file
     family = files.family(connection, file)
     is_overtaken = any(one.processed for one in family if one.file_id != file.file_id)
-    ((listed,),) = connection.execute(_SQL["out_of_turn"], vars(file) | {"is_overtaken": is_overtaken})
+    ((listed,),) = connection.execute(_SQL["out_of_order"], vars(file) | {"is_overtaken": is_overtaken})
     numbers = details.as_numbers(listed)
     if numbers.is_empty() or not (setters := list(_setters(work.plan))):
         return

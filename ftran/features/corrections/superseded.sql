@@ -1,4 +1,4 @@
--- name: out_of_turn
+-- name: out_of_order
 -- Every row of a correction, or of a file that a correction went ahead of, and the records that were marked for
 -- a retry. Not those that were forced.
 SELECT string_agg(record_no::text, ',')
@@ -46,7 +46,7 @@ SELECT DISTINCT %(file_id)s, record_no, 'SUPERSEDED', 'may be older than a recor
 -- The whole file again may have its rows in other places, so a record is ranked on two scales: where its root
 -- stood in the first file, and where it stands in the latest whole one. What counts is the last word on each value.
 WITH ranked AS (
-    SELECT said.*, scale, turn, f.kind
+    SELECT said.*, scale, rank, f.kind
       FROM (SELECT *, true AS is_own FROM ftran_own UNION ALL SELECT *, false FROM ftran_later) AS said
       JOIN ftran.file_request AS f USING (file_id)
       LEFT JOIN ftran.record_tie AS t ON (t.file_id, t.record_no) = (said.file_id, said.record_no) AND f.kind <> 'regular'
@@ -57,27 +57,27 @@ WITH ranked AS (
                                               coalesce(t.root_record_no, said.record_no)
                                           WHEN root.kind = 'regular' THEN t.root_record_no END),
                            ('whole', CASE WHEN f.kind = 'rejects' THEN coalesce(w.record_no, t.root_record_no)
-                                          ELSE said.record_no END)) AS scales (scale, turn)
-     WHERE turn IS NOT NULL AND (scale = 'first' OR is_own OR place <> %(place)s OR said.file_id >= %(whole)s)
+                                          ELSE said.record_no END)) AS scales (scale, rank)
+     WHERE rank IS NOT NULL AND (scale = 'first' OR is_own OR place <> %(place)s OR said.file_id >= %(whole)s)
 ), last_word AS (
     SELECT DISTINCT ON (scale, thing, name) * FROM ranked WHERE NOT is_own
-     ORDER BY scale, thing, name, place DESC, turn DESC, file_id DESC
+     ORDER BY scale, thing, name, place DESC, rank DESC, file_id DESC
 ), ahead AS (
     -- Rejects may have been sorted anew, so that a later record is applied first.
-    SELECT *, max(ARRAY[turn, record_no, value]) OVER (PARTITION BY scale, thing, name ORDER BY record_no) AS last
+    SELECT *, max(ARRAY[rank, record_no, value]) OVER (PARTITION BY scale, thing, name ORDER BY record_no) AS last
       FROM ranked WHERE is_own AND kind = 'rejects'
 ), overtaken AS (
-    SELECT own.record_no, later.file_id, later.record_no AS later_no, later.place, later.turn, name
+    SELECT own.record_no, later.file_id, later.record_no AS later_no, later.place, later.rank, name
       FROM ranked AS own JOIN last_word AS later USING (scale, thing, name)
-     WHERE own.is_own AND (later.place, later.turn) > (own.place, own.turn) AND later.value <> own.value
+     WHERE own.is_own AND (later.place, later.rank) > (own.place, own.rank) AND later.value <> own.value
      UNION ALL
     SELECT record_no, file_id, last[2], place, last[1], name
-      FROM ahead WHERE last[1] > turn AND last[3] <> value)
+      FROM ahead WHERE last[1] > rank AND last[3] <> value)
 INSERT INTO ftran.record_verdict
 SELECT DISTINCT ON (record_no) %(file_id)s, record_no, 'SUPERSEDED', 'would overwrite what a later record has set',
        CASE WHEN later_no = 0 THEN format('file %%s, a full snapshot, no longer has its row', file_id)
             ELSE format('record %%s of file %%s has set %%s', later_no, file_id, string_agg(DISTINCT name, ', ')) END
-  FROM overtaken GROUP BY record_no, file_id, later_no, place ORDER BY record_no, place DESC, max(turn) DESC
+  FROM overtaken GROUP BY record_no, file_id, later_no, place ORDER BY record_no, place DESC, max(rank) DESC
 
 -- name: drop
 DROP TABLE ftran_own, ftran_later

@@ -53,11 +53,11 @@ class _Tying:
         self._old = files.get(self._connection, said.file_id)
         relatives = files.relatives(self._connection, work.file)
         self._family = [one for one in relatives if one.total]
-        twin = next(
+        same_bytes = next(
             (one for one in self._family if one.sha256 == work.file.sha256 and one.kind != "regular"), None
         )
-        self._kind: Kind = twin.kind if twin and said.kind == "correction" else said.kind
-        self._is_repeat = twin is not None
+        self._kind: Kind = same_bytes.kind if same_bytes and said.kind == "correction" else said.kind
+        self._is_repeat = same_bytes is not None
         self._facts: dict[str, Any] = {
             "file_id": work.file.file_id,
             "named": said.file_id,

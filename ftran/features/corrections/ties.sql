@@ -50,11 +50,11 @@ UPDATE ftran_roots
 -- name: pair
 -- Occurrence for occurrence.
 WITH free_rows AS (
-    SELECT record_no, {column} AS value, row_number() OVER (same ORDER BY record_no) AS nth, count(*) OVER same AS twins
+    SELECT record_no, {column} AS value, row_number() OVER (same ORDER BY record_no) AS nth, count(*) OVER same AS alike
       FROM ftran_rows AS r WHERE {column} IS NOT NULL AND NOT EXISTS (SELECT FROM ftran_ties WHERE record_no = r.record_no)
     WINDOW same AS (PARTITION BY {column})
 ), free_roots AS (
-    SELECT *, row_number() OVER (same ORDER BY root_file, root_record) AS nth, count(*) OVER same AS twins
+    SELECT *, row_number() OVER (same ORDER BY root_file, root_record) AS nth, count(*) OVER same AS alike
       FROM (SELECT DISTINCT root_file, root_record, {column} AS value
               FROM ftran_roots AS o JOIN ftran_members USING (root_file, root_record)
              WHERE ({roots}) AND {column} IS NOT NULL AND EXISTS (SELECT FROM free_rows) AND NOT EXISTS (
@@ -63,7 +63,7 @@ WITH free_rows AS (
 INSERT INTO ftran_ties
 SELECT DISTINCT ON (root_file, root_record) record_no, root_file, root_record
   FROM free_rows AS r JOIN free_roots AS o USING (value, nth)
- WHERE NOT {is_unique} OR (r.twins = 1 AND o.twins = 1)
+ WHERE NOT {is_unique} OR (r.alike = 1 AND o.alike = 1)
  ORDER BY root_file, root_record, record_no
 
 -- name: proof

@@ -21,19 +21,12 @@ from ftran.store.catalog import Column, Table
 from ftran.store.files import File
 from ftran.store.frames import quote_name, quote_text
 
+_SQL = queries.load(__package__, "dry_run.sql")
 _CAUSES_SHOWN = 20
 _COUNTS = ("total", "processed", "failed", "skipped", "pending")
 _ROWS = ("rows_inserted", "rows_changed", "rows_left", "rows_deleted")
-
-_SQL = queries.load(__package__, "dry_run.sql")
 _EXAMPLES = 3
 _MAX_SHOWN = 200
-
-
-def preview_from(file: File) -> Preview:
-    """What the file's row says."""
-    names = ("file_name", "request_type", "status", "error_code", "error_message", "error_hint")
-    return Preview(**{name: getattr(file, name) for name in (*names, *_COUNTS, *_ROWS)})
 
 
 def preview_of(work: Work, missing: Missing | None) -> tuple[Preview, pl.DataFrame | None]:
@@ -42,7 +35,7 @@ def preview_of(work: Work, missing: Missing | None) -> tuple[Preview, pl.DataFra
     if work.file.status != "PENDING":
         partition.requeue_rows(work, 1)
     progress = work.engine.progress(f"Trying {work.file.file_name}", work.file.pending)
-    with closing(Differences(work)) as differences, progress as count:
+    with closing(_Differences(work)) as differences, progress as count:
         only_checks = not work.request_type.services
         with closing(UnitLoop(work, connection, Commit.NONE, only_checks=only_checks)) as loop:
             found = loop.run(None, count)
@@ -69,6 +62,12 @@ def preview_of(work: Work, missing: Missing | None) -> tuple[Preview, pl.DataFra
     return rolled_back, found.refused
 
 
+def preview_from(file: File) -> Preview:
+    """What the file's row says."""
+    names = ("file_name", "request_type", "status", "error_code", "error_message", "error_hint")
+    return Preview(**{name: getattr(file, name) for name in (*names, *_COUNTS, *_ROWS)})
+
+
 def _with_left(work: Work, tables: list[TableChanges], left: Counter[int]) -> list[TableChanges]:
     by_name = {one.table: one for one in tables}
     for number, target in work.plan.targets.items():
@@ -77,11 +76,11 @@ def _with_left(work: Work, tables: list[TableChanges], left: Counter[int]) -> li
     return [by_name[name] for name in sorted(by_name)]
 
 
-# What the open transaction has done to the user's tables, whichever service or trigger did it.
+class _Differences:
+    """What the open transaction has done to the user's tables, whichever service or trigger did it.
 
-
-class Differences:
-    """Make it before the writes, which must be in a savepoint. It needs no trigger and no history."""
+    Make it before the writes, which must be in a savepoint. It needs no trigger and no history.
+    """
 
     def __init__(self, work: Work) -> None:
         self._work, self._connection = work, work.engine.connection

@@ -33,15 +33,15 @@ from ftran.wording import counted
 
 def plan(engine: Engine, source: Source, options: Options, given: Sequence[Arrival] = ()) -> list[Preview]:
     """The source's files, or else the given ones: each on top of the last, a held one as if approved."""
-    with explaining(), engine.clone() as twin:
-        require_current(twin, source.request_type)
-        planner = _Planner(twin, source, options)
+    with explaining(), engine.clone() as clone:
+        require_current(clone, source.request_type)
+        planner = _Planner(clone, source, options)
 
         def attempt() -> list[Preview]:
             return list(planner.handed_in(given) if given else planner.dropped())
 
-        with locks.type_lock(twin.connection, source.request_type):
-            return locks.giving_way(twin.connection, attempt, keep=False)
+        with locks.type_lock(clone.connection, source.request_type):
+            return locks.giving_way(clone.connection, attempt, keep=False)
 
 
 class _Planner:

@@ -16,38 +16,20 @@ from ftran.store.files import NOW
 _SQL = queries.load(__package__, "deduplicate.sql")
 
 
-# What is done for a whole file, before any of it is applied.
-
-
 def deduplicate(work: Work) -> None:
     """Skip duplicates, and take over from the records that it replaces. Call it in a transaction."""
     file = work.file
     if not file.screened_at and (work.request_type.skip_duplicates or file.corrects_file_id):
         if work.request_type.skip_duplicates:
-            skip_duplicates(work)
+            _skip_duplicates(work)
         if file.kind == "whole":
             _take_over(work)
         files.update(work.engine.connection, file.file_id, screened_at=NOW)
     replace_outstanding(work)
 
 
-def _take_over(work: Work) -> None:
-    """Nothing goes on waiting in a file that has come again whole."""
-    connection = work.engine.connection
-    for old in files.relatives(connection, work.file):
-        is_queued = old.corrects_file_id and not old.start_tick
-        if old.pending and not is_queued:
-            ignore_the_rest(Work.of(work.engine, old))
-            if old.status == "PENDING":
-                message = f"It was given up for its correction, {work.file}."
-                why = FtranError(Code.CANCELLED, message, "Nothing more is needed.")
-                take_step(connection, old, Step.CANCEL, why)
-
-
-# Sets aside, as SKIPPED, valid records that repeat others. The database compares, so memory stays flat.
-
-
-def skip_duplicates(work: Work) -> None:
+def _skip_duplicates(work: Work) -> None:
+    """Set aside the valid records that repeat others. The database compares, so memory stays flat."""
     request_type = work.plan.request_type
     compared = [field for field in request_type.fields if field.compare]
     fields = [request_type.field(name) for name in request_type.duplicate_key] or compared
@@ -67,3 +49,16 @@ def skip_duplicates(work: Work) -> None:
             connection, work, unit, failures.of(found, RecordCode.DUPLICATE_RECORD, pl.col("why"))
         )
     connection.execute(_SQL["drop"])
+
+
+def _take_over(work: Work) -> None:
+    """Nothing goes on waiting in a file that has come again whole."""
+    connection = work.engine.connection
+    for old in files.relatives(connection, work.file):
+        is_queued = old.corrects_file_id and not old.start_tick
+        if old.pending and not is_queued:
+            ignore_the_rest(Work.of(work.engine, old))
+            if old.status == "PENDING":
+                message = f"It was given up for its correction, {work.file}."
+                why = FtranError(Code.CANCELLED, message, "Nothing more is needed.")
+                take_step(connection, old, Step.CANCEL, why)

@@ -32,11 +32,46 @@ _DIGESTS_IN_A_BLOCK = 2**18
 _IDS_IN_A_BLOCK = 2**16  # One id that is found again has its whole block read.
 
 
-# Makes the hashes of a file's records: as it is read, or later from those that are kept.
+def refuse_duplicate(connection: Connection, file: File, typed: RequestType, others: Collection[str]) -> None:
+    """If it has the name, the sequence number or just the records of a file that was taken.
+
+    `others` are the hashes of its records as earlier versions of its request type read them.
+    """
+    # Uploads are accepted without the type lock, and two at once must still see each other.
+    locks.lock_for_transaction(connection, f"accept {typed.code}")
+    if found := original(connection, file, typed, others):
+        earlier, shared = found
+        what = {"name": "name", "sequence": "sequence number", "content": "records"}[shared]
+        raise FtranError(
+            Code.DUPLICATE_FILE,
+            f"It has the same {what} as {earlier}, which was taken. Nothing was applied.",
+            f'If this sender\'s files may share their {what}, take "{shared}" out of duplicate_file_by. '
+            f"To take it all the same, drop it again and add --allow-duplicate. "
+            f"To mend file {earlier.file_id}, use `ftran correct`.",
+        )
+
+
+def original(
+    connection: Connection, file: File, typed: RequestType, others: Collection[str] = ()
+) -> tuple[File, str] | None:
+    """A file that this one repeats, and which of `duplicate_file_by` they share."""
+    for shared in ("content", "name", "sequence"):
+        if shared not in typed.duplicate_file_by:
+            continue
+        hashes = (
+            [file.records_sha256, *others, *_fingerprint(connection, file, typed)]
+            if shared == "content"
+            else []
+        )
+        clauses = SQL["taken"].format(alike=SQL[f"same_{shared}"].format(since_restart=files.SINCE_RESTART))
+        for earlier in files.where(connection, clauses, **vars(file), hashes=hashes):
+            if shared != "content" or _is_headed_alike(file, earlier, typed):
+                return earlier, shared
+    return None
 
 
 class Hasher:
-    """Stores the digests of a file's records, their ids, or both."""
+    """Stores the digests of a file's records, their ids, or both: as it is read, or later from those kept."""
 
     def __init__(
         self,
@@ -110,44 +145,6 @@ def digest_all_older_files(connection: Connection, home: Home) -> None:
         with suppress(FtranError):
             plan = Plan.make(connection, checked_for_all_feeds(home, home.request_type(code)))
             digest_older_files(connection, plan.request_type)
-
-
-# Refuses a file that has the name, the sequence number or just the records of one that was taken.
-
-
-def refuse_duplicate(connection: Connection, file: File, typed: RequestType, others: Collection[str]) -> None:
-    """`others` are the hashes of its records as earlier versions of its request type read them."""
-    # Uploads are accepted without the type's turn, and two at once must still see each other.
-    locks.lock_for_transaction(connection, f"accept {typed.code}")
-    if found := original(connection, file, typed, others):
-        earlier, shared = found
-        what = {"name": "name", "sequence": "sequence number", "content": "records"}[shared]
-        raise FtranError(
-            Code.DUPLICATE_FILE,
-            f"It has the same {what} as {earlier}, which was taken. Nothing was applied.",
-            f'If this sender\'s files may share their {what}, take "{shared}" out of duplicate_file_by. '
-            f"To take it all the same, drop it again and add --allow-duplicate. "
-            f"To mend file {earlier.file_id}, use `ftran correct`.",
-        )
-
-
-def original(
-    connection: Connection, file: File, typed: RequestType, others: Collection[str] = ()
-) -> tuple[File, str] | None:
-    """A file that this one repeats, and which of `duplicate_file_by` they share."""
-    for shared in ("content", "name", "sequence"):
-        if shared not in typed.duplicate_file_by:
-            continue
-        hashes = (
-            [file.records_sha256, *others, *_fingerprint(connection, file, typed)]
-            if shared == "content"
-            else []
-        )
-        clauses = SQL["taken"].format(alike=SQL[f"same_{shared}"].format(since_restart=files.SINCE_RESTART))
-        for earlier in files.where(connection, clauses, **vars(file), hashes=hashes):
-            if shared != "content" or _is_headed_alike(file, earlier, typed):
-                return earlier, shared
-    return None
 
 
 def digest_as_before(

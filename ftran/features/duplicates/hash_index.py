@@ -1,4 +1,9 @@
-"""Where records' hashes are kept: in blocks for each file, and in a lasting index for each request type."""
+"""Where records' hashes are kept: in blocks for each file, and in a lasting index for each request type.
+
+The blocks are the tables record_digests and record_ids. The index leads from 64-bit hashes to small numbers,
+and is kept as sorted runs. A search reads four bytes for each entry of the pages that its hashes fall in, and
+the rest only of a hit.
+"""
 
 import sys
 from array import array
@@ -26,16 +31,13 @@ _LARGE_RUN = 2**19  # It is never merged again, so no file pays for the years be
 _HALF = 2**32
 
 
-# The tables record_digests and record_ids: hashes of a file's records, as blocks.
-
-
-def parts(records: int) -> Iterator[tuple[int, int]]:
+def hash_ranges(records: int) -> Iterator[tuple[int, int]]:
     """Ranges of hashes, each with so few of that many records that memory stays flat."""
     count = records // _AT_ONCE + 1
     return ((part * 2**64 // count, (part + 1) * 2**64 // count - 1) for part in range(count))
 
 
-def within(column: str, part: tuple[int, int]) -> pl.Expr:
+def in_range(column: str, part: tuple[int, int]) -> pl.Expr:
     return pl.col(column).is_between(pl.lit(part[0], pl.UInt64), pl.lit(part[1], pl.UInt64))
 
 
@@ -85,9 +87,7 @@ def drop_ids(connection: Connection, file_id: int) -> None:
     connection.execute("DELETE FROM ftran.record_ids WHERE file_id = %s", [file_id])
 
 
-# A lasting index from 64-bit hashes to small numbers, kept as sorted runs. Write to it in the type's turn.
-#
-# A search reads four bytes for each entry of the pages that its hashes fall in, and the rest only of a hit.
+# The index. Write to it under the type lock.
 
 
 def add(connection: Connection, scope: str, entries: pl.DataFrame) -> None:

@@ -122,7 +122,7 @@ def later_copy(connection: Connection, file: File, numbers: pl.Series) -> File |
 
 
 def sample(connection: Connection, listed: list[File]) -> None:
-    """Call it in the type's turn, for files whose applied and waiting records have changed in number."""
+    """Call it under the type lock, for files whose applied and waiting records have changed in number."""
     if not listed:
         return
     samples = []
@@ -158,7 +158,7 @@ def _candidates(
             connection, f"sample {file.request_type}", _own(connection, file, basis, part)[DIGEST]
         )
         for basis in hash_index.bases(connection, file.file_id)
-        for part in hash_index.parts(file.total)
+        for part in hash_index.hash_ranges(file.total)
     ]
     hits = pl.concat(found) if found else pl.DataFrame(schema={HASH: pl.UInt64, TARGET: pl.UInt32})
     numbers = hits[TARGET].unique().to_list()
@@ -247,7 +247,7 @@ def _sides(connection: Connection, file: File, other: File) -> Iterator[tuple[pl
     """The file's records and the other's standing ones whose digest the two share, a part at a time."""
     if other.compared_by not in hash_index.bases(connection, file.file_id):
         return
-    for part in hash_index.parts(file.total):
+    for part in hash_index.hash_ranges(file.total):
         own = _own(connection, file, str(other.compared_by), part)
         is_shared = pl.col(DIGEST).is_in(own[DIGEST].implode())
         theirs = pl.concat(
@@ -258,7 +258,7 @@ def _sides(connection: Connection, file: File, other: File) -> Iterator[tuple[pl
 
 def _own(connection: Connection, file: File, basis: str, part: tuple[int, int]) -> pl.DataFrame:
     blocks = hash_index.digests(connection, file.file_id, basis)
-    return pl.concat(block.filter(hash_index.within(DIGEST, part)) for block in blocks)
+    return pl.concat(block.filter(hash_index.in_range(DIGEST, part)) for block in blocks)
 
 
 def _standing_digests(connection: Connection, file: File) -> Iterator[pl.DataFrame]:

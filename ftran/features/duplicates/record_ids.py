@@ -63,7 +63,7 @@ def _hash_kept(connection: Connection, file: File, typed: RequestType) -> File:
 
 
 def index(connection: Connection, file: File) -> None:
-    """Let later files find its ids, unless they can already. Call it in a transaction, in the type's turn."""
+    """Let later files find its ids, if they cannot yet. Call it in a transaction, under the type lock."""
     if file.ids_by is None or connection.execute(SQL["are_ids_indexed"], [file.file_id]).rowcount:
         return
     # A sender who repeats all of the year each day would otherwise make every id be found hundreds of times.
@@ -108,9 +108,10 @@ def contested(connection: Connection, file: File, days: int | None) -> Iterator[
     waiting = (
         details.numbers(connection, file.file_id, details.WAITING).cast(pl.Int32) if is_all_in_rows else None
     )
-    for part in hash_index.parts(file.total):
+    for part in hash_index.hash_ranges(file.total):
         blocks = [
-            block.filter(hash_index.within(ID, part)) for _, block in hash_index.ids(connection, file.file_id)
+            block.filter(hash_index.in_range(ID, part))
+            for _, block in hash_index.ids(connection, file.file_id)
         ]
         if not blocks:
             return
@@ -132,11 +133,11 @@ def contested(connection: Connection, file: File, days: int | None) -> Iterator[
             yield own.filter(pl.col(ID).is_in(shared.implode())).with_columns(file_id=file.file_id)
 
 
-# Records of one file that share a `record_id`: each is judged by what became of those before it.
-
-
 class RecordIdApplier(Applier):
-    """Applies each id once. A file's records of one id must be in one lane."""
+    """Applies each id once: a record is judged by what became of those before it with the same id.
+
+    A file's records of one id must be in one lane.
+    """
 
     def __init__(
         self, work: Work, connection: Connection, waiting: Waiting, *, dry_run: bool = False
@@ -146,13 +147,13 @@ class RecordIdApplier(Applier):
             one.kind not in ("python", "http") for one in work.request_type.services
         )
 
-    def apply(self, valid: pl.DataFrame, *, are_tangled: bool | None = None) -> Applied:
+    def apply(self, valid: pl.DataFrame, *, are_dependent: bool | None = None) -> Applied:
         if valid.is_empty():
             return Applied(failures.NONE)
         span = {"file_id": self._file.file_id, "first": valid[RECORD_NO][0], "last": valid[RECORD_NO][-1]}
         repeats = failures.among(frames.fetch(self._connection, _SQL["within"], span, _REPEAT), valid)
         if repeats.is_empty():
-            return super().apply(valid, are_tangled=are_tangled)
+            return super().apply(valid, are_dependent=are_dependent)
         fields = self._plan.request_type.compared_fields
         own = failures.among(valid, repeats)
         hashes = digests.of_fields({f.name: Parsed(own[f.name], own[f.name]) for f in fields}, fields)

@@ -1,7 +1,7 @@
-"""Judges a file's waiting records by the others that stand for the same thing.
+"""Judges a file's waiting records by their twins: the other records that stand for the same thing.
 
 Two records do so if they have one `record_id`, or are tied to one root. Only one of them ever takes effect.
-No other file changes in the type's turn, so this is done once for each run, and units read the verdicts.
+No other file changes under the type lock, so this is done once for each run, and units read the verdicts.
 """
 
 import polars as pl

@@ -24,7 +24,7 @@ SELECT root_file_id, root_record_no, false, file_id, record_no, equals_file_id
   FROM roots JOIN ftran.record_tie USING (root_file_id, root_record_no)
 
 -- name: weigh
--- What each twin means for this file's waiting record. One that waits in a later file will be judged in its turn.
+-- What each twin means for this file's waiting record. One that waits in a later file is judged with that file.
 CREATE TEMP TABLE ftran_weighed AS
 SELECT one, two, by_id, file_id, record_no, digest, equals_file_id, start_tick, is_purged,
        purged_fate IS NOT NULL OR (fate IN ('waiting', 'outstanding', 'ignored') AND status IS DISTINCT FROM 'ERROR')

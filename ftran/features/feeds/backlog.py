@@ -23,11 +23,11 @@ _NO_ONES_DECISION = (None, Code.INTERRUPTED, Code.SETUP_FAULT, Code.FEED_BLOCKED
 _KEPT_OPTIONS = ("threads", "max_errors", "thread_pool")
 
 
-# A file of a named feed waits until the one with the number before its own has been applied.
-
-
 def require_no_gap(engine: Engine, file: File, batch_id: int | None) -> None:
-    """Raises SEQUENCE_GAP, and leaves that with the file, as part of the batch."""
+    """A file of a named feed waits until the one with the number before its own has been applied.
+
+    Raises SEQUENCE_GAP, and leaves that with the file, as part of the batch.
+    """
     if missing := _missing_before(engine, file):
         first, last = missing
         numbers = f"number {first} has" if first == last else f"numbers {first} to {last} have"
@@ -81,10 +81,7 @@ def _missing_before(engine: Engine, file: File) -> tuple[int, int] | None:
     return int(before_all if applied is None else applied) + 1, number - 1
 
 
-# Work that no scheduled feed will come back for: files that a run left, and records that wait.
-
-
-def unfinished(engine: Engine, started_at: datetime, request_type: str | None = None) -> list[File]:
+def resumable_files(engine: Engine, started_at: datetime, request_type: str | None = None) -> list[File]:
     """The files that a daemon which started then may resume, each feed's in order."""
     scheduled = [name for name, feed in engine.home.feeds.items() if feed.is_scheduled]
     parameters = {"scheduled": scheduled, "request_type": request_type, "uploads": files.UPLOADS_FEED}
@@ -117,7 +114,7 @@ def _last_options(engine: Engine, file: File) -> Options:
     )
 
 
-def resume(engine: Engine, file: File) -> Batch:
+def resume_file(engine: Engine, file: File) -> Batch:
     """Finish the file under the limits that its last batch was given."""
     options = _last_options(engine, file)
 
@@ -129,7 +126,7 @@ def resume(engine: Engine, file: File) -> Batch:
     return as_batch(engine, file.request_type, parameters, body)
 
 
-class Retries:
+class DueRetries:
     """Finds the files whose waiting records are due for another try."""
 
     def __init__(self) -> None:
@@ -156,8 +153,8 @@ class Retries:
         return self._is_upload_only[version]
 
 
-def retry(engine: Engine, request_type: str, file_ids: list[int]) -> Iterator[Batch]:
-    """Call it with the type's turn, in which the files were found due."""
+def retry_records(engine: Engine, request_type: str, file_ids: list[int]) -> Iterator[Batch]:
+    """Call it under the type lock, in which the files were found due."""
 
     def body(due: list[File], options: Options, batch: Batch) -> None:
         for file in due:

@@ -76,7 +76,7 @@ class DropFolder:
     def fitting(self, folder: Folder, listing: list[Entry]) -> list[Entry]:
         entries = pickup.choose(folder, listing, self._file_name, self._type, self._settings)
         self._finished &= {(entry.name, entry.stamp) for entry in entries}
-        return [entry for entry in entries if not self._rival_for(entry.name)]
+        return [entry for entry in entries if not self._fits_a_neighbour(entry.name)]
 
     def not_taken(self, connection: Connection, folder: Folder, entries: list[Entry]) -> list[Entry]:
         entries = [entry for entry in entries if (entry.name, entry.stamp) not in self._finished]
@@ -92,7 +92,7 @@ class DropFolder:
         ]
 
     def look_again(self, engine: Engine, watched: list[stalled.WatchedOriginal]) -> None:
-        """At the files whose senders may only have stalled. Call it with the type's turn."""
+        """At the files whose senders may only have stalled. Call it under the type lock."""
         for found in stalled.look_again(engine.connection, engine.locations, watched):
             file = found.file
             subject = f"{file} has {'grown' if found.has_grown else 'changed'} since it was taken"
@@ -118,7 +118,7 @@ class DropFolder:
         left = list({printable(one.name): Left(*map(printable, one)) for one in left}.values())
         if left or self._may_have_untaken:
             name = self._feed_name or printable(f"{self._type.code} ({folder}/{self._file_name})")
-            status.note(engine.connection, engine.home, name, left)
+            status.note_untaken(engine.connection, engine.home, name, left)
         self._may_have_untaken = bool(left)
         return left
 
@@ -136,7 +136,7 @@ class DropFolder:
                 other = home.request_type(home.feeds[name].request_type)
                 yield name, Wanted.of(home.feeds[name].file_name, other, home.settings(other, name))
 
-    def _rival_for(self, name: str) -> bool:
+    def _fits_a_neighbour(self, name: str) -> bool:
         return any(other.fits(name) for other in self._neighbours.values())
 
     def _accepted(self, connection: Connection, folder: Folder) -> set[str]:

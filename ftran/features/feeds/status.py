@@ -14,18 +14,19 @@ from ftran.wording import counted, storable
 
 SQL = queries.load(__package__, "status.sql")
 
-HINT = "Ask the sender, or remove the file. If it belongs there, list its name under the feed's `ignore`."
+_UNTAKEN_HINT = (
+    "Ask the sender, or remove the file. If it belongs there, list its name under the feed's `ignore`."
+)
 _MOST_NAMED = 20
 
 _HOLDS = (Code.SEQUENCE_GAP, Code.HELD, Code.OVERLAP, Code.LATE_FILE, Code.GROWN_FILE)
 _STATES = {"LATE": "late", "NO_DAEMON": "stopped"} | {code.value: "held" for code in _HOLDS}
 
 
-# The table feed_state: what the daemon last saw of each feed.
-
-
 @dataclass(frozen=True)
 class FeedState:
+    """What the daemon last saw of a feed: a row of feed_state."""
+
     looked_at: datetime | None = None
     next_due: datetime | None = None
     waiting_files: int = 0
@@ -36,105 +37,15 @@ class FeedState:
     missed_at: datetime | None = None
 
 
-def get(connection: Connection, feed_name: str) -> FeedState:
-    return FeedState(*connection.execute(SQL["state"], {"feed_name": feed_name}).fetchone() or ())
-
-
-def note_look(
-    connection: Connection,
-    feed_name: str,
-    looked_at: datetime | None,
-    next_due: datetime,
-    waiting: int,
-    fault: FtranError | None,
-) -> None:
-    look = {"feed_name": feed_name, "looked_at": looked_at, "next_due": next_due, "waiting": waiting}
-    why = {
-        "code": fault and fault.code.value,
-        "message": fault and storable(fault.message),
-        "hint": fault and storable(fault.hint),
-    }
-    connection.execute(SQL["note_look"], look | why)
-
-
-def note_judged(connection: Connection, feed_name: str, until: datetime, *, missed: bool) -> None:
-    parameters = {"feed_name": feed_name, "until": until, "missed_at": until if missed else None}
-    connection.execute(SQL["note_judged"], parameters)
-
-
-def taken_since(
-    connection: Connection, feed_name: str, since: datetime, limit: int | None = None
-) -> list[tuple[datetime, str | None]]:
-    parameters = {"feed_name": feed_name, "since": since, "limit": limit}
-    return [(at, stamp) for at, stamp in connection.execute(SQL["taken_since"], parameters)]
-
-
-def announce_daemon(connection: Connection) -> None:
-    connection.execute(SQL["announce_daemon"])
-
-
-# The table untaken_file: what lay in a feed's folder at the last look and was not taken, and why.
-
-
 @dataclass(frozen=True)
 class Untaken:
+    """What lay in a feed's folder at the last look and was not taken, and why: a row of untaken_file."""
+
     file_name: str
     reason: str
     message: str
     since: datetime
     is_overdue: bool
-
-
-def of_feed(connection: Connection, feed: str) -> list[Untaken]:
-    return [Untaken(*row) for row in connection.execute(SQL["untaken"], {"feed": feed})]
-
-
-def note(connection: Connection, home: Home, feed: str, left: list[Left]) -> None:
-    """One alert tells of all that have now stayed too long."""
-    columns = {f"{name}s": [getattr(one, name) for one in left] for name in Left._fields}
-    with connection.transaction():
-        connection.execute(SQL["note_untaken"], {"feed": feed, **columns})
-        which = {"feed": feed, "seconds": home.alerts.not_taken_seconds}
-        if overdue := sorted(connection.execute(SQL["mark_overdue"], which).fetchall()):
-            name, since, _ = overdue[0]
-            facts = {"feed": feed, "files": [message for *_, message in overdue[:_MOST_NAMED]], "hint": HINT}
-            subject = f"Feed {feed} has {counted(len(overdue), 'file')} that it does not take"
-            raise_alert(connection, home, f"untaken {feed} {name} {since}", "file_not_taken", subject, facts)
-
-
-# When a feed's files are expected.
-
-
-@dataclass(frozen=True)
-class Window:
-    opens: datetime
-    deadline: datetime
-
-    def __contains__(self, moment: datetime) -> bool:
-        return self.opens <= moment <= self.deadline
-
-
-def next_window(feed: Feed, expect: Expectation, after: datetime) -> Window:
-    """The first whose deadline is later than `after`."""
-
-    def moment(day: date, clock: str) -> datetime:
-        return datetime.combine(day, time.fromisoformat(clock), feed.zone).astimezone(UTC)
-
-    day = _next_day(expect, after.astimezone(feed.zone).date() - timedelta(days=1), 1)
-    if moment(day, expect.by) <= after:
-        day = _next_day(expect, day, 1)
-    first_day = day if expect.after < expect.by else _next_day(expect, day, -1)
-    return Window(moment(first_day, expect.after), moment(day, expect.by))
-
-
-def _next_day(expect: Expectation, day: date, step: int) -> date:
-    day += timedelta(days=step)
-    while WEEKDAYS[day.weekday()] not in expect.days or day in expect.holidays:
-        day += timedelta(days=step)
-    return day
-
-
-# How each feed stands: for `ftran status`, the metrics and the portal.
 
 
 @dataclass(frozen=True)
@@ -183,24 +94,27 @@ class Overview:
 
 
 def overview(connection: Connection, home: Home) -> Overview:
+    """For `ftran status`, the metrics and the portal."""
     daemons = connection.execute(SQL["daemons"]).fetchall()[0][0]
     return Overview(daemons, [_status(connection, *item, daemons) for item in home.feeds.items()])
 
 
 def _status(connection: Connection, name: str, feed: Feed, daemons: int) -> FeedStatus:
     which = {"feed_name": name, "request_type": feed.request_type}
-    state = get(connection, name)
+    state = state_of(connection, name)
     last = connection.execute(SQL["last_file"], which).fetchone()
     pending_files, waiting_records = connection.execute(SQL["backlog"], which).fetchall()[0]
     day_files, refused_files, failed_records = connection.execute(SQL["last_day"], which).fetchall()[0]
     is_served = bool(daemons) and feed.is_scheduled
     problems = _problems(connection, name, feed, state, is_served=is_served)
-    left = of_feed(connection, name)
+    left = _untaken_of(connection, name)
     if overdue := [one for one in left if one.is_overdue]:
         more = f" So {'do' if len(overdue) > 2 else 'does'} {counted(len(overdue) - 1, 'other')}." * (
             len(overdue) > 1
         )
-        problems.append(Problem("NOT_TAKEN", f"{overdue[0].file_name} stays in its folder.{more}", HINT))
+        problems.append(
+            Problem("NOT_TAKEN", f"{overdue[0].file_name} stays in its folder.{more}", _UNTAKEN_HINT)
+        )
     return FeedStatus(
         name,
         feed.request_type,
@@ -237,3 +151,95 @@ def _problems(
             Problem("NO_DAEMON", "It has a schedule, but no daemon runs.", "Start `ftran daemon`.")
         )
     return problems
+
+
+# What the daemon and runs note about a feed.
+
+
+def state_of(connection: Connection, feed_name: str) -> FeedState:
+    return FeedState(*connection.execute(SQL["state"], {"feed_name": feed_name}).fetchone() or ())
+
+
+def note_look(
+    connection: Connection,
+    feed_name: str,
+    looked_at: datetime | None,
+    next_due: datetime,
+    waiting: int,
+    fault: FtranError | None,
+) -> None:
+    look = {"feed_name": feed_name, "looked_at": looked_at, "next_due": next_due, "waiting": waiting}
+    why = {
+        "code": fault and fault.code.value,
+        "message": fault and storable(fault.message),
+        "hint": fault and storable(fault.hint),
+    }
+    connection.execute(SQL["note_look"], look | why)
+
+
+def note_judged(connection: Connection, feed_name: str, until: datetime, *, missed: bool) -> None:
+    parameters = {"feed_name": feed_name, "until": until, "missed_at": until if missed else None}
+    connection.execute(SQL["note_judged"], parameters)
+
+
+def taken_since(
+    connection: Connection, feed_name: str, since: datetime, limit: int | None = None
+) -> list[tuple[datetime, str | None]]:
+    parameters = {"feed_name": feed_name, "since": since, "limit": limit}
+    return [(at, stamp) for at, stamp in connection.execute(SQL["taken_since"], parameters)]
+
+
+def announce_daemon(connection: Connection) -> None:
+    connection.execute(SQL["announce_daemon"])
+
+
+def _untaken_of(connection: Connection, feed: str) -> list[Untaken]:
+    return [Untaken(*row) for row in connection.execute(SQL["untaken"], {"feed": feed})]
+
+
+def note_untaken(connection: Connection, home: Home, feed: str, left: list[Left]) -> None:
+    """One alert tells of all that have now stayed too long."""
+    columns = {f"{name}s": [getattr(one, name) for one in left] for name in Left._fields}
+    with connection.transaction():
+        connection.execute(SQL["note_untaken"], {"feed": feed, **columns})
+        which = {"feed": feed, "seconds": home.alerts.not_taken_seconds}
+        if overdue := sorted(connection.execute(SQL["mark_overdue"], which).fetchall()):
+            name, since, _ = overdue[0]
+            facts = {
+                "feed": feed,
+                "files": [message for *_, message in overdue[:_MOST_NAMED]],
+                "hint": _UNTAKEN_HINT,
+            }
+            subject = f"Feed {feed} has {counted(len(overdue), 'file')} that it does not take"
+            raise_alert(connection, home, f"untaken {feed} {name} {since}", "file_not_taken", subject, facts)
+
+
+@dataclass(frozen=True)
+class Window:
+    """When one of a feed's files is expected."""
+
+    opens: datetime
+    deadline: datetime
+
+    def __contains__(self, moment: datetime) -> bool:
+        return self.opens <= moment <= self.deadline
+
+
+def next_window(feed: Feed, expect: Expectation, after: datetime) -> Window:
+    """The first whose deadline is later than `after`."""
+
+    def moment(day: date, clock: str) -> datetime:
+        return datetime.combine(day, time.fromisoformat(clock), feed.zone).astimezone(UTC)
+
+    day = _next_day(expect, after.astimezone(feed.zone).date() - timedelta(days=1), 1)
+    if moment(day, expect.by) <= after:
+        day = _next_day(expect, day, 1)
+    first_day = day if expect.after < expect.by else _next_day(expect, day, -1)
+    return Window(moment(first_day, expect.after), moment(day, expect.by))
+
+
+def _next_day(expect: Expectation, day: date, step: int) -> date:
+    day += timedelta(days=step)
+    while WEEKDAYS[day.weekday()] not in expect.days or day in expect.holidays:
+        day += timedelta(days=step)
+    return day

@@ -13,16 +13,13 @@ from ftran.errors import Code, FtranError
 from ftran.store import queries
 from ftran.store.database import Connection
 
-SQL = queries.load(__package__, "events.sql")
+_SQL = queries.load(__package__, "events.sql")
 
 _ROWS_AT_A_TIME = 2000
 _cursor_numbers = itertools.count()
 
 _CODE_COLUMNS = "SELECT section, code_column FROM ftran.history_section WHERE entity = %s"
 _FILE_NAMES = "SELECT file_id, file_name FROM ftran.file_request WHERE file_id = ANY(%s::bigint[])"
-
-
-# Events: what a changed row means to each entity that it belongs to.
 
 
 class Position(NamedTuple):
@@ -37,6 +34,8 @@ _START = Position(0, 0)
 
 @dataclass(frozen=True, slots=True)
 class Event:
+    """What a changed row means to one entity that it belongs to."""
+
     event_id: str
     """The same each time the event is read."""
     at: datetime
@@ -77,7 +76,7 @@ class Event:
         }
 
 
-class ChangeSet(NamedTuple):
+class _ChangeSet(NamedTuple):
     """What one statement did to one table. A place is a position in `column_names`, from 1."""
 
     change_set_id: int
@@ -99,12 +98,12 @@ class ChangeSet(NamedTuple):
 
 def written_in_transaction(connection: Connection) -> list[int]:
     """The ids of the change sets that the open transaction has written, and not rolled back."""
-    return [change_set_id for (change_set_id,) in connection.execute(SQL["written_here"])]
+    return [change_set_id for (change_set_id,) in connection.execute(_SQL["written_here"])]
 
 
-def change_sets(connection: Connection, ids: Iterable[int]) -> dict[int, ChangeSet]:
-    rows = connection.execute(SQL["change_sets"], {"ids": list(ids)}, prepare=False)
-    return {row[0]: ChangeSet(*row) for row in rows}
+def _change_sets(connection: Connection, ids: Iterable[int]) -> dict[int, _ChangeSet]:
+    rows = connection.execute(_SQL["change_sets"], {"ids": list(ids)}, prepare=False)
+    return {row[0]: _ChangeSet(*row) for row in rows}
 
 
 def stream(
@@ -114,16 +113,16 @@ def stream(
 
     `after` may be a row of the first. Without `entities`, it gives those of all.
     """
-    sets = change_sets(connection, ids)
+    sets = _change_sets(connection, ids)
     with connection.cursor(f"ftran_events_{next(_cursor_numbers)}", binary=True, withhold=True) as cursor:
         cursor.itersize = _ROWS_AT_A_TIME
-        rows = cursor.execute(SQL["rows"], {"ids": list(ids), **after._asdict()})
-        yield from (one for one in of_rows(connection, sets, rows) if not entities or one.entity in entities)
+        rows = cursor.execute(_SQL["rows"], {"ids": list(ids), **after._asdict()})
+        yield from (one for one in _of_rows(connection, sets, rows) if not entities or one.entity in entities)
 
 
-def of_rows(connection: Connection, sets: dict[int, ChangeSet], rows: Iterable[Any]) -> Iterator[Event]:
+def _of_rows(connection: Connection, sets: dict[int, _ChangeSet], rows: Iterable[Any]) -> Iterator[Event]:
     """A row gives an event for each section that it is in; if its code changed, one under each code."""
-    sections = {row[0]: row[1:] for row in connection.execute(SQL["sections"])}
+    sections = {row[0]: row[1:] for row in connection.execute(_SQL["sections"])}
     for change_set_id, row_no, record_no, before, after in rows:
         kept = sets[change_set_id]
         changes = differences(kept.column_names, before, after)
@@ -141,9 +140,6 @@ def of_rows(connection: Connection, sets: dict[int, ChangeSet], rows: Iterable[A
                     )
 
 
-# One entity's events, the old system's and the tracked ones, in one timeline.
-
-
 def history(
     connection: Connection,
     entity: str,
@@ -152,25 +148,28 @@ def history(
     since: datetime | None = None,
     before: datetime | None = None,
 ) -> list[Event]:
-    """Oldest first. Raises UNKNOWN_ENTITY; a code that nothing has simply has no events."""
+    """One entity's events, the old system's and the tracked ones, oldest first.
+
+    Raises UNKNOWN_ENTITY; a code that nothing has simply has no events.
+    """
     entity = entity_named(connection, entity)
     if any(letter == "\0" or "\ud800" <= letter <= "\udfff" for letter in code):
         return []  # PostgreSQL's text cannot hold it.
     wanted = {"entity": entity, "code": code, "since": since, "before": before}
-    rows = connection.execute(SQL["rows_with_code"], wanted, prepare=False, binary=True).fetchall()
-    sets = change_sets(connection, {row[0] for row in rows})
-    tracked = [e for e in of_rows(connection, sets, rows) if (e.entity, e.code) == (entity, code)]
+    rows = connection.execute(_SQL["rows_with_code"], wanted, prepare=False, binary=True).fetchall()
+    sets = _change_sets(connection, {row[0] for row in rows})
+    tracked = [e for e in _of_rows(connection, sets, rows) if (e.entity, e.code) == (entity, code)]
     return list(heapq.merge(_migrated(connection, wanted), tracked, key=lambda event: event.at))
 
 
-def entities(connection: Connection) -> list[str]:
+def _entities(connection: Connection) -> list[str]:
     """Those that are tracked, or once were."""
-    return sorted({entity for _, entity, _ in connection.execute(SQL["sections"])})
+    return sorted({entity for _, entity, _ in connection.execute(_SQL["sections"])})
 
 
 def entity_named(connection: Connection, name: str) -> str:
     """The entity as ftran.toml spells it."""
-    known = entities(connection)
+    known = _entities(connection)
     alike = [name] if name in known else [one for one in known if one.lower() == name.lower()]
     if len(alike) != 1:
         raise FtranError(
@@ -199,16 +198,13 @@ def _start_of(day: date, days_later: int) -> datetime:
 
 
 def _migrated(connection: Connection, wanted: dict[str, Any]) -> Iterator[Event]:
-    for row in connection.execute(SQL["migrated"], wanted, prepare=False).fetchall():
+    for row in connection.execute(_SQL["migrated"], wanted, prepare=False).fetchall():
         event_id, at, section, actor, file_id, record_no, key_names, key_values, names, before, after = row
         action = "insert" if before is None else "update"
         key = dict(zip(key_names, key_values, strict=True))
         what = (wanted["entity"], wanted["code"], section, action, key)
         changes = differences(names, before, after)
         yield Event(event_id, at, *what, changes, actor, file_id, record_no, migrated=True)
-
-
-# For each attribute of an entity, the event that last set it.
 
 
 Shown = Callable[[Event], Event]
@@ -218,6 +214,8 @@ _Row = tuple[str, bool, frozenset[tuple[str, str | None]]]
 
 @dataclass(frozen=True)
 class Blame:
+    """The event that last set one attribute of an entity."""
+
     section: str
     key: dict[str, str | None]
     attribute: str

@@ -22,29 +22,26 @@ FOLDER = "history"
 EXPORTS = "exports.toml"
 _NAME = r"^[A-Z][A-Z0-9_]{0,49}$"
 
-Name = Annotated[str, shaped(_NAME, "the old system's name, in capitals")]
-Names = Annotated[tuple[Name, ...], msgspec.Meta(min_length=1)]
+_Name = Annotated[str, shaped(_NAME, "the old system's name, in capitals")]
+_Names = Annotated[tuple[_Name, ...], msgspec.Meta(min_length=1)]
 
 _MARK = "Written by `ftran migrate-history`, which will overwrite it."
-
-
-# The files in a home's history/ folder, which say how an old system's snapshots become events.
 
 
 class Exports(Model, frozen=True, kw_only=True):
     """What the exports of all the tables have in common."""
 
     timezone: str
-    date: Name = "LAST_UPDATE_DATE"
+    date: _Name = "LAST_UPDATE_DATE"
     date_format: str | None = None
-    author: Name = "UPDATED_BY"
-    also: tuple[Name, ...] = ()
+    author: _Name = "UPDATED_BY"
+    also: tuple[_Name, ...] = ()
     file: dict[str, Any] = msgspec.field(default_factory=dict)
 
 
 class Join(Model, frozen=True, kw_only=True):
-    table: Name
-    on: Annotated[dict[Name, Name], msgspec.Meta(min_length=1)]
+    table: _Name
+    on: Annotated[dict[_Name, _Name], msgspec.Meta(min_length=1)]
     """From a column of the table before it, to one of this table."""
 
 
@@ -53,10 +50,10 @@ class OldSection(Model, frozen=True, kw_only=True):
 
     entity: str
     section: SectionName
-    code: Name
+    code: _Name
     via: tuple[Join, ...] = ()
-    where: dict[Name, tuple[str, ...]] = msgspec.field(default_factory=dict)
-    attributes: tuple[Name, ...] = ()
+    where: dict[_Name, tuple[str, ...]] = msgspec.field(default_factory=dict)
+    attributes: tuple[_Name, ...] = ()
 
     def columns_of_join(self, number: int) -> list[str]:
         """What it reads from a table on its way: 0 is the table itself, 1 the first in `via`."""
@@ -66,11 +63,11 @@ class OldSection(Model, frozen=True, kw_only=True):
 
 
 class Mapping(Model, frozen=True, kw_only=True):
-    key: Names
-    attributes: tuple[Name, ...] = ()
-    also: tuple[Name, ...] = ()
+    key: _Names
+    attributes: tuple[_Name, ...] = ()
+    also: tuple[_Name, ...] = ()
     """Columns to stage that nothing reads."""
-    sensitive: tuple[Name, ...] = ()
+    sensitive: tuple[_Name, ...] = ()
     sections: tuple[OldSection, ...] = ()
 
     def approved(self, section: OldSection) -> tuple[str, ...]:
@@ -142,45 +139,44 @@ def _check(mapping: Mapping, tables: list[str], home: Home) -> None:
                 )
 
 
-# Derives, from the mappings, the staging table and the request type that loads each old table's exports.
+def prepare_staging(connection: Connection, home: Home, old: OldSystem) -> None:
+    """Make or update, for each old table, a staging table and a request type that loads its exports."""
+    with connection.transaction():
+        locks.lock_for_transaction(connection, "history staging")
+        for table in old.mappings:
+            _make_table(connection, old, table)
+            code = staging_type(table)
+            _write(home, f"{code}.sql", f"-- {_MARK}\n{_script(old, table)}\n")
+            _write(home, f"{code}.toml", f"# {_MARK}\n{_request_type(old, table)}")
 
 
-def type_code(table: str) -> str:
+def staging_type(table: str) -> str:
     return f"{table}_HIST"
 
 
-def table_name(table: str) -> str:
-    return f"ftran.{type_code(table).lower()}"
+def staging_table(table: str) -> str:
+    return f"ftran.{staging_type(table).lower()}"
 
 
-def column(name: str) -> str:
+def staging_column(name: str) -> str:
     return quote_name(name.lower())
 
 
-def wrote(toml: str) -> bool:
+def is_staging_toml(toml: str) -> bool:
     """Whether this is the text of a request type that stages old history."""
     return toml.startswith(f"# {_MARK}")
 
 
 def is_staging_type(home: Home, code: str) -> bool:
     with suppress(OSError):
-        return wrote((home.path / "request_types" / f"{code}.toml").read_text("utf-8-sig", "replace"))
+        return is_staging_toml(
+            (home.path / "request_types" / f"{code}.toml").read_text("utf-8-sig", "replace")
+        )
     return False
 
 
-def prepare(connection: Connection, home: Home, old: OldSystem) -> None:
-    """Make what is missing or out of date."""
-    with connection.transaction():
-        locks.lock_for_transaction(connection, "history staging")
-        for table in old.mappings:
-            _make_table(connection, old, table)
-            code = type_code(table)
-            _write(home, f"{code}.sql", f"-- {_MARK}\n{_script(old, table)}\n")
-            _write(home, f"{code}.toml", f"# {_MARK}\n{_request_type(old, table)}")
-
-
 def _make_table(connection: Connection, old: OldSystem, table: str) -> None:
-    name, columns = table_name(table), old.columns(table)
+    name, columns = staging_table(table), old.columns(table)
     made = catalog.find(connection, name)
     present = {one.name for one in made.columns} if made else set()
     lacking = [one for one in columns if one.lower() not in present]
@@ -194,7 +190,7 @@ def _make_table(connection: Connection, old: OldSystem, table: str) -> None:
             f"Run `DROP TABLE {name}`, then load all of that table's exports again.",
         )
     types = {old.exports.date: "timestamp"}
-    definitions = ", ".join(column(one) + " " + types.get(one, 'text COLLATE "C"') for one in columns)
+    definitions = ", ".join(staging_column(one) + " " + types.get(one, 'text COLLATE "C"') for one in columns)
     connection.execute(
         f"DROP TABLE IF EXISTS {name}; CREATE TABLE {name}"
         f" (ftran_file_id bigint NOT NULL, ftran_record_no integer NOT NULL, {definitions})"
@@ -202,15 +198,15 @@ def _make_table(connection: Connection, old: OldSystem, table: str) -> None:
 
 
 def _script(old: OldSystem, table: str) -> str:
-    columns = ", ".join(map(column, old.columns(table)))
+    columns = ", ".join(map(staging_column, old.columns(table)))
     return (
-        f"INSERT INTO {table_name(table)} (ftran_file_id, ftran_record_no, {columns})\n"
+        f"INSERT INTO {staging_table(table)} (ftran_file_id, ftran_record_no, {columns})\n"
         f"SELECT (SELECT current_setting('ftran.file_id')::bigint), record_no, {columns}\nFROM records;"
     )
 
 
 def _request_type(old: OldSystem, table: str) -> str:
-    exports, code = old.exports, type_code(table)
+    exports, code = old.exports, staging_type(table)
     fields: dict[str, dict[str, object]] = {name: {"name": name.lower()} for name in old.columns(table)}
     for name in (*old.mappings[table].key, exports.date):
         fields[name]["required"] = True

@@ -11,7 +11,7 @@ import psycopg
 
 from ftran.errors import Code, FtranError
 from ftran.features.history import mappings
-from ftran.features.history.mappings import EXPORTS, FOLDER, OldSection, OldSystem, column
+from ftran.features.history.mappings import EXPORTS, FOLDER, OldSection, OldSystem, staging_column
 from ftran.store import locks, queries
 from ftran.store.database import Connection
 
@@ -36,7 +36,7 @@ class Reconciliation:
 
 
 def migrate(connection: Connection, old: OldSystem) -> list[Reconciliation]:
-    """All the tables, in one transaction. `staging.prepare` must have run."""
+    """All the tables, in one transaction. `prepare_staging` must have run."""
     with locks.type_lock(connection, "the migration of history"), connection.transaction():
         connection.execute(_SQL["begin"])
         migration = _Migration(connection, old)
@@ -60,32 +60,32 @@ def check_timezone(connection: Connection, old: OldSystem) -> None:
 
 
 def _listed(names: Iterable[str], prefix: str = "") -> str:
-    return ", ".join(prefix + column(name) for name in dict.fromkeys(names))
+    return ", ".join(prefix + staging_column(name) for name in dict.fromkeys(names))
 
 
 def _array(names: Iterable[str]) -> str:
-    return f"ARRAY[{', '.join(f'{column(name)}::text' for name in names)}]"
+    return f"ARRAY[{', '.join(f'{staging_column(name)}::text' for name in names)}]"
 
 
 class _Migration:
     def __init__(self, connection: Connection, old: OldSystem) -> None:
         self._connection, self._old = connection, old
-        self._date = column(old.exports.date)
+        self._date = staging_column(old.exports.date)
         self._spans: dict[tuple[str, ...], str] = {}
 
     def of_table(self, table: str) -> Reconciliation:
         execute, mapping = self._connection.execute, self._old.mappings[table]
-        given = {"table": table, "type": mappings.type_code(table), "key_names": list(mapping.key)}
-        undone = execute(_SQL["drop_undone"].format(staged=mappings.table_name(table)), given).rowcount
+        given = {"table": table, "type": mappings.staging_type(table), "key_names": list(mapping.key)}
+        undone = execute(_SQL["drop_undone"].format(staged=mappings.staging_table(table)), given).rowcount
         ((staged, not_loaded),) = execute(
-            _SQL["count_records"].format(staged=mappings.table_name(table)), given
+            _SQL["count_records"].format(staged=mappings.staging_table(table)), given
         )
         self._make_snapshots(table)
         unstaged = _SQL["count_unstaged"].format(key=_listed(mapping.key, "t0."), date=self._date)
         if count := execute(unstaged, given).fetchall()[0][0]:
             raise FtranError(
                 Code.SETUP_FAULT,
-                f"{count:,} events of {table} came from snapshots that {mappings.table_name(table)} "
+                f"{count:,} events of {table} came from snapshots that {mappings.staging_table(table)} "
                 "no longer holds. Nothing was migrated.",
                 "Load the earlier exports again. Or, to give those events up, run "
                 f"`DELETE FROM ftran.history_migrated WHERE old_table = '{table}'`.",
@@ -104,7 +104,7 @@ class _Migration:
     def _parts(self, table: str) -> dict[str, str]:
         key = self._old.mappings[table].key
         columns = _listed([*key, self._old.exports.date, *self._old.columns(table)])
-        distinct = _SQL["distinct"].format(columns=columns, staged=mappings.table_name(table))
+        distinct = _SQL["distinct"].format(columns=columns, staged=mappings.staging_table(table))
         return {"key": _listed(key), "date": self._date, "distinct": distinct}
 
     def _make_snapshots(self, table: str) -> None:
@@ -125,11 +125,14 @@ class _Migration:
 
     def _find_owners(self, table: str, section: OldSection) -> None:
         mapping, exports, last = self._old.mappings[table], self._old.exports, f"t{len(section.via)}"
-        code, names = f"{last}.{column(section.code)}", mapping.approved(section)
+        code, names = f"{last}.{staging_column(section.code)}", mapping.approved(section)
         joins = []
         for step, join in enumerate(section.via, 1):
             spans = self._spans_of(join.table, section.columns_of_join(step))
-            tests = [f"t{step - 1}.{column(near)} = t{step}.{column(far)}" for near, far in join.on.items()]
+            tests = [
+                f"t{step - 1}.{staging_column(near)} = t{step}.{staging_column(far)}"
+                for near, far in join.on.items()
+            ]
             tests += [f"t0.{self._date} >= t{step}.ftran_since", f"t0.{self._date} < t{step}.ftran_until"]
             joins.append(f"JOIN {spans} AS t{step} ON {' AND '.join(tests)}")
         # Joined on its key, a table gives one row. Otherwise two ways may lead to one entity.
@@ -139,10 +142,12 @@ class _Migration:
             code=code,
             key=_listed(mapping.key, "t0."),
             date=self._date,
-            author=column(exports.author),
+            author=staging_column(exports.author),
             number=self._attribute_lists(table).index(names),
             joins=" ".join(joins),
-            conditions="".join(f" AND {last}.{column(name)} = ANY(%({name})s)" for name in section.where),
+            conditions="".join(
+                f" AND {last}.{staging_column(name)} = ANY(%({name})s)" for name in section.where
+            ),
         )
         given = {"table": table, "entity": section.entity, "section": section.section}
         given_lists = {"names": list(names)} | {name: list(values) for name, values in section.where.items()}

@@ -23,9 +23,6 @@ _TRIGGERS = {
 }
 
 
-# Puts the history triggers on the tables that ftran.toml names, and tells whether they are there.
-
-
 class _Step(NamedTuple):
     report: str
     statement: str
@@ -45,7 +42,7 @@ def track(connection: Connection, home: Home) -> list[str]:
         locks.lock_out_writers(connection, [*dict.fromkeys(step.table for step in steps if step.table)])
         for step in steps:
             connection.execute(step.statement, step.parameters)
-        return [*dict.fromkeys(step.report for step in steps), *register(connection, home)]
+        return [*dict.fromkeys(step.report for step in steps), *_register_subscribers(connection, home)]
 
     try:
         return locks.giving_way(connection, attempt, keep=True)
@@ -127,16 +124,16 @@ def _locate(connection: Connection, where: str, section: Section) -> tuple[int, 
     return table.oid, column.name, column.number
 
 
-# Which subscriber wants which entities: ftran.toml says it, and the database keeps it for workers.
+# Subscribers: ftran.toml says which entities each wants, and the database keeps that for workers.
 
 
-def registered(connection: Connection) -> dict[str, set[str]]:
+def registered_subscribers(connection: Connection) -> dict[str, set[str]]:
     return {name: set(entities) for name, entities in connection.execute(_SQL["registered"])}
 
 
-def register(connection: Connection, home: Home) -> list[str]:
+def _register_subscribers(connection: Connection, home: Home) -> list[str]:
     """Make the database agree with ftran.toml, once the tables are tracked. Returns what it did."""
-    kept, reports = registered(connection), []
+    kept, reports = registered_subscribers(connection), []
     for name, subscriber in home.subscribers.items():
         _check_names(connection, home, name)
         if kept.pop(name, None) != set(subscriber.entities):
@@ -150,7 +147,7 @@ def register(connection: Connection, home: Home) -> list[str]:
 
 def require_registered(connection: Connection, home: Home, name: str) -> None:
     is_made = connection.execute("SELECT to_regclass('ftran.subscriber')").fetchone() != (None,)
-    if not is_made or registered(connection).get(name) != set(home.subscribers[name].entities):
+    if not is_made or registered_subscribers(connection).get(name) != set(home.subscribers[name].entities):
         raise FtranError(
             Code.SETUP_FAULT,
             f"The database does not know the subscriber {name} as ftran.toml has it, so it may miss changes.",

@@ -28,9 +28,6 @@ _OF_FILES_ONLY = ("header", "footer", "groups", "addenda", "validator")
 _OF_A_FILES_SPELLING = ("source", "format", "implied_decimals")
 
 
-# The body of a post to the Ingest API. No number in it ever becomes a float.
-
-
 @dataclass(frozen=True)
 class IngestRequest:
     lines: list[str]
@@ -44,6 +41,7 @@ class IngestRequest:
 
 
 def read_post(body: bytes, key: str | None) -> IngestRequest:
+    """No number in it ever becomes a float."""
     try:
         if has_more_values(text := body.decode("utf-8-sig"), _MAX_VALUES):
             message = f"The post has more than the limit of {_MAX_VALUES:,} values."
@@ -85,12 +83,11 @@ def _refusal(message: str) -> FtranError:
     return FtranError(Code.INVALID_REQUEST, f"{message} Nothing was applied.", _FORM)
 
 
-# A request type as it reads posted records: JSON lines by field name, whatever its files look like.
-#
-# It is a version of the type like any other, kept with the file, so a restart reads the file the same way.
-
-
 def for_posts(request_type: RequestType) -> RequestType:
+    """The request type as it reads posted records: JSON lines by field name, whatever its files look like.
+
+    It is a version of the type like any other, kept with the file, so a restart reads the file the same way.
+    """
     source = request_type.source
     return _derived(source.code, source.toml, tuple(source.files.items()))
 

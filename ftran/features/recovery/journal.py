@@ -1,4 +1,8 @@
-"""A journal: one database's manifests in one archive, as sealed, numbered files that never change."""
+"""A journal: one database's manifests in one archive, as sealed, numbered files that never change.
+
+An entry's first line is in clear. The others are sealed, since whoever drops files can often read the
+archive, and write there: the entry itself, then any original, in parts.
+"""
 
 import base64
 import hashlib
@@ -33,7 +37,7 @@ from ftran.store.database import Connection
 
 SQL = queries.load(__package__, "journal.sql")
 
-Numbers = str
+_Numbers = str
 """Records' numbers, as PostgreSQL writes an int4multirange."""
 
 ACCEPTED_WITH = (
@@ -51,24 +55,23 @@ STANDING = (
 _COLUMNS = [*ACCEPTED_WITH, *STANDING, "total", "processed", "merged_into", "undone_by", "undo_conflicts"]
 _IN_CLEAR = ("file_id", "request_type", "feed", "feed_name", "file_name", "kind", "corrects_file_id")
 
-JOURNALS = ".ftran-journal"
-IN_THE_HOME = ""
+_JOURNALS = ".ftran-journal"
+_IN_THE_HOME = ""
 """As an archive's path: the folder in var/ that stands in for it, with archive = false."""
 
 _IN_A_FOLDER = 1000
 _NONCE_BYTES = 12
 
 
-# A manifest: how one file and each of its records stood at one place in the order.
-
-
 class Manifest(Struct):
+    """How one file and each of its records stood at one place in the order."""
+
     file: dict[str, Any]
     """Columns of file_request."""
     was_read: bool
     """A file that was refused has no records."""
-    applied: Numbers
-    in_units: Numbers
+    applied: _Numbers
+    in_units: _Numbers
     others: list[dict[str, Any]]
     """The records with rows that did not take effect, in groups that stand alike."""
     snapshot: str | None
@@ -111,14 +114,14 @@ def describe(connection: Connection, file_id: int, *, with_keys: bool = False) -
     return msgspec.json.decode(text, type=Manifest)
 
 
-# Whose manifests they are, and the key that seals them.
-#
-# The key is in the database, so that each host and each dump has it. The home has a copy, for a database that
-# is restored from before it had one.
-
-
 @dataclass(frozen=True)
 class Owner:
+    """Whose manifests they are, and the key that seals them.
+
+    The key is in the database, so that each host and each dump has it. The home has a copy, for a database
+    that is restored from before it had one.
+    """
+
     owner_id: str
     key: bytes = field(repr=False)
     is_restored: bool
@@ -168,18 +171,12 @@ def _kept(engine: Engine, owner: Owner) -> _Copy | None:
     return None
 
 
-# A journal: one database's manifests in one archive, as numbered files that are never changed.
-#
-# An entry's first line is in clear. The others are sealed, since whoever drops files can often read the
-# archive, and write there: the entry itself, then any original, in parts.
-
-
 class DamagedError(Exception):
     """The entry is not there, or is not as this database sealed it."""
 
 
 def archive_path(settings: Settings) -> str:
-    return settings.archive_path if settings.archive else IN_THE_HOME
+    return settings.archive_path if settings.archive else _IN_THE_HOME
 
 
 def name_for(owner: Owner, archive: str) -> str:
@@ -187,8 +184,8 @@ def name_for(owner: Owner, archive: str) -> str:
 
 
 def _root(engine: Engine, archive: str) -> Folder:
-    settings = Settings(archive=archive != IN_THE_HOME, archive_path=archive)
-    return archive_of(engine.locations, engine.home, settings, Code.ARCHIVE_FAILED).child(JOURNALS)
+    settings = Settings(archive=archive != _IN_THE_HOME, archive_path=archive)
+    return archive_of(engine.locations, engine.home, settings, Code.ARCHIVE_FAILED).child(_JOURNALS)
 
 
 def journals_in(engine: Engine, owner: Owner, archive: str) -> list["Journal"]:

@@ -35,7 +35,7 @@ from ftran.features.uploads import originals
 from ftran.store import files, locks
 from ftran.store.files import File
 
-BESIDE = ".ftran-manifest.json"
+_BESIDE = ".ftran-manifest.json"
 
 log = logging.getLogger("ftran")
 
@@ -44,7 +44,7 @@ _REST_SECONDS = 60
 
 @contextmanager
 def changing(engine: Engine, file_id: int) -> Iterator[None]:
-    """The turn of the file's request type, and the manifests of what is done in it."""
+    """The lock on the file's request type, and the manifests of what is done under it."""
     # First, since a restored database may lack the file.
     if not engine.is_recovering:
         require_current(engine)
@@ -86,7 +86,7 @@ def require_written(engine: Engine, file: File, step: str) -> Manifest | None:
     owner = owner_of(engine)
     queued = queue_due(engine, owner)
     try:
-        write_queued(engine, owner, needed=archive_path(settings_of(engine, file)))
+        write_queued(engine, owner, needed=archive_path(_settings_of(engine, file)))
     except FtranError as error:
         if error.code not in (Code.ARCHIVE_FAILED, Code.SETUP_FAULT, Code.INVALID_PATH):
             raise
@@ -104,10 +104,10 @@ def put_beside(engine: Engine, file: File, manifest: Manifest | None) -> None:
         manifest = manifest or describe(engine.connection, file.file_id)
         text = msgspec.json.format(msgspec.json.encode(manifest.in_clear()))
         slot = engine.locations.folder(file.archived_to.rpartition("/")[0], Code.ARCHIVE_FAILED)
-        slot.put(BESIDE, io.BytesIO(text + b"\n"), Code.ARCHIVE_FAILED)
+        slot.put(_BESIDE, io.BytesIO(text + b"\n"), Code.ARCHIVE_FAILED)
 
 
-def settings_of(engine: Engine, file: File) -> Settings:
+def _settings_of(engine: Engine, file: File) -> Settings:
     """Today's, unless its request type is gone or has a mistake."""
     try:
         request_type = engine.home.request_type(file.request_type)
@@ -133,7 +133,7 @@ def queue_due(
             for (has_original,) in connection.execute(SQL["take_due"], [file.file_id]).fetchall():
                 queued[file.file_id] = describe(connection, file.file_id, with_keys=has_original)
                 entry = JournalEntry(manifest=queued[file.file_id], has_original=has_original)
-                enqueue(engine, owner, archive_path(settings_of(engine, file)), entry)
+                enqueue(engine, owner, archive_path(_settings_of(engine, file)), entry)
     return queued
 
 
@@ -161,13 +161,13 @@ def write_queued(engine: Engine, owner: Owner | None = None, *, needed: str | No
         try:
             is_in_step = _write(Journal(engine, owner, archive, name))
         except FtranError as error:
-            let_rest(engine, name, archive)
+            _let_rest(engine, name, archive)
             if archive == needed:
                 raise
             log.warning("Manifests wait in the database until %s takes them. %s", archive, error.message)
             continue
         if not is_in_step:
-            raise found_behind(engine, archive)
+            raise _found_behind(engine, archive)
 
 
 def _write(journal: Journal) -> bool:
@@ -199,11 +199,11 @@ def note_passed(journal: Journal, number: int, entry: JournalEntry) -> None:
         connection.execute(SQL["forget_original"], {"file_id": entry.manifest.file_id})
 
 
-# Whether the database is behind its archives. Unless it was restored or restarted, that takes one query.
-
-
 def require_current(engine: Engine, request_type: str | None = None) -> Owner:
-    """After a mere restart, an archive that is out of reach stops only the request types that use it."""
+    """Raise if the database is behind its archives. Unless it was restored or restarted, that is one query.
+
+    After a mere restart, an archive that is out of reach stops only the request types that use it.
+    """
     owner, connection = owner_of(engine), engine.connection
     if not (owner.is_restored or owner.is_restarted):
         return owner
@@ -222,11 +222,11 @@ def require_current(engine: Engine, request_type: str | None = None) -> Owner:
             if is_needed:
                 doubt = "The database may have been restored, and only its archives can tell."
                 raise FtranError(error.code, f"{doubt} {error.message}", error.hint) from None
-            let_rest(engine, name_for(owner, archive), archive)
+            _let_rest(engine, name_for(owner, archive), archive)
             has_seen_all = False
             continue
         if is_behind:
-            raise found_behind(engine, archive)
+            raise _found_behind(engine, archive)
     for journal in lost(engine, owner, seen):
         raise FtranError(
             Code.DATABASE_BEHIND, loss_of(journal), "`ftran recover` shows how to go on without it."
@@ -250,7 +250,7 @@ def loss_of(journal: Journal) -> str:
     )
 
 
-def found_behind(engine: Engine, archive: str) -> FtranError:
+def _found_behind(engine: Engine, archive: str) -> FtranError:
     engine.connection.execute(SQL["note_behind"])
     return FtranError(
         Code.DATABASE_BEHIND,
@@ -259,7 +259,7 @@ def found_behind(engine: Engine, archive: str) -> FtranError:
     )
 
 
-def let_rest(engine: Engine, journal: str, archive: str) -> None:
+def _let_rest(engine: Engine, journal: str, archive: str) -> None:
     """So that those who can do without it need not each wait for its server."""
     engine.connection.execute(SQL["rest"], {"journal": journal, "archive": archive, "seconds": _REST_SECONDS})
 

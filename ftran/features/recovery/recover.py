@@ -217,7 +217,7 @@ class _Recovering:
         )
 
     def _do_without(self, manifest: Manifest | None) -> None:
-        """What the database has of it stays. Its next run must not apply the rest, out of its turn."""
+        """What the database has of it stays. Its next run must not apply the rest, out of order."""
         with suppress(FtranError):
             if manifest and (file := replay.held_by(self._connection, manifest)) and file.status == "PENDING":
                 operations.cancel(self._engine, file.file_id)

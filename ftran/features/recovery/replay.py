@@ -7,7 +7,6 @@ and that the database lacks are applied, and the others are given the statuses t
 import contextlib
 import itertools
 from collections.abc import Callable, Generator, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -47,22 +46,6 @@ _JOINED_TO = {"corrects_file_id": "corrects", "grew_from": "grew from"}
 Blocks = Callable[[], Generator[bytes, None, None]]
 
 
-def held_by(connection: Connection, manifest: Manifest) -> File | None:
-    """The file, if the database has it. Raises if it has another under that id."""
-    file = files.find(connection, manifest.file_id)
-    if file and not connection.execute(SQL["is_same_file"], manifest.file).rowcount:
-        raise FtranError(
-            Code.WRONG_STATUS,
-            f"Its id is that of another file here, {file.file_name}.",
-            "A copy of this database has written to the same archive.",
-        )
-    return file
-
-
-def original_of(engine: Engine, manifest: Manifest, sealed: Blocks | None) -> Arrival:
-    return arrival_of(engine, manifest, _settings(engine, manifest), sealed)
-
-
 def replay(engine: Engine, manifest: Manifest, sealed: Blocks | None) -> None:
     connection = engine.connection
     with locks.type_lock(connection, manifest.file["request_type"]):
@@ -74,8 +57,22 @@ def replay(engine: Engine, manifest: Manifest, sealed: Blocks | None) -> None:
             _set_standing(engine, manifest)
         file = files.get(connection, file.file_id)
         if file.ended_at and file.status != "HELD" and not file.closed_at:
-            with suppress(FtranError):  # Its feed's next run closes it, and reports what is in the way.
+            with contextlib.suppress(
+                FtranError
+            ):  # Its feed's next run closes it, and reports what is in the way.
                 closing.put_away(engine, file, _settings(engine, manifest))
+
+
+def held_by(connection: Connection, manifest: Manifest) -> File | None:
+    """The file, if the database has it. Raises if it has another under that id."""
+    file = files.find(connection, manifest.file_id)
+    if file and not connection.execute(SQL["is_same_file"], manifest.file).rowcount:
+        raise FtranError(
+            Code.WRONG_STATUS,
+            f"Its id is that of another file here, {file.file_name}.",
+            "A copy of this database has written to the same archive.",
+        )
+    return file
 
 
 def _request_type(engine: Engine, manifest: Manifest) -> RequestType:
@@ -222,17 +219,14 @@ def _queue_only(work: Work, wanted: Multirange[int], *, anew: bool) -> None:
 
 def _can_plan(work: Work) -> bool:
     """A file may have been cancelled just because its table was missing."""
-    with suppress(FtranError), work.engine.connection.transaction():
+    with contextlib.suppress(FtranError), work.engine.connection.transaction():
         return bool(work.plan)
     return False
 
 
-# Finds the bytes of a file that a manifest speaks of.
-
-
-def arrival_of(engine: Engine, manifest: Manifest, settings: Settings, sealed: Blocks | None) -> Arrival:
+def original_of(engine: Engine, manifest: Manifest, sealed: Blocks | None) -> Arrival:
     """`sealed` gives the original that its journal keeps. Raises NO_FILE unless the very bytes are found."""
-    file = manifest.file
+    file, settings = manifest.file, _settings(engine, manifest)
     for blocks in [sealed] if sealed else _dropped(engine, manifest, settings):
         with contextlib.suppress(DamagedError):
             # Its sender may have gone on writing to it.

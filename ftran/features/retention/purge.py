@@ -84,7 +84,7 @@ def _may_go(connection: Connection, file: File, rules: dict[str, Any]) -> bool:
 
 
 def _mark(connection: Connection, file: File, rules: dict[str, Any]) -> bool:
-    """In the type's turn, so that no command is reading the records or making them wait again."""
+    """Under the type lock, so that no command is reading the records or making them wait again."""
     if file.purged_at:
         return True
     with locks.type_lock(connection, file.request_type), connection.transaction():

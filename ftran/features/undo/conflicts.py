@@ -32,7 +32,7 @@ from ftran.store.frames import quote_name, quote_text
 _SQL = queries.load(__package__, "conflicts.sql")
 _CARRIED = ("PROCESSED", "SKIPPED")
 
-KeyFields = dict[HistoryColumn, str]
+_KeyFields = dict[HistoryColumn, str]
 """The columns that tell a record's rows, each with its field."""
 
 
@@ -217,8 +217,8 @@ def _reach(connection: Connection, later: Work) -> set[int]:
 
 
 def _key_fields_of_services(
-    later: Work, table: ChangedTable, by_key: KeyFields
-) -> Iterator[tuple[KeyFields, list[HistoryColumn]]]:
+    later: Work, table: ChangedTable, by_key: _KeyFields
+) -> Iterator[tuple[_KeyFields, list[HistoryColumn]]]:
     columns = {column.name: column for column in table.columns if column.place}
     targets = _targets(later, table)
     for target in targets:
@@ -236,7 +236,7 @@ def _targets(later: Work, table: ChangedTable) -> list[Target]:
     return [target for target, oid in zip(targets, oids, strict=True) if oid == table.oid]
 
 
-def _key_fields(later: Work, table: ChangedTable) -> KeyFields:
+def _key_fields(later: Work, table: ChangedTable) -> _KeyFields:
     """Empty unless the table has a column for each field of the key."""
     columns = {column.name: column for column in table.columns if column.place}
     of_field = {name.lower(): column for name, column in columns.items()}
@@ -252,7 +252,7 @@ def _by_columns(
     later: Work,
     others: list[File],
     table: ChangedTable,
-    key_fields: KeyFields,
+    key_fields: _KeyFields,
     columns: list[HistoryColumn] | None,
 ) -> int:
     connection = later.engine.connection

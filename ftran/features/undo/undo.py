@@ -33,7 +33,7 @@ from ftran.wording import counted
 _SQL = queries.load(__package__, "undo.sql")
 _OUTSIDE = {"http": "called outside the database", "python": "may have called outside the database"}
 
-CONFLICTS_LISTED = 50
+_CONFLICTS_LISTED = 50
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class ConflictError(FtranError):
         self.plan = found
 
 
-def plan(engine: Engine, file_id: int, *, most_conflicts: int | None = CONFLICTS_LISTED) -> Undo:
+def plan(engine: Engine, file_id: int, *, most_conflicts: int | None = _CONFLICTS_LISTED) -> Undo:
     """Changes nothing, and holds nobody up. Raises where the file cannot be undone."""
     connection = engine.connection
     with _about(engine, file_id), connection.transaction(force_rollback=True):
@@ -86,7 +86,7 @@ def undo(
     *,
     skip_conflicts: bool = False,
     agreed: str | None = None,
-    most_conflicts: int | None = CONFLICTS_LISTED,
+    most_conflicts: int | None = _CONFLICTS_LISTED,
 ) -> Undo:
     """All or nothing. `agreed` is the fingerprint of a plan, whose figures must still hold."""
     with changing(engine, file_id), _about(engine, file_id) as file:

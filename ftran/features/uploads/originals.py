@@ -13,13 +13,13 @@ from ftran.store.files import File
 
 _SQL = queries.load(__package__, "originals.sql")
 
-CHUNK_BYTES = 2**20
+_CHUNK_BYTES = 2**20
 
 
 def keep(connection: Connection, file_id: int, stream: BinaryIO) -> None:
     """Call it in the transaction that makes the file's row."""
     stream.seek(0)
-    for chunk_no, chunk in enumerate(iter(lambda: stream.read(CHUNK_BYTES), b"")):
+    for chunk_no, chunk in enumerate(iter(lambda: stream.read(_CHUNK_BYTES), b"")):
         connection.execute(_SQL["add_chunk"], {"file_id": file_id, "chunk_no": chunk_no, "chunk": chunk})
 
 

@@ -24,7 +24,7 @@ from ftran.wording import listed, storable
 
 _SQL = queries.load(__package__, "uploads.sql")
 
-RETRY_SECONDS = 60
+_RETRY_SECONDS = 60
 """How long a stopped upload rests before it is tried again."""
 
 _MAX_NAME_LENGTH = 255
@@ -75,14 +75,14 @@ def advance_waiting(
     done = []
     with explaining():
         for code in [request_type] if request_type else files.waiting_types(engine.connection, UPLOADS_FEED):
-            # With nothing due, it does not wait for the turn, and leaves no batch.
+            # With nothing due, it does not wait for the type lock, and leaves no batch.
             if not _is_due(engine, code, at_once=at_once):
                 continue
             with locks.type_lock(engine.connection, code):
                 if _is_due(engine, code, at_once=at_once):
                     parameters = vars(options) | {"command": "upload"}
                     done.append(as_batch(engine, code, parameters, partial(_run, engine, code, options)))
-        add_due(engine)
+        add_due_reports(engine)
     return done
 
 
@@ -90,7 +90,7 @@ def _run(engine: Engine, code: str, options: Options, batch: Batch) -> None:
     batches.enter_feed(engine.connection, int(batch.batch_id or 0), code, UPLOADS_FEED)
     while file := _next(engine, code):
         batch.advance(engine, file, options)
-        add_due(engine)
+        add_due_reports(engine)
 
 
 def _next(engine: Engine, code: str) -> File | None:
@@ -115,7 +115,7 @@ def _is_due(engine: Engine, code: str, *, at_once: bool) -> bool:
         return False
     if file is None or at_once or file.status != "PENDING" or not file.error_code:
         return file is not None
-    rest = {"batch_id": file.batch_id, "seconds": RETRY_SECONDS}
+    rest = {"batch_id": file.batch_id, "seconds": _RETRY_SECONDS}
     return not engine.connection.execute(_SQL["has_just_stopped"], rest).rowcount
 
 
@@ -143,17 +143,17 @@ def _address(engine: Engine, email: str) -> str:
     return require_address(_line(email, "email address", _MAX_ADDRESS_LENGTH), Code.INVALID_UPLOAD)
 
 
-# Tells each uploader who left an address how their job ended.
+def add_due_reports(engine: Engine) -> None:
+    """Tell each uploader who left an address how their job ended: one event for each job and address.
 
-
-def add_due(engine: Engine) -> None:
-    """One event for each job and address. It names nothing of other uploaders' files but their counts."""
+    It names nothing of other uploaders' files but their counts.
+    """
     connection = engine.connection
     with connection.transaction():
         for job_id, address, own_ids in connection.execute(_SQL["take_unreported"]).fetchall():
             job = files.of_job(connection, job_id)
             own = [file for file in job if file.file_id in own_ids]
-            lines = [line for file in own for line in (*_about(engine, file), "")]
+            lines = [line for file in own for line in (*_report_lines(engine, file), "")]
             if len(job) > 1:
                 lines.append(f"Job {job_id} merged {len(job)} uploads. In all: {_counts(job)}.")
             is_refused = all(file.layout is None for file in own)
@@ -169,7 +169,7 @@ def _counts(counted: list[File]) -> str:
     return listed(sums) or "no rows"
 
 
-def _about(engine: Engine, file: File) -> list[str]:
+def _report_lines(engine: Engine, file: File) -> list[str]:
     lines = [f"{file}{f', ticket {file.ticket}' if file.ticket else ''}"]
     if file.status != "COMPLETE":
         lines += [f"  {file.error_code}: {file.error_message}", f"  {file.error_hint}"]

@@ -79,7 +79,7 @@ def request_type_for(home: Home, user: User, code: str, role: Role = "viewer") -
 def file_to_correct(engine: Engine, user: User, file_id: int) -> File:
     """A correction brings new records, so it needs a request type that the user may hand files to."""
     file = file_for(engine, user, file_id, "operator")
-    if mappings.wrote(files.request_type(engine.connection, file).source.toml):
+    if mappings.is_staging_toml(files.request_type(engine.connection, file).source.toml):
         message = f"{file} is an export of old history, which the portal does not take."
         raise FtranError(Code.FORBIDDEN, message, "Have whoever runs ftran use `ftran correct`.")
     return file

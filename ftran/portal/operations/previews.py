@@ -36,7 +36,7 @@ class Review(Struct, frozen=True):
 
 def review(user: User, engine: Engine, file_id: int) -> Review:
     file = users.file_for(engine, user, file_id)
-    if (hold := decisions.preview_of(engine, file_id)) is None:
+    if (hold := decisions.latest_hold(engine, file_id)) is None:
         return Review(None, may_approve=False)
     shown = _shown(user, engine, hold.preview, confidential=file.confidential)
     may_approve = file.state == "HELD" and user.has_role("operator") and decisions.may_approve(engine, file)

@@ -1,5 +1,6 @@
 """The one loop that applies units: for a run, a worker, an atomic file and a dry run alike."""
 
+import threading
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -31,7 +32,7 @@ _ATTEMPTS = 5
 _CONFLICTS = (psycopg.errors.DeadlockDetected, psycopg.errors.SerializationFailure)
 
 _AfterUnit = Callable[[int], None]
-"""Gets each unit's count of records. It may raise, to stop the loop."""
+"""Gets each unit's count of records, and minus their sum where the file starts over. It may raise."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class Commit(Enum):
 
 @dataclass
 class LoopResult:
+    records: int = 0
+    """In the units that are through."""
     is_over_limit: bool = False
     refused: pl.DataFrame | None = None
     """Why an atomic file is rolled back, as far as its services gave the cause."""
@@ -78,14 +81,17 @@ class UnitLoop:
         *,
         waiting: Waiting | None = None,
         error_limit: int | None = None,
+        stop: threading.Event | None = None,
         only_checks: bool = False,
     ) -> None:
-        """For `Commit.EACH`, give the keys that are `waiting`, which a file's lanes share.
+        """For `Commit.EACH`, give the keys that are `waiting`. A file's lanes share those, and `stop`: no
+        unit starts once it is set, and the loop that passes the limit of errors sets it.
 
         With `only_checks`, valid records get their rows and go on waiting.
         """
         self.connection, self.result = connection, LoopResult()
         self._work, self._commit, self._error_limit = work, commit, error_limit
+        self._stop = stop or threading.Event()
         self._applier = None
         if not only_checks:
             waiting = waiting or Waiting(work.plan.order.key)
@@ -110,10 +116,13 @@ class UnitLoop:
                     check_deferred = True
                 elif not (self._commit is Commit.ALL and str(error.sqlstate)[:2] == "40" and attempts_left):
                     raise
+                after_unit(-self.result.records)
         return self.result
 
     def apply(self, unit: Unit, ready: PreparedUnit | None) -> None:
-        """A unit that is gone is done."""
+        """A unit that is gone is done. After a stop, it is left as it is."""
+        if self._stop.is_set():
+            return
         if self._commit is not Commit.EACH:
             self._apply_unit(unit, ready)
             return
@@ -138,8 +147,9 @@ class UnitLoop:
         ):
             for unit, ready in coming:
                 self.apply(unit, ready)
-                if self.result.must_stop:
+                if self.result.must_stop or self._stop.is_set():
                     return
+                self.result.records += unit.record_count
                 after_unit(unit.record_count)
 
     @contextmanager
@@ -170,12 +180,14 @@ class UnitLoop:
             locks.lock_for_transaction(connection, f"units {unit.file_id}", shared=not alone)
             errors = self._apply_unit(unit, ready)
             # What an endpoint has taken cannot be taken back, so it must stay on record.
-            if not self.result.is_over_limit or work.request_type.posts:
-                return
-            raise psycopg.Rollback(transaction)
-        # The unit that passes the limit applies nothing, but its errors are kept to show why.
-        with connection.transaction():
-            outcomes.set_aside(connection, work, unit, errors)
+            if is_rolled_back := self.result.is_over_limit and not work.request_type.posts:
+                raise psycopg.Rollback(transaction)
+        if is_rolled_back:
+            # The unit that passes the limit applies nothing, but its errors are kept to show why.
+            with connection.transaction():
+                outcomes.set_aside(connection, work, unit, errors)
+        if self.result.is_over_limit:
+            self._stop.set()
 
     def _apply_unit(self, unit: Unit, ahead: PreparedUnit | None) -> pl.DataFrame:
         """Take it, apply its services and write its records' rows. Returns its errors."""
@@ -269,11 +281,10 @@ def prefetched(
         return ((unit, None) for unit in queue)
 
     def ahead(unit: Unit) -> tuple[Unit, PreparedUnit | None]:
-        records = work.read(reader, unit)
+        if (records := work.read(reader, unit)) is None:
+            return unit, None
         # Building the rows' text is as much work as checking them.
-        return unit, None if records is None else _prepared(
-            work, reader, request.with_request(records, work.layout)
-        )
+        return unit, _prepared(work, reader, request.with_request(records, work.layout))
 
     return read_ahead(map(ahead, queue))
 

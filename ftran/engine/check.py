@@ -16,10 +16,9 @@ from ftran.config.request_type import RequestType
 from ftran.engine.context import Engine
 from ftran.engine.error_mapping import explaining
 from ftran.engine.notices import check_receipt_path
-from ftran.engine.run import Source, error_log_folder
-from ftran.engine.type_check import checked, try_expressions
+from ftran.engine.run import CheckedSource, Source, error_log_folder
+from ftran.engine.type_check import try_expressions
 from ftran.errors import Code, FtranError
-from ftran.features.feeds.drop_folder import DropFolder
 from ftran.features.feeds.status import next_window
 from ftran.features.history import tracking
 from ftran.features.recovery.manifests import require_current
@@ -161,21 +160,18 @@ class _Checker:
 
     def request_type(self, source: Source) -> str:
         home, locations = self._engine.home, self._engine.locations
-        request_type = checked(home.request_type(source.request_type), source.feed_values)
-        settings = home.settings(request_type, source.feed_name)
+        checked = CheckedSource(self._engine, source)
+        request_type, settings = checked.request_type, checked.settings
         check_receipt_path(self._engine, settings, source.file_path)
         if settings.receipt_path:
             locations.folder(settings.receipt_path).require_not_read_only(Code.INVALID_CONFIG)
-        folder = locations.folder(source.file_path) if source.file_path else None
+        folder = checked.folder if source.file_path else None
         for path in (settings.archive_path, settings.archive_error_path) if settings.archive else ():
             if folder:
                 archive.can_archive(folder, locations.folder(path))
             archive.try_archiving(folder, locations.folder(path))
         if folder:
-            drop_folder = DropFolder(request_type, source.file_name, settings, source.feed_name)
-            drop_folder.require_own_files(self._engine)
-            if self._connection:
-                drop_folder.require_own_folder(self._engine, self._connection, folder, claim=False)
+            checked.drop_folder(self._connection, claim=False)
         for function in filter(None, (request_type.transform, request_type.validator)):
             load_function(function)
         for service in (one for one in request_type.services if one.kind == "python"):

@@ -29,17 +29,13 @@ _CANCEL_EVERY_SECONDS = 0.05
 _Part = tuple[Unit, PreparedUnit]
 
 
-class _StoppedError(Exception):
-    """Another lane has failed, or has passed the limit of errors."""
-
-
 class Lanes:
     def __init__(self, work: Work, error_limit: int | None) -> None:
         self._work = work
         self._error_limit = error_limit
         self._waiting = waiting_keys(work)
         self._stop = threading.Event()
-        self._over_limit = False
+        self._loops: list[UnitLoop] = []
         self._connections: list[Connection] = []
 
     def run(self, threads: int) -> None:
@@ -58,7 +54,7 @@ class Lanes:
             else:
                 queues = by_lane(listed, threads).values()
                 self._together([partial(self._run_lane, queue, count) for queue in queues])
-        if self._over_limit and self._error_limit is not None:
+        if self._error_limit is not None and any(loop.result.is_over_limit for loop in self._loops):
             raise too_many_errors(work, self._error_limit)
 
     def _together(self, jobs: Sequence[Callable[[], None]]) -> None:
@@ -82,45 +78,36 @@ class Lanes:
 
     @contextmanager
     def _loop(self) -> Iterator[UnitLoop]:
-        with self._work.applying_engine() as clone:
-            self._connections.append(clone.connection)
+        with self._work.applying_engine() as engine:
+            self._connections.append(engine.connection)
             loop = UnitLoop(
                 self._work,
-                clone.connection,
+                engine.connection,
                 Commit.EACH,
                 waiting=self._waiting,
                 error_limit=self._error_limit,
+                stop=self._stop,
             )
-            with closing(loop), suppress(_StoppedError):
+            self._loops.append(loop)
+            with closing(loop):
                 yield loop
-            if loop.result.is_over_limit:
-                self._over_limit = True
-                self._stop.set()
 
     def _run_lane(self, lane: list[Unit], count: Advance) -> None:
-        def after_unit(records: int) -> None:
-            count(records)
-            if self._stop.is_set():
-                raise _StoppedError
-
         with self._loop() as loop:
-            after_unit(0)
             # The engine's own connection is idle while the lanes run.
-            loop.run(self._work.engine.connection, after_unit, lane)
+            loop.run(self._work.engine.connection, count, lane)
 
     def _run_split(self, queue: list[Unit], threads: int, count: Advance) -> None:
         work = self._work
         with ExitStack() as stack:
             loops = [stack.enter_context(self._loop()) for _ in range(threads)]
             for unit, ready in stack.enter_context(closing(prefetched(work, work.engine.connection, queue))):
+                if self._stop.is_set():
+                    return
                 for parts in _split_unit(work, loops[0].connection, unit, ready, threads):
-                    if self._stop.is_set():
-                        return
                     self._together(
                         [partial(loop.apply, *part) for loop, part in zip(loops, parts, strict=False)]
                     )
-                    if any(loop.result.must_stop for loop in loops):
-                        return
                 count(unit.record_count)
 
 

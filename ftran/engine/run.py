@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from ftran.config.home import Home
 from ftran.config.request_type import RequestType
@@ -21,6 +22,7 @@ from ftran.intake.locations.storage import Entry
 from ftran.intake.settle import settled
 from ftran.reports import rejects
 from ftran.store import batches, files
+from ftran.store.database import Connection
 
 _MOST_WARNINGS = 10
 
@@ -68,6 +70,35 @@ def run(engine: Engine, source: Source, options: Options, watched: Watched | Non
     )
 
 
+class CheckedSource:
+    """What must hold before a source's files are taken: for a run, a plan and `ftran check` alike."""
+
+    def __init__(self, engine: Engine, source: Source) -> None:
+        self._engine, self._source = engine, source
+        self.request_type = checked(engine.home.request_type(source.request_type), source.feed_values)
+        self.settings = engine.home.settings(self.request_type, source.feed_name)
+
+    @cached_property
+    def folder(self) -> Folder:
+        folder = self._engine.locations.folder(self._source.file_path)
+        folder.require(Code.INVALID_PATH)
+        return folder
+
+    def drop_folder(self, connection: Connection | None, *, claim: bool, watched: bool = False) -> DropFolder:
+        """Raises if another feed or, given a connection, another database could take its files."""
+        source = self._source
+        drop_folder = DropFolder(self.request_type, source.file_name, self.settings, source.feed_name)
+        if not watched:
+            drop_folder.require_own_files(self._engine)
+        if connection:
+            drop_folder.require_own_folder(self._engine, connection, self.folder, claim=claim)
+        return drop_folder
+
+    def require_a_file(self, *, has_any: bool) -> None:
+        if not (has_any or self._source.may_be_empty):
+            raise pickup.no_file(self.folder, self._source.file_name, self.request_type, self.settings)
+
+
 def is_sequenced(request_type: RequestType) -> bool:
     return any(control.sequence for control in request_type.file_controls)
 
@@ -89,30 +120,15 @@ def error_log_folder(engine: Engine, source: Source, path: str | None = None) ->
     return str(folder)
 
 
-def new_entries(engine: Engine, source: Source, request_type: RequestType, folder: Folder) -> list[Entry]:
-    """What a run would take, for a plan."""
-    settings = engine.home.settings(request_type, source.feed_name)
-    drop_folder = DropFolder(request_type, source.file_name, settings, source.feed_name)
-    drop_folder.require_own_files(engine)
-    drop_folder.require_own_folder(engine, engine.connection, folder, claim=False)
-    entries = drop_folder.fitting(folder, Downloads(folder).listing())
-    return (
-        entries
-        if source.asks_for_one_file(engine.home)
-        else drop_folder.not_taken(engine.connection, folder, entries)
-    )
-
-
 class _Run:
     def __init__(
         self, engine: Engine, source: Source, options: Options, batch: Batch, watched: Watched | None
     ) -> None:
         self._watched = watched
         self._engine, self._source, self._batch = engine, source, batch
-        self._type = checked(engine.home.request_type(source.request_type), source.feed_values)
-        self._settings = engine.home.settings(self._type, source.feed_name)
-        self._folder = engine.locations.folder(source.file_path)
-        self._folder.require(Code.INVALID_PATH)
+        self._checked = CheckedSource(engine, source)
+        self._type, self._settings = self._checked.request_type, self._checked.settings
+        self._folder = self._checked.folder
         self._feed = str(self._folder)
         check_receipt_path(engine, self._settings, self._feed)
         log_folder = error_log_folder(engine, source, options.error_log_path)
@@ -121,10 +137,7 @@ class _Run:
         if self._settings.archive:
             for path in (self._settings.archive_path, self._settings.archive_error_path):
                 archive.can_archive(self._folder, engine.locations.folder(path, Code.INVALID_CONFIG))
-        self._drop_folder = DropFolder(self._type, source.file_name, self._settings, source.feed_name)
-        if not watched:
-            self._drop_folder.require_own_files(engine)
-        self._drop_folder.require_own_folder(engine, engine.connection, self._folder, claim=True)
+        self._drop_folder = self._checked.drop_folder(engine.connection, claim=True, watched=bool(watched))
 
     def go(self) -> None:
         connection, batch_id = self._engine.connection, int(self._batch.batch_id or 0)
@@ -140,8 +153,7 @@ class _Run:
             if not by_sequence:
                 self._advance_accepted()
         self._advance_accepted()
-        if not (self._batch.files or self._source.may_be_empty):
-            raise pickup.no_file(self._folder, self._source.file_name, self._type, self._settings)
+        self._checked.require_a_file(has_any=bool(self._batch.files))
 
     def _accept_rejects_of_stopped(self) -> list[Entry]:
         """They go ahead of their file, which may have stopped for those very records."""

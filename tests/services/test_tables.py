@@ -1,5 +1,8 @@
 """The built-in services, on the tables that people really have."""
 
+from contextlib import nullcontext
+from itertools import accumulate
+
 import psycopg
 import pytest
 
@@ -104,6 +107,19 @@ def test_atomic_file_may_break_a_deferred_constraint_until_its_end(site):
     assert feed(site, "id,parent", "1,2", "2,").counts == (2, 0, 0, 0)
     assert feed(site, "id,parent", "3,1", "4,9").exit == 3
     assert causes(site) == {1: (None, "ROLLED_BACK"), 2: ("parent", "DATABASE_REFUSED")}
+
+
+def test_progress_starts_over_when_an_atomic_file_does(site, monkeypatch):
+    site.sql("CREATE TABLE item (id int PRIMARY KEY, parent int REFERENCES item INITIALLY DEFERRED)")
+    site.configure("unit_records = 1")
+    define(site, ["id", "parent"], INSERT, top="atomic = true")
+    steps = {}
+    monkeypatch.setattr(
+        "ftran.cli.common.progress",
+        lambda doing, _: nullcontext(steps.setdefault(doing.split()[0], []).append),
+    )
+    assert feed(site, "id,parent", "1,", "2,", "3,", "4,9").exit == 3
+    assert max(accumulate(steps["Applying"])) == 3
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,8 @@ from ftran.engine.accept import Origin, accept
 from ftran.engine.advance import start, with_verdicts
 from ftran.engine.context import Engine, Options
 from ftran.engine.error_mapping import explaining
-from ftran.engine.run import Source, is_sequenced, new_entries
+from ftran.engine.run import CheckedSource, Source, is_sequenced
 from ftran.engine.state import Step, take_step
-from ftran.engine.type_check import checked
 from ftran.engine.work import Work
 from ftran.errors import Code, FtranError
 from ftran.features.approvals import guards, holds, resending
@@ -23,7 +22,7 @@ from ftran.features.duplicates import verdicts
 from ftran.features.feeds import backlog
 from ftran.features.recovery.manifests import require_current
 from ftran.features.snapshots import snapshot
-from ftran.intake import pickup, stalled
+from ftran.intake import stalled
 from ftran.intake.arrival import Arrival, handed_in
 from ftran.intake.downloads import Downloads
 from ftran.store import files, locks
@@ -47,8 +46,8 @@ def plan(engine: Engine, source: Source, options: Options, given: Sequence[Arriv
 class _Planner:
     def __init__(self, engine: Engine, source: Source, options: Options) -> None:
         self._engine, self._source, self._options = engine, source, options
-        self._type = checked(engine.home.request_type(source.request_type), source.feed_values)
-        self._settings = engine.home.settings(self._type, source.feed_name)
+        self._checked = CheckedSource(engine, source)
+        self._type, self._settings = self._checked.request_type, self._checked.settings
         self._feed = str(engine.locations.folder(source.file_path)) if source.file_path else None
 
     def handed_in(self, arrivals: Sequence[Arrival]) -> Iterator[Preview]:
@@ -57,16 +56,17 @@ class _Planner:
             yield self._preview(self._accept(arrival, handed_in(unsigned, self._type, arrival.name)))
 
     def dropped(self) -> Iterator[Preview]:
-        folder = self._engine.locations.folder(self._source.file_path)
-        folder.require(Code.INVALID_PATH)
+        connection, folder = self._engine.connection, self._checked.folder
+        drop_folder = self._checked.drop_folder(connection, claim=False)
         accepted = {file.file_name for file in self._line()}
-        entries = new_entries(self._engine, self._source, self._type, folder)
-        if not (entries or accepted or self._source.may_be_empty):
-            raise pickup.no_file(folder, self._source.file_name, self._type, self._settings)
+        entries = drop_folder.fitting(folder, Downloads(folder).listing())
+        if not self._source.asks_for_one_file(self._engine.home):
+            entries = drop_folder.not_taken(connection, folder, entries)
+        self._checked.require_a_file(has_any=bool(entries or accepted))
         for entry in (entry for entry in entries if entry.name not in accepted):
             if not is_sequenced(self._type):
                 yield from map(self._preview, self._line())
-            growth = stalled.growth_of(self._engine.connection, folder, entry, self._settings)
+            growth = stalled.growth_of(connection, folder, entry, self._settings)
             self._accept(Arrival.dropped(folder, entry, self._settings), self._settings, growth)
             if not folder.storage.remote:
                 Downloads(folder).discard(entry.name)

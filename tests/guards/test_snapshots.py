@@ -90,7 +90,7 @@ def test_a_row_that_cannot_be_deleted_stops_the_file_before_anything_is_applied(
     [
         ("", "before", "ftran.features.snapshots.snapshot:end_missing", 2),
         ("", "after", "ftran.features.snapshots.snapshot:end_missing", 2),
-        ("", "before", "ftran.store.files:take_step", 2),
+        ("", "before", "ftran.store.files:change_state", 2),
         ("process = false", "after", "ftran.features.snapshots.snapshot:end_missing", 2),
     ],
 )

@@ -81,13 +81,13 @@ def test_a_preview_keeps_nothing_and_shows_only_what_its_user_may_see(site, port
 
 def test_a_preview_makes_no_copy_that_a_kill_would_leave(site, portal, monkeypatch):
     set_up(site)
-    copies, try_out = [], plan.try_out
+    copies, preview_of = [], plan.preview_of
 
     def looking(*arguments):
         copies.append(list(site.home.rglob("people.csv")))
-        return try_out(*arguments)
+        return preview_of(*arguments)
 
-    monkeypatch.setattr(plan, "try_out", looking)
+    monkeypatch.setattr(plan, "preview_of", looking)
     assert portal.api("uploader").post("/api/request-types/T/preview", files=FILE).status_code == 200
     assert copies == [[]]
 

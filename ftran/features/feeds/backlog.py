@@ -154,7 +154,7 @@ class DueRetries:
 
 
 def retry_records(engine: Engine, request_type: str, file_ids: list[int]) -> Iterator[Batch]:
-    """Call it under the type lock, in which the files were found due."""
+    """Call it without letting go of the type lock since the files were found due."""
 
     def body(due: list[File], options: Options, batch: Batch) -> None:
         for file in due:

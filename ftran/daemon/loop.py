@@ -14,8 +14,8 @@ from ftran.config.home import Home
 from ftran.engine.batch import Batch
 from ftran.engine.context import Advance, Engine
 from ftran.engine.error_mapping import explaining
+from ftran.engine.type_lock import type_lock
 from ftran.errors import Code, FtranError
-from ftran.store import locks
 from ftran.store.budget import Budget, Share
 from ftran.store.database import Connection
 from ftran.store.files import File
@@ -112,7 +112,7 @@ class Loop(threading.Thread):
                 self._share.give_way()
             return self.engine.connection
 
-        with locks.type_lock(self.engine.connection, request_type, reconnected), self._crash_guard.counting():
+        with type_lock(self.engine.connection, request_type, reconnected), self._crash_guard.counting():
             self.beat()
             yield
 

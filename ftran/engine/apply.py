@@ -1,5 +1,6 @@
 """The one loop that applies units: for a run, a worker, an atomic file and a dry run alike."""
 
+import threading
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -30,50 +31,17 @@ from ftran.store.units import Unit
 _ATTEMPTS = 5
 _CONFLICTS = (psycopg.errors.DeadlockDetected, psycopg.errors.SerializationFailure)
 
-AfterUnit = Callable[[int], None]
-"""Gets each unit's count of records. It may raise, to stop the loop."""
-
-
-# A unit made ready to apply. That needs no transaction, so it is done while the one before is applied.
+_AfterUnit = Callable[[int], None]
+"""Gets each unit's count of records, and minus their sum where the file starts over. It may raise."""
 
 
 @dataclass(frozen=True)
 class PreparedUnit:
+    """Checked and ready. That needs no transaction, so it is done while the unit before is applied."""
+
     records: pl.DataFrame
     checked: Checked
-    are_tangled: bool | None = None
-
-
-def prefetched(
-    work: Work, reader: Connection | None, queue: list[Unit]
-) -> Generator[tuple[Unit, PreparedUnit | None], None, None]:
-    """`reader` must not be the connection that applies them. Without one, none is read ahead."""
-    if reader is None or len(queue) == 1 or work.has_huge_records:
-        return ((unit, None) for unit in queue)
-
-    def ahead(unit: Unit) -> tuple[Unit, PreparedUnit | None]:
-        records = work.read(reader, unit)
-        # Building the rows' text is as much work as checking them.
-        return unit, None if records is None else _prepared(
-            work, reader, request.with_request(records, work.layout)
-        )
-
-    return read_ahead(map(ahead, queue))
-
-
-def take_unit(
-    work: Work, connection: Connection, unit: Unit, ready: PreparedUnit | None
-) -> PreparedUnit | None:
-    """Remove the unit, in the transaction that settles its records. None where another has done so."""
-    # A unit only ever loses records, so one that has as many as were read is the same.
-    if ready and units.remove_if_whole(connection, unit, ready.records.height):
-        return ready
-    records = work.take(connection, unit)
-    return None if records is None else _prepared(work, connection, records)
-
-
-def _prepared(work: Work, connection: Connection, records: pl.DataFrame) -> PreparedUnit:
-    return PreparedUnit(records, work.judged(connection, records))
+    are_dependent: bool | None = None
 
 
 class Commit(Enum):
@@ -87,6 +55,8 @@ class Commit(Enum):
 
 @dataclass
 class LoopResult:
+    records: int = 0
+    """In the units that are through."""
     is_over_limit: bool = False
     refused: pl.DataFrame | None = None
     """Why an atomic file is rolled back, as far as its services gave the cause."""
@@ -111,14 +81,17 @@ class UnitLoop:
         *,
         waiting: Waiting | None = None,
         error_limit: int | None = None,
+        stop: threading.Event | None = None,
         only_checks: bool = False,
     ) -> None:
-        """For `Commit.EACH`, give the keys that are `waiting`, which a file's lanes share.
+        """For `Commit.EACH`, give the keys that are `waiting`. A file's lanes share those, and `stop`: no
+        unit starts once it is set, and the loop that passes the limit of errors sets it.
 
         With `only_checks`, valid records get their rows and go on waiting.
         """
         self.connection, self.result = connection, LoopResult()
         self._work, self._commit, self._error_limit = work, commit, error_limit
+        self._stop = stop or threading.Event()
         self._applier = None
         if not only_checks:
             waiting = waiting or Waiting(work.plan.order.key)
@@ -129,7 +102,7 @@ class UnitLoop:
             self._applier.close()
 
     def run(
-        self, reader: Connection | None, after_unit: AfterUnit, lane: list[Unit] | None = None
+        self, reader: Connection | None, after_unit: _AfterUnit, lane: list[Unit] | None = None
     ) -> LoopResult:
         """One lane, or else all the file's units. Through `reader`, the next is prepared meanwhile."""
         # Deferred constraints may span an atomic file. Only if one fails at its end is each set checked.
@@ -143,10 +116,13 @@ class UnitLoop:
                     check_deferred = True
                 elif not (self._commit is Commit.ALL and str(error.sqlstate)[:2] == "40" and attempts_left):
                     raise
+                after_unit(-self.result.records)
         return self.result
 
     def apply(self, unit: Unit, ready: PreparedUnit | None) -> None:
-        """A unit that is gone is done."""
+        """A unit that is gone is done. After a stop, it is left as it is."""
+        if self._stop.is_set():
+            return
         if self._commit is not Commit.EACH:
             self._apply_unit(unit, ready)
             return
@@ -159,7 +135,7 @@ class UnitLoop:
     def _attempt_file(
         self,
         reader: Connection | None,
-        after_unit: AfterUnit,
+        after_unit: _AfterUnit,
         lane: list[Unit] | None,
         *,
         check_deferred: bool,
@@ -171,8 +147,9 @@ class UnitLoop:
         ):
             for unit, ready in coming:
                 self.apply(unit, ready)
-                if self.result.must_stop:
+                if self.result.must_stop or self._stop.is_set():
                     return
+                self.result.records += unit.record_count
                 after_unit(unit.record_count)
 
     @contextmanager
@@ -203,12 +180,14 @@ class UnitLoop:
             locks.lock_for_transaction(connection, f"units {unit.file_id}", shared=not alone)
             errors = self._apply_unit(unit, ready)
             # What an endpoint has taken cannot be taken back, so it must stay on record.
-            if not self.result.is_over_limit or work.request_type.posts:
-                return
-            raise psycopg.Rollback(transaction)
-        # The unit that passes the limit applies nothing, but its errors are kept to show why.
-        with connection.transaction():
-            outcomes.set_aside(connection, work, unit, errors)
+            if is_rolled_back := self.result.is_over_limit and not work.request_type.posts:
+                raise psycopg.Rollback(transaction)
+        if is_rolled_back:
+            # The unit that passes the limit applies nothing, but its errors are kept to show why.
+            with connection.transaction():
+                outcomes.set_aside(connection, work, unit, errors)
+        if self.result.is_over_limit:
+            self._stop.set()
 
     def _apply_unit(self, unit: Unit, ahead: PreparedUnit | None) -> pl.DataFrame:
         """Take it, apply its services and write its records' rows. Returns its errors."""
@@ -219,7 +198,7 @@ class UnitLoop:
         if self._applier:
             if self._commit is Commit.EACH:
                 self._applier.begin()
-            applied = self._applier.apply(ready.checked.valid, are_tangled=ready.are_tangled)
+            applied = self._applier.apply(ready.checked.valid, are_dependent=ready.are_dependent)
         failed = failures.joined([ready.checked.failed, applied.failed])
         errors = outcomes.errors_among(failed) if failed.height else failed
         if is_dry and errors.height:
@@ -253,19 +232,6 @@ def apply_atomically(work: Work) -> None:
             roll_back(work, refused)
 
 
-def _require_none_waits(work: Work, failed: pl.DataFrame) -> None:
-    if (waiting := failed.filter(pl.col("code").is_in(outcomes.WAITS))).is_empty():
-        return
-    is_transient = waiting["code"][0] == RecordCode.PASSING_FAULT
-    raise FtranError(
-        Code.INTERRUPTED if is_transient else Code.FEED_BLOCKED,
-        f"Record {waiting[RECORD_NO][0]} of {work.file} {waiting['message'][0]}. Nothing was applied.",
-        "Run the same command again."
-        if is_transient
-        else "Run `ftran process` first, then the same command again.",
-    )
-
-
 def roll_back(work: Work, refused: pl.DataFrame) -> None:
     """Fail every record: each with its own causes, where its fields or the services gave it any."""
     connection, at_fault = work.engine.connection, 0
@@ -292,6 +258,50 @@ def roll_back(work: Work, refused: pl.DataFrame) -> None:
             "The same name is fine.",
         )
         take_step(connection, work.file, Step.ROLL_BACK, error)
+
+
+def _require_none_waits(work: Work, failed: pl.DataFrame) -> None:
+    if (waiting := failed.filter(pl.col("code").is_in(outcomes.WAITS))).is_empty():
+        return
+    is_transient = waiting["code"][0] == RecordCode.PASSING_FAULT
+    raise FtranError(
+        Code.INTERRUPTED if is_transient else Code.FEED_BLOCKED,
+        f"Record {waiting[RECORD_NO][0]} of {work.file} {waiting['message'][0]}. Nothing was applied.",
+        "Run the same command again."
+        if is_transient
+        else "Run `ftran process` first, then the same command again.",
+    )
+
+
+def prefetched(
+    work: Work, reader: Connection | None, queue: list[Unit]
+) -> Generator[tuple[Unit, PreparedUnit | None], None, None]:
+    """`reader` must not be the connection that applies them. Without one, none is read ahead."""
+    if reader is None or len(queue) == 1 or work.has_huge_records:
+        return ((unit, None) for unit in queue)
+
+    def ahead(unit: Unit) -> tuple[Unit, PreparedUnit | None]:
+        if (records := work.read(reader, unit)) is None:
+            return unit, None
+        # Building the rows' text is as much work as checking them.
+        return unit, _prepared(work, reader, request.with_request(records, work.layout))
+
+    return read_ahead(map(ahead, queue))
+
+
+def take_unit(
+    work: Work, connection: Connection, unit: Unit, ready: PreparedUnit | None
+) -> PreparedUnit | None:
+    """Remove the unit, in the transaction that settles its records. None where another has done so."""
+    # A unit only ever loses records, so one that has as many as were read is the same.
+    if ready and units.remove_if_whole(connection, unit, ready.records.height):
+        return ready
+    records = work.take(connection, unit)
+    return None if records is None else _prepared(work, connection, records)
+
+
+def _prepared(work: Work, connection: Connection, records: pl.DataFrame) -> PreparedUnit:
+    return PreparedUnit(records, work.judged(connection, records))
 
 
 # `max_errors`: the point at which a file stops, and stays PENDING.

@@ -161,7 +161,7 @@ def test_a_retry_of_records_that_add_must_be_confirmed_once_the_errors_were_down
 def test_an_action_that_cannot_have_its_turn_is_refused_and_never_happens(office, monkeypatch):
     office.upload(*MIXED)
     client = office.client()
-    with monkeypatch.context() as impatient, locks.type_lock(office.site.db, "T"):
+    with monkeypatch.context() as impatient, locks.exclusive(office.site.db, "T"):
         impatient.setattr(background_tasks, "WAIT_SECONDS", 0.1)
         for _ in range(2):
             refused = client.post("/files/1/mark", data={"before": "ERROR", "after": "IGNORE"})

@@ -86,7 +86,7 @@ def recover(engine: Engine, *, apply: bool = False, give_up: Collection[str] = (
     """With neither, it changes no file and no table. After a kill, call it again."""
     engine.is_recovering = True
     try:
-        with explaining(), locks.type_lock(engine.connection, "the recovery"):
+        with explaining(), locks.exclusive(engine.connection, "the recovery"):
             return _Recovering(engine).run(apply, give_up)
     finally:
         engine.is_recovering = False
@@ -217,7 +217,7 @@ class _Recovering:
         )
 
     def _do_without(self, manifest: Manifest | None) -> None:
-        """What the database has of it stays. Its next run must not apply the rest, out of its turn."""
+        """What the database has of it stays. Its next run must not apply the rest, out of order."""
         with suppress(FtranError):
             if manifest and (file := replay.held_by(self._connection, manifest)) and file.status == "PENDING":
                 operations.cancel(self._engine, file.file_id)

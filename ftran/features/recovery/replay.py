@@ -7,7 +7,6 @@ and that the database lacks are applied, and the others are given the statuses t
 import contextlib
 import itertools
 from collections.abc import Callable, Generator, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -23,6 +22,7 @@ from ftran.engine.accept import Origin, accept
 from ftran.engine.advance import advance
 from ftran.engine.context import Engine, Options
 from ftran.engine.outcomes import keep_waiting
+from ftran.engine.type_lock import type_lock
 from ftran.engine.work import Work
 from ftran.errors import Code, FtranError
 from ftran.features.duplicates import verdicts
@@ -35,7 +35,7 @@ from ftran.intake.downloads import Downloads
 from ftran.intake.locations.folder import Folder
 from ftran.records import failures
 from ftran.records.columns import RECORD_NO
-from ftran.store import details, files, locks, queries
+from ftran.store import details, files, queries
 from ftran.store.database import Connection
 from ftran.store.files import NOW, File
 
@@ -45,6 +45,23 @@ _OPTIONS = Options(replay=True)
 _JOINED_TO = {"corrects_file_id": "corrects", "grew_from": "grew from"}
 
 Blocks = Callable[[], Generator[bytes, None, None]]
+
+
+def replay(engine: Engine, manifest: Manifest, sealed: Blocks | None) -> None:
+    connection = engine.connection
+    with type_lock(connection, manifest.file["request_type"]):
+        file = held_by(connection, manifest) or _accept(engine, manifest, sealed)
+        if manifest.was_read and not file.purged_at:
+            _apply(engine, file, manifest)
+            if manifest.file["undone_by"] and not file.undone_at:
+                _undo(engine, manifest)
+            _set_standing(engine, manifest)
+        file = files.get(connection, file.file_id)
+        if file.ended_at and file.status != "HELD" and not file.closed_at:
+            with contextlib.suppress(
+                FtranError
+            ):  # Its feed's next run closes it, and reports what is in the way.
+                closing.put_away(engine, file, _settings(engine, manifest))
 
 
 def held_by(connection: Connection, manifest: Manifest) -> File | None:
@@ -57,25 +74,6 @@ def held_by(connection: Connection, manifest: Manifest) -> File | None:
             "A copy of this database has written to the same archive.",
         )
     return file
-
-
-def original_of(engine: Engine, manifest: Manifest, sealed: Blocks | None) -> Arrival:
-    return arrival_of(engine, manifest, _settings(engine, manifest), sealed)
-
-
-def replay(engine: Engine, manifest: Manifest, sealed: Blocks | None) -> None:
-    connection = engine.connection
-    with locks.type_lock(connection, manifest.file["request_type"]):
-        file = held_by(connection, manifest) or _accept(engine, manifest, sealed)
-        if manifest.was_read and not file.purged_at:
-            _apply(engine, file, manifest)
-            if manifest.file["undone_by"] and not file.undone_at:
-                _undo(engine, manifest)
-            _set_standing(engine, manifest)
-        file = files.get(connection, file.file_id)
-        if file.ended_at and file.status != "HELD" and not file.closed_at:
-            with suppress(FtranError):  # Its feed's next run closes it, and reports what is in the way.
-                closing.put_away(engine, file, _settings(engine, manifest))
 
 
 def _request_type(engine: Engine, manifest: Manifest) -> RequestType:
@@ -222,17 +220,14 @@ def _queue_only(work: Work, wanted: Multirange[int], *, anew: bool) -> None:
 
 def _can_plan(work: Work) -> bool:
     """A file may have been cancelled just because its table was missing."""
-    with suppress(FtranError), work.engine.connection.transaction():
+    with contextlib.suppress(FtranError), work.engine.connection.transaction():
         return bool(work.plan)
     return False
 
 
-# Finds the bytes of a file that a manifest speaks of.
-
-
-def arrival_of(engine: Engine, manifest: Manifest, settings: Settings, sealed: Blocks | None) -> Arrival:
+def original_of(engine: Engine, manifest: Manifest, sealed: Blocks | None) -> Arrival:
     """`sealed` gives the original that its journal keeps. Raises NO_FILE unless the very bytes are found."""
-    file = manifest.file
+    file, settings = manifest.file, _settings(engine, manifest)
     for blocks in [sealed] if sealed else _dropped(engine, manifest, settings):
         with contextlib.suppress(DamagedError):
             # Its sender may have gone on writing to it.

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ftran.engine.context import Engine
+from ftran.engine.type_lock import type_lock
 from ftran.errors import Code, FtranError
 from ftran.features.duplicates import overlap, record_ids
-from ftran.store import details, files, locks, queries
+from ftran.store import details, files, queries
 from ftran.store.database import Connection
 from ftran.store.files import NOW, File
 
@@ -84,10 +85,10 @@ def _may_go(connection: Connection, file: File, rules: dict[str, Any]) -> bool:
 
 
 def _mark(connection: Connection, file: File, rules: dict[str, Any]) -> bool:
-    """In the type's turn, so that no command is reading the records or making them wait again."""
+    """Under the type lock, so that no command is reading the records or making them wait again."""
     if file.purged_at:
         return True
-    with locks.type_lock(connection, file.request_type), connection.transaction():
+    with type_lock(connection, file.request_type), connection.transaction():
         if may_go := _may_go(connection, file, rules):
             _remember(connection, files.get(connection, file.file_id))
             files.update(connection, file.file_id, purged_at=NOW)

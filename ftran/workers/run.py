@@ -53,7 +53,7 @@ class PoolRun:
                         time.sleep(POLL_SECONDS)
         except BaseException as error:
             is_fault = isinstance(error, FtranError) and error.code is not Code.INTERRUPTED
-            # Where this fails too, the next holder of the type's turn does it.
+            # Where this fails too, the next holder of the type lock does it.
             with suppress(psycopg.Error):
                 grace = GRACE_SECONDS if is_fault else _GRACE_ON_INTERRUPT_SECONDS
                 self._queue.take_back(self._work.file.request_type, grace)

@@ -1,10 +1,31 @@
-"""Lets the next item be read while the last one is worked on."""
+"""Work on other threads: the next item is read while the last one is worked on."""
 
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
+
+# Kept from file to file, since polars compiles its patterns anew on each thread. No job ever waits for one.
+_THREADS = ThreadPoolExecutor(2**16, "ftran-beside")
+
+
+class Beside:
+    """Starts each job at once, on another thread. The `with` block ends when they all have."""
+
+    def __init__(self) -> None:
+        self._running: set[Future[Any]] = set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        wait(self._running)
+
+    def submit(self, job: Callable[..., T], *arguments: object) -> Future[T]:
+        future = _THREADS.submit(job, *arguments)
+        self._running = {future, *(one for one in self._running if not one.done())}
+        return future
 
 
 def read_ahead(
@@ -15,7 +36,7 @@ def read_ahead(
     Nothing is read while a large one is worked on.
     """
     source = iter(items)
-    with ThreadPoolExecutor(1) as reader:
+    with Beside() as reader:
         coming = reader.submit(next, source, None)
         while (item := coming.result()) is not None:
             if is_large(item):

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -108,7 +109,8 @@ class Home(Sections, frozen=True, kw_only=True):
                 f"There is no request type {code} in {self.path / 'request_types'}.",
                 toml.nearest(code, codes),
             )
-        return RequestType.build(TypeSource.read(self.path / "request_types" / f"{code}.toml"))
+        source = TypeSource.read(self.path / "request_types" / f"{code}.toml")
+        return _built(code, source.toml, tuple(source.files.items()))
 
     def feed(self, name: str) -> Feed:
         if name not in self.feeds:
@@ -132,3 +134,9 @@ class Home(Sections, frozen=True, kw_only=True):
                 "Set encryption = true, or signed_by = [] beside encryption = false.",
             )
         return settings
+
+
+@lru_cache(maxsize=256)
+def _built(code: str, text: str, files: tuple[tuple[str, str], ...]) -> RequestType:
+    """It is asked for several times for each file. By its text, so that an edit is seen at once."""
+    return RequestType.build(TypeSource(code, text, dict(files)))

@@ -1,6 +1,5 @@
 """The one way in: check a file whole, then keep it as a row and its work units, or refuse it."""
 
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
@@ -23,7 +22,7 @@ from ftran.features.uploads import originals
 from ftran.formats.reading import Block, Reading
 from ftran.intake.arrival import Arrival, PrivateCopy, fetch, unwrap
 from ftran.intake.names import plain_name
-from ftran.read_ahead import read_ahead
+from ftran.read_ahead import Beside, read_ahead
 from ftran.records import digests
 from ftran.records.columns import are_huge, size_of
 from ftran.records.transform import Transform
@@ -192,17 +191,17 @@ def _read_into_units(
     with (
         partitioner,
         progress as count,
-        closing(read_ahead(reading, _is_large)) as blocks,
-        ThreadPoolExecutor(1) as beside,
+        closing(read_ahead(((block, size_of(block.records)) for block in reading), _is_large)) as blocks,
+        Beside() as beside,
     ):
-        for block_no, (records, lines) in enumerate(blocks):
+        for block_no, ((records, lines), size) in enumerate(blocks):
             transform = Transform(typed, reading.layout, reading.constants)
             hashing = beside.submit(hasher.add, records, transform) if records.height else None
             if lines.height:
                 units.add_lines(connection, file_id, block_no, lines)
             if hashing:
                 partitioner.add(records, transform)
-                record_bytes += size_of(records)
+                record_bytes += size
                 hashing.result()
                 count(records.height)
     return {
@@ -239,8 +238,9 @@ def _compared(
     return file
 
 
-def _is_large(block: Block) -> bool:
-    return are_huge(size_of(block.records), max(block.records.height, 1))
+def _is_large(sized: tuple[Block, int]) -> bool:
+    block, size = sized
+    return are_huge(size, max(block.records.height, 1))
 
 
 def _storable(value: Any) -> Any:

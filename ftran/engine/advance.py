@@ -119,8 +119,7 @@ def _settle_records(engine: Engine, file: File, current: RequestType, options: O
         _apply_in_lanes(work, options, error_limit)
     with connection.transaction():
         snapshot.end_missing(work)
-        verdicts.conclude(work)
-        file = files.get(connection, file.file_id)
+        file = verdicts.conclude(work)
         is_mended = file.error_code == Code.ROLLED_BACK and not file.failed + file.pending
         is_over = file.state in ("RUNNING", "APPROVED") or is_mended
         return take_step(connection, file, Step.COMPLETE) if is_over else file

@@ -63,7 +63,7 @@ def put_away(engine: Engine, file: File, settings: Settings) -> File:
         moved = archive.Moved("left")
     if moved.slot:
         file = files.update(engine.connection, file.file_id, archived_to=f"{moved.slot}/{file.file_name}")
-        put_beside(engine, file, manifest)
+        put_beside(engine, file, manifest, moved.slot)
     stalled.end_earlier_watch(engine.connection, file)
     if may_grow:
         stalled.watch(engine.connection, original, moved, settings)

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -14,6 +14,7 @@ from ftran.engine.apply import Commit, PreparedUnit, UnitLoop, prefetched, take_
 from ftran.engine.context import Advance
 from ftran.engine.partition import fills_lanes
 from ftran.engine.work import Work, waiting_keys
+from ftran.read_ahead import Beside
 from ftran.records import failures, request
 from ftran.records.columns import RECORD_NO
 from ftran.records.validation import Checked
@@ -62,7 +63,7 @@ class Lanes:
             raise too_many_errors(work, self._error_limit)
 
     def _together(self, jobs: Sequence[Callable[[], None]]) -> None:
-        with ThreadPoolExecutor(max(len(jobs), 1)) as pool:
+        with Beside() as pool:
             running = [pool.submit(job) for job in jobs]
             try:
                 ended, _ = wait(running, return_when=FIRST_EXCEPTION)

@@ -30,6 +30,9 @@ _VERDICTS = """
 SELECT record_no, NULL, code, message, NULL, detail FROM ftran.record_verdict
  WHERE file_id = %(file_id)s AND record_no BETWEEN %(first)s AND %(last)s"""
 
+_STOPPED = """
+WHERE request_type = %(request_type)s AND closed_at IS NULL AND status = 'PENDING'
+  AND file_id <> %(file_id)s"""
 _HELD_BACK = """
 SELECT string_agg(record_no::text, ',') FROM ftran.record_verdict WHERE file_id = %s AND code = 'HELD_BACK'"""
 
@@ -172,7 +175,7 @@ def waiting_keys(work: Work) -> Waiting:
     connection = work.engine.connection
     file = files.get(connection, work.file.file_id)
     ended = files.with_waiting_records(connection, file.request_type)
-    stopped = files.search(connection, request_type=file.request_type, status="PENDING")
+    stopped = files.where(connection, _STOPPED, request_type=file.request_type, file_id=file.file_id)
     earlier = [other for other in (*ended, *stopped) if _started_before(other, file)]
     in_own_rows = file.pending > sum(unit.record_count for unit in work.units())
     for other in [*earlier, *([file] if in_own_rows else [])]:

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from decimal import Context, Decimal
 
 import polars as pl
+from msgspec import Struct
 
 from ftran.config.request_type import RequestType
 from ftran.config.type_spec import Control, Field, Locator, Total
@@ -29,8 +29,7 @@ _HINT = "Ask the sender to check the export and drop the file again. The same na
 # Counts and sums the records of the file and of each group, to compare with headers and footers.
 
 
-@dataclass(frozen=True)
-class Figure:
+class Figure(Struct, frozen=True):
     """A count, or with `total` a sum. The properties name its columns in a frame of groups."""
 
     control: Control

@@ -1,9 +1,9 @@
 """The order of a file's header, groups, records, addenda and footer, and the values that records inherit."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 import polars as pl
+from msgspec import Struct
 
 from ftran.config.request_type import RequestType
 from ftran.config.type_spec import Addendum, Control
@@ -20,8 +20,7 @@ _TAG = pl.col(TAG)
 # The order of a file's header, groups, records, addenda and footer.
 
 
-@dataclass(frozen=True)
-class Level:
+class Level(Struct, frozen=True):
     """The file, at depth 0, or a kind of group."""
 
     depth: int

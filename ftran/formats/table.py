@@ -22,11 +22,11 @@ import re
 import unicodedata
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain
 
 import polars as pl
 import polars.selectors as cs
+from msgspec import Struct
 
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake
@@ -102,8 +102,7 @@ def row_of_totals(rows: pl.DataFrame, layout: Layout, request_type: RequestType)
 # Finds the row that names a table's columns, and each field's column.
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(Struct, frozen=True):
     line: int
     cells: list[str]
     """Trimmed, up to the last filled one."""

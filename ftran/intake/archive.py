@@ -6,9 +6,10 @@ import itertools
 import stat
 from collections.abc import Generator, Iterable
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Literal
+
+from msgspec import Struct
 
 from ftran.config.home import Home
 from ftran.config.settings import Settings
@@ -27,8 +28,7 @@ _IF_NOT_OURS = (
 )
 
 
-@dataclass(frozen=True)
-class Original:
+class Original(Struct, frozen=True):
     """A file as it was read. One that was too large to read has no hash."""
 
     folder: Folder
@@ -42,8 +42,7 @@ class Original:
         return f".ftran-{self.file_id}-{(self.sha256 or '')[:8]}.kept"
 
 
-@dataclass(frozen=True)
-class Moved:
+class Moved(Struct, frozen=True):
     outcome: Literal["moved", "left", "changed", "gone"]
     """What became of its name in the drop folder."""
     slot: Folder | None = None
@@ -130,6 +129,7 @@ class _Move:
         self._downloads = Downloads(self._folder)
         self._copies = [one for one in self._downloads.of(self._name) if one.sha256 == self._sha256]
         self._stays = self._folder.location.read_only
+        self._new_slot: Folder | None = None
 
     def go(self) -> Moved:
         entry = self._folder.stat(self._name)
@@ -164,7 +164,7 @@ class _Move:
             return True
         # With a copy, a read is known not to consume it.
         return (
-            sha256_of(self._folder.blocks(self._name)) == self._sha256
+            sha256_of(self._folder.blocks(self._name, just_seen=True)) == self._sha256
             if self._copies
             else self._has_our_bytes(entry)
         )
@@ -192,6 +192,7 @@ class _Move:
         """One in which each name is free, or has the copy that an earlier try made."""
         for slot in self._slots():
             if not slot.exists():
+                self._new_slot = slot if slot.make_new() else None
                 break
             if slot.is_folder():
                 taken = {entry.name for entry in slot.listing()}
@@ -201,8 +202,8 @@ class _Move:
                     for one in sidecars
                     if one.name in taken
                 ):
+                    slot.require_not_read_only(Code.SETUP_FAULT)
                     break
-        slot.make()
         return slot
 
     def _sound_copy(self) -> Download | None:
@@ -244,7 +245,7 @@ class _Move:
         """False if the file has changed, and so stays."""
         folder = self._folder
         with folder.explaining(Code.SETUP_FAULT, f"move {entry.name} out of"):
-            if folder.location is slot.location and not slot.stat(entry.name):
+            if folder.location is slot.location and (slot is self._new_slot or not slot.stat(entry.name)):
                 if folder.stat(entry.name) != entry:
                     return False
                 if _renamed(folder, entry.name, slot, entry.name):
@@ -331,4 +332,4 @@ def _holds(folder: Folder, name: str, size: int | None, sha256: str | None) -> b
     entry = folder.stat(name)
     if entry is None or sha256 is None:
         return entry is not None and (entry.size == size or not (entry.size and size))
-    return sha256_of(folder.blocks(name)) == sha256
+    return sha256_of(folder.blocks(name, just_seen=True)) == sha256

@@ -4,12 +4,12 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Self
 
 import msgspec
+from msgspec import Struct
 
 from ftran.config.home import Home
 from ftran.config.request_type import RequestType
@@ -29,8 +29,7 @@ Write = Callable[[bytes], object]
 # A file on its way in, from wherever it comes.
 
 
-@dataclass(frozen=True)
-class Arrival:
+class Arrival(Struct, frozen=True):
     name: str
     size: int | None
     copy_to: Callable[[Write], None]
@@ -91,8 +90,7 @@ def _cannot_read(path: Path, cause: str | None) -> FtranError:
 # The copy that a run works on, which no sender can change.
 
 
-@dataclass(frozen=True)
-class PrivateCopy:
+class PrivateCopy(Struct, frozen=True):
     file: BinaryIO
     size: int
     sha256: str

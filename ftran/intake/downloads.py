@@ -8,7 +8,6 @@ import stat
 import tempfile
 import time
 from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -20,6 +19,7 @@ from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
 from ftran.intake.locations.folder import Folder
 from ftran.intake.locations.storage import Entry, stamped_size, sync_folder
+from ftran.read_ahead import Beside
 
 _PROCESS = secrets.token_hex(4)
 
@@ -230,7 +230,7 @@ class Downloads:
             with (
                 Scratch(entry.name, settings, self._home, file) as scratch,
                 closing(self.folder.blocks(entry.name)) as blocks,
-                ThreadPoolExecutor(1) as hasher,
+                Beside() as hasher,
             ):
                 for block in iter(blocks.__next__, b""):
                     hashing = hasher.submit(digest.update, block)

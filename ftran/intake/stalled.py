@@ -7,9 +7,9 @@ import hashlib
 import logging
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
 from typing import TypedDict
 
+from msgspec import Struct
 from psycopg.rows import args_row
 
 from ftran.config.settings import Settings
@@ -115,8 +115,7 @@ def growth_of(connection: Connection, folder: Folder, entry: Entry, settings: Se
     return {}
 
 
-@dataclass(frozen=True)
-class WatchedOriginal:
+class WatchedOriginal(Struct, frozen=True):
     file_id: int
     folder: str
     name: str
@@ -126,8 +125,7 @@ class WatchedOriginal:
     size: int
 
 
-@dataclass(frozen=True)
-class ChangedOriginal:
+class ChangedOriginal(Struct, frozen=True):
     """An original that has changed, and that no feed will take."""
 
     file: File

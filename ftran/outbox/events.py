@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from msgspec import Struct
 from psycopg.types.json import Json
 
 from ftran.config.home import Home
@@ -21,8 +21,7 @@ ALERT_CHANNELS = ("email", "webhook")
 # Puts events into the outbox, each once.
 
 
-@dataclass(frozen=True)
-class Route:
+class Route(Struct, frozen=True):
     channel: str
     """One server's worth of deliveries, which go one at a time: "email", or "webhook:NAME"."""
     recipient: str = ""

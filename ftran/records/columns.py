@@ -56,7 +56,8 @@ def unfit(service: int) -> str:
 def size_of(frame: pl.DataFrame) -> int:
     """The bytes of its values. polars' own estimate counts a value once if one-row frames repeat it."""
     texts = frame.select(pl.col(pl.String).str.len_bytes().sum())
-    return int(sum(texts.row(0)) if texts.width else 0) + int(frame.drop(texts.columns).estimated_size())
+    others = (column.estimated_size() for column in frame if column.dtype != pl.String)
+    return int(sum(texts.row(0) if texts.width else ()) + sum(others))
 
 
 def are_huge(size: int, records: int) -> bool:

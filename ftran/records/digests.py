@@ -39,7 +39,8 @@ def of_value(parsed: Parsed, field: Field) -> pl.Expr:
 def of_records(records: pl.DataFrame, parsed: Mapping[str, Parsed], fields: Sequence[Field]) -> pl.Series:
     """An empty field adds nothing, so a record is the same with and without one."""
     parts = [of_value(parsed[field.name], field) for field in fields]
-    parts.append(_hash(pl.when(pl.col(FAULT).is_not_null()).then(TEXT), TEXT))
+    if records[FAULT].null_count() < records.height or not parts:
+        parts.append(_hash(pl.when(pl.col(FAULT).is_not_null()).then(TEXT), TEXT))
     total = records.select(reduce(operator.add, (part.fill_null(0) for part in parts)).alias(DIGEST))
     # A plain sum would not notice two records that swap a value.
     for _ in range(2):

@@ -1,9 +1,9 @@
 """When two records count as the same, and the runs in which a unit's records can be applied as sets."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
 import polars as pl
+from msgspec import Struct
 
 from ftran.config.type_spec import Field
 from ftran.records import json_text
@@ -16,8 +16,7 @@ _HASH = pl.col("#hash")
 # When two records count as the same.
 
 
-@dataclass(frozen=True)
-class Key:
+class Key(Struct, frozen=True):
     fields: Sequence[Field]
     loose: Collection[str] = ()
     """Text fields whose columns take other spellings as equal, as uuid and citext do."""

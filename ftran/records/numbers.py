@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 import polars as pl
+from msgspec import Struct
 
 from ftran.config.type_spec import Field, FileFormat
 
@@ -25,8 +25,7 @@ _BODY, _WHOLE, _FRACTION = pl.col("body"), pl.col("whole"), pl.col("fraction")
 # How the values of one type may be written, and how they become its one canonical text.
 
 
-@dataclass(frozen=True)
-class Spelling:
+class Spelling(Struct, frozen=True):
     general: Callable[[pl.DataFrame], pl.DataFrame]
     """From the column `written` to `value` and `problem`, of which one is null."""
     usual: str | None = None

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import polars as pl
+from msgspec import Struct
 
 from ftran.config.toml import Mistake
 from ftran.config.type_spec import Field
@@ -14,8 +14,7 @@ from ftran.records.values import comparable, configured
 from ftran.wording import counted
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Struct, frozen=True):
     code: RecordCode
     broken: pl.Expr
     """Null counts as kept: only a rule that asks for a value is broken by an empty one."""

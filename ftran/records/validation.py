@@ -1,9 +1,9 @@
 """Sorts records into the valid and the failed. Every record is one or the other."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
 
 import polars as pl
+from msgspec import Struct
 
 from ftran.config import toml
 from ftran.config.request_type import RequestType
@@ -22,8 +22,7 @@ FindUnknown = Callable[[str, pl.Series], pl.Series]
 _NOTHING = pl.lit(None, pl.String)
 
 
-@dataclass(frozen=True)
-class Requirements:
+class Requirements(Struct, frozen=True):
     """What the services ask of the fields."""
 
     always: FieldRules
@@ -37,8 +36,7 @@ class Requirements:
 NO_DEMANDS = Requirements({}, {}, (), ())
 
 
-@dataclass(frozen=True)
-class Checked:
+class Checked(Struct, frozen=True):
     valid: pl.DataFrame
     """RECORD_NO and the fields' canonical text, then CLEARED and `unfit` where the requirements call for them."""
     failed: pl.DataFrame

@@ -1,10 +1,10 @@
 """From text as it was written to typed values, which stay text so that nothing is rounded."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
+from msgspec import Struct
 
 from ftran.config.toml import Mistake
 from ftran.config.type_spec import Field, FileFormat
@@ -17,8 +17,7 @@ _BOOLEANS = {
 }
 
 
-@dataclass(frozen=True)
-class Parsed:
+class Parsed(Struct, frozen=True):
     text: pl.Series
     """As written, trimmed; null where empty."""
     value: pl.Series

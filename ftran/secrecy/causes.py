@@ -5,10 +5,10 @@ or the database said, which may quote the record and any row within their reach.
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from typing import TypedDict
 
 import polars as pl
+from msgspec import Struct
 
 from ftran.config.home import Home
 from ftran.errors import RecordCode
@@ -29,8 +29,7 @@ _NAME_OTHER_RECORDS = [
 """Their detail is ftran's own, and has only the numbers of files and records and the names of fields."""
 
 
-@dataclass(frozen=True)
-class Audience:
+class Audience(Struct, frozen=True):
     request_types: Collection[str] | None = ()
     """Those whose encrypted values they may see. None: all."""
     tables: Collection[str] | None = None
@@ -45,8 +44,7 @@ SENDER = Audience(tables=())
 """A receipt, or a mail to an uploader."""
 
 
-@dataclass(frozen=True)
-class Quoting:
+class Quoting(Struct, frozen=True):
     """What one reader may be shown of one file's causes."""
 
     values: bool

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 import msgspec
+from msgspec import Struct
 
 from ftran.config.request_type import RequestType
 from ftran.config.type_spec import Field, FieldType, mentions
@@ -103,8 +104,7 @@ def _of_column(field: Field, column: Column, target: Target) -> Iterator[Rule]:
 # Works out which records must keep their order, from the request type and the tables' constraints.
 
 
-@dataclass(frozen=True)
-class Order:
+class Order(Struct, frozen=True):
     key: Key
     apart: list[Key]
     """Records that share one of these are never applied in one statement."""

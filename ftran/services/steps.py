@@ -1,6 +1,6 @@
 """Pieces of PL/pgSQL that the services' steps share. stage.sql declares the variables that they use."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from ftran.config.type_spec import Service
 from ftran.errors import RecordCode
@@ -49,8 +49,7 @@ def counting_left(number: int, statements: list[str]) -> list[str]:
     return [f"{own} := coalesce({own}, 0) - {LEFT};", *statements, add(own, LEFT)]
 
 
-@dataclass(frozen=True)
-class Refusals:
+class Refusals(Struct, frozen=True):
     """Writes the steps that fail the records that a query finds."""
 
     undo: bool

@@ -1,6 +1,6 @@
 """A built-in service or a snapshot, bound to its table: which field goes to which column."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from ftran.config.request_type import RequestType
 from ftran.config.type_spec import Service, Snapshot
@@ -19,8 +19,7 @@ _RIGHTS = {
 # A built-in service, bound to its table: which field goes to which column.
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Struct, frozen=True):
     number: int
     service: Service
     table: Table
@@ -139,8 +138,7 @@ def _identity(table: Table, available: dict[Column, str], mapped: dict[Column, s
 # A request type's [snapshot], bound to its table.
 
 
-@dataclass(frozen=True)
-class SnapshotTarget:
+class SnapshotTarget(Struct, frozen=True):
     table: Table
     key: dict[Column, str]
     """The columns that identify a row, and their fields."""

@@ -10,6 +10,7 @@ from ftran.store import frames, queries
 from ftran.store.database import Connection
 
 _SQL = queries.load(__package__, "details.sql")
+_LAST_NUMBER = 2**31 - 1
 
 STATUSES: tuple[str, ...] = get_args(RecordStatus)
 WAITING = ("PENDING", "INPROGRESS", "RETRY")
@@ -96,16 +97,24 @@ def note_retry(
     connection.execute(_SQL["note_retry"], parameters | {"forced": forced is True}, prepare=False)
 
 
-def numbers(connection: Connection, file_id: int, statuses: Collection[str]) -> pl.Series:
-    """Of the records with rows in one of the statuses, which PROCESSED is not among."""
-    parameters = {"file_id": file_id, "statuses": list(statuses)}
+def numbers(
+    connection: Connection, file_id: int, statuses: Collection[str], near: pl.Series | None = None
+) -> pl.Series:
+    """Of the records with rows in one of the statuses, which PROCESSED is not among.
+
+    With `near`, only from the lowest of those numbers to the highest.
+    """
+    first, last = (0, _LAST_NUMBER) if near is None else (near.min(), near.max())
+    parameters = {"file_id": file_id, "statuses": list(statuses), "first": first, "last": last}
     ((listed,),) = connection.execute(_SQL["numbers"], parameters)
     return as_numbers(listed)
 
 
 def as_numbers(listed: str | None) -> pl.Series:
     """From `string_agg`, which is many times quicker to fetch than as many rows."""
-    return pl.Series([listed], dtype=pl.String).str.split(",").explode().drop_nulls().cast(pl.Int64)
+    if listed is None:
+        return pl.Series(dtype=pl.Int64)
+    return pl.Series([listed]).str.split(",").explode().cast(pl.Int64)
 
 
 def has_untried(connection: Connection, file_id: int) -> bool:

@@ -35,6 +35,7 @@ SELECT file_id, record_no, %(forced)s OR coalesce(errors -> 0 ->> 'code' = ANY(%
 -- name: numbers
 SELECT string_agg(record_no::text, ',') FROM ftran.file_request_detail
  WHERE file_id = %(file_id)s AND status <> 'PROCESSED' AND status = ANY(%(statuses)s::ftran.record_status[])
+   AND record_no BETWEEN %(first)s AND %(last)s
 
 -- name: has_untried
 SELECT FROM ftran.file_request_detail

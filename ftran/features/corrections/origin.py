@@ -1,7 +1,8 @@
 """Rejects say which file they are of: a workbook inside it, and any file in the name that ftran gave it."""
 
-from dataclasses import dataclass
 from typing import Any, BinaryIO
+
+from msgspec import Struct
 
 from ftran.config.request_type import RequestType
 from ftran.engine.outcomes import require_not_declined, require_not_held
@@ -15,8 +16,7 @@ from ftran.store.files import File, Kind
 _MAX_SHOWN = 100
 
 
-@dataclass(frozen=True)
-class Correction:
+class Correction(Struct, frozen=True):
     """What a file, or the person who hands it in, says that it is."""
 
     file_id: int

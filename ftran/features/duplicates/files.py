@@ -136,7 +136,7 @@ def original(
 ) -> tuple[File, str] | None:
     """A file that this one repeats, and which of `duplicate_file_by` they share."""
     for shared in ("content", "name", "sequence"):
-        if shared not in typed.duplicate_file_by:
+        if shared not in typed.duplicate_file_by or (shared == "sequence" and file.sequence is None):
             continue
         hashes = (
             [file.records_sha256, *others, *_fingerprint(connection, file, typed)]
@@ -181,7 +181,9 @@ def digest_as_before(
 
 def _fingerprint(connection: Connection, file: File, typed: RequestType) -> Iterator[str]:
     """A file that was purged before there were digests has only that to be known by."""
-    if connection.execute(SQL["any_undigested"], vars(file)).rowcount:
+    if connection.execute(
+        SQL["any_undigested"], {"request_type": file.request_type, "total": file.total}
+    ).rowcount:
         fingerprint, layout = Fingerprint(typed), Layout.stored(file.layout)
         for records in stored.everywhere(connection, file, details.STATUSES):
             fingerprint.add(records, layout)

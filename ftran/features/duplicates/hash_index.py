@@ -128,14 +128,10 @@ def find(
     pages = pages.filter(pl.col("end") > pl.col("start")).sort("first")
     lows = _low(wanted)
     with closing(read_ahead(_read(connection, "lows", pages))) as batches:
-        met = [hits for some, rows in batches if (hits := _met(some, rows, lows)) is not None]
-    if not met:
-        return pl.DataFrame(schema=_SCHEMA)
-    likely = pl.concat(met).join(pl.DataFrame({HASH: wanted, "low": lows}), "low")
-    likely = likely.filter(pl.col(HASH).is_between("first", "last")).select(pages.columns).unique()
+        likely = pl.concat([pages.clear(), *(_likely(some, rows, lows) for some, rows in batches)])
     found = (
         _entries(rows).filter(pl.col(HASH).is_in(_within(some, wanted).implode()))
-        for some, rows in _read(connection, "lows, rest", likely.sort("first"))
+        for some, rows in _read(connection, "lows, rest", likely)
     )
     return pl.concat([pl.DataFrame(schema=_SCHEMA), *found])
 
@@ -161,14 +157,20 @@ def _within(pages: pl.DataFrame, wanted: pl.Series) -> pl.Series:
     return wanted[min(pages["start"].to_list()) : max(pages["end"].to_list())]
 
 
-def _met(pages: pl.DataFrame, rows: list[tuple[bytes, ...]], wanted: pl.Series) -> pl.DataFrame | None:
-    """A row for each page and each of the wanted low halves that it has."""
+def _likely(pages: pl.DataFrame, rows: list[tuple[bytes, ...]], wanted: pl.Series) -> pl.DataFrame:
+    """The pages that have the low half of a hash that falls in them."""
     lows = _unpacked(b"".join(row[0] for row in rows), pl.UInt32)
     hits = lows.is_in(_within(pages, wanted).implode()).arg_true()
-    if hits.is_empty():
-        return None
     ends = pl.Series(accumulate(len(row[0]) // 4 for row in rows), dtype=hits.dtype)
-    return pages[ends.search_sorted(hits, "right")].hstack([lows.gather(hits).alias("low")])
+    places = ends.search_sorted(hits, "right").unique(maintain_order=True)
+    # A hit may be the low half of a hash that falls in another of them.
+    spans = zip(places, pages["start"][places], pages["end"][places], strict=True)
+    confirmed = [
+        place
+        for place, start, end in spans
+        if wanted[start:end].is_in(_unpacked(rows[place][0], pl.UInt32).implode()).any()
+    ]
+    return pages[pl.Series(confirmed, dtype=pl.UInt32)]
 
 
 def _entries(rows: list[tuple[bytes, ...]]) -> pl.DataFrame:

@@ -5,10 +5,10 @@ compared in full with the files that it met.
 """
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from itertools import chain
 
 import polars as pl
+from msgspec import Struct
 
 from ftran.engine.work import Work
 from ftran.features.duplicates import hash_index
@@ -27,8 +27,7 @@ _RECENT_RECORDS = 4_000_000
 _NTH = pl.int_range(pl.len()).over(DIGEST).alias("nth")
 
 
-@dataclass(frozen=True)
-class Overlap:
+class Overlap(Struct, frozen=True):
     shared: dict[int, int]
     """By the id of an earlier file, how many records the two have in common."""
     records: int

@@ -30,6 +30,7 @@ from ftran.store.files import File
 
 PURGED_FATE = "purged_fate"
 _ENTRIES_AT_ONCE = 2**20
+_RECORDS_AT_ONCE = 2**16
 
 _SQL = queries.load(__package__, "record_ids.sql")
 
@@ -66,10 +67,10 @@ def index(connection: Connection, file: File) -> None:
     """Let later files find its ids, unless they can already. Call it in a transaction, in the type's turn."""
     if file.ids_by is None or connection.execute(SQL["are_ids_indexed"], [file.file_id]).rowcount:
         return
-    # A sender who repeats all of the year each day would otherwise make every id be found hundreds of times.
-    skipped = details.numbers(connection, file.file_id, ["SKIPPED"]).cast(pl.Int32)
     entries: list[pl.DataFrame] = []
     for block_id, block in hash_index.ids(connection, file.file_id):
+        # A sender who repeats the whole year each day would otherwise have an id found hundreds of times.
+        skipped = details.numbers(connection, file.file_id, ["SKIPPED"], near=block[RECORD_NO]).cast(pl.Int32)
         if (rest := block.filter(~pl.col(RECORD_NO).is_in(skipped.implode()))).height < block.height:
             hash_index.set_ids(connection, block_id, rest)
         entries.append(
@@ -129,7 +130,8 @@ def contested(connection: Connection, file: File, days: int | None) -> Iterator[
             block = hash_index.id_block(connection, block_id)
             yield block.filter(pl.col(ID).is_in(met[-1].implode())).with_columns(file_id=file_id)
         if (shared := pl.concat(met)).len():
-            yield own.filter(pl.col(ID).is_in(shared.implode())).with_columns(file_id=file.file_id)
+            own = own.filter(pl.col(ID).is_in(shared.implode())).with_columns(file_id=file.file_id)
+            yield from own.iter_slices(_RECORDS_AT_ONCE)
 
 
 # Records of one file that share a `record_id`: each is judged by what became of those before it.

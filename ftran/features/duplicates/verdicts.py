@@ -37,14 +37,16 @@ def judge(work: Work, current: RequestType) -> bool:
     return has_repeats
 
 
-def conclude(work: Work) -> None:
-    """Once its records have had their try. Call it in a transaction."""
+def conclude(work: Work) -> File:
+    """Once its records have had their try. Call it in a transaction. Returns the file as it is then."""
     connection = work.engine.connection
     file = files.get(connection, work.file.file_id)
     if file.failed and connection.execute(_SQL["replace_repeats"], vars(file)).rowcount:
         replace_outstanding(work)
+        file = files.get(connection, file.file_id)
     forget(connection, file)
-    record_ids.index(connection, files.get(connection, file.file_id))
+    record_ids.index(connection, file)
+    return file
 
 
 def forget(connection: Connection, file: File) -> None:
@@ -54,7 +56,7 @@ def forget(connection: Connection, file: File) -> None:
 def _gather(work: Work, file: File, current: RequestType) -> bool:
     """Returns whether any record has a twin."""
     connection, found = work.engine.connection, False
-    if connection.execute(_SQL["has_ties"], vars(file)).rowcount:
+    if connection.execute(_SQL["has_ties"], {"file_id": file.file_id}).rowcount:
         connection.execute(_SQL["create"])
         found = bool(connection.execute(_SQL["of_ties"], vars(file)).rowcount)
     for twins in record_ids.contested(connection, file, current.record_id_days) if current.record_id else ():

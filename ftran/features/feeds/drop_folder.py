@@ -183,6 +183,8 @@ class DropFolder:
                 ):  # Another host finished it, with no copy.
                     closing.archive_late(engine, files.get(connection, had[name].file_id), self._settings)
                 download.discard()
+            elif download.state == State.STAYED and name in there and there[name].stamp == download.stamp:
+                continue
             elif download.state == State.STAYED and (now := folder.stat(name)):
                 # Without a size and a time, nothing shows that the read did not consume it.
                 if now.stamp != download.stamp and not download.entry.is_vague:

@@ -186,9 +186,9 @@ def name_for(owner: Owner, archive: str) -> str:
     return f"{owner.owner_id}-{hashlib.sha256(archive.encode()).hexdigest()[:8]}"
 
 
-def _root(engine: Engine, archive: str) -> Folder:
+def _root(engine: Engine, archive: str, *inside: str) -> Folder:
     settings = Settings(archive=archive != IN_THE_HOME, archive_path=archive)
-    return archive_of(engine.locations, engine.home, settings, Code.ARCHIVE_FAILED).child(JOURNALS)
+    return archive_of(engine.locations, engine.home, settings, Code.ARCHIVE_FAILED).child(JOURNALS, *inside)
 
 
 def journals_in(engine: Engine, owner: Owner, archive: str) -> list["Journal"]:
@@ -234,10 +234,11 @@ class Journal:
 
         def lines() -> Iterator[bytes]:
             about = entry.manifest.in_clear() if entry.manifest else {"given_up": list(entry.given_up)}
-            yield msgspec.json.encode({"place": entry.place, **about}) + b"\n"
+            in_clear = msgspec.json.encode({"place": entry.place, **about}) + b"\n"
             for part_no, part in enumerate(parts):
                 nonce = urandom(_NONCE_BYTES)
-                yield base64.b64encode(nonce + cipher.encrypt(nonce, part, b"%d" % part_no)) + b"\n"
+                sealed = base64.b64encode(nonce + cipher.encrypt(nonce, part, b"%d" % part_no)) + b"\n"
+                yield sealed if part_no else in_clear + sealed
 
         folder.make(Code.ARCHIVE_FAILED)
         with (
@@ -258,7 +259,7 @@ class Journal:
             yield from itertools.islice(parts, 1, None)
 
     def _folder(self, number: int) -> Folder:
-        return self.root.child(f"{self.name}-{number // _IN_A_FOLDER}")
+        return _root(self.engine, self.archive, f"{self.name}-{number // _IN_A_FOLDER}")
 
     def _cipher(self, number: int) -> AESGCM:
         """With a key for each entry, none can stand in for another."""

@@ -4,8 +4,10 @@ WITH others AS (
     SELECT status, retry_count, ignored_by, corrected_by, corrected_by_record - record_no AS shift, replaced_status,
            error_field, code, CASE WHEN min(message) = max(message) THEN min(message) END AS message,
            range_agg(int4range(record_no, record_no, '[]')) AS records
-      FROM ftran.file_request_detail, json_to_record(errors -> 0) AS cause (code text, message text COLLATE "C")
-     WHERE file_id = %(file_id)s AND status <> 'PROCESSED'
+      FROM (SELECT record_no, status, retry_count, ignored_by, corrected_by, corrected_by_record, replaced_status,
+                   error_field, errors #>> '{0,code}' AS code, (errors #>> '{0,message}') COLLATE "C" AS message
+              FROM ftran.file_request_detail WHERE file_id = %(file_id)s AND status <> 'PROCESSED'
+            OFFSET 0) AS parsed_once
      GROUP BY 1, 2, 3, 4, 5, 6, 7, 8
 ), rest AS MATERIALIZED (
     SELECT int4multirange(int4range(1, total::integer + 1))

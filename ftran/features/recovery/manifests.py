@@ -32,6 +32,7 @@ from ftran.features.recovery.journal import (
     owner_of,
 )
 from ftran.features.uploads import originals
+from ftran.intake.locations.folder import Folder
 from ftran.store import files, locks
 from ftran.store.files import File
 
@@ -98,12 +99,12 @@ def require_written(engine: Engine, file: File, step: str) -> Manifest | None:
     return queued.get(file.file_id)
 
 
-def put_beside(engine: Engine, file: File, manifest: Manifest | None) -> None:
+def put_beside(engine: Engine, file: File, manifest: Manifest | None, slot: Folder | None = None) -> None:
     """The clear part of its latest manifest, for whoever looks at the archived file."""
     if file.archived_to and not file.archived_to.startswith("@INSTALL_DIR/var/"):
         manifest = manifest or describe(engine.connection, file.file_id)
         text = msgspec.json.format(msgspec.json.encode(manifest.in_clear()))
-        slot = engine.locations.folder(file.archived_to.rpartition("/")[0], Code.ARCHIVE_FAILED)
+        slot = slot or engine.locations.folder(file.archived_to.rpartition("/")[0], Code.ARCHIVE_FAILED)
         slot.put(BESIDE, io.BytesIO(text + b"\n"), Code.ARCHIVE_FAILED)
 
 

@@ -9,6 +9,7 @@ import stat
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import PurePosixPath
 from typing import IO, Self
 
@@ -44,17 +45,22 @@ class Folder:
     path: PurePosixPath
 
     def __str__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
         return "/".join((f"@{self.location.name}", *self.path.relative_to(self.location.root).parts))
 
     @property
     def storage(self) -> Storage:
         return self.location.storage
 
-    def child(self, name: str) -> "Folder":
+    def child(self, *names: str) -> "Folder":
+        """With several names, each lies in the one before."""
         with self.explaining(Code.INVALID_PATH, "open"):
-            path = self.storage.resolve(self._path_of(name))
+            path = self.storage.resolve(self.path.joinpath(*(self._path_of(name).name for name in names)))
         if not path.is_relative_to(self.location.root):
-            raise leaves_location(f"{self}/{name}", self.location.name, Code.INVALID_PATH)
+            raise leaves_location("/".join((str(self), *names)), self.location.name, Code.INVALID_PATH)
         return Folder(self.location, path)
 
     def exists(self) -> bool:
@@ -128,6 +134,16 @@ class Folder:
                     if self._look(path) is None:  # Otherwise another run has just made it.
                         raise
 
+    def make_new(self) -> bool:
+        """As `make`, for one that was just seen to be missing. True if it is sure to be ours, and empty."""
+        self.require_not_read_only(Code.SETUP_FAULT)
+        try:
+            self.storage.make_folder(self.path)
+        except OSError:
+            self.make()
+            return False
+        return True
+
     def listing(self) -> list[Entry]:
         """Everything in it, of any kind, by name."""
         with self.explaining(Code.INVALID_PATH, "list"):
@@ -141,10 +157,10 @@ class Folder:
             entry = self._look(self._path_of(name))
         return entry if entry and stat.S_ISREG(entry.mode) else None
 
-    def blocks(self, name: str) -> Generator[bytes, None, None]:
+    def blocks(self, name: str, *, just_seen: bool = False) -> Generator[bytes, None, None]:
         """The last is empty, and comes while the file is still open."""
         with self.explaining(Code.SETUP_FAULT, f"read {name} in"):
-            if self.stat(name):
+            if just_seen or self.stat(name):
                 with suppress(FileNotFoundError):
                     yield from self.storage.read(self._path_of(name))
                     return

@@ -22,11 +22,11 @@ import re
 import unicodedata
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain
 
 import polars as pl
 import polars.selectors as cs
+from msgspec import Struct
 
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake
@@ -53,8 +53,7 @@ _NO_TEXT = pl.lit(None, pl.String)
 _IS_RECORD = pl.col(TAG).is_null()
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(Struct, frozen=True):
     line: int
     cells: list[str]
     """Trimmed, up to the last filled one."""

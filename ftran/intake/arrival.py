@@ -8,12 +8,12 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Self
 
 import msgspec
+from msgspec import Struct
 
 from ftran.config.home import Home
 from ftran.config.request_type import RequestType
@@ -30,8 +30,7 @@ from ftran.intake.unpack import unpack
 Write = Callable[[bytes], object]
 
 
-@dataclass(frozen=True)
-class Arrival:
+class Arrival(Struct, frozen=True):
     name: str
     size: int | None
     copy_to: Callable[[Write], None]
@@ -89,8 +88,7 @@ def _cannot_read(path: Path, cause: str | None) -> FtranError:
     return FtranError(Code.NO_FILE, f"Cannot read {path}: {cause}.", "Check its name and rights.")
 
 
-@dataclass(frozen=True)
-class PrivateCopy:
+class PrivateCopy(Struct, frozen=True):
     """The copy that a run works on, which no sender can change."""
 
     file: BinaryIO

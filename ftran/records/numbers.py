@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 import polars as pl
+from msgspec import Struct
 
 from ftran.config.type_spec import Field, FileFormat
 
@@ -22,8 +22,7 @@ _ONE_THOUSANDS_POINT = r"^[^0-9.]*[1-9][0-9]{0,2}\.[0-9]{3}[^0-9]*$"
 _BODY, _WHOLE, _FRACTION = pl.col("body"), pl.col("whole"), pl.col("fraction")
 
 
-@dataclass(frozen=True)
-class Spelling:
+class Spelling(Struct, frozen=True):
     """How the values of one type may be written, and how they become its one canonical text."""
 
     general: Callable[[pl.DataFrame], pl.DataFrame]

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 import msgspec
+from msgspec import Struct
 
 from ftran.config.request_type import RequestType
 from ftran.config.type_spec import Field, FieldType, mentions
@@ -23,8 +24,7 @@ from ftran.store.database import Connection
 _FAMILIES: dict[FieldType | None, FieldType] = {"integer": "decimal", "timestamptz": "timestamp"}
 
 
-@dataclass(frozen=True)
-class Order:
+class Order(Struct, frozen=True):
     """Which records must keep their order, by the request type and the tables' constraints."""
 
     key: Key

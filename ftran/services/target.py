@@ -1,6 +1,6 @@
 """A built-in service or a snapshot, bound to its table: which field goes to which column."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from ftran.config.request_type import RequestType
 from ftran.config.type_spec import Service, Snapshot
@@ -16,8 +16,7 @@ _RIGHTS = {
 }
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Struct, frozen=True):
     number: int
     service: Service
     table: Table
@@ -133,8 +132,7 @@ def _identity(table: Table, available: dict[Column, str], mapped: dict[Column, s
     return ()
 
 
-@dataclass(frozen=True)
-class SnapshotTarget:
+class SnapshotTarget(Struct, frozen=True):
     """A request type's [snapshot], bound to its table."""
 
     table: Table

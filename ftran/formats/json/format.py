@@ -121,7 +121,7 @@ class _Records:
         cells, faults, fault_fields = {}, dict[int, str](), dict[int, str]()
         for index, field in enumerate(self._fields):
             found = self._paths.follow(level, field.locator)
-            cells[cell(index)], failed = cells_of(found, _mark_of(field, self._request_type))
+            cells[cell(index)], failed = cells_of(found, level, _mark_of(field, self._request_type))
             for row, fault in failed.items():
                 faults[row] = fault.added_to(faults.get(row), field.name)
                 fault_fields.setdefault(row, field.name)
@@ -209,7 +209,7 @@ class _TaggedPieces:
             level = Level(pl.Series(starts), self._schemas[tag])
             for locator in self._locators[tag]:
                 cells, faults = cells_of(
-                    self.paths.follow(level, locator), self._marks.get((tag, locator), ".")
+                    self.paths.follow(level, locator), level, self._marks.get((tag, locator), ".")
                 )
                 for row, fault in faults.items():
                     raise _bad_control(f"{locator} of {tag}", lines[row], fault)

@@ -9,6 +9,7 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import suppress
 
+import msgspec
 import polars as pl
 
 from ftran.errors import Code, FtranError
@@ -39,17 +40,14 @@ _SPACE = re.compile(r"[ \t\n]*")
 _LONG_STRING = STRING.replace("*", "*+")
 _ALL_BUT_BRACKETS = re.compile(rf'(?:[^"\[\]{{}}]++|{_LONG_STRING}|".*)++', re.DOTALL)
 _TO_LAST_COMMA = re.compile(rf'(?:(?:[^",]++|{_LONG_STRING})*+,)*+')
+_BETWEEN_OBJECTS = re.compile(rb'\}(?=[ \t\n,]*+\{[ \t\n]*+["}])')
+_STRING_OR_BRACE = re.compile(_LONG_STRING.encode() + rb"?|[{}]")
+_RAW = msgspec.json.Decoder(msgspec.Raw)
+_RAW_LIST = msgspec.json.Decoder(list[msgspec.Raw])
+_LONGEST_RUN = BLOCK_BYTES // 4
 _HINT = "If the records are inside it, set records_path under [file]."
 _LONGEST_TOKEN = len(r"\ud83d\ude00")
 _SKIPPER = json.JSONDecoder(object_pairs_hook=len, parse_int=len, parse_float=len)
-
-
-def _balanced(depth: int) -> str:
-    inner = rf"|[\[{{]{_balanced(depth - 1)}[\]}}]" if depth else ""
-    return rf'(?:[^"\[\]{{}}]|{STRING}{inner})*'
-
-
-_OBJECT = rf"\{{{_balanced(12)}\}}"
 
 
 def has_more_values(text: str, most: int = MAX_VALUES) -> bool:
@@ -95,6 +93,33 @@ def broken(line: int, problem: str) -> FtranError:
         f"The file is not valid JSON at line {line}: {problem}.",
         "Ask the sender to check the export and drop the file again.",
     )
+
+
+def _likely_end(window: bytes, start: int, stop: int) -> int:
+    """Of the places in this span where one object follows another, the last that is nested least; or 0."""
+    end = depth = least = 0
+    if first := _BETWEEN_OBJECTS.search(window, start, stop):
+        end = first.end()
+        for token in _STRING_OR_BRACE.finditer(window, end, stop):
+            depth += (token[0] == b"{") - (token[0] == b"}")
+            if depth <= least and _BETWEEN_OBJECTS.match(window, token.start()):
+                end, least = token.end(), depth
+    return end
+
+
+def _first_values(window: bytes, reach: int, *, commas: bool) -> list[msgspec.Raw]:
+    """Some of the values that the window starts with. Most are shorter than `reach`.
+
+    msgspec takes no text that stops inside a value or runs past the array's end, so it checks the guess.
+    """
+    stop = len(window)
+    while stop:
+        if end := _likely_end(window, max(0, stop - reach), stop):
+            with suppress(msgspec.DecodeError, RecursionError):
+                run = memoryview(window)[:end]
+                return _RAW_LIST.decode(b"[%b]" % run) if commas else _RAW.decode_lines(run)
+        stop = stop // 2 if stop > reach else 0
+    return []
 
 
 class Cursor:
@@ -175,32 +200,36 @@ class Cursor:
         self._move_to(end)
 
     def records(self, closer: str) -> Pieces:
-        """The elements of the array that starts here. Those that come in frames may still be broken."""
-        size = 0
+        """The elements of the array that starts here."""
+        size = reach = 0
         for _ in self.items(closer):
             self.peek()
+            if size >= RUN_AFTER:
+                size, run = self._objects(min(size * 4, _LONGEST_RUN), reach, commas=bool(closer))
+                if size:
+                    yield run
+                    continue
             line, text = self.line, self.value()
             yield Piece(line, None, text)
-            if (size := size + len(text)) >= RUN_AFTER:
-                if len(self._text) - self._at < BLOCK_BYTES // 8:
-                    self._load()
-                start = self._at
-                run = self._objects("," if closer else "", min(size * 4, BLOCK_BYTES))
-                size = self._at - start
-                yield run
+            size, reach = size + len(text), 4 * len(text) + 1000
 
-    def _objects(self, comma: str, size: int) -> pl.DataFrame:
-        """The objects that come next and are whole within so many characters, whatever their keys."""
-        # The last match is all that is left, so that none starts inside a record. The ! makes sure of one.
-        window = pl.Series(TEXT, [self._text[self._at : self._at + size] + "!"])
-        pattern = rf"[ \t\n]*{comma}[ \t\n]*{_OBJECT}|(?s:.+)"
-        with_gaps = window.str.extract_all(pattern).item().head(-1)
-        texts = with_gaps.str.strip_chars_start(" \t\n,")
-        ends = with_gaps.str.count_matches("\n", literal=True).cast(pl.Int64).cum_sum() + self.line
-        if len(texts):
-            self.line = ends[-1]
-            self._at += with_gaps.str.len_chars().sum()
-        return _records(pl.DataFrame({LINE: ends - texts.str.count_matches("\n", literal=True), TEXT: texts}))
+    def _objects(self, size: int, reach: int, *, commas: bool) -> tuple[int, pl.DataFrame]:
+        """Some of the objects that come next within so many characters, and the characters that they take."""
+        if len(self._text) - self._at < _LONGEST_RUN // 2:
+            self._load()
+        window = self._text[self._at : self._at + size].encode()
+        values = _first_values(window, reach, commas=commas)
+        texts = pl.Series(TEXT, [b"\0".join(values)]).cast(pl.String).str.split("\0").item()
+        texts = texts.filter(texts.str.starts_with("{").cum_min())
+        lines, start, end = [], 0, 0
+        for length in texts.str.len_bytes().to_list():
+            before, start = start, window.find(b"{", end)
+            self.line += window.count(b"\n", before, start)
+            lines.append(self.line)
+            end = start + length
+        self.line += window.count(b"\n", start, end)
+        self._at += (size := len(window[:end].decode()))
+        return size, _records(pl.DataFrame({LINE: pl.Series(lines, dtype=pl.Int64), TEXT: texts}))
 
     def _end_of_value(self) -> int | None:
         """None if more text is needed to tell."""

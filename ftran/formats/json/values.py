@@ -34,7 +34,9 @@ _NO_NAME_IN_A_STRUCT = re.compile(r'["\\\x00-\x1f]')
 _MAX_STRUCT_KEYS = 200
 _SAMPLE = 100
 _DECODED_AT_ONCE = 250
-_join = b"\0".join  # JSON never holds an unescaped NUL.
+# JSON never holds these characters unescaped.
+_join_values = b"\0".join
+_join_rows = b"\1".join
 _FAULT = "!"
 """Among the texts of values, starts the reason why a path finds none."""
 
@@ -59,7 +61,6 @@ def _constant(_: str) -> None:
 _PARSER = json.JSONDecoder(
     object_pairs_hook=_object, parse_int=Number, parse_float=Number, parse_constant=_constant
 )
-_ANY = msgspec.json.Decoder(float_hook=Number)
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ELEMENTS = msgspec.json.Decoder(list[msgspec.Raw])
 
@@ -103,14 +104,16 @@ def text_of(value: Any) -> str | None:
     return digits
 
 
-def cells_of(written: pl.Series, decimal_mark: str) -> tuple[pl.Series, dict[int, Fault]]:
-    """What a path found, as text with this mark in numbers; and by row, the faults of what has no text."""
+def cells_of(written: pl.Series, level: "Level", decimal_mark: str) -> tuple[pl.Series, dict[int, Fault]]:
+    """What a path found in the level, as text with this mark in numbers; and by row, why some have none."""
     faults: dict[int, Fault] = {}
     quoted = written.str.starts_with('"')
     # Only a string that ends in an escaped quote loses too much here, and it is decoded next.
     cells = written.str.strip_chars('"')
-    if len(rows := (quoted & written.str.contains("\\", literal=True)).arg_true()):
-        cells.scatter(rows, pl.Series(_ANY.decode(f"[{written.gather(rows).str.join(',').item()}]")))
+    if len(rows := level.rows_with_escapes):
+        rows = rows.filter(quoted.gather(rows) & written.gather(rows).str.contains("\\", literal=True))
+        strings = msgspec.json.decode(f"[{written.gather(rows).str.join(',').item()}]")
+        cells.scatter(rows, pl.Series(strings, dtype=pl.String))
     if quoted.all():
         return cells, faults
     cells = cells.set(written.is_in(["", "null"]), None)
@@ -144,7 +147,7 @@ def is_near(wanted: str, key: str) -> bool:
     return bool(difflib.get_close_matches(first.replace("-", ""), [second.replace("-", "")], cutoff=0.8))
 
 
-def _each(decode: Callable[[str], Any], texts: Iterable[str], failed: Any) -> list[Any]:
+def _each(decode: Callable[[bytes], Any], texts: Iterable[bytes], failed: Any) -> list[Any]:
     values: list[Any] = []
     remaining = iter(texts)
     while True:
@@ -156,12 +159,19 @@ def _each(decode: Callable[[str], Any], texts: Iterable[str], failed: Any) -> li
             return values
 
 
+def _utf8(texts: pl.Series) -> list[bytes]:
+    return texts.cast(pl.Binary).to_list()
+
+
 def _colons(texts: pl.Series) -> pl.Series:
     return texts.str.count_matches(":", literal=True)
 
 
-def _split(parts: Iterable[bytes]) -> pl.Series:
-    return pl.Series([_join(parts)]).cast(pl.String).str.split("\0").explode(empty_as_null=False)
+def _may_repeat_a_key(values: pl.Series) -> pl.Series:
+    """Written again, a value that repeats a key lacks a colon, unless an escaped one makes up for it."""
+    decode, encode = msgspec.json.decode, msgspec.json.encode
+    colons = _each(lambda text: encode(decode(text)).count(b":"), _utf8(values), -1)
+    return (pl.Series(colons, dtype=pl.Int64) != _colons(values)) | values.str.contains(r"\\u003[aA]")
 
 
 class Schema:
@@ -184,13 +194,25 @@ class Schema:
         self._struct = msgspec.defstruct("Record", fields, rename=names, gc=False)
         return True
 
-    def split(self, objects: pl.Series) -> pl.Series:
-        """For one object after another, the text of each key's value. It is empty for an absent key."""
-        decode, failed, texts = msgspec.json.Decoder(self._struct).decode, self._struct(), objects.to_list()
-        # A few at a time stay in the processor's cache.
-        starts = range(0, len(texts), _DECODED_AT_ONCE)
-        structs = (_each(decode, texts[start : start + _DECODED_AT_ONCE], failed) for start in starts)
-        return _split(_join(map(_join, map(msgspec.structs.astuple, some))) for some in structs)
+    def split(self, objects: pl.Series) -> tuple[dict[str, pl.Series], int]:
+        """For each key the texts of its values, empty where it is absent; and the colons in all of them."""
+        decode, failed = msgspec.json.Decoder(self._struct).decode, self._struct()
+        texts, parts = _utf8(objects), [_join_values(b"%d" % number for number in range(len(self.keys)))]
+        for start in range(0, len(texts), _DECODED_AT_ONCE):  # A few at a time stay in the processor's cache.
+            structs = _each(decode, texts[start : start + _DECODED_AT_ONCE], failed)
+            parts.append(_join_rows(map(_join_values, map(msgspec.structs.astuple, structs))))
+        del texts
+        table = _join_rows([*parts, b""])
+        del parts
+        columns = pl.read_csv(
+            table,
+            separator="\0",
+            eol_char="\1",
+            quote_char=None,
+            infer_schema=False,
+            empty_string_is_null=False,
+        )
+        return dict(zip(self.keys, columns, strict=True)), table.count(b":")
 
 
 class Level:
@@ -207,25 +229,32 @@ class Level:
         self._unlisted: dict[str, dict[int, msgspec.Raw]] = defaultdict(dict)
         """The members whose keys the Struct has no room or no name for."""
         objects = texts if self.is_object.all() else texts.set(~self.is_object, "{}")
-        schema.learn(chain.from_iterable(_each(_MEMBERS.decode, objects.head(_SAMPLE), {})))
+        schema.learn(chain.from_iterable(_each(_MEMBERS.decode, _utf8(objects.head(_SAMPLE)), {})))
         for _ in range(2):  # The second time, with the keys that the sample lacked.
             self._split(objects)
-            members = _each(_MEMBERS.decode, objects.gather(self._incomplete), {})
+            members = _each(_MEMBERS.decode, _utf8(objects.gather(self._incomplete)), {})
             if not schema.learn(chain.from_iterable(members)):
                 break
         for row, found in zip(self._incomplete, members, strict=True):
-            for key in found.keys() - self._index.keys():
+            for key in found.keys() - self._members.keys():
                 self._unlisted[key][row] = found[key]
 
     def _split(self, objects: pl.Series) -> None:
-        self._index = {key: index for index, key in enumerate(self.schema.keys)}
-        self._members = self.schema.split(objects)
-        self._colons, has = _colons(self._members), self._members != ""
+        self._members, colons_in_values = self.schema.split(objects)
+        self._has = {key: values != "" for key, values in self._members.items()}
+        self._sizes = _count(self._has.values())
+        incomplete = (self._sizes == 0) & (objects != "{}")
         # A Struct drops an unknown key, and all but the last of a repeated one, without a word. Each member
-        # has a colon, so counting them shows where it has.
-        kept = (self._colons + has).reshape((-1, len(self._index))).arr.sum()
-        self._incomplete = ((kept != _colons(objects)) | ((kept == 0) & (objects != "{}"))).arg_true()
-        self._has = {key: has.gather_every(len(self._index), index) for key, index in self._index.items()}
+        # has a colon, so counting them shows whether it has, and then where.
+        colons = _colons(objects)
+        if colons.sum() != self._sizes.sum() + colons_in_values:
+            incomplete |= colons != reduce(add, map(_colons, self._members.values()), self._sizes)
+        self._incomplete = incomplete.arg_true()
+        self._may_nest = colons_in_values > 0
+
+    @cached_property
+    def rows_with_escapes(self) -> pl.Series:
+        return self.texts.str.contains("\\", literal=True).arg_true()
 
     @cached_property
     def keys(self) -> set[str]:
@@ -249,12 +278,12 @@ class Level:
 
     def rows_with_only(self, key: str) -> list[int]:
         others = {row for other, found in self._unlisted.items() if other != key for row in found}
-        alone = (self.member(key) != "") & (_count(self._has.values()) == int(key in self._has))
+        alone = (self.member(key) != "") & (self._sizes == int(key in self._has))
         return [row for row in alone.arg_true() if row not in others]
 
     def member(self, key: str) -> pl.Series:
-        if key in self._index:
-            return self._members.gather_every(len(self._index), self._index[key])
+        if key in self._members:
+            return self._members[key]
         found = self._unlisted[key]
         return self._column(list(found), list(found.values()))
 
@@ -266,24 +295,19 @@ class Level:
     def element(self, index: int) -> pl.Series:
         arrays = self.texts.str.starts_with("[").arg_true()
         elements = _each(
-            lambda text: _ELEMENTS.decode(text)[index : index + 1], self.texts.gather(arrays), []
+            lambda text: _ELEMENTS.decode(text)[index : index + 1], _utf8(self.texts.gather(arrays)), []
         )
         return self._column(arrays.to_list(), [found[0] if found else msgspec.Raw() for found in elements])
 
     def doubtful_rows(self) -> set[int]:
         """Among them are all whose object is not JSON or repeats a key, at any depth."""
-        rows, width = set(self._incomplete), len(self._index)
-        for level in self._below.values():
-            rows |= level.doubtful_rows()
-        places = (self._colons > 1).arg_true()
-        texts = self._members.gather(places)
-        entered = (places % width).is_in([self._index.get(key, width) for key in self._below])
-        unread = texts.str.starts_with("[") | (texts.str.starts_with("{") & ~entered)
-        if len(texts := texts.filter(unread)):
-            # Written again, a value that repeats a key lacks a colon, unless an escaped one makes up for it.
-            again = _split(_each(lambda text: msgspec.json.encode(_ANY.decode(text)), texts.to_list(), b""))
-            lost = (_colons(again) != _colons(texts)) | texts.str.contains(r"\\u003[aA]")
-            rows.update(places.filter(unread).filter(lost) // width)
+        rows = set(self._incomplete).union(*(level.doubtful_rows() for level in self._below.values()))
+        for key, values in self._members.items() if self._may_nest else ():
+            unread = values.str.ends_with("]")
+            if key not in self._below:
+                unread |= values.str.ends_with("}")
+            if unread.any():
+                rows.update(unread.arg_true().filter(_may_repeat_a_key(values.filter(unread))))
         return rows
 
     def _column(self, rows: list[int], values: list[msgspec.Raw]) -> pl.Series:

@@ -167,7 +167,7 @@ class _Records:
 
 
 def _column(texts: dict[int, str], height: int) -> pl.Series:
-    nulls = pl.Series(dtype=pl.String).clear(height)
+    nulls = pl.Series([None], dtype=pl.String).new_from_index(0, height)
     rows = sorted(texts)
     return nulls.scatter(rows, pl.Series([texts[row] for row in rows])) if rows else nulls
 

@@ -26,7 +26,7 @@ from ftran.formats.pieces import (
     unreadable,
 )
 from ftran.formats.text import line_frames
-from ftran.records.columns import LINE, TEXT, size_of
+from ftran.records.columns import LINE, TEXT
 
 Pieces = Iterator[Piece | pl.DataFrame]
 Tagged = dict[str, Piece]
@@ -219,17 +219,17 @@ class Cursor:
             self._load()
         window = self._text[self._at : self._at + size].encode()
         values = _first_values(window, reach, commas=commas)
-        texts = pl.Series(TEXT, [b"\0".join(values)]).cast(pl.String).str.split("\0").item()
-        texts = texts.filter(texts.str.starts_with("{").cum_min())
-        lines, start, end = [], 0, 0
+        texts = pl.Series([b"\0".join(values)]).cast(pl.String).str.split("\0").item()
+        texts = texts.filter((texts >= "{").cum_min())  # Every other value sorts below an object.
+        lines, line, start, end = [], self.line, 0, 0
         for length in texts.str.len_bytes().to_list():
             before, start = start, window.find(b"{", end)
-            self.line += window.count(b"\n", before, start)
-            lines.append(self.line)
+            lines.append(line := line + window.count(b"\n", before, start))
             end = start + length
-        self.line += window.count(b"\n", start, end)
-        self._at += (size := len(window[:end].decode()))
-        return size, _records(pl.DataFrame({LINE: pl.Series(lines, dtype=pl.Int64), TEXT: texts}))
+        size = len(window[:end].decode())
+        self._at, self.line = self._at + size, line + window.count(b"\n", start, end)
+        columns = {LINE: pl.Series(lines, dtype=pl.Int64), TAG: texts.clear(len(texts)), TEXT: texts}
+        return size, pl.DataFrame(columns)
 
     def _end_of_value(self) -> int | None:
         """None if more text is needed to tell."""
@@ -462,12 +462,9 @@ def frames_of(source: Source, *, lines: bool) -> Iterator[pl.DataFrame]:
     file = source.request_type.file
     if lines:
         frames = line_frames(source.stream, file.encoding, source.block_bytes)
-        return (_records(frame.filter(pl.col(TEXT).str.contains(r"\S"))) for frame in frames)
+        filled, untagged = pl.col(TEXT).str.contains(r"\S"), pl.lit(None, pl.String).alias(TAG)
+        return (frame.filter(filled).select(LINE, untagged, TEXT) for frame in frames)
     return _frames(iter(Walk(source)) if file.records_path else _top_level(source), source.block_bytes)
-
-
-def _records(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.select(LINE, pl.lit(None, pl.String).alias(TAG), TEXT)
 
 
 def _top_level(source: Source) -> Pieces:
@@ -499,11 +496,11 @@ def _frames(pieces: Pieces, block_bytes: int) -> Iterator[pl.DataFrame]:
         else:
             gather()
             parts.append(piece)
-            size += size_of(piece)
+            size += int(piece.estimated_size())
         if size >= block_bytes * 3 // 4:
             gather()
-            yield pl.concat(parts)
+            yield pl.concat(parts, rechunk=True)
             parts.clear()
             size = 0
     gather()
-    yield pl.concat(parts)
+    yield pl.concat(parts, rechunk=True)

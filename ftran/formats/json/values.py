@@ -8,7 +8,7 @@ import difflib
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from functools import cached_property, reduce
 from itertools import chain
@@ -61,6 +61,7 @@ def _constant(_: str) -> None:
 _PARSER = json.JSONDecoder(
     object_pairs_hook=_object, parse_int=Number, parse_float=Number, parse_constant=_constant
 )
+_ANY = msgspec.json.Decoder()
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ELEMENTS = msgspec.json.Decoder(list[msgspec.Raw])
 
@@ -107,12 +108,11 @@ def text_of(value: Any) -> str | None:
 def cells_of(written: pl.Series, level: "Level", decimal_mark: str) -> tuple[pl.Series, dict[int, Fault]]:
     """What a path found in the level, as text with this mark in numbers; and by row, why some have none."""
     faults: dict[int, Fault] = {}
-    quoted = written.str.starts_with('"')
+    quoted = _start_with(written, '"')
     # Only a string that ends in an escaped quote loses too much here, and it is decoded next.
     cells = written.str.strip_chars('"')
-    if len(rows := level.rows_with_escapes):
-        rows = rows.filter(quoted.gather(rows) & written.gather(rows).str.contains("\\", literal=True))
-        strings = msgspec.json.decode(f"[{written.gather(rows).str.join(',').item()}]")
+    if level.has_escapes and len(rows := (quoted & written.str.contains("\\", literal=True)).arg_true()):
+        strings = _ANY.decode(b"[%b]" % b",".join(_utf8(written.gather(rows))))
         cells.scatter(rows, pl.Series(strings, dtype=pl.String))
     if quoted.all():
         return cells, faults
@@ -163,15 +163,22 @@ def _utf8(texts: pl.Series) -> list[bytes]:
     return texts.cast(pl.Binary).to_list()
 
 
+def _start_with(texts: pl.Series, character: str) -> pl.Series:
+    """polars compares texts several times faster than it tests their starts."""
+    return (texts >= character) & (texts < chr(ord(character) + 1))
+
+
 def _colons(texts: pl.Series) -> pl.Series:
     return texts.str.count_matches(":", literal=True)
 
 
-def _may_repeat_a_key(values: pl.Series) -> pl.Series:
+def _rows_that_may_repeat_a_key(values: pl.Series) -> pl.Series:
     """Written again, a value that repeats a key lacks a colon, unless an escaped one makes up for it."""
-    decode, encode = msgspec.json.decode, msgspec.json.encode
-    colons = _each(lambda text: encode(decode(text)).count(b":"), _utf8(values), -1)
-    return (pl.Series(colons, dtype=pl.Int64) != _colons(values)) | values.str.contains(r"\\u003[aA]")
+    colons = _colons(values)
+    rows = (colons > 1).arg_true()
+    values, decode, encode = values.gather(rows), _ANY.decode, msgspec.json.Encoder().encode
+    again = pl.Series(_each(lambda text: encode(decode(text)).count(b":"), _utf8(values), -1), dtype=pl.Int64)
+    return rows.filter((again != colons.gather(rows)) | values.str.contains(r"\\u003[aA]"))
 
 
 class Schema:
@@ -184,8 +191,8 @@ class Schema:
 
     def learn(self, keys: Iterable[str]) -> bool:
         known = set(self.keys)
-        new = (key for key in keys if key not in known and len(key) < 1000)
-        usable = [key for key in dict.fromkeys(new) if not _NO_NAME_IN_A_STRUCT.search(key)]
+        new = (key for key in dict.fromkeys(keys) if key not in known and len(key) < 1000)
+        usable = [key for key in new if not _NO_NAME_IN_A_STRUCT.search(key)]
         if not (added := usable[: _MAX_STRUCT_KEYS - len(known)]):
             return False
         self.keys = self.keys + added
@@ -196,14 +203,7 @@ class Schema:
 
     def split(self, objects: pl.Series) -> tuple[dict[str, pl.Series], int]:
         """For each key the texts of its values, empty where it is absent; and the colons in all of them."""
-        decode, failed = msgspec.json.Decoder(self._struct).decode, self._struct()
-        texts, parts = _utf8(objects), [_join_values(b"%d" % number for number in range(len(self.keys)))]
-        for start in range(0, len(texts), _DECODED_AT_ONCE):  # A few at a time stay in the processor's cache.
-            structs = _each(decode, texts[start : start + _DECODED_AT_ONCE], failed)
-            parts.append(_join_rows(map(_join_values, map(msgspec.structs.astuple, structs))))
-        del texts
-        table = _join_rows([*parts, b""])
-        del parts
+        table = _join_rows(self._rows(objects))
         columns = pl.read_csv(
             table,
             separator="\0",
@@ -214,6 +214,15 @@ class Schema:
         )
         return dict(zip(self.keys, columns, strict=True)), table.count(b":")
 
+    def _rows(self, objects: pl.Series) -> Iterator[bytes]:
+        """A header, and then the objects' members as delimited text, which polars splits in one pass."""
+        decode, failed, texts = msgspec.json.Decoder(self._struct).decode, self._struct(), _utf8(objects)
+        yield _join_values(b"%d" % number for number in range(len(self.keys)))
+        for start in range(0, len(texts), _DECODED_AT_ONCE):  # A few at a time stay in the processor's cache.
+            structs = _each(decode, texts[start : start + _DECODED_AT_ONCE], failed)
+            yield _join_rows(map(_join_values, map(msgspec.structs.astuple, structs)))
+        yield b""
+
 
 class Level:
     """The text of the value that each of some records has at one place. It is empty where one has none.
@@ -223,7 +232,9 @@ class Level:
 
     def __init__(self, texts: pl.Series, schema: Schema) -> None:
         self.texts, self.schema = texts, schema
-        self.is_object = texts.str.starts_with("{")
+        self.is_object = _start_with(texts, "{")
+        self.has_others = not (self.is_object | (texts == "")).all()
+        """Whether any value is no object."""
         self.nowhere = self.is_object & False
         self._below: dict[str, Level] = {}
         self._unlisted: dict[str, dict[int, msgspec.Raw]] = defaultdict(dict)
@@ -250,11 +261,10 @@ class Level:
         if colons.sum() != self._sizes.sum() + colons_in_values:
             incomplete |= colons != reduce(add, map(_colons, self._members.values()), self._sizes)
         self._incomplete = incomplete.arg_true()
-        self._may_nest = colons_in_values > 0
 
     @cached_property
-    def rows_with_escapes(self) -> pl.Series:
-        return self.texts.str.contains("\\", literal=True).arg_true()
+    def has_escapes(self) -> bool:
+        return self.texts.str.contains("\\", literal=True).any()
 
     @cached_property
     def keys(self) -> set[str]:
@@ -302,12 +312,10 @@ class Level:
     def doubtful_rows(self) -> set[int]:
         """Among them are all whose object is not JSON or repeats a key, at any depth."""
         rows = set(self._incomplete).union(*(level.doubtful_rows() for level in self._below.values()))
-        for key, values in self._members.items() if self._may_nest else ():
-            unread = values.str.ends_with("]")
-            if key not in self._below:
-                unread |= values.str.ends_with("}")
-            if unread.any():
-                rows.update(unread.arg_true().filter(_may_repeat_a_key(values.filter(unread))))
+        for key, values in self._members.items():
+            if (values >= "[").any():  # Strings and numbers sort below it.
+                unread = _start_with(values, "[") | (_start_with(values, "{") & (key not in self._below))
+                rows.update(unread.arg_true().gather(_rows_that_may_repeat_a_key(values.filter(unread))))
         return rows
 
     def _column(self, rows: list[int], values: list[msgspec.Raw]) -> pl.Series:
@@ -359,7 +367,7 @@ class Paths:
             for key, end in ends.items():
                 found = end.zip_with(rows[key], found)
             found = found.set(ambiguous, f"{_FAULT}matches more than one key")
-        if not (level.is_object | (level.texts == "")).all():
+        if level.has_others:
             for start, kind in (r"^\[", "an array"), (r"^[^\[{n]", "a single value"):
                 problem = f"cannot be reached: its path leads into {kind}, where an object is expected"
                 found = found.set(level.texts.str.contains(start), _FAULT + problem)

@@ -1,4 +1,5 @@
 import json
+from itertools import accumulate
 
 import pytest
 
@@ -253,3 +254,21 @@ def test_what_json_cannot_use_is_a_mistake_in_the_request_type(toml):
 def test_a_records_own_fault_does_not_hide_that_an_array_is_broken():
     content = "[" + '{"a": 1},' * 300 + '{"a": NaN 1},{"a": 1}]'
     assert "not valid JSON" in refusal(content, 'fields = [{ name = "a" }]\nfile.format = "json"').message
+
+
+@pytest.mark.parametrize("gap", [",", ",\n\n", " \n"])
+@pytest.mark.parametrize(
+    "extra",
+    ['[{"a": 1},\n{"a": 2}]', '"é},{}"', "NaN", '"NaN"', "[" + '{"a": 0},' * 600 + "{}]"],
+    ids=["objects", "braces", "nan", "nan as text", "many objects"],
+)
+def test_a_long_run_of_records_is_cut_where_each_ends(gap, extra):
+    texts = [f'{{\n"a": {number}, "x": {extra if number % 7 == 3 else 0}}}' for number in range(1500)]
+    content = f"[{gap.join(texts)}]" if "," in gap else gap.join(texts)
+    result = read(content, one_field("a"))
+    assert result.records[TEXT].to_list() == texts
+    assert (
+        result.line_numbers == list(accumulate(((text + gap).count("\n") for text in texts), initial=1))[:-1]
+    )
+    sound = [number for number in range(1500) if extra != "NaN" or number % 7 != 3]
+    assert [int(row[0]) for row in result.rows if isinstance(row, tuple)] == sound

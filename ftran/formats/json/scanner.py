@@ -1,6 +1,7 @@
 """Cuts JSON text of any size into its records and the pieces around them, each with its line.
 
-msgspec takes only whole documents and gives no positions, so it cannot do this part.
+msgspec takes only whole documents and gives no positions. So the standard library steps over single values,
+and says where one is broken; msgspec measures runs of records.
 """
 
 import json
@@ -32,19 +33,21 @@ Pieces = Iterator[Piece | pl.DataFrame]
 Tagged = dict[str, Piece]
 
 STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
-RUN_AFTER = 2**15
-"""The characters of an array that make a call to polars worth its fixed cost."""
+RUN_AFTER = 200
+"""The elements of an array that make cutting a run of them at once worth its fixed cost."""
 
 _SPACE = re.compile(r"[ \t\n]*")
 # Unless told never to go back, `re` keeps a note of every escape in a string.
 _LONG_STRING = STRING.replace("*", "*+")
 _ALL_BUT_BRACKETS = re.compile(rf'(?:[^"\[\]{{}}]++|{_LONG_STRING}|".*)++', re.DOTALL)
 _TO_LAST_COMMA = re.compile(rf'(?:(?:[^",]++|{_LONG_STRING})*+,)*+')
-_BETWEEN_OBJECTS = re.compile(rb'\}(?=[ \t\n,]*+\{[ \t\n]*+["}])')
+_BETWEEN_OBJECTS = re.compile(rb'\}(?=[\s,]*+\{\s*+(?:"[^"]*+"\s*+:|\}))')
+_GAP = re.compile(rb"[ \t\n,]*")
 _STRING_OR_BRACE = re.compile(_LONG_STRING.encode() + rb"?|[{}]")
 _RAW = msgspec.json.Decoder(msgspec.Raw)
 _RAW_LIST = msgspec.json.Decoder(list[msgspec.Raw])
 _LONGEST_RUN = BLOCK_BYTES // 4
+_SEARCHED_BYTES = 2**12
 _HINT = "If the records are inside it, set records_path under [file]."
 _LONGEST_TOKEN = len(r"\ud83d\ude00")
 _SKIPPER = json.JSONDecoder(object_pairs_hook=len, parse_int=len, parse_float=len)
@@ -95,10 +98,10 @@ def broken(line: int, problem: str) -> FtranError:
     )
 
 
-def _likely_end(window: bytes, start: int, stop: int) -> int:
-    """Of the places in this span where one object follows another, the last that is nested least; or 0."""
+def _likely_end(window: bytes, stop: int) -> int:
+    """Of the places shortly before `stop` where one object follows another, the last least nested; or 0."""
     end = depth = least = 0
-    if first := _BETWEEN_OBJECTS.search(window, start, stop):
+    if first := _BETWEEN_OBJECTS.search(window, max(0, stop - _SEARCHED_BYTES), stop):
         end = first.end()
         for token in _STRING_OR_BRACE.finditer(window, end, stop):
             depth += (token[0] == b"{") - (token[0] == b"}")
@@ -107,18 +110,21 @@ def _likely_end(window: bytes, start: int, stop: int) -> int:
     return end
 
 
-def _first_values(window: bytes, reach: int, *, commas: bool) -> list[msgspec.Raw]:
-    """Some of the values that the window starts with. Most are shorter than `reach`.
+def _lengths_of_values(window: bytes, *, commas: bool) -> list[int]:
+    """Of some of the values that the window starts with.
 
     msgspec takes no text that stops inside a value or runs past the array's end, so it checks the guess.
     """
     stop = len(window)
     while stop:
-        if end := _likely_end(window, max(0, stop - reach), stop):
-            with suppress(msgspec.DecodeError, RecursionError):
-                run = memoryview(window)[:end]
-                return _RAW_LIST.decode(b"[%b]" % run) if commas else _RAW.decode_lines(run)
-        stop = stop // 2 if stop > reach else 0
+        if end := _likely_end(window, stop):
+            run = memoryview(window)[:end]
+            try:
+                return list(map(len, _RAW_LIST.decode(b"[%b]" % run) if commas else _RAW.decode_lines(run)))
+            except (msgspec.DecodeError, RecursionError):
+                # These fail only their own records, later. For now, numbers of the same length stand in.
+                window = window[:stop].replace(b"NaN", b"0.0").replace(b"Infinity", b"0.000000")
+        stop = stop // 2 if stop > _SEARCHED_BYTES else 0
     return []
 
 
@@ -200,35 +206,33 @@ class Cursor:
         self._move_to(end)
 
     def records(self, closer: str) -> Pieces:
-        """The elements of the array that starts here."""
-        size = reach = 0
+        """The elements of the array that starts here. Those that come in frames may still be broken."""
+        count = size = 0
         for _ in self.items(closer):
             self.peek()
-            if size >= RUN_AFTER:
-                size, run = self._objects(min(size * 4, _LONGEST_RUN), reach, commas=bool(closer))
-                if size:
+            if count >= RUN_AFTER:
+                size, run = self._run(min(size * 4, _LONGEST_RUN), commas=bool(closer))
+                if count := run.height:
                     yield run
                     continue
             line, text = self.line, self.value()
             yield Piece(line, None, text)
-            size, reach = size + len(text), 4 * len(text) + 1000
+            count, size = count + 1, size + len(text)
 
-    def _objects(self, size: int, reach: int, *, commas: bool) -> tuple[int, pl.DataFrame]:
-        """Some of the objects that come next within so many characters, and the characters that they take."""
+    def _run(self, size: int, *, commas: bool) -> tuple[int, pl.DataFrame]:
+        """The characters taken by some of the next values, at most `size`; and those values as records."""
         if len(self._text) - self._at < _LONGEST_RUN // 2:
             self._load()
         window = self._text[self._at : self._at + size].encode()
-        values = _first_values(window, reach, commas=commas)
-        texts = pl.Series([b"\0".join(values)]).cast(pl.String).str.split("\0").item()
-        texts = texts.filter((texts >= "{").cum_min())  # Every other value sorts below an object.
-        lines, line, start, end = [], self.line, 0, 0
-        for length in texts.str.len_bytes().to_list():
-            before, start = start, window.find(b"{", end)
+        lines, texts, line, start, end = [], [], self.line, 0, 0
+        for length in _lengths_of_values(window, commas=commas):
+            before, start = start, _GAP.match(window, end).end()  # type: ignore[union-attr]
             lines.append(line := line + window.count(b"\n", before, start))
-            end = start + length
+            texts.append(window[start : (end := start + length)])
         size = len(window[:end].decode())
         self._at, self.line = self._at + size, line + window.count(b"\n", start, end)
-        columns = {LINE: pl.Series(lines, dtype=pl.Int64), TAG: texts.clear(len(texts)), TEXT: texts}
+        column = pl.Series(texts, dtype=pl.Binary).cast(pl.String)
+        columns = {LINE: pl.Series(lines, dtype=pl.Int64), TAG: column.clear(len(texts)), TEXT: column}
         return size, pl.DataFrame(columns)
 
     def _end_of_value(self) -> int | None:

@@ -84,7 +84,8 @@ def _check_nesting(text: str, line: int) -> None:
 def _left_open(text: str, line: int) -> str:
     """The brackets that the text does not close."""
     opened = ""
-    for bracket in _ALL_BUT_BRACKETS.sub("", text):
+    # An object that follows another is no deeper.
+    for bracket in _ALL_BUT_BRACKETS.sub("", text).replace("}{", ""):
         opened = opened + bracket if bracket in "[{" else opened[:-1]
         if len(opened) > MAX_NESTING:
             raise too_deep(line)

@@ -119,7 +119,7 @@ def _lengths_of_values(window: bytes, *, commas: bool) -> list[int]:
     stop = len(window)
     while stop:
         if end := _likely_end(window, stop):
-            run = memoryview(window)[:end]
+            run = window[:end]
             try:
                 return list(map(len, _RAW_LIST.decode(b"[%b]" % run) if commas else _RAW.decode_lines(run)))
             except (msgspec.DecodeError, RecursionError):

@@ -1,6 +1,7 @@
 """Cuts JSON text of any size into its records and the pieces around them, each with its line.
 
-msgspec takes only whole documents and gives no positions, so it cannot do this part.
+msgspec takes only whole documents and gives no positions. So the standard library steps over single values,
+and says where one is broken; msgspec measures runs of records.
 """
 
 import json
@@ -9,6 +10,7 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import suppress
 
+import msgspec
 import polars as pl
 
 from ftran.errors import Code, FtranError
@@ -25,31 +27,30 @@ from ftran.formats.pieces import (
     unreadable,
 )
 from ftran.formats.text import line_frames
-from ftran.records.columns import LINE, TEXT, size_of
+from ftran.records.columns import LINE, TEXT
 
 Pieces = Iterator[Piece | pl.DataFrame]
 Tagged = dict[str, Piece]
 
 STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
-RUN_AFTER = 2**15
-"""The characters of an array that make a call to polars worth its fixed cost."""
+RUN_AFTER = 200
+"""The elements of an array that make cutting a run of them at once worth its fixed cost."""
 
 _SPACE = re.compile(r"[ \t\n]*")
 # Unless told never to go back, `re` keeps a note of every escape in a string.
 _LONG_STRING = STRING.replace("*", "*+")
 _ALL_BUT_BRACKETS = re.compile(rf'(?:[^"\[\]{{}}]++|{_LONG_STRING}|".*)++', re.DOTALL)
 _TO_LAST_COMMA = re.compile(rf'(?:(?:[^",]++|{_LONG_STRING})*+,)*+')
+_BETWEEN_OBJECTS = re.compile(rb'\}(?=[\s,]*+\{\s*+(?:"[^"]*+"\s*+:|\}))')
+_GAP = re.compile(rb"[ \t\n,]*")
+_STRING_OR_BRACE = re.compile(_LONG_STRING.encode() + rb"?|[{}]")
+_RAW = msgspec.json.Decoder(msgspec.Raw)
+_RAW_LIST = msgspec.json.Decoder(list[msgspec.Raw])
+_LONGEST_RUN = BLOCK_BYTES // 4
+_SEARCHED_BYTES = 2**12
 _HINT = "If the records are inside it, set records_path under [file]."
 _LONGEST_TOKEN = len(r"\ud83d\ude00")
 _SKIPPER = json.JSONDecoder(object_pairs_hook=len, parse_int=len, parse_float=len)
-
-
-def _balanced(depth: int) -> str:
-    inner = rf"|[\[{{]{_balanced(depth - 1)}[\]}}]" if depth else ""
-    return rf'(?:[^"\[\]{{}}]|{STRING}{inner})*'
-
-
-_OBJECT = rf"\{{{_balanced(12)}\}}"
 
 
 def has_more_values(text: str, most: int = MAX_VALUES) -> bool:
@@ -83,7 +84,8 @@ def _check_nesting(text: str, line: int) -> None:
 def _left_open(text: str, line: int) -> str:
     """The brackets that the text does not close."""
     opened = ""
-    for bracket in _ALL_BUT_BRACKETS.sub("", text):
+    # An object that follows another is no deeper.
+    for bracket in _ALL_BUT_BRACKETS.sub("", text).replace("}{", ""):
         opened = opened + bracket if bracket in "[{" else opened[:-1]
         if len(opened) > MAX_NESTING:
             raise too_deep(line)
@@ -95,6 +97,36 @@ def broken(line: int, problem: str) -> FtranError:
         f"The file is not valid JSON at line {line}: {problem}.",
         "Ask the sender to check the export and drop the file again.",
     )
+
+
+def _likely_end(window: bytes, stop: int) -> int:
+    """Of the places shortly before `stop` where one object follows another, the last least nested; or 0."""
+    end = depth = least = 0
+    if first := _BETWEEN_OBJECTS.search(window, max(0, stop - _SEARCHED_BYTES), stop):
+        end = first.end()
+        for token in _STRING_OR_BRACE.finditer(window, end, stop):
+            depth += (token[0] == b"{") - (token[0] == b"}")
+            if depth <= least and _BETWEEN_OBJECTS.match(window, token.start()):
+                end, least = token.end(), depth
+    return end
+
+
+def _lengths_of_values(window: bytes, *, commas: bool) -> list[int]:
+    """Of some of the values that the window starts with.
+
+    msgspec takes no text that stops inside a value or runs past the array's end, so it checks the guess.
+    """
+    stop = len(window)
+    while stop:
+        if end := _likely_end(window, stop):
+            run = window[:end]
+            try:
+                return list(map(len, _RAW_LIST.decode(b"[%b]" % run) if commas else _RAW.decode_lines(run)))
+            except (msgspec.DecodeError, RecursionError):
+                # These fail only their own records, later. For now, numbers of the same length stand in.
+                window = window[:stop].replace(b"NaN", b"0.0").replace(b"Infinity", b"0.000000")
+        stop = stop // 2 if stop > _SEARCHED_BYTES else 0
+    return []
 
 
 class Cursor:
@@ -176,31 +208,33 @@ class Cursor:
 
     def records(self, closer: str) -> Pieces:
         """The elements of the array that starts here. Those that come in frames may still be broken."""
-        size = 0
+        count = size = 0
         for _ in self.items(closer):
             self.peek()
+            if count >= RUN_AFTER:
+                size, run = self._run(min(size * 4, _LONGEST_RUN), commas=bool(closer))
+                if count := run.height:
+                    yield run
+                    continue
             line, text = self.line, self.value()
             yield Piece(line, None, text)
-            if (size := size + len(text)) >= RUN_AFTER:
-                if len(self._text) - self._at < BLOCK_BYTES // 8:
-                    self._load()
-                start = self._at
-                run = self._objects("," if closer else "", min(size * 4, BLOCK_BYTES))
-                size = self._at - start
-                yield run
+            count, size = count + 1, size + len(text)
 
-    def _objects(self, comma: str, size: int) -> pl.DataFrame:
-        """The objects that come next and are whole within so many characters, whatever their keys."""
-        # The last match is all that is left, so that none starts inside a record. The ! makes sure of one.
-        window = pl.Series(TEXT, [self._text[self._at : self._at + size] + "!"])
-        pattern = rf"[ \t\n]*{comma}[ \t\n]*{_OBJECT}|(?s:.+)"
-        with_gaps = window.str.extract_all(pattern).item().head(-1)
-        texts = with_gaps.str.strip_chars_start(" \t\n,")
-        ends = with_gaps.str.count_matches("\n", literal=True).cast(pl.Int64).cum_sum() + self.line
-        if len(texts):
-            self.line = ends[-1]
-            self._at += with_gaps.str.len_chars().sum()
-        return _records(pl.DataFrame({LINE: ends - texts.str.count_matches("\n", literal=True), TEXT: texts}))
+    def _run(self, size: int, *, commas: bool) -> tuple[int, pl.DataFrame]:
+        """The characters taken by some of the next values, at most `size`; and those values as records."""
+        if len(self._text) - self._at < _LONGEST_RUN // 2:
+            self._load()
+        window = self._text[self._at : self._at + size].encode()
+        lines, texts, line, start, end = [], [], self.line, 0, 0
+        for length in _lengths_of_values(window, commas=commas):
+            before, start = start, _GAP.match(window, end).end()  # type: ignore[union-attr]
+            lines.append(line := line + window.count(b"\n", before, start))
+            texts.append(window[start : (end := start + length)])
+        size = len(window[:end].decode())
+        self._at, self.line = self._at + size, line + window.count(b"\n", start, end)
+        column = pl.Series(texts, dtype=pl.Binary).cast(pl.String)
+        columns = {LINE: pl.Series(lines, dtype=pl.Int64), TAG: column.clear(len(texts)), TEXT: column}
+        return size, pl.DataFrame(columns)
 
     def _end_of_value(self) -> int | None:
         """None if more text is needed to tell."""
@@ -433,12 +467,9 @@ def frames_of(source: Source, *, lines: bool) -> Iterator[pl.DataFrame]:
     file = source.request_type.file
     if lines:
         frames = line_frames(source.stream, file.encoding, source.block_bytes)
-        return (_records(frame.filter(pl.col(TEXT).str.contains(r"\S"))) for frame in frames)
+        filled, untagged = pl.col(TEXT).str.contains(r"\S"), pl.lit(None, pl.String).alias(TAG)
+        return (frame.filter(filled).select(LINE, untagged, TEXT) for frame in frames)
     return _frames(iter(Walk(source)) if file.records_path else _top_level(source), source.block_bytes)
-
-
-def _records(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.select(LINE, pl.lit(None, pl.String).alias(TAG), TEXT)
 
 
 def _top_level(source: Source) -> Pieces:
@@ -470,11 +501,11 @@ def _frames(pieces: Pieces, block_bytes: int) -> Iterator[pl.DataFrame]:
         else:
             gather()
             parts.append(piece)
-            size += size_of(piece)
+            size += int(piece.estimated_size())
         if size >= block_bytes * 3 // 4:
             gather()
-            yield pl.concat(parts)
+            yield pl.concat(parts, rechunk=True)
             parts.clear()
             size = 0
     gather()
-    yield pl.concat(parts)
+    yield pl.concat(parts, rechunk=True)

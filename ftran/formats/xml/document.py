@@ -7,7 +7,9 @@ text nor the line on which its tag starts, so `blocks_of` finds the named tags i
 import re
 import secrets
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import chain
 from typing import Any, BinaryIO, Final, NamedTuple, cast
 
 import polars as pl
@@ -198,16 +200,29 @@ def blocks_of(source: Source, prolog: Prolog, tags: dict[str, str | None]) -> It
     texts, start = text_of_file(source), ""
     while len(start) <= len(prolog.text):
         start += next(texts)
-    line, pending = 1 + prolog.text.count("\n"), start[len(prolog.text) :].encode()
-    for text in texts:
-        # Every tag that starts before the last < is whole.
-        block = _block(pending[: max(pending.rfind(b"<"), 0)], line, tags, last=False)
-        line, pending = block.lines[-1], pending[len(block.text) :]
-        _check_size(pending, "element or text", line)
-        if block.text:  # Else not even the root may have begun.
-            yield block
-        pending += text.encode()
-    yield _block(pending, line, tags, last=True)
+    line, rest, text = 1 + prolog.text.count("\n"), b"", start[len(prolog.text) :]
+    block = None
+    # The next block is cut while lxml works on this one. Only the caller's thread reads the stream.
+    with ThreadPoolExecutor(1) as beside:
+        for following in chain(texts, [None]):
+            coming = beside.submit(_cut, rest, text, line, tags, last=following is None)
+            if block and block.text:  # Else not even the root may have begun.
+                yield block
+            block, rest = coming.result()
+            line, text = block.lines[-1], following or ""
+    yield cast(Block, block)
+
+
+def _cut(
+    rest: bytes, more: str, line: int, tags: dict[str, str | None], *, last: bool
+) -> tuple[Block, bytes]:
+    """The next block, and the rest of the text."""
+    text = rest + more.encode()
+    # Every tag that starts before the last < is whole.
+    block = _block(text if last else text[: max(text.rfind(b"<"), 0)], line, tags, last=last)
+    rest = text[len(block.text) :]
+    _check_size(rest, "element or text", block.lines[-1])
+    return block, rest
 
 
 def _block(text: bytes, line: int, tags: dict[str, str | None], *, last: bool) -> Block:

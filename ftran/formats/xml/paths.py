@@ -15,7 +15,7 @@ from ftran.config.type_spec import Locator
 from ftran.errors import Code, FtranError
 from ftran.formats.json_xml_values import plain
 from ftran.formats.pieces import unreadable
-from ftran.formats.xml.document import Element, local, name_of
+from ftran.formats.xml.document import ENGINE, Element, local, name_of
 
 _NAME = r"[^\W\d][\w.\-]*"
 QUALIFIED_NAME = rf"(?:{_NAME}:)?{_NAME}"
@@ -35,18 +35,20 @@ _BY_NAMES_ALONE = re.compile(rf"(?:(?:\.|@?{QUALIFIED_NAME}|text\(\))(?:\[(?:[0-
 _CHILD_STEPS = re.compile(rf"(?:{_NAME}/)*@?{_NAME}")
 _HINT = "Write a path from the record's tag, such as Amt/@Ccy, or up and then down, such as ../Dbtr/Nm."
 
-# The XSLT writes BREAK, a path's number, BREAK and the value for each match. No file can hold these two.
-_BREAK, _HOLDS_ELEMENTS = (f"{sign}{secrets.token_urlsafe(6)}" for sign in "|^")
-_STYLESHEET = f"""<stylesheet version="1.0" xmlns="http://www.w3.org/1999/XSL/Transform"
-    xmlns:ftran="urn:ftran" {{declarations}}>
+# The XSLT writes a label before each value: BREAK, which no file can hold, and the path's number.
+_BREAK = f"|{secrets.token_urlsafe(6)}"
+_NEXT_ELEMENT, _HOLDS_ELEMENTS = -1, -2
+"""The numbers of two labels that are no path's. The second is about the value before it."""
+_STYLESHEET = """<stylesheet version="1.0" xmlns="http://www.w3.org/1999/XSL/Transform"
+    xmlns:ftran="urn:ftran" {declarations}>
   <output method="text" encoding="utf-8"/>
   <template match="/">
     <for-each select="ftran:one-for-each-batch()">
-      <for-each select="ftran:next-batch()">{_BREAK}-1{_BREAK}{{body}}</for-each>
+      <for-each select="ftran:next-batch()">{next_element}{body}</for-each>
     </for-each>
   </template>
-  <template match="*">{_HOLDS_ELEMENTS}</template>
-  {{templates}}
+  <template match="*">{holds_elements}</template>
+  {templates}
 </stylesheet>"""
 _BATCH = 250
 """lxml takes quadratic time to hand a list of elements to XSLT."""
@@ -126,7 +128,7 @@ class Column(NamedTuple):
     """Why there is no single value, in words that follow the name of the field."""
 
     def gather(self, rows: pl.Series) -> "Column":
-        return Column(self.values.gather(rows), self.faults.gather(rows))
+        return Column(self.values[rows], self.faults[rows])
 
 
 class Extractor:
@@ -205,6 +207,9 @@ def _stylesheet(paths: Sequence[Path], namespaces: set[str]) -> str:
     templates: list[str] = []
     modes = count()
 
+    def label(number: int) -> str:
+        return f"{_BREAK}{number:0{_digits(len(paths))}}"
+
     def pattern(step: str) -> str:
         axis, name = "@" * step.startswith("@"), step.lstrip("@")
         if not is_few or not name.isascii():  # Some letters are not allowed in a pattern's name.
@@ -213,7 +218,7 @@ def _stylesheet(paths: Sequence[Path], namespaces: set[str]) -> str:
 
     def body(rests: list[tuple[int, tuple[str, ...]]], value: str) -> str:
         """For a node that these paths have reached, each with its number and its remaining steps."""
-        written = "".join(f"{_BREAK}{number}{_BREAK}{value}" for number, rest in rests if not rest)
+        written = "".join(label(number) + value for number, rest in rests if not rest)
         mode, steps = f'mode="m{next(modes)}"', {rest[0] for _, rest in rests if rest}
         for step in steps:
             further = [(number, rest[1:]) for number, rest in rests if rest[:1] == (step,)]
@@ -226,36 +231,50 @@ def _stylesheet(paths: Sequence[Path], namespaces: set[str]) -> str:
 
     start = body([(number, steps) for number, path in enumerate(paths) for steps in path.steps], "")
     for number, path in enumerate(paths):
-        select, label = f"select={quoteattr(path.expression)}", f"{_BREAK}{number}{_BREAK}"
+        select = f"select={quoteattr(path.expression)}"
         if not path.finds_nodes:
-            start += f"{label}<value-of {select}/>"
+            start += f"{label(number)}<value-of {select}/>"
         elif not path.steps:
-            start += (
-                f'<for-each {select}>{label}<value-of select="."/><apply-templates select="*"/></for-each>'
-            )
-    declarations = " ".join(f"xmlns:{prefix}={quoteattr(uri)}" for prefix, uri in prefixes.items())
-    return _STYLESHEET.format(declarations=declarations, body=start, templates="".join(templates))
+            value = '<value-of select="."/><apply-templates select="*"/>'
+            start += f"<for-each {select}>{label(number)}{value}</for-each>"
+    return _STYLESHEET.format(
+        declarations=" ".join(f"xmlns:{prefix}={quoteattr(uri)}" for prefix, uri in prefixes.items()),
+        next_element=label(_NEXT_ELEMENT),
+        holds_elements=label(_HOLDS_ELEMENTS),
+        body=start,
+        templates="".join(templates),
+    )
+
+
+def _digits(paths: int) -> int:
+    """The width of a label's number, with room for a sign."""
+    return len(str(paths)) + 1
 
 
 def _columns(text: bytes, height: int, width: int) -> list[Column]:
     """From what the XSLT wrote."""
-    parts = pl.Series([text]).cast(pl.String).str.split(_BREAK)[0]
-    numbers, values = parts[1::2].cast(pl.Int32), parts[2::2]
-    starts_row = numbers < 0
-    # Each match's place among all the cells, column after column.
-    places = (numbers * height + starts_row.cum_sum() - 1).filter(~starts_row)
-    values = values.filter(~starts_row)
-    cells = pl.Series(dtype=pl.UInt32).clear(height * width)
-    cells.scatter(places, pl.int_range(len(values), dtype=pl.UInt32, eager=True))
-    is_several, faults = cells.count() < len(values), pl.Series(dtype=pl.String).clear(height * width)
-    if _HOLDS_ELEMENTS.encode() in text:
-        holders = places.filter(values.str.contains(_HOLDS_ELEMENTS, literal=True))
+    part, number = pl.col("part"), pl.col("number")
+    row = (number == _NEXT_ELEMENT).cum_sum().cast(pl.Int32) - 1
+    matches = (
+        pl.LazyFrame({"part": [text]})
+        .select(part.cast(pl.String).str.split(_BREAK).explode(empty_as_null=False).slice(1))
+        .select(number=part.str.head(_digits(width)).cast(pl.Int32), value=part.str.slice(_digits(width)))
+        # Each match's place among all the cells, column after column.
+        .with_columns(place=number * height + row, holds=number.shift(-1) == _HOLDS_ELEMENTS)
+        .filter(number >= 0)
+        .with_row_index()
+        .collect(engine=ENGINE)
+    )
+    cells = pl.Series(dtype=pl.UInt32).clear(height * width).scatter(matches["place"], matches["index"])
+    is_several, faults = cells.count() < matches.height, pl.Series(dtype=pl.String).clear(height * width)
+    if matches["holds"].any():
+        holders = matches["place"].filter(matches["holds"])
         faults.scatter(holders, "is an element that holds other elements, where one value is expected")
     if is_several:
-        several = places.alias("place").value_counts().filter(pl.col("count") > 1)
+        several = matches["place"].value_counts().filter(pl.col("count") > 1)
         sentence = pl.format("matches {} times, where one value is expected", "count")
         faults.scatter(several["place"], several.select(sentence).to_series())
-    values = values.gather(cells.set(faults.is_not_null(), None) if faults.count() else cells)
+    values = matches["value"][cells.set(faults.is_not_null(), None) if faults.count() else cells]
     return [
         Column(values.slice(at * height, height), faults.slice(at * height, height)) for at in range(width)
     ]

@@ -232,3 +232,17 @@ def test_records_under_another_tag_are_not_taken_for_an_empty_file():
     error = refusal(DOC.replace("Tx>", "Payment>"), PLAIN)
     assert error.code is Code.UNREADABLE
     assert "record_tag" in error.message
+
+
+@pytest.mark.parametrize("width", [1, 9, 10, 101])
+def test_each_of_many_fields_keeps_its_own_value_and_fault(width):
+    fields = ", ".join(f'{{ name = "f{number}" }}' for number in range(width))
+    values = tuple(f"-{number + 1}" for number in range(width))
+    children = "".join(f"<f{number}>{value}</f{number}>" for number, value in enumerate(values))
+    last = f"f{width - 1}"
+    found = read(
+        f"<d><r>{children}</r><r><{last}>1<i/></{last}></r></d>",
+        f'fields = [{fields}]\n[file]\nformat = "xml"\nrecord_tag = "r"',
+    )
+    fault = f"{last} is an element that holds other elements, where one value is expected."
+    assert found.rows == [values, fault]

@@ -246,3 +246,8 @@ def test_each_of_many_fields_keeps_its_own_value_and_fault(width):
     )
     fault = f"{last} is an element that holds other elements, where one value is expected."
     assert found.rows == [values, fault]
+
+
+def test_none_of_many_very_short_records_is_lost():
+    found = read("<Doc>" + "<Tx/>\n" * 210_000 + "</Doc>", one_field("Nm"))
+    assert found.line_numbers == list(range(1, 210_001))

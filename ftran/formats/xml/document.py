@@ -52,6 +52,7 @@ _XML_DECLARATION = re.compile(
 )
 _ROOT = re.compile(rf"<{_PREFIX}([^\x00- <>/:!?*{{}}]+)(?=[\s/>])")
 _MAX_PROLOG_BYTES = 2**20
+_TAGS_PER_BLOCK = 200_000
 
 ENGINE: Final = "in-memory"
 """On a block, the streaming engine takes longer to start than the work does."""
@@ -197,7 +198,7 @@ def _check_subset(subset: str) -> None:
 
 def blocks_of(source: Source, prolog: Prolog, tags: dict[str, str | None]) -> Iterator[Block]:
     """The text after the prolog. `tags` has the TAG of each element's name."""
-    texts, start = text_of_file(source), ""
+    texts, start = chain.from_iterable(map(_divided, text_of_file(source))), ""
     while len(start) <= len(prolog.text):
         start += next(texts)
     line, rest, text = 1 + prolog.text.count("\n"), b"", start[len(prolog.text) :]
@@ -211,6 +212,12 @@ def blocks_of(source: Source, prolog: Prolog, tags: dict[str, str | None]) -> It
             block, rest = coming.result()
             line, text = block.lines[-1], following or ""
     yield cast(Block, block)
+
+
+def _divided(text: str) -> list[str]:
+    """A block's memory grows with its tags more than with its length."""
+    parts = text.count("<") // _TAGS_PER_BLOCK + 1
+    return [text[len(text) * part // parts : len(text) * (part + 1) // parts] for part in range(parts)]
 
 
 def _cut(

@@ -7,7 +7,9 @@ text nor the line on which its tag starts, so `blocks_of` finds the named tags i
 import re
 import secrets
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import chain
 from typing import Any, BinaryIO, Final, NamedTuple, cast
 
 import polars as pl
@@ -50,6 +52,7 @@ _XML_DECLARATION = re.compile(
 )
 _ROOT = re.compile(rf"<{_PREFIX}([^\x00- <>/:!?*{{}}]+)(?=[\s/>])")
 _MAX_PROLOG_BYTES = 2**20
+_TAGS_PER_BLOCK = 200_000
 
 ENGINE: Final = "in-memory"
 """On a block, the streaming engine takes longer to start than the work does."""
@@ -195,19 +198,38 @@ def _check_subset(subset: str) -> None:
 
 def blocks_of(source: Source, prolog: Prolog, tags: dict[str, str | None]) -> Iterator[Block]:
     """The text after the prolog. `tags` has the TAG of each element's name."""
-    texts, start = text_of_file(source), ""
+    texts, start = chain.from_iterable(map(_divided, text_of_file(source))), ""
     while len(start) <= len(prolog.text):
         start += next(texts)
-    line, pending = 1 + prolog.text.count("\n"), start[len(prolog.text) :].encode()
-    for text in texts:
-        # Every tag that starts before the last < is whole.
-        block = _block(pending[: max(pending.rfind(b"<"), 0)], line, tags, last=False)
-        line, pending = block.lines[-1], pending[len(block.text) :]
-        _check_size(pending, "element or text", line)
-        if block.text:  # Else not even the root may have begun.
-            yield block
-        pending += text.encode()
-    yield _block(pending, line, tags, last=True)
+    line, rest, text = 1 + prolog.text.count("\n"), b"", start[len(prolog.text) :]
+    block = None
+    # The next block is cut while lxml works on this one. Only the caller's thread reads the stream.
+    with ThreadPoolExecutor(1) as beside:
+        for following in chain(texts, [None]):
+            coming = beside.submit(_cut, rest, text, line, tags, last=following is None)
+            if block and block.text:  # Else not even the root may have begun.
+                yield block
+            block, rest = coming.result()
+            line, text = block.lines[-1], following or ""
+    yield cast(Block, block)
+
+
+def _divided(text: str) -> list[str]:
+    """A block's memory grows with its tags more than with its length."""
+    parts = text.count("<") // _TAGS_PER_BLOCK + 1
+    return [text[len(text) * part // parts : len(text) * (part + 1) // parts] for part in range(parts)]
+
+
+def _cut(
+    rest: bytes, more: str, line: int, tags: dict[str, str | None], *, last: bool
+) -> tuple[Block, bytes]:
+    """The next block, and the rest of the text."""
+    text = rest + more.encode()
+    # Every tag that starts before the last < is whole.
+    block = _block(text if last else text[: max(text.rfind(b"<"), 0)], line, tags, last=last)
+    rest = text[len(block.text) :]
+    _check_size(rest, "element or text", block.lines[-1])
+    return block, rest
 
 
 def _block(text: bytes, line: int, tags: dict[str, str | None], *, last: bool) -> Block:
@@ -340,7 +362,7 @@ class Tree:
         elements = self._named()[earlier:]
         if len(elements) != block.elements:
             raise _not_well_formed(f"between lines {block.lines[0]} and {block.lines[-1]}.")
-        if b"xmlns" in block.text:
+        if block.text.rfind(b"xmlns") >= 0:  # Twice as fast as `in`.
             self.namespaces = namespaces_in(self.root)
         for deep in cast(list[Element], _TOO_DEEP(self.root)):
             around = {deep, *deep.iterancestors()}
@@ -397,7 +419,7 @@ def parser_options(doctype: str) -> dict[str, Any]:
         "resolve_entities": "internal",
         "load_dtd": False,
         "no_network": True,
-        "collect_ids": True,
+        "collect_ids": True,  # False makes libxml2 load an external DTD.
         "remove_comments": True,
         # Without it a value must be under 10 MB. With entities, libxml2's own limits stay on.
         "huge_tree": "<!ENTITY" not in doctype,

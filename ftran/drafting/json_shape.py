@@ -20,10 +20,9 @@ from ftran.drafting.shape import (
     no_records,
 )
 from ftran.errors import FtranError
+from ftran.formats.documents import Fault, Source, too_deep
 from ftran.formats.json.scanner import STRING, Cursor, check_bounds
 from ftran.formats.json.values import Number, parse, steps_of, text_of
-from ftran.formats.json_xml_frames import Source, too_deep
-from ftran.formats.json_xml_values import Fault
 from ftran.formats.pieces import BLOCK_BYTES, MAX_NESTING
 from ftran.records.columns import FAULT, TEXT, cell
 

@@ -17,7 +17,7 @@ from ftran.drafting.shape import (
     check_width,
     no_records,
 )
-from ftran.formats.json_xml_frames import Source, too_deep
+from ftran.formats.documents import Source, too_deep
 from ftran.formats.pieces import MAX_NESTING
 from ftran.formats.xml.document import local, malformed, name_of, parser_options, prolog_of, text_of_file
 

@@ -12,9 +12,9 @@ from ftran.config.request_type import RequestType, TypeSource
 from ftran.config.type_spec import Field
 from ftran.engine.type_check import checked
 from ftran.errors import Code, FtranError
+from ftran.formats.documents import Fault
 from ftran.formats.json.scanner import has_more_values
 from ftran.formats.json.values import characters_of, parse, text_of
-from ftran.formats.json_xml_values import Fault
 from ftran.formats.pieces import MAX_COLUMNS
 
 MAX_RECORDS = 1000

@@ -15,6 +15,15 @@ from ftran.config.toml import Mistake
 from ftran.config.type_spec import Field, Locator
 from ftran.errors import FtranError
 from ftran.formats.controls import padded_like
+from ftran.formats.documents import (
+    Fault,
+    Source,
+    layout_of,
+    plain,
+    refuse_options,
+    rows_at_a_time,
+    with_located,
+)
 from ftran.formats.json.scanner import broken, check_all_bounds, check_bounds, frames_of, is_lines
 from ftran.formats.json.values import (
     Level,
@@ -28,8 +37,6 @@ from ftran.formats.json.values import (
     steps_of,
     value_or_fault,
 )
-from ftran.formats.json_xml_frames import Source, layout_of, refuse_options, rows_at_a_time, with_located
-from ftran.formats.json_xml_values import Fault, plain
 from ftran.formats.pieces import BLOCK_BYTES, FILLER, TAG, unreadable
 from ftran.formats.text import head_of, text_dialect, write_text
 from ftran.records.columns import FAULT, FAULT_FIELD, LINE, TEXT, Layout, cell

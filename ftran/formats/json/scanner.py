@@ -14,9 +14,8 @@ import msgspec
 import polars as pl
 
 from ftran.errors import Code, FtranError
+from ftran.formats.documents import PIECE_SCHEMA, Piece, Source, is_too_long, plain, too_deep, too_long
 from ftran.formats.json.values import NotJson, is_near, steps_of
-from ftran.formats.json_xml_frames import PIECE_SCHEMA, Piece, Source, is_too_long, too_deep, too_long
-from ftran.formats.json_xml_values import plain
 from ftran.formats.pieces import (
     BLOCK_BYTES,
     FILLER,

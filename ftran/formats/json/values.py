@@ -19,7 +19,7 @@ import msgspec
 import polars as pl
 
 from ftran.config.type_spec import Locator
-from ftran.formats.json_xml_values import Fault, plain
+from ftran.formats.documents import Fault, plain
 from ftran.formats.pieces import MAX_COLUMNS, unreadable
 
 Number = msgspec.Raw

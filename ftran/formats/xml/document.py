@@ -16,7 +16,7 @@ import polars as pl
 from lxml import etree
 
 from ftran.errors import FtranError
-from ftran.formats.json_xml_frames import Source, too_deep, too_long
+from ftran.formats.documents import Source, too_deep, too_long
 from ftran.formats.pieces import FILLER, MAX_NESTING, MAX_RECORD_BYTES, MAX_VALUES, TAG, unreadable
 from ftran.formats.text import codec_of
 from ftran.records.columns import LINE, TEXT

@@ -13,7 +13,7 @@ from ftran.config.toml import Mistake
 from ftran.config.type_spec import Locator
 from ftran.errors import Code, FtranError
 from ftran.formats.controls import padded_like
-from ftran.formats.json_xml_frames import refuse_options
+from ftran.formats.documents import refuse_options
 from ftran.formats.pieces import FILLER, MAX_RECORD_BYTES, TAG
 from ftran.formats.text import write_text
 from ftran.formats.xml.document import Element, is_open, local, parse_tagged, tags_in

@@ -13,7 +13,7 @@ from lxml import etree
 from ftran.config.toml import Mistake
 from ftran.config.type_spec import Locator
 from ftran.errors import Code, FtranError
-from ftran.formats.json_xml_values import plain
+from ftran.formats.documents import plain
 from ftran.formats.pieces import unreadable
 from ftran.formats.xml.document import ENGINE, Element, local, name_of
 

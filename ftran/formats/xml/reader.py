@@ -14,7 +14,7 @@ from lxml import etree
 
 from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError
-from ftran.formats.json_xml_frames import PIECE_SCHEMA, Source, layout_of, rows_at_a_time
+from ftran.formats.documents import PIECE_SCHEMA, Source, layout_of, rows_at_a_time
 from ftran.formats.pieces import (
     BLOCK_BYTES,
     FILLER,

@@ -12,6 +12,7 @@ from pydantic import BeforeValidator
 from ftran.errors import FtranError, NeedsChoiceError
 from ftran.portal.access import actions, users
 from ftran.portal.access.visit import csrf_token, visit_of
+from ftran.portal.operations.masking import MASK
 from ftran.portal.pages import words
 from ftran.portal.refusals import status_of
 from ftran.wording import cause_clause, is_sentence, labelled_cause, storable
@@ -28,7 +29,7 @@ templates = jinja2.Environment(
     auto_reload=False,
 )
 templates.filters.update(words.FILTERS)
-templates.globals |= {"words": words, "next_step": words.next_step}
+templates.globals |= {"words": words, "MASK": MASK, "next_step": words.next_step}
 templates.globals |= {function.__name__: function for function in (is_sentence, cause_clause, labelled_cause)}
 # Compiled now, so that the first visitor does not wait for it.
 for _name in templates.list_templates():

@@ -1,7 +1,8 @@
-"""What the JSON and XML readers share: text that can be read twice at once, and frames of pieces."""
+"""What the JSON and XML readers share: text that can be read twice at once, frames of pieces, and faults."""
 
 import io
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import BinaryIO, NamedTuple, cast
 
 import polars as pl
@@ -10,13 +11,25 @@ from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake
 from ftran.config.type_spec import FileFormat, Locator
 from ftran.errors import FtranError
-from ftran.formats.pieces import MAX_NESTING, MAX_RECORD_BYTES, MAX_VALUES, TAG, located, unreadable
+from ftran.formats.pieces import (
+    MAX_COLUMNS,
+    MAX_NESTING,
+    MAX_RECORD_BYTES,
+    MAX_VALUES,
+    TAG,
+    located,
+    unreadable,
+)
+from ftran.formats.table import simplified
 from ftran.formats.text import text_blocks
 from ftran.records.columns import LINE, TEXT, Layout, Place
 
 PIECE_SCHEMA = {LINE: pl.Int64, TAG: pl.String, TEXT: pl.String}
 
 _MAX_CELLS = 2_000_000
+
+plain = lru_cache(maxsize=4 * MAX_COLUMNS)(simplified)
+"""A name without its case and spacing. The same few come in every record."""
 
 
 class Piece(NamedTuple):
@@ -105,3 +118,14 @@ def too_deep(line: int) -> FtranError:
 
 def is_too_long(text: str) -> bool:
     return len(text) > MAX_RECORD_BYTES // 4 and len(text.encode()) > MAX_RECORD_BYTES
+
+
+class Fault(Exception):
+    """Why well-formed text gives no value, in words that quote none of it."""
+
+    def __init__(self, problem: str, key: str | None = None) -> None:
+        super().__init__(problem)
+        self.key = key
+
+    def added_to(self, earlier: str | None, field: str) -> str:
+        return f"{earlier or ''} {field} {self}.".lstrip()

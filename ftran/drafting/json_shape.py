@@ -20,7 +20,7 @@ from ftran.drafting.shape import (
     no_records,
 )
 from ftran.errors import FtranError
-from ftran.formats.documents import Fault, Source, too_deep
+from ftran.formats.documents import Document, Fault, too_deep
 from ftran.formats.json.scanner import STRING, Cursor, check_bounds
 from ftran.formats.json.values import Number, parse, steps_of, text_of
 from ftran.formats.pieces import BLOCK_BYTES, MAX_NESTING
@@ -33,7 +33,7 @@ _CONTROL_KEY = f'(?i)^"(?:{HEADER_WORDS}|{FOOTER_WORDS})":'
 
 
 def describe_json(stream: BinaryIO, shape: Shape) -> None:
-    if path := _records_path(Cursor(Source(stream, shape.request_type(), BLOCK_BYTES).blocks())):
+    if path := _records_path(Cursor(Document(stream, shape.request_type(), BLOCK_BYTES).blocks())):
         shape.file["records_path"] = path
     kinds: dict[Keys, set[type]] = defaultdict(set)
     for block in shape.reading(stream):

@@ -17,7 +17,7 @@ from ftran.drafting.shape import (
     check_width,
     no_records,
 )
-from ftran.formats.documents import Source, too_deep
+from ftran.formats.documents import Document, too_deep
 from ftran.formats.pieces import MAX_NESTING
 from ftran.formats.xml.document import local, malformed, name_of, parser_options, prolog_of, text_of_file
 
@@ -49,7 +49,7 @@ Tree = dict[Names, _Node]
 
 
 def describe_xml(stream: BinaryIO, shape: Shape) -> None:
-    tree = _tree(Source(stream, shape.request_type(), _BLOCK_BYTES))
+    tree = _tree(Document(stream, shape.request_type(), _BLOCK_BYTES))
     root = next(iter(tree))
     shape.header = _take_control(tree, HEADER_WORDS)
     shape.footer = _take_control(tree, FOOTER_WORDS)
@@ -79,7 +79,7 @@ def describe_xml(stream: BinaryIO, shape: Shape) -> None:
         raise no_records()
 
 
-def _tree(source: Source) -> Tree:
+def _tree(source: Document) -> Tree:
     options = parser_options(prolog_of(source).doctype)
     parser = etree.XMLPullParser(("start", "end"), **options, remove_pis=True)
     blocks = text_of_file(source)

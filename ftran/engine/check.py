@@ -120,6 +120,8 @@ class _Checker:
         server = f"PostgreSQL {connection.info.server_version // 10_000}{', embedded' if embedded else ''}"
         schema = migrations.describe(connection)
         if not migrations.pending(connection):
+            connection.close()  # One at a time, for a pooler that has only one to give.
+            self._connection = self._engine.connection
             require_current(self._engine)
         return f"{server}; {schema}"
 

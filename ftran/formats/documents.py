@@ -58,7 +58,7 @@ class _View:
         return data
 
 
-class Source(NamedTuple):
+class Document(NamedTuple):
     stream: BinaryIO
     request_type: RequestType
     block_bytes: int

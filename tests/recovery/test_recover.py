@@ -289,6 +289,7 @@ def test_an_event_after_a_restore_has_an_id_that_none_had(customers, site):
     assert ids() == ids()
 
 
+@pytest.mark.no_schema
 def test_a_dump_of_the_last_release_recovers_what_came_after_the_upgrade(postings, site, monkeypatch):
     released = {version: name for version, name in migrations._shipped().items() if version <= 9}
     with monkeypatch.context() as patch:

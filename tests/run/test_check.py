@@ -1,12 +1,14 @@
 """`ftran check`."""
 
 import psycopg
+import pytest
 
 from tests.run.payments import GOOD, TYPE
 
 SQL = "key = []" + TYPE + '[[services]]\nkind = "sql"\nfile = "more.sql"\n'
 
 
+@pytest.mark.no_schema
 def test_check_changes_nothing(bank):
     bank.request_type(SQL, more="INSERT INTO payment VALUES ('x', 1)")
     feed = "request_type = 'T'\npath = '@SHARED_DIR/in'\nerror_log_path = '@SHARED_DIR/log'"

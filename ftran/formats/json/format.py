@@ -16,8 +16,8 @@ from ftran.config.type_spec import Field, Locator
 from ftran.errors import FtranError
 from ftran.formats.controls import padded_like
 from ftran.formats.documents import (
+    Document,
     Fault,
-    Source,
     layout_of,
     plain,
     refuse_options,
@@ -26,11 +26,11 @@ from ftran.formats.documents import (
 )
 from ftran.formats.json.scanner import broken, check_all_bounds, check_bounds, frames_of, is_lines
 from ftran.formats.json.values import (
-    Level,
     NotJson,
     Number,
     Paths,
     Schema,
+    ValueLevel,
     cells_of,
     characters_of,
     parse,
@@ -74,7 +74,7 @@ def check(request_type: RequestType) -> None:
 
 class JsonReader:
     def __init__(self, stream: BinaryIO, request_type: RequestType, block_bytes: int = BLOCK_BYTES) -> None:
-        self._source = Source(stream, request_type, block_bytes)
+        self._source = Document(stream, request_type, block_bytes)
         self.layout = layout_of(request_type, text_dialect(stream, request_type.file.encoding))
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
@@ -118,13 +118,13 @@ class _Records:
         """Add FAULT, FAULT_FIELD and the cells, and the TAG of each piece that proves to be no record."""
         check_all_bounds(pieces.filter(pl.col(TAG).is_null()))
         texts = pieces.select(pl.when(pl.col(TAG).is_null()).then(TEXT).otherwise(pl.lit(""))).to_series()
-        level = Level(texts.str.strip_chars(" \t"), self._schema)
+        level = ValueLevel(texts.str.strip_chars(" \t"), self._schema)
         doubtful = set((~level.is_object & (texts != "")).arg_true())
         objects = int(level.is_object.sum()) + len(doubtful)
         keys = (key for key in level.keys if plain(key[:1000]) in self._tags) if self._tags else ()
         tags = {row: self._tags[plain(key[:1000])] for key in keys for row in level.rows_with_only(key)}
         if tags:
-            level = Level(level.texts.clone().scatter(sorted(tags), ""), self._schema)
+            level = ValueLevel(level.texts.clone().scatter(sorted(tags), ""), self._schema)
         cells, faults, fault_fields = {}, dict[int, str](), dict[int, str]()
         for index, field in enumerate(self._fields):
             found = self._paths.follow(level, field.locator)
@@ -213,7 +213,7 @@ class _TaggedPieces:
                 if isinstance(value := value_or_fault(_as_object(text)), Fault):
                     raise _bad_control(tag, line, value)
                 starts.append(msgspec.json.encode(self._start_of_paths(value)).decode())
-            level = Level(pl.Series(starts), self._schemas[tag])
+            level = ValueLevel(pl.Series(starts), self._schemas[tag])
             for locator in self._locators[tag]:
                 cells, faults = cells_of(
                     self.paths.follow(level, locator), level, self._marks.get((tag, locator), ".")
@@ -269,7 +269,7 @@ def _numbered(value: Any, leaves: list[Any]) -> Any:
 
 @lru_cache(maxsize=16)  # The footers of a file's groups are mostly alike.
 def _leaf_at(outline: str, locator: Locator, locators: tuple[Locator, ...]) -> int | None:
-    found = Paths(list(locators)).follow(Level(pl.Series([outline]), Schema()), locator).item()
+    found = Paths(list(locators)).follow(ValueLevel(pl.Series([outline]), Schema()), locator).item()
     return int(found) if found.isdigit() else None
 
 

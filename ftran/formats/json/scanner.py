@@ -14,7 +14,7 @@ import msgspec
 import polars as pl
 
 from ftran.errors import Code, FtranError
-from ftran.formats.documents import PIECE_SCHEMA, Piece, Source, is_too_long, plain, too_deep, too_long
+from ftran.formats.documents import PIECE_SCHEMA, Document, Piece, is_too_long, plain, too_deep, too_long
 from ftran.formats.json.values import NotJson, is_near, steps_of
 from ftran.formats.pieces import (
     BLOCK_BYTES,
@@ -286,7 +286,7 @@ class Walk:
     them, wherever they are written. A second walk runs ahead to fetch a header that comes late.
     """
 
-    def __init__(self, source: Source, scouting: int | None = None) -> None:
+    def __init__(self, source: Document, scouting: int | None = None) -> None:
         """A walk that is `scouting` a level of the path keeps the tagged pieces of each object there."""
         request_type = source.request_type
         self._source, self._scouting = source, scouting
@@ -461,7 +461,7 @@ def is_lines(head: str) -> bool:
     return True
 
 
-def frames_of(source: Source, *, lines: bool) -> Iterator[pl.DataFrame]:
+def frames_of(source: Document, *, lines: bool) -> Iterator[pl.DataFrame]:
     """The file's pieces. A line or an element that is a header or the like has no tag yet."""
     file = source.request_type.file
     if lines:
@@ -471,7 +471,7 @@ def frames_of(source: Source, *, lines: bool) -> Iterator[pl.DataFrame]:
     return _frames(iter(Walk(source)) if file.records_path else _top_level(source), source.block_bytes)
 
 
-def _top_level(source: Source) -> Pieces:
+def _top_level(source: Document) -> Pieces:
     """One array, or objects one after another."""
     cursor = Cursor(source.blocks())
     if cursor.peek() != "[":

@@ -105,7 +105,9 @@ def text_of(value: Any) -> str | None:
     return digits
 
 
-def cells_of(written: pl.Series, level: "Level", decimal_mark: str) -> tuple[pl.Series, dict[int, Fault]]:
+def cells_of(
+    written: pl.Series, level: "ValueLevel", decimal_mark: str
+) -> tuple[pl.Series, dict[int, Fault]]:
     """What a path found in the level, as text with this mark in numbers; and by row, why some have none."""
     faults: dict[int, Fault] = {}
     quoted = _start_with(written, '"')
@@ -224,7 +226,7 @@ class Schema:
         yield b""
 
 
-class Level:
+class ValueLevel:
     """The text of the value that each of some records has at one place. It is empty where one has none.
 
     The elements of a list under the records would be a level too, with a row for each.
@@ -236,7 +238,7 @@ class Level:
         self.has_others = not (self.is_object | (texts == "")).all()
         """Whether any value is no object."""
         self.nowhere = self.is_object & False
-        self._below: dict[str, Level] = {}
+        self._below: dict[str, ValueLevel] = {}
         self._unlisted: dict[str, dict[int, msgspec.Raw]] = defaultdict(dict)
         """The members whose keys the Struct has no room or no name for."""
         objects = texts if self.is_object.all() else texts.set(~self.is_object, "{}")
@@ -297,9 +299,9 @@ class Level:
         found = self._unlisted[key]
         return self._column(list(found), list(found.values()))
 
-    def below(self, key: str) -> "Level":
+    def below(self, key: str) -> "ValueLevel":
         if key not in self._below:
-            self._below[key] = Level(self.member(key), self.schema.below[plain(key)])
+            self._below[key] = ValueLevel(self.member(key), self.schema.below[plain(key)])
         return self._below[key]
 
     def element(self, index: int) -> pl.Series:
@@ -333,7 +335,7 @@ class Paths:
         self.instead: dict[tuple[Locator, str], set[str]] = {}
         """The keys that were there when a step of a path was not."""
 
-    def follow(self, level: Level, locator: Locator) -> pl.Series:
+    def follow(self, level: ValueLevel, locator: Locator) -> pl.Series:
         """For each value of the level, what the path leads to, as `cells_of` takes it."""
         if not self._steps[locator]:
             self.found.add(locator)
@@ -353,7 +355,7 @@ class Paths:
                         f"The file has {key[:100]!r}.",
                     )
 
-    def _follow(self, level: Level, steps: Steps, locator: Locator) -> pl.Series:
+    def _follow(self, level: ValueLevel, steps: Steps, locator: Locator) -> pl.Series:
         matches = self._matches(level, steps)
         ends = {
             key: self._follow(level.below(key), steps[used:], locator) if steps[used:] else level.member(key)
@@ -374,7 +376,7 @@ class Paths:
             if _INDEX.fullmatch(steps[0]):
                 end = level.element(int(steps[0]))
                 if steps[1:]:
-                    end = self._follow(Level(end, level.schema.below[steps[0]]), steps[1:], locator)
+                    end = self._follow(ValueLevel(end, level.schema.below[steps[0]]), steps[1:], locator)
                 elif (end != "").any():
                     self.found.add(locator)
                 found = end.zip_with(level.texts.str.starts_with("["), found)
@@ -382,7 +384,7 @@ class Paths:
             self._note_absent(level, steps[0], matches, locator)
         return found
 
-    def _matches(self, level: Level, steps: Steps) -> dict[str, int]:
+    def _matches(self, level: ValueLevel, steps: Steps) -> dict[str, int]:
         """The keys that could be meant, each with the number of steps that it spells: it may hold dots."""
         matches: dict[str, int] = {}
         for used in range(1, len(steps) + 1):
@@ -391,13 +393,15 @@ class Paths:
             matches |= dict.fromkeys([*keys, *level.keys.intersection([name])], used)
         return matches
 
-    def _note_absent(self, level: Level, step: str, matches: Iterable[str], locator: Locator) -> None:
+    def _note_absent(self, level: ValueLevel, step: str, matches: Iterable[str], locator: Locator) -> None:
         keys = self.instead.setdefault((locator, step), set())
         if len(keys) < MAX_COLUMNS:
             keys.update(key[:200] for key in sorted(level.keys_without(matches))[:MAX_COLUMNS])
 
 
-def _choose(level: Level, matches: dict[str, int], steps: Steps) -> tuple[dict[str, pl.Series], pl.Series]:
+def _choose(
+    level: ValueLevel, matches: dict[str, int], steps: Steps
+) -> tuple[dict[str, pl.Series], pl.Series]:
     """The rows in which each key is meant, and those in which several could be.
 
     One that is spelled as the path is comes first, and then one that the path can go on from.

@@ -16,7 +16,7 @@ import polars as pl
 from lxml import etree
 
 from ftran.errors import FtranError
-from ftran.formats.documents import Source, too_deep, too_long
+from ftran.formats.documents import Document, too_deep, too_long
 from ftran.formats.pieces import FILLER, MAX_NESTING, MAX_RECORD_BYTES, MAX_VALUES, TAG, unreadable
 from ftran.formats.text import codec_of
 from ftran.records.columns import LINE, TEXT
@@ -77,7 +77,7 @@ class Tag(NamedTuple):
     depth_change: int
 
 
-class Block(NamedTuple):
+class TextBlock(NamedTuple):
     text: bytes
     """In UTF-8. It ends neither inside a piece nor inside markup."""
     pieces: pl.DataFrame
@@ -87,7 +87,7 @@ class Block(NamedTuple):
     lines: range
     last: bool
 
-    def without_records(self, record_name: str) -> "Block":
+    def without_records(self, record_name: str) -> "TextBlock":
         """The same lines, on which an empty element stands for each run of records."""
         kept = self.pieces.filter(pl.col(TAG).is_not_null() | pl.col(STARTS_RUN)).with_columns(
             pl.when(pl.col(TAG).is_null()).then(pl.lit(f"<{record_name}/>")).otherwise(TEXT).alias(TEXT),
@@ -144,7 +144,7 @@ def encoding_of(stream: BinaryIO, default: str) -> str:
     )
 
 
-def text_of_file(source: Source) -> Iterator[str]:
+def text_of_file(source: Document) -> Iterator[str]:
     stream, default = source.stream, source.request_type.file.encoding
     encoding = encoding_of(stream, default)
     stream.seek(0)
@@ -160,7 +160,7 @@ def text_of_file(source: Source) -> Iterator[str]:
         ) from None
 
 
-def prolog_of(source: Source) -> Prolog:
+def prolog_of(source: Document) -> Prolog:
     text = next(text_of_file(source._replace(block_bytes=_MAX_PROLOG_BYTES)))
     at, doctype = 0, ""
     while part := _BEFORE_ROOT.match(text, at) or _DOCTYPE.match(text, at, at + _MAX_DOCTYPE):
@@ -196,7 +196,7 @@ def _check_subset(subset: str) -> None:
             )
 
 
-def blocks_of(source: Source, prolog: Prolog, tags: dict[str, str | None]) -> Iterator[Block]:
+def blocks_of(source: Document, prolog: Prolog, tags: dict[str, str | None]) -> Iterator[TextBlock]:
     """The text after the prolog. `tags` has the TAG of each element's name."""
     texts, start = chain.from_iterable(map(_divided, text_of_file(source))), ""
     while len(start) <= len(prolog.text):
@@ -211,7 +211,7 @@ def blocks_of(source: Source, prolog: Prolog, tags: dict[str, str | None]) -> It
                 yield block
             block, rest = coming.result()
             line, text = block.lines[-1], following or ""
-    yield cast(Block, block)
+    yield cast(TextBlock, block)
 
 
 def _divided(text: str) -> list[str]:
@@ -222,7 +222,7 @@ def _divided(text: str) -> list[str]:
 
 def _cut(
     rest: bytes, more: str, line: int, tags: dict[str, str | None], *, last: bool
-) -> tuple[Block, bytes]:
+) -> tuple[TextBlock, bytes]:
     """The next block, and the rest of the text."""
     text = rest + more.encode()
     # Every tag that starts before the last < is whole.
@@ -232,7 +232,7 @@ def _cut(
     return block, rest
 
 
-def _block(text: bytes, line: int, tags: dict[str, str | None], *, last: bool) -> Block:
+def _block(text: bytes, line: int, tags: dict[str, str | None], *, last: bool) -> TextBlock:
     """As much of the text as is whole pieces; of the last, all."""
     spans, end = _spans(text, tags)
     elements = spans["elements"][0] if spans.height else 0
@@ -261,7 +261,7 @@ def _block(text: bytes, line: int, tags: dict[str, str | None], *, last: bool) -
     for row in (pieces[TEXT].str.len_bytes() > MAX_VALUES).arg_true():
         if pieces[TAG][row] != FILLER:
             _check_size(pieces[TEXT][row].encode(), "element", pieces[LINE][row])
-    return Block(text, pieces, elements, range(line, line + text.count(b"\n") + 1), last)
+    return TextBlock(text, pieces, elements, range(line, line + text.count(b"\n") + 1), last)
 
 
 def _spans(text: bytes, tags: dict[str, str | None]) -> tuple[pl.DataFrame, int]:
@@ -353,7 +353,7 @@ class Tree:
     def root(self) -> Element:
         return self._before_root.getroottree().getroot()
 
-    def grow(self, block: Block) -> list[Element]:
+    def grow(self, block: TextBlock) -> list[Element]:
         """Give the block's elements that have one of the names, in order."""
         earlier = len(self._named()) if self._marker else 0
         instructions = self._marker + self._feed(block.text, last=block.last)

@@ -119,7 +119,7 @@ class Path:
             before = "operator" if not operand and (is_name or token == "*") else token
 
 
-class Column(NamedTuple):
+class Found(NamedTuple):
     """What a path finds in each of some elements."""
 
     values: pl.Series
@@ -127,8 +127,8 @@ class Column(NamedTuple):
     faults: pl.Series
     """Why there is no single value, in words that follow the name of the field."""
 
-    def gather(self, rows: pl.Series) -> "Column":
-        return Column(self.values[rows], self.faults[rows])
+    def gather(self, rows: pl.Series) -> "Found":
+        return Found(self.values[rows], self.faults[rows])
 
 
 class Extractor:
@@ -143,9 +143,7 @@ class Extractor:
         }
         self._searches = _FIRST_SEARCHES
 
-    def columns(
-        self, elements: list[Element], namespaces: set[str], *, in_order: bool = True
-    ) -> list[Column]:
+    def columns(self, elements: list[Element], namespaces: set[str], *, in_order: bool = True) -> list[Found]:
         """One for each path. `namespaces` are all that the tree's elements can have."""
         text = self._transformed(elements, namespaces, _BATCH if in_order else 1) if elements else b""
         columns = _columns(text, len(elements), len(self.paths))
@@ -189,7 +187,7 @@ class Extractor:
             access_control=etree.XSLTAccessControl.DENY_ALL,
         )
 
-    def _search_spellings(self, elements: list[Element], columns: list[Column]) -> None:
+    def _search_spellings(self, elements: list[Element], columns: list[Found]) -> None:
         """In a sample, since a field that a sender never gives would have it search all of the file."""
         sample = elements[:: len(elements) // self._searches + 1]
         self._searches = max(self._searches - len(sample), _LATER_SEARCHES)
@@ -251,7 +249,7 @@ def _digits(paths: int) -> int:
     return len(str(paths)) + 1
 
 
-def _columns(text: bytes, height: int, width: int) -> list[Column]:
+def _columns(text: bytes, height: int, width: int) -> list[Found]:
     """From what the XSLT wrote."""
     part, number = pl.col("part"), pl.col("number")
     row = (number == _NEXT_ELEMENT).cum_sum().cast(pl.Int32) - 1
@@ -276,7 +274,7 @@ def _columns(text: bytes, height: int, width: int) -> list[Column]:
         faults.scatter(several["place"], several.select(sentence).to_series())
     values = matches["value"][cells.set(faults.is_not_null(), None) if faults.count() else cells]
     return [
-        Column(values.slice(at * height, height), faults.slice(at * height, height)) for at in range(width)
+        Found(values.slice(at * height, height), faults.slice(at * height, height)) for at in range(width)
     ]
 
 

@@ -14,7 +14,7 @@ from lxml import etree
 
 from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError
-from ftran.formats.documents import PIECE_SCHEMA, Source, layout_of, rows_at_a_time
+from ftran.formats.documents import PIECE_SCHEMA, Document, layout_of, rows_at_a_time
 from ftran.formats.pieces import (
     BLOCK_BYTES,
     FILLER,
@@ -43,7 +43,7 @@ from ftran.formats.xml.document import (
     tags_in,
     text_of_file,
 )
-from ftran.formats.xml.paths import Column, Extractor, Path
+from ftran.formats.xml.paths import Extractor, Found, Path
 from ftran.records.columns import FAULT, FAULT_FIELD, LINE, TEXT, cell
 
 _DECLARATIONS = "#declarations"
@@ -57,7 +57,7 @@ _TOO_LARGE = etree.XPath(f"count(//*) > 200000 or string-length(/) > {2 * MAX_RE
 _FIRST_STEP = re.compile(r"(?:[\w.-]+:)?(\w[\w.-]*)")
 
 
-class _Run(NamedTuple):
+class _Stretch(NamedTuple):
     """A tagged element, or the first of some records with only white space between them."""
 
     line: int
@@ -69,7 +69,7 @@ class _Run(NamedTuple):
 class XmlReader:
     def __init__(self, stream: BinaryIO, request_type: RequestType, block_bytes: int = BLOCK_BYTES) -> None:
         # A tree takes up to forty times the memory of its text.
-        self._source = Source(stream, request_type, block_bytes // 2)
+        self._source = Document(stream, request_type, block_bytes // 2)
         self._type = request_type
         self.layout = layout_of(request_type, {})
         self._paths = [Path(field.locator) for field in request_type.located_fields]
@@ -122,7 +122,7 @@ class XmlReader:
     ) -> Iterator[pl.DataFrame]:
         starts = pl.col(STARTS_RUN) & _IS_RECORD
         pieces = pieces.with_columns(pl.when(_IS_RECORD).then(starts.cum_sum() - 1).alias(_RUN_NO))
-        of_runs: dict[Path, Column] = {}
+        of_runs: dict[Path, Found] = {}
         for ancestor in self._ancestors:
             of_runs |= zip(
                 ancestor.extractor.paths, ancestor.columns(pieces.select(starts.sum()).item()), strict=True
@@ -138,7 +138,7 @@ class XmlReader:
                 *self._faults(columns),
             )
 
-    def _faults(self, columns: dict[Path, Column]) -> list[pl.Expr]:
+    def _faults(self, columns: dict[Path, Found]) -> list[pl.Expr]:
         """FAULT and FAULT_FIELD."""
         names = dict(zip(self._paths, (field.name for field in self._type.located_fields), strict=True))
         faults = {names[path]: column.faults for path, column in columns.items() if column.faults.count()}
@@ -159,12 +159,12 @@ def _tags_of(request_type: RequestType) -> dict[str, str | None]:
     return {**tagged, local(request_type.file.record_tag or ""): None}
 
 
-def _runs(pieces: pl.DataFrame, elements: list[Element]) -> list[_Run]:
+def _runs(pieces: pl.DataFrame, elements: list[Element]) -> list[_Stretch]:
     rows = pieces.filter(STARTS_RUN).select(LINE, TAG, IS_OPEN, ELEMENT_NO).iter_rows()
-    return [_Run(line, tag, is_open, elements[number]) for line, tag, is_open, number in rows]
+    return [_Stretch(line, tag, is_open, elements[number]) for line, tag, is_open, number in rows]
 
 
-def _with_declarations(pieces: pl.DataFrame, runs: list[_Run]) -> pl.DataFrame:
+def _with_declarations(pieces: pl.DataFrame, runs: list[_Stretch]) -> pl.DataFrame:
     numbers, of_runs, parent = {"": 0}, [0], None
     for run in runs:
         if parent is (parent := run.element.getparent()):
@@ -285,21 +285,21 @@ class _Ancestor:
     It reads the file itself, ahead of the records, so that a path sees the ancestor's later children too.
     """
 
-    def __init__(self, source: Source, prolog: Prolog, paths: list[Path]) -> None:
+    def __init__(self, source: Document, prolog: Prolog, paths: list[Path]) -> None:
         self.extractor = Extractor(paths)
         self._up, self._locator = paths[0].up, paths[0].locator
         self._needed = {name for path in paths for name in path.names}
         self._tree = Tree(prolog, _tags_of(source.request_type))
         self._of_runs = self._read(source, prolog)
 
-    def columns(self, runs: int) -> list[Column]:
+    def columns(self, runs: int) -> list[Found]:
         """For the next so many runs of records."""
         width = len(self.extractor.paths)
         rows = list(islice(self._of_runs, runs))
         series = [pl.Series([row[index] for row in rows], dtype=pl.String) for index in range(2 * width)]
-        return list(map(Column, series[:width], series[width:]))
+        return list(map(Found, series[:width], series[width:]))
 
-    def _read(self, source: Source, prolog: Prolog) -> Iterator[_Found]:
+    def _read(self, source: Document, prolog: Prolog) -> Iterator[_Found]:
         waiting: deque[_Wait] = deque()
         unfinished: list[_Wait] = []
         around_records: set[Element] = set()
@@ -323,7 +323,7 @@ class _Ancestor:
             while waiting and (found := waiting[0].found) is not None:
                 yield from repeat(found, waiting.popleft().runs)
 
-    def _queue(self, runs: list[_Run], waiting: deque[_Wait]) -> Iterator[_Wait]:
+    def _queue(self, runs: list[_Stretch], waiting: deque[_Wait]) -> Iterator[_Wait]:
         for run in (run for run in runs if not run.tag):
             ancestor = self._above(run.element)
             if waiting and waiting[-1].ancestor is ancestor and waiting[-1].found is None:
@@ -391,7 +391,7 @@ class _Placement:
         self.holders = ""
         """The names of the elements between the root and the first record."""
 
-    def check(self, pieces: pl.DataFrame, runs: list[_Run], tree: Tree) -> None:
+    def check(self, pieces: pl.DataFrame, runs: list[_Stretch], tree: Tree) -> None:
         checked = None
         for line, tag, is_open, element in runs:
             if tag in self._groups:

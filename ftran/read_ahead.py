@@ -6,26 +6,37 @@ from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
 
-# Kept from file to file, since polars compiles its patterns anew on each thread. No job ever waits for one.
-_THREADS = ThreadPoolExecutor(2**16, "ftran-beside")
+# Kept from file to file, since polars compiles its patterns anew on each thread.
+_IDLE: list[ThreadPoolExecutor] = []
 
 
 class Beside:
-    """Starts each job at once, on another thread. The `with` block ends when they all have."""
+    """Starts each job at once, on another thread. The `with` block ends when they all have.
+
+    Jobs that follow one another share a thread: lxml crashes if a tree is built on two.
+    """
 
     def __init__(self) -> None:
-        self._running: set[Future[Any]] = set()
+        self._last_jobs: dict[ThreadPoolExecutor, Future[Any]] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        wait(self._running)
+        wait(self._last_jobs.values())
+        _IDLE.extend(self._last_jobs)
 
     def submit(self, job: Callable[..., T], *arguments: object) -> Future[T]:
-        future = _THREADS.submit(job, *arguments)
-        self._running = {future, *(one for one in self._running if not one.done())}
+        thread = next((one for one, last in self._last_jobs.items() if last.done()), None) or _idle_thread()
+        future = self._last_jobs[thread] = thread.submit(job, *arguments)
         return future
+
+
+def _idle_thread() -> ThreadPoolExecutor:
+    try:
+        return _IDLE.pop()
+    except IndexError:
+        return ThreadPoolExecutor(1, "ftran-beside")
 
 
 def read_ahead(

@@ -8,6 +8,7 @@ import re
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 from typing import Any, BinaryIO, Final, NamedTuple, cast
 
@@ -206,7 +207,7 @@ def blocks_of(source: Document, prolog: Prolog, tags: dict[str, str | None]) -> 
     # The next block is cut while lxml works on this one. Only the caller's thread reads the stream.
     with Beside() as beside:
         for following in chain(texts, [None]):
-            coming = beside.submit(_cut, rest, text, line, tags, last=following is None)
+            coming = beside.submit(partial(_cut, rest, text, line, tags, last=following is None))
             if block and block.text:  # Else not even the root may have begun.
                 yield block
             block, rest = coming.result()

@@ -149,7 +149,8 @@ def test_a_file_that_was_undone_in_part_hides_no_other_from_new(site, postings, 
     assert postings.of_file(3, "status, processed, failed, skipped") == expected
 
 
-def test_new_still_skips_what_a_second_file_has_once_the_first_is_undone(site, postings):
+@pytest.mark.parametrize("is_purged", [False, True])
+def test_new_still_skips_what_a_second_file_has_once_the_first_is_undone(site, postings, is_purged):
     postings.track("posting", "ref")
     postings.send("1,A,1 2,A,2")
     postings.send("1,A,1 3,A,3")
@@ -158,7 +159,11 @@ def test_new_still_skips_what_a_second_file_has_once_the_first_is_undone(site, p
     prepare = partial(arm, "after", "ftran.engine.advance:start", 1)
     assert Forked(site, "approve", "3", "--new", prepare=prepare).finish().exit == -signal.SIGKILL
     assert site.ftran("undo", 1, "--yes").exit == 0
-    assert (site.run().counts, postings.total) == ((1, 0, 1, 0), 13)
+    if is_purged:
+        postings.purge()
+        assert ("NEEDS_CHOICE" in site.run().output, postings.total) == (True, 4)
+    else:
+        assert (site.run().counts, postings.total) == ((1, 0, 1, 0), 13)
 
 
 def test_a_lone_script_that_says_it_inserts_nothing_is_still_taken_to_set(site, customers):

@@ -86,7 +86,6 @@ ORDER BY sequence_number DESC LIMIT 1
 DELETE FROM ftran.record_tie WHERE file_id = %(file_id)s AND root_file_id <> ALL(%(family)s::bigint[])
 
 -- name: repeats_undone_file
--- A tie to a purged file could not be made again.
 SELECT FROM ftran.record_tie AS t JOIN ftran.file_request AS root ON root.file_id = t.root_file_id
  WHERE t.file_id = %(file_id)s AND EXISTS (SELECT FROM ftran.file_hold WHERE file_id = %(file_id)s AND choice = 'new')
-HAVING bool_or(root.undo_conflicts IS NOT NULL) AND bool_and(root.purged_at IS NULL)
+   AND root.undo_conflicts IS NOT NULL LIMIT 1

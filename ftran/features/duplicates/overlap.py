@@ -11,6 +11,7 @@ import polars as pl
 from msgspec import Struct
 
 from ftran.engine.work import Work
+from ftran.errors import Code, FtranError
 from ftran.features.duplicates import hash_index
 from ftran.features.duplicates.files import SQL
 from ftran.features.duplicates.hash_index import HASH, TARGET
@@ -99,7 +100,14 @@ def tie_copies_again(connection: Connection, file: File) -> None:
     """Where a file that it repeats was undone meanwhile, another may still have the record."""
     if file.pending and connection.execute(SQL["repeats_undone_file"], vars(file)).rowcount:
         with connection.transaction():
-            tie_copies(connection, file)
+            for purged in tie_copies(connection, file).purged:
+                raise FtranError(
+                    Code.NEEDS_CHOICE,
+                    f"{file} was approved for its new records. A file that it repeats has been undone "
+                    f"since, and {purged} was purged, so nothing shows which are new now.",
+                    f"Give up its waiting records with `ftran cancel {file.file_id}` or `ftran mark`, and "
+                    "have those that are missing sent as a new file.",
+                )
 
 
 def later_copy(connection: Connection, file: File, numbers: pl.Series) -> File | None:

@@ -7,8 +7,8 @@ text nor the line on which its tag starts, so `blocks_of` finds the named tags i
 import re
 import secrets
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from itertools import chain
 from typing import Any, BinaryIO, Final, NamedTuple, cast
 
@@ -19,7 +19,6 @@ from ftran.errors import FtranError
 from ftran.formats.documents import Document, too_deep, too_long
 from ftran.formats.pieces import FILLER, MAX_NESTING, MAX_RECORD_BYTES, MAX_VALUES, TAG, unreadable
 from ftran.formats.text import codec_of
-from ftran.read_ahead import Beside
 from ftran.records.columns import LINE, TEXT
 
 Element = etree._Element
@@ -205,9 +204,9 @@ def blocks_of(source: Document, prolog: Prolog, tags: dict[str, str | None]) -> 
     line, rest, text = 1 + prolog.text.count("\n"), b"", start[len(prolog.text) :]
     block = None
     # The next block is cut while lxml works on this one. Only the caller's thread reads the stream.
-    with Beside() as beside:
+    with ThreadPoolExecutor(1) as beside:
         for following in chain(texts, [None]):
-            coming = beside.submit(partial(_cut, rest, text, line, tags, last=following is None))
+            coming = beside.submit(_cut, rest, text, line, tags, last=following is None)
             if block and block.text:  # Else not even the root may have begun.
                 yield block
             block, rest = coming.result()

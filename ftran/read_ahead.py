@@ -8,6 +8,8 @@ T = TypeVar("T")
 
 # Kept from file to file, since polars compiles its patterns anew on each thread.
 _IDLE: list[ThreadPoolExecutor] = []
+# Or the garbage collector would end the thread of an abandoned reading, just before that hands it back.
+_ALL: list[ThreadPoolExecutor] = []
 
 
 class Beside:
@@ -36,7 +38,8 @@ def _idle_thread() -> ThreadPoolExecutor:
     try:
         return _IDLE.pop()
     except IndexError:
-        return ThreadPoolExecutor(1, "ftran-beside")
+        _ALL.append(thread := ThreadPoolExecutor(1, "ftran-beside"))
+        return thread
 
 
 def read_ahead(

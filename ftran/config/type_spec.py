@@ -60,7 +60,7 @@ class FileFormat(Model, frozen=True, kw_only=True):
     allow_empty: bool = False
     encoding: str = "utf-8"
     delimiter: Character | None = None
-    quote: Annotated[str, msgspec.Meta(max_length=1)] = '"'
+    quote: Annotated[str, msgspec.Meta(max_length=1)] | None = None
     decimal_mark: Literal[".", ","] | None = None
     thousands_mark: Literal["", ",", ".", " ", "'"] | None = None
     null_values: tuple[str, ...] = ()
@@ -73,6 +73,10 @@ class FileFormat(Model, frozen=True, kw_only=True):
     records_path: str | None = None
     merge_seconds: Natural = 0
     """How long an upload waits for others, to run as one job with them."""
+
+    @property
+    def quote_mark(self) -> str:
+        return '"' if self.quote is None else self.quote
 
     @property
     def suffix(self) -> str:

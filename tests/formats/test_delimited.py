@@ -136,6 +136,44 @@ def test_an_unreadable_file_is_refused_with_its_cause(content, cause, size):
     assert cause in error.message
 
 
+STRAY_QUOTES = {
+    "around a record": '1,a,"Best buy\n2,b,Washer\n3,c,Pipe 12"\n',
+    "on neighbours": '1,"Big Al,x\n2,Rod 3",y\n',
+    "in two columns": '1,"Big Al,x\n2,b,y\n3,c,Pipe 12"\n',
+    "among odd lines": '1,a,"Best buy\r\n\r\n2,b\r\n3,c,d,,\r\n4,e,Pipe 12"\r\n',
+    "in a spaced file": '1, a, "Best buy\n2, b, Pipe 12"\n',
+}
+
+
+@pytest.mark.parametrize("body", STRAY_QUOTES.values(), ids=STRAY_QUOTES)
+@pytest.mark.parametrize("size", [11, 2**20])
+def test_records_between_stray_quotes_are_not_taken_for_a_value(body, size):
+    error = refusal(f"{NAMES}0,a,b\n{body}9,y,z\n", FIELDS, size)
+    assert error.code == Code.UNREADABLE
+    assert "line 3" in error.message and "`quote`" in error.message
+
+
+def test_a_quote_that_is_set_settles_what_stray_quotes_mean():
+    content = (NAMES + STRAY_QUOTES["around a record"]).replace(",", "\t")
+    assert [row[2] for row in read(content, FIELDS + "file.quote = ''").rows] == [
+        '"Best buy',
+        "Washer",
+        'Pipe 12"',
+    ]
+    assert read(content, FIELDS + "file.quote = '\"'").rows == [
+        ("1", "a", "Best buy\n2\tb\tWasher\n3\tc\tPipe 12")
+    ]
+
+
+@pytest.mark.parametrize(
+    "row",
+    ['1,a,"1 Main St\nSalem, OR, 97301"', '1,"a\nb",c', '"1\n2",b,c', '1,a,"b\nc\nd,e,f\ng"', '1,a,"b\n"'],
+)
+def test_an_ordinary_value_of_several_lines_needs_no_setting(row):
+    [expected] = csv.reader(io.StringIO(row))
+    assert read(f"{NAMES}{row}\n", FIELDS).rows == [tuple(text.strip() for text in expected)]
+
+
 def test_a_title_is_never_skipped_in_silence(caplog):
     read("Customers\n" + CLEAN, FIELDS)
     assert "above the column names (line 2)" in caplog.text
@@ -205,6 +243,7 @@ def test_options_that_cannot_work_are_mistakes_of_the_request_type(toml):
 
 VALUES = st.text('a,"\r\n é\\\0;', max_size=5)
 KIND = request_type(FIELDS + '[file]\ndelimiter = ","')
+QUOTING = request_type(FIELDS + "[file]\ndelimiter = ','\nquote = '\"'")
 
 
 @settings(derandomize=True, deadline=None, max_examples=80)
@@ -225,7 +264,7 @@ def test_what_csv_writer_wrote_comes_back_by_either_path_at_any_block_size(
         starts.append(len(content.splitlines()) + 1)
         # An empty cell with spaces around its quotes keeps a row from polars' reader.
         content += line.getvalue().removesuffix("\r\n") + (', ""' if padded else "") + newline
-    records = read(content, KIND, size)
+    records = read(content, QUOTING, size)
     assert records.line_numbers == starts
     if rows:
         assert records.records.select(map(cell, range(3))).fill_null("").rows() == rows

@@ -13,7 +13,7 @@ from ftran.config.request_type import RequestType
 from ftran.config.type_spec import Locator
 from ftran.formats import table
 from ftran.formats.controls import padded_like
-from ftran.formats.delimited.rows import Grammar, row_frames
+from ftran.formats.delimited.rows import SPAN, Grammar, refuse_stray_quotes, row_frames
 from ftran.formats.pieces import BLOCK_BYTES, unreadable
 from ftran.formats.table import column_of, names_among, sought_names
 from ftran.formats.text import head_of, ignored, line_end_characters, line_frames, text_dialect, write_lines
@@ -43,15 +43,19 @@ class DelimitedReader:
     def __iter__(self) -> Iterator[pl.DataFrame]:
         set_aside = ignored(self._file, pl.col(TEXT), self._sep_lines).alias(table.IGNORED)
         frames = line_frames(self._stream, self._file.encoding, self._block_bytes)
-        grammar = Grammar(self.layout.dialect["delimiter"], self._file.quote)
-        return self._table.pieces(row_frames((lines.with_columns(set_aside) for lines in frames), grammar))
+        grammar = Grammar(self.layout.dialect["delimiter"], self._file.quote_mark)
+        frames = (lines.with_columns(set_aside) for lines in frames)
+        for pieces in self._table.pieces(row_frames(frames, grammar, with_spans=self._file.quote is None)):
+            if SPAN in pieces.columns:
+                refuse_stray_quotes(pieces, len(self.layout.columns), grammar)
+            yield pieces.drop(SPAN, strict=False)
 
 
 reader = DelimitedReader
 
 
 def restate(text: str, values: dict[Locator, str], request_type: RequestType, layout: Layout) -> str:
-    grammar = Grammar(layout.dialect["delimiter"], request_type.file.quote)
+    grammar = Grammar(layout.dialect["delimiter"], request_type.file.quote_mark)
     cells = [written[:-1] for written in re.findall(grammar.cell, text + grammar.delimiter)]
     for locator, value in values.items():
         index = column_of(locator, layout.columns)
@@ -67,7 +71,7 @@ def restate(text: str, values: dict[Locator, str], request_type: RequestType, la
 def write(
     stream: BinaryIO, pieces: Iterable[pl.DataFrame], request_type: RequestType, layout: Layout
 ) -> None:
-    grammar = Grammar(layout.dialect["delimiter"], request_type.file.quote)
+    grammar = Grammar(layout.dialect["delimiter"], request_type.file.quote_mark)
     row = pl.concat_str(grammar.quoted(table.CELLS), separator=grammar.delimiter)
     if pattern := request_type.file.ignore_lines:
         # Its quotes may be all that kept a record from being ignored.
@@ -88,7 +92,7 @@ def _delimiter(head: list[str], request_type: RequestType) -> str:
         return file.delimiter or usual
     if _fit(head, usual, request_type) == max(1, len(sought_names(request_type))):
         return usual
-    fits = {mark: _fit(head, mark, request_type) for mark in _DELIMITERS if mark != file.quote}
+    fits = {mark: _fit(head, mark, request_type) for mark in _DELIMITERS if mark != file.quote_mark}
     best = [mark for mark, fit in fits.items() if fit == max(fits.values())]
     if usual in best:
         return usual
@@ -102,7 +106,7 @@ def _delimiter(head: list[str], request_type: RequestType) -> str:
 
 def _fit(head: list[str], delimiter: str, request_type: RequestType) -> int:
     """How many of the names one row has; with no names to look for, whether the first row splits."""
-    quote, names = request_type.file.quote, sought_names(request_type)
+    quote, names = request_type.file.quote_mark, sought_names(request_type)
     rows = csv.reader(
         (line + "\n" for line in head if line.strip()),
         delimiter=delimiter,

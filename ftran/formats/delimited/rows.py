@@ -13,6 +13,9 @@ from ftran.formats.table import IGNORED, MAX_CELLS, WIDTH
 from ftran.formats.text import END
 from ftran.records.columns import FAULT, LINE, TEXT, cell
 
+SPAN = "#span"
+"""The text of a row whose quotes hold a line end; else null."""
+
 _STRICT, _QUOTED = "#strict", "#quoted"
 _TEXT = pl.col(TEXT)
 _QUOTE_HINT = 'Have the quote closed or doubled. If this sender never quotes, set quote = "" under [file].'
@@ -79,8 +82,10 @@ def _escaped(character: str) -> str:
     return rf"\U{ord(character):08x}"
 
 
-def row_frames(frames: Iterable[pl.DataFrame], grammar: Grammar) -> Iterator[pl.DataFrame]:
-    """Frames for a TableReader, from frames of lines that have IGNORED."""
+def row_frames(
+    frames: Iterable[pl.DataFrame], grammar: Grammar, *, with_spans: bool = False
+) -> Iterator[pl.DataFrame]:
+    """Frames for a TableReader, from frames of lines that have IGNORED. Some get SPAN, if it is asked for."""
     unclosed = pl.DataFrame()
     for lines in frames:
         if unclosed.height and not lines[TEXT].str.contains(grammar.quote, literal=True).any():
@@ -92,12 +97,35 @@ def row_frames(frames: Iterable[pl.DataFrame], grammar: Grammar) -> Iterator[pl.
         if rows.filter(~pl.col(_STRICT), ~pl.col(IGNORED))[TEXT].str.contains(grammar.opens).any():
             rows, unclosed = _joined(rows, grammar)
             rows, width = _with_strict(rows, grammar)
+            if with_spans:
+                rows = rows.with_columns(pl.when(_TEXT.str.contains(r"[\r\n]")).then(TEXT).alias(SPAN))
         if rows.height:
             yield from _split(rows.drop(END), width, grammar)
     if unclosed.height:
         raise unreadable(
             f"A quote in the row that starts on line {unclosed[LINE][0]} of the file is never closed.",
             _QUOTE_HINT,
+        )
+
+
+def refuse_stray_quotes(rows: pl.DataFrame, width: int, grammar: Grammar) -> None:
+    """Two stray quotes make one value of the records between them. Most of its lines are then as wide."""
+    text, delimiter = pl.col(SPAN), grammar.delimiter
+    lines = rows.select(LINE, text.str.extract_all(r"[^\r\n]*\S[^\r\n]*")).drop_nulls().explode(SPAN)
+    marks = text.str.count_matches(delimiter, literal=True)
+    filled = text.str.strip_chars_end(delimiter + " ").str.count_matches(delimiter, literal=True)
+    lines = lines.with_columns(
+        fits=(marks >= width - 1) & (filled < width),
+        spaced=text.str.count_matches(delimiter + " ", literal=True) == marks,
+    )
+    # An address has a space after each comma, where the row that holds it has none.
+    is_prose = pl.col("spaced") & ~pl.col("spaced").first()
+    shares = lines.group_by(LINE, maintain_order=True).agg(share=(pl.col("fits") & ~is_prose).mean())
+    for line in shares.filter(pl.col("share") > 0.5)[LINE]:
+        raise unreadable(
+            f"A quote in the row that starts on line {line} of the file encloses lines that look like "
+            "records, so `quote` must say whether this sender quotes values.",
+            """Under [file], set quote = "" if it never does, or quote = '"' if those lines are one value.""",
         )
 
 

@@ -164,6 +164,41 @@ def test_the_zero_that_a_library_stores_for_a_formula_is_no_result():
     assert "never calculated" in record["fault"]
 
 
+def formulas(*written):
+    """A row: an id, then a cell for each formula."""
+    return f"<row><c><v>1</v></c>{''.join(f'<c>{formula}<v>5</v></c>' for formula in written)}</row>"
+
+
+SHARING = '<f t="shared" si="7"/>'
+TOTALS = {
+    "filled across": formulas('<f t="shared" ref="B2:D2" si="7">SUM(B1:B1)</f>', "", SHARING),
+    "added across": formulas("<f>SUM(B1:B1)</f>", "<f>SUM(C1:C1)</f>", "<f>B2+C2</f>"),
+    "rounded": formulas("", "", "<f>ROUND(SUM($D$1:D1),2)</f>"),
+    "of subtotals": formulas("", "", "<f>+D1+D7</f>"),
+    "of two ranges": formulas("", "", "<f>SUM(D1:D1,D7:D9)</f>"),
+}
+FOURTH = request_type('fields = [{ name = "amount", source = 4 }]', "column_names = false")
+
+
+@pytest.mark.parametrize("row", TOTALS.values(), ids=TOTALS)
+@pytest.mark.parametrize("comment", ["", "<!-- read by the XML parser -->"])
+def test_a_row_of_totals_fails_however_its_sum_is_written(row, comment):
+    first, totals = records(raw(comment + formulas("", "", "") + row), FOURTH)
+    assert first["fault"] is None
+    assert "the row is a total" in totals["fault"]
+
+
+def test_other_formulas_that_add_are_ordinary_values():
+    rows = [
+        formulas("", "", '<f t="shared" ref="D1:D2" si="7">SUM(B1:C1)</f>'),
+        formulas("", "", SHARING),
+        formulas("", "", "<f>D2+C3</f>"),
+        formulas("", "", "<f>100-SUM(D1:D3)</f>"),
+        formulas("", "", "<f>B5*2</f>", "<f>SUM(E1:E4)</f>"),
+    ]
+    assert texts(raw("".join(rows)), FOURTH) == [["5"]] * 5
+
+
 def test_a_sum_of_other_columns_is_an_ordinary_value():
     data = workbook([NAMES, ["A", {"formula": "=SUM(C2:D2)", "value": 3}, 1, 2]])
     assert texts(data) == [["A", "3"]]

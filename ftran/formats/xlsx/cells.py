@@ -39,9 +39,15 @@ _NO_VALUE = "holds a value that is not of its cell's type"
 
 _CELL = (
     r'^(?: (?:r="(?<letters>[A-Z]+)(?<row>[0-9]+)"|s="(?<style>[0-9]+)"|t="(?<kind>[A-Za-z]+)"))*'
-    r"(?:><(?:f[^>]*>(?<formula>[^<]*)<(?:/f><)?)?(?:(?:v|is><t)[^>]*>(?<text>[^<]*))?)?"
+    r'(?:><(?:f(?:[^>]* si="(?<shared>[0-9]+)")?[^>]*>(?<formula>[^<]*)<(?:/f><)?)?'
+    r"(?:(?:v|is><t)[^>]*>(?<text>[^<]*))?)?"
 )
-_SUM_OF_COLUMN = r"^=?(?:SUM\(|SUBTOTAL\([0-9]+, ?)\$?([A-Z]+)\$?[0-9]+:\$?[A-Z]+\$?[0-9]+\)$"
+_ADDRESS = r"\$?[A-Z]+\$?[0-9]+"
+_SUM_OF_CELLS = (
+    r"^[=+]*(?:ROUND\()?(?:"
+    rf"(?:SUM\(|SUBTOTAL\([0-9]+, ?){_ADDRESS}(?: ?[:,+] ?{_ADDRESS})+\)|{_ADDRESS}(?: ?\+ ?{_ADDRESS})+"
+    r")(?:, ?[0-9]+\))?$"
+)
 _TOTAL_OF_TABLE = r"^=?SUBTOTAL\([0-9]+, ?[\w.]*\[[^\[@]*\]\)$"
 _SPELLED = {"index": pl.UInt32, "text": pl.String, "number": pl.String, "problem": pl.String}
 _BOOLEANS = {"1": "TRUE", "true": "TRUE", "0": "FALSE", "false": "FALSE"}
@@ -54,10 +60,12 @@ def filled_cells(workbook: Workbook, sheet: Sheet) -> Iterator[pl.DataFrame]:
     `line` is from 1 and `column` from 0. `text` is for a text field. `number` is a number cell's bare
     digits, else null. `problem` says why no field may take the cell, else null.
     """
+    shared_totals: set[str] = set()
     # Placing the cells takes as long as all the rest, and mostly without the GIL.
     with closing(read_ahead(_placed_blocks(workbook, sheet))) as coming:
         for placed in coming:
-            cells = _spelled(placed, workbook).filter((_TEXT != "") | pl.col("problem").is_not_null())
+            cells = _spelled(placed, workbook, shared_totals)
+            cells = cells.filter((_TEXT != "") | pl.col("problem").is_not_null())
             if cells.height:
                 yield cells
 
@@ -123,7 +131,7 @@ def _column_of(name: str) -> int:
     return sum((ord(letter) - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(name))) - 1
 
 
-def _spelled(cells: pl.DataFrame, workbook: Workbook) -> pl.DataFrame:
+def _spelled(cells: pl.DataFrame, workbook: Workbook, shared_totals: set[str]) -> pl.DataFrame:
     no_result = _TEXT.is_null() | ((_TEXT == "") & ~_KIND.is_in(["str", "inlineStr"]))
     if workbook.never_calculated:
         no_result |= (_TEXT == "0") & (_KIND == "n")
@@ -137,20 +145,31 @@ def _spelled(cells: pl.DataFrame, workbook: Workbook) -> pl.DataFrame:
     spelled = pl.concat([pl.DataFrame(schema=_SPELLED), *parts], how="diagonal")
     order = pl.int_range(cells.height, dtype=pl.UInt32, eager=True)
     spelled = spelled.drop("index")[order.clone().scatter(spelled["index"], order)]
-    if len(totals := _totals(cells)):
+    if len(totals := _totals(cells, shared_totals)):
         spelled = spelled.with_columns(spelled["problem"].scatter(totals, TOTAL))
     return cells.select(_LINE, _COLUMN).hstack(spelled)
 
 
-def _totals(cells: pl.DataFrame) -> pl.Series:
-    """Where AutoSum or a table's total row adds a column up. Taken for a record, it would pay all again."""
-    formula = pl.col("formula")
-    sums = cells.with_row_index().filter(formula.str.contains("SUM|SUBTOTAL"), _KIND == "n")
-    if sums.is_empty():
-        return sums["index"]
-    own = _COLUMN.replace_strict({n: letters(n) for n in sums["column"].unique()}, return_dtype=pl.String)
-    of_own_column = formula.str.extract(_SUM_OF_COLUMN) == own
-    return sums.filter(of_own_column | formula.str.contains(_TOTAL_OF_TABLE))["index"]
+def _totals(cells: pl.DataFrame, shared_totals: set[str]) -> pl.Series:
+    """Where AutoSum or a table's total row adds a column up. Taken for a record, it would pay all again.
+
+    Only the first cell of a shared formula has its text, so `shared_totals` gathers the ids of those that add.
+    """
+    formula, shared = pl.col("formula"), pl.col("shared")
+    made = cells.with_row_index().filter(formula.is_not_null(), _KIND == "n")
+    if made.is_empty():
+        return made["index"]
+    own = _COLUMN.replace_strict({n: letters(n) for n in made["column"].unique()}, return_dtype=pl.String)
+    sums = made.filter(formula.str.contains(_SUM_OF_CELLS))
+    added = sums.select("index", own=own, added=formula.str.extract_all(_ADDRESS)).explode("added")
+    of_others = added.filter(pl.col("added").str.strip_chars("$0123456789") != pl.col("own"))["index"]
+    of_own_column = sums.filter(~pl.col("index").is_in(of_others.implode()))["index"]
+    adds = pl.col("index").is_in(of_own_column.implode()) | formula.str.contains(_TOTAL_OF_TABLE)
+    shared_totals.update(made.filter(adds)["shared"].drop_nulls())
+    adds |= shared.is_in(pl.Series(list(shared_totals), dtype=pl.String).implode()).fill_null(False)
+    # A formula that follows a total in its row, such as net + tax, is one too.
+    starts_run = ((_LINE.diff() != 0) | (_COLUMN.diff() != 1)).fill_null(True)
+    return made.filter(pl.when(adds | starts_run).then(adds).forward_fill())["index"]
 
 
 def _of_kind(kind: str, cells: pl.DataFrame, workbook: Workbook) -> Iterator[pl.DataFrame]:

@@ -337,6 +337,7 @@ class _Rewriter:
         self._item: list[str] = []
         self._bytes_since_item = 0
         self._formula: list[str] | None = None
+        self._shared = ""
         self._value: list[str] | None = None
         self._string: list[str] | None = None
         self._phonetic = False
@@ -365,7 +366,7 @@ class _Rewriter:
         elif name == "v":
             self._value = []
         elif name == "f":
-            self._formula = []
+            self._formula, self._shared = [], _plain_attributes(attributes, {"si": "[0-9]+"})
         elif name in ("is", "si"):
             self._string = []
         elif name == "rPh":
@@ -388,7 +389,8 @@ class _Rewriter:
             return
         if name == "c":
             content = self._value if self._string is None else self._string
-            self._item.append(f"{_plain_element('f', self._formula)}{_plain_element('v', content)}</c>")
+            formula = _plain_element("f", self._formula, self._shared)
+            self._item.append(f"{formula}{_plain_element('v', content)}</c>")
         elif name == "si":
             self._items.append(f"<si>{_plain_element('t', self._string or [])}</si>")
         elif name == "row":
@@ -399,8 +401,8 @@ class _Rewriter:
             self.inside = False
 
 
-def _plain_element(name: str, texts: list[str] | None) -> str:
-    return "" if texts is None else f"<{name}>{escape(''.join(texts), quote=False)}</{name}>"
+def _plain_element(name: str, texts: list[str] | None, attributes: str = "") -> str:
+    return "" if texts is None else f"<{name}{attributes}>{escape(''.join(texts), quote=False)}</{name}>"
 
 
 def _plain_attributes(attributes: Attributes, patterns: dict[str, str]) -> str:

@@ -174,6 +174,31 @@ def test_an_ordinary_value_of_several_lines_needs_no_setting(row):
     assert read(f"{NAMES}{row}\n", FIELDS).rows == [tuple(text.strip() for text in expected)]
 
 
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ('="0042"', "0042"),
+        ('"=""0042"""', "0042"),
+        (' ="4,2" ', "4,2"),
+        ('="5"" pipe"', '5" pipe'),
+        ('=""', None),
+        ('="=""x"""', '="x"'),
+        ('="a"&"b"', '="a"&"b"'),
+        ('="open', '="open'),
+        ("=1+1", "=1+1"),
+    ],
+)
+def test_text_that_is_wrapped_for_excel_is_read_as_excel_shows_it(written, value):
+    result = read(f'="id",full_name,city\n1,{written},x\n2,b,c\n', FIELDS)
+    assert result.rows == [("1", value, "x"), ("2", "b", "c")]
+    assert read(result.subset([1]), FIELDS).rows == result.rows[:1]
+
+
+def test_a_wrapped_count_is_checked_and_restated():
+    kind = FIELDS + 'footer = { tag = "T", count = 2 }'
+    assert read(f'{NAMES}1,a,b\n2,c,d\nT,="002"\n', kind).subset([2]).endswith(b'2,c,d\nT,"001"\n')
+
+
 def test_a_title_is_never_skipped_in_silence(caplog):
     read("Customers\n" + CLEAN, FIELDS)
     assert "above the column names (line 2)" in caplog.text

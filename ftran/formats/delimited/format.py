@@ -61,7 +61,7 @@ def restate(text: str, values: dict[Locator, str], request_type: RequestType, la
         index = column_of(locator, layout.columns)
         if index is not None:
             cells += [""] * (index + 1 - len(cells))
-            old = cells[index].strip()
+            old = cells[index].strip().removeprefix("=")
             number = padded_like(old.strip(grammar.quote), value)
             quote = grammar.quote if old.startswith(grammar.quote) or grammar.delimiter in number else ""
             cells[index] = f"{quote}{number}{quote}"

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 import polars as pl
 
 from ftran.formats.pieces import MAX_COLUMNS, MAX_RECORD_BYTES, unreadable
-from ftran.formats.table import IGNORED, MAX_CELLS, WIDTH
+from ftran.formats.table import CELLS, IGNORED, MAX_CELLS, WIDTH
 from ftran.formats.text import END
 from ftran.records.columns import FAULT, LINE, TEXT, cell
 
@@ -18,6 +18,8 @@ SPAN = "#span"
 
 _STRICT, _QUOTED = "#strict", "#quoted"
 _TEXT = pl.col(TEXT)
+_FORMULA = r'\A\s*="(?:[^"]|"")*"\s*\z'
+"""How exports keep Excel from taking the zeros off 000123."""
 _QUOTE_HINT = 'Have the quote closed or doubled. If this sender never quotes, set quote = "" under [file].'
 
 
@@ -38,6 +40,9 @@ class Grammar:
         bare = f"[{spaces}]*(?:[^{q}{d}{spaces}][^{d}]*)?"
         self._quoted = f"{opened}{q}[{spaces}]*"
         self._strict_cell = f"(?:[^{q}{d}]*|{q}{inside}{q})"
+        self.has_formulas = quote == '"' and delimiter != "="
+        if self.has_formulas:
+            bare = f"(?:[{spaces}]*={q}{inside}{q}[{spaces}]*|{bare})"
         sound_cell = f"(?:{self._quoted}|{bare})"
         any_cell = f"(?:{opened}{q}(?:[^{q}{d}][^{d}]*)?|{bare})"
 
@@ -71,6 +76,9 @@ class Grammar:
     def quoted(self, value: pl.Expr, *, always: bool = False) -> pl.Expr:
         """A value as a cell."""
         value = value.fill_null("")
+        if self.has_formulas:
+            wrapped = '="' + value.str.replace_all('"', '""', literal=True) + '"'
+            value = pl.when(value.str.contains(_FORMULA)).then(wrapped).otherwise(value)
         if not self.quote:
             return value
         doubled = value.str.replace_all(self.quote, self.quote * 2, literal=True)
@@ -99,8 +107,9 @@ def row_frames(
             rows, width = _with_strict(rows, grammar)
             if with_spans:
                 rows = rows.with_columns(pl.when(_TEXT.str.contains(r"[\r\n]")).then(TEXT).alias(SPAN))
-        if rows.height:
-            yield from _split(rows.drop(END), width, grammar)
+        has_formulas = grammar.has_formulas and rows[TEXT].filter(rows[_QUOTED]).str.contains('="').any()
+        for part in _split(rows.drop(END), width, grammar):
+            yield _without_formulas(part) if has_formulas else part
     if unclosed.height:
         raise unreadable(
             f"A quote in the row that starts on line {unclosed[LINE][0]} of the file is never closed.",
@@ -254,3 +263,8 @@ def _other_cells(rows: pl.DataFrame, grammar: Grammar) -> pl.DataFrame:
     unsound = ~_TEXT.str.contains(grammar.sound) & ~pl.col(IGNORED)
     fault = pl.when(unsound).then(pl.lit("A cell has text after its closing quote."))
     return rows.with_columns(values, fault.alias(FAULT)).unnest("written")
+
+
+def _without_formulas(rows: pl.DataFrame) -> pl.DataFrame:
+    inside = CELLS.str.strip_chars().str.slice(2).str.head(-1).str.replace_all('""', '"', literal=True)
+    return rows.with_columns(pl.when(CELLS.str.contains(_FORMULA)).then(inside).otherwise(CELLS))

@@ -184,6 +184,8 @@ class Field(Model, frozen=True, kw_only=True):
     min: Any = None
     max: Any = None
     default: Any = None
+    null_values: tuple[str, ...] | None = None
+    """In place of those under [file]."""
     format: str | None = None
     implied_decimals: Annotated[int, msgspec.Meta(ge=0, le=18)] | None = None
     references: Annotated[str, shaped(r"^.+\..+$", "table.column")] | None = None
@@ -197,6 +199,9 @@ class Field(Model, frozen=True, kw_only=True):
     @property
     def locator(self) -> Locator:
         return self.name if self.source is None else self.source
+
+    def nulls_in(self, file: FileFormat) -> tuple[str, ...]:
+        return file.null_values if self.null_values is None else self.null_values
 
     @property
     def partners(self) -> tuple[str, ...]:

@@ -78,7 +78,7 @@ class Transform:
             text = text if place.length is None else text.str.slice(place.start, place.length)
         else:
             text = pl.lit(self._constants.get(field.name), pl.String)
-        return trimmed(text, self._type.file.null_values)
+        return trimmed(text, field.nulls_in(self._type.file))
 
     def _payload(self) -> pl.Expr:
         if self._type.file.tabular and self._layout.columns:

@@ -229,12 +229,13 @@ def _with_faults(
     """Give a FAULT to each record or tagged line in which a cell with a problem is read."""
     if cells["problem"].null_count() == cells.height:
         return pieces
-    means_null = (_PROBLEM == ERROR) & pl.col("text").is_in(list(request_type.file.null_values))
+    means_null = (_PROBLEM == ERROR) & pl.col("nulls").list.contains(pl.col("text"))
     faults = (
-        cells.filter(_PROBLEM.is_not_null(), ~means_null)
+        cells.filter(_PROBLEM.is_not_null())
         .join(pieces.select(TAG, line=LINE), on="line")
         .filter(_IS_RECORD | (_PROBLEM != TOTAL))
         .join(_read_columns(request_type, layout), on=[TAG, "column"], nulls_equal=True)
+        .filter(~means_null)
         .sort("order")
         .with_columns(fault=pl.format("Cell {}{}{} {}.", "letters", _LINE, "owner", _PROBLEM))
         .group_by(_LINE.alias(LINE))
@@ -257,14 +258,17 @@ def _read_columns(request_type: RequestType, layout: Layout) -> pl.DataFrame:
     for kind in request_type.tagged:
         names = {locator: name for name, locator in kind.values.items()}
         read += [(kind.tag, column_of(each, layout.columns), names.get(each)) for each in kind.locators]
-    return pl.DataFrame(
+    file = request_type.file
+    nulls = [request_type.field(name).nulls_in(file) if name else file.null_values for _, _, name in read]
+    columns = pl.DataFrame(
         [
             (tag, column, name, letters(column or 0), f" ({name})" if name else "")
             for tag, column, name in read
         ],
         {TAG: pl.String, "column": pl.Int64, "field": pl.String, "letters": pl.String, "owner": pl.String},
         orient="row",
-    ).with_row_index("order")
+    )
+    return columns.with_columns(pl.Series("nulls", nulls, pl.List(pl.String))).with_row_index("order")
 
 
 def _number_places(request_type: RequestType, layout: Layout) -> Iterator[tuple[str, int, pl.Expr]]:

@@ -49,6 +49,11 @@ def check_spec(spec: TypeSpec) -> None:
             raise Mistake(
                 f"field {field.name} has a format, but its type is {field.type}.", 'Add type = "date".'
             )
+        if field.first_year and not re.search("%-?y|%D", field.format or ""):
+            raise Mistake(
+                f"field {field.name} has a first_year, but no format with a year of two digits.",
+                'Add one, such as format = "%d/%m/%y".',
+            )
         if field.implied_decimals is not None and field.type not in ("decimal", "integer"):
             raise Mistake(
                 f"field {field.name} has implied_decimals, but is no number.", 'Add type = "decimal".'

@@ -187,6 +187,8 @@ class Field(Model, frozen=True, kw_only=True):
     null_values: tuple[str, ...] | None = None
     """In place of those under [file]."""
     format: str | None = None
+    first_year: Annotated[int, msgspec.Meta(ge=1000, le=9900)] | None = None
+    """The first of the hundred years that %y can mean."""
     implied_decimals: Annotated[int, msgspec.Meta(ge=0, le=18)] | None = None
     references: Annotated[str, shaped(r"^.+\..+$", "table.column")] | None = None
     expr: str | None = None

@@ -52,6 +52,7 @@ _DAY_OF_ANY_YEAR = (
     "|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
 )
 _PARTS = "YyjmbdHMSfpz"
+_FIRST_YEAR = 1969  # As strptime has it.
 
 
 def spelling(field: Field) -> Spelling:
@@ -119,8 +120,8 @@ def _parse(frame: pl.DataFrame, field: Field, patterns: list[str]) -> pl.DataFra
     def padded(value: pl.Expr, width: int = 2) -> pl.Expr:
         return value.cast(pl.String).str.pad_start(width, "0")
 
-    # strftime's rule: 69 to 99 are of the last century.
-    year = pl.coalesce(number("Y"), number("y") + pl.when(number("y") < 69).then(2000).otherwise(1900))
+    first_year = field.first_year or _FIRST_YEAR
+    year = pl.coalesce(number("Y"), first_year + (number("y") - first_year) % 100)
     named_month = pl.col("b").str.to_lowercase().replace_strict(_MONTH_NUMBERS, default=None)
     by_month = (
         padded(year, 4) + "-" + padded(pl.coalesce(number("m"), named_month)) + "-" + padded(number("d"))

@@ -121,9 +121,9 @@ def _check_file(spec: TypeSpec) -> None:
         raise Mistake(f"unknown encoding {file.encoding} in file.encoding.", hint) from None
     if file.decimal_mark and file.decimal_mark == file.thousands_mark:
         raise Mistake("decimal_mark and thousands_mark are the same.", "Make them differ.")
-    if file.delimiter in ("\r", "\n") or file.quote_mark in ("\r", "\n", file.delimiter):
+    if _repeated([*"\r\n", *set(file.delimiter or ""), *file.quote_mark, *(file.escape or "")]):
         raise Mistake(
-            "delimiter and quote must differ from each other and from a line end.",
+            "delimiter, quote and escape must differ from each other and from a line end.",
             'Change one of them under [file]. quote = "" is for files without quotes.',
         )
     if file.also and not file.tabular:

@@ -11,7 +11,14 @@ from ftran.config.toml import Mistake, Model, shaped
 Locator = Positive | str
 """Where a value is: a column's name or number, "11-20", an XPath or a dotted path."""
 
-Character = Annotated[str, shaped(r"(?s)^.\Z", 'one character; a tab is "\\t", in double quotes')]
+Delimiter = Annotated[
+    str,
+    shaped(
+        r"(?s)^(.|[^A-Za-z0-9\\].{1,7})\Z",
+        'one character, or up to eight that start with a sign, such as "||"; a tab is "\\t", in double quotes',
+    ),
+]
+Escape = Annotated[str, shaped(r"^[^\w\s]\Z", "one sign; a backslash is '\\', in single quotes")]
 Tag = Annotated[str, msgspec.Meta(min_length=1)]
 Format = Literal["csv", "psv", "fixed", "json", "xml", "xlsx"]
 
@@ -59,8 +66,9 @@ class FileFormat(Model, frozen=True, kw_only=True):
     column_names: bool = True
     allow_empty: bool = False
     encoding: str = "utf-8"
-    delimiter: Character | None = None
+    delimiter: Delimiter | None = None
     quote: Annotated[str, msgspec.Meta(max_length=1)] | None = None
+    escape: Escape | None = None
     decimal_mark: Literal[".", ","] | None = None
     thousands_mark: Literal["", ",", ".", " ", "'"] | None = None
     null_values: tuple[str, ...] = ()

@@ -74,7 +74,7 @@ class Document(NamedTuple):
 
 def refuse_options(file: FileFormat, *others: str) -> None:
     """Raise a Mistake for options of the other formats, and for these."""
-    for name in ("delimiter", "skip_lines", "ignore_lines", "record_length", "sheet", *others):
+    for name in ("delimiter", "escape", "skip_lines", "ignore_lines", "record_length", "sheet", *others):
         if getattr(file, name):
             raise Mistake(f"{name} does not apply to {file.format.upper()}.", "Remove it from [file].")
 

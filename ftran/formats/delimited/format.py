@@ -10,10 +10,10 @@ from typing import BinaryIO
 import polars as pl
 
 from ftran.config.request_type import RequestType
-from ftran.config.type_spec import Locator
+from ftran.config.type_spec import FileFormat, Locator
 from ftran.formats import table
 from ftran.formats.controls import padded_like
-from ftran.formats.delimited.rows import SPAN, Grammar, refuse_stray_quotes, row_frames
+from ftran.formats.delimited.rows import SPAN, Grammar, continued, refuse_stray_quotes, row_frames
 from ftran.formats.pieces import BLOCK_BYTES, unreadable
 from ftran.formats.table import column_of, names_among, sought_names
 from ftran.formats.text import head_of, ignored, line_end_characters, line_frames, text_dialect, write_lines
@@ -30,7 +30,8 @@ class DelimitedReader:
         self._stream, self._file, self._block_bytes = stream, request_type.file, block_bytes
         dialect = text_dialect(stream, self._file.encoding)
         ends = line_end_characters(dialect["encoding"])
-        head = re.split(f"\r\n|[{ends}]", head_of(stream, self._file.encoding))
+        start = head_of(stream, self._file.encoding)
+        head, self._has_feeds = re.split(f"\r\n|[{ends}]", start), "\n" in start
         sep_line = SEP_LINE.fullmatch(head[0])
         self._sep_lines = 1 if sep_line else 0
         delimiter = sep_line[1] if sep_line else _delimiter(head[self._file.skip_lines :], request_type)
@@ -43,8 +44,10 @@ class DelimitedReader:
     def __iter__(self) -> Iterator[pl.DataFrame]:
         set_aside = ignored(self._file, pl.col(TEXT), self._sep_lines).alias(table.IGNORED)
         frames = line_frames(self._stream, self._file.encoding, self._block_bytes)
-        grammar = Grammar(self.layout.dialect["delimiter"], self._file.quote_mark)
+        grammar = _grammar(self._file, self.layout)
         frames = (lines.with_columns(set_aside) for lines in frames)
+        if grammar.escapes:
+            frames = continued(frames, grammar.escapes, has_feeds=self._has_feeds)
         for pieces in self._table.pieces(row_frames(frames, grammar, with_spans=self._file.quote is None)):
             if SPAN in pieces.columns:
                 refuse_stray_quotes(pieces, len(self.layout.columns), grammar)
@@ -55,8 +58,9 @@ reader = DelimitedReader
 
 
 def restate(text: str, values: dict[Locator, str], request_type: RequestType, layout: Layout) -> str:
-    grammar = Grammar(layout.dialect["delimiter"], request_type.file.quote_mark)
-    cells = [written[:-1] for written in re.findall(grammar.cell, text + grammar.delimiter)]
+    grammar = _grammar(request_type.file, layout)
+    masked = grammar.masks.on(pl.Series([text])).item()
+    cells = [written[:-1] for written in re.findall(grammar.cell, masked + grammar.delimiter)]
     for locator, value in values.items():
         index = column_of(locator, layout.columns)
         if index is not None:
@@ -65,23 +69,27 @@ def restate(text: str, values: dict[Locator, str], request_type: RequestType, la
             number = padded_like(old.strip(grammar.quote), value)
             quote = grammar.quote if old.startswith(grammar.quote) or grammar.delimiter in number else ""
             cells[index] = f"{quote}{number}{quote}"
-    return grammar.delimiter.join(cells)
+    return str(grammar.masks.off(pl.Series([grammar.delimiter.join(cells)])).item())
 
 
 def write(
     stream: BinaryIO, pieces: Iterable[pl.DataFrame], request_type: RequestType, layout: Layout
 ) -> None:
-    grammar = Grammar(layout.dialect["delimiter"], request_type.file.quote_mark)
-    row = pl.concat_str(grammar.quoted(table.CELLS), separator=grammar.delimiter)
+    grammar = _grammar(request_type.file, layout)
+    row = pl.concat_str(grammar.quoted(table.CELLS), separator=layout.dialect["delimiter"])
     if pattern := request_type.file.ignore_lines:
         # Its quotes may be all that kept a record from being ignored.
-        in_quotes = pl.concat_str(grammar.quoted(table.CELLS, always=True), separator=grammar.delimiter)
+        in_quotes = pl.concat_str(grammar.quoted(table.CELLS, always=True), separator=layout.dialect["delimiter"])
         row = pl.when(row.str.contains(pattern)).then(in_quotes).otherwise(row)
     lines = (
         frame.select(pl.coalesce(TEXT, row))[TEXT] if frame[TEXT].has_nulls() else frame[TEXT]
         for frame in pieces
     )
     write_lines(stream, lines, layout.dialect)
+
+
+def _grammar(file: FileFormat, layout: Layout) -> Grammar:
+    return Grammar(layout.dialect["delimiter"], file.quote_mark, file.escape)
 
 
 def _delimiter(head: list[str], request_type: RequestType) -> str:
@@ -92,7 +100,7 @@ def _delimiter(head: list[str], request_type: RequestType) -> str:
         return file.delimiter or usual
     if _fit(head, usual, request_type) == max(1, len(sought_names(request_type))):
         return usual
-    fits = {mark: _fit(head, mark, request_type) for mark in _DELIMITERS if mark != file.quote_mark}
+    fits = {mark: _fit(head, mark, request_type) for mark in _DELIMITERS if mark not in (file.quote_mark, file.escape)}
     best = [mark for mark, fit in fits.items() if fit == max(fits.values())]
     if usual in best:
         return usual

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 
 import polars as pl
 
+from ftran.formats.delimited.escapes import Escapes, Masks, in_pattern
 from ftran.formats.pieces import MAX_COLUMNS, MAX_RECORD_BYTES, unreadable
 from ftran.formats.table import CELLS, IGNORED, MAX_CELLS, WIDTH
 from ftran.formats.text import END
@@ -27,14 +28,19 @@ class Grammar:
     """The grammar of a delimited row, as patterns for polars.
 
     A quote opens a cell only at the cell's start, spaces aside. Elsewhere it is a character.
+    The patterns and `delimiter` are those of a row that has its `masks` on.
     """
 
-    def __init__(self, delimiter: str, quote: str) -> None:
+    def __init__(self, delimiter: str, quote: str, escape: str | None = None) -> None:
+        self.escapes = Escapes(escape, delimiter, quote) if escape else None
+        self.masks = Masks(delimiter, quote, self.escapes)
+        self._needs_quotes = rf"[{in_pattern(delimiter + quote)}\r\n]"
+        delimiter = self.masks.delimiter
         self.delimiter, self.quote = delimiter, quote
-        self._d = d = _escaped(delimiter)
+        self._d = d = in_pattern(delimiter)
         # With quoting off, the quote is a line feed, which no line holds.
-        self._q = q = _escaped(quote or "\n")
-        spaces = "".join(_escaped(space) for space in " \t\xa0" if space not in (delimiter, quote))
+        q = in_pattern(quote or "\n")
+        spaces = "".join(in_pattern(space) for space in " \t\xa0" if space not in (delimiter, quote))
         inside = f"(?:[^{q}]|{q}{q})*"
         opened = f"[{spaces}]*{q}{inside}"
         bare = f"[{spaces}]*(?:[^{q}{d}{spaces}][^{d}]*)?"
@@ -79,15 +85,18 @@ class Grammar:
         if self.has_formulas:
             wrapped = '="' + value.str.replace_all('"', '""', literal=True) + '"'
             value = pl.when(value.str.contains(_FORMULA)).then(wrapped).otherwise(value)
+        if self.escapes:
+            around = self.quote if always else ""
+            return around + self.escapes.written(value) + around
         if not self.quote:
             return value
         doubled = value.str.replace_all(self.quote, self.quote * 2, literal=True)
-        needed = value.str.contains(rf"[{self._q}{self._d}\r\n]") | always
+        needed = value.str.contains(self._needs_quotes) | always
         return pl.when(needed).then(pl.lit(self.quote) + doubled + self.quote).otherwise(value)
 
-
-def _escaped(character: str) -> str:
-    return rf"\U{ord(character):08x}"
+    def is_ambiguous(self, row: pl.Expr) -> pl.Expr:
+        """Whether one of its delimiters could as well start a little later."""
+        return row.str.replace_all(self._quoted, "x").str.contains_any(self.masks.overlaps)
 
 
 def row_frames(
@@ -95,7 +104,7 @@ def row_frames(
 ) -> Iterator[pl.DataFrame]:
     """Frames for a TableReader, from frames of lines that have IGNORED. Some get SPAN, if it is asked for."""
     unclosed = pl.DataFrame()
-    for lines in frames:
+    for lines in (frame.with_columns(grammar.masks.on(frame[TEXT])) for frame in frames):
         if unclosed.height and not lines[TEXT].str.contains(grammar.quote, literal=True).any():
             # None of these can close it, so the patterns need not go over it all again.
             more = (lines[TEXT] + lines[END]).str.join()
@@ -107,13 +116,33 @@ def row_frames(
             rows, width = _with_strict(rows, grammar)
             if with_spans:
                 rows = rows.with_columns(pl.when(_TEXT.str.contains(r"[\r\n]")).then(TEXT).alias(SPAN))
-        has_formulas = grammar.has_formulas and rows[TEXT].filter(rows[_QUOTED]).str.contains('="').any()
+        may_have_formulas = grammar.escapes or rows[TEXT].filter(rows[_QUOTED]).str.contains('="').any()
         for part in _split(rows.drop(END), width, grammar):
-            yield _without_formulas(part) if has_formulas else part
+            cells = _unmasked(part, grammar) if grammar.masks else part
+            yield _without_formulas(cells) if grammar.has_formulas and may_have_formulas else cells
     if unclosed.height:
         raise unreadable(
             f"A quote in the row that starts on line {unclosed[LINE][0]} of the file is never closed.",
             _QUOTE_HINT,
+        )
+
+
+def continued(frames: Iterable[pl.DataFrame], escapes: Escapes, *, has_feeds: bool) -> Iterator[pl.DataFrame]:
+    """Frames of lines, in which a line whose end is escaped is joined to the next."""
+    # MySQL leaves a value's CR as it is where lines end in LF. A line that was carried over has no END.
+    goes_on = _TEXT.str.contains(escapes.continues) | pl.col(END).is_in(["", "\r"] if has_feeds else [""])
+    unfinished = pl.DataFrame()
+    for frame in frames:
+        lines = pl.concat([unfinished, frame]) if unfinished.height else frame
+        lines = lines.with_columns(open=goes_on & ~pl.col(IGNORED))
+        if lines["open"].any():
+            lines, unfinished = _gathered(_with_starts(lines))
+        if lines.height:
+            yield lines.drop("open", strict=False)
+    if unfinished.height:
+        raise unreadable(
+            f"The file ends with an escape, in the row that starts on line {unfinished[LINE][0]}.",
+            "It may have been cut short. If not, check `escape` under [file].",
         )
 
 
@@ -164,9 +193,7 @@ def _joined(lines: pl.DataFrame, grammar: Grammar) -> tuple[pl.DataFrame, pl.Dat
     opens, stays = pl.col("opens"), pl.col("stays")
     flipped = (opens & ~stays).cum_sum() % 2 == 1
     last_set = pl.when(opens == stays).then(opens ^ flipped).forward_fill().fill_null(False)
-    lines = lines.with_columns(open=last_set ^ flipped)
-    lines = lines.with_columns(continues=pl.col("open").shift(fill_value=False))
-    lines = lines.with_columns(start=pl.when(~pl.col("continues")).then(LINE).forward_fill())
+    lines = _with_starts(lines.with_columns(open=last_set ^ flipped))
     for start, line in (
         lines.filter("continues").filter(_TEXT.str.contains(grammar.closes_badly)).select("start", LINE)
     ).iter_rows():
@@ -175,11 +202,25 @@ def _joined(lines: pl.DataFrame, grammar: Grammar) -> tuple[pl.DataFrame, pl.Dat
             f"the next one, on line {line}, is in the middle of a cell.",
             _QUOTE_HINT,
         )
+    return _gathered(lines)
+
+
+def _with_starts(lines: pl.DataFrame) -> pl.DataFrame:
+    """Add the line on which each one's row starts. The row of a line that is `open` goes on below it."""
+    lines = lines.with_columns(continues=pl.col("open").shift(fill_value=False))
+    return lines.with_columns(start=pl.when(~pl.col("continues")).then(LINE).forward_fill())
+
+
+def _gathered(lines: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The whole rows, and the last one if it is still open."""
     rows = (
-        lines.with_columns(pl.when("open").then(_TEXT + pl.col(END)).otherwise(TEXT).alias(TEXT))
+        lines.with_columns(
+            pl.when("open").then(_TEXT + pl.col(END)).otherwise(TEXT).alias(TEXT),
+            pl.when("open").then(pl.lit("")).otherwise(END).alias(END),
+        )
         .group_by(pl.col("start").set_sorted().alias(LINE), maintain_order=True)
-        .agg(TEXT, pl.col(IGNORED).first())
-        .select(_TEXT.list.join(""), pl.lit("").alias(END), LINE, IGNORED)
+        .agg(TEXT, pl.col(END).last(), pl.col(IGNORED).first())
+        .select(_TEXT.list.join(""), END, LINE, IGNORED)
     )
     _refuse_long(rows)
     whole = rows.height - lines["open"][-1]
@@ -263,6 +304,20 @@ def _other_cells(rows: pl.DataFrame, grammar: Grammar) -> pl.DataFrame:
     unsound = ~_TEXT.str.contains(grammar.sound) & ~pl.col(IGNORED)
     fault = pl.when(unsound).then(pl.lit("A cell has text after its closing quote."))
     return rows.with_columns(values, fault.alias(FAULT)).unnest("written")
+
+
+def _unmasked(rows: pl.DataFrame, grammar: Grammar) -> pl.DataFrame:
+    """With TEXT as it was written, and values in the cells."""
+    faults = [pl.col(FAULT) if FAULT in rows.columns else pl.lit(None, pl.String)]
+    if grammar.masks.overlaps:
+        ambiguous = grammar.is_ambiguous(_TEXT) & ~pl.col(IGNORED)
+        faults.append(pl.when(ambiguous).then(pl.lit("A cell starts or ends with a part of the delimiter.")))
+    rows = rows.with_columns(pl.coalesce(faults).alias(FAULT), *map(grammar.masks.off, (_TEXT, CELLS)))
+    if not grammar.escapes:
+        return rows
+    unknown = pl.any_horizontal(grammar.escapes.are_unknown(CELLS))
+    fault = pl.when(unknown).then(pl.lit("A cell has an escape that stands for no character."))
+    return rows.with_columns(pl.coalesce(FAULT, fault), grammar.escapes.value(CELLS))
 
 
 def _without_formulas(rows: pl.DataFrame) -> pl.DataFrame:

@@ -19,8 +19,8 @@ from ftran.config.type_spec import PAYLOAD, Field, FileFormat, Format, Locator, 
 
 _PLAIN_XPATH = re.compile(r"(?:\./)?(?:\w[\w.:-]*/)*@?\w[\w.:-]*")
 
-_Places = dict[str, tuple[str | None, Locator]]
-"""For each field that is read, the tag of its line (None for a record) and its locator there."""
+_Places = dict[str, tuple[str | None, tuple[Locator, ...]]]
+"""For each field that is read, the tag of its line (None for a record) and its locators there."""
 
 
 @dataclass(frozen=True)
@@ -210,10 +210,10 @@ def with_secrecy_passed_on(fields: tuple[Field, ...], spec: TypeSpec) -> tuple[F
 
 
 def _places(fields: tuple[Field, ...], spec: TypeSpec) -> _Places:
-    places: _Places = {name: (line.tag, at) for line in spec.tagged for name, at in line.values.items()}
+    places: _Places = {name: (line.tag, (at,)) for line in spec.tagged for name, at in line.values.items()}
     for field in fields:
         if field.source or not (field.name in places or field.computed or spec.file.format == "fixed"):
-            places[field.name] = None, field.locator
+            places[field.name] = None, field.locators
     return places
 
 
@@ -221,7 +221,8 @@ def _share_a_place(places: _Places, field: Field, other: Field, file: FileFormat
     """None where that depends on the file."""
     if field.name not in places or other.name not in places:
         return False
-    (tag, one), (other_tag, two) = places[field.name], places[other.name]
+    (tag, ones), (other_tag, twos) = places[field.name], places[other.name]
+    one, two = ones[0], twos[0]
     if file.format == "xml" and not all(_PLAIN_XPATH.fullmatch(str(path)) for path in (one, two)):
         return True if one == two else None
     if tag != other_tag:
@@ -231,7 +232,7 @@ def _share_a_place(places: _Places, field: Field, other: Field, file: FileFormat
         return first.start < second.stop and second.start < first.stop
     if isinstance(one, int) != isinstance(two, int):
         return None
-    return _bare(one, file) == _bare(two, file)
+    return any(_bare(one, file) == _bare(two, file) for one in ones for two in twos)
 
 
 def _bare(locator: Locator, file: FileFormat) -> str:
@@ -251,7 +252,7 @@ def has_template(request_type: RequestType) -> bool:
 
 
 def column_name(field: Field) -> str:
-    return field.source if isinstance(field.source, str) else field.name
+    return field.locator if isinstance(field.locator, str) else field.name
 
 
 def template_fields(request_type: RequestType) -> list[Field | None]:

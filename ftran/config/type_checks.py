@@ -45,6 +45,11 @@ def check_spec(spec: TypeSpec) -> None:
         raise Mistake("[snapshot] has an end_value, but no end_column.", "Name the column that gets it.")
     for field in spec.fields:
         _check_stated_values(field)
+        if not spec.file.tabular and (field.optional or isinstance(field.source, tuple)):
+            raise Mistake(
+                f"field {field.name} is optional or has several sources, but the format has no columns.",
+                f"Give it one source. In {spec.file.format}, a value that is absent is empty.",
+            )
         if field.format and field.type not in ("date", "timestamp", "timestamptz"):
             raise Mistake(
                 f"field {field.name} has a format, but its type is {field.type}.", 'Add type = "date".'

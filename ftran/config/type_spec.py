@@ -177,7 +177,9 @@ class Field(Model, frozen=True, kw_only=True):
     name: str
     description: str = ""
     """What it means, for those who fill in a template."""
-    source: Locator | None = None
+    source: Locator | Annotated[tuple[str, ...], msgspec.Meta(min_length=1)] | None = None
+    optional: bool = False
+    """Whether a file may lack its column."""
     type: FieldType = "text"
     required: bool = False
     required_with: str | tuple[str, ...] = ()
@@ -208,7 +210,14 @@ class Field(Model, frozen=True, kw_only=True):
 
     @property
     def locator(self) -> Locator:
-        return self.name if self.source is None else self.source
+        return self.locators[0]
+
+    @property
+    def locators(self) -> tuple[Locator, ...]:
+        """There are several where its column has other names."""
+        if isinstance(self.source, tuple):
+            return self.source
+        return (self.name if self.source is None else self.source,)
 
     def nulls_in(self, file: FileFormat) -> tuple[str, ...]:
         return file.null_values if self.null_values is None else self.null_values

@@ -30,7 +30,7 @@ from msgspec import Struct
 
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake
-from ftran.config.type_spec import Locator
+from ftran.config.type_spec import Field, Locator
 from ftran.formats.pieces import FILLER, MAX_COLUMNS, TAG, located, refuse_unknown_tags, unreadable
 from ftran.formats.structure import no_header
 from ftran.formats.text import ignored
@@ -67,7 +67,7 @@ class Row(Struct, frozen=True):
 
 def check(request_type: RequestType) -> None:
     """Raise a Mistake for a locator that cannot be a column."""
-    sources = [field.source for field in request_type.located_fields if field.source is not None]
+    sources = [field.locator for field in request_type.located_fields if field.source is not None]
     for locator in chain(sources, *(line.locators for line in request_type.tagged)):
         if isinstance(locator, str) and not request_type.file.column_names:
             raise Mistake(
@@ -140,7 +140,7 @@ class TableReader:
             self._names_line, names = row.line, row.cells
             places = _places_by_name(row, self._type)
         else:
-            places = _places_by_position(self._type)
+            places = _places_by_position(sample, self._type)
         width = max([len(names), *(place.cell + 1 for place in places.values())])
         if not names and all(field.source for field in self._type.located_fields):
             width = max(width, _usual_width(sample))
@@ -233,20 +233,35 @@ def column_of(locator: Locator, columns: Sequence[str]) -> int | None:
     return found[0] if found else None
 
 
-def sought_names(request_type: RequestType) -> list[str]:
-    """The column names that the fields ask for."""
-    return [field.locator for field in request_type.located_fields if isinstance(field.locator, str)]
+def _column_of_field(field: Field, columns: Sequence[str]) -> int | None:
+    found = sorted({index for name in field.locators if (index := column_of(name, columns)) is not None})
+    if len(found) > 1:
+        raise unreadable(
+            f"The file has two columns for {field.name}, which goes by {_either(field)}: "
+            f"columns {found[0] + 1} and {found[1] + 1}.",
+            "Have one of them left out, or take its name out of the field's `source`.",
+        )
+    return found[0] if found else None
 
 
-def names_among(cells: Sequence[str], names: list[str]) -> int:
-    """How many of the names are among the cells."""
+def _either(field: Field) -> str:
+    return " or ".join(map(str, field.locators))
+
+
+def named_fields(request_type: RequestType) -> list[Field]:
+    """Those that ask for their column by name."""
+    return [field for field in request_type.located_fields if isinstance(field.locator, str)]
+
+
+def names_among(cells: Sequence[str], fields: list[Field]) -> int:
+    """How many of the fields have a name among the cells."""
     present = {simplified(text) for text in cells}
-    return sum(simplified(name) in present for name in names)
+    return sum(any(simplified(str(name)) in present for name in field.locators) for field in fields)
 
 
 def _find_names(rows: list[Row], request_type: RequestType) -> Row:
     """The first row with the most of the names sought. It is an error if a row above it may be a record."""
-    sought = sought_names(request_type)
+    sought = named_fields(request_type)
     best = next((row for row in rows if names_among(row.cells, sought) == len(sought)), None)
     best = best or max(rows, key=lambda row: names_among(row.cells, sought))
     if not names_among(best.cells, sought):
@@ -273,14 +288,15 @@ def _find_names(rows: list[Row], request_type: RequestType) -> Row:
 
 
 def _places_by_name(names: Row, request_type: RequestType) -> dict[str, Place]:
-    places, missing = {}, []
+    places, absent = {}, []
     for field in request_type.located_fields:
-        index = column_of(field.locator, names.cells)
+        index = _column_of_field(field, names.cells)
         if index is not None and index < max(len(names.cells), names.width or index + 1):
             places[field.name] = Place(index)
         elif not request_type.may_be_absent(field):
-            missing.append(str(field.locator))
-    if missing:
+            absent.append(field)
+    # A file with none of the columns is of another kind, though each is optional.
+    if missing := [_either(field) for field in absent if not (field.optional and places)]:
         raise unreadable(
             f"The file has no column {', '.join(missing)} among the column names on line {names.line}.",
             "Add or rename the columns, and send the file again. If the file is right, check each field's "
@@ -290,11 +306,14 @@ def _places_by_name(names: Row, request_type: RequestType) -> dict[str, Place]:
     return places
 
 
-def _places_by_position(request_type: RequestType) -> dict[str, Place]:
-    return {
-        field.name: Place(field.source - 1 if isinstance(field.source, int) else index)
-        for index, field in enumerate(request_type.located_fields)
-    }
+def _places_by_position(sample: list[Row], request_type: RequestType) -> dict[str, Place]:
+    widest = max((row.width or MAX_COLUMNS for row in sample), default=MAX_COLUMNS)
+    places = {}
+    for index, field in enumerate(request_type.located_fields):
+        column = field.source - 1 if isinstance(field.source, int) else index
+        if column < widest or not field.optional:
+            places[field.name] = Place(column)
+    return places
 
 
 def simplified(name: str) -> str:

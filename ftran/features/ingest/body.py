@@ -27,7 +27,7 @@ _encode = json.JSONEncoder(
 ).encode
 
 _OF_FILES_ONLY = ("header", "footer", "groups", "addenda", "validator")
-_OF_A_FILES_SPELLING = ("source", "null_values", "format", "first_year", "implied_decimals")
+_OF_A_FILES_SPELLING = ("source", "optional", "null_values", "format", "first_year", "implied_decimals")
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from ftran.formats import table
 from ftran.formats.controls import padded_like
 from ftran.formats.delimited.rows import SPAN, Grammar, continued, refuse_stray_quotes, row_frames
 from ftran.formats.pieces import BLOCK_BYTES, unreadable
-from ftran.formats.table import column_of, names_among, sought_names
+from ftran.formats.table import column_of, names_among, named_fields
 from ftran.formats.text import head_of, ignored, line_end_characters, line_frames, text_dialect, write_lines
 from ftran.records.columns import TEXT, Layout
 
@@ -98,7 +98,7 @@ def _delimiter(head: list[str], request_type: RequestType) -> str:
     usual = "|" if file.format == "psv" else ","
     if file.delimiter or not file.column_names:
         return file.delimiter or usual
-    if _fit(head, usual, request_type) == max(1, len(sought_names(request_type))):
+    if _fit(head, usual, request_type) == max(1, len(named_fields(request_type))):
         return usual
     fits = {mark: _fit(head, mark, request_type) for mark in _DELIMITERS if mark not in (file.quote_mark, file.escape)}
     best = [mark for mark, fit in fits.items() if fit == max(fits.values())]
@@ -114,7 +114,7 @@ def _delimiter(head: list[str], request_type: RequestType) -> str:
 
 def _fit(head: list[str], delimiter: str, request_type: RequestType) -> int:
     """How many of the names one row has; with no names to look for, whether the first row splits."""
-    quote, names = request_type.file.quote_mark, sought_names(request_type)
+    quote, names = request_type.file.quote_mark, named_fields(request_type)
     rows = csv.reader(
         (line + "\n" for line in head if line.strip()),
         delimiter=delimiter,

@@ -52,7 +52,7 @@ def check(request_type: RequestType) -> None:
             raise Mistake(
                 f"field {field.name} has no source.", 'Give its positions, such as source = "11-20".'
             )
-    sources = [field.source for field in request_type.located_fields if field.source]
+    sources = [field.locator for field in request_type.located_fields if field.source]
     for locator in chain(sources, *(line.locators for line in request_type.tagged)):
         if span_of(locator).stop > limit:
             raise Mistake(f"{locator} ends past position {limit}.", "Check it, and record_length.")
@@ -62,7 +62,7 @@ class FixedReader:
     def __init__(self, stream: BinaryIO, request_type: RequestType, block_bytes: int = BLOCK_BYTES) -> None:
         self._stream, self._type, self._block_bytes = stream, request_type, block_bytes
         self._spans = {
-            field.name: span_of(field.source) for field in request_type.located_fields if field.source
+            field.name: span_of(field.locator) for field in request_type.located_fields if field.source
         }
         dialect = text_dialect(stream, request_type.file.encoding)
         self._ends = line_end_characters(dialect["encoding"])

@@ -12,7 +12,7 @@ from ftran.config.settings import Settings
 from ftran.config.type_spec import Addendum, Control, Field, Locator
 from ftran.formats import table
 from ftran.formats.pieces import BLOCK_BYTES, MAX_COLUMNS, MAX_RECORD_BYTES, TAG, located, unreadable
-from ftran.formats.table import MAX_CELLS, SAMPLE_ROWS, column_of, names_among, sought_names
+from ftran.formats.table import MAX_CELLS, SAMPLE_ROWS, column_of, names_among, named_fields
 from ftran.formats.xlsx.cells import (
     ERROR,
     TOTAL,
@@ -295,7 +295,7 @@ def _is_number(field: Field) -> bool:
 
 def _check_other_sheets(workbook: Workbook, chosen: Sheet, request_type: RequestType) -> None:
     """Makes sure that reading only the first visible sheet leaves no records behind."""
-    names = sought_names(request_type) if request_type.file.column_names else []
+    names = named_fields(request_type) if request_type.file.column_names else []
     for sheet in workbook.visible_sheets:
         cells = (
             None
@@ -327,7 +327,8 @@ def _is_ours(workbook: Workbook, sheet: Sheet, request_type: RequestType) -> boo
     return cells is not None and cells["text"].first() == request_type.code
 
 
-def _names_most(cells: pl.DataFrame, names: list[str], skip_lines: int) -> bool:
+def _names_most(cells: pl.DataFrame, fields: list[Field], skip_lines: int) -> bool:
     """Whether one of its first rows has over half of the names: a renamed column must not hide a sheet."""
+    needed = [field for field in fields if not field.optional]
     rows = cells.group_by("line", maintain_order=True).agg("text").head(skip_lines + SAMPLE_ROWS)
-    return any(names_among(row, names) * 2 > len(names) for row in rows["text"].to_list())
+    return any(names_among(row, needed or fields) * 2 > len(needed) for row in rows["text"].to_list())

@@ -15,7 +15,7 @@ Delimiter = Annotated[
     str,
     shaped(
         r"(?s)^(.|[^A-Za-z0-9\\].{1,7})\Z",
-        'one character, or up to eight that start with a sign, such as "||"; a tab is "\\t", in double quotes',
+        'one character, or up to 8 that start with a sign, such as "||"; a tab is "\\t", in double quotes',
     ),
 ]
 Escape = Annotated[str, shaped(r"^[^\w\s]\Z", "one sign; a backslash is '\\', in single quotes")]

@@ -100,7 +100,10 @@ def test_a_second_sheet_of_records_is_noticed_without_the_optional_columns():
     kind = xlsx_samples.request_type(f'fields = [{{ name = "a", source = ["A", "B"] }}, {optional}]')
     sheet = [["B"], ["1"]]
     assert xlsx_samples.texts(xlsx_samples.workbook(sheet), kind) == [["1"]]
-    assert "Sheet 2" in xlsx_samples.refusal(xlsx_samples.workbook(sheets={"N": sheet, "S": sheet}), kind).message
+    assert (
+        "Sheet 2"
+        in xlsx_samples.refusal(xlsx_samples.workbook(sheets={"N": sheet, "S": sheet}), kind).message
+    )
 
 
 def test_templates_take_the_first_name_and_posts_the_fields_own():

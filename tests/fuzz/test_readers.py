@@ -44,8 +44,7 @@ def by_every_path(rng, content, kind):
 
 
 POSITIONS = request_type(
-    'fields = [{ name = "a" }, { name = "b" }, { name = "c" }]\n[file]\ncolumn_names = false\n'
-    "quote = '\"'"
+    'fields = [{ name = "a" }, { name = "b" }, { name = "c" }]\n[file]\ncolumn_names = false\nquote = \'"\''
 )
 
 

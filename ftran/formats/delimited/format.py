@@ -15,7 +15,7 @@ from ftran.formats import table
 from ftran.formats.controls import padded_like
 from ftran.formats.delimited.rows import SPAN, Grammar, continued, refuse_stray_quotes, row_frames
 from ftran.formats.pieces import BLOCK_BYTES, unreadable
-from ftran.formats.table import column_of, names_among, named_fields
+from ftran.formats.table import column_of, named_fields, names_among
 from ftran.formats.text import head_of, ignored, line_end_characters, line_frames, text_dialect, write_lines
 from ftran.records.columns import TEXT, Layout
 
@@ -79,7 +79,9 @@ def write(
     row = pl.concat_str(grammar.quoted(table.CELLS), separator=layout.dialect["delimiter"])
     if pattern := request_type.file.ignore_lines:
         # Its quotes may be all that kept a record from being ignored.
-        in_quotes = pl.concat_str(grammar.quoted(table.CELLS, always=True), separator=layout.dialect["delimiter"])
+        in_quotes = pl.concat_str(
+            grammar.quoted(table.CELLS, always=True), separator=layout.dialect["delimiter"]
+        )
         row = pl.when(row.str.contains(pattern)).then(in_quotes).otherwise(row)
     lines = (
         frame.select(pl.coalesce(TEXT, row))[TEXT] if frame[TEXT].has_nulls() else frame[TEXT]
@@ -100,7 +102,11 @@ def _delimiter(head: list[str], request_type: RequestType) -> str:
         return file.delimiter or usual
     if _fit(head, usual, request_type) == max(1, len(named_fields(request_type))):
         return usual
-    fits = {mark: _fit(head, mark, request_type) for mark in _DELIMITERS if mark not in (file.quote_mark, file.escape)}
+    fits = {
+        mark: _fit(head, mark, request_type)
+        for mark in _DELIMITERS
+        if mark not in (file.quote_mark, file.escape)
+    }
     best = [mark for mark, fit in fits.items() if fit == max(fits.values())]
     if usual in best:
         return usual

@@ -153,7 +153,7 @@ def _spelled(cells: pl.DataFrame, workbook: Workbook, shared_totals: set[str]) -
 def _totals(cells: pl.DataFrame, shared_totals: set[str]) -> pl.Series:
     """Where AutoSum or a table's total row adds a column up. Taken for a record, it would pay all again.
 
-    Only the first cell of a shared formula has its text, so `shared_totals` gathers the ids of those that add.
+    Only the first cell of a shared formula has its text, so `shared_totals` gathers the ids of sums.
     """
     formula, shared = pl.col("formula"), pl.col("shared")
     made = cells.with_row_index().filter(formula.is_not_null(), _KIND == "n")

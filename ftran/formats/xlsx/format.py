@@ -12,7 +12,7 @@ from ftran.config.settings import Settings
 from ftran.config.type_spec import Addendum, Control, Field, Locator
 from ftran.formats import table
 from ftran.formats.pieces import BLOCK_BYTES, MAX_COLUMNS, MAX_RECORD_BYTES, TAG, located, unreadable
-from ftran.formats.table import MAX_CELLS, SAMPLE_ROWS, column_of, names_among, named_fields
+from ftran.formats.table import MAX_CELLS, SAMPLE_ROWS, column_of, named_fields, names_among
 from ftran.formats.xlsx.cells import (
     ERROR,
     TOTAL,

@@ -10,14 +10,17 @@ from ftran.config.settings import Settings
 from ftran.engine.context import Engine
 from ftran.errors import Code, FtranError
 from ftran.features.history import tracking
+from ftran.formats.table import simplified
 from ftran.outbox import deliverer, publishing, receipts
 from ftran.outbox.events import raise_alert
+from ftran.records.columns import Layout
 from ftran.store import details, error_groups, files, queries
 from ftran.store.files import File
 from ftran.wording import counted, labelled_cause, printable
 
 _SQL = queries.load(__package__, "notices.sql")
 _WITHIN_SECONDS = 8
+_MAX_NAME = 100
 _NO_FAULTS = (
     Code.NO_FILE,
     Code.UNKNOWN_FILE,
@@ -65,6 +68,8 @@ def check_receipt_path(engine: Engine, settings: Settings, drop_folder: str | No
 
 def file_ended(engine: Engine, file: File, settings: Settings) -> None:
     """Add the file's alert and receipt. Call it before the file is closed, so that a kill loses neither."""
+    if file.status == "COMPLETE" and not file.corrects_file_id:
+        _new_columns(engine, file)
     if engine.home.alerts.has_recipients:
         if file.status == "COMPLETE":
             _records_failed(engine, file)
@@ -144,6 +149,30 @@ def _records_failed(engine: Engine, file: File) -> None:
         hint = f"`ftran records {file.file_id}` shows why, and `ftran rejects` writes them out to fix."
         more = {"out_of_retries": out_of_retries, "hint": hint}
         _alert(engine, file, f"records {count} {mark}", "records_failed", what, more)
+
+
+def _new_columns(engine: Engine, file: File) -> None:
+    """Tell of columns that no field reads and no earlier file had. One may be an optional one, renamed."""
+    layout = Layout.stored(file.layout)
+    read = {place.cell for place in layout.places.values()}
+    unread = {index + 1: name for index, name in enumerate(layout.columns) if name and index not in read}
+    if not unread:
+        return
+    which = {"request_type": file.request_type, "file_id": file.file_id, "names": list(unread.values())}
+    earlier = engine.connection.execute(_SQL["earlier_columns"], which).fetchall()
+    seen = {simplified(name) for (names,) in earlier for name in names}
+    # A row of names is content too.
+    new = [
+        f"column {number}" if file.confidential else f"column {number} ({printable(name[:_MAX_NAME])})"
+        for number, name in unread.items()
+        if earlier and simplified(name) not in seen
+    ]
+    if new:
+        what = f"has {counted(len(new), 'new column')} that no field reads"
+        hint = "Add a field, or add the name to a field's `source`. Until then it is kept with the record."
+        log.warning("%s %s: %s. %s", file, what, ", ".join(new), hint)
+        if engine.home.alerts.has_recipients:
+            _alert(engine, file, "columns", "new_column", what, {"columns": new, "hint": hint})
 
 
 def _alert(engine: Engine, file: File, key: str, kind: str, what: str, more: dict[str, Any]) -> None:

@@ -19,3 +19,13 @@ RETURNING since, extract(epoch FROM clock_timestamp() - since)
 
 -- name: faults_passed
 DELETE FROM ftran.lasting_fault WHERE scope = %(scope)s
+
+-- name: earlier_columns
+-- No rows once one earlier file has all of the names, which spares the usual file a walk through all others.
+WITH earlier AS NOT MATERIALIZED (
+    SELECT column_names FROM ftran.file_request
+     WHERE request_type = %(request_type)s AND status = 'COMPLETE' AND closed_at IS NOT NULL
+       AND file_id <> %(file_id)s AND column_names IS NOT NULL
+)
+SELECT DISTINCT column_names FROM earlier
+ WHERE NOT EXISTS (SELECT FROM earlier WHERE column_names ?& %(names)s::text[])

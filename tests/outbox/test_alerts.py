@@ -37,6 +37,21 @@ def test_a_good_file_and_an_empty_folder_raise_nothing_and_a_refused_file_one_al
     assert webhook.events[0]["facts"]["code"] == "COUNT_MISMATCH"
 
 
+@pytest.mark.parametrize(("sensitive", "shown"), [("false", "column 3 (Fee)"), ("true", "column 3")])
+def test_a_new_column_raises_one_alert_however_it_is_spelled_later(site, webhook, sensitive, shown):
+    site.sql("CREATE TABLE thing (id text)")
+    site.request_type(
+        f'fields = [{{ name = "id", sensitive = {sensitive} }}]\n'
+        'services = [{ kind = "insert", table = "thing" }]'
+    )
+    for number, names in enumerate(["id,note,", "id,note,Fee", "id,note,Fee", "id,FEE,Note"]):
+        site.drop(f"{number}.csv", f"{names}\n{number},,\n")
+    done = site.run()
+    assert (done.exit, webhook.kinds, done.stderr.count("new column")) == (0, ["new_column"], 1)
+    facts = webhook.events[0]["facts"]
+    assert (facts["file_name"], facts["columns"]) == ("1.csv", [shown])
+
+
 def test_a_rolled_back_file_raises_one_alert_with_its_causes(site, webhook):
     set_up(site, "atomic = true")
     site.drop("a.csv", payments(1, "x"))

@@ -45,9 +45,19 @@ def check_spec(spec: TypeSpec) -> None:
         raise Mistake("[snapshot] has an end_value, but no end_column.", "Name the column that gets it.")
     for field in spec.fields:
         _check_stated_values(field)
+        if not spec.file.tabular and (field.optional or isinstance(field.source, tuple)):
+            raise Mistake(
+                f"field {field.name} is optional or has several sources, but the format has no columns.",
+                f"Give it one source. In {spec.file.format}, a value that is absent is empty.",
+            )
         if field.format and field.type not in ("date", "timestamp", "timestamptz"):
             raise Mistake(
                 f"field {field.name} has a format, but its type is {field.type}.", 'Add type = "date".'
+            )
+        if field.first_year and not re.search("%-?y|%D", field.format or ""):
+            raise Mistake(
+                f"field {field.name} has a first_year, but no format with a year of two digits.",
+                'Add one, such as format = "%d/%m/%y".',
             )
         if field.implied_decimals is not None and field.type not in ("decimal", "integer"):
             raise Mistake(
@@ -116,9 +126,9 @@ def _check_file(spec: TypeSpec) -> None:
         raise Mistake(f"unknown encoding {file.encoding} in file.encoding.", hint) from None
     if file.decimal_mark and file.decimal_mark == file.thousands_mark:
         raise Mistake("decimal_mark and thousands_mark are the same.", "Make them differ.")
-    if file.delimiter in ("\r", "\n") or file.quote in ("\r", "\n", file.delimiter):
+    if _repeated([*"\r\n", *set(file.delimiter or ""), *file.quote_mark, *(file.escape or "")]):
         raise Mistake(
-            "delimiter and quote must differ from each other and from a line end.",
+            "delimiter, quote and escape must differ from each other and from a line end.",
             'Change one of them under [file]. quote = "" is for files without quotes.',
         )
     if file.also and not file.tabular:

@@ -11,7 +11,14 @@ from ftran.config.toml import Mistake, Model, shaped
 Locator = Positive | str
 """Where a value is: a column's name or number, "11-20", an XPath or a dotted path."""
 
-Character = Annotated[str, shaped(r"(?s)^.\Z", 'one character; a tab is "\\t", in double quotes')]
+Delimiter = Annotated[
+    str,
+    shaped(
+        r"(?s)^(.|[^A-Za-z0-9\\].{1,7})\Z",
+        'one character, or up to 8 that start with a sign, such as "||"; a tab is "\\t", in double quotes',
+    ),
+]
+Escape = Annotated[str, shaped(r"^[^\w\s]\Z", "one sign; a backslash is '\\', in single quotes")]
 Tag = Annotated[str, msgspec.Meta(min_length=1)]
 Format = Literal["csv", "psv", "fixed", "json", "xml", "xlsx"]
 
@@ -59,8 +66,9 @@ class FileFormat(Model, frozen=True, kw_only=True):
     column_names: bool = True
     allow_empty: bool = False
     encoding: str = "utf-8"
-    delimiter: Character | None = None
-    quote: Annotated[str, msgspec.Meta(max_length=1)] = '"'
+    delimiter: Delimiter | None = None
+    quote: Annotated[str, msgspec.Meta(max_length=1)] | None = None
+    escape: Escape | None = None
     decimal_mark: Literal[".", ","] | None = None
     thousands_mark: Literal["", ",", ".", " ", "'"] | None = None
     null_values: tuple[str, ...] = ()
@@ -73,6 +81,10 @@ class FileFormat(Model, frozen=True, kw_only=True):
     records_path: str | None = None
     merge_seconds: Natural = 0
     """How long an upload waits for others, to run as one job with them."""
+
+    @property
+    def quote_mark(self) -> str:
+        return '"' if self.quote is None else self.quote
 
     @property
     def suffix(self) -> str:
@@ -165,7 +177,9 @@ class Field(Model, frozen=True, kw_only=True):
     name: str
     description: str = ""
     """What it means, for those who fill in a template."""
-    source: Locator | None = None
+    source: Locator | Annotated[tuple[str, ...], msgspec.Meta(min_length=1)] | None = None
+    optional: bool = False
+    """Whether a file may lack its column."""
     type: FieldType = "text"
     required: bool = False
     required_with: str | tuple[str, ...] = ()
@@ -180,7 +194,11 @@ class Field(Model, frozen=True, kw_only=True):
     min: Any = None
     max: Any = None
     default: Any = None
+    null_values: tuple[str, ...] | None = None
+    """In place of those under [file]."""
     format: str | None = None
+    first_year: Annotated[int, msgspec.Meta(ge=1000, le=9900)] | None = None
+    """The first of the hundred years that %y can mean."""
     implied_decimals: Annotated[int, msgspec.Meta(ge=0, le=18)] | None = None
     references: Annotated[str, shaped(r"^.+\..+$", "table.column")] | None = None
     expr: str | None = None
@@ -192,7 +210,17 @@ class Field(Model, frozen=True, kw_only=True):
 
     @property
     def locator(self) -> Locator:
-        return self.name if self.source is None else self.source
+        return self.locators[0]
+
+    @property
+    def locators(self) -> tuple[Locator, ...]:
+        """There are several where its column has other names."""
+        if isinstance(self.source, tuple):
+            return self.source
+        return (self.name if self.source is None else self.source,)
+
+    def nulls_in(self, file: FileFormat) -> tuple[str, ...]:
+        return file.null_values if self.null_values is None else self.null_values
 
     @property
     def partners(self) -> tuple[str, ...]:

@@ -10,12 +10,12 @@ from typing import BinaryIO
 import polars as pl
 
 from ftran.config.request_type import RequestType
-from ftran.config.type_spec import Locator
+from ftran.config.type_spec import FileFormat, Locator
 from ftran.formats import table
 from ftran.formats.controls import padded_like
-from ftran.formats.delimited.rows import Grammar, row_frames
+from ftran.formats.delimited.rows import SPAN, Grammar, continued, refuse_stray_quotes, row_frames
 from ftran.formats.pieces import BLOCK_BYTES, unreadable
-from ftran.formats.table import column_of, names_among, sought_names
+from ftran.formats.table import column_of, named_fields, names_among
 from ftran.formats.text import head_of, ignored, line_end_characters, line_frames, text_dialect, write_lines
 from ftran.records.columns import TEXT, Layout
 
@@ -30,7 +30,8 @@ class DelimitedReader:
         self._stream, self._file, self._block_bytes = stream, request_type.file, block_bytes
         dialect = text_dialect(stream, self._file.encoding)
         ends = line_end_characters(dialect["encoding"])
-        head = re.split(f"\r\n|[{ends}]", head_of(stream, self._file.encoding))
+        start = head_of(stream, self._file.encoding)
+        head, self._has_feeds = re.split(f"\r\n|[{ends}]", start), "\n" in start
         sep_line = SEP_LINE.fullmatch(head[0])
         self._sep_lines = 1 if sep_line else 0
         delimiter = sep_line[1] if sep_line else _delimiter(head[self._file.skip_lines :], request_type)
@@ -43,35 +44,44 @@ class DelimitedReader:
     def __iter__(self) -> Iterator[pl.DataFrame]:
         set_aside = ignored(self._file, pl.col(TEXT), self._sep_lines).alias(table.IGNORED)
         frames = line_frames(self._stream, self._file.encoding, self._block_bytes)
-        grammar = Grammar(self.layout.dialect["delimiter"], self._file.quote)
-        return self._table.pieces(row_frames((lines.with_columns(set_aside) for lines in frames), grammar))
+        grammar = _grammar(self._file, self.layout)
+        frames = (lines.with_columns(set_aside) for lines in frames)
+        if grammar.escapes:
+            frames = continued(frames, grammar.escapes, has_feeds=self._has_feeds)
+        for pieces in self._table.pieces(row_frames(frames, grammar, with_spans=self._file.quote is None)):
+            if SPAN in pieces.columns:
+                refuse_stray_quotes(pieces, len(self.layout.columns), grammar)
+            yield pieces.drop(SPAN, strict=False)
 
 
 reader = DelimitedReader
 
 
 def restate(text: str, values: dict[Locator, str], request_type: RequestType, layout: Layout) -> str:
-    grammar = Grammar(layout.dialect["delimiter"], request_type.file.quote)
-    cells = [written[:-1] for written in re.findall(grammar.cell, text + grammar.delimiter)]
+    grammar = _grammar(request_type.file, layout)
+    masked = grammar.masks.on(pl.Series([text])).item()
+    cells = [written[:-1] for written in re.findall(grammar.cell, masked + grammar.delimiter)]
     for locator, value in values.items():
         index = column_of(locator, layout.columns)
         if index is not None:
             cells += [""] * (index + 1 - len(cells))
-            old = cells[index].strip()
+            old = cells[index].strip().removeprefix("=")
             number = padded_like(old.strip(grammar.quote), value)
             quote = grammar.quote if old.startswith(grammar.quote) or grammar.delimiter in number else ""
             cells[index] = f"{quote}{number}{quote}"
-    return grammar.delimiter.join(cells)
+    return str(grammar.masks.off(pl.Series([grammar.delimiter.join(cells)])).item())
 
 
 def write(
     stream: BinaryIO, pieces: Iterable[pl.DataFrame], request_type: RequestType, layout: Layout
 ) -> None:
-    grammar = Grammar(layout.dialect["delimiter"], request_type.file.quote)
-    row = pl.concat_str(grammar.quoted(table.CELLS), separator=grammar.delimiter)
+    grammar = _grammar(request_type.file, layout)
+    row = pl.concat_str(grammar.quoted(table.CELLS), separator=layout.dialect["delimiter"])
     if pattern := request_type.file.ignore_lines:
         # Its quotes may be all that kept a record from being ignored.
-        in_quotes = pl.concat_str(grammar.quoted(table.CELLS, always=True), separator=grammar.delimiter)
+        in_quotes = pl.concat_str(
+            grammar.quoted(table.CELLS, always=True), separator=layout.dialect["delimiter"]
+        )
         row = pl.when(row.str.contains(pattern)).then(in_quotes).otherwise(row)
     lines = (
         frame.select(pl.coalesce(TEXT, row))[TEXT] if frame[TEXT].has_nulls() else frame[TEXT]
@@ -80,15 +90,23 @@ def write(
     write_lines(stream, lines, layout.dialect)
 
 
+def _grammar(file: FileFormat, layout: Layout) -> Grammar:
+    return Grammar(layout.dialect["delimiter"], file.quote_mark, file.escape)
+
+
 def _delimiter(head: list[str], request_type: RequestType) -> str:
     """The format's own, unless just one of the others fits the column names better."""
     file = request_type.file
     usual = "|" if file.format == "psv" else ","
     if file.delimiter or not file.column_names:
         return file.delimiter or usual
-    if _fit(head, usual, request_type) == max(1, len(sought_names(request_type))):
+    if _fit(head, usual, request_type) == max(1, len(named_fields(request_type))):
         return usual
-    fits = {mark: _fit(head, mark, request_type) for mark in _DELIMITERS if mark != file.quote}
+    fits = {
+        mark: _fit(head, mark, request_type)
+        for mark in _DELIMITERS
+        if mark not in (file.quote_mark, file.escape)
+    }
     best = [mark for mark, fit in fits.items() if fit == max(fits.values())]
     if usual in best:
         return usual
@@ -102,7 +120,7 @@ def _delimiter(head: list[str], request_type: RequestType) -> str:
 
 def _fit(head: list[str], delimiter: str, request_type: RequestType) -> int:
     """How many of the names one row has; with no names to look for, whether the first row splits."""
-    quote, names = request_type.file.quote, sought_names(request_type)
+    quote, names = request_type.file.quote_mark, named_fields(request_type)
     rows = csv.reader(
         (line + "\n" for line in head if line.strip()),
         delimiter=delimiter,

@@ -12,7 +12,7 @@ from ftran.config.settings import Settings
 from ftran.config.type_spec import Addendum, Control, Field, Locator
 from ftran.formats import table
 from ftran.formats.pieces import BLOCK_BYTES, MAX_COLUMNS, MAX_RECORD_BYTES, TAG, located, unreadable
-from ftran.formats.table import MAX_CELLS, SAMPLE_ROWS, column_of, names_among, sought_names
+from ftran.formats.table import MAX_CELLS, SAMPLE_ROWS, column_of, named_fields, names_among
 from ftran.formats.xlsx.cells import (
     ERROR,
     TOTAL,
@@ -229,12 +229,13 @@ def _with_faults(
     """Give a FAULT to each record or tagged line in which a cell with a problem is read."""
     if cells["problem"].null_count() == cells.height:
         return pieces
-    means_null = (_PROBLEM == ERROR) & pl.col("text").is_in(list(request_type.file.null_values))
+    means_null = (_PROBLEM == ERROR) & pl.col("nulls").list.contains(pl.col("text"))
     faults = (
-        cells.filter(_PROBLEM.is_not_null(), ~means_null)
+        cells.filter(_PROBLEM.is_not_null())
         .join(pieces.select(TAG, line=LINE), on="line")
         .filter(_IS_RECORD | (_PROBLEM != TOTAL))
         .join(_read_columns(request_type, layout), on=[TAG, "column"], nulls_equal=True)
+        .filter(~means_null)
         .sort("order")
         .with_columns(fault=pl.format("Cell {}{}{} {}.", "letters", _LINE, "owner", _PROBLEM))
         .group_by(_LINE.alias(LINE))
@@ -257,14 +258,17 @@ def _read_columns(request_type: RequestType, layout: Layout) -> pl.DataFrame:
     for kind in request_type.tagged:
         names = {locator: name for name, locator in kind.values.items()}
         read += [(kind.tag, column_of(each, layout.columns), names.get(each)) for each in kind.locators]
-    return pl.DataFrame(
+    file = request_type.file
+    nulls = [request_type.field(name).nulls_in(file) if name else file.null_values for _, _, name in read]
+    columns = pl.DataFrame(
         [
             (tag, column, name, letters(column or 0), f" ({name})" if name else "")
             for tag, column, name in read
         ],
         {TAG: pl.String, "column": pl.Int64, "field": pl.String, "letters": pl.String, "owner": pl.String},
         orient="row",
-    ).with_row_index("order")
+    )
+    return columns.with_columns(pl.Series("nulls", nulls, pl.List(pl.String))).with_row_index("order")
 
 
 def _number_places(request_type: RequestType, layout: Layout) -> Iterator[tuple[str, int, pl.Expr]]:
@@ -291,7 +295,7 @@ def _is_number(field: Field) -> bool:
 
 def _check_other_sheets(workbook: Workbook, chosen: Sheet, request_type: RequestType) -> None:
     """Makes sure that reading only the first visible sheet leaves no records behind."""
-    names = sought_names(request_type) if request_type.file.column_names else []
+    names = named_fields(request_type) if request_type.file.column_names else []
     for sheet in workbook.visible_sheets:
         cells = (
             None
@@ -323,7 +327,8 @@ def _is_ours(workbook: Workbook, sheet: Sheet, request_type: RequestType) -> boo
     return cells is not None and cells["text"].first() == request_type.code
 
 
-def _names_most(cells: pl.DataFrame, names: list[str], skip_lines: int) -> bool:
+def _names_most(cells: pl.DataFrame, fields: list[Field], skip_lines: int) -> bool:
     """Whether one of its first rows has over half of the names: a renamed column must not hide a sheet."""
+    needed = [field for field in fields if not field.optional]
     rows = cells.group_by("line", maintain_order=True).agg("text").head(skip_lines + SAMPLE_ROWS)
-    return any(names_among(row, names) * 2 > len(names) for row in rows["text"].to_list())
+    return any(names_among(row, needed or fields) * 2 > len(needed) for row in rows["text"].to_list())

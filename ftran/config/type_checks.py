@@ -38,6 +38,7 @@ def check_top_keys(data: dict[str, Any]) -> None:
 
 def check_spec(spec: TypeSpec) -> None:
     _check_file(spec)
+    _check_fixed_width_keys(spec)
     _check_services(spec)
     if spec.record_id_days and not spec.record_id:
         raise Mistake("it has record_id_days, but no record_id.", 'Add record_id = ["field"] at the top.')
@@ -128,6 +129,22 @@ def _check_file(spec: TypeSpec) -> None:
     tags = [line.tag for line in spec.tagged] + ([file.record_tag] if file.record_tag else [])
     if repeated := _repeated(tags):
         raise Mistake(f"two kinds of line have the tag {repeated}.", "Give each its own tag.")
+
+
+def _check_fixed_width_keys(spec: TypeSpec) -> None:
+    given = [
+        f"file.{key}" for key in ("positions", "record_prefix", "tag_positions") if getattr(spec.file, key)
+    ]
+    given += [f"usage of {control.tag}" for control in spec.controls if control.usage]
+    for field in (field for field in spec.fields if field.usage != "display"):
+        given.append(f"usage of field {field.name}")
+        if field.type not in ("integer", "decimal", "date"):
+            raise Mistake(
+                f"field {field.name} is {field.usage}, but its type is {field.type}.",
+                'Add type = "decimal", "integer" or "date".',
+            )
+    if given and spec.file.format != "fixed":
+        raise Mistake(f"{given[0]} is only for fixed-width files.", 'Remove it, or set format = "fixed".')
 
 
 def _check_services(spec: TypeSpec) -> None:

@@ -16,6 +16,7 @@ Tag = Annotated[str, msgspec.Meta(min_length=1)]
 Format = Literal["csv", "psv", "fixed", "json", "xml", "xlsx"]
 
 FieldType = Literal["text", "integer", "decimal", "date", "timestamp", "timestamptz", "boolean"]
+Usage = Literal["display", "packed", "binary", "unsigned_binary"]
 
 Percent = Annotated[float, msgspec.Meta(ge=0, le=100)]
 
@@ -67,6 +68,9 @@ class FileFormat(Model, frozen=True, kw_only=True):
     skip_lines: Natural = 0
     ignore_lines: str | None = None
     record_length: Positive | None = None
+    record_prefix: Literal["rdw"] | None = None
+    positions: Literal["characters", "bytes"] | None = None
+    tag_positions: tuple[str, ...] = ()
     sheet: Positive | str | None = None
     record_tag: Tag | None = None
     root_tag: Tag | None = None
@@ -123,6 +127,8 @@ class Control(Model, frozen=True, kw_only=True):
     count: Locator | None = None
     count_of: tuple[Tag, ...] = ()
     totals: dict[str, Locator | Total] = {}
+    usage: dict[str, Usage] = {}
+    """How `count`, `sequence` and the totals are stored, by name."""
     values: dict[str, Locator] = {}
 
     @property
@@ -182,6 +188,7 @@ class Field(Model, frozen=True, kw_only=True):
     default: Any = None
     format: str | None = None
     implied_decimals: Annotated[int, msgspec.Meta(ge=0, le=18)] | None = None
+    usage: Usage = "display"
     references: Annotated[str, shaped(r"^.+\..+$", "table.column")] | None = None
     expr: str | None = None
     sensitive: bool | None = None

@@ -82,8 +82,11 @@ def refuse_unknown_tags(pieces: pl.DataFrame, has_record_tag: pl.Expr, request_t
     """With a `record_tag`, every line must have a tag that the request type names."""
     for line, text in pieces.filter(pl.col(TAG).is_null() & ~has_record_tag).select(LINE, TEXT).iter_rows():
         tags = [str(request_type.file.record_tag), *(kind.tag for kind in request_type.tagged)]
+        has = "has at its tag_positions" if request_type.file.tag_positions else "starts with"
+        elsewhere = " Tags that stand further on need tag_positions." * (request_type.file.format == "fixed")
         raise unreadable(
-            f"Line {line} of the file starts with none of the tags {', '.join(tags)}.",
-            "Name its tag as a header, footer, group or addendum, or match the line with ignore_lines.",
+            f"Line {line} of the file {has} none of the tags {', '.join(tags)}.",
+            "Name its tag as a header, footer, group or addendum, or match the line with ignore_lines."
+            + elsewhere,
             f"It starts with {text[:20]!r}.",
         )

@@ -1,10 +1,11 @@
 """A text file: its bytes decoded strictly, and cut into frames of lines."""
 
 import codecs
+import os
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import polars as pl
 
@@ -33,8 +34,18 @@ MAX_LINES = 200_000  # A block of very short lines takes many times its size as 
 _SAMPLE_STEP = 1009  # A prime, so that lines of one length do not keep step with it.
 
 
-def codec_of(stream: BinaryIO, encoding: str) -> tuple[str, bool]:
+class Decoding(NamedTuple):
+    """In place of an encoding's name: a codec that no byte-order mark overrides."""
+
+    codec: str
+    start: int
+
+
+def codec_of(stream: BinaryIO, encoding: str | Decoding) -> tuple[str, bool]:
     """The file's codec, and whether a byte-order mark named it. Leaves the stream where the text starts."""
+    if isinstance(encoding, Decoding):
+        stream.seek(encoding.start)
+        return encoding.codec, bool(encoding.start)
     stream.seek(0)
     start = stream.read(4)
     mark = next((mark for mark in _MARKS if start.startswith(mark)), b"")
@@ -48,7 +59,7 @@ def line_end_characters(codec: str) -> str:
 
 
 def text_blocks(
-    stream: BinaryIO, encoding: str, size: int = BLOCK_BYTES, *, keep_ctrl_z: bool = False
+    stream: BinaryIO, encoding: str | Decoding, size: int = BLOCK_BYTES, *, keep_ctrl_z: bool = False
 ) -> Iterator[str]:
     """The file's text from its start, without byte-order mark or final Ctrl-Z. A block may end anywhere."""
     for _, text, last in _decoded(stream, encoding, size):
@@ -56,7 +67,7 @@ def text_blocks(
             yield text
 
 
-def utf8_blocks(stream: BinaryIO, encoding: str, size: int = BLOCK_BYTES) -> Iterator[bytes]:
+def utf8_blocks(stream: BinaryIO, encoding: str | Decoding, size: int = BLOCK_BYTES) -> Iterator[bytes]:
     """The same text in UTF-8, which polars takes without a copy. A block may end inside a character."""
     already = codec_of(stream, encoding)[0] == "utf-8"
     for raw, text, last in _decoded(stream, encoding, size):
@@ -64,12 +75,12 @@ def utf8_blocks(stream: BinaryIO, encoding: str, size: int = BLOCK_BYTES) -> Ite
         yield block.removesuffix(CTRL_Z.encode()) if last else block
 
 
-def head_of(stream: BinaryIO, encoding: str) -> str:
+def head_of(stream: BinaryIO, encoding: str | Decoding) -> str:
     """Enough of the file's start to see how it is laid out."""
     return next(text_blocks(stream, encoding, HEAD_BYTES), "")
 
 
-def text_dialect(stream: BinaryIO, encoding: str) -> dict[str, str]:
+def text_dialect(stream: BinaryIO, encoding: str | Decoding) -> dict[str, str]:
     """What `write_text` needs to write a file like this one, and its first line end as `newline`."""
     codec, marked = codec_of(stream, encoding)
     newline = re.search(f"\r\n|[{line_end_characters(codec)}]", head_of(stream, encoding))
@@ -84,7 +95,7 @@ def write_text(stream: BinaryIO, texts: Iterable[str], dialect: dict[str, str]) 
     stream.write(encoder.encode("", final=True))
 
 
-def _decoded(stream: BinaryIO, encoding: str, size: int) -> Iterator[tuple[bytes, str, bool]]:
+def _decoded(stream: BinaryIO, encoding: str | Decoding, size: int) -> Iterator[tuple[bytes, str, bool]]:
     codec, _ = codec_of(stream, encoding)
     decoder = codecs.getincrementaldecoder(codec)()
     raw = stream.read(size)
@@ -100,7 +111,7 @@ def _decoded(stream: BinaryIO, encoding: str, size: int) -> Iterator[tuple[bytes
         raw = following
 
 
-def _not_decodable(stream: BinaryIO, encoding: str, offset: int) -> FtranError:
+def _not_decodable(stream: BinaryIO, encoding: str | Decoding, offset: int) -> FtranError:
     """Lines are counted only now, so that a good file does not pay for it."""
     codec, marked = codec_of(stream, encoding)
     decoder = codecs.getincrementaldecoder(codec)("replace")
@@ -109,6 +120,10 @@ def _not_decodable(stream: BinaryIO, encoding: str, offset: int) -> FtranError:
         text = decoder.decode(raw)
         line += sum(map(text.count, line_end_characters(codec))) - (previous + text).count("\r\n")
         previous = text[-1:]
+    return not_valid(line, codec, marked=marked)
+
+
+def not_valid(line: int, codec: str, *, marked: bool = False) -> FtranError:
     named_by = "its byte-order mark" if marked else "`encoding`"
     return unreadable(
         f"Line {line} of the file is not valid {codec}, the encoding that {named_by} names.",
@@ -120,7 +135,7 @@ def _not_decodable(stream: BinaryIO, encoding: str, offset: int) -> FtranError:
 # Lines, whatever ends them.
 
 
-def line_frames(stream: BinaryIO, encoding: str, size: int) -> Iterator[pl.DataFrame]:
+def line_frames(stream: BinaryIO, encoding: str | Decoding, size: int) -> Iterator[pl.DataFrame]:
     """Frames of LINE, TEXT and END."""
     frames = _frames(stream, encoding, size)
     for frame in frames:
@@ -130,7 +145,7 @@ def line_frames(stream: BinaryIO, encoding: str, size: int) -> Iterator[pl.DataF
         yield frame
 
 
-def _frames(stream: BinaryIO, encoding: str, size: int) -> Iterator[pl.DataFrame]:
+def _frames(stream: BinaryIO, encoding: str | Decoding, size: int) -> Iterator[pl.DataFrame]:
     ebcdic = EBCDIC_NL in line_end_characters(codec_of(stream, encoding)[0])
     line, rest = 1, b""
     blocks = utf8_blocks(stream, encoding, size)
@@ -148,6 +163,11 @@ def _frames(stream: BinaryIO, encoding: str, size: int) -> Iterator[pl.DataFrame
             raise _too_long(line)
     if rest:
         yield _split(rest + b"\n", line)
+
+
+def ends_in_line_end(stream: BinaryIO, codec: str) -> bool:
+    stream.seek(max(0, stream.seek(0, os.SEEK_END) - 8))
+    return stream.read().decode(codec, "replace").rstrip(CTRL_Z).endswith(tuple(line_end_characters(codec)))
 
 
 def ignored(file: FileFormat, text: pl.Expr, lines_before: int = 0) -> pl.Expr:

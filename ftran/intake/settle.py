@@ -203,6 +203,8 @@ def is_within_line(file: BinaryIO, position: int, request_type: RequestType) -> 
     layout = request_type.file
     codec, _ = codec_of(file, layout.encoding)
     text_bytes = position - file.tell()
+    if layout.record_prefix:
+        return False  # A file that stops within such a record is refused.
     if not position or (
         layout.record_length and text_bytes % (layout.record_length * len(_encoded(" ", codec))) == 0
     ):

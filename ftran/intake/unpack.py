@@ -12,7 +12,7 @@ from ftran.formats.zips import DAMAGE, open_zip
 from ftran.intake.downloads import Scratch, check_size
 from ftran.intake.names import split_name
 
-_GZIP = b"\x1f\x8b"
+_GZIP = b"\x1f\x8b\x08"  # With its method: the first two bytes alone are also the binary number 8075.
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _ENCRYPTED_FLAG = 1
 

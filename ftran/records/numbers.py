@@ -129,6 +129,8 @@ def _parse(frame: pl.DataFrame, field: Field, file: FileFormat) -> pl.DataFrame:
 
 
 def _why_no_number(field: Field) -> pl.Expr:
+    if field.usage == "packed":
+        return pl.lit("is not a packed number, which has the digits 0 to 9 and then a sign from A to F")
     marks = (
         "has marks, but implied_decimals expects digits alone"
         if field.implied_decimals is not None

@@ -14,7 +14,7 @@ from ftran.formats.json import scanner
 from ftran.formats.xlsx import workbook
 from ftran.records.columns import FAULT, LINE, cell
 from tests.formats import xlsx_samples
-from tests.formats.samples import read, request_type
+from tests.formats.samples import read, refusal, request_type
 from tests.fuzz.mutation import fuzzed, mutated, outcome
 
 ANY = [*"\n\r \t\0\x1a\x85\xa0\ufeff\u2028é😀09-.", "\r\n"]
@@ -71,7 +71,10 @@ def test_fixed_width_text_reads_as_its_lines(rng):
     gap = rng.choice(["\n", "\r\n", "\r", ""][: 4 if length else 3])
     text = mutated(rng, f"abc123{gap}é  004{gap}xyz 50{gap}" * 2, ANY).encode(encoding, "replace")
     found = by_every_path(rng, text, kind)
-    if not length and encoding != "cp037":
+    if not length and found is None:
+        # UTF-16's mark and a NUL are UTF-32's mark.
+        assert re.search("several records|in bytes, and not in|utf-32", refusal(text, kind).message), text
+    elif not length and encoding != "cp037":
         lines = re.split("\r\n|[\r\n]", text.decode(encoding.replace("-8", "-8-sig")).removesuffix("\x1a"))
         assert [cells[0] for _, _, cells in found] == [line for line in lines if line.strip()], text
 

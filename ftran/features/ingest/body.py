@@ -27,7 +27,7 @@ _encode = json.JSONEncoder(
 ).encode
 
 _OF_FILES_ONLY = ("header", "footer", "groups", "addenda", "validator")
-_OF_A_FILES_SPELLING = ("source", "format", "implied_decimals")
+_OF_A_FILES_SPELLING = ("source", "format", "implied_decimals", "usage")
 
 
 @dataclass(frozen=True)

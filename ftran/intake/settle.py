@@ -11,7 +11,8 @@ from typing import BinaryIO
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
-from ftran.formats.text import CTRL_Z, codec_of, line_end_characters
+from ftran.formats.json.scanner import is_lines
+from ftran.formats.text import CTRL_Z, HEAD_BYTES, codec_of, line_end_characters
 from ftran.intake import checksum
 from ftran.intake.arrival import PrivateCopy
 from ftran.intake.downloads import Downloads, State
@@ -177,7 +178,8 @@ def content_proves_end(file: BinaryIO, request_type: RequestType) -> bool:
     if is_packed(file.read(4)):
         return True
     codec, _ = codec_of(file, request_type.file.encoding)
-    return request_type.file.format == "json" and file.read(256).decode(codec, "replace").lstrip()[:1] == "["
+    head = file.read(HEAD_BYTES).decode(codec, "replace") if request_type.file.format == "json" else ""
+    return head.lstrip().startswith("[") and not is_lines(head, request_type)
 
 
 def may_be_cut_short(

@@ -73,6 +73,10 @@ def objects(groups):
     return [members(tag, cells) if tag == "D" else {tag: members(tag, cells)} for tag, *cells in rows(groups)]
 
 
+def arrays(groups):
+    return [cells if tag == "D" else {tag: members(tag, cells)} for tag, *cells in rows(groups)]
+
+
 def xml(groups):
     def element(tag, *cells):
         inner = "".join(f"<{name}>{escape(text)}</{name}>" for name, text in members(tag, cells).items())
@@ -102,5 +106,9 @@ LAYOUTS = {
     ),
     "lines": (by_name('format = "json"'), lambda groups: "\n".join(map(json.dumps, objects(groups))) + "\n"),
     "array": (by_name('format = "json"'), lambda groups: json.dumps(objects(groups), indent=1)),
+    "arrays": (
+        request_type('format = "json"', ("[0]", "[1]", "[2]"), "day", "batch", "count", "sum", "sum"),
+        lambda groups: json.dumps(arrays(groups)),
+    ),
     "xml": (by_name('format = "xml"\nrecord_tag = "D"'), xml),
 }

@@ -33,6 +33,8 @@ from ftran.formats.json.values import (
     ValueLevel,
     cells_of,
     characters_of,
+    has_array_records,
+    is_place,
     parse,
     steps_of,
     value_or_fault,
@@ -60,6 +62,12 @@ def check(request_type: RequestType) -> None:
         steps = steps_of(locator)
         if isinstance(locator, int) or "" in steps or (not steps and locator in of_fields):
             raise Mistake(f"{locator} is no path in JSON.", 'Write keys with dots between: "payer.name".')
+    for field in request_type.located_fields if has_array_records(request_type) else ():
+        if not is_place(field.locator) and not request_type.may_be_absent(field):
+            raise Mistake(
+                f"{field.name} is found by a key, but other fields by their place in an array.",
+                'Where the records are arrays, start each `source` with a place, from 0: "[0]".',
+            )
     if file.records_path:
         steps = steps_of(file.records_path)
         if not steps or "" in steps or re.search(r"\[[0-9]", file.records_path):
@@ -79,13 +87,13 @@ class JsonReader:
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         stream, request_type, _ = self._source
-        head = re.sub(r"\r\n?", "\n", head_of(stream, request_type.file.encoding)).lstrip(" \t\n")
-        lines = not request_type.file.records_path and is_lines(head)
+        head = head_of(stream, request_type.file.encoding).lstrip(" \t\r\n")
+        lines = is_lines(head, request_type)
         records, tagged = _Records(request_type, lines=lines), _TaggedPieces(request_type)
         for frame in frames_of(self._source, lines=lines):
             for part in frame.iter_slices(min(rows_at_a_time(request_type), _ROWS_AT_ONCE)):
                 pieces = records.with_cells(part)
-                if lines and not records.any_object and not head.startswith(("{", "[")):
+                if lines and not records.any_sound and not head.startswith(("{", "[")):
                     raise broken(pieces[LINE][0], "expecting { or [")
                 yield tagged.with_values(pieces)
         records.refuse_absent_keys()
@@ -112,34 +120,46 @@ class _Records:
         tagged = [] if request_type.file.records_path else request_type.tagged
         self._tags = {plain(line.tag): line.tag for line in tagged}
         self._schema = Schema()
-        self.any_object = False
+        places = (int(steps_of(field.locator)[0]) for field in self._fields if is_place(field.locator))
+        self._length = max(places, default=-1) + 1
+        """The elements that each record needs; 0 where the records are objects."""
+        self.any_sound = False
 
     def with_cells(self, pieces: pl.DataFrame) -> pl.DataFrame:
         """Add FAULT, FAULT_FIELD and the cells, and the TAG of each piece that proves to be no record."""
         check_all_bounds(pieces.filter(pl.col(TAG).is_null()))
         texts = pieces.select(pl.when(pl.col(TAG).is_null()).then(TEXT).otherwise(pl.lit(""))).to_series()
         level = ValueLevel(texts.str.strip_chars(" \t"), self._schema)
-        doubtful = set((~level.is_object & (texts != "")).arg_true())
-        objects = int(level.is_object.sum()) + len(doubtful)
+        filled = texts != ""
+        if self._length:
+            doubtful = level.doubtful_arrays(self._length)
+        else:
+            doubtful = set((~level.is_object & filled).arg_true())
         keys = (key for key in level.keys if plain(key[:1000]) in self._tags) if self._tags else ()
         tags = {row: self._tags[plain(key[:1000])] for key in keys for row in level.rows_with_only(key)}
         if tags:
             level = ValueLevel(level.texts.clone().scatter(sorted(tags), ""), self._schema)
         cells, faults, fault_fields = {}, dict[int, str](), dict[int, str]()
         for index, field in enumerate(self._fields):
-            found = self._paths.follow(level, field.locator)
+            is_absent = self._length and not is_place(field.locator)
+            found = (
+                texts.clear(len(texts)).fill_null("")
+                if is_absent
+                else self._paths.follow(level, field.locator)
+            )
             cells[cell(index)], failed = cells_of(found, level, _mark_of(field, self._request_type))
             for row, fault in failed.items():
                 faults[row] = fault.added_to(faults.get(row), field.name)
                 fault_fields.setdefault(row, field.name)
         rows = sorted(doubtful.union(tags, level.doubtful_rows()))
-        whys = map(self._fault_of, pieces[TEXT].gather(rows), pieces[LINE].gather(rows))
+        lengths = (0 if row in tags else self._length for row in rows)
+        whys = map(self._fault_of, pieces[TEXT].gather(rows), pieces[LINE].gather(rows), lengths)
         if malformed := {row: why for row, why in zip(rows, whys, strict=True) if why}:
             cells = {name: column.scatter(list(malformed), None) for name, column in cells.items()}
         for row in malformed:
             tags.pop(row, None)
             fault_fields.pop(row, None)
-        self.any_object |= objects > len(malformed)
+        self.any_sound |= filled.sum() > len(malformed)
         sparse = {TAG: tags, FAULT: faults | malformed, FAULT_FIELD: fault_fields}
         columns = {name: _column(by_row, pieces.height) for name, by_row in sparse.items()} | cells
         return pieces.with_columns(**columns | {TAG: pieces[TAG].fill_null(columns[TAG])})
@@ -160,7 +180,8 @@ class _Records:
             )
         self._paths.refuse_slips()
 
-    def _fault_of(self, text: str, line: int) -> str | None:
+    def _fault_of(self, text: str, line: int, length: int) -> str | None:
+        """With a `length`, the text must be an array. Without one, an object."""
         check_bounds(text, line)
         value = value_or_fault(text)
         if isinstance(value, NotJson):
@@ -170,7 +191,13 @@ class _Records:
         if isinstance(value, Fault):
             names = [field.name for field in self._fields if steps_of(field.locator)[-1] == value.key]
             return f"The record {value}{f', that of {names[0]}' if names else ''}."
-        return None if isinstance(value, dict) else "The record is not a JSON object."
+        if not length:
+            hint = ' For an array, give each field a source such as "[0]".' * isinstance(value, list)
+            return None if isinstance(value, dict) else f"The record is not a JSON object.{hint}"
+        if not isinstance(value, list):
+            return "The record is not a JSON array."
+        # Whichever value is missing, those after it have moved.
+        return f"The record has {len(value)} of the {length} values needed." if len(value) < length else None
 
 
 def _column(texts: dict[int, str], height: int) -> pl.Series:

@@ -13,9 +13,10 @@ from contextlib import suppress
 import msgspec
 import polars as pl
 
+from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError
 from ftran.formats.documents import PIECE_SCHEMA, Document, Piece, is_too_long, plain, too_deep, too_long
-from ftran.formats.json.values import NotJson, is_near, steps_of
+from ftran.formats.json.values import NotJson, has_array_records, is_near, steps_of
 from ftran.formats.pieces import (
     BLOCK_BYTES,
     FILLER,
@@ -41,8 +42,9 @@ _LONG_STRING = STRING.replace("*", "*+")
 _ALL_BUT_BRACKETS = re.compile(rf'(?:[^"\[\]{{}}]++|{_LONG_STRING}|".*)++', re.DOTALL)
 _TO_LAST_COMMA = re.compile(rf'(?:(?:[^",]++|{_LONG_STRING})*+,)*+')
 _BETWEEN_OBJECTS = re.compile(rb'\}(?=[\s,]*+\{\s*+(?:"[^"]*+"\s*+:|\}))')
+_BETWEEN_ARRAYS = re.compile(rb"\](?=[\s,]*+\[)")
 _GAP = re.compile(rb"[ \t\n,]*")
-_STRING_OR_BRACE = re.compile(_LONG_STRING.encode() + rb"?|[{}]")
+_STRING_OR_BRACKET = re.compile(_LONG_STRING.encode() + rb"?|[\[\]{}]")
 _RAW = msgspec.json.Decoder(msgspec.Raw)
 _RAW_LIST = msgspec.json.Decoder(list[msgspec.Raw])
 _LONGEST_RUN = BLOCK_BYTES // 4
@@ -99,13 +101,16 @@ def broken(line: int, problem: str) -> FtranError:
 
 
 def _likely_end(window: bytes, stop: int) -> int:
-    """Of the places shortly before `stop` where one object follows another, the last least nested; or 0."""
+    """Of the places shortly before `stop` where a record follows another, the last least nested; or 0."""
+    between, opener, closer = (
+        (_BETWEEN_ARRAYS, b"[", b"]") if window.startswith(b"[") else (_BETWEEN_OBJECTS, b"{", b"}")
+    )
     end = depth = least = 0
-    if first := _BETWEEN_OBJECTS.search(window, max(0, stop - _SEARCHED_BYTES), stop):
+    if first := between.search(window, max(0, stop - _SEARCHED_BYTES), stop):
         end = first.end()
-        for token in _STRING_OR_BRACE.finditer(window, end, stop):
-            depth += (token[0] == b"{") - (token[0] == b"}")
-            if depth <= least and _BETWEEN_OBJECTS.match(window, token.start()):
+        for token in _STRING_OR_BRACKET.finditer(window, end, stop):
+            depth += (token[0] == opener) - (token[0] == closer)
+            if depth <= least and between.match(window, token.start()):
                 end, least = token.end(), depth
     return end
 
@@ -444,13 +449,21 @@ def _no_group_header(tag: str, line: int) -> FtranError:
     )
 
 
-def is_lines(head: str) -> bool:
+def is_lines(head: str, request_type: RequestType) -> bool:
     """Whether each line stands alone, so that a broken one spoils no other. `head` starts the file."""
+    if request_type.file.records_path:
+        return False
+    head = re.sub(r"\r\n?", "\n", head).lstrip(" \t\n")
     first, _, rest = head.partition("\n")
     cursor = Cursor(iter([head]))
     if head.startswith("["):
         with suppress(FtranError):
-            return cursor.value() == first.rstrip() and cursor.peek() == "{"
+            if cursor.value() != first.rstrip():
+                return False
+            if has_array_records(request_type):
+                # One line alone is a record, unless it holds the records.
+                return bool(cursor.peek()) or not re.match(r"\[\s*[\[\]{]", first)
+            return cursor.peek() == "{"
         return False
     if not head or re.fullmatch(r"\{\s*", first) or re.match(r'\s*"[^"\n]*"\s*:', rest):
         return False

@@ -18,6 +18,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from ftran.config.request_type import RequestType
 from ftran.config.type_spec import Locator
 from ftran.formats.documents import Fault, plain
 from ftran.formats.pieces import MAX_COLUMNS, unreadable
@@ -139,6 +140,15 @@ def steps_of(locator: Locator) -> Steps:
     """`a.b[0]` is a, b, 0. A dot alone is the value itself."""
     path = re.sub(r"\[([0-9]+)\]", r".\1", re.sub(r"^\$\.|\[\*?\]", "", str(locator).strip()))
     return () if path == "." else tuple(path.removeprefix(".").split("."))
+
+
+def is_place(locator: Locator) -> bool:
+    """Whether a path starts at an element of the record, as `[0]` does."""
+    return bool(re.match(r"\s*\[[0-9]{1,9}\]", str(locator)))
+
+
+def has_array_records(request_type: RequestType) -> bool:
+    return any(is_place(field.locator) for field in request_type.located_fields)
 
 
 def is_near(wanted: str, key: str) -> bool:
@@ -304,12 +314,21 @@ class ValueLevel:
             self._below[key] = ValueLevel(self.member(key), self.schema.below[plain(key)])
         return self._below[key]
 
+    @cached_property
+    def _elements(self) -> pl.Series:
+        """For each value, a list of its elements' texts. What is no sound array has one empty text."""
+        arrays = _utf8(self.texts.set(~_start_with(self.texts, "["), "[]"))
+        joined = _each(lambda text: _join_values(_ELEMENTS.decode(text)), arrays, b"")
+        return pl.Series(joined, dtype=pl.Binary).cast(pl.String).str.split("\0")
+
     def element(self, index: int) -> pl.Series:
-        arrays = self.texts.str.starts_with("[").arg_true()
-        elements = _each(
-            lambda text: _ELEMENTS.decode(text)[index : index + 1], _utf8(self.texts.gather(arrays)), []
-        )
-        return self._column(arrays.to_list(), [found[0] if found else msgspec.Raw() for found in elements])
+        return self._elements.list.get(index, null_on_oob=True).fill_null("")
+
+    def doubtful_arrays(self, length: int) -> set[int]:
+        """Among them are all whose value is no sound array of at least this length."""
+        rows = ((self.element(length - 1) == "") & (self.texts != "")).arg_true()
+        nested = self.texts.str.contains("{", literal=True).arg_true()
+        return {*rows, *nested.gather(_rows_that_may_repeat_a_key(self.texts.gather(nested)))}
 
     def doubtful_rows(self) -> set[int]:
         """Among them are all whose object is not JSON or repeats a key, at any depth."""

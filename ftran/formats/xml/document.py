@@ -204,13 +204,17 @@ def blocks_of(source: Document, prolog: Prolog, tags: dict[str, str | None]) -> 
     line, rest, text = 1 + prolog.text.count("\n"), b"", start[len(prolog.text) :]
     block = None
     # The next block is cut while lxml works on this one. Only the caller's thread reads the stream.
-    with ThreadPoolExecutor(1) as beside:
+    beside = ThreadPoolExecutor(1)
+    try:
         for following in chain(texts, [None]):
             coming = beside.submit(_cut, rest, text, line, tags, last=following is None)
             if block and block.text:  # Else not even the root may have begun.
                 yield block
             block, rest = coming.result()
             line, text = block.lines[-1], following or ""
+    finally:
+        # The garbage collector may close this generator while it holds a lock that joining a thread needs.
+        beside.shutdown(wait=False)
     yield cast(TextBlock, block)
 
 

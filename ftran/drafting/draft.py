@@ -10,13 +10,16 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import tomli_w
+
 from ftran.config import toml
 from ftran.config.home import Home
 from ftran.config.request_type import RequestType, TypeSource
 from ftran.config.type_checks import check_spec
 from ftran.config.type_spec import FileFormat, TypeSpec
 from ftran.drafting.shape import Shape
-from ftran.drafting.survey import DraftField, Survey, Table, code_of, survey, table_name
+from ftran.drafting.shipped import Match, best_match
+from ftran.drafting.survey import RESERVED, DraftField, Survey, Table, code_of, survey, table_name
 from ftran.engine.type_check import checked
 from ftran.errors import Code, FtranError
 from ftran.intake.names import split_name
@@ -25,13 +28,21 @@ from ftran.intake.unpack import unpack
 _SQL_TYPES = {"integer": "bigint", "decimal": "numeric"}
 _FILE_COMMENTS = {
     "extension": "only files with this extension are taken",
-    "skip_lines": "a title, above the column names",
+    "skip_lines": "what stands above the column names",
     "column_names": "the first row is already a record",
     "sheet": "its number, or its name in quotes",
     "record_tag": "what marks a record",
     "records_path": "the key that the records are under",
     "decimal_mark": "as the sample's numbers show",
 }
+_DATE_OR_COUNTER = re.compile(
+    r"""(?<![0-9]) (?:20)?[0-9]{2} ([-_.]?) (?:0[1-9]|1[0-2]) \1 [0-3][0-9] (?:[0-9]{4}|[0-9]{6})? (?![0-9])
+    | (?<![0-9]) [0-3][0-9] ([-_.]?) [0-3][0-9] \2 20[0-9]{2} (?![0-9])
+    | (?<!pain)(?<!camt)(?<!pacs)(?<![0-9]) [-_ ] 0[0-9]+ $  # A counter, but no message's number or month.
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_REUSED_NAME = "The sample's name has no date or counter, so a file is not refused for its name."
 
 
 @dataclass(frozen=True)
@@ -62,8 +73,11 @@ def draft(home: Home, sample: Path, code: str | None = None, encoding: str = "ut
                 f"Name another code with --request-type, or first remove {code}.toml and {code}.sql.",
             )
     with _opened(sample, home) as stream:
-        found = survey(stream, name.extension, encoding)
-    texts = [request_type_text(code, found), _table_text(code, found)]
+        match = best_match(stream, name.extension, encoding)
+        found = match.survey if match else survey(stream, name.extension, encoding)
+    reuses_name = not _DATE_OR_COUNTER.search(name.stem)
+    text = _copy_text(code, match, reuses_name) if match else request_type_text(code, found, reuses_name)
+    texts = [text, _table_text(code, found)]
     checked(RequestType.build(TypeSource(code, texts[0], {})), {})
     for path, text in zip(paths, texts, strict=True):
         with path.open("x", encoding="utf-8") as file:
@@ -105,9 +119,8 @@ def _opened(sample: Path, home: Home) -> Iterator[BinaryIO]:
         yield files.enter_context(inside) if inside else file
 
 
-def request_type_text(code: str, survey: Survey) -> str:
-    """The survey as a commented request type."""
-    lines = [
+def _preamble(code: str, survey: Survey) -> list[str]:
+    return [
         *_comment(
             f"Drafted from a sample (records: {survey.records:,}). Check it against the sender's layout: "
             f"a sample shows only what happened to be in it. Its table is in {code}.sql; where you change a "
@@ -115,10 +128,45 @@ def request_type_text(code: str, survey: Survey) -> str:
         ),
         *(line for note in survey.notes for line in ["#", *_comment(f"CHECK: {note}")]),
         "",
+    ]
+
+
+def _copy_text(code: str, match: Match, reuses_name: bool) -> str:
+    """A shipped type, with the keys that the sample needs and a service that fills the draft's table."""
+    shipped, found = match.request_type, match.survey
+    text = _with_key(shipped.source.toml, "", "process", None)
+    if reuses_name and "name" in shipped.duplicate_file_by:
+        others = [shared for shared in shipped.duplicate_file_by if shared != "name"]
+        text = _with_key(text, "", "duplicate_file_by", others, _REUSED_NAME)
+    for key, value in match.file.items():
+        text = _with_key(text, "file", key, value)
+    return "\n".join([*_preamble(code, found), text, *_service(code, found), ""])
+
+
+def _with_key(text: str, table: str, key: str, value: Any, why: str = "") -> str:
+    """With the key set or, for None, removed. Its old comment goes with it."""
+    data = toml.parse(text)
+    keys = data[table] if table else data
+    keys.pop(key, None)
+    edited = re.sub(rf"(?m)^(?:#.*\n)*{key} = .*\n", "", text, count=1)
+    if value is not None:
+        keys[key] = value
+        lines = "\n".join([*_comment(why), f"{key} = {_toml_value(value)}", ""])
+        before = rf"(?m)^\[{table}\].*\n" if table else r"(?m)^description = .*\n\n?"
+        edited = re.sub(before, lambda line: line[0] + lines, edited, count=1)
+    # Written in another style, it loses its comments rather than its meaning.
+    return edited if toml.parse(edited) == data else tomli_w.dumps(data)
+
+
+def request_type_text(code: str, survey: Survey, reuses_name: bool = False) -> str:
+    """The survey as a commented request type."""
+    by_name = "A file whose name or records were taken before is refused. If the sender reuses one name:"
+    lines = [
+        *_preamble(code, survey),
         f"description = {_toml_value(code.replace('_', ' ').capitalize())}",
         "",
-        "# A file whose name or records were taken before is refused. If the sender reuses one name:",
-        '# duplicate_file_by = ["content"]',
+        *_comment(_REUSED_NAME if reuses_name else by_name),
+        "# " * (not reuses_name) + 'duplicate_file_by = ["content", "sequence"]',
         "",
         "# If the sender gives each record an id of its own, name it. Each is then applied once, however it",
         "# is sent again. Without one, a file that largely repeats another is held for a decision.",
@@ -145,29 +193,27 @@ def request_type_text(code: str, survey: Survey) -> str:
     ]
     for field in survey.fields:
         lines += ["", *_field(field, field.name == survey.key)]
+    return "\n".join([*lines, "", *_service(code, survey), ""])
+
+
+def _service(code: str, survey: Survey) -> list[str]:
     advice = (
         f'A record whose {survey.key} is in the table already fails. To update that row, use "upsert".'
         if survey.key
         else "No column is plainly a key, so every record adds a row. To refuse or update a record that "
         'comes again, give the table a primary key; to update, also use "upsert".'
     )
-    lines += [
-        "",
-        *_comment(advice),
-        "[[services]]",
-        'kind = "insert"',
-        f"table = {_toml_value(table_name(code))}",
-    ]
-    return "\n".join(lines) + "\n"
+    return [*_comment(advice), "[[services]]", 'kind = "insert"', f"table = {_toml_value(table_name(code))}"]
 
 
 def _table_text(code: str, survey: Survey) -> str:
     """The SQL for its table."""
-    width = max(len(field.name) for field in survey.fields)
+    names = [f'"{field.name}"' if field.name in RESERVED else field.name for field in survey.fields]
+    width = max(map(len, names))
     columns = ",\n".join(
-        f"    {field.name:{width}} {_SQL_TYPES.get(field.choice.type, field.choice.type)}"
+        f"    {name:{width}} {_SQL_TYPES.get(field.choice.type, field.choice.type)}"
         + " PRIMARY KEY" * (field.name == survey.key)
-        for field in survey.fields
+        for name, field in zip(names, survey.fields, strict=True)
     )
     comments = [
         f"-- The table for the request type {code}. ftran never runs this file: run it once, with psql.",

@@ -20,10 +20,18 @@ _NULL_WORDS = ["na", "n/a", "null", "none", "nil", "nan", "-", "?", "\\n"]
 _CODE = re.compile(
     r"(?:^|_)(?:id|identifier|identification|cd|key|no|nr|num|nbr|number|ref|reference|account|acct|ssn|sku|ean|upc|gtin|isbn|isin|iban"
     r"|pin|fips|card|routing|version|ip|plz|cep|cp|tel|fax|cell|mobile|postal|zip)[0-9]*$"
-    r"|code[0-9]*$|phone|telefon|postal|postleitzahl|(?:^|_)zip|^(?:id|tel|fax)_"
+    r"|code[0-9]*$|referen(?:tie|z|cia)$|phone|telefon|postal|postleitzahl|(?:^|_)zip|^(?:id|tel|fax)_"
 )
-_MONEY = re.compile(r"(?:^|_)(?:amount|amt|price|balance|cost|fee|salary|revenue|betrag|montant)s?(?:_|$)")
-_QUANTITY = re.compile(r"(?:^|_)(?:count|quantity|qty|total|sum|population|size|volume|value)s?(?:_|$)")
+# A cost is money, but a cost centre is not.
+_NO_KIND = "(?!.*_(?:cent(?:er|re)|type|class|group|list|category|unit|currency|status|level|plan|method)$)"
+_MONEY = re.compile(
+    rf"^{_NO_KIND}(?:.*_)?"
+    r"(?:amount|amt|price|balance|cost|fee|salary|revenue|betrag|bedrag|montant|importe|saldo)s?(?:_|$)"
+)
+_QUANTITY = re.compile(
+    rf"^{_NO_KIND}(?:.*_)?(?:(?:count|quantity|qty|total|sum|population|volume|weight)s?|items|units|hours|days"
+    r"|(?:number|num|no)_of|anzahl|menge|aantal|cantidad|quantite)(?:_|$)"
+)
 _DATED = re.compile("date|datum|fecha|dob|(?:^|_)(?:dt|day|on|at)$")
 _NUMBER_SHAPE = "^[-\u2212+(]? *[.,]?[0-9][0-9.,'\u2019 \u00a0\u202f]*[-\u2212+)]?$"
 _DATE_SHAPE = "[0-9][-/. ]*[A-Za-z]{3}|[A-Za-z]{3}[-. ]+[0-9]|[0-9][-/.][0-9]+[-/.][0-9]|^[0-9]{8}(?:$|T)"
@@ -35,6 +43,8 @@ class Choice:
     format: str | None = None
     note: str = ""
     scale: int | None = None
+    in_doubt: bool = False
+    """It is text only because the sample does not show what it is."""
 
     @property
     def reason(self) -> str:
@@ -49,31 +59,47 @@ def reads(values: pl.Series, kind: FieldType, marks: Marks, written: str | None 
 
 
 def settle_marks(columns: list[tuple[str, pl.Series]]) -> Marks | None:
-    """The file's decimal and thousands marks, if some of these columns show them and none disagrees."""
+    """The file's decimal and thousands marks, if some of these columns show them.
+
+    Where columns disagree, those named like money decide, then the most columns, then the most values.
+    """
     shown = []
+    votes: tuple[list[tuple[str, int]], ...] = ([], [])
     for name, values in columns:
         if _is_numeric(values) and not _why_a_code(name, values) and values.str.contains("[.,]").any():
             sides = [_first_fit(values, side) for side in (_POINT, _COMMA)]
             shown.append(sides)
-    point = any(first is not None and second is None for first, second in shown)
-    comma = any(first is None and second is not None for first, second in shown)
+            if sides.count(None) == 1:
+                votes[sides[0] is None].append((name, len(values)))
+    point, comma = (
+        (sum(bool(_MONEY.search(name)) for name, _ in side), len(side), sum(count for _, count in side))
+        for side in votes
+    )
     if point == comma:
         return None
-    return max((marks for sides in shown if (marks := sides[comma]) is not None), key=len)
+    # In a file with both kinds, 1.234 shows no thousands mark.
+    plain = [sides for sides in shown if None in sides or not all(votes)]
+    return max((marks for sides in plain if (marks := sides[comma > point]) is not None), key=len)
 
 
-def choose(name: str, values: pl.Series, marks: Marks | None) -> Choice:
+def _doubt(note: str) -> Choice:
+    return Choice(note=note, in_doubt=True)
+
+
+def choose(name: str, values: pl.Series, marks: Marks | None, *, json_numbers: bool = False) -> Choice:
     """`values` are distinct. `marks` is None where the file's marks are not known."""
     if values.is_empty():
-        return Choice(note="Text, since it is empty in the sample.")
-    if choice := _boolean(values) or _moment(name, values) or _number(name, values, marks):
+        return _doubt("Text, since it is empty in the sample.")
+    if choice := _boolean(values) or _moment(name, values) or _number(name, values, marks, json_numbers):
         return choice
     rest = values.filter(~values.str.to_lowercase().is_in(_NULL_WORDS))
     if 0 < len(rest) < len(values) and (kind := choose(name, rest, marks).type) != "text":
-        return Choice(
-            note=f'Text, since it has a word among its values. If that means "no value", list it in '
+        return _doubt(
+            f'Text, since it has a word among its values. If that means "no value", list it in '
             f'null_values under [file], which applies to every field, and add type = "{kind}".'
         )
+    if _MONEY.search(name) and not _CODE.search(name) and values.str.contains("[0-9]").any():
+        return _doubt("Text, since not all its values read as numbers.")
     return Choice()
 
 
@@ -108,7 +134,7 @@ def _moment(name: str, values: pl.Series) -> Choice | None:
     century = " %y reads 69 to 99 as 19xx, and the rest as 20xx." * ("%y" in fits[0][1])
     choices = " or ".join(f'format = "{written}"' for _, written in fits)
     advice = f'Add type = "{fits[0][0]}" and {choices}.{century}'
-    return Choice(note=f"Text, since the sample does not show {doubt}. {advice}")
+    return _doubt(f"Text, since the sample does not show {doubt}. {advice}")
 
 
 def _kind_of_moment(values: pl.Series, written: str | None) -> FieldType | None:
@@ -125,7 +151,7 @@ def _kind_of_moment(values: pl.Series, written: str | None) -> FieldType | None:
     return "timestamptz" if offsets.all() else None
 
 
-def _number(name: str, values: pl.Series, marks: Marks | None) -> Choice | None:
+def _number(name: str, values: pl.Series, marks: Marks | None, json_numbers: bool) -> Choice | None:
     if not _is_numeric(values):
         return None
     if why := _why_a_code(name, values):
@@ -138,10 +164,16 @@ def _number(name: str, values: pl.Series, marks: Marks | None) -> Choice | None:
             f'Text, since {why}. Add type = "decimal" here, and under [file] either decimal_mark = "." and '
             'thousands_mark = ",", or decimal_mark = "," and thousands_mark = ".".'
         )
-        return Choice(note=note) if point or comma else None
+        return _doubt(note) if point or comma else None
     whole = not values.str.contains((marks or {}).get("decimal_mark", "."), literal=True).any()
     if whole and not _MONEY.search(name) and reads(values, "integer", marks or {}) is not None:
-        return Choice("integer")
+        # A code has no sign and no thousands mark, and a JSON number no zeros to lose.
+        if json_numbers or _QUANTITY.search(name) or values.str.contains("[-\u2212(.,'\u2019]").any():
+            return Choice("integer")
+        return _doubt(
+            "Text, since nothing shows it to be a quantity. A code may come with leading zeros, which a "
+            'number would lose. If it is a quantity, add type = "integer" or "decimal".'
+        )
     places = typed.str.extract(r"\.([0-9]+)").str.len_bytes().fill_null(0).to_list()
     return Choice("decimal", scale=max(_LEAST_SCALE, *places))
 

@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, BinaryIO
 
@@ -18,75 +19,157 @@ from ftran.drafting.shape import (
     Tagged,
     check_width,
     no_records,
+    none_readable,
 )
+from ftran.drafting.table_shape import is_names
 from ftran.errors import FtranError
 from ftran.formats.documents import Document, Fault, too_deep
 from ftran.formats.json.scanner import STRING, Cursor, check_bounds
-from ftran.formats.json.values import Number, parse, steps_of, text_of
+from ftran.formats.json.values import Number, parse, steps_of, text_of, value_or_fault
 from ftran.formats.pieces import BLOCK_BYTES, MAX_NESTING
-from ftran.records.columns import FAULT, TEXT, cell
+from ftran.formats.table import SAMPLE_ROWS, Row
+from ftran.records.columns import FAULT, LINE, TEXT, cell
 
 Keys = tuple[str, ...]
 
 _MAX_LOOKS = 10_000
 _CONTROL_KEY = f'(?i)^"(?:{HEADER_WORDS}|{FOOTER_WORDS})":'
+_COLUMN_WORDS = "(?i)(?:col|column|field|header)_?(?:name|header)?s"
+_STARTS_WITH_ARRAYS = r"\s*\[(?:\s*\[|[^\r\n]*\][ \t]*[\r\n]\s*\[)"
 
 
-def describe_json(stream: BinaryIO, shape: Shape) -> None:
-    if path := _records_path(Cursor(Document(stream, shape.request_type(), BLOCK_BYTES).blocks())):
-        shape.file["records_path"] = path
-    kinds: dict[Keys, set[type]] = defaultdict(set)
-    for block in shape.reading(stream):
-        members = block.lines.filter(pl.col(TEXT).str.contains(_CONTROL_KEY))[TEXT]
-        for record in _objects("{" + members.head(2) + "}"):
-            _take_control(record, shape)
-        texts = block.records.filter(pl.col(FAULT).is_null()).select(_whole(block.records)).to_series()
-        # Records that differ only in their values show nothing new.
-        outlines = texts.str.replace_all(rf'({STRING}\s*:)|(")[^"\\]*(?:\\.[^"\\]*)*"|[-0-9.]+', "${1}${2}")
-        for record in _objects(texts.filter(outlines.is_first_distinct())):
-            if path or not _take_control(record, shape):
-                for keys, value in _leaves(record):
-                    kinds[keys] |= set() if value is None else {type(value)}
-                check_width(len(kinds))
+@dataclass
+class _Array:
+    """The elements of an array that may hold the records."""
+
+    objects: int = 0
+    arrays: int = 0
+    names: list[str] = field(default_factory=list)
+    """Where its key says that it lists columns: each element, or its `name`."""
+
+    def add(self, text: str, lists_columns: bool) -> None:
+        self.objects += text.startswith("{")
+        self.arrays += text.startswith("[")
+        if lists_columns and not text.startswith("["):
+            value = value_or_fault(text)
+            name = value.get("name") if isinstance(value, dict) else value
+            self.names.append(name if isinstance(name, str) else "")
+
+
+def describe_json(stream: BinaryIO, shape: Shape, head: str) -> None:
+    found = _arrays(Cursor(Document(stream, shape.request_type(), BLOCK_BYTES).blocks()))
+    path = _records_path(found, shape)
+    by_place = found[path].arrays > found[path].objects if path else bool(re.match(_STARTS_WITH_ARRAYS, head))
+    kinds = _kinds(stream, shape, by_place)
+    names = _names_of_places(found, len({keys[0] for keys in kinds}), shape) if by_place else {}
     holders = {keys[:count] for keys in kinds for count in range(1, len(keys))}
     for keys, kind in kinds.items():
-        source = ".".join(keys)
+        source = ".".join([f"[{keys[0]}]", *keys[1:]] if by_place else keys)
         if list in kind:
+            records = (
+                f" If its elements are the records, set records_path to {path}{'.' * bool(path)}{source}."
+            )
             shape.notes.append(
-                f"Not read: {source} is an array. A field can take one element, as in {source}[0]. "
-                f"If its elements are the records, set records_path to {path}{'.' * bool(path)}{source}."
+                f"Not read: {source} is an array. A field can take one element, as in {source}[0]."
+                + records * (not by_place)
             )
         elif keys in holders and not kind:
             continue
-        elif not _is_path(source) or any(kinds.get(keys[:count]) for count in range(1, len(keys))):
+        elif not _is_path(".".join(keys)) or any(kinds.get(keys[:count]) for count in range(1, len(keys))):
             shape.notes.append(f"Not read: no path can reach {source} in every record.")
         elif keys in holders:
             shape.notes.append(f"Not read: {source} is an object in some records, and a value in others.")
         else:
-            shape.columns.append(SampleColumn(source, source, native=kind == {Number}))
+            label = ".".join([names.get(keys[0], ""), *keys[1:]]) if by_place else source
+            shape.columns.append(SampleColumn(label, source, native=kind == {Number}))
     if not shape.columns:
-        raise no_records()
+        raise none_readable(shape.notes[-1]) if kinds else no_records()
+
+
+def _kinds(stream: BinaryIO, shape: Shape, by_place: bool) -> dict[Keys, set[type]]:
+    """What the records hold at each path. It also finds the header and the footer."""
+    kinds: dict[Keys, set[type]] = defaultdict(set)
+    cause, first_rows = "", list[Row]()
+    # One field with a place has the reader take arrays for records.
+    for block in replace(shape, columns=[SampleColumn("", "[0]")] * by_place).reading(stream):
+        members = block.lines.filter(pl.col(TEXT).str.contains(_CONTROL_KEY))[TEXT]
+        for record in _objects("{" + members.head(2) + "}"):
+            _take_control(record, shape)
+        for line, fault in block.records.drop_nulls(FAULT).head(1).select(LINE, FAULT).iter_rows():
+            cause = cause or f"Line {line}: {fault}"
+        texts = block.records.select(_whole(block.records)).to_series()
+        if by_place:
+            first_rows += map(_as_row, _objects(texts.head(SAMPLE_ROWS - len(first_rows)), list))
+        # Records that differ only in their values show nothing new.
+        outlines = texts.str.replace_all(rf'({STRING}\s*:)|(")[^"\\]*(?:\\.[^"\\]*)*"|[-0-9.]+', "${1}${2}")
+        for record in _objects(texts.filter(outlines.is_first_distinct()), list if by_place else dict):
+            if by_place or "records_path" in shape.file or not _take_control(record, shape):
+                for keys, value in _leaves(record):
+                    kinds[keys] |= set() if value is None else {type(value)}
+                check_width(len(kinds))
+    if cause and not kinds:
+        raise none_readable(cause)
+    if len(first_rows) > 1 and is_names(first_rows[0], first_rows[1:]):
+        shape.notes.append(
+            "The first array may name the columns, but is read as a record. If so, have it left out."
+        )
+    return kinds
+
+
+def _as_row(record: dict[str, Any]) -> Row:
+    return Row(
+        0, [_text(value) if isinstance(value, str | Number) else "" for value in record.values()], None
+    )
 
 
 def _whole(records: pl.DataFrame) -> pl.Expr:
     return pl.coalesce(TEXT, *([cell(0)] if cell(0) in records.columns else []))
 
 
-def _records_path(cursor: Cursor) -> str:
-    """In a file that is one object, the path to its longest array of objects."""
+def _arrays(cursor: Cursor) -> dict[str, _Array]:
+    """In a file that is one object, its arrays by their paths."""
+    found: dict[str, _Array] = defaultdict(_Array)
     if cursor.peek() != "{":
-        return ""
-    lengths: Counter[Keys] = Counter()
+        return {}
     with suppress(FtranError):  # This is only a look: the reader proper reports what is wrong.
-        lengths.update(filter(None, islice(_elements(cursor, ()), _MAX_LOOKS)))
+        for keys, text in islice(_elements(cursor, ()), _MAX_LOOKS):
+            if text and _is_path(path := ".".join(keys)):
+                found[path].add(text, re.fullmatch(_COLUMN_WORDS, keys[-1]) is not None)
         if cursor.peek() == "{":
-            return ""
-    paths = (".".join(keys) for keys, _ in lengths.most_common())
-    return next(filter(_is_path, paths), "")
+            return {}
+    return found
 
 
-def _elements(cursor: Cursor, keys: Keys) -> Iterator[Keys]:
-    """For each object in an array, the array's path; for each other value, an empty one."""
+def _records_path(found: dict[str, _Array], shape: Shape) -> str:
+    """The longest array of objects or of arrays, other than one that names the columns of such arrays."""
+    any_arrays = any(array.arrays for array in found.values())
+    lengths = Counter(
+        {
+            path: array.objects + array.arrays
+            for path, array in found.items()
+            if not (any_arrays and array.names)
+        }
+    )
+    if not (paths := [path for path, length in lengths.most_common() if length]):
+        return ""
+    shape.file["records_path"] = paths[0]
+    shape.notes += [
+        f"Not read: {other} is an array too. If its elements are the records, set records_path to it, "
+        "and write the fields anew."
+        for other in paths[1:10]
+    ]
+    return paths[0]
+
+
+def _names_of_places(found: dict[str, _Array], width: int, shape: Shape) -> dict[str, str]:
+    path = next((path for path, array in found.items() if len(array.names) == width), None)
+    advice = f"Their names are from {path}, which a run does not read." if path else "Give them better names."
+    shape.notes.append(f"The records are arrays, so the fields need their values to stay in place. {advice}")
+    return {str(place): name for place, name in enumerate(found[path].names)} if path else {}
+
+
+def _elements(cursor: Cursor, keys: Keys) -> Iterator[tuple[Keys, str]]:
+    """The path and the text of each element of an array; for each other value, no text."""
     if len(keys) > MAX_NESTING:
         raise too_deep(cursor.line)
     if cursor.peek() == "{":
@@ -96,10 +179,10 @@ def _elements(cursor: Cursor, keys: Keys) -> Iterator[Keys]:
             yield from _elements(cursor, (*keys, key))
     elif cursor.peek() == "[":
         for _ in cursor.items("]"):
-            yield keys if cursor.value().startswith("{") else ()
+            yield keys, cursor.value()
     else:
         cursor.value()
-        yield ()
+        yield keys, ""
 
 
 def _is_path(source: str) -> bool:
@@ -107,12 +190,14 @@ def _is_path(source: str) -> bool:
     return "" not in steps and bool(steps) and ".".join(steps) == source
 
 
-def _objects(texts: pl.Series) -> Iterator[dict[str, Any]]:
+def _objects(texts: pl.Series, kind: type = dict) -> Iterator[dict[str, Any]]:
+    """Those of the kind. An array comes as an object whose keys are its places."""
     for text in texts.drop_nulls():
         check_bounds(text, 1)
         with suppress(ValueError, Fault):
-            if isinstance(value := parse(text), dict):
-                yield value
+            value = parse(text)
+            if issubclass(type(value), kind):
+                yield value if kind is dict else {str(place): item for place, item in enumerate(value)}
 
 
 def _leaves(value: dict[str, Any], keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:

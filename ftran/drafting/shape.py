@@ -13,6 +13,7 @@ import polars as pl
 
 from ftran.config.request_type import RequestType, TypeSource
 from ftran.config.type_spec import Control, Field, FileFormat, Locator
+from ftran.drafting.summary_rows import SummaryRows
 from ftran.errors import FtranError
 from ftran.formats.delimited.format import SEP_LINE
 from ftran.formats.pieces import MAX_COLUMNS, unreadable
@@ -88,6 +89,15 @@ class Shape:
 
 def no_records() -> FtranError:
     return unreadable("The sample has no records to draft from.", "Give a file with a few typical records.")
+
+
+def none_readable(cause: str) -> FtranError:
+    """The sample has records, but none that a draft could read."""
+    return unreadable(
+        f"No record of the sample can be read. {cause}",
+        "Have the file corrected, or write its request type by hand. "
+        "`ftran init` puts examples in a new home's request_types/.",
+    )
 
 
 def check_width(columns: int) -> None:
@@ -168,6 +178,8 @@ class Evidence:
     malformed: int
     first_malformed: int | None
     """Its line."""
+    summary_lines: list[int]
+    """Some of those that look like balances or totals."""
 
 
 def text_frames(stream: BinaryIO, shape: Shape) -> Iterator[pl.DataFrame]:
@@ -185,11 +197,16 @@ def gather(stream: BinaryIO, shape: Shape) -> Evidence:
     later = [pl.Series(dtype=pl.String) for _ in shape.columns]
     filled = [True] * len(later)
     room, size, total, malformed, first_malformed = max(100, _FIRST_CELLS // len(later)), 0, 0, 0, None
+    summaries, cause = SummaryRows(), ""
     for frame in text_frames(stream, shape):
-        faulty = frame.drop_nulls(FAULT)[LINE]
-        total, malformed = total + frame.height, malformed + len(faulty)
-        first_malformed = first_malformed or next(iter(faulty), None)
-        frame = frame.filter(pl.col(FAULT).is_null()).drop(LINE, FAULT)
+        faulty = frame.drop_nulls(FAULT)
+        if faulty.height and not malformed:
+            first_malformed, cause = faulty.select(LINE, FAULT).row(0)
+        total, malformed = total + frame.height, malformed + faulty.height
+        frame = frame.filter(pl.col(FAULT).is_null()).drop(FAULT)
+        if FileFormat(**shape.file).tabular:
+            summaries.add(frame)
+        frame = frame.drop(LINE)
         kept = frame[: room if size < _FIRST_BYTES else 0]
         if kept.height:
             parts.append(kept)
@@ -199,10 +216,10 @@ def gather(stream: BinaryIO, shape: Shape) -> Evidence:
             if kept.height < frame.height and len(later[index]) < _MAX_PATTERNS:
                 later[index] = _one_of_each_pattern(pl.concat([later[index], _distinct(texts)]))
     if not parts:
-        raise no_records()
+        raise none_readable(f"Line {first_malformed}: {cause}") if total else no_records()
     first = pl.concat(parts)
     values = [_distinct(pl.concat([texts, more])) for texts, more in zip(first, later, strict=True)]
-    return Evidence(first, values, filled, total, malformed, first_malformed)
+    return Evidence(first, values, filled, total, malformed, first_malformed, summaries.lines())
 
 
 def _distinct(texts: pl.Series) -> pl.Series:

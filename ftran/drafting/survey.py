@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Context, Decimal, localcontext
 from typing import Any, BinaryIO
@@ -12,6 +13,7 @@ from ftran.config.type_spec import Field, FileFormat, Locator
 from ftran.drafting.field_types import Choice, Marks, choose, reads, settle_marks
 from ftran.drafting.json_shape import describe_json
 from ftran.drafting.shape import Evidence, Shape, Tagged, check_width, gather, sniff, text_frames
+from ftran.drafting.summary_rows import MAX_NAMED
 from ftran.drafting.table_shape import describe_table
 from ftran.drafting.xml_shape import describe_xml
 from ftran.records.numbers import MAX_DIGITS
@@ -32,7 +34,7 @@ _RESERVED_WORDS = """
     cmax cmin ctid tableoid xmax xmin
     payload record_no records
 """
-_RESERVED = frozenset(_RESERVED_WORDS.split())
+RESERVED = frozenset(_RESERVED_WORDS.split())
 _UNACCENTED = str.maketrans({"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "'": "", "\u2019": ""})
 
 Table = dict[str, Any]
@@ -68,27 +70,43 @@ def survey(stream: BinaryIO, extension: str, encoding: str) -> Survey:
     marks = settle_marks([(name, values) for column, name, values in described if not column.native])
     if marks == {} and shape.file.get("delimiter") == ";":
         marks = {"decimal_mark": "."}  # Among semicolons, a run would doubt 1.500.
-    fields = [
-        DraftField(name, column.source, choose(name, values, {} if column.native else marks))
-        for column, name, values in described
-    ]
+    fields = []
+    for column, name, values in described:
+        json_numbers = column.native and shape.file["format"] == "json"
+        choice = choose(name, values, {} if column.native else marks, json_numbers=json_numbers)
+        fields.append(DraftField(name, column.source, choice))
     summed = {n: field.name for n, field in enumerate(fields) if field.choice.type in ("integer", "decimal")}
     controls = _control_tables(stream, shape, summed, marks or {}, evidence.total)
     file = shape.file | (marks or {})
     if FileFormat(**file).suffix != extension:
         file["extension"] = extension.lstrip(".")
+    notes = [*shape.notes, *_doubts(fields, evidence)]
+    return Survey(file, controls, fields, _key(fields, evidence), evidence.total, notes)
+
+
+def _doubts(fields: list[DraftField], evidence: Evidence) -> Iterator[str]:
     if evidence.malformed:
-        shape.notes.append(
+        yield (
             f"{evidence.malformed:,} of the sample's records cannot be taken apart, the first on line "
             f"{evidence.first_malformed}. A run will fail them, and say why."
         )
-    return Survey(file, controls, fields, _key(fields, evidence), evidence.total, shape.notes)
+    if lines := evidence.summary_lines:
+        yield (
+            f"These lines look like balances or totals, but are read as records: {_listed(lines)}. If they "
+            "are none, match them with ignore_lines under [file], and look at the fields' types again."
+        )
+    if names := [field.name for field in fields if field.choice.in_doubt]:
+        yield f"These are text, since the sample does not show their type: {_listed(names)}."
+
+
+def _listed(items: Sequence[object]) -> str:
+    return ", ".join(map(str, items[:MAX_NAMED])) + " and more" * (len(items) > MAX_NAMED)
 
 
 def _shape(stream: BinaryIO, extension: str, encoding: str) -> Shape:
     shape, head = sniff(stream, extension, encoding)
     if shape.file["format"] == "json":
-        describe_json(stream, shape)
+        describe_json(stream, shape, head)
     elif shape.file["format"] == "xml":
         describe_xml(stream, shape)
     else:
@@ -174,7 +192,7 @@ def code_of(stem: str) -> str:
 
 def table_name(code: str) -> str:
     name = _safe_name(code, "feed")
-    return f"{name}_feed" if name in _RESERVED or name.startswith("pg_") else name
+    return f"{name}_feed" if name in RESERVED or name.startswith("pg_") else name
 
 
 def field_names(labels: list[str], numbers: list[int]) -> list[str]:
@@ -183,7 +201,7 @@ def field_names(labels: list[str], numbers: list[int]) -> list[str]:
     for label, number in zip(labels, numbers, strict=True):
         spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", label).replace("%", " percent ").replace("#", " no ")
         stem = _safe_name(spaced, "column") or f"column_{number}"
-        name = stem = f"{stem}_value" if stem in _RESERVED else stem
+        name = stem = f"{stem}_value" if stem in RESERVED else stem
         repeat = 1
         while name in names:
             repeat += 1

@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import count, pairwise, zip_longest
 from typing import BinaryIO
 
 import polars as pl
@@ -29,11 +31,19 @@ _VALUE = re.compile(r"[-+(]?[0-9][-0-9.,/:+TZ )]*|\S+@\S+\.\S+")
 _YEAR = re.compile("(?:19|20)[0-9]{2}")
 
 
+@dataclass
+class _Extent:
+    """For each column of a sheet, the last row in which it holds anything, and anything but a number."""
+
+    filled: dict[int, int] = field(default_factory=dict)
+    with_text: dict[int, int] = field(default_factory=dict)
+
+
 def describe_table(stream: BinaryIO, shape: Shape, head: str) -> None:
     sep_lines = int(bool(SEP_LINE.fullmatch(re.split("[\r\n]", head)[0])))
-    with_text: dict[int, int] = {}
+    extent = _Extent()
     is_sheet = shape.file["format"] == "xlsx"
-    rows = _ends(_sheet(stream, shape, with_text) if is_sheet else _delimited(stream, shape, sep_lines))
+    rows = _ends(_sheet(stream, shape, extent) if is_sheet else _delimited(stream, shape, sep_lines))
     if not rows:
         raise no_records()
     widths = Counter(len(row.cells) for row in rows)
@@ -47,9 +57,13 @@ def describe_table(stream: BinaryIO, shape: Shape, head: str) -> None:
     if not rows:
         raise no_records()
 
-    names = rows[0].cells if _is_names(rows[0], rows[1:]) else []
+    labels, rows = _labels(rows, shape, sep_lines)
+    names = rows[0].cells if labels else []
     records = rows[1:] if names else rows
-    width = (rows[0].width or len(names)) if names else max(len(row.cells) for row in rows)
+    above = rows[0].line - (not names)
+    filled = {index for row in records for index, text in enumerate(row.cells) if text}
+    filled |= {index for index, line in extent.filled.items() if line > above}
+    width = _width(rows, labels, filled)
     first = 0
     if not names:
         shape.file["column_names"] = False
@@ -57,15 +71,77 @@ def describe_table(stream: BinaryIO, shape: Shape, head: str) -> None:
         if (shape.header or shape.footer) and width > 1 and (tag := _record_tag(records)):
             shape.file["record_tag"], first = tag, 1
     for index in range(first, width):
-        label = "".join(names[index : index + 1])
-        if index < len(names) or any("".join(row.cells[index : index + 1]) for row in records):
-            native = is_sheet and with_text.get(index, 0) <= rows[0].line - (not names)
-            shape.columns.append(SampleColumn(label, _source(index, label, names), native))
+        native = is_sheet and extent.with_text.get(index, 0) <= above
+        source = _source(index, _at(names, index), names)
+        shape.columns.append(SampleColumn(_at(labels, index), source, native))
+    if is_sheet and (apart := [index for index in filled if index >= width]):
+        shape.notes.append(
+            f"Not read: cells to the right of the table, the first in column {min(apart) + 1}. "
+            "A field can take such a column by its number."
+        )
     if records and records[-1].filled == 1 and width > 2 and not shape.footer:
         shape.notes.append(
             f"Line {records[-1].line}, the last, has one value only. If it is no record, "
             "match it with ignore_lines under [file]."
         )
+
+
+def _at(cells: list[str], index: int) -> str:
+    return "".join(cells[index : index + 1])
+
+
+def _labels(rows: list[Row], shape: Shape, sep_lines: int) -> tuple[list[str], list[Row]]:
+    """What the columns are called, if anything; and the rows, from the one that a run takes for the names."""
+    top, *below = rows
+    if not is_names(top, below):
+        return [], rows
+    if below and not any(_VALUE.fullmatch(text) for row in below for text in row.cells):
+        shape.notes.append(
+            f"Line {top.line} is taken for the column names, though the records hold only words too. If it "
+            "is a record, set column_names = false under [file], and give each `source` as a number."
+        )
+    if len(below) < 2 or not _heads_values(below[0], below[1:]):
+        return top.cells, rows
+    pairs = list(zip_longest(top.cells, below[0].cells, fillvalue=""))
+    # A name that spans columns leaves gaps beside it, with a name under each.
+    spans = any(left and not upper and lower for (left, _), (upper, lower) in pairwise(pairs))
+    if shape.header or not spans:
+        shape.notes.append(
+            f"Line {below[0].line} has words where later lines have numbers or dates, but is read as a "
+            "record. If it holds names or units, match it with ignore_lines under [file], and add the types."
+        )
+        return top.cells, rows
+    shape.file["skip_lines"] = top.line - sep_lines
+    shape.notes.append(
+        f"Lines {top.line} and {below[0].line} are both taken for column names. A run reads only the second, "
+        "so a field whose `source` is a number needs its column to stay in place."
+    )
+    labels, spanning = [], ""
+    for upper, lower in pairs:
+        spanning = upper or spanning
+        labels.append(f"{spanning} {lower}" if lower else upper)
+    return labels, below
+
+
+def _heads_values(row: Row, below: list[Row]) -> bool:
+    """Whether it has only words, and one of them above nothing but numbers or dates."""
+    columns = (
+        {_at(other.cells, index) for other in below} - {""} for index, text in enumerate(row.cells) if text
+    )
+    return not any(map(_VALUE.fullmatch, row.cells)) and any(
+        texts and all(map(_VALUE.fullmatch, texts)) for texts in columns
+    )
+
+
+def _width(rows: list[Row], labels: list[str], filled: set[int]) -> int:
+    """The columns that get a field. One that is empty in the sample may be filled in the next file."""
+    written = Counter(row.width for row in rows if row.width)
+    if not labels:
+        return max([max(filled, default=0) + 1, *(width for width, _ in written.most_common(1))])
+    if rows[0].width:
+        # A run fails a record with a filled cell after these, so nothing is lost in silence.
+        return max([len(labels), *(index + 1 for index in filled if index < rows[0].width)])
+    return next(index for index in count(len(labels)) if index not in filled)
 
 
 def _delimited(stream: BinaryIO, shape: Shape, sep_lines: int) -> Iterator[pl.DataFrame]:
@@ -74,8 +150,7 @@ def _delimited(stream: BinaryIO, shape: Shape, sep_lines: int) -> Iterator[pl.Da
     return row_frames(frames, Grammar(shape.file["delimiter"], '"'))
 
 
-def _sheet(stream: BinaryIO, shape: Shape, with_text: dict[int, int]) -> Iterator[pl.DataFrame]:
-    """`with_text` gets, for each column, the last row in which it holds something other than a number."""
+def _sheet(stream: BinaryIO, shape: Shape, extent: _Extent) -> Iterator[pl.DataFrame]:
     limit = Settings().max_file_bytes
     workbook = Workbook(stream, limit)
     sheets = workbook.visible_sheets
@@ -86,7 +161,8 @@ def _sheet(stream: BinaryIO, shape: Shape, with_text: dict[int, int]) -> Iterato
         shape.notes.append(f"The workbook has {len(sheets)} sheets. Only sheet {sheet.number} is read.")
     for cells in format.bounded(filled_cells(workbook, sheet), limit):
         texts = cells.filter(pl.col("number").is_null())
-        with_text.update(texts.group_by("column").agg(pl.col("line").max()).rows())
+        for last_rows, of in (extent.filled, cells), (extent.with_text, texts):
+            last_rows.update(of.group_by("column").agg(pl.col("line").max()).rows())
         yield format.as_rows(cells)
 
 
@@ -116,7 +192,7 @@ def _is_title(row: Row, below: list[Row], usual: int) -> bool:
         if _starts(wide, HEADER_WORDS):
             return True
         if wide.filled > max(1, usual // 2):
-            return _is_names(wide, below[index + 1 :])
+            return is_names(wide, below[index + 1 :])
     return False
 
 
@@ -149,7 +225,7 @@ def _record_tag(rows: list[Row]) -> str | None:
     return tags.pop() if known else None
 
 
-def _is_names(row: Row, below: list[Row]) -> bool:
+def is_names(row: Row, below: list[Row]) -> bool:
     """Names are not numbers or dates, years side by side apart, and are unlike the values below them."""
     years = len({text for text in row.cells if _YEAR.fullmatch(text)}) > 1
     alike = 0
@@ -157,7 +233,7 @@ def _is_names(row: Row, below: list[Row]) -> bool:
         if text and not (years and _YEAR.fullmatch(text)):
             if _VALUE.fullmatch(text):
                 return False
-            others = {_masked("".join(other.cells[index : index + 1])) for other in below}
+            others = {_masked(_at(other.cells, index)) for other in below}
             alike += _masked(text) in others
     # Where all are alike and the same, two files were joined.
     return alike * 2 < row.filled or (row.filled > 1 and any(other.cells == row.cells for other in below))

@@ -16,15 +16,27 @@ from ftran.drafting.shape import (
     Tagged,
     check_width,
     no_records,
+    none_readable,
 )
 from ftran.formats.documents import Document, too_deep
 from ftran.formats.pieces import MAX_NESTING
-from ftran.formats.xml.document import local, malformed, name_of, parser_options, prolog_of, text_of_file
+from ftran.formats.xml.document import (
+    Element,
+    local,
+    malformed,
+    name_of,
+    parser_options,
+    prolog_of,
+    text_of_file,
+)
 
 Names = tuple[str, ...]
 
 _BLOCK_BYTES = 2**20
 _SCHEMA_INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"
+_CELL_WORDS = "(?i)field|column|col|cell"
+_NAMED_CELL = re.compile(r"\w+\[@\w+='(.*)'\]")
+_SUMMARY_WORDS = "(?i)bal|(?:balance|total)s?|summary"
 
 
 @dataclass
@@ -53,7 +65,7 @@ def describe_xml(stream: BinaryIO, shape: Shape) -> None:
     root = next(iter(tree))
     shape.header = _take_control(tree, HEADER_WORDS)
     shape.footer = _take_control(tree, FOOTER_WORDS)
-    record = _record(tree, root)
+    record = _among_rivals(_record(tree, root), tree, shape)
     shape.file |= {"root_tag": root[0], "record_tag": record[-1]}
     left_out: dict[Names, None] = {}
     for path in sorted(_leaves(tree), key=lambda path: -_shared(path, record)):
@@ -64,7 +76,8 @@ def describe_xml(stream: BinaryIO, shape: Shape) -> None:
         elif shared == len(record) or (path[shared:] and record[-1] not in path[shared:]):
             source = "../" * (len(record) - shared) + ("/".join(path[shared:]) or ".")
             label = path[shared:] if shared == len(record) else path[shared - 1 :]
-            shape.columns.append(SampleColumn(" ".join(label or record[-1:]), source))
+            words = (_NAMED_CELL.sub(r"\1", step) for step in label or record[-1:])
+            shape.columns.append(SampleColumn(" ".join(words), source))
     shape.notes += [
         f"Not read: {'/'.join(path[1:])} repeats. A field can take one, as in {path[-1]}[1]. "
         f"If it is the record, set record_tag to {path[-1]}."
@@ -76,7 +89,11 @@ def describe_xml(stream: BinaryIO, shape: Shape) -> None:
         if node.text and node.has_children
     ]
     if not shape.columns:
-        raise no_records()
+        raise none_readable(shape.notes[-1]) if left_out else no_records()
+    if any(_NAMED_CELL.fullmatch(path[-1]) for path in tree):
+        shape.notes.append(
+            "Some values are found by their name attribute. A name that the sample lacks is not read."
+        )
 
 
 def _tree(source: Document) -> Tree:
@@ -91,12 +108,12 @@ def _tree(source: Document) -> Tree:
             parser.feed(block.encode())
             for event, element in parser.read_events():
                 if event == "start":
-                    path = _enter(tree, path, name_of(element))
+                    path = _enter(tree, path, _step(element, path))
                     if len(path) > MAX_NESTING:
                         raise too_deep(element.sourceline or 1)
                     continue
                 for name, text in element.attrib.items():
-                    if not name.startswith(_SCHEMA_INSTANCE):
+                    if not name.startswith(_SCHEMA_INSTANCE) and f"[@{name}=" not in path[-1]:
                         _keep_text(tree[_enter(tree, path, f"@{local(name)}")], text)
                 _keep_text(tree[path], element.text)
                 tree[path].below.clear()
@@ -109,6 +126,16 @@ def _tree(source: Document) -> Tree:
     except etree.XMLSyntaxError as error:
         raise malformed(error) from None
     return dict(tree)
+
+
+def _step(element: Element, parent: Names) -> str:
+    """A database's export tells a row's cells apart by an attribute: <field name="id">."""
+    name = name_of(element)
+    if len(parent) > 1 and re.fullmatch(_CELL_WORDS, name):
+        for key in "name", "Name", "NAME":
+            if re.fullmatch("[^'\n]{1,100}", text := element.get(key, "")):
+                return f"{name}[@{key}='{text}']"
+    return name
 
 
 def _enter(tree: Tree, parent: Names, name: str) -> Names:
@@ -157,12 +184,12 @@ def _record(tree: Tree, root: Names) -> Names:
     values = {
         path: sum(tree[leaf].count for leaf in leaves if leaf[: len(path)] == path)
         for path, node in tree.items()
-        if node.repeats
+        if node.repeats and not _NAMED_CELL.fullmatch(path[-1])
     }
     if not values:
         record = root
         while len(inside := [p for p in tree if p[:-1] == record and p[-1][0] != "@"]) == 1:
-            if not any(path[:-1] == inside[0] for path in tree):
+            if _NAMED_CELL.fullmatch(inside[0][-1]) or not any(path[:-1] == inside[0] for path in tree):
                 break
             record = inside[0]
         return record
@@ -176,3 +203,26 @@ def _record(tree: Tree, root: Names) -> Names:
         and all(tree[path[: n + 1]].parents == tree[path[:n]].count for n in range(len(outer), len(path)))
     ]
     return max([outer, *inner], key=len)
+
+
+def _among_rivals(likeliest: Names, tree: Tree, shape: Shape) -> Names:
+    """The record, with a note if it is in doubt. A statement may well have two balances and one entry."""
+    leaves = _leaves(tree)
+    sizes = {
+        path: sum(leaf[: len(path)] == path for leaf in leaves)
+        for path, node in tree.items()
+        if path[:-1] == likeliest[:-1] and (node.has_children or path == likeliest) and "[" not in path[-1]
+    }
+    rivals = [path for path in sizes if path != likeliest and sizes[path] >= sizes[likeliest]]
+    record = likeliest
+    if is_summary := re.fullmatch(_SUMMARY_WORDS, likeliest[-1]):
+        later = list(sizes)[list(sizes).index(likeliest) :]
+        record = max((path for path in rivals if path in later), key=sizes.__getitem__, default=likeliest)
+        rivals = [path for path in sizes if path != record]
+    if rivals or is_summary or not tree[record].repeats:
+        others = f" Beside it: {', '.join(path[-1] for path in rivals)}." * bool(rivals)
+        shape.notes.append(
+            f"The sample does not show which element is the record. {record[-1]} is taken for it.{others} "
+            "If that is wrong, draft again from a sample with more records."
+        )
+    return record

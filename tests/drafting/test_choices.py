@@ -15,7 +15,12 @@ def column(name, values):
     ("name", "values", "kind", "written"),
     [
         ("n", ["1", "-20", ""], "integer", None),
-        ("n", ["0", "1"], "integer", None),
+        ("qty", ["0", "1"], "integer", None),
+        ("n", ["0", "1"], None, None),
+        ("Constant symbol", ["1148", "3558"], None, None),
+        ("Konto", ["538900000"], None, None),
+        ("Check", ["101", "99"], None, None),
+        ("Cost centre", ["4010", "512"], None, None),
         ("price", ["5", "20"], "decimal", None),
         ("n", ["1.234", "2.5"], "decimal", None),
         ("n", ["007", "12"], None, None),
@@ -70,8 +75,8 @@ def test_a_json_number_is_in_no_doubt():
 
 def test_a_code_or_a_gap_far_down_a_large_sample_counts():
     rows = "".join(f"{number},{number % 999},7\n" for number in range(150_000))
-    _, toml = drafted(f"id,a,b\n{rows},007,7\n")
-    assert toml["fields"] == [{"name": "id"}, {"name": "a"}, {"name": "b", "type": "integer"}]
+    _, toml = drafted(f"id,qty,items\n{rows},007,7\n")
+    assert toml["fields"] == [{"name": "id"}, {"name": "qty"}, {"name": "items", "type": "integer"}]
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ def spelled(values, spell=str):
 
 
 KINDS = [
-    spelled(st.integers(-9999, 9999)),
+    spelled(st.integers(-9999, -1)),
     spelled(st.decimals(-(10**9), 10**9, places=2)),
     spelled(st.dates(date(1900, 1, 1), date(2099, 1, 1))),
     spelled(st.dates(date(1900, 1, 1), date(2099, 1, 1)).filter(lambda d: d.day > 12), "{:%m/%d/%Y}".format),

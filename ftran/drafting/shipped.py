@@ -1,0 +1,77 @@
+"""Finds the shipped request type that reads a sample. It knows its format better than a sample can show."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import msgspec
+
+from ftran.config.new_home import SHIPPED
+from ftran.config.request_type import RequestType, TypeSource
+from ftran.drafting.field_types import Choice
+from ftran.drafting.survey import DraftField, Survey
+from ftran.errors import FtranError
+from ftran.formats.json.values import steps_of
+from ftran.formats.reading import Reading
+from ftran.formats.table import simplified
+from ftran.formats.text import head_of
+from ftran.records.validation import NO_REQUIREMENTS, Validator
+
+
+@dataclass(frozen=True)
+class Match:
+    request_type: RequestType
+    file: dict[str, Any]
+    """The keys of [file] that the sample needs changed."""
+    records: int
+    failed: int
+
+    @property
+    def survey(self) -> Survey:
+        shipped = self.request_type
+        fields = [DraftField(field.name, field.locator, Choice(field.type)) for field in shipped.fields]
+        notes = [
+            f"The shipped type {shipped.code} reads the sample, so the draft is a copy of it. "
+            "What it has no field for is not read."
+        ]
+        if self.failed:
+            notes.append(f"{self.failed:,} of the sample's records break its rules. A run will say why.")
+        return Survey({"format": shipped.file.format, **self.file}, {}, fields, None, self.records, notes)
+
+
+def best_match(stream: BinaryIO, extension: str, encoding: str) -> Match | None:
+    """The one under which most records pass."""
+    types = (
+        RequestType.build(TypeSource.read(path)) for path in sorted(SHIPPED.glob("request_types/*.toml"))
+    )
+    matches = []
+    for shipped in types:
+        # One with services is of no use without their tables, which its pack brings.
+        if not shipped.services:
+            with suppress(FtranError):
+                matches.append(_match(stream, shipped.for_file(f"sample{extension}"), extension, encoding))
+    return max(filter(None, matches), key=lambda match: match.records - match.failed, default=None)
+
+
+def _match(stream: BinaryIO, shipped: RequestType, extension: str, encoding: str) -> Match | None:
+    changes = {} if extension in shipped.file.suffixes else {"extension": extension.lstrip(".")}
+    if encoding != "utf-8":
+        changes["encoding"] = encoding
+    file = msgspec.structs.replace(shipped.file, **changes)
+    # Looking for a path that is not there takes a slow walk through all of the file.
+    for step in steps_of(file.records_path)[:1] if file.records_path else ():
+        if f'"{simplified(step)}"' not in simplified(head_of(stream, file.encoding)):
+            return None
+    tried = msgspec.structs.replace(shipped, file=file).for_feed([])
+    stream.seek(0)
+    reading, failed = Reading(stream, tried, {}), 0
+    for records, _ in reading:
+        if records.height:
+            read = {place.cell for place in reading.layout.places.values()}
+            if file.tabular and len(read) < len(reading.layout.columns):
+                return None  # A draft of its own has a field for every column.
+            validator = Validator(tried, reading.layout, reading.constants, NO_REQUIREMENTS)
+            failed += records.height - validator.check(records, lambda _, values: values.clear()).valid.height
+    # A file of another kind can pass the checks too, with no records or with empty ones.
+    is_its_kind = failed * 2 < reading.total or any(reading.totals.values())
+    return Match(tried, changes, reading.total, failed) if is_its_kind else None

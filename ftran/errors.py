@@ -75,6 +75,7 @@ class Code(StrEnum):
     CANCELLED = "CANCELLED"
     DECLINED = "DECLINED"
     WRONG_TEMPLATE = "WRONG_TEMPLATE"
+    WRONG_NAME = "WRONG_NAME"
     CANNOT_CORRECT = "CANNOT_CORRECT"
 
     @property
@@ -113,6 +114,7 @@ _FILE_STATUS = {
     Code.LATE_FILE: "HELD",
     Code.GROWN_FILE: "HELD",
     Code.WRONG_TEMPLATE: "ERROR",
+    Code.WRONG_NAME: "ERROR",
     Code.CANNOT_CORRECT: "ERROR",
 }
 

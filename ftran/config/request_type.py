@@ -151,7 +151,7 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
 
     @property
     def heading_fields(self) -> list[Field]:
-        """What the header and footer say that makes the same records another file."""
+        """What the name, the header and the footer say that makes the same records another file."""
         counted = {*self.declared_names, *self.record_id}
         return [f for f in map(self.field, self.file_value_names) if f.name in counted and f.compare]
 

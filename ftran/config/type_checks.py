@@ -38,6 +38,7 @@ def check_top_keys(data: dict[str, Any]) -> None:
 
 def check_spec(spec: TypeSpec) -> None:
     _check_file(spec)
+    _check_name_pattern(spec)
     _check_services(spec)
     if spec.record_id_days and not spec.record_id:
         raise Mistake("it has record_id_days, but no record_id.", 'Add record_id = ["field"] at the top.')
@@ -57,6 +58,27 @@ def check_spec(spec: TypeSpec) -> None:
             raise Mistake(f"field {field.name} has a scale, but is no decimal.", 'Add type = "decimal".')
         if field.source is not None and field.name in (*spec.inherited_names, *spec.file_value_names):
             raise Mistake(f"field {field.name} has a source, and a `values` table gives it too.", "Keep one.")
+
+
+def _check_name_pattern(spec: TypeSpec) -> None:
+    try:
+        names = spec.file.name_value_names
+    except (re.error, OverflowError) as error:
+        raise Mistake(
+            f"file.name_pattern, '{spec.file.name_pattern}', is not a valid pattern: {error}.",
+            "Write a regular expression in 'single quotes', with a group such as (?P<branch>[A-Z]+).",
+        ) from None
+    for field in (field for field in spec.fields if field.name in names):
+        if field.source is not None:
+            raise Mistake(f"field {field.name} has a source, and name_pattern gives it too.", "Keep one.")
+        if field.sensitive:
+            raise Mistake(
+                f"field {field.name} is sensitive, but is a part of the file's name, which is never hidden.",
+                "Have the sender put it inside the file.",
+            )
+    stated = {name for line in spec.tagged for name in line.values}
+    for name in stated.intersection(names):
+        raise Mistake(f"name_pattern and a `values` table both give {name}.", "Give each value its own name.")
 
 
 def _check_stated_values(field: Field) -> None:

@@ -23,6 +23,8 @@ Kind = Literal["insert", "update", "upsert", "delete", "sql", "python", "http"]
 Function = Annotated[str, shaped(r"^[\w.]+:\w+$", "module:function")]
 
 PAYLOAD = "payload"
+SEQUENCE = "sequence"
+"""The group of a `name_pattern` that numbers the files."""
 
 _BUILT_IN_KEYS = ("table", "match", "columns", "writes")
 _HTTP_KEYS = (
@@ -56,6 +58,7 @@ class FileFormat(Model, frozen=True, kw_only=True):
     also: tuple[Literal["csv", "psv", "xlsx"], ...] = ()
     """Other formats of the same table. A file's extension says which it is."""
     extension: str | None = None
+    name_pattern: str | None = None
     column_names: bool = True
     allow_empty: bool = False
     encoding: str = "utf-8"
@@ -80,6 +83,11 @@ class FileFormat(Model, frozen=True, kw_only=True):
         usual = "txt" if self.format == "fixed" else self.format
         extension = (usual if self.extension is None else self.extension).lstrip(".").lower()
         return f".{extension}" if extension else ""
+
+    @property
+    def name_value_names(self) -> list[str]:
+        """The fields that a file's name gives."""
+        return list(re.compile(self.name_pattern).groupindex) if self.name_pattern else []
 
     @property
     def formats(self) -> tuple[Format, ...]:
@@ -381,5 +389,6 @@ class TypeSpec(Model, frozen=True, kw_only=True):
 
     @property
     def file_value_names(self) -> list[str]:
-        """The fields that every record takes from the file's header and footer."""
-        return [name for control in self.file_controls for name in control.values]
+        """The fields that every record takes from the file's name, header and footer."""
+        stated = (name for control in self.file_controls for name in control.values)
+        return [*self.file.name_value_names, *stated]

@@ -14,7 +14,7 @@ from ftran.engine.partition import Partitioner
 from ftran.engine.type_check import try_expressions
 from ftran.engine.work import Work
 from ftran.errors import Code, FtranError, NeedsChoiceError
-from ftran.features.corrections.origin import Correction, correction_of
+from ftran.features.corrections.origin import Correction, correction_of, name_values_of
 from ftran.features.corrections.ties import tie
 from ftran.features.duplicates.files import Hasher, digest_as_before, digest_older_files, refuse_duplicate
 from ftran.features.retention.purge import require_correctable
@@ -180,7 +180,7 @@ def _read_into_units(
         try_expressions(typed)
     # A workbook is unpacked by its reader, which knows no [master] or feed.
     bounded = msgspec.structs.replace(request_type, overrides={"max_file_bytes": settings.max_file_bytes})
-    reading = Reading(stream, bounded, facts["feed_values"])
+    reading = Reading(stream, bounded, facts["feed_values"] | name_values_of(connection, request_type, facts))
     # An id that needs the footer, or its column's type, is hashed when the file is applied.
     is_late = not plan or any(name in typed.footer.values for name in typed.record_id if typed.footer)
     id_fields = [] if is_late else typed.id_fields

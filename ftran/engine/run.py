@@ -6,6 +6,7 @@ from functools import cached_property
 
 from ftran.config.home import Home
 from ftran.config.request_type import RequestType
+from ftran.config.type_spec import SEQUENCE
 from ftran.engine.accept import Origin, accept
 from ftran.engine.batch import Batch, as_batch
 from ftran.engine.context import Engine, Options
@@ -100,7 +101,8 @@ class CheckedSource:
 
 
 def is_sequenced(request_type: RequestType) -> bool:
-    return any(control.sequence for control in request_type.file_controls)
+    is_in_name = SEQUENCE in request_type.file.name_value_names
+    return is_in_name or any(control.sequence for control in request_type.file_controls)
 
 
 def error_log_folder(engine: Engine, source: Source, path: str | None = None) -> str | None:

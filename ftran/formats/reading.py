@@ -2,7 +2,7 @@
 
 import importlib
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from typing import BinaryIO, NamedTuple, cast
 
@@ -11,7 +11,7 @@ import polars as pl
 from ftran.config import toml
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake, nearest
-from ftran.config.type_spec import Control, Total
+from ftran.config.type_spec import SEQUENCE, Control, Total
 from ftran.errors import Code, FtranError
 from ftran.formats.controls import Tallies, check_figures, condition_names, figures_of, included
 from ftran.formats.pieces import MAX_INHERITED_BYTES, TAG, Format, located, too_long_to_inherit, unreadable
@@ -55,19 +55,22 @@ class Block(NamedTuple):
 class Reading:
     """Iterate it once. Only when that ends without an error has the file passed its checks.
 
-    `layout` is final at the first block with records. `constants` has the feed's values, and those of
-    the header and the footer as they are met. The other attributes are final at the end.
+    `layout` is final at the first block with records. `constants` has the values that the feed and the name
+    give, and those of the header and the footer as they are met. The other attributes are final at the end.
     """
 
-    def __init__(self, stream: BinaryIO, request_type: RequestType, feed_values: dict[str, str]) -> None:
+    def __init__(self, stream: BinaryIO, request_type: RequestType, given: Mapping[str, str | None]) -> None:
         self._stream, self._type = stream, request_type
         self.layout = with_inherited(Layout(), request_type)
-        self.constants: Stated = dict(feed_values)
+        self.constants: Stated = dict(given)
         self.total = 0
         self.sequence: str | None = None
         self.header: Stated | None = None
         self.footer: Stated | None = None
         self.totals: dict[str, Decimal] = {}
+        self._sequence_is_in = "name"
+        if SEQUENCE in request_type.file.name_value_names:
+            self._take_sequence(given.get(SEQUENCE), "name")
 
     def __iter__(self) -> Iterator[Block]:
         reader = format_of(self._type).reader(self._stream, self._type)
@@ -126,17 +129,19 @@ class Reading:
                 else:
                     self.footer = stated
                 if control.sequence:
-                    self._take_sequence(_text_at(row, located(control.sequence)))
+                    part = "header" if control is self._type.header else "footer"
+                    self._take_sequence(_text_at(row, located(control.sequence)), part)
 
-    def _take_sequence(self, text: str | None) -> None:
+    def _take_sequence(self, text: str | None, part: str) -> None:
         sequence = text.lstrip("0") or "0" if text and text.isascii() and text.isdigit() else text
         if self.sequence and sequence and sequence != self.sequence:
             raise unreadable(
-                "The file's header and footer give different sequence numbers.",
+                f"The file's {self._sequence_is_in} and {part} give different sequence numbers.",
                 "They may be of two files. Ask the sender to check the export.",
                 f"They are {self.sequence[:60]} and {sequence[:60]}.",
             )
-        self.sequence = self.sequence or sequence
+        if not self.sequence:
+            self.sequence, self._sequence_is_in = sequence, part
 
     def _check(self, ended: Iterable[tuple[Level, pl.DataFrame]]) -> None:
         for level, groups in ended:

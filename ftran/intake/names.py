@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ftran.config.type_spec import FileFormat
 from ftran.intake.locations.storage import Entry
 
 CHECKSUM_SUFFIX = ".checksum"
@@ -39,6 +40,20 @@ def plain_name(name: str) -> str:
     """The name without its PGP and pack suffixes, and with its extension in lower case."""
     parts = split_name(name)
     return parts.stem + parts.extension
+
+
+def values_in(name: str, file: FileFormat) -> dict[str, str | None] | None:
+    """What the groups of `name_pattern` take from a name. None if it does not match."""
+    if not (pattern := file.name_pattern):
+        return {}
+    # As for a field's pattern, one anchor leaves the other end open.
+    find = re.search if pattern.startswith("^") or re.search(r"(?<!\\)\$$", pattern) else re.fullmatch
+    stem, extension, *_ = split_name(name, file.suffix)
+    # The shortest first, so that no group takes in an ending that the pattern does not mention.
+    for spelling in (stem, stem + file.suffix, name[: len(stem) + len(extension)], name):
+        if found := find(pattern, spelling):
+            return {group: (text or "").strip() or None for group, text in found.groupdict().items()}
+    return None
 
 
 def sidecar_names(name: str, suffix: str) -> list[str]:

@@ -8,6 +8,7 @@ from ftran.config.request_type import RequestType
 from ftran.engine.state import require_not_declined, require_not_held
 from ftran.errors import Code, FtranError
 from ftran.features.retention.purge import require_correctable
+from ftran.intake.names import values_in
 from ftran.reports import rejects
 from ftran.store import files
 from ftran.store.database import Connection
@@ -56,6 +57,29 @@ def correction_of(
     except FtranError as error:
         raise FtranError(Code.CANNOT_CORRECT, error.message, error.hint) from None
     return Correction(old.file_id, "rejects", written_after=after)
+
+
+def name_values_of(
+    connection: Connection, request_type: RequestType, facts: dict[str, Any]
+) -> dict[str, str | None]:
+    """What `name_pattern` gives a file. A correction has its original's values, whatever it is called."""
+    file, names = request_type.file, [facts["file_name"]]
+    if file.name_pattern and (old_id := facts.get("corrects_file_id")):
+        family = files.family(connection, files.get(connection, old_id))
+        for one in family:
+            if one.layout is not None and one.constants.keys() >= {*file.name_value_names}:
+                return {name: one.constants[name] for name in file.name_value_names}
+        # It was refused unread, or came before the pattern did.
+        names.insert(0, family[0].file_name)
+    for name in names:
+        if (values := values_in(name, file)) is not None:
+            return values
+    raise FtranError(
+        Code.WRONG_NAME,
+        f"The file's name does not match '{file.name_pattern}', the name_pattern of {request_type.code}. "
+        "Nothing was applied.",
+        "Send it again under a name that does.",
+    )
 
 
 def require_fit(connection: Connection, old: File) -> None:

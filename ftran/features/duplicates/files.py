@@ -165,10 +165,9 @@ def digest_as_before(
         stream.seek(0)
         # What that version cannot read is no file of its time.
         with suppress(FtranError), connection.transaction():
-            reading, hasher = (
-                Reading(stream, before, file.feed_values),
-                Hasher(connection, file.file_id, before),
-            )
+            of_name = {name: file.constants.get(name) for name in before.file.name_value_names}
+            reading = Reading(stream, before, {**file.feed_values, **of_name})
+            hasher = Hasher(connection, file.file_id, before)
             for records, _ in reading:
                 if records.height:
                     hasher.add(records, Transform(before, reading.layout, reading.constants))

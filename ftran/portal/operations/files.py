@@ -36,6 +36,7 @@ _FAILED_CHECKS = {
     Code.CHECKSUM_FAILED: "The checksum is wrong or missing",
     Code.DECRYPTION_FAILED: "Could not be decrypted or verified",
     Code.WRONG_TEMPLATE: "The template of another type",
+    Code.WRONG_NAME: "Not named as its type asks",
     Code.UNREADABLE: "Wrong format or columns",
     Code.NO_HEADER: "No header",
     Code.NO_FOOTER: "No footer",

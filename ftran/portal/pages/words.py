@@ -77,6 +77,7 @@ _HAVE_PLAIN_HINTS = (
     Code.TOO_MANY_ATTEMPTS,
     Code.WRONG_EXTENSION,
     Code.WRONG_TEMPLATE,
+    Code.WRONG_NAME,
     Code.DECLINED,
 )
 """Their own hints are written for anyone."""

@@ -14,7 +14,13 @@ import msgspec
 
 from ftran.config import toml
 from ftran.config.settings import SETTING_NAMES, take_overrides
-from ftran.config.type_checks import check_names, check_service_keys, check_spec, check_top_keys
+from ftran.config.type_checks import (
+    check_lookups,
+    check_names,
+    check_service_keys,
+    check_spec,
+    check_top_keys,
+)
 from ftran.config.type_spec import PAYLOAD, Field, FileFormat, Format, Locator, TypeSpec, span_of
 
 _PLAIN_XPATH = re.compile(r"(?:\./)?(?:\w[\w.:-]*/)*@?\w[\w.:-]*")
@@ -99,6 +105,7 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
         completed = self.with_feed_values(value_names)
         with toml.naming(self.file_name):
             check_names(completed)
+            check_lookups(completed, value_names)
         return completed
 
     def in_format(self, format: Format) -> "RequestType":
@@ -139,6 +146,11 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
         return [field for field in self.fields if field.name not in given and not field.computed]
 
     @property
+    def sent_names(self) -> list[str]:
+        """The fields that a stored record has by itself: all but those that are looked up."""
+        return [field.name for field in self.fields if not field.lookup]
+
+    @property
     def compared_fields(self) -> list[Field]:
         """Those in which two records are the same or differ. What a file's header says is not among them."""
         given = {*self.inherited_names, *self.feed_value_names}
@@ -151,7 +163,7 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
 
     @property
     def heading_fields(self) -> list[Field]:
-        """What the header and footer say that makes the same records another file."""
+        """What the name, the header and the footer say that makes the same records another file."""
         counted = {*self.declared_names, *self.record_id}
         return [f for f in map(self.field, self.file_value_names) if f.name in counted and f.compare]
 

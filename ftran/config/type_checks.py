@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ftran.config.toml import Mistake, nearest
-from ftran.config.type_spec import KEYS_OF_KIND, Field, TypeSpec
+from ftran.config.type_spec import KEYS_OF_KIND, Field, TypeSpec, mentions
 
 _NAME = re.compile(r"[^\W\d]\w*")
 _MAX_NAME_BYTES = 63  # PostgreSQL would cut a longer one.
@@ -39,6 +39,7 @@ def check_top_keys(data: dict[str, Any]) -> None:
 def check_spec(spec: TypeSpec) -> None:
     _check_file(spec)
     _check_fixed_width_keys(spec)
+    _check_name_pattern(spec)
     _check_services(spec)
     if spec.record_id_days and not spec.record_id:
         raise Mistake("it has record_id_days, but no record_id.", 'Add record_id = ["field"] at the top.')
@@ -68,6 +69,27 @@ def check_spec(spec: TypeSpec) -> None:
             raise Mistake(f"field {field.name} has a scale, but is no decimal.", 'Add type = "decimal".')
         if field.source is not None and field.name in (*spec.inherited_names, *spec.file_value_names):
             raise Mistake(f"field {field.name} has a source, and a `values` table gives it too.", "Keep one.")
+
+
+def _check_name_pattern(spec: TypeSpec) -> None:
+    try:
+        names = spec.file.name_value_names
+    except (re.error, OverflowError) as error:
+        raise Mistake(
+            f"file.name_pattern, '{spec.file.name_pattern}', is not a valid pattern: {error}.",
+            "Write a regular expression in 'single quotes', with a group such as (?P<branch>[A-Z]+).",
+        ) from None
+    for field in (field for field in spec.fields if field.name in names):
+        if field.source is not None:
+            raise Mistake(f"field {field.name} has a source, and name_pattern gives it too.", "Keep one.")
+        if field.sensitive:
+            raise Mistake(
+                f"field {field.name} is sensitive, but is a part of the file's name, which is never hidden.",
+                "Have the sender put it inside the file.",
+            )
+    stated = {name for line in spec.tagged for name in line.values}
+    for name in stated.intersection(names):
+        raise Mistake(f"name_pattern and a `values` table both give {name}.", "Give each value its own name.")
 
 
 def _check_stated_values(field: Field) -> None:
@@ -102,6 +124,42 @@ def check_names(spec: TypeSpec) -> None:
             raise Mistake(f"a total sums {total.field}, which is no number.", 'Give it type = "decimal".')
 
 
+def check_lookups(spec: TypeSpec, feed_value_names: list[str]) -> None:
+    given = {*spec.inherited_names, *spec.file_value_names, *feed_value_names}
+    looked_up = [field.name for field in spec.fields if field.lookup]
+    for field in spec.fields:
+        if not field.lookup:
+            continue
+        if field.name in given or field.source or field.expr or field.format or field.implied_decimals:
+            raise Mistake(
+                f"field {field.name} has a lookup, and is read or computed as well.",
+                "Give the file's value a field of its own, and match on that.",
+            )
+        if not field.lookup.match:
+            raise Mistake(f"the lookup of {field.name} matches on nothing.", 'Add { column = "field" }.')
+        for name in {*field.lookup.match.values()}.intersection(looked_up[looked_up.index(field.name) :]):
+            raise Mistake(
+                f"the lookup of {field.name} matches on {name}, which is not yet looked up.",
+                "Match on a field of the file, or on a lookup above this one.",
+            )
+        for where in _uses_before_lookups(spec, field.name):
+            raise Mistake(
+                f"{where} names {field.name}, which is looked up only as a record is applied.",
+                f"Name a field of the file instead, such as {next(iter(field.lookup.match.values()))}.",
+            )
+
+
+def _uses_before_lookups(spec: TypeSpec, name: str) -> Iterator[str]:
+    lists = {"record_id": spec.record_id, "duplicate_key": spec.duplicate_key}
+    if any(service.tangled for service in spec.services):
+        lists["the key of a type with `tangled`"] = spec.key or ()
+    yield from (where for where, names in lists.items() if name in names)
+    yield from (f"the expr of {field.name}" for field in spec.fields if field.expr_names(name))
+    for total in (total for control in spec.controls for total in control.sums.values()):
+        if total.field == name or mentions(total.when or "", name):
+            yield "a total"
+
+
 def _uses(spec: TypeSpec) -> Iterator[tuple[str, str]]:
     yield from (("key", name) for name in spec.key or ())
     yield from (("duplicate_key", name) for name in spec.duplicate_key)
@@ -109,6 +167,8 @@ def _uses(spec: TypeSpec) -> Iterator[tuple[str, str]]:
     for field in spec.fields:
         yield from ((f"about of {field.name}", name) for name in field.about)
         yield from ((f"required_with of {field.name}", name) for name in field.partners)
+        if field.lookup:
+            yield from ((f"the lookup of {field.name}", name) for name in field.lookup.match.values())
     for control in spec.controls:
         yield from ((f"totals of {control.tag}", total.field) for total in control.sums.values())
     for number, service in enumerate(spec.services, 1):

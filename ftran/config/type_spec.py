@@ -31,6 +31,8 @@ Kind = Literal["insert", "update", "upsert", "delete", "sql", "python", "http"]
 Function = Annotated[str, shaped(r"^[\w.]+:\w+$", "module:function")]
 
 PAYLOAD = "payload"
+SEQUENCE = "sequence"
+"""The group of a `name_pattern` that numbers the files."""
 
 _BUILT_IN_KEYS = ("table", "match", "columns", "writes")
 _HTTP_KEYS = (
@@ -51,7 +53,7 @@ KEYS_OF_KIND: dict[Kind, tuple[str, ...]] = {
     "upsert": (*_BUILT_IN_KEYS, "blank", "only_if_newer"),
     "delete": _BUILT_IN_KEYS,
     "sql": ("file", "handles_order", "undo", "writes", "tangled"),
-    "python": ("function", "handles_order"),
+    "python": ("function", "handles_order", "writes"),
     "http": _HTTP_KEYS,
 }
 """The keys that each kind takes, besides kind, when and entity. It must have the first."""
@@ -64,6 +66,7 @@ class FileFormat(Model, frozen=True, kw_only=True):
     also: tuple[Literal["csv", "psv", "xlsx"], ...] = ()
     """Other formats of the same table. A file's extension says which it is."""
     extension: str | None = None
+    name_pattern: str | None = None
     column_names: bool = True
     allow_empty: bool = False
     encoding: str = "utf-8"
@@ -96,6 +99,11 @@ class FileFormat(Model, frozen=True, kw_only=True):
         usual = "txt" if self.format == "fixed" else self.format
         extension = (usual if self.extension is None else self.extension).lstrip(".").lower()
         return f".{extension}" if extension else ""
+
+    @property
+    def name_value_names(self) -> list[str]:
+        """The fields that a file's name gives."""
+        return list(re.compile(self.name_pattern).groupindex) if self.name_pattern else []
 
     @property
     def formats(self) -> tuple[Format, ...]:
@@ -177,6 +185,13 @@ class Addendum(Model, frozen=True, kw_only=True):
         return list(dict.fromkeys(self.values.values()))
 
 
+class Lookup(Model, frozen=True, kw_only=True):
+    table: str
+    match: dict[str, str]
+    """For each column, the field that it must equal."""
+    take: str
+
+
 class Field(Model, frozen=True, kw_only=True):
     """A field of a record, and its rules."""
 
@@ -208,6 +223,7 @@ class Field(Model, frozen=True, kw_only=True):
     implied_decimals: Annotated[int, msgspec.Meta(ge=0, le=18)] | None = None
     usage: Usage = "display"
     references: Annotated[str, shaped(r"^.+\..+$", "table.column")] | None = None
+    lookup: Lookup | None = None
     expr: str | None = None
     sensitive: bool | None = None
     compare: bool = True
@@ -242,10 +258,17 @@ class Field(Model, frozen=True, kw_only=True):
 
     @property
     def computed(self) -> bool:
-        """Whether `expr` makes it from other fields alone, so that the file needs no place for it."""
+        """Whether `expr` or `lookup` makes it from other fields alone, so the file needs no place for it."""
+        if self.lookup:
+            return True
         if self.expr is None or self.source is not None:
             return False
         return not self.expr_names(self.name)
+
+    @property
+    def may_be_quoted(self) -> bool:
+        """In a record's cause. A looked-up value is the database's, which a sender has no right to read."""
+        return not (self.sensitive or self.lookup)
 
     def expr_names(self, name: str) -> bool:
         return mentions(self.expr or "", name)
@@ -416,5 +439,6 @@ class TypeSpec(Model, frozen=True, kw_only=True):
 
     @property
     def file_value_names(self) -> list[str]:
-        """The fields that every record takes from the file's header and footer."""
-        return [name for control in self.file_controls for name in control.values]
+        """The fields that every record takes from the file's name, header and footer."""
+        stated = (name for control in self.file_controls for name in control.values)
+        return [*self.file.name_value_names, *stated]

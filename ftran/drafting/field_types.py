@@ -96,7 +96,7 @@ def choose(name: str, values: pl.Series, marks: Marks | None, *, json_numbers: b
     if 0 < len(rest) < len(values) and (kind := choose(name, rest, marks).type) != "text":
         return _doubt(
             f'Text, since it has a word among its values. If that means "no value", list it in '
-            f'null_values under [file], which applies to every field, and add type = "{kind}".'
+            f'null_values on this field, and add type = "{kind}".'
         )
     if _MONEY.search(name) and not _CODE.search(name) and values.str.contains("[0-9]").any():
         return _doubt("Text, since not all its values read as numbers.")

@@ -38,7 +38,7 @@ Slots = dict[str | None, list[Slot]]
 
 
 def slots_of(request_type: RequestType) -> Slots:
-    own = [_of_field(field, field.source) for field in request_type.located_fields if field.source]
+    own = [_of_field(field, field.locator) for field in request_type.located_fields if field.source]
     return {None: own, **{line.tag: slots_in(line, request_type) for line in request_type.tagged}}
 
 

@@ -71,7 +71,7 @@ def test_the_name_gives_fields_the_order_duplicates_and_gaps(site, pay):
     done = send(site, "PAY_B_009.csv", "a,1")
     assert pay() == [("a", 1, "B", 9), ("b", 2, "A", 10)]
     (refused,) = (file for file in done.json["files"] if file["status"] == "ERROR")
-    assert (done.exit, refused["error_code"], PATTERN in refused["error_message"]) == (3, "WRONG_NAME", True)
+    assert (done.exit, refused["error_code"], PATTERN in done.stderr) == (3, "WRONG_NAME", True)
     assert send(site, "PAY_C_010.csv", "c,3").file["error_code"] == "DUPLICATE_FILE"
     assert send(site, "PAY_A_12.csv", "e,5").file["error_code"] == "SEQUENCE_GAP"
     send(site, "PAY_A_11.csv", "d,4")
@@ -94,7 +94,7 @@ def test_only_a_declared_value_makes_the_same_records_another_file(site, pay):
 def test_the_name_and_the_header_must_agree(site, pay):
     define(site, 'header = { tag = "H", sequence = 2 }')
     site.drop("PAY_A_07.csv", "H,8\n" + text("a,1"))
-    assert "name and header give different sequence numbers" in site.run().file["error_message"]
+    assert "name and header give different sequence numbers" in site.run().stderr
 
 
 def test_corrections_have_their_originals_values_and_recovery_finds_them_again(site, pay):

@@ -7,6 +7,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
 README = ROOT / "README.md"
+RECIPES = DOCS / "recipes.md"
 PAGES = [README, ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
 
 _BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -25,8 +26,13 @@ class Block:
         return named and named[1]
 
 
-def blocks(*languages, pages=PAGES):
-    found = [Block(page, *block) for page in pages for block in _BLOCK.findall(page.read_text())]
+def blocks_in(text, page):
+    return [Block(page, *block) for block in _BLOCK.findall(text)]
+
+
+def blocks(*languages, pages=tuple(page for page in PAGES if page != RECIPES)):
+    """Each recipe has a home and tables of its own, so its examples are not among the others."""
+    found = [block for page in pages for block in blocks_in(page.read_text(), page)]
     return [block for block in found if block.language in languages]
 
 

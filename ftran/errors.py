@@ -1,8 +1,8 @@
 """Every error code, and the one exception that carries them."""
 
 import errno
-from enum import StrEnum
-from typing import Literal
+from enum import StrEnum, auto
+from typing import Literal, Self
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 """The system's errors for a full disk, a spent quota and a limit on a file's size."""
@@ -70,6 +70,7 @@ class Code(StrEnum):
     COUNT_MISMATCH = "COUNT_MISMATCH"
     TOTAL_MISMATCH = "TOTAL_MISMATCH"
     UNREADABLE = "UNREADABLE"
+    NO_ROWS = "NO_ROWS"
     VALIDATOR_REFUSED = "VALIDATOR_REFUSED"
     ROLLED_BACK = "ROLLED_BACK"
     CANCELLED = "CANCELLED"
@@ -105,6 +106,7 @@ _FILE_STATUS = {
     Code.COUNT_MISMATCH: "ERROR",
     Code.TOTAL_MISMATCH: "ERROR",
     Code.UNREADABLE: "ERROR",
+    Code.NO_ROWS: "ERROR",
     Code.VALIDATOR_REFUSED: "ERROR",
     Code.ROLLED_BACK: "ERROR",
     Code.CANCELLED: "ERROR",
@@ -144,6 +146,33 @@ class RecordCode(StrEnum):
     SUPERSEDED = "SUPERSEDED"
 
 
+class Problem(StrEnum):
+    """What is wrong, more closely than a code says it. `advice` words each for whoever sent the file."""
+
+    ENCODING = auto()
+    NOT_UTF8 = auto()
+    PASSWORD = auto()
+    NOT_A_WORKBOOK = auto()
+    NOT_FIRST_SHEET = auto()
+    SEVERAL_SHEETS = auto()
+    NO_SHEET = auto()
+    MISSING_COLUMNS = auto()
+    COLUMN_TWICE = auto()
+    ROW_ABOVE_NAMES = auto()
+    OPEN_QUOTE = auto()
+    SYNTAX = auto()
+    ZERO_BYTES = auto()
+    REPEATS = auto()
+    OWN_CHECK = auto()
+    WENT_ON = auto()
+    NOTHING_TO_FIX = auto()
+    NOT_ENDED = auto()
+
+
+Particulars = dict[str, str | int]
+"""The `problem`, its facts, and the error's `values` as `quoted`."""
+
+
 class FtranError(Exception):
     """A failure in the user's terms: what is wrong, and what to do next.
 
@@ -157,6 +186,16 @@ class FtranError(Exception):
         self.message = message
         self.hint = hint
         self.values = values
+        self._facts: Particulars = {}
+
+    def about(self, problem: Problem, **facts: str | int) -> Self:
+        """Like `message`, the facts never quote a file's content."""
+        self._facts = {"problem": problem.value, **facts}
+        return self
+
+    @property
+    def particulars(self) -> Particulars | None:
+        return self._facts | {"quoted": self.values} if self._facts else None
 
     @property
     def text(self) -> str:

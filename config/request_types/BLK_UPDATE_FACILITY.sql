@@ -9,6 +9,7 @@ CREATE TEMP TABLE verdict (
     stored tid, stored_name text, place text COLLATE "C",
     holder text COLLATE "C",    -- the other facility that has this place
     not_linked boolean,         -- de-links what is not linked
+    lacks_city boolean,         -- would leave the old city in a new country
     repeats bigint,             -- the Sequence Number of the earlier row of which this is a duplicate
     applies boolean, changes_facility boolean, changes_link boolean,
     facility_code text COLLATE "C", name text, country_code text, city text, postal_code text, region text,
@@ -18,7 +19,7 @@ CREATE TEMP TABLE verdict (
 CREATE INDEX ON verdict (step);
 
 CREATE OR REPLACE FUNCTION pg_temp.kept(given text, stored text) RETURNS text LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN given IS NULL THEN stored WHEN given NOT IN ('#CLEAR', '#Clear', '#clear') THEN given END;
+RETURN CASE WHEN given IS NULL THEN stored WHEN upper(given COLLATE "C") <> '#CLEAR' THEN given END;
 
 -- The rows of one facility that share a step differ in their customer, and in nothing else.
 -- LIMIT 1 and OFFSET 0 keep the planner to one look-up, and one computation, for each row.
@@ -28,7 +29,7 @@ DECLARE
     tangled boolean := current_setting('ftran.tangled');
 BEGIN
     INSERT INTO pg_temp.verdict
-    SELECT this_step, record_no, sequence_number, fingerprint, stored, stored_name, place, holder, not_linked,
+    SELECT this_step, record_no, sequence_number, fingerprint, stored, stored_name, place, holder, not_linked, lacks_city,
            CASE WHEN NOT (differs OR toggles) THEN (
                SELECT min(twin) FROM (SELECT) AS one
                  LEFT JOIN LATERAL (
@@ -50,7 +51,7 @@ BEGIN
       FROM (
         SELECT r.facility_code, r.record_no, r.sequence_number, r.customer_code, r.action, new.*,
                f.ctid AS stored, f.name AS stored_name, seen.*, other.facility_code AS holder, link.*,
-               other.facility_code IS NULL AND NOT link.not_linked AS valid,
+               other.facility_code IS NULL AND NOT (link.not_linked OR seen.lacks_city) AS valid,
                hash_record_extended((r.name, r.country_code, r.city, r.postal_code, r.region, r.street_name,
                                      r.street_number, r.sub_area, r.apartment_or_floor, r.po_box_number,
                                      r.district, r.status, r.customer_code, r.action), 0) AS fingerprint
@@ -77,6 +78,7 @@ BEGIN
                      ROW(new.*) IS DISTINCT FROM
                      (f.name, f.country_code, f.city, f.postal_code, f.region, f.street_name, f.street_number,
                       f.sub_area, f.apartment_or_floor, f.po_box_number, f.district, f.status) AS differs,
+                     r.city IS NULL AND f.city IS NOT NULL AND r.country_code <> f.country_code AS lacks_city,
                      r.action IS NOT NULL AND (
                          SELECT true FROM mdm.facility_customer AS l
                           WHERE (l.facility_code, l.customer_code) = (r.facility_code, r.customer_code)
@@ -87,7 +89,7 @@ BEGIN
                      ((r.action = 'DELINK') = seen.linked) IS TRUE AS toggles) AS link
           LEFT JOIN LATERAL (
               SELECT o.facility_code FROM mdm.facility AS o
-               WHERE tangled AND seen.differs AND o.facility_code <> r.facility_code
+               WHERE tangled AND seen.differs AND NOT seen.lacks_city AND o.facility_code <> r.facility_code
                  AND mdm.place(o.name, o.country_code, o.city, o.street_name, o.street_number) = seen.place COLLATE "C"
                LIMIT 1) AS other ON true
       ) AS j;
@@ -240,6 +242,8 @@ END $$;
 
 SELECT record_no, format('facility %s has the same name, country, city, street and number', holder), 'name', false AS duplicate
   FROM verdict WHERE holder IS NOT NULL
+ UNION ALL
+SELECT record_no, 'a city is required when the country changes', 'city', false FROM verdict WHERE lacks_city
  UNION ALL
 SELECT record_no, 'the facility is not linked to customer ' || customer_code, 'action', false
   FROM verdict WHERE not_linked AND repeats IS NULL

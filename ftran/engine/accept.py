@@ -13,7 +13,7 @@ from ftran.engine.error_mapping import explaining
 from ftran.engine.partition import Partitioner
 from ftran.engine.type_check import try_expressions
 from ftran.engine.work import Work
-from ftran.errors import Code, FtranError, NeedsChoiceError
+from ftran.errors import Code, FtranError, NeedsChoiceError, Problem
 from ftran.features.corrections.origin import Correction, correction_of, name_values_of
 from ftran.features.corrections.ties import tie
 from ftran.features.duplicates.files import Hasher, digest_as_before, digest_older_files, refuse_duplicate
@@ -112,6 +112,8 @@ def accept(
                     digest_older_files(connection, plan.request_type)
                 with connection.transaction():
                     content = _read_into_units(engine, stream, request_type, plan, settings, options, facts)
+                    if origin.uploaded and not (content["total"] or as_before):
+                        _require_may_have_no_rows(request_type)
                     state = "INIT" if origin.merge_seconds else "READY"
                     file = _insert(engine, copy, options, status="PENDING", state=state, **facts, **content)
                     if as_before:
@@ -154,8 +156,17 @@ def _is_empty(stream: BinaryIO, request_type: RequestType) -> bool:
             "The file has zero bytes, so it was never written, or not to its end.",
             "Ask the sender to drop it again. The same name is fine. "
             "If that is how they say that there is nothing, set allow_empty = true in [file].",
-        )
+        ).about(Problem.ZERO_BYTES)
     return is_empty
+
+
+def _require_may_have_no_rows(request_type: RequestType) -> None:
+    """A person who uploads nothing has picked the wrong file, or has not saved it."""
+    if not (request_type.file.allow_empty or request_type.file_controls):
+        hint = (
+            "Fill it in, and send it again. If no rows is a valid upload, set allow_empty = true in [file]."
+        )
+        raise FtranError(Code.NO_ROWS, "This file has no rows.", hint)
 
 
 def _plan_of(engine: Engine, request_type: RequestType) -> Plan | None:

@@ -178,12 +178,13 @@ def _new_columns(engine: Engine, file: File) -> None:
 def _alert(engine: Engine, file: File, key: str, kind: str, what: str, more: dict[str, Any]) -> None:
     connection, file_id = engine.connection, file.file_id
     names = ("file_id", "file_name", "request_type", "status", "total")
+    named, line = (file.as_job, "row") if file.uploaded else (str(file), "line")
     causes = [
-        f"{one.count:,} from line {one.first_line}: {labelled_cause(one.field, one.message)}"
+        f"{one.count:,} from {line} {one.first_line}: {labelled_cause(one.field, one.message)}"
         for one in error_groups.commonest(connection, file_id)
     ]
     facts = {name: getattr(file, name) for name in names} | file.counts
     facts |= {"feed": file.feed_name or file.feed, **more, "causes": causes}
     raise_alert(
-        connection, engine.home, f"file {file_id} {key}", kind, f"{file} {what}", facts, file_id=file_id
+        connection, engine.home, f"file {file_id} {key}", kind, f"{named} {what}", facts, file_id=file_id
     )

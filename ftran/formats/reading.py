@@ -12,7 +12,7 @@ from ftran.config import toml
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake, nearest
 from ftran.config.type_spec import SEQUENCE, Control, Total
-from ftran.errors import Code, FtranError
+from ftran.errors import Code, FtranError, Problem
 from ftran.formats.controls import Tallies, check_figures, condition_names, figures_of, included
 from ftran.formats.pieces import MAX_INHERITED_BYTES, TAG, Format, located, too_long_to_inherit, unreadable
 from ftran.formats.structure import (
@@ -164,7 +164,7 @@ class Reading:
                 f"The validator {name} refused the file.",
                 "Have the file corrected and dropped again.",
                 refusal,
-            )
+            ).about(Problem.OWN_CHECK)
         if refusal not in (None, ""):
             # True and False could each be meant either way.
             raise FtranError(

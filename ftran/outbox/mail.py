@@ -59,9 +59,11 @@ def send_job_report(home: Home, connection: Connection, delivery: Delivery) -> N
         if content and len(content) <= room:
             attached[name], room = content, room - len(content)
             files.note_rejects_written(connection, file)
-            lines.append(f"{name} has the rows of {file} that were not applied. Fix them, and upload it.")
+            lines.append(
+                f"{name} has the rows of job {file_id} that were not applied. Fix them, and upload it."
+            )
         else:
-            lines.append(f"For the rows of {file} that were not applied: ftran rejects {file_id}")
+            lines.append(f"The portal shows the rows of job {file_id} that were not applied.")
     _send(home, delivery, "\n".join(map(printable, lines)), attached)
 
 

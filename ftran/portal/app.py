@@ -11,6 +11,7 @@ from starlette.staticfiles import StaticFiles
 
 from ftran.config.home import Home
 from ftran.errors import FtranError
+from ftran.features.uploads import previewed
 from ftran.portal import downloads, gate, pages, refusals
 from ftran.portal.access import visit
 from ftran.portal.api import document, files, guards, ingest, status
@@ -56,6 +57,7 @@ def create_app(home: Home, actor: str = "portal") -> FastAPI:
 
 
 def close_app(app: FastAPI) -> None:
+    previewed.forget_old(app.state.background.home)
     app.state.engines.close()
     app.state.gate_engines.close()
     app.state.ingest_engines.close()

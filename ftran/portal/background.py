@@ -12,7 +12,7 @@ from ftran.engine.batch import Batch
 from ftran.features.approvals import decisions, holds
 from ftran.features.ingest import ingest
 from ftran.features.recovery.manifests import write_queued
-from ftran.features.uploads import uploads
+from ftran.features.uploads import previewed, uploads
 from ftran.store import files
 
 _POLL_SECONDS = 1
@@ -101,6 +101,7 @@ class Background(Loop):
             self._loop(_PostsLoop, code).wake()
         for code in holds.approved_for_background(self.engine.connection):
             self._loop(_ApprovalsLoop, code).wake()
+        previewed.forget_old()
         write_queued(self.engine)
         self.note_success()
         return _POLL_SECONDS

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -113,6 +114,10 @@ class Gate:
             visit.token_id, visit.user = await self._with_connection(accounts.user_of_token, token.strip())
         elif session := visit.cookie(SESSION_COOKIE):
             visit.user = await self._with_connection(sessions.user_of, self._home.portal, session)
+        if visit.user and not is_api(visit.request):
+            visit.user = replace(
+                visit.user, is_on_page=True, in_plain_words=not visit.user.has_role("operator")
+            )
 
     async def _record(
         self, visit: Visit, rule: RouteRule, facts: dict[str, Any], status: int | None = None

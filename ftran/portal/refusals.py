@@ -9,6 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 
+from ftran.advice import Remedy
 from ftran.engine.error_mapping import explaining
 from ftran.errors import Code, FtranError, NeedsChoiceError, Question
 from ftran.portal.access import actions, sessions
@@ -129,4 +130,4 @@ def _without_inner_detail(request: Request, error: FtranError) -> FtranError:
     if user and user.has_role("operator"):
         return FtranError(error.code, error.message, error.hint)
     hint = "Try again later. If it lasts, tell whoever runs ftran: the portal's log has the cause."
-    return FtranError(error.code, "The portal cannot do that at present.", hint)
+    return FtranError(error.code, "The portal cannot do that at present.", Remedy(hint))

@@ -166,7 +166,7 @@ def _parse(frame: pl.DataFrame, field: Field, patterns: list[str]) -> pl.DataFra
     return parts.select(value=pl.when(problem.is_null()).then(value), problem=problem)
 
 
-def format_faults(field: Field) -> tuple[str, ...]:
+def _format_faults(field: Field) -> tuple[str, ...]:
     """What is said of a value that is not written as the field's dates are."""
     if field.format:
         return (f"does not have the format {field.format}",)
@@ -177,7 +177,7 @@ def format_faults(field: Field) -> tuple[str, ...]:
 
 
 def _why_no_date(field: Field) -> pl.Expr:
-    faults = format_faults(field)
+    faults = _format_faults(field)
     return (
         pl.when(WRITTEN.str.contains("^[0-9]{1,2}[-/. ][0-9A-Za-z]+[-/. ][0-9]"))
         .then(pl.lit(faults[0]))

@@ -3,6 +3,7 @@
 import importlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import product
 from typing import Any
 
 import msgspec
@@ -17,7 +18,7 @@ from ftran.records.columns import TEXT, Layout, cell
 from ftran.records.numbers import significant
 from ftran.records.values import Parsed, aliased, configured, parse, plain, trimmed
 
-CLEAR = ["#CLEAR", "#Clear", "#clear"]
+CLEAR = ["".join(letters) for letters in product("#", "Cc", "Ll", "Ee", "Aa", "Rr")]
 
 CRASHES = (Exception, SystemExit, PanicException)
 """A sys.exit() that got through would end the run with the function's exit code, perhaps 0."""

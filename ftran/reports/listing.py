@@ -1,5 +1,6 @@
 """A file's records as people and programs see them: in a listing, and in its error log."""
 
+import codecs
 from collections.abc import Collection, Generator
 from contextlib import closing
 from typing import IO
@@ -11,7 +12,8 @@ from ftran.records import failures, json_text
 from ftran.records.columns import LINE, RECORD_NO, RETRY_COUNT, STATUS, Layout
 from ftran.records.transform import Transform
 from ftran.reports import stored
-from ftran.secrecy.causes import Quoting, shown
+from ftran.reports.reasons import Reasons, words_of
+from ftran.secrecy.causes import Quoting, of_records, shown
 from ftran.store import details, files, units
 from ftran.store.database import Connection
 from ftran.store.files import File
@@ -19,6 +21,8 @@ from ftran.store.files import File
 _MAX_SHOWN_CHARACTERS = 100
 
 _LOG_COLUMNS = ("record_no", "line", "field", "code", "message", "value")
+
+_PLAIN_COLUMNS = {"Row": pl.Int64, "Column": pl.String, "Problem": pl.String, "Value": pl.String}
 
 _MAX_STEM_BYTES = 200
 _FORMULA = r"^[=+\-@\t\r]"
@@ -97,6 +101,26 @@ def write_error_log(stream: IO[bytes], connection: Connection, file: File, quoti
             _write_log_rows(stream, _log_rows(rows, quoting))
 
 
+def write_plain_list(stream: IO[bytes], connection: Connection, file: File, quoting: Quoting) -> None:
+    """The error log for a sender: under the template's headings, and with one number for a row."""
+    stream.write(codecs.BOM_UTF8 + ",".join(_PLAIN_COLUMNS).encode() + b"\n")  # Excel needs the mark.
+    if file.status in ("ERROR", "REJECT") and not file.failed:
+        _write_log_rows(
+            stream, pl.DataFrame([(None, None, file.error_message, None)], _PLAIN_COLUMNS, orient="row")
+        )
+    reasons = Reasons(connection, file.file_id, files.request_type(connection, file))
+    for window in stored.windows(file):
+        failed = details.read_errors(connection, file.file_id, window)
+        rows = [
+            (line, reasons.heading(cause["field"]), words_of(cause), cause["value"])
+            for line, causes in zip(
+                failed["line"], reasons.plain(of_records(failed["errors"], quoting)), strict=True
+            )
+            for cause in causes
+        ]
+        _write_log_rows(stream, pl.DataFrame(rows, _PLAIN_COLUMNS, orient="row"))
+
+
 def _log_rows(rows: pl.DataFrame, quoting: Quoting) -> pl.DataFrame:
     message = pl.concat_str("message", "detail", separator=": ", ignore_nulls=True)
     return shown(rows, quoting).with_columns(message=message).select(_LOG_COLUMNS)
@@ -104,10 +128,11 @@ def _log_rows(rows: pl.DataFrame, quoting: Quoting) -> pl.DataFrame:
 
 def _write_log_rows(stream: IO[bytes], rows: pl.DataFrame) -> None:
     """A spreadsheet would run text that starts like a formula, so that gets an apostrophe."""
-    texts = [pl.col(name).cast(pl.String) for name in rows.columns[2:]]
+    names = rows.select(pl.col(pl.String)).columns
+    texts = [pl.col(name).cast(pl.String) for name in names]
     safe = [
         pl.when(text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)).then("'" + text).otherwise(text)
         for text in texts
     ]
-    named = (text.alias(name) for text, name in zip(safe, rows.columns[2:], strict=True))
+    named = (text.alias(name) for text, name in zip(safe, names, strict=True))
     stream.write(rows.with_columns(named).write_csv(include_header=False).encode())

@@ -28,7 +28,9 @@ from ftran.store.database import Connection
 from ftran.store.files import File
 
 # A browser may add " (1)" to the name, and a sender's tool its own suffixes.
-_ORIGIN = re.compile(r"\.errors-([0-9]{1,18})(?:-after-([0-9]{1,18}))?(?![0-9]).*", re.IGNORECASE)
+_ORIGIN = re.compile(
+    r"\.errors-([0-9]{1,18})(?:-after-([0-9]{1,18}))?(?:-at-([0-9]{1,18}))?(?![0-9]).*", re.IGNORECASE
+)
 _MAX_STEM_BYTES = 180
 
 
@@ -40,11 +42,18 @@ def given_up(request_type: RequestType) -> tuple[str, ...]:
     return ("ERROR", "IGNORE") if request_type.posts else (*details.FAILED, "IGNORE")
 
 
-def name_for(connection: Connection, file: File, *, as_workbook: bool = False) -> str:
+def not_applied(request_type: RequestType) -> tuple[str, ...]:
+    """For the uploader of a stopped file. Such rejects say how far it had come, since it may yet go on."""
+    return given_up(request_type) + (() if request_type.posts else ("PENDING", "RETRY"))
+
+
+def name_for(
+    connection: Connection, file: File, *, as_workbook: bool = False, with_waiting: bool = False
+) -> str:
     """Under this name, rejects correct their file however they come."""
     after = f"-after-{latest}" if (latest := _written_after(connection, file)) else ""
     suffix = ".xlsx" if as_workbook else split_name(file.plain_name).extension
-    return f"{stem_of(file)}.errors-{file.file_id}{after}{suffix}"
+    return f"{stem_of(file)}.errors-{file.file_id}{after}{f'-at-{file.processed}' * with_waiting}{suffix}"
 
 
 def _written_after(connection: Connection, file: File) -> int:
@@ -58,10 +67,11 @@ def stem_of(file: File) -> str:
     return stem.encode()[:_MAX_STEM_BYTES].decode(errors="ignore")
 
 
-def origin_in(name: str) -> tuple[str, int | None, int]:
-    """The stem and id of the file that a name points to, and `written_after`."""
-    found = _ORIGIN.search(name)
-    return (name[: found.start()], int(found[1]), int(found[2] or 0)) if found else (name, None, 0)
+def origin_in(name: str) -> tuple[str, int | None, int, int | None]:
+    """The stem and id of the file that a name points to, `written_after`, and how far a stopped one was."""
+    if not (found := _ORIGIN.search(name)):
+        return name, None, 0, None
+    return name[: found.start()], int(found[1]), int(found[2] or 0), int(found[3]) if found[3] else None
 
 
 def save(path: Path, connection: Connection, file: File) -> None:
@@ -81,28 +91,38 @@ def save(path: Path, connection: Connection, file: File) -> None:
 
 
 def write(
-    stream: BinaryIO, connection: Connection, file: File, quoting: Quoting, *, as_workbook: bool = False
+    stream: BinaryIO,
+    connection: Connection,
+    file: File,
+    quoting: Quoting,
+    *,
+    as_workbook: bool = False,
+    with_waiting: bool = False,
 ) -> None:
     """A workbook's rejects are its error workbook, if its type has a template. Other files' may be too."""
+    from ftran.formats.xlsx.package import Mark
+
     layout = Layout.stored(file.layout)
     request_type = files.request_type(connection, file)
+    statuses = not_applied(request_type) if with_waiting else given_up(request_type)
+    applied = file.processed if with_waiting else None
+    mark = Mark(request_type.code, file.file_id, file.sha256, _written_after(connection, file), applied)
     if as_workbook or (request_type.file.format == "xlsx" and has_template(request_type)):
         from ftran.reports import workbooks  # Other formats need not wait for XlsxWriter to load.
 
-        return workbooks.write_error_workbook(
-            stream, connection, file, given_up(request_type), quoting, _written_after(connection, file)
-        )
-    blocks = partial(_blocks, connection, file, layout, given_up(request_type))
+        return workbooks.write_error_workbook(stream, connection, file, statuses, quoting, mark)
+    blocks = partial(_blocks, connection, file, layout, statuses)
     if request_type.file.format == "xlsx":
-        origin = f"{file.file_id} {file.sha256} {_written_after(connection, file)}"
-        layout = msgspec.structs.replace(layout, dialect=layout.dialect | {"errors of": origin})
+        layout = msgspec.structs.replace(layout, dialect=layout.dialect | {"errors of": mark.origin})
     write_subset(stream, blocks, request_type, layout, file.constants)
 
 
 def _blocks(connection: Connection, file: File, layout: Layout, statuses: tuple[str, ...]) -> Iterator[Block]:
     schema = RECORD_SCHEMA | dict.fromkeys(cells_of(layout), pl.String)
     none = pl.DataFrame(schema=schema)
-    outstanding = (rows.filter(details.IS_OUTSTANDING) for rows in stored.in_rows(connection, file, statuses))
+    outstanding = (
+        rows.filter(details.IS_OUTSTANDING) for rows in stored.everywhere(connection, file, statuses)
+    )
     rejected = (rows.select(list(schema)) for rows in outstanding if rows.height)
     records, no_lines = next(rejected, None), pl.DataFrame(schema={AFTER: pl.Int64})
     for lines in units.lines(connection, file.file_id):

@@ -11,7 +11,6 @@ from ftran.errors import Code, FtranError
 from ftran.formats.xlsx.package import GUIDE_SHEET, Mark
 from ftran.formats.xlsx.workbook import SHEET_ROWS
 from ftran.formats.xlsx.writer import AS_TEXT, ExactWorksheet, add_sheet, new_workbook
-from ftran.records.moments import format_faults
 from ftran.records.numbers import decimal_mark
 from ftran.wording import counted
 
@@ -31,7 +30,7 @@ _LINE_HEIGHT = 15
 _MAX_ROW_HEIGHT = 400
 _MAX_TITLE, _MAX_PROMPT = 32, 255  # Excel's limits.
 _STEPS = (
-    "Fill in the first sheet, a row for each record. Leave its column names as they are.",
+    "Fill in the first sheet, one row for each change. Leave its column names as they are.",
     "Columns with a dark heading are required. Select a cell to see what it takes.",
     "Cells are text, so 007 stays 007. When you paste, paste values only.",
 )
@@ -73,10 +72,10 @@ def lay_out(
     lists.hide()
     listed = 0
     for index, name, field in columns:
-        allowed = _allowed_in_words(field, request_type)
-        prompt = f"{_need_in_words(field, request_type)}. {allowed}"
+        allowed = allowed_in_words(field, request_type)
+        prompt = f"{need_in_words(field, request_type)}. {allowed}"
         rule = {"validate": "any", "input_title": name[:_MAX_TITLE], "input_message": _fitted(prompt)}
-        if choices := _choices_of(field):
+        if choices := choices_of(field):
             for row, choice in enumerate(choices, listed):
                 lists.write_string(row, 0, choice)
             source = f"='{_LISTS_SHEET}'!$A${listed + 1}:$A${listed + len(choices)}"
@@ -129,7 +128,7 @@ def _add_guide(
     ruled = WRAPPED | {"bottom": 1, "bottom_color": "#D9DEE5"}
     plain, bold = workbook.add_format(ruled), workbook.add_format(ruled | {"bold": True})
     for row, (name, field) in enumerate(columns, len(lines) + 2):
-        need, allowed = _need_in_words(field, request_type), _allowed_in_words(field, request_type)
+        need, allowed = need_in_words(field, request_type), allowed_in_words(field, request_type)
         texts = (name, need, field.description, allowed)
         guide.set_row(row, height_for(texts, widths))
         for index, text in enumerate(texts):
@@ -148,13 +147,13 @@ def _fitted(prompt: str) -> str:
 # A field's rules in words.
 
 
-def _choices_of(field: Field) -> list[str]:
+def choices_of(field: Field) -> list[str]:
     if field.values is None:
         return ["true", "false"] if field.type == "boolean" else []
     return [str(value).lower() if isinstance(value, bool) else str(value) for value in field.values]
 
 
-def _need_in_words(field: Field, request_type: RequestType) -> str:
+def need_in_words(field: Field, request_type: RequestType) -> str:
     if is_required(field):
         return "Required"
     partners = [column_name(request_type.field(name)) for name in field.partners]
@@ -165,10 +164,10 @@ def is_required(field: Field) -> bool:
     return field.required and field.default is None
 
 
-def _allowed_in_words(field: Field, request_type: RequestType) -> str:
-    listed = _choices_of(field)
+def allowed_in_words(field: Field, request_type: RequestType) -> str:
+    listed = choices_of(field)
     parts = [
-        _listed(listed) if listed else _kind(field, request_type),
+        _listed(listed) if listed else kind_in_words(field, request_type),
         field.expects or (field.pattern and f"must match the pattern {field.pattern}"),
         field.max_length and f"at most {field.max_length} characters",
         field.scale is not None and f"at most {counted(field.scale, 'decimal place')}",
@@ -181,26 +180,18 @@ def _allowed_in_words(field: Field, request_type: RequestType) -> str:
     return " ".join(sentences) or "Any text."
 
 
-def for_people(message: str, field: Field, request_type: RequestType) -> str:
-    """A record's error, with the names that the template shows in place of those of fields."""
-    if field.type in _ISO and message in format_faults(field):
-        return f"must be {_kind(field, request_type)}"
-    for name in field.partners:
-        message = message.replace(f"when {name} has", f"when {column_name(request_type.field(name))} has")
-    return message
-
-
 def _listed(values: list[str]) -> str:
     return "one from the drop-down list" if len(values) > _MAX_LISTED else f"one of: {', '.join(values)}"
 
 
-def _kind(field: Field, request_type: RequestType) -> str:
+def kind_in_words(field: Field, request_type: RequestType) -> str:
     if field.type in _ISO:
         what = "a date" if field.type == "date" else "a date and time"
         return f"{what}, written like {_EXAMPLE.strftime(field.format or _ISO[field.type])}"
     if field.implied_decimals:
         return f"a number whose last {field.implied_decimals} digits are its decimals"
     kinds = {
+        "boolean": "true or false",
         "integer": "a whole number",
         "decimal": f"a number, written like 1234{decimal_mark(request_type.file)}5",
     }

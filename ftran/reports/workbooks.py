@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
-from ftran.config.request_type import RequestType, column_name
+from ftran.config.request_type import RequestType
 from ftran.config.type_spec import Field
 from ftran.errors import Code, FtranError, RecordCode
 from ftran.formats.xlsx.cells import Cell, Unfit, decode_row
@@ -21,12 +21,12 @@ from ftran.records.request import cells_of
 from ftran.records.transform import Transform
 from ftran.records.values import aliased
 from ftran.reports import stored, template
-from ftran.secrecy.causes import Cause, Quoting, of_records
+from ftran.reports.reasons import Reasons
+from ftran.secrecy.causes import Quoting, of_records
 from ftran.services.plan import Plan
 from ftran.store import details, files
 from ftran.store.database import Connection
 from ftran.store.files import File
-from ftran.wording import labelled_cause
 
 REASONS = "Why it was not applied"
 CHANGED_LATER = "Changed by a later row"
@@ -35,7 +35,7 @@ _MAX_NOTE_LENGTH = 2000
 
 _MAX_DUPLICATES_LISTED = 10_000
 
-_NOT_TRIED = "It was given up before it was tried."
+NOT_TRIED = "The job ended or stopped before this row was tried."
 
 _MAX_SHEET_NAME = 31
 
@@ -46,7 +46,7 @@ def write_error_workbook(
     file: File,
     statuses: Collection[str],
     quoting: Quoting,
-    written_after: int,
+    mark: Mark,
 ) -> None:
     """The template with a file's failed rows. Sent back, it corrects that file."""
     request_type = files.request_type(connection, file)
@@ -58,24 +58,23 @@ def write_error_workbook(
         else "your fix would be applied after that row"
     )
     steps = (
-        f"The first sheet has the rows of {file} that were not applied.",
+        f"The first sheet has the rows of {file.as_job} that were not applied.",
         f'Fix the red cells: the column "{REASONS}" says what is wrong. A row that you delete stays failed.',
         f'Where "{CHANGED_LATER}" is filled in, {danger}.',
         f'Leave the column "{ORIGINAL_ROW}" as it is: it says which row each one replaces.',
         "Then send this workbook as it is. For other changes, start from a new template.",
     )
-    mark = Mark(request_type.code, file.file_id, file.sha256, written_after)
     with new_workbook(stream) as workbook:
         records = _RecordSheet(
-            workbook, file, request_type, {REASONS: 90, CHANGED_LATER: 40, ORIGINAL_ROW: 14}, quoting
+            workbook, connection, file, {REASONS: 90, CHANGED_LATER: 40, ORIGINAL_ROW: 14}, quoting
         )
         sheet = template.lay_out(workbook, request_type, records.names, records.fields, mark, steps)
         records.name_notes(sheet, request_type.file.skip_lines)
-        frames = stored.in_rows(connection, file, statuses)
+        frames = stored.everywhere(connection, file, statuses)
         rows = (row for frame in frames for row in records.rows(frame.filter(details.IS_OUTSTANDING)))
         for index, row in enumerate(rows, request_type.file.skip_lines + 1):
             flag = f"{later[row.record_no]} changed it since." if row.record_no in later else ""
-            records.write(sheet, index, row, row.reasons or _NOT_TRIED, flag, str(row.line))
+            records.write(sheet, index, row, row.reasons or NOT_TRIED, flag, str(row.line))
         _add_duplicates_sheet(workbook, connection, file, quoting)
 
 
@@ -97,9 +96,8 @@ def write_merged_workbook(stream: BinaryIO, connection: Connection, file: File, 
             )
         with new_workbook(stream) as workbook:
             for each in job:
-                request_type = files.request_type(connection, each)
                 sheet = workbook.add_worksheet(_sheet_name(each), ExactWorksheet)
-                records = _RecordSheet(workbook, each, request_type, {"Result": 16, REASONS: 70}, quoting)
+                records = _RecordSheet(workbook, connection, each, {"Result": 16, REASONS: 70}, quoting)
                 template.name_columns(workbook, sheet, records.names, records.fields)
                 records.name_notes(sheet, 0)
                 frames = stored.everywhere(connection, each, details.STATUSES)
@@ -126,11 +124,12 @@ class _RecordSheet:
     """A file's stored records as rows of a sheet, with columns of notes after the file's own."""
 
     def __init__(
-        self, workbook: Any, file: File, request_type: RequestType, notes: Mapping[str, int], quoting: Quoting
+        self, workbook: Any, connection: Connection, file: File, notes: Mapping[str, int], quoting: Quoting
     ) -> None:
         """`notes` has the name and the width of each added column."""
+        request_type = files.request_type(connection, file)
         self._file, self._type, self._notes = file, request_type, notes
-        self._quoting = quoting
+        self._quoting, self._reasons = quoting, Reasons(connection, file.file_id, request_type)
         self._layout = Layout.stored(file.layout)
         places = {name: place.cell for name, place in self._layout.places.items()}
         readers = {cell: request_type.field(name) for name, cell in reversed(places.items())}
@@ -156,9 +155,9 @@ class _RecordSheet:
 
     def rows(self, records: pl.DataFrame) -> Iterator[_SheetRow]:
         own = records.select(RECORD_NO, LINE, STATUS, TEXT, FAULT, *cells_of(self._layout)).rows()
-        shown = of_records(records["errors"], self._quoting)
+        shown = self._reasons.plain(of_records(records["errors"], self._quoting))
         for (record_no, line, status, text, fault, *read), causes in zip(own, shown, strict=True):
-            reasons = [self._reason(cause) for cause in causes]
+            reasons = [self._reasons.sentence(cause) for cause in causes]
             bad = {
                 self._column_of[name] for cause in causes if (name := cause["field"] or "") in self._column_of
             }
@@ -194,16 +193,6 @@ class _RecordSheet:
             if note:
                 sheet.write_string(index, column, note, self._note if row.reasons else self._plain)
 
-    def _reason(self, cause: Cause) -> str:
-        name, message = cause.get("field"), cause["message"] or ""
-        if cause.get("code") == RecordCode.SERVICE_REFUSED and cause.get("detail"):
-            message = ""  # It only names the service, whose own words follow.
-        column = None
-        if name and name in self._column_of:
-            field = self._type.field(name)
-            column, message = column_name(field), template.for_people(message, field, self._type)
-        return ": ".join(filter(None, (labelled_cause(name, message, column), cause.get("detail"))))
-
 
 def _add_duplicates_sheet(workbook: Any, connection: Connection, file: File, quoting: Quoting) -> None:
     """They are apart from the failed rows: sent back with those, they would be applied."""
@@ -218,7 +207,7 @@ def _add_duplicates_sheet(workbook: Any, connection: Connection, file: File, quo
     sheet.set_column(0, 0, 12)
     sheet.set_column(1, 1, 70)
     sheet.write_string(0, 0, file.request_type, workbook.add_format(template.TITLE))
-    sheet.write_string(1, 0, f"These rows of {file} were skipped. They need no fixing.")
+    sheet.write_string(1, 0, f"These rows of {file.as_job} were skipped. They need no fixing.")
     if len(listed) == _MAX_DUPLICATES_LISTED:
         sheet.write_string(2, 0, f"Only the first {_MAX_DUPLICATES_LISTED:,} are listed.")
     heading = workbook.add_format(template.OPTIONAL)
@@ -230,11 +219,13 @@ def _add_duplicates_sheet(workbook: Any, connection: Connection, file: File, quo
 
 
 def _duplicates(connection: Connection, file: File, quoting: Quoting) -> Iterator[tuple[int, str]]:
+    reasons = Reasons(connection, file.file_id, files.request_type(connection, file))
     for records in stored.in_rows(connection, file, ("SKIPPED",)):
-        for line, causes in zip(records[LINE], of_records(records["errors"], quoting), strict=True):
+        shown = reasons.plain(of_records(records["errors"], quoting))
+        for line, causes in zip(records[LINE], shown, strict=True):
             for cause in causes:
                 if cause.get("code") == RecordCode.DUPLICATE_RECORD:
-                    yield line, cause.get("detail") or cause["message"]
+                    yield line, cause["detail"] or cause["message"]
 
 
 def _later_changes(connection: Connection, file: File, statuses: Collection[str]) -> dict[int, str]:
@@ -253,7 +244,7 @@ def _later_changes(connection: Connection, file: File, statuses: Collection[str]
             pairs = failed.join(applied.unique("key", keep="last"), "key", suffix=" later")
             pairs = pairs.filter(pl.col(f"{RECORD_NO} later") > pl.col(RECORD_NO)) if is_own else pairs
             for record_no, line in pairs.select(RECORD_NO, LINE).rows():
-                found[record_no] = f"Row {line} of {other.file_name if is_own else f'file {other.file_id}'}"
+                found[record_no] = f"Row {line} of {other.file_name if is_own else f'job {other.file_id}'}"
     return found
 
 

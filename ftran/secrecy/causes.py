@@ -100,7 +100,7 @@ def made_confidential_if_due(connection: Connection, home: Home, file: File) -> 
         return file
     # The cause of its last stop was written when it could quote anything.
     is_stopped = file.status == "PENDING"
-    cause = dict.fromkeys(("error_code", "error_message", "error_hint") if is_stopped else ())
+    cause = files.cause_columns(None) if is_stopped else {}
     return files.update(connection, file.file_id, confidential=True, **cause)
 
 

@@ -29,6 +29,14 @@ _WORDS = {
     "23502": "is required by the database",
     "23P01": "overlaps a row in the database",
 }
+_PLAIN_WORDS = {
+    BREAKS_UNIQUE: "is already stored",
+    BREAKS_FOREIGN_KEY: "refers to something that is not stored, or is still in use",
+    BREAKS_CHECK: "breaks a rule for what may be stored",
+    "23502": "lacks a value that is required",
+    "23P01": "overlaps what is already stored",
+}
+_RAISED = "P0001"
 
 _TELLING = """
 SELECT name, quiet, quote_ident(session_user) FROM (VALUES
@@ -105,6 +113,17 @@ def explained(raw: pl.DataFrame, plan: Plan) -> pl.DataFrame:
         code=pl.col("code").fill_null(RecordCode.DATABASE_REFUSED.value),
         message=pl.coalesce("message", words),
     ).select(list(failures.SCHEMA))
+
+
+def in_plain_words(message: str) -> str:
+    """The kind of a refusal that `explained` has worded, without the names of the database."""
+    kinds = (plain for state, plain in _PLAIN_WORDS.items() if message.startswith(_WORDS[state]))
+    return next(kinds, "cannot be stored as it is")
+
+
+def is_raised_by_trigger(message: str) -> bool:
+    """Or by a script. Its detail is then in its author's words, not in PostgreSQL's."""
+    return f"(SQLSTATE {_RAISED}" in message
 
 
 # PostgreSQL's own log quotes the statements that fail, and their rows.

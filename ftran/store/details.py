@@ -117,6 +117,12 @@ def as_numbers(listed: str | None) -> pl.Series:
     return pl.Series([listed]).str.split(",").explode().cast(pl.Int64)
 
 
+def lines_of(connection: Connection, file_id: int, records: Collection[int]) -> dict[int, int]:
+    """By record number, for those that have rows."""
+    parameters = {"file_id": file_id, "first": min(records), "last": max(records), "records": list(records)}
+    return dict(connection.execute(_SQL["lines_of"], parameters, prepare=False).fetchall())
+
+
 def has_untried(connection: Connection, file_id: int) -> bool:
     return bool(connection.execute(_SQL["has_untried"], {"file_id": file_id}).rowcount)
 

@@ -37,6 +37,10 @@ SELECT string_agg(record_no::text, ',') FROM ftran.file_request_detail
  WHERE file_id = %(file_id)s AND status <> 'PROCESSED' AND status = ANY(%(statuses)s::ftran.record_status[])
    AND record_no BETWEEN %(first)s AND %(last)s
 
+-- name: lines_of
+SELECT record_no, line FROM ftran.file_request_detail
+ WHERE file_id = %(file_id)s AND record_no BETWEEN %(first)s AND %(last)s AND record_no = ANY(%(records)s::integer[])
+
 -- name: has_untried
 SELECT FROM ftran.file_request_detail
  WHERE file_id = %(file_id)s AND status <> 'PROCESSED' AND status = 'PENDING' AND errors IS NULL LIMIT 1

@@ -11,7 +11,7 @@ from psycopg.types.json import Jsonb
 
 from ftran.config.home import Home
 from ftran.config.request_type import RequestType, TypeSource, template_names
-from ftran.errors import Code, FtranError
+from ftran.errors import Code, FtranError, Particulars
 from ftran.statuses import State
 from ftran.store import details, queries
 from ftran.store.database import Connection
@@ -38,6 +38,7 @@ class File:
     error_code: str | None
     error_message: str | None
     error_hint: str | None
+    error_particulars: Particulars | None
     total: int
     processed: int
     failed: int
@@ -110,6 +111,11 @@ class File:
     @property
     def waits_for_merge(self) -> bool:
         return self.state == "INIT"
+
+    @property
+    def as_job(self) -> str:
+        """As its uploader knows it."""
+        return f"{self.file_name} (job {self.file_id})"
 
     def __str__(self) -> str:
         return f"{self.file_name} (file {self.file_id})"
@@ -271,7 +277,9 @@ def change_state(
 
 
 def cause_columns(why: FtranError | None) -> dict[str, Any]:
+    facts = why.particulars if why else None
     return {
+        "error_particulars": facts and facts | {"quoted": storable(str(facts["quoted"]))},
         "error_code": why and why.code.value,
         "error_message": why and storable(why.text),
         "error_hint": why and why.hint,

@@ -26,6 +26,8 @@ class Facilities:
         if row in self.since_change.setdefault(code, []):
             return DUPLICATE
         old = self.stored.get(code)
+        if old and old[2] and not row["city"] and old[1] != row["country_code"]:
+            return "city"
         new = tuple(
             None if row[name] == "#CLEAR" else row[name] or (old and old[n]) for n, name in enumerate(CELLS)
         )
@@ -58,7 +60,7 @@ def facility_rows(chance, world, count):
         row = {
             "facility_code": f"W{world}-{chance.randrange(codes)}",
             "name": chance.choice(["Yard {} - {}", "YARD{}-{}"]).format(world, chance.randrange(names)),
-            "country_code": "NL",
+            "country_code": chance.choice(["NL"] * 6 + ["DE"]),
             "city": chance.choice([None, None, "Delft", "Gouda", "#CLEAR"]),
             "street_number": chance.choice([None, None, None, "1"]),
             "status": chance.choice("AAAI"),

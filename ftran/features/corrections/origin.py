@@ -16,6 +16,9 @@ from ftran.store.files import File, Kind
 
 _MAX_SHOWN = 100
 
+_Source = tuple[File | None, int, int | None]
+"""The file that rejects are of, `written_after` and `applied_before`."""
+
 
 class Correction(Struct, frozen=True):
     """What a file, or the person who hands it in, says that it is."""
@@ -28,6 +31,10 @@ class Correction(Struct, frozen=True):
     force: bool = False
     written_after: int | None = None
     """For rejects that carry their origin: the latest correction when they were written, or 0."""
+    applied_before: int | None = None
+    """For rejects with the waiting records of a stopped file: how many it had applied by then."""
+    lines: tuple[int, ...] = ()
+    """For rows that were fixed on the page: the line of the record that each replaces."""
 
 
 def correction_of(
@@ -38,7 +45,9 @@ def correction_of(
     said: Correction | None,
 ) -> Correction | None:
     """None for a regular file. Raises for one to refuse."""
-    old, after = _marked(connection, stream, request_type) or _named(
+    if said and said.lines:
+        return said
+    old, after, applied = _marked(connection, stream, request_type) or _named(
         connection, request_type, facts["file_name"]
     )
     if old is None:
@@ -48,7 +57,7 @@ def correction_of(
             raise _refusal(old, f"not of file {said.file_id}", f"Correct file {old.file_id} with it.")
         if said.kind == "whole":
             return said
-        return Correction(old.file_id, "rejects", said.records, said.force, after)
+        return Correction(old.file_id, "rejects", said.records, said.force, after, applied)
     if old.feed_values != facts["feed_values"]:
         hint = f"Drop it in that feed, or use `ftran correct {old.file_id} FILE`."
         raise _refusal(old, "whose feed gives other values", hint)
@@ -56,7 +65,7 @@ def correction_of(
         require_fit(connection, old)
     except FtranError as error:
         raise FtranError(Code.CANNOT_CORRECT, error.message, error.hint) from None
-    return Correction(old.file_id, "rejects", written_after=after)
+    return Correction(old.file_id, "rejects", written_after=after, applied_before=applied)
 
 
 def name_values_of(
@@ -108,7 +117,7 @@ def require_fit(connection: Connection, old: File) -> None:
         )
 
 
-def _marked(connection: Connection, stream: BinaryIO, request_type: RequestType) -> tuple[File, int] | None:
+def _marked(connection: Connection, stream: BinaryIO, request_type: RequestType) -> _Source | None:
     if request_type.file.format != "xlsx":
         return None
     from ftran.formats.xlsx.package import Mark
@@ -123,18 +132,18 @@ def _marked(connection: Connection, stream: BinaryIO, request_type: RequestType)
         )
     old = files.find(connection, mark.file_id) if mark.file_id else None
     return (
-        (old, mark.written_after)
+        (old, mark.written_after, mark.applied)
         if old and (old.sha256, old.request_type) == (mark.sha256, request_type.code)
         else None
     )
 
 
-def _named(connection: Connection, request_type: RequestType, name: str) -> tuple[File | None, int]:
-    stem, file_id, after = rejects.origin_in(name)
+def _named(connection: Connection, request_type: RequestType, name: str) -> _Source:
+    stem, file_id, after, applied = rejects.origin_in(name)
     old = files.find(connection, file_id) if file_id else None
     # Another database may have another file under the same id.
     is_same = old and old.request_type == request_type.code and rejects.stem_of(old).lower() == stem.lower()
-    return (old, after) if is_same else (None, 0)
+    return (old, after, applied) if is_same else (None, 0, None)
 
 
 def _refusal(old: File, why: str, hint: str) -> FtranError:

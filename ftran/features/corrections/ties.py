@@ -9,7 +9,7 @@ import polars as pl
 
 from ftran.config.type_spec import Field
 from ftran.engine.work import Work, parsed_of
-from ftran.errors import Code, FtranError, NeedsChoiceError
+from ftran.errors import Code, FtranError, NeedsChoiceError, Problem
 from ftran.features.corrections.origin import Correction
 from ftran.records import digests
 from ftran.records.columns import LINE, ORIGINAL_ROW, RECORD_NO, cell
@@ -63,6 +63,7 @@ class _Tying:
             "named": said.file_id,
             "records": list(said.records),
             "after": said.written_after,
+            "went_on": False,
         }
 
     def run(self) -> File:
@@ -77,6 +78,8 @@ class _Tying:
             self._run("narrow_to_rejects")
         self._run("open", is_whole=self._kind == "whole")
         self._require_open_records()
+        if self._facts["went_on"] or self._said.lines:
+            self._tie_all_by_line()
         for column, roots, is_unique in _OF_WHOLE if self._kind == "whole" else _OF_REJECTS:
             self._pair_as_told()
             self._pair(column, roots, is_unique=is_unique)
@@ -110,10 +113,35 @@ class _Tying:
             self._copy("ftran_loaded", other, hashed, _NOT_APPLIED)
             if (retried := details.as_numbers(self._run("retried", old=other.file_id)[0][0])).len():
                 self._copy("ftran_loaded", other, hashed, ("PROCESSED",), retried)
+        if self._kind == "rejects" and self._said.applied_before is not None:
+            self._load_applied_since(hashed)
         details.find_fates(self._connection, "ftran_loaded", "ftran_fated")
         self._run("members")
         self._run("roots")
         self._connection.execute("ANALYZE ftran_rows, ftran_members, ftran_roots")
+
+    def _load_applied_since(self, hashed: dict[str, list[Field]]) -> None:
+        """It comes last, since a file that goes on at this moment may have applied what was being loaded."""
+        old = files.get(self._connection, self._old.file_id)
+        if old.processed != self._said.applied_before:
+            self._facts["went_on"] = True
+            if (named := details.as_numbers(self._run("named_and_absent")[0][0])).len():
+                self._copy("ftran_loaded", old, hashed, ("PROCESSED",), named)
+
+    def _tie_all_by_line(self) -> None:
+        """Nothing else can tell these rows from ones that were applied."""
+        self._pair("line", "is_named", is_unique=True)
+        if self._said.lines and (
+            self._run("leftovers")[0][0] or self._work.file.total != len(self._said.lines)
+        ):
+            message = "A row is empty now, or is no longer read as a row. Nothing was sent."
+            raise FtranError(Code.INVALID_UPLOAD, message, "Put its values back, or leave it out.")
+        if self._run("leftovers")[0][0]:
+            raise FtranError(
+                Code.CANNOT_CORRECT,
+                f"{self._old} has gone on since these rejects were written, and may have applied some.",
+                "Fix its present rejects instead.",
+            ).about(Problem.WENT_ON, job=self._old.file_id)
 
     def _copy(
         self,
@@ -131,6 +159,8 @@ class _Tying:
             frames.copy_into(self._connection, table, rows)
 
     def _original_row(self) -> pl.Expr:
+        if lines := self._said.lines:
+            return pl.lit(pl.Series(lines)).gather(pl.col(RECORD_NO).clip(1, len(lines)) - 1)
         columns = self._work.layout.columns
         if self._said.written_after is None or ORIGINAL_ROW not in columns:
             return pl.lit(None, pl.Int64)

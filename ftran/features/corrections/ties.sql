@@ -6,6 +6,11 @@ CREATE TEMP TABLE ftran_ties (record_no integer, root_file bigint, root_record i
 -- name: retried
 SELECT string_agg(record_no::text, ',') FROM ftran.record_retry WHERE file_id = %(old)s
 
+-- name: named_and_absent
+SELECT string_agg(record_no::text, ',') FROM ftran.file_request_detail AS d
+ WHERE file_id = %(named)s AND line IN (SELECT line FROM ftran_rows)
+   AND NOT EXISTS (SELECT FROM ftran_loaded WHERE (file_id, record_no) = (d.file_id, d.record_no))
+
 -- name: members
 -- The records of the corrected file and its relatives. The head of a root is the one that tells how it stands.
 CREATE TEMP TABLE ftran_members AS
@@ -13,7 +18,7 @@ SELECT *, row_number() OVER (PARTITION BY root_file, root_record ORDER BY rank, 
   FROM (SELECT f.file_id, f.record_no, f.line, f.digest, f.key, f.id, f.fate AS own_fate,
                coalesce(t.root_file_id, f.file_id) AS root_file, coalesce(t.root_record_no, f.record_no) AS root_record,
                f.file_id = %(named)s AS is_named,
-               f.fate IN ('outstanding', 'ignored', 'replaced', 'waiting') OR r.record_no IS NOT NULL
+               f.fate IN ('outstanding', 'ignored', 'replaced', 'waiting') OR r.record_no IS NOT NULL OR %(went_on)s
                    OR (f.fate = 'applied' AND (t.record_no IS NOT NULL OR h.kind = 'correction')) AS was_reject,
                h.kind = 'correction' AS is_untied,
                CASE WHEN f.fate = 'waiting' AND h.kind <> 'regular' AND f.start_tick IS NULL THEN 9

@@ -1,12 +1,13 @@
 """`ftran plan`: accepts and applies files in one transaction, and rolls it back."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import msgspec
 
 from ftran.config.settings import Settings
-from ftran.engine import preconditions
+from ftran.engine import apply, preconditions
 from ftran.engine.accept import Origin, accept
 from ftran.engine.advance import start, with_verdicts
 from ftran.engine.context import Engine, Options
@@ -17,6 +18,7 @@ from ftran.engine.type_lock import type_lock
 from ftran.engine.work import Work
 from ftran.errors import Code, FtranError
 from ftran.features.approvals import guards, holds, resending
+from ftran.features.corrections.origin import Correction
 from ftran.features.dry_run.dry_run import preview_from, preview_of
 from ftran.features.dry_run.preview import Preview
 from ftran.features.duplicates import verdicts
@@ -27,21 +29,39 @@ from ftran.intake import stalled
 from ftran.intake.arrival import Arrival, settings_for_upload
 from ftran.intake.downloads import Downloads
 from ftran.store import files, locks
-from ftran.store.files import NOW, File, Tally
+from ftran.store.files import NOW, UPLOADS_FEED, File
 from ftran.wording import counted
+
+T = TypeVar("T")
 
 
 def plan(engine: Engine, source: Source, options: Options, given: Sequence[Arrival] = ()) -> list[Preview]:
     """The source's files, or else the given ones: each on top of the last, a held one as if approved."""
+    return _tried(
+        engine,
+        source,
+        options,
+        lambda planner: list(planner.handed_in(given) if given else planner.dropped()),
+    )
+
+
+def plan_upload(
+    engine: Engine,
+    source: Source,
+    arrival: Arrival,
+    inspect: Callable[[Engine, File], T],
+    said: Correction | None = None,
+) -> tuple[Preview, T]:
+    """On top of the uploads that wait. `inspect` can read the failed records' rows before they are gone."""
+    return _tried(engine, source, Options(), lambda planner: planner.uploaded(arrival, inspect, said))
+
+
+def _tried(engine: Engine, source: Source, options: Options, attempt: Callable[["_Planner"], T]) -> T:
     with explaining(), engine.clone() as clone:
         require_current(clone, source.request_type)
         planner = _Planner(clone, source, options)
-
-        def attempt() -> list[Preview]:
-            return list(planner.handed_in(given) if given else planner.dropped())
-
         with type_lock(clone.connection, source.request_type):
-            return locks.giving_way(clone.connection, attempt, keep=False)
+            return locks.giving_way(clone.connection, lambda: attempt(planner), keep=False)
 
 
 class _Planner:
@@ -57,6 +77,30 @@ class _Planner:
             yield self._preview(
                 self._accept(arrival, settings_for_upload(unsigned, self._type, arrival.name))
             )
+
+    def uploaded(
+        self, arrival: Arrival, inspect: Callable[[Engine, File], T], said: Correction | None
+    ) -> tuple[Preview, T]:
+        connection = self._engine.connection
+        waiting = files.unfinished(connection, self._type.code, UPLOADS_FEED)
+        stopped = next((file for file in waiting if file.state == "STOPPED"), None)
+        for earlier in (file for file in waiting if file.status == "PENDING" and file.state != "STOPPED"):
+            self._preview(earlier)
+        settings = settings_for_upload(self._settings, self._type, arrival.name)
+        origin = Origin(
+            None,
+            UPLOADS_FEED,
+            None,
+            self._source.feed_values,
+            encrypted=self._settings.encryption,
+            uploaded=True,
+        )
+        file = accept(self._engine, arrival, self._type, settings, origin, self._options, said)
+        preview = self._preview(file)
+        if stopped and preview.status == "COMPLETE" and file.corrects_file_id != stopped.file_id:
+            message = f"It would wait for {stopped}, which has stopped and is in none of the figures."
+            preview = _stopped(preview, "PENDING", FtranError(Code.FEED_BLOCKED, message, ""))
+        return preview, inspect(self._engine, files.get(connection, file.file_id))
 
     def dropped(self) -> Iterator[Preview]:
         connection, folder = self._engine.connection, self._checked.folder
@@ -103,7 +147,7 @@ class _Planner:
             start(work)
             preview, refused = preview_of(work, None if file.processed else snapshot.find_missing(work))
         if refused is not None:
-            self._end_rolled_back(work, preview)
+            apply.roll_back(work, refused)
             return preview
         preview = guards.judged(work, preview)
         verdicts.conclude(work)
@@ -130,14 +174,6 @@ class _Planner:
             return None
         message = f"{counted(preview.failed, 'record')} would fail, and a run stops after {limit:,}."
         return FtranError(Code.TOO_MANY_ERRORS, message, "The figures are for a run with a higher limit.")
-
-    def _end_rolled_back(self, work: Work, preview: Preview) -> None:
-        connection = self._engine.connection
-        for unit in work.units():
-            work.take(connection, unit)
-        files.count(connection, work.file.file_id, {"ERROR": work.file.pending}, Tally())
-        why = FtranError(Code.ROLLED_BACK, str(preview.error_message), "")
-        take_step(connection, work.file, Step.ROLL_BACK, why)
 
 
 def _stopped(preview: Preview, status: str, why: FtranError) -> Preview:

@@ -50,7 +50,7 @@ STANDING = (
     *("state", "status", "error_code", "error_message", "error_hint", "services_version", "confidential"),
     *("kind", "start_tick", "first_applied_tick", "last_applied_tick", "end_tick", "restarts_sequence"),
     *("started_at", "screened_at", "first_applied_at", "last_applied_at", "ended_at", "cut_record"),
-    *("rejects_written_at", "released_by", "retries", "retried_at"),
+    *("rejects_written_at", "released_by", "retries", "retried_at", "error_particulars"),
 )
 _COLUMNS = [*ACCEPTED_WITH, *STANDING, "total", "processed", "merged_into", "undone_by", "undo_conflicts"]
 _IN_CLEAR = ("file_id", "request_type", "feed", "feed_name", "file_name", "kind", "corrects_file_id")

@@ -180,7 +180,7 @@ def _set_standing(engine: Engine, manifest: Manifest) -> None:
 
 
 def _standing(manifest: Manifest) -> dict[str, Any]:
-    return {name: manifest.file[name] for name in STANDING}
+    return {name: manifest.file.get(name) for name in STANDING}
 
 
 def _parameters(manifest: Manifest) -> dict[str, object]:

@@ -4,6 +4,7 @@ import re
 from functools import partial
 from typing import BinaryIO
 
+from ftran.advice import for_sender
 from ftran.config.settings import require_address
 from ftran.engine.accept import Origin, accept
 from ftran.engine.batch import Batch, as_batch
@@ -18,8 +19,9 @@ from ftran.features.recovery.manifests import keeping_manifests
 from ftran.intake.arrival import Arrival, settings_for_upload
 from ftran.outbox import events
 from ftran.outbox.events import Route
+from ftran.reports import reasons
 from ftran.secrecy.causes import SENDER, quoting_for
-from ftran.store import batches, error_groups, files, locks, queries
+from ftran.store import batches, files, locks, queries
 from ftran.store.files import UPLOADS_FEED, File
 from ftran.wording import listed, storable
 
@@ -31,6 +33,7 @@ _RETRY_SECONDS = 60
 _MAX_NAME_LENGTH = 255
 _MAX_TICKET_LENGTH = 100
 _MAX_ADDRESS_LENGTH = 254
+_REASONS_IN_A_REPORT = 5
 _NO_OPTIONS = Options()
 
 
@@ -171,11 +174,15 @@ def _counts(counted: list[File]) -> str:
 
 
 def _report_lines(engine: Engine, file: File) -> list[str]:
-    lines = [f"{file}{f', ticket {file.ticket}' if file.ticket else ''}"]
+    lines = [f"{file.as_job}{f', ticket {file.ticket}' if file.ticket else ''}"]
     if file.status != "COMPLETE":
-        lines += [f"  {file.error_code}: {file.error_message}", f"  {file.error_hint}"]
+        advice = for_sender(file.error_code, file.error_message, file.error_hint, file.error_particulars)
+        lines += [f"  {advice.message}", f"  {advice.remedy}"]
     if file.layout is not None:
         lines.append(f"  {_counts([file])}")
     quoting = quoting_for(SENDER, engine.connection, engine.home, file)
-    causes = error_groups.commonest(engine.connection, file.file_id, quoting=quoting.service_words)
-    return lines + [f"  Row {cause.summary}" for cause in causes]
+    for one in reasons.commonest(engine.connection, file, quoting, _REASONS_IN_A_REPORT):
+        lines.append(
+            f"  Row {one.first_line}{f' and {one.count - 1:,} more' * (one.count > 1)}: {one.sentence}"
+        )
+    return lines

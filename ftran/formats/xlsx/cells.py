@@ -34,7 +34,7 @@ ERROR = "holds an Excel error"
 _UNCACHED = "holds a formula that was never calculated: open the workbook in Excel and save it"
 _TOO_LONG = f"holds a number of over {_DIGITS} digits, which Excel cuts: enter it as text"
 _NO_DATE = "is formatted as a date, but holds no day of Excel's calendar"
-TOTAL = "adds up its own column, so the row is a total: name it in [footer], or in ignore_lines"
+TOTAL = "adds up its own column, so the row is a total: leave it out, or have it declared as a footer"
 _NO_VALUE = "holds a value that is not of its cell's type"
 
 _CELL = (

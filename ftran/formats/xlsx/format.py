@@ -10,6 +10,7 @@ import polars as pl
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
 from ftran.config.type_spec import Addendum, Control, Field, Locator
+from ftran.errors import Problem
 from ftran.formats import table
 from ftran.formats.pieces import BLOCK_BYTES, MAX_COLUMNS, MAX_RECORD_BYTES, TAG, located, unreadable
 from ftran.formats.table import MAX_CELLS, SAMPLE_ROWS, column_of, named_fields, names_among
@@ -312,12 +313,18 @@ def _check_other_sheets(workbook: Workbook, chosen: Sheet, request_type: Request
                 "Set `sheet` under [file] to the name or number of the sheet to read. "
                 "If several hold records, ask for them on one sheet, or in a file each.",
                 f"The sheets are named {chosen.name!r} and {sheet.name!r}.",
-            )
+            ).about(_why_two(workbook, chosen, names, request_type), sheet=sheet.number)
         log.warning(
             "Read sheet %d of the workbook, and not sheet %d. `sheet` says so in advance.",
             chosen.number,
             sheet.number,
         )
+
+
+def _why_two(workbook: Workbook, first: Sheet, names: list[Field], request_type: RequestType) -> Problem:
+    cells = next(filled_cells(workbook, first), None)
+    has_records = cells is not None and (not names or _names_most(cells, names, request_type.file.skip_lines))
+    return Problem.SEVERAL_SHEETS if has_records else Problem.NOT_FIRST_SHEET
 
 
 def _is_ours(workbook: Workbook, sheet: Sheet, request_type: RequestType) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 from urllib.parse import unquote
 from xml.parsers import expat
 
-from ftran.errors import Code, FtranError
+from ftran.errors import Code, FtranError, Problem
 from ftran.formats.pieces import BLOCK_BYTES, MAX_NESTING, MAX_RECORD_BYTES, MAX_VALUES, unreadable
 from ftran.formats.zips import DAMAGE, open_zip
 
@@ -31,7 +31,7 @@ _SOURCE_PROPERTY = "ftran errors of"
 
 
 def damaged(why: str) -> FtranError:
-    return unreadable(f"The workbook is damaged: {why}.", SAVE_AGAIN)
+    return unreadable(f"The workbook is damaged: {why}.", SAVE_AGAIN).about(Problem.NOT_A_WORKBOOK)
 
 
 def too_large(message: str) -> FtranError:
@@ -52,12 +52,12 @@ class Package:
             raise unreadable(
                 "The file is a workbook with a password, or an old .xls workbook under another name.",
                 "Ask the sender to save it as an Excel Workbook (.xlsx), with no password.",
-            )
+            ).about(Problem.PASSWORD)
         if not mark.startswith(b"PK"):
             raise unreadable(
                 "The file is not an xlsx workbook. It may be CSV or HTML under another name.",
                 f"{SAVE_AGAIN} Or set the request type's format to what the file is.",
-            )
+            ).about(Problem.NOT_A_WORKBOOK)
         try:
             self._zip = open_zip(stream)
         except DAMAGE:
@@ -176,6 +176,8 @@ class Mark:
     """Of that file: another database may have another file under the same id."""
     written_after: int = 0
     """The latest correction of that file at the time."""
+    applied: int | None = None
+    """If it holds the waiting rows of a stopped file too: how many that file had applied."""
 
     @classmethod
     def read(cls, stream: BinaryIO) -> "Mark":
@@ -188,17 +190,21 @@ class Mark:
 
     @classmethod
     def of(cls, request_type: str | None, origin: str) -> "Mark":
-        source = re.fullmatch(r"([0-9]{1,18}) (\w+)(?: ([0-9]{1,18}))?", origin)
-        return (
-            cls(request_type, int(source[1]), source[2], int(source[3] or 0)) if source else cls(request_type)
-        )
+        source = re.fullmatch(r"([0-9]{1,18}) (\w+)(?: ([0-9]{1,18}))?(?: ([0-9]{1,18}))?", origin)
+        if not source:
+            return cls(request_type)
+        applied = int(source[4]) if source[4] else None
+        return cls(request_type, int(source[1]), source[2], int(source[3] or 0), applied)
+
+    @property
+    def origin(self) -> str:
+        parts = (self.file_id, self.sha256, self.written_after, self.applied)
+        return " ".join(str(part) for part in parts if part is not None)
 
     def put(self, workbook: Any) -> None:
         workbook.set_custom_property(_TYPE_PROPERTY, self.request_type, "text")
         if self.file_id:
-            workbook.set_custom_property(
-                _SOURCE_PROPERTY, f"{self.file_id} {self.sha256} {self.written_after}", "text"
-            )
+            workbook.set_custom_property(_SOURCE_PROPERTY, self.origin, "text")
 
 
 def _properties(package: Package) -> dict[str, str]:

@@ -29,6 +29,10 @@ class User:
     """None: all of them."""
     entities: list[str] | None = None
     """Those whose history the user may see. None: all for a user of all request types, else none."""
+    is_on_page: bool = False
+    """If not, a program asks, through the API."""
+    in_plain_words: bool = False
+    """Whether errors are worded for a sender: on pages, for anyone but an operator."""
 
     def has_role(self, role: Role) -> bool:
         return ROLES.index(self.role) >= ROLES.index(role)

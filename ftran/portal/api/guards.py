@@ -87,7 +87,9 @@ def _model_of(struct: type[msgspec.Struct]) -> Any:
 @router.post("/request-types/{request_type}/preview", response_model=_model_of(Preview))
 def preview_upload(user: Uploader, engine: LentEngine, request_type: str, file: UploadFile) -> Any:
     """What the file would do. Nothing is kept or applied."""
-    return msgspec.to_builtins(previews.of_upload(user, engine, request_type, file.file, file.filename or ""))
+    return msgspec.to_builtins(
+        previews.of_upload(user, engine, request_type, file.file, file.filename or "").preview
+    )
 
 
 @router.get("/files/{file_id}/preview", response_model=_model_of(previews.Review))

@@ -10,7 +10,7 @@ from typing import BinaryIO
 from ftran.config.request_type import has_template
 from ftran.engine.context import Engine
 from ftran.engine.type_check import checked_for_all_feeds
-from ftran.errors import Code, FtranError
+from ftran.errors import Code, FtranError, Problem
 from ftran.features.retention.purge import require_records
 from ftran.features.uploads import originals
 from ftran.portal.access import users
@@ -66,25 +66,30 @@ def original(user: User, engine: Engine, file_id: int) -> Attachment:
 def errors(user: User, engine: Engine, file_id: int) -> Attachment:
     """The records that were not applied, to fix: the error workbook, or a file in the original's format."""
     (file, quoting), connection = _without_secrets(user, engine, file_id), engine.connection
-    request_type = files.request_type(connection, file)
-    if file.status == "PENDING":
-        raise FtranError(Code.WRONG_STATUS, f"{file} has not ended.", "Wait for it, or have it cancelled.")
+    request_type, is_stopped = files.request_type(connection, file), file.state == "STOPPED"
+    if file.status == "PENDING" and not is_stopped:
+        error = FtranError(Code.WRONG_STATUS, f"{file} has not ended.", "Wait for it, or have it cancelled.")
+        raise error.about(Problem.NOT_ENDED, job=file_id)
     count = details.count_outstanding(connection, file_id, rejects.given_up(request_type))
+    count += file.pending if is_stopped and not request_type.posts else 0
     if not count:
         message = f"{file} has no failed record that is not yet corrected."
-        raise FtranError(
-            Code.WRONG_STATUS, message, "If it was corrected, take the errors of the correction."
-        )
-    as_workbook = has_template(request_type)
-    if as_workbook:
+        hint = "If it was corrected, take the errors of the correction."
+        raise FtranError(Code.WRONG_STATUS, message, hint).about(Problem.NOTHING_TO_FIX, job=file_id)
+    form = {"as_workbook": has_template(request_type), "with_waiting": is_stopped}
+    if form["as_workbook"]:
         _require_room(count, f"Download the error list, or have `ftran rejects {file_id}` write them.")
     # First, so that from here on a retry is warned of the copy.
     files.note_rejects_written(connection, file)
-    return _written(
-        engine,
-        rejects.name_for(connection, file, as_workbook=as_workbook),
-        lambda stream: rejects.write(stream, connection, file, quoting, as_workbook=as_workbook),
-    )
+    with connection.transaction():
+        # One snapshot, since a stopped file may go on at any moment.
+        connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        file = files.get(connection, file_id)
+        return _written(
+            engine,
+            rejects.name_for(connection, file, **form),
+            lambda stream: rejects.write(stream, connection, file, quoting, **form),
+        )
 
 
 def error_list(user: User, engine: Engine, file_id: int) -> Attachment:
@@ -93,9 +98,8 @@ def error_list(user: User, engine: Engine, file_id: int) -> Attachment:
     require_records(file)
     file, quoting = replace(file, error_message=masking.cause(file)), masking.quoting(file)
     name = listing.error_log_name(file)
-    return _written(
-        engine, name, lambda stream: listing.write_error_log(stream, engine.connection, file, quoting)
-    )
+    write = listing.write_plain_list if user.in_plain_words else listing.write_error_log
+    return _written(engine, name, lambda stream: write(stream, engine.connection, file, quoting))
 
 
 def merged(user: User, engine: Engine, file_id: int) -> Attachment:

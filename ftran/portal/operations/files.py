@@ -38,6 +38,7 @@ _FAILED_CHECKS = {
     Code.WRONG_TEMPLATE: "The template of another type",
     Code.WRONG_NAME: "Not named as its type asks",
     Code.UNREADABLE: "Wrong format or columns",
+    Code.NO_ROWS: "No rows",
     Code.NO_HEADER: "No header",
     Code.NO_FOOTER: "No footer",
     Code.COUNT_MISMATCH: "Not the stated number of records",
@@ -87,8 +88,9 @@ class Job:
 
     @property
     def has_errors(self) -> bool:
-        """Whether it has ended with records that are still to be mended."""
-        return self.has_outstanding and self.is_open_to_retries
+        """Whether it has ended with records that are still to be mended, or has stopped short."""
+        is_incomplete = self.file_state == "STOPPED" and self.error_code and (self.failed or self.pending)
+        return bool(is_incomplete) or (self.has_outstanding and self.is_open_to_retries)
 
     @property
     def is_open_to_retries(self) -> bool:
@@ -102,7 +104,7 @@ class Job:
     @property
     def has_rejects(self) -> bool:
         """Whether `downloads.errors` is sure to give them. If not, there is `downloads.error_list`."""
-        return self.has_errors and not self.has_secrets and self.failed <= MAX_WORKBOOK_ROWS
+        return self.has_errors and not self.has_secrets and self.failed + self.pending <= MAX_WORKBOOK_ROWS
 
 
 @dataclass(frozen=True)
@@ -182,7 +184,11 @@ def _select(user: User, engine: Engine, **given: Any) -> list[Job]:
 def _job(engine: Engine, masking: Masking, *, confidential: bool, **row: Any) -> Job:
     has_secrets = bool(masking.fields(row["request_type"]))
     row["cause"] = masking.message(
-        row["request_type"], row["error_code"], row["cause"], confidential=confidential
+        row["request_type"],
+        row["error_code"],
+        row["cause"],
+        row.pop("error_particulars"),
+        confidential=confidential,
     )
     row["has_original"] &= not has_secrets
     is_changing = row["file_state"] in (
@@ -228,7 +234,7 @@ def report(user: User, engine: Engine, file_id: int) -> FileReport:
     return FileReport(
         job,
         request_type.description,
-        file.error_hint if job.cause else None,
+        Masking(user, engine).hint(file) if job.cause else None,
         _checks(file, request_type),
         _merged_with(user, engine, job),
         Tally(file.rows_inserted, file.rows_changed, file.rows_left, file.rows_deleted),

@@ -26,7 +26,7 @@ from ftran.portal.operations.statements import SQL, wanted
 from ftran.records import request
 from ftran.records.columns import FAULT, LINE, RECORD_NO, RETRY_COUNT, STATUS, Layout
 from ftran.records.transform import Transform
-from ftran.secrecy.causes import Cause, Quoting, of_records
+from ftran.secrecy.causes import Cause
 from ftran.store import details, error_groups, files, frames
 from ftran.store.error_groups import COUNTED_AT_ONCE, StoredErrorGroup
 from ftran.store.files import File
@@ -97,6 +97,7 @@ class RecordReport:
     """For each field, its name in the file."""
     corrected_by_record: int | None
     """The record of the file `corrected_by` that replaced it."""
+    corrected_by_line: int | None
 
 
 def search(
@@ -113,8 +114,8 @@ def search(
     """In file order. `text` is a part of any cell."""
     file = users.file_for(engine, user, file_id)
     require_records(file)
-    quoting = Masking(user, engine).quoting(file)
-    if quoting.sensitive_fields and wanted(text):
+    masking = Masking(user, engine)
+    if masking.quoting(file).sensitive_fields and wanted(text):
         message = "Records with sensitive fields cannot be searched by value."
         raise FtranError(Code.FORBIDDEN, message, "Look for them by status, or by cause.")
     known = [status for status in details.STATUSES if not statuses or status in statuses]
@@ -127,7 +128,7 @@ def search(
         window = range(after + 1, min(after + width, file.total) + 1)
         found.append(_rows(engine, file, window, known, limit + 1 - count, cause=wanted(cause_id), text=text))
         after, width, count = window[-1], min(width * 10, _WIDEST_WINDOW), count + found[-1].height
-    records = _records_of(engine, file, pl.concat(found).head(limit), quoting)
+    records = _records_of(engine, file, pl.concat(found).head(limit), masking)
     return RecordPage(
         records, records[-1].record_no if count > limit else after if after < file.total else None
     )
@@ -144,16 +145,19 @@ def report(user: User, engine: Engine, file_id: int, record_no: int) -> RecordRe
     require_records(file)
     if not 0 < record_no <= file.total:
         raise FtranError(Code.NOT_FOUND, f"{file} has no record {record_no}.", f"It has {file.total:,}.")
-    quoting = Masking(user, engine).quoting(file)
-    hidden = quoting.sensitive_fields
+    masking = Masking(user, engine)
+    hidden = masking.quoting(file).sensitive_fields
     rows = _rows(engine, file, range(record_no, record_no + 1), list(details.STATUSES), 1)
     if rows.is_empty():
         message = f"Record {record_no} of {file} is waiting to be tried."
         raise FtranError(Code.WRONG_STATUS, message, "It is shown here once it has been.")
-    (record,) = _records_of(engine, file, rows, quoting)
+    (record,) = _records_of(engine, file, rows, masking)
     connection, which = engine.connection, {"file_id": file_id, "record_no": record_no}
     shown = {value for value in record.values.values() if value != MASK}
     request_type = files.request_type(connection, file)
+    replacement = (
+        connection.execute(SQL["replacement"], which).fetchall()[0][0] if record.corrected_by else None
+    )
     return RecordReport(
         record,
         [StatusChange(*row) for row in connection.execute(SQL["trail"], which, prepare=False)],
@@ -163,7 +167,10 @@ def report(user: User, engine: Engine, file_id: int, record_no: int) -> RecordRe
         ],
         entities.mentioned(user, engine, request_type, record.values),
         {field.name: column_name(field) for field in request_type.fields},
-        connection.execute(SQL["replacement"], which).fetchall()[0][0] if record.corrected_by else None,
+        replacement,
+        details.lines_of(connection, record.corrected_by, [replacement]).get(replacement)
+        if record.corrected_by and replacement
+        else None,
     )
 
 
@@ -183,13 +190,16 @@ def _rows(
     return frames.fetch(engine.connection, query, parameters, details.ROW_SCHEMA)
 
 
-def _records_of(engine: Engine, file: File, rows: pl.DataFrame, quoting: Quoting) -> list[Record]:
+def _records_of(engine: Engine, file: File, rows: pl.DataFrame, masking: Masking) -> list[Record]:
     """Stored rows as records with named values, masked."""
     if rows.is_empty():
         return []
     request_type, layout = files.request_type(engine.connection, file), Layout.stored(file.layout)
     # With those that a feed's values add.
-    hidden = {*quoting.sensitive_fields, *(field.name for field in request_type.fields if field.sensitive)}
+    hidden = {
+        *masking.quoting(file).sensitive_fields,
+        *(field.name for field in request_type.fields if field.sensitive),
+    }
     frame = request.decode(rows, layout)
     parsed = Transform(request_type, layout, file.constants).values(frame)
     texts = pl.DataFrame({name: values.text for name, values in parsed.items()}).to_dicts()
@@ -197,7 +207,7 @@ def _records_of(engine: Engine, file: File, rows: pl.DataFrame, quoting: Quoting
     own = frame.select(FAULT, RECORD_NO, LINE, STATUS, RETRY_COUNT, "corrected_by", "ignored_by").rows()
     records = []
     for (fault, record_no, line, status, retries, corrected_by, ignored_by), values, its_causes in zip(
-        own, texts, of_records(frame["errors"], quoting), strict=True
+        own, texts, masking.causes(file, frame["errors"]), strict=True
     ):
         # In a malformed record a secret may have slipped into any column.
         hides_all = hidden and (fault or request_type.whole)
@@ -250,15 +260,22 @@ def causes_of(user: User, engine: Engine, file_id: int) -> Causes:
     listed = [group for group in groups[:_MAX_CAUSES_LISTED] if group.message]
     parameters = {"file_id": file_id, "records": [group.first_record for group in listed]}
     errors: dict[int, str] = dict(engine.connection.execute(SQL["examples"], parameters).fetchall())
-    shown = of_records(list(errors.values()), Masking(user, engine).quoting(file)) if errors else []
+    shown = Masking(user, engine).causes(file, list(errors.values())) if errors else []
     examples = {no: its[0]["detail"] or its[0]["value"] for no, its in zip(errors, shown, strict=True) if its}
+    messages = {no: its[0]["message"] for no, its in zip(errors, shown, strict=True) if its}
     columns: dict[str | None, str] = {
         field.name: column_name(field) for field in files.request_type(engine.connection, file).fields
     }
     causes = [
         CauseCount(
-            *(one.cause_id, one.status, one.field, columns.get(one.field, one.field), one.code, one.message),
-            *(one.count, one.first_record, one.first_line, examples[one.first_record]),
+            *(one.cause_id, one.status, one.field, columns.get(one.field, one.field), one.code),
+            *(
+                messages[one.first_record],
+                one.count,
+                one.first_record,
+                one.first_line,
+                examples[one.first_record],
+            ),
         )
         for one in listed
         if one.first_record in examples

@@ -9,6 +9,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
 from pydantic import BeforeValidator
 
+from ftran import advice
 from ftran.errors import FtranError, NeedsChoiceError
 from ftran.portal.access import actions, users
 from ftran.portal.access.visit import csrf_token, visit_of
@@ -47,6 +48,7 @@ def page(request: Request, template: str, *, error: FtranError | None = None, **
 
     if error:
         actions.note(error=error.code.value)
+        error = advice.reworded(error) if visit.user and visit.user.in_plain_words else error
     html = templates.get_template(template).render(
         user=visit.user,
         has_entities=bool(visit.user and users.entity_names(visit.home, visit.user)),

@@ -1,9 +1,11 @@
-"""The upload page."""
+"""The upload page: a file is applied at once, or previewed first."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, File, Form, Request, Response, UploadFile
 
+from ftran import advice
 from ftran.engine.context import Engine
 from ftran.errors import Code, FtranError
 from ftran.portal.access.users import User
@@ -12,6 +14,9 @@ from ftran.portal.operations import files, previews
 from ftran.portal.pages.rendering import go_to, page, require_users_to_mend
 
 router = APIRouter()
+
+_Text = Annotated[str, Form()]
+_Chosen = Annotated[UploadFile | None, File()]
 
 
 @router.get("/upload")
@@ -26,19 +31,23 @@ def upload_file(
     request: Request,
     user: Uploader,
     engine: LentEngine,
-    request_type: Annotated[str, Form()] = "",
-    ticket: Annotated[str, Form()] = "",
-    file: Annotated[UploadFile | None, File()] = None,
+    request_type: _Text = "",
+    ticket: _Text = "",
+    file: _Chosen = None,
+    previewed: _Text = "",
 ) -> Response:
+    """`previewed` names a file that the portal has from its preview, in place of `file`."""
+    sender = _as_sender(user)
     try:
-        if not (request_type and ticket.strip() and file and file.filename):
-            raise FtranError(
-                Code.INVALID_UPLOAD, "Something is missing.", "Give a type, a ticket and a file."
-            )
-        report = files.upload(user, engine, request_type, file.file, file.filename, ticket)
+        if previewed:
+            report = previews.apply(sender, engine, previewed, ticket)
+        elif request_type and file and file.filename:
+            report = files.upload(sender, engine, request_type, file.file, file.filename, ticket)
+        else:
+            raise _incomplete()
     except FtranError as error:
         require_users_to_mend(error)
-        return _form(request, user, engine, request_type, ticket, error=error)
+        return _form(request, user, engine, request_type, ticket, error=advice.reworded(error))
     job = report.job
     if job.file_state != "FAILED":
         return go_to("/audit", done="uploaded", job=job.file_id)
@@ -51,18 +60,27 @@ def preview_upload(
     request: Request,
     user: Uploader,
     engine: LentEngine,
-    request_type: Annotated[str, Form()] = "",
-    ticket: Annotated[str, Form()] = "",
-    file: Annotated[UploadFile | None, File()] = None,
+    request_type: _Text = "",
+    ticket: _Text = "",
+    file: _Chosen = None,
 ) -> Response:
     try:
         if not (request_type and file and file.filename):
-            raise FtranError(Code.INVALID_UPLOAD, "Something is missing.", "Give a type and a file.")
-        preview = previews.of_upload(user, engine, request_type, file.file, file.filename)
+            raise _incomplete()
+        tried = previews.before_applying(_as_sender(user), engine, request_type, file.file, file.filename)
     except FtranError as error:
         require_users_to_mend(error)
-        return _form(request, user, engine, request_type, ticket, error=error)
-    return _form(request, user, engine, request_type, ticket, preview=preview)
+        return _form(request, user, engine, request_type, ticket, error=advice.reworded(error))
+    return _form(request, user, engine, request_type, ticket, tried=tried)
+
+
+def _as_sender(user: User) -> User:
+    """An operator who uploads has the same file to put right. The job's own page has the rest."""
+    return replace(user, in_plain_words=True)
+
+
+def _incomplete() -> FtranError:
+    return FtranError(Code.INVALID_UPLOAD, "Something is missing.", "Give a type and a file.")
 
 
 def _form(request: Request, user: User, engine: Engine, chosen: str, ticket: str, **more: Any) -> Response:
@@ -74,5 +92,5 @@ def _form(request: Request, user: User, engine: Engine, chosen: str, ticket: str
         chosen=kinds[0].code if len(kinds) == 1 else chosen,
         ticket=ticket,
         max_bytes=engine.home.portal.max_upload_bytes,
-        **{"refused": None, "preview": None} | more,
+        **{"refused": None, "tried": None} | more,
     )

@@ -3,6 +3,7 @@
 import re
 from datetime import datetime
 
+from ftran import advice
 from ftran.engine import state
 from ftran.errors import Code
 from ftran.portal.access.users import User
@@ -63,26 +64,9 @@ OVERRULED = {
 }
 """What a forced retry goes against, for each cause that it overrules."""
 
-_SEND_AGAIN = "Have the file put right, and send it again."
-_ASK_AN_OPERATOR = "An operator can see what to do about it."
 _DECIDE = "The held file's page has its figures, and an operator approves or declines it there."
 
-_HAVE_PLAIN_HINTS = (
-    Code.BUSY,
-    Code.FORBIDDEN,
-    Code.INVALID_REQUEST,
-    Code.INVALID_UPLOAD,
-    Code.NOT_FOUND,
-    Code.NOT_SIGNED_IN,
-    Code.TOO_MANY_ATTEMPTS,
-    Code.WRONG_EXTENSION,
-    Code.WRONG_TEMPLATE,
-    Code.WRONG_NAME,
-    Code.DECLINED,
-)
-"""Their own hints are written for anyone."""
-
-_STEPS_FOR_ALL: dict[str, str] = {
+_STEPS_FOR_OPERATORS: dict[str, str] = {
     Code.HELD: _DECIDE,
     Code.OVERLAP: _DECIDE,
     Code.LATE_FILE: _DECIDE,
@@ -91,23 +75,6 @@ _STEPS_FOR_ALL: dict[str, str] = {
     Code.UNKNOWN_FILE: "Look for it among the files.",
     Code.UNKNOWN_REQUEST_TYPE: "Choose one of those listed for you.",
     Code.UNKNOWN_ENTITY: "Choose one of those listed for you.",
-}
-
-_STEPS_FOR_SENDERS: dict[str, str] = {
-    Code.UNREADABLE: "Check the type, and the file's format and columns. Then send it again.",
-    Code.TOO_LARGE: "Ask an operator how to move a file of this size.",
-    Code.DUPLICATE_FILE: "If it is not a repeat, ask an operator to take it.",
-    Code.DECRYPTION_FAILED: "Encrypt and sign it with the agreed keys, and send it again.",
-    Code.CANNOT_CORRECT: "Download the errors again, and fix those rows without adding any. "
-    "Or ask an operator to correct the file.",
-    Code.PURGED: "Its counts are still among the files.",
-    Code.WRONG_STATUS: "Its page shows how it stands now.",
-    Code.CHECKSUM_FAILED: _SEND_AGAIN,
-    Code.NO_HEADER: _SEND_AGAIN,
-    Code.NO_FOOTER: _SEND_AGAIN,
-    Code.COUNT_MISMATCH: _SEND_AGAIN,
-    Code.TOTAL_MISMATCH: _SEND_AGAIN,
-    Code.VALIDATOR_REFUSED: _SEND_AGAIN,
 }
 
 
@@ -132,18 +99,14 @@ def record_status(record: Record) -> tuple[str, str]:
     return ("Replaced", "idle") if record.corrected_by else RECORD_STATUSES[record.status]
 
 
-def next_step(code: str | None, own: str | None, user: User | None, *, has_template: bool = False) -> str:
+def next_step(code: str | None, own: str | None, user: User | None) -> str:
     """What a page advises for an error. `own` is the hint that came with it.
 
     The engine's hints name commands and settings, on which only an operator can act.
     """
-    if code == Code.UNREADABLE and has_template:
-        return "Check the type. Then copy your rows into its template, and upload that."
-    if code in _STEPS_FOR_ALL:
-        return _STEPS_FOR_ALL[code]
-    if code in _HAVE_PLAIN_HINTS or (user and user.has_role("operator")):
-        return own or ""
-    return _STEPS_FOR_SENDERS.get(str(code), _ASK_AN_OPERATOR)
+    if isinstance(own, advice.Remedy) or not (user and user.has_role("operator")):
+        return advice.for_sender(code, None, own).remedy
+    return _STEPS_FOR_OPERATORS.get(str(code), own or "")
 
 
 def time_zone() -> str:

@@ -14,7 +14,13 @@ import msgspec
 
 from ftran.config import toml
 from ftran.config.settings import SETTING_NAMES, take_overrides
-from ftran.config.type_checks import check_names, check_service_keys, check_spec, check_top_keys
+from ftran.config.type_checks import (
+    check_lookups,
+    check_names,
+    check_service_keys,
+    check_spec,
+    check_top_keys,
+)
 from ftran.config.type_spec import PAYLOAD, Field, FileFormat, Format, Locator, TypeSpec, span_of
 
 _PLAIN_XPATH = re.compile(r"(?:\./)?(?:\w[\w.:-]*/)*@?\w[\w.:-]*")
@@ -99,6 +105,7 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
         completed = self.with_feed_values(value_names)
         with toml.naming(self.file_name):
             check_names(completed)
+            check_lookups(completed, value_names)
         return completed
 
     def in_format(self, format: Format) -> "RequestType":
@@ -137,6 +144,11 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
             return []
         given = {*self.inherited_names, *self.file_value_names, *self.feed_value_names}
         return [field for field in self.fields if field.name not in given and not field.computed]
+
+    @property
+    def sent_names(self) -> list[str]:
+        """The fields that a stored record has by itself: all but those that are looked up."""
+        return [field.name for field in self.fields if not field.lookup]
 
     @property
     def compared_fields(self) -> list[Field]:

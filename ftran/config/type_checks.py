@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ftran.config.toml import Mistake, nearest
-from ftran.config.type_spec import KEYS_OF_KIND, Field, TypeSpec
+from ftran.config.type_spec import KEYS_OF_KIND, Field, TypeSpec, mentions
 
 _NAME = re.compile(r"[^\W\d]\w*")
 _MAX_NAME_BYTES = 63  # PostgreSQL would cut a longer one.
@@ -124,6 +124,42 @@ def check_names(spec: TypeSpec) -> None:
             raise Mistake(f"a total sums {total.field}, which is no number.", 'Give it type = "decimal".')
 
 
+def check_lookups(spec: TypeSpec, feed_value_names: list[str]) -> None:
+    given = {*spec.inherited_names, *spec.file_value_names, *feed_value_names}
+    looked_up = [field.name for field in spec.fields if field.lookup]
+    for field in spec.fields:
+        if not field.lookup:
+            continue
+        if field.name in given or field.source or field.expr or field.format or field.implied_decimals:
+            raise Mistake(
+                f"field {field.name} has a lookup, and is read or computed as well.",
+                "Give the file's value a field of its own, and match on that.",
+            )
+        if not field.lookup.match:
+            raise Mistake(f"the lookup of {field.name} matches on nothing.", 'Add { column = "field" }.')
+        for name in {*field.lookup.match.values()}.intersection(looked_up[looked_up.index(field.name) :]):
+            raise Mistake(
+                f"the lookup of {field.name} matches on {name}, which is not yet looked up.",
+                "Match on a field of the file, or on a lookup above this one.",
+            )
+        for where in _uses_before_lookups(spec, field.name):
+            raise Mistake(
+                f"{where} names {field.name}, which is looked up only as a record is applied.",
+                f"Name a field of the file instead, such as {next(iter(field.lookup.match.values()))}.",
+            )
+
+
+def _uses_before_lookups(spec: TypeSpec, name: str) -> Iterator[str]:
+    lists = {"record_id": spec.record_id, "duplicate_key": spec.duplicate_key}
+    if any(service.tangled for service in spec.services):
+        lists["the key of a type with `tangled`"] = spec.key or ()
+    yield from (where for where, names in lists.items() if name in names)
+    yield from (f"the expr of {field.name}" for field in spec.fields if field.expr_names(name))
+    for total in (total for control in spec.controls for total in control.sums.values()):
+        if total.field == name or mentions(total.when or "", name):
+            yield "a total"
+
+
 def _uses(spec: TypeSpec) -> Iterator[tuple[str, str]]:
     yield from (("key", name) for name in spec.key or ())
     yield from (("duplicate_key", name) for name in spec.duplicate_key)
@@ -131,6 +167,8 @@ def _uses(spec: TypeSpec) -> Iterator[tuple[str, str]]:
     for field in spec.fields:
         yield from ((f"about of {field.name}", name) for name in field.about)
         yield from ((f"required_with of {field.name}", name) for name in field.partners)
+        if field.lookup:
+            yield from ((f"the lookup of {field.name}", name) for name in field.lookup.match.values())
     for control in spec.controls:
         yield from ((f"totals of {control.tag}", total.field) for total in control.sums.values())
     for number, service in enumerate(spec.services, 1):

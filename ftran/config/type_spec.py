@@ -53,7 +53,7 @@ KEYS_OF_KIND: dict[Kind, tuple[str, ...]] = {
     "upsert": (*_BUILT_IN_KEYS, "blank", "only_if_newer"),
     "delete": _BUILT_IN_KEYS,
     "sql": ("file", "handles_order", "undo", "writes", "tangled"),
-    "python": ("function", "handles_order"),
+    "python": ("function", "handles_order", "writes"),
     "http": _HTTP_KEYS,
 }
 """The keys that each kind takes, besides kind, when and entity. It must have the first."""
@@ -185,6 +185,13 @@ class Addendum(Model, frozen=True, kw_only=True):
         return list(dict.fromkeys(self.values.values()))
 
 
+class Lookup(Model, frozen=True, kw_only=True):
+    table: str
+    match: dict[str, str]
+    """For each column, the field that it must equal."""
+    take: str
+
+
 class Field(Model, frozen=True, kw_only=True):
     """A field of a record, and its rules."""
 
@@ -216,6 +223,7 @@ class Field(Model, frozen=True, kw_only=True):
     implied_decimals: Annotated[int, msgspec.Meta(ge=0, le=18)] | None = None
     usage: Usage = "display"
     references: Annotated[str, shaped(r"^.+\..+$", "table.column")] | None = None
+    lookup: Lookup | None = None
     expr: str | None = None
     sensitive: bool | None = None
     compare: bool = True
@@ -250,10 +258,17 @@ class Field(Model, frozen=True, kw_only=True):
 
     @property
     def computed(self) -> bool:
-        """Whether `expr` makes it from other fields alone, so that the file needs no place for it."""
+        """Whether `expr` or `lookup` makes it from other fields alone, so the file needs no place for it."""
+        if self.lookup:
+            return True
         if self.expr is None or self.source is not None:
             return False
         return not self.expr_names(self.name)
+
+    @property
+    def may_be_quoted(self) -> bool:
+        """In a record's cause. A looked-up value is the database's, which a sender has no right to read."""
+        return not (self.sensitive or self.lookup)
 
     def expr_names(self, name: str) -> bool:
         return mentions(self.expr or "", name)

@@ -21,7 +21,7 @@ from ftran.read_ahead import read_ahead
 from ftran.records import failures, request
 from ftran.records.columns import LINE, RECORD_NO
 from ftran.records.validation import Checked
-from ftran.services import refusal
+from ftran.services import lookups, refusal
 from ftran.services.stages import Applied, Waiting
 from ftran.store import error_groups, files, locks, units
 from ftran.store.database import Connection
@@ -198,7 +198,8 @@ class UnitLoop:
         if self._applier:
             if self._commit is Commit.EACH:
                 self._applier.begin()
-            applied = self._applier.apply(ready.checked.valid, are_dependent=ready.are_dependent)
+            with lookups.keeping_rows(self.connection, work.plan.lookups):
+                applied = self._applier.apply(ready.checked.valid, are_dependent=ready.are_dependent)
         failed = failures.joined([ready.checked.failed, applied.failed])
         errors = outcomes.errors_among(failed) if failed.height else failed
         if is_dry and errors.height:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 
+import polars as pl
 import psycopg
 from psycopg import pq
 
@@ -197,7 +198,7 @@ class _Checker:
         return self._connection
 
     def _services(self, request_type: RequestType) -> str:
-        if not request_type.services and not any(field.references for field in request_type.fields):
+        if not request_type.services and not any(f.references or f.lookup for f in request_type.fields):
             return "upload only"
         connection = self._connected()
         plan = Plan.make(connection, request_type)
@@ -209,8 +210,8 @@ class _Checker:
         if tangled_query(request_type):
             notes.append("tangled records on one thread, in file order")
         elif plan.order.serial:
-            why = "" if request_type.serial else ", since a constraint or a match spans keys"
-            notes.append(f"one thread, in file order{why}")
+            why = "a constraint or a match spans keys" if plan.order.spans_keys else "its key is looked up"
+            notes.append("one thread, in file order" + ("" if request_type.serial else f", since {why}"))
         elif plan.order.key.fields:
             notes.append(f"in order by {', '.join(plan.order.key.names)}")
         if unused := table_checks.unstored_fields(plan):
@@ -224,7 +225,17 @@ class _Checker:
                 notes.append(
                     f"slow: {target.table.name} has no index on {', '.join(c.name for c in target.match)}"
                 )
-        return "; ".join(notes)
+        return "; ".join([*notes, *_tried_lookups(connection, plan)])
+
+
+def _tried_lookups(connection: Connection, plan: Plan) -> Iterator[str]:
+    no_values = {field.name: pl.Series(dtype=pl.String) for field in plan.request_type.fields}
+    for lookup in plan.lookups:
+        lookup.find(connection, no_values)
+        yield f"{lookup.field.name} from {lookup.table.name}"
+        if not lookup.is_indexed:
+            columns = ", ".join(one.column.name for one in lookup.match)
+            yield f"slow: {lookup.table.name} has no index on {columns}"
 
 
 def _check_syntax(connection: Connection, request_type: RequestType) -> None:

@@ -1,9 +1,9 @@
 """A file, with all that is needed to check and apply its records, and to set them beside other files'."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import msgspec
 import polars as pl
@@ -12,6 +12,7 @@ from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
 from ftran.config.type_spec import Field
 from ftran.engine.context import Engine
+from ftran.errors import FtranError
 from ftran.records import failures, request
 from ftran.records.columns import RECORD_NO, Layout, are_huge
 from ftran.records.keys import Key
@@ -19,6 +20,7 @@ from ftran.records.transform import Transform
 from ftran.records.validation import Checked, Validator
 from ftran.records.values import Parsed, aliased
 from ftran.reports import stored
+from ftran.services.lookups import LookupTable, look_up
 from ftran.services.plan import Plan
 from ftran.services.stages import Waiting
 from ftran.store import details, files, frames, units
@@ -83,7 +85,9 @@ class Work:
     def check(self, connection: Connection, records: pl.DataFrame) -> Checked:
         references = self.plan.references
         return self.validator.check(
-            records, lambda name, values: references[name].unknown(connection, values)
+            records,
+            lambda name, values: references[name].unknown(connection, values),
+            partial(look_up, connection, self.plan.lookups),
         )
 
     def judged(self, connection: Connection, records: pl.DataFrame) -> Checked:
@@ -129,13 +133,20 @@ def parsed_of(
     in_units: bool = True,
     numbers: pl.Series | None = None,
 ) -> Iterator[tuple[pl.DataFrame, dict[str, Parsed]]]:
-    """A file's records and these fields of theirs, read as that file was. A field that it lacked is null."""
+    """A file's records and these fields of theirs, read as that file was. A field that it lacked is null.
+
+    What was looked up is not stored, so it is looked up again.
+    """
     connection = work.engine.connection
     request_type = typed_by(files.request_type(connection, other), work.plan.request_type)
     transform = Transform(
         request_type, Layout.stored(other.layout), other.constants, work.plan.requirements.clearable
     )
     known = {field.name for field in request_type.fields} & {field.name for field in fields}
+    lookups: list[LookupTable] = []
+    if any(request_type.field(name).lookup for name in known):
+        with suppress(FtranError):  # Its version may name a table that is gone.
+            lookups = LookupTable.of_type(connection, request_type)
     near = None if numbers is None else numbers.sort()
     for records in (stored.everywhere if in_units else stored.in_rows)(
         connection, other, statuses, near=near
@@ -144,7 +155,9 @@ def parsed_of(
         if records.height:
             nulls = pl.Series(dtype=pl.String).clear(records.height)
             absent = {field.name: Parsed(nulls, nulls) for field in fields}
-            yield records, absent | transform.values(records, known)
+            parsed = transform.values(records, None if lookups else known)
+            parsed |= {name: one.parsed for name, one in look_up(connection, lookups, parsed).items()}
+            yield records, absent | {name: parsed[name] for name in known}
 
 
 def values_of(

@@ -36,6 +36,16 @@ class Requirements(Struct, frozen=True):
 NO_REQUIREMENTS = Requirements({}, {}, (), ())
 
 
+class LookedUp(Struct, frozen=True):
+    parsed: Parsed
+    rows: pl.Series
+    """How many rows each record matches."""
+
+
+LookUp = Callable[[Mapping[str, Parsed]], Mapping[str, LookedUp]]
+"""Given the fields of some records, those that have a `lookup`."""
+
+
 class Checked(Struct, frozen=True):
     valid: pl.DataFrame
     """RECORD_NO and the fields' canonical text, then CLEARED and `unfit` where those are required."""
@@ -62,11 +72,14 @@ class Validator:
                 if field.type != "text":
                     spelling_of(field, request_type.file)
 
-    def check(self, records: pl.DataFrame, find_unknown: FindUnknown) -> Checked:
+    def check(self, records: pl.DataFrame, find_unknown: FindUnknown, look_up: LookUp) -> Checked:
         parsed = self.transform.values(records)
-        frame = self._frame(records, parsed)
+        found = look_up(parsed)
+        parsed |= {name: one.parsed for name, one in found.items()}
+        frame = self._frame(records, parsed).hstack([one.rows.alias(_rows_of(n)) for n, one in found.items()])
         rules = {
             name: [
+                *_of_lookup(self._type.field(name)),
                 *_of_reading(self._type.field(name), parsed[name]),
                 *rules,
                 *self._of_reference(name, parsed[name], find_unknown),
@@ -144,7 +157,7 @@ class Validator:
         }
 
     def _shown(self, name: str) -> pl.Expr:
-        return _NOTHING if self._type.field(name).sensitive else pl.col(text_of(name))
+        return pl.col(text_of(name)) if self._type.field(name).may_be_quoted else _NOTHING
 
     def _first_cause(self, rules: FieldRules) -> pl.Expr:
         """As JSON. Most records may have one, so a rule's own words are escaped once, and not for each."""
@@ -163,6 +176,21 @@ class Validator:
 
 def _any_broken(rules: Sequence[Rule]) -> pl.Expr:
     return pl.any_horizontal(rule.broken for rule in rules)
+
+
+def _rows_of(name: str) -> str:
+    return f"#rows {name}"
+
+
+def _of_lookup(field: Field) -> list[Rule]:
+    if not field.lookup:
+        return []
+    rows = pl.col(_rows_of(field.name))
+    matched = f"of {field.lookup.table} for its {' and '.join(dict.fromkeys(field.lookup.match.values()))}"
+    rules = [Rule(RecordCode.SEVERAL_MATCHES, rows > 1, f"finds several rows {matched}")]
+    if field.required and field.default is None:
+        rules.append(Rule(RecordCode.UNKNOWN_REFERENCE, rows == 0, f"finds no row {matched}"))
+    return rules
 
 
 def _of_reading(field: Field, parsed: Parsed) -> list[Rule]:

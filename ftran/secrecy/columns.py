@@ -92,7 +92,11 @@ class Secrecy:
     def reads(self, code: str, encrypted_by: Collection[str] = ()) -> bool:
         """Whether one of a type's scripts or functions could put such a column into its own words."""
         kinds = self._stored(encrypted_by)
-        return any(r.may_quote(secrets) for secrets in kinds for one in self._of(code) for r in one.routines)
+        return any(
+            one.looked_up(secrets) or any(routine.may_quote(secrets) for routine in one.routines)
+            for secrets in kinds
+            for one in self._of(code)
+        )
 
     def is_among(self, table: str, tables: Collection[str]) -> bool:
         catalog = self._database.catalog

@@ -304,10 +304,16 @@ class Services:
     @cached_property
     def reach(self) -> set[Relation]:
         """Every table whose rows an error of these services could quote."""
-        return self._database.reach(self._foreseen | self._written.keys())
+        looked_in = {table for _, table, _ in self._taken}
+        return self._database.reach(self._foreseen | self._written.keys() | looked_in)
+
+    def looked_up(self, secrets: Secrets) -> set[str]:
+        """The fields that take their values from a secret column."""
+        return {name for name, table, column in self._taken if secrets.has(table, column)}
 
     def pass_on(self, secrets: Secrets, secret: set[str], *, also_matched: bool) -> None:
         """From the given fields, and from what its routines read, to columns."""
+        secret = secret | self.looked_up(secrets)
         for name, table, column, is_written in self._pairs:
             if name in secret and (is_written or also_matched):
                 secrets.add_columns(table, [column], sure=True)
@@ -327,6 +333,7 @@ class Services:
         """A field that fills a secret column, or names a row by it, is a secret too."""
         code, sure = self.version.code, secrets.sure_columns
         secrets.add_fields(code, [name for name, table, at, _ in self._pairs if at in sure.get(table, ())])
+        secrets.add_fields(code, self.looked_up(secrets))
         for one in self.version.fields:
             name, _, column = (one.references or "").rpartition(".")
             for referent in self._database.catalog.named(table_name(name)) if name else ():
@@ -350,9 +357,22 @@ class Services:
         return self._database.reach(set().union(*map(self._or_as_renamed, targets), *named))
 
     @cached_property
+    def _taken(self) -> set[tuple[str, Relation, str]]:
+        """Each field that is looked up, with the column that it takes."""
+        return {
+            (one.name.lower(), table, one.lookup.take.lower())
+            for one in self.version.fields
+            if one.lookup
+            for table in self._database.catalog.named(table_name(one.lookup.table))
+        }
+
+    @cached_property
     def _pairs(self) -> set[tuple[str, Relation, str, bool]]:
         """Each field with a column that has its very values, and whether they are written there."""
-        pairs = set()
+        pairs = {(*taken, False) for taken in self._taken}
+        for lookup in filter(None, (one.lookup for one in self.version.fields)):
+            for table in self._database.catalog.named(table_name(lookup.table)):
+                pairs |= {(name.lower(), table, at.lower(), False) for at, name in lookup.match.items()}
         for service in (one for one in self.version.services if one.built_in):
             mapped = {column.lower(): name.lower() for column, name in service.columns.items()}
             only_matched = {one.lower() for one in service.match} if service.kind == "update" else set()

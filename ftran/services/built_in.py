@@ -70,7 +70,7 @@ class TableSql:
 
     def refuse_unmatched(self) -> str:
         names = self.target.match_fields
-        shown = [f"r.{staging.column(name)}" for name in names if not self._type.field(name).sensitive]
+        shown = [f"r.{staging.column(name)}" for name in names if self._type.field(name).may_be_quoted]
         value = f"concat_ws(', ', {', '.join(shown)})" if shown else "NULL"
         message = f"matches no row of {self.target.table.name}"
         cause = steps.cause(names[0], RecordCode.NO_MATCH, message, value)

@@ -15,6 +15,7 @@ from ftran.records.column_rules import fit_rules, needed_by, not_clearable
 from ftran.records.keys import Key
 from ftran.records.rules import Rule
 from ftran.records.validation import Requirements
+from ftran.services.lookups import LookupTable, require_unchanged
 from ftran.services.staging import Reference
 from ftran.services.target import SnapshotTarget, Target, bind
 from ftran.store import catalog
@@ -45,6 +46,7 @@ class Plan:
     targets: dict[int, Target]
     """For the built-in services, by their number from 1."""
     references: dict[str, Reference]
+    lookups: list[LookupTable]
     requirements: Requirements
     order: Order
     zoned: set[str]
@@ -68,7 +70,13 @@ class Plan:
             catalog.table(connection, name)
         written = {name for name, _ in uses}
         uses += [(name, reference.column) for name, reference in references.items() if name not in written]
+        sought = (use for one in LookupTable.of_type(connection, request_type) for use in one.uses)
+        uses += [(name, column) for name, column in sought if name not in written]
         request_type = _typed_by_columns(request_type, uses)
+        by_number = {target.number: target for target in targets}
+        lookups = LookupTable.of_type(connection, request_type)  # Anew, now that their fields are typed.
+        for lookup in lookups:
+            require_unchanged(connection, lookup, request_type, by_number)
         references = {
             name: Reference(request_type.field(name), reference.table, reference.column)
             for name, reference in references.items()
@@ -92,8 +100,9 @@ class Plan:
         )
         return cls(
             request_type,
-            {target.number: target for target in targets},
+            by_number,
             references,
+            lookups,
             _requirements_of(request_type, targets, early),
             _order_of(request_type, targets, late_references=self_made, by_script=by_script),
             _zoned_fields(request_type, targets),
@@ -205,7 +214,9 @@ def _order_of(
     singly = spans_keys and any(_frees_unseen(target, targets, names) for target in targets)
     singly |= request_type.serial and (depends or (clashes and any(target.looks_up for target in targets)))
     apart_keys = [key_of(one) for one in dict.fromkeys(apart)]
-    return Order(key_of(names), apart_keys, request_type.serial or spans_keys, spans_keys, singly)
+    # Lanes are chosen as a file is read, before anything is looked up.
+    serial = request_type.serial or spans_keys or any(request_type.field(name).lookup for name in names)
+    return Order(key_of(names), apart_keys, serial, spans_keys, singly)
 
 
 def _shared_match(targets: list[Target]) -> tuple[str, ...]:

@@ -103,7 +103,7 @@ class SqlStage(Stage):
             value = f"r.{staging.column(field.name)}"
             message = f"is not {field.referent}"
             cause = steps.cause(
-                field.name, RecordCode.UNKNOWN_REFERENCE, message, "NULL" if field.sensitive else value
+                field.name, RecordCode.UNKNOWN_REFERENCE, message, value if field.may_be_quoted else "NULL"
             )
             source = f"{steps.current()} WHERE {value} IS NOT NULL AND {reference.is_unknown(value)}"
             # Otherwise no earlier record of the same set can add the row.

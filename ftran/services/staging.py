@@ -99,7 +99,7 @@ def take_failures(connection: Connection) -> pl.DataFrame:
 
 @dataclass(frozen=True)
 class Reference:
-    """A field's `references`: its value must be in a column of a table."""
+    """A field whose values are sought in a column of a table, by `references` or by a lookup."""
 
     field: Field
     table: Table
@@ -113,7 +113,13 @@ class Reference:
         return cls(field, table, table.column(column_name))
 
     def is_unknown(self, value: str) -> str:
-        """SQL for whether a value of the field's type is missing. It cannot fail on a bad value."""
+        return f"NOT EXISTS (SELECT FROM {self.table.sql} AS known WHERE {self.equals(value)})"
+
+    def typed(self, text: str) -> str:
+        return f"{text}::{_SQL_TYPES[self.field.type]}"
+
+    def equals(self, value: str) -> str:
+        """SQL for whether the row `known` has a value of the field's type. It cannot fail on a bad value."""
         column = f"known.{quote_name(self.column.name)}"
         if self.column.type == "citext":
             value = f"{value}::{self.column.type_sql}"
@@ -123,10 +129,10 @@ class Reference:
             column, value = f"{column}::text", f"{value}::text"
         elif self.column.capacity.type == "text":
             value = f"{value}::text::{self.column.type_sql}"
-        return f"NOT EXISTS (SELECT FROM {self.table.sql} AS known WHERE {column} = {value})"
+        return f"{column} = {value}"
 
     def unknown(self, connection: Connection, values: pl.Series) -> pl.Series:
-        missing = self.is_unknown(f"given::{_SQL_TYPES[self.field.type]}").replace("%", "%%")
+        missing = self.is_unknown(self.typed("given")).replace("%", "%%")
         query = f"SELECT given FROM unnest(%b::text[]) AS given WHERE {missing}"
         rows = connection.execute(query, [values.to_list()], prepare=False)
         return pl.Series([value for (value,) in rows], dtype=pl.String)

@@ -106,6 +106,7 @@ def unstored_fields(plan: Plan) -> list[str]:
         return []
     named = {*re.findall(r"\w+", sql.lower())}
     used = {name for target in plan.targets.values() for name in target.fields.values()}
+    used |= {one.field.name for lookup in plan.lookups for one in lookup.match}
     return [
         field.name
         for field in fields

@@ -168,6 +168,12 @@ class SnapshotTarget(Struct, frozen=True):
                 f"[snapshot] cannot tell which row of {table.name} a record stands for.",
                 'Give it match = ["column"], and columns = { column = "field" } where the names differ.',
             )
+        for name in (fields[column] for column in match if request_type.field(fields[column]).lookup):
+            raise FtranError(
+                Code.SETUP_FAULT,
+                f"[snapshot] matches on {name}, which is looked up: a row that is not found would be ended.",
+                'Give it match = ["column"], for a column that the file gives.',
+            )
         part, ending = f"(\n{spec.where or 'true'}\n)", None
         if spec.end_column:
             name = quote_name(table.column(spec.end_column).name)

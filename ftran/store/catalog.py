@@ -188,6 +188,14 @@ class ForeignKey(NamedTuple):
     cascades: bool
 
 
+class BaseTable(NamedTuple):
+    """One that holds another's rows, with the columns that are read there."""
+
+    oid: int
+    name: str
+    columns: set[str]
+
+
 class Table(msgspec.Struct, frozen=True):
     oid: int
     name: str
@@ -277,6 +285,19 @@ def foreign_keys(connection: Connection, tables: Sequence[Table]) -> list[Foreig
     """Those from or to any of the tables."""
     rows = connection.execute(_SQL["foreign_keys"], {"tables": [table.oid for table in tables]})
     return [ForeignKey(*row) for row in rows]
+
+
+def read_through(connection: Connection, table: Table, columns: list[str]) -> list[BaseTable]:
+    """The table with those columns, and each that holds its rows: behind a view, or as a partition."""
+    found: dict[int, BaseTable] = {}
+    for oid, name, read in connection.execute(_SQL["read_through"], {"table": table.oid, "columns": columns}):
+        found.setdefault(oid, BaseTable(oid, name, set())).columns.update(read)
+    return list(found.values())
+
+
+def rows_added_or_removed(connection: Connection, oids: Collection[int]) -> dict[int, int]:
+    """By this session. Only two counts of one transaction can be compared."""
+    return dict(connection.execute(_SQL["rows_added_or_removed"], [list(oids)]).fetchall())
 
 
 def unique_expressions(connection: Connection, table: Table) -> list[tuple[str, list[str], str]]:

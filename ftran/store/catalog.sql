@@ -134,3 +134,22 @@ concat(ARRAY(SELECT xmin FROM pg_class WHERE oid = {table}
 SELECT EXISTS (
     SELECT FROM pg_trigger JOIN pg_class AS c ON c.oid = tgrelid JOIN pg_namespace AS n ON n.oid = relnamespace
      WHERE tgdeferrable AND nspname <> 'ftran')
+
+-- name: rows_added_or_removed
+SELECT oid, pg_stat_get_xact_tuples_inserted(oid) + pg_stat_get_xact_tuples_deleted(oid) FROM unnest(%s::oid[]) AS oid
+
+-- name: read_through
+-- A view's rule depends on each column that it reads, or else on the bare table.
+WITH RECURSIVE sources (oid, columns) AS (
+    SELECT %(table)s::oid, %(columns)s::name[]
+    UNION
+    SELECT source.* FROM sources, LATERAL (
+        SELECT refobjid, ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = refobjid AND attnum = refobjsubid)
+          FROM pg_rewrite AS r JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid
+         WHERE ev_class = sources.oid AND ev_type = '1' AND refclassid = 'pg_class'::regclass AND refobjid <> ev_class
+           AND (SELECT relkind FROM pg_class WHERE pg_class.oid = ev_class) = 'v'
+        UNION ALL SELECT inhrelid, sources.columns FROM pg_inherits WHERE inhparent = sources.oid
+    ) AS source
+)
+SELECT oid, oid::regclass::text, columns::text[] FROM sources
+UNION ALL SELECT relid::oid, relid::regclass::text, columns::text[] FROM sources, pg_partition_ancestors(oid)

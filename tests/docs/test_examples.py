@@ -105,6 +105,13 @@ def test_an_example_does_what_its_page_says(examples, code, name, content, query
     assert examples.sql(query) == [(expected,)], done.output
 
 
+def test_a_receipt_goes_to_its_customer_or_else_to_suspense(examples):
+    examples.sql("INSERT INTO customer VALUES ('C1', 'Ann')")
+    examples.drop("f.csv", "payer,amount\nAnn,1\nBo,2\n")
+    examples.run(code="LOCKBOX_BY_PAYER")
+    assert examples.sql("TABLE receipt") + examples.sql("TABLE suspense") == [("Ann", "C1", 1), ("Bo", 2)]
+
+
 def test_the_statements_run(examples):
     assert examples.ftran("db", "migrate").exit == 0
     others = [block for block in STATEMENTS if block.text != TABLES and block.page.name != "deployment.md"]

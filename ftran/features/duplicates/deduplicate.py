@@ -31,7 +31,7 @@ def deduplicate(work: Work) -> None:
 def _skip_duplicates(work: Work) -> None:
     """Set aside the valid records that repeat others. The database compares, so memory stays flat."""
     request_type = work.plan.request_type
-    compared = [field for field in request_type.fields if field.compare]
+    compared = [field for field in request_type.fields if field.compare and not field.lookup]
     fields = [request_type.field(name) for name in request_type.duplicate_key] or compared
     connection, key = work.engine.connection, Key(fields)
     connection.execute(_SQL["create"])

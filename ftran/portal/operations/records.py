@@ -191,7 +191,7 @@ def _records_of(engine: Engine, file: File, rows: pl.DataFrame, quoting: Quoting
     # With those that a feed's values add.
     hidden = {*quoting.sensitive_fields, *(field.name for field in request_type.fields if field.sensitive)}
     frame = request.decode(rows, layout)
-    parsed = Transform(request_type, layout, file.constants).values(frame)
+    parsed = Transform(request_type, layout, file.constants).values(frame, request_type.sent_names)
     texts = pl.DataFrame({name: values.text for name, values in parsed.items()}).to_dicts()
     columns = {field.name: column_name(field) for field in request_type.fields}
     own = frame.select(FAULT, RECORD_NO, LINE, STATUS, RETRY_COUNT, "corrected_by", "ignored_by").rows()

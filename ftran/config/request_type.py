@@ -146,9 +146,8 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
         return [field for field in self.fields if field.name not in given and not field.computed]
 
     @property
-    def sent_names(self) -> list[str]:
-        """The fields that a stored record has by itself: all but those that are looked up."""
-        return [field.name for field in self.fields if not field.lookup]
+    def looked_up_names(self) -> list[str]:
+        return [field.name for field in self.fields if field.lookup]
 
     @property
     def compared_fields(self) -> list[Field]:

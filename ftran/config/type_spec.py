@@ -53,7 +53,7 @@ KEYS_OF_KIND: dict[Kind, tuple[str, ...]] = {
     "upsert": (*_BUILT_IN_KEYS, "blank", "only_if_newer"),
     "delete": _BUILT_IN_KEYS,
     "sql": ("file", "handles_order", "undo", "writes", "tangled"),
-    "python": ("function", "handles_order", "writes"),
+    "python": ("function", "handles_order"),
     "http": _HTTP_KEYS,
 }
 """The keys that each kind takes, besides kind, when and entity. It must have the first."""

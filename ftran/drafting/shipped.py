@@ -71,7 +71,7 @@ def _match(stream: BinaryIO, shipped: RequestType, extension: str, encoding: str
             if file.tabular and len(read) < len(reading.layout.columns):
                 return None  # A draft of its own has a field for every column.
             validator = Validator(tried, reading.layout, reading.constants, NO_REQUIREMENTS)
-            checked = validator.check(records, lambda _, values: values.clear(), lambda _: {})
+            checked = validator.check(records, lambda _, values: values.clear(), None)
             failed += records.height - checked.valid.height
     # A file of another kind can pass the checks too, with no records or with empty ones.
     is_its_kind = failed * 2 < reading.total or any(reading.totals.values())

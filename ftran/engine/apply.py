@@ -10,7 +10,7 @@ from enum import Enum, auto
 import polars as pl
 import psycopg
 
-from ftran.engine import outcomes
+from ftran.engine import changing_lookups, outcomes
 from ftran.engine.state import Step, take_step
 from ftran.engine.work import Work, waiting_keys
 from ftran.errors import Code, FtranError, RecordCode
@@ -198,8 +198,10 @@ class UnitLoop:
         if self._applier:
             if self._commit is Commit.EACH:
                 self._applier.begin()
-            with lookups.keeping_rows(self.connection, work.plan.lookups):
-                applied = self._applier.apply(ready.checked.valid, are_dependent=ready.are_dependent)
+            valid, applied = self._apply_valid(self._applier, ready)
+            if work.plan.lookups and not is_dry:
+                took_effect = failures.without(valid, applied.failed)
+                ready = replace(ready, records=lookups.noted(ready.records, took_effect, work.request_type))
         failed = failures.joined([ready.checked.failed, applied.failed])
         errors = outcomes.errors_among(failed) if failed.height else failed
         if is_dry and errors.height:
@@ -219,6 +221,22 @@ class UnitLoop:
         result.is_over_limit = self._error_limit is not None and count > self._error_limit
         result.left += applied.left
         return errors
+
+    def _apply_valid(self, applier: RecordIdApplier, ready: PreparedUnit) -> tuple[pl.DataFrame, Applied]:
+        """Also returns the fields with which they were tried."""
+        work, connection, valid = self._work, self.connection, ready.checked.valid
+        if not work.plan.changing or valid.is_empty():
+            return valid, applier.apply(valid, are_dependent=ready.are_dependent)
+        return changing_lookups.apply_in_order(
+            connection,
+            work.plan,
+            applier,
+            failures.among(ready.records, valid),
+            lambda part: work.check(connection, part, is_their_turn=True),
+            lambda part: lookups.look_up(
+                connection, work.plan.lookups, work.validator.transform.values(part)
+            ),
+        )
 
 
 def apply_atomically(work: Work) -> None:

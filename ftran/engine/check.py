@@ -14,6 +14,7 @@ from ftran.config import toml
 from ftran.config.home import Home
 from ftran.config.new_home import Pack
 from ftran.config.request_type import RequestType
+from ftran.engine import changing_lookups
 from ftran.engine.context import Engine
 from ftran.engine.error_mapping import explaining
 from ftran.engine.notices import check_receipt_path
@@ -201,13 +202,18 @@ class _Checker:
         if not request_type.services and not any(f.references or f.lookup for f in request_type.fields):
             return "upload only"
         connection = self._connected()
-        plan = Plan.make(connection, request_type)
+        plan = changing_lookups.planned(connection, request_type, self._engine.home.path)
         table_checks.require_no_lost_column(connection, plan)
         try_expressions(plan.request_type)
         _check_syntax(connection, request_type)
         check_sql(connection, plan)
         notes = [", ".join(service.label for service in request_type.services) or "upload only"]
-        if tangled_query(request_type):
+        if plan.changing:
+            tables = ", ".join(dict.fromkeys(plan.changing.names.values()))
+            notes.append(
+                f"one thread, in file order, since its services may change {tables}, which it looks in"
+            )
+        elif tangled_query(request_type):
             notes.append("tangled records on one thread, in file order")
         elif plan.order.serial:
             why = "a constraint or a match spans keys" if plan.order.spans_keys else "its key is looked up"

@@ -49,6 +49,7 @@ class Lanes:
             if (
                 threads > 1
                 and tangled_query(work.request_type)
+                and not work.plan.changing
                 and fills_lanes(total, work.settings.unit_records)
             ):
                 self._together([partial(self._run_split, listed, threads, count)])

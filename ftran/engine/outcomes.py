@@ -10,7 +10,7 @@ from ftran.engine.work import Work
 from ftran.errors import RecordCode
 from ftran.outbox.publishing import publish
 from ftran.records import failures, request
-from ftran.records.columns import LINE, RECORD_NO, RETRY_COUNT, STATUS
+from ftran.records.columns import LINE, LOOKED_UP, RECORD_NO, RETRY_COUNT, STATUS
 from ftran.services import refusal
 from ftran.store import details, files, frames, queries, units
 from ftran.store.database import Connection
@@ -130,7 +130,11 @@ def _rows(records: pl.DataFrame, others: str | None, work: Work) -> pl.DataFrame
         status.alias("status"),
         pl.col(LINE).alias("line"),
         before.alias("before"),
-        *(name for name in (request.REQUEST, request.AS_WRITTEN, *request.CAUSES) if name in records.columns),
+        *(
+            name
+            for name in (request.REQUEST, request.AS_WRITTEN, LOOKED_UP, *request.CAUSES)
+            if name in records.columns
+        ),
         *([retries.alias("retry_count")] if was_stored else []),
     )
 

@@ -11,6 +11,7 @@ import polars as pl
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
 from ftran.config.type_spec import Field
+from ftran.engine import changing_lookups
 from ftran.engine.context import Engine
 from ftran.errors import FtranError
 from ftran.records import failures, request
@@ -20,7 +21,7 @@ from ftran.records.transform import Transform
 from ftran.records.validation import Checked, Validator
 from ftran.records.values import Parsed, aliased
 from ftran.reports import stored
-from ftran.services.lookups import LookupTable, look_up
+from ftran.services.lookups import LookupTable, look_up, unless_applied
 from ftran.services.plan import Plan
 from ftran.services.stages import Waiting
 from ftran.store import details, files, frames, units
@@ -57,7 +58,7 @@ class Work:
 
     @cached_property
     def plan(self) -> Plan:
-        return Plan.make(self.engine.connection, self.request_type)
+        return changing_lookups.planned(self.engine.connection, self.request_type, self.engine.home.path)
 
     @cached_property
     def validator(self) -> Validator:
@@ -82,12 +83,13 @@ class Work:
         block = units.take(connection, unit)
         return None if block is None else request.restored(block)
 
-    def check(self, connection: Connection, records: pl.DataFrame) -> Checked:
-        references = self.plan.references
+    def check(self, connection: Connection, records: pl.DataFrame, *, is_their_turn: bool = False) -> Checked:
+        """Until it is their turn, what they would find in a table that the file changes fails none."""
+        plan = self.plan
         return self.validator.check(
             records,
-            lambda name, values: references[name].unknown(connection, values),
-            partial(look_up, connection, self.plan.lookups),
+            lambda name, values: plan.references[name].unknown(connection, values),
+            partial(look_up, connection, plan.lookups) if is_their_turn or not plan.changing else None,
         )
 
     def judged(self, connection: Connection, records: pl.DataFrame) -> Checked:
@@ -135,7 +137,7 @@ def parsed_of(
 ) -> Iterator[tuple[pl.DataFrame, dict[str, Parsed]]]:
     """A file's records and these fields of theirs, read as that file was. A field that it lacked is null.
 
-    What was looked up is not stored, so it is looked up again.
+    A record that was applied has what its lookups gave then, and any other what they give now.
     """
     connection = work.engine.connection
     request_type = typed_by(files.request_type(connection, other), work.plan.request_type)
@@ -156,7 +158,7 @@ def parsed_of(
             nulls = pl.Series(dtype=pl.String).clear(records.height)
             absent = {field.name: Parsed(nulls, nulls) for field in fields}
             parsed = transform.values(records, None if lookups else known)
-            parsed |= {name: one.parsed for name, one in look_up(connection, lookups, parsed).items()}
+            parsed |= unless_applied(connection, lookups, records, parsed)
             yield records, absent | {name: parsed[name] for name in known}
 
 

@@ -32,6 +32,8 @@ RECORD_SCHEMA: dict[str, type[pl.DataType]] = {
 STATUS = "#status"
 """The status that a record has had so far. Only records that were stored before carry it."""
 RETRY_COUNT = "#retry_count"
+LOOKED_UP = "looked_up"
+"""What its lookups gave, as a JSON object. Only records that were applied have it."""
 CLEARED = "#cleared"
 """Among a valid record's fields: the names of those that said #CLEAR, as ",a,b,"."""
 POSITION = "#position"

@@ -4,11 +4,22 @@ import polars as pl
 
 from ftran.errors import RecordCode
 from ftran.records import failures, json_text
-from ftran.records.columns import FAULT, FAULT_FIELD, LINE, RECORD_NO, RETRY_COUNT, STATUS, TEXT, Layout, cell
+from ftran.records.columns import (
+    FAULT,
+    FAULT_FIELD,
+    LINE,
+    LOOKED_UP,
+    RECORD_NO,
+    RETRY_COUNT,
+    STATUS,
+    TEXT,
+    Layout,
+    cell,
+)
 
 REQUEST, AS_WRITTEN = "request", "as_written"
 CAUSES = ("error_field", "error_message", "errors")
-NOTES = (*CAUSES, "corrected_by", "ignored_by")
+NOTES = (*CAUSES, "corrected_by", "ignored_by", LOOKED_UP)
 """The columns that records carry, besides their own, when they come from their rows."""
 
 

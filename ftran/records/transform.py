@@ -13,7 +13,7 @@ from ftran.config.request_type import RequestType
 from ftran.config.type_spec import PAYLOAD, Field, FileFormat
 from ftran.errors import Code, FtranError
 from ftran.records import expressions, json_text
-from ftran.records.columns import TEXT, Layout, cell
+from ftran.records.columns import LOOKED_UP, TEXT, Layout, cell
 from ftran.records.numbers import significant
 from ftran.records.values import Parsed, aliased, configured, parse, plain, trimmed
 
@@ -64,7 +64,9 @@ class Transform:
         texts = self._by_function(texts) if self._type.transform else texts
         parsed: dict[str, Parsed] = {}
         for field in fields:
-            if field.expr:
+            if field.lookup:
+                parsed[field.name] = _as_applied(records, field)
+            elif field.expr:
                 parsed[field.name] = self._by_expression(field, field.expr, texts, parsed)
             else:
                 parsed[field.name] = self._parse(texts[field.name], field)
@@ -139,6 +141,13 @@ class Transform:
         if field.name in self._defaults:
             value = value.set(made.is_null(), self._defaults[field.name])
         return Parsed(made, value, parsed.problem, cleared)
+
+
+def _as_applied(records: pl.DataFrame, field: Field) -> Parsed:
+    """What a lookup gave. It is null for a record that has not been applied."""
+    kept = records.get_column(LOOKED_UP, default=pl.Series(dtype=pl.String).clear(records.height))
+    texts = kept.str.json_decode(pl.Struct({field.name: pl.String})).struct.field(field.name)
+    return parse(texts, plain(field), FileFormat(decimal_mark="."))
 
 
 def _wrong_expression(field: Field, error: Exception) -> FtranError:

@@ -72,9 +72,10 @@ class Validator:
                 if field.type != "text":
                     spelling_of(field, request_type.file)
 
-    def check(self, records: pl.DataFrame, find_unknown: FindUnknown, look_up: LookUp) -> Checked:
+    def check(self, records: pl.DataFrame, find_unknown: FindUnknown, look_up: LookUp | None) -> Checked:
+        """Without `look_up`, no record fails for a field that has a lookup."""
         parsed = self.transform.values(records)
-        found = look_up(parsed)
+        found = look_up(parsed) if look_up else {}
         parsed |= {name: one.parsed for name, one in found.items()}
         frame = self._frame(records, parsed).hstack([one.rows.alias(_rows_of(n)) for n, one in found.items()])
         rules = {
@@ -85,6 +86,7 @@ class Validator:
                 *self._of_reference(name, parsed[name], find_unknown),
             ]
             for name, rules in self._rules.items()
+            if look_up or not self._type.field(name).lookup
         }
         broken = frame.select(
             pl.col(FAULT).is_not_null(),

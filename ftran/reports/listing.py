@@ -32,14 +32,12 @@ def records(
     busy = {unit.unit_no for unit in units.of_file(connection, file.file_id)} - units.idle(
         connection, file.file_id
     )
-    request_type = files.request_type(connection, file)
-    transform = Transform(request_type, Layout.stored(file.layout), file.constants)
+    transform = Transform(files.request_type(connection, file), Layout.stored(file.layout), file.constants)
     with connection.transaction():
         # One snapshot, so that a record which a run moves from its unit to its row is seen once.
         connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         for frame in stored.everywhere(connection, file, statuses, busy):
-            parsed = transform.values(frame, request_type.sent_names)
-            values = pl.DataFrame({name: one.value for name, one in parsed.items()})
+            values = pl.DataFrame({name: parsed.value for name, parsed in transform.values(frame).items()})
             fields = values.select(json_text.object_of({name: pl.col(name) for name in values.columns}))
             yield frame.select(
                 record_no=RECORD_NO,

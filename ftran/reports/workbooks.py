@@ -259,7 +259,7 @@ def _later_changes(connection: Connection, file: File, statuses: Collection[str]
 
 def _keys(connection: Connection, file: File, statuses: Collection[str]) -> Iterator[pl.DataFrame]:
     request_type, key = _with_key(connection, files.request_type(connection, file))
-    if not key.fields or any(field.lookup for field in key.fields):
+    if not key.fields:
         return
     transform = Transform(request_type, Layout.stored(file.layout), file.constants)
     for records in stored.in_rows(connection, file, statuses):

@@ -11,6 +11,7 @@ import polars as pl
 from msgspec import Struct
 
 from ftran.config.home import Home
+from ftran.config.request_type import RequestType
 from ftran.errors import RecordCode
 from ftran.records import failures
 from ftran.secrecy.columns import Secrecy
@@ -51,6 +52,10 @@ class Quoting(Struct, frozen=True):
     service_words: bool
     database_words: bool
     sensitive_fields: Collection[str] = ()
+
+    def hidden_lookups(self, request_type: RequestType) -> list[str]:
+        """A looked-up value is the database's, so it is for those to whom the database may quote its rows."""
+        return [] if self.database_words else request_type.looked_up_names
 
 
 EVERYTHING = Quoting(values=True, service_words=True, database_words=True)

@@ -1,19 +1,17 @@
 """A field's `lookup`: its value comes from the one row of a table that the record matches."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import polars as pl
 
 from ftran.config.request_type import RequestType
-from ftran.config.type_spec import Field, FileFormat, Service, mentions
-from ftran.errors import Code, FtranError
+from ftran.config.type_spec import Field, FileFormat
+from ftran.records import json_text
+from ftran.records.columns import LOOKED_UP, RECORD_NO
 from ftran.records.validation import LookedUp
 from ftran.records.values import Parsed, configured, parse, plain
 from ftran.services.staging import Reference
-from ftran.services.target import Target
 from ftran.store import catalog
 from ftran.store.catalog import BaseTable, Column, Table
 from ftran.store.database import Connection
@@ -21,7 +19,16 @@ from ftran.store.frames import quote_name
 
 _PLACE, _ROWS, _TAKEN = "#place", "#rows", "#taken"
 _AS_POSTGRESQL_WRITES = FileFormat(decimal_mark=".")
-_DO_IT_IN_SQL = "Take the lookup out, and join the table in a `sql` service."
+
+
+@dataclass(frozen=True)
+class ChangingTables:
+    """Those that a lookup reads, and that the type's own services may change."""
+
+    names: dict[int, str]
+    """By oid."""
+    in_place: bool
+    """Whether an update may change a column that is read."""
 
 
 @dataclass(frozen=True)
@@ -107,58 +114,25 @@ def look_up(
     return found
 
 
-def require_unchanged(
-    connection: Connection, lookup: LookupTable, request_type: RequestType, targets: Mapping[int, Target]
-) -> None:
-    """Values are looked up ahead of a unit, so a record would miss what those just before it had written."""
-    for number, service in enumerate(request_type.services, 1):
-        text = request_type.source.files.get(service.file, "").lower()
-        declared = {catalog.table(connection, name).name for name in service.writes or ()}
-        for _, table, names in lookup.sources:
-            for hint in _dangers(service, targets.get(number), text, declared, table, names):
-                raise FtranError(
-                    Code.SETUP_FAULT,
-                    f"Service {number} ({service.label}) may change the rows of {table} in which "
-                    f"{lookup.field.name} is looked up, so a record could miss what an earlier one wrote.",
-                    hint,
-                )
-
-
-@contextmanager
-def keeping_rows(connection: Connection, lookups: list[LookupTable]) -> Iterator[None]:
-    """Raises, in the transaction, for what no plan can see: the work of a trigger or a called function."""
-    tables = {table.oid: table.name for lookup in lookups for table in lookup.sources}
-    before = catalog.rows_added_or_removed(connection, tables) if tables else {}
-    yield
-    for oid, rows in catalog.rows_added_or_removed(connection, tables).items() if tables else ():
-        if rows != before[oid]:
-            raise FtranError(
-                Code.SETUP_FAULT,
-                f"A trigger, a cascade or a script adds or removes rows of {tables[oid]}, which a lookup "
-                "reads, so a record could miss what an earlier one wrote.",
-                _DO_IT_IN_SQL,
-            )
-
-
-def _dangers(
-    service: Service, target: Target | None, text: str, declared: set[str], table: str, columns: set[str]
-) -> Iterator[str]:
-    """A hint for each way in which the service may add or remove the table's rows, or change the columns."""
-    bare = table.rpartition(".")[2].strip('"').lower()
-    if table in declared or any(_assigns(text, bare, column.lower()) for column in columns):
-        yield _DO_IT_IN_SQL
-    if target and target.table.name == table:
-        if service.kind != "update" or any(column.name in columns for column in target.updated):
-            yield _DO_IT_IN_SQL
-    elif service.writes is None and (service.kind == "python" or mentions(text, bare)):
-        yield (
-            "If it does not, list the tables to which it adds rows, or from which it removes them: "
-            f'writes = ["table"], or writes = []. Otherwise: {_DO_IT_IN_SQL}'
+def unless_applied(
+    connection: Connection, lookups: list[LookupTable], records: pl.DataFrame, parsed: Mapping[str, Parsed]
+) -> dict[str, Parsed]:
+    """The fields that are looked up. A record that was applied keeps what it was applied with."""
+    if not lookups or LOOKED_UP not in records.columns:
+        return {name: one.parsed for name, one in look_up(connection, lookups, parsed).items()}
+    if (was_applied := records[LOOKED_UP].is_not_null()).all():
+        return {}
+    return {
+        name: Parsed(
+            parsed[name].text.zip_with(was_applied, now.parsed.text),
+            parsed[name].value.zip_with(was_applied, now.parsed.value),
         )
+        for name, now in look_up(connection, lookups, parsed).items()
+    }
 
 
-def _assigns(script: str, table: str, column: str) -> bool:
-    """`writes` says nothing of a script's updates."""
-    statement = rf'\b(?:update|into)\s+(?:only\s+)?(?:\S+\.)?"?{re.escape(table)}\b[^;]*?'
-    assignment = rf'(?:\bset\b|,)[\s(]*"?{re.escape(column)}\b"?(?:[\w\s,"]*\))?\s*=(?!>)'
-    return bool(re.search(statement + assignment, script))
+def noted(records: pl.DataFrame, applied: pl.DataFrame, request_type: RequestType) -> pl.DataFrame:
+    """With what the lookups gave for the applied ones, by which retries and undos later know their keys."""
+    values = json_text.object_of({name: pl.col(name) for name in request_type.looked_up_names})
+    kept = applied.select(RECORD_NO, values.alias(LOOKED_UP))
+    return records.join(kept, RECORD_NO, how="left", maintain_order="left")

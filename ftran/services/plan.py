@@ -15,7 +15,7 @@ from ftran.records.column_rules import fit_rules, needed_by, not_clearable
 from ftran.records.keys import Key
 from ftran.records.rules import Rule
 from ftran.records.validation import Requirements
-from ftran.services.lookups import LookupTable, require_unchanged
+from ftran.services.lookups import ChangingTables, LookupTable
 from ftran.services.staging import Reference
 from ftran.services.target import SnapshotTarget, Target, bind
 from ftran.store import catalog
@@ -52,6 +52,7 @@ class Plan:
     zoned: set[str]
     can_defer: bool
     snapshot: SnapshotTarget | None
+    changing: ChangingTables | None = None
 
     @classmethod
     def make(cls, connection: Connection, request_type: RequestType) -> "Plan":
@@ -73,10 +74,7 @@ class Plan:
         sought = (use for one in LookupTable.of_type(connection, request_type) for use in one.uses)
         uses += [(name, column) for name, column in sought if name not in written]
         request_type = _typed_by_columns(request_type, uses)
-        by_number = {target.number: target for target in targets}
         lookups = LookupTable.of_type(connection, request_type)  # Anew, now that their fields are typed.
-        for lookup in lookups:
-            require_unchanged(connection, lookup, request_type, by_number)
         references = {
             name: Reference(request_type.field(name), reference.table, reference.column)
             for name, reference in references.items()
@@ -100,7 +98,7 @@ class Plan:
         )
         return cls(
             request_type,
-            by_number,
+            {target.number: target for target in targets},
             references,
             lookups,
             _requirements_of(request_type, targets, early),

@@ -23,7 +23,7 @@ def target_for_copy(plan: Plan) -> Target | None:
         return None
     if target.looks_up or target.service.when or plan.late_references or plan.order.singly:
         return None
-    if any(constraints.open_keys(target, plan)):
+    if plan.changing or any(constraints.open_keys(target, plan)):
         return None
     if not target.table.takes_copy or target.table.has_triggers:
         return None

@@ -26,6 +26,7 @@ _SQL_TYPES: dict[FieldType, str] = {
     "boolean": "boolean",
 }
 
+_FEW_RECORDS = 16
 _UUID = "^[0-9a-f]{8}(-?[0-9a-f]{4}){4}[0-9a-f]{8}$"
 
 
@@ -63,7 +64,7 @@ def create(connection: Connection, request_type: RequestType, zoned: Collection[
 
 
 def load(connection: Connection, records: pl.DataFrame, *, analyze: bool) -> None:
-    connection.execute(_SQL["clear"])
+    connection.execute(_SQL["clear" if records.height > _FEW_RECORDS else "clear_few"])
     frames.copy_into(connection, TABLE, records.rename({RECORD_NO: "record_no"}).rename(str.lower))
     if analyze:
         connection.execute(_SQL["analyze"])

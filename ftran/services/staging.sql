@@ -40,6 +40,10 @@ CREATE TEMP TABLE records AS SELECT {columns} FROM pg_temp.ftran_records WITH NO
 -- name: clear
 TRUNCATE pg_temp.ftran_staged
 
+-- name: clear_few
+-- Each TRUNCATE makes new files, which stay until the transaction ends.
+DELETE FROM pg_temp.ftran_staged
+
 -- name: analyze
 -- A small sample is enough to keep a script's joins from being planned for one row.
 SET LOCAL default_statistics_target = 5; ANALYZE pg_temp.ftran_staged; RESET default_statistics_target

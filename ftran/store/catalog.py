@@ -194,6 +194,8 @@ class BaseTable(NamedTuple):
     oid: int
     name: str
     columns: set[str]
+    definition: str | None
+    """Of a view."""
 
 
 class Table(msgspec.Struct, frozen=True):
@@ -290,14 +292,18 @@ def foreign_keys(connection: Connection, tables: Sequence[Table]) -> list[Foreig
 def read_through(connection: Connection, table: Table, columns: list[str]) -> list[BaseTable]:
     """The table with those columns, and each that holds its rows: behind a view, or as a partition."""
     found: dict[int, BaseTable] = {}
-    for oid, name, read in connection.execute(_SQL["read_through"], {"table": table.oid, "columns": columns}):
-        found.setdefault(oid, BaseTable(oid, name, set())).columns.update(read)
+    rows = connection.execute(_SQL["read_through"], {"table": table.oid, "columns": columns})
+    for oid, name, read, definition in rows:
+        found.setdefault(oid, BaseTable(oid, name, set(), definition)).columns.update(read)
     return list(found.values())
 
 
-def rows_added_or_removed(connection: Connection, oids: Collection[int]) -> dict[int, int]:
-    """By this session. Only two counts of one transaction can be compared."""
-    return dict(connection.execute(_SQL["rows_added_or_removed"], [list(oids)]).fetchall())
+def rows_written(connection: Connection, oids: Collection[int]) -> tuple[int, int, int] | None:
+    """Inserted, updated and deleted by this session, or None where the server does not count.
+
+    Only two counts of one transaction can be compared.
+    """
+    return connection.execute(_SQL["rows_written"], [list(oids)]).fetchone()
 
 
 def unique_expressions(connection: Connection, table: Table) -> list[tuple[str, list[str], str]]:

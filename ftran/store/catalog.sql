@@ -135,8 +135,10 @@ SELECT EXISTS (
     SELECT FROM pg_trigger JOIN pg_class AS c ON c.oid = tgrelid JOIN pg_namespace AS n ON n.oid = relnamespace
      WHERE tgdeferrable AND nspname <> 'ftran')
 
--- name: rows_added_or_removed
-SELECT oid, pg_stat_get_xact_tuples_inserted(oid) + pg_stat_get_xact_tuples_deleted(oid) FROM unnest(%s::oid[]) AS oid
+-- name: rows_written
+SELECT sum(pg_stat_get_xact_tuples_inserted(oid)), sum(pg_stat_get_xact_tuples_updated(oid)),
+       sum(pg_stat_get_xact_tuples_deleted(oid))
+  FROM unnest(%s::oid[]) AS oid HAVING current_setting('track_counts')::boolean
 
 -- name: read_through
 -- A view's rule depends on each column that it reads, or else on the bare table.
@@ -151,5 +153,5 @@ WITH RECURSIVE sources (oid, columns) AS (
         UNION ALL SELECT inhrelid, sources.columns FROM pg_inherits WHERE inhparent = sources.oid
     ) AS source
 )
-SELECT oid, oid::regclass::text, columns::text[] FROM sources
-UNION ALL SELECT relid::oid, relid::regclass::text, columns::text[] FROM sources, pg_partition_ancestors(oid)
+SELECT oid, oid::regclass::text, columns::text[], pg_get_viewdef(oid) FROM sources
+UNION ALL SELECT relid::oid, relid::regclass::text, columns::text[], NULL FROM sources, pg_partition_ancestors(oid)

@@ -28,7 +28,8 @@ ROW_SCHEMA = {
     "retry_count": pl.Int32,
     "corrected_by": pl.Int64,
     **dict.fromkeys(
-        ("ignored_by", "error_field", "error_message", "errors", "request", "as_written"), pl.String
+        ("ignored_by", "error_field", "error_message", "errors", "request", "as_written", "looked_up"),
+        pl.String,
     ),
 }
 

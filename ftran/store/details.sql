@@ -5,7 +5,7 @@ AND status = ANY(%(statuses)s::ftran.record_status[]) {narrow}
 
 -- name: columns
 record_no, line, status::text, retry_count, corrected_by, ignored_by,
-error_field, error_message, errors::text, request, as_written
+error_field, error_message, errors::text, request, as_written, looked_up
 
 -- name: mark
 -- A change of status names the status that it expects, so a second one changes nothing.

@@ -1,10 +1,12 @@
 """Fields whose values come from a table."""
 
+import random
+
 import pytest
 
 from tests.recovery.backups import post
 from tests.secrecy.people import hidden, secrecy
-from tests.services.feeds import assert_setup_fault, causes, define, feed
+from tests.services.feeds import causes, define, feed
 
 TABLES = """
 CREATE TABLE account (account_id int PRIMARY KEY, ext_ref text, balance int, owner text);
@@ -46,7 +48,7 @@ def test_one_row_gives_its_value_none_gives_null_and_several_fail(site, receipts
     feed(site, NAMES, "B,1", "TWICE,2", f"{odd},3", ",4", "A,5", "B,6", "A\0,7")
     assert receipts() == [("B", 2), (odd, None), (None, None), ("A", 1), ("B", 2)]
     assert causes(site) == {2: ("account_id", "SEVERAL_MATCHES"), 7: ("reference", "INVALID_VALUE")}
-    assert site.records()[0]["fields"] == {"reference": "B", "amount": "1"}
+    assert site.records()[0]["fields"] == {"reference": "B", "amount": "1", "account_id": "2"}
 
 
 def test_a_default_stands_in_for_no_row_but_not_for_several(site, receipts):
@@ -89,7 +91,7 @@ def test_a_retry_does_not_overwrite_a_later_record_that_found_the_same_key(site,
     define(site, fields(table="alias"), SET_BALANCE)
     feed(site, NAMES, "late,1")
     feed(site, NAMES, "a,2")
-    site.sql("INSERT INTO alias VALUES ('late', 1)")
+    site.sql("INSERT INTO alias VALUES ('late', 1); UPDATE alias SET account_id = 2 WHERE ext_ref = 'a'")
     retry(site, 1)
     assert causes(site)[1][1] == "SUPERSEDED"
     assert site.sql("SELECT balance FROM account WHERE account_id = 1") == [(2,)]
@@ -101,6 +103,7 @@ def test_an_undo_sees_a_later_record_that_found_the_same_key(site, receipts):
     define(site, fields(table="alias"), SET_BALANCE, top='overlap = "allow"')
     feed(site, NAMES, "a,1")
     feed(site, NAMES, "aa,1")
+    site.sql("DELETE FROM alias")
     assert "UNDO_CONFLICT" in site.ftran("undo", 1, "--yes").output
 
 
@@ -151,38 +154,107 @@ def test_a_secret_column_stays_secret_where_its_value_is_put(site, receipts):
     assert ("receipt" in plan.output, "Ann" in plan.output) == (True, False)
 
 
-def test_check_refuses_a_type_whose_own_services_change_what_it_looks_up(site, receipts):
-    writes = f"{SCRIPT}, writes = []"
-    credit = "UPDATE account AS a SET balance = 1 FROM records AS r WHERE a.account_id = r.account_id"
-    for table, service, script, is_refused in (
-        ("account", SET_BALANCE, "", False),
-        ("open_account", SET_BALANCE, "", False),
-        ("account", SET_BALANCE.replace("update", "upsert"), "", True),
-        ("account", SET_BALANCE.replace('balance = "amount"', 'ext_ref = "reference"'), "", True),
-        ("open_account", SET_BALANCE.replace("balance", "owner"), "", True),
-        ("open_account", 'kind = "delete", table = "account"', "", True),
-        ("account", SCRIPT, "INSERT INTO receipt (account_id) SELECT account_id FROM records", False),
-        ("account", SCRIPT, credit, True),
-        ("account", writes, credit, False),
-        ("account", writes, "UPDATE public.account SET balance = 0, ext_ref = NULL", True),
-        ("account", f'{SCRIPT}, writes = ["account"]', "SELECT 1 WHERE false", True),
-        ("account", 'kind = "python", function = "json:dumps"', "", True),
-        ("account", 'kind = "python", function = "json:dumps", writes = []', "", False),
+@pytest.mark.parametrize("kind", ["sensitive", "encrypted"])
+def test_a_secret_that_is_looked_up_is_hidden_from_the_portal_and_from_plans(
+    site, receipts, portal, keyring, kind
+):
+    site.configure(f"gnupg_home = '{keyring.folder}'")
+    site.sql("ALTER TABLE receipt ADD payer text")
+    sensitive, encryption = (str(kind == one).lower() for one in ("sensitive", "encrypted"))
+    site.request_type(
+        f'fields = [{{ name = "account_id" }}, {{ name = "owner", sensitive = {sensitive} }}]\n'
+        f'services = [{{ kind = "update", table = "account" }}]\nfile.encryption = {encryption}',
+        "OWNERS",
+    )
+    content = b"account_id,owner\n1,SECRET\n"
+    site.drop("o.csv", keyring.encrypt(content) if kind == "encrypted" else content)
+    assert site.run(code="OWNERS").counts == (1, 0, 0, 0)
+    payer = account_id().replace('take = "account_id"', 'take = "owner"').replace("account_id", "payer")
+    define(site, ["reference", "amount", payer], f'{INSERT}, entity = "payer"', top="service_logs = true")
+    site.drop("a.csv", f"{NAMES}\nA,1\n")
+    said = site.ftran("plan", "--request-type", "T", "--file-path", "@SHARED_DIR/in").output
+    file_id = site.run().file["file_id"]
+    assert site.sql("SELECT entity FROM ftran.file_request_dtl_service") == [("SECRET",)]
+    portal.add_user("clerk", "viewer", request_types=["T"])
+    portal.add_user("chief", "viewer")
+    page = f"/files/{file_id}/records/1"
+    said += portal.client("clerk").get(page).raise_for_status().text
+    said += portal.api("clerk").get(f"/api/files/{file_id}/records").raise_for_status().text
+    assert "receipt" in said and "SECRET" not in said
+    assert ("SECRET" in portal.client("chief").get(page).text) == (kind == "encrypted")
+
+
+def test_only_a_type_that_may_change_what_it_looks_up_gives_up_its_threads(site, receipts):
+    site.sql("""CREATE FUNCTION id_of(text) RETURNS int LANGUAGE sql
+            AS 'SELECT min(account_id) FROM receipt WHERE reference = $1';
+        CREATE VIEW by_function AS SELECT ext_ref, id_of(ext_ref) AS account_id FROM alias""")
+    for table, service, script, changed in (
+        ("account", INSERT, "", None),
+        ("open_account", SET_BALANCE, "", None),
+        ("account", SCRIPT, "INSERT INTO receipt (account_id) SELECT account_id FROM records", None),
+        ("account", SET_BALANCE.replace("update", "upsert"), "", "account"),
+        ("open_account", SET_BALANCE.replace("balance", "owner"), "", "account"),
+        ("account", SCRIPT, "DELETE FROM open_account", "account"),
+        ("account", 'kind = "python", function = "json:dumps"', "", "account"),
+        ("by_function", INSERT, "", "receipt"),
     ):
-        define(site, fields(table=table), service, top='key = ["account_id"]', s=script)
+        define(site, fields(table=table), service, top='key = ["reference"]', s=script)
         done = site.ftran("check")
-        assert (bool(done.exit), "may change the rows of account" in done.output) == (is_refused,) * 2, (
-            service
-        )
+        assert done.exit == 0, done.output
+        assert f"may change {changed}," in done.output if changed else "may change" not in done.output
 
 
-def test_a_trigger_that_adds_a_row_to_the_table_stops_the_run(site, receipts):
-    site.sql("""CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql
-            AS 'BEGIN INSERT INTO alias VALUES (NEW.reference, 1) ON CONFLICT DO NOTHING; RETURN NEW; END';
-        CREATE TRIGGER f AFTER INSERT ON receipt FOR EACH ROW EXECUTE FUNCTION f()""")
-    define(site, fields(table="alias"), INSERT)
-    assert_setup_fault(feed(site, NAMES, "new,1", "new,2"), "adds or removes rows of alias")
-    assert receipts() == []
+MOVES = """
+CREATE TABLE move (amount int CHECK (amount <> 7), reference text, action text, account_id int);
+CREATE FUNCTION moved() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    IF NEW.action = 'add' THEN INSERT INTO account VALUES (100 + NEW.amount, NEW.reference); END IF;
+    IF NEW.action = 'drop' THEN DELETE FROM account WHERE account_id = NEW.account_id; END IF;
+    IF NEW.action = 'swap' THEN UPDATE account SET ext_ref = translate(ext_ref, 'AB', 'BA'); END IF;
+    RETURN NEW;
+END $$;
+CREATE TRIGGER moved BEFORE INSERT ON move FOR EACH ROW EXECUTE FUNCTION moved()"""
+
+
+@pytest.mark.parametrize("actions", [["add"], ["swap"], ["add", "drop", "swap"]])
+def test_each_record_finds_what_those_before_it_left_whatever_the_unit(site, receipts, actions):
+    site.sql(MOVES)
+    site.configure(f"unit_records = {9 if len(actions) > 1 else 50}")
+    dice = random.Random(len(actions[0]))
+    rows = [(dice.choice("ABCDEF"), number, dice.choice([*actions, "", ""])) for number in range(30)]
+    accounts, expected = {1: "A", 2: "B"}, []
+    for reference, amount, action in rows:
+        found = [number for number, known in accounts.items() if known == reference]
+        if len(found) > 1 or amount == 7:
+            continue
+        expected.append((amount, *(found or [None])))
+        if action == "add":
+            accounts[100 + amount] = reference
+        elif action == "drop" and found:
+            del accounts[found[0]]
+        elif action == "swap":
+            accounts = {number: {"A": "B", "B": "A"}.get(one, one) for number, one in accounts.items()}
+    define(site, [*fields(), "action"], 'kind = "insert", table = "move"')
+    feed(site, f"{NAMES},action", *(",".join(map(str, row)) for row in rows), flags=("--threads", 3))
+    assert site.sql("SELECT amount, account_id FROM move ORDER BY amount") == expected
+    applied = [one["fields"] for one in site.records() if one["status"] == "PROCESSED"]
+    assert [one["account_id"] and int(one["account_id"]) for one in applied] == [one for _, one in expected]
+
+
+@pytest.mark.parametrize("top", ["max_errors = 0\nskip_duplicates = true", "atomic = true"])
+def test_a_record_finds_a_parent_that_the_same_file_added(site, top):
+    site.sql("CREATE TABLE node (id serial, code text, parent_id int); INSERT INTO node VALUES (0, 'n0')")
+    site.configure("unit_records = 8")
+    lookup = 'required = true, lookup = { table = "node", match = { code = "parent" }, take = "id" }'
+    define(
+        site, ["code", "parent", f'name = "parent_id", {lookup}'], 'kind = "insert", table = "node"', top=top
+    )
+    site.drop("a.csv", "code,parent\n" + "".join(f"n{n},n{n // 2}\n" for n in range(1, 21)))
+    assert "20 inserted" in site.ftran("plan", "--request-type", "T", "--file-path", "@SHARED_DIR/in").output
+    assert site.run().counts == (20, 0, 0, 0)
+    pairs = site.sql(
+        "SELECT a.code, b.code FROM node AS a JOIN node AS b ON b.id = a.parent_id ORDER BY a.id"
+    )
+    assert pairs == [(f"n{n}", f"n{n // 2}") for n in range(1, 21)]
 
 
 @pytest.mark.parametrize(

@@ -145,7 +145,6 @@ def report(user: User, engine: Engine, file_id: int, record_no: int) -> RecordRe
     if not 0 < record_no <= file.total:
         raise FtranError(Code.NOT_FOUND, f"{file} has no record {record_no}.", f"It has {file.total:,}.")
     quoting = Masking(user, engine).quoting(file)
-    hidden = quoting.sensitive_fields
     rows = _rows(engine, file, range(record_no, record_no + 1), list(details.STATUSES), 1)
     if rows.is_empty():
         message = f"Record {record_no} of {file} is waiting to be tried."
@@ -154,6 +153,7 @@ def report(user: User, engine: Engine, file_id: int, record_no: int) -> RecordRe
     connection, which = engine.connection, {"file_id": file_id, "record_no": record_no}
     shown = {value for value in record.values.values() if value != MASK}
     request_type = files.request_type(connection, file)
+    hidden = quoting.sensitive_fields or quoting.hidden_lookups(request_type)
     return RecordReport(
         record,
         [StatusChange(*row) for row in connection.execute(SQL["trail"], which, prepare=False)],
@@ -190,8 +190,9 @@ def _records_of(engine: Engine, file: File, rows: pl.DataFrame, quoting: Quoting
     request_type, layout = files.request_type(engine.connection, file), Layout.stored(file.layout)
     # With those that a feed's values add.
     hidden = {*quoting.sensitive_fields, *(field.name for field in request_type.fields if field.sensitive)}
+    unseen = {*hidden, *quoting.hidden_lookups(request_type)}
     frame = request.decode(rows, layout)
-    parsed = Transform(request_type, layout, file.constants).values(frame, request_type.sent_names)
+    parsed = Transform(request_type, layout, file.constants).values(frame)
     texts = pl.DataFrame({name: values.text for name, values in parsed.items()}).to_dicts()
     columns = {field.name: column_name(field) for field in request_type.fields}
     own = frame.select(FAULT, RECORD_NO, LINE, STATUS, RETRY_COUNT, "corrected_by", "ignored_by").rows()
@@ -205,7 +206,7 @@ def _records_of(engine: Engine, file: File, rows: pl.DataFrame, quoting: Quoting
             Reason(name := one["field"], name and columns.get(name, name), one["code"], _words(one))
             for one in its_causes
         ]
-        shown = {name: masked(text) if hides_all or name in hidden else text for name, text in values.items()}
+        shown = {name: masked(text) if hides_all or name in unseen else text for name, text in values.items()}
         records.append(Record(record_no, line, status, retries, corrected_by, ignored_by, reasons, shown))
     return records
 

@@ -10,9 +10,13 @@ import msgspec
 
 from ftran.config import toml
 from ftran.config.request_type import RequestType, TypeSource
-from ftran.config.settings import SETTING_NAMES, Feed, Sections, Settings, take_overrides
+from ftran.config.settings import SETTING_NAMES, Feed, Origin, Sections, Settings, take_overrides
 from ftran.config.toml import Mistake, Model
 from ftran.errors import Code, FtranError
+
+
+_SFTP_KEYS = ("key_file", "key_passphrase_file", "password_file", "max_requests")
+_S3_KEYS = ("endpoint", "region", "profile", "access_key_id", "secret_access_key_file", "ca_file", "use_proxy")
 
 
 class DatabaseSettings(Model, frozen=True, kw_only=True):
@@ -29,6 +33,26 @@ class LocationConfig(Model, frozen=True, kw_only=True):
     max_requests: Annotated[int, msgspec.Meta(gt=0)] | None = None
     trust_times: bool = True
     read_only: bool = False
+    endpoint: Origin | None = None
+    region: Annotated[str, toml.shaped(r"^[A-Za-z0-9-]+\Z", "a region, such as eu-west-2")] | None = None
+    profile: str | None = None
+    access_key_id: str | None = None
+    secret_access_key_file: str | None = None
+    ca_file: str | None = None
+    use_proxy: bool = False
+
+    @property
+    def is_s3(self) -> bool:
+        return self.url.startswith("s3://")
+
+    def check(self, key: str) -> None:
+        for name in _SFTP_KEYS if self.is_s3 else _S3_KEYS:
+            if getattr(self, name):
+                kind = "sftp" if self.is_s3 else "s3"
+                raise Mistake(f"{key}.{name} is only for a url that begins with {kind}://.", "Take it out.")
+        if bool(self.access_key_id) != bool(self.secret_access_key_file):
+            message = f"{key} has only one of access_key_id and secret_access_key_file."
+            raise Mistake(message, "Give both, or neither.")
 
 
 class _Written(Sections, frozen=True, kw_only=True):
@@ -62,6 +86,8 @@ class Home(Sections, frozen=True, kw_only=True):
             }
             for name, feed in feeds.items():
                 feed.check(f"feeds.{name}")
+            for name, location in written.locations.items():
+                location.check(f"locations.{name}")
             written.alerts.require_server(written.mail)
             if "INSTALL_DIR" in written.locations:
                 raise Mistake("locations.INSTALL_DIR is always the home.", "Give the location another name.")

@@ -152,7 +152,7 @@ class Poller:
     def _updated(self, folder: Folder, entry: Entry, by_name: dict[str, Entry], now: float) -> _Seen:
         sidecar = find_sidecar(by_name.get, entry.name, CHECKSUM_SUFFIX)
         if (old := self._seen.get(entry.name)) is None:
-            age = 0 if folder.storage.remote else max(0, time.time() - entry.modified)
+            age = folder.known_age(entry, awaits_checksum=self._settings.validate_checksum)
             return _Seen(entry, sidecar, now, now, age)
         if (old.entry, old.sidecar) == (entry, sidecar):
             return old

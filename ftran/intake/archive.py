@@ -16,7 +16,7 @@ from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
 from ftran.intake.downloads import Download, Downloads, State
 from ftran.intake.locations.folder import Folder, Location, Locations
-from ftran.intake.locations.storage import Entry, LocalStorage, stamped_size
+from ftran.intake.locations.storage import Entry, LocalStorage, ReplacedError, stamped_size
 from ftran.intake.names import CHECKSUM_SUFFIX, find_sidecar, sidecars_of
 
 _REHASH_BYTES = 2**23  # An SFTP time is in whole seconds, in which this much can easily be rewritten.
@@ -159,7 +159,8 @@ class _Move:
         return sha256_of(start_of(slot.blocks(self._name), size)) == self._sha256
 
     def _is_unchanged(self, entry: Entry) -> bool:
-        is_coarse = entry.is_vague or (self._folder.storage.remote and (entry.size or 0) <= _REHASH_BYTES)
+        goes_by_time = self._folder.storage.remote and not self._folder.is_in_bucket
+        is_coarse = entry.is_vague or (goes_by_time and (entry.size or 0) <= _REHASH_BYTES)
         if self._sha256 is None or not is_coarse or (self._stays and self._copies):
             return True
         # With a copy, a read is known not to consume it.
@@ -244,20 +245,21 @@ class _Move:
     def _transfer(self, entry: Entry, sha256: str | None, slot: Folder, *, keep: bool) -> bool:
         """False if the file has changed, and so stays."""
         folder = self._folder
-        with folder.explaining(Code.SETUP_FAULT, f"move {entry.name} out of"):
+        with folder.explaining(Code.SETUP_FAULT, f"move {entry.name} out of"), suppress(ReplacedError):
             if folder.location is slot.location and (slot is self._new_slot or not slot.stat(entry.name)):
                 if folder.stat(entry.name) != entry:
                     return False
-                if _renamed(folder, entry.name, slot, entry.name):
+                if _renamed(folder, entry, slot, entry.name):
                     return True
             if not self._copy(entry, sha256, slot) or (now := folder.stat(entry.name)) not in (entry, None):
                 return False
             if now and not self._stays:
                 if keep:
-                    self._stays = not _renamed(folder, entry.name, folder, self._original.hidden_name)
+                    self._stays = not _renamed(folder, entry, folder, self._original.hidden_name)
                 else:
-                    folder.storage.remove(folder.path / entry.name)
+                    folder.storage.remove(folder.path / entry.name, now)
             return True
+        return False
 
     def _copy(self, entry: Entry, sha256: str | None, slot: Folder) -> bool:
         """False if the file has changed."""
@@ -292,14 +294,12 @@ def put_checked(slot: Folder, name: str, blocks: Generator[bytes, None, None], m
             sent.update(block)
             yield block
 
-    with (
-        closing(blocks),
-        slot.explaining(Code.SETUP_FAULT, f"write {name} to"),
-        slot.draft(name, hashed(), stat.S_IMODE(mode) & 0o666 | 0o600) as draft,
-    ):
+    def read_back(draft: str) -> None:
         if sha256_of(slot.blocks(draft)) != sent.hexdigest():
             raise OSError(errno.EIO, "the copy differs from the original")
-        slot.storage.rename(slot.path / draft, slot.path / name, replace=False)
+
+    with closing(blocks), slot.explaining(Code.SETUP_FAULT, f"write {name} to"):
+        slot.write(name, hashed(), replace=False, mode=stat.S_IMODE(mode) & 0o666 | 0o600, check_draft=read_back)
 
 
 def sha256_of(blocks: Generator[bytes, None, None]) -> str:
@@ -317,9 +317,9 @@ def start_of(blocks: Generator[bytes, None, None], size: int) -> Generator[bytes
             size -= len(block)
 
 
-def _renamed(folder: Folder, name: str, other: Folder, new_name: str) -> bool:
+def _renamed(folder: Folder, entry: Entry, other: Folder, new_name: str) -> bool:
     try:
-        folder.storage.rename(folder.path / name, other.path / new_name, replace=False)
+        folder.storage.rename(folder.path / entry.name, other.path / new_name, replace=False, seen=entry)
     except OSError as error:
         if error.errno not in _NO_RENAME or (error.errno == errno.EACCES and not folder.storage.remote):
             raise

@@ -26,6 +26,7 @@ from ftran.intake.names import CHECKSUM_SUFFIX, FileName, sidecar_names, split_n
 from ftran.store.database import Connection
 
 _UNFINISHED = (".part", ".filepart", ".partial", ".tmp")
+_NAME_BYTES = 255
 _ORDINARY = (stat.S_IFREG, stat.S_IFDIR)
 _ENCRYPTION_HINT = "is encrypted, but encryption is off. Set encryption = true to take it."
 
@@ -58,7 +59,7 @@ def choose(
             if replace(wanted, encryption=True).fits(other)
             else f"Have the file renamed, or set extension under [file] in {request_type.file_name}.",
         )
-    return [one for one in fitting if _printable(one.name) == one.name and wanted.has_marker(one.name, names)]
+    return [one for one in fitting if not _name_fault(one.name) and wanted.has_marker(one.name, names)]
 
 
 def left_alone(
@@ -107,8 +108,8 @@ def _why_not_yet(
         )
     if not stat.S_ISREG(entry.mode):
         return "NOT_A_FILE", "is a link or a special file. Only regular files are read."
-    if _printable(name) != name:
-        return "BAD_NAME", "is left alone: its name is not UTF-8."
+    if fault := _name_fault(name):
+        return "BAD_NAME", f"is left alone: its name is {fault}."
     if other_feed:
         return "TWO_FEEDS", f"would be taken by the feed {other_feed} too, so neither takes it."
     if not wanted.has_marker(name, names):
@@ -246,8 +247,8 @@ def _no_file_hint(
     def first_of(other: Wanted) -> str | None:
         return _first(filter(other.fits, files))
 
-    if name := _first(name for name in files if wanted.fits(name) and _printable(name) != name):
-        return f"The name {name} is not UTF-8. Rename the file."
+    if name := next((name for name in files if wanted.fits(name) and _name_fault(name)), None):
+        return f"The name {_printable(name)} is {_name_fault(name)}. Rename the file."
     if name := _first(name for name in files if wanted.fits(name) and not wanted.has_marker(name, {*files})):
         return f"{name} waits for the sender's marker {name}{wanted.ready_suffix}."
     if files_stay and (name := first_of(wanted)):
@@ -285,6 +286,13 @@ def _no_file_hint(
 
 def _first(names: Iterable[str]) -> str | None:
     return next(map(_printable, names), None)
+
+
+def _name_fault(name: str) -> str | None:
+    if _printable(name) != name:
+        return "not UTF-8"
+    # A server may allow a longer one, but the private copy is named after it.
+    return f"over {_NAME_BYTES} bytes long" if len(name.encode()) > _NAME_BYTES else None
 
 
 def _printable(name: str) -> str:

@@ -149,9 +149,10 @@ class _Watch:
 
     def _known_age(self, entry: Entry, sidecar: Entry | None) -> float:
         # A copy can keep its old time, so a checksum that is due gets a real wait to follow its file.
-        if self._folder.storage.remote or (self._settings.validate_checksum and sidecar is None):
+        is_due = self._settings.validate_checksum
+        if is_due and sidecar is None:
             return 0
-        return max(0, time.time() - max(entry.modified, sidecar.modified if sidecar else 0))
+        return min(self._folder.known_age(one, awaits_checksum=is_due) for one in (entry, sidecar) if one)
 
     def _announce(self, state: _State) -> None:
         cut_short = bool(state.cut_short)
@@ -190,7 +191,7 @@ def may_be_cut_short(
     It fetches the file, so ask only once that has settled.
     """
     request_type = request_type.for_file(entry.name)
-    if type_proves_end(request_type, settings):
+    if downloads.folder.is_in_bucket or type_proves_end(request_type, settings):
         return False
     download = downloads.fetch(entry, settings)
     if download.state == State.CONSUMED:

@@ -36,8 +36,9 @@ def original_of(file: File, locations: Locations) -> Original:
 
 def may_grow(connection: Connection, file: File, original: Original, settings: Settings) -> bool:
     """A file that was refused has no proof either: the lack of its end may be why."""
-    # A marker that stays in the folder may be that of an earlier file.
-    if not file.sha256 or (settings.ready_suffix and takes_files_away(original.folder, settings)):
+    # A marker that stays in the folder may be that of an earlier file, and an object that stays be replaced.
+    is_finished = settings.ready_suffix or original.folder.is_in_bucket
+    if not file.sha256 or (is_finished and takes_files_away(original.folder, settings)):
         return False
     copies = [one for one in Downloads(original.folder).of(original.name) if one.sha256 == file.sha256]
     if any(one.state == State.CONSUMED for one in copies):

@@ -238,11 +238,8 @@ class Journal:
                 yield sealed if part_no else in_clear + sealed
 
         folder.make(Code.ARCHIVE_FAILED)
-        with (
-            folder.explaining(Code.ARCHIVE_FAILED, "write a manifest to"),
-            folder.draft(name, lines()) as draft,
-        ):
-            folder.storage.rename(folder.path / draft, folder.path / name, replace=False)
+        with folder.explaining(Code.ARCHIVE_FAILED, "write a manifest to"):
+            folder.write(name, lines(), replace=False)
         return True
 
     def read(self, number: int) -> JournalEntry:

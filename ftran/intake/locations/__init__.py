@@ -1,1 +1,1 @@
-"""Where files are: a local folder or an SFTP server."""
+"""Where files are: a local folder, an SFTP server or an S3 bucket."""

@@ -1,11 +1,13 @@
-"""From a path as the user writes it to a folder in a location, local or on SFTP."""
+"""From a path as the user writes it to a folder in a location, local, on SFTP or on S3."""
 
 import errno
 import fnmatch
 import hashlib
+import math
 import os
 import posixpath
 import stat
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -16,7 +18,7 @@ from typing import IO, Self
 from ftran.config.home import Home
 from ftran.config.toml import naming, nearest
 from ftran.errors import NO_ROOM, Code, FtranError
-from ftran.intake.locations.storage import Address, Entry, LocalStorage, Storage
+from ftran.intake.locations.storage import Address, BucketStorage, Entry, LocalStorage, Storage, bucket_root
 
 _DRAFT = ".ftran-{}.part"
 _PROBE = ".ftran-check-{}"
@@ -50,6 +52,15 @@ class Folder:
     def storage(self) -> Storage:
         return self.location.storage
 
+    @property
+    def is_in_bucket(self) -> bool:
+        return isinstance(self.storage, BucketStorage)
+
+    @property
+    def address(self) -> str:
+        """As its own server knows it."""
+        return f"s3:/{self.path}" if self.is_in_bucket else str(self.path)
+
     def child(self, *names: str) -> "Folder":
         """With several names, each lies in the one before."""
         with self.explaining(Code.INVALID_PATH, "open"):
@@ -72,11 +83,12 @@ class Folder:
         """Raise unless it is a folder that can be listed and, if asked, written to."""
         with self.explaining(code, "open"):
             found = self._look(self.path)
-            if found is None:
+            # In a bucket, an empty folder and a missing one are the same.
+            if found is None and not self.is_in_bucket:
                 raise FtranError(
                     code, f"The folder {self} does not exist.", f"Check the path, or make {self.path}."
                 )
-            if not stat.S_ISDIR(found.mode):
+            if found and not stat.S_ISDIR(found.mode):
                 raise FtranError(code, f"{self} is not a folder.", "Give the folder's path alone.")
             self.storage.list(self.path)
         if writable:
@@ -137,7 +149,7 @@ class Folder:
         except OSError:
             self.make()
             return False
-        return True
+        return not self.is_in_bucket
 
     def listing(self) -> list[Entry]:
         """Everything in it, of any kind, by name."""
@@ -149,7 +161,7 @@ class Folder:
 
     def stat(self, name: str) -> Entry | None:
         with self.explaining(Code.SETUP_FAULT, f"look for {name} in"):
-            entry = self._look(self._path_of(name))
+            entry = self._look(self._path_of(name), is_file=True)
         return entry if entry and stat.S_ISREG(entry.mode) else None
 
     def blocks(self, name: str, *, just_seen: bool = False) -> Generator[bytes, None, None]:
@@ -171,16 +183,40 @@ class Folder:
     def is_being_written(self, name: str) -> bool:
         return self.storage.is_being_written(self.path / name)
 
+    def known_age(self, entry: Entry, *, awaits_checksum: bool) -> float:
+        """For how many seconds its sender is known to have left it alone."""
+        if self.is_in_bucket and not awaits_checksum:
+            return math.inf
+        return 0 if self.storage.remote else max(0, time.time() - entry.modified)
+
     def hint_for_changing(self, hint: str) -> str:
         """The hint for a file that does not hold still."""
         cure = f"If the server makes its times up, set trust_times = false for @{self.location.name}."
-        return f"{hint} {cure}" if self.storage.remote else hint
+        return f"{hint} {cure}" if self.storage.remote and not self.is_in_bucket else hint
 
     def put(self, name: str, stream: IO[bytes], code: Code = Code.SETUP_FAULT) -> None:
         """Write a file, or replace it. No reader sees a part of it."""
         blocks = iter(lambda: stream.read(2**20), b"")
-        with self.explaining(code, f"write {name} to"), self.draft(name, blocks) as draft:
-            self.storage.rename(self.path / draft, self._path_of(name), replace=True)
+        with self.explaining(code, f"write {name} to"):
+            self.write(name, blocks, replace=True)
+
+    def write(
+        self,
+        name: str,
+        blocks: Iterable[bytes],
+        *,
+        replace: bool,
+        mode: int = 0o666,
+        check_draft: Callable[[str], None] = lambda draft: None,
+    ) -> None:
+        """The file appears whole or not at all. A bucket needs no draft, and checks the bytes itself."""
+        if isinstance(self.storage, BucketStorage):
+            self.require_not_read_only(Code.SETUP_FAULT)
+            self.storage.write(self._path_of(name), blocks, replace=replace)
+            return
+        with self.draft(name, blocks, mode) as draft:
+            check_draft(draft)
+            self.storage.rename(self.path / draft, self._path_of(name), replace=replace)
 
     @contextmanager
     def draft(self, name: str, blocks: Iterable[bytes], mode: int = 0o666) -> Iterator[str]:
@@ -188,7 +224,7 @@ class Folder:
         self.require_not_read_only(Code.SETUP_FAULT)
         # The same name each time, so that a repeat clears what a kill left.
         path = self.path / _DRAFT.format(hashlib.sha256(os.fsencode(name)).hexdigest()[:16])
-        if self._look(path):
+        if self._look(path, is_file=True):
             self.storage.remove(path)
         try:
             self.storage.create(path, blocks, mode)
@@ -214,7 +250,9 @@ class Folder:
             yield
         except OSError as error:
             hint = f"Check {self.path}: that it is a folder, ftran's rights there, and the free space."
-            if error.errno in NO_ROOM:
+            if self.is_in_bucket:
+                hint = f"Check ftran's rights on {self.address}, and the location's region."
+            elif error.errno in NO_ROOM:
                 hint = f"Free some space on the disk of {self.path}."
             elif error.errno == errno.EROFS:
                 hint = f"Mount the disk of {self.path} for writing."
@@ -225,8 +263,10 @@ class Folder:
             raise OSError(errno.EINVAL, f"{name!r} is not a file's name")
         return self.path / name
 
-    def _look(self, path: PurePosixPath) -> Entry | None:
+    def _look(self, path: PurePosixPath, *, is_file: bool = False) -> Entry | None:
         try:
+            if is_file and isinstance(self.storage, BucketStorage):
+                return self.storage.stat_file(path)
             return self.storage.stat(path)
         except OSError as error:
             # OpenSSH reports a name that is too long as a bad message.
@@ -237,7 +277,7 @@ class Folder:
     def _missing(self) -> list[PurePosixPath]:
         """The folders that must be made for this one to exist, outermost first."""
         missing: list[PurePosixPath] = []
-        for path in (self.path, *self.path.parents):
+        for path in () if self.is_in_bucket else (self.path, *self.path.parents):
             if found := self._look(path):
                 if not stat.S_ISDIR(found.mode):
                     raise OSError(errno.ENOTDIR, f"{path} is not a folder")
@@ -311,8 +351,12 @@ class Locations:
         name, _, rest = path[1:].partition("/")
         if not path.startswith("@") or name in self._local or name not in self._home.locations:
             return str(self.folder(path, Code.INVALID_CONFIG).path)
+        config = self._home.locations[name]
         with naming("ftran.toml"):
-            address = Address.parse(name, self._home.locations[name].url)
+            if config.is_s3:
+                root = bucket_root(name, config.url)
+                return f"{(config.endpoint or 's3://').removesuffix('/')}{_normal(root / rest.lstrip('/'))}"
+            address = Address.parse(name, config.url)
         # With the user, since most servers show each login a tree of its own.
         return f"{address.user}@{address.known_as}:{_normal(PurePosixPath(address.path, rest.lstrip('/')))}"
 
@@ -332,6 +376,8 @@ class Locations:
         return Folder(self._local[_innermost(real, real_roots) or named], real)
 
     def _server(self, name: str) -> Location:
+        if name not in self._servers and self._home.locations[name].is_s3:
+            self._servers[name] = _bucket(name, self._home)
         if name not in self._servers:
             from ftran.intake.locations.sftp import SftpStorage
 
@@ -343,6 +389,19 @@ class Locations:
                 storage.close()
                 raise
         return self._servers[name]
+
+
+def _bucket(name: str, home: Home) -> Location:
+    config = home.locations[name]
+    with naming("ftran.toml"):
+        root = bucket_root(name, config.url)
+    try:
+        from ftran.intake.locations.s3 import S3Storage
+    except ModuleNotFoundError:
+        message = f"@{name} is on S3, and ftran was installed without its client for that."
+        hint = "Install the extra s3: in ftran's source folder, run `pip install '.[s3]'`."
+        raise FtranError(Code.SETUP_FAULT, message, hint) from None
+    return Location(name, root, S3Storage(name, root, home), home, config.read_only)
 
 
 def _normal(path: object) -> PurePosixPath:

@@ -66,7 +66,7 @@ class SftpStorage:
     def create(self, path: PurePosixPath, blocks: Iterable[bytes], mode: int) -> None:
         self._session().write_file(_bytes(path), blocks, mode)
 
-    def rename(self, old: PurePosixPath, new: PurePosixPath, *, replace: bool) -> None:
+    def rename(self, old: PurePosixPath, new: PurePosixPath, *, replace: bool, seen: Entry | None = None) -> None:
         session = self._session()
         if replace:
             if session.try_posix_rename(_bytes(old), _bytes(new)):
@@ -75,7 +75,7 @@ class SftpStorage:
                 self.remove(new)
         session.rename(_bytes(old), _bytes(new))
 
-    def remove(self, path: PurePosixPath) -> None:
+    def remove(self, path: PurePosixPath, seen: Entry | None = None) -> None:
         with self._telling_if_missing(path):
             self._session().remove(_bytes(path))
 

@@ -1,4 +1,4 @@
-"""What a kind of location must be able to do, a local one, and the address of one on SFTP.
+"""What a kind of location must be able to do, a local one, and the addresses of the others.
 
 `Folder` builds everything else on `Storage`.
 """
@@ -7,10 +7,12 @@ import errno
 import fcntl
 import getpass
 import os
+import re
 import signal
 import stat
 import sys
 import tempfile
+from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -25,7 +27,7 @@ _UNKNOWN = "-"
 
 _BLOCK_BYTES = 2**20
 
-_URL_HINT = "Write it as sftp://user@host:22/folder, or give a local folder."
+_URL_HINT = "Write it as sftp://user@host:22/folder or s3://bucket/prefix, or give a local folder."
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Entry:
     modified: float = field(default=0, compare=False)
     """By the location's clock."""
     mode: int = field(default=0, compare=False)
+    etag: str = field(default="", compare=False)
+    """In a bucket, what a request names so that it affects no later file."""
 
     @property
     def is_vague(self) -> bool:
@@ -66,6 +70,10 @@ def _marks(stamp: str) -> list[int | None]:
     return [None if mark == _UNKNOWN else int(mark) for mark in stamp.split(":")]
 
 
+class ReplacedError(Exception):
+    """The name no longer has the file that was seen."""
+
+
 class Storage(Protocol):
     """Paths are absolute. A call that is refused raises OSError; a lost link raises FtranError."""
 
@@ -90,9 +98,12 @@ class Storage(Protocol):
     def create(self, path: PurePosixPath, blocks: Iterable[bytes], mode: int) -> None:
         """Write a new file, through to the disk."""
 
-    def rename(self, old: PurePosixPath, new: PurePosixPath, *, replace: bool) -> None: ...
+    def rename(
+        self, old: PurePosixPath, new: PurePosixPath, *, replace: bool, seen: Entry | None = None
+    ) -> None:
+        """Only a bucket can tell in the same step that the file is not as `seen`. It raises ReplacedError."""
 
-    def remove(self, path: PurePosixPath) -> None: ...
+    def remove(self, path: PurePosixPath, seen: Entry | None = None) -> None: ...
 
     def make_folder(self, path: PurePosixPath) -> None: ...
 
@@ -102,6 +113,49 @@ class Storage(Protocol):
         """Raise if no file can be made in the folder. Leaves nothing in it."""
 
     def close(self) -> None: ...
+
+
+class BucketStorage(ABC):
+    """A `Storage` whose files appear whole and never grow, and whose folders are only part of their names.
+
+    Its rename takes two steps, so a file is written under its own name, or staged and then published.
+    """
+
+    remote = True
+
+    @abstractmethod
+    def stat_file(self, path: PurePosixPath) -> Entry:
+        """As `stat`, without the search for a folder of that name."""
+
+    @abstractmethod
+    def write(self, path: PurePosixPath, blocks: Iterable[bytes], *, replace: bool) -> None:
+        """All of it, checked by the server, or nothing."""
+
+    @abstractmethod
+    def stage(self, path: PurePosixPath, blocks: Iterable[bytes]) -> str:
+        """Upload a file that no listing shows yet. Returns the upload's id."""
+
+    @abstractmethod
+    def is_staged(self, path: PurePosixPath, upload: str) -> bool: ...
+
+    @abstractmethod
+    def publish(self, path: PurePosixPath, upload: str) -> None:
+        """In one step, the file appears and is no longer staged. It never replaces another."""
+
+    def create(self, path: PurePosixPath, blocks: Iterable[bytes], mode: int) -> None:
+        self.write(path, blocks, replace=False)
+
+    def resolve(self, path: PurePosixPath) -> PurePosixPath:
+        return path
+
+    def is_being_written(self, path: PurePosixPath) -> bool:
+        return False
+
+    def make_folder(self, path: PurePosixPath) -> None:  # noqa: B027
+        """Its first file makes it."""
+
+    def remove_folder(self, path: PurePosixPath) -> None:  # noqa: B027
+        """It goes with its last file."""
 
 
 class LocalStorage:
@@ -150,14 +204,14 @@ class LocalStorage:
             file.flush()
             os.fsync(file.fileno())
 
-    def rename(self, old: PurePosixPath, new: PurePosixPath, *, replace: bool) -> None:
+    def rename(self, old: PurePosixPath, new: PurePosixPath, *, replace: bool, seen: Entry | None = None) -> None:
         if not replace and os.path.lexists(new):
             raise OSError(errno.EEXIST, os.strerror(errno.EEXIST))
         Path(old).rename(new)
         for folder in dict.fromkeys((new.parent, old.parent)):
             sync_folder(folder)
 
-    def remove(self, path: PurePosixPath) -> None:
+    def remove(self, path: PurePosixPath, seen: Entry | None = None) -> None:
         Path(path).unlink()
         sync_folder(path.parent)
 
@@ -202,6 +256,18 @@ def sync_folder(folder: PurePath) -> None:
         os.close(descriptor)
 
 
+def bucket_root(location: str, url: str) -> PurePosixPath:
+    """/bucket/prefix. As in AWS's own tools, the prefix is taken as it is written."""
+    bucket, _, prefix = url.removeprefix("s3://").partition("/")
+    names = prefix.removesuffix("/").split("/") if prefix else []
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", bucket, re.ASCII) or {"", ".", ".."} & {*names}:
+        raise Mistake(
+            f"locations.{location}.url is not a bucket and a prefix.",
+            "Write it as s3://bucket/prefix. A server other than AWS goes in endpoint, and no login in either.",
+        )
+    return PurePosixPath("/", bucket, *names)
+
+
 @dataclass(frozen=True)
 class Address:
     """The parts of an SFTP location's URL."""
@@ -226,7 +292,7 @@ class Address:
         if parts.password is not None:
             raise Mistake(f"{key} holds a password.", "Put it in a file, and name that in password_file.")
         if parts.scheme != "sftp" or not parts.hostname or parts.query:
-            raise Mistake(f"{key} is not an SFTP address.", _URL_HINT)
+            raise Mistake(f"{key} is not an SFTP or S3 address.", _URL_HINT)
         path = unquote(parts.path)
         if path in ("", "/~") or path.startswith("/~/"):
             path = f".{path[2:]}"

@@ -1,6 +1,7 @@
 """Times `ftran run` on the same payments in each format, as a multiple of the CSV time.
 
 The kind sftp-pgp is the CSV, encrypted and checksummed, from OpenSSH.
+The kind s3 is the CSV, with its drop folder and archive on moto's server.
 """
 
 import hashlib
@@ -14,10 +15,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks import payments
-from benchmarks.bench_home import RUN, BenchHome, Usage, bench_home, typical
+from benchmarks.bench_home import RUN, BenchHome, Usage, bench_home, timed, typical
 from benchmarks.figures import parse_options, report
 from ftran.demo.sender import new_keyring, running_sshd
 from ftran.intake.gpg import short_path
+from tests.fixtures.s3 import Bucket, aws_environment, running_s3
 
 TARGETS = {"psv": 1.15, "fixed": 1.15, "json-lines": 1.6, "json-array": 2, "xml": 3, "xlsx": 3}
 TARGETS["xml-irregular"] = TARGETS["xml"] * 1.25
@@ -65,8 +67,32 @@ class Secured(Plain):
         return seconds
 
 
+class InBucket(Plain):
+    def __init__(self, home: BenchHome, servers: ExitStack, rows: int, seed: int) -> None:
+        super().__init__(home, "csv", rows, seed)
+        servers.enter_context(aws_environment())
+        self.server = servers.enter_context(running_s3())
+
+    def _dropped(self) -> Bucket:
+        bucket = Bucket(self.server)
+        bucket.put("in/payments.csv", self.files[0].read_bytes())
+        return bucket
+
+    def run(self) -> Usage:
+        self.home.reset(payments.TABLE, self.request_type, self._dropped().location_toml())
+        return self.home.timed(*RUN)
+
+    def by_hand(self) -> float:
+        arguments = (self._dropped().name, "in/payments.csv", str(self.home.path / "by-hand.csv"))
+        client = f"boto3.client('s3', endpoint_url={self.server.endpoint!r})"
+        return timed([sys.executable, "-c", f"import boto3; {client}.download_file{arguments}"]).seconds
+
+
+REMOTE = {"sftp-pgp": Secured, "s3": InBucket}
+
+
 def new_case(home: BenchHome, servers: ExitStack, kind: str, rows: int, seed: int) -> Plain:
-    return Secured(home, servers, rows, seed) if kind == "sftp-pgp" else Plain(home, kind, rows, seed)
+    return REMOTE[kind](home, servers, rows, seed) if kind in REMOTE else Plain(home, kind, rows, seed)
 
 
 def compare(home: BenchHome, kinds: list[str], rows: int, options: Namespace) -> None:
@@ -84,7 +110,7 @@ def compare(home: BenchHome, kinds: list[str], rows: int, options: Namespace) ->
         for kind, case in cases.items():
             seconds, megabytes = typical(usages[kind])
             what, note = f"{rows:,} records of {kind}", f"{seconds:.2f} s, {megabytes:.0f} MB"
-            if isinstance(case, Secured):
+            if isinstance(case, Secured | InBucket):
                 by_hand, added = statistics.median(case.by_hand() for _ in range(3)), seconds - csv
                 note += f"; adds {added:.2f} s, against {by_hand:.2f} s by hand"
                 report(f"{what}: time added", added / by_hand, "x", note, at_most=1.5)
@@ -93,7 +119,7 @@ def compare(home: BenchHome, kinds: list[str], rows: int, options: Namespace) ->
 
 
 def main() -> None:
-    options = parse_options(__doc__, [*TARGETS, "sftp-pgp"], runs=3, rows=(1_000_000, 10_000))
+    options = parse_options(__doc__, [*TARGETS, *REMOTE], runs=3, rows=(1_000_000, 10_000))
     with bench_home() as home:
         if kinds := [kind for kind in options.cases if kind not in AT_A_FIFTH]:
             compare(home, kinds, options.rows, options)

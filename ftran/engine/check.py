@@ -149,7 +149,7 @@ class _Checker:
         folder.require(Code.INVALID_PATH)
         read_only = ", read only" if folder.location.read_only else ""
         if folder.is_in_bucket:
-            return f"{folder.address}{read_only}{'' if folder.exists() else ', with no objects yet'}"
+            return f"{folder.address}{read_only}{'' if folder.listing() else ', with no objects yet'}"
         return f"{'on SFTP at ' if folder.storage.remote else ''}{folder.path}{read_only}"
 
     def feed(self, name: str) -> str:

@@ -112,7 +112,8 @@ class S3Storage(BucketStorage):
         if self._has(old, seen):
             with suppress(ReplacedError):  # What came after the copy is a new file, and stays.
                 self.remove(old, seen)
-        elif copied != seen.etag:  # The server may have ignored the condition, and copied the new one.
+        elif copied != seen.etag and self._has(old):
+            # The server may have ignored the condition, and copied the new one.
             self.remove(new)
             raise ReplacedError
 

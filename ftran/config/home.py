@@ -14,9 +14,16 @@ from ftran.config.settings import SETTING_NAMES, Feed, Origin, Sections, Setting
 from ftran.config.toml import Mistake, Model
 from ftran.errors import Code, FtranError
 
-
 _SFTP_KEYS = ("key_file", "key_passphrase_file", "password_file", "max_requests")
-_S3_KEYS = ("endpoint", "region", "profile", "access_key_id", "secret_access_key_file", "ca_file", "use_proxy")
+_S3_KEYS = (
+    "endpoint",
+    "region",
+    "profile",
+    "access_key_id",
+    "secret_access_key_file",
+    "ca_file",
+    "use_proxy",
+)
 
 
 class DatabaseSettings(Model, frozen=True, kw_only=True):

@@ -299,7 +299,9 @@ def put_checked(slot: Folder, name: str, blocks: Generator[bytes, None, None], m
             raise OSError(errno.EIO, "the copy differs from the original")
 
     with closing(blocks), slot.explaining(Code.SETUP_FAULT, f"write {name} to"):
-        slot.write(name, hashed(), replace=False, mode=stat.S_IMODE(mode) & 0o666 | 0o600, check_draft=read_back)
+        slot.write(
+            name, hashed(), replace=False, mode=stat.S_IMODE(mode) & 0o666 | 0o600, check_draft=read_back
+        )
 
 
 def sha256_of(blocks: Generator[bytes, None, None]) -> str:

@@ -46,13 +46,13 @@ def move(site, original):
 
 
 def objects(bucket):
-    return {key.removeprefix("drop/"): bucket.get(key) for key in bucket.keys()}
+    return {key.removeprefix("drop/"): bucket.get(key) for key in bucket.listing()}
 
 
 def test_a_listing_has_every_page_and_no_marker_of_a_folder(site, bucket, monkeypatch):
     site.folder.require(Code.INVALID_PATH, writable=True)
     site.locations.folder("@SHARED_DIR/new/a").can_make(Code.INVALID_PATH)
-    assert bucket.keys() == []
+    assert bucket.listing() == []
     names = sorted(["a.csv", "é [1]+%20&.csv", "b c.csv", "both", "z.csv"])
     for key in ("in", "in/", "in/sub", "in/sub/", "in/old_$folder$"):
         bucket.put(f"drop/{key}", b"")
@@ -112,7 +112,7 @@ def test_a_write_never_overwrites_and_knows_its_own_object_when_an_answer_is_los
 def test_a_staged_file_is_unseen_until_one_step_publishes_it(site, bucket):
     storage, path = site.folder.storage, site.folder.path / "a.csv"
     upload = storage.stage(path, [b"ours"])
-    assert storage.is_staged(path, upload) and bucket.keys() == []
+    assert storage.is_staged(path, upload) and bucket.listing() == []
     bucket.put("drop/in/a.csv", b"theirs")
     with pytest.raises(FileExistsError):
         storage.publish(path, upload)

@@ -20,7 +20,7 @@ def test_a_feed_in_a_bucket_is_taken_at_once_archived_and_recovered(bank, bucket
     bucket.put("in/a.csv", f"{csv('A')}B,none".encode())
     bucket.put(f"in/{long_name}", csv("C").encode())
     assert run(bank).counts == (1, 1, 0, 0)
-    kept = [key for key in bucket.keys() if not any(own in key for own in ARCHIVES_OWN)]
+    kept = [key for key in bucket.listing() if not any(own in key for own in ARCHIVES_OWN)]
     assert kept == ["archive/1/a.csv", f"in/{long_name}", "log/a.csv.1.errors.csv"]
     assert not_taken(bank) == {long_name: "BAD_NAME"}
     restore(bank, backup)
@@ -34,7 +34,7 @@ def test_an_object_that_stays_is_taken_once_and_held_if_it_comes_back_longer(ban
     assert run(bank).counts == (1, 0, 0, 0) and code(run(bank)) == "NO_FILE"
     bucket.put("in/a.csv", csv("A", "B").encode())
     assert "GROWN_FILE" in run(bank).stdout
-    assert ids(bank) == ["A"] and bucket.keys() == ["in/a.csv"] and bank.shared_files() == ["archive/1/a.csv"]
+    assert ids(bank) == ["A"] and bucket.listing() == ["in/a.csv"] and bank.shared_files() == ["archive/1/a.csv"]
 
 
 def test_only_a_location_on_s3_loads_its_client():

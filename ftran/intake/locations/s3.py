@@ -43,7 +43,8 @@ class S3Storage(BucketStorage):
         return self._entry(path.name, about["ContentLength"], about)
 
     def list(self, folder: PurePosixPath) -> list[Entry]:
-        prefix, found = _prefix(folder), {}
+        prefix = _prefix(folder)
+        found: dict[str, Entry] = {}
         for page in self._client.pages("list_objects_v2", Prefix=prefix, Delimiter="/"):
             for about in page.get("CommonPrefixes", ()):
                 name = about["Prefix"][len(prefix) : -1]
@@ -73,7 +74,9 @@ class S3Storage(BucketStorage):
         try:
             if second is None:
                 with self._naming(path, replace=replace) as conditions:
-                    self._client.call("put_object", conditions, Key=_key(path), Metadata=writer, **_body(first))
+                    self._client.call(
+                        "put_object", conditions, Key=_key(path), Metadata=writer, **_body(first)
+                    )
             else:
                 with self._uploading(path, Metadata=writer) as upload:
                     sent = self._send(path, upload, itertools.chain((first, second), parts))
@@ -216,7 +219,11 @@ class S3Storage(BucketStorage):
         with self._naming(path, replace=replace) as conditions:
             return _etag(
                 self._client.call(
-                    "complete_multipart_upload", conditions, Key=_key(path), UploadId=upload, MultipartUpload=parts
+                    "complete_multipart_upload",
+                    conditions,
+                    Key=_key(path),
+                    UploadId=upload,
+                    MultipartUpload=parts,
                 )
             )
 
@@ -246,7 +253,10 @@ def _etag(about: Any) -> str:
 
 def _body(data: bytes) -> dict[str, Any]:
     """The server refuses bytes that do not match their hash."""
-    return {"Body": data, "ContentMD5": base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()}
+    return {
+        "Body": data,
+        "ContentMD5": base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode(),
+    }
 
 
 def _parts(blocks: Iterable[bytes]) -> Iterator[bytes]:

@@ -58,7 +58,7 @@ class S3Client:
                 ),
             )
 
-    def call(self, operation: str, conditions: dict[str, str] | None = None, **parameters: object) -> Any:
+    def call(self, operation: str, conditions: dict[str, str] | None = None, /, **parameters: object) -> Any:
         """A server that does not know the conditions is asked without them, so look first."""
         if conditions and operation not in self._unconditional:
             try:

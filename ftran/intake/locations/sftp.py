@@ -66,7 +66,9 @@ class SftpStorage:
     def create(self, path: PurePosixPath, blocks: Iterable[bytes], mode: int) -> None:
         self._session().write_file(_bytes(path), blocks, mode)
 
-    def rename(self, old: PurePosixPath, new: PurePosixPath, *, replace: bool, seen: Entry | None = None) -> None:
+    def rename(
+        self, old: PurePosixPath, new: PurePosixPath, *, replace: bool, seen: Entry | None = None
+    ) -> None:
         session = self._session()
         if replace:
             if session.try_posix_rename(_bytes(old), _bytes(new)):

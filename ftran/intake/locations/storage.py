@@ -118,7 +118,7 @@ class Storage(Protocol):
 class BucketStorage(ABC):
     """A `Storage` whose files appear whole and never grow, and whose folders are only part of their names.
 
-    Its rename takes two steps, so a file is written under its own name, or staged and then published.
+    Its rename takes two steps, so a hidden name cannot show whether a file was delivered: use `stage`.
     """
 
     remote = True
@@ -204,7 +204,9 @@ class LocalStorage:
             file.flush()
             os.fsync(file.fileno())
 
-    def rename(self, old: PurePosixPath, new: PurePosixPath, *, replace: bool, seen: Entry | None = None) -> None:
+    def rename(
+        self, old: PurePosixPath, new: PurePosixPath, *, replace: bool, seen: Entry | None = None
+    ) -> None:
         if not replace and os.path.lexists(new):
             raise OSError(errno.EEXIST, os.strerror(errno.EEXIST))
         Path(old).rename(new)
@@ -263,7 +265,7 @@ def bucket_root(location: str, url: str) -> PurePosixPath:
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", bucket, re.ASCII) or {"", ".", ".."} & {*names}:
         raise Mistake(
             f"locations.{location}.url is not a bucket and a prefix.",
-            "Write it as s3://bucket/prefix. A server other than AWS goes in endpoint, and no login in either.",
+            "Write it as s3://bucket/prefix. A server other than AWS goes in endpoint.",
         )
     return PurePosixPath("/", bucket, *names)
 

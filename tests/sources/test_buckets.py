@@ -34,7 +34,9 @@ def test_an_object_that_stays_is_taken_once_and_held_if_it_comes_back_longer(ban
     assert run(bank).counts == (1, 0, 0, 0) and code(run(bank)) == "NO_FILE"
     bucket.put("in/a.csv", csv("A", "B").encode())
     assert "GROWN_FILE" in run(bank).stdout
-    assert ids(bank) == ["A"] and bucket.listing() == ["in/a.csv"] and bank.shared_files() == ["archive/1/a.csv"]
+    assert (
+        ids(bank) == ["A"] and bucket.listing() == ["in/a.csv"] and bank.shared_files() == ["archive/1/a.csv"]
+    )
 
 
 def test_only_a_location_on_s3_loads_its_client():

@@ -92,6 +92,12 @@ class Reasons:
             message = _REFUSED if detail else f"{_REFUSED} by a rule of this type of update"
         elif code == RecordCode.DATABASE_REFUSED:
             message, detail = refusal.in_plain_words(message), None
+        elif field and field.lookup and code in (RecordCode.UNKNOWN_REFERENCE, RecordCode.SEVERAL_MATCHES):
+            given = " and ".join(
+                str(self.heading(name)) for name in dict.fromkeys(field.lookup.match.values())
+            )
+            found = "several things that are" if code == RecordCode.SEVERAL_MATCHES else "nothing that is"
+            message = f"The {given} of this row matches {found} stored."
         elif code not in _IN_THE_TYPES_WORDS:
             message, detail = _WHATEVER_THE_FIELD.get(code) or self._of_field(cause, field), None
         elif field and code == RecordCode.MALFORMED:

@@ -124,7 +124,7 @@ def apply(user: User, engine: Engine, token: str, ticket: str) -> files.FileRepo
                 return files.report(user, engine, kept.job_id)
     raise FtranError(
         Code.INVALID_UPLOAD,
-        f"The portal holds a previewed file for {previewed.KEPT_MINUTES} minutes, and no longer has this one.",
+        f"A previewed file is held for {previewed.KEPT_MINUTES} minutes, and this one is gone.",
         "If the audit history does not show it as a job, choose the file again.",
     )
 

@@ -146,7 +146,7 @@ def report(user: User, engine: Engine, file_id: int, record_no: int) -> RecordRe
     if not 0 < record_no <= file.total:
         raise FtranError(Code.NOT_FOUND, f"{file} has no record {record_no}.", f"It has {file.total:,}.")
     masking = Masking(user, engine)
-    hidden = masking.quoting(file).sensitive_fields
+    quoting = masking.quoting(file)
     rows = _rows(engine, file, range(record_no, record_no + 1), list(details.STATUSES), 1)
     if rows.is_empty():
         message = f"Record {record_no} of {file} is waiting to be tried."
@@ -155,6 +155,7 @@ def report(user: User, engine: Engine, file_id: int, record_no: int) -> RecordRe
     connection, which = engine.connection, {"file_id": file_id, "record_no": record_no}
     shown = {value for value in record.values.values() if value != MASK}
     request_type = files.request_type(connection, file)
+    hidden = quoting.sensitive_fields or quoting.hidden_lookups(request_type)
     replacement = (
         connection.execute(SQL["replacement"], which).fetchall()[0][0] if record.corrected_by else None
     )
@@ -194,12 +195,11 @@ def _records_of(engine: Engine, file: File, rows: pl.DataFrame, masking: Masking
     """Stored rows as records with named values, masked."""
     if rows.is_empty():
         return []
+    quoting = masking.quoting(file)
     request_type, layout = files.request_type(engine.connection, file), Layout.stored(file.layout)
     # With those that a feed's values add.
-    hidden = {
-        *masking.quoting(file).sensitive_fields,
-        *(field.name for field in request_type.fields if field.sensitive),
-    }
+    hidden = {*quoting.sensitive_fields, *(field.name for field in request_type.fields if field.sensitive)}
+    unseen = {*hidden, *quoting.hidden_lookups(request_type)}
     frame = request.decode(rows, layout)
     parsed = Transform(request_type, layout, file.constants).values(frame)
     texts = pl.DataFrame({name: values.text for name, values in parsed.items()}).to_dicts()
@@ -215,7 +215,7 @@ def _records_of(engine: Engine, file: File, rows: pl.DataFrame, masking: Masking
             Reason(name := one["field"], name and columns.get(name, name), one["code"], _words(one))
             for one in its_causes
         ]
-        shown = {name: masked(text) if hides_all or name in hidden else text for name, text in values.items()}
+        shown = {name: masked(text) if hides_all or name in unseen else text for name, text in values.items()}
         records.append(Record(record_no, line, status, retries, corrected_by, ignored_by, reasons, shown))
     return records
 

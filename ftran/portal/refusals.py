@@ -2,7 +2,7 @@
 
 import logging
 from typing import cast
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
@@ -12,8 +12,14 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from ftran.engine.error_mapping import explaining
 from ftran.errors import Code, FtranError, NeedsChoiceError, Question
 from ftran.portal.access import actions, sessions
-from ftran.portal.access.sessions import SIGN_IN_PATH
-from ftran.portal.access.visit import is_api, user_of
+from ftran.portal.access.visit import (
+    SAFE_METHODS,
+    SIGN_IN_PATH,
+    SIGN_OUT_PATH,
+    carries_a_file,
+    is_api,
+    user_of,
+)
 from ftran.wording import storable
 
 _STATUS_CODES = {
@@ -91,12 +97,29 @@ def respond(request: Request, exception: Exception) -> Response:
             words |= {"asks": error.asks, "hint": _ANSWERS[error.asks]}
         response: Response = JSONResponse(words, status)
     elif isinstance(exception, NotSignedInError):
-        here = f"{request.url.path}?{request.url.query}".rstrip("?") if request.method == "GET" else "/"
-        return RedirectResponse(SIGN_IN_PATH + ("" if here == "/" else f"?{urlencode({'next': here})}"), 303)
+        return RedirectResponse(f"{SIGN_IN_PATH}?{urlencode(_after_sign_in(request))}".rstrip("?"), 303)
     else:
         response = request.app.state.error_page(request, error, status)
     response.headers.update(_HEADERS.get(status, {}) | headers)
     return response
+
+
+def _after_sign_in(request: Request) -> dict[str, str]:
+    """Where to go back to. A form that was not taken says so before the sign-in, and after it."""
+    if request.method in SAFE_METHODS:
+        here = f"{request.url.path}?{request.url.query}".rstrip("?")
+        return {} if here == "/" else {"next": here}
+    if request.scope["path"] == SIGN_OUT_PATH:
+        return {"done": "signed-out"}
+    said = {"done": "file-not-sent" if carries_a_file(request) else "not-done"}
+    try:
+        came_from = urlsplit(request.headers.get("referer", ""))
+    except ValueError:
+        return said
+    for path, query in ((came_from.path, came_from.query), (request.scope["path"], "")):
+        if any("GET" in rule.methods and rule.pattern.match(path) for rule in request.app.state.rules):
+            return said | {"next": f"{path}?{query}&{urlencode(said)}".replace("?&", "?")}
+    return said
 
 
 def _is_wrapped(exception: HTTPException) -> bool:

@@ -22,6 +22,7 @@ class Provider(ThreadingHTTPServer):
         self.key = self.signing_key = new_key()
         self.claims = {}
         self.codes = {}
+        self.token_page = None
         self.user_info, self.metadata, self.moved_keys = None, {}, "/keys"
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
@@ -54,6 +55,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         provider = self.server
         form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
+        if provider.token_page:
+            return self._answer(*provider.token_page)
         asked = provider.codes.pop(form["code"], {})
         challenge = base64.urlsafe_b64encode(hashlib.sha256(form["code_verifier"].encode()).digest())
         expected = {
@@ -70,7 +73,7 @@ class _Handler(BaseHTTPRequestHandler):
         self._answer(200, {"access_token": "a", "token_type": "Bearer", "id_token": id_token})
 
     def _answer(self, status, body, **headers):
-        content = json.dumps(body).encode()
+        content = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
         for name, value in (
             headers | {"Content-Type": "application/json", "Content-Length": len(content)}

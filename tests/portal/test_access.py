@@ -193,3 +193,47 @@ def test_a_body_that_is_too_large_or_a_strangers_is_refused_before_it_is_sent(si
     )
     assert unstated.json()["code"] == "TOO_LARGE"
     assert api.post(uploads, files={"file": ("a.csv", ledger.csv("a" * 99_000 + ",?"))}).status_code == 202
+
+
+def fields_of(response):
+    return dict(re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', response.text))
+
+
+def test_older_tabs_sign_in_and_out_and_say_that_a_file_was_not_sent(site, portal):
+    ledger.set_up(site)
+    client, login = portal.client(), {"name": "uploader", "password": PASSWORD}
+    old_sign_in = fields_of(client.get("/sign-in"))
+    sign_in(client, "viewer")
+    old_page = fields_of(client.get("/audit"))
+    assert client.post("/sign-in", data=old_sign_in | login).status_code == 303 and who(client) == "uploader"
+    upload = {"data": old_page | {"request_type": "T", "ticket": "A"}, "files": {"file": ("a.csv", b"x")}}
+    stale = client.post("/upload", **upload)
+    assert stale.status_code == 403 and "The file was not sent" in stale.text
+    assert portal.client("viewer", csrf=False).post("/sign-out", data=old_page).status_code == 403
+    for _ in range(2):
+        assert "You are signed out" in client.post("/sign-out", data=old_page, follow_redirects=True).text
+    ended = client.post("/upload", **upload, follow_redirects=True)
+    assert "The file was not sent" in ended.text
+    back = client.post("/sign-in", data=fields_of(ended) | login, follow_redirects=True)
+    assert back.url.path == "/upload" and "The file was not sent" in back.text
+    as_form = client.post("/api/ingest/T", data=fields_of(back))
+    assert as_form.status_code == 422 and "not JSON" in as_form.text
+    assert site.sql("SELECT count(*) FROM ftran.file_request") == [(0,)]
+
+
+def test_users_change_their_own_password_and_a_reset_ends_a_lockout(site, portal):
+    site.configure(rest="[portal]\nsign_in_attempts = 1")
+    client, elsewhere, new = portal.client("viewer"), portal.client("viewer"), "another password"
+
+    def change(present, again=new):
+        return client.post("/account", data={"present": present, "new": new, "again": again})
+
+    assert "repeat differ" in change(PASSWORD, "other").text
+    assert change(PASSWORD).status_code == 303
+    assert (who(client), who(elsewhere)) == ("viewer", None)
+    client.headers["X-CSRF-Token"] = fields_of(client.get("/account"))["csrf_token"]
+    assert "The present password is wrong" in change(PASSWORD).text
+    assert change(new).status_code == sign_in(elsewhere, "viewer", new).status_code == 429
+    assert ftran(site, "user", "passwd", "viewer", stdin=f"{new}\n").exit_code == 0
+    assert sign_in(elsewhere, "viewer", new).status_code == 303
+    assert new not in str(site.sql("TABLE ftran.action_log"))

@@ -38,3 +38,17 @@ def test_a_post_that_was_undone_in_part_answers_each_records_own_fate(site, port
     assert (undone["status"], "under a new key" in undone["error_message"]) == ("ERROR", True)
     assert left == {"status": "PROCESSED", "file_id": 1, "record_no": 2}
     assert ledger.balances(site) == {"a": "100.00", "b": "111.00"}
+
+
+def test_a_value_under_a_heading_or_a_misspelt_name_refuses_the_post(site, portal):
+    site.sql("CREATE TABLE place (code text PRIMARY KEY, city text, zip text)")
+    fields = '[{ name = "code" }, { name = "city" }, { name = "zip", source = "Postal Code (full)" }]'
+    site.request_type(f'fields = {fields}\nservices = [{{ kind = "upsert", table = "place" }}]')
+    client, sound = portal.api("uploader"), {"code": "A", "City": "Oslo", "note": "x"}
+    for key, name in (("citty", "city"), ("Postal Code (full)", "zip"), ("postal_code", "zip")):
+        refused = client.post("/api/ingest/T", json={"records": [sound, {"code": "B", key: "1"}]})
+        assert refused.status_code == 422
+        assert f"Record 2 lacks the field {name}" in refused.text and key in refused.text
+    assert site.sql("SELECT count(*) FROM ftran.file_request") == [(0,)]
+    others = [{"code": "B", "citty": "1", "city": None}, {"code": "C", "citty": None}]
+    assert client.post("/api/ingest/T", json={"records": [sound, *others]}).text.count("PROCESSED") == 3

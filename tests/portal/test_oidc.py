@@ -85,6 +85,12 @@ def test_only_the_browser_that_began_can_finish(portal, provider):
         assert (client.get(url).status_code, who(client)) == (401, None)
 
 
+def test_a_token_endpoint_that_answers_with_a_page_is_a_passing_fault(portal, provider):
+    for provider.token_page in ((200, b"<html>Hi</html>"), (403, b"<html>No</html>"), (200, []), (200, "a")):
+        client = portal.client()
+        assert client.get(callback_for(client)).status_code == 503
+
+
 def test_a_provider_that_is_down_is_a_passing_fault(portal, provider):
     provider.shutdown()
     provider.server_close()

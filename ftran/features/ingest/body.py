@@ -44,6 +44,7 @@ class IngestRequest:
     """Each record as JSON, the same whatever the order of its keys and its spacing."""
     record_keys: list[str] | None
     key: str | None
+    records: list[dict[str, Any]]
 
     @property
     def has_keys(self) -> bool:
@@ -79,7 +80,7 @@ def read_post(body: bytes, key: str | None) -> IngestRequest:
     for one in [*(record_keys or ()), *([] if key is None else [key])]:
         if type(one) is not str or not 0 < len(one) <= MAX_KEY_LENGTH:
             raise _refusal(f"An idempotency key is a string of 1 to {MAX_KEY_LENGTH} characters.")
-    return IngestRequest(lines, record_keys, key)
+    return IngestRequest(lines, record_keys, key, records)
 
 
 def _text(value: Any) -> Any:

@@ -20,6 +20,7 @@ from ftran.engine.error_mapping import explaining
 from ftran.errors import Code, FtranError
 from ftran.features.approvals import holds
 from ftran.features.ingest.body import IngestRequest, for_posts
+from ftran.features.ingest.keys import require_field_names
 from ftran.features.recovery.manifests import require_current
 from ftran.intake.arrival import Arrival, settings_for_post
 from ftran.secrecy.causes import Quoting, of_records
@@ -65,6 +66,8 @@ def take(engine: Engine, request_type: RequestType, post: IngestRequest) -> list
                 new[key] = index
             if contents.setdefault(key, content) != content:
                 raise _reused(post, index)
+        # Only the new ones: a repeat gets the answer that it had.
+        require_field_names(request_type, ((index + 1, post.records[index]) for index in new.values()))
         lines = [post.lines[index] for index in new.values()]
         file_id = _accept(engine, request_type, settings, lines).file_id if new else 0
         numbers = {key: number for number, key in enumerate(new, 1)}

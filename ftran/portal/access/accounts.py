@@ -32,7 +32,7 @@ _NAME = re.compile(r"[a-z0-9][a-z0-9._@+-]{0,99}")
 
 _TOKEN_PREFIX = "ftran_"  # So that a scanner can find one that has leaked.
 
-_MIN_PASSWORD_LENGTH = 12
+MIN_PASSWORD_LENGTH = 12
 _MAX_PASSWORD_LENGTH = 1024
 
 _HASHING_WAIT_SECONDS = 5
@@ -179,10 +179,10 @@ def user_of_token(connection: Connection, token: str) -> tuple[int | None, User 
 
 def hash_password(password: str) -> str:
     """With argon2id."""
-    if not _MIN_PASSWORD_LENGTH <= len(password) <= _MAX_PASSWORD_LENGTH or not password.isprintable():
+    if not MIN_PASSWORD_LENGTH <= len(password) <= _MAX_PASSWORD_LENGTH or not password.isprintable():
         raise FtranError(
             Code.INVALID_ACCOUNT,
-            f"A password is one line of {_MIN_PASSWORD_LENGTH} to {_MAX_PASSWORD_LENGTH:,} characters.",
+            f"A password is one line of {MIN_PASSWORD_LENGTH} to {_MAX_PASSWORD_LENGTH:,} characters.",
             "A few unrelated words make a good one.",
         )
     return _hasher.hash(_password_bytes(password))

@@ -18,8 +18,6 @@ from ftran.portal.access.visit import SESSION_COOKIE, Visit, visit_of
 from ftran.store import locks, queries
 from ftran.store.database import Connection
 
-SIGN_IN_PATH = "/sign-in"
-"""The pages serve it. Those who have not signed in are sent there, with `?next=`."""
 OIDC_PATH = "/oidc/start"
 """Where `home.portal.oidc` is set, the sign-in page links to it, with `?next=`. A link, not a form."""
 
@@ -37,22 +35,49 @@ log = logging.getLogger("ftran")
 
 def sign_in(request: Request, name: str, password: str) -> User:
     """Raises NOT_SIGNED_IN, in the same words whatever was wrong, or TOO_MANY_ATTEMPTS or BUSY."""
-    visit, name = visit_of(request), accounts.usual_name(name)
-    browser = visit.cookie(_BROWSER_COOKIE)
+    visit = visit_of(request)
+    account = _verified(
+        visit, name, password, "The name or the password is wrong.", "Check both, and try again."
+    )
     with visit.engines.connection() as connection:
-        account = accounts.find(connection, name)
-        is_known = _knows_browser(connection, browser, account.user.name if account else "")
-        limit = visit.home.portal.sign_in_attempts
-        attempt = _begin_attempt(connection, limit, name, visit.address, browser if is_known else None)
-    is_right = accounts.password_matches(account.password_hash if account else None, password)
-    if not (account and is_right and not account.disabled):
-        # What is no account's name may be a password in the wrong box.
-        raise refuse(visit, account, "The name or the password is wrong.", "Check both, and try again.")
-    with visit.engines.connection() as connection:
-        _forgive_attempt(connection, attempt)
-        browser = _remember_browser(connection, browser, name)
+        browser = _remember_browser(connection, visit.cookie(_BROWSER_COOKIE), account.user.name)
     visit.set_cookie(_BROWSER_COOKIE, browser, _BROWSER_LIFE)
     return admit(visit, account, "password")
+
+
+def has_password(request: Request, user: User) -> bool:
+    with visit_of(request).engines.connection() as connection:
+        return accounts.get(connection, user.name).password_hash is not None
+
+
+def change_password(request: Request, user: User, present: str, new: str) -> None:
+    """It ends the user's other sessions. A wrong `present` counts as a failed sign-in."""
+    visit = visit_of(request)
+    _verified(visit, user.name, present, "The present password is wrong.", "Check it, and try again.")
+    password_hash = accounts.hash_password(new)
+    with visit.engines.connection() as connection, connection.transaction():
+        accounts.change(connection, visit.home, user.name, user.name, password_hash=password_hash)
+        session = start(connection, visit.home.portal, accounts.get(connection, user.name))
+    visit.set_cookie(SESSION_COOKIE, session)
+
+
+def _verified(visit: Visit, typed_name: str, password: str, message: str, hint: str) -> Account:
+    name, browser = accounts.usual_name(typed_name), visit.cookie(_BROWSER_COOKIE)
+    with visit.engines.connection() as connection:
+        account = accounts.find(connection, name)
+        password_hash = account.password_hash if account else None
+        is_known = _knows_browser(connection, browser, account.user.name if account else "")
+        # Guesses at an old password say nothing of a new one, so a reset ends the lockout.
+        guessed = accounts.digest(name, password_hash or "").hex()
+        limit = visit.home.portal.sign_in_attempts
+        attempt = _begin_attempt(connection, limit, guessed, visit.address, browser if is_known else None)
+    is_right = accounts.password_matches(password_hash, password)
+    if not (account and is_right and not account.disabled):
+        # What is no account's name may be a password in the wrong box.
+        raise refuse(visit, account, message, hint)
+    with visit.engines.connection() as connection:
+        _forgive_attempt(connection, attempt)
+    return account
 
 
 def sign_out(request: Request) -> None:
@@ -134,7 +159,9 @@ def _begin_attempt(
         locks.lock_for_transaction(connection, "sign in")
         connection.execute(_SQL["forget_old_attempts"], given)
         if any(count >= limits[key] for key, count in connection.execute(_SQL["count_attempts"], given)):
-            hint = f"Wait {ATTEMPT_WINDOW.seconds // 60} minutes, then try again."
+            hint = (
+                f"Wait {ATTEMPT_WINDOW.seconds // 60} minutes, or ask whoever runs ftran for a new password."
+            )
             raise FtranError(Code.TOO_MANY_ATTEMPTS, "There have been too many attempts to sign in.", hint)
         connection.execute(_SQL["add_attempt"], given)
     return attempt

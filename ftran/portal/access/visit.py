@@ -2,7 +2,8 @@
 
 A request that may change something must prove that it came from one of the portal's pages, on every route.
 A form holds `csrf_token(request)` in the field `csrf_token`, and a script sends it in `X-CSRF-Token`.
-A request with an API token needs neither.
+A request with an API token needs neither. That token ends with its session, so the forms that sign in and out
+also hold `browser_token(request)`, with which they work from an older tab.
 """
 
 import hmac
@@ -19,7 +20,14 @@ from ftran.portal.engines import Engines
 
 SESSION_COOKIE = "ftran_session"
 
+SIGN_IN_PATH = "/sign-in"
+"""The pages serve it. Those who have not signed in are sent there, with `?next=`."""
+SIGN_OUT_PATH = "/sign-out"
+
+_FORMS_COOKIE = "ftran_forms"
+_FORMS_COOKIE_LIFE = timedelta(days=400)
 _CSRF_FIELD = "csrf_token"
+_BROWSER_FIELD = "browser_token"
 CSRF_HEADER = "X-CSRF-Token"
 SAFE_METHODS = ("GET", "HEAD")
 
@@ -89,6 +97,13 @@ def csrf_token(request: Request) -> str:
     return csrf_token_of(visit.cookie(SESSION_COOKIE))
 
 
+def browser_token(request: Request) -> str:
+    visit = visit_of(request)
+    if not visit.cookie(_FORMS_COOKIE):
+        visit.set_cookie(_FORMS_COOKIE, accounts.new_secret(), _FORMS_COOKIE_LIFE)
+    return csrf_token_of(visit.cookie(_FORMS_COOKIE))
+
+
 def csrf_token_of(session: str) -> str:
     return accounts.digest("csrf", session).hex()
 
@@ -97,14 +112,31 @@ def check_csrf_headers(request: Request) -> None:
     """All that can be told before the body is read."""
     if _needs_proof(request):
         if request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
-            raise _csrf_refusal()
-        if CSRF_HEADER in request.headers or not _is_form(request):
-            _require_csrf_token(request, request.headers.get(CSRF_HEADER))
+            raise _csrf_refusal(request)
+        if not proves_by_form(request) and not _proves(
+            request, SESSION_COOKIE, request.headers.get(CSRF_HEADER)
+        ):
+            raise _csrf_refusal(request)
 
 
 async def check_csrf_form(request: Request) -> None:
-    if _needs_proof(request) and CSRF_HEADER not in request.headers:
-        _require_csrf_token(request, (await request.form()).get(_CSRF_FIELD))
+    if not proves_by_form(request):
+        return
+    form = await request.form()
+    changes_session = request.scope["path"] in (SIGN_IN_PATH, SIGN_OUT_PATH)
+    if changes_session and _proves(request, _FORMS_COOKIE, form.get(_BROWSER_FIELD)):
+        return
+    if not _proves(request, SESSION_COOKIE, form.get(_CSRF_FIELD)):
+        raise _csrf_refusal(request)
+
+
+def proves_by_form(request: Request) -> bool:
+    """If so, its body is read as a form before any route, and cannot be read again."""
+    return _needs_proof(request) and CSRF_HEADER not in request.headers and _is_form(request)
+
+
+def carries_a_file(request: Request) -> bool:
+    return request.headers.get("content-type", "").lower().startswith("multipart/form-data")
 
 
 def _needs_proof(request: Request) -> bool:
@@ -116,17 +148,17 @@ def _is_form(request: Request) -> bool:
     return request.headers.get("content-type", "").lower().startswith(kinds)
 
 
-def _require_csrf_token(request: Request, given: object) -> None:
-    session = visit_of(request).cookie(SESSION_COOKIE)
-    if not (session and isinstance(given, str) and given.isascii()):
-        raise _csrf_refusal()
-    if not hmac.compare_digest(given, csrf_token_of(session)):
-        raise _csrf_refusal()
+def _proves(request: Request, cookie: str, given: object) -> bool:
+    secret = visit_of(request).cookie(cookie)
+    if not (secret and isinstance(given, str) and given.isascii()):
+        return False
+    return hmac.compare_digest(given, csrf_token_of(secret))
 
 
-def _csrf_refusal() -> FtranError:
+def _csrf_refusal(request: Request) -> FtranError:
     return FtranError(
         Code.FORBIDDEN,
-        "The form is out of date, or came from another site (its CSRF token is wrong). Nothing was done.",
+        "The form is from before you last signed in, or from another site (its CSRF token is wrong). "
+        + ("The file was not sent." if carries_a_file(request) else "Nothing was done."),
         "Load the page again, and repeat what you did.",
     )

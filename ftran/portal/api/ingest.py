@@ -8,12 +8,13 @@ import anyio
 import msgspec
 from fastapi import APIRouter, Header, Request, Response
 
-from ftran.errors import FtranError
+from ftran.errors import Code, FtranError
 from ftran.features.ingest import ingest
 from ftran.features.ingest.body import MAX_KEY_LENGTH, MAX_RECORDS, read_post
 from ftran.features.ingest.ingest import Answer, answers
 from ftran.features.recovery.manifests import write_due
 from ftran.portal.access import actions, users
+from ftran.portal.access.visit import proves_by_form
 from ftran.portal.needs import INGEST_PATH, TheHome, Uploader
 from ftran.secrecy.causes import quoting_of_type
 from ftran.secrecy.columns import Secrecy
@@ -58,6 +59,10 @@ async def ingest_records(
 ) -> Response:
     """Apply up to 1,000 records, and answer for each, in order. A repeated key applies nothing twice."""
     state = request.app.state
+    if proves_by_form(request):
+        await anyio.to_thread.run_sync(users.request_type_for, home, user, request_type)
+        message = "The body is a form, and not JSON. Nothing was applied."
+        raise FtranError(Code.INVALID_REQUEST, message, "Post it as application/json, with a token.")
 
     def apply(body: bytes) -> bytes:
         wanted = users.request_type_for(home, user, request_type)

@@ -5,6 +5,7 @@ One random secret in a cookie gives all three, so only the browser that began ca
 
 import hmac
 import io
+import json
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -64,13 +65,24 @@ class _ClientAdapter(BaseAdapter):
             client.request(str(request.method), body, headers) as answer,
         ):
             response = requests.Response()
-            response.raw = io.BytesIO(client.body_of(answer))
+            content = client.body_of(answer)
+        if not answer.is_redirect and not _is_json_object(content):
+            raise _unusable(f"{url.path} answered {answer.status_code}, and not with a JSON object")
+        response.raw = io.BytesIO(content)
         response.request, response.url, response.status_code = request, str(url), answer.status_code
         response.headers.update(answer.headers)
         return response
 
     def close(self) -> None:
         pass
+
+
+def _is_json_object(content: bytes) -> bool:
+    """A proxy or a gateway may answer in the provider's place, with a page."""
+    try:
+        return isinstance(json.loads(content), dict)
+    except (ValueError, RecursionError):
+        return False
 
 
 def _provider(home: Home, settings: Oidc) -> _Provider:

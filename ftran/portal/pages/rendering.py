@@ -11,7 +11,7 @@ from pydantic import BeforeValidator
 
 from ftran.errors import FtranError, NeedsChoiceError
 from ftran.portal.access import actions, users
-from ftran.portal.access.visit import csrf_token, visit_of
+from ftran.portal.access.visit import browser_token, csrf_token, visit_of
 from ftran.portal.operations.masking import MASK
 from ftran.portal.pages import words
 from ftran.portal.refusals import status_of
@@ -51,6 +51,7 @@ def page(request: Request, template: str, *, error: FtranError | None = None, **
         user=visit.user,
         has_entities=bool(visit.user and users.entity_names(visit.home, visit.user)),
         csrf_token=lambda: csrf_token(request),
+        browser_token=lambda: browser_token(request),
         query=request.query_params,
         here=here,
         address=address,

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -28,7 +29,7 @@ from ftran.wording import printable
 
 if TYPE_CHECKING:
     from ftran.engine.context import Engine
-    from ftran.features.history.events import Blame
+    from ftran.features.history.blame import Blame
     from ftran.features.history.migration import Reconciliation
     from ftran.features.undo.undo import Undo
 
@@ -60,38 +61,43 @@ def history(
     with opened(home) as engine:
         since, before = events.days(first and first.date(), last and last.date())
         entity = events.entity_named(engine.connection, entity)
-        found = events.history(engine.connection, entity, code, since=since, before=before)
+        found = events.revisions(events.history(engine.connection, entity, code, since=since, before=before))
     if as_json:
         return say(json.dumps(events.as_json(entity, found)))
     if not found:
         say(printable(f"There is no history of {entity} {code}{' in those days' if first or last else ''}."))
-    for event in found:
-        key = ", ".join(f"{name} {value}" for name, value in event.key.items())
+    for revision in found:
+        event = revision.first
         origin = f", file {event.file_id}" if event.file_id else ""
         origin += f", record {event.record_no}" if event.record_no else ""
         origin += ", from the old system" if event.migrated else ""
         origin += f", undoing file {event.undoes_file_id}" if event.undoes_file_id else ""
-        what = f"{event.action} {event.section}" + (f" ({key})" if key else "")
-        changes = [(name, change.before, change.after) for name, change in event.changes.items()]
         at = when(event.at, seconds=True)
-        say(printable(f"{at}  {what} by {event.actor or 'an unknown author'}{origin}"))
-        say(*(f"    {line}" for line in table(("Attribute", "Before", "After"), changes)), "")
+        for part in revision.events:
+            key = ", ".join(f"{name} {value}" for name, value in part.key.items())
+            what = f"{part.action} {part.section}" + (f" ({key})" if key else "")
+            heading = f"{at}  {what} by {event.actor or 'an unknown author'}{origin}"
+            say(printable(heading if part is event else f"  and {what}"))
+            changes = [(name, change.before, change.after) for name, change in part.changes.items()]
+            say(*(f"    {line}" for line in table(("Attribute", "Before", "After"), changes)))
+        say("")
 
 
 @app.command()
 def blame(entity: Entity, code: EntityCode, as_json: JsonOption = False, home: HomeOption = HERE) -> None:
-    """Show, for each attribute of one entity, the file, record, person and time that last set it."""
-    from ftran.features.history import events
+    """Show one entity's current values, each with the file, record, person and time that last set it."""
+    from ftran.features.history.blame import blame, dated
 
     with opened(home) as engine:
-        found = events.blame(engine.connection, entity, code)
+        found = blame(engine.connection, entity, code)
     if as_json:
-        return say(*(json.dumps(vars(one) | {"at": one.at.isoformat()}) for one in found))
+        return say(*(json.dumps(vars(one), default=datetime.isoformat) for one in dated(found)))
     rows = [
         (
             *(one.section, _key(one.key), one.attribute),
             one.value if one.action in ("insert", "update") else "(row deleted)",
-            *(when(one.at, seconds=True), one.actor, _origin_of(one), one.record_no),
+            when(one.at, seconds=True) if one.at else "before history began",
+            *(one.actor, _origin_of(one), one.record_no),
         )
         for one in found
     ]

@@ -31,6 +31,17 @@ class SubscriberBacklog(NamedTuple):
     flagged_delivery: int | None
 
 
+class Unpublished(NamedTuple):
+    """What one subscriber lacks of a file, since a post is flagged or was given up."""
+
+    subscriber: str
+    is_given_up: bool
+    records: int
+    has_others: bool
+    """Changes that history ties to no record."""
+    first_records: list[int]
+
+
 def publish(connection: Connection, home: Home, file: File) -> bool:
     """Publish what the open transaction has changed since the last call. Returns whether anyone wants it.
 
@@ -102,3 +113,10 @@ class Withholding:
 
 def backlogs(connection: Connection) -> list[SubscriberBacklog]:
     return [SubscriberBacklog(*row) for row in connection.execute(_SQL["backlogs"])]
+
+
+def unpublished(connection: Connection, file_id: int, record_no: int | None, most: int) -> list[Unpublished]:
+    wanted = {"file_id": file_id, "record_no": record_no, "most": most}
+    return [
+        Unpublished(*row) for row in connection.execute(_SQL["unpublished_records"], wanted, prepare=False)
+    ]

@@ -28,3 +28,10 @@ SELECT substr(channel, strpos(channel, ':') + 1), sum((facts ->> 'rows')::bigint
   FROM ftran.outbox_delivery JOIN ftran.outbox_event USING (event_id)
  WHERE state IN ('waiting', 'flagged') AND kind = 'changes'
  GROUP BY channel ORDER BY channel
+
+-- name: unpublished_records
+SELECT subscriber, state = 'dismissed', count(DISTINCT record_no), bool_or(record_no IS NULL),
+       coalesce((array_agg(DISTINCT record_no) FILTER (WHERE record_no IS NOT NULL))[:%(most)s], '{}')
+  FROM ftran.unpublished_record
+ WHERE file_id = %(file_id)s AND (%(record_no)s::integer IS NULL OR record_no = %(record_no)s)
+ GROUP BY 1, 2 ORDER BY 2, 1

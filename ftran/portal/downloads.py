@@ -1,8 +1,10 @@
 """The routes for templates, originals and reports. The pages and the API have the same ones."""
 
+from datetime import date
+from typing import Annotated
 from urllib.parse import quote
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from starlette.responses import Response, StreamingResponse
 
 from ftran.portal.needs import LentEngine, Viewer
@@ -39,6 +41,19 @@ def download_error_list(user: Viewer, engine: LentEngine, file_id: int) -> Respo
 def download_merged(user: Viewer, engine: LentEngine, file_id: int) -> Response:
     """A merged job's workbook, with a sheet for each file."""
     return _attachment(downloads.merged(user, engine, file_id))
+
+
+@router.get("/entities/{entity}/workbook")
+def download_history(
+    user: Viewer,
+    engine: LentEngine,
+    entity: str,
+    code: str,
+    first_day: Annotated[date | None, Query(alias="from")] = None,
+    last_day: Annotated[date | None, Query(alias="to")] = None,
+) -> Response:
+    """An entity's history, with the file, row and ticket of each change."""
+    return _attachment(downloads.entity_history(user, engine, entity, code, first_day, last_day))
 
 
 def _attachment(download: Attachment) -> Response:

@@ -68,7 +68,10 @@ class Secrecy:
     def _hides_in(self, event: Event, column: str, encrypted_by: Collection[str]) -> bool:
         kinds = [self._sensitive, self._encrypted(encrypted_by)]
         if event.migrated:
-            return self._hides_old(event.entity, event.section, column.lower())
+            behind = (name.lower() for name in event.old_columns.get(column, ()))
+            return any(map(self._is_marked_old, behind)) or self._hides_old(
+                event.entity, event.section, column.lower()
+            )
         table, code_column = self._sections.get((event.entity, event.section), (None, None))
         if column.lower() == code_column:
             return self.hides_code(event.entity)
@@ -271,15 +274,18 @@ class Secrecy:
 
     def _hides_old(self, entity: str, section: str, attribute: str) -> bool:
         """The old system had other names. Beside a sensitive column, only a name that is known is shown."""
-        if any(
-            attribute in self._sensitive.fields[code] for code in self._marking if self._stages_history(code)
-        ):
+        if self._is_marked_old(attribute):
             return True
         # A section that only the old system had may have held any of the entity's columns.
         wanted = [key for key in self._sections if key == (entity, section)]
         tables = [self._sections[key][0] for key in wanted or self._sections if key[0] == entity]
         secret = set().union(*map(self._sensitive.of, tables))
         return bool(secret) and attribute not in set().union(*(one.columns for one in tables)) - secret
+
+    def _is_marked_old(self, name: str) -> bool:
+        return any(
+            name in self._sensitive.fields[code] for code in self._marking if self._stages_history(code)
+        )
 
     def _stages_history(self, code: str) -> bool:
         return any(mappings.is_staging_toml(one.version.source.toml) for one in self._of(code))

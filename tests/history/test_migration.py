@@ -6,6 +6,7 @@ import pytest
 
 from ftran.config.home import Home
 from ftran.features.history.mappings import OldSystem
+from ftran.secrecy.columns import Secrecy
 
 PACK = Path(__file__).parents[2] / "config/packs/bbu/history"
 WHY = ("not_loaded", "repeated", "join_only", "no_entity", "unchanged", "changed")
@@ -126,6 +127,8 @@ def test_a_mistake_in_a_mapping_names_its_file(old):
         ("ADDR", '"SITE_ADDR"', '"SITE_ADR"', "Did you mean SITE_ADDR?"),
         ("SITE", '"depot"', '"depo"', "Did you mean depot?"),
         ("SITE", "attributes", "atributes", "Did you mean attributes?"),
+        ("SITE", "also =", 'names.NAMES = "n"\nalso =', "Did you mean NAME?"),
+        ("SITE", "also =", 'row_ids.NAME = { table = "ADR", take = "X" }\nalso =', "Did you mean ADDR?"),
         ("exports", "Europe/Copenhagen", "+02:00", "timezone cannot be +02:00"),
     ]:
         path = old.site.home / "history" / f"{name}.toml"
@@ -142,16 +145,40 @@ def test_every_shipped_mapping_makes_events(tracked):
     tracked.track("\n".join(f"[entities.{name}]\n{section}" for name in parties.values()))
     system = OldSystem.load(Home.load(tracked.site.home))
     for table in system.mappings:
-        columns = system.columns(table)
+        columns = [name for name in system.columns(table) if name != "LAST_ROWID_SYSTEM"]
         rows = [
             ",".join("2001-01-01 00:00:00" if name == "LAST_UPDATE_DATE" else role for name in columns)
             for role in parties
         ]
         tracked.site.drop(f"{table}_HIST_1.csv", "\n".join([",".join(columns), *rows, ""]))
     report = migrate(tracked)
-    assert len(report) == 20
+    assert len(report) == 21
     for table, mapping in system.mappings.items():
         made = sum(4 if section.entity == "facility" else 1 for section in mapping.sections)
         assert report[table].get("events", 0) == made, table
-    (party,) = (event for event in tracked.events("CONT", "contact") if "PARTY_RL_NM" in event.changes)
-    assert list(party.changes) == ["RL_TYP_CD", "PARTY_RL_NM", "IS_ACTV_IND"]
+    (party,) = (event for event in tracked.events("CONT", "contact") if "name" in event.changes)
+    assert list(party.changes) == ["role", "name", "is_active"]
+    assert all(name.islower() for event in tracked.events("CUST", "customer") for name in event.changes)
+
+
+def test_events_have_business_names_and_what_a_row_id_pointed_at_then(old):
+    mapping = MAPPINGS["SITE"].replace('["NAME"]\nalso = ["NOTE"]', '["NAME", "NOTE"]')
+    mapping += '\nnames = { NAME = "name", NOTE = "city" }\nrow_ids.NOTE = { table = "ADDR", take = "CITY" }'
+    (old.site.home / "history/SITE.toml").write_text(mapping)
+    rows = [(2001, "a", 8), (2003, "b", 8), (2004, "b", 9), (2005, "b", 7), (2006, "b", "")]
+    migrate(old, SITE=[site_row(year, name, note=city) for year, name, city in rows])
+    assert values(old, "city")[0] == (None, "NOTE 8")
+    cities = [
+        "8,2000-01-01 00:00:00,u,Bombay",
+        "8,2002-01-01 00:00:00,u,Mumbai",
+        "9,2000-01-01 00:00:00,u,Oslo",
+    ]
+    migrate(old, ADDR=cities)
+    assert values(old, "city") == [(None, "Bombay"), ("Mumbai", "Oslo"), ("Oslo", "NOTE 7"), ("NOTE 7", None)]
+    assert values(old, "name") == [(None, "a"), ("a", "b")]
+
+    for table, marked, hidden in [("SITE", "NAME", ["name"]), ("ADDR", "CITY", ["name", "city"])]:
+        path = old.site.home / f"history/{table}.toml"
+        path.write_text(f'sensitive = ["{marked}"]\n{path.read_text()}')
+        migrate(old)
+        assert Secrecy(old.connection, Home.load(old.site.home)).hidden_in(old.events("A")[0]) == hidden

@@ -1,3 +1,6 @@
+import re
+
+
 def blamed(depots, code):
     lines = depots.site.ftran("blame", "depot", code, "--json").lines
     return {(*one["key"].values(), one["attribute"]): one for one in lines}
@@ -27,15 +30,16 @@ def test_blame_follows_a_changed_code_and_shows_a_deleted_row(depots):
     assert blamed(depots, "A") == {}
 
 
-def test_blame_reads_migrated_history(depots):
-    depots.sql("""
+def test_the_old_system_is_blamed_only_for_values_that_are_still_current(depots):
+    ((name,),) = depots.sql("SELECT name FROM depot WHERE code = 'A'")
+    depots.sql(f"""
         INSERT INTO ftran.history_migrated
-        SELECT gen_random_uuid(), at, at, 9, 1, 'OLD', 'depot', 'Depot', 'A', actor, '{ROW}', '{1}',
-               '{NAME,CITY}', before::text[], after::text[]
-          FROM (VALUES ('2001-01-01'::date, 'first', NULL, '{a,x}'),
-                       ('2002-01-01', 'second', '{a,x}', '{b,x}'))
+        SELECT gen_random_uuid(), at, at, 9, 1, 'OLD', 'depot', 'Depot', 'A', actor, '{{ROW}}', '{{1}}',
+               '{{name,size,city}}', before, after
+          FROM (VALUES ('2001-01-01'::date, 'first', NULL, ARRAY['a', '77', 'x']),
+                       ('2002-01-01', 'second', ARRAY['a', '77', 'x'], ARRAY['{name}', '77', 'x']))
                AS old (at, actor, before, after)""")
-    found = {
-        key[-1]: (one["value"], one["actor"], one["migrated"]) for key, one in blamed(depots, "A").items()
-    }
-    assert found == {"NAME": ("b", "second", True), "CITY": ("x", "first", True)}
+    found = {key: (one["value"], one["actor"], one["migrated"]) for key, one in blamed(depots, "A").items()}
+    assert found == {("A", "name"): (name, "second", True)}
+    ((size,),) = depots.sql("SELECT size::text FROM depot WHERE code = 'A'")
+    assert re.search(rf"size +{size} +before history began", depots.site.ftran("blame", "depot", "A").stdout)

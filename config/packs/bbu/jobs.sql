@@ -10,7 +10,8 @@ SELECT request_type AS bbu_template_type,
  WHERE starts_with(request_type, 'BLK_');
 
 -- A failed record stays here after it is corrected or given up. Here too is a row that its template found
--- to be a duplicate, though that is SKIPPED and does not count as failed.
+-- to be a duplicate, though that is SKIPPED and does not count as failed. So is an applied row while a
+-- subscriber has not got its changes.
 CREATE OR REPLACE VIEW mdm.bbu_error_history AS
 SELECT r.file_id * 10000000000 + r.record_no AS bbu_error_history_id,
        r.file_id AS bbu_id,
@@ -24,7 +25,17 @@ SELECT r.file_id * 10000000000 + r.record_no AS bbu_error_history_id,
  WHERE starts_with(f.request_type, 'BLK_') AND r.status <> 'PROCESSED'
    AND r.errors IS NOT NULL
    AND (r.status IN ('ERROR', 'RETRYLIMITEXCEED', 'IGNORE')
-        OR r.status = 'SKIPPED' AND r.errors -> 0 ->> 'detail' IS NOT NULL);
+        OR r.status = 'SKIPPED' AND r.errors -> 0 ->> 'detail' IS NOT NULL)
+ UNION ALL
+SELECT u.file_id * 10000000000 + coalesce(u.record_no, 0), u.file_id, f.request_type,
+       r.request ->> 'sequence_number', r.request, NULL, u.causes
+  FROM (SELECT file_id, record_no,
+               jsonb_agg(jsonb_build_object('code', 'NOT_PUBLISHED', 'state', state,
+                                            'message', 'was applied, but not published to ' || subscriber)) AS causes
+          FROM ftran.unpublished_record GROUP BY file_id, record_no) AS u
+  JOIN ftran.file_request AS f USING (file_id)
+  LEFT JOIN ftran.file_request_record AS r USING (file_id, record_no)
+ WHERE starts_with(f.request_type, 'BLK_');
 
 CREATE OR REPLACE VIEW mdm.bbu_history AS
 SELECT j.file_id AS bbu_id,
@@ -47,6 +58,8 @@ SELECT j.file_id AS bbu_id,
            CASE WHEN j.state IN ('INIT', 'READY') AND f.merge_seconds > 0 OR j.state = 'HELD' THEN j.state END,
            CASE WHEN j.merged_into = j.file_id THEN 'Merging Parent' ELSE 'merged with ' || j.merged_into END,
            'corrects ' || f.corrects_file_id,
+           (SELECT string_agg(DISTINCT 'not published to ' || subscriber, '; ')
+              FROM ftran.unpublished_delivery WHERE file_id = f.file_id),
            j.cause), '') AS status_details
   FROM ftran.job AS j
   JOIN ftran.file_request AS f USING (file_id)

@@ -1,9 +1,9 @@
-"""Events: what a changed row means to each entity, in one timeline, and who set each value."""
+"""Events: what a changed row means to each entity, in one timeline."""
 
 import heapq
 import itertools
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from typing import Any, NamedTuple
 
@@ -17,9 +17,6 @@ _SQL = queries.load(__package__, "events.sql")
 
 _ROWS_AT_A_TIME = 2000
 _cursor_numbers = itertools.count()
-
-_CODE_COLUMNS = "SELECT section, code_column FROM ftran.history_section WHERE entity = %s"
-_FILE_NAMES = "SELECT file_id, file_name FROM ftran.file_request WHERE file_id = ANY(%s::bigint[])"
 
 
 class Position(NamedTuple):
@@ -54,6 +51,9 @@ class Event:
     undoes_file_id: int | None = None
     table: str = ""
     """As it was then named."""
+    transaction: str | None = None
+    old_columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For a migrated event: the old system's columns behind each attribute."""
 
     @property
     def position(self) -> Position:
@@ -76,6 +76,48 @@ class Event:
         }
 
 
+@dataclass(frozen=True)
+class Revision:
+    """What one record, or another writer's transaction, did to an entity: at most a row in each section."""
+
+    events: list[Event]
+
+    @property
+    def first(self) -> Event:
+        return self.events[0]
+
+    @property
+    def action(self) -> str:
+        return self.first.action if len({one.action for one in self.events}) == 1 else "update"
+
+    def as_json(self) -> dict[str, Any]:
+        whole = self.first.as_json()
+        whole |= {one.section: one.as_json()[one.section] for one in self.events}
+        rows = {
+            one.section: {"id": one.event_id, "action": one.action, "key": one.key} for one in self.events
+        }
+        return whole | {"sections": rows}
+
+
+def revisions(found: Iterable[Event]) -> list[Revision]:
+    """One entity's events, joined by their cause. The changes of any one row stay in their order."""
+    joined: list[Revision] = []
+    place_of_cause: dict[object, int] = {}
+    place_of_row: dict[object, int] = {}
+    for event in found:
+        cause = (event.transaction, event.actor, event.file_id, event.record_no, event.undoes_file_id)
+        row = (event.section, *event.key.items())
+        place = place_of_cause.get(cause, -1)
+        if place <= place_of_row.get(row, -1) or any(
+            e.section == event.section for e in joined[place].events
+        ):
+            place = place_of_cause[cause] = len(joined)
+            joined.append(Revision([]))
+        joined[place].events.append(event)
+        place_of_row[row] = place
+    return joined
+
+
 class _ChangeSet(NamedTuple):
     """What one statement did to one table. A place is a position in `column_names`, from 1."""
 
@@ -92,6 +134,7 @@ class _ChangeSet(NamedTuple):
     section_ids: list[int]
     code_places: list[int]
     undoes_file_id: int | None
+    transaction: str
     date_in_ids: str
     """A restored database draws the same numbers again. Events from before ids had a date keep theirs."""
 
@@ -135,9 +178,8 @@ def _of_rows(connection: Connection, sets: dict[int, _ChangeSet], rows: Iterable
                     event_id = f"{change_set_id}-{row_no}-{section_id}-{number}{kept.date_in_ids}"
                     what = (entity, code, section, kept.action, key, changes)
                     who = (kept.actor, kept.file_id, record_no)
-                    yield Event(
-                        event_id, kept.changed_at, *what, *who, False, kept.undoes_file_id, kept.table_name
-                    )
+                    where = (kept.undoes_file_id, kept.table_name, kept.transaction)
+                    yield Event(event_id, kept.changed_at, *what, *who, False, *where)
 
 
 def history(
@@ -153,13 +195,18 @@ def history(
     Raises UNKNOWN_ENTITY; a code that nothing has simply has no events.
     """
     entity = entity_named(connection, entity)
-    if any(letter == "\0" or "\ud800" <= letter <= "\udfff" for letter in code):
-        return []  # PostgreSQL's text cannot hold it.
+    if not is_possible(code):
+        return []
     wanted = {"entity": entity, "code": code, "since": since, "before": before}
     rows = connection.execute(_SQL["rows_with_code"], wanted, prepare=False, binary=True).fetchall()
     sets = _change_sets(connection, {row[0] for row in rows})
     tracked = [e for e in _of_rows(connection, sets, rows) if (e.entity, e.code) == (entity, code)]
     return list(heapq.merge(_migrated(connection, wanted), tracked, key=lambda event: event.at))
+
+
+def is_possible(code: str) -> bool:
+    """Whether PostgreSQL's text can hold it."""
+    return not any(letter == "\0" or "\ud800" <= letter <= "\udfff" for letter in code)
 
 
 def _entities(connection: Connection) -> list[str]:
@@ -186,9 +233,9 @@ def days(first: date | None, last: date | None) -> tuple[datetime | None, dateti
     return _start_of(first, 0) if first else None, _start_of(last, 1) if last else None
 
 
-def as_json(entity: str, found: Iterable[Event]) -> dict[str, Any]:
+def as_json(entity: str, found: Iterable[Revision]) -> dict[str, Any]:
     title = "".join(word[:1].upper() + word[1:] for word in entity.split("_"))
-    return {f"{title}EntityHistory": [event.as_json() for event in found]}
+    return {f"{title}EntityHistory": [revision.as_json() for revision in found]}
 
 
 def _start_of(day: date, days_later: int) -> datetime:
@@ -199,74 +246,14 @@ def _start_of(day: date, days_later: int) -> datetime:
 
 def _migrated(connection: Connection, wanted: dict[str, Any]) -> Iterator[Event]:
     for row in connection.execute(_SQL["migrated"], wanted, prepare=False).fetchall():
-        event_id, at, section, actor, file_id, record_no, key_names, key_values, names, before, after = row
+        event_id, at, section, actor, file_id, record_no, key_names, key_values, names, before, after = row[
+            :-2
+        ]
+        table, behind = row[-2], dict(zip(names, map(str.split, row[-1]), strict=True))
         action = "insert" if before is None else "update"
         key = dict(zip(key_names, key_values, strict=True))
         what = (wanted["entity"], wanted["code"], section, action, key)
         changes = differences(names, before, after)
-        yield Event(event_id, at, *what, changes, actor, file_id, record_no, migrated=True)
-
-
-Shown = Callable[[Event], Event]
-"""Gives an event as its reader may see it."""
-_Row = tuple[str, bool, frozenset[tuple[str, str | None]]]
-
-
-@dataclass(frozen=True)
-class Blame:
-    """The event that last set one attribute of an entity."""
-
-    section: str
-    key: dict[str, str | None]
-    attribute: str
-    value: str | None
-    action: str
-    """With delete or truncate, the row is gone."""
-    at: datetime
-    actor: str | None
-    file_id: int | None
-    record_no: int | None
-    undoes_file_id: int | None
-    migrated: bool
-    file_name: str | None = None
-
-
-def blame(connection: Connection, entity: str, code: str, shown: Shown = lambda event: event) -> list[Blame]:
-    """Raises UNKNOWN_ENTITY. An attribute that has not changed since history began is not listed."""
-    rows = _rows(connection, entity_named(connection, entity), code, None, shown)
-    found = [one for attributes in rows.values() for one in attributes.values()]
-    file_ids = [one.file_id for one in found if one.file_id]
-    names: dict[int | None, str] = dict(connection.execute(_FILE_NAMES, [file_ids]).fetchall())
-    return sorted((replace(one, file_name=names.get(one.file_id)) for one in found), key=lambda b: b.section)
-
-
-def _rows(
-    connection: Connection, entity: str, code: str, before: datetime | None, shown: Shown
-) -> dict[_Row, dict[str, Blame]]:
-    code_columns: dict[str, str] = dict(connection.execute(_CODE_COLUMNS, [entity]).fetchall())
-    rows: dict[_Row, dict[str, Blame]] = {}
-    for event in history(connection, entity, code, before=before):
-        attributes: dict[str, Blame] = {}
-        if event.action != "insert":
-            is_tracked_update = event.action == "update" and not event.migrated
-            changes = event.changes if is_tracked_update else {}
-            old_key = {name: changes[name].before if name in changes else v for name, v in event.key.items()}
-            attributes = rows.pop(_row(event, old_key), {})
-            if moved := changes.get(code_columns.get(event.section, "")):
-                if moved.after != code:
-                    continue
-                if moved.before is not None:
-                    attributes = _rows(connection, entity, moved.before, event.at, shown).get(
-                        _row(event, old_key), {}
-                    )
-        seen = shown(event)
-        attributes = {name: replace(one, key=seen.key) for name, one in attributes.items()}
-        origin = (seen.at, seen.actor, seen.file_id, seen.record_no, seen.undoes_file_id, seen.migrated)
-        for name, change in seen.changes.items():
-            attributes[name] = Blame(seen.section, seen.key, name, change.after, seen.action, *origin)
-        rows[_row(event, event.key)] = attributes
-    return rows
-
-
-def _row(event: Event, key: dict[str, str | None]) -> _Row:
-    return event.section, event.migrated, frozenset(key.items())
+        yield Event(
+            event_id, at, *what, changes, actor, file_id, record_no, True, table=table, old_columns=behind
+        )

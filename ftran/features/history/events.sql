@@ -5,7 +5,7 @@ SELECT change_set_id FROM ftran.history_change_set
 
 -- name: change_sets
 SELECT change_set_id, changed_at, table_name, action, actor, file_id, row_count, column_names, column_types,
-       key_places, section_ids, code_places, undoes_file_id,
+       key_places, section_ids, code_places, undoes_file_id, transaction_id::text,
        CASE WHEN change_set_id > (SELECT last_undated_change_set FROM ftran.journal_owner)
             THEN '-' || to_hex((extract(epoch FROM changed_at) * 1e6)::bigint) ELSE '' END
   FROM ftran.history_change_set WHERE change_set_id = ANY(%(ids)s::bigint[])
@@ -42,7 +42,7 @@ SELECT DISTINCT ON (change_set_id, row_no) change_set_id, row_no, record_no, bef
 
 -- name: migrated
 SELECT event_id::text, changed_at, section, actor, file_id, record_no, key_names, key_values, column_names,
-       before, after
+       before, after, old_table, coalesce(old_columns, column_names)
   FROM ftran.history_migrated
  WHERE left(code, 100) = left(%(code)s, 100) AND code = %(code)s AND entity = %(entity)s
    AND (SELECT undone_at FROM ftran.file_request WHERE file_id = history_migrated.file_id) IS NULL

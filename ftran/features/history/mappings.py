@@ -62,9 +62,19 @@ class OldSection(Model, frozen=True, kw_only=True):
         return list(dict.fromkeys([*arriving, *leaving]))
 
 
+class RowId(Model, frozen=True, kw_only=True):
+    """An attribute that is the key of a row in `table`. Events show that row's `take`."""
+
+    table: _Name
+    take: _Name
+
+
 class Mapping(Model, frozen=True, kw_only=True):
     key: _Names
     attributes: tuple[_Name, ...] = ()
+    names: dict[_Name, Annotated[str, msgspec.Meta(min_length=1)]] = msgspec.field(default_factory=dict)
+    """What events call the attributes."""
+    row_ids: dict[_Name, RowId] = msgspec.field(default_factory=dict)
     also: tuple[_Name, ...] = ()
     """Columns to stage that nothing reads."""
     sensitive: tuple[_Name, ...] = ()
@@ -72,6 +82,9 @@ class Mapping(Model, frozen=True, kw_only=True):
 
     def approved(self, section: OldSection) -> tuple[str, ...]:
         return section.attributes or self.attributes
+
+    def shown(self, section: OldSection) -> list[str]:
+        return [self.names.get(name, name) for name in self.approved(section)]
 
 
 @dataclass(frozen=True)
@@ -101,26 +114,50 @@ class OldSystem:
                 if not re.match(_NAME, path.stem):
                     raise Mistake("that is not a table's name.", "Name it as the old table, in capitals.")
                 mappings[path.stem] = toml.load(path, Mapping)
-                _check(mappings[path.stem], [one.stem for one in paths], home)
+        for table, mapping in mappings.items():
+            with toml.naming(f"{FOLDER}/{table}.toml"):
+                _check_sections(mapping, list(mappings), home)
+                _check_attributes(mapping, mappings)
         return cls(exports, mappings)
 
     def columns(self, table: str) -> list[str]:
-        """Those that its exports must have: what its own mapping names, and what others join on."""
+        """All that are staged."""
+        mapping = self.mappings[table]
+        return list(dict.fromkeys([*self.needed(table), *mapping.also, *self.exports.also]))
+
+    def needed(self, table: str) -> list[str]:
+        """Those that its exports must have: what its own mapping reads or masks, and what others join on."""
         mapping, exports = self.mappings[table], self.exports
         names = [*mapping.key, *mapping.attributes]
         for name, other in self.mappings.items():
+            names += (row_id.take for row_id in other.row_ids.values() if row_id.table == table)
             for section in other.sections:
                 names += section.attributes if name == table else ()
                 for number, on_the_way in enumerate([name, *(join.table for join in section.via)]):
                     names += section.columns_of_join(number) if on_the_way == table else ()
-        return list(
-            dict.fromkeys(
-                [*names, *mapping.also, *mapping.sensitive, exports.date, exports.author, *exports.also]
+        return list(dict.fromkeys([*names, *mapping.sensitive, exports.date, exports.author]))
+
+
+def _check_attributes(mapping: Mapping, mappings: dict[str, Mapping]) -> None:
+    approved = {name for section in mapping.sections for name in mapping.approved(section)}
+    for key, names in (("names", mapping.names), ("row_ids", mapping.row_ids)):
+        if unknown := next((name for name in names if name not in approved), None):
+            raise Mistake(f"{key} has {unknown}, which is no attribute.", toml.nearest(unknown, approved))
+    for shown in map(mapping.shown, mapping.sections):
+        if twice := next((name for name in shown if shown.count(name) > 1), None):
+            raise Mistake(f"two attributes are called {twice}.", "Give one of them another name.")
+    for name, row_id in mapping.row_ids.items():
+        if row_id.table not in mappings:
+            hint = toml.nearest(row_id.table, mappings)
+            raise Mistake(f"{name} points at {row_id.table}, which has no mapping.", hint)
+        if len(mappings[row_id.table].key) > 1:
+            raise Mistake(
+                f"{name} points at {row_id.table}, whose key has several columns.",
+                "Only a key of one column can be resolved.",
             )
-        )
 
 
-def _check(mapping: Mapping, tables: list[str], home: Home) -> None:
+def _check_sections(mapping: Mapping, tables: list[str], home: Home) -> None:
     seen = set()
     for section in mapping.sections:
         name = f"{section.section} of {section.entity}"
@@ -210,6 +247,8 @@ def _request_type(old: OldSystem, table: str) -> str:
     fields: dict[str, dict[str, object]] = {name: {"name": name.lower()} for name in old.columns(table)}
     for name in (*old.mappings[table].key, exports.date):
         fields[name]["required"] = True
+    for name in fields.keys() - old.needed(table):
+        fields[name]["optional"] = True
     for name in old.mappings[table].sensitive:
         fields[name]["sensitive"] = True
     fields[exports.date]["type"] = "timestamp"

@@ -133,7 +133,7 @@ class _Migration:
                 f"t{step - 1}.{staging_column(near)} = t{step}.{staging_column(far)}"
                 for near, far in join.on.items()
             ]
-            tests += [f"t0.{self._date} >= t{step}.ftran_since", f"t0.{self._date} < t{step}.ftran_until"]
+            tests.append(self._is_in_span("t0", f"t{step}"))
             joins.append(f"JOIN {spans} AS t{step} ON {' AND '.join(tests)}")
         # Joined on its key, a table gives one row. Otherwise two ways may lead to one entity.
         is_single = all({*self._old.mappings[join.table].key} <= {*join.on.values()} for join in section.via)
@@ -143,15 +143,46 @@ class _Migration:
             key=_listed(mapping.key, "t0."),
             date=self._date,
             author=staging_column(exports.author),
-            number=self._attribute_lists(table).index(names),
+            **self._resolved(table, names),
             joins=" ".join(joins),
             conditions="".join(
                 f" AND {last}.{staging_column(name)} = ANY(%({name})s)" for name in section.where
             ),
         )
         given = {"table": table, "entity": section.entity, "section": section.section}
-        given_lists = {"names": list(names)} | {name: list(values) for name, values in section.where.items()}
+        behind = [
+            f"{name} {mapping.row_ids[name].take}" if name in mapping.row_ids else name for name in names
+        ]
+        given_lists = {"names": mapping.shown(section), "old_columns": behind}
+        given_lists |= {name: list(values) for name, values in section.where.items()}
         self._connection.execute(statement, {**given, **given_lists, "timezone": exports.timezone})
+
+    def _resolved(self, table: str, names: tuple[str, ...]) -> dict[str, str]:
+        """A snapshot's attributes before and after, with what each row id points at in its place.
+
+        Both are looked up at the snapshot's date, so that a change in the other table is none in this one.
+        """
+        row_ids, number = self._old.mappings[table].row_ids, self._attribute_lists(table).index(names)
+        parts, joins = {}, []
+        for side in ("before", "after"):
+            array = f"s.ftran_{side}_{number}"
+            values = [f"{array}[{place}]" for place in range(1, len(names) + 1)]
+            for place, name in enumerate(names):
+                if row_id := row_ids.get(name):
+                    (key,), alias = self._old.mappings[row_id.table].key, f"{side}_{place}"
+                    spans = self._spans_of(row_id.table, list(dict.fromkeys([key, row_id.take])))
+                    on = f"{alias}.{staging_column(key)} = {values[place]} AND {self._is_in_span('s', alias)}"
+                    joins.append(f"LEFT JOIN {spans} AS {alias} ON {on}")
+                    values[place] = (
+                        f"coalesce({alias}.{staging_column(row_id.take)}, '{name} ' || {values[place]})"
+                    )
+            parts[side] = f"CASE WHEN {array} IS NOT NULL THEN ARRAY[{', '.join(values)}] END"
+        return parts | {"row_ids": " ".join(joins)}
+
+    def _is_in_span(self, snapshot: str, span: str) -> str:
+        return (
+            f"{snapshot}.{self._date} >= {span}.ftran_since AND {snapshot}.{self._date} < {span}.ftran_until"
+        )
 
     def _spans_of(self, table: str, columns: list[str]) -> str:
         wanted = (table, *columns)

@@ -30,7 +30,7 @@ CREATE TEMP TABLE ftran_owners (
     file_id bigint, record_no integer, changed boolean, event_id uuid, changed_at timestamptz,
     old_date timestamp, entity text,
     section text, code text COLLATE "C", actor text, key_values text[] COLLATE "C", column_names text[],
-    before text[], after text[]
+    before text[], after text[], old_columns text[]
 )
 
 -- name: spans
@@ -53,10 +53,11 @@ SELECT {once} t0.ftran_file_id, t0.ftran_record_no, changed,
        t0.{date} AT TIME ZONE %(timezone)s, t0.{date},
        %(entity)s, %(section)s, {code}, t0.{author}::text, ARRAY[{key}]::text[],
        CASE WHEN changed THEN %(names)s::text[] END,
-       CASE WHEN changed THEN t0.ftran_before_{number} END, CASE WHEN changed THEN t0.ftran_after_{number} END
-  FROM (SELECT *, coalesce(ftran_before_{number} <> ftran_after_{number},
-                           num_nonnulls(VARIADIC ftran_after_{number}) > 0) AS changed
-          FROM ftran_snapshots) AS t0 {joins}
+       CASE WHEN changed THEN t0.ftran_before END, CASE WHEN changed THEN t0.ftran_after END,
+       CASE WHEN changed THEN nullif(%(old_columns)s::text[], %(names)s::text[]) END
+  FROM (SELECT *, coalesce(ftran_before <> ftran_after, num_nonnulls(VARIADIC ftran_after) > 0) AS changed
+          FROM (SELECT s.*, {before} AS ftran_before, {after} AS ftran_after
+                  FROM ftran_snapshots AS s {row_ids} OFFSET 0) AS resolved) AS t0 {joins}
  WHERE {code} IS NOT NULL {conditions}
 
 -- name: count_owners
@@ -82,13 +83,14 @@ DELETE FROM ftran.history_migrated AS e
  WHERE old_table = %(table)s
    AND NOT EXISTS (SELECT FROM ftran_owners AS o
                     WHERE o.event_id = e.event_id
-                      AND (o.changed_at, o.actor, o.column_names, o.before, o.after)
-                          IS NOT DISTINCT FROM (e.changed_at, e.actor, e.column_names, e.before, e.after))
+                      AND (o.changed_at, o.actor, o.column_names, o.before, o.after, o.old_columns)
+                          IS NOT DISTINCT FROM (e.changed_at, e.actor, e.column_names, e.before, e.after, e.old_columns))
 
 -- name: add
-INSERT INTO ftran.history_migrated
+INSERT INTO ftran.history_migrated (event_id, changed_at, old_date, file_id, record_no, old_table, entity, section, code,
+                                    actor, key_names, key_values, column_names, before, after, old_columns)
 SELECT event_id, changed_at, old_date, file_id, record_no, %(table)s, entity, section, code, actor, %(key_names)s,
-       key_values, column_names, before, after
+       key_values, column_names, before, after, old_columns
   FROM ftran_owners AS o
  WHERE changed
    AND NOT EXISTS (SELECT FROM ftran.history_migrated WHERE old_table = %(table)s AND event_id = o.event_id)

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 
 from ftran.features.feeds.status import FeedStatus
 from ftran.features.history import events
-from ftran.features.history.events import Blame
+from ftran.features.history.blame import Blame, dated
 from ftran.portal.access import users
 from ftran.portal.access.users import User
 from ftran.portal.needs import LentEngine, Operator, TheHome, Viewer
@@ -37,13 +37,13 @@ def show_history(
 ) -> dict[str, Any]:
     """As `ftran history --json` gives it: the events, oldest first, each with before and after."""
     found = entities.history(user, engine, entity, code, first_day, last_day)
-    return events.as_json(found.entity, found.events)
+    return events.as_json(found.entity, found.revisions)
 
 
 @router.get("/entities/{entity}/blame", tags=["history"])
 def show_blame(user: Viewer, engine: LentEngine, entity: str, code: str) -> list[Blame]:
     """For each attribute: the file, record, person and time that last set it."""
-    return entities.last_set(user, engine, entity, code)
+    return dated(entities.last_set(user, engine, entity, code))
 
 
 @router.get("/feeds", tags=["overview"])

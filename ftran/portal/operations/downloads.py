@@ -1,9 +1,11 @@
 """What can be downloaded. Of a request type with sensitive fields, nothing that holds values."""
 
+import re
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from datetime import date
 from pathlib import PurePath
 from typing import BinaryIO
 
@@ -15,8 +17,9 @@ from ftran.features.retention.purge import require_records
 from ftran.features.uploads import originals
 from ftran.portal.access import users
 from ftran.portal.access.users import User
+from ftran.portal.operations import entities
 from ftran.portal.operations.masking import Masking
-from ftran.reports import listing, rejects, template, workbooks
+from ftran.reports import history, listing, rejects, template, workbooks
 from ftran.secrecy.causes import Quoting
 from ftran.store import details, files
 from ftran.store.files import File
@@ -105,6 +108,18 @@ def merged(user: User, engine: Engine, file_id: int) -> Attachment:
     name = f"{file.request_type}.job-{file.merged_into}.xlsx"
     return _written(
         engine, name, lambda stream: workbooks.write_merged_workbook(stream, engine.connection, file, quoting)
+    )
+
+
+def entity_history(
+    user: User, engine: Engine, entity: str, code: str, first_day: date | None, last_day: date | None
+) -> Attachment:
+    found = entities.history(user, engine, entity, code, first_day, last_day)
+    rows = sum(len(event.changes) for revision in found.revisions for event in revision.events)
+    _require_room(rows, "Choose a narrower range of dates.")
+    name = re.sub(r"[^\w.-]", "_", f"{found.entity}-{code[:100]}-history.xlsx")
+    return _written(
+        engine, name, lambda stream: history.write(stream, entities.with_provenance(engine, found))
     )
 
 

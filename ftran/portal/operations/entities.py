@@ -1,6 +1,6 @@
 """An entity's history, and the entities that a record names."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
 
@@ -8,12 +8,16 @@ from ftran.config.request_type import RequestType
 from ftran.engine.context import Engine
 from ftran.errors import Code, FtranError
 from ftran.features.history import events
-from ftran.features.history.events import Blame, Event
+from ftran.features.history.blame import Blame, blame
+from ftran.features.history.events import Event, Revision
 from ftran.portal.access import users
 from ftran.portal.access.users import User
 from ftran.portal.operations.masking import MASK, Masking
 from ftran.portal.operations.statements import SQL
+from ftran.reports.history import Provenance
 from ftran.store import details
+
+_OLD = "The old system"
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class SourceFile:
 class History:
     entity: str
     code: str
-    events: list[Event]
+    revisions: list[Revision]
     """Oldest first. One from a file that the user may not see has no file or record."""
     sources: dict[int, SourceFile]
 
@@ -60,13 +64,14 @@ def history(
         event = replace(masking.event(event), undoes_file_id=undone)
         return event if event.file_id in sources else replace(event, file_id=None, record_no=None)
 
-    return History(entity, code, list(map(shown, found)), sources)
+    joined = [Revision(list(map(shown, one.events))) for one in events.revisions(found)]
+    return History(entity, code, joined, sources)
 
 
 def last_set(user: User, engine: Engine, entity: str, code: str) -> list[Blame]:
     """What last set each attribute, hidden as `history` hides it."""
     entity = users.entity_for(engine.home, user, entity)
-    found = events.blame(engine.connection, entity, code, Masking(user, engine).event)
+    found = blame(engine.connection, entity, code, Masking(user, engine).event)
     sources = sources_of(user, engine, (one for b in found for one in (b.file_id, b.undoes_file_id)))
 
     def shown(one: Blame) -> Blame:
@@ -82,15 +87,31 @@ def sources_of(user: User, engine: Engine, file_ids: Iterable[int | None]) -> di
     return {file_id: SourceFile(*rest) for file_id, *rest in rows if user.may_use(rest[0])}
 
 
-def lines_of(engine: Engine, shown: list[Event]) -> dict[tuple[int, int], int]:
-    """For events from `history`: the line of each file and record, unless it was purged."""
-    places = {(event.file_id, event.record_no) for event in shown if event.record_no}
+def lines_of(engine: Engine, shown: list[Revision]) -> dict[tuple[int, int], int]:
+    """For revisions from `history`: the line of each file and record, unless it was purged."""
+    firsts = (one.first for one in shown)
+    return lines_at(engine, {(e.file_id, e.record_no) for e in firsts if e.file_id and e.record_no})
+
+
+def lines_at(engine: Engine, places: set[tuple[int, int]]) -> dict[tuple[int, int], int]:
     if not places:
         return {}
     details.summarize(engine.connection)
     parameters = {"file_ids": [place[0] for place in places], "records": [place[1] for place in places]}
     rows = engine.connection.execute(SQL["lines"], parameters, prepare=False)
     return {(file_id, record_no): line for file_id, record_no, line in rows}
+
+
+def with_provenance(engine: Engine, found: History) -> Iterator[tuple[Revision, Provenance]]:
+    lines = lines_of(engine, found.revisions)
+    for revision in found.revisions:
+        event = revision.first
+        if file_id := event.undoes_file_id or event.file_id:
+            source = f"{'The undo of job' if event.undoes_file_id else 'Job'} {file_id}"
+            file, line = found.sources[file_id], lines.get((file_id, event.record_no or 0))
+            yield revision, Provenance(_OLD if event.migrated else source, file.file_name, line, file.ticket)
+        else:
+            yield revision, Provenance(_OLD if event.migrated else "")
 
 
 def mentioned(

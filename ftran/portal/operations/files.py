@@ -74,6 +74,8 @@ class Job:
     merged_into: int | None
     corrects_file_id: int | None
     corrected_by: list[int]
+    unpublished_to: list[str]
+    """The subscribers that lack some of its changes until a flagged post is sent again."""
     accepted_at: datetime
     started_at: datetime | None
     ended_at: datetime | None

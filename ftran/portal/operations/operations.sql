@@ -10,6 +10,8 @@ SELECT f.file_id, f.request_type, f.file_name, f.actor, f.ticket, f.feed_name, f
        f.total, f.processed, f.failed, f.skipped, f.pending, j.merged_into, f.corrects_file_id,
        ARRAY(SELECT file_id FROM ftran.file_request WHERE corrects_file_id = f.file_id AND layout IS NOT NULL
               ORDER BY 1) AS corrected_by,
+       ARRAY(SELECT DISTINCT subscriber FROM ftran.unpublished_delivery
+              WHERE file_id = f.file_id AND state <> 'dismissed' ORDER BY 1) AS unpublished_to,
        f.accepted_at, j.started_at, j.ended_at, f.purged_at, f.confidential,
        f.uploaded AND f.sha256 IS NOT NULL AND f.purged_at IS NULL AS has_original
   FROM (SELECT * FROM ftran.file_request

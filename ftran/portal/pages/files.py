@@ -10,7 +10,7 @@ from ftran.errors import FtranError
 from ftran.portal.access import users
 from ftran.portal.access.users import User
 from ftran.portal.needs import LentEngine, Viewer
-from ftran.portal.operations import entities, file_actions, files, previews, records
+from ftran.portal.operations import entities, file_actions, files, previews, publication, records
 from ftran.portal.operations.files import Filters
 from ftran.portal.pages.rendering import Day, page, require_users_to_mend
 from ftran.statuses import State
@@ -110,6 +110,7 @@ def file_report(
         report=report,
         job=report.job,
         errors=records.causes_of(user, engine, file_id),
+        publication=publication.of_file(user, engine, file_id),
         review=previews.review(user, engine, file_id),
         marks=file_actions.MARKS,
     )
@@ -135,6 +136,7 @@ def records_page(
 def record_page(request: Request, user: Viewer, engine: LentEngine, file_id: int, record_no: int) -> Response:
     report, job = records.report(user, engine, file_id, record_no), files.get(user, engine, file_id)
     facts: dict[str, Any] = {"report": report, "record": report.record, "forceable": file_actions.FORCEABLE}
+    facts["publication"] = publication.of_file(user, engine, file_id, record_no)
     return page(request, "record.html", job=job, marks=file_actions.MARKS, **facts)
 
 
@@ -157,16 +159,19 @@ def entity_history(
         except FtranError as error:
             require_users_to_mend(error)
             refusal = error
-    events = found.events[::-1][skip : skip + _EVENTS_PER_PAGE] if found else []
+    revisions = found.revisions[::-1][skip : skip + _EVENTS_PER_PAGE] if found else []
+    is_unchanged = not (revisions or skip or first_day or last_day)
     return page(
         request,
         "entity_history.html",
         error=refusal,
         names=users.entity_names(engine.home, user),
         found=found,
-        events=events,
-        blamed=entities.last_set(user, engine, entity, found.code) if found and view == "blame" else [],
-        lines=entities.lines_of(engine, events),
+        revisions=revisions,
+        blamed=entities.last_set(user, engine, entity, found.code)
+        if found and (view == "blame" or is_unchanged)
+        else [],
+        lines=entities.lines_of(engine, revisions),
         skip=skip,
         page_size=_EVENTS_PER_PAGE,
     )

@@ -121,6 +121,8 @@ def job_state(job: Job) -> tuple[str, str]:
         return "Completed with errors", "warn"
     if job.file_state == "COMPLETE" and job.pending:
         return "Completed, with records waiting", "warn"
+    if job.file_state == "COMPLETE" and job.unpublished_to:
+        return "Completed, not published", "warn"
     if job.undo_conflicts:
         return "Partly undone", "warn"
     if job.is_queued:

@@ -10,7 +10,7 @@ from ftran.engine.batch import Batch
 from ftran.engine.context import Engine
 from ftran.features.dry_run.preview import Hold, Preview, TableChanges
 from ftran.secrecy.causes import LOG, quoting_for
-from ftran.store import error_groups
+from ftran.store import error_groups, groups
 from ftran.store.files import File
 from ftran.wording import counted, listed, printable
 
@@ -22,7 +22,12 @@ PLAN_SIDE_EFFECTS = (
 
 def file_json(file: File) -> dict[str, Any]:
     names = ("file_id", "file_name", "status", "error_code", "total")
-    return {name: getattr(file, name) for name in names} | file.counts
+    counts = {
+        name: {"total": total, "empty": empty} for name, (total, empty) in (file.group_counts or {}).items()
+    }
+    return (
+        {name: getattr(file, name) for name in names} | file.counts | ({"groups": counts} if counts else {})
+    )
 
 
 def batch_json(batch: Batch) -> dict[str, Any]:
@@ -53,6 +58,7 @@ def file_lines(file: File, engine: Engine, *, brief: bool = False) -> list[str]:
     lines = refusal_lines(file)
     if file.layout is not None:
         lines.append(_records_line(file.total, file.counts))
+    lines += _groups_lines(file.group_counts)
     rows = {"inserted": file.rows_inserted, "changed": file.rows_changed, "deleted": file.rows_deleted}
     if line := listed(rows | {"left as they were": file.rows_left}):
         lines.append(f"Rows: {line}")
@@ -69,6 +75,10 @@ def file_lines(file: File, engine: Engine, *, brief: bool = False) -> list[str]:
 
 def _records_line(total: int, counts: dict[str, int]) -> str:
     return ": ".join(filter(None, [counted(total, "record"), listed(counts)]))
+
+
+def _groups_lines(counts: groups.GroupCounts | None) -> list[str]:
+    return [printable(f"Groups: {groups.in_words(counts)}")] if counts else []
 
 
 def _next_steps(file: File) -> list[str]:
@@ -91,6 +101,7 @@ def preview_lines(preview: Preview) -> list[str]:
     if preview.total or preview.status in ("COMPLETE", "HELD"):
         counts = {name: getattr(preview, name) for name in ("processed", "failed", "skipped", "pending")}
         lines.append(_records_line(preview.total, counts))
+    lines += _groups_lines(preview.group_counts)
     for one in preview.refusals:
         lines.append(printable(f"  line {one.summary}"))
     lines += [printable(line) for table in preview.tables for line in _table_lines(table)]

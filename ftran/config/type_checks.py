@@ -37,6 +37,7 @@ def check_top_keys(data: dict[str, Any]) -> None:
 
 
 def check_spec(spec: TypeSpec) -> None:
+    _check_controls(spec)
     _check_file(spec)
     _check_fixed_width_keys(spec)
     _check_name_pattern(spec)
@@ -69,6 +70,27 @@ def check_spec(spec: TypeSpec) -> None:
             raise Mistake(f"field {field.name} has a scale, but is no decimal.", 'Add type = "decimal".')
         if field.source is not None and field.name in (*spec.inherited_names, *spec.file_value_names):
             raise Mistake(f"field {field.name} has a source, and a `values` table gives it too.", "Keep one.")
+
+
+def _check_controls(spec: TypeSpec) -> None:
+    for group in spec.groups:
+        if not all(control.tag for control in (group.header, group.footer) if control):
+            raise Mistake(f"the header or footer of group {group.name} has no tag.", 'Add tag = "…".')
+    if repeated := _repeated([group.name for group in spec.groups]):
+        raise Mistake(f"two groups are named {repeated}.", "Give each its own name.")
+    if not all(control.has_tag for control in spec.file_controls) and (
+        spec.file.format == "xml" or spec.file.records_path
+    ):
+        raise Mistake(
+            "the header or footer has no tag, but the file is not made of lines.",
+            "Give the name of its element or key as `tag`.",
+        )
+    for name in spec.file_key:
+        if name not in spec.file_value_names:
+            raise Mistake(
+                f"file_key names {name}, which is no value of the file's name, header or footer.",
+                nearest(name, spec.file_value_names) if spec.file_value_names else "Add it to `values`.",
+            )
 
 
 def _check_name_pattern(spec: TypeSpec) -> None:

@@ -33,6 +33,8 @@ Function = Annotated[str, shaped(r"^[\w.]+:\w+$", "module:function")]
 PAYLOAD = "payload"
 SEQUENCE = "sequence"
 """The group of a `name_pattern` that numbers the files."""
+FIRST_LINE, LAST_LINE = "first line", "last line"
+"""These stand for the tags of a header and a footer that have none."""
 
 _BUILT_IN_KEYS = ("table", "match", "columns", "writes")
 _HTTP_KEYS = (
@@ -137,19 +139,48 @@ class Total(Model, frozen=True, kw_only=True):
     when: str | None = None
     last_digits: Positive | None = None
     """For hash totals, which keep only the sum's last digits."""
+    optional: bool = False
+    opening: Locator | None = None
+    """Where the same line has the balance that the sum starts from."""
+    sign: Locator | None = None
+    opening_sign: Locator | None = None
+    signs: Annotated[tuple[str, ...], msgspec.Meta(min_length=2, max_length=2)] = ("+", "-")
+    """What stands at `sign` and `opening_sign` for plus, and for minus."""
+
+
+class Count(Model, frozen=True, kw_only=True):
+    source: Locator
+    of: tuple[Tag, ...] = ()
+    """The tags of the lines that it counts, in place of the records."""
+    when: str | None = None
+    per: Positive | None = None
+    """It counts blocks of so many lines."""
+    optional: bool = False
 
 
 class Control(Model, frozen=True, kw_only=True):
     """A header or a footer, of the file or of a group."""
 
-    tag: Tag
+    tag: Tag = ""
     sequence: Locator | None = None
     count: Locator | None = None
     count_of: tuple[Tag, ...] = ()
+    counts: dict[str, Count] = {}
     totals: dict[str, Locator | Total] = {}
     usage: dict[str, Usage] = {}
     """How `count`, `sequence` and the totals are stored, by name."""
     values: dict[str, Locator] = {}
+    notes: dict[str, Locator] = {}
+    """Values that are kept with the file or the group, and are no fields."""
+
+    @property
+    def has_tag(self) -> bool:
+        return self.tag not in (FIRST_LINE, LAST_LINE)
+
+    @property
+    def tallies(self) -> dict[str, Count]:
+        """`count`, and the further counts."""
+        return ({"count": Count(source=self.count)} if self.count else {}) | self.counts
 
     @property
     def sums(self) -> dict[str, Total]:
@@ -160,14 +191,22 @@ class Control(Model, frozen=True, kw_only=True):
         }
 
     @property
+    def figures(self) -> dict[str, Locator]:
+        """Where it states its sequence number, its counts and its totals, by name."""
+        found = {name: count.source for name, count in self.tallies.items()}
+        found |= {"sequence": self.sequence} if self.sequence else {}
+        for name, total in self.sums.items():
+            parts = {"_sign": total.sign, "_opening": total.opening, "_opening_sign": total.opening_sign}
+            found |= {name: total.source} | {name + part: at for part, at in parts.items() if at}
+        return found
+
+    @property
+    def stated(self) -> dict[str, Locator]:
+        return self.figures | self.notes | self.values
+
+    @property
     def locators(self) -> list[Locator]:
-        found = [
-            self.sequence,
-            self.count,
-            *(total.source for total in self.sums.values()),
-            *self.values.values(),
-        ]
-        return [locator for locator in dict.fromkeys(found) if locator is not None]
+        return list(dict.fromkeys([*self.figures.values(), *self.notes.values(), *self.values.values()]))
 
 
 class Group(Model, frozen=True, kw_only=True):
@@ -368,6 +407,7 @@ class TypeSpec(Model, frozen=True, kw_only=True):
     skip_duplicates: bool = False
     duplicate_key: tuple[str, ...] = ()
     duplicate_file_by: tuple[Literal["name", "content", "sequence"], ...] = ("name", "content", "sequence")
+    file_key: tuple[str, ...] = ()
     record_id: tuple[str, ...] = ()
     record_id_days: Positive | None = None
     effect: Literal["adds", "sets"] | None = None
@@ -387,6 +427,11 @@ class TypeSpec(Model, frozen=True, kw_only=True):
     services: tuple[Service, ...] = ()
     guards: Guards | None = None
     snapshot: Snapshot | None = None
+
+    def __post_init__(self) -> None:
+        for part, control, tag in (("header", self.header, FIRST_LINE), ("footer", self.footer, LAST_LINE)):
+            if control and not control.tag:
+                msgspec.structs.force_setattr(self, part, msgspec.structs.replace(control, tag=tag))
 
     @property
     def sets(self) -> bool:
@@ -415,6 +460,11 @@ class TypeSpec(Model, frozen=True, kw_only=True):
     def tagged(self) -> list[Control | Addendum]:
         """Every kind of line, other than a record, that a tag names."""
         return [*self.controls, *self.addenda]
+
+    @property
+    def written_tags(self) -> list[str]:
+        """Their tags, as far as a file shows them."""
+        return [line.tag for line in self.tagged if line.tag not in (FIRST_LINE, LAST_LINE)]
 
     @property
     def inherited_names(self) -> list[str]:

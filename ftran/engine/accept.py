@@ -30,6 +30,7 @@ from ftran.secrecy.causes import is_confidential
 from ftran.services.plan import Plan
 from ftran.store import files, units
 from ftran.store.files import NOW, File
+from ftran.store.groups import GroupWriter
 
 
 @dataclass(frozen=True)
@@ -180,7 +181,9 @@ def _read_into_units(
         try_expressions(typed)
     # A workbook is unpacked by its reader, which knows no [master] or feed.
     bounded = msgspec.structs.replace(request_type, overrides={"max_file_bytes": settings.max_file_bytes})
-    reading = Reading(stream, bounded, facts["feed_values"] | name_values_of(connection, request_type, facts))
+    groups = GroupWriter(connection, file_id)
+    given = facts["feed_values"] | name_values_of(connection, request_type, facts)
+    reading = Reading(stream, bounded, given, groups.add)
     # An id that needs the footer, or its column's type, is hashed when the file is applied.
     is_late = not plan or any(name in typed.footer.values for name in typed.record_id if typed.footer)
     id_fields = [] if is_late else typed.id_fields
@@ -204,6 +207,9 @@ def _read_into_units(
                 record_bytes += size
                 hashing.result()
                 count(records.height)
+            groups.write()
+    groups.write()
+    key = [reading.constants.get(name) for name in request_type.file_key]
     return {
         "total": reading.total,
         "record_bytes": record_bytes,
@@ -211,6 +217,8 @@ def _read_into_units(
         "compared_by": hasher.compared_by,
         "ids_by": digests.basis(id_fields) or None,
         "sequence": _storable(reading.sequence),
+        "file_key": msgspec.json.encode(key).decode() if any(key) else None,
+        "group_counts": groups.counts or None,
         "layout": _storable(msgspec.to_builtins(reading.layout)),
         "header": _storable(reading.header),
         "footer": _storable(reading.footer),

@@ -81,7 +81,7 @@ class Format(Protocol):
 def refuse_unknown_tags(pieces: pl.DataFrame, has_record_tag: pl.Expr, request_type: RequestType) -> None:
     """With a `record_tag`, every line must have a tag that the request type names."""
     for line, text in pieces.filter(pl.col(TAG).is_null() & ~has_record_tag).select(LINE, TEXT).iter_rows():
-        tags = [str(request_type.file.record_tag), *(kind.tag for kind in request_type.tagged)]
+        tags = [str(request_type.file.record_tag), *request_type.written_tags]
         has = "has at its tag_positions" if request_type.file.tag_positions else "starts with"
         elsewhere = " Tags that stand further on need tag_positions." * (request_type.file.format == "fixed")
         raise unreadable(

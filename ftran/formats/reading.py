@@ -11,9 +11,11 @@ import polars as pl
 from ftran.config import toml
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake, nearest
-from ftran.config.type_spec import SEQUENCE, Control, Total
+from ftran.config.type_spec import SEQUENCE
 from ftran.errors import Code, FtranError
-from ftran.formats.controls import Tallies, check_figures, condition_names, figures_of, included
+from ftran.formats.controls import Tallies, check_figures, condition_names, figures_of, included, needed_to_restate
+from ftran.formats.end_lines import LookAlikes
+from ftran.formats.groups import GroupRows, Keep
 from ftran.formats.pieces import MAX_INHERITED_BYTES, TAG, Format, located, too_long_to_inherit, unreadable
 from ftran.formats.structure import (
     Inheritance,
@@ -23,7 +25,7 @@ from ftran.formats.structure import (
     with_inherited,
 )
 from ftran.records.columns import FAULT, LINE, RECORD_NO, RECORD_SCHEMA, TEXT, Layout, cell
-from ftran.records.transform import CRASHES, crashed, load_function
+from ftran.records.transform import CRASHES, Transform, crashed, load_function
 
 _MODULES = {
     "csv": "delimited.format",
@@ -49,7 +51,7 @@ class Block(NamedTuple):
     records: pl.DataFrame
     """RECORD_SCHEMA's columns, then the cells."""
     lines: pl.DataFrame
-    """The other pieces: AFTER, LINE, TAG and TEXT."""
+    """The other pieces: AFTER, LINE, TAG and TEXT, and the columns that are `needed_to_restate` them."""
 
 
 class Reading:
@@ -59,8 +61,17 @@ class Reading:
     give, and those of the header and the footer as they are met. The other attributes are final at the end.
     """
 
-    def __init__(self, stream: BinaryIO, request_type: RequestType, given: Mapping[str, str | None]) -> None:
+    def __init__(
+        self,
+        stream: BinaryIO,
+        request_type: RequestType,
+        given: Mapping[str, str | None],
+        keep_groups: Keep | None = None,
+    ) -> None:
         self._stream, self._type = stream, request_type
+        self._groups = GroupRows(request_type, keep_groups) if keep_groups and request_type.groups else None
+        self._texts: dict[str, str] = {}
+        """The header and the footer as they were written, by tag."""
         self.layout = with_inherited(Layout(), request_type)
         self.constants: Stated = dict(given)
         self.total = 0
@@ -75,6 +86,7 @@ class Reading:
     def __iter__(self) -> Iterator[Block]:
         reader = format_of(self._type).reader(self._stream, self._type)
         order, inheritance, tallies = StructureCheck(self._type), Inheritance(self._type), Tallies(self._type)
+        look_alikes, kept = LookAlikes(self._type), needed_to_restate(self._type)
         for pieces in keeping_addenda_together(reader, self._type):
             if pieces.is_empty():
                 continue
@@ -86,16 +98,23 @@ class Reading:
                 self._take_controls(pieces)
                 pieces = inheritance.give(pieces, self.layout)
                 self._check(tallies.add(pieces, self.layout, self.constants))
+                look_alikes.add(pieces)
+                if self._groups:
+                    self._groups.add(pieces)
             # Values that records share make a block far larger than its part of the file.
             parts = 1 + int(pieces.estimated_size()) // _MAX_BLOCK_BYTES
             for part in pieces.iter_slices(math.ceil(pieces.height / parts)):
                 records = part.filter(_IS_RECORD).select(*RECORD_SCHEMA, *cells)
-                lines = part.select(pl.col(RECORD_NO).alias(AFTER), LINE, TAG, TEXT).filter(~_IS_RECORD)
+                lines = part.select(pl.col(RECORD_NO).alias(AFTER), LINE, TAG, TEXT, *kept).filter(~_IS_RECORD)
                 self.total += records.height
                 yield Block(records, lines)
         self.layout = with_inherited(reader.layout, self._type)
         order.finish()
         self._check(tallies.finish())
+        if look_alikes.controls:
+            look_alikes.finish(Transform(self._type, self.layout, self.constants))
+        if self._groups:
+            self._groups.finish(self.total)
         if self._type.validator:
             self._validate(self._type.validator)
 
@@ -122,7 +141,8 @@ class Reading:
                     raise too_long_to_inherit(f"{name}, on line {line} of the file ({control.tag}),")
         for control in self._type.file_controls:
             for row in controls.filter(pl.col(TAG) == control.tag).iter_rows(named=True):
-                stated = _stated(control, row)
+                stated = {name: _text_at(row, located(at)) for name, at in control.stated.items()}
+                self._texts[control.tag] = row[TEXT]
                 self.constants |= {name: stated[name] for name in control.values}
                 if control is self._type.header:
                     self.header = stated
@@ -148,12 +168,21 @@ class Reading:
             check_figures(level, groups, self._type)
             if level.depth == 0:
                 sums = [figure for figure in figures_of(level) if figure.total]
-                self.totals = {figure.name: Decimal(groups[figure.found].item()) for figure in sums}
+                self.totals = {figure.name: Decimal(groups[figure.found].item() or 0) for figure in sums}
+
+    def _text_of(self, tag: str) -> str:
+        """A format whose TEXT is not as it was written has a way to show it."""
+        shown = getattr(format_of(self._type), "shown", None)
+        return str(shown(self._texts[tag], self.layout)) if shown else self._texts[tag]
 
     def _validate(self, name: str) -> None:
         validator = load_function(name)
+        header, footer = (
+            {"text": self._text_of(control.tag), **(stated or {})} if control else None
+            for control, stated in ((self._type.header, self.header), (self._type.footer, self.footer))
+        )
         try:
-            refusal = validator(self.header, self.footer, self.totals)
+            refusal = validator(header, footer, self.totals)
         except ValueError as error:
             refusal = str(error) or "It gave no reason."
         except CRASHES as error:
@@ -172,12 +201,6 @@ class Reading:
                 f"{name} returned a {type(refusal).__name__}.",
                 "Return None to take the file, or a message to refuse it.",
             )
-
-
-def _stated(control: Control, row: Stated) -> Stated:
-    sources = {name: total.source for name, total in control.sums.items()}
-    locators = {"count": control.count, "sequence": control.sequence, **sources, **control.values}
-    return {name: _text_at(row, located(locator)) for name, locator in locators.items() if locator}
 
 
 def _text_at(row: Stated, column: str) -> str | None:
@@ -212,16 +235,21 @@ def _check_ignore_lines(pattern: str | None) -> None:
 def _check_controls(request_type: RequestType) -> None:
     tags = [line.tag for line in request_type.tagged]
     for control in request_type.controls:
-        for tag in control.count_of:
+        counted = {"count_of": control.count_of} | {
+            f"counts.{name}.of": one.of for name, one in control.counts.items()
+        }
+        for key, tag in ((key, tag) for key, of_key in counted.items() for tag in of_key):
             if tag not in tags and tag != request_type.file.record_tag:
-                raise Mistake(f"count_of names {tag}, which is no line's tag.", nearest(tag, tags))
+                raise Mistake(f"{key} names {tag}, which is no line's tag.", nearest(tag, tags))
         for name, total in control.sums.items():
-            _check_condition(name, total, request_type)
+            _check_condition(f"total {name}", total.when, request_type)
+        for name, count in control.counts.items():
+            _check_condition(f"count {name}", count.when, request_type)
     for group in request_type.groups:
         if group.footer and group.footer.values:
             raise Mistake(
                 f"the footer of group {group.name} has values, which no record can take.",
-                "Take them from the group's header.",
+                "Take them from the group's header. To keep them with the group alone, list them as `notes`.",
             )
     given = [*request_type.inherited_names, *request_type.file_value_names]
     for name in given:
@@ -229,19 +257,19 @@ def _check_controls(request_type: RequestType) -> None:
             raise Mistake(f"two `values` tables give {name}.", "Give each value its own name.")
 
 
-def _check_condition(name: str, total: Total, request_type: RequestType) -> None:
+def _check_condition(name: str, when: str | None, request_type: RequestType) -> None:
     # A footer's values come after the records that the total has to choose from.
     too_late = request_type.footer.values if request_type.footer else {}
     values = {field.name: pl.Series([None], dtype=pl.String) for field in request_type.fields}
     try:
-        for used in condition_names(total):
+        for used in condition_names(when):
             if used not in values or used in too_late:
                 hint = nearest(used, values.keys() - too_late.keys())
-                raise Mistake(f"the `when` of total {name} names {used}, which no record has.", hint)
-        if included(total, values, request_type).dtype != pl.Boolean:
-            raise Mistake(f"the `when` of total {name} is no condition.", "Compare a field with a value.")
+                raise Mistake(f"the `when` of {name} names {used}, which no record has.", hint)
+        if when and included(when, values, request_type).dtype != pl.Boolean:
+            raise Mistake(f"the `when` of {name} is no condition.", "Compare a field with a value.")
     except pl.exceptions.PolarsError as error:
         raise Mistake(
-            f"the `when` of total {name} does not work: {str(error).splitlines()[0]}",
+            f"the `when` of {name} does not work: {str(error).splitlines()[0]}",
             "It is polars SQL over the typed fields, such as code IN ('27', '37').",
         ) from None

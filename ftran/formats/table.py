@@ -31,6 +31,7 @@ from msgspec import Struct
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake
 from ftran.config.type_spec import Field, Locator
+from ftran.formats.end_lines import missing, with_end_lines
 from ftran.formats.pieces import FILLER, MAX_COLUMNS, TAG, located, refuse_unknown_tags, unreadable
 from ftran.formats.structure import no_header
 from ftran.formats.text import ignored
@@ -88,11 +89,12 @@ class TableReader:
         self.layout = Layout(dialect=dialect)
 
     def pieces(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        tagged = map(self._tagged, frames)
+        tagged = iter(with_end_lines(map(self._tagged, frames), self._type))
         held: deque[pl.DataFrame] = deque()
         sample: list[Row] = []
         lacking, held_bytes = self._type.header, 0
         for frame in tagged:
+            self._refuse_names_as_end_line(frame)
             lacking = None if lacking and (frame[TAG] == lacking.tag).any() else lacking
             sample += rows_of(frame.filter(_IS_RECORD).head(SAMPLE_ROWS - len(sample)))
             if not sample and not self._locates_by_name():
@@ -112,6 +114,13 @@ class TableReader:
             for part in frame.iter_slices(MAX_CELLS // max(1, len(self.layout.columns))):
                 yield self._finished(part)
 
+    def _refuse_names_as_end_line(self, frame: pl.DataFrame) -> None:
+        sought = named_fields(self._type) if self._type.file.column_names else []
+        for control in (one for one in self._type.file_controls if sought and not one.has_tag):
+            for row in rows_of(frame.filter(pl.col(TAG) == control.tag)):
+                if 2 * names_among(row.cells, sought) > len(sought):
+                    raise missing(control, self._type, row.line, "has the column names")
+
     def _locates_by_name(self) -> bool:
         return any(isinstance(locator, str) for line in self._type.tagged for locator in line.locators)
 
@@ -121,7 +130,7 @@ class TableReader:
             joined = pl.concat_str(CELLS.fill_null(""), separator=",").str.strip_chars_end(",")
             frame = frame.with_columns(ignored(self._type.file, joined).alias(IGNORED))
         first = pl.col(cell(0)).str.strip_chars()
-        tags = [line.tag for line in self._type.tagged]
+        tags = self._type.written_tags
         tag = pl.when(IGNORED).then(pl.lit(FILLER))
         frame = frame.with_columns((tag.when(first.is_in(tags)).then(first) if tags else tag).alias(TAG))
         empty = frame
@@ -296,9 +305,9 @@ def _places_by_name(names: Row, request_type: RequestType) -> dict[str, Place]:
         elif not request_type.may_be_absent(field):
             absent.append(field)
     # A file with none of the columns is of another kind, though each is optional.
-    if missing := [_either(field) for field in absent if not (field.optional and places)]:
+    if lacked := [_either(field) for field in absent if not (field.optional and places)]:
         raise unreadable(
-            f"The file has no column {', '.join(missing)} among the column names on line {names.line}.",
+            f"The file has no column {', '.join(lacked)} among the column names on line {names.line}.",
             "Add or rename the columns, and send the file again. If the file is right, check each field's "
             "`source`, and `delimiter`, `sheet`, `encoding` and `column_names` under [file].",
             f"That line has: {', '.join(names.cells)[:300]!r}.",

@@ -168,7 +168,9 @@ class _Watch:
 def type_proves_end(request_type: RequestType, settings: Settings) -> bool:
     """Whether any file that was cut would be refused."""
     layout = request_type.file
-    is_checked = request_type.footer or settings.validate_checksum or settings.encryption
+    footer = request_type.footer
+    has_footer = footer and (footer.has_tag or footer.tallies or footer.totals)
+    is_checked = has_footer or settings.validate_checksum or settings.encryption
     return bool(is_checked or layout.format in ("xml", "xlsx") or layout.records_path)
 
 

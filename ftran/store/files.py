@@ -15,6 +15,7 @@ from ftran.errors import Code, FtranError
 from ftran.statuses import State
 from ftran.store import details, queries
 from ftran.store.database import Connection
+from ftran.store.groups import GroupCounts
 from ftran.wording import storable
 
 _SQL = queries.load(__package__, "files.sql")
@@ -67,6 +68,8 @@ class File:
     allow_duplicate: bool
     record_bytes: int
     sequence: str | None
+    file_key: str | None
+    group_counts: GroupCounts | None
     layout: dict[str, Any] | None
     feed_values: dict[str, str]
     constants: dict[str, str | None]

@@ -64,7 +64,15 @@ def preview_of(work: Work, missing: Missing | None) -> tuple[Preview, pl.DataFra
 
 def preview_from(file: File) -> Preview:
     """What the file's row says."""
-    names = ("file_name", "request_type", "status", "error_code", "error_message", "error_hint")
+    names = (
+        "file_name",
+        "request_type",
+        "status",
+        "error_code",
+        "error_message",
+        "error_hint",
+        "group_counts",
+    )
     return Preview(**{name: getattr(file, name) for name in (*names, *_COUNTS, *_ROWS)})
 
 

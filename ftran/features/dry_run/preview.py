@@ -8,6 +8,7 @@ from msgspec import Struct
 from ftran.changes import RowChange
 from ftran.features.snapshots.snapshot import Missing
 from ftran.store.error_groups import ErrorGroup
+from ftran.store.groups import GroupCounts
 
 Choice = Literal["new", "all", "restart_sequence"]
 
@@ -63,6 +64,7 @@ class Preview(Struct, frozen=True, kw_only=True):
     failed: int = 0
     skipped: int = 0
     pending: int = 0
+    group_counts: GroupCounts | None = None
     rows_inserted: int = 0
     """This and the next three are what the file's row would say: each write of a built-in service."""
     rows_changed: int = 0

@@ -33,7 +33,7 @@ _IDS_IN_A_BLOCK = 2**16  # One id that is found again has its whole block read.
 
 
 def refuse_duplicate(connection: Connection, file: File, typed: RequestType, others: Collection[str]) -> None:
-    """If it has the name, the sequence number or just the records of a file that was taken.
+    """If it has the name, the sequence number, the file_key or just the records of a file that was taken.
 
     `others` are the hashes of its records as earlier versions of its request type read them.
     """
@@ -41,6 +41,14 @@ def refuse_duplicate(connection: Connection, file: File, typed: RequestType, oth
     locks.lock_for_transaction(connection, f"accept {typed.code}")
     if found := original(connection, file, typed, others):
         earlier, shared = found
+        if shared == "key":
+            raise FtranError(
+                Code.DUPLICATE_FILE,
+                f"It has the same {' and '.join(typed.file_key)} as {earlier}, which was taken. "
+                "Nothing was applied.",
+                "Ask the sender for a file with a new one. To take it all the same, drop it again and add "
+                f"--allow-duplicate. To mend file {earlier.file_id}, use `ftran correct`.",
+            )
         what = {"name": "name", "sequence": "sequence number", "content": "records"}[shared]
         raise FtranError(
             Code.DUPLICATE_FILE,
@@ -54,9 +62,10 @@ def refuse_duplicate(connection: Connection, file: File, typed: RequestType, oth
 def original(
     connection: Connection, file: File, typed: RequestType, others: Collection[str] = ()
 ) -> tuple[File, str] | None:
-    """A file that this one repeats, and which of `duplicate_file_by` they share."""
-    for shared in ("content", "name", "sequence"):
-        if shared not in typed.duplicate_file_by or (shared == "sequence" and file.sequence is None):
+    """A file that this one repeats, and what they share: one of `duplicate_file_by`, or the key."""
+    compared = {*typed.duplicate_file_by, *["key"] * bool(file.file_key)}
+    for shared in ("content", "name", "sequence", "key"):
+        if shared not in compared or (shared == "sequence" and file.sequence is None):
             continue
         hashes = (
             [file.records_sha256, *others, *_fingerprint(connection, file, typed)]

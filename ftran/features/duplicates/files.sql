@@ -34,6 +34,9 @@ plain_name = %(plain_name)s AND feed = %(feed)s
 -- name: same_sequence
 sequence = %(sequence)s AND feed = %(feed)s AND {since_restart}
 
+-- name: same_key
+file_key = %(file_key)s AND feed = %(feed)s
+
 -- name: same_content
 -- The same bytes are the same records, whatever the request type has made of them.
 (records_sha256 = ANY(%(hashes)s::text[]) OR (sha256 = %(sha256)s AND total > 0))

@@ -30,6 +30,9 @@ WITH services AS (
 )
 DELETE FROM ftran.file_request_detail WHERE file_id = %(file_id)s AND record_no BETWEEN %(first)s AND %(last)s
 
+-- name: drop_groups
+DELETE FROM ftran.file_request_group WHERE file_id = %(file_id)s AND group_no BETWEEN %(first)s AND %(last)s
+
 -- name: drop_block_of_lines
 DELETE FROM ftran.file_request_lines
  WHERE file_id = %(file_id)s

@@ -10,6 +10,7 @@ from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake, nearest
 from ftran.config.type_spec import FileFormat, Locator, span_of
 from ftran.errors import Code, FtranError
+from ftran.formats.end_lines import with_end_lines
 from ftran.formats.fixed.byte_text import ByteText, byte_text, counts_bytes, of_file
 from ftran.formats.fixed.framing import CHECK_LENGTH, cut_by_length, cut_by_rdw, possible_gaps, with_rdws
 from ftran.formats.fixed.lengths import LENGTH, LineLengths
@@ -150,8 +151,8 @@ class FixedReader:
     def __iter__(self) -> Iterator[pl.DataFrame]:
         codec = self.layout.dialect["encoding"]
         lengths = LineLengths(self._file, self._slots, codec, in_bytes=bool(self._bytes))
-        for lines in self._lines(codec):
-            pieces = self._tagged(lines).with_columns(_TEXT.str.len_chars().alias(LENGTH))
+        for tagged in with_end_lines(map(self._tagged, self._lines(codec)), self._type):
+            pieces = tagged.with_columns(_TEXT.str.len_chars().alias(LENGTH))
             if self._gap is not None:
                 self._check_in_step(pieces)
             elif self._length:
@@ -289,7 +290,7 @@ reader = FixedReader
 
 
 def restate(text: str, values: dict[Locator, str], request_type: RequestType, layout: Layout) -> str:
-    usages = {slot.locator: slot.usage for slot in _slots_of_control(text, request_type, layout)}
+    usages = {slot.locator: slot.usage for slot in _slots_of_control(text, values, request_type, layout)}
     for locator, value in values.items():
         span = span_of(locator)
         text = text.ljust(span.stop)
@@ -303,6 +304,13 @@ def restate(text: str, values: dict[Locator, str], request_type: RequestType, la
             )
         text = text[: span.start] + written + text[span.stop :]
     return text
+
+
+def shown(text: str, layout: Layout) -> str:
+    """Where positions are bytes, TEXT has a character for each byte."""
+    if _BYTES_OF not in layout.dialect:
+        return text
+    return text.encode(layout.dialect["encoding"]).decode(layout.dialect[_BYTES_OF], "replace")
 
 
 def write(
@@ -324,15 +332,18 @@ def _in_bytes(file: FileFormat, slots: Slots) -> bool:
 
 
 def _tags(request_type: RequestType) -> list[str]:
-    return list(filter(None, [request_type.file.record_tag, *(line.tag for line in request_type.tagged)]))
+    return list(filter(None, [request_type.file.record_tag, *request_type.written_tags]))
 
 
-def _slots_of_control(text: str, request_type: RequestType, layout: Layout) -> list[Slot]:
+def _slots_of_control(
+    text: str, locators: Iterable[Locator], request_type: RequestType, layout: Layout
+) -> list[Slot]:
     spans = map(span_of, request_type.file.tag_positions)
     marks = "".join(text[span.start : span.stop].ljust(len(span)) for span in spans) or text
     spelled = byte_text(layout.dialect[_BYTES_OF]).of if _BYTES_OF in layout.dialect else str
-    fitting = (control for control in request_type.controls if marks.startswith(spelled(control.tag)))
-    return slots_in(max(fitting, key=lambda control: len(control.tag)), request_type)
+    stating = (control for control in request_type.controls if set(locators) <= set(control.locators))
+    fitting = (one for one in stating if not one.has_tag or marks.startswith(spelled(one.tag)))
+    return slots_in(max(fitting, key=lambda control: len(control.tag) * control.has_tag), request_type)
 
 
 def _decoded(pieces: pl.DataFrame, columns: list[str], bytes_of: ByteText) -> pl.DataFrame:

@@ -21,7 +21,7 @@ class Slot(NamedTuple):
     span: range
     usage: Usage = "display"
     field: Field | None = None
-    """None for a count, a total or a sequence number."""
+    """None for a count, a total, a sequence number or a note."""
 
     @property
     def is_text(self) -> bool:
@@ -45,14 +45,11 @@ def slots_of(request_type: RequestType) -> Slots:
 def slots_in(line: Control | Addendum, request_type: RequestType) -> list[Slot]:
     slots = [_of_field(request_type.field(name), locator) for name, locator in line.values.items()]
     if isinstance(line, Control):
-        figures: list[tuple[str, Locator | None, Usage]] = [
-            ("count", line.count, "display"),
-            ("sequence", line.sequence, "display"),
-            *((name, one.source, request_type.field(one.field).usage) for name, one in line.sums.items()),
-        ]
-        slots += [
-            Slot(name, at, span_of(at), line.usage.get(name, usual)) for name, at, usual in figures if at
-        ]
+        usages = {name: request_type.field(total.field).usage for name, total in line.sums.items()}
+        usages |= line.usage
+        usages = {f"{name}_opening": usage for name, usage in usages.items()} | usages
+        stated = (*line.figures.items(), *line.notes.items())
+        slots += [Slot(name, at, span_of(at), usages.get(name, "display")) for name, at in stated]
     return slots
 
 
@@ -108,6 +105,8 @@ def written_like(old: str, value: str, usage: Usage, codec: str) -> str | None:
 
 def _as_text(old: str, value: str) -> str:
     """With the same width, padding and kind of sign."""
+    if not value[-1:].isdigit():  # A total's sign.
+        return value.ljust(len(old))
     negative, digits, number = value.startswith("-"), value.lstrip("-"), old.strip()
     if re.fullmatch("[0-9]*[{}A-R]", number):
         value = digits[:-1] + _PUNCHES[negative][int(digits[-1])]

@@ -24,6 +24,7 @@ from ftran.formats.documents import (
     rows_at_a_time,
     with_located,
 )
+from ftran.formats.end_lines import with_end_lines
 from ftran.formats.json.scanner import broken, check_all_bounds, check_bounds, frames_of, is_lines
 from ftran.formats.json.values import (
     NotJson,
@@ -90,12 +91,12 @@ class JsonReader:
         head = head_of(stream, request_type.file.encoding).lstrip(" \t\r\n")
         lines = is_lines(head, request_type)
         records, tagged = _Records(request_type, lines=lines), _TaggedPieces(request_type)
-        for frame in frames_of(self._source, lines=lines):
-            for part in frame.iter_slices(min(rows_at_a_time(request_type), _ROWS_AT_ONCE)):
-                pieces = records.with_cells(part)
-                if lines and not records.any_sound and not head.startswith(("{", "[")):
-                    raise broken(pieces[LINE][0], "expecting { or [")
-                yield tagged.with_values(pieces)
+        size = min(rows_at_a_time(request_type), _ROWS_AT_ONCE)
+        parts = (part for frame in frames_of(self._source, lines=lines) for part in frame.iter_slices(size))
+        for pieces in with_end_lines(map(records.with_cells, parts), request_type):
+            if lines and not records.any_sound and not head.startswith(("{", "[")):
+                raise broken(pieces[LINE][0], "expecting { or [")
+            yield tagged.with_values(pieces)
         records.refuse_absent_keys()
         tagged.paths.refuse_slips()
 
@@ -222,9 +223,10 @@ class _TaggedPieces:
         given = [
             *((line.tag, *value) for line in request_type.tagged for value in line.values.items()),
             *(
-                (control.tag, total.field, total.source)
+                (control.tag, total.field, locator)
                 for control in request_type.controls
                 for total in control.sums.values()
+                for locator in filter(None, (total.source, total.opening))
             ),
         ]
         marks = {field.name: _mark_of(field, request_type) for field in request_type.fields}

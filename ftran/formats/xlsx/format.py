@@ -123,6 +123,11 @@ def restate(text: str, values: dict[Locator, str], request_type: RequestType, la
     return encode_row(row)
 
 
+def shown(text: str, layout: Layout) -> str:
+    """A row's cells, joined by commas."""
+    return ",".join(one if isinstance(one, str) else "" for one in decode_row(text))
+
+
 def write(
     stream: BinaryIO, pieces: Iterable[pl.DataFrame], request_type: RequestType, layout: Layout
 ) -> None:
@@ -285,7 +290,8 @@ def _number_places(request_type: RequestType, layout: Layout) -> Iterator[tuple[
 def _number_locators(kind: Control | Addendum, request_type: RequestType) -> list[Locator]:
     locators = [locator for name, locator in kind.values.items() if _is_number(request_type.field(name))]
     if isinstance(kind, Control):
-        locators += [total.source for total in kind.sums.values()] + ([kind.count] if kind.count else [])
+        locators += [at for total in kind.sums.values() for at in (total.source, total.opening) if at]
+        locators += [count.source for count in kind.tallies.values()]
     return locators
 
 

@@ -24,6 +24,7 @@ from ftran.reports import template
 from ftran.statuses import State
 from ftran.store import files
 from ftran.store.files import File, Kind, Tally
+from ftran.store.groups import in_words
 
 PAGE_SIZE = 25
 
@@ -218,6 +219,8 @@ class FileReport:
     has_template: bool
     still_to_mend: list[Job]
     """For a correction: the earlier files of its family that have outstanding records."""
+    groups: str
+    """How many of each kind it has, and how many of those are empty, in words."""
 
 
 def report(user: User, engine: Engine, file_id: int) -> FileReport:
@@ -237,6 +240,7 @@ def report(user: User, engine: Engine, file_id: int) -> FileReport:
         file.archived_to if user.has_role("operator") else None,
         has_template(request_type),
         [one for one in (get(user, engine, other) for other in earlier) if one.has_errors],
+        in_words(file.group_counts),
     )
 
 
@@ -252,7 +256,7 @@ def _checks(file: File, request_type: RequestType) -> list[Check]:
         "Has the right columns": request_type.file.tabular and not request_type.whole,
         "Has its header": request_type.header,
         "Has its footer": request_type.footer,
-        "Has the stated number of records": any(control.count is not None for control in controls),
+        "Has the stated number of records": any(control.tallies for control in controls),
         "Adds up to the stated totals": any(control.totals for control in controls),
         "Passed the type's own check": request_type.validator,
     }

@@ -1,9 +1,9 @@
 """A file, with all that is needed to check and apply its records, and to set them beside other files'."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import msgspec
 import polars as pl
@@ -11,7 +11,9 @@ import polars as pl
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
 from ftran.config.type_spec import Field
+from ftran.engine import changing_lookups
 from ftran.engine.context import Engine
+from ftran.errors import FtranError
 from ftran.records import failures, request
 from ftran.records.columns import RECORD_NO, Layout, are_huge
 from ftran.records.keys import Key
@@ -19,6 +21,7 @@ from ftran.records.transform import Transform
 from ftran.records.validation import Checked, Validator
 from ftran.records.values import Parsed, aliased
 from ftran.reports import stored
+from ftran.services.lookups import LookupTable, look_up, unless_applied
 from ftran.services.plan import Plan
 from ftran.services.stages import Waiting
 from ftran.store import details, files, frames, units
@@ -55,7 +58,7 @@ class Work:
 
     @cached_property
     def plan(self) -> Plan:
-        return Plan.make(self.engine.connection, self.request_type)
+        return changing_lookups.planned(self.engine.connection, self.request_type, self.engine.home.path)
 
     @cached_property
     def validator(self) -> Validator:
@@ -80,10 +83,13 @@ class Work:
         block = units.take(connection, unit)
         return None if block is None else request.restored(block)
 
-    def check(self, connection: Connection, records: pl.DataFrame) -> Checked:
-        references = self.plan.references
+    def check(self, connection: Connection, records: pl.DataFrame, *, is_their_turn: bool = False) -> Checked:
+        """Until it is their turn, what they would find in a table that the file changes fails none."""
+        plan = self.plan
         return self.validator.check(
-            records, lambda name, values: references[name].unknown(connection, values)
+            records,
+            lambda name, values: plan.references[name].unknown(connection, values),
+            partial(look_up, connection, plan.lookups) if is_their_turn or not plan.changing else None,
         )
 
     def judged(self, connection: Connection, records: pl.DataFrame) -> Checked:
@@ -129,13 +135,20 @@ def parsed_of(
     in_units: bool = True,
     numbers: pl.Series | None = None,
 ) -> Iterator[tuple[pl.DataFrame, dict[str, Parsed]]]:
-    """A file's records and these fields of theirs, read as that file was. A field that it lacked is null."""
+    """A file's records and these fields of theirs, read as that file was. A field that it lacked is null.
+
+    A record that was applied has what its lookups gave then, and any other what they give now.
+    """
     connection = work.engine.connection
     request_type = typed_by(files.request_type(connection, other), work.plan.request_type)
     transform = Transform(
         request_type, Layout.stored(other.layout), other.constants, work.plan.requirements.clearable
     )
     known = {field.name for field in request_type.fields} & {field.name for field in fields}
+    lookups: list[LookupTable] = []
+    if any(request_type.field(name).lookup for name in known):
+        with suppress(FtranError):  # Its version may name a table that is gone.
+            lookups = LookupTable.of_type(connection, request_type)
     near = None if numbers is None else numbers.sort()
     for records in (stored.everywhere if in_units else stored.in_rows)(
         connection, other, statuses, near=near
@@ -144,7 +157,9 @@ def parsed_of(
         if records.height:
             nulls = pl.Series(dtype=pl.String).clear(records.height)
             absent = {field.name: Parsed(nulls, nulls) for field in fields}
-            yield records, absent | transform.values(records, known)
+            parsed = transform.values(records, None if lookups else known)
+            parsed |= unless_applied(connection, lookups, records, parsed)
+            yield records, absent | {name: parsed[name] for name in known}
 
 
 def values_of(

@@ -51,7 +51,9 @@ class GroupRows:
     def _hand_on(self, level: Level, groups: pl.DataFrame) -> None:
         if groups.height:
             first = pl.when(pl.col("records") > 0).then(_BEFORE + 1)
-            self._keep(groups.with_columns(name=pl.lit(level.name), first_record=first).drop("records_before"))
+            self._keep(
+                groups.with_columns(name=pl.lit(level.name), first_record=first).drop("records_before")
+            )
 
 
 def _lines_of(control: Control | None, lines: pl.DataFrame) -> pl.DataFrame:

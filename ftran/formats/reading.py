@@ -13,7 +13,14 @@ from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake, nearest
 from ftran.config.type_spec import SEQUENCE
 from ftran.errors import Code, FtranError
-from ftran.formats.controls import Tallies, check_figures, condition_names, figures_of, included, needed_to_restate
+from ftran.formats.controls import (
+    Tallies,
+    check_figures,
+    condition_names,
+    figures_of,
+    included,
+    needed_to_restate,
+)
 from ftran.formats.end_lines import LookAlikes
 from ftran.formats.groups import GroupRows, Keep
 from ftran.formats.pieces import MAX_INHERITED_BYTES, TAG, Format, located, too_long_to_inherit, unreadable
@@ -105,7 +112,9 @@ class Reading:
             parts = 1 + int(pieces.estimated_size()) // _MAX_BLOCK_BYTES
             for part in pieces.iter_slices(math.ceil(pieces.height / parts)):
                 records = part.filter(_IS_RECORD).select(*RECORD_SCHEMA, *cells)
-                lines = part.select(pl.col(RECORD_NO).alias(AFTER), LINE, TAG, TEXT, *kept).filter(~_IS_RECORD)
+                lines = part.select(pl.col(RECORD_NO).alias(AFTER), LINE, TAG, TEXT, *kept).filter(
+                    ~_IS_RECORD
+                )
                 self.total += records.height
                 yield Block(records, lines)
         self.layout = with_inherited(reader.layout, self._type)

@@ -20,6 +20,7 @@ HEADINGS = {
     "TypeSpec": "Top-level keys",
     "Control": "`[header]` and `[footer]`",
     "Total": "`[footer.totals.NAME]`",
+    "Count": "`[footer.counts.NAME]`",
     "RowLimits": "`[guards]`",
     "Section": "`[entities.NAME.sections]`",
     "Exports": "`history/exports.toml`",

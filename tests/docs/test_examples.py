@@ -67,7 +67,7 @@ def test_the_request_types_pass_their_check(examples):
 def test_the_mappings_of_old_history_load(site):
     write_examples(site.home)
     site.configure(rest=next(block.text for block in SETTINGS if block.page.name == "history.md"))
-    assert OldSystem.load(Home.load(site.home)).mappings.keys() == {"C_TAX_NUM", "C_PTR_PARTY_RL"}
+    assert OldSystem.load(Home.load(site.home)).mappings.keys() == {"C_TAX_NUM", "C_PTR_PARTY_RL", "C_CTRY"}
 
 
 BANK = "HDR,{},41\npayment_id,side,amount\nP1,C,1250.00\nP2,D,19.99\nTRL,2,1269.99,19.99\n"

@@ -170,6 +170,7 @@ def test_a_mistake_in_a_request_type_opens_nothing(site, portal):
 
 @pytest.mark.parametrize("by", ["its column", "its mapping"])
 def test_old_history_is_masked_as_new_history_is(site, portal, by):
+    site.sql(f"{people.TABLE}; INSERT INTO person VALUES ('P1', 'Anne')")
     people.set_up(site, **({"T": people.PEOPLE} if by == "its column" else {}))
     people.migrate_history(site, ('sensitive = ["TAX_NUM"]' if by == "its mapping" else "") + people.MAPPING)
     api = portal.api("viewer")

@@ -87,13 +87,12 @@ def sources_of(user: User, engine: Engine, file_ids: Iterable[int | None]) -> di
     return {file_id: SourceFile(*rest) for file_id, *rest in rows if user.may_use(rest[0])}
 
 
-def lines_of(engine: Engine, shown: list[Revision]) -> dict[tuple[int, int], int]:
-    """For revisions from `history`: the line of each file and record, unless it was purged."""
-    firsts = (one.first for one in shown)
-    return lines_at(engine, {(e.file_id, e.record_no) for e in firsts if e.file_id and e.record_no})
+def lines_of(engine: Engine, shown: Iterable[Event | Blame]) -> dict[tuple[int, int], int]:
+    return lines_at(engine, {(one.file_id, one.record_no) for one in shown if one.file_id and one.record_no})
 
 
 def lines_at(engine: Engine, places: set[tuple[int, int]]) -> dict[tuple[int, int], int]:
+    """The line of each file and record, unless it was purged."""
     if not places:
         return {}
     details.summarize(engine.connection)
@@ -103,7 +102,7 @@ def lines_at(engine: Engine, places: set[tuple[int, int]]) -> dict[tuple[int, in
 
 
 def with_provenance(engine: Engine, found: History) -> Iterator[tuple[Revision, Provenance]]:
-    lines = lines_of(engine, found.revisions)
+    lines = lines_of(engine, (one.first for one in found.revisions))
     for revision in found.revisions:
         event = revision.first
         if file_id := event.undoes_file_id or event.file_id:

@@ -160,7 +160,8 @@ def entity_history(
             require_users_to_mend(error)
             refusal = error
     revisions = found.revisions[::-1][skip : skip + _EVENTS_PER_PAGE] if found else []
-    is_unchanged = not (revisions or skip or first_day or last_day)
+    shows_values = view == "blame" or not (revisions or skip or first_day or last_day)
+    blamed = entities.last_set(user, engine, entity, found.code) if found and shows_values else []
     return page(
         request,
         "entity_history.html",
@@ -168,10 +169,8 @@ def entity_history(
         names=users.entity_names(engine.home, user),
         found=found,
         revisions=revisions,
-        blamed=entities.last_set(user, engine, entity, found.code)
-        if found and (view == "blame" or is_unchanged)
-        else [],
-        lines=entities.lines_of(engine, revisions),
+        blamed=blamed,
+        lines=entities.lines_of(engine, blamed or [one.first for one in revisions]),
         skip=skip,
         page_size=_EVENTS_PER_PAGE,
     )

@@ -114,6 +114,9 @@ def _draft(folder: Path, sample: Path, code: str | None, encoding: str) -> None:
 @app.command()
 def check(
     request_type: Annotated[str | None, typer.Option(help="Only this one, and its feeds.")] = None,
+    offline: Annotated[
+        bool, typer.Option("--offline", help="Only the home's own files: no database, servers or keys.")
+    ] = False,
     home: HomeOption = HERE,
 ) -> None:
     """Test the configuration, locations, keys, database and target columns. It changes nothing."""
@@ -121,14 +124,15 @@ def check(
 
     problems = 0
     with opened(home) as engine:
-        for finding in check.check(engine, request_type):
+        for finding in check.check(engine, request_type, offline=offline):
             if isinstance(error := finding.outcome, FtranError):
                 problems += 1
                 lines = error_lines(error.code, error.text, error.hint)
                 say(f"{coloured('FAIL')} {finding.subject}", *(f"       {line}" for line in lines))
             else:
                 say(f"{coloured('ok  ')} {finding.subject}: {printable(finding.outcome)}")
-    say(f"{problems} to fix." if problems else "Everything is in order.")
+    fine = "The files are in order. Tables, SQL, servers and keys were not tried."
+    say(f"{problems} to fix." if problems else fine if offline else "Everything is in order.")
     raise typer.Exit(bool(problems))
 
 

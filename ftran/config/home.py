@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,18 +10,28 @@ from typing import Annotated, Any
 import msgspec
 
 from ftran.config import toml
+from ftran.config.environment import Expansion, Variable, require_one_source
 from ftran.config.request_type import RequestType, TypeSource
 from ftran.config.settings import SETTING_NAMES, Feed, Origin, Sections, Settings, take_overrides
 from ftran.config.toml import Mistake, Model
-from ftran.errors import Code, FtranError
+from ftran.errors import NO_ROOM, Code, FtranError
 
-_SFTP_KEYS = ("key_file", "key_passphrase_file", "password_file", "max_requests")
+_SFTP_KEYS = (
+    "key_file",
+    "key_passphrase_file",
+    "password_file",
+    "max_requests",
+    "key_env",
+    "key_passphrase_env",
+    "password_env",
+)
 _S3_KEYS = (
     "endpoint",
     "region",
     "profile",
     "access_key_id",
     "secret_access_key_file",
+    "secret_access_key_env",
     "ca_file",
     "use_proxy",
 )
@@ -31,10 +42,13 @@ class DatabaseSettings(Model, frozen=True, kw_only=True):
 
 
 class LocationConfig(Model, frozen=True, kw_only=True):
-    url: str
+    url: Annotated[str, msgspec.Meta(min_length=1)]
     key_file: str | None = None
+    key_env: Variable | None = None
     key_passphrase_file: str | None = None
+    key_passphrase_env: Variable | None = None
     password_file: str | None = None
+    password_env: Variable | None = None
     known_hosts: str = "keys/known_hosts"
     timeout_seconds: Annotated[float, msgspec.Meta(gt=0)] = 30
     max_requests: Annotated[int, msgspec.Meta(gt=0)] | None = None
@@ -45,6 +59,7 @@ class LocationConfig(Model, frozen=True, kw_only=True):
     profile: str | None = None
     access_key_id: str | None = None
     secret_access_key_file: str | None = None
+    secret_access_key_env: Variable | None = None
     ca_file: str | None = None
     use_proxy: bool = False
 
@@ -57,7 +72,8 @@ class LocationConfig(Model, frozen=True, kw_only=True):
             if getattr(self, name):
                 kind = "sftp" if self.is_s3 else "s3"
                 raise Mistake(f"{key}.{name} is only for a url that begins with {kind}://.", "Take it out.")
-        if bool(self.access_key_id) != bool(self.secret_access_key_file):
+        require_one_source(self, key, "key", "key_passphrase", "password", "secret_access_key")
+        if bool(self.access_key_id) != bool(self.secret_access_key_file or self.secret_access_key_env):
             message = f"{key} has only one of access_key_id and secret_access_key_file."
             raise Mistake(message, "Give both, or neither.")
 
@@ -74,9 +90,12 @@ class Home(Sections, frozen=True, kw_only=True):
     locations: dict[str, LocationConfig]
     feeds: dict[str, Feed]
     feed_overrides: dict[str, dict[str, Any]]
+    files_as_written: dict[str, str] = {}
+    moved_var: Path | None = None
 
     @classmethod
-    def load(cls, folder: Path) -> "Home":
+    def load(cls, folder: Path, select: Callable[[dict[str, Any]], dict[str, Any]] = dict) -> "Home":
+        """`select` leaves out the parts of ftran.toml that are not needed, and so their variables."""
         path = folder.resolve()
         if not (path / "ftran.toml").is_file():
             raise FtranError(
@@ -85,7 +104,17 @@ class Home(Sections, frozen=True, kw_only=True):
                 "Name the home with --home or FTRAN_HOME, or make one with `ftran init`.",
             )
         with toml.naming("ftran.toml"):
-            written = toml.load(path / "ftran.toml", _Written)
+            data = select(toml.parse(toml.read_text(path / "ftran.toml")))
+            given_url = os.environ.get("FTRAN_DATABASE_URL")
+            if (
+                given_url
+                and isinstance(table := data.get("database"), dict)
+                and "${" in str(table.get("url"))
+            ):
+                del table["url"]
+            expansion = Expansion(data)
+        with toml.naming("ftran.toml"), expansion.hiding_values():
+            written = toml.convert(expansion.data, _Written)
             overrides = {name: take_overrides(feed, f"feeds.{name}") for name, feed in written.feeds.items()}
             feeds = {
                 name: toml.convert(feed, Feed, f"feeds.{name}", also=SETTING_NAMES)
@@ -95,6 +124,9 @@ class Home(Sections, frozen=True, kw_only=True):
                 feed.check(f"feeds.{name}")
             for name, location in written.locations.items():
                 location.check(f"locations.{name}")
+            for name, subscriber in written.subscribers.items():
+                subscriber.check(f"subscribers.{name}")
+            require_one_source(written.master, "master", "passphrase")
             written.alerts.require_server(written.mail)
             if "INSTALL_DIR" in written.locations:
                 raise Mistake("locations.INSTALL_DIR is always the home.", "Give the location another name.")
@@ -103,20 +135,32 @@ class Home(Sections, frozen=True, kw_only=True):
             "INSTALL_DIR": LocationConfig(url=str(path)),
             **written.locations,
         }
-        url = os.environ.get("FTRAN_DATABASE_URL") or written.database.url
         sections = {name: getattr(written, name) for name in Sections.__struct_fields__}
         return cls(
             path=path,
-            database_url=url,
+            database_url=given_url or written.database.url or None,
             locations=locations,
             feeds=feeds,
             feed_overrides=overrides,
+            files_as_written=expansion.files,
+            moved_var=(path / moved).resolve() if (moved := os.environ.get("FTRAN_VAR")) else None,
             **sections,
         )
 
+    @property
+    def var_path(self) -> Path:
+        return self.moved_var or self.path / "var"
+
     def var(self) -> Path:
         """The folder for private state, made on first use."""
-        return self.make_private(self.path / "var")
+        try:
+            return self.make_private(self.var_path)
+        except OSError as error:
+            if error.errno in NO_ROOM:
+                raise
+            message = f"Cannot make {self.var_path}, for ftran's private state: {error.strerror}."
+            hint = "Let ftran's user write there, or name a folder on a lasting disk in FTRAN_VAR."
+            raise FtranError(Code.SETUP_FAULT, message, hint) from None
 
     def make_private(self, folder: Path) -> Path:
         if not folder.is_dir():
@@ -126,10 +170,29 @@ class Home(Sections, frozen=True, kw_only=True):
                 os.chown(folder, self.path.stat().st_uid, self.path.stat().st_gid)
         return folder
 
-    def secret(self, file: str) -> str:
-        """The password, passphrase or token in a file, without its line end."""
-        with toml.naming(file):
-            return re.sub(r"\r?\n\Z", "", toml.read_text(self.path / file))
+    def secret(self, file: str | None, variable: str | None = None) -> str:
+        """The password, passphrase or token in either, without its line end. With neither, it is empty."""
+        text = ""
+        if variable and not (text := os.environ.get(variable, "")):
+            message = f"The environment has no value for {variable}, which should hold a secret."
+            raise FtranError(Code.INVALID_CONFIG, message, "Set it for ftran's process.")
+        if file:
+            with toml.naming(self.as_written(file)):
+                text = self._read_secret(file)
+        return re.sub(r"\r?\n\Z", "", text)
+
+    def as_written(self, file: str) -> str:
+        """The name of a secret's file, for a message."""
+        return self.files_as_written.get(file, file)
+
+    def _read_secret(self, file: str) -> str:
+        try:
+            return toml.read_text(self.path / file)
+        except Mistake:
+            if file not in self.files_as_written:
+                raise
+            hint = "If the variable holds the secret itself, give its name under the key that ends in _env."
+            raise Mistake("it names no file that can be read as UTF-8.", hint) from None
 
     def request_type_codes(self) -> list[str]:
         return sorted(file.stem for file in (self.path / "request_types").glob("[!.]*.toml"))

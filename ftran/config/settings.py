@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import msgspec
 
 from ftran.backoff import backoff
+from ftran.config.environment import Variable, require_one_source
 from ftran.config.toml import Mistake, Model, convert, shaped, wrong_value
 from ftran.errors import Code, FtranError
 
@@ -68,6 +69,7 @@ class Settings(Model, frozen=True, kw_only=True):
     encryption: bool = False
     gnupg_home: str = "keys/gnupg"
     passphrase_file: str | None = None
+    passphrase_env: Variable | None = None
     signed_by: tuple[Fingerprint, ...] = ()
     audit_log: bool = False
     archive: bool = True
@@ -89,7 +91,10 @@ def take_overrides(table: Any, where: str) -> dict[str, Any]:
         return {}
     taken = {name: table.pop(name) for name in SETTING_NAMES if name in table}
     checked = convert(taken, Settings, where)
-    return {name: getattr(checked, name) for name in taken}
+    require_one_source(checked, where, "passphrase")
+    # Either source of the passphrase overrides both.
+    sources = ("passphrase_file", "passphrase_env")
+    return {name: getattr(checked, name) for name in (*taken, *(sources if taken.keys() & sources else ()))}
 
 
 class Expectation(Model, frozen=True, kw_only=True):
@@ -158,14 +163,17 @@ class Mail(Model, frozen=True, kw_only=True):
     ca_file: str | None = None
     username: str | None = None
     password_file: str | None = None
+    password_env: Variable | None = None
     ehlo_name: (
         Annotated[str, shaped(FULL_HOST_NAME, "a full host name, such as ftran.example.com")] | None
     ) = None
     timeout_seconds: Timeout = 20
 
     def __post_init__(self) -> None:
-        if bool(self.username) != bool(self.password_file):
-            raise Mistake("mail has only one of username and password_file.", "Give both, or neither.")
+        require_one_source(self, "mail", "password")
+        if bool(self.username) != bool(self.password_file or self.password_env):
+            hint = "Give both, or neither. password_env may stand for password_file."
+            raise Mistake("mail has only one of username and password_file.", hint)
         if self.username and self.security == "none":
             raise Mistake("mail would send its password unencrypted.", 'Set security to "starttls" or "tls".')
 
@@ -182,13 +190,14 @@ class Posting(Model, frozen=True, kw_only=True):
     timeout_seconds: Timeout = 20
     max_tries: Annotated[int, msgspec.Meta(gt=0, le=1000)] = 10
     retry_seconds: Seconds = 30
+    secret_file: str | None = None
+    secret_env: Variable | None = None
 
 
 class Alerts(Posting, frozen=True, kw_only=True):
     email: tuple[Address, ...] = ()
     webhooks: dict[str, str] = {}
     """Each URL under a name. A URL may hold a token, so only the name is stored and shown."""
-    secret_file: str | None = None
     failed_records: bool = True
     outage_seconds: Seconds = 900
     not_taken_seconds: Seconds = 3600
@@ -197,9 +206,10 @@ class Alerts(Posting, frozen=True, kw_only=True):
         for name, url in self.webhooks.items():
             if not url.startswith(("https://", "http://")):
                 raise Mistake(f"alerts.webhooks.{name} is not a URL.", "Write it as https://host/path.")
-        if self.webhooks and not self.secret_file:
+        require_one_source(self, "alerts", "secret")
+        if self.webhooks and not (self.secret_file or self.secret_env):
             raise Mistake(
-                "alerts has webhooks, but no secret_file to sign their posts with.",
+                "alerts has webhooks, but no secret_file or secret_env to sign their posts with.",
                 "Make one with `openssl rand -hex 32 > keys/webhook_secret`, and name it there.",
             )
 
@@ -252,7 +262,6 @@ class Subscriber(Posting, frozen=True, kw_only=True):
     """Who is posted the changes of some entities."""
 
     url: str
-    secret_file: Annotated[str, msgspec.Meta(min_length=1)]
     entities: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
     confidential_values: bool = False
     """Whether it gets the values that an encrypted file, or one with sensitive fields, wrote."""
@@ -260,6 +269,12 @@ class Subscriber(Posting, frozen=True, kw_only=True):
     """Columns whose values it never gets."""
     max_events: Annotated[int, msgspec.Meta(gt=0, le=100_000)] = 1000
     max_bytes: Annotated[int, msgspec.Meta(gt=0, le=100_000_000)] = 1_000_000
+
+    def check(self, key: str) -> None:
+        require_one_source(self, key, "secret")
+        if not (self.secret_file or self.secret_env):
+            hint = "Add secret_file or secret_env. Make a secret with `openssl rand -hex 32`."
+            raise Mistake(f"{key} needs the key secret_file, to sign its posts with.", hint)
 
 
 def is_loopback(host: str) -> bool:
@@ -282,6 +297,7 @@ class Oidc(Model, frozen=True, kw_only=True):
     issuer: str
     client_id: str
     client_secret_file: str | None = None
+    client_secret_env: Variable | None = None
     label: str = "single sign-on"
     """For the button: Sign in with ..."""
     ca_file: str | None = None
@@ -290,6 +306,7 @@ class Oidc(Model, frozen=True, kw_only=True):
     """For a provider that vouches for every address, but sends no email_verified."""
 
     def __post_init__(self) -> None:
+        require_one_source(self, "portal.oidc", "client_secret")
         if not is_protected(self.issuer):
             raise wrong_value("portal.oidc.issuer", self.issuer, "an https address, as the provider gives it")
 
@@ -301,6 +318,7 @@ class Portal(Model, frozen=True, kw_only=True):
     """Where users reach it, if that is not this machine's loopback."""
     tls_cert_file: str | None = None
     tls_key_file: str | None = None
+    tls_key_env: Variable | None = None
     trusted_proxies: tuple[str, ...] = ()
     max_upload_bytes: Positive = 100 * 2**20
     max_ingest_bytes: Positive = 16 * 2**20
@@ -312,7 +330,8 @@ class Portal(Model, frozen=True, kw_only=True):
     oidc: Oidc | None = None
 
     def __post_init__(self) -> None:
-        if bool(self.tls_cert_file) != bool(self.tls_key_file):
+        require_one_source(self, "portal", "tls_key")
+        if bool(self.tls_cert_file) != bool(self.tls_key_file or self.tls_key_env):
             raise Mistake("portal has only one of tls_cert_file and tls_key_file.", "Give both, or neither.")
         if self.url and not is_protected(self.url):
             raise Mistake(

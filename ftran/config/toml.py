@@ -47,8 +47,14 @@ class Mistake(Exception):
         self.hint = hint
 
 
+class WrongValue(Mistake):
+    def __init__(self, key: str, message: str, hint: str) -> None:
+        super().__init__(message, hint)
+        self.key = key
+
+
 def wrong_value(key: str, value: object, allowed: str) -> Mistake:
-    return Mistake(f"{key} cannot be {_shown(key, value)}.", f"Write {allowed}.")
+    return WrongValue(key, f"{key} cannot be {_shown(key, value)}.", f"Write {allowed}.")
 
 
 @contextmanager
@@ -73,7 +79,9 @@ def parse(text: str) -> dict[str, Any]:
         # A limit such as min = 0.1 must stay exact.
         return tomllib.loads(text, parse_float=lambda number: number.replace("_", ""))
     except tomllib.TOMLDecodeError as error:
-        raise Mistake(f"not valid TOML: {error}.", "Correct that line.") from None
+        is_bare = re.search(r"(?m)^[\w. ]+= *\$\{", text)
+        quote = ' A variable goes in quotes, for a number too: port = "${PORT}".' * bool(is_bare)
+        raise Mistake(f"not valid TOML: {error}.", f"Correct that line.{quote}") from None
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
@@ -148,14 +156,14 @@ def _inner_mistakes(data: Any, kind: Any, key: str, also: Iterable[str]) -> Iter
             if not _fits(name, arguments[0]):
                 allowed = _allowed(inspect.type_info(arguments[0]))
                 yield Mistake(f"{key} cannot have the key {_quoted(name)}.", f"Write {allowed}.")
-            yield from of_part(value, arguments[1], _below(key, name))
+            yield from of_part(value, arguments[1], key_below(key, name))
     elif isinstance(data, dict) and isinstance(kind, type) and issubclass(kind, Model):
         fields = {field.name: field for field in msgspec.structs.fields(kind)}
         for name, value in data.items():
             if name not in fields:
                 yield _unknown_key(name, key, [*fields, *also])
             else:
-                yield from of_part(value, fields[name].type, _below(key, name))
+                yield from of_part(value, fields[name].type, key_below(key, name))
         for name, field in fields.items():
             if field.required and name not in data:
                 allowed = _allowed(inspect.type_info(field.type))
@@ -165,10 +173,10 @@ def _inner_mistakes(data: Any, kind: Any, key: str, also: Iterable[str]) -> Iter
 def _unknown_key(name: str, table: str, valid: list[str]) -> Mistake:
     is_slip = difflib.get_close_matches(name.lower(), valid)
     hint = nearest(name, valid) if is_slip else f"Choose one of: {', '.join(sorted(valid))}."
-    return Mistake(f"unknown key {_below('', name)}{f' in {table}' if table else ''}.", hint)
+    return Mistake(f"unknown key {key_below('', name)}{f' in {table}' if table else ''}.", hint)
 
 
-def _below(table: str, name: str) -> str:
+def key_below(table: str, name: str) -> str:
     written = name if re.fullmatch(r"[\w-]+", name) else _quoted(name)
     return f"{table}.{written}" if table else written
 

@@ -1,9 +1,8 @@
 """`ftran check` tries everything that a run needs, and changes nothing. A pack's set-up ends with it."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import partial
 
 import polars as pl
@@ -18,10 +17,10 @@ from ftran.engine import changing_lookups
 from ftran.engine.context import Engine
 from ftran.engine.error_mapping import explaining
 from ftran.engine.notices import check_receipt_path
+from ftran.engine.offline_check import OfflineChecker, schedule_notes, written_paths
 from ftran.engine.run import CheckedSource, Source, error_log_folder
 from ftran.engine.type_check import try_expressions
 from ftran.errors import Code, FtranError
-from ftran.features.feeds.status import next_window
 from ftran.features.history import tracking
 from ftran.features.recovery.manifests import require_current
 from ftran.intake import archive
@@ -41,7 +40,6 @@ from ftran.store.embedded import find_programs
 from ftran.store.faults import explain
 
 _SYNTAX_ERROR = b"42601"
-_TIME = "%a %Y-%m-%d %H:%M %Z"
 
 
 @dataclass(frozen=True)
@@ -50,21 +48,18 @@ class Finding:
     outcome: str | FtranError
 
 
-def check(engine: Engine, only_type: str | None = None) -> Iterator[Finding]:
+def check(engine: Engine, only_type: str | None = None, *, offline: bool = False) -> Iterator[Finding]:
     home = engine.home
+    feeds = {name: feed for name, feed in home.feeds.items() if only_type in (None, feed.request_type)}
     with ExitStack() as opened:
-        checker = _Checker(engine, opened)
-        checks: dict[str, Callable[[], str]] = {"database": checker.database}
-        for name in sorted(home.locations.keys() - {"INSTALL_DIR"}):
+        checker = OfflineChecker(engine) if offline else _Checker(engine, opened, only_type)
+        checks: dict[str, Callable[[], str]] = {}
+        if isinstance(checker, _Checker):
+            checks["database"] = checker.database
+        for name in sorted(_locations_of(home, only_type, feeds) - {"INSTALL_DIR"}):
             checks[f"location @{name}"] = partial(checker.location, name)
-        if home.mail:
-            checks["mail"] = partial(check_mail, home)
-        if home.alerts.webhooks:
-            checks["webhooks"] = partial(check_webhooks, home)
-        if home.entities:
-            checks["history"] = checker.history
-        checks |= {f"subscriber {name}": partial(checker.subscriber, name) for name in home.subscribers}
-        feeds = {name: feed for name, feed in home.feeds.items() if only_type in (None, feed.request_type)}
+        if not only_type:
+            checks |= checker.of_the_whole_home()
         for code in [only_type] if only_type else home.request_type_codes():
             # A feed may give it fields, so a type that has feeds is checked through them.
             if not any(feed.request_type == code for feed in feeds.values()):
@@ -77,6 +72,19 @@ def check(engine: Engine, only_type: str | None = None) -> Iterator[Finding]:
             except FtranError as error:
                 outcome = error
             yield Finding(subject, outcome)
+
+
+def _locations_of(home: Home, only_type: str | None, feeds: Iterable[str]) -> set[str]:
+    if not only_type:
+        return set(home.locations)
+    paths = []
+    for source in [Source.of_feed(home, name) for name in feeds] or [Source(only_type, "")]:
+        paths.append(source.file_path)
+        with suppress(FtranError):  # The type's own check reports it.
+            paths += written_paths(
+                home, source, home.settings(home.request_type(only_type), source.feed_name)
+            )
+    return {path[1:].partition("/")[0] for path in paths if path.startswith("@")} & home.locations.keys()
 
 
 def set_up_pack(engine: Engine, name: str, *, sample_data: bool) -> list[str]:
@@ -104,10 +112,22 @@ def set_up_pack(engine: Engine, name: str, *, sample_data: bool) -> list[str]:
 
 
 class _Checker:
-    def __init__(self, engine: Engine, opened: ExitStack) -> None:
+    def __init__(self, engine: Engine, opened: ExitStack, only_type: str | None) -> None:
+        self._only_type = only_type
         self._engine = engine
         self._opened = opened
         self._connection: Connection | None = None
+
+    def of_the_whole_home(self) -> dict[str, Callable[[], str]]:
+        home = self._engine.home
+        checks: dict[str, Callable[[], str]] = {}
+        if home.mail:
+            checks["mail"] = partial(check_mail, home)
+        if home.alerts.webhooks:
+            checks["webhooks"] = partial(check_webhooks, home)
+        if home.entities:
+            checks["history"] = self.history
+        return checks | {f"subscriber {name}": partial(self.subscriber, name) for name in home.subscribers}
 
     def database(self) -> str:
         embedded = self._engine.database.embedded
@@ -124,7 +144,7 @@ class _Checker:
         if not migrations.pending(connection):
             connection.close()  # One at a time, for a pooler that has only one to give.
             self._connection = self._engine.connection
-            require_current(self._engine)
+            require_current(self._engine, self._only_type, only_its_own=bool(self._only_type))
         return f"{server}; {schema}"
 
     def history(self) -> str:
@@ -156,7 +176,7 @@ class _Checker:
 
     def feed(self, name: str) -> str:
         source, locations = Source.of_feed(self._engine.home, name), self._engine.locations
-        times = list(_times(self._engine.home, name))
+        times = schedule_notes(self._engine.home, name)
         locations.folder(source.file_path).require(Code.INVALID_PATH)
         if log_folder := error_log_folder(self._engine, source):
             locations.folder(log_folder).can_put(Code.INVALID_ERROR_LOG_PATH)
@@ -254,15 +274,3 @@ def _check_syntax(connection: Connection, request_type: RequestType) -> None:
             if parsed.error_field(pq.DiagnosticField.SQLSTATE) == _SYNTAX_ERROR:
                 cause = (parsed.error_field(pq.DiagnosticField.MESSAGE_PRIMARY) or b"").decode()
                 raise FtranError(Code.SETUP_FAULT, f"request_types/{name}: {cause}.", "Correct its SQL.")
-
-
-def _times(home: Home, name: str) -> Iterator[str]:
-    from ftran.features.feeds.cron import Cron  # It imports APScheduler.
-
-    feed, now = home.feed(name), datetime.now(UTC)
-    if cron := Cron.of(name, feed):
-        yield f"next run {cron.next_after(now).astimezone(feed.zone):{_TIME}}"
-    if feed.expect:
-        yield f"next expected by {next_window(feed, feed.expect, now).deadline.astimezone(feed.zone):{_TIME}}"
-        if not home.alerts.has_recipients:
-            yield "[alerts] names no one to tell when it is late"

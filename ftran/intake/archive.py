@@ -6,7 +6,6 @@ import itertools
 import stat
 from collections.abc import Generator, Iterable
 from contextlib import closing, suppress
-from pathlib import PurePosixPath
 from typing import Literal
 
 from msgspec import Struct
@@ -15,8 +14,8 @@ from ftran.config.home import Home
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
 from ftran.intake.downloads import Download, Downloads, State
-from ftran.intake.locations.folder import Folder, Location, Locations
-from ftran.intake.locations.storage import Entry, LocalStorage, ReplacedError, stamped_size
+from ftran.intake.locations.folder import Folder, Locations, var_folder
+from ftran.intake.locations.storage import Entry, ReplacedError, stamped_size
 from ftran.intake.names import CHECKSUM_SUFFIX, find_sidecar, sidecars_of
 
 _REHASH_BYTES = 2**23  # An SFTP time is in whole seconds, in which this much can easily be rewritten.
@@ -55,9 +54,7 @@ def archive_of(
     """With archive = false, a folder in var/ for the files of which there is no other copy."""
     if settings.archive:
         return locations.folder(settings.archive_error_path if refused else settings.archive_path, code)
-    storage = LocalStorage()
-    var = storage.resolve(PurePosixPath(home.path, "var"))
-    return Folder(Location("INSTALL_DIR/var", var, storage, home, read_only=False), var / "archive")
+    return var_folder(home, "archive")
 
 
 def takes_files_away(folder: Folder, settings: Settings) -> bool:

@@ -68,7 +68,7 @@ def _explaining_room(subject: str, home: Home) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        message = f"Cannot keep a working copy of {subject} in {home.path / 'var'}: {error.strerror}."
+        message = f"Cannot keep a working copy of {subject} in {home.var_path}: {error.strerror}."
         if isinstance(error, PermissionError):
             raise FtranError(Code.SETUP_FAULT, message, "Let ftran's user write there.") from None
         raise FtranError(
@@ -156,7 +156,7 @@ class Downloads:
         self.folder = folder
         self._home = folder.location.home
         key = hashlib.sha256(os.fsencode(str(folder))).hexdigest()[:16]
-        self._root = self._home.path / "var" / "downloads" / key
+        self._root = self._home.var_path / "downloads" / key
 
     def listing(self) -> list[Entry]:
         """Everything in the folder, by name. A consumed file hides a later one of its name."""

@@ -19,6 +19,8 @@ from typing import IO, Any, NamedTuple, cast
 
 import gnupg
 
+from ftran.config.environment import for_programs
+from ftran.config.home import Home
 from ftran.errors import Code, FtranError
 
 _MAX_HOME_BYTES = 80  # The agent's sockets lie in the home, and a socket's path has about 100 bytes.
@@ -29,6 +31,11 @@ _BLOCK_BYTES = 2**20
 _CANCEL = "\x04"  # With no line end, which gpg would take for the next answer.
 
 # No gpg.conf, which could weaken a check, and no network. signed_by takes the place of trust.
+_KEYRING_FILES = (
+    *((".", name) for name in ("pubring.kbx", "pubring.gpg", "common.conf", "gpg-agent.conf")),
+    ("public-keys.d", "pubring.db"),
+    ("private-keys-v1.d", "*.key"),
+)
 _OPTIONS = [
     "--no-options",
     "--batch",
@@ -111,7 +118,7 @@ class Gpg:
             self._library = _TimedGPG(
                 gnupghome=str(self._home),
                 options=_OPTIONS,
-                env=os.environ | {"LC_ALL": "C"},
+                env=for_programs(),
                 encoding=_BYTES_AS_TEXT,
             )
         except ValueError as error:
@@ -154,6 +161,20 @@ class Gpg:
         tell_agent(self._home, "reloadagent")
 
 
+def writable_view(keyring: Path, home: Home) -> Path:
+    """gpg keeps locks and its agent's socket beside the keys. Read-only keys get links in var/."""
+    if os.access(keyring, os.W_OK):
+        return keyring
+    view = home.make_private(home.var() / f"gnupg-{hashlib.sha256(bytes(keyring)).hexdigest()[:8]}")
+    for folder, pattern in _KEYRING_FILES:
+        # Unlike a glob, listing reports a folder that may not be read.
+        files = (keyring / folder).iterdir() if (keyring / folder).exists() else ()
+        for file in (file for file in files if file.match(pattern)):
+            with suppress(FileExistsError):
+                (home.make_private(view / folder) / file.name).symlink_to(file)
+    return view
+
+
 def short_path(home: Path) -> Path:
     """The home itself, or a link to it. The link stays, since the agent outlives a run."""
     if len(bytes(home)) <= _MAX_HOME_BYTES:
@@ -173,7 +194,7 @@ def tell_agent(home: Path, command: str) -> None:
     """If one runs. python-gnupg has no call for the agent."""
     asking = ["gpg-connect-agent", "--homedir", str(home), "--no-autostart", command, "/bye"]
     try:
-        subprocess.run(asking, input=b"", capture_output=True, timeout=STALL_SECONDS)
+        subprocess.run(asking, input=b"", capture_output=True, timeout=STALL_SECONDS, env=for_programs())
     except subprocess.TimeoutExpired:
         raise _stalled() from None
 
@@ -233,7 +254,7 @@ class _GpgProcess:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 pass_fds=list(ends.values()),
-                env=os.environ | {"LC_ALL": "C"},
+                env=for_programs(),
             )
             stack.enter_context(process)
             status_end.close()

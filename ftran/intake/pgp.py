@@ -10,7 +10,7 @@ from ftran.config.home import Home
 from ftran.config.settings import Settings
 from ftran.errors import Code, FtranError
 from ftran.intake.downloads import Scratch
-from ftran.intake.gpg import SIGNATURE_VERDICTS, Gpg, PgpKey, Report
+from ftran.intake.gpg import SIGNATURE_VERDICTS, Gpg, PgpKey, Report, writable_view
 
 _SIGNATURE_FAULTS = {
     "BADSIG": "its signature does not match its content",
@@ -68,18 +68,18 @@ class _Keys:
     def __init__(self, settings: Settings, home: Home) -> None:
         self.folder = home.path / settings.gnupg_home
         self.signers = ["".join(signer.split()).upper() for signer in settings.signed_by]
-        self._passphrase_file = settings.passphrase_file
-        self._passphrase = home.secret(settings.passphrase_file) if settings.passphrase_file else ""
+        self._passphrase_source = settings.passphrase_env or settings.passphrase_file
+        self._passphrase = home.secret(settings.passphrase_file, settings.passphrase_env)
         if any(character in self._passphrase for character in "\r\n\0"):
             raise _setup_fault(
-                f"{settings.passphrase_file} has more than one line.", "Keep only the passphrase."
+                f"{self._passphrase_source} has more than one line.", "Keep only the passphrase."
             )
         try:
             if not self.folder.is_dir():
                 raise _setup_fault(
                     f"The gnupg_home {self.folder} does not exist.", self.import_hint("secret")
                 )
-            self._gpg = Gpg(self.folder)
+            self._gpg = Gpg(writable_view(self.folder, home))
         except OSError as error:
             raise _setup_fault(
                 f"GnuPG cannot be run on {self.folder}: {error}",
@@ -131,12 +131,13 @@ class _Keys:
             return self.decrypt(file, lambda _: None).intact
 
     def locked(self) -> FtranError:
-        if self._passphrase_file:
-            message = f"The passphrase in {self._passphrase_file} does not unlock the secret key"
+        if self._passphrase_source:
+            message = f"The passphrase in {self._passphrase_source} does not unlock the secret key"
         else:
             message = "A passphrase is needed for the secret key"
         return _setup_fault(
-            f"{message} in {self.folder}.", "Put the key's passphrase in the passphrase_file."
+            f"{message} in {self.folder}.",
+            "Put the key's passphrase in the passphrase_file, or passphrase_env.",
         )
 
     def import_hint(self, kind: str) -> str:

@@ -347,7 +347,7 @@ def _identity(connection: Connection, home: Home) -> str:
 def _goes_with_a_copy(folder: Folder) -> bool:
     """Whether a copy of the home would have a folder of its own."""
     home, name = folder.location.home, folder.location.name
-    is_relative = name == "INSTALL_DIR" or not Path(home.locations[name].url).is_absolute()
+    is_relative = name.partition("/")[0] == "INSTALL_DIR" or not Path(home.locations[name].url).is_absolute()
     return is_relative and not folder.storage.remote and folder.path.is_relative_to(home.path)
 
 

@@ -118,8 +118,8 @@ def _session(home: Home, mail: Mail) -> Iterator[smtplib.SMTP]:
             if mail.security == "starttls":
                 server.starttls(context=trusting(home, mail.ca_file))
             server.ehlo_or_helo_if_needed()
-            if mail.username and mail.password_file:
-                server.login(mail.username, home.secret(mail.password_file))
+            if mail.username:
+                server.login(mail.username, home.secret(mail.password_file, mail.password_env))
             yield server
             # The message has been taken, whatever the goodbye.
             with suppress(OSError):

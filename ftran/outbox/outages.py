@@ -66,7 +66,7 @@ def note_end(connection: Connection, home: Home) -> None:
 
 
 def _mark(home: Home) -> Path:
-    return home.path / "var" / _MARK
+    return home.var_path / _MARK
 
 
 def _send(home: Home, route: Route, error: FtranError, since: datetime) -> None:

@@ -32,10 +32,10 @@ class Receiver:
     def __init__(
         self, home: Home, name: str, url: str, key: str, settings: Alerts | Subscriber, table: str
     ) -> None:
-        self.url = _url(url, key)
+        self.url = valid_url(url, key)
         self._name = name
         self._hint = f"Check that it is up, and {key}, ca_file and use_proxy in ftran.toml."
-        self._secret = _secret(home, settings.secret_file, table)
+        self._secret = _secret(home, settings, table)
         self._client = http_client.Client(home, settings, self.url, settings.timeout_seconds)
 
     def post(self, event_id: str, body: bytes) -> None:
@@ -94,7 +94,7 @@ def _alert_receiver(home: Home, name: str) -> Receiver:
     return Receiver(home, f"webhook {name}", url, f"alerts.webhooks.{name}", home.alerts, "alerts")
 
 
-def _url(text: str, key: str) -> httpx.URL:
+def valid_url(text: str, key: str) -> httpx.URL:
     if url := http_client.usable_url(text):
         return url
     raise FtranError(
@@ -104,12 +104,13 @@ def _url(text: str, key: str) -> httpx.URL:
     )
 
 
-def _secret(home: Home, file: str | None, table: str) -> str:
-    secret = home.secret(file) if file else ""
+def _secret(home: Home, settings: Alerts | Subscriber, table: str) -> str:
+    secret = home.secret(settings.secret_file, settings.secret_env)
     if len(secret) < _MIN_SECRET_LENGTH:
+        key = "secret_env" if settings.secret_env else "secret_file"
         raise FtranError(
             Code.INVALID_CONFIG,
-            f"secret_file under [{table}] must hold at least {_MIN_SECRET_LENGTH} characters.",
+            f"{key} under [{table}] must hold at least {_MIN_SECRET_LENGTH} characters.",
             "Make a secret with `openssl rand -hex 32`.",
         )
     return secret

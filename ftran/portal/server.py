@@ -6,10 +6,12 @@ import ssl
 import threading
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import uvicorn
 
 from ftran import hosting
+from ftran.config.environment import as_file
 from ftran.config.home import Home
 from ftran.config.settings import Portal, is_loopback
 from ftran.daemon.housekeeping import OutboxLoop
@@ -119,8 +121,10 @@ class Server:
             ssl_certfile=settings.tls_cert_file and folder / settings.tls_cert_file,
             ssl_keyfile=settings.tls_key_file and folder / settings.tls_key_file,
         )
+        key = self._home.secret(None, settings.tls_key_env)
         try:
-            config.load()
+            with as_file(key) if key else nullcontext(config.ssl_keyfile) as config.ssl_keyfile:
+                config.load()
         except (OSError, ssl.SSLError) as error:
             message = f"The portal's certificate or key cannot be used: {error.strerror}."
             hint = "tls_cert_file and tls_key_file must be a PEM pair, and the key without a passphrase."

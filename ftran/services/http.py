@@ -135,6 +135,11 @@ class HttpStage(Stage):
         return number, field, code.value, f"{words} {self._service.label}", None, detail or None
 
 
+def check_offline(request_type: RequestType, service: Service) -> None:
+    _url_of(service)
+    _body_of(request_type, service)
+
+
 def _body_of(request_type: RequestType, service: Service) -> _Body:
     """Raises INVALID_CONFIG for a mistake in the template."""
     names = [field.name for field in request_type.fields]

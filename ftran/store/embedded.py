@@ -19,6 +19,7 @@ from urllib.parse import quote
 
 from psycopg import pq
 
+from ftran.config.environment import for_programs
 from ftran.config.home import Home
 from ftran.errors import Code, FtranError
 
@@ -81,7 +82,7 @@ class EmbeddedCluster:
     def __init__(self, home: Home, *, durable: bool = True) -> None:
         self._home = home
         self._durable = durable
-        self._folder = _ServerFolder(home.path / "var" / "postgres")
+        self._folder = _ServerFolder(home.var_path / "postgres")
         self._data = self._folder.path / "data"
 
     @property
@@ -276,10 +277,9 @@ class _ServerFolder:
                 switch = {"user": owner.st_uid, "group": owner.st_gid, "extra_groups": []}
                 # The server's user may have no right to pass through the folders above this one.
                 data = Path(f"/proc/self/fd/{folder}", data.name)
-            inherited = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ}
             done = subprocess.run(
                 command,
-                env=inherited | {"PGDATA": str(data), "LC_ALL": "C", "TZ": "UTC"},
+                env=for_programs() | {"PGDATA": str(data), "TZ": "UTC"},
                 cwd="/",
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -418,5 +418,7 @@ def _candidates() -> Iterator[Path]:
 
 
 def _output(program: Path, option: str) -> str:
-    done = subprocess.run([program, option], stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    done = subprocess.run(
+        [program, option], stdin=subprocess.DEVNULL, capture_output=True, text=True, env=for_programs()
+    )
     return done.stdout.strip()

@@ -75,6 +75,6 @@ def files_under(path):
 @contextmanager
 def fails(code, saying=""):
     with pytest.raises(FtranError) as caught:
-        yield
+        yield caught
     assert caught.value.code == code, caught.value.message
     assert saying in f"{caught.value.message} {caught.value.hint}"

@@ -1,5 +1,7 @@
 """`ftran check`."""
 
+import socket
+
 import psycopg
 import pytest
 
@@ -45,3 +47,44 @@ def test_check_refuses_the_error_log_folder_that_a_run_would(bank):
     feed = "request_type = 'T'\npath = '@SHARED_DIR/in'\nerror_log_path = '@SHARED_DIR/in'"
     bank.configure(rest=f"[feeds.acme]\n{feed}")
     assert "INVALID_ERROR_LOG_PATH" in bank.ftran("check").stdout
+
+
+def test_offline_and_for_one_type_check_leaves_alone_what_it_does_not_need(bank):
+    bank.request_type(TYPE)
+    bank.request_type("[file]\nencryption = true\npassphrase_env = 'UNSET'" + TYPE, code="FAR")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.setblocking(False)
+        address = f"127.0.0.1:{server.getsockname()[1]}"
+        rest = f"""
+            [locations.FAR]
+            url = "sftp://me@{address}/drop"
+            password_env = "UNSET"
+            [alerts]
+            webhooks.chat = "http://{address}/"
+            secret_file = "keys/absent"
+            [feeds.near]
+            request_type = "T"
+            path = "@SHARED_DIR/in"
+            [feeds.far]
+            request_type = "FAR"
+            path = "@FAR/in"
+            archive_path = "@FAR/archive"
+        """
+        bank.configure(rest=rest)
+        done = bank.ftran("check", "--request-type", "T")
+        assert (done.exit, "@FAR" in done.stdout, "location @SHARED_DIR" in done.stdout) == (0, False, True)
+        bank.url = f"postgresql://me@{address}/none"
+        bank.configure(rest=rest)
+        assert bank.ftran("check", "--offline").exit == 0 and not (bank.home / "var").exists()
+        for old, new, named in [
+            ("@FAR/in", "@FRA/in", "Did you mean @FAR"),
+            ("@FAR/archive", "@FAR/in/", "write its own there"),
+            ("password_env", "#", "no way to log in"),
+            ("@FAR/in", "@SHARED_DIR/in", "have one folder"),
+            ("archive_path =", "cron = '61 * * * *' #", "cron"),
+        ]:
+            bank.configure(rest=rest.replace(old, new))
+            done = bank.ftran("check", "--offline")
+            assert (done.exit, named in done.stdout) == (1, True), done.output
+        with pytest.raises(BlockingIOError):
+            server.accept()

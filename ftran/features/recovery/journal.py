@@ -15,7 +15,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import urandom
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -30,8 +30,7 @@ from ftran.config.settings import Settings
 from ftran.engine.context import Engine
 from ftran.errors import Code, FtranError
 from ftran.intake.archive import archive_of
-from ftran.intake.locations.folder import Folder, Location
-from ftran.intake.locations.storage import LocalStorage
+from ftran.intake.locations.folder import Folder, var_folder
 from ftran.store import queries
 from ftran.store.database import Connection
 
@@ -155,14 +154,14 @@ def owner_of(engine: Engine) -> Owner:
 
 def keep_copy(engine: Engine, owner: Owner) -> None:
     if _kept(engine, owner) != (copy := _Copy.of(owner)):
-        var = PurePosixPath(engine.home.var())
-        folder = Folder(Location("INSTALL_DIR/var", var, LocalStorage(), engine.home, read_only=False), var)
+        engine.home.var()
+        folder = var_folder(engine.home)
         with suppress(FtranError):  # It is only a spare.
             folder.put(_path(engine, owner).name, io.BytesIO(" ".join(copy).encode()))
 
 
 def _path(engine: Engine, owner: Owner) -> Path:
-    return engine.home.path / "var" / f"journal-{quote(owner.database, safe='')}.key"
+    return engine.home.var_path / f"journal-{quote(owner.database, safe='')}.key"
 
 
 def _kept(engine: Engine, owner: Owner) -> _Copy | None:

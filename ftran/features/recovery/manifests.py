@@ -201,7 +201,7 @@ def note_passed(journal: Journal, number: int, entry: JournalEntry) -> None:
         connection.execute(SQL["forget_original"], {"file_id": entry.manifest.file_id})
 
 
-def require_current(engine: Engine, request_type: str | None = None) -> Owner:
+def require_current(engine: Engine, request_type: str | None = None, *, only_its_own: bool = False) -> Owner:
     """Raise if the database is behind its archives. Unless it was restored or restarted, that is one query.
 
     After a mere restart, an archive that is out of reach stops only the request types that use it.
@@ -214,7 +214,7 @@ def require_current(engine: Engine, request_type: str | None = None) -> Owner:
     seen: list[Journal] = []
     for archive, codes in archives_of(engine).items():
         is_needed = owner.is_restored or request_type in codes
-        if resting.get(archive) and not is_needed:
+        if (only_its_own or resting.get(archive)) and not is_needed:
             has_seen_all = False
             continue
         try:

@@ -286,6 +286,13 @@ class Folder:
         return missing
 
 
+def var_folder(home: Home, *names: str) -> Folder:
+    """It goes by @INSTALL_DIR/var, wherever FTRAN_VAR has put it."""
+    storage = LocalStorage()
+    var = storage.resolve(PurePosixPath(home.var_path))
+    return Folder(Location("INSTALL_DIR/var", var, storage, home, read_only=False), var.joinpath(*names))
+
+
 def _leaves_location(path: str, location: str, code: Code) -> FtranError:
     return FtranError(
         code,
@@ -333,6 +340,8 @@ class Locations:
         inside = _normal(rest.lstrip("/"))
         if ".." in inside.parts:
             raise _leaves_location(path, name, code)
+        if self._home.moved_var and (name, *inside.parts[:1]) == ("INSTALL_DIR", "var"):
+            return var_folder(self._home).child(*inside.parts[1:])
         if name in self._local:
             return self._local_folder(path, self._local_roots[name] / inside, code)
         try:

@@ -5,7 +5,7 @@ import logging
 import re
 import shlex
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,8 @@ import paramiko
 from paramiko.common import cMSG_SERVICE_REQUEST
 from paramiko.ssh_exception import IncompatiblePeer
 
-from ftran.config.home import Home
+from ftran.config.environment import as_file
+from ftran.config.home import Home, LocationConfig
 from ftran.errors import Code, FtranError
 from ftran.intake.locations.sftp_session import WINDOW_BYTES, Link, Session
 from ftran.intake.locations.storage import Address
@@ -109,14 +110,9 @@ class _Transport(_Base):  # type: ignore[misc]
 
 def log_in(address: Address, home: Home) -> Session:
     config = home.locations[address.location]
-    if not config.key_file and not config.password_file:
-        raise FtranError(
-            Code.INVALID_CONFIG,
-            f"ftran.toml: locations.{address.location} has no way to log in.",
-            "Add key_file or password_file.",
-        )
-    key = _private_key(home, config.key_file, config.key_passphrase_file) if config.key_file else None
-    password = home.secret(config.password_file) if config.password_file else None
+    key = _private_key(home, config) if config.key_file or config.key_env else None
+    sources = (config.password_file, config.password_env)
+    password = home.secret(*sources) if any(sources) else None
     known = _KnownHosts(home.path / config.known_hosts, address)
 
     link = Link(address, config.timeout_seconds)
@@ -140,17 +136,20 @@ def log_in(address: Address, home: Home) -> Session:
         raise
 
 
-def _private_key(home: Home, file: str, passphrase_file: str | None) -> paramiko.PKey:
-    passphrase = home.secret(passphrase_file).encode() if passphrase_file else None
-    try:
-        return paramiko.PKey.from_path(home.path / file, passphrase)  # type: ignore[arg-type]
-    except OSError as error:
-        problem = error.strerror
-    except Exception:  # paramiko passes on whatever its cryptography raises.
-        problem = "it is no private key, key_passphrase_file does not fit it, or its cipher is not AES"
+def _private_key(home: Home, config: LocationConfig) -> paramiko.PKey:
+    passphrase = home.secret(config.key_passphrase_file, config.key_passphrase_env).encode() or None
+    file = config.key_file or ""
+    with nullcontext(home.path / file) if file else as_file(home.secret(None, config.key_env)) as path:
+        try:
+            return paramiko.PKey.from_path(path, passphrase)  # type: ignore[arg-type]
+        except OSError as error:
+            problem = error.strerror
+        except Exception:  # paramiko passes on whatever its cryptography raises.
+            problem = "it is no private key, key_passphrase_file does not fit it, or its cipher is not AES"
+    source = f"key_file {home.path / home.as_written(file)}" if file else f"key in {config.key_env}"
     raise FtranError(
         Code.INVALID_CONFIG,
-        f"Cannot use the key_file {home.path / file}: {problem}.",
+        f"Cannot use the {source}: {problem}.",
         "Name an Ed25519, ECDSA or RSA private key in OpenSSH's format, "
         "with key_passphrase_file if it has a passphrase.",
     )

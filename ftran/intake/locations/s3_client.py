@@ -37,7 +37,7 @@ class S3Client:
         self._bucket = bucket
         self._subject = f"@{location} (the bucket {bucket} at {config.endpoint or 'AWS'})"
         self._unconditional: set[str] = set()
-        secret = home.secret(config.secret_access_key_file) if config.secret_access_key_file else None
+        secret = home.secret(config.secret_access_key_file, config.secret_access_key_env) or None
         with self.explaining():
             session = botocore.session.Session(profile=config.profile)
             session.register_component("data_loader", _loader())

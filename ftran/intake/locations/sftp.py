@@ -10,12 +10,11 @@ from pathlib import PurePosixPath
 
 import paramiko
 
-from ftran.config import toml
 from ftran.config.home import Home
 from ftran.errors import FtranError
 from ftran.intake.locations.login import log_in
 from ftran.intake.locations.sftp_session import Session
-from ftran.intake.locations.storage import Address, Entry, make_stamp
+from ftran.intake.locations.storage import Entry, login_address, make_stamp
 
 _IDLE_SECONDS = 1
 _CHECKED_ENTRIES = 16
@@ -26,8 +25,7 @@ class SftpStorage:
     remote = True
 
     def __init__(self, location: str, home: Home) -> None:
-        with toml.naming("ftran.toml"):
-            self._address = Address.parse(location, home.locations[location].url)
+        self._address = login_address(location, home)
         self._home, self._trusts_times = home, home.locations[location].trust_times
         self._open: Session | None = None
 

@@ -21,7 +21,8 @@ from pathlib import Path, PurePath, PurePosixPath
 from typing import BinaryIO, Protocol
 from urllib.parse import unquote, urlsplit
 
-from ftran.config.toml import Mistake
+from ftran.config.home import Home
+from ftran.config.toml import Mistake, naming
 
 _UNKNOWN = "-"
 
@@ -298,7 +299,11 @@ class Address:
         path = unquote(parts.path)
         if path in ("", "/~") or path.startswith("/~/"):
             path = f".{path[2:]}"
-        return cls(location, unquote(parts.username or "") or getpass.getuser(), parts.hostname, port, path)
+        try:
+            user = unquote(parts.username or "") or getpass.getuser()
+        except (KeyError, OSError):
+            raise Mistake(f"{key} names no user, and ftran's own has no name.", _URL_HINT) from None
+        return cls(location, user, parts.hostname, port, path)
 
     def __str__(self) -> str:
         return f"@{self.location} ({self.host}, port {self.port})"
@@ -307,3 +312,14 @@ class Address:
     def known_as(self) -> str:
         """Its name in a known_hosts file."""
         return self.host if self.port == 22 else f"[{self.host}]:{self.port}"
+
+
+def login_address(location: str, home: Home) -> Address:
+    """Raises unless the location also has a way to log in."""
+    config = home.locations[location]
+    with naming("ftran.toml"):
+        address = Address.parse(location, config.url)
+        if not (config.key_file or config.key_env or config.password_file or config.password_env):
+            hint = "Add key_file or password_file, or else key_env or password_env."
+            raise Mistake(f"locations.{location} has no way to log in.", hint)
+    return address

@@ -81,7 +81,7 @@ def _provider(home: Home, settings: Oidc) -> _Provider:
     provider = _Provider(
         FrameworkIntegration("oidc"),
         client_id=settings.client_id,
-        client_secret=settings.client_secret_file and home.secret(settings.client_secret_file),
+        client_secret=home.secret(settings.client_secret_file, settings.client_secret_env) or None,
         server_metadata_url=f"{settings.issuer.rstrip('/')}/.well-known/openid-configuration",
         client_kwargs={"scope": "openid email", "code_challenge_method": "S256", "trust_env": False},
     )

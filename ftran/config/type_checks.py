@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ftran.config.toml import Mistake, nearest
-from ftran.config.type_spec import KEYS_OF_KIND, Field, TypeSpec
+from ftran.config.type_spec import KEYS_OF_KIND, Field, TypeSpec, mentions
 
 _NAME = re.compile(r"[^\W\d]\w*")
 _MAX_NAME_BYTES = 63  # PostgreSQL would cut a longer one.
@@ -37,6 +37,7 @@ def check_top_keys(data: dict[str, Any]) -> None:
 
 
 def check_spec(spec: TypeSpec) -> None:
+    _check_controls(spec)
     _check_file(spec)
     _check_fixed_width_keys(spec)
     _check_name_pattern(spec)
@@ -69,6 +70,27 @@ def check_spec(spec: TypeSpec) -> None:
             raise Mistake(f"field {field.name} has a scale, but is no decimal.", 'Add type = "decimal".')
         if field.source is not None and field.name in (*spec.inherited_names, *spec.file_value_names):
             raise Mistake(f"field {field.name} has a source, and a `values` table gives it too.", "Keep one.")
+
+
+def _check_controls(spec: TypeSpec) -> None:
+    for group in spec.groups:
+        if not all(control.tag for control in (group.header, group.footer) if control):
+            raise Mistake(f"the header or footer of group {group.name} has no tag.", 'Add tag = "…".')
+    if repeated := _repeated([group.name for group in spec.groups]):
+        raise Mistake(f"two groups are named {repeated}.", "Give each its own name.")
+    if not all(control.has_tag for control in spec.file_controls) and (
+        spec.file.format == "xml" or spec.file.records_path
+    ):
+        raise Mistake(
+            "the header or footer has no tag, but the file is not made of lines.",
+            "Give the name of its element or key as `tag`.",
+        )
+    for name in spec.file_key:
+        if name not in spec.file_value_names:
+            raise Mistake(
+                f"file_key names {name}, which is no value of the file's name, header or footer.",
+                nearest(name, spec.file_value_names) if spec.file_value_names else "Add it to `values`.",
+            )
 
 
 def _check_name_pattern(spec: TypeSpec) -> None:
@@ -124,6 +146,42 @@ def check_names(spec: TypeSpec) -> None:
             raise Mistake(f"a total sums {total.field}, which is no number.", 'Give it type = "decimal".')
 
 
+def check_lookups(spec: TypeSpec, feed_value_names: list[str]) -> None:
+    given = {*spec.inherited_names, *spec.file_value_names, *feed_value_names}
+    looked_up = [field.name for field in spec.fields if field.lookup]
+    for field in spec.fields:
+        if not field.lookup:
+            continue
+        if field.name in given or field.source or field.expr or field.format or field.implied_decimals:
+            raise Mistake(
+                f"field {field.name} has a lookup, and is read or computed as well.",
+                "Give the file's value a field of its own, and match on that.",
+            )
+        if not field.lookup.match:
+            raise Mistake(f"the lookup of {field.name} matches on nothing.", 'Add { column = "field" }.')
+        for name in {*field.lookup.match.values()}.intersection(looked_up[looked_up.index(field.name) :]):
+            raise Mistake(
+                f"the lookup of {field.name} matches on {name}, which is not yet looked up.",
+                "Match on a field of the file, or on a lookup above this one.",
+            )
+        for where in _uses_before_lookups(spec, field.name):
+            raise Mistake(
+                f"{where} names {field.name}, which is looked up only as a record is applied.",
+                f"Name a field of the file instead, such as {next(iter(field.lookup.match.values()))}.",
+            )
+
+
+def _uses_before_lookups(spec: TypeSpec, name: str) -> Iterator[str]:
+    lists = {"record_id": spec.record_id, "duplicate_key": spec.duplicate_key}
+    if any(service.tangled for service in spec.services):
+        lists["the key of a type with `tangled`"] = spec.key or ()
+    yield from (where for where, names in lists.items() if name in names)
+    yield from (f"the expr of {field.name}" for field in spec.fields if field.expr_names(name))
+    for total in (total for control in spec.controls for total in control.sums.values()):
+        if total.field == name or mentions(total.when or "", name):
+            yield "a total"
+
+
 def _uses(spec: TypeSpec) -> Iterator[tuple[str, str]]:
     yield from (("key", name) for name in spec.key or ())
     yield from (("duplicate_key", name) for name in spec.duplicate_key)
@@ -131,6 +189,8 @@ def _uses(spec: TypeSpec) -> Iterator[tuple[str, str]]:
     for field in spec.fields:
         yield from ((f"about of {field.name}", name) for name in field.about)
         yield from ((f"required_with of {field.name}", name) for name in field.partners)
+        if field.lookup:
+            yield from ((f"the lookup of {field.name}", name) for name in field.lookup.match.values())
     for control in spec.controls:
         yield from ((f"totals of {control.tag}", total.field) for total in control.sums.values())
     for number, service in enumerate(spec.services, 1):

@@ -149,9 +149,10 @@ class _Watch:
 
     def _known_age(self, entry: Entry, sidecar: Entry | None) -> float:
         # A copy can keep its old time, so a checksum that is due gets a real wait to follow its file.
-        if self._folder.storage.remote or (self._settings.validate_checksum and sidecar is None):
+        is_due = self._settings.validate_checksum
+        if is_due and sidecar is None:
             return 0
-        return max(0, time.time() - max(entry.modified, sidecar.modified if sidecar else 0))
+        return min(self._folder.known_age(one, awaits_checksum=is_due) for one in (entry, sidecar) if one)
 
     def _announce(self, state: _State) -> None:
         cut_short = bool(state.cut_short)
@@ -168,7 +169,9 @@ class _Watch:
 def type_proves_end(request_type: RequestType, settings: Settings) -> bool:
     """Whether any file that was cut would be refused."""
     layout = request_type.file
-    is_checked = request_type.footer or settings.validate_checksum or settings.encryption
+    footer = request_type.footer
+    has_footer = footer and (footer.has_tag or footer.tallies or footer.totals)
+    is_checked = has_footer or settings.validate_checksum or settings.encryption
     return bool(is_checked or layout.format in ("xml", "xlsx") or layout.records_path)
 
 
@@ -190,7 +193,7 @@ def may_be_cut_short(
     It fetches the file, so ask only once that has settled.
     """
     request_type = request_type.for_file(entry.name)
-    if type_proves_end(request_type, settings):
+    if downloads.folder.is_in_bucket or type_proves_end(request_type, settings):
         return False
     download = downloads.fetch(entry, settings)
     if download.state == State.CONSUMED:

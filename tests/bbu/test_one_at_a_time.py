@@ -93,7 +93,7 @@ def test_facilities_end_as_if_applied_one_at_a_time(bbu, unit_records):
         assert set(bbu.sql("TABLE mdm.facility_customer")) == model.links
         assert bbu.changes("facility") == model.changes
         seen |= {*expected}
-    assert seen == {OK, DUPLICATE, "name", "action"}
+    assert seen == {OK, DUPLICATE, "name", "action", "city"}
 
 
 def relate(stored, row):

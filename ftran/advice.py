@@ -143,6 +143,10 @@ _OF_PROBLEMS: dict[str, tuple[str, str]] = {
         "To fix that job's failed rows, start from its page. If this is no repeat, ask an operator.",
     ),
     Problem.OWN_CHECK: ("This type's own check refused the file. {quoted}", _SEND_AGAIN),
+    Problem.WHICH_ROWS: (
+        "It has rows for which nothing shows the row of job {job} to replace. Nothing was applied.",
+        "Download the errors again, and fix those rows without adding any. Or ask an operator.",
+    ),
     Problem.WENT_ON: (
         "Job {job} has gone on since these rows were downloaded, so some may have been applied.",
         "Download its errors again, and fix those rows.",

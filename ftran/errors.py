@@ -165,6 +165,7 @@ class Problem(StrEnum):
     ZERO_BYTES = auto()
     REPEATS = auto()
     OWN_CHECK = auto()
+    WHICH_ROWS = auto()
     WENT_ON = auto()
     NOTHING_TO_FIX = auto()
     NOT_ENDED = auto()

@@ -31,8 +31,8 @@ from msgspec import Struct
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake
 from ftran.config.type_spec import Field, Locator
-from ftran.formats.end_lines import missing, with_end_lines
 from ftran.errors import Problem
+from ftran.formats.end_lines import missing, with_end_lines
 from ftran.formats.pieces import FILLER, MAX_COLUMNS, TAG, located, refuse_unknown_tags, unreadable
 from ftran.formats.structure import no_header
 from ftran.formats.text import ignored
@@ -312,7 +312,7 @@ def _places_by_name(names: Row, request_type: RequestType) -> dict[str, Place]:
             "Add or rename the columns, and send the file again. If the file is right, check each field's "
             "`source`, and `delimiter`, `sheet`, `encoding` and `column_names` under [file].",
             f"That line has: {', '.join(names.cells)[:300]!r}.",
-        ).about(Problem.MISSING_COLUMNS, columns=", ".join(missing), line=names.line)
+        ).about(Problem.MISSING_COLUMNS, columns=", ".join(lacked), line=names.line)
     return places
 
 

@@ -28,6 +28,8 @@ from ftran.portal.access.visit import visit_of
 
 STATIC_PATH = "/static"
 INGEST_PATH = "/api/ingest/{request_type}"
+GRID_PATH = "/files/{file_id}/fix"
+_GRID_BYTES = 2**23
 FORM_BYTES = 2**16
 """The limit of a body without files, and the room for fields beside an upload."""
 
@@ -104,6 +106,8 @@ def _rule(route: RouteContext, settings: Portal) -> RouteRule:
     max_bytes = FORM_BYTES
     if route.path == INGEST_PATH:
         max_bytes = settings.max_ingest_bytes
+    elif (route.path or "").startswith(GRID_PATH):
+        max_bytes = _GRID_BYTES
     elif role and any(map(_takes_a_file, dependants)):
         max_bytes += settings.max_upload_bytes
     return RouteRule(

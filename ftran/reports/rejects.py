@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -111,19 +111,22 @@ def write(
         from ftran.reports import workbooks  # Other formats need not wait for XlsxWriter to load.
 
         return workbooks.write_error_workbook(stream, connection, file, statuses, quoting, mark)
-    blocks = partial(_blocks, connection, file, layout, statuses)
+    blocks = partial(_blocks, connection, file, statuses)
     if request_type.file.format == "xlsx":
         layout = msgspec.structs.replace(layout, dialect=layout.dialect | {"errors of": mark.origin})
     write_subset(stream, blocks, request_type, layout, file.constants)
 
 
-def _blocks(connection: Connection, file: File, layout: Layout, statuses: tuple[str, ...]) -> Iterator[Block]:
-    schema = RECORD_SCHEMA | dict.fromkeys(cells_of(layout), pl.String)
+def _blocks(connection: Connection, file: File, statuses: tuple[str, ...]) -> Iterator[Block]:
+    frames = stored.everywhere(connection, file, statuses)
+    return among_other_lines(connection, file, (rows.filter(details.IS_OUTSTANDING) for rows in frames))
+
+
+def among_other_lines(connection: Connection, file: File, chosen: Iterable[pl.DataFrame]) -> Iterator[Block]:
+    """Some of a file's records, in order, with all of its lines that are no record."""
+    schema = RECORD_SCHEMA | dict.fromkeys(cells_of(Layout.stored(file.layout)), pl.String)
     none = pl.DataFrame(schema=schema)
-    outstanding = (
-        rows.filter(details.IS_OUTSTANDING) for rows in stored.everywhere(connection, file, statuses)
-    )
-    rejected = (rows.select(list(schema)) for rows in outstanding if rows.height)
+    rejected = (rows.select(list(schema)) for rows in chosen if rows.height)
     records, no_lines = next(rejected, None), pl.DataFrame(schema={AFTER: pl.Int64})
     for lines in units.lines(connection, file.file_id):
         no_lines = lines.clear()

@@ -132,6 +132,12 @@ class Reference:
             value = f"{value}::text::{self.column.type_sql}"
         return f"{column} = {value}"
 
+    def values(self, connection: Connection, most: int) -> list[str]:
+        """All that it allows, in order. None where there are more than `most`."""
+        query = f"SELECT {quote_name(self.column.name)}::text FROM {self.table.sql} LIMIT {most + 1}"
+        found = [value for (value,) in connection.execute(query, prepare=False)]
+        return sorted({*found} - {None}) if len(found) <= most else []
+
     def unknown(self, connection: Connection, values: pl.Series) -> pl.Series:
         missing = self.is_unknown(self.typed("given")).replace("%", "%%")
         query = f"SELECT given FROM unnest(%b::text[]) AS given WHERE {missing}"

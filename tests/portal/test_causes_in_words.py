@@ -26,7 +26,12 @@ CASES = {
         "<f><r><id>1</id><info>1</info></r><r><id>2</id><info>1</info><info>2</info></r></f>",
         "info matches 2 times",
     ),
-    "no subject of its own": ("csv", ', also = ["xlsx"]', "id,info\n1,1\n2,x\n", "info:? ('x' )?(is not|must be) a"),
+    "no subject of its own": (
+        "csv",
+        ', also = ["xlsx"]',
+        "id,info\n1,1\n2,x\n",
+        "info:? ('x' )?(is not|must be) a",
+    ),
 }
 DOUBLED = re.compile(r"(?i)\b(the record|info)\b:? \1\b|\w\.\.(?!\.)")
 

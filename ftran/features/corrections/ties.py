@@ -254,7 +254,7 @@ class _Tying:
             f"Name them in the order of the rows: `ftran correct {self._old.file_id} FILE --record N`. "
             "Or leave in the rows that you do not fix, as they are.",
             "records",
-        )
+        ).about(Problem.WHICH_ROWS, job=self._old.file_id)
 
 
 def _hash(records: pl.DataFrame, parsed: dict[str, Parsed], fields: list[Field], name: str) -> pl.Expr:

@@ -40,6 +40,7 @@ DELETE FROM ftran.file_request_lines
 
 -- name: drop_ties_and_digests
 WITH ties AS (DELETE FROM ftran.record_tie WHERE file_id = %(file_id)s),
+     fixes AS (DELETE FROM ftran.row_fix WHERE file_id = %(file_id)s),
      retries AS (DELETE FROM ftran.record_retry WHERE file_id = %(file_id)s AND post_key IS NULL),
      verdicts AS (DELETE FROM ftran.record_verdict WHERE file_id = %(file_id)s),
      repeats AS (DELETE FROM ftran.record_repeat WHERE file_id = %(file_id)s),

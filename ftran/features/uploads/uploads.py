@@ -15,6 +15,7 @@ from ftran.engine.type_check import checked
 from ftran.engine.type_lock import type_lock
 from ftran.errors import Code, FtranError
 from ftran.features.approvals import holds
+from ftran.features.corrections.origin import Correction
 from ftran.features.recovery.manifests import keeping_manifests
 from ftran.intake.arrival import Arrival, settings_for_upload
 from ftran.outbox import events
@@ -46,17 +47,20 @@ def upload(
     *,
     email: str | None = None,
     options: Options = _NO_OPTIONS,
+    said: Correction | None = None,
 ) -> File:
     """Check the file and commit it, as the engine's actor. It returns PENDING, or ERROR or REJECT.
 
     Raises, and keeps nothing, for a wrong name, ticket or address, and where the fault is not the file's.
     """
     with explaining():
-        wanted = checked(engine.home.request_type(request_type), {})
+        values = files.get(engine.connection, said.file_id).feed_values if said else {}
+        wanted = checked(engine.home.request_type(request_type), values)
         name = file_name(name)
         settings = engine.home.settings(wanted)
         origin = Origin(
             feed=UPLOADS_FEED,
+            feed_values=values,
             encrypted=settings.encryption,
             uploaded=True,
             ticket=_line(ticket or "", "ticket", _MAX_TICKET_LENGTH) or None,
@@ -66,7 +70,7 @@ def upload(
         arrival = Arrival.of_stream(name, stream)
         settings = settings_for_upload(settings, wanted, name)
         with keeping_manifests(engine, wanted.code):
-            return accept(engine, arrival, wanted, settings, origin, options)
+            return accept(engine, arrival, wanted, settings, origin, options, said)
 
 
 def advance_waiting(

@@ -3,13 +3,15 @@
 One function both fetches a thing and checks the right to it. To an outsider, the thing does not exist.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from ftran.config.home import Home
 from ftran.config.request_type import RequestType
 from ftran.engine.context import Engine
+from ftran.engine.state import RETRIED
 from ftran.errors import Code, FtranError
+from ftran.features.corrections import fixes
 from ftran.features.history import mappings
 from ftran.secrecy.causes import Audience
 from ftran.store import files
@@ -33,6 +35,11 @@ class User:
     """If not, a program asks, through the API."""
     in_plain_words: bool = False
     """Whether errors are worded for a sender: on pages, for anyone but an operator."""
+
+    @property
+    def as_sender(self) -> "User":
+        """Where rows are sent or fixed, an operator needs a sender's words too. A job's page has the rest."""
+        return replace(self, in_plain_words=True)
 
     def has_role(self, role: Role) -> bool:
         return ROLES.index(self.role) >= ROLES.index(role)
@@ -84,6 +91,24 @@ def file_to_correct(engine: Engine, user: User, file_id: int) -> File:
         message = f"{file} is an export of old history, which the portal does not take."
         raise FtranError(Code.FORBIDDEN, message, "Have whoever runs ftran use `ftran correct`.")
     return file
+
+
+def may_fix(engine: Engine, user: User, file: File) -> bool:
+    """Whether this user may fix this file's rows on the page, should it have any."""
+    if not (user.has_role("uploader") and file.state in RETRIED and file.layout) or file.purged_at:
+        return False
+    request_type = files.request_type(engine.connection, file)
+    try:
+        current = engine.home.request_type(file.request_type)
+    except FtranError:
+        return False
+    return (
+        fixes.can_be_fixed(request_type, file)
+        and (user.has_role("operator") or not file.feed_values)
+        and not mappings.is_staging_toml(request_type.source.toml)
+        # A signature proves the sender, and a page cannot give one.
+        and not any(engine.home.settings(current, feed).signed_by for feed in (None, file.feed_name))
+    )
 
 
 def audience_of(home: Home, user: User) -> Audience:

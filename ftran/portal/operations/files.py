@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from typing import Any, BinaryIO, Literal
 
@@ -12,6 +12,7 @@ from ftran.config.request_type import RequestType, column_name, has_template
 from ftran.engine.context import Engine
 from ftran.engine.state import RETRIED
 from ftran.errors import Code, FtranError
+from ftran.features.corrections import fixes
 from ftran.features.history import events
 from ftran.features.uploads import uploads
 from ftran.portal.access import actions, users
@@ -88,6 +89,8 @@ class Job:
     has_original: bool
     has_secrets: bool
     is_changing: bool
+    may_be_fixed: bool = False
+    """Whether the user is offered its rows in the grid. Only for pages."""
 
     @property
     def has_errors(self) -> bool:
@@ -181,7 +184,13 @@ def _select(user: User, engine: Engine, **given: Any) -> list[Job]:
     query = SQL["jobs"].format(direction="DESC" if parameters["after"] is None else "ASC")
     rows = engine.connection.cursor(row_factory=dict_row).execute(query, parameters, prepare=False).fetchall()
     masking = Masking(user, engine)
-    return [_job(engine, masking, **row) for row in rows]
+    return [_with_fix(user, engine, _job(engine, masking, **row)) for row in rows]
+
+
+def _with_fix(user: User, engine: Engine, job: Job) -> Job:
+    if not (user.is_on_page and job.has_outstanding and job.failed <= fixes.MAX_ROWS):
+        return job
+    return replace(job, may_be_fixed=users.may_fix(engine, user, files.get(engine.connection, job.file_id)))
 
 
 def _job(engine: Engine, masking: Masking, *, confidential: bool, **row: Any) -> Job:

@@ -48,6 +48,11 @@ SELECT {columns} FROM ftran.file_request_detail
    AND (%(text)s::text IS NULL OR strpos(lower(request COLLATE "C"), lower(%(text)s COLLATE "C")) > 0)
  ORDER BY record_no LIMIT %(limit)s
 
+-- name: at_rows
+SELECT line, record_no FROM ftran.file_request_detail
+ WHERE file_id = %(file_id)s AND status <> 'PROCESSED' AND line = ANY(%(rows)s::bigint[])
+   AND corrected_by IS NULL AND ignored_by IS NULL
+
 -- name: examples
 SELECT record_no, errors::text FROM ftran.file_request_detail
  WHERE file_id = %(file_id)s AND status <> 'PROCESSED' AND record_no = ANY(%(records)s::integer[])

@@ -16,7 +16,7 @@ import polars as pl
 from ftran.config.request_type import column_name
 from ftran.engine.context import Engine
 from ftran.engine.error_mapping import explaining
-from ftran.errors import Code, FtranError
+from ftran.errors import Code, FtranError, NeedsChoiceError
 from ftran.features.retention.purge import require_records
 from ftran.portal.access import users
 from ftran.portal.access.users import User
@@ -138,6 +138,25 @@ def outstanding(user: User, engine: Engine, file_id: int) -> list[Record]:
     """The first of those that a correction may replace."""
     found = search(user, engine, file_id, statuses=(*details.FAILED, "IGNORE")).records
     return [record for record in found if not (record.corrected_by or record.ignored_by)]
+
+
+def has_a_row_for_each(user: User, engine: Engine, file_id: int) -> bool:
+    """In JSON and XML many records may share a line, and only their numbers tell them apart."""
+    file = users.file_for(engine, user, file_id)
+    return files.request_type(engine.connection, file).file.format not in ("json", "xml")
+
+
+def at_rows(user: User, engine: Engine, file_id: int, rows: tuple[int, ...]) -> tuple[int, ...]:
+    """The numbers of outstanding records, which a page names by their rows."""
+    if not (rows and has_a_row_for_each(user, engine, file_id)):
+        return rows
+    found: dict[int, int] = dict(
+        engine.connection.execute(SQL["at_rows"], {"file_id": file_id, "rows": list(rows)}).fetchall()
+    )
+    for row in (row for row in rows if row not in found):
+        message = f"Row {row} of job {file_id} is not one that is still to be fixed."
+        raise NeedsChoiceError(Code.NEEDS_CHOICE, message, "", "records")
+    return tuple(found[row] for row in rows)
 
 
 def report(user: User, engine: Engine, file_id: int, record_no: int) -> RecordReport:

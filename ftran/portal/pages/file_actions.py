@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, File, Form, Query, Request, Response, UploadFile
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from ftran import advice
 from ftran.engine.context import Engine
 from ftran.errors import Code, FtranError
 from ftran.features.corrections.origin import Correction
@@ -88,12 +89,14 @@ def correct_file(
     try:
         if not (file and file.filename):
             raise FtranError(Code.INVALID_UPLOAD, "No file was chosen.", "Choose the corrected file.")
-        said = Correction(file_id, kind, _numbers(replaces), force)
+        said = Correction(file_id, kind, records.at_rows(user, engine, file_id, _numbers(replaces)), force)
         outcome = file_actions.apply_correction(user, engine, said, file.file, file.filename)
     except file_actions.KeptError as error:
         return go_to(f"/files/{error.file_id}", done="stopped")
     except FtranError as error:
         require_users_to_mend(error)
+        if error.particulars:
+            error.message, error.values = advice.reworded(error).message, ""
         return _correct_form(request, user, engine, file_id, error, kind=kind, replaces=replaces, force=force)
     return go_to(f"/files/{outcome.file_id}", done=outcome.waits or (None if outcome.is_done else "begun"))
 
@@ -162,7 +165,7 @@ def _numbers(typed: str) -> tuple[int, ...]:
     try:
         return _RECORD_NUMBERS.validate_python(typed.replace(",", " ").split())
     except ValidationError:
-        message = "The records that it replaces are not a list of numbers."
+        message = "The rows that it replaces are not a list of numbers."
         raise FtranError(Code.INVALID_REQUEST, message, "Write them like this: 2, 5, 14.") from None
 
 
@@ -206,6 +209,7 @@ def _correct_form(
         report=report,
         job=report.job,
         max_bytes=engine.home.portal.max_upload_bytes,
+        by_rows=records.has_a_row_for_each(user, engine, file_id),
         outstanding=[] if report.job.purged_at else records.outstanding(user, engine, file_id),
         **{"kind": "correction", "replaces": "", "force": False} | typed,
     )

@@ -1,6 +1,5 @@
 """The upload page: a file is applied at once, or previewed first."""
 
-from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, File, Form, Request, Response, UploadFile
@@ -37,12 +36,11 @@ def upload_file(
     previewed: _Text = "",
 ) -> Response:
     """`previewed` names a file that the portal has from its preview, in place of `file`."""
-    sender = _as_sender(user)
     try:
         if previewed:
-            report = previews.apply(sender, engine, previewed, ticket)
+            report = previews.apply(user.as_sender, engine, previewed, ticket)
         elif request_type and file and file.filename:
-            report = files.upload(sender, engine, request_type, file.file, file.filename, ticket)
+            report = files.upload(user.as_sender, engine, request_type, file.file, file.filename, ticket)
         else:
             raise _incomplete()
     except FtranError as error:
@@ -67,16 +65,11 @@ def preview_upload(
     try:
         if not (request_type and file and file.filename):
             raise _incomplete()
-        tried = previews.before_applying(_as_sender(user), engine, request_type, file.file, file.filename)
+        tried = previews.before_applying(user.as_sender, engine, request_type, file.file, file.filename)
     except FtranError as error:
         require_users_to_mend(error)
         return _form(request, user, engine, request_type, ticket, error=advice.reworded(error))
     return _form(request, user, engine, request_type, ticket, tried=tried)
-
-
-def _as_sender(user: User) -> User:
-    """An operator who uploads has the same file to put right. The job's own page has the rest."""
-    return replace(user, in_plain_words=True)
 
 
 def _incomplete() -> FtranError:

@@ -6,7 +6,7 @@ from the error's code and particulars, so one that nobody has worded for them sa
 
 from typing import NamedTuple
 
-from ftran.errors import Code, FtranError, Particulars, Problem
+from ftran.errors import Code, FaultKind, FtranError, Particulars
 
 
 class Remedy(str):
@@ -91,71 +91,71 @@ _OF_CODES: dict[str | None, tuple[str, str]] = {
 }
 
 _OF_PROBLEMS: dict[str, tuple[str, str]] = {
-    Problem.ENCODING: (
+    FaultKind.ENCODING: (
         "Row {line} has a letter or a sign, such as an accent, that was not saved as {encoding}.",
         "Save the file as {encoding}, and send it again.",
     ),
-    Problem.NOT_UTF8: (
+    FaultKind.NOT_UTF8: (
         "Row {line} has a letter or a sign, such as an accent, that cannot be read as the file was saved.",
         f'{_SAVE_AS} "CSV UTF-8 (Comma delimited)". Then send that file.',
     ),
-    Problem.PASSWORD: (
+    FaultKind.PASSWORD: (
         "The workbook has a password, or is an old .xls workbook under a new name.",
         "In Excel, choose File > Info > Protect Workbook > Encrypt with Password, and empty the box. "
         'Then save it with the type "Excel Workbook (.xlsx)", and send that file.',
     ),
-    Problem.NOT_A_WORKBOOK: (
+    FaultKind.NOT_A_WORKBOOK: (
         "The file is damaged, or is no Excel workbook though it has the name of one.",
         f'{_SAVE_AS} "Excel Workbook (.xlsx)". Then send that file.',
     ),
-    Problem.NOT_FIRST_SHEET: (
+    FaultKind.NOT_FIRST_SHEET: (
         "The rows are on sheet {sheet}, but only the first sheet is read. {quoted}",
         "In Excel, drag the tab of the sheet with the rows to the far left. Then save it, and send it again.",
     ),
-    Problem.SEVERAL_SHEETS: (
+    FaultKind.SEVERAL_SHEETS: (
         "Sheet {sheet} seems to have rows too, but only the first sheet is read. {quoted}",
         "In Excel, put all the rows on the first sheet and delete the other. Or send a file for each.",
     ),
-    Problem.NO_SHEET: (
+    FaultKind.NO_SHEET: (
         "The workbook does not have the sheet that this type reads. {quoted}",
         "Copy your rows into the type's template, and send that.",
     ),
-    Problem.MISSING_COLUMNS: (
+    FaultKind.MISSING_COLUMNS: (
         "The file has no column {columns} among the names in row {line}. {quoted}",
         "Check the type. Then add or rename the columns, or copy your rows into its template.",
     ),
-    Problem.COLUMN_TWICE: (
+    FaultKind.COLUMN_TWICE: (
         "The file has the column {column} twice, as columns {first} and {second}.",
         "Delete or rename one of them, and send it again.",
     ),
-    Problem.ROW_ABOVE_NAMES: (
+    FaultKind.ROW_ABOVE_NAMES: (
         "Row {line} is above the column names, but looks like a row to apply.",
         "Move it below the names, or delete it. Then send the file again.",
     ),
-    Problem.OPEN_QUOTE: (
+    FaultKind.OPEN_QUOTE: (
         "A quotation mark in row {line} is not closed where its cell ends.",
         f'Put that cell right. {_SAVE_AS} "CSV UTF-8 (Comma delimited)".',
     ),
-    Problem.SYNTAX: ("The file is not valid {format} {where}", _SEND_AGAIN),
-    Problem.ZERO_BYTES: ("The file is empty.", "Save it again, wait until that is done, and send it."),
-    Problem.REPEATS: (
+    FaultKind.SYNTAX: ("The file is not valid {format} {where}", _SEND_AGAIN),
+    FaultKind.ZERO_BYTES: ("The file is empty.", "Save it again, wait until that is done, and send it."),
+    FaultKind.REPEATS: (
         "It has the same {what} as job {job}. Nothing was applied.",
         "To fix that job's failed rows, start from its page. If this is no repeat, ask an operator.",
     ),
-    Problem.OWN_CHECK: ("This type's own check refused the file. {quoted}", _SEND_AGAIN),
-    Problem.WHICH_ROWS: (
+    FaultKind.OWN_CHECK: ("This type's own check refused the file. {quoted}", _SEND_AGAIN),
+    FaultKind.WHICH_ROWS: (
         "It has rows for which nothing shows the row of job {job} to replace. Nothing was applied.",
         "Download the errors again, and fix those rows without adding any. Or ask an operator.",
     ),
-    Problem.WENT_ON: (
+    FaultKind.WENT_ON: (
         "Job {job} has gone on since these rows were downloaded, so some may have been applied.",
         "Download its errors again, and fix those rows.",
     ),
-    Problem.NOTHING_TO_FIX: (
+    FaultKind.NOTHING_TO_FIX: (
         "Job {job} has no row that is still to be fixed.",
         "If it was corrected, look at the job that corrected it.",
     ),
-    Problem.NOT_ENDED: ("Job {job} has not ended.", "Wait for it. Its page shows how far it is."),
+    FaultKind.NOT_ENDED: ("Job {job} has not ended.", "Wait for it. Its page shows how far it is."),
 }
 
 _OF_GUARDS = {

@@ -147,7 +147,7 @@ class RecordCode(StrEnum):
     SUPERSEDED = "SUPERSEDED"
 
 
-class Problem(StrEnum):
+class FaultKind(StrEnum):
     """What is wrong, more closely than a code says it. `advice` words each for whoever sent the file."""
 
     ENCODING = auto()
@@ -190,7 +190,7 @@ class FtranError(Exception):
         self.values = values
         self._facts: Particulars = {}
 
-    def about(self, problem: Problem, **facts: str | int) -> Self:
+    def about(self, problem: FaultKind, **facts: str | int) -> Self:
         """Like `message`, the facts never quote a file's content."""
         self._facts = {"problem": problem.value, **facts}
         return self

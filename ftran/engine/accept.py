@@ -13,7 +13,7 @@ from ftran.engine.error_mapping import explaining
 from ftran.engine.partition import Partitioner
 from ftran.engine.type_check import try_expressions
 from ftran.engine.work import Work
-from ftran.errors import Code, FtranError, NeedsChoiceError, Problem
+from ftran.errors import Code, FaultKind, FtranError, NeedsChoiceError
 from ftran.features.corrections.origin import Correction, correction_of, name_values_of
 from ftran.features.corrections.ties import tie
 from ftran.features.duplicates.files import Hasher, digest_as_before, digest_older_files, refuse_duplicate
@@ -157,7 +157,7 @@ def _is_empty(stream: BinaryIO, request_type: RequestType) -> bool:
             "The file has zero bytes, so it was never written, or not to its end.",
             "Ask the sender to drop it again. The same name is fine. "
             "If that is how they say that there is nothing, set allow_empty = true in [file].",
-        ).about(Problem.ZERO_BYTES)
+        ).about(FaultKind.ZERO_BYTES)
     return is_empty
 
 

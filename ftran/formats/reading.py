@@ -12,7 +12,7 @@ from ftran.config import toml
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake, nearest
 from ftran.config.type_spec import SEQUENCE
-from ftran.errors import Code, FtranError, Problem
+from ftran.errors import Code, FaultKind, FtranError
 from ftran.formats.controls import (
     Tallies,
     check_figures,
@@ -202,7 +202,7 @@ class Reading:
                 f"The validator {name} refused the file.",
                 "Have the file corrected and dropped again.",
                 refusal,
-            ).about(Problem.OWN_CHECK)
+            ).about(FaultKind.OWN_CHECK)
         if refusal not in (None, ""):
             # True and False could each be meant either way.
             raise FtranError(

@@ -31,7 +31,7 @@ from msgspec import Struct
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake
 from ftran.config.type_spec import Field, Locator
-from ftran.errors import Problem
+from ftran.errors import FaultKind
 from ftran.formats.end_lines import missing, with_end_lines
 from ftran.formats.pieces import FILLER, MAX_COLUMNS, TAG, located, refuse_unknown_tags, unreadable
 from ftran.formats.structure import no_header
@@ -239,7 +239,7 @@ def column_of(locator: Locator, columns: Sequence[str]) -> int | None:
         raise unreadable(
             f"The file has the column {locator} twice, as columns {found[0] + 1} and {found[1] + 1}.",
             "Have one of them renamed, or give the column's number as the field's `source`.",
-        ).about(Problem.COLUMN_TWICE, column=locator, first=found[0] + 1, second=found[1] + 1)
+        ).about(FaultKind.COLUMN_TWICE, column=locator, first=found[0] + 1, second=found[1] + 1)
     return found[0] if found else None
 
 
@@ -250,7 +250,7 @@ def _column_of_field(field: Field, columns: Sequence[str]) -> int | None:
             f"The file has two columns for {field.name}, which goes by {_either(field)}: "
             f"columns {found[0] + 1} and {found[1] + 1}.",
             "Have one of them left out, or take its name out of the field's `source`.",
-        ).about(Problem.COLUMN_TWICE, column=_either(field), first=found[0] + 1, second=found[1] + 1)
+        ).about(FaultKind.COLUMN_TWICE, column=_either(field), first=found[0] + 1, second=found[1] + 1)
     return found[0] if found else None
 
 
@@ -288,7 +288,7 @@ def _find_names(rows: list[Row], request_type: RequestType) -> Row:
                 "but looks like a record.",
                 f"Have the column names put first. If it is a title, set skip_lines = {titles[-1].line} "
                 "under [file], or match it with ignore_lines.",
-            ).about(Problem.ROW_ABOVE_NAMES, line=title.line)
+            ).about(FaultKind.ROW_ABOVE_NAMES, line=title.line)
     if titles:
         log.warning(
             "Read the lines above the column names (line %d) as a title. skip_lines says so in advance.",
@@ -312,7 +312,7 @@ def _places_by_name(names: Row, request_type: RequestType) -> dict[str, Place]:
             "Add or rename the columns, and send the file again. If the file is right, check each field's "
             "`source`, and `delimiter`, `sheet`, `encoding` and `column_names` under [file].",
             f"That line has: {', '.join(names.cells)[:300]!r}.",
-        ).about(Problem.MISSING_COLUMNS, columns=", ".join(lacked), line=names.line)
+        ).about(FaultKind.MISSING_COLUMNS, columns=", ".join(lacked), line=names.line)
     return places
 
 

@@ -10,7 +10,7 @@ from typing import BinaryIO, NamedTuple
 import polars as pl
 
 from ftran.config.type_spec import FileFormat
-from ftran.errors import FtranError, Problem
+from ftran.errors import FaultKind, FtranError
 from ftran.formats.pieces import BLOCK_BYTES, MAX_RECORD_BYTES, unreadable
 from ftran.records.columns import LINE, TEXT
 
@@ -124,7 +124,7 @@ def _not_decodable(stream: BinaryIO, encoding: str | Decoding, offset: int) -> F
 
 
 def not_valid(line: int, codec: str, *, marked: bool = False) -> FtranError:
-    problem = Problem.NOT_UTF8 if codec == "utf-8" else Problem.ENCODING
+    problem = FaultKind.NOT_UTF8 if codec == "utf-8" else FaultKind.ENCODING
     named_by = "its byte-order mark" if marked else "`encoding`"
     return unreadable(
         f"Line {line} of the file is not valid {codec}, the encoding that {named_by} names.",

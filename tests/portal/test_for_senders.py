@@ -12,7 +12,7 @@ import pytest
 from ftran import advice
 from ftran.config.settings import SETTING_NAMES
 from ftran.config.type_spec import Field, FileFormat, Guards, TypeSpec
-from ftran.errors import Code, Problem
+from ftran.errors import Code, FaultKind
 from tests.formats.xlsx_samples import workbook
 from tests.portal import ledger
 
@@ -96,7 +96,7 @@ def test_every_code_and_problem_has_a_senders_words_that_name_nothing_of_the_set
     )
     facts |= dict.fromkeys(["format", "where", "what", "job"], "x")
     said = {advice.for_sender(None, "", "", facts | {"problem": problem}) for problem in Problem}
-    assert len(said - {advice.for_sender(None, "", "")}) == len(Problem)
+    assert len(said - {advice.for_sender(None, "", "")}) == len(FaultKind)
     assert not TECHNICAL.search(str(said))
 
 

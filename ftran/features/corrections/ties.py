@@ -9,7 +9,7 @@ import polars as pl
 
 from ftran.config.type_spec import Field
 from ftran.engine.work import Work, parsed_of
-from ftran.errors import Code, FtranError, NeedsChoiceError, Problem
+from ftran.errors import Code, FaultKind, FtranError, NeedsChoiceError
 from ftran.features.corrections.origin import Correction
 from ftran.records import digests
 from ftran.records.columns import LINE, ORIGINAL_ROW, RECORD_NO, cell
@@ -141,7 +141,7 @@ class _Tying:
                 Code.CANNOT_CORRECT,
                 f"{self._old} has gone on since these rejects were written, and may have applied some.",
                 "Fix its present rejects instead.",
-            ).about(Problem.WENT_ON, job=self._old.file_id)
+            ).about(FaultKind.WENT_ON, job=self._old.file_id)
 
     def _copy(
         self,
@@ -254,7 +254,7 @@ class _Tying:
             f"Name them in the order of the rows: `ftran correct {self._old.file_id} FILE --record N`. "
             "Or leave in the rows that you do not fix, as they are.",
             "records",
-        ).about(Problem.WHICH_ROWS, job=self._old.file_id)
+        ).about(FaultKind.WHICH_ROWS, job=self._old.file_id)
 
 
 def _hash(records: pl.DataFrame, parsed: dict[str, Parsed], fields: list[Field], name: str) -> pl.Expr:

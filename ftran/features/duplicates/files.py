@@ -12,7 +12,7 @@ from ftran.config.request_type import RequestType
 from ftran.config.type_spec import Field
 from ftran.engine.type_check import checked_for_all_feeds
 from ftran.engine.work import typed_by
-from ftran.errors import Code, FtranError, Problem
+from ftran.errors import Code, FaultKind, FtranError
 from ftran.features.duplicates import hash_index
 from ftran.formats.reading import Reading
 from ftran.records import digests
@@ -56,7 +56,7 @@ def refuse_duplicate(connection: Connection, file: File, typed: RequestType, oth
             f'If this sender\'s files may share their {what}, take "{shared}" out of duplicate_file_by. '
             f"To take it all the same, drop it again and add --allow-duplicate. "
             f"To mend file {earlier.file_id}, use `ftran correct`.",
-        ).about(Problem.REPEATS, what=what, job=earlier.file_id)
+        ).about(FaultKind.REPEATS, what=what, job=earlier.file_id)
 
 
 def original(

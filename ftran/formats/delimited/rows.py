@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 import polars as pl
 
-from ftran.errors import Problem
+from ftran.errors import FaultKind
 from ftran.formats.delimited.escapes import Escapes, Masks, in_pattern
 from ftran.formats.pieces import MAX_COLUMNS, MAX_RECORD_BYTES, unreadable
 from ftran.formats.table import CELLS, IGNORED, MAX_CELLS, WIDTH
@@ -125,7 +125,7 @@ def row_frames(
         raise unreadable(
             f"A quote in the row that starts on line {unclosed[LINE][0]} of the file is never closed.",
             _QUOTE_HINT,
-        ).about(Problem.OPEN_QUOTE, line=unclosed[LINE][0])
+        ).about(FaultKind.OPEN_QUOTE, line=unclosed[LINE][0])
 
 
 def continued(frames: Iterable[pl.DataFrame], escapes: Escapes, *, has_feeds: bool) -> Iterator[pl.DataFrame]:
@@ -165,7 +165,7 @@ def refuse_stray_quotes(rows: pl.DataFrame, width: int, grammar: Grammar) -> Non
             f"A quote in the row that starts on line {line} of the file encloses lines that look like "
             "records, so `quote` must say whether this sender quotes values.",
             """Under [file], set quote = "" if it never does, or quote = '"' if those lines are one value.""",
-        ).about(Problem.OPEN_QUOTE, line=line)
+        ).about(FaultKind.OPEN_QUOTE, line=line)
 
 
 def _with_strict(rows: pl.DataFrame, grammar: Grammar) -> tuple[pl.DataFrame, int]:
@@ -202,7 +202,7 @@ def _joined(lines: pl.DataFrame, grammar: Grammar) -> tuple[pl.DataFrame, pl.Dat
             f"A quote in the row that starts on line {start} of the file is not closed: "
             f"the next one, on line {line}, is in the middle of a cell.",
             _QUOTE_HINT,
-        ).about(Problem.OPEN_QUOTE, line=start)
+        ).about(FaultKind.OPEN_QUOTE, line=start)
     return _gathered(lines)
 
 

@@ -14,7 +14,7 @@ import msgspec
 import polars as pl
 
 from ftran.config.request_type import RequestType
-from ftran.errors import Code, FtranError, Problem
+from ftran.errors import Code, FaultKind, FtranError
 from ftran.formats.documents import PIECE_SCHEMA, Document, Piece, is_too_long, plain, too_deep, too_long
 from ftran.formats.json.values import NotJson, has_array_records, is_near, steps_of
 from ftran.formats.pieces import (
@@ -97,7 +97,7 @@ def broken(line: int, problem: str) -> FtranError:
     return unreadable(
         f"The file is not valid JSON at line {line}: {problem}.",
         "Ask the sender to check the export and drop the file again.",
-    ).about(Problem.SYNTAX, format="JSON", where=f"at line {line}: {problem}.")
+    ).about(FaultKind.SYNTAX, format="JSON", where=f"at line {line}: {problem}.")
 
 
 def _likely_end(window: bytes, stop: int) -> int:

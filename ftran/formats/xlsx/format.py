@@ -10,7 +10,7 @@ import polars as pl
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
 from ftran.config.type_spec import Addendum, Control, Field, Locator
-from ftran.errors import Problem
+from ftran.errors import FaultKind
 from ftran.formats import table
 from ftran.formats.pieces import BLOCK_BYTES, MAX_COLUMNS, MAX_RECORD_BYTES, TAG, located, unreadable
 from ftran.formats.table import MAX_CELLS, SAMPLE_ROWS, column_of, named_fields, names_among
@@ -327,10 +327,10 @@ def _check_other_sheets(workbook: Workbook, chosen: Sheet, request_type: Request
         )
 
 
-def _why_two(workbook: Workbook, first: Sheet, names: list[Field], request_type: RequestType) -> Problem:
+def _why_two(workbook: Workbook, first: Sheet, names: list[Field], request_type: RequestType) -> FaultKind:
     cells = next(filled_cells(workbook, first), None)
     has_records = cells is not None and (not names or _names_most(cells, names, request_type.file.skip_lines))
-    return Problem.SEVERAL_SHEETS if has_records else Problem.NOT_FIRST_SHEET
+    return FaultKind.SEVERAL_SHEETS if has_records else FaultKind.NOT_FIRST_SHEET
 
 
 def _is_ours(workbook: Workbook, sheet: Sheet, request_type: RequestType) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 from urllib.parse import unquote
 from xml.parsers import expat
 
-from ftran.errors import Code, FtranError, Problem
+from ftran.errors import Code, FaultKind, FtranError
 from ftran.formats.pieces import BLOCK_BYTES, MAX_NESTING, MAX_RECORD_BYTES, MAX_VALUES, unreadable
 from ftran.formats.zips import DAMAGE, open_zip
 
@@ -31,7 +31,7 @@ _SOURCE_PROPERTY = "ftran errors of"
 
 
 def damaged(why: str) -> FtranError:
-    return unreadable(f"The workbook is damaged: {why}.", SAVE_AGAIN).about(Problem.NOT_A_WORKBOOK)
+    return unreadable(f"The workbook is damaged: {why}.", SAVE_AGAIN).about(FaultKind.NOT_A_WORKBOOK)
 
 
 def too_large(message: str) -> FtranError:
@@ -52,12 +52,12 @@ class Package:
             raise unreadable(
                 "The file is a workbook with a password, or an old .xls workbook under another name.",
                 "Ask the sender to save it as an Excel Workbook (.xlsx), with no password.",
-            ).about(Problem.PASSWORD)
+            ).about(FaultKind.PASSWORD)
         if not mark.startswith(b"PK"):
             raise unreadable(
                 "The file is not an xlsx workbook. It may be CSV or HTML under another name.",
                 f"{SAVE_AGAIN} Or set the request type's format to what the file is.",
-            ).about(Problem.NOT_A_WORKBOOK)
+            ).about(FaultKind.NOT_A_WORKBOOK)
         try:
             self._zip = open_zip(stream)
         except DAMAGE:

@@ -11,7 +11,7 @@ from typing import BinaryIO
 import polars as pl
 
 from ftran.config.toml import nearest
-from ftran.errors import Problem
+from ftran.errors import FaultKind
 from ftran.formats.pieces import MAX_RECORD_BYTES, unreadable
 from ftran.formats.xlsx.package import (
     MAX_SETTINGS_BYTES,
@@ -93,7 +93,7 @@ class Workbook:
             raise unreadable(
                 "The file is a zip, but no xlsx workbook. It may be .ods or .xlsb under another name.",
                 SAVE_AGAIN,
-            ).about(Problem.NOT_A_WORKBOOK)
+            ).about(FaultKind.NOT_A_WORKBOOK)
         links = self.package.links(main)
         found = self.package.elements(main, "sheets/sheet", "workbook/workbookPr", "workbook/calcPr")
         self._parts = dict(links.values())
@@ -106,7 +106,7 @@ class Workbook:
             self.sheets.append(Sheet(number, sheet.get("name", ""), part, visible, kind == "worksheet"))
         if not self.sheets:
             raise unreadable("The file has no sheets, so it is no xlsx workbook.", SAVE_AGAIN).about(
-                Problem.NOT_A_WORKBOOK
+                FaultKind.NOT_A_WORKBOOK
             )
         self.epoch = (
             1904 if any(each.get("date1904") in _TRUE for each in found["workbook/workbookPr"]) else 1900
@@ -138,7 +138,7 @@ class Workbook:
                 else f"The workbook has no sheet {wanted}.",
                 "Set `sheet` in the request type's [file] to a sheet's name, or its number from 1.",
                 f"Its sheets are: {', '.join(names[:20])}.{closest}",
-            ).about(Problem.NO_SHEET)
+            ).about(FaultKind.NO_SHEET)
         return matches[0]
 
     @cached_property

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO, Final, NamedTuple, cast
 import polars as pl
 from lxml import etree
 
-from ftran.errors import FtranError, Problem
+from ftran.errors import FaultKind, FtranError
 from ftran.formats.documents import Document, too_deep, too_long
 from ftran.formats.pieces import FILLER, MAX_NESTING, MAX_RECORD_BYTES, MAX_VALUES, TAG, unreadable
 from ftran.formats.text import codec_of
@@ -461,5 +461,5 @@ def malformed(error: etree.XMLSyntaxError, *, at_end: bool = False) -> FtranErro
 def _not_well_formed(where: str, values: str = "") -> FtranError:
     hint = "Ask the sender to check the export and drop the file again."
     return unreadable(f"The file is not well-formed XML {where}", hint, values).about(
-        Problem.SYNTAX, format="XML", where=where
+        FaultKind.SYNTAX, format="XML", where=where
     )

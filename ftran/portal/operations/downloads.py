@@ -12,7 +12,7 @@ from typing import BinaryIO
 from ftran.config.request_type import has_template
 from ftran.engine.context import Engine
 from ftran.engine.type_check import checked_for_all_feeds
-from ftran.errors import Code, FtranError, Problem
+from ftran.errors import Code, FaultKind, FtranError
 from ftran.features.retention.purge import require_records
 from ftran.features.uploads import originals
 from ftran.portal.access import users
@@ -72,13 +72,13 @@ def errors(user: User, engine: Engine, file_id: int) -> Attachment:
     request_type, is_stopped = files.request_type(connection, file), file.state == "STOPPED"
     if file.status == "PENDING" and not is_stopped:
         error = FtranError(Code.WRONG_STATUS, f"{file} has not ended.", "Wait for it, or have it cancelled.")
-        raise error.about(Problem.NOT_ENDED, job=file_id)
+        raise error.about(FaultKind.NOT_ENDED, job=file_id)
     count = details.count_outstanding(connection, file_id, rejects.given_up(request_type))
     count += file.pending if is_stopped and not request_type.posts else 0
     if not count:
         message = f"{file} has no failed record that is not yet corrected."
         hint = "If it was corrected, take the errors of the correction."
-        raise FtranError(Code.WRONG_STATUS, message, hint).about(Problem.NOTHING_TO_FIX, job=file_id)
+        raise FtranError(Code.WRONG_STATUS, message, hint).about(FaultKind.NOTHING_TO_FIX, job=file_id)
     form = {"as_workbook": has_template(request_type), "with_waiting": is_stopped}
     if form["as_workbook"]:
         _require_room(count, f"Download the error list, or have `ftran rejects {file_id}` write them.")

@@ -95,7 +95,7 @@ def test_every_code_and_problem_has_a_senders_words_that_name_nothing_of_the_set
         ["line", "encoding", "sheet", "quoted", "columns", "column", "first", "second"], "x"
     )
     facts |= dict.fromkeys(["format", "where", "what", "job"], "x")
-    said = {advice.for_sender(None, "", "", facts | {"problem": problem}) for problem in Problem}
+    said = {advice.for_sender(None, "", "", facts | {"problem": problem}) for problem in FaultKind}
     assert len(said - {advice.for_sender(None, "", "")}) == len(FaultKind)
     assert not TECHNICAL.search(str(said))
 
@@ -120,37 +120,29 @@ def test_no_page_workbook_or_mail_shows_an_uploader_the_set_up(site, portal, smt
     }
     seen = {"preview": text_of(post(client, "rows.csv", rows, "/upload/preview"))}
     post(client, "rows.csv", rows)
-    for expected, file in {**refused, "same name as job 1": ("rows.csv", rows)}.items():
+    for expected, file in {**refused, "same records as job 2": ("rows.csv", rows)}.items():
         for path in ("/upload/preview", "/upload"):
             seen[path, expected] = text_of(post(client, *file, path))
             assert expected in seen[path, expected] and "Apply this file" not in seen[path, expected]
     portal.wait_for_uploads()
-    errors = client.get("/files/1/errors")
     site.request_type(TYPE + "guards = { max_changed = 0, approval = true }", inner_check=CHECK)
     post(client, "held.csv", csv("y,ok,,", "no,new,,"))
     while not site.sql("SELECT FROM ftran.file_hold"):
         time.sleep(0.02)
 
-    paths = [
-        "/audit",
-        "/files",
-        "/upload",
-        "/files/1/fix",
-        "/files/1/errors",
-        "/files/1/records",
-        "/files/2/errors",
-    ]
-    paths += [f"/files/{number}{part}" for number in range(1, 12) for part in ("", "/error-list")]
-    paths += [f"/files/1/records/{number}" for number in range(1, len(ROWS) + 1)]
+    jobs = [f"/files/{number}" for (number,) in site.sql("SELECT file_id FROM ftran.file_request ORDER BY 1")]
+    paths = ["/audit", "/files", "/upload", f"{jobs[0]}/fix", f"{jobs[0]}/records"]
+    paths += [job + part for job in jobs for part in ("", "/errors", "/error-list")]
+    paths += [f"{jobs[0]}/records/{number}" for number in range(1, len(ROWS) + 1)]
     seen |= {path: text_of(client.get(path)) for path in paths}
     assert site.ftran("outbox", "--deliver").exit == 0 and smtp.messages
     for message in smtp.messages:
         seen[message["Subject"]] = f"{message['Subject']} {message.get_body().get_content()}"
     assert {place: found for place, text in seen.items() if (found := TECHNICAL.findall(text))} == {}
     for expected in filter(None, ROWS.values()):
-        assert expected in seen["preview"] and expected in text_of(errors)
-    assert "repeats row 2" in seen["/files/1/records/2"] and "second person's approval" in seen["/files/11"]
-    assert "inner_check.sql" in portal.client("operator").get("/files/1").text
+        assert expected in seen["preview"] and expected in seen[f"{jobs[0]}/errors"]
+    assert "repeats row 2" in seen[f"{jobs[0]}/records/2"] and "second person's approval" in seen[jobs[-1]]
+    assert "inner_check.sql" in portal.client("operator").get(jobs[0]).text
 
 
 def test_a_preview_counts_an_upload_that_waits_and_is_applied_once_without_its_file(site, portal):

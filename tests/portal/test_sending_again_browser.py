@@ -46,14 +46,14 @@ def test_an_operator_answers_a_correction_and_overrules_a_later_record(site, por
     expect(page.get_by_text("2 failed records still to be fixed")).to_be_visible()
     assert customers.cities == {"D1": "Bern", "D2": "Oslo"}
     page.goto("/files/1/records/2")
-    expect(page.get_by_role("link", name="record 1 of job")).to_be_visible()
+    expect(page.get_by_role("link", name="row 2 of job")).to_be_visible()
 
     page.goto("/files/1/records/3")
     page.get_by_role("button", name="Ignore").click()
     expect(page.get_by_text("It was ignored by operator.")).to_be_visible()
     page.goto("/files/1/records/1")
     page.get_by_role("button", name="Retry").click()
-    expect(page.get_by_text("record 1 of file 2 has set city")).to_be_visible()
+    expect(page.get_by_text("row 2 of job 2 has set city")).to_be_visible()
     page.goto("/files/1")
     page.get_by_role("link", name="Retry all").click()
     page.get_by_label("even where a later record has set other values").check()

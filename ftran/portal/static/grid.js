@@ -10,7 +10,7 @@ function say(words, isBad = false) {
 
 // The inputs stay, since the person may be typing in one.
 function show(row, page) {
-  byId("states").replaceChildren(...countsAsOf(page));
+  for (const id of ["states", "columns"]) byId(id).replaceChildren(...countsAsOf(page, id));
   const fresh = page.getElementById(row.id);
   if (!fresh) return;
   row.className = fresh.className;
@@ -21,10 +21,10 @@ function show(row, page) {
   }
 }
 
-function countsAsOf(page) {
+function countsAsOf(page, id) {
   const aim = (tab) => tab.getAttribute("formaction");
-  const current = byId("states").querySelector("[aria-current]");
-  const tabs = [...(page.getElementById("states")?.children ?? [])];
+  const current = byId(id).querySelector("[aria-current]");
+  const tabs = [...(page.getElementById(id)?.children ?? [])];
   for (const tab of tabs) tab.ariaCurrent = current && aim(tab) === aim(current) ? "true" : null;
   return tabs;
 }
@@ -102,7 +102,12 @@ function moveByKeys(form) {
     } else return;
     event.preventDefault();
   });
-  form.addEventListener("click", ({ target }) => {
+  form.addEventListener("click", (event) => {
+    const { target } = event;
+    if (target.matches(".jump")) {
+      event.preventDefault();
+      go(document.querySelector(target.hash).querySelector(CELL));
+    }
     if (target.matches("td, .note, .note p") && !String(getSelection())) target.closest("td").querySelector(CELL)?.focus();
   });
 }

@@ -5,6 +5,10 @@ from collections.abc import Mapping
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
+CHILD_PLACE = " (child {}, on line {})"
+"""In the message of a cause that is a child's: its number in its record, and its line."""
+ANY_CHILD_PLACE = r" \(child [0-9]+, on line [0-9]+\)"
+
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count
@@ -13,9 +14,21 @@ from typing import Any
 import msgspec
 
 from ftran.config import toml
+from ftran.config.child_checks import check_child_names, check_children
 from ftran.config.settings import SETTING_NAMES, take_overrides
 from ftran.config.type_checks import check_names, check_service_keys, check_spec, check_top_keys
-from ftran.config.type_spec import PAYLOAD, Field, FileFormat, Format, Locator, TypeSpec, span_of
+from ftran.config.type_spec import (
+    PAYLOAD,
+    Child,
+    Field,
+    FileFormat,
+    Format,
+    Locator,
+    TypeSpec,
+    child_of,
+    qualified,
+    span_of,
+)
 
 _PLAIN_XPATH = re.compile(r"(?:\./)?(?:\w[\w.:-]*/)*@?\w[\w.:-]*")
 
@@ -74,6 +87,7 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
             spec = toml.convert(data, TypeSpec)
             check_service_keys(data.get("services", []))
             check_spec(spec)
+            check_children(spec)
             return cls.of(spec, source, overrides)
 
     @classmethod
@@ -87,17 +101,48 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
         fields = _completed(declared, [*spec.inherited_names, *spec.file_value_names], spec)
         keys: dict[str, Any] = msgspec.structs.asdict(spec) | {"fields": fields}
         names = tuple(field.name for field in spec.fields)
-        return cls(**keys, source=source, overrides=overrides, whole=not spec.fields, declared_names=names)
+        made = cls(**keys, source=source, overrides=overrides, whole=not spec.fields, declared_names=names)
+        return made.with_secrecy_passed_on()
 
     def with_feed_values(self, value_names: list[str]) -> "RequestType":
         """Add the fields that a feed's `values` give."""
         fields = _completed(self.fields, value_names, self)
-        return msgspec.structs.replace(self, fields=fields, feed_value_names=tuple(value_names))
+        completed = msgspec.structs.replace(self, fields=fields, feed_value_names=tuple(value_names))
+        return completed.with_secrecy_passed_on()
+
+    def with_secrecy_passed_on(self) -> "RequestType":
+        fields = with_secrecy_passed_on(tuple(self.every_field), self)
+        return self.amended("sensitive", {field.name: True for field in fields if field.sensitive})
+
+    def amended(self, key: str, values: Mapping[str, Any]) -> "RequestType":
+        """With one key of some fields set. A child's field goes by its qualified name."""
+
+        def amend(field: Field, name: str) -> Field:
+            return msgspec.structs.replace(field, **{key: values[name]}) if name in values else field
+
+        children = (
+            msgspec.structs.replace(c, fields=tuple(amend(f, qualified(c.name, f.name)) for f in c.fields))
+            for c in self.children
+        )
+        fields = tuple(amend(field, field.name) for field in self.fields)
+        return msgspec.structs.replace(self, fields=fields, children=tuple(children))
+
+    def type_of(self, child: Child) -> "RequestType":
+        """The children as a flat type. The record's fields that their `expr` names come first."""
+        own = {field.name for field in child.fields}
+        around = (
+            Field(name=one.name, type=one.type, sensitive=one.sensitive)
+            for one in self.fields
+            if one.name not in own and any(field.expr_names(one.name) for field in child.fields)
+        )
+        fields = (*around, *child.fields)
+        return RequestType(file=self.file, fields=fields, source=self.source, overrides={}, whole=False)
 
     def for_feed(self, value_names: list[str]) -> "RequestType":
         """Only with a feed's values can every use of a name be checked."""
         completed = self.with_feed_values(value_names)
         with toml.naming(self.file_name):
+            check_child_names(completed)
             check_names(completed)
         return completed
 
@@ -147,6 +192,7 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
             for f in self.fields
             if f.name not in self.file_value_names and (f.name in given or not f.computed)
         ]
+        own += [self.field(child.name) for child in self.children]
         return sorted((field for field in own if field.compare), key=lambda field: field.name)
 
     @property
@@ -161,10 +207,22 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
 
     @property
     def has_sensitive_fields(self) -> bool:
-        return any(field.sensitive for field in self.fields)
+        return any(field.sensitive for field in self.every_field)
 
     def field(self, name: str) -> Field:
+        """By the name of some children, a field that stands for them all where records are compared."""
+        if owner := child_of(name):
+            child = self.child(owner)
+            return next(field for field in (child.number, *child.qualified_fields) if field.name == name)
+        if any(child.name == name for child in self.children):
+            return Field(name=name)
         return next(field for field in self.fields if field.name == name)
+
+    @property
+    def value_names(self) -> set[str]:
+        """All that `field` knows."""
+        of_children = (name for child in self.children for name in (child.name, child.number.name))
+        return {*(field.name for field in self.every_field), *of_children}
 
     def may_be_absent(self, field: Field) -> bool:
         """Whether a file may lack the field's place, because the `transform` function can make it."""
@@ -185,7 +243,7 @@ def _completed(fields: tuple[Field, ...], names: list[str], spec: TypeSpec) -> t
     declared = {field.name for field in fields}
     every = (*fields, *(Field(name=name) for name in dict.fromkeys(names) if name not in declared))
     with_ids = (msgspec.structs.replace(f, required=True) if f.name in spec.record_id else f for f in every)
-    return with_secrecy_passed_on(tuple(with_ids), spec)
+    return tuple(with_ids)
 
 
 def with_secrecy_passed_on(fields: tuple[Field, ...], spec: TypeSpec) -> tuple[Field, ...]:
@@ -211,7 +269,11 @@ def with_secrecy_passed_on(fields: tuple[Field, ...], spec: TypeSpec) -> tuple[F
 
 def _places(fields: tuple[Field, ...], spec: TypeSpec) -> _Places:
     places: _Places = {name: (line.tag, (at,)) for line in spec.tagged for name, at in line.values.items()}
-    for field in fields:
+    for child in (child for child in spec.children if child.source):
+        between = "/" if spec.file.format == "xml" else "."
+        for field in child.located_fields:
+            places[qualified(child.name, field.name)] = None, (f"{child.source}{between}{field.locator}",)
+    for field in (field for field in fields if not child_of(field.name)):
         if field.source or not (field.name in places or field.computed or spec.file.format == "fixed"):
             places[field.name] = None, field.locators
     return places

@@ -3,11 +3,11 @@
 import codecs
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ftran.config.toml import Mistake, nearest
-from ftran.config.type_spec import KEYS_OF_KIND, Field, TypeSpec
+from ftran.config.type_spec import KEYS_OF_KIND, Field, TypeSpec, child_of, unqualified
 
 _NAME = re.compile(r"[^\W\d]\w*")
 _MAX_NAME_BYTES = 63  # PostgreSQL would cut a longer one.
@@ -29,7 +29,8 @@ def check_top_keys(data: dict[str, Any]) -> None:
     """TOML puts a key that is added at the end of a file into its last table."""
     for name, value in data.items():
         for table in value if isinstance(value, list) else [value]:
-            if isinstance(table, dict) and (strays := table.keys() & _TOP_KEYS):
+            own = {"fields"} if name == "children" else set()
+            if isinstance(table, dict) and (strays := table.keys() & (_TOP_KEYS - own)):
                 raise Mistake(
                     f"{min(strays)} is inside the table {name}.",
                     "Move it to the top of the file, above the first [table].",
@@ -45,7 +46,7 @@ def check_spec(spec: TypeSpec) -> None:
         raise Mistake("it has record_id_days, but no record_id.", 'Add record_id = ["field"] at the top.')
     if spec.snapshot and spec.snapshot.end_value is not None and not spec.snapshot.end_column:
         raise Mistake("[snapshot] has an end_value, but no end_column.", "Name the column that gets it.")
-    for field in spec.fields:
+    for field in spec.every_field:
         _check_stated_values(field)
         if not spec.file.tabular and (field.optional or isinstance(field.source, tuple)):
             raise Mistake(
@@ -106,35 +107,48 @@ def _check_stated_values(field: Field) -> None:
 
 def check_names(spec: TypeSpec) -> None:
     """Check the names of the fields, and each use of one."""
-    names = [field.name for field in spec.fields]
-    for name in names:
+    for name in (field.name for whole in (spec, *spec.children) for field in whole.fields):
         if not _NAME.fullmatch(name) or len(name.encode()) > _MAX_NAME_BYTES or name.lower() == "record_no":
             raise Mistake(
                 f"{name} cannot be a field's name.",
                 "Use up to 63 letters, digits and _, other than record_no. A column's name goes in `source`.",
             )
+    names = [field.name for field in spec.every_field]
     if repeated := _repeated([name.lower() for name in names]):
         raise Mistake(f"two fields are named {repeated}.", "Give each its own name.")
-    for where, name in _uses(spec):
-        if name not in names:
-            raise Mistake(f"{where} names {name}, which is no field.", nearest(name, names))
+    for each in (None, *(child.name for child in spec.children)):
+        seen = spec.names_for(each)
+        for where, name in _uses(spec, each):
+            if name not in seen and name not in seen.values():
+                raise Mistake(f"{where} names {name}, which is no field.", _hint_for(name, seen, spec))
     types = {field.name: field.type for field in spec.fields}
     for total in (total for control in spec.controls for total in control.sums.values()):
         if types[total.field] not in ("integer", "decimal"):
             raise Mistake(f"a total sums {total.field}, which is no number.", 'Give it type = "decimal".')
 
 
-def _uses(spec: TypeSpec) -> Iterator[tuple[str, str]]:
+def _hint_for(name: str, seen: Iterable[str], spec: TypeSpec) -> str:
+    for field in spec.every_field:
+        if (child := child_of(field.name)) and name in (field.name, unqualified(field.name)):
+            return f'It is a field of {child}, which only a service with each = "{child}" can name.'
+    return nearest(name, seen)
+
+
+def _uses(spec: TypeSpec, each: str | None) -> Iterator[tuple[str, str]]:
+    """Where the fields of those children are seen, or else only the record's."""
+    for number, service in enumerate(spec.services, 1):
+        if service.each == each:
+            yield from ((f"services[{number}].columns", name) for name in service.columns.values())
+    for field in (field for field in spec.every_field if child_of(field.name) == each):
+        yield from ((f"about of {field.name}", name) for name in field.about)
+        yield from ((f"required_with of {field.name}", name) for name in field.partners)
+    if each:
+        return
     yield from (("key", name) for name in spec.key or ())
     yield from (("duplicate_key", name) for name in spec.duplicate_key)
     yield from (("record_id", name) for name in spec.record_id)
-    for field in spec.fields:
-        yield from ((f"about of {field.name}", name) for name in field.about)
-        yield from ((f"required_with of {field.name}", name) for name in field.partners)
     for control in spec.controls:
         yield from ((f"totals of {control.tag}", total.field) for total in control.sums.values())
-    for number, service in enumerate(spec.services, 1):
-        yield from ((f"services[{number}].columns", name) for name in service.columns.values())
     if spec.snapshot:
         yield from (("snapshot.columns", name) for name in spec.snapshot.columns.values())
 
@@ -168,7 +182,7 @@ def _check_fixed_width_keys(spec: TypeSpec) -> None:
         f"file.{key}" for key in ("positions", "record_prefix", "tag_positions") if getattr(spec.file, key)
     ]
     given += [f"usage of {control.tag}" for control in spec.controls if control.usage]
-    for field in (field for field in spec.fields if field.usage != "display"):
+    for field in (field for field in spec.every_field if field.usage != "display"):
         given.append(f"usage of field {field.name}")
         if field.type not in ("integer", "decimal", "date"):
             raise Mistake(

@@ -34,7 +34,9 @@ PAYLOAD = "payload"
 SEQUENCE = "sequence"
 """The group of a `name_pattern` that numbers the files."""
 
-_BUILT_IN_KEYS = ("table", "match", "columns", "writes")
+CHILD_NO = "child_no"
+
+_BUILT_IN_KEYS = ("table", "match", "columns", "writes", "each")
 _HTTP_KEYS = (
     "url",
     "template",
@@ -130,6 +132,11 @@ class FileFormat(Model, frozen=True, kw_only=True):
     def tabular(self) -> bool:
         return self.format in ("csv", "psv", "xlsx")
 
+    @property
+    def is_nested(self) -> bool:
+        """Whether a record holds its children, rather than has them on the lines below it."""
+        return self.format in ("json", "xml")
+
 
 class Total(Model, frozen=True, kw_only=True):
     field: str
@@ -179,6 +186,7 @@ class Group(Model, frozen=True, kw_only=True):
 class Addendum(Model, frozen=True, kw_only=True):
     tag: Tag
     values: dict[str, Locator] = {}
+    join: str | None = None
 
     @property
     def locators(self) -> list[Locator]:
@@ -194,6 +202,8 @@ class Field(Model, frozen=True, kw_only=True):
     source: Locator | Annotated[tuple[str, ...], msgspec.Meta(min_length=1)] | None = None
     optional: bool = False
     """Whether a file may lack its column."""
+    join: str | None = None
+    """What goes between its values, where the file may repeat it."""
     type: FieldType = "text"
     required: bool = False
     required_with: str | tuple[str, ...] = ()
@@ -256,7 +266,71 @@ class Field(Model, frozen=True, kw_only=True):
         return not self.expr_names(self.name)
 
     def expr_names(self, name: str) -> bool:
-        return mentions(self.expr or "", name)
+        return mentions(self.expr or "", unqualified(name))
+
+    @property
+    def named_fields(self) -> list[str]:
+        """Those that its rules need."""
+        return [*self.partners]
+
+
+class Child(Model, frozen=True, kw_only=True):
+    """A kind of children: rows that belong to a record, and pass or fail with it."""
+
+    name: str
+    tag: Tag | None = None
+    source: str | None = None
+    fields: Annotated[tuple[Field, ...], msgspec.Meta(min_length=1)]
+    sums: dict[str, str] = {}
+    """For some of its fields, the record's field to which they must add up."""
+    min: Natural = 0
+    max: Positive | None = None
+
+    @property
+    def located_fields(self) -> list[Field]:
+        return [field for field in self.fields if not field.computed]
+
+    @property
+    def compared_fields(self) -> list[Field]:
+        return sorted((field for field in self.located_fields if field.compare), key=lambda field: field.name)
+
+    @property
+    def line(self) -> Addendum:
+        """As a kind of line, where it has a tag."""
+        values = {qualified(self.name, field.name): field.locator for field in self.located_fields}
+        return Addendum(tag=str(self.tag), values=values)
+
+    @property
+    def qualified_fields(self) -> list[Field]:
+        """Its fields as they are named beside the record's."""
+        names = {field.name: qualified(self.name, field.name) for field in self.fields}
+        return [
+            msgspec.structs.replace(
+                field,
+                name=names[field.name],
+                source=None if field.computed else field.locator,
+                required_with=tuple(names.get(name, name) for name in field.partners),
+            )
+            for field in self.fields
+        ]
+
+    @property
+    def number(self) -> Field:
+        return Field(name=qualified(self.name, CHILD_NO), type="integer", required=True)
+
+
+def qualified(child: str, field: str) -> str:
+    """A child's field, as it is named beside the record's: allocations.part."""
+    return f"{child}.{field}"
+
+
+def unqualified(name: str) -> str:
+    return name.rpartition(".")[2]
+
+
+def child_of(name: str) -> str | None:
+    """The children whose field has this name. None for a record's own field."""
+    return name.rpartition(".")[0] or None
 
 
 def span_of(locator: Locator) -> range:
@@ -281,6 +355,8 @@ class Service(Model, frozen=True, kw_only=True):
     entity: str | None = None
 
     table: str = ""
+    each: str | None = None
+    """The children for each of which it writes a row. Without it, it writes one for each record."""
     match: tuple[str, ...] = ()
     columns: dict[str, str] = {}
     on_existing: Literal["error", "skip"] = "error"
@@ -384,6 +460,7 @@ class TypeSpec(Model, frozen=True, kw_only=True):
     groups: tuple[Group, ...] = ()
     addenda: tuple[Addendum, ...] = ()
     fields: tuple[Field, ...] = ()
+    children: tuple[Child, ...] = ()
     services: tuple[Service, ...] = ()
     guards: Guards | None = None
     snapshot: Snapshot | None = None
@@ -414,7 +491,28 @@ class TypeSpec(Model, frozen=True, kw_only=True):
     @property
     def tagged(self) -> list[Control | Addendum]:
         """Every kind of line, other than a record, that a tag names."""
-        return [*self.controls, *self.addenda]
+        return [*self.controls, *self.attached]
+
+    @property
+    def attached(self) -> list[Addendum]:
+        """Every kind of line that belongs to the record above it."""
+        return [*self.addenda, *(child.line for child in self.children if child.tag)]
+
+    @property
+    def every_field(self) -> list[Field]:
+        """The record's, and then its children's under their qualified names."""
+        return [*self.fields, *(field for child in self.children for field in child.qualified_fields)]
+
+    def child(self, name: str) -> Child:
+        return next(child for child in self.children if child.name == name)
+
+    def names_for(self, each: str | None) -> dict[str, str]:
+        """The fields that a service sees, by the names that it uses. A child's field hides the record's."""
+        fields = [*self.fields]
+        for child in (child for child in self.children if child.name == each):
+            fields += [child.number, *child.qualified_fields]
+        names = {unqualified(field.name).lower(): field.name for field in fields}
+        return {unqualified(name): name for name in names.values()}
 
     @property
     def inherited_names(self) -> list[str]:

@@ -137,7 +137,9 @@ class Tallies:
 
     def _of_lines(self, lines: pl.DataFrame, level: Level) -> pl.DataFrame:
         inside = [control.tag for inner in levels_of(self._type)[level.depth :] for control in inner.controls]
-        lines = lines.filter(pl.col(TAG).is_in([*inside, *(addendum.tag for addendum in self._type.addenda)]))
+        lines = lines.filter(
+            pl.col(TAG).is_in([*inside, *(addendum.tag for addendum in self._type.attached)])
+        )
         columns = {SCOPE: pl.col(level.scope), START: pl.col(LINE)}
         for figure in figures_of(level):
             states = pl.col(TAG) == figure.control.tag

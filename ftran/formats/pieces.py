@@ -1,7 +1,7 @@
 """What every format's reader yields and its writer takes: a file's pieces, in file order.
 
-A piece is a record, a tagged line (a header, a footer, an addendum), or filler: anything else that a
-file of the format needs, such as the row of column names or the XML around the records.
+A piece is a record, a tagged line (a header, a footer, an addendum, a child), or filler: anything else that
+a file of the format needs, such as the row of column names or the XML around the records.
 """
 
 from collections.abc import Iterable, Iterator
@@ -24,6 +24,8 @@ MAX_COLUMNS = 1_000
 MAX_NESTING = 100
 MAX_VALUES = 1_000_000
 """In one record. Parsed, a short value takes a hundred times the memory of its text."""
+MAX_CHILDREN = 100_000
+"""Of one kind, in one record."""
 MAX_INHERITED_BYTES = 2**10
 """Of a value from a header, a footer or an ancestor. Each record gets a copy."""
 
@@ -31,6 +33,11 @@ MAX_INHERITED_BYTES = 2**10
 def located(locator: Locator) -> str:
     """The column in which tagged lines hold the text that a locator finds; null where it finds none."""
     return f"@{locator}"
+
+
+def children_in(name: str) -> str:
+    """The column in which a reader gives a record the children that it holds: see `attached.with_children`."""
+    return f"#children {name}"
 
 
 def unreadable(message: str, hint: str, values: str = "") -> FtranError:

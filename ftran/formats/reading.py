@@ -13,13 +13,21 @@ from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake, nearest
 from ftran.config.type_spec import SEQUENCE, Control, Total
 from ftran.errors import Code, FtranError
+from ftran.formats.attached import keeping_records_whole
 from ftran.formats.controls import Tallies, check_figures, condition_names, figures_of, included
-from ftran.formats.pieces import MAX_INHERITED_BYTES, TAG, Format, located, too_long_to_inherit, unreadable
+from ftran.formats.pieces import (
+    MAX_INHERITED_BYTES,
+    TAG,
+    Format,
+    children_in,
+    located,
+    too_long_to_inherit,
+    unreadable,
+)
 from ftran.formats.structure import (
     Inheritance,
     Level,
     StructureCheck,
-    keeping_addenda_together,
     with_inherited,
 )
 from ftran.records.columns import FAULT, LINE, RECORD_NO, RECORD_SCHEMA, TEXT, Layout, cell
@@ -75,13 +83,13 @@ class Reading:
     def __iter__(self) -> Iterator[Block]:
         reader = format_of(self._type).reader(self._stream, self._type)
         order, inheritance, tallies = StructureCheck(self._type), Inheritance(self._type), Tallies(self._type)
-        for pieces in keeping_addenda_together(reader, self._type):
+        for pieces in keeping_records_whole(reader, self._type):
             if pieces.is_empty():
                 continue
             self.layout = with_inherited(reader.layout, self._type)
             cells = [cell(index) for index in range(len(self.layout.columns))]
             pieces = self._completed(pieces, cells)
-            if self._type.tagged:
+            if self._type.tagged or self._type.children:
                 order.check(pieces)
                 self._take_controls(pieces)
                 pieces = inheritance.give(pieces, self.layout)
@@ -102,6 +110,7 @@ class Reading:
     def _completed(self, pieces: pl.DataFrame, cells: list[str]) -> pl.DataFrame:
         """A reader may leave out the columns that no piece of a frame has."""
         places = [located(locator) for line in self._type.tagged for locator in line.locators]
+        places += [children_in(child.name) for child in self._type.children]
         absent = {*cells, *places} - set(pieces.columns)
         return pieces.with_columns(
             (_IS_RECORD.cum_sum().cast(pl.Int64) + self.total).alias(RECORD_NO),

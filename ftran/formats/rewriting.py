@@ -81,7 +81,7 @@ def _kept(
     for pieces in frames:
         pieces = scopes.number(pieces)
         above = pl.when(_TAG.is_null()).then(RECORD_NO).forward_fill().fill_null(last_record)
-        dropped = [_TAG.eq(addendum.tag) & (above != pl.col(RECORD_NO)) for addendum in request_type.addenda]
+        dropped = [_TAG.eq(line.tag) & (above != pl.col(RECORD_NO)) for line in request_type.attached]
         for level in levels_of(request_type)[1:]:
             numbers, here = chosen[level.scope], pieces[level.scope]
             nearby = numbers[

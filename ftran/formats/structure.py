@@ -1,20 +1,17 @@
 """The order of a file's header, groups, records, addenda and footer, and the values that records inherit."""
 
-from collections.abc import Iterable, Iterator
-
 import polars as pl
 from msgspec import Struct
 
 from ftran.config.request_type import RequestType
-from ftran.config.type_spec import Addendum, Control
+from ftran.config.type_spec import Control
 from ftran.errors import Code, FtranError
-from ftran.formats.pieces import FILLER, MAX_RECORD_BYTES, MAX_VALUES, TAG, located, unreadable
-from ftran.records.columns import FAULT, FAULT_FIELD, LINE, RECORD_NO, TEXT, Layout, Place, cell
+from ftran.formats.attached import with_attached
+from ftran.formats.pieces import FILLER, TAG, located, unreadable
+from ftran.records.columns import LINE, Layout, Place, cell
 
 _RESEND = "Ask the sender to check the export and drop the file again."
 _CHECK_TAG = "If the line is there, check its `tag` in the request type."
-
-_TAG = pl.col(TAG)
 
 
 class Level(Struct, frozen=True):
@@ -76,7 +73,8 @@ class StructureCheck:
         self._levels = levels = levels_of(request_type)
         self._headers = {level.header.tag: level for level in levels if level.header}
         self._footers = {level.footer.tag: level for level in levels if level.footer}
-        self._addenda = {addendum.tag for addendum in request_type.addenda}
+        self._addenda = {addendum.tag: "addendum" for addendum in request_type.addenda}
+        self._addenda |= {child.tag: f"line of {child.name}" for child in request_type.children if child.tag}
         self._file_tags = [control.tag for control in levels[0].controls]
         self._seen: set[str] = set()
         self._keys_in_any_order = request_type.file.format == "json"
@@ -129,7 +127,7 @@ class StructureCheck:
         if tag in self._addenda:
             if before is not None and before not in self._addenda:
                 raise unreadable(
-                    f"The addendum ({tag}) on line {line} of the file follows no record.", _RESEND
+                    f"The {self._addenda[tag]} ({tag}) on line {line} of the file follows no record.", _RESEND
                 )
         elif tag is None:
             self._check_begun(len(self._levels) - 1, depth, line)
@@ -166,45 +164,24 @@ class StructureCheck:
                 )
 
 
+def _added_cells(request_type: RequestType) -> list[str]:
+    return [*request_type.inherited_names, *(child.name for child in request_type.children)]
+
+
 def with_inherited(own: Layout, request_type: RequestType) -> Layout:
-    names = request_type.inherited_names
+    names = _added_cells(request_type)
     places = {name: Place(index) for index, name in enumerate(names, len(own.columns))}
     return Layout((*own.columns, *names), own.places | places, own.dialect)
 
 
 def without_inherited(layout: Layout, request_type: RequestType) -> Layout:
-    names = request_type.inherited_names
+    names = _added_cells(request_type)
     places = {name: place for name, place in layout.places.items() if name not in names}
     return Layout(layout.columns[: len(layout.columns) - len(names)], places, layout.dialect)
 
 
-def keeping_addenda_together(
-    frames: Iterable[pl.DataFrame], request_type: RequestType
-) -> Iterator[pl.DataFrame]:
-    """The same pieces, in frames that never part a record from its addenda."""
-    if not request_type.addenda:
-        yield from frames
-        return
-    attached = _TAG.is_in([FILLER, *(addendum.tag for addendum in request_type.addenda)]).fill_null(False)
-    held = pl.DataFrame()
-    for frame in frames:
-        frame = pl.concat([held, frame], how="diagonal_relaxed") if held.height else frame
-        last = frame.select((~attached).arg_true().last()).item()
-        cut = last if last is not None and frame[TAG][last] is None else frame.height
-        held = frame[cut:]
-        if held[TEXT].str.len_bytes().sum() > MAX_RECORD_BYTES or held.height > MAX_VALUES:
-            raise unreadable(
-                f"The record on line {held[LINE][0]} of the file and its addenda are longer than the limit "
-                f"of {MAX_RECORD_BYTES // 2**20} MB or {MAX_VALUES:,} lines.",
-                "Check the tags in the request type.",
-            )
-        yield frame[:cut]
-    if held.height:
-        yield held
-
-
 class Inheritance:
-    """Gives records the values of their groups' headers and of their addenda, as extra cells."""
+    """Gives records the values of their groups' headers and of their addenda, and their children, as extra cells."""
 
     def __init__(self, request_type: RequestType) -> None:
         self._type = request_type
@@ -221,34 +198,4 @@ class Inheritance:
                 column = values.gather(begins.cum_sum()).alias(cell(layout.places[name].cell))
                 pieces = pieces.with_columns(column)
                 self._current[name] = values[-1]
-        for addendum in self._type.addenda:
-            pieces = _with_addendum(pieces, addendum, layout) if addendum.values else pieces
-        return pieces
-
-
-def _with_addendum(pieces: pl.DataFrame, addendum: Addendum, layout: Layout) -> pl.DataFrame:
-    values = {cell(layout.places[name].cell): located(locator) for name, locator in addendum.values.items()}
-    several = pl.col(RECORD_NO).shift(-1) == pl.col(RECORD_NO)
-    too_many = f"The record has several addenda ({addendum.tag}), and its fields can take only one."
-    found = (
-        pieces.filter(_TAG.eq(addendum.tag))
-        .select(
-            RECORD_NO,
-            **values,
-            fault=pl.when(several)
-            .then(pl.lit(too_many))
-            .otherwise(pl.format("In the addendum on line {}: {}", LINE, FAULT)),
-            field=pl.when(several).then(pl.lit(next(iter(addendum.values)))).otherwise(FAULT_FIELD),
-        )
-        .filter(pl.col(RECORD_NO).is_first_distinct())
-    )
-    fails = _TAG.is_null() & pl.col(FAULT).is_null()
-    return (
-        pieces.drop(*values, strict=False)
-        .join(found, RECORD_NO, how="left", maintain_order="left")
-        .with_columns(
-            pl.when(fails).then("fault").otherwise(FAULT).alias(FAULT),
-            pl.when(fails).then("field").otherwise(FAULT_FIELD).alias(FAULT_FIELD),
-        )
-        .drop("fault", "field")
-    )
+        return with_attached(pieces, self._type, layout)

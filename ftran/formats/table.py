@@ -85,6 +85,7 @@ class TableReader:
     def __init__(self, request_type: RequestType, dialect: dict[str, str]) -> None:
         self._type = request_type
         self._names_line = 0
+        self._child_widths: dict[str, int] = {}
         self.layout = Layout(dialect=dialect)
 
     def pieces(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -161,7 +162,8 @@ class TableReader:
             refuse_unknown_tags(frame, pl.col(cell(0)).str.strip_chars().eq_missing(record_tag), self._type)
         extra = present[len(cells) :]
         faults = self._faults(frame, extra) if cells else []
-        fault = pl.coalesce(FAULT, *(pl.when(_IS_RECORD).then(fault) for fault in faults))
+        faults = [pl.when(_IS_RECORD).then(fault) for fault in faults]
+        fault = pl.coalesce(FAULT, *faults, *self._faults_of_children(frame, present))
         return (
             frame.with_columns(fault, **self._located(present))
             .with_columns(pl.when(~_IS_RECORD | pl.col(FAULT).is_not_null()).then(TEXT).alias(TEXT))
@@ -170,10 +172,24 @@ class TableReader:
 
     def _faults(self, frame: pl.DataFrame, extra: tuple[str, ...]) -> list[pl.Expr]:
         return [
-            *(_wrong_width(frame[WIDTH], extra, self.layout) if WIDTH in frame.columns else []),
+            *(_wrong_width(frame[WIDTH], extra, len(self.layout.columns)) if WIDTH in frame.columns else []),
             *_repeated_names(frame, self.layout),
             *_row_of_totals(frame, self.layout, self._type),
         ]
+
+    def _faults_of_children(self, frame: pl.DataFrame, present: tuple[str, ...]) -> Iterator[pl.Expr]:
+        """A child's line is as wide as its fields need, or as the first lines of its kind mostly are."""
+        for child in self._type.children if WIDTH in frame.columns else ():
+            is_child = frame[TAG].eq_missing(child.tag)
+            if not is_child.any():
+                continue
+            if child.name not in self._child_widths:
+                columns = (column_of(at, self.layout.columns) or 0 for at in child.line.locators)
+                usual = _usual_width(list(rows_of(frame[is_child.arg_true().head(SAMPLE_ROWS)])))
+                self._child_widths[child.name] = max(usual, 1 + max(columns, default=0))
+            wanted = self._child_widths[child.name]
+            for fault in _wrong_width(frame[WIDTH], present[wanted:], wanted, f"A line of {child.name}"):
+                yield pl.when(is_child).then(fault)
 
     def _located(self, present: tuple[str, ...]) -> dict[str, pl.Expr]:
         found = {}
@@ -181,7 +197,7 @@ class TableReader:
             index = column_of(locator, self.layout.columns)
             if index is None and self._names_line:
                 raise unreadable(
-                    f"The file has no column {locator}, which a header, footer or addendum reads.",
+                    f"The file has no column {locator}, which a header, footer, addendum or child reads.",
                     "Check the name, or give the cell's number.",
                 )
             absent = index is None or index >= len(present)
@@ -349,15 +365,15 @@ def _check_is_no_record(names: Row, places: dict[str, Place], request_type: Requ
 # Why a row, though it stands among the records, cannot be taken as one.
 
 
-def _wrong_width(widths: pl.Series, extra_cells: tuple[str, ...], layout: Layout) -> list[pl.Expr]:
-    width, wanted = pl.col(widths.name), len(layout.columns)
+def _wrong_width(
+    widths: pl.Series, extra_cells: tuple[str, ...], wanted: int, what: str = "The record"
+) -> list[pl.Expr]:
+    width = pl.col(widths.name)
     if not extra_cells and not (widths < wanted).any():
         return []
     overflows = pl.any_horizontal(False, *(~is_blank(pl.col(name)) for name in extra_cells))
     cells = pl.when(width == 1).then(pl.lit("1 cell")).otherwise(pl.format("{} cells", width))
-    return [
-        pl.when((width < wanted) | overflows).then(pl.format(f"The record has {{}}, not {wanted}.", cells))
-    ]
+    return [pl.when((width < wanted) | overflows).then(pl.format(f"{what} has {{}}, not {wanted}.", cells))]
 
 
 def _repeated_names(rows: pl.DataFrame, layout: Layout) -> list[pl.Expr]:

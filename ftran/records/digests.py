@@ -41,11 +41,21 @@ def of_records(records: pl.DataFrame, parsed: Mapping[str, Parsed], fields: Sequ
     parts = [of_value(parsed[field.name], field) for field in fields]
     if records[FAULT].null_count() < records.height or not parts:
         parts.append(_hash(pl.when(pl.col(FAULT).is_not_null()).then(TEXT), TEXT))
-    total = records.select(reduce(operator.add, (part.fill_null(0) for part in parts)).alias(DIGEST))
-    # A plain sum would not notice two records that swap a value.
+    return _mixed(records.select(reduce(operator.add, (part.fill_null(0) for part in parts)).alias(DIGEST)))
+
+
+def _mixed(total: pl.DataFrame) -> pl.Series:
+    """A plain sum would not notice two records that swap a value."""
     for _ in range(2):
         total = total.select((pl.col(DIGEST) ^ (pl.col(DIGEST) // _HALF)) * _ODD)
     return total.to_series()
+
+
+def of_children(parsed: Mapping[str, Parsed], fields: Sequence[Field], count: int) -> pl.Series:
+    """A hash for each of so many children. One whose fields are all empty counts too."""
+    ones = pl.repeat(1, count, dtype=pl.UInt64, eager=True).to_frame(DIGEST)
+    parts = (of_value(parsed[field.name], field).fill_null(0) for field in fields)
+    return _mixed(ones.select(reduce(operator.add, parts, pl.col(DIGEST))))
 
 
 def of_fields(parsed: Mapping[str, Parsed], fields: Sequence[Field]) -> pl.Expr:

@@ -3,17 +3,18 @@
 import importlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import polars as pl
 from polars.exceptions import PanicException
 
 from ftran.config.request_type import RequestType
-from ftran.config.type_spec import PAYLOAD, Field, FileFormat
+from ftran.config.type_spec import PAYLOAD, Child, Field, FileFormat, child_of, unqualified
 from ftran.errors import Code, FtranError
-from ftran.records import expressions, json_text
-from ftran.records.columns import TEXT, Layout, cell
+from ftran.records import children, expressions, json_text
+from ftran.records.children import OWNER
+from ftran.records.columns import LINE, TEXT, Layout, Place, cell
 from ftran.records.numbers import significant
 from ftran.records.values import Parsed, aliased, configured, parse, plain, trimmed
 
@@ -28,6 +29,12 @@ _SCHEMA_ERRORS = (
     pl.exceptions.InvalidOperationError,
     pl.exceptions.SchemaError,
 )
+
+
+class ChildRows(NamedTuple):
+    rows: pl.DataFrame
+    """OWNER, CHILD_NO and LINE, for each child."""
+    parsed: dict[str, Parsed]
 
 
 class Transform:
@@ -55,14 +62,54 @@ class Transform:
         return len(self._type.fields)
 
     def values(self, records: pl.DataFrame, names: Iterable[str] | None = None) -> dict[str, Parsed]:
-        """The named fields, or all of them."""
-        fields = list(self._type.fields)
-        wanted = [field.name for field in fields] if names is None else list(names)
+        """The named fields, or all the record's own. The name of some children gives what compares them."""
+        wanted = [field.name for field in self._type.fields] if names is None else list(names)
+        kinds = {child.name: child for child in self._type.children if child.name in wanted}
+        parsed = self._values(records, [name for name in wanted if name not in kinds], {})
+        for name, child in kinds.items():
+            rows, of_children = self.children(records, name, parsed)
+            parsed[name] = children.compared(child, of_children, rows[OWNER], records.height)
+        return {name: parsed[name] for name in wanted}
+
+    def children(
+        self, records: pl.DataFrame, name: str, own: Mapping[str, Parsed] | None = None
+    ) -> ChildRows:
+        """The records' children of one kind. `own` are fields of the records that are at hand already."""
+        child, own = self._type.child(name), dict(own or {})
+        transform, around = self._of_child(child)
+        rows = children.unpacked(self._packed(records, name), len(child.located_fields))
+        if lacking := [one for one in around if one not in own]:
+            own |= self._values(records, lacking, {})
+        given = {one: Parsed(*[own[one].value.gather(rows[OWNER])] * 2) for one in around}
+        parsed = transform._values(rows, [field.name for field in child.fields], given)
+        return ChildRows(rows.select(OWNER, children.CHILD_NO, LINE), parsed)
+
+    def child_cells(self, records: pl.DataFrame) -> int:
+        """How many cells the records' children have in all."""
+        columns = (self._packed(records, child.name) for child in self._type.children)
+        return sum(map(children.count_cells, columns))
+
+    def _packed(self, records: pl.DataFrame, name: str) -> pl.Series:
+        place = self._layout.places.get(name)
+        return records[cell(place.cell)] if place else pl.Series(dtype=pl.String).clear(records.height)
+
+    def _of_child(self, child: Child) -> tuple["Transform", list[str]]:
+        """One for its rows, and the names of the record's fields that it needs."""
+        flat = self._type.type_of(child)
+        places = {field.name: Place(index) for index, field in enumerate(child.located_fields)}
+        clearable = [unqualified(name) for name in self._clearable if child_of(name) == child.name]
+        transform = Transform(flat, Layout(places=places, dialect=self._layout.dialect), {}, clearable)
+        return transform, [field.name for field in flat.fields[: -len(child.fields)]]
+
+    def _values(
+        self, records: pl.DataFrame, wanted: list[str], given: dict[str, Parsed]
+    ) -> dict[str, Parsed]:
+        fields = [field for field in self._type.fields if field.name not in given]
         if not self._type.transform and not any(self._type.field(name).expr for name in wanted):
             fields = [field for field in fields if field.name in wanted]
         texts = records.with_columns(self._text(field).alias(field.name) for field in fields)
         texts = self._by_function(texts) if self._type.transform else texts
-        parsed: dict[str, Parsed] = {}
+        parsed = dict(given)
         for field in fields:
             if field.expr:
                 parsed[field.name] = self._by_expression(field, field.expr, texts, parsed)
@@ -87,7 +134,7 @@ class Transform:
 
     def _named_cells(self) -> dict[str, pl.Expr]:
         cells: dict[str, pl.Expr] = {}
-        for index, name in enumerate(self._layout.columns):
+        for index, name in enumerate(self._layout.columns[: -len(self._type.children) or None]):
             cells[name if name and name not in cells else f"{name}{index + 1}"] = trimmed(pl.col(cell(index)))
         return cells
 

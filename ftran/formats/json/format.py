@@ -12,7 +12,7 @@ import polars as pl
 
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake
-from ftran.config.type_spec import Field, Locator
+from ftran.config.type_spec import Locator
 from ftran.errors import FtranError
 from ftran.formats.controls import padded_like
 from ftran.formats.documents import (
@@ -24,6 +24,7 @@ from ftran.formats.documents import (
     rows_at_a_time,
     with_located,
 )
+from ftran.formats.json.lists import ChildLists, column_of_rows, mark_of, read_fields
 from ftran.formats.json.scanner import broken, check_all_bounds, check_bounds, frames_of, is_lines
 from ftran.formats.json.values import (
     NotJson,
@@ -41,8 +42,7 @@ from ftran.formats.json.values import (
 )
 from ftran.formats.pieces import BLOCK_BYTES, FILLER, TAG, unreadable
 from ftran.formats.text import head_of, text_dialect, write_text
-from ftran.records.columns import FAULT, FAULT_FIELD, LINE, TEXT, Layout, cell
-from ftran.records.numbers import decimal_mark
+from ftran.records.columns import FAULT, FAULT_FIELD, LINE, TEXT, Layout
 
 _IS_FILLER = pl.col(TAG).eq_missing(FILLER)
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
@@ -58,7 +58,9 @@ def check(request_type: RequestType) -> None:
         )
     refuse_options(file, "root_tag")
     of_fields = [field.locator for field in request_type.located_fields]
-    for locator in [*of_fields, *(locator for line in request_type.tagged for locator in line.locators)]:
+    of_fields += [str(child.source) for child in request_type.children]
+    of_children = [field.locator for child in request_type.children for field in child.located_fields]
+    for locator in [*of_fields, *of_children, *(at for line in request_type.tagged for at in line.locators)]:
         steps = steps_of(locator)
         if isinstance(locator, int) or "" in steps or (not steps and locator in of_fields):
             raise Mistake(f"{locator} is no path in JSON.", 'Write keys with dots between: "payer.name".')
@@ -103,11 +105,6 @@ class JsonReader:
 reader = JsonReader
 
 
-def _mark_of(field: Field, request_type: RequestType) -> str:
-    """The decimal mark with which a JSON number must reach the field."""
-    return decimal_mark(request_type.file) if field.type in ("integer", "decimal") else "."
-
-
 class _Records:
     """From records' texts to their cells."""
 
@@ -115,7 +112,9 @@ class _Records:
         self._lines = lines
         self._request_type = request_type
         self._fields = request_type.located_fields
-        self._paths = Paths([field.locator for field in self._fields])
+        sources = [str(child.source) for child in request_type.children]
+        self._paths = Paths([*(field.locator for field in self._fields), *sources])
+        self._children = [ChildLists(child, request_type, self._paths) for child in request_type.children]
         # Under records_path, tags are keys of the objects around the records.
         tagged = [] if request_type.file.records_path else request_type.tagged
         self._tags = {plain(line.tag): line.tag for line in tagged}
@@ -139,18 +138,8 @@ class _Records:
         tags = {row: self._tags[plain(key[:1000])] for key in keys for row in level.rows_with_only(key)}
         if tags:
             level = ValueLevel(level.texts.clone().scatter(sorted(tags), ""), self._schema)
-        cells, faults, fault_fields = {}, dict[int, str](), dict[int, str]()
-        for index, field in enumerate(self._fields):
-            is_absent = self._length and not is_place(field.locator)
-            found = (
-                texts.clear(len(texts)).fill_null("")
-                if is_absent
-                else self._paths.follow(level, field.locator)
-            )
-            cells[cell(index)], failed = cells_of(found, level, _mark_of(field, self._request_type))
-            for row, fault in failed.items():
-                faults[row] = fault.added_to(faults.get(row), field.name)
-                fault_fields.setdefault(row, field.name)
+        fields = {f.name: None if self._length and not is_place(f.locator) else f for f in self._fields}
+        cells, faults, fault_fields = read_fields(level, self._paths, fields, self._request_type)
         rows = sorted(doubtful.union(tags, level.doubtful_rows()))
         lengths = (0 if row in tags else self._length for row in rows)
         whys = map(self._fault_of, pieces[TEXT].gather(rows), pieces[LINE].gather(rows), lengths)
@@ -161,8 +150,11 @@ class _Records:
             fault_fields.pop(row, None)
         self.any_sound |= filled.sum() > len(malformed)
         sparse = {TAG: tags, FAULT: faults | malformed, FAULT_FIELD: fault_fields}
-        columns = {name: _column(by_row, pieces.height) for name, by_row in sparse.items()} | cells
-        return pieces.with_columns(**columns | {TAG: pieces[TAG].fill_null(columns[TAG])})
+        columns = {name: column_of_rows(by_row, pieces.height) for name, by_row in sparse.items()} | cells
+        pieces = pieces.with_columns(**columns | {TAG: pieces[TAG].fill_null(columns[TAG])})
+        for lists in self._children:
+            pieces = lists.add_to(pieces, level, list(malformed))
+        return pieces
 
     def refuse_absent_keys(self) -> None:
         """At the file's end."""
@@ -179,6 +171,8 @@ class _Records:
                 f"It has: {', '.join(others)[:300]!r}.",
             )
         self._paths.refuse_slips()
+        for lists in self._children:
+            lists.refuse_unread()
 
     def _fault_of(self, text: str, line: int, length: int) -> str | None:
         """With a `length`, the text must be an array. Without one, an object."""
@@ -198,12 +192,6 @@ class _Records:
             return "The record is not a JSON array."
         # Whichever value is missing, those after it have moved.
         return f"The record has {len(value)} of the {length} values needed." if len(value) < length else None
-
-
-def _column(texts: dict[int, str], height: int) -> pl.Series:
-    nulls = pl.Series([None], dtype=pl.String).new_from_index(0, height)
-    rows = sorted(texts)
-    return nulls.scatter(rows, pl.Series([texts[row] for row in rows])) if rows else nulls
 
 
 class _TaggedPieces:
@@ -227,7 +215,7 @@ class _TaggedPieces:
                 for total in control.sums.values()
             ),
         ]
-        marks = {field.name: _mark_of(field, request_type) for field in request_type.fields}
+        marks = {field.name: mark_of(field, request_type) for field in request_type.fields}
         self._marks = {(tag, locator): marks.get(name, ".") for tag, name, locator in given}
 
     def with_values(self, pieces: pl.DataFrame) -> pl.DataFrame:

@@ -136,6 +136,11 @@ def cells_of(
     return cells, faults
 
 
+def is_fault(found: pl.Series) -> pl.Series:
+    """Which of the texts that a path found are, after their first character, why it found none."""
+    return _start_with(found, _FAULT)
+
+
 def steps_of(locator: Locator) -> Steps:
     """`a.b[0]` is a, b, 0. A dot alone is the value itself."""
     path = re.sub(r"\[([0-9]+)\]", r".\1", re.sub(r"^\$\.|\[\*?\]", "", str(locator).strip()))
@@ -173,6 +178,12 @@ def _each(decode: Callable[[bytes], Any], texts: Iterable[bytes], failed: Any) -
 
 def _utf8(texts: pl.Series) -> list[bytes]:
     return texts.cast(pl.Binary).to_list()
+
+
+def elements_of(arrays: pl.Series) -> pl.Series:
+    """For each array, a list of its elements' texts. One that is empty or unsound has one empty text."""
+    joined = _each(lambda text: _join_values(_ELEMENTS.decode(text)), _utf8(arrays), b"")
+    return pl.Series(joined, dtype=pl.Binary).cast(pl.String).str.split("\0")
 
 
 def _start_with(texts: pl.Series, character: str) -> pl.Series:
@@ -239,7 +250,7 @@ class Schema:
 class ValueLevel:
     """The text of the value that each of some records has at one place. It is empty where one has none.
 
-    The elements of a list under the records would be a level too, with a row for each.
+    The elements of a list under the records are a level too, with a row for each.
     """
 
     def __init__(self, texts: pl.Series, schema: Schema) -> None:
@@ -317,9 +328,7 @@ class ValueLevel:
     @cached_property
     def _elements(self) -> pl.Series:
         """For each value, a list of its elements' texts. What is no sound array has one empty text."""
-        arrays = _utf8(self.texts.set(~_start_with(self.texts, "["), "[]"))
-        joined = _each(lambda text: _join_values(_ELEMENTS.decode(text)), arrays, b"")
-        return pl.Series(joined, dtype=pl.Binary).cast(pl.String).str.split("\0")
+        return elements_of(self.texts.set(~_start_with(self.texts, "["), "[]"))
 
     def element(self, index: int) -> pl.Series:
         return self._elements.list.get(index, null_on_oob=True).fill_null("")
@@ -360,6 +369,14 @@ class Paths:
             self.found.add(locator)
             return level.texts
         return self._follow(level, self._steps[locator], locator)
+
+    def follow_keys(self, level: ValueLevel, steps: Steps, locator: Locator) -> pl.Series:
+        """As `follow`, for a part of the path. Only its last part shows that the path leads somewhere."""
+        was_found = locator in self.found
+        found = self._follow(level, steps, locator)
+        if not was_found and steps != self._steps[locator][-len(steps) :]:
+            self.found.discard(locator)
+        return found
 
     def refuse_slips(self) -> None:
         """At the file's end: a key that never came, while one much like it did, is no mere null."""

@@ -16,6 +16,7 @@ from ftran.formats.controls import padded_like
 from ftran.formats.documents import refuse_options
 from ftran.formats.pieces import FILLER, MAX_RECORD_BYTES, TAG
 from ftran.formats.text import write_text
+from ftran.formats.xml.children import check_child
 from ftran.formats.xml.document import Element, is_open, local, parse_tagged, tags_in
 from ftran.formats.xml.paths import QUALIFIED_NAME, Path
 from ftran.formats.xml.reader import XmlReader
@@ -46,6 +47,8 @@ def check(request_type: RequestType) -> None:
                 f"{path.locator} leads out of the record and back into one.",
                 f"Start the path below {file.record_tag}.",
             )
+    for child in request_type.children:
+        check_child(child)
     for line in request_type.tagged:
         for locator in line.locators:
             if Path(locator).up:

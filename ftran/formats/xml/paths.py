@@ -2,8 +2,8 @@
 
 import re
 import secrets
-from collections.abc import Iterator, Sequence
-from itertools import count, pairwise
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, count, pairwise
 from typing import Any, NamedTuple
 from xml.sax.saxutils import quoteattr
 
@@ -13,9 +13,11 @@ from lxml import etree
 from ftran.config.toml import Mistake
 from ftran.config.type_spec import Locator
 from ftran.errors import Code, FtranError
+from ftran.formats.attached import joined
 from ftran.formats.documents import plain
 from ftran.formats.pieces import unreadable
 from ftran.formats.xml.document import ENGINE, Element, local, name_of
+from ftran.records.columns import FAULT, FAULT_FIELD
 
 _NAME = r"[^\W\d][\w.\-]*"
 QUALIFIED_NAME = rf"(?:{_NAME}:)?{_NAME}"
@@ -37,14 +39,14 @@ _HINT = "Write a path from the record's tag, such as Amt/@Ccy, or up and then do
 
 # The XSLT writes a label before each value: BREAK, which no file can hold, and the path's number.
 _BREAK = f"|{secrets.token_urlsafe(6)}"
-_NEXT_ELEMENT, _HOLDS_ELEMENTS = -1, -2
-"""The numbers of two labels that are no path's. The second is about the value before it."""
+_NEXT_ELEMENT, _HOLDS_ELEMENTS, _NEXT_OWNER = -1, -2, -3
+"""The numbers of the labels that are no path's. The second is about the value before it."""
 _STYLESHEET = """<stylesheet version="1.0" xmlns="http://www.w3.org/1999/XSL/Transform"
     xmlns:ftran="urn:ftran" {declarations}>
   <output method="text" encoding="utf-8"/>
   <template match="/">
     <for-each select="ftran:one-for-each-batch()">
-      <for-each select="ftran:next-batch()">{next_element}{body}</for-each>
+      <for-each select="ftran:next-batch()">{body}</for-each>
     </for-each>
   </template>
   <template match="*">{holds_elements}</template>
@@ -59,10 +61,10 @@ _FIRST_SEARCHES, _LATER_SEARCHES = 200, 20
 class Path:
     """A locator. One that leaves the record goes `up` to an ancestor, and is evaluated from there."""
 
-    def __init__(self, locator: Locator) -> None:
+    def __init__(self, locator: Locator, join: str | None = None) -> None:
         if isinstance(locator, int):
             raise Mistake(f"{locator} is no XPath.", _HINT)
-        self.locator = locator
+        self.locator, self.join = locator, join
         ups, downs = zip(*map(_up_and_down, _alternatives(locator)), strict=True)
         if len(set(ups)) > 1:
             raise Mistake(f"the sides of | in {locator} start from different elements.", "Use two fields.")
@@ -80,6 +82,8 @@ class Path:
         if isinstance(trial, float) and not re.fullmatch(r"count\([^()]*\)", downs[0]):
             raise Mistake(f"{locator} computes with floats, which can change a number.", "Use `expr`.")
         self.finds_nodes = isinstance(trial, list)
+        last_steps = (_without_predicates(down).rpartition("/")[2] for down in downs)
+        self.ends_in_elements = all(re.fullmatch(rf"\*|{QUALIFIED_NAME}", step) for step in last_steps)
         self.is_by_names = len(downs) == 1 and self.up != "/" and bool(_BY_NAMES_ALONE.fullmatch(downs[0]))
         is_by_children = self.up != "/" and all(map(_CHILD_STEPS.fullmatch, downs))
         self.steps = {tuple(down.split("/")) for down in downs} if is_by_children else set()
@@ -132,10 +136,13 @@ class Found(NamedTuple):
 
 
 class Extractor:
-    """Evaluates paths from any elements of one tree: records, their ancestors, or tagged elements."""
+    """Evaluates paths from any elements of one tree: records, their ancestors, or tagged elements.
 
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self.paths = paths
+    With `each`, it does so from all that this path finds in them.
+    """
+
+    def __init__(self, paths: Sequence[Path], each: Path | None = None) -> None:
+        self.paths, self._each = paths, each
         self._compiled: tuple[set[str], etree.XSLT] | None = None
         self._batches: list[list[Element]] = []
         self._unmatched: dict[Path, str | None] = {
@@ -145,10 +152,29 @@ class Extractor:
 
     def columns(self, elements: list[Element], namespaces: set[str], *, in_order: bool = True) -> list[Found]:
         """One for each path. `namespaces` are all that the tree's elements can have."""
-        text = self._transformed(elements, namespaces, _BATCH if in_order else 1) if elements else b""
-        columns = _columns(text, len(elements), len(self.paths))
+        parts = self._parts(elements, namespaces, _BATCH if in_order else 1)
+        columns = _columns(parts, len(elements), self.paths)
         self._search_spellings(elements, columns)
         return columns
+
+    def of_each(self, elements: list[Element], namespaces: set[str]) -> tuple[pl.Series, list[Found]]:
+        """For all that `each` finds: which of the elements it is in, and the paths' columns."""
+        parts = self._parts(elements, namespaces, _BATCH)
+        owners = ((parts["number"] == _NEXT_OWNER).cum_sum() - 1).filter(parts["number"] == _NEXT_ELEMENT)
+        columns = _columns(parts, len(owners), self.paths)
+        self._search_spellings([elements[row] for row in owners.unique()[:_FIRST_SEARCHES]], columns)
+        return owners, columns
+
+    def _parts(self, elements: list[Element], namespaces: set[str], batch: int) -> pl.DataFrame:
+        """What the XSLT writes: each label's number, and the value after it."""
+        text = self._transformed(elements, namespaces, batch) if elements else b""
+        part, digits = pl.col("part"), _digits(len(self.paths))
+        return (
+            pl.LazyFrame({"part": [text]})
+            .select(part.cast(pl.String).str.split(_BREAK).explode(empty_as_null=False).slice(1))
+            .select(number=part.str.head(digits).cast(pl.Int32), value=part.str.slice(digits))
+            .collect(engine=ENGINE)
+        )
 
     def refuse_misspelled(self) -> None:
         """At the file's end: a path that never matched, but would with another spelling, is no mere null."""
@@ -181,7 +207,7 @@ class Extractor:
             ("urn:ftran", "next-batch"): lambda _: batches.pop(),
         }
         return etree.XSLT(
-            etree.XML(_stylesheet(self.paths, namespaces)),
+            etree.XML(_stylesheet(self.paths, namespaces, self._each)),
             extensions=functions,
             regexp=False,
             access_control=etree.XSLTAccessControl.DENY_ALL,
@@ -195,10 +221,12 @@ class Extractor:
             if column.values.count() or column.faults.count():
                 self._unmatched.pop(path, None)
             elif path in self._unmatched and not self._unmatched[path]:
-                self._unmatched[path] = next(filter(None, map(path.other_spelling, sample)), None)
+                starts = (self._each.nodes(one)[:1] if self._each else [one] for one in sample)
+                spellings = map(path.other_spelling, chain.from_iterable(starts))
+                self._unmatched[path] = next(filter(None, spellings), None)
 
 
-def _stylesheet(paths: Sequence[Path], namespaces: set[str]) -> str:
+def _stylesheet(paths: Sequence[Path], namespaces: set[str], each: Path | None) -> str:
     """Names become templates, so that each child is looked at once, and not once for each path."""
     is_few = len(namespaces) <= _MAX_NAMESPACES
     prefixes = {f"n{number}": uri for number, uri in enumerate(namespaces - {""})} if is_few else {}
@@ -235,11 +263,19 @@ def _stylesheet(paths: Sequence[Path], namespaces: set[str]) -> str:
         elif not path.steps:
             value = '<value-of select="."/><apply-templates select="*"/>'
             start += f"<for-each {select}>{label(number)}{value}</for-each>"
+    start = label(_NEXT_ELEMENT) + start
+    if each and len(each.steps) == 1:
+        for step in reversed(min(each.steps)):
+            mode = f'mode="m{next(modes)}"'
+            templates.append(f'<template match="{pattern(step)}" {mode}>{start}</template>')
+            templates.append(f'<template match="node()" {mode}/>')
+            start = f"<apply-templates {mode}/>"
+    elif each:
+        start = f"<for-each select={quoteattr(each.expression)}>{start}</for-each>"
     return _STYLESHEET.format(
         declarations=" ".join(f"xmlns:{prefix}={quoteattr(uri)}" for prefix, uri in prefixes.items()),
-        next_element=label(_NEXT_ELEMENT),
         holds_elements=label(_HOLDS_ELEMENTS),
-        body=start,
+        body=label(_NEXT_OWNER) * bool(each) + start,
         templates="".join(templates),
     )
 
@@ -249,20 +285,26 @@ def _digits(paths: int) -> int:
     return len(str(paths)) + 1
 
 
-def _columns(text: bytes, height: int, width: int) -> list[Found]:
-    """From what the XSLT wrote."""
-    part, number = pl.col("part"), pl.col("number")
+def _columns(parts: pl.DataFrame, height: int, paths: Sequence[Path]) -> list[Found]:
+    number, width = pl.col("number"), len(paths)
     row = (number == _NEXT_ELEMENT).cum_sum().cast(pl.Int32) - 1
     matches = (
-        pl.LazyFrame({"part": [text]})
-        .select(part.cast(pl.String).str.split(_BREAK).explode(empty_as_null=False).slice(1))
-        .select(number=part.str.head(_digits(width)).cast(pl.Int32), value=part.str.slice(_digits(width)))
+        parts.lazy()
         # Each match's place among all the cells, column after column.
         .with_columns(place=number * height + row, holds=number.shift(-1) == _HOLDS_ELEMENTS)
         .filter(number >= 0)
-        .with_row_index()
         .collect(engine=ENGINE)
     )
+    for index, path in enumerate(paths):
+        if path.join is not None:
+            own = (
+                matches.filter(number == index)
+                .group_by("place", "number")
+                .agg("value", pl.col("holds").any())
+            )
+            own = own.with_columns(joined(pl.col("value"), path.join)).select(matches.columns)
+            matches = pl.concat([matches.filter(number != index), own])
+    matches = matches.with_row_index()
     cells = pl.Series(dtype=pl.UInt32).clear(height * width).scatter(matches["place"], matches["index"])
     is_several, faults = cells.count() < matches.height, pl.Series(dtype=pl.String).clear(height * width)
     if matches["holds"].any():
@@ -275,6 +317,18 @@ def _columns(text: bytes, height: int, width: int) -> list[Found]:
     values = matches["value"][cells.set(faults.is_not_null(), None) if faults.count() else cells]
     return [
         Found(values.slice(at * height, height), faults.slice(at * height, height)) for at in range(width)
+    ]
+
+
+def faults_of(columns: Mapping[str, Found]) -> list[pl.Expr]:
+    """FAULT and FAULT_FIELD, from what was found for each field."""
+    faults = {name: column.faults for name, column in columns.items() if column.faults.count()}
+    nothing = pl.lit(None, pl.String)
+    sentences = (pl.lit(f"{name} ") + pl.lit(fault) + "." for name, fault in faults.items())
+    fields = (pl.when(fault.is_not_null()).then(pl.lit(name)) for name, fault in faults.items())
+    return [
+        pl.concat_str(nothing, *sentences, separator=" ", ignore_nulls=True).replace("", None).alias(FAULT),
+        pl.coalesce(nothing, *fields).alias(FAULT_FIELD),
     ]
 
 

@@ -26,6 +26,7 @@ from ftran.formats.pieces import (
     unreadable,
 )
 from ftran.formats.text import text_dialect
+from ftran.formats.xml.children import ChildElements
 from ftran.formats.xml.document import (
     ELEMENT_NO,
     IS_OPEN,
@@ -43,8 +44,8 @@ from ftran.formats.xml.document import (
     tags_in,
     text_of_file,
 )
-from ftran.formats.xml.paths import Extractor, Found, Path
-from ftran.records.columns import FAULT, FAULT_FIELD, LINE, TEXT, cell
+from ftran.formats.xml.paths import Extractor, Found, Path, faults_of
+from ftran.records.columns import LINE, TEXT, cell
 
 _DECLARATIONS = "#declarations"
 """The namespace declarations that a piece's ancestors make."""
@@ -72,8 +73,9 @@ class XmlReader:
         self._source = Document(stream, request_type, block_bytes // 2)
         self._type = request_type
         self.layout = layout_of(request_type, {})
-        self._paths = [Path(field.locator) for field in request_type.located_fields]
+        self._paths = [Path(field.locator, field.join) for field in request_type.located_fields]
         self._own = Extractor([path for path in self._paths if not path.up])
+        self._children = [ChildElements(child) for child in request_type.children]
         self._ancestors: list[_Ancestor] = []
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
@@ -116,6 +118,8 @@ class XmlReader:
             *tagged.extractors.values(),
         ):
             extractor.refuse_misspelled()
+        for children in self._children:
+            children.refuse_unread()
 
     def _with_cells(
         self, pieces: pl.DataFrame, elements: list[Element], tree: Tree
@@ -133,24 +137,14 @@ class XmlReader:
             own = zip(self._own.paths, self._own.columns(records, tree.namespaces), strict=True)
             columns = {path: column.gather(rows) for path, column in own}
             columns |= {path: column.gather(part[_RUN_NO]) for path, column in of_runs.items()}
-            yield part.with_columns(
+            names = dict(zip(self._paths, (field.name for field in self._type.located_fields), strict=True))
+            part = part.with_columns(
                 *(columns[path].values.alias(cell(index)) for index, path in enumerate(self._paths)),
-                *self._faults(columns),
+                *faults_of({names[path]: column for path, column in columns.items()}),
             )
-
-    def _faults(self, columns: dict[Path, Found]) -> list[pl.Expr]:
-        """FAULT and FAULT_FIELD."""
-        names = dict(zip(self._paths, (field.name for field in self._type.located_fields), strict=True))
-        faults = {names[path]: column.faults for path, column in columns.items() if column.faults.count()}
-        nothing = pl.lit(None, pl.String)
-        sentences = (pl.lit(f"{name} ") + pl.lit(fault) + "." for name, fault in faults.items())
-        fields = (pl.when(fault.is_not_null()).then(pl.lit(name)) for name, fault in faults.items())
-        return [
-            pl.concat_str(nothing, *sentences, separator=" ", ignore_nulls=True)
-            .replace("", None)
-            .alias(FAULT),
-            pl.coalesce(nothing, *fields).alias(FAULT_FIELD),
-        ]
+            for children in self._children:
+                part = children.add_to(part, records, tree.namespaces)
+            yield part
 
 
 def _tags_of(request_type: RequestType) -> dict[str, str | None]:

@@ -1,0 +1,107 @@
+"""The elements inside XML records that are their children."""
+
+import polars as pl
+
+from ftran.config.toml import Mistake
+from ftran.config.type_spec import Child
+from ftran.formats.attached import names_of, with_children
+from ftran.formats.documents import plain
+from ftran.formats.pieces import TAG, unreadable
+from ftran.formats.xml.document import Element, name_of
+from ftran.formats.xml.paths import Extractor, Path, faults_of
+from ftran.records import children
+from ftran.records.children import OWNER
+from ftran.records.columns import LINE, TEXT, cell
+
+_SEARCHED_RECORDS = 200
+
+
+def check_child(child: Child) -> None:
+    source = Path(str(child.source))
+    if source.up or not source.finds_nodes or not source.ends_in_elements:
+        raise Mistake(
+            f"the source of {child.name}, {child.source}, does not lead to elements inside the record.",
+            "Give the path from the record's tag to the element that is repeated, such as NtryDtls/TxDtls.",
+        )
+    for field in child.located_fields:
+        if Path(field.locator).up:
+            raise Mistake(
+                f"{field.locator} leads out of a child of {child.name}.",
+                "Make it a field of the record. A child's `expr` and its service see those too.",
+            )
+
+
+class ChildElements:
+    def __init__(self, child: Child) -> None:
+        self._child, self._source = child, Path(str(child.source))
+        self._extractor = Extractor([Path(f.locator, f.join) for f in child.located_fields], self._source)
+        self._name = min(self._source.steps)[-1] if len(self._source.steps) == 1 else None
+        self._is_found = False
+        self._elsewhere: str | None = None
+
+    def add_to(self, pieces: pl.DataFrame, records: list[Element], namespaces: set[str]) -> pl.DataFrame:
+        """`records` are the elements of the pieces that are records."""
+        owners, columns = self._extractor.of_each(records, namespaces)
+        own = pieces.select(LINE, TEXT).with_row_index(OWNER).filter(pieces[TAG].is_null())
+        self._is_found |= len(owners) > 0
+        if not (self._is_found or self._elsewhere):
+            self._look_elsewhere(own[TEXT], records)
+        rows = own.select(OWNER, LINE)[owners].with_columns(
+            pl.col(LINE) + self._lines_down(own[TEXT], records, owners),
+            *(column.values.alias(cell(index)) for index, column in enumerate(columns)),
+            *faults_of(dict(zip(names_of(self._child), columns, strict=True))),
+        )
+        return with_children(pieces, self._child, rows)
+
+    def refuse_unread(self) -> None:
+        """At the file's end: a path that found no child is no mere absence, if they are under another."""
+        if self._elsewhere and not self._is_found:
+            raise unreadable(
+                f"The source of {self._child.name}, {self._child.source}, matches nothing in the file, "
+                "but its records hold such elements at another path.",
+                "In XML, letter case matters, and a path names each step from the record. Correct the source.",
+                f"The file has {self._elsewhere[:200]}.",
+            )
+        self._extractor.refuse_misspelled()
+
+    def _look_elsewhere(self, texts: pl.Series, records: list[Element]) -> None:
+        if self._name is None:
+            return
+        rows = texts.str.contains(f"(?i)[<:]{pl.escape_regex(self._name)}[\\s/>]").arg_true()
+        for record in (records[row] for row in rows[:_SEARCHED_RECORDS]):
+            for element in record.iterdescendants("*"):
+                if plain(name_of(element)) == plain(self._name):
+                    steps = [element, *element.iterancestors()]
+                    self._elsewhere = "/".join(map(name_of, reversed(steps[: steps.index(record)])))
+                    return
+
+    def _lines_down(self, texts: pl.Series, records: list[Element], owners: pl.Series) -> pl.Series:
+        """How far below its record's first line each child starts. libxml2 is exact only up to line 65,535."""
+        counts = children.counts(owners, len(texts))
+        is_spread = texts.str.contains("\n", literal=True) & (counts > 0)
+        down = pl.repeat(0, len(owners), dtype=pl.Int64, eager=True)
+        if not is_spread.any():
+            return down
+        name = pl.escape_regex(self._name) if self._name else r"[^\W\d][\w.-]*"
+        before = (
+            texts.filter(is_spread).str.slice(1).str.replace_all(rf"<(?:[\w.-]+:)?{name}([\s/>])", "\0${1}")
+        )
+        feeds = pl.element().str.count_matches("\n", literal=True).cast(pl.Int64)
+        starts = (
+            before.str.split("\0")
+            .list.eval(feeds)
+            .list.eval(pl.element().cum_sum())
+            .list.head(before.str.count_matches("\0", literal=True))
+        )
+        # Elements of the name may also stand where the path does not lead.
+        rows = is_spread.arg_true()
+        if len(others := (starts.list.len() != counts.filter(is_spread)).arg_true()):
+            listed = starts.to_list()
+            for at in others:
+                listed[at] = self._among(listed[at], records[rows[at]])
+            starts = pl.Series(listed, dtype=starts.dtype)
+        return down.scatter(is_spread.gather(owners).arg_true(), starts.explode())
+
+    def _among(self, starts: list[int], record: Element) -> list[int]:
+        named = dict(zip(record.iterdescendants(f"{{*}}{self._name or '*'}"), starts, strict=False))
+        return [named.get(element, 0) for element in self._source.nodes(record)]

@@ -17,7 +17,7 @@ def check_children(spec: TypeSpec) -> None:
         if not _NAME.fullmatch(child.name) or len(child.name.encode()) > _MAX_NAME_BYTES:
             raise Mistake(
                 f"{child.name} cannot be the name of children.",
-                f"Use up to {_MAX_NAME_BYTES} letters, digits and _, other than records and ftran_ at the start.",
+                f"Use up to {_MAX_NAME_BYTES} letters, digits and _, other than records or ftran_….",
             )
         _check_place(child, spec)
         if child.max is not None and child.min > child.max:

@@ -16,8 +16,15 @@ import msgspec
 from ftran.config import toml
 from ftran.config.child_checks import check_child_names, check_children
 from ftran.config.settings import SETTING_NAMES, take_overrides
-from ftran.config.type_checks import check_names, check_service_keys, check_spec, check_top_keys
+from ftran.config.type_checks import (
+    check_lookups,
+    check_names,
+    check_service_keys,
+    check_spec,
+    check_top_keys,
+)
 from ftran.config.type_spec import (
+    CHILD_NO,
     PAYLOAD,
     Child,
     Field,
@@ -128,11 +135,11 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
         return msgspec.structs.replace(self, fields=fields, children=tuple(children))
 
     def type_of(self, child: Child) -> "RequestType":
-        """The children as a flat type. The record's fields that their `expr` names come first."""
+        """The children as a flat type. What their `expr` names besides their own fields comes first."""
         own = {field.name for field in child.fields}
         around = (
             Field(name=one.name, type=one.type, sensitive=one.sensitive)
-            for one in self.fields
+            for one in (*self.fields, Field(name=CHILD_NO, type="integer"))
             if one.name not in own and any(field.expr_names(one.name) for field in child.fields)
         )
         fields = (*around, *child.fields)
@@ -144,6 +151,7 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
         with toml.naming(self.file_name):
             check_child_names(completed)
             check_names(completed)
+            check_lookups(completed, value_names)
         return completed
 
     def in_format(self, format: Format) -> "RequestType":
@@ -184,6 +192,10 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
         return [field for field in self.fields if field.name not in given and not field.computed]
 
     @property
+    def looked_up_names(self) -> list[str]:
+        return [field.name for field in self.every_field if field.lookup]
+
+    @property
     def compared_fields(self) -> list[Field]:
         """Those in which two records are the same or differ. What a file's header says is not among them."""
         given = {*self.inherited_names, *self.feed_value_names}
@@ -194,6 +206,11 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
         ]
         own += [self.field(child.name) for child in self.children]
         return sorted((field for field in own if field.compare), key=lambda field: field.name)
+
+    @property
+    def compared_child_fields(self) -> list[Field]:
+        names = (qualified(one.name, field.name) for one in self.children for field in one.compared_fields)
+        return [self.field(name) for name in sorted(names)]
 
     @property
     def heading_fields(self) -> list[Field]:

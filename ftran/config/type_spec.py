@@ -193,6 +193,13 @@ class Addendum(Model, frozen=True, kw_only=True):
         return list(dict.fromkeys(self.values.values()))
 
 
+class Lookup(Model, frozen=True, kw_only=True):
+    table: str
+    match: dict[str, str]
+    """For each column, the field that it must equal."""
+    take: str
+
+
 class Field(Model, frozen=True, kw_only=True):
     """A field of a record, and its rules."""
 
@@ -226,6 +233,7 @@ class Field(Model, frozen=True, kw_only=True):
     implied_decimals: Annotated[int, msgspec.Meta(ge=0, le=18)] | None = None
     usage: Usage = "display"
     references: Annotated[str, shaped(r"^.+\..+$", "table.column")] | None = None
+    lookup: Lookup | None = None
     expr: str | None = None
     sensitive: bool | None = None
     compare: bool = True
@@ -260,18 +268,25 @@ class Field(Model, frozen=True, kw_only=True):
 
     @property
     def computed(self) -> bool:
-        """Whether `expr` makes it from other fields alone, so that the file needs no place for it."""
+        """Whether `expr` or `lookup` makes it from other fields alone, so the file needs no place for it."""
+        if self.lookup:
+            return True
         if self.expr is None or self.source is not None:
             return False
         return not self.expr_names(self.name)
+
+    @property
+    def may_be_quoted(self) -> bool:
+        """In a record's cause. A looked-up value is the database's, which a sender has no right to read."""
+        return not (self.sensitive or self.lookup)
 
     def expr_names(self, name: str) -> bool:
         return mentions(self.expr or "", unqualified(name))
 
     @property
     def named_fields(self) -> list[str]:
-        """Those that its rules need."""
-        return [*self.partners]
+        """Those that its rules and its lookup need."""
+        return [*self.partners, *(self.lookup.match.values() if self.lookup else ())]
 
 
 class Child(Model, frozen=True, kw_only=True):
@@ -304,15 +319,25 @@ class Child(Model, frozen=True, kw_only=True):
     def qualified_fields(self) -> list[Field]:
         """Its fields as they are named beside the record's."""
         names = {field.name: qualified(self.name, field.name) for field in self.fields}
+
+        def of_lookup(lookup: Lookup) -> Lookup:
+            match = {column: names.get(name, name) for column, name in lookup.match.items()}
+            return msgspec.structs.replace(lookup, match=match)
+
         return [
             msgspec.structs.replace(
                 field,
                 name=names[field.name],
-                source=None if field.computed else field.locator,
+                source=field.source if field.computed else field.locator,
                 required_with=tuple(names.get(name, name) for name in field.partners),
+                lookup=field.lookup and of_lookup(field.lookup),
             )
             for field in self.fields
         ]
+
+    @property
+    def looked_up_fields(self) -> list[Field]:
+        return [field for field in self.fields if field.lookup]
 
     @property
     def number(self) -> Field:

@@ -36,7 +36,7 @@ def located(locator: Locator) -> str:
 
 
 def children_in(name: str) -> str:
-    """The column in which a reader gives a record the children that it holds: see `attached.with_children`."""
+    """The column in which a reader gives a record the children that it holds, packed."""
     return f"#children {name}"
 
 

@@ -181,7 +181,7 @@ def without_inherited(layout: Layout, request_type: RequestType) -> Layout:
 
 
 class Inheritance:
-    """Gives records the values of their groups' headers and of their addenda, and their children, as extra cells."""
+    """Gives records their children, and the values of their groups' headers and addenda, as extra cells."""
 
     def __init__(self, request_type: RequestType) -> None:
         self._type = request_type

@@ -139,29 +139,35 @@ def place(number: pl.Expr, line: pl.Expr) -> pl.Expr:
     return pl.format(CHILD_PLACE, number, line)
 
 
-def few(causes: pl.DataFrame) -> pl.DataFrame:
-    """The first of each record's causes. Where thousands of children fail, they fail alike."""
-    return causes.filter(pl.int_range(pl.len()).over(RECORD_NO) < _MOST_CAUSES)
+def is_among_first(fails: pl.Expr, record: str) -> pl.Expr:
+    """Whether a failure is one of its record's first. Where thousands of children fail, they fail alike."""
+    return fails.cum_sum().over(record) <= _MOST_CAUSES
 
 
-def miscounted(records: pl.DataFrame, child: Child, numbers: pl.Series) -> pl.DataFrame:
+def count_of(name: str) -> str:
+    """While records are checked, the column that says how many children of this name each has."""
+    return f"#count {name}"
+
+
+def miscounted(records: pl.DataFrame, child: Child) -> pl.DataFrame:
     """As failures, the records with too few or too many."""
-    found = []
-    for limit, is_wrong, words in (
-        (child.min, numbers < child.min, "at least"),
-        (child.max, numbers > (child.max or 0), "at most"),
-    ):
-        if limit and is_wrong.any():
-            wrong = records.select(RECORD_NO, count=numbers).filter(is_wrong)
-            message, detail = f"must number {words} {limit:,}", pl.format("the record has {}", "count")
-            found.append(
-                failures.of(wrong, RecordCode.NOT_ALLOWED, message, field=pl.lit(child.name), detail=detail)
-            )
-    return failures.joined(found)
+    count = pl.col(count_of(child.name))
+    limits = ((child.min, count < child.min, "at least"), (child.max, count > (child.max or 0), "at most"))
+    return failures.joined(
+        failures.of(
+            records.filter(is_wrong),
+            RecordCode.NOT_ALLOWED,
+            f"must number {words} {limit:,}",
+            field=pl.lit(child.name),
+            detail=pl.format("the record has {}", count),
+        )
+        for limit, is_wrong, words in limits
+        if limit
+    )
 
 
 def missummed(
-    records: pl.DataFrame, whole: Field, parts: pl.Series, part: Field, owners: pl.Series
+    records: pl.DataFrame, parts: pl.Series, owners: pl.Series, part: Field, whole: Field
 ) -> pl.DataFrame:
     """As failures, the records whose field is not the sum of their children's. An empty value counts as 0."""
     rows = pl.DataFrame({OWNER: owners.set_sorted(), "value": parts})

@@ -10,11 +10,20 @@ import polars as pl
 from polars.exceptions import PanicException
 
 from ftran.config.request_type import RequestType
-from ftran.config.type_spec import PAYLOAD, Child, Field, FileFormat, child_of, unqualified
+from ftran.config.type_spec import (
+    CHILD_NO,
+    PAYLOAD,
+    Child,
+    Field,
+    FileFormat,
+    child_of,
+    qualified,
+    unqualified,
+)
 from ftran.errors import Code, FtranError
 from ftran.records import children, expressions, json_text
 from ftran.records.children import OWNER
-from ftran.records.columns import LINE, TEXT, Layout, Place, cell
+from ftran.records.columns import LINE, LOOKED_UP, TEXT, Layout, Place, cell
 from ftran.records.numbers import significant
 from ftran.records.values import Parsed, aliased, configured, parse, plain, trimmed
 
@@ -35,6 +44,13 @@ class ChildRows(NamedTuple):
     rows: pl.DataFrame
     """OWNER, CHILD_NO and LINE, for each child."""
     parsed: dict[str, Parsed]
+
+    def beside(self, name: str, own: Mapping[str, Parsed]) -> dict[str, Parsed]:
+        """The children's number and fields by their qualified names, with these fields of their records."""
+        owners, number = self.rows[OWNER], self.rows[children.CHILD_NO].cast(pl.String)
+        around = {key: Parsed(one.text.gather(owners), one.value.gather(owners)) for key, one in own.items()}
+        parsed = {CHILD_NO: Parsed(number, number), **self.parsed}
+        return around | {qualified(name, key): one for key, one in parsed.items()}
 
 
 class Transform:
@@ -78,9 +94,16 @@ class Transform:
         child, own = self._type.child(name), dict(own or {})
         transform, around = self._of_child(child)
         rows = children.unpacked(self._packed(records, name), len(child.located_fields))
-        if lacking := [one for one in around if one not in own]:
-            own |= self._values(records, lacking, {})
-        given = {one: Parsed(*[own[one].value.gather(rows[OWNER])] * 2) for one in around}
+        own |= self._values(records, [one for one in around if one not in (*own, CHILD_NO)], {})
+        numbers = rows[children.CHILD_NO]
+        values = (
+            numbers.cast(pl.String) if one == CHILD_NO else own[one].value[rows[OWNER]] for one in around
+        )
+        given = {one: Parsed(value, value) for one, value in zip(around, values, strict=True)}
+        if child.looked_up_fields and LOOKED_UP in records.columns:
+            kept = records[LOOKED_UP].str.json_decode(pl.Struct({name: pl.String})).struct.field(name)
+            kept_rows = children.unpacked(kept, 1).select(OWNER, children.CHILD_NO, **{LOOKED_UP: cell(0)})
+            rows = rows.join(kept_rows, [OWNER, children.CHILD_NO], how="left", maintain_order="left")
         parsed = transform._values(rows, [field.name for field in child.fields], given)
         return ChildRows(rows.select(OWNER, children.CHILD_NO, LINE), parsed)
 
@@ -105,13 +128,17 @@ class Transform:
         self, records: pl.DataFrame, wanted: list[str], given: dict[str, Parsed]
     ) -> dict[str, Parsed]:
         fields = [field for field in self._type.fields if field.name not in given]
+        if not wanted:
+            return {}
         if not self._type.transform and not any(self._type.field(name).expr for name in wanted):
             fields = [field for field in fields if field.name in wanted]
         texts = records.with_columns(self._text(field).alias(field.name) for field in fields)
         texts = self._by_function(texts) if self._type.transform else texts
         parsed = dict(given)
         for field in fields:
-            if field.expr:
+            if field.lookup:
+                parsed[field.name] = _as_applied(records, field)
+            elif field.expr:
                 parsed[field.name] = self._by_expression(field, field.expr, texts, parsed)
             else:
                 parsed[field.name] = self._parse(texts[field.name], field)
@@ -186,6 +213,13 @@ class Transform:
         if field.name in self._defaults:
             value = value.set(made.is_null(), self._defaults[field.name])
         return Parsed(made, value, parsed.problem, cleared)
+
+
+def _as_applied(records: pl.DataFrame, field: Field) -> Parsed:
+    """What a lookup gave. It is null for a record that has not been applied."""
+    kept = records.get_column(LOOKED_UP, default=pl.Series(dtype=pl.String).clear(records.height))
+    texts = kept.str.json_decode(pl.Struct({field.name: pl.String})).struct.field(field.name)
+    return parse(texts, plain(field), FileFormat(decimal_mark="."))
 
 
 def _wrong_expression(field: Field, error: Exception) -> FtranError:

@@ -9,7 +9,7 @@ from ftran.config.request_type import RequestType
 from ftran.config.type_spec import Service
 from ftran.errors import Code, FtranError
 from ftran.records.columns import RECORD_NO
-from ftran.services import staging, steps
+from ftran.services import child_staging, staging, steps
 from ftran.services.plan import Plan
 from ftran.services.refusal import FAULTS
 from ftran.store import queries
@@ -83,9 +83,11 @@ def named_as_dependent(connection: Connection, plan: Plan, valid: pl.DataFrame) 
     text = plan.request_type.source.files[file]
     *preparations, query = _checked_statements(file, text)
     words = {*re.findall(r"\w+", text.lower())}
-    used = [name for name in valid.columns if name.lower() in words]
+    used = [field.name for field in plan.request_type.fields if field.name.lower() in words]
     with connection.transaction(force_rollback=True):
         staging.load_plainly(connection, valid.select(RECORD_NO, *used))
+        for child in (child for child in plan.request_type.children if child.name.lower() in words):
+            child_staging.load_plainly(connection, valid, child)
         connection.execute(_SQL["function"])
         ((numbers,),) = connection.execute(_SQL["call"], [preparations, query, [*FAULTS]], prepare=False)
     return pl.Series(numbers, dtype=valid[RECORD_NO].dtype)

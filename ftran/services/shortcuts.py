@@ -3,6 +3,8 @@
 import polars as pl
 import psycopg
 
+from ftran.config.type_spec import child_of
+from ftran.records import children
 from ftran.records.columns import CLEARED, RECORD_NO
 from ftran.records.values import aliased
 from ftran.services import constraints, refusal
@@ -16,22 +18,29 @@ _ALIKE = {("integer", "decimal"), ("timestamp", "timestamptz"), ("text", None)}
 _WORTHWHILE_REPEATS = 20
 
 
-def target_for_copy(plan: Plan) -> Target | None:
-    """The target, if COPY would do just what the service's INSERT does."""
-    request_type, target = plan.request_type, plan.targets.get(1)
-    if target is None or len(request_type.services) > 1 or request_type.service_logs:
-        return None
+def targets_for_copy(plan: Plan) -> list[Target]:
+    """The targets, if COPY would do just what their INSERTs do: one for the records, any for children."""
+    request_type, targets = plan.request_type, list(plan.targets.values())
+    if len(targets) < len(request_type.services) or request_type.service_logs:
+        return []
+    if len(targets) > 1 and (plan.order.apart or sum(not one.service.each for one in targets) > 1):
+        return []
+    return targets if all(_takes_copy(target, plan) for target in targets) else []
+
+
+def _takes_copy(target: Target, plan: Plan) -> bool:
+    request_type = plan.request_type
     if target.looks_up or target.service.when or plan.late_references or plan.order.singly:
-        return None
-    if any(constraints.open_keys(target, plan)):
-        return None
+        return False
+    if plan.changing or any(constraints.open_keys(target, plan)):
+        return False
     if not target.table.takes_copy or target.table.has_triggers:
-        return None
+        return False
     # COPY reads money by the server's locale, and cuts an interval down to its column's units.
     if any(one.money or one.drops_small_units for column in target.fields for one in column.scalars):
-        return None
+        return False
     pairs = {(request_type.field(name).type, column.capacity.type) for column, name in target.fields.items()}
-    return target if all(pair in _ALIKE or pair[0] == pair[1] for pair in pairs) else None
+    return all(pair in _ALIKE or pair[0] == pair[1] for pair in pairs)
 
 
 def silence_server_log(connection: Connection) -> bool:
@@ -45,20 +54,25 @@ def silence_server_log(connection: Connection) -> bool:
 
 
 def try_copy(
-    connection: Connection, target: Target, valid: pl.DataFrame, *, check_deferred: bool
-) -> str | None:
-    """The SQLSTATE with which the table refused the records, and stayed as it was. None if it took all."""
+    connection: Connection, targets: list[Target], valid: pl.DataFrame, *, check_deferred: bool
+) -> str | int:
+    """How many rows the tables took, or the SQLSTATE with which one refused, and all stayed as they were."""
+    inserted = 0
     try:
         with connection.transaction():
-            rows = valid.select(pl.col(name).alias(column.name) for column, name in target.fields.items())
-            frames.copy_into(connection, target.table.sql, rows)
+            for target in targets:
+                rows, own = valid, (name for name in target.fields.values() if not child_of(name))
+                rows = children.exploded(rows, target.service.each, *own) if target.service.each else rows
+                rows = rows.select(pl.col(name).alias(column.name) for column, name in target.fields.items())
+                frames.copy_into(connection, target.table.sql, rows)
+                inserted += rows.height
             if check_deferred:
                 connection.execute("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED")
     except psycopg.Error as error:
         if refusal.may_blame_a_value(error):
-            return error.sqlstate
+            return str(error.sqlstate)
         raise
-    return None
+    return inserted
 
 
 def target_to_collapse(plan: Plan) -> Target | None:
@@ -73,6 +87,7 @@ def target_to_collapse(plan: Plan) -> Target | None:
     table, updated = target.table, {column.name for column in target.updated}
     if (
         not updated
+        or request_type.children
         or target.service.when
         or target.stamp
         or table.has_triggers

@@ -1,12 +1,12 @@
 """The temporary table from which services read a unit's records, and the look-up of `references`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import polars as pl
 
 from ftran.config.request_type import RequestType
-from ftran.config.type_spec import Field, FieldType
+from ftran.config.type_spec import Field, FieldType, unqualified
 from ftran.records.columns import CLEARED, POSITION, RECORD_NO, unfit
 from ftran.store import catalog, frames, queries
 from ftran.store.catalog import Column, Table
@@ -26,12 +26,17 @@ _SQL_TYPES: dict[FieldType, str] = {
     "boolean": "boolean",
 }
 
+_FEW_RECORDS = 16
 _UUID = "^[0-9a-f]{8}(-?[0-9a-f]{4}){4}[0-9a-f]{8}$"
 
 
 def column(field: str) -> str:
     """In lower case, so that SQL can name a field without quotes."""
-    return quote_name(field.lower())
+    return quote_name(unqualified(field).lower())
+
+
+def definitions(fields: Iterable[Field], zoned: Collection[str]) -> list[str]:
+    return [f"{column(f.name)} {'timestamptz' if f.name in zoned else _SQL_TYPES[f.type]}" for f in fields]
 
 
 def condition(when: str) -> str:
@@ -41,10 +46,7 @@ def condition(when: str) -> str:
 
 def create(connection: Connection, request_type: RequestType, zoned: Collection[str]) -> None:
     services = dict(enumerate(request_type.services, 1))
-    columns = [
-        f"{column(field.name)} {'timestamptz' if field.name in zoned else _SQL_TYPES[field.type]}"
-        for field in request_type.fields
-    ]
+    columns = definitions(request_type.fields, zoned)
     extras = [CLEARED, *(unfit(number) for number, service in services.items() if service.when)]
     cases = "".join(
         f" WHEN {number} THEN {condition(service.when)}"
@@ -63,10 +65,15 @@ def create(connection: Connection, request_type: RequestType, zoned: Collection[
 
 
 def load(connection: Connection, records: pl.DataFrame, *, analyze: bool) -> None:
-    connection.execute(_SQL["clear"])
-    frames.copy_into(connection, TABLE, records.rename({RECORD_NO: "record_no"}).rename(str.lower))
+    own = records.drop(name for name, dtype in records.schema.items() if dtype.is_nested())
+    fill(connection, TABLE, own.rename({RECORD_NO: "record_no"}).rename(str.lower), analyze=analyze)
+
+
+def fill(connection: Connection, table: str, rows: pl.DataFrame, *, analyze: bool) -> None:
+    connection.execute(_SQL["clear" if rows.height > _FEW_RECORDS else "clear_few"].format(table=table))
+    frames.copy_into(connection, table, rows)
     if analyze:
-        connection.execute(_SQL["analyze"])
+        connection.execute(_SQL["analyze"].format(table=table))
 
 
 def load_plainly(connection: Connection, records: pl.DataFrame) -> None:
@@ -99,7 +106,7 @@ def take_failures(connection: Connection) -> pl.DataFrame:
 
 @dataclass(frozen=True)
 class Reference:
-    """A field's `references`: its value must be in a column of a table."""
+    """A field whose values are sought in a column of a table, by `references` or by a lookup."""
 
     field: Field
     table: Table
@@ -113,7 +120,13 @@ class Reference:
         return cls(field, table, table.column(column_name))
 
     def is_unknown(self, value: str) -> str:
-        """SQL for whether a value of the field's type is missing. It cannot fail on a bad value."""
+        return f"NOT EXISTS (SELECT FROM {self.table.sql} AS known WHERE {self.equals(value)})"
+
+    def typed(self, text: str) -> str:
+        return f"{text}::{_SQL_TYPES[self.field.type]}"
+
+    def equals(self, value: str) -> str:
+        """SQL for whether the row `known` has a value of the field's type. It cannot fail on a bad value."""
         column = f"known.{quote_name(self.column.name)}"
         if self.column.type == "citext":
             value = f"{value}::{self.column.type_sql}"
@@ -123,10 +136,10 @@ class Reference:
             column, value = f"{column}::text", f"{value}::text"
         elif self.column.capacity.type == "text":
             value = f"{value}::text::{self.column.type_sql}"
-        return f"NOT EXISTS (SELECT FROM {self.table.sql} AS known WHERE {column} = {value})"
+        return f"{column} = {value}"
 
     def unknown(self, connection: Connection, values: pl.Series) -> pl.Series:
-        missing = self.is_unknown(f"given::{_SQL_TYPES[self.field.type]}").replace("%", "%%")
+        missing = self.is_unknown(self.typed("given")).replace("%", "%%")
         query = f"SELECT given FROM unnest(%b::text[]) AS given WHERE {missing}"
         rows = connection.execute(query, [values.to_list()], prepare=False)
         return pl.Series([value for (value,) in rows], dtype=pl.String)

@@ -7,7 +7,7 @@ from ftran.engine.outcomes import ignore_the_rest, replace_outstanding
 from ftran.engine.state import Step, take_step
 from ftran.engine.work import Work
 from ftran.errors import Code, FtranError, RecordCode
-from ftran.records import failures
+from ftran.records import children, failures
 from ftran.records.columns import RECORD_NO
 from ftran.records.keys import Key
 from ftran.store import files, frames, queries
@@ -31,7 +31,8 @@ def deduplicate(work: Work) -> None:
 def _skip_duplicates(work: Work) -> None:
     """Set aside the valid records that repeat others. The database compares, so memory stays flat."""
     request_type = work.plan.request_type
-    compared = [field for field in request_type.fields if field.compare]
+    compared = [field for field in request_type.fields if field.compare and not field.lookup]
+    compared += [request_type.field(child.name) for child in request_type.children]
     fields = [request_type.field(name) for name in request_type.duplicate_key] or compared
     connection, key = work.engine.connection, Key(fields)
     connection.execute(_SQL["create"])
@@ -39,6 +40,7 @@ def _skip_duplicates(work: Work) -> None:
     for unit in listed:
         records = work.read(connection, unit)
         if records is not None and (valid := work.check(connection, records).valid).height:
+            valid = children.compared_values(valid, request_type.children)
             seen = valid.select(unit_no=unit.unit_no, record_no=RECORD_NO, key=key.exact(valid))
             frames.copy_into(connection, "ftran_seen", seen)
     connection.execute(_SQL["duplicates"])

@@ -59,7 +59,7 @@ class ChildElements:
             raise unreadable(
                 f"The source of {self._child.name}, {self._child.source}, matches nothing in the file, "
                 "but its records hold such elements at another path.",
-                "In XML, letter case matters, and a path names each step from the record. Correct the source.",
+                "In XML, letter case matters, and a path names each step from the record. Correct it.",
                 f"The file has {self._elsewhere[:200]}.",
             )
         self._extractor.refuse_misspelled()
@@ -76,7 +76,7 @@ class ChildElements:
                     return
 
     def _lines_down(self, texts: pl.Series, records: list[Element], owners: pl.Series) -> pl.Series:
-        """How far below its record's first line each child starts. libxml2 is exact only up to line 65,535."""
+        """How far below its record's first line each child starts. libxml2 counts only to line 65,535."""
         counts = children.counts(owners, len(texts))
         is_spread = texts.str.contains("\n", literal=True) & (counts > 0)
         down = pl.repeat(0, len(owners), dtype=pl.Int64, eager=True)

@@ -63,8 +63,8 @@ def with_attached(pieces: pl.DataFrame, request_type: RequestType, layout: Layou
             cells = (pl.col(located(f.locator)).alias(cell(n)) for n, f in enumerate(child.located_fields))
             rows = pieces.select(owners.cum_max().alias(OWNER), LINE, FAULT, FAULT_FIELD, *cells)
             pieces = with_children(pieces, child, rows.filter(pieces[TAG].eq_missing(child.tag)))
-        column = pl.col(children_in(child.name))
-        pieces = pieces.with_columns(column.alias(cell(layout.places[child.name].cell))).drop(column)
+        own = cell(layout.places[child.name].cell)
+        pieces = pieces.drop(own).rename({children_in(child.name): own})
     return pieces
 
 

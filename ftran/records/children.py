@@ -126,7 +126,8 @@ def compared_values(valid: pl.DataFrame, children: Sequence[Child]) -> pl.DataFr
     """Valid records, with what `compared` gives in place of their lists."""
     for child in children:
         rows = exploded(valid, child.name)
-        parsed = {f.name: Parsed(*[rows[qualified(child.name, f.name)]] * 2) for f in child.fields}
+        values = {field.name: rows[qualified(child.name, field.name)] for field in child.fields}
+        parsed = {name: Parsed(column, column) for name, column in values.items()}
         valid = valid.with_columns(compared(child, parsed, rows[OWNER], valid.height).value.alias(child.name))
     return valid
 

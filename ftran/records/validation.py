@@ -147,7 +147,7 @@ class Validator:
             return values, failures.NONE
         at_fault = {name: rules[name] for name in broken.columns[1:] if broken[name].any()}
         if each:
-            bad &= marks.select(children.is_among_first(pl.lit(bad), OWNER)).to_series()
+            bad &= marks.with_columns(bad=bad).select(children.is_among_first(pl.col("bad"), OWNER)).to_series()
         return values, self._causes(frame.filter(bad), at_fault)
 
     def _when(self, each: str | None) -> dict[int, FieldRules]:

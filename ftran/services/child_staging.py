@@ -125,8 +125,11 @@ def order_of(
         repeats[name] = within | repeats.get(name, False)
         # Only a record that is a set by itself has its children applied in parts.
         alone = twins[POSITION].filter(within).unique()
-        alone = pl.concat([alone, alone.filter(alone < records.height) + 1]).to_frame()
-        pairs += [twins.filter(~within).drop_nulls(), alone.with_columns(twin=pl.col(POSITION) - 1)]
+        alone = pl.concat([alone, alone.filter(alone < records.height) + 1])
+        pairs += [
+            twins.filter(~within).drop_nulls(),
+            alone.to_frame().with_columns(twin=pl.col(POSITION) - 1),
+        ]
     return pairs, repeats
 
 

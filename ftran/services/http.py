@@ -255,7 +255,7 @@ class _JsonBody:
 
     def __init__(self, request_type: RequestType) -> None:
         self._children = request_type.children
-        self._names = [one.name for one in (*request_type.fields, *self._children)]
+        self._names = [field.name for field in request_type.fields] + [one.name for one in self._children]
 
     def unfit(self, records: pl.DataFrame) -> pl.DataFrame:
         return failures.NONE
@@ -360,7 +360,7 @@ def _names_in(element: etree._Element, request_type: RequestType, each: str | No
     kinds = [child.name for child in request_type.children]
     if each is not None and (each not in kinds or _marked(element)):
         raise Mistake(
-            f"exactly one element below the root must have the attribute {_EACH}, besides those for children.",
+            f"exactly one element below the root must have {_EACH}, besides those for children.",
             f'Inside the record, {_EACH}="name" repeats an element for each of its children of that name.',
         )
     seen = request_type.names_for(each) | {_KEY: _KEY, "record_no": "record_no"}

@@ -76,8 +76,8 @@ def without_found(*, undo: bool) -> str:
 
 
 def cause(each: str | None, field: str | None, code: RecordCode, message: str, value: str = "NULL") -> str:
-    subject = field or each
-    return f"{quote_text(subject) if subject else 'NULL'}, '{code}', {placed(each, quote_text(message))}, {value}"
+    subject = quote_text(name) if (name := field or each) else "NULL"
+    return f"{subject}, '{code}', {placed(each, quote_text(message))}, {value}"
 
 
 def placed(each: str | None, message: str) -> str:

@@ -30,6 +30,7 @@ _OF_FILES_ONLY = ("header", "footer", "groups", "addenda", "validator")
 _OF_A_FILES_SPELLING = (
     "source",
     "optional",
+    "join",
     "null_values",
     "format",
     "first_year",
@@ -63,7 +64,7 @@ def read_post(body: bytes, key: str | None) -> IngestRequest:
         if len(records) > MAX_RECORDS:
             message = f"The post has {len(records):,} records, and the limit is {MAX_RECORDS:,}."
             raise FtranError(Code.TOO_LARGE, message, "Send them in several posts.")
-        lines = [_encode({name: _text(value) for name, value in record.items()}) for record in records]
+        lines = [_encode(_text(record)) for record in records]
     except (UnicodeDecodeError, json.JSONDecodeError) as error:
         raise _refusal(f"The body is not JSON: {error}.") from None
     except Fault as fault:
@@ -83,6 +84,10 @@ def read_post(body: bytes, key: str | None) -> IngestRequest:
 
 
 def _text(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _text(inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(_text, value))
     try:
         return text_of(value)
     except Fault:
@@ -109,14 +114,19 @@ def _derived(code: str, text: str, files: tuple[tuple[str, str], ...]) -> Reques
     written = {field["name"]: field for field in data.get("fields", [])}
     data["file"] = {"format": "json", "decimal_mark": ".", "thousands_mark": ""} | original.overrides
     data["file"] = {key: value for key, value in data["file"].items() if value is not None}
-    data["fields"] = [_as_posted(field, written.get(field.name), original) for field in original.fields]
+    given = {*original.inherited_names, *original.file_value_names}
+    data["fields"] = [_as_posted(one, written.get(one.name), one.name in given) for one in original.fields]
+    for child, table in zip(original.children, data.get("children", []), strict=True):
+        fields = [_as_posted(*pair, False) for pair in zip(child.fields, table["fields"], strict=True)]
+        table.pop("tag", None)
+        table |= {"source": child.name, "fields": fields}
     return checked(RequestType.build(TypeSource(code, tomli_w.dumps(data), dict(files))), {})
 
 
-def _as_posted(field: Field, written: dict[str, Any] | None, original: RequestType) -> dict[str, Any]:
+def _as_posted(field: Field, written: dict[str, Any] | None, is_given: bool) -> dict[str, Any]:
     if written is None:
         return {"name": field.name}
-    if field.computed and field.name not in (*original.inherited_names, *original.file_value_names):
+    if field.computed and not is_given:
         return written
     kept = {key: value for key, value in written.items() if key not in _OF_A_FILES_SPELLING}
     # Without a source, it would count as one that `expr` or `transform` makes.

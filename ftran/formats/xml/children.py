@@ -91,7 +91,7 @@ class ChildElements:
             before.str.split("\0")
             .list.eval(feeds)
             .list.eval(pl.element().cum_sum())
-            .list.head(before.str.count_matches("\0", literal=True))
+            .list.head(pl.lit(before.str.count_matches("\0", literal=True)))
         )
         # Elements of the name may also stand where the path does not lead.
         rows = is_spread.arg_true()

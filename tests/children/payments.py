@@ -10,7 +10,7 @@ CREATE TABLE payment (id text PRIMARY KEY, amount numeric(12, 2));
 CREATE TABLE allocation (
     id text REFERENCES payment, child_no int, invoice varchar(10) CHECK (invoice <> 'BANNED'),
     part numeric(12, 2), PRIMARY KEY (id, child_no));
-CREATE TABLE note (id text, child_no int, words text)"""
+CREATE TABLE note (id text, child_no int, words text, no serial PRIMARY KEY)"""
 INSERTS = """services = [
   { kind = "insert", table = "payment" },
   { kind = "insert", table = "allocation", each = "allocations" },

@@ -19,6 +19,8 @@ def check_children(spec: TypeSpec) -> None:
                 f"{child.name} cannot be the name of children.",
                 f"Use up to {_MAX_NAME_BYTES} letters, digits and _, other than records or ftran_….",
             )
+        if not child.fields:
+            raise Mistake(f"the children {child.name} have no fields.", "List at least one.")
         _check_place(child, spec)
         if child.max is not None and child.min > child.max:
             raise Mistake(f"the min of {child.name} is above its max.", "Correct one of them.")

@@ -334,7 +334,7 @@ class Child(Model, frozen=True, kw_only=True):
     name: str
     tag: Tag | None = None
     source: str | None = None
-    fields: Annotated[tuple[Field, ...], msgspec.Meta(min_length=1)]
+    fields: tuple[Field, ...]
     sums: dict[str, str] = {}
     """For some of its fields, the record's field to which they must add up."""
     min: Natural = 0

@@ -31,7 +31,7 @@ class Trigger(NamedTuple):
     transition_tables: tuple[str, ...]
 
 
-class Child(NamedTuple):
+class ReferringColumn(NamedTuple):
     """One column of a foreign key."""
 
     table: Name
@@ -51,7 +51,7 @@ class Relation(msgspec.Struct, frozen=True, eq=False):
     triggers: tuple[Trigger, ...] = ()
     viewed: tuple[tuple[Name, str], ...] = ()
     """For a view, the columns that it reads."""
-    children: tuple[Child, ...] = ()
+    children: tuple[ReferringColumn, ...] = ()
 
 
 class Catalog:

@@ -94,7 +94,14 @@ def test_the_record_page_shows_children_but_no_sensitive_value(site, portal):
     site.sql(TABLES)
     site.request_type(request_type("csv", rules="", invoice=", sensitive = true, max_length = 9"))
     many = [(f"SECRET{'!' * 9 * (n == 300)}", f"{n}.25") for n in range(1, 451)]
-    done = send(site, "csv", "a", [Payment("P1", "1", many), Payment("P2", "1", [("SECRET", "1,5")])])
+    done = send(
+        site,
+        "csv",
+        "a",
+        [Payment("P1", "1", many), Payment("P2", "1", [("SECRET", "1,5")])],
+        "--error-log-file-path",
+        "@SHARED_DIR/log",
+    )
     assert hidden(site) == {"allocation.invoice"}
     client = portal.client("operator")
     first, second = (client.get(f"/files/1/records/1?after={after}").text for after in (0, 400))

@@ -95,7 +95,8 @@ def test_a_json_path_crosses_arrays_and_takes_one_object_as_one_child():
         ["1", [("a", "x|1.5", 1), ("b", None, 1)]],
         ["2", []],
         "lines.sku is an array, where one value is expected (child 2, on line 3).",
-        "lines cannot be reached: its path leads into a single value, where an object is expected (child 1, on line 4).",
+        "lines cannot be reached: its path leads into a single value, where an object is expected "
+        "(child 1, on line 4).",
         "lines.tags is an object, where one value is expected (child 1, on line 5).",
         "The record has a key twice.",
     ]

@@ -13,7 +13,8 @@ from tests.fixtures.http import Reply
 ONE = Payment("P1", "3.00", [("A", "1.00"), ("B", "2.00")], ["thanks"])
 TWO = Payment("P2", "5.00")
 INVOICES = """
-CREATE TABLE invoice (invoice text PRIMARY KEY, invoice_id int, part numeric(12, 2) CHECK (part < 90), id text);
+CREATE TABLE invoice (
+    invoice text PRIMARY KEY, invoice_id int, part numeric(12, 2) CHECK (part < 90), id text);
 INSERT INTO invoice VALUES ('A', 1), ('B', 2), ('C', 3), ('D', 4)"""
 
 

@@ -17,6 +17,8 @@ from tests.docs.pages import DOCS, ROOT, names, rows, sections
 
 # The heading under which each model's keys are listed. Any other model has its table's name as its heading.
 HEADINGS = {
+    "Field": "`[[fields]]`",
+    "Lookup": "`[fields.lookup]`",
     "TypeSpec": "Top-level keys",
     "Control": "`[header]` and `[footer]`",
     "Total": "`[footer.totals.NAME]`",

@@ -99,7 +99,7 @@ def test_the_record_page_shows_children_but_no_sensitive_value(site, portal):
         "csv",
         "a",
         [Payment("P1", "1", many), Payment("P2", "1", [("SECRET", "1,5")])],
-        "--error-log-file-path",
+        "--error-log-path",
         "@SHARED_DIR/log",
     )
     assert hidden(site) == {"allocation.invoice"}

@@ -221,7 +221,7 @@ class _Checker:
         return self._connection
 
     def _services(self, request_type: RequestType) -> str:
-        if not request_type.services and not any(f.references or f.lookup for f in request_type.fields):
+        if not request_type.services and not any(f.references or f.lookup for f in request_type.every_field):
             return "upload only"
         connection = self._connected()
         plan = changing_lookups.planned(connection, request_type, self._engine.home.path)
@@ -245,7 +245,7 @@ class _Checker:
         if unused := table_checks.unstored_fields(plan):
             notes.append(f"not stored: {', '.join(unused)}")
         if any(service.kind in ("sql", "python") for service in request_type.services):
-            decimals = (field for field in request_type.fields if field.type == "decimal")
+            decimals = (field for field in request_type.every_field if field.type == "decimal")
             if unbounded := [field.name for field in decimals if field.scale is None]:
                 notes.append(f"no scale, so a service may round: {', '.join(unbounded)}")
         for target in plan.targets.values():
@@ -257,7 +257,7 @@ class _Checker:
 
 
 def _tried_lookups(connection: Connection, plan: Plan) -> Iterator[str]:
-    no_values = {field.name: pl.Series(dtype=pl.String) for field in plan.request_type.fields}
+    no_values = dict.fromkeys(plan.request_type.value_names, pl.Series(dtype=pl.String))
     for lookup in plan.lookups:
         lookup.find(connection, no_values)
         yield f"{lookup.field.name} from {lookup.table.name}"

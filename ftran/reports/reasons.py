@@ -53,7 +53,7 @@ class Reasons:
 
     def __init__(self, connection: Connection, file_id: int, request_type: RequestType) -> None:
         self._connection, self._file_id, self._type = connection, file_id, request_type
-        self._fields = {field.name: field for field in request_type.fields}
+        self._fields = {field.name: field for field in request_type.every_field}
         self._lines: dict[tuple[int, int], int] = {}
 
     def plain(self, records: Sequence[list[Cause]]) -> list[list[Cause]]:
@@ -131,7 +131,7 @@ class Reasons:
     @cached_property
     def _typed(self) -> dict[str, Field]:
         """A field without a type has that of its column."""
-        return {field.name: field for field in self._plan.request_type.fields} if self._plan else {}
+        return {field.name: field for field in self._plan.request_type.every_field} if self._plan else {}
 
     @cached_property
     def _capacities(self) -> dict[str, Capacity]:

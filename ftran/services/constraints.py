@@ -55,7 +55,7 @@ def violation_searches(
 
 def decisive_index(target: Target) -> Index | None:
     """One of which a look-up tells for certain whether it refuses an insert that is a type's only service."""
-    if target.looks_up or target.table.has_triggers or not target.table.shows_places:
+    if target.looks_up or target.service.each or target.table.has_triggers or not target.table.shows_places:
         return None
     exact = {column.name for column in target.fields if column.type == "uuid" or not column.compares_loosely}
     return next((i for i in target.table.indexes if i.unique and i.plain and {*i.columns} <= exact), None)
@@ -171,11 +171,11 @@ def foreign_key_order_checks(sql: TableSql, plan: Plan) -> Iterator[str]:
     """Steps that have the set narrowed down where a record needs a row that no earlier one gives."""
     for key, parent in open_keys(sql.target, plan):
         own, theirs = _key_values(sql.target, key.columns), _key_values(parent, key.parent_columns)
-        needy = steps.current(sql.target.service.when, few=False)
+        needy = sql.taken(few=False)
         if own and theirs:
             names = [f"k{number}" for number in range(len(own))]
             given = ", ".join(f"{value} AS {name}" for value, name in zip(theirs, names, strict=True))
-            givers = steps.current(parent.service.when, few=False)
+            givers = steps.current(plan.request_type, parent.service.each, parent.service.when, few=False)
             needy += (
                 f' JOIN (SELECT {given}, min("#position") AS first FROM {givers}'
                 f" GROUP BY {', '.join(names)}) AS giver ON ({', '.join(own)}) = ({', '.join(names)})"
@@ -213,7 +213,7 @@ def failing_discarded_rows(sql: TableSql, statements: list[str], refusals: steps
     if not {*events} & {*target.table.may_discard}:
         return statements
     message = f"was dropped by a trigger, rule or policy of {target.table.name}"
-    cause = steps.cause(None, RecordCode.DATABASE_REFUSED, message)
+    cause = steps.cause(sql.each, None, RecordCode.DATABASE_REFUSED, message)
     watched = _SQL["notice"].format(
         number=target.number,
         due=" + ".join(f"(SELECT count(*) FROM {rows})" for rows in _rows_due(sql)),

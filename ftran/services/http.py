@@ -9,7 +9,7 @@ import string
 import time
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import httpx
 import msgspec
@@ -21,10 +21,10 @@ from ftran.config import toml
 from ftran.config.home import Home
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake, nearest
-from ftran.config.type_spec import Service
+from ftran.config.type_spec import CHILD_NO, Service, child_of
 from ftran.errors import Code, FtranError, RecordCode
-from ftran.records import failures
-from ftran.records.columns import RECORD_NO
+from ftran.records import children, failures
+from ftran.records.columns import LINE, RECORD_NO
 from ftran.services import staging
 from ftran.services.http_client import (
     Client,
@@ -86,7 +86,7 @@ class HttpStage(Stage):
 
     def __init__(self, plan: Plan, service: Service, home: Home, file: File) -> None:
         self._service = service
-        self._names = [field.name for field in plan.request_type.fields]
+        self._names = plan.request_type.value_names
         self._body = _body_of(plan.request_type, service)
         self._endpoint = _Endpoint(service, home, self._body.media_type)
         self._file = file
@@ -142,11 +142,9 @@ def check_offline(request_type: RequestType, service: Service) -> None:
 
 def _body_of(request_type: RequestType, service: Service) -> _Body:
     """Raises INVALID_CONFIG for a mistake in the template."""
-    names = [field.name for field in request_type.fields]
     if service.template is None:
-        return _JsonBody(names)
-
-    return _XmlBody(service.template, request_type.source.files[service.template], names)
+        return _JsonBody(request_type)
+    return _XmlBody(service.template, request_type)
 
 
 _Read = Callable[[bytes], list[_Result] | None]
@@ -260,16 +258,16 @@ class _Answer(msgspec.Struct):
 class _JsonBody:
     media_type = "application/json"
 
-    def __init__(self, names: list[str]) -> None:
-        self._names = names
+    def __init__(self, request_type: RequestType) -> None:
+        self._children = request_type.children
+        self._names = [field.name for field in request_type.fields] + [one.name for one in self._children]
 
     def unfit(self, records: pl.DataFrame) -> pl.DataFrame:
         return failures.NONE
 
     def write(self, records: pl.DataFrame, keys: list[str]) -> bytes:
-        return msgspec.json.encode(
-            {"records": records.select(self._names).to_dicts(), "idempotency_keys": keys}
-        )
+        values = children.with_lists(records.select(self._names), self._children)
+        return msgspec.json.encode({"records": values.to_dicts(), "idempotency_keys": keys})
 
     def read(self, answer: bytes) -> list[_Result] | None:
         try:
@@ -287,36 +285,40 @@ class _XmlBody:
 
     media_type = "application/xml"
 
-    def __init__(self, file_name: str, template: str, names: list[str]) -> None:
+    def __init__(self, file_name: str, request_type: RequestType) -> None:
         with toml.naming(f"request_types/{file_name}"):
-            self._root = _template_tree(template)
+            self._root = _template_tree(request_type.source.files[file_name])
             (record,) = _marked(self._root)
-            used = _placeholders(record)
-            for name in sorted(used - {*names, _KEY, "record_no"}):
-                raise Mistake(f"${{{name}}} is no field.", nearest(name, [*names, _KEY, "record_no"]))
-            if _KEY not in used or _KEY in names:
+            bare = deepcopy(record)
+            used = set()
+            for element in _marked(bare):
+                used |= _names_in(element, request_type, element.get(_EACH))
+                element.clear(keep_tail=True)
+            used |= _names_in(bare, request_type, None)
+            if _KEY not in used or _KEY in request_type.value_names:
                 raise Mistake(
                     f"the record needs ${{{_KEY}}}, and no field may have that name.",
                     "A post can be repeated: the key is how the endpoint knows a record that it has.",
                 )
             if _placeholders(self._filled([])):
                 raise Mistake(f"a placeholder is outside the element with {_EACH}.", "Write $$ for a $.")
-        self._names = [name for name in names if name in used]
+        self._used = [field.name for field in request_type.every_field if field.name in used]
+        self._children = [request_type.child(name) for name in {one.attrib[_EACH] for one in _marked(record)}]
 
     def unfit(self, records: pl.DataFrame) -> pl.DataFrame:
-        return failures.joined(
-            failures.of(
-                records.filter(pl.col(name).str.contains(_NOT_IN_XML)),
-                RecordCode.DOES_NOT_FIT,
-                "holds a control character, which XML cannot carry",
-                field=pl.lit(name),
-            )
-            for name in self._names
-        )
+        found = []
+        for name in self._used:
+            rows, message = records, pl.lit("holds a control character, which XML cannot carry")
+            if each := child_of(name):
+                rows = children.exploded(records, each, RECORD_NO)
+                message += children.place(pl.col(children.CHILD_NO), pl.col(LINE))
+            rows = rows.filter(pl.col(name).str.contains(_NOT_IN_XML)).unique(RECORD_NO, keep="first")
+            found.append(failures.of(rows, RecordCode.DOES_NOT_FIT, message, field=pl.lit(name)))
+        return failures.joined(found)
 
     def write(self, records: pl.DataFrame, keys: list[str]) -> bytes:
-        texts = (pl.col(name).fill_null("") for name in self._names)
-        rows = records.select(*texts, pl.Series(_KEY, keys), record_no=pl.col(RECORD_NO).cast(pl.String))
+        names = [name for name in self._used if not child_of(name)] + [one.name for one in self._children]
+        rows = records.select(*names, pl.Series(_KEY, keys), record_no=pl.col(RECORD_NO).cast(pl.String))
         return etree.tostring(self._filled(rows.to_dicts(), {}), encoding="utf-8", xml_declaration=True)
 
     def read(self, answer: bytes) -> list[_Result] | None:
@@ -330,21 +332,46 @@ class _XmlBody:
         except (etree.XMLSyntaxError, msgspec.ValidationError):
             return None
 
-    def _filled(self, rows: list[dict[str, str]], around: dict[str, str] | None = None) -> etree._Element:
+    def _filled(self, rows: list[dict[str, Any]], around: dict[str, Any] | None = None) -> etree._Element:
         """With `around`, the text outside the records is filled too, which turns its $$ into $."""
         root = deepcopy(self._root)
         (mark,) = _marked(root)
-        model = deepcopy(mark)
-        del model.attrib[_EACH]
-        model.tail = None
-        mark.clear(keep_tail=True)
+        model = _taken_out(mark)
         if around is not None:
             _fill(root, around)
         for row in rows:
-            mark.addprevious(_fill(deepcopy(model), row))
-        mark.tag = _EACH
+            record = deepcopy(model)
+            inner = [(one, one.attrib[_EACH], _taken_out(one)) for one in _marked(record)]
+            mark.addprevious(_fill(record, row))
+            for place, name, of_child in inner:
+                for number, child in enumerate(row[name], 1):
+                    place.addprevious(_fill(deepcopy(of_child), row | child | {CHILD_NO: str(number)}))
         etree.strip_elements(root, _EACH, with_tail=False)
         return root
+
+
+def _taken_out(mark: etree._Element) -> etree._Element:
+    """A copy of an element that is to be repeated. The element stays, empty, to show the place."""
+    model = deepcopy(mark)
+    del model.attrib[_EACH]
+    model.tail = None
+    mark.clear(keep_tail=True)
+    mark.tag = _EACH
+    return model
+
+
+def _names_in(element: etree._Element, request_type: RequestType, each: str | None) -> set[str]:
+    """The fields that its placeholders stand for."""
+    kinds = [child.name for child in request_type.children]
+    if each is not None and (each not in kinds or _marked(element)):
+        raise Mistake(
+            f"exactly one element below the root must have {_EACH}, besides those for children.",
+            f'Inside the record, {_EACH}="name" repeats an element for each of its children of that name.',
+        )
+    seen = request_type.names_for(each) | {_KEY: _KEY, "record_no": "record_no"}
+    for name in sorted(_placeholders(element) - seen.keys()):
+        raise Mistake(f"${{{name}}} is no field.", nearest(name, seen))
+    return {seen[name] for name in _placeholders(element)}
 
 
 def _template_tree(template: str) -> etree._Element:
@@ -367,8 +394,13 @@ def _template_tree(template: str) -> etree._Element:
     return root
 
 
-def _marked(root: etree._Element) -> list[etree._Element]:
-    return [element for element in root.iter("*") if _EACH in element.attrib]
+def _marked(top: etree._Element) -> list[etree._Element]:
+    """The outermost elements below it that are to be repeated."""
+    return [
+        one
+        for inner in top.iterchildren("*")
+        for one in ([inner] if _EACH in inner.attrib else _marked(inner))
+    ]
 
 
 def _texts(top: etree._Element) -> Iterator[str]:
@@ -381,7 +413,8 @@ def _placeholders(top: etree._Element) -> set[str]:
     return {name for text in _texts(top) for name in _Text(text).get_identifiers()}
 
 
-def _fill(top: etree._Element, values: dict[str, str]) -> etree._Element:
+def _fill(top: etree._Element, row: dict[str, Any]) -> etree._Element:
+    values = {name: value or "" for name, value in row.items()}
     for element in top.iter("*"):
         element.text = element.text and _Text(element.text).substitute(values)
         element.tail = element.tail and _Text(element.tail).substitute(values)

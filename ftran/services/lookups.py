@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import polars as pl
 
 from ftran.config.request_type import RequestType
-from ftran.config.type_spec import Field, FileFormat
-from ftran.records import json_text
-from ftran.records.columns import LOOKED_UP, RECORD_NO
+from ftran.config.type_spec import Field, FileFormat, child_of, qualified
+from ftran.records import children, json_text
+from ftran.records.children import OWNER
+from ftran.records.columns import LINE, LOOKED_UP, RECORD_NO
 from ftran.records.validation import LookedUp
 from ftran.records.values import Parsed, configured, parse, plain
 from ftran.services.staging import Reference
@@ -45,7 +46,7 @@ class LookupTable:
     def of_type(cls, connection: Connection, request_type: RequestType) -> list["LookupTable"]:
         """In the order of the fields, since one may match on another above it."""
         bound = []
-        for field in request_type.fields:
+        for field in request_type.every_field:
             if spec := field.lookup:
                 table = catalog.table(connection, spec.table)
                 table.require("SELECT")
@@ -105,21 +106,29 @@ class LookupTable:
 
 
 def look_up(
-    connection: Connection, lookups: Iterable[LookupTable], parsed: Mapping[str, Parsed]
+    connection: Connection,
+    lookups: Iterable[LookupTable],
+    parsed: Mapping[str, Parsed],
+    each: str | None = None,
 ) -> dict[str, LookedUp]:
+    """For records, or with `each` for those children."""
     values, found = {name: one.value for name, one in parsed.items()}, {}
-    for lookup in lookups:
+    for lookup in (one for one in lookups if child_of(one.field.name) == each):
         found[lookup.field.name] = one = lookup.find(connection, values)
         values[lookup.field.name] = one.parsed.value
     return found
 
 
 def unless_applied(
-    connection: Connection, lookups: list[LookupTable], records: pl.DataFrame, parsed: Mapping[str, Parsed]
+    connection: Connection,
+    lookups: list[LookupTable],
+    records: pl.DataFrame,
+    parsed: Mapping[str, Parsed],
+    each: str | None = None,
 ) -> dict[str, Parsed]:
     """The fields that are looked up. A record that was applied keeps what it was applied with."""
     if not lookups or LOOKED_UP not in records.columns:
-        return {name: one.parsed for name, one in look_up(connection, lookups, parsed).items()}
+        return {name: one.parsed for name, one in look_up(connection, lookups, parsed, each).items()}
     if (was_applied := records[LOOKED_UP].is_not_null()).all():
         return {}
     return {
@@ -127,12 +136,16 @@ def unless_applied(
             parsed[name].text.zip_with(was_applied, now.parsed.text),
             parsed[name].value.zip_with(was_applied, now.parsed.value),
         )
-        for name, now in look_up(connection, lookups, parsed).items()
+        for name, now in look_up(connection, lookups, parsed, each).items()
     }
 
 
 def noted(records: pl.DataFrame, applied: pl.DataFrame, request_type: RequestType) -> pl.DataFrame:
     """With what the lookups gave for the applied ones, by which retries and undos later know their keys."""
-    values = json_text.object_of({name: pl.col(name) for name in request_type.looked_up_names})
-    kept = applied.select(RECORD_NO, values.alias(LOOKED_UP))
+    values = {field.name: pl.col(field.name) for field in request_type.fields if field.lookup}
+    for child in (child for child in request_type.children if child.looked_up_fields):
+        found = {one.name: pl.col(qualified(child.name, one.name)) for one in child.looked_up_fields}
+        rows = children.exploded(applied, child.name).select(OWNER, LINE, found=json_text.object_of(found))
+        values[child.name] = pl.lit(children.packed(rows, applied.height))
+    kept = applied.select(RECORD_NO, json_text.object_of(values).alias(LOOKED_UP))
     return records.join(kept, RECORD_NO, how="left", maintain_order="left")

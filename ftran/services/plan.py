@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
-import msgspec
+import polars as pl
 from msgspec import Struct
 
 from ftran.config.request_type import RequestType
-from ftran.config.type_spec import Field, FieldType, mentions
+from ftran.config.type_spec import Field, FieldType, child_of, mentions
 from ftran.errors import Code, FtranError
 from ftran.records import column_rules
+from ftran.records.children import count_of
 from ftran.records.column_rules import fit_rules, needed_by, not_clearable
 from ftran.records.keys import Key
 from ftran.records.rules import Rule
@@ -37,6 +38,8 @@ class Order(Struct, frozen=True):
     """Records of different keys can decide each other's fate."""
     singly: bool
     """One record at a time: applied as a set, some would succeed where one at a time they fail."""
+    of_children: list[tuple[str, Key]]
+    """As `apart`, for the children of that name."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ class Plan:
             for number, service in enumerate(request_type.services, 1)
             if service.built_in
         ]
-        references = {f.name: Reference.of(connection, f) for f in request_type.fields if f.references}
+        references = {f.name: Reference.of(connection, f) for f in request_type.every_field if f.references}
         uses = [(name, column) for target in targets for column, name in target.fields.items()]
         snapshot = None
         if spec := request_type.snapshot:
@@ -119,13 +122,13 @@ def _typed_by_columns(request_type: RequestType, uses: Iterable[tuple[str, Colum
     for name, column in uses:
         if column.capacity.type:
             types[name].add(column.capacity.type)
-    fields = [
-        _typed(field, types[field.name]) if field.type == "text" else field for field in request_type.fields
-    ]
-    return msgspec.structs.replace(request_type, fields=tuple(fields))
+    untyped = (field for field in request_type.every_field if field.type == "text")
+    return request_type.amended(
+        "type", {f.name: _type_of(f, types[f.name]) for f in untyped if types[f.name]}
+    )
 
 
-def _typed(field: Field, types: set[FieldType]) -> Field:
+def _type_of(field: Field, types: set[FieldType]) -> FieldType:
     families = {_FAMILIES.get(one, one) for one in types}
     if len(families) > 1:
         raise FtranError(
@@ -133,9 +136,7 @@ def _typed(field: Field, types: set[FieldType]) -> Field:
             f"The text field {field.name} goes to columns of different types: {', '.join(sorted(types))}.",
             "Give it a type, or add a second field with the same source for the other column.",
         )
-    if not types:
-        return field
-    return msgspec.structs.replace(field, type="integer" if types == {"integer"} else families.pop())
+    return "integer" if types == {"integer"} else families.pop()
 
 
 def _zoned_fields(request_type: RequestType, targets: list[Target]) -> set[str]:
@@ -143,7 +144,7 @@ def _zoned_fields(request_type: RequestType, targets: list[Target]) -> set[str]:
     by_column = {name for t in targets for column, name in t.fields.items() if column.type == "timestamptz"}
     return {
         field.name
-        for field in request_type.fields
+        for field in request_type.every_field
         if field.type == "timestamptz"
         or (field.type == "timestamp" and (field.name in by_column or "%z" in (field.format or "")))
     }
@@ -159,11 +160,19 @@ def _requirements_of(
     for target in targets:
         for column, name in target.fields.items():
             for rule in _of_column(request_type.field(name), column, target):
-                (when[target.number] if target.service.when else always)[name].append(rule)
+                if target.service.when:
+                    when[target.number][name].append(rule)
+                elif (each := target.service.each) and not child_of(name):
+                    # A record without children gives this table nothing.
+                    always[name].append(
+                        Rule(rule.code, rule.broken & (pl.col(count_of(each)) > 0), rule.message)
+                    )
+                else:
+                    always[name].append(rule)
     zoned = _zoned_fields(request_type, targets)
     typed_in_sql = {name for t in targets for name in t.fields.values()}
     has_script = any(service.kind == "sql" for service in request_type.services)
-    for field in request_type.fields:
+    for field in request_type.every_field:
         if (
             field.type == "timestamp"
             and field.name not in zoned
@@ -193,7 +202,7 @@ def _order_of(
 ) -> Order:
     """The flags say whether a built-in service, or a script, adds rows that `references` looks for."""
     loose = {name for t in targets for column, name in t.fields.items() if column.compares_loosely}
-    loose &= {field.name for field in request_type.fields if field.type == "text"}
+    loose &= {field.name for field in request_type.every_field if field.type == "text"}
 
     def key_of(names: Collection[str]) -> Key:
         return Key([request_type.field(name) for name in names], loose)
@@ -204,9 +213,13 @@ def _order_of(
     depends = late_references or disagree or any(_depends(target, targets, names) for target in targets)
     spans_keys = request_type.key != () and (clashes or depends or by_script)
 
-    apart = [target.match_fields for target in targets if target.looks_up]
+    looking_up = [target for target in targets if target.looks_up]
+    apart = [target.match_fields for target in looking_up if not target.service.each]
+    of_children = [(each, key_of(one.match_fields)) for one in looking_up if (each := one.service.each)]
     by_sets = all(service.built_in or service.handles_order for service in request_type.services)
-    if names and (apart or depends or not by_sets or any(target.table.has_triggers for target in targets)):
+    if names and (
+        looking_up or depends or not by_sets or any(target.table.has_triggers for target in targets)
+    ):
         # Records that differ in a part of the key differ in the key.
         apart = [names, *(match for match in apart if not {*names} <= {*match})]
     singly = spans_keys and any(_frees_unseen(target, targets, names) for target in targets)
@@ -214,12 +227,14 @@ def _order_of(
     apart_keys = [key_of(one) for one in dict.fromkeys(apart)]
     # Lanes are chosen as a file is read, before anything is looked up.
     serial = request_type.serial or spans_keys or any(request_type.field(name).lookup for name in names)
-    return Order(key_of(names), apart_keys, serial, spans_keys, singly)
+    return Order(key_of(names), apart_keys, serial, spans_keys, singly, of_children)
 
 
 def _shared_match(targets: list[Target]) -> tuple[str, ...]:
-    matches = [target.match_fields for target in targets if target.match]
-    return tuple(name for name in matches[0] if all(name in match for match in matches)) if matches else ()
+    matching = [target for target in targets if target.match]
+    matches = [one.match_fields for one in [one for one in matching if not one.service.each] or matching]
+    shared = (name for name in matches[0] if all(name in match for match in matches)) if matches else ()
+    return tuple(name for name in shared if not child_of(name))
 
 
 def _covers(target: Target, columns: tuple[str, ...], key: Collection[str]) -> bool:

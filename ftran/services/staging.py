@@ -1,12 +1,12 @@
 """The temporary table from which services read a unit's records, and the look-up of `references`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import polars as pl
 
 from ftran.config.request_type import RequestType
-from ftran.config.type_spec import Field, FieldType
+from ftran.config.type_spec import Field, FieldType, unqualified
 from ftran.records.columns import CLEARED, POSITION, RECORD_NO, unfit
 from ftran.store import catalog, frames, queries
 from ftran.store.catalog import Column, Table
@@ -32,7 +32,11 @@ _UUID = "^[0-9a-f]{8}(-?[0-9a-f]{4}){4}[0-9a-f]{8}$"
 
 def column(field: str) -> str:
     """In lower case, so that SQL can name a field without quotes."""
-    return quote_name(field.lower())
+    return quote_name(unqualified(field).lower())
+
+
+def definitions(fields: Iterable[Field], zoned: Collection[str]) -> list[str]:
+    return [f"{column(f.name)} {'timestamptz' if f.name in zoned else _SQL_TYPES[f.type]}" for f in fields]
 
 
 def condition(when: str) -> str:
@@ -42,10 +46,7 @@ def condition(when: str) -> str:
 
 def create(connection: Connection, request_type: RequestType, zoned: Collection[str]) -> None:
     services = dict(enumerate(request_type.services, 1))
-    columns = [
-        f"{column(field.name)} {'timestamptz' if field.name in zoned else _SQL_TYPES[field.type]}"
-        for field in request_type.fields
-    ]
+    columns = definitions(request_type.fields, zoned)
     extras = [CLEARED, *(unfit(number) for number, service in services.items() if service.when)]
     cases = "".join(
         f" WHEN {number} THEN {condition(service.when)}"
@@ -64,10 +65,15 @@ def create(connection: Connection, request_type: RequestType, zoned: Collection[
 
 
 def load(connection: Connection, records: pl.DataFrame, *, analyze: bool) -> None:
-    connection.execute(_SQL["clear" if records.height > _FEW_RECORDS else "clear_few"])
-    frames.copy_into(connection, TABLE, records.rename({RECORD_NO: "record_no"}).rename(str.lower))
+    own = records.drop(name for name, dtype in records.schema.items() if dtype.is_nested())
+    fill(connection, TABLE, own.rename({RECORD_NO: "record_no"}).rename(str.lower), analyze=analyze)
+
+
+def fill(connection: Connection, table: str, rows: pl.DataFrame, *, analyze: bool) -> None:
+    connection.execute(_SQL["clear" if rows.height > _FEW_RECORDS else "clear_few"].format(table=table))
+    frames.copy_into(connection, table, rows)
     if analyze:
-        connection.execute(_SQL["analyze"])
+        connection.execute(_SQL["analyze"].format(table=table))
 
 
 def load_plainly(connection: Connection, records: pl.DataFrame) -> None:

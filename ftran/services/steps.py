@@ -2,9 +2,10 @@
 
 from msgspec import Struct
 
+from ftran.config.request_type import RequestType
 from ftran.config.type_spec import Service
 from ftran.errors import RecordCode
-from ftran.services import staging
+from ftran.services import child_staging, staging
 from ftran.store import queries
 from ftran.store.frames import quote_text
 
@@ -18,15 +19,16 @@ READ_VALUE = "pg_temp.ftran_read"
 INSERTED, CHANGED, LEFT, DELETED = (f"ftran_tally[{place}]" for place in (1, 2, 3, 4))
 
 
-def current(when: str | None = None, *, few: bool = True) -> str:
-    """The records being applied, as the relation `r`.
+def current(request_type: RequestType, each: str | None, when: str | None = None, *, few: bool = True) -> str:
+    """The records being applied, or with `each` their children, as the relation `r`.
 
     With their bounds hidden from it, the planner expects few records and looks each up in the target's
     index. Where there is no index, it must expect many, or it would read the table once for each.
     """
     bounds = '"#position" BETWEEN (SELECT ftran_first) AND (SELECT ftran_last)'
     conditions = [bounds if few else staging.condition(bounds), *([staging.condition(when)] if when else [])]
-    return f"(SELECT * FROM {staging.TABLE} AS records WHERE {' AND '.join(conditions)}) AS r"
+    source = child_staging.source(request_type, each)
+    return f"(SELECT * FROM {source} AS records WHERE {' AND '.join(conditions)}) AS r"
 
 
 def by_index(statements: list[str]) -> list[str]:
@@ -73,8 +75,14 @@ def without_found(*, undo: bool) -> str:
     return "RAISE SQLSTATE 'FT001';" if undo else SQL["drop_found"]
 
 
-def cause(field: str | None, code: RecordCode, message: str, value: str = "NULL") -> str:
-    return f"{quote_text(field) if field else 'NULL'}, '{code}', {quote_text(message)}, {value}"
+def cause(each: str | None, field: str | None, code: RecordCode, message: str, value: str = "NULL") -> str:
+    subject = quote_text(name) if (name := field or each) else "NULL"
+    return f"{subject}, '{code}', {placed(each, quote_text(message))}, {value}"
+
+
+def placed(each: str | None, message: str) -> str:
+    """SQL for a message, which for a child says which one."""
+    return f'({message}) || r."#place"' if each else message
 
 
 def service_log(

@@ -67,7 +67,7 @@ def refuses_repeats(work: Work) -> bool:
     target, typed = work.plan.targets.get(1), work.plan.request_type
     if len(typed.services) != 1 or not target or target.service.kind != "insert" or target.table.has_triggers:
         return False
-    compared = {field.name: field for field in typed.compared_fields}
+    compared = {field.name: field for field in (*typed.compared_fields, *typed.compared_child_fields)}
     filled = {
         column.name
         for column, name in target.fields.items()

@@ -2,7 +2,6 @@
 
 import io
 import re
-import time
 import zipfile
 
 import lxml.html
@@ -127,8 +126,8 @@ def test_no_page_workbook_or_mail_shows_an_uploader_the_set_up(site, portal, smt
     portal.wait_for_uploads()
     site.request_type(TYPE + "guards = { max_changed = 0, approval = true }", inner_check=CHECK)
     post(client, "held.csv", csv("y,ok,,", "no,new,,"))
-    while not site.sql("SELECT FROM ftran.file_hold"):
-        time.sleep(0.02)
+    site.ftran("uploads")
+    assert site.sql("SELECT state, error_message FROM ftran.file_request ORDER BY file_id")[-1][0] == "HELD"
 
     jobs = [f"/files/{number}" for (number,) in site.sql("SELECT file_id FROM ftran.file_request ORDER BY 1")]
     paths = ["/audit", "/files", "/upload", f"{jobs[0]}/fix", f"{jobs[0]}/records"]

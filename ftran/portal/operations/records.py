@@ -28,7 +28,7 @@ from ftran.records import request
 from ftran.records.children import CHILD_NO
 from ftran.records.columns import FAULT, LINE, RECORD_NO, RETRY_COUNT, STATUS, Layout
 from ftran.records.transform import Transform
-from ftran.secrecy.causes import Cause
+from ftran.secrecy.causes import Cause, Quoting
 from ftran.store import details, error_groups, files, frames
 from ftran.store.error_groups import COUNTED_AT_ONCE, StoredErrorGroup
 from ftran.store.files import File

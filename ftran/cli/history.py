@@ -230,6 +230,7 @@ def _undo_json(found: "Undo") -> dict[str, Any]:
         "conflict_count": found.conflict_count,
         "conflicts": list(map(asdict, found.conflicts)),
         "merged_with": found.merged_with,
+        "corrections": found.corrections,
         "set_by_triggers": found.set_by_triggers,
     }
 
@@ -263,6 +264,8 @@ def _undo_lines(found: "Undo") -> list[str]:
             "",
             f"The other files of its merged job stay applied: {', '.join(map(str, found.merged_with))}.",
         ]
+    if found.corrections:
+        lines += ["", f"Its corrections stay applied: {', '.join(map(str, found.corrections))}."]
     return [*lines, ""]
 
 

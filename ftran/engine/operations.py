@@ -15,7 +15,8 @@ from ftran.features.recovery.manifests import changing
 from ftran.features.retention.purge import require_records
 from ftran.reports import rejects
 from ftran.reports.rejects import require_unshared
-from ftran.store import details, files
+from ftran.store import details, error_groups, files
+from ftran.store.error_groups import LEFT_BY_CANCEL
 from ftran.store.files import File
 
 MARKS = {
@@ -74,9 +75,16 @@ def cancel(engine: Engine, file_id: int) -> File:
 
 
 def mark(
-    engine: Engine, file_id: int, before: str, after: str, records: list[int] | None, *, force: bool
+    engine: Engine,
+    file_id: int,
+    before: str,
+    after: str,
+    records: list[int] | None,
+    *,
+    force: bool,
+    with_left: bool = False,
 ) -> int:
-    """Returns how many records changed."""
+    """Returns how many records changed. A retry `with_left` is also of those that a cancel left."""
     connection = engine.connection
     with changing(engine, file_id), connection.transaction():
         work = Work.of(engine, files.get(connection, file_id))
@@ -105,15 +113,23 @@ def mark(
             keep_waiting(work)
         if after == "IGNORE":
             return change_status(work, before, after, records=records, ignored_by=engine.actor)
-        # What an endpoint may have taken is in no rejects file, and corrections leave it alone.
-        is_checked = before in rejects.given_up(work.request_type)
-        doubt = _doubt_about_retry(work, before, records) if is_checked else None
-        if doubt and not force:
-            hint = "If that is not so, or is what you want, add --force."
-            raise NeedsChoiceError(Code.WRONG_STATUS, doubt, hint, "force")
-        # Whoever overrules a doubt has not yet heard of a later record.
-        details.note_retry(connection, file_id, before, records, FORCEABLE if doubt else force)
-        return change_status(work, before, after, records=records)
+        changed = _mark_for_retry(work, before, records, force=force)
+        if with_left and (left := error_groups.records_of(connection, file_id, "IGNORE", LEFT_BY_CANCEL)):
+            changed += _mark_for_retry(work, "IGNORE", left, force=force)
+        return changed
+
+
+def _mark_for_retry(work: Work, before: str, records: list[int] | None, *, force: bool) -> int:
+    # What an endpoint may have taken is in no rejects file, and corrections leave it alone.
+    is_checked = before in rejects.given_up(work.request_type)
+    doubt = _doubt_about_retry(work, before, records) if is_checked else None
+    if doubt and not force:
+        hint = "If that is not so, or is what you want, add --force."
+        raise NeedsChoiceError(Code.WRONG_STATUS, doubt, hint, "force")
+    # Whoever overrules a doubt has not yet heard of a later record.
+    forced = FORCEABLE if doubt else force
+    details.note_retry(work.engine.connection, work.file.file_id, before, records, forced)
+    return change_status(work, before, "RETRY", records=records)
 
 
 def _doubt_about_retry(work: Work, status: str, records: list[int] | None) -> str | None:
@@ -124,7 +140,7 @@ def _doubt_about_retry(work: Work, status: str, records: list[int] | None) -> st
         return doubt
     if file.status == "ERROR" and work.request_type.snapshot:
         return f"{file} is no snapshot any more, so a retry ends none of the rows that it lacks."
-    if records is not None and work.request_type.atomic:
+    if records is not None and work.request_type.atomic and len(set(records)) < file.total:
         return f"{file} is atomic, and this would apply a part of it."
     if file.processed and (guards := work.request_type.guards) and guards.watches_writes:
         return f"A part of {file} is applied, so its guards will not judge a retry, as they do a correction."

@@ -101,6 +101,8 @@ class Background(Loop):
             self._loop(_PostsLoop, code).wake()
         for code in holds.approved_for_background(self.engine.connection):
             self._loop(_ApprovalsLoop, code).wake()
+        # An upload may have been ended by hand, outside its line.
+        uploads.add_due_reports(self.engine)
         write_queued(self.engine)
         self.note_success()
         return _POLL_SECONDS

@@ -1,6 +1,6 @@
 """A file's errors, grouped by cause: for summaries, alerts, reports, previews and the portal."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TypeVar
 
 import polars as pl
@@ -15,8 +15,9 @@ from ftran.wording import cause_clause
 _SQL = queries.load(__package__, "error_groups.sql")
 _IN_A_SUMMARY = 5
 
-CAUSE_ID = _SQL["cause_id"]
-"""SQL for the `cause_id` of a row of file_request_detail."""
+LEFT_BY_CANCEL = "left"
+"""The `cause_id` of the records that are IGNORE though no person ignored them."""
+UNSETTLED = ("ERROR", "RETRYLIMITEXCEED", "RETRY")
 COUNTED_AT_ONCE = 10_000
 
 
@@ -44,6 +45,8 @@ class StoredErrorGroup(ErrorGroup, frozen=True):
     first_record: int
     detail: str | None
     """The words in which a service refused the first, if they were asked for."""
+    words: str | None
+    """What a service said of them all, where that tells causes apart."""
 
 
 G = TypeVar("G", bound=ErrorGroup)
@@ -66,12 +69,31 @@ def of_frame(errors: pl.DataFrame, line: pl.Expr) -> list[ErrorGroup]:
 
 
 def of_file(
-    connection: Connection, file_id: int, limit: int | None, *, quoting: bool = False
+    connection: Connection,
+    file_id: int,
+    limit: int | None,
+    *,
+    quoting: bool = False,
+    statuses: Collection[str] = UNSETTLED,
+    by_words: Collection[RecordCode] = (),
 ) -> list[StoredErrorGroup]:
-    """Among its first `limit` records that failed or must be retried. The commonest come first."""
-    parameters = {"file_id": file_id, "limit": limit, "quoting": quoting}
-    rows = connection.execute(_SQL["of_file"].format(cause_id=CAUSE_ID), parameters, prepare=False)
-    return [StoredErrorGroup(*row) for row in rows]
+    """Among its first `limit` records in those statuses. The commonest come first."""
+    parameters = {"file_id": file_id, "limit": limit, "quoting": quoting, "statuses": list(statuses)}
+    of_group = _SQL["cause_id"].format(left=LEFT_BY_CANCEL, words="words")
+    query = _SQL["of_file"].format(cause_id=of_group, words=_words(by_words))
+    return [StoredErrorGroup(*row) for row in connection.execute(query, parameters, prepare=False)]
+
+
+def cause_id_sql(by_words: Collection[RecordCode]) -> str:
+    """Of a row of file_request_detail. Under the codes `by_words`, a service's own words tell causes apart.
+
+    Give only those whose words the reader may see: they could be guessed from the id.
+    """
+    return _SQL["cause_id"].format(left=LEFT_BY_CANCEL, words=_words(by_words))
+
+
+def _words(by_words: Collection[RecordCode]) -> str:
+    return _SQL["words"].format(codes=f"'{{{','.join(by_words)}}}'") if by_words else "NULL::text"
 
 
 def commonest(connection: Connection, file_id: int, *, quoting: bool = False) -> list[ErrorGroup]:
@@ -87,7 +109,13 @@ def commonest(connection: Connection, file_id: int, *, quoting: bool = False) ->
     return list(map(worded, combined(own)[:_IN_A_SUMMARY]))
 
 
-def records_of(connection: Connection, file_id: int, status: str, cause_id: str | None) -> list[int]:
+def records_of(
+    connection: Connection,
+    file_id: int,
+    status: str,
+    cause_id: str | None,
+    by_words: Collection[RecordCode] = (),
+) -> list[int]:
     parameters = {"file_id": file_id, "status": status, "cause_id": cause_id}
-    query = _SQL["records_of"].format(cause_id=CAUSE_ID)
+    query = _SQL["records_of"].format(cause_id=cause_id_sql(by_words))
     return list(connection.execute(query, parameters, prepare=False, binary=True).fetchall()[0][0])

@@ -27,6 +27,10 @@ _FIRST_WAIT_MS, _LONGEST_WAIT_MS = 20, 250
 _PATIENCE_SECONDS = 60
 _PAUSE_IN_WAITS = 4
 _EXCLUSIVE = "turn {}"  # As every release spells it, so that they keep each other out.
+_IS_HELD = """
+SELECT FROM pg_catalog.pg_locks
+ WHERE locktype = 'advisory' AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = %s
+   AND database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())"""
 
 
 def _key(name: str) -> int:
@@ -63,6 +67,11 @@ def is_locked_by_another(connection: Connection, request_type: str) -> bool:
     """If it is not, it will not be until the transaction ends."""
     key = _key(_EXCLUSIVE.format(request_type))
     return not connection.execute("SELECT pg_try_advisory_xact_lock(%s)", [key]).fetchall()[0][0]
+
+
+def is_held(connection: Connection, subject: str) -> bool:
+    """Whether anyone is at work on it. It takes no lock, so it holds nobody up."""
+    return bool(connection.execute(_IS_HELD, [_key(_EXCLUSIVE.format(subject))]).rowcount)
 
 
 def lock_for_transaction(connection: Connection, name: str, *, shared: bool = False) -> None:

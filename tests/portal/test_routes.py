@@ -27,6 +27,8 @@ BODIES = {
     "approve": {"hold_id": 1},
     "decline": {"hold_id": 1},
     "undo": {"fingerprint": "0"},
+    "continue": {},
+    "take-again": {},
 }
 OWNED = ("file_id", "request_type", "entity", "delivery_id")
 ENTITY = '[entities.account.sections]\nBalance = { table = "balance", code = "account" }'

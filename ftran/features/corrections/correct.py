@@ -40,7 +40,10 @@ def correct(
         if kept := next((file for file in unfinished if _is_at(engine, file, given)), None):
             when_checked(kept)
         for file in unfinished:
-            _advance(engine, batch, file, options)
+            try:
+                _advance(engine, batch, file, options)
+            except FtranError as error:
+                raise error if kept or error.code.is_hold else _behind(file, error) from None
         if not kept:
             require_fit(connection, files.get(connection, said.file_id))
             new = _accept(engine, batch, old, said, given, options)
@@ -67,6 +70,15 @@ def _advance(engine: Engine, batch: Batch, file: File, options: Options) -> None
         message = f"The correction is kept, and is queued: {error.message}"
         hint = f"It is applied with its feed's next run, so do not hand it in again. {error.hint}"
         batch.errors.append(FtranError(Code.QUEUED, message, hint))
+
+
+def _behind(earlier: File, error: FtranError) -> FtranError:
+    """The new correction was not looked at, so the earlier one's error must not pass for its own."""
+    return FtranError(
+        error.code if error.code is Code.INTERRUPTED else Code.FEED_BLOCKED,
+        f"An earlier correction, {earlier}, has stopped, so this one was not taken. {error.message}",
+        f"Finish that one, or give it up with `ftran cancel {earlier.file_id}`. Then hand this one in again.",
+    )
 
 
 def _handed_in(given: str | Arrival) -> Arrival:

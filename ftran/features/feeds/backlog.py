@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
 from itertools import groupby, takewhile
+from typing import Any
 
 from ftran.backoff import backoff
 from ftran.engine.batch import Batch, as_batch
@@ -102,21 +103,29 @@ def _can_resume(file: File, started_at: datetime) -> bool:
     is_from_a_command = file.origin or file.corrects_file_id
     if file.error_code == Code.INTERRUPTED and is_from_a_command and file.accepted_at > started_at:
         return False
-    # Only a run of its folder can tell whether a lower number still lies there.
-    lacks_its_place = file.sequence and file.origin and not file.started_at and not file.corrects_file_id
-    return file.error_code in _NO_ONES_DECISION and not lacks_its_place
+    return file.error_code in _NO_ONES_DECISION and not lacks_its_place(file)
 
 
-def _last_options(engine: Engine, file: File) -> Options:
+def lacks_its_place(file: File) -> bool:
+    """Only a run of its folder can tell whether a lower number still lies there."""
+    is_new = file.status == "PENDING" and not file.started_at and not file.corrects_file_id
+    return bool(is_new and file.sequence and file.origin)
+
+
+def last_parameters(engine: Engine, file: File) -> dict[str, Any]:
     row = engine.connection.execute(SQL["parameters"], {"batch_id": file.batch_id}).fetchone()
+    return dict(row[0]) if row else {}
+
+
+def last_options(engine: Engine, file: File) -> Options:
     return Options(
-        **{name: value for name, value in (row[0] if row else {}).items() if name in _KEPT_OPTIONS}
+        **{name: value for name, value in last_parameters(engine, file).items() if name in _KEPT_OPTIONS}
     )
 
 
-def resume_file(engine: Engine, file: File) -> Batch:
-    """Finish the file under the limits that its last batch was given."""
-    options = _last_options(engine, file)
+def resume_file(engine: Engine, file: File, given: Options | None = None) -> Batch:
+    """Finish the file, by default under the limits that its last batch was given."""
+    options = given or last_options(engine, file)
 
     def body(batch: Batch) -> None:
         require_no_gap(engine, file, batch.batch_id)
@@ -176,4 +185,4 @@ def retry_records(engine: Engine, request_type: str, file_ids: list[int]) -> Ite
 def _pool_of(engine: Engine, file: File) -> str | None:
     """Only its workers may reach the service, and only they survive a record that crashes."""
     feed = engine.home.feeds.get(file.feed_name or "")
-    return (feed and feed.thread_pool) or _last_options(engine, file).thread_pool
+    return (feed and feed.thread_pool) or last_options(engine, file).thread_pool

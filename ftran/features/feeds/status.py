@@ -20,7 +20,16 @@ _UNTAKEN_HINT = (
 _MOST_NAMED = 20
 
 _HOLDS = (Code.SEQUENCE_GAP, Code.HELD, Code.OVERLAP, Code.LATE_FILE, Code.GROWN_FILE)
-_STATES = {"LATE": "late", "NO_DAEMON": "stopped"} | {code.value: "held" for code in _HOLDS}
+_STATES = {"LATE": "late", "NO_DAEMON": "stopped", "FEED_BLOCKED": "held"} | dict.fromkeys(_HOLDS, "held")
+_NO_FAULTS_OF_A_RUN = (
+    Code.NO_FILE,
+    Code.FEED_BLOCKED,
+    Code.FILE_CHANGED,
+    Code.TOO_MANY_ERRORS,
+    Code.CONFIG_CHANGED,
+    *_HOLDS,
+)
+"""A folder may well be empty, and the others are a file's, whose own row says whether they still hold."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +71,9 @@ class Problem:
     message: str
     hint: str
     file_id: int | None = None
-    """The file that is held or has stopped."""
+    """Its own file that is held or has stopped."""
+    waits_for: int | None = None
+    """A file from elsewhere that holds up the whole request type."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +117,7 @@ def _status(connection: Connection, name: str, feed: Feed, daemons: int) -> Feed
     pending_files, waiting_records = connection.execute(SQL["backlog"], which).fetchall()[0]
     day_files, refused_files, failed_records = connection.execute(SQL["last_day"], which).fetchall()[0]
     is_served = bool(daemons) and feed.is_scheduled
-    problems = _problems(connection, name, feed, state, is_served=is_served)
+    problems = _problems(connection, name, feed, state, has_daemon=bool(daemons))
     left = _untaken_of(connection, name)
     if overdue := [one for one in left if one.is_overdue]:
         more = f" So {'do' if len(overdue) > 2 else 'does'} {counted(len(overdue) - 1, 'other')}." * (
@@ -134,18 +145,44 @@ def _status(connection: Connection, name: str, feed: Feed, daemons: int) -> Feed
 
 
 def _problems(
-    connection: Connection, name: str, feed: Feed, state: FeedState, *, is_served: bool
+    connection: Connection, name: str, feed: Feed, state: FeedState, *, has_daemon: bool
 ) -> list[Problem]:
-    which = {"feed_name": name, "request_type": feed.request_type}
-    problems = [Problem(*row) for row in connection.execute(SQL["stopped"], which)]
+    which, is_served = (
+        {"feed_name": name, "request_type": feed.request_type},
+        has_daemon and feed.is_scheduled,
+    )
+    # Another feed's file that holds this one up comes first, since all else waits for it.
+    problems = [
+        Problem(
+            Code.FEED_BLOCKED.value,
+            f"It waits for {file_name} (file {file_id}), which {'is held' if is_held else 'has stopped'}.",
+            hint,
+            waits_for=file_id,
+        )
+        for file_id, file_name, is_held, hint in connection.execute(SQL["in_the_way"], which)
+    ] or [Problem(*row) for row in connection.execute(SQL["stopped"], which)]
     # A file's own row knows sooner than the daemon that it was released.
     if is_served and state.fault_code not in (None, Code.SEQUENCE_GAP, *(one.code for one in problems)):
         problems.append(Problem(str(state.fault_code), str(state.fault_message), str(state.fault_hint)))
+    if not (is_served or problems):
+        runs = connection.execute(
+            SQL["failed_run"], which | {"but": [code.value for code in _NO_FAULTS_OF_A_RUN]}
+        )
+        hint = "Once the cause is gone, run the feed again."
+        problems += [Problem(code, f"Its last run failed. {message}", hint) for code, message in runs]
+    unjudged = None if has_daemon or not feed.expect else last_window(feed, feed.expect, datetime.now(UTC))
+    if unjudged and state.judged_until and state.judged_until >= unjudged.deadline:
+        unjudged = None
     if feed.expect and state.missed_at and not taken_since(connection, name, state.missed_at, 1):
         due = f"{state.missed_at.astimezone(feed.zone):%Y-%m-%d %H:%M %Z}"
         problems.append(
             Problem("LATE", f"No file had arrived by {due}, nor has one since.", "Ask the sender.")
         )
+    elif unjudged and not taken_since(connection, name, unjudged.opens, 1):
+        # Only the daemon looks whether the file lies in the folder.
+        due = f"{unjudged.deadline.astimezone(feed.zone):%Y-%m-%d %H:%M %Z}"
+        message = f"No file had been taken by {due}, nor has one since."
+        problems.append(Problem("LATE", message, "Run the feed. If it finds no file, ask the sender."))
     if feed.is_scheduled and not is_served:
         problems.append(
             Problem("NO_DAEMON", "It has a schedule, but no daemon runs.", "Start `ftran daemon`.")
@@ -197,6 +234,12 @@ def _untaken_of(connection: Connection, feed: str) -> list[Untaken]:
     return [Untaken(*row) for row in connection.execute(SQL["untaken"], {"feed": feed})]
 
 
+def untaken_outside_feeds(connection: Connection, request_type: str) -> dict[str, list[Untaken]]:
+    """By the folders of the type's runs that named no feed."""
+    places = connection.execute(SQL["untaken_places"], {"start": f"{request_type} ("}).fetchall()
+    return {place: _untaken_of(connection, place) for (place,) in places}
+
+
 def note_untaken(connection: Connection, home: Home, feed: str, left: list[Left]) -> None:
     """One alert tells of all that have now stayed too long."""
     columns = {f"{name}s": [getattr(one, name) for one in left] for name in Left._fields}
@@ -236,6 +279,12 @@ def next_window(feed: Feed, expect: Expectation, after: datetime) -> Window:
         day = _next_day(expect, day, 1)
     first_day = day if expect.after < expect.by else _next_day(expect, day, -1)
     return Window(moment(first_day, expect.after), moment(day, expect.by))
+
+
+def last_window(feed: Feed, expect: Expectation, now: datetime) -> Window:
+    """The latest whose deadline has passed."""
+    day = _next_day(expect, next_window(feed, expect, now).deadline.astimezone(feed.zone).date(), -1)
+    return next_window(feed, expect, datetime.combine(day, time(), feed.zone) - timedelta(seconds=1))
 
 
 def _next_day(expect: Expectation, day: date, step: int) -> date:

@@ -55,6 +55,28 @@ SELECT error_code, error_message, error_hint, file_id FROM ftran.file_request
    AND status IN ('PENDING', 'HELD') AND error_code <> 'INTERRUPTED'
  ORDER BY file_id LIMIT 1
 
+-- name: in_the_way
+-- A guard's hold and a snapshot that has stopped halfway each stop every feed of their type.
+SELECT file_id, file_name, status = 'HELD', error_hint FROM ftran.file_request
+ WHERE request_type = %(request_type)s AND feed_name IS DISTINCT FROM %(feed_name)s
+   AND (status = 'HELD' AND error_code = 'HELD'
+        OR closed_at IS NULL AND state = 'STOPPED' AND processed > 0
+           AND file_id IN (SELECT file_id FROM ftran.file_snapshot WHERE applied_at IS NULL))
+ ORDER BY file_id LIMIT 1
+
+-- name: failed_run
+-- Not where a file was refused or is unfinished, whose own row says so, nor where one has been finished since.
+SELECT error_code, message
+  FROM (SELECT * FROM ftran.batch_run WHERE parameters ? 'feed_name' AND parameters ->> 'feed_name' = %(feed_name)s
+         ORDER BY batch_id DESC LIMIT 1) AS last
+ WHERE status = 'ERROR' AND message IS NOT NULL AND error_code <> ALL(%(but)s::text[])
+   AND NOT EXISTS (SELECT FROM ftran.file_request
+                    WHERE feed_name = %(feed_name)s AND request_type = %(request_type)s AND closed_at IS NULL)
+   AND NOT EXISTS (SELECT FROM ftran.file_request WHERE feed_name = %(feed_name)s AND closed_at > last.ended_at)
+
+-- name: untaken_places
+SELECT DISTINCT feed FROM ftran.untaken_file WHERE starts_with(feed, %(start)s) ORDER BY 1
+
 -- name: released
 SELECT file_id FROM ftran.file_request WHERE file_id = ANY(%(file_ids)s) AND released_by IS NOT NULL
 

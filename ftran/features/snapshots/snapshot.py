@@ -43,12 +43,19 @@ def require_none_stopped(work: Work) -> None:
     file = work.file
     if not work.request_type.snapshot or file.status != "PENDING" or file.processed or file.corrects_file_id:
         return
-    for stopped in files.where(work.engine.connection, _SQL["stopped"], **vars(file)):
+    if stopped := stopped_beside(work.engine.connection, file.request_type, file.file_id):
         raise FtranError(
             Code.FEED_BLOCKED,
             f"{file} waits for the snapshot {stopped}, which is still PENDING.",
             f"Run its feed again to finish that one, or give it up with `ftran cancel {stopped.file_id}`.",
         )
+
+
+def stopped_beside(connection: Connection, request_type: str, file_id: int = 0) -> File | None:
+    """A snapshot of the type, other than that file, which is partly applied."""
+    return next(
+        iter(files.where(connection, _SQL["stopped"], request_type=request_type, file_id=file_id)), None
+    )
 
 
 def find_missing(work: Work) -> Missing | None:

@@ -3,10 +3,11 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 
 import psycopg
+from psycopg.types.json import Jsonb
 
 from ftran.engine.context import Engine
 from ftran.engine.error_mapping import explaining
@@ -34,6 +35,23 @@ _SQL = queries.load(__package__, "undo.sql")
 _OUTSIDE = {"http": "called outside the database", "python": "may have called outside the database"}
 
 _CONFLICTS_LISTED = 50
+_CONFLICTS_KEPT = 200
+
+
+@dataclass(frozen=True)
+class ConflictLeft:
+    """What is kept of a conflict. It has no values, so neither a purge nor an erasure need find it."""
+
+    table: str
+    record_no: int | None
+    column: str | None
+    cause: str
+    actor: str | None
+    file_id: int | None
+
+    @classmethod
+    def of(cls, one: Conflict) -> "ConflictLeft":
+        return cls(one.table, one.record_no, one.column, one.cause, one.actor, one.file_id)
 
 
 @dataclass(frozen=True)
@@ -47,6 +65,8 @@ class Undo:
     """The first of each table."""
     merged_with: list[int]
     """The other files of its job, which stay applied."""
+    corrections: list[int]
+    """Its corrections that have applied records, which stay applied too."""
     undone: bool = False
     set_by_triggers: list[str] = field(default_factory=list)
     """The columns to which the tables' own triggers gave other values than the old ones."""
@@ -94,6 +114,18 @@ def undo(
         return locks.giving_way(engine.connection, attempt, keep=True)
 
 
+def conflicts_left(connection: Connection, file: File) -> list[ConflictLeft]:
+    """The first of those that its undo left. An undo by the first release kept none."""
+    ((kept,),) = connection.execute(_SQL["conflicts_left"], [file.file_id])
+    return [ConflictLeft(**one) for one in kept or ()]
+
+
+def records_left(connection: Connection, file: File) -> int | None:
+    """How many of its records still apply, wholly or in part. None where that is not known."""
+    count: int | None = connection.execute(_SQL["records_left"], [file.file_id]).fetchall()[0][0]
+    return count
+
+
 def _attempt(
     engine: Engine, file: File, skip_conflicts: bool, agreed: str | None, most_conflicts: int | None
 ) -> Undo:
@@ -128,7 +160,7 @@ def _about(engine: Engine, file_id: int) -> Iterator[File]:
             raise fault from None
 
 
-def _require_undoable(connection: Connection, file: File) -> None:
+def require_undoable(connection: Connection, file: File) -> None:
     if file.undone_at:
         raise FtranError(
             Code.UNDONE,
@@ -160,7 +192,7 @@ def _require_undoable(connection: Connection, file: File) -> None:
 def _prepare(engine: Engine, file_id: int, *, lock: bool) -> tuple[Work, list[ChangedTable], int]:
     connection = engine.connection
     file = files.get(connection, file_id)
-    _require_undoable(connection, file)
+    require_undoable(connection, file)
     tables = net_changes.changed_by(connection, file)
     if lock and tables:
         # Readers go on. Writers wait, and so does a row that is about to refer to one of these.
@@ -188,7 +220,9 @@ def _described(work: Work, tables: list[ChangedTable], most_conflicts: int | Non
     others = [
         one.file_id for one in job if one.file_id != file.file_id and one.processed and not one.undone_at
     ]
-    return Undo(file, figures, examples, listed, others)
+    later = (one for one in files.relatives(connection, file) if one.file_id > file.file_id)
+    corrections = [one.file_id for one in later if one.processed and not one.is_wholly_undone]
+    return Undo(file, figures, examples, listed, others, corrections)
 
 
 def _carry_out(work: Work, tables: list[ChangedTable], found: Undo, *, insist: bool) -> Undo:
@@ -212,6 +246,10 @@ def _carry_out(work: Work, tables: list[ChangedTable], found: Undo, *, insist: b
         else "It may be sent again. The same name is fine.",
     )
     facts = {"undone_at": NOW, "undone_by": work.engine.actor, "undo_conflicts": left}
+    if left:
+        facts["undo_left"] = Jsonb(
+            [asdict(ConflictLeft.of(one)) for one in found.conflicts[:_CONFLICTS_KEPT]]
+        )
     file = take_step(connection, file, Step.UNDO, why, **facts)
     publish(connection, work.engine.home, file)
     return replace(found, file=file, undone=True, set_by_triggers=set_by_triggers)

@@ -22,3 +22,9 @@ WITH writes AS ({writes})
 SELECT %s, record_no,
        record_no = 0 OR bool_or(is_put_back) OR EXISTS (SELECT FROM writes WHERE record_no = 0 AND is_put_back)
   FROM writes GROUP BY record_no HAVING bool_or(is_left)
+
+-- name: conflicts_left
+SELECT undo_left FROM ftran.file_request WHERE file_id = %s
+
+-- name: records_left
+SELECT CASE WHEN min(record_no) IS DISTINCT FROM 0 THEN count(*) END FROM ftran.record_undo WHERE file_id = %s

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from ftran.features.corrections.origin import Correction
 from ftran.portal.needs import LentEngine, Operator, Uploader, Viewer
-from ftran.portal.operations import file_actions, files, records
+from ftran.portal.operations import file_actions, files, overview, records, standing
 from ftran.portal.operations.file_actions import Outcome
 from ftran.statuses import FileStatus, RecordStatus, State
 
@@ -28,6 +28,16 @@ class Marking(BaseModel, extra="forbid", strict=True):
     records: Annotated[list[int], Field(min_length=1)] | None = None
     cause_id: Annotated[str, Field(min_length=1)] | None = None
     force: bool = Field(False, description="Despite a doubt, a later record, an ignore or a partial undo.")
+    with_left: bool = Field(False, description="Also retry the records that a cancel left.")
+
+
+class Continuation(BaseModel, extra="forbid", strict=True):
+    max_errors: int | None = Field(None, ge=0, lt=2**31, description="In place of the limit that stopped it.")
+    accept_config: bool = Field(False, description="Go on under services that were edited meanwhile.")
+
+
+class SecondReading(BaseModel, extra="forbid", strict=True):
+    allow_duplicate: bool = Field(False, description="Take it even if it repeats an earlier file.")
 
 
 @router.get("/request-types")
@@ -60,7 +70,10 @@ def upload_file(
 def list_files(
     user: Viewer,
     engine: LentEngine,
-    text: Annotated[str | None, Query(description="An id, or part of a name, ticket, actor or feed.")] = None,
+    text: Annotated[
+        str | None,
+        Query(description="Words to find: an id, actor or feed, or part of a name, ticket or type."),
+    ] = None,
     request_type: str | None = None,
     status: FileStatus | None = None,
     state: Annotated[tuple[files.JobState, ...], Query()] = (),
@@ -86,9 +99,15 @@ def show_file(user: Viewer, engine: LentEngine, file_id: int) -> files.FileRepor
 
 
 @router.get("/files/{file_id}/causes")
-def list_causes(user: Viewer, engine: LentEngine, file_id: int) -> records.Causes:
-    """The file's errors, grouped by cause."""
-    return records.causes_of(user, engine, file_id)
+def list_causes(user: Viewer, engine: LentEngine, file_id: int, ignored: bool = False) -> records.Causes:
+    """The file's errors, or else its ignored records, grouped by cause."""
+    return records.causes_of(user, engine, file_id, ignored=ignored)
+
+
+@router.get("/files/{file_id}/standing")
+def show_standing(user: Viewer, engine: LentEngine, file_id: int) -> standing.FileStanding:
+    """What it waits for, what you can do with it, and what became of an action that answered 202."""
+    return standing.of_job(user, engine, files.get(user, engine, file_id))
 
 
 @router.get("/files/{file_id}/records")
@@ -127,6 +146,7 @@ def mark_records(
         records=body.records,
         cause_id=body.cause_id,
         force=body.force,
+        with_left=body.with_left,
     )
     return told(response, outcome)
 
@@ -135,6 +155,34 @@ def mark_records(
 def process_file(user: Operator, engine: LentEngine, response: Response, file_id: int) -> Outcome:
     """Apply the waiting records of the file, and of the others of its request type."""
     return told(response, file_actions.process(user, engine, file_id))
+
+
+@router.post("/files/{file_id}/continue", responses=GOES_ON)
+def continue_file(
+    user: Operator, engine: LentEngine, response: Response, file_id: int, body: Continuation
+) -> Outcome:
+    """Finish a file that has stopped or that no run takes, and those that wait behind it."""
+    return told(response, file_actions.go_on(user, engine, file_id, **body.model_dump()))
+
+
+@router.post("/files/{file_id}/release", responses=GOES_ON)
+def release_file(user: Operator, engine: LentEngine, response: Response, file_id: int) -> Outcome:
+    """Let a file pass the gap in its feed's sequence numbers, and apply it."""
+    return told(response, file_actions.go_on(user, engine, file_id, release=True))
+
+
+@router.post("/files/{file_id}/take-again", responses=GOES_ON)
+def take_file_again(
+    user: Operator, engine: LentEngine, response: Response, file_id: int, body: SecondReading
+) -> Outcome:
+    """Read a refused file anew, as the new file `file_id`, under its request type as that is now."""
+    return told(response, file_actions.take_again(user, engine, file_id, **body.model_dump()))
+
+
+@router.post("/files/{file_id}/dismiss")
+def dismiss_file(user: Operator, engine: LentEngine, file_id: int) -> dict[str, int]:
+    """Take a refused file off the list of what needs attention."""
+    return {"files": overview.dismiss_refused(user, engine, file_id)}
 
 
 @router.post("/files/{file_id}/cancel", responses=GOES_ON)

@@ -57,6 +57,8 @@ class UndoPlan:
     """The first of each table."""
     conflict_count: int
     merged_with: list[int]
+    corrections: list[int]
+    """These stay applied, as the files merged with it do."""
     fingerprint: str
 
 
@@ -115,7 +117,13 @@ def plan_undo(user: Operator, engine: LentEngine, file_id: int) -> UndoPlan:
     plan = file_actions.plan_undo(user, engine, file_id)
     examples = list(map(_undo_example, plan.examples))
     return UndoPlan(
-        plan.tables, examples, plan.conflicts, plan.conflict_count, plan.merged_with, plan.fingerprint
+        plan.tables,
+        examples,
+        plan.conflicts,
+        plan.conflict_count,
+        plan.merged_with,
+        plan.corrections,
+        plan.fingerprint,
     )
 
 

@@ -3,15 +3,17 @@
 from datetime import date
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 
 from ftran.features.feeds.status import FeedStatus
 from ftran.features.history import events
 from ftran.features.history.blame import Blame, dated
 from ftran.portal.access import users
 from ftran.portal.access.users import User
+from ftran.portal.api.files import GOES_ON, Limit, told
 from ftran.portal.needs import LentEngine, Operator, TheHome, Viewer
 from ftran.portal.operations import entities, overview
+from ftran.portal.operations.file_actions import Outcome
 
 router = APIRouter(prefix="/api")
 
@@ -46,6 +48,20 @@ def show_blame(user: Viewer, engine: LentEngine, entity: str, code: str) -> list
     return dated(entities.last_set(user, engine, entity, code))
 
 
+@router.get("/attention", tags=["overview"])
+def list_attention(
+    user: Operator, engine: LentEngine, limit: Limit = 25, before: int | None = None
+) -> list[overview.Attention]:
+    """The files that stay as they are until a person acts, newest first."""
+    return overview.attention(user, engine, limit, before)
+
+
+@router.post("/feeds/run", tags=["overview"], responses=GOES_ON)
+def run_feed(user: Operator, engine: LentEngine, response: Response, feed: str) -> Outcome:
+    """Take the feed's files now. `/feeds` then says how it stands."""
+    return told(response, Outcome(is_done=overview.run_feed(user, engine, feed)))
+
+
 @router.get("/feeds", tags=["overview"])
 def list_feeds(user: Operator, engine: LentEngine) -> list[FeedStatus]:
     return overview.feeds(user, engine)
@@ -70,3 +86,9 @@ def send_all_again(user: Operator, engine: LentEngine) -> dict[str, int]:
 @router.post("/deliveries/{delivery_id}/send-again", tags=["overview"])
 def send_again(user: Operator, engine: LentEngine, delivery_id: int) -> dict[str, int]:
     return {"deliveries": overview.send_again(user, engine, delivery_id)}
+
+
+@router.post("/deliveries/{delivery_id}/give-up", tags=["overview"])
+def give_up_delivery(user: Operator, engine: LentEngine, delivery_id: int) -> dict[str, int]:
+    """A flagged delivery is never sent, and those behind it go on."""
+    return {"deliveries": overview.give_up(user, engine, delivery_id)}

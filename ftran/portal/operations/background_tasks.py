@@ -4,25 +4,50 @@ import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import psycopg
 
 from ftran.engine.context import Engine
 from ftran.engine.error_mapping import explaining
 from ftran.engine.type_lock import type_lock
 from ftran.errors import Code, FtranError
+from ftran.store import queries
 from ftran.store.files import File
+from ftran.wording import storable
 
 T = TypeVar("T")
 
 WAIT_SECONDS = 2.0
+
+TaskName = Literal["retry", "ignore", "continue", "cancel", "decline", "undo", "new reading"]
+
+_SQL = queries.load(__package__, "background_tasks.sql")
 
 log = logging.getLogger("ftran")
 
 # Only one task of a type waits for the type lock at a time, so impatient clicks cannot use up connections.
 _waiter_locks: dict[tuple[Path, str], threading.Lock] = {}
 _at_work: set[tuple[Path, int]] = set()
+
+
+@dataclass(frozen=True)
+class FileTask:
+    """An action that goes on, or that ended badly after its request was answered."""
+
+    action: TaskName
+    actor: str
+    started_at: datetime
+    is_running: bool
+    error_code: str | None
+    """With none, one that no longer runs was cut off, as by a restart."""
+    error_message: str | None
+    error_hint: str | None
 
 
 class _NoFile(NamedTuple):
@@ -33,20 +58,65 @@ class _NoFile(NamedTuple):
 
 def require_free(engine: Engine, request_type: str) -> None:
     """Raises BUSY if the type lock is not to be had soon. For work that takes that lock itself."""
-    run(engine, _NoFile(request_type), lambda own: None)
+    run_for_type(engine, request_type, lambda own: None)
 
 
-def is_at_work(engine: Engine, file_id: int) -> bool:
+def run_for_type(engine: Engine, request_type: str, work: Callable[[Engine], T]) -> T | None:
+    return run(engine, _NoFile(request_type), work)
+
+
+def last_task(engine: Engine, file_id: int) -> FileTask | None:
+    which = {"file_id": file_id, "was_at_work": is_at_work(engine, file_id)}
+    row = engine.connection.execute(_SQL["last"], which).fetchone()
+    return FileTask(*row) if row else None
+
+
+def is_at_work(engine: Engine, file_id: int = 0) -> bool:
+    """In this portal. Without an id: on a feed."""
     return (engine.home.path, file_id) in _at_work
 
 
 def run(
-    engine: Engine, file: File | _NoFile, work: Callable[[Engine], T], accepted: Future[None] | None = None
+    engine: Engine,
+    file: File | _NoFile,
+    work: Callable[[Engine], T],
+    accepted: Future[None] | None = None,
+    *,
+    action: TaskName | None = None,
 ) -> T | None:
     """The work's result, or None if it has begun and goes on. Raises BUSY if it will never begin.
 
     Work that may yet be refused is waited for until it sets `accepted`, however long that takes.
+    With an `action`, `last_task` tells of what the caller did not stay to hear.
     """
+    noted = work if action is None else partial(_noting, file, action, work)
+    try:
+        return _run(engine, file, noted, accepted)
+    except FtranError as error:
+        if action and error.code is not Code.BUSY:
+            with suppress(psycopg.Error):
+                engine.connection.execute(_SQL["forget_failed"], {"file_id": file.file_id})
+        raise
+
+
+def _noting(file: File | _NoFile, action: TaskName, work: Callable[[Engine], T], engine: Engine) -> T:
+    connection, which = engine.connection, {"file_id": file.file_id}
+    connection.execute(_SQL["begin"], which | {"action": action, "actor": engine.actor})
+    try:
+        with explaining(confidential=file.confidential):
+            result = work(engine)
+    except FtranError as error:
+        why = {"code": error.code.value, "message": storable(error.message), "hint": storable(error.hint)}
+        with suppress(psycopg.Error):
+            connection.execute(_SQL["fail"], which | why)
+        raise
+    connection.execute(_SQL["forget"], which)
+    return result
+
+
+def _run(
+    engine: Engine, file: File | _NoFile, work: Callable[[Engine], T], accepted: Future[None] | None
+) -> T | None:
     waiter_lock = _waiter_locks.setdefault((engine.home.path, file.request_type), threading.Lock())
     if not waiter_lock.acquire(timeout=WAIT_SECONDS / 4):
         raise _busy(file)

@@ -116,12 +116,35 @@ def with_provenance(engine: Engine, found: History) -> Iterator[tuple[Revision, 
 def mentioned(
     user: User, engine: Engine, request_type: RequestType, values: Mapping[str, str | None]
 ) -> list[Mention]:
-    """A field names an entity if it is called as the column with its code, or a service puts it there."""
+    """A field names an entity if a service puts it in the column with its code, or it refers to that.
+
+    Where only its name says so, as for a script, the entity must have a history under that code.
+    """
     found = []
     for entity in users.entity_names(engine.home, user):
-        columns = [section.code for section in engine.home.entities[entity].sections.values()]
-        mapped = [service.columns.get(column, "") for service in request_type.services for column in columns]
-        for field in dict.fromkeys([*columns, *mapped]):
-            if (code := values.get(field)) and code != MASK:
+        is_sure: dict[str, bool] = {}
+        for section in engine.home.entities[entity].sections.values():
+            for field, sure in _code_fields(request_type, entity, section.table, section.code):
+                is_sure[field] = sure or is_sure.get(field, False)
+        for field, sure in is_sure.items():
+            code = values.get(field)
+            if code and code != MASK and (sure or events.history(engine.connection, entity, code)):
                 found.append(Mention(entity, code, field))
     return found
+
+
+def _code_fields(
+    request_type: RequestType, entity: str, table: str, column: str
+) -> Iterator[tuple[str, bool]]:
+    def bare(name: str | None, parts: int) -> list[str]:
+        return (name or "").replace('"', "").lower().split(".")[-parts:]
+
+    for service in request_type.services:
+        field = service.columns.get(column, column)
+        if service.built_in and bare(service.table, 1) == bare(table, 1):
+            yield field, True
+        elif not service.built_in or entity.lower() in column.lower():
+            yield field, False
+    for one in request_type.fields:
+        if bare(one.references, 2) == bare(f"{table}.{column}", 2):
+            yield one.name, True

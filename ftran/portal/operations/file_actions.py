@@ -1,4 +1,4 @@
-"""What operators do to a file: retry, ignore, cancel, correct, approve, decline and undo.
+"""What operators do to a file: retry, ignore, continue, cancel, correct, take again, decide and undo.
 
 None of it waits long: see `background_tasks`.
 """
@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Annotated, BinaryIO, Literal
 
@@ -21,6 +21,8 @@ from ftran.features.approvals import decisions
 from ftran.features.corrections import correct
 from ftran.features.corrections.origin import Correction
 from ftran.features.dry_run.preview import Choice
+from ftran.features.feeds import backlog, refused, resume
+from ftran.features.recovery.manifests import changing
 from ftran.features.undo import undo
 from ftran.features.undo.conflicts import Conflict
 from ftran.features.uploads.uploads import file_name
@@ -45,7 +47,7 @@ class Outcome:
     changed: int | None = None
     """How many records were marked."""
     file_id: int | None = None
-    """The correction's."""
+    """That of a correction, or of a file that was taken again."""
     waits: Literal["held", "queued"] | None = None
     """The correction is kept, and waits for a decision or for another file."""
 
@@ -69,6 +71,7 @@ def mark(
     records: list[int] | None = None,
     cause_id: str | None = None,
     force: bool = False,
+    with_left: bool = False,
 ) -> Outcome:
     """Retry or ignore a file's records of one status: all, the given ones, or those with a cause.
 
@@ -81,18 +84,21 @@ def mark(
     actions.note(
         before=before, after=after, cause=cause_id, records=records and records[:_RECORDS_NOTED], force=force
     )
+    with_left = with_left and after == "RETRY" and file.state == "CANCELLED"
+    actions.note(**{"with_left": True} if with_left else {})
     numbers = records and [number for number in records if 0 < number <= file.total]
 
     def work(own: Engine) -> Outcome:
-        chosen = numbers_with_cause(own, file, before, cause_id) if cause_id else numbers
-        changed = operations.mark(own, file_id, before, after, chosen, force=force)
+        chosen = numbers_with_cause(user, own, file, before, cause_id) if cause_id else numbers
+        changed = operations.mark(own, file_id, before, after, chosen, force=force, with_left=with_left)
         if changed and after == "RETRY" and files.request_type(own.connection, file).process:
             _require_success(
                 operations.process(own, file.request_type, Options()), "The records wait as RETRY. "
             )
         return Outcome(is_done=True, changed=changed)
 
-    return background_tasks.run(engine, file, work) or Outcome(is_done=False)
+    action: background_tasks.TaskName = "retry" if after == "RETRY" else "ignore"
+    return background_tasks.run(engine, file, work, action=action) or Outcome(is_done=False)
 
 
 def needs_force(error: FtranError) -> bool:
@@ -107,13 +113,66 @@ def process(user: User, engine: Engine, file_id: int) -> Outcome:
     def work(own: Engine) -> Batch:
         return _require_success(operations.process(own, file.request_type, Options()))
 
-    return Outcome(is_done=background_tasks.run(engine, file, work) is not None)
+    return Outcome(is_done=background_tasks.run(engine, file, work, action="retry") is not None)
+
+
+def go_on(
+    user: User,
+    engine: Engine,
+    file_id: int,
+    *,
+    max_errors: int | None = None,
+    accept_config: bool = False,
+    release: bool = False,
+) -> Outcome:
+    """Finish a file that has stopped or that no run takes, and those behind it. `release` lets a gap pass."""
+    file = users.file_for(engine, user, file_id, "operator")
+    actions.note(max_errors=max_errors, accept_config=accept_config)
+
+    def work(own: Engine) -> Outcome:
+        if release:
+            with changing(own, file_id):
+                backlog.release(own, file_id)
+        try:
+            resume.go_on(own, file_id, max_errors=max_errors, accept_config=accept_config)
+        except FtranError as error:
+            said = Masking(user, own).message(
+                file.request_type, error.code, error.message, confidential=file.confidential
+            )
+            raise FtranError(error.code, said or "", error.hint) from None
+        return Outcome(is_done=True)
+
+    return background_tasks.run(engine, file, work, action="continue") or Outcome(is_done=False)
+
+
+def take_again(user: User, engine: Engine, file_id: int, *, allow_duplicate: bool) -> Outcome:
+    """Read a refused file anew, as a new file. That one may be refused, held or stopped in its turn."""
+    file = users.file_to_correct(engine, user, file_id)
+    actions.note(allow_duplicate=allow_duplicate)
+    taken: list[File] = []
+    accepted: Future[None] = Future()
+
+    def work(own: Engine) -> bool:
+        taken.append(new := refused.take_again(own, file_id, allow_duplicate=allow_duplicate))
+        accepted.set_result(None)
+        if new.uploaded:
+            return new.status != "PENDING"  # The line of uploads takes it.
+        with suppress(FtranError):  # The new file's own row has the cause.
+            resume.go_on(own, new.file_id)
+        return True
+
+    is_done = background_tasks.run(engine, file, work, accepted, action="new reading")
+    actions.note(taken_as=taken[0].file_id)
+    return Outcome(is_done=bool(is_done), file_id=taken[0].file_id)
 
 
 def cancel(user: User, engine: Engine, file_id: int) -> Outcome:
     file = users.file_for(engine, user, file_id, "operator")
     return Outcome(
-        is_done=background_tasks.run(engine, file, lambda own: operations.cancel(own, file_id)) is not None
+        is_done=background_tasks.run(
+            engine, file, lambda own: operations.cancel(own, file_id), action="cancel"
+        )
+        is not None
     )
 
 
@@ -186,7 +245,9 @@ def approve(user: User, engine: Engine, file_id: int, hold_id: int, choice: Choi
 def decline(user: User, engine: Engine, file_id: int, hold_id: int) -> Outcome:
     file = users.file_for(engine, user, file_id, "operator")
     actions.note(hold_id=hold_id)
-    ended = background_tasks.run(engine, file, lambda own: decisions.decline(own, file_id, hold_id=hold_id))
+    ended = background_tasks.run(
+        engine, file, lambda own: decisions.decline(own, file_id, hold_id=hold_id), action="decline"
+    )
     return Outcome(is_done=ended is not None)
 
 
@@ -226,7 +287,7 @@ def apply_undo(
         return undo.undo(own, file_id, skip_conflicts=skip_conflicts, agreed=fingerprint)
 
     with _quoting_nothing():
-        return Outcome(is_done=background_tasks.run(engine, file, work) is not None)
+        return Outcome(is_done=background_tasks.run(engine, file, work, action="undo") is not None)
 
 
 @contextmanager

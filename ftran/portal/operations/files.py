@@ -1,5 +1,6 @@
 """Files, each as a job: handing one in, the list, and how one stands."""
 
+import re
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,11 +23,17 @@ from ftran.portal.operations.masking import Masking
 from ftran.portal.operations.statements import MAX_ID, SQL, wanted
 from ftran.reports import template
 from ftran.statuses import State
-from ftran.store import files
+from ftran.store import files, locks
 from ftran.store.files import File, Kind, Tally
 from ftran.store.groups import in_words
 
 PAGE_SIZE = 25
+
+Shade = Literal["plain", "errors", "waiting", "partly", "queued"]
+"""What the pages say beside a state: with errors, with records waiting, partly undone, or queued."""
+
+_JOB_NUMBER = re.compile(r"(?i)(?:\b(?:job|file)\s+#?|#)([0-9]{1,18})(?!\S)")
+_MOST_WORDS = 10
 
 JobState = Literal[
     "INIT", "READY", "HELD", "RUNNING", "STOPPED", "COMPLETE", "FAILED", "CANCELLED", "DECLINED", "UNDONE"
@@ -87,6 +94,8 @@ class Job:
     has_original: bool
     has_secrets: bool
     is_changing: bool
+    is_unattended: bool
+    """It is unfinished, and no run is at work on its type: its own was killed, or has yet to begin."""
 
     @property
     def has_errors(self) -> bool:
@@ -111,7 +120,7 @@ class Job:
 @dataclass(frozen=True)
 class Filters:
     text: str | None = None
-    """A file's id, or a part of its name, ticket, actor or feed."""
+    """Words that must all be found: its id, its actor or feed, or a part of its name, ticket or type."""
     request_type: str | None = None
     status: str | None = None
     states: Collection[str] = ()
@@ -120,6 +129,8 @@ class Filters:
     last_day: date | None = None
     with_errors: bool = False
     file_states: Collection[State] = ()
+    shade: Shade | None = None
+    file_ids: list[int] | None = None
 
 
 @dataclass(frozen=True)
@@ -151,6 +162,8 @@ def search(
         states=[wanted(state) for state in filters.states] or None,
         file_states=list(filters.file_states) or None,
         with_errors=filters.with_errors,
+        shade=filters.shade,
+        file_ids=filters.file_ids,
         since=since,
         until=until,
         before=before,
@@ -175,14 +188,48 @@ def _merged_with(user: User, engine: Engine, job: Job) -> list[Job]:
 
 def _select(user: User, engine: Engine, **given: Any) -> list[Job]:
     names = "request_type status actor file_id job_id since until before after text states file_states limit"
-    parameters = dict.fromkeys(names.split()) | {"with_errors": False, "allowed": user.request_types} | given
-    query = SQL["jobs"].format(direction="DESC" if parameters["after"] is None else "ASC")
+    parameters = (
+        dict.fromkeys([*names.split(), "shade", "file_ids"])
+        | {"with_errors": False, "allowed": user.request_types}
+        | given
+    )
+    has_text, words = _having(parameters["text"] or "")
+    parameters |= words
+    query = SQL["jobs"].format(direction="DESC" if parameters["after"] is None else "ASC", text=has_text)
     rows = engine.connection.cursor(row_factory=dict_row).execute(query, parameters, prepare=False).fetchall()
     masking = Masking(user, engine)
     return [_job(engine, masking, **row) for row in rows]
 
 
-def _job(engine: Engine, masking: Masking, *, confidential: bool, **row: Any) -> Job:
+def _having(text: str) -> tuple[str, dict[str, Any]]:
+    """SQL for a search, and its parameters. "ann" finds ann and annual.csv, but not joanna."""
+    tests, parameters = ["true"], dict[str, Any]()
+    if numbered := _JOB_NUMBER.search(text):
+        tests.append(
+            "(%(number)s IN (file_id, merged_into) OR strpos(lower(file_name), lower(%(phrase)s)) > 0)"
+        )
+        parameters |= {"number": int(numbered[1]), "phrase": numbered[0]}
+    for n, word in enumerate(_JOB_NUMBER.sub("", text, 1).split()[:_MOST_WORDS]):
+        tests.append(SQL["has_word"].format(n=n))
+        literal = re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", word)
+        part = f"(^|[^[:alpha:]]){literal}" if word.isalpha() and word.isascii() else literal
+        whole = f"(^|[^[:alnum:]]){literal}($|[^[:alpha:]])"
+        parameters |= {f"word{n}": word, f"part{n}": part, f"whole{n}": whole}
+    return " AND ".join(tests), parameters
+
+
+def _is_unattended(engine: Engine, row: dict[str, Any], state: State | None) -> bool:
+    if state is None or locks.is_held(engine.connection, row["request_type"]):
+        return False
+    # Its run may have ended since the row was read.
+    now = files.get(engine.connection, row["file_id"])
+    return now.state == state and not now.closed_at
+
+
+def _job(
+    engine: Engine, masking: Masking, *, confidential: bool, left_to_a_run: State | None, **row: Any
+) -> Job:
+    row["is_unattended"] = _is_unattended(engine, row, left_to_a_run)
     has_secrets = bool(masking.fields(row["request_type"]))
     row["cause"] = masking.message(
         row["request_type"], row["error_code"], row["cause"], confidential=confidential

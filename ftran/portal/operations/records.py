@@ -9,14 +9,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
-from ftran.config.request_type import column_name
+from ftran.config.request_type import RequestType, column_name
 from ftran.engine.context import Engine
 from ftran.engine.error_mapping import explaining
-from ftran.errors import Code, FtranError
+from ftran.errors import Code, FtranError, RecordCode
 from ftran.features.retention.purge import require_records
 from ftran.portal.access import users
 from ftran.portal.access.users import User
@@ -28,7 +28,8 @@ from ftran.records.columns import FAULT, LINE, RECORD_NO, RETRY_COUNT, STATUS, L
 from ftran.records.transform import Transform
 from ftran.secrecy.causes import Cause, Quoting, of_records
 from ftran.store import details, error_groups, files, frames
-from ftran.store.error_groups import COUNTED_AT_ONCE, StoredErrorGroup
+from ftran.store.database import Connection
+from ftran.store.error_groups import COUNTED_AT_ONCE, LEFT_BY_CANCEL, UNSETTLED, StoredErrorGroup
 from ftran.store.files import File
 
 PAGE_SIZE = 50
@@ -39,7 +40,8 @@ _MAX_CAUSES_LISTED = 20
 _FILES_REMEMBERED = 200
 
 _Groups = list[StoredErrorGroup]
-_counted: dict[tuple[Path, int], tuple[object, _Groups]] = {}
+_Words = tuple[RecordCode, ...]
+_counted: dict[tuple[Path, int, tuple[str, ...], _Words], tuple[object, _Groups]] = {}
 _counting = threading.Lock()
 
 
@@ -62,6 +64,8 @@ class Record:
     reasons: list[Reason]
     values: dict[str, str | None]
     """Each field's text, as it was read."""
+    undone: Literal["wholly", "partly"] | None = None
+    """Its status stays PROCESSED."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +101,8 @@ class RecordReport:
     """For each field, its name in the file."""
     corrected_by_record: int | None
     """The record of the file `corrected_by` that replaced it."""
+    may_pass: bool
+    """Whether a retry could end otherwise."""
 
 
 def search(
@@ -125,7 +131,8 @@ def search(
     deadline = time.monotonic() + SEARCH_SECONDS
     while after < file.total and count <= limit and (len(found) == 1 or time.monotonic() < deadline):
         window = range(after + 1, min(after + width, file.total) + 1)
-        found.append(_rows(engine, file, window, known, limit + 1 - count, cause=wanted(cause_id), text=text))
+        tests = {"cause": wanted(cause_id), "text": text}
+        found.append(_rows(engine, file, window, known, limit + 1 - count, _by_words(quoting), **tests))
         after, width, count = window[-1], min(width * 10, _WIDEST_WINDOW), count + found[-1].height
     records = _records_of(engine, file, pl.concat(found).head(limit), quoting)
     return RecordPage(
@@ -145,7 +152,7 @@ def report(user: User, engine: Engine, file_id: int, record_no: int) -> RecordRe
     if not 0 < record_no <= file.total:
         raise FtranError(Code.NOT_FOUND, f"{file} has no record {record_no}.", f"It has {file.total:,}.")
     quoting = Masking(user, engine).quoting(file)
-    rows = _rows(engine, file, range(record_no, record_no + 1), list(details.STATUSES), 1)
+    rows = _rows(engine, file, range(record_no, record_no + 1), list(details.STATUSES), 1, ())
     if rows.is_empty():
         message = f"Record {record_no} of {file} is waiting to be tried."
         raise FtranError(Code.WRONG_STATUS, message, "It is shown here once it has been.")
@@ -164,18 +171,19 @@ def report(user: User, engine: Engine, file_id: int, record_no: int) -> RecordRe
         entities.mentioned(user, engine, request_type, record.values),
         {field.name: column_name(field) for field in request_type.fields},
         connection.execute(SQL["replacement"], which).fetchall()[0][0] if record.corrected_by else None,
+        all(_may_pass(request_type, one.code, one.field) for one in record.reasons),
     )
 
 
 def _rows(
-    engine: Engine, file: File, window: range, statuses: list[str], limit: int, **tests: Any
+    engine: Engine, file: File, window: range, statuses: list[str], limit: int, by_words: _Words, **tests: Any
 ) -> pl.DataFrame:
     is_narrow = "PROCESSED" not in statuses or tests.get("cause")
     if not is_narrow:
         details.summarize(engine.connection)
     query = SQL["records"].format(
         columns=details.COLUMNS,
-        cause_id=error_groups.CAUSE_ID,
+        cause_id=error_groups.cause_id_sql(by_words),
         narrow="AND status <> 'PROCESSED'" if is_narrow else "",
     )
     place = {"file_id": file.file_id, "first": window.start, "last": window[-1]}
@@ -196,7 +204,7 @@ def _records_of(engine: Engine, file: File, rows: pl.DataFrame, quoting: Quoting
     texts = pl.DataFrame({name: values.text for name, values in parsed.items()}).to_dicts()
     columns = {field.name: column_name(field) for field in request_type.fields}
     own = frame.select(FAULT, RECORD_NO, LINE, STATUS, RETRY_COUNT, "corrected_by", "ignored_by").rows()
-    records = []
+    records, undone = [], _undone(engine, file, frame[RECORD_NO].to_list())
     for (fault, record_no, line, status, retries, corrected_by, ignored_by), values, its_causes in zip(
         own, texts, of_records(frame["errors"], quoting), strict=True
     ):
@@ -207,8 +215,43 @@ def _records_of(engine: Engine, file: File, rows: pl.DataFrame, quoting: Quoting
             for one in its_causes
         ]
         shown = {name: masked(text) if hides_all or name in unseen else text for name, text in values.items()}
-        records.append(Record(record_no, line, status, retries, corrected_by, ignored_by, reasons, shown))
+        fate = undone.get(record_no) if status == "PROCESSED" else None
+        records.append(
+            Record(record_no, line, status, retries, corrected_by, ignored_by, reasons, shown, fate)
+        )
     return records
+
+
+def _undone(engine: Engine, file: File, numbers: list[int]) -> dict[int, Literal["wholly", "partly"]]:
+    """Those that an undo left whole are not among them. Number 0 stands for any of the file's."""
+    if not file.undone_at:
+        return {}
+    which = {"file_id": file.file_id, "records": [0, *numbers]}
+    left: dict[int, bool] = dict(engine.connection.execute(SQL["left_by_undo"], which).fetchall())
+    in_part = {number: left.get(0, left.get(number)) for number in numbers}
+    return {number: "partly" if part else "wholly" for number, part in in_part.items() if part is not False}
+
+
+def _may_pass(request_type: RequestType, code: str, name: str | None) -> bool:
+    """A retry reads the same cells under the same rules, so what breaks a field's own rule does so again."""
+    field = next((one for one in request_type.fields if one.name == name), None)
+    if field is None or field.expr or request_type.transform:
+        return code != RecordCode.MALFORMED
+    is_own_rule: dict[str, bool] = {
+        RecordCode.MALFORMED: True,
+        RecordCode.NOT_ALLOWED: True,
+        RecordCode.REQUIRED: field.required,
+        RecordCode.INVALID_VALUE: field.type != "text",
+    }
+    return not is_own_rule.get(code)
+
+
+def _by_words(quoting: Quoting) -> _Words:
+    told = {
+        RecordCode.SERVICE_REFUSED: quoting.service_words,
+        RecordCode.DATABASE_REFUSED: quoting.database_words,
+    }
+    return tuple(code for code, is_told in told.items() if is_told)
 
 
 def _words(cause: Cause) -> str:
@@ -231,6 +274,10 @@ class CauseCount:
     first_line: int
     example: str | None
     """The first record's value, or what a service said of it."""
+    words: str | None
+    """What a service said of them all. An ellipsis stands for a value of each record's own."""
+    may_pass: bool
+    """Whether a retry could end otherwise."""
 
 
 @dataclass(frozen=True)
@@ -244,25 +291,34 @@ class Causes:
     """If not, these are of the first COUNTED_AT_ONCE records, and the rest are being counted."""
 
 
-def causes_of(user: User, engine: Engine, file_id: int) -> Causes:
-    """A file's errors by cause, as the user may see them. A large file's are counted in the background."""
+def causes_of(user: User, engine: Engine, file_id: int, *, ignored: bool = False) -> Causes:
+    """A file's errors, or else its ignored records, by cause. Very many are counted in the background."""
     file = users.file_for(engine, user, file_id)
-    groups, is_whole = _error_groups(engine, file)
-    listed = [group for group in groups[:_MAX_CAUSES_LISTED] if group.message]
+    quoting, request_type = Masking(user, engine).quoting(file), files.request_type(engine.connection, file)
+    groups, is_whole = _error_groups(engine, file, ("IGNORE",) if ignored else UNSETTLED, _by_words(quoting))
+    groups = sorted(groups, key=lambda group: group.cause_id != LEFT_BY_CANCEL)
+    listed = [group for group in groups[:_MAX_CAUSES_LISTED] if group.message or ignored]
     parameters = {"file_id": file_id, "records": [group.first_record for group in listed]}
     errors: dict[int, str] = dict(engine.connection.execute(SQL["examples"], parameters).fetchall())
-    shown = of_records(list(errors.values()), Masking(user, engine).quoting(file)) if errors else []
+    shown = of_records(list(errors.values()), quoting) if errors else []
     examples = {no: its[0]["detail"] or its[0]["value"] for no, its in zip(errors, shown, strict=True) if its}
-    columns: dict[str | None, str] = {
-        field.name: column_name(field) for field in files.request_type(engine.connection, file).fields
-    }
+    columns: dict[str | None, str] = {field.name: column_name(field) for field in request_type.fields}
     causes = [
         CauseCount(
-            *(one.cause_id, one.status, one.field, columns.get(one.field, one.field), one.code, one.message),
-            *(one.count, one.first_record, one.first_line, examples[one.first_record]),
+            *(one.cause_id, one.status, one.field, columns.get(one.field, one.field), one.code),
+            one.message
+            or ("was left when the file was cancelled" if one.cause_id == LEFT_BY_CANCEL else "was waiting"),
+            *(
+                one.count,
+                one.first_record,
+                one.first_line,
+                examples.get(one.first_record) if one.message else None,
+            ),
+            one.words,
+            _may_pass(request_type, one.code, one.field),
         )
         for one in listed
-        if one.first_record in examples
+        if one.first_record in examples or not one.message
     ]
     by_status: Counter[str] = Counter()
     for group in groups:
@@ -271,32 +327,43 @@ def causes_of(user: User, engine: Engine, file_id: int) -> Causes:
     return Causes(causes, others, dict(sorted(by_status.items())), is_whole)
 
 
-def numbers_with_cause(engine: Engine, file: File, status: str, cause_id: str) -> list[int]:
-    return error_groups.records_of(engine.connection, file.file_id, status, wanted(cause_id))
+def numbers_with_cause(user: User, engine: Engine, file: File, status: str, cause_id: str) -> list[int]:
+    by_words = _by_words(Masking(user, engine).quoting(file))
+    return error_groups.records_of(engine.connection, file.file_id, status, wanted(cause_id), by_words)
 
 
-def _error_groups(engine: Engine, file: File) -> tuple[_Groups, bool]:
-    if file.purged_at or not (file.failed or (file.pending and file.status != "PENDING")):
+def _error_groups(
+    engine: Engine, file: File, statuses: tuple[str, ...], by_words: _Words
+) -> tuple[_Groups, bool]:
+    if "IGNORE" in statuses:
+        has_any = file.skipped and file.state not in ("DECLINED", "UNDONE")
+    else:
+        has_any = file.failed or (file.pending and file.status != "PENDING")
+    if file.purged_at or not has_any:
         return [], True
-    stamp, groups = _counted.get((engine.home.path, file.file_id), (None, []))
+    key = (engine.home.path, file.file_id, statuses, by_words)
+    stamp, groups = _counted.get(key, (None, []))
     if stamp == file:
         return groups, True
-    groups = error_groups.of_file(engine.connection, file.file_id, COUNTED_AT_ONCE)
+
+    def count(connection: Connection, limit: int | None) -> _Groups:
+        return error_groups.of_file(connection, file.file_id, limit, statuses=statuses, by_words=by_words)
+
+    def count_all(own: Engine) -> None:
+        """The result holds for as long as the file's row, with its counts and its batch, is the same."""
+        try:
+            with suppress(FtranError), explaining(), own:
+                found = count(own.connection, None)
+                if len(_counted) >= _FILES_REMEMBERED:
+                    del _counted[next(iter(_counted))]
+                _counted[key] = (file, found)
+        finally:
+            _counting.release()
+
+    groups = count(engine.connection, COUNTED_AT_ONCE)
     if sum(group.count for group in groups) < COUNTED_AT_ONCE:
         return groups, True
     if _counting.acquire(blocking=False):
         own = Engine(engine.home, engine.actor)
-        threading.Thread(target=_count_all, args=(own, file), name="causes", daemon=True).start()
+        threading.Thread(target=count_all, args=(own,), name="causes", daemon=True).start()
     return groups, False
-
-
-def _count_all(engine: Engine, file: File) -> None:
-    """The result holds for as long as the file's row, with its counts and its batch, is the same."""
-    try:
-        with suppress(FtranError), explaining(), engine:
-            groups = error_groups.of_file(engine.connection, file.file_id, None)
-            if len(_counted) >= _FILES_REMEMBERED:
-                del _counted[next(iter(_counted))]
-            _counted[engine.home.path, file.file_id] = (file, groups)
-    finally:
-        _counting.release()

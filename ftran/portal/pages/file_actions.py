@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, File, Form, Query, Request, Response, UploadFile
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError
 
 from ftran.engine.context import Engine
 from ftran.errors import Code, FtranError
@@ -11,16 +11,18 @@ from ftran.features.corrections.origin import Correction
 from ftran.features.dry_run.preview import Choice
 from ftran.portal.access.users import User
 from ftran.portal.needs import LentEngine, Operator
-from ftran.portal.operations import file_actions, files, records
+from ftran.portal.operations import file_actions, files, records, standing
 from ftran.portal.operations.file_actions import Outcome
 from ftran.portal.pages.files import file_report
 from ftran.portal.pages.rendering import go_to, page, require_users_to_mend
+from ftran.store.error_groups import LEFT_BY_CANCEL
 
 router = APIRouter()
 
 _RECORD_NUMBERS = TypeAdapter(tuple[file_actions.RecordNo, ...])
 
 _HoldId = Annotated[int, Form()]
+_ASKED_ON_CONTINUE = (Code.TOO_MANY_ERRORS, Code.CONFIG_CHANGED)
 
 
 class MarkForm(BaseModel):
@@ -29,6 +31,14 @@ class MarkForm(BaseModel):
     cause: str | None = None
     record: int | None = None
     force: bool = False
+    with_left: bool = False
+
+
+class ContinueForm(BaseModel):
+    max_errors: Annotated[
+        Annotated[int, Field(ge=0, lt=2**31)] | None, BeforeValidator(lambda typed: typed or None)
+    ] = None
+    accept_config: bool = False
 
 
 @router.get("/files/{file_id}/mark")
@@ -44,9 +54,12 @@ def mark_records(
 ) -> Response:
     numbers = None if marking.record is None else [marking.record]
     which: dict[str, Any] = {"records": numbers, "cause_id": marking.cause, "force": marking.force}
+    which["with_left"] = marking.with_left
     try:
         outcome = file_actions.mark(user, engine, file_id, marking.before, marking.after, **which)
     except FtranError as error:
+        if error.code in _ASKED_ON_CONTINUE:
+            return _continue_form(request, user, engine, file_id, error)
         if not file_actions.needs_force(error):
             raise
         return _mark_form(request, user, engine, file_id, marking, error)
@@ -55,8 +68,43 @@ def mark_records(
 
 
 @router.post("/files/{file_id}/process")
-def process_records(user: Operator, engine: LentEngine, file_id: int) -> Response:
-    return _back(f"/files/{file_id}", file_actions.process(user, engine, file_id), "processed")
+def process_records(request: Request, user: Operator, engine: LentEngine, file_id: int) -> Response:
+    try:
+        return _back(f"/files/{file_id}", file_actions.process(user, engine, file_id), "processed")
+    except FtranError as error:
+        if error.code not in _ASKED_ON_CONTINUE:
+            raise
+        return _continue_form(request, user, engine, file_id, error)
+
+
+@router.get("/files/{file_id}/continue")
+def continue_page(request: Request, user: Operator, engine: LentEngine, file_id: int) -> Response:
+    return _continue_form(request, user, engine, file_id)
+
+
+@router.post("/files/{file_id}/continue")
+def continue_file(
+    request: Request, user: Operator, engine: LentEngine, file_id: int, form: Annotated[ContinueForm, Form()]
+) -> Response:
+    return _go_on(request, user, engine, file_id, **form.model_dump())
+
+
+@router.post("/files/{file_id}/release")
+def release_file(request: Request, user: Operator, engine: LentEngine, file_id: int) -> Response:
+    return _go_on(request, user, engine, file_id, release=True)
+
+
+@router.get("/files/{file_id}/take-again")
+def take_again_page(request: Request, user: Operator, engine: LentEngine, file_id: int) -> Response:
+    return page(request, "take_again.html", job=files.get(user, engine, file_id))
+
+
+@router.post("/files/{file_id}/take-again")
+def take_file_again(
+    user: Operator, engine: LentEngine, file_id: int, allow_duplicate: Annotated[bool, Form()] = False
+) -> Response:
+    outcome = file_actions.take_again(user, engine, file_id, allow_duplicate=allow_duplicate)
+    return go_to(f"/files/{outcome.file_id}", done="taken-again")
 
 
 @router.get("/files/{file_id}/cancel")
@@ -170,6 +218,25 @@ def _back(path: str, outcome: Outcome, done: str | None) -> Response:
     return go_to(path, done=done if outcome.is_done else "begun", count=outcome.changed)
 
 
+def _go_on(request: Request, user: User, engine: Engine, file_id: int, **options: Any) -> Response:
+    try:
+        return _back(f"/files/{file_id}", file_actions.go_on(user, engine, file_id, **options), "continued")
+    except FtranError as error:
+        if error.code is Code.UNKNOWN_FILE:
+            raise
+        return _continue_form(request, user, engine, file_id, error)
+
+
+def _continue_form(
+    request: Request, user: User, engine: Engine, file_id: int, error: FtranError | None = None
+) -> Response:
+    job = files.get(user, engine, file_id)
+    found = standing.of_job(user, engine, job)
+    # A file that has ended keeps no cause of a stop, but its last task does.
+    stop = error.code if error else (found.task and found.task.error_code) or job.error_code
+    return page(request, "continue.html", error=error, job=job, standing=found, stop=stop)
+
+
 def _mark_form(
     request: Request,
     user: User,
@@ -178,7 +245,9 @@ def _mark_form(
     marking: MarkForm,
     doubt: FtranError | None = None,
 ) -> Response:
-    job, errors = files.get(user, engine, file_id), records.causes_of(user, engine, file_id)
+    job, ignored = files.get(user, engine, file_id), records.causes_of(user, engine, file_id, ignored=True)
+    errors = ignored if marking.before == "IGNORE" else records.causes_of(user, engine, file_id)
+    is_for_all = marking.after == "RETRY" and errors is not ignored and not (marking.cause or marking.record)
     chosen = [c for c in errors.causes if c.status == marking.before and marking.cause in (None, c.cause_id)]
     codes = {one.code for one in chosen}
     if marking.record:
@@ -190,6 +259,8 @@ def _mark_form(
         job=job,
         marking=marking,
         errors=errors,
+        left=next((one for one in ignored.causes if one.cause_id == LEFT_BY_CANCEL and is_for_all), None),
+        is_left_counted=ignored.is_whole,
         cause=chosen[0] if chosen and marking.cause else None,
         overruled=[code for code in file_actions.FORCEABLE if code in codes and marking.after == "RETRY"],
     )
@@ -205,6 +276,7 @@ def _correct_form(
         error=error,
         report=report,
         job=report.job,
+        standing=standing.of_job(user, engine, report.job),
         max_bytes=engine.home.portal.max_upload_bytes,
         outstanding=[] if report.job.purged_at else records.outstanding(user, engine, file_id),
         **{"kind": "correction", "replaces": "", "force": False} | typed,

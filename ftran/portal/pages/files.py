@@ -10,8 +10,8 @@ from ftran.errors import FtranError
 from ftran.portal.access import users
 from ftran.portal.access.users import User
 from ftran.portal.needs import LentEngine, Viewer
-from ftran.portal.operations import entities, file_actions, files, previews, publication, records
-from ftran.portal.operations.files import Filters
+from ftran.portal.operations import entities, file_actions, files, previews, publication, records, standing
+from ftran.portal.operations.files import Filters, Shade
 from ftran.portal.pages.rendering import Day, page, require_users_to_mend
 from ftran.statuses import State
 from ftran.store import details
@@ -22,7 +22,13 @@ _From = Annotated[Day, Query(alias="from")]
 _To = Annotated[Day, Query(alias="to")]
 
 _WITH_ERRORS = "With errors"
-_STATE_CHOICES = [*dict.fromkeys(WORDS.values()), _WITH_ERRORS]
+_SHADES: dict[str, tuple[State, Shade]] = {
+    "Completed with errors": ("COMPLETE", "errors"),
+    "Completed, with records waiting": ("COMPLETE", "waiting"),
+    "Partly undone": ("UNDONE", "partly"),
+    "Queued": ("READY", "queued"),
+}
+_STATE_CHOICES = [*sorted({*WORDS.values(), *_SHADES}), _WITH_ERRORS]
 
 _STATUS_GROUPS = {
     "applied": ("PROCESSED",),
@@ -52,11 +58,10 @@ def audit_history(
     filters = Filters(
         q,
         request_type,
-        file_states=_states_called(status),
         actor=user.name if mine else None,
         first_day=first_day,
         last_day=last_day,
-        with_errors=status == _WITH_ERRORS,
+        **_with_status(status),
     )
     return page(
         request,
@@ -81,10 +86,7 @@ def file_search(
     before: int | None = None,
     after: int | None = None,
 ) -> Response:
-    states, with_errors = _states_called(status), status == _WITH_ERRORS
-    filters = Filters(
-        q, request_type, first_day=first_day, last_day=last_day, with_errors=with_errors, file_states=states
-    )
+    filters = Filters(q, request_type, first_day=first_day, last_day=last_day, **_with_status(status))
     return page(
         request,
         "files.html",
@@ -111,6 +113,8 @@ def file_report(
         job=report.job,
         errors=records.causes_of(user, engine, file_id),
         publication=publication.of_file(user, engine, file_id),
+        ignored=records.causes_of(user, engine, file_id, ignored=True),
+        standing=standing.of_job(user, engine, report.job),
         review=previews.review(user, engine, file_id),
         marks=file_actions.MARKS,
     )
@@ -137,6 +141,7 @@ def record_page(request: Request, user: Viewer, engine: LentEngine, file_id: int
     report, job = records.report(user, engine, file_id, record_no), files.get(user, engine, file_id)
     facts: dict[str, Any] = {"report": report, "record": report.record, "forceable": file_actions.FORCEABLE}
     facts["publication"] = publication.of_file(user, engine, file_id, record_no)
+    facts["offers"] = standing.of_job(user, engine, job).offers
     return page(request, "record.html", job=job, marks=file_actions.MARKS, **facts)
 
 
@@ -176,5 +181,10 @@ def entity_history(
     )
 
 
-def _states_called(name: str) -> list[State]:
-    return [state for state, word in WORDS.items() if name in (word, state)]
+def _with_status(name: str) -> dict[str, Any]:
+    """The filters that find the jobs whose badge says just that."""
+    if name in _SHADES:
+        return {"file_states": [_SHADES[name][0]], "shade": _SHADES[name][1]}
+    states = [state for state, word in WORDS.items() if name in (word, state)]
+    shade = "plain" if name in WORDS.values() else None
+    return {"file_states": states, "shade": shade, "with_errors": name == _WITH_ERRORS}

@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 
 from ftran.portal.needs import LentEngine, Operator, Viewer
-from ftran.portal.operations import files, overview
+from ftran.portal.operations import background_tasks, files, overview
 from ftran.portal.operations.files import Filters
 from ftran.portal.pages.rendering import go_to, page
 
@@ -23,15 +23,16 @@ router = APIRouter()
 def front_page(request: Request, user: Viewer, engine: LentEngine) -> Response:
     if not user.has_role("operator"):
         return go_to("/upload" if user.has_role("uploader") else "/audit")
-    days = overview.days(user, engine)
+    # First, so that a run which ends meanwhile is looked at once more.
+    is_running = background_tasks.is_at_work(engine)
+    days, feeds = overview.days(user, engine), overview.feeds(user, engine)
     return page(
         request,
         "front.html",
-        feeds=overview.feeds(user, engine),
-        held=files.search(user, engine, Filters(file_states=["HELD"]), limit=_FILES_SHOWN),
-        stopped=files.search(
-            user, engine, Filters(status="PENDING", file_states=["STOPPED"]), limit=_FILES_SHOWN
-        ),
+        feeds=feeds,
+        is_running=is_running,
+        attention=overview.attention(user, engine, _FILES_SHOWN),
+        not_taken=overview.not_taken(user, engine, feeds),
         recent=files.search(user, engine, Filters(), limit=_FILES_SHOWN).jobs,
         flagged=overview.flagged(user, engine),
         most_shown=_FILES_SHOWN,
@@ -39,6 +40,41 @@ def front_page(request: Request, user: Viewer, engine: LentEngine) -> Response:
         volume=chart_of([day.records for day in days]),
         errors=chart_of([day.failed_records for day in days]),
     )
+
+
+@router.get("/attention")
+def attention_page(
+    request: Request, user: Operator, engine: LentEngine, trouble: str = "", before: int | None = None
+) -> Response:
+    found = overview.attention(user, engine, files.PAGE_SIZE + 1, before)
+    groups = [group for group in found if trouble in ("", group.trouble)]
+    return page(request, "attention.html", attention=groups, most_shown=files.PAGE_SIZE)
+
+
+@router.post("/files/{file_id}/dismiss")
+def dismiss_file(
+    user: Operator, engine: LentEngine, file_id: int, and_older: Annotated[bool, Form()] = False
+) -> Response:
+    return go_to(
+        "/", done="dismissed", count=overview.dismiss_refused(user, engine, file_id, and_older=and_older)
+    )
+
+
+@router.post("/feeds/run")
+def run_feed(user: Operator, engine: LentEngine, feed: Annotated[str, Form()] = "") -> Response:
+    overview.run_feed(user, engine, feed)
+    return go_to("/", done="run")
+
+
+@router.get("/deliveries/{delivery_id}/give-up")
+def give_up_page(request: Request, user: Operator, engine: LentEngine, delivery_id: int) -> Response:
+    return page(request, "give_up.html", delivery=overview.flagged_one(user, engine, delivery_id))
+
+
+@router.post("/deliveries/{delivery_id}/give-up")
+def give_up_delivery(user: Operator, engine: LentEngine, delivery_id: int) -> Response:
+    overview.give_up(user, engine, delivery_id)
+    return go_to("/", done="given-up")
 
 
 @router.post("/deliveries/send-again")

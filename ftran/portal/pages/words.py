@@ -8,6 +8,7 @@ from ftran.errors import Code
 from ftran.portal.access.users import User
 from ftran.portal.operations.files import Job
 from ftran.portal.operations.records import Record
+from ftran.portal.pages import operator_steps
 from ftran.wording import counted
 
 _STATE_TONES = {"HELD": "warn", "RUNNING": "busy", "COMPLETE": "good", "STOPPED": "bad", "FAILED": "bad"}
@@ -86,6 +87,7 @@ _STEPS_FOR_ALL: dict[str, str] = {
     Code.HELD: _DECIDE,
     Code.OVERLAP: _DECIDE,
     Code.LATE_FILE: _DECIDE,
+    Code.GROWN_FILE: _DECIDE,
     Code.CANCELLED: "The records that it left can be downloaded, fixed and sent again.",
     Code.ROLLED_BACK: "Its page has the errors. Fix those, and send the file again.",
     Code.UNKNOWN_FILE: "Look for it among the files.",
@@ -123,6 +125,8 @@ def job_state(job: Job) -> tuple[str, str]:
         return "Completed, with records waiting", "warn"
     if job.file_state == "COMPLETE" and job.unpublished_to:
         return "Completed, not published", "warn"
+    if job.file_state == "RUNNING" and job.is_unattended:
+        return "Interrupted", "bad"
     if job.undo_conflicts:
         return "Partly undone", "warn"
     if job.is_queued:
@@ -131,20 +135,24 @@ def job_state(job: Job) -> tuple[str, str]:
 
 
 def record_status(record: Record) -> tuple[str, str]:
+    if record.undone:
+        return ("Undone", "idle") if record.undone == "wholly" else ("Partly undone", "warn")
     return ("Replaced", "idle") if record.corrected_by else RECORD_STATUSES[record.status]
 
 
 def next_step(code: str | None, own: str | None, user: User | None, *, has_template: bool = False) -> str:
     """What a page advises for an error. `own` is the hint that came with it.
 
-    The engine's hints name commands and settings, on which only an operator can act.
+    The engine's hints name commands and settings, which are of no use on a page.
     """
     if code == Code.UNREADABLE and has_template:
         return "Check the type. Then copy your rows into its template, and upload that."
     if code in _STEPS_FOR_ALL:
         return _STEPS_FOR_ALL[code]
-    if code in _HAVE_PLAIN_HINTS or (user and user.has_role("operator")):
+    if code in _HAVE_PLAIN_HINTS:
         return own or ""
+    if user and user.has_role("operator"):
+        return operator_steps.for_code(str(code), own or "")
     return _STEPS_FOR_SENDERS.get(str(code), _ASK_AN_OPERATOR)
 
 

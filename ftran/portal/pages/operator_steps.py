@@ -1,0 +1,42 @@
+"""What a page advises an operator, who has its buttons but may have no command line."""
+
+import re
+
+from ftran.errors import Code
+
+_GO_ON = "then continue the file or repeat what you did. Nothing is applied twice."
+_FIRST = "Deal with that one first. The Overview lists it."
+
+_ON_THE_PAGE: dict[str, str] = {
+    Code.TOO_MANY_ERRORS: "Look at the errors. Then continue with a higher limit, or give the rest up.",
+    Code.SEQUENCE_GAP: "Have the sender drop what is missing. If that will never come, release this file.",
+    Code.CONFIG_CHANGED: "Continue the file under the new services, or have the old ones put back.",
+    Code.INTERRUPTED: f"Wait until that has passed, {_GO_ON}",
+    Code.FEED_BLOCKED: _FIRST,
+    Code.QUEUED: _FIRST,
+    Code.NEEDS_CHOICE: "Cancel it, and send it again through Correct on the original's page.",
+    Code.DUPLICATE_FILE: "If it is a repeat, dismiss it. If it mends the earlier file, correct that one. "
+    "If its records are new, take it anyway.",
+    Code.UNDO_CONFLICT: "Choose Undo again, to see how its plan stands now.",
+    Code.FILE_CHANGED: "If the new content is the right one, send it through Correct.",
+    "NO_DAEMON": "Have whoever runs ftran start the daemon. Until then, run the feed from here.",
+    "NOT_TAKEN": "Ask the sender about it, or have it removed from the folder.",
+}
+_WITHOUT_ITS_COMMAND: dict[str, str] = {
+    Code.WRONG_STATUS: "The file's page shows how it stands now, and what can be done.",
+    Code.PURGED: "Its counts are still among the files.",
+    Code.CANNOT_CORRECT: "Send it through Correct on the original's page, which asks what it needs to know.",
+    Code.CANNOT_UNDO: "Send a file that sets the right values. Entity history shows what they were.",
+    Code.UNREADABLE: "Have the whole file put right, and sent again.",
+    Code.TOO_LARGE: "Download the error list, or ask whoever runs ftran for the whole of it.",
+}
+_NAMES_A_COMMAND = re.compile(r"\bftran [a-z]+[ `]|\s--[a-z]|same command|COMMENT ON")
+
+
+def for_code(code: str, own: str) -> str:
+    """`own` is the hint that came with the error. Only a fault of the set-up is left to the command line."""
+    if code in _ON_THE_PAGE:
+        return _ON_THE_PAGE[code]
+    if not _NAMES_A_COMMAND.search(own):
+        return own
+    return _WITHOUT_ITS_COMMAND.get(code, f"For whoever runs ftran: {own}")

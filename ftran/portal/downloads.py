@@ -7,7 +7,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, Query
 from starlette.responses import Response, StreamingResponse
 
-from ftran.portal.needs import LentEngine, Viewer
+from ftran.portal.needs import LentEngine, Operator, Viewer
 from ftran.portal.operations import downloads
 from ftran.portal.operations.downloads import Attachment
 
@@ -35,6 +35,12 @@ def download_errors(user: Viewer, engine: LentEngine, file_id: int) -> Response:
 def download_error_list(user: Viewer, engine: LentEngine, file_id: int) -> Response:
     """CSV, with a row for each cause."""
     return _attachment(downloads.error_list(user, engine, file_id))
+
+
+@router.get("/files/{file_id}/changes")
+def download_changes(user: Operator, engine: LentEngine, file_id: int) -> Response:
+    """CSV of every value that a file held by a guard would change. The file is tried again for it."""
+    return _attachment(downloads.all_changes(user, engine, file_id))
 
 
 @router.get("/files/{file_id}/merged")

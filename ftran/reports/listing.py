@@ -85,7 +85,7 @@ def write_error_log(stream: IO[bytes], connection: Connection, file: File, quoti
     """A CSV row for each cause of each failed record."""
     stream.write(",".join(_LOG_COLUMNS).encode() + b"\n")
     if file.status in ("ERROR", "REJECT") and not file.failed:
-        _write_log_rows(
+        write_as_text(
             stream,
             pl.DataFrame(
                 [(None, None, None, file.error_code, file.error_message, None)], _LOG_COLUMNS, orient="row"
@@ -94,7 +94,7 @@ def write_error_log(stream: IO[bytes], connection: Connection, file: File, quoti
     failed = (details.read_errors(connection, file.file_id, window) for window in stored.windows(file))
     with closing(read_ahead(rows for rows in failed if rows.height)) as coming:
         for rows in coming:
-            _write_log_rows(stream, _log_rows(rows, quoting))
+            write_as_text(stream, _log_rows(rows, quoting))
 
 
 def _log_rows(rows: pl.DataFrame, quoting: Quoting) -> pl.DataFrame:
@@ -102,8 +102,11 @@ def _log_rows(rows: pl.DataFrame, quoting: Quoting) -> pl.DataFrame:
     return shown(rows, quoting).with_columns(message=message).select(_LOG_COLUMNS)
 
 
-def _write_log_rows(stream: IO[bytes], rows: pl.DataFrame) -> None:
-    """A spreadsheet would run text that starts like a formula, so that gets an apostrophe."""
+def write_as_text(stream: IO[bytes], rows: pl.DataFrame) -> None:
+    """A spreadsheet would run text that starts like a formula, so that gets an apostrophe.
+
+    The first two columns are ftran's own, and are written as they are.
+    """
     texts = [pl.col(name).cast(pl.String) for name in rows.columns[2:]]
     safe = [
         pl.when(text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)).then("'" + text).otherwise(text)

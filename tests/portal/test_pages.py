@@ -216,6 +216,10 @@ def test_the_front_page_shows_a_late_feed_and_sends_a_flagged_delivery_again(off
         client.post("/deliveries/send-again", data={"delivery_id": 1})
     )
     assert office.site.sql("SELECT state, handled_by FROM ftran.outbox_delivery") == [("waiting", "operator")]
+    office.site.sql("UPDATE ftran.outbox_delivery SET state = 'flagged'")
+    assert "never be sent" in said(client.get(links(front, "give-up")[0]))
+    assert "An alert" not in said(client.post("/deliveries/1/give-up"))
+    assert office.site.sql("SELECT state FROM ftran.outbox_delivery") == [("dismissed",)]
 
 
 def test_a_large_file_is_counted_and_searched_to_its_end_in_stretches(office, monkeypatch):

@@ -106,7 +106,10 @@ def test_what_the_outsider_is_refused_is_there_for_an_operator(filled):
     operator = filled.client("operator")
     answers = {path: call(operator, method, path) for _, method, path in calls(filled) if method == "GET"}
     of_api = {path: answer.status_code for path, answer in answers.items() if path.startswith("/api/")}
-    assert {path for path, status in of_api.items() if status != 200} == {"/api/files/1/merged"}
+    assert {path for path, status in of_api.items() if status != 200} == {
+        "/api/files/1/merged",
+        "/api/files/1/changes",
+    }
     for path in ("/api/files", "/api/request-types", "/api/deliveries/flagged", "/api/files/1/records"):
         assert SECRET in operator.get(path).text
     for path, answer in answers.items():

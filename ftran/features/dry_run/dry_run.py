@@ -1,7 +1,7 @@
 """Applies a file as a run would, to see what comes of it. The caller rolls it back."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from typing import Any
 
@@ -27,15 +27,21 @@ _COUNTS = ("total", "processed", "failed", "skipped", "pending")
 _ROWS = ("rows_inserted", "rows_changed", "rows_left", "rows_deleted")
 _EXAMPLES = 3
 _MAX_SHOWN = 200
+_LISTED_AT_ONCE = 20_000
+
+EachRow = Callable[[str, list[RowChange]], None]
+"""It is given a table's name, and some of its rows that differ, until it has had them all."""
 
 
-def preview_of(work: Work, missing: Missing | None) -> tuple[Preview, pl.DataFrame | None]:
+def preview_of(
+    work: Work, missing: Missing | None, each_row: EachRow | None = None
+) -> tuple[Preview, pl.DataFrame | None]:
     """Call it in a transaction. Also gives the causes, if the file is atomic and would be rolled back."""
     connection = work.engine.connection
     if work.file.status != "PENDING":
         partition.requeue_rows(work, 1)
     progress = work.engine.progress(f"Trying {work.file.file_name}", work.file.pending)
-    with closing(_Differences(work)) as differences, progress as count:
+    with closing(_Differences(work, each_row)) as differences, progress as count:
         only_checks = not work.request_type.services
         with closing(UnitLoop(work, connection, Commit.NONE, only_checks=only_checks)) as loop:
             found = loop.run(None, count)
@@ -90,7 +96,8 @@ class _Differences:
     Make it before the writes, which must be in a savepoint. It needs no trigger and no history.
     """
 
-    def __init__(self, work: Work) -> None:
+    def __init__(self, work: Work, each_row: EachRow | None) -> None:
+        self._each_row = each_row
         self._work, self._connection = work, work.engine.connection
         self._secrecy = Secrecy(self._connection, work.engine.home)
         self._own_id, self._horizon, counts_writes = self._connection.execute(_SQL["start"]).fetchall()[0]
@@ -168,18 +175,15 @@ class _Differences:
         if not table.reads_whole:
             return TableChanges(table.name)
         query = _SQL["only_inserts"].format(table=table.sql, is_mine=is_mine, examples=_EXAMPLES)
+        self._list_all(table, is_mine)
         count, places = self._connection.execute(query).fetchall()[0]
         examples = [self._example(table, "insert", None, None, *place) for place in places]
         return TableChanges(table.name, count, examples=examples)
 
     def _compared(self, table: Table, is_mine: str, most_changed: int | None) -> TableChanges:
-        aliases, key = _aliases(table.columns), _key(table)
-        parts = {"table": table.sql, "columns": _selected(aliases)}
-        self._show_present(
-            aliases, _SQL["present_rows"].format(is_mine=is_mine, horizon=self._horizon, **parts)
-        )
-        query = _SQL["compare"].format(examples=_EXAMPLES, **_comparing(aliases, key), **parts)
-        found = self._as_it_was(query)
+        self._list_all(table, is_mine)
+        key = _key(table)
+        found = self._as_it_was(_SQL["compare"].format(examples=_EXAMPLES, **self._paired(table, is_mine)))
         counts = zip(table.columns, found.pop("columns"), strict=True)
         places = found.pop("examples")
         if not key:
@@ -193,6 +197,33 @@ class _Differences:
             examples=[self._example(table, *place) for place in places],
             **found,
         )
+
+    def _paired(self, table: Table, is_mine: str) -> dict[str, str]:
+        """The parts of a query about the past that sets each written row beside what it was."""
+        aliases = _aliases(table.columns)
+        parts = {"table": table.sql, "columns": _selected(aliases)}
+        self._show_present(
+            aliases, _SQL["present_rows"].format(is_mine=is_mine, horizon=self._horizon, **parts)
+        )
+        parts |= _comparing(aliases, _key(table))
+        return parts | {"paired": _SQL["paired"].format(**parts)}
+
+    def _list_all(self, table: Table, is_mine: str) -> None:
+        if self._each_row is None:
+            return
+        aliases, shown = _aliases(table.columns).values(), self._shown(table)
+        texts = {side: ", ".join(f'{side}.{alias}::text COLLATE "C"' for alias in aliases) for side in "ab"}
+        differs = " OR ".join(_differs(column, alias) for column, alias in _aliases(table.columns).items())
+        parts = self._paired(table, is_mine) | texts | {"is_changed": differs}
+        # One FETCH answers with one value, so the rows wait in a table, and are read from there in parts.
+        self._connection.execute(_SQL["make_listing"])
+        self._as_it_was(_SQL["list_all"].format(**parts))
+        names, key = [column.name for column in table.columns], table.first_key()
+        with self._connection.cursor("ftran_listing") as listing:
+            listing.execute("SELECT before, after FROM pg_temp.ftran_listing")
+            while images := listing.fetchmany(_LISTED_AT_ONCE):
+                rows = (row_change(names, key, *image) for image in images)
+                self._each_row(table.name, [row.hiding(lambda name: name not in shown) for row in rows])
 
     def _example(self, table: Table, action: Action, *places: str | None) -> RowChange:
         names = [column.name for column in table.columns]

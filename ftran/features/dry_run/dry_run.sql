@@ -57,14 +57,29 @@ LANGUAGE sql VOLATILE ROWS 100000 AS {body}
 SELECT {is_mine}, t.tableoid, t.ctid, {columns} FROM {table} AS t
  WHERE NOT t.xmax = '0' OR age(t.xmin) <= {horizon}
 
--- name: compare
+-- name: paired
 -- Only a row with an xmax can have been changed or deleted.
+FROM (SELECT t.tableoid AS part, t.ctid AS place, {columns} FROM {table} AS t WHERE NOT t.xmax = '0') AS b
+FULL JOIN pg_temp.ftran_as_it_is() AS a ON {same_row}
+WHERE (a.place IS NULL OR a.mine AND (b.place IS NULL OR a.place <> b.place OR a.part <> b.part))
+
+-- name: make_listing
+-- A query about the past may not write, but a VOLATILE function that it calls may.
+DROP TABLE IF EXISTS pg_temp.ftran_listing;
+CREATE TEMP TABLE ftran_listing (before text[], after text[]);
+CREATE OR REPLACE FUNCTION pg_temp.ftran_list(text[], text[]) RETURNS integer LANGUAGE plpgsql VOLATILE
+AS $$ BEGIN INSERT INTO pg_temp.ftran_listing VALUES ($1, $2); RETURN 1; END $$
+
+-- name: list_all
+SELECT to_json(count(pg_temp.ftran_list(CASE WHEN b.place IS NOT NULL THEN ARRAY[{b}] END,
+                                        CASE WHEN a.place IS NOT NULL THEN ARRAY[{a}] END)))
+{paired} AND (a.place IS NULL OR b.place IS NULL OR {is_changed})
+
+-- name: compare
 WITH pairs AS MATERIALIZED (
     SELECT CASE WHEN a.place IS NULL THEN 'delete' WHEN b.place IS NULL THEN 'insert' ELSE 'change' END AS action,
            b.part AS old_part, b.place AS old_place, a.part, a.place, {differs}
-      FROM (SELECT t.tableoid AS part, t.ctid AS place, {columns} FROM {table} AS t WHERE NOT t.xmax = '0') AS b
-      FULL JOIN pg_temp.ftran_as_it_is() AS a ON {same_row}
-     WHERE a.place IS NULL OR a.mine AND (b.place IS NULL OR a.place <> b.place OR a.part <> b.part))
+    {paired})
 SELECT json_build_object(
            'inserted', count(*) FILTER (WHERE action = 'insert'),
            'changed', count(*) FILTER (WHERE action = 'change' AND ({any_differs})),

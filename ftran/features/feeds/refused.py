@@ -87,10 +87,11 @@ def _read(engine: Engine, kept: File, copy: BinaryIO) -> None:
         return
     place, _, name = str(kept.archived_to).rpartition("/")
     folder = engine.locations.folder(place)
-    if folder.stat(name):
-        folder.download(name, copy.write)
-    copy.seek(0)
-    if hashlib.file_digest(copy, "sha256").hexdigest() != kept.sha256:  # type: ignore[arg-type]
+    digest = hashlib.sha256()
+    for block in folder.blocks(name) if folder.stat(name) else ():
+        digest.update(block)
+        copy.write(block)
+    if digest.hexdigest() != kept.sha256:
         message = f"{kept.archived_to} is gone, or is no longer the file that was refused."
         raise FtranError(Code.NO_FILE, message, "Have it sent again.")
 

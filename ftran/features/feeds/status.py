@@ -284,7 +284,9 @@ def next_window(feed: Feed, expect: Expectation, after: datetime) -> Window:
 def last_window(feed: Feed, expect: Expectation, now: datetime) -> Window:
     """The latest whose deadline has passed."""
     day = _next_day(expect, next_window(feed, expect, now).deadline.astimezone(feed.zone).date(), -1)
-    return next_window(feed, expect, datetime.combine(day, time(), feed.zone) - timedelta(seconds=1))
+    return next_window(
+        feed, expect, datetime.combine(day, time(), feed.zone).astimezone(UTC) - timedelta(seconds=1)
+    )
 
 
 def _next_day(expect: Expectation, day: date, step: int) -> date:

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Form, Query, Response, UploadFile
 from pydantic import BaseModel, Field
 
 from ftran.features.corrections.origin import Correction
-from ftran.portal.needs import LentEngine, Operator, Uploader, Viewer
-from ftran.portal.operations import file_actions, files, overview, records, standing
+from ftran.portal.needs import LentEngine, Operator, TheHome, Uploader, Viewer
+from ftran.portal.operations import file_actions, files, overview, records, schemas, standing
 from ftran.portal.operations.file_actions import Outcome
 from ftran.statuses import FileStatus, RecordStatus, State
 
@@ -43,6 +43,12 @@ class SecondReading(BaseModel, extra="forbid", strict=True):
 @router.get("/request-types")
 def list_request_types(user: Viewer, engine: LentEngine) -> list[files.UploadType]:
     return files.upload_types(user, engine)
+
+
+@router.get("/request-types/{request_type}/schema")
+def show_schema(user: Viewer, home: TheHome, request_type: str) -> dict[str, Any]:
+    """The names and rules of its fields, as the JSON Schema of a posted record."""
+    return schemas.of_type(user, home, request_type)
 
 
 @router.post(

@@ -79,6 +79,8 @@ def _model_of(struct: type[msgspec.Struct]) -> Any:
     (schema,), named = msgspec.json.schema_components([struct], ref_template="{name}")
 
     def whole(part: Any) -> Any:
+        if isinstance(part, dict) and "prefixItems" in part:
+            return {"type": "array", "items": {"anyOf": whole(part["prefixItems"])}}  # Few tools read tuples.
         if isinstance(part, dict):
             return whole(named[part["$ref"]]) if "$ref" in part else {k: whole(v) for k, v in part.items()}
         return list(map(whole, part)) if isinstance(part, list) else part

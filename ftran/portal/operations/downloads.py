@@ -17,7 +17,7 @@ from ftran.features.retention.purge import require_records
 from ftran.features.uploads import originals
 from ftran.portal.access import users
 from ftran.portal.access.users import User
-from ftran.portal.operations import entities
+from ftran.portal.operations import entities, previews
 from ftran.portal.operations.masking import Masking
 from ftran.reports import history, listing, rejects, template, workbooks
 from ftran.secrecy.causes import Quoting
@@ -99,6 +99,12 @@ def error_list(user: User, engine: Engine, file_id: int) -> Attachment:
     return _written(
         engine, name, lambda stream: listing.write_error_log(stream, engine.connection, file, quoting)
     )
+
+
+def all_changes(user: User, engine: Engine, file_id: int) -> Attachment:
+    file = users.file_for(engine, user, file_id, "operator")
+    name = listing.name_after(file.file_name, f"{file_id}.changes.csv")
+    return _written(engine, name, lambda stream: previews.write_all_changes(user, engine, file, stream))
 
 
 def merged(user: User, engine: Engine, file_id: int) -> Attachment:

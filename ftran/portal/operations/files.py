@@ -29,8 +29,8 @@ from ftran.store.groups import in_words
 
 PAGE_SIZE = 25
 
-Shade = Literal["plain", "errors", "waiting", "partly", "queued"]
-"""What the pages say beside a state: with errors, with records waiting, partly undone, or queued."""
+Shade = Literal["plain", "errors", "waiting", "unpublished", "partly", "queued"]
+"""What the pages say beside a state: with errors, with records waiting, not published, and so on."""
 
 _JOB_NUMBER = re.compile(r"(?i)(?:\b(?:job|file)\s+#?|#)([0-9]{1,18})(?!\S)")
 _MOST_WORDS = 10
@@ -193,7 +193,7 @@ def _select(user: User, engine: Engine, **given: Any) -> list[Job]:
         | {"with_errors": False, "allowed": user.request_types}
         | given
     )
-    has_text, words = _having(parameters["text"] or "")
+    has_text, words = _having(given.get("text") or "")
     parameters |= words
     query = SQL["jobs"].format(direction="DESC" if parameters["after"] is None else "ASC", text=has_text)
     rows = engine.connection.cursor(row_factory=dict_row).execute(query, parameters, prepare=False).fetchall()

@@ -37,6 +37,8 @@ SELECT f.file_id, f.request_type, f.file_name, f.actor, f.ticket, f.feed_name, f
            AND (%(shade)s::text IS NULL OR %(shade)s = CASE
                     WHEN state = 'COMPLETE' AND failed > 0 THEN 'errors'
                     WHEN state = 'COMPLETE' AND pending > 0 THEN 'waiting'
+                    WHEN state = 'COMPLETE' AND file_id IN (
+                        SELECT file_id FROM ftran.unpublished_delivery WHERE state <> 'dismissed') THEN 'unpublished'
                     WHEN undo_conflicts > 0 THEN 'partly'
                     WHEN state = 'READY' AND kind <> 'regular' AND error_code = 'FEED_BLOCKED' THEN 'queued'
                     ELSE 'plain' END)

@@ -10,7 +10,7 @@ from ftran.engine.context import Engine, Options
 from ftran.engine.run import Source
 from ftran.errors import Code, FtranError
 from ftran.features.approvals import decisions
-from ftran.features.dry_run import plan
+from ftran.features.dry_run import all_changes, plan
 from ftran.features.dry_run.preview import Choice, Hold, Preview
 from ftran.features.uploads.uploads import file_name
 from ftran.intake.arrival import Arrival
@@ -20,6 +20,7 @@ from ftran.portal.access.users import User
 from ftran.portal.operations import background_tasks
 from ftran.portal.operations.masking import Masking
 from ftran.secrecy.causes import is_confidential
+from ftran.store.files import File
 
 # A plan keeps its request's connection, so plans must leave some for the pages.
 _places = threading.BoundedSemaphore(2)
@@ -60,6 +61,17 @@ def of_upload(user: User, engine: Engine, request_type: str, stream: BinaryIO, n
         _places.release()
     confidential = is_confidential(engine.connection, engine.home, wanted.code)
     return _shown(user, engine, preview, confidential=confidential)
+
+
+def write_all_changes(user: User, engine: Engine, file: File, stream: BinaryIO) -> None:
+    """It tries the held file again, and keeps nothing."""
+    if not _places.acquire(timeout=background_tasks.WAIT_SECONDS):
+        raise engines.busy()
+    try:
+        background_tasks.require_free(engine, file.request_type)
+        all_changes.write(stream, engine, file.file_id, Masking(user, engine).rows)
+    finally:
+        _places.release()
 
 
 def _shown(user: User, engine: Engine, preview: Preview, *, confidential: bool) -> Preview:

@@ -336,9 +336,9 @@ def _error_groups(
     engine: Engine, file: File, statuses: tuple[str, ...], by_words: _Words
 ) -> tuple[_Groups, bool]:
     if "IGNORE" in statuses:
-        has_any = file.skipped and file.state not in ("DECLINED", "UNDONE")
+        has_any = file.skipped > 0 and file.state not in ("DECLINED", "UNDONE")
     else:
-        has_any = file.failed or (file.pending and file.status != "PENDING")
+        has_any = file.failed > 0 or (file.pending > 0 and file.status != "PENDING")
     if file.purged_at or not has_any:
         return [], True
     key = (engine.home.path, file.file_id, statuses, by_words)

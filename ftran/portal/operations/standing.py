@@ -83,11 +83,11 @@ def of_job(user: User, engine: Engine, job: Job) -> FileStanding:
         offers["undo"] = is_applied and not no_undo
     return FileStanding(
         [name for name, is_offered in offers.items() if is_offered],
-        blocker and _other(blocker),
+        _other(blocker) if blocker else None,
         list(map(_other, corrections)),
         task and replace(task, error_message=shown(task.error_code, task.error_message)),
         shown(*last_stop) if last_stop else None,
-        no_undo and no_undo.message,
+        no_undo.message if no_undo else None,
         refused.dismissed_by(connection, file) if file.state == "FAILED" else None,
         undo.records_left(connection, file) if file.undone_at else None,
         _conflicts_left(user, engine, file, masking) if file.undo_conflicts else [],

@@ -25,6 +25,7 @@ _WITH_ERRORS = "With errors"
 _SHADES: dict[str, tuple[State, Shade]] = {
     "Completed with errors": ("COMPLETE", "errors"),
     "Completed, with records waiting": ("COMPLETE", "waiting"),
+    "Completed, not published": ("COMPLETE", "unpublished"),
     "Partly undone": ("UNDONE", "partly"),
     "Queued": ("READY", "queued"),
 }

@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import partial
 
 import polars as pl
 import psycopg
@@ -233,8 +234,8 @@ class UnitLoop:
             applier,
             failures.among(ready.records, valid),
             lambda part: work.check(connection, part, is_their_turn=True),
-            lambda part: lookups.look_up(
-                connection, work.plan.lookups, work.validator.transform.values(part)
+            lambda part: work.validator.looked_up(
+                part, partial(lookups.look_up, connection, work.plan.lookups)
             ),
         )
 

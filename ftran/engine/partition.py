@@ -24,6 +24,7 @@ from ftran.store.units import Unit
 _UNIT_BYTES = 12 * 2**20
 _ROUND_BYTES = 24 * 2**20
 _BYTES_PER_CELL = 16  # Besides its text, which is all that polars counts.
+_BYTES_PER_CHILD_CELL = 40  # It is taken out of its record's cell, checked, and put into a list.
 _LONG_RECORD_BYTES = 4096  # Their text counts double: it is copied at each step on its way to the database.
 _SMALL_FILES_IN_A_UNIT = 50  # A whole file smaller than that gains nothing from a second lane.
 # However short its text, each value takes room in every frame made from it, and may fail.
@@ -77,6 +78,8 @@ class Partitioner:
         held = pl.concat(self._held)
         text = size_of(held) / max(held.height, 1)
         cells = _BYTES_PER_CELL * (held.width - len(RECORD_SCHEMA))
+        if of_children := transform.child_cells(held):
+            cells += _BYTES_PER_CHILD_CELL * of_children // held.height
         size = text + (max(text, cells) if text > _LONG_RECORD_BYTES else cells)
         most_bytes = min(_UNIT_BYTES * self.lanes, _ROUND_BYTES)
         unit_records = self._unit_records

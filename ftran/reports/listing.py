@@ -6,10 +6,13 @@ from typing import IO
 
 import polars as pl
 
+from ftran.config.request_type import RequestType
 from ftran.read_ahead import read_ahead
-from ftran.records import failures, json_text
+from ftran.records import children, failures, json_text
+from ftran.records.children import OWNER
 from ftran.records.columns import LINE, RECORD_NO, RETRY_COUNT, STATUS, Layout
 from ftran.records.transform import Transform
+from ftran.records.values import Parsed
 from ftran.reports import stored
 from ftran.secrecy.causes import Quoting, shown
 from ftran.store import details, files, units
@@ -32,13 +35,12 @@ def records(
     busy = {unit.unit_no for unit in units.of_file(connection, file.file_id)} - units.idle(
         connection, file.file_id
     )
-    transform = Transform(files.request_type(connection, file), Layout.stored(file.layout), file.constants)
+    request_type = files.request_type(connection, file)
+    transform = Transform(request_type, Layout.stored(file.layout), file.constants)
     with connection.transaction():
         # One snapshot, so that a record which a run moves from its unit to its row is seen once.
         connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         for frame in stored.everywhere(connection, file, statuses, busy):
-            values = pl.DataFrame({name: parsed.value for name, parsed in transform.values(frame).items()})
-            fields = values.select(json_text.object_of({name: pl.col(name) for name in values.columns}))
             yield frame.select(
                 record_no=RECORD_NO,
                 line=LINE,
@@ -47,8 +49,24 @@ def records(
                 corrected_by="corrected_by",
                 error_field="error_field",
                 error_message=failures.stored_words(),
-                fields=fields.to_series(),
+                fields=_fields_as_json(frame, transform, request_type),
             )
+
+
+def _fields_as_json(frame: pl.DataFrame, transform: Transform, request_type: RequestType) -> pl.Series:
+    """Each kind of children is a list under its name."""
+    own = transform.values(frame)
+    fields = _objects(own)
+    for child in request_type.children:
+        rows, parsed = transform.children(frame, child.name, own)
+        listed = children.lists(_objects(parsed), rows[OWNER], frame.height).list.join(",")
+        fields = fields.str.head(-1) + f',"{child.name}":[' + listed + "]}"
+    return fields
+
+
+def _objects(parsed: dict[str, Parsed]) -> pl.Series:
+    values = pl.DataFrame({name: one.value for name, one in parsed.items()})
+    return values.select(json_text.object_of({name: pl.col(name) for name in values.columns})).to_series()
 
 
 def as_json_lines(frame: pl.DataFrame) -> str:

@@ -38,15 +38,15 @@ ALTER VIEW pg_temp.records RENAME TO ftran_records;
 CREATE TEMP TABLE records AS SELECT {columns} FROM pg_temp.ftran_records WITH NO DATA
 
 -- name: clear
-TRUNCATE pg_temp.ftran_staged
+TRUNCATE {table}
 
 -- name: clear_few
 -- Each TRUNCATE makes new files, which stay until the transaction ends.
-DELETE FROM pg_temp.ftran_staged
+DELETE FROM {table}
 
 -- name: analyze
 -- A small sample is enough to keep a script's joins from being planned for one row.
-SET LOCAL default_statistics_target = 5; ANALYZE pg_temp.ftran_staged; RESET default_statistics_target
+SET LOCAL default_statistics_target = 5; ANALYZE {table}; RESET default_statistics_target
 
 -- name: remove
 DELETE FROM pg_temp.ftran_staged WHERE "#position" = ANY(%(positions)s)

@@ -10,10 +10,14 @@ from msgspec.structs import replace
 from ftran.errors import RecordCode
 from ftran.store import queries
 from ftran.store.database import Connection
-from ftran.wording import cause_clause
+from ftran.store.frames import quote_text
+from ftran.wording import ANY_CHILD_PLACE, cause_clause
 
 _SQL = queries.load(__package__, "error_groups.sql")
 _IN_A_SUMMARY = 5
+
+# Records fail for one cause whichever of their children gives it.
+_MESSAGE = f"regexp_replace(errors #>> '{{0,message}}', {quote_text(ANY_CHILD_PLACE)}, '')"
 
 LEFT_BY_CANCEL = "left"
 """The `cause_id` of the records that are IGNORE though no person ignored them."""
@@ -64,7 +68,8 @@ def combined(groups: Iterable[G]) -> list[G]:
 
 def of_frame(errors: pl.DataFrame, line: pl.Expr) -> list[ErrorGroup]:
     """From a row for each error, with its field, code and message. They quote no record."""
-    grouped = errors.group_by("field", "code", "message").agg(count=pl.len(), first_line=line.min())
+    message = pl.col("message").str.replace(ANY_CHILD_PLACE, "")
+    grouped = errors.group_by("field", "code", message).agg(count=pl.len(), first_line=line.min())
     return [ErrorGroup(**row) for row in grouped.iter_rows(named=True)]
 
 
@@ -79,8 +84,8 @@ def of_file(
 ) -> list[StoredErrorGroup]:
     """Among its first `limit` records in those statuses. The commonest come first."""
     parameters = {"file_id": file_id, "limit": limit, "quoting": quoting, "statuses": list(statuses)}
-    of_group = _SQL["cause_id"].format(left=LEFT_BY_CANCEL, words="words")
-    query = _SQL["of_file"].format(cause_id=of_group, words=_words(by_words))
+    of_group = _SQL["cause_id"].format(left=LEFT_BY_CANCEL, words="words", message=_MESSAGE)
+    query = _SQL["of_file"].format(cause_id=of_group, words=_words(by_words), message=_MESSAGE)
     return [StoredErrorGroup(*row) for row in connection.execute(query, parameters, prepare=False)]
 
 
@@ -89,7 +94,7 @@ def cause_id_sql(by_words: Collection[RecordCode]) -> str:
 
     Give only those whose words the reader may see: they could be guessed from the id.
     """
-    return _SQL["cause_id"].format(left=LEFT_BY_CANCEL, words=_words(by_words))
+    return _SQL["cause_id"].format(left=LEFT_BY_CANCEL, words=_words(by_words), message=_MESSAGE)
 
 
 def _words(by_words: Collection[RecordCode]) -> str:

@@ -11,13 +11,13 @@ CASE WHEN errors #>> '{{0,code}}' = ANY({codes}::text[])
 
 -- name: cause_id
 CASE WHEN status = 'IGNORE' AND ignored_by IS NULL THEN '{left}'
-     ELSE left(md5(concat(error_field, '|', errors #>> '{{0,message}}', '|' || {words})), 12) END
+     ELSE left(md5(concat(error_field, '|', {message}, '|' || {words})), 12) END
 
 -- name: of_file
 -- Records that were marked for a retry without having failed have an empty code and message.
 -- The first detail is found with min, since an ordered aggregate would sort all the rows.
 SELECT count(*), min(line), error_field, coalesce(min(errors #>> '{{0,code}}'), ''),
-       coalesce(errors #>> '{{0,message}}', ''), status::text, {cause_id}, min(record_no),
+       coalesce({message}, ''), status::text, {cause_id}, min(record_no),
        (min(ARRAY[lpad(record_no::text, 10, '0'), errors #>> '{{0,detail}}'])
             FILTER (WHERE %(quoting)s AND errors #>> '{{0,code}}' = 'SERVICE_REFUSED'))[2], words
   FROM (SELECT record_no, line, status, CASE WHEN NOT is_left THEN '' END AS ignored_by,
@@ -27,7 +27,7 @@ SELECT count(*), min(line), error_field, coalesce(min(errors #>> '{{0,code}}'), 
          WHERE file_id = %(file_id)s AND status <> 'PROCESSED' AND corrected_by IS NULL
            AND status = ANY(%(statuses)s::ftran.record_status[])
          ORDER BY record_no LIMIT %(limit)s) AS failed
- GROUP BY status, ignored_by, error_field, errors #>> '{{0,message}}', words
+ GROUP BY status, ignored_by, error_field, {message}, words
  ORDER BY count(*) DESC, min(record_no)
 
 -- name: records_of

@@ -255,8 +255,11 @@ def test_the_api_has_a_page_and_a_schema_that_agrees_with_what_is_taken(site, po
 
     site.sql("CREATE TABLE item (code text PRIMARY KEY, kind text, size int)")
     site.request_type("""
-        fields = [{ name = "code", source = "Item", required = true, pattern = "[A-Z]+", max_length = 3 },
-                  { name = "kind", values = ["a", "b"] }, { name = "size", type = "integer", min = 1 }]
+        fields = [{ name = "code", source = 2, required = true, pattern = "[A-Z]+", max_length = 3 },
+                  { name = "kind", source = 3, values = ["a", "b"] },
+                  { name = "size", source = 4, type = "integer", min = 1 }]
+        children = [{ name = "parts", tag = "P", max = 1, fields = [{ name = "colour", source = 2 }] }]
+        file = { record_tag = "I", column_names = false }
         services = [{ kind = "upsert", table = "item" }]""")
     client = portal.client("uploader")
     schema = client.get("/api/request-types/T/schema").json()
@@ -266,9 +269,13 @@ def test_the_api_has_a_page_and_a_schema_that_agrees_with_what_is_taken(site, po
         {"kind": "a"},
     ]
     records += [{"code": "Ab"}, {"code": "ABCD"}, {"code": "D", "kind": "c"}, {"code": "E", "size": 0}]
+    records[0]["parts"] = [{"colour": "red"}]
+    records.append({"code": "F", "parts": [{"colour": "red"}] * 2})
+    slip = client.post("/api/ingest/T", json={"records": [{"code": "G", "parts": [{"color": "red"}]}]})
+    assert "lacks the field colour" in slip.text
     results = client.post("/api/ingest/T", json={"records": records}).json()["results"]
     fits = [jsonschema_rs.is_valid(schema, record) for record in records]
-    assert fits == [one["status"] == "PROCESSED" for one in results] == [True, True, *[False] * 5]
+    assert fits == [one["status"] == "PROCESSED" for one in results] == [True, True, *[False] * 6]
     page = client.get("/api")
-    assert "code In files: Item text, required" in said(page) and not links(page, "^[^/#]")
+    assert re.search(r"code text, required .* parts\[\].colour", said(page)) and not links(page, "^[^/#]")
     assert all(path in page.text for path in client.get("/api/openapi.json").json()["paths"])

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ftran.config.request_type import RequestType, column_name
-from ftran.config.type_spec import Field
+from ftran.config.type_spec import Child, Field
 from ftran.features.ingest.body import for_posts
 
 Schema = dict[str, Any]
@@ -27,11 +27,14 @@ def schema_of(request_type: RequestType) -> Schema:
     headings = {
         field.name: column_name(field) for field in request_type.located_fields if request_type.file.tabular
     }
+    record = _object(posted.located_fields or list(posted.fields), headings)
+    record["properties"] |= {child.name: _children(child) for child in posted.children}
+    record["required"] += [child.name for child in posted.children if child.min]
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": request_type.code,
         **_given(description=request_type.description),
-        **_object(posted.located_fields or list(posted.fields), headings),
+        **record,
         "x-ftran": _given(**own),
     }
 
@@ -42,6 +45,16 @@ def _object(fields: list[Field], headings: dict[str, str]) -> Schema:
         "properties": {field.name: _property(field, headings.get(field.name)) for field in fields},
         "required": [field.name for field in fields if _is_required(field)],
     }
+
+
+def _children(child: Child) -> Schema:
+    sums = [f"{part} adds up to {whole}" for part, whole in child.sums.items()]
+    return _given(
+        type=["array", *["null"] * (not child.min)],
+        items=_object(child.located_fields, {}),
+        minItems=child.min or None,
+        maxItems=child.max,
+    ) | {"x-ftran": _given(type="children", min=child.min or None, max=child.max, sums=sums)}
 
 
 def _is_required(field: Field) -> bool:

@@ -14,6 +14,7 @@ from typing import Any, Literal
 import polars as pl
 
 from ftran.config.request_type import RequestType, column_name
+from ftran.config.type_spec import child_of, qualified
 from ftran.engine.context import Engine
 from ftran.engine.error_mapping import explaining
 from ftran.errors import Code, FtranError, RecordCode
@@ -24,6 +25,7 @@ from ftran.portal.operations import entities
 from ftran.portal.operations.masking import MASK, Masking, masked
 from ftran.portal.operations.statements import SQL, wanted
 from ftran.records import request
+from ftran.records.children import CHILD_NO
 from ftran.records.columns import FAULT, LINE, RECORD_NO, RETRY_COUNT, STATUS, Layout
 from ftran.records.transform import Transform
 from ftran.secrecy.causes import Cause, Quoting, of_records
@@ -31,6 +33,7 @@ from ftran.store import details, error_groups, files, frames
 from ftran.store.database import Connection
 from ftran.store.error_groups import COUNTED_AT_ONCE, LEFT_BY_CANCEL, UNSETTLED, StoredErrorGroup
 from ftran.store.files import File
+from ftran.wording import CHILD_PLACE
 
 PAGE_SIZE = 50
 SEARCH_SECONDS = 0.06
@@ -92,8 +95,18 @@ class Effect:
 
 
 @dataclass(frozen=True)
+class RecordChild:
+    child_no: int
+    line: int
+    values: dict[str, str | None]
+    failed: bool
+    """Whether one of its record's reasons names it."""
+
+
+@dataclass(frozen=True)
 class RecordReport:
     record: Record
+    children: dict[str, list[RecordChild]]
     trail: list[StatusChange]
     services: list[Effect]
     entities: list[entities.Mention]
@@ -163,6 +176,7 @@ def report(user: User, engine: Engine, file_id: int, record_no: int) -> RecordRe
     hidden = quoting.sensitive_fields or quoting.hidden_lookups(request_type)
     return RecordReport(
         record,
+        _children_of(file, request_type, rows, record, quoting),
         [StatusChange(*row) for row in connection.execute(SQL["trail"], which, prepare=False)],
         [
             Effect(service, result, kind, masked(entity) if hidden and entity not in shown else entity)
@@ -196,8 +210,7 @@ def _records_of(engine: Engine, file: File, rows: pl.DataFrame, quoting: Quoting
     if rows.is_empty():
         return []
     request_type, layout = files.request_type(engine.connection, file), Layout.stored(file.layout)
-    # With those that a feed's values add.
-    hidden = {*quoting.sensitive_fields, *(field.name for field in request_type.fields if field.sensitive)}
+    hidden = _hidden(request_type, quoting)
     unseen = {*hidden, *quoting.hidden_lookups(request_type)}
     frame = request.decode(rows, layout)
     parsed = Transform(request_type, layout, file.constants).values(frame)
@@ -234,7 +247,7 @@ def _undone(engine: Engine, file: File, numbers: list[int]) -> dict[int, Literal
 
 def _may_pass(request_type: RequestType, code: str, name: str | None) -> bool:
     """A retry reads the same cells under the same rules, so what breaks a field's own rule does so again."""
-    field = next((one for one in request_type.fields if one.name == name), None)
+    field = next((one for one in request_type.every_field if one.name == name), None)
     if field is None or field.expr or request_type.transform:
         return code != RecordCode.MALFORMED
     is_own_rule: dict[str, bool] = {
@@ -252,6 +265,42 @@ def _by_words(quoting: Quoting) -> _Words:
         RecordCode.DATABASE_REFUSED: quoting.database_words,
     }
     return tuple(code for code, is_told in told.items() if is_told)
+
+
+def _hidden(request_type: RequestType, quoting: Quoting) -> set[str]:
+    """The sensitive fields, with those that a feed's values add."""
+    return {*quoting.sensitive_fields, *(field.name for field in request_type.every_field if field.sensitive)}
+
+
+def _children_of(
+    file: File, request_type: RequestType, row: pl.DataFrame, record: Record, quoting: Quoting
+) -> dict[str, list[RecordChild]]:
+    layout, hidden = Layout.stored(file.layout), _hidden(request_type, quoting)
+    frame, transform = request.decode(row, layout), Transform(request_type, layout, file.constants)
+    unseen = request_type.value_names if hidden and frame[FAULT][0] else hidden
+    unseen = unseen.union(quoting.hidden_lookups(request_type))
+    found = {}
+    for child in request_type.children:
+        rows, parsed = transform.children(frame, child.name)
+        texts = pl.DataFrame({name: one.text for name, one in parsed.items()})
+        secret = [name for name in parsed if qualified(child.name, name) in unseen]
+        texts = texts.with_columns(
+            pl.when(pl.col(n).is_not_null()).then(pl.lit(MASK)).alias(n) for n in secret
+        )
+        said = " ".join(
+            one.words for one in record.reasons if _may_be_of(child.name, one.field, request_type)
+        )
+        found[child.name] = [
+            RecordChild(number, line, values, CHILD_PLACE.format(number, line) in said)
+            for number, line, values in zip(rows[CHILD_NO], rows[LINE], texts.to_dicts(), strict=True)
+        ]
+    return found
+
+
+def _may_be_of(name: str, field: str | None, request_type: RequestType) -> bool:
+    """Whether a cause is not one of other children. In JSON, two kinds may share a number and a line."""
+    owner = child_of(field or "") or field
+    return owner == name or all(child.name != owner for child in request_type.children)
 
 
 def _words(cause: Cause) -> str:

@@ -138,12 +138,14 @@ def records_page(
 
 
 @router.get("/files/{file_id}/records/{record_no}")
-def record_page(request: Request, user: Viewer, engine: LentEngine, file_id: int, record_no: int) -> Response:
+def record_page(
+    request: Request, user: Viewer, engine: LentEngine, file_id: int, record_no: int, after: int = 0
+) -> Response:
     report, job = records.report(user, engine, file_id, record_no), files.get(user, engine, file_id)
     facts: dict[str, Any] = {"report": report, "record": report.record, "forceable": file_actions.FORCEABLE}
     facts["publication"] = publication.of_file(user, engine, file_id, record_no)
     facts["offers"] = standing.of_job(user, engine, job).offers
-    return page(request, "record.html", job=job, marks=file_actions.MARKS, **facts)
+    return page(request, "record.html", job=job, marks=file_actions.MARKS, after=max(after, 0), **facts)
 
 
 @router.get("/history")

@@ -1,0 +1,116 @@
+"""Children in what happens to a file after it is read: repeats, retries, undo, posts, secrecy and pages."""
+
+import re
+
+from tests.children.payments import TABLES, Payment, messages, name_for, request_type, send, stored, written
+from tests.recovery.backups import post
+from tests.secrecy.people import hidden
+
+ONE = Payment("P1", "3.00", [("A", "1.00"), ("B", "2.00")], ["thanks"])
+TWO = Payment("P2", "5.00", [("C", "5.00")])
+OTHERWISE = ONE._replace(allocations=[("A", "2.00"), ("B", "1.00")])
+ENTITY = """[entities.payment.sections]
+Main = { table = "payment", code = "id" }
+Allocations = { table = "allocation", code = "id" }
+Notes = { table = "note", code = "id" }"""
+
+
+def test_childrens_values_count_in_a_repeat_but_not_their_order_spelling_or_format(site):
+    site.sql(TABLES)
+    site.request_type(request_type("csv", top='record_id = ["id"]'))
+    assert send(site, "csv", "a", [ONE, TWO, ONE, OTHERWISE]).counts == (2, 1, 1, 0)
+    assert messages(site)[4].endswith("which differs in allocations")
+    site.request_type(request_type("xml", top='record_id = ["id"]'))
+    alike = ONE._replace(allocations=[("B", "2"), ("A", "1.0")])
+    assert send(site, "xml", "b", [OTHERWISE, ONE, alike, TWO]).file["error_code"] == "DUPLICATE_FILE"
+    assert send(site, "xml", "c", [alike, TWO._replace(notes=["late"])]).counts == (0, 1, 1, 0)
+    assert messages(site, 3)[2].endswith("which differs in notes")
+    assert stored(site) == [ONE, TWO]
+
+    services = 'services = [{ kind = "insert", table = "note", each = "notes" }]'
+    site.request_type(request_type("csv", services, "skip_duplicates = true"), "D")
+    site.drop("d.csv", written("csv", [ONE, alike, OTHERWISE]))
+    assert site.run(code="D").counts == (2, 0, 1, 0)
+
+
+def test_a_plan_a_retry_history_and_an_undo_take_a_record_with_its_children(site):
+    site.sql(TABLES + "; ALTER TABLE allocation ADD CONSTRAINT not_yet CHECK (invoice <> 'C')")
+    site.configure(rest=ENTITY)
+    site.request_type(request_type("fixed"))
+    assert site.ftran("db", "migrate").exit == 0
+    third = Payment("P3", "1.00", [("A", "1.00")])
+    path = site.drop(name_for("fixed", "a"), written("fixed", [TWO, ONE, third]))
+    plan = site.ftran("plan", "--request-type", "T", path, "--json")
+    assert {one["table"]: one["inserted"] for one in plan.json["files"][0]["tables"]} == {
+        "allocation": 3,
+        "note": 1,
+        "payment": 2,
+    }
+    assert (site.run().counts, stored(site)) == ((2, 1, 0, 0), [ONE, third])
+    site.sql("ALTER TABLE allocation DROP CONSTRAINT not_yet")
+    assert site.ftran("mark", 2, "--from", "ERROR", "--to", "RETRY").exit == 0
+    site.ftran("process", "--request-type", "T")
+    assert stored(site) == [ONE, TWO, third]
+    assert site.sql("SELECT code, record_no, count(*) FROM ftran.history_row GROUP BY 1, 2 ORDER BY 1") == [
+        ("P1", 2, 4),
+        ("P2", 1, 2),
+        ("P3", 3, 2),
+    ]
+    assert site.ftran("undo", 2, "--yes").exit == 0
+    assert site.sql("TABLE allocation") == stored(site) == []
+
+
+def test_a_retry_does_not_overwrite_what_a_later_child_has_set(site):
+    site.sql(
+        "CREATE TABLE invoice (invoice text PRIMARY KEY, part numeric CONSTRAINT small CHECK (part < 2))"
+    )
+    service = '{ kind = "upsert", table = "invoice", each = "allocations", when = "part > 0 AND amount > 0" }'
+    site.request_type(request_type("json", f"services = [{service}]"))
+    assert send(site, "json", "a", [ONE, TWO]).counts == (0, 2, 0, 0)
+    send(site, "json", "b", [Payment("P9", "1.5", [("B", "1.5"), ("C", "0")])])
+    site.sql("ALTER TABLE invoice DROP CONSTRAINT small")
+    assert site.ftran("mark", 1, "--from", "ERROR", "--to", "RETRY").exit == 0
+    site.ftran("process", "--request-type", "T")
+    assert site.statuses() == ["ERROR", "PROCESSED"] and "record 1 of file 2" in messages(site)[1]
+    assert site.sql("SELECT invoice, part::text FROM invoice ORDER BY 1") == [("B", "1.5"), ("C", "5.00")]
+
+
+def test_an_upload_waits_with_its_children_and_a_post_gives_them_as_lists(site):
+    site.sql(TABLES)
+    site.request_type(request_type("fixed", top="process = false"))
+    assert send(site, "fixed", "a", [ONE]).counts == (0, 0, 0, 1)
+    site.request_type(request_type("fixed"))
+    site.ftran("process", "--request-type", "T")
+    records = [
+        {"id": "P2", "amount": 5, "allocations": [{"invoice": "C", "part": 5e0}]},
+        {"id": "P3", "amount": "2", "allocations": [{"invoice": "C", "part": "1"}]},
+    ]
+    post(site, records)
+    assert stored(site) == [ONE, TWO]
+    assert "is not the sum of allocations.part" in messages(site, 2)[2]
+
+
+def test_the_record_page_shows_children_but_no_sensitive_value(site, portal):
+    site.sql(TABLES)
+    site.request_type(request_type("csv", rules="", invoice=", sensitive = true, max_length = 9"))
+    many = [(f"SECRET{'!' * 9 * (n == 300)}", f"{n}.25") for n in range(1, 451)]
+    done = send(
+        site,
+        "csv",
+        "a",
+        [Payment("P1", "1", many), Payment("P2", "1", [("SECRET", "1,5")])],
+        "--error-log-path",
+        "@SHARED_DIR/log",
+    )
+    assert hidden(site) == {"allocation.invoice"}
+    client = portal.client("operator")
+    first, second = (client.get(f"/files/1/records/1?after={after}").text for after in (0, 400))
+    assert re.findall(r">(\d+)\.25<", first) == [*map(str, range(1, 201)), "300"]
+    assert re.findall(r">(\d+)\.25<", second) == ["300", *map(str, range(401, 451))]
+    assert "is longer than 9 characters (child 300, on line 301)" in first
+    answer = portal.api("operator").get("/api/files/1/records/1")
+    shown = answer.json()["children"]["allocations"][299]
+    assert (shown["line"], shown["values"]["part"], shown["failed"]) == (301, "300.25", True)
+    logs = "".join(path.read_text() for path in site.shared.rglob("*.errors.csv"))
+    assert "child 300" in logs
+    assert "SECRET" not in done.output + first + answer.text + logs + client.get("/files/1/records/2").text

@@ -8,6 +8,7 @@ import polars as pl
 from ftran.changes import ColumnChange, RowChange
 from ftran.engine.context import Engine
 from ftran.engine.error_mapping import explaining
+from ftran.engine.state import Step, take_step
 from ftran.engine.type_lock import type_lock
 from ftran.engine.work import Work
 from ftran.errors import Code, FtranError
@@ -33,10 +34,11 @@ def write(
         stream.seek(0)
         stream.truncate()
         stream.write(f"{','.join(_COLUMNS)}\n".encode("utf-8-sig"))
-        work = Work.of(clone, files.get(clone.connection, file_id))
-        if work.file.error_code != Code.HELD:
-            message = f"No guard holds {work.file}, so there are no changes to list."
+        file = files.get(clone.connection, file_id)
+        if file.error_code != Code.HELD:
+            message = f"No guard holds {file}, so there are no changes to list."
             raise FtranError(Code.WRONG_STATUS, message, "Its page shows how it stands now.")
+        work = Work.of(clone, take_step(clone.connection, file, Step.APPROVE))
         with explaining(confidential=work.file.confidential, but=locks.IN_THE_WAY):
             preview_of(work, snapshot.find_missing(work), write_rows)
 

@@ -10,7 +10,7 @@ from ftran.engine.batch import Batch
 from ftran.engine.context import Engine
 from ftran.features.dry_run.preview import Hold, Preview, TableChanges
 from ftran.secrecy.causes import LOG, quoting_for
-from ftran.store import error_groups, groups
+from ftran.store import error_groups, files, groups
 from ftran.store.files import File
 from ftran.wording import counted, listed, printable
 
@@ -25,18 +25,16 @@ def file_json(file: File) -> dict[str, Any]:
     counts = {
         name: {"total": total, "empty": empty} for name, (total, empty) in (file.group_counts or {}).items()
     }
-    return (
-        {name: getattr(file, name) for name in names} | file.counts | ({"groups": counts} if counts else {})
-    )
+    some = {"groups": counts, "member_of": file.member_of, "member_count": file.member_count}
+    return {name: getattr(file, name) for name in names} | file.counts | {k: v for k, v in some.items() if v}
 
 
 def batch_json(batch: Batch) -> dict[str, Any]:
-    files = [file_json(file) for file in batch.files.values()]
     return {
         "batch_id": batch.batch_id,
         "status": batch.status,
         "error_code": batch.error_code,
-        "files": files,
+        "files": [file_json(file) for file in batch.files.values()],
     }
 
 
@@ -56,7 +54,11 @@ def refusal_lines(file: File, *, named: bool = False) -> list[str]:
 
 def file_lines(file: File, engine: Engine, *, brief: bool = False) -> list[str]:
     lines = refusal_lines(file)
-    if file.layout is not None:
+    if file.member_count:
+        with suppress(psycopg.Error):
+            members = files.members(engine.connection, file)
+            lines += [printable(f"Member {one}, of {one.request_type}: {one.status}") for one in members]
+    elif file.layout is not None:
         lines.append(_records_line(file.total, file.counts))
     lines += _groups_lines(file.group_counts)
     rows = {"inserted": file.rows_inserted, "changed": file.rows_changed, "deleted": file.rows_deleted}
@@ -110,6 +112,7 @@ def preview_lines(preview: Preview) -> list[str]:
         rows = f"{missing.rows:,} of {missing.of_rows:,} rows of {missing.table}"
         lines.append(printable(f"Full snapshot: {rows} are missing, and would be {verb}"))
     lines += [printable(f"Not tried, and not in the figures: {label}") for label in preview.not_tried]
+    lines += [line for member in preview.members for line in preview_lines(member)]
     head = f"{printable(preview.file_name)}: would be {coloured(preview.status)}"
     return [head, *(f"  {line}" for line in lines)]
 

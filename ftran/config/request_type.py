@@ -20,6 +20,7 @@ from ftran.config.type_checks import (
     check_service_keys,
     check_spec,
     check_top_keys,
+    check_zip_keys,
 )
 from ftran.config.type_spec import PAYLOAD, Field, FileFormat, Format, Locator, TypeSpec, span_of
 
@@ -79,6 +80,7 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
             toml.convert(data.get("file", {}), FileFormat, "file", also=SETTING_NAMES)
             spec = toml.convert(data, TypeSpec)
             check_service_keys(data.get("services", []))
+            check_zip_keys(data)
             check_spec(spec)
             return cls.of(spec, source, overrides)
 
@@ -92,6 +94,8 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
         declared = spec.fields or (Field(name=PAYLOAD),)
         fields = _completed(declared, [*spec.inherited_names, *spec.file_value_names], spec)
         keys: dict[str, Any] = msgspec.structs.asdict(spec) | {"fields": fields}
+        if spec.members:
+            keys["file"] = msgspec.structs.replace(spec.file, format="zip")
         names = tuple(field.name for field in spec.fields)
         return cls(**keys, source=source, overrides=overrides, whole=not spec.fields, declared_names=names)
 

@@ -12,6 +12,8 @@ from ftran.config.type_spec import KEYS_OF_KIND, Field, TypeSpec, mentions
 _NAME = re.compile(r"[^\W\d]\w*")
 _MAX_NAME_BYTES = 63  # PostgreSQL would cut a longer one.
 _TOP_KEYS = set(TypeSpec.__struct_fields__) - {"file", "header", "footer", "description"}
+_KEYS_OF_A_ZIP = {"members", "description", "atomic", "duplicate_file_by", "file"}
+_FILE_KEYS_OF_A_ZIP = {"format", "extension", "name_pattern"}
 
 
 def check_service_keys(services: list[dict[str, Any]]) -> None:
@@ -34,6 +36,20 @@ def check_top_keys(data: dict[str, Any]) -> None:
                     f"{min(strays)} is inside the table {name}.",
                     "Move it to the top of the file, above the first [table].",
                 )
+
+
+def check_zip_keys(data: dict[str, Any]) -> None:
+    file = data.get("file", {})
+    if not data.get("members"):
+        if file.get("format") == "zip":
+            raise Mistake(
+                'file.format is "zip", but it has no members.',
+                "A zip of one file needs only that file's format. For several, add `members` at the top.",
+            )
+        return
+    strays = [*(data.keys() - _KEYS_OF_A_ZIP), *(f"file.{key}" for key in file.keys() - _FILE_KEYS_OF_A_ZIP)]
+    for key in sorted(strays) + ["file.format"] * (file.get("format", "zip") != "zip"):
+        raise Mistake(f"{key} does not go with members.", "Put it in the request type of each member.")
 
 
 def check_spec(spec: TypeSpec) -> None:
@@ -240,7 +256,7 @@ def _check_fixed_width_keys(spec: TypeSpec) -> None:
 
 
 def _check_services(spec: TypeSpec) -> None:
-    if spec.process and not spec.services:
+    if spec.process and not (spec.services or spec.members):
         raise Mistake(
             "it has no services, so nothing would be applied.", "Add [[services]], or process = false."
         )

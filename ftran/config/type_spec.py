@@ -20,7 +20,7 @@ Delimiter = Annotated[
 ]
 Escape = Annotated[str, shaped(r"^[^\w\s]\Z", "one sign; a backslash is '\\', in single quotes")]
 Tag = Annotated[str, msgspec.Meta(min_length=1)]
-Format = Literal["csv", "psv", "fixed", "json", "xml", "xlsx"]
+Format = Literal["csv", "psv", "fixed", "json", "xml", "xlsx", "zip"]
 
 FieldType = Literal["text", "integer", "decimal", "date", "timestamp", "timestamptz", "boolean"]
 Usage = Literal["display", "packed", "binary", "unsigned_binary"]
@@ -411,6 +411,15 @@ class Snapshot(Model, frozen=True, kw_only=True):
     max_missing_percent: Percent = 5
 
 
+class Member(Model, frozen=True, kw_only=True):
+    """A file in a zip."""
+
+    name: Tag
+    """% stands for any text."""
+    request_type: str
+    optional: bool = False
+
+
 class TypeSpec(Model, frozen=True, kw_only=True):
     """The top level of a request type's TOML."""
 
@@ -442,6 +451,7 @@ class TypeSpec(Model, frozen=True, kw_only=True):
     services: tuple[Service, ...] = ()
     guards: Guards | None = None
     snapshot: Snapshot | None = None
+    members: tuple[Member, ...] = ()
 
     def __post_init__(self) -> None:
         for part, control, tag in (("header", self.header, FIRST_LINE), ("footer", self.footer, LAST_LINE)):

@@ -132,10 +132,14 @@ class FeedLoop(Loop):
             if unfinished:
                 self._try_again_at = max(self._try_again_at, time.monotonic() + poll.again_in)
             return not (unfinished and self.fault)
+        members = [one for file in unfinished for one in files.members(self.engine.connection, file)]
         situation = (
-            request_type.source,
+            [
+                request_type.source,
+                *(self.home.request_type(m.request_type).source for m in request_type.members),
+            ],
             [(entry.name, entry.stamp) for entry in poll.ready],
-            [(file.file_id, file.status, file.failed) for file in unfinished],
+            [(file.file_id, file.status, file.failed) for file in (*unfinished, *members)],
             backlog.released(self.engine.connection, unfinished),
         )
         if situation == self._failed_on and time.monotonic() < self._try_again_at:

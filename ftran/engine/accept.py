@@ -1,7 +1,9 @@
 """The one way in: check a file whole, then keep it as a row and its work units, or refuse it."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, BinaryIO
 
 import msgspec
@@ -19,8 +21,9 @@ from ftran.features.corrections.ties import tie
 from ftran.features.duplicates.files import Hasher, digest_as_before, digest_older_files, refuse_duplicate
 from ftran.features.retention.purge import require_correctable
 from ftran.features.uploads import originals
+from ftran.features.zips import admission
 from ftran.formats.reading import Block, Reading
-from ftran.intake.arrival import Arrival, PrivateCopy, fetch, unwrap
+from ftran.intake.arrival import Arrival, PrivateCopy, fetch, settings_for_local_file, unwrap
 from ftran.intake.names import plain_name
 from ftran.read_ahead import Beside, read_ahead
 from ftran.records import digests
@@ -55,6 +58,7 @@ class Origin:
     grew_from: int | None = None
     """The file that was taken while this one's sender had stalled."""
     cut_record: int | None = None
+    member_of: int | None = None
 
 
 def accept(
@@ -66,11 +70,12 @@ def accept(
     options: Options,
     correction: Correction | None = None,
     as_before: dict[str, Any] | None = None,
+    members_before: Sequence[dict[str, Any]] = (),
 ) -> File:
     """Returns the file as PENDING, or as ERROR or REJECT if it was refused. Either way, `advance` it.
 
     Raises, and keeps nothing, where the fault is not the file's, or whoever gave `correction` must say more.
-    A replay gives the columns `as_before`, and its file is compared with no other.
+    A replay gives the columns `as_before`, and a zip's members' too. Its file is compared with no other.
     """
     connection = engine.connection
     request_type = request_type.for_feed(list(origin.feed_values)).for_file(arrival.name)
@@ -102,6 +107,18 @@ def accept(
                 copy = held.enter_context(fetch(arrival, settings, engine.home))
                 facts |= {"sha256": copy.sha256, "size_bytes": copy.size}
                 stream = held.enter_context(unwrap(arrival, copy, request_type, settings, engine.home))
+                if request_type.members:
+                    zipped = admission.Zip(
+                        engine, request_type, facts, partial(_accept_member, engine, options, facts)
+                    )
+                    with connection.transaction():
+                        content = zipped.accept_members(stream, settings, members_before)
+                        file = _insert(
+                            engine, copy, options, status="PENDING", state="READY", **facts, **content
+                        )
+                        if not (as_before or file.allow_duplicate):
+                            refuse_duplicate(connection, file, request_type, ())
+                        return file
                 facts["is_empty"] = _is_empty(stream, request_type)
                 said = (
                     None if as_before else correction_of(connection, stream, request_type, facts, correction)
@@ -130,8 +147,39 @@ def accept(
                 return _insert(engine, copy, options, status=error.code.file_status, **facts, **refusal)
 
 
+def _accept_member(
+    engine: Engine,
+    options: Options,
+    of_zip: dict[str, Any],
+    arrival: Arrival,
+    request_type: RequestType,
+    as_before: dict[str, Any] | None,
+) -> File:
+    """Raises if it is refused, since its zip then is."""
+    settings = engine.home.settings(request_type, of_zip["feed_name"])
+    origin = Origin(
+        of_zip["batch_id"],
+        # A line of its own, which no run of its own type takes.
+        f"{of_zip['request_type']} in {of_zip['feed']}",
+        of_zip["feed_name"],
+        of_zip["feed_values"],
+        encrypted=of_zip["encrypted"] or settings.encryption,
+        ticket=of_zip["ticket"],
+        member_of=of_zip["file_id"],
+    )
+    # The zip has met the checksum and the signature.
+    settings = settings_for_local_file(settings)
+    file = accept(engine, arrival, request_type, settings, origin, options, as_before=as_before)
+    if file.error_code:
+        message = f"Its member {arrival.name} was refused. {file.error_message}"
+        raise FtranError(Code(file.error_code), message, str(file.error_hint))
+    return file
+
+
 def _insert(engine: Engine, copy: PrivateCopy | None, options: Options, **columns: Any) -> File:
-    columns["original_is_due"] = columns["status"] == "PENDING" and not (columns["origin"] or options.replay)
+    columns["original_is_due"] = columns["status"] == "PENDING" and not (
+        columns["origin"] or columns["member_of"] or options.replay
+    )
     if copy and (columns["uploaded"] or columns["original_is_due"]):
         originals.keep(engine.connection, columns["file_id"], copy.file)
     return files.insert(engine.connection, **columns)
@@ -238,6 +286,13 @@ def _compared(
     connection, as_before = engine.connection, []
     if not file.allow_duplicate and file.total and "content" in typed.duplicate_file_by:
         as_before = digest_as_before(connection, file, stream, typed, settings.max_file_bytes)
+    if file.member_of:
+        if said:
+            message = f"It has the rejects of file {said.file_id}."
+            raise FtranError(
+                Code.CANNOT_CORRECT, message, f"Hand it in alone: `ftran correct {said.file_id} FILE`."
+            )
+        typed = admission.compared_as_member(connection, engine.home, file, typed)
     if said:
         require_correctable(connection, file)
         return tie(Work.of(engine, file), said)

@@ -13,7 +13,7 @@ from ftran.engine.apply import Commit, UnitLoop
 from ftran.engine.context import Engine, Options
 from ftran.engine.error_mapping import explaining
 from ftran.engine.lanes import Lanes
-from ftran.engine.outcomes import keep_waiting
+from ftran.engine.outcomes import ignore_the_rest, keep_waiting
 from ftran.engine.state import Step, take_step
 from ftran.engine.type_lock import type_lock
 from ftran.engine.work import Work
@@ -49,27 +49,39 @@ def advance(engine: Engine, file_id: int, options: Options, *, retry: bool = Fal
             return _with_replanning(engine, file, lambda now: _apply_as_before(Work.of(engine, now), options))
         if options.error_log_path and options.error_log_path != file.error_log_path:
             file = files.update(connection, file_id, error_log_path=options.error_log_path)
-        is_configured = file.request_type in engine.home.request_type_codes()
-        current = (
-            engine.home.request_type(file.request_type)
-            if is_configured
-            else files.request_type(connection, file)
-        )
+        current = _current_type(engine, file)
         if file.status == "HELD":
             raise holds.held_error(file)
         if file.status == "PENDING" or (retry and _has_work_left(connection, file)):
-            file = made_confidential_if_due(connection, engine.home, file)
             try:
-                with explaining(confidential=file.confidential):
-                    file = _with_replanning(
-                        engine, file, lambda now: _settle_records(engine, now, current, options)
-                    )
+                file = settle_records(engine, file, options)
             except FtranError as error:
                 _after_stop(engine, file, error)
                 raise
         if file.closed_at:
             return closing.write_error_log(engine, file) if retry else file
         return closing.close(engine, file, engine.home.settings(current, file.feed_name))
+
+
+def _current_type(engine: Engine, file: File) -> RequestType:
+    if file.request_type in engine.home.request_type_codes():
+        return engine.home.request_type(file.request_type)
+    return files.request_type(engine.connection, file)
+
+
+def settle_records(engine: Engine, file: File, options: Options) -> File:
+    """The part of `advance` that stays in the database. Call it under the type lock."""
+    current = _current_type(engine, file)
+    file = made_confidential_if_due(engine.connection, engine.home, file)
+    with explaining(confidential=file.confidential):
+        return _with_replanning(engine, file, lambda now: _settle_records(engine, now, current, options))
+
+
+def give_up(work: Work, why: FtranError) -> None:
+    """Cancel a PENDING file. Call it in a transaction, under the type lock."""
+    ignore_the_rest(work)
+    take_step(work.engine.connection, work.file, Step.CANCEL, why)
+    verdicts.forget(work.engine.connection, work.file)
 
 
 def _with_replanning(engine: Engine, file: File, attempt: Callable[[File], File]) -> File:
@@ -223,7 +235,7 @@ def _after_stop(engine: Engine, file: File, error: FtranError) -> None:
     with suppress(psycopg.Error, FtranError):
         file = files.get(engine.connection, file.file_id)
         if file.status == "PENDING":
-            file = _note_stop(engine.connection, file, error)
+            file = note_stop(engine.connection, file, error)
         elif file.status != "HELD":
             with engine.connection.transaction():
                 keep_waiting(Work.of(engine, file))
@@ -233,7 +245,7 @@ def _after_stop(engine: Engine, file: File, error: FtranError) -> None:
             closing.write_error_log(engine, file)
 
 
-def _note_stop(connection: Connection, file: File, error: FtranError) -> File:
+def note_stop(connection: Connection, file: File, error: FtranError) -> File:
     """For a PENDING file. One that only waits for another has not stopped."""
     if error.code in (Code.HELD, Code.FEED_BLOCKED):
         # The code HELD is for the file that is, not for those that wait for it.

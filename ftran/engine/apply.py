@@ -70,6 +70,14 @@ class LoopResult:
         return self.is_over_limit or self.refused is not None
 
 
+class RefusedError(FtranError):
+    """A file must be rolled back, and with it the rest of its engine's one transaction."""
+
+    def __init__(self, work: Work, refused: pl.DataFrame) -> None:
+        super().__init__(Code.ROLLED_BACK, f"Records of {work.file} failed.", "Have it corrected.")
+        self.work, self.refused = work, refused
+
+
 class UnitLoop:
     """For one connection, whose session it changes. Close it when the file's units are done."""
 
@@ -168,7 +176,7 @@ class UnitLoop:
             if self.result.must_stop:
                 raise psycopg.Rollback(transaction)
             snapshot.end_missing(work)
-            if self._commit is Commit.NONE:  # No commit will check them.
+            if self._commit is Commit.NONE or work.engine.is_pinned:  # No commit will check them.
                 refusal.execute_unlogged(
                     connection, "SET CONSTRAINTS ALL IMMEDIATE", confidential=work.file.confidential
                 )
@@ -241,7 +249,7 @@ class UnitLoop:
 
 def apply_atomically(work: Work) -> None:
     """If a record fails, the file ends as ROLLED_BACK."""
-    reader = work.engine.connection
+    reader = None if work.engine.is_pinned else work.engine.connection
     progress = work.engine.progress(f"Applying {work.file.file_name}", work.file.pending)
     with work.applying_engine() as engine:
         work = replace(work, engine=engine)
@@ -253,6 +261,8 @@ def apply_atomically(work: Work) -> None:
 
 def roll_back(work: Work, refused: pl.DataFrame) -> None:
     """Fail every record: each with its own causes, where its fields or the services gave it any."""
+    if work.engine.is_pinned:
+        raise RefusedError(work, refused)
     connection, at_fault = work.engine.connection, 0
     with (
         work.engine.clone() as reader,

@@ -14,6 +14,7 @@ from ftran.engine.error_mapping import explaining
 from ftran.engine.type_lock import type_lock
 from ftran.errors import Code, FtranError
 from ftran.features.recovery.manifests import keeping_manifests, queue_due
+from ftran.features.zips.applying import advance_zip
 from ftran.outbox import outages
 from ftran.store import batches, files
 from ftran.store.files import File
@@ -58,7 +59,11 @@ class Batch:
         if retry and file.state == "CANCELLED":
             self.cancelled_before.add(file.file_id)
         try:
-            self.files[file.file_id] = advance(engine, file.file_id, options, retry=retry)
+            self.files[file.file_id] = (
+                self._advance_zip(engine, file, options)
+                if file.member_count
+                else advance(engine, file.file_id, options, retry=retry)
+            )
             queue_due(engine)
         except FtranError as error:
             if error.code is not Code.FILE_CHANGED:
@@ -66,6 +71,12 @@ class Batch:
             self.errors.append(error)
             return False
         return True
+
+    def _advance_zip(self, engine: Engine, zipped: File, options: Options) -> File:
+        for member in files.members(engine.connection, zipped):
+            if not member.closed_at:
+                files.update(engine.connection, member.file_id, batch_id=self.batch_id)
+        return advance_zip(engine, zipped, options, lambda file: self.advance(engine, file, options))
 
 
 def as_batch(

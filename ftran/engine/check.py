@@ -184,7 +184,15 @@ class _Checker:
             if settings.encryption or self._is_confidential(request_type):
                 refusal.require_silence(self._connected(), str(service.function))
         keys = [check_keys(settings, home)] if settings.encryption else []
-        return "; ".join([f"{request_type.file.format}, {self._services(request_type)}", *keys])
+        if request_type.members:
+            members = (f"{code} ({self._of_type(one)})" for code, one in checked.members.items())
+            return "; ".join(
+                [f"zip of {', then '.join(members)}{', all or none' * request_type.atomic}", *keys]
+            )
+        return "; ".join([self._of_type(request_type), *keys])
+
+    def _of_type(self, request_type: RequestType) -> str:
+        return f"{request_type.file.format}, {self._services(request_type)}"
 
     def _is_confidential(self, request_type: RequestType) -> bool:
         if migrations.pending(connection := self._connected()):

@@ -62,6 +62,8 @@ class Engine:
         self.database = Database(home)
         self.locations = Locations(home)
         self.is_recovering = False
+        self.is_pinned = False
+        """All its work is one transaction, so it is its own clone."""
         self._share = share
         self._connection: Connection | None = None
         self._spare: Engine | None = None
@@ -96,6 +98,9 @@ class Engine:
 
         One `reusable` clone is kept for the next file: a new session costs more than a small file does.
         """
+        if self.is_pinned:
+            yield self
+            return
         with self._spare_lock:
             clone, self._spare = (self._spare, None) if reusable else (None, self._spare)
         clone = clone or Engine(self.home, self.actor, self.progress, self.on_connect)

@@ -2,17 +2,17 @@
 
 from pathlib import Path
 
-from ftran.engine.advance import advance
 from ftran.engine.batch import Batch, as_batch
 from ftran.engine.context import Engine, Options
-from ftran.engine.outcomes import change_status, ignore_the_rest, keep_waiting
-from ftran.engine.state import Step, require_not_declined, require_not_held, take_step
+from ftran.engine.outcomes import change_status, keep_waiting
+from ftran.engine.state import require_no_zip, require_not_declined, require_not_held
 from ftran.engine.work import Work
 from ftran.errors import Code, FtranError, NeedsChoiceError, RecordCode
-from ftran.features.duplicates import overlap, verdicts
+from ftran.features.duplicates import overlap
 from ftran.features.duplicates.files import original
 from ftran.features.recovery.manifests import changing
 from ftran.features.retention.purge import require_records
+from ftran.features.zips import applying as zips
 from ftran.reports import rejects
 from ftran.reports.rejects import require_unshared
 from ftran.store import details, files
@@ -62,15 +62,12 @@ def cancel(engine: Engine, file_id: int) -> File:
                 "To give up single records, use `ftran mark`.",
             )
         if file.status == "PENDING":
-            work = Work.of(engine, file)
+            applied = sum(one.processed for one in (file, *files.members(connection, file)))
+            message = f"It was cancelled by {engine.actor}. {applied:,} of its records had been applied."
+            hint = f"`ftran rejects {file_id}` writes the others, to fix and `ftran correct`."
             with connection.transaction():
-                ignore_the_rest(work)
-                applied = files.get(connection, file_id).processed
-                message = f"It was cancelled by {engine.actor}. {applied:,} of its records had been applied."
-                hint = f"`ftran rejects {file_id}` writes the others, to fix and `ftran correct`."
-                take_step(connection, file, Step.CANCEL, FtranError(Code.CANCELLED, message, hint))
-                verdicts.forget(connection, file)
-        return advance(engine, file_id, Options())
+                zips.give_up_with_members(engine, file, FtranError(Code.CANCELLED, message, hint))
+        return zips.close(engine, file)
 
 
 def mark(
@@ -81,6 +78,7 @@ def mark(
     with changing(engine, file_id), connection.transaction():
         work = Work.of(engine, files.get(connection, file_id))
         require_records(work.file)
+        require_no_zip(connection, work.file)
         require_not_held(work.file)
         if before not in MARKS.get(after, ()):
             allowed = "; ".join(f"{', '.join(sources)} to {status}" for status, sources in MARKS.items())
@@ -122,6 +120,8 @@ def _doubt_about_retry(work: Work, status: str, records: list[int] | None) -> st
     current = home.request_type(file.request_type) if is_known else work.request_type
     if not (current.sets or current.record_id) and (doubt := _may_apply_twice(work, status, records)):
         return doubt
+    if file.status == "ERROR" and files.is_in_atomic_zip(work.engine.connection, file):
+        return f"{file} came in an atomic zip, and this would apply a part of that."
     if file.status == "ERROR" and work.request_type.snapshot:
         return f"{file} is no snapshot any more, so a retry ends none of the rows that it lacks."
     if records is not None and work.request_type.atomic:
@@ -160,6 +160,7 @@ def save_rejects(engine: Engine, file_id: int, path: Path) -> tuple[Path, int]:
     with changing(engine, file_id):
         file = files.get(connection, file_id)
         require_records(file)
+        require_no_zip(connection, file)
         count = details.count_outstanding(
             connection, file_id, rejects.given_up(files.request_type(connection, file))
         )

@@ -32,7 +32,11 @@ def error_limit(work: Work, current: RequestType, options: Options) -> int | Non
 
 
 def require_first_in_feed(engine: Engine, file: File) -> None:
+    """A member goes by its zip's place, and holds up no correction until it has started."""
+    if file.member_of:
+        return
     line = files.unfinished(engine.connection, file.request_type, file.feed)
+    line = [other for other in line if other.start_tick or not other.member_of]
     first = next(other for other in line if other.status in ("PENDING", "HELD"))
     if first.file_id == file.file_id:
         return
@@ -54,7 +58,7 @@ def under_agreed_services(work: Work, current: RequestType, options: Options) ->
             f"The services of {current.code} were edited after {work.file} was accepted. "
             f"{work.file.processed:,} of its records have been applied under the old ones.",
             "Put the old ones back, or add --accept-config to apply the rest under the new ones: "
-            f"`ftran {_command_that_finishes(work.file)} --accept-config`.",
+            f"`ftran {_command_that_finishes(_with_its_zip(work))} --accept-config`.",
         )
     connection = work.engine.connection
     with connection.transaction():
@@ -63,6 +67,11 @@ def under_agreed_services(work: Work, current: RequestType, options: Options) ->
         # The key may have changed with them.
         partition.repartition(work, options.thread_count)
     return work
+
+
+def _with_its_zip(work: Work) -> File:
+    zipped = files.zip_of(work.engine.connection, work.file)
+    return zipped if zipped and work.file.status == "PENDING" else work.file
 
 
 def _command_that_finishes(file: File) -> str:

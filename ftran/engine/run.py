@@ -15,6 +15,7 @@ from ftran.engine.type_check import checked
 from ftran.errors import Code, FtranError
 from ftran.features.feeds import backlog
 from ftran.features.feeds.drop_folder import DropFolder
+from ftran.features.zips.admission import member_types
 from ftran.intake import archive, pickup, stalled
 from ftran.intake.arrival import Arrival
 from ftran.intake.downloads import Downloads
@@ -78,6 +79,7 @@ class CheckedSource:
         self._engine, self._source = engine, source
         self.request_type = checked(engine.home.request_type(source.request_type), source.feed_values)
         self.settings = engine.home.settings(self.request_type, source.feed_name)
+        self.members = member_types(engine.home, self.request_type, source.feed_name, source.feed_values)
 
     @cached_property
     def folder(self) -> Folder:
@@ -101,8 +103,13 @@ class CheckedSource:
 
 
 def is_sequenced(request_type: RequestType) -> bool:
+    """Whether its files may have sequence numbers. A zip may have its members'."""
     is_in_name = SEQUENCE in request_type.file.name_value_names
-    return is_in_name or any(control.sequence for control in request_type.file_controls)
+    return (
+        is_in_name
+        or bool(request_type.members)
+        or any(control.sequence for control in request_type.file_controls)
+    )
 
 
 def error_log_folder(engine: Engine, source: Source, path: str | None = None) -> str | None:

@@ -77,3 +77,12 @@ def require_not_declined(file: File) -> None:
             f"{file} was declined, so it can be neither tried again nor corrected.",
             "Send it again in the way that it first came. The same name is fine.",
         )
+
+
+def require_no_zip(connection: Connection, file: File) -> None:
+    if members := files.members(connection, file):
+        raise FtranError(
+            Code.WRONG_STATUS,
+            f"{file} is a zip, and its records are those of its members.",
+            f"Name one of those: {', '.join(map(str, members))}.",
+        )

@@ -1,11 +1,12 @@
 """The type lock: only its holder changes a request type's files."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
-from ftran.store import locks
+from ftran.store import files, locks
 from ftran.store.database import Connection
+from ftran.store.files import File
 
 _LEFT_WITH_A_POOL = "SELECT file_id, pool FROM ftran.pool_run WHERE request_type = %s"
 
@@ -23,4 +24,21 @@ def type_lock(
 
             log.info("Taking file %d back from the pool %s, where an earlier run left it.", *left)
             JobQueue(holder).take_back(request_type)
+        yield
+
+
+def file_lock(connection: Connection, file: File) -> AbstractContextManager[None]:
+    """Its type's lock. For a zip or a member, those of the zip and of all its members."""
+    lead = files.zip_of(connection, file) or file
+    return with_members(
+        connection, lead.request_type, (one.request_type for one in files.members(connection, lead))
+    )
+
+
+@contextmanager
+def with_members(connection: Connection, request_type: str, member_types: Iterable[str]) -> Iterator[None]:
+    """Always in this order, since the server sees no deadlock among locks that are polled for."""
+    with ExitStack() as held:
+        for code in (request_type, *sorted(set(member_types))):
+            held.enter_context(type_lock(connection, code))
         yield

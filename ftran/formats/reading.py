@@ -162,7 +162,7 @@ class Reading:
                     self._take_sequence(_text_at(row, located(control.sequence)), part)
 
     def _take_sequence(self, text: str | None, part: str) -> None:
-        sequence = text.lstrip("0") or "0" if text and text.isascii() and text.isdigit() else text
+        sequence = as_sequence(text)
         if self.sequence and sequence and sequence != self.sequence:
             raise unreadable(
                 f"The file's {self._sequence_is_in} and {part} give different sequence numbers.",
@@ -216,6 +216,10 @@ def _text_at(row: Stated, column: str) -> str | None:
     return (row[column] or "").strip() or None
 
 
+def as_sequence(text: str | None) -> str | None:
+    return text.lstrip("0") or "0" if text and text.isascii() and text.isdigit() else text
+
+
 def format_of(request_type: RequestType) -> Format:
     """The module that handles the request type's format."""
     # Imported only now, so that a CSV run does not wait for lxml to load.
@@ -224,6 +228,8 @@ def format_of(request_type: RequestType) -> Format:
 
 def check(request_type: RequestType) -> None:
     """Raise INVALID_CONFIG for what no file could satisfy. The request type has had `for_feed`."""
+    if request_type.members:
+        return
     with toml.naming(request_type.file_name):
         _check_ignore_lines(request_type.file.ignore_lines)
         _check_controls(request_type)

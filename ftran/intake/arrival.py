@@ -159,6 +159,9 @@ def settings_for_upload(settings: Settings, request_type: RequestType, name: str
 
 
 def settings_for_post(settings: Settings, request_type: RequestType) -> Settings:
+    if request_type.members:
+        message = f"{request_type.code} takes only zips."
+        raise FtranError(Code.INVALID_REQUEST, message, "Upload one, or post to the type of a member.")
     if settings.signed_by:
         message = f"{request_type.code} takes only files that are signed."
         raise FtranError(Code.FORBIDDEN, message, "Upload or drop a signed file.")

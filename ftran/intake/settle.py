@@ -172,7 +172,7 @@ def type_proves_end(request_type: RequestType, settings: Settings) -> bool:
     footer = request_type.footer
     has_footer = footer and (footer.has_tag or footer.tallies or footer.totals)
     is_checked = has_footer or settings.validate_checksum or settings.encryption
-    return bool(is_checked or layout.format in ("xml", "xlsx") or layout.records_path)
+    return bool(is_checked or layout.format in ("xml", "xlsx", "zip") or layout.records_path)
 
 
 def content_proves_end(file: BinaryIO, request_type: RequestType) -> bool:

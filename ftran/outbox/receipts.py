@@ -63,6 +63,11 @@ def _content(connection: Connection, file: File, quoting: Quoting) -> dict[str, 
     header, footer, ended_at = connection.execute(_CONTROLS, [file.file_id]).fetchall()[0]
     failed = connection.execute(_FAILED, [file.file_id, MAX_RECORDS + 1]).fetchall() if file.failed else []
     shown = of_records([errors for *_, errors in failed[:MAX_RECORDS]], quoting)
+    members = [
+        {"file_id": one.file_id, "file_name": one.file_name, "status": one.status}
+        | {"counts": {"total": one.total, **one.counts}}
+        for one in files.members(connection, file)
+    ]
     names = ("file_id", "file_name", "request_type", "sha256", "status", "error_code", "error_message")
     return {
         **{name: getattr(file, name) for name in names},
@@ -76,6 +81,7 @@ def _content(connection: Connection, file: File, quoting: Quoting) -> dict[str, 
             for cause in causes
         ],
         "more_errors": len(failed) > MAX_RECORDS,
+        **({"members": members} if members else {}),
     }
 
 

@@ -43,6 +43,10 @@ class Secrecy:
         """The sensitive fields of a request type, in any of its versions."""
         if code not in self._fields:
             self._fields[code] = self._sensitive_fields(code)
+            # Whoever gets a zip's bytes gets its members' values.
+            versions = self._of(code) if self.has_sensitive else ()
+            for member in (member for one in versions for member in one.version.members):
+                self._fields[code] = self._fields[code] | self._sensitive_fields(member.request_type)
         return self._fields[code]
 
     def has_fields(self, code: str) -> bool:

@@ -11,6 +11,7 @@ import polars as pl
 import psycopg
 
 from ftran.config.home import Home
+from ftran.config.request_type import RequestType
 from ftran.errors import RecordCode
 from ftran.records import failures
 from ftran.records.columns import POSITION
@@ -59,10 +60,8 @@ class Applier:
                 self._copy_target = None
             if not self._copy_target:
                 self._prepare_staging()
-        if not dry_run and any(service.kind == "python" for service in plan.request_type.services):
-            # Should a function end the transaction, what it writes next must not be kept.
-            connection.execute("SET default_transaction_read_only = on")
-            connection.read_only = False
+        if not dry_run:
+            guard_against_commits(connection, plan.request_type)
 
     def begin(self, *, check_deferred: bool = True) -> None:
         """Call it in each transaction, before `apply`. Unchecked deferred constraints wait for the caller."""
@@ -164,6 +163,13 @@ class Applier:
                     if applied.failed.height and stage is not self._stages[0]:
                         raise psycopg.Rollback(savepoint)
                 return Applied(failures.joined(failed), tally)
+
+
+def guard_against_commits(connection: Connection, request_type: RequestType) -> None:
+    """Should a function end the transaction, what it writes next must not be kept. Call it before any."""
+    if connection.read_only is None and any(service.kind == "python" for service in request_type.services):
+        connection.execute("SET default_transaction_read_only = on")
+        connection.read_only = False
 
 
 def _record_ties(plan: Plan) -> str:

@@ -43,9 +43,10 @@ SELECT FROM ftran.file_request_detail
 
 -- name: summarize
 -- Autovacuum does this too. Until one has, a look-up reads all the new rows.
-DO $$ BEGIN
+DO $$ DECLARE usual text := current_setting('lock_timeout'); BEGIN
     PERFORM set_config('lock_timeout', '50ms', true);
     PERFORM brin_summarize_new_values('ftran.file_request_detail_ranges');
+    PERFORM set_config('lock_timeout', usual, true);
 EXCEPTION WHEN lock_not_available OR insufficient_privilege OR object_not_in_prerequisite_state THEN NULL;
 END $$
 

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, fields
 from datetime import datetime
 from typing import Any, Literal
 
+import msgspec
 from psycopg.rows import class_row
 from psycopg.types.json import Jsonb
 
@@ -57,6 +58,10 @@ class File:
     origin: str | None
     origin_stamp: str | None
     corrects_file_id: int | None
+    member_of: int | None
+    """The zip that it came in."""
+    member_count: int
+    """Above 0 for a zip of several files, which has no records of its own."""
     grew_from: int | None
     cut_record: int | None
     plain_name: str
@@ -210,6 +215,21 @@ def of_job(connection: Connection, job_id: int) -> list[File]:
     return where(connection, clauses, job_id=job_id)
 
 
+def members(connection: Connection, zipped: File) -> list[File]:
+    """In the order of applying. Any other file has none."""
+    clauses = "WHERE member_of = %(file_id)s ORDER BY file_id"
+    return where(connection, clauses, file_id=zipped.file_id) if zipped.member_count else []
+
+
+def zip_of(connection: Connection, file: File) -> File | None:
+    return get(connection, file.member_of) if file.member_of else None
+
+
+def is_in_atomic_zip(connection: Connection, file: File) -> bool:
+    zipped = zip_of(connection, file)
+    return zipped is not None and stored_type(connection, zipped.version).atomic
+
+
 def of_batch(connection: Connection, batch_id: int) -> list[File]:
     clauses = "WHERE batch_id = %(batch_id)s ORDER BY coalesce(start_tick, end_tick), file_id"
     return where(connection, clauses, batch_id=batch_id)
@@ -307,14 +327,16 @@ def list_request_types(connection: Connection, home: Home) -> None:
     connection.execute(_SQL["unlist_other_types"], {"codes": codes})
 
 
+def stored_type(connection: Connection, version_hash: str) -> RequestType:
+    row = connection.execute(_SQL["version"], {"hash": version_hash}).fetchall()[0]
+    return RequestType.stored(TypeSource(*row))
+
+
 def request_type(connection: Connection, file: File) -> RequestType:
     """The file's request type as it was when the file was accepted, with the services that it runs under."""
-
-    def version(version_hash: str) -> RequestType:
-        row = connection.execute(_SQL["version"], {"hash": version_hash}).fetchall()[0]
-        return RequestType.stored(TypeSource(*row))
-
-    accepted = version(file.version).for_file(file.file_name)
+    accepted = stored_type(connection, file.version).for_file(file.file_name)
     if file.services_version != file.version:
-        accepted = accepted.with_services_of(version(file.services_version))
+        accepted = accepted.with_services_of(stored_type(connection, file.services_version))
+    if is_in_atomic_zip(connection, file):
+        accepted = msgspec.structs.replace(accepted, atomic=True)
     return accepted.with_feed_values(list(file.feed_values))

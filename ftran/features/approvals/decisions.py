@@ -1,6 +1,5 @@
 """What people do about a HELD file: see what it would do, then approve or decline it."""
 
-from ftran.engine.advance import advance
 from ftran.engine.batch import Batch, as_batch
 from ftran.engine.context import Engine, Options
 from ftran.engine.outcomes import ignore_the_rest, restore_replaced
@@ -11,6 +10,7 @@ from ftran.features.approvals import holds
 from ftran.features.approvals.holds import holds_of
 from ftran.features.dry_run.preview import Choice, Hold
 from ftran.features.recovery.manifests import changing, keeping_manifests
+from ftran.features.zips import applying as zips
 from ftran.store import files
 from ftran.store.files import File
 
@@ -63,9 +63,12 @@ def approve(
         elif choice and latest and choice != latest.choice:
             message = f"{file} has been approved already, and not with that choice."
             raise FtranError(Code.WRONG_STATUS, message, f"`ftran approve {file_id}` finishes it.")
-        batch.advance(engine, file, options, retry=file.status == "COMPLETE")
+        going_on = zipped if zipped and not file.closed_at else file
+        batch.advance(engine, going_on, options, retry=file.status == "COMPLETE")
 
-    request_type = files.get(engine.connection, file_id).request_type
+    held = files.get(engine.connection, file_id)
+    zipped = files.zip_of(engine.connection, held)
+    request_type = (zipped or held).request_type
     return as_batch(engine, request_type, vars(options) | {"command": f"approve file {file_id}"}, body)
 
 
@@ -127,13 +130,15 @@ def decline(engine: Engine, file_id: int, *, hold_id: int | None = None) -> File
                 message = f"It was declined by {engine.actor}. Nothing was applied."
                 hint = "Have the right file sent. The same name is fine."
                 take_step(connection, file, Step.DECLINE, FtranError(Code.DECLINED, message, hint))
-        return advance(engine, file_id, _NO_OPTIONS)
+        return zips.close(engine, file)
 
 
 def _held(engine: Engine, file_id: int, hold_id: int | None) -> tuple[File, Hold]:
     file, latest = files.get(engine.connection, file_id), latest_hold(engine, file_id)
     if file.status != "HELD" or latest is None:
         hint = "`ftran files --status HELD` lists the files that wait for a decision."
+        for member in (one for one in files.members(engine.connection, file) if one.status == "HELD"):
+            hint = f"Its member {member} is. Name that."
         raise FtranError(Code.WRONG_STATUS, f"{file} is {file.status}, not HELD.", hint)
     if hold_id not in (None, latest.hold_id):
         message = f"{file} has been held again since that preview, with other figures."

@@ -9,20 +9,25 @@ UPDATE ftran.file_hold
 
 -- name: for_background
 -- Not an upload, whose own line takes it; nor a file that has stopped for a cause that needs a person.
-SELECT DISTINCT ON (request_type) request_type, file_id
+-- A member is applied with its zip.
+SELECT DISTINCT ON (1) coalesce((SELECT request_type FROM ftran.file_request WHERE file_id = f.member_of), request_type),
+       file_id
   FROM ftran.file_request AS f
  WHERE (state = 'APPROVED' OR (closed_at IS NULL AND state <> 'HELD'))
    AND (closed_at IS NOT NULL OR feed IS DISTINCT FROM %(uploads)s)
    AND (state <> 'STOPPED' OR error_code IN ('INTERRUPTED', 'SETUP_FAULT', 'FEED_BLOCKED'))
    AND (SELECT in_background FROM ftran.file_hold WHERE file_id = f.file_id ORDER BY hold_id DESC LIMIT 1)
- ORDER BY request_type, file_id
+ ORDER BY 1, 2
 
 -- name: of_file
 SELECT * FROM ftran.file_hold WHERE file_id = %(file_id)s ORDER BY hold_id
 
 -- name: held_file
-SELECT file_id FROM ftran.file_request WHERE request_type = %(request_type)s AND status = 'HELD'
-   AND (error_code = 'HELD' OR feed IS NOT DISTINCT FROM %(feed)s)
+-- A zip's feed waits for its held member.
+SELECT file_id FROM ftran.file_request AS f WHERE status = 'HELD'
+   AND (request_type = %(request_type)s AND (error_code = 'HELD' OR feed IS NOT DISTINCT FROM %(feed)s)
+        OR (SELECT request_type = %(request_type)s AND feed IS NOT DISTINCT FROM %(feed)s AND closed_at IS NULL
+              FROM ftran.file_request WHERE file_id = f.member_of))
  ORDER BY file_id LIMIT 1
 
 -- name: usual_count

@@ -5,7 +5,7 @@ from typing import Any, BinaryIO
 from msgspec import Struct
 
 from ftran.config.request_type import RequestType
-from ftran.engine.state import require_not_declined, require_not_held
+from ftran.engine.state import require_no_zip, require_not_declined, require_not_held
 from ftran.errors import Code, FtranError
 from ftran.features.retention.purge import require_correctable
 from ftran.intake.names import values_in
@@ -85,6 +85,7 @@ def name_values_of(
 def require_fit(connection: Connection, old: File) -> None:
     """Raises where the file cannot be corrected."""
     require_correctable(connection, old)
+    _require_fit_zip(connection, old)
     require_not_held(old)
     require_not_declined(old)
     for other in files.family(connection, old):
@@ -105,6 +106,26 @@ def require_fit(connection: Connection, old: File) -> None:
             Code.WRONG_STATUS,
             f"{old} is still PENDING, and its endpoint may have records that a correction would post again.",
             "Run its feed again first: that repeats them under the same idempotency keys.",
+        )
+
+
+def _require_fit_zip(connection: Connection, old: File) -> None:
+    """A correction must not go ahead of earlier members, nor apply a part of what is all or none."""
+    members, zipped = files.members(connection, old), files.zip_of(connection, old)
+    if any(member.processed for member in members):
+        require_no_zip(connection, old)
+    is_lost = old.status != "COMPLETE" and files.is_in_atomic_zip(connection, old)
+    if is_lost or files.request_type(connection, old).members:
+        raise FtranError(
+            Code.WRONG_STATUS,
+            f"Nothing of {zipped or old} was applied, so there is nothing to correct.",
+            "Have all of the zip sent again. The same name is fine, once this one has ended or is cancelled.",
+        )
+    if zipped and not (old.start_tick or zipped.ended_at):
+        raise FtranError(
+            Code.WRONG_STATUS,
+            f"{old} still waits for its turn in {zipped}.",
+            f"Run that feed again to finish the zip, or give it up with `ftran cancel {zipped.file_id}`.",
         )
 
 

@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import msgspec
+import psycopg
 
+from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
 from ftran.engine import preconditions
 from ftran.engine.accept import Origin, accept
@@ -13,7 +15,7 @@ from ftran.engine.context import Engine, Options
 from ftran.engine.error_mapping import explaining
 from ftran.engine.run import CheckedSource, Source, is_sequenced
 from ftran.engine.state import Step, take_step
-from ftran.engine.type_lock import type_lock
+from ftran.engine.type_lock import with_members
 from ftran.engine.work import Work
 from ftran.errors import Code, FtranError
 from ftran.features.approvals import guards, holds, resending
@@ -23,6 +25,7 @@ from ftran.features.duplicates import verdicts
 from ftran.features.feeds import backlog
 from ftran.features.recovery.manifests import require_current
 from ftran.features.snapshots import snapshot
+from ftran.features.zips.applying import give_up_with_members
 from ftran.intake import stalled
 from ftran.intake.arrival import Arrival, settings_for_upload
 from ftran.intake.downloads import Downloads
@@ -40,7 +43,7 @@ def plan(engine: Engine, source: Source, options: Options, given: Sequence[Arriv
         def attempt() -> list[Preview]:
             return list(planner.handed_in(given) if given else planner.dropped())
 
-        with type_lock(clone.connection, source.request_type):
+        with with_members(clone.connection, source.request_type, planner.member_types):
             return locks.giving_way(clone.connection, attempt, keep=False)
 
 
@@ -49,6 +52,7 @@ class _Planner:
         self._engine, self._source, self._options = engine, source, options
         self._checked = CheckedSource(engine, source)
         self._type, self._settings = self._checked.request_type, self._checked.settings
+        self.member_types = self._checked.members
         self._feed = str(engine.locations.folder(source.file_path)) if source.file_path else None
 
     def handed_in(self, arrivals: Sequence[Arrival]) -> Iterator[Preview]:
@@ -91,15 +95,18 @@ class _Planner:
         files.update(connection, file.file_id, closed_at=NOW)
         if file.status not in ("PENDING", "HELD"):
             return preview_from(file)
+        if file.member_count:
+            return self._preview_of_zip(file)
+        current = self._type_of(file)
         was_held = file if file.status == "HELD" else None
         if was_held:
             # Not as approved: its present figures are wanted, and the guards that they trip.
             holds.decide(connection, file, "DECLINED", self._engine.actor)
             file = take_step(connection, file, Step.APPROVE)
-        work = preconditions.under_agreed_services(Work.of(self._engine, file), self._type, self._options)
+        work = preconditions.under_agreed_services(Work.of(self._engine, file), current, self._options)
         with explaining(confidential=file.confidential, but=locks.IN_THE_WAY):
-            stop, doubt = self._in_the_way(work), resending.reason_to_hold(work, self._type)
-            with_verdicts(work, self._type, self._options)
+            stop, doubt = self._in_the_way(work), resending.reason_to_hold(work, current)
+            with_verdicts(work, current, self._options)
             start(work)
             preview, refused = preview_of(work, None if file.processed else snapshot.find_missing(work))
         if refused is not None:
@@ -116,6 +123,39 @@ class _Planner:
         stop = stop or (None if preview.trips else self._too_many_errors(work, preview))
         return _stopped(preview, "PENDING", stop) if stop else preview
 
+    def _type_of(self, file: File) -> RequestType:
+        return self._engine.home.request_type(file.request_type) if file.member_of else self._type
+
+    def _preview_of_zip(self, zipped: File) -> Preview:
+        """With the sums of its members, and the end of the first that would not be COMPLETE."""
+        connection, work = self._engine.connection, Work.of(self._engine, zipped)
+        stop, tried = self._in_the_way(work), []
+        with connection.transaction() as savepoint:
+            for member in files.members(connection, zipped):
+                tried.append(self._preview(member))
+                if work.request_type.atomic and tried[-1].status == "ERROR":
+                    raise psycopg.Rollback(savepoint)
+        own = preview_from(zipped)
+        if work.request_type.atomic and tried[-1].status == "ERROR":
+            message = f"Its member {tried[-1].file_name} would fail. Nothing would be applied."
+            why = FtranError(Code.ROLLED_BACK, message, "")
+            total = sum(member.total for member in files.members(connection, zipped))
+            give_up_with_members(self._engine, zipped, why)
+            return msgspec.structs.replace(
+                _stopped(own, "ERROR", why), total=total, failed=total, members=tried[-1:]
+            )
+        start(work)
+        take_step(connection, zipped, Step.COMPLETE)
+        sums = {name: sum(getattr(one, name) for one in tried) for name in ("total", *zipped.counts)}
+        own = msgspec.structs.replace(
+            own, status="COMPLETE", members=tried, **sums, **files.cause_columns(None)
+        )
+        for one in (one for one in tried if one.error_code and not stop):
+            status = "COMPLETE" if one.status == "ERROR" else "PENDING"
+            message = f"Its member {one.file_name} would be {one.status}."
+            return _stopped(own, status, FtranError(Code(str(one.error_code)), message, ""))
+        return _stopped(own, "PENDING", stop) if stop else own
+
     def _in_the_way(self, work: Work) -> FtranError | None:
         try:
             preconditions.require_unblocked(work)
@@ -125,7 +165,7 @@ class _Planner:
         return None
 
     def _too_many_errors(self, work: Work, preview: Preview) -> FtranError | None:
-        limit = preconditions.error_limit(work, self._type, self._options)
+        limit = preconditions.error_limit(work, self._type_of(work.file), self._options)
         if limit is None or preview.failed <= limit:
             return None
         message = f"{counted(preview.failed, 'record')} would fail, and a run stops after {limit:,}."

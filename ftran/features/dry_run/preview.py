@@ -79,6 +79,8 @@ class Preview(Struct, frozen=True, kw_only=True):
     trips: list[Trip] = []
     not_tried: list[str] = []
     """The services that may reach outside the database. The figures take it that they refuse nothing."""
+    members: list["Preview"] = []
+    """Of a zip, whose own counts are their sums."""
 
     @property
     def figures(self) -> object:

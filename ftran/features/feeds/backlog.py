@@ -61,7 +61,7 @@ def released(connection: Connection, among: list[File]) -> set[int]:
 
 def _missing_before(engine: Engine, file: File) -> tuple[int, int] | None:
     feed, sequence = engine.home.feeds.get(file.feed_name or ""), file.sequence or ""
-    is_new = file.status == "PENDING" and not file.start_tick and not file.corrects_file_id
+    is_new = file.status == "PENDING" and not (file.start_tick or file.corrects_file_id or file.member_of)
     is_counted = _COUNTER.fullmatch(sequence) and not _BEGINS_WITH_A_DATE.match(sequence)
     if not (is_new and is_counted and feed and feed.sequence_gaps == "hold"):
         return None
@@ -92,6 +92,7 @@ def resumable_files(engine: Engine, started_at: datetime, request_type: str | No
         for file in takewhile(
             lambda one: _can_resume(one, started_at), files.unfinished(engine.connection, code, feed)
         )
+        if not file.member_of
     ]
 
 

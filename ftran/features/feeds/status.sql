@@ -22,7 +22,7 @@ VALUES (%(feed_name)s, %(until)s, %(missed_at)s)
 -- When each file of a feed that was not refused was accepted, and its stamp in the folder.
 SELECT accepted_at, origin_stamp FROM ftran.file_request
  WHERE feed_name = %(feed_name)s AND accepted_at >= %(since)s AND corrects_file_id IS NULL
-   AND layout IS NOT NULL
+   AND layout IS NOT NULL AND member_of IS NULL
  ORDER BY accepted_at LIMIT %(limit)s
 
 -- name: announce_daemon
@@ -36,24 +36,26 @@ SELECT count(*) FROM pg_catalog.pg_locks
 
 -- name: last_file
 SELECT file_id, file_name, status, accepted_at FROM ftran.file_request
- WHERE feed_name = %(feed_name)s ORDER BY file_id DESC LIMIT 1
+ WHERE feed_name = %(feed_name)s AND member_of IS NULL ORDER BY file_id DESC LIMIT 1
 
 -- name: backlog
-SELECT count(*) FILTER (WHERE status IN ('PENDING', 'HELD')), coalesce(sum(pending), 0)::bigint
+-- A zip is one file, and its records are its members'.
+SELECT count(*) FILTER (WHERE status IN ('PENDING', 'HELD') AND member_of IS NULL), coalesce(sum(pending), 0)::bigint
   FROM ftran.file_request
- WHERE request_type = %(request_type)s AND feed_name = %(feed_name)s
+ WHERE feed_name = %(feed_name)s
    AND (closed_at IS NULL OR (ended_at IS NOT NULL AND pending > 0))
 
 -- name: last_day
-SELECT count(*), count(*) FILTER (WHERE status IN ('ERROR', 'REJECT')), coalesce(sum(failed), 0)::bigint
+SELECT count(*) FILTER (WHERE member_of IS NULL),
+       count(*) FILTER (WHERE status IN ('ERROR', 'REJECT') AND member_of IS NULL), coalesce(sum(failed), 0)::bigint
   FROM ftran.file_request
  WHERE feed_name = %(feed_name)s AND accepted_at > now() - interval '24 hours'
 
 -- name: stopped
 SELECT error_code, error_message, error_hint, file_id FROM ftran.file_request
- WHERE request_type = %(request_type)s AND feed_name = %(feed_name)s AND closed_at IS NULL
+ WHERE (request_type = %(request_type)s OR member_of IS NOT NULL) AND feed_name = %(feed_name)s AND closed_at IS NULL
    AND status IN ('PENDING', 'HELD') AND error_code <> 'INTERRUPTED'
- ORDER BY file_id LIMIT 1
+ ORDER BY member_of IS NULL, file_id LIMIT 1
 
 -- name: released
 SELECT file_id FROM ftran.file_request WHERE file_id = ANY(%(file_ids)s) AND released_by IS NOT NULL
@@ -78,11 +80,11 @@ SELECT max(number) FILTER (WHERE counts), min(number) - 1
 -- name: unclosed_lines
 -- Uploads have a line with rules of its own, such as waiting to be merged.
 SELECT DISTINCT request_type, feed FROM ftran.file_request AS f
- WHERE closed_at IS NULL AND coalesce(feed_name <> ALL(%(scheduled)s), true)
+ WHERE closed_at IS NULL AND member_of IS NULL AND coalesce(feed_name <> ALL(%(scheduled)s), true)
    AND feed IS DISTINCT FROM %(uploads)s
    AND NOT EXISTS (SELECT FROM ftran.file_request AS held
-                    WHERE status = 'HELD' AND request_type = f.request_type
-                      AND (error_code = 'HELD' OR feed IS NOT DISTINCT FROM f.feed))
+                    WHERE status = 'HELD' AND (member_of = f.file_id OR request_type = f.request_type
+                      AND (error_code = 'HELD' OR feed IS NOT DISTINCT FROM f.feed)))
    AND request_type = coalesce(%(request_type)s, request_type)
 
 -- name: parameters

@@ -44,7 +44,7 @@ ACCEPTED_WITH = (
     *("file_id", "request_type", "file_name", "plain_name", "size_bytes", "sha256", "version", "accepted_at"),
     *("actor", "feed", "feed_name", "feed_values", "origin", "origin_stamp", "error_log_path"),
     *("encrypted", "decrypted", "confidential", "uploaded", "ticket", "email", "merge_seconds"),
-    *("allow_duplicate", "is_empty", "corrects_file_id", "grew_from", "kind"),
+    *("allow_duplicate", "is_empty", "corrects_file_id", "grew_from", "kind", "member_of"),
 )
 STANDING = (
     *("state", "status", "error_code", "error_message", "error_hint", "services_version", "confidential"),
@@ -80,6 +80,8 @@ class Manifest(Struct):
     retries: msgspec.Raw
     holds: msgspec.Raw
     ingest_keys: msgspec.Raw
+    members: list[dict[str, Any]] = []
+    """For a zip, the columns that each member was accepted with."""
 
     @property
     def file_id(self) -> int:

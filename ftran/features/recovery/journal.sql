@@ -16,6 +16,9 @@ WITH others AS (
 )
 SELECT json_build_object(
     'file', (SELECT jsonb_object_agg(key, value) FROM jsonb_each(to_jsonb(f)) WHERE key = ANY(%(columns)s)),
+    'members', (SELECT coalesce(jsonb_agg((SELECT jsonb_object_agg(key, value) FROM jsonb_each(to_jsonb(m))
+                                            WHERE key = ANY(%(columns)s)) ORDER BY file_id), '[]')
+                  FROM ftran.file_request AS m WHERE member_of = %(file_id)s),
     'was_read', f.layout IS NOT NULL,
     'applied', applied.records,
     'in_units', rest.records - applied.records,

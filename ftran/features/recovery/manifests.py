@@ -16,7 +16,7 @@ import psycopg
 from ftran.config.request_type import TypeSource
 from ftran.config.settings import Settings
 from ftran.engine.context import Engine
-from ftran.engine.type_lock import type_lock
+from ftran.engine.type_lock import file_lock
 from ftran.errors import Code, FtranError
 from ftran.features.recovery.journal import (
     SQL,
@@ -50,8 +50,8 @@ def changing(engine: Engine, file_id: int) -> Iterator[None]:
     # First, since a restored database may lack the file.
     if not engine.is_recovering:
         require_current(engine)
-    code = files.get(engine.connection, file_id).request_type
-    with type_lock(engine.connection, code), keeping_manifests(engine, code):
+    file = files.get(engine.connection, file_id)
+    with file_lock(engine.connection, file), keeping_manifests(engine, file.request_type):
         yield
 
 
@@ -143,7 +143,9 @@ def enqueue(engine: Engine, owner: Owner, archive: str, entry: JournalEntry) -> 
     connection, facts = engine.connection, {"journal": name_for(owner, archive), "archive": archive}
     if entry.manifest:
         entry.versions = [
-            TypeSource(*row) for row in connection.execute(SQL["new_versions"], entry.manifest.file | facts)
+            TypeSource(*row)
+            for file in (entry.manifest.file, *entry.manifest.members)
+            for row in connection.execute(SQL["new_versions"], file | facts)
         ]
     ((entry.place,),) = connection.execute(SQL["next_place"])
     entry.token = secrets.token_hex(16)

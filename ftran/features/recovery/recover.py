@@ -140,7 +140,9 @@ class _Recovering:
             if news.id is None or manifests.is_queued(news.journal, entry.token):
                 continue
             if manifest := entry.manifest:
-                last["file_id"] = max(last["file_id"], manifest.file_id)
+                last["file_id"] = max(
+                    last["file_id"], manifest.file_id, *(m["file_id"] for m in manifest.members)
+                )
                 self._note(news, manifest)
             else:
                 self._missing[news.id] = MissingFile(news.id, entry.place, obstacle=news.damage)
@@ -160,7 +162,7 @@ class _Recovering:
         try:
             if file := replay.held_by(self._connection, manifest):
                 one.records = max(one.records - file.processed, 0)
-            elif is_first and manifest.was_read:
+            elif is_first and manifest.was_read and not stood.get("member_of"):
                 replay.original_of(self._engine, manifest, news.sealed)
         except FtranError as error:
             one.obstacle = f"{error.message} {error.hint}"

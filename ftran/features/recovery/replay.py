@@ -42,7 +42,7 @@ from ftran.store.files import NOW, File
 SQL = queries.load(__package__, "replay.sql")
 
 _OPTIONS = Options(replay=True)
-_JOINED_TO = {"corrects_file_id": "corrects", "grew_from": "grew from"}
+_JOINED_TO = {"corrects_file_id": "corrects", "grew_from": "grew from", "member_of": "came in"}
 
 Blocks = Callable[[], Generator[bytes, None, None]]
 
@@ -94,7 +94,7 @@ def _settings(engine: Engine, manifest: Manifest) -> Settings:
 
 
 def _accept(engine: Engine, manifest: Manifest, sealed: Blocks | None) -> File:
-    connection, facts = engine.connection, {name: manifest.file[name] for name in ACCEPTED_WITH}
+    connection, facts = engine.connection, _accepted_with(manifest.file)
     for column, verb in _JOINED_TO.items():
         if facts[column] and not files.find(connection, facts[column]):
             message = f"It {verb} file {facts[column]}, which the database lacks."
@@ -103,8 +103,11 @@ def _accept(engine: Engine, manifest: Manifest, sealed: Blocks | None) -> File:
         return files.insert(connection, **facts | _standing(manifest), manifest_is_due=False)
     arrival, origin = original_of(engine, manifest, sealed), Origin(feed_values=facts["feed_values"])
     request_type, settings = _request_type(engine, manifest), _settings(engine, manifest)
+    members = [_accepted_with(one) for one in manifest.members]
     with connection.transaction():
-        file = accept(engine, arrival, request_type, settings, origin, _OPTIONS, as_before=facts)
+        file = accept(
+            engine, arrival, request_type, settings, origin, _OPTIONS, as_before=facts, members_before=members
+        )
         if file.error_code:
             raise FtranError(Code(file.error_code), str(file.error_message), str(file.error_hint))
         if file.total != manifest.file["total"]:
@@ -112,6 +115,11 @@ def _accept(engine: Engine, manifest: Manifest, sealed: Blocks | None) -> File:
             raise FtranError(Code.COUNT_MISMATCH, message, "Recover with the release that took it.")
         connection.execute(SQL["ingest_keys"], _parameters(manifest))
     return file
+
+
+def _accepted_with(file: dict[str, Any]) -> dict[str, Any]:
+    """An older manifest lacks the newer columns."""
+    return {name: file.get(name) for name in ACCEPTED_WITH}
 
 
 def _apply(engine: Engine, file: File, manifest: Manifest) -> None:

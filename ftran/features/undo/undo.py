@@ -12,6 +12,7 @@ from ftran.engine.context import Engine
 from ftran.engine.error_mapping import explaining
 from ftran.engine.outcomes import ignore_the_rest, restore_replaced
 from ftran.engine.state import Step, take_step
+from ftran.engine.type_lock import file_lock
 from ftran.engine.work import Work
 from ftran.errors import Code, FtranError
 from ftran.features.history import events
@@ -72,8 +73,16 @@ class ConflictError(FtranError):
 
 
 def plan(engine: Engine, file_id: int, *, most_conflicts: int | None = _CONFLICTS_LISTED) -> Undo:
-    """Changes nothing, and holds nobody up. Raises where the file cannot be undone."""
+    """Changes nothing. Raises where the file cannot be undone.
+
+    It holds nobody up, except for a zip: a member's conflicts show only once the later ones are undone.
+    """
     connection = engine.connection
+    if (file := files.get(connection, file_id)).member_count:
+        with _about(engine, file_id), file_lock(connection, file):
+            attempt = partial(_attempt_zip, engine, file, True, None, most_conflicts)
+            tried = locks.giving_way(connection, attempt, keep=False)
+        return replace(tried, file=file, undone=False, set_by_triggers=[])
     with _about(engine, file_id), connection.transaction(force_rollback=True):
         work, tables, _ = _prepare(engine, file_id, lock=False)
         conflicts.with_constraints(connection, tables)
@@ -90,8 +99,40 @@ def undo(
 ) -> Undo:
     """All or nothing. `agreed` is the fingerprint of a plan, whose figures must still hold."""
     with changing(engine, file_id), _about(engine, file_id) as file:
-        attempt = partial(_attempt, engine, file, skip_conflicts, agreed, most_conflicts)
+        way = _attempt_zip if file.member_count else _attempt
+        attempt = partial(way, engine, file, skip_conflicts, agreed, most_conflicts)
         return locks.giving_way(engine.connection, attempt, keep=True)
+
+
+def _attempt_zip(
+    engine: Engine, zipped: File, skip_conflicts: bool, agreed: str | None, most_conflicts: int | None
+) -> Undo:
+    """Its members, from the last to the first."""
+    connection, done = engine.connection, []
+    _require_undoable(connection, zipped)
+    for member in reversed(files.members(connection, zipped)):
+        if not member.undone_at and _took_effect(member):
+            done.append(_attempt(engine, member, True, None, most_conflicts))
+            connection.execute("DISCARD TEMP")
+    found = Undo(
+        zipped,
+        [table for one in done for table in one.tables],
+        [example for one in done for example in one.examples],
+        [conflict for one in done for conflict in one.conflicts],
+        [],
+    )
+    _require_agreed(found, skip_conflicts, agreed)
+    members = files.members(connection, zipped)
+    for member in (one for one in members if one.state == "COMPLETE"):
+        ignore_the_rest(Work.of(engine, member))
+        _note_undone(engine, member, 0)
+    file = _note_undone(engine, zipped, sum(member.undo_conflicts or 0 for member in members))
+    by_triggers = [column for one in done for column in one.set_by_triggers]
+    return replace(found, file=file, undone=True, set_by_triggers=by_triggers)
+
+
+def _took_effect(file: File) -> bool:
+    return bool(file.processed or file.rows_changed or file.rows_deleted)
 
 
 def _attempt(
@@ -106,12 +147,16 @@ def _attempt(
             return _carry_out(work, tables, _described(work, tables, most_conflicts), insist=False)
     conflicts.with_constraints(connection, tables)
     found = _described(work, tables, most_conflicts)
+    _require_agreed(found, skip_conflicts, agreed)
+    return _carry_out(work, tables, found, insist=True)
+
+
+def _require_agreed(found: Undo, skip_conflicts: bool, agreed: str | None) -> None:
     if found.conflict_count and not skip_conflicts:
         raise ConflictError(found)
     if agreed and agreed != found.fingerprint:
-        message = f"The data has moved since the plan to undo {file} was shown. Nothing was changed."
+        message = f"The data has moved since the plan to undo {found.file} was shown. Nothing was changed."
         raise FtranError(Code.UNDO_CONFLICT, message, "Ask for the undo again, to see its new plan.")
-    return _carry_out(work, tables, found, insist=True)
 
 
 @contextmanager
@@ -139,7 +184,7 @@ def _require_undoable(connection: Connection, file: File) -> None:
         hint = f"Run its feed again to finish it, or give it up with `ftran cancel {file.file_id}`."
         raise cannot_undo(file, "it has not finished", hint)
     require_records(file)
-    if not (file.processed or file.rows_changed or file.rows_deleted):
+    if not any(map(_took_effect, (file, *files.members(connection, file)))):
         raise cannot_undo(file, "none of its records was applied", "`ftran files` lists the others.")
     for version in dict.fromkeys((file.version, file.services_version)):
         for service in files.request_type(connection, replace(file, services_version=version)).services:
@@ -203,18 +248,22 @@ def _carry_out(work: Work, tables: list[ChangedTable], found: Undo, *, insist: b
         _note_conflicted_records(connection, file, tables)
     else:
         restore_replaced(work)
+    file = _note_undone(work.engine, file, left)
+    publish(connection, work.engine.home, file)
+    return replace(found, file=file, undone=True, set_by_triggers=set_by_triggers)
+
+
+def _note_undone(engine: Engine, file: File, left: int) -> File:
     but = f", except for {counted(left, 'conflict')}" if left else ""
     why = FtranError(
         Code.UNDONE,
-        f"It was undone by {work.engine.actor}{but}.",
+        f"It was undone by {engine.actor}{but}.",
         "A part of it still applies, so to send it again needs --allow-duplicate."
         if left
         else "It may be sent again. The same name is fine.",
     )
-    facts = {"undone_at": NOW, "undone_by": work.engine.actor, "undo_conflicts": left}
-    file = take_step(connection, file, Step.UNDO, why, **facts)
-    publish(connection, work.engine.home, file)
-    return replace(found, file=file, undone=True, set_by_triggers=set_by_triggers)
+    facts = {"undone_at": NOW, "undone_by": engine.actor, "undo_conflicts": left}
+    return take_step(engine.connection, file, Step.UNDO, why, **facts)
 
 
 def _note_conflicted_records(connection: Connection, file: File, tables: list[ChangedTable]) -> None:

@@ -7,7 +7,7 @@ SELECT name, coalesce(ftran.is_tracked(to_regclass(name)), false) FROM unnest(%s
 SELECT set_config('ftran.actor', %s, true)
 
 -- name: sign_history
-UPDATE ftran.history_change_set SET undoes_file_id = %s WHERE change_set_id = ANY(%s::bigint[])
+UPDATE ftran.history_change_set SET undoes_file_id = %s WHERE change_set_id = ANY(%s::bigint[]) AND undoes_file_id IS NULL
 
 -- name: writes_of_records
 -- A row that the file changed several times may have been written by several records.

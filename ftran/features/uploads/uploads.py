@@ -153,7 +153,12 @@ def add_due_reports(engine: Engine) -> None:
     with connection.transaction():
         for job_id, address, own_ids in connection.execute(_SQL["take_unreported"]).fetchall():
             job = files.of_job(connection, job_id)
-            own = [file for file in job if file.file_id in own_ids]
+            own = [
+                one
+                for file in job
+                if file.file_id in own_ids
+                for one in (file, *files.members(connection, file))
+            ]
             lines = [line for file in own for line in (*_report_lines(engine, file), "")]
             if len(job) > 1:
                 lines.append(f"Job {job_id} merged {len(job)} uploads. In all: {_counts(job)}.")
@@ -174,7 +179,7 @@ def _report_lines(engine: Engine, file: File) -> list[str]:
     lines = [f"{file}{f', ticket {file.ticket}' if file.ticket else ''}"]
     if file.status != "COMPLETE":
         lines += [f"  {file.error_code}: {file.error_message}", f"  {file.error_hint}"]
-    if file.layout is not None:
+    if file.layout is not None and not file.member_count:
         lines.append(f"  {_counts([file])}")
     quoting = quoting_for(SENDER, engine.connection, engine.home, file)
     causes = error_groups.commonest(engine.connection, file.file_id, quoting=quoting.service_words)

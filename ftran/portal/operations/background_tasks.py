@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ftran.engine.context import Engine
 from ftran.engine.error_mapping import explaining
-from ftran.engine.type_lock import type_lock
+from ftran.engine.type_lock import file_lock, type_lock
 from ftran.errors import Code, FtranError
 from ftran.store.files import File
 
@@ -76,7 +76,12 @@ def _run_with_type_lock(
     try:
         with explaining(confidential=file.confidential), engine, ExitStack() as held:
             try:
-                held.enter_context(type_lock(engine.connection, file.request_type))
+                connection = engine.connection
+                held.enter_context(
+                    file_lock(connection, file)
+                    if isinstance(file, File)
+                    else type_lock(connection, file.request_type)
+                )
             finally:
                 waiter_lock.release()
             if not outcome.set_running_or_notify_cancel():

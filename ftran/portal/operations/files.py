@@ -38,6 +38,7 @@ _FAILED_CHECKS = {
     Code.DECRYPTION_FAILED: "Could not be decrypted or verified",
     Code.WRONG_TEMPLATE: "The template of another type",
     Code.WRONG_NAME: "Not named as its type asks",
+    Code.WRONG_MEMBERS: "Not the files that its type lists",
     Code.UNREADABLE: "Wrong format or columns",
     Code.NO_HEADER: "No header",
     Code.NO_FOOTER: "No footer",
@@ -73,6 +74,8 @@ class Job:
     skipped: int
     pending: int
     merged_into: int | None
+    member_of: int | None
+    member_count: int
     corrects_file_id: int | None
     corrected_by: list[int]
     accepted_at: datetime
@@ -172,8 +175,12 @@ def _merged_with(user: User, engine: Engine, job: Job) -> list[Job]:
 
 
 def _select(user: User, engine: Engine, **given: Any) -> list[Job]:
-    names = "request_type status actor file_id job_id since until before after text states file_states limit"
-    parameters = dict.fromkeys(names.split()) | {"with_errors": False, "allowed": user.request_types} | given
+    names = "request_type status actor file_id job_id zip_id since until before after text states file_states"
+    parameters = (
+        dict.fromkeys([*names.split(), "limit"])
+        | {"with_errors": False, "allowed": user.request_types}
+        | given
+    )
     query = SQL["jobs"].format(direction="DESC" if parameters["after"] is None else "ASC")
     rows = engine.connection.cursor(row_factory=dict_row).execute(query, parameters, prepare=False).fetchall()
     masking = Masking(user, engine)
@@ -211,6 +218,8 @@ class FileReport:
     hint: str | None
     checks: list[Check]
     merged: list[Job]
+    members: list[Job]
+    """Of a zip, those that the user may see."""
     changes: Tally
     size_bytes: int | None
     sha256: str | None
@@ -234,6 +243,7 @@ def report(user: User, engine: Engine, file_id: int) -> FileReport:
         file.error_hint if job.cause else None,
         _checks(file, request_type),
         _merged_with(user, engine, job),
+        _select(user, engine, zip_id=file_id)[::-1] if file.member_count else [],
         Tally(file.rows_inserted, file.rows_changed, file.rows_left, file.rows_deleted),
         file.size_bytes,
         None if job.has_secrets else file.sha256,

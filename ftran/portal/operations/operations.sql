@@ -8,6 +8,7 @@ SELECT f.file_id, f.request_type, f.file_name, f.actor, f.ticket, f.feed_name, f
               AND corrected_by IS NULL AND ignored_by IS NULL) AS has_outstanding,
        f.error_code, j.cause, f.undone_at, f.undone_by, f.undo_conflicts,
        f.total, f.processed, f.failed, f.skipped, f.pending, j.merged_into, f.corrects_file_id,
+       f.member_of, f.member_count,
        ARRAY(SELECT file_id FROM ftran.file_request WHERE corrects_file_id = f.file_id AND layout IS NOT NULL
               ORDER BY 1) AS corrected_by,
        f.accepted_at, j.started_at, j.ended_at, f.purged_at, f.confidential,
@@ -19,6 +20,7 @@ SELECT f.file_id, f.request_type, f.file_name, f.actor, f.ticket, f.feed_name, f
            AND (%(actor)s::text IS NULL OR actor = %(actor)s)
            AND (%(file_id)s::bigint IS NULL OR file_id = %(file_id)s)
            AND (%(job_id)s::bigint IS NULL OR merged_into = %(job_id)s)
+           AND (%(zip_id)s::bigint IS NULL OR member_of = %(zip_id)s)
            AND (%(since)s::timestamptz IS NULL OR accepted_at >= %(since)s)
            AND (%(until)s::timestamptz IS NULL OR accepted_at < %(until)s)
            AND (%(before)s::bigint IS NULL OR file_id < %(before)s)

@@ -8,7 +8,7 @@ import psycopg
 from ftran.cli.common import coloured, error_lines, row_line, when
 from ftran.engine.batch import Batch
 from ftran.engine.context import Engine
-from ftran.features.dry_run.preview import Hold, Preview, TableChanges
+from ftran.features.dry_run.preview import Hold, Preview, TableChanges, ZipPreview
 from ftran.secrecy.causes import LOG, quoting_for
 from ftran.store import error_groups, files, groups
 from ftran.store.files import File
@@ -112,7 +112,8 @@ def preview_lines(preview: Preview) -> list[str]:
         rows = f"{missing.rows:,} of {missing.of_rows:,} rows of {missing.table}"
         lines.append(printable(f"Full snapshot: {rows} are missing, and would be {verb}"))
     lines += [printable(f"Not tried, and not in the figures: {label}") for label in preview.not_tried]
-    lines += [line for member in preview.members for line in preview_lines(member)]
+    if isinstance(preview, ZipPreview):
+        lines += [line for member in preview.members for line in preview_lines(member)]
     head = f"{printable(preview.file_name)}: would be {coloured(preview.status)}"
     return [head, *(f"  {line}" for line in lines)]
 

@@ -222,7 +222,8 @@ def members(connection: Connection, zipped: File) -> list[File]:
 
 
 def zip_of(connection: Connection, file: File) -> File | None:
-    return get(connection, file.member_of) if file.member_of else None
+    """None too while that is still being accepted."""
+    return find(connection, file.member_of) if file.member_of else None
 
 
 def is_in_atomic_zip(connection: Connection, file: File) -> bool:

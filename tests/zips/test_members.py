@@ -132,7 +132,7 @@ def test_an_atomic_zip_applies_nothing_and_blames_only_the_record_at_fault(site,
     done = site.run()
     assert (done.exit, site.sql(STATE), states(site)) == (3, [(0, 0)], "FAILED FAILED FAILED")
     assert "Its member Payments.CSV (file 3) was rolled back" in done.stderr
-    own = "SELECT file_id, record_no FROM ftran.file_request_detail WHERE errors #>> '{0,code}' <> 'ROLLED_BACK'"
+    own = "SELECT file_id, record_no FROM ftran.file_request_detail WHERE error_message !~ 'rolled back'"
     assert (site.sql(own), site.shared_files()) == ([(3, 2)], ["error/1/a.zip"])
     assert "a part of that" in site.ftran("mark", 2, "--from", "ERROR", "--to", "RETRY").stderr
     assert "Have all of the zip sent again" in site.ftran("correct", 3, __file__).stderr

@@ -20,7 +20,7 @@ from ftran.engine.work import Work
 from ftran.errors import Code, FtranError
 from ftran.features.approvals import guards, holds, resending
 from ftran.features.dry_run.dry_run import preview_from, preview_of
-from ftran.features.dry_run.preview import Preview
+from ftran.features.dry_run.preview import Preview, ZipPreview
 from ftran.features.duplicates import verdicts
 from ftran.features.feeds import backlog
 from ftran.features.recovery.manifests import require_current
@@ -135,7 +135,7 @@ class _Planner:
                 tried.append(self._preview(member))
                 if work.request_type.atomic and tried[-1].status == "ERROR":
                     raise psycopg.Rollback(savepoint)
-        own = preview_from(zipped)
+        own: Preview = ZipPreview(file_name=zipped.file_name, request_type=zipped.request_type, members=tried)
         if work.request_type.atomic and tried[-1].status == "ERROR":
             message = f"Its member {tried[-1].file_name} would fail. Nothing would be applied."
             why = FtranError(Code.ROLLED_BACK, message, "")
@@ -147,9 +147,7 @@ class _Planner:
         start(work)
         take_step(connection, zipped, Step.COMPLETE)
         sums = {name: sum(getattr(one, name) for one in tried) for name in ("total", *zipped.counts)}
-        own = msgspec.structs.replace(
-            own, status="COMPLETE", members=tried, **sums, **files.cause_columns(None)
-        )
+        own = msgspec.structs.replace(own, **sums)
         for one in (one for one in tried if one.error_code and not stop):
             status = "COMPLETE" if one.status == "ERROR" else "PENDING"
             message = f"Its member {one.file_name} would be {one.status}."

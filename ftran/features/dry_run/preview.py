@@ -1,5 +1,6 @@
 """What a file would do. These are plain data: `msgspec.to_builtins` gives their JSON."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Literal
 
@@ -79,8 +80,6 @@ class Preview(Struct, frozen=True, kw_only=True):
     trips: list[Trip] = []
     not_tried: list[str] = []
     """The services that may reach outside the database. The figures take it that they refuse nothing."""
-    members: list["Preview"] = []
-    """Of a zip, whose own counts are their sums."""
 
     @property
     def figures(self) -> object:
@@ -92,6 +91,22 @@ class Preview(Struct, frozen=True, kw_only=True):
         }
         missing = self.missing.rows if self.missing else 0
         return self.processed, self.failed, self.skipped, self.pending, tables, missing
+
+
+class ZipPreview(Preview, frozen=True, kw_only=True):
+    """Its own counts are the sums of its members'."""
+
+    members: list[Preview] = []
+
+    def as_one_file(self, may_see: Callable[[str], bool]) -> Preview:
+        """With the tables and refusals of the members whose request types the reader may see."""
+        seen = [member for member in self.members if may_see(member.request_type)]
+        own = {name: getattr(self, name) for name in Preview.__struct_fields__}
+        listed = {
+            name: [one for m in seen for one in getattr(m, name)]
+            for name in ("tables", "refusals", "not_tried")
+        }
+        return Preview(**own | listed)
 
 
 class Hold(Struct, frozen=True):

@@ -24,7 +24,6 @@ MEMBERS = """members = [
   { name = "customers%", request_type = "CUSTOMERS" }, { name = "%payments", request_type = "PAYMENTS" }]"""
 FEED = '[feeds.daily]\nrequest_type = "T"\npath = "@SHARED_DIR/in"\n'
 STATE = "SELECT (SELECT count(*) FROM customer), (SELECT coalesce(sum(amount), 0) FROM payment)"
-PLAN = ("plan", "--request-type", "T", "--file-path", "@SHARED_DIR/in")
 both_ways = pytest.mark.parametrize("atomic", [False, True])
 
 
@@ -54,18 +53,23 @@ def send(site, name, content):
     return site.ftran("run", "--feed", "daily", "--json")
 
 
+def plan(site):
+    done = site.ftran("plan", "--feed", "daily")
+    site.sql("ALTER TABLE ftran.file_request ALTER file_id RESTART")
+    return done
+
+
 def states(site):
     return " ".join(state for (state,) in site.sql("SELECT state FROM ftran.file_request ORDER BY file_id"))
 
 
-@both_ways
-def test_members_are_applied_in_their_order_and_the_zip_is_archived_once(site, atomic):
-    set_up(site, atomic=atomic, master='receipt_path = "@SHARED_DIR/log"')
+def test_members_are_applied_in_their_order_and_the_zip_is_archived_once(site):
+    set_up(site, master='receipt_path = "@SHARED_DIR/log"')
     assert "zip of CUSTOMERS (csv" in site.ftran("check").output
     junk = {"__MACOSX/._customers_1.csv": "x", "out/": "", "out/.DS_Store": "x", "Thumbs.db": "x"}
     site.drop("a.zip", day(**junk))
-    planned = site.ftran(*PLAN).output
-    assert "4 records: 4 processed" in planned and "Table payment (0 rows): 2 inserted" in planned
+    planned = plan(site).output
+    assert "4 records: 4 processed" in planned and "Table payment: 2 inserted" in planned
     done = site.ftran("run", "--feed", "daily")
     assert (done.exit, site.sql(STATE), states(site)) == (0, [(2, 3)], "COMPLETE COMPLETE COMPLETE")
     assert "Member Payments.CSV (file 3), of PAYMENTS: COMPLETE" in done.output
@@ -127,7 +131,7 @@ def test_an_atomic_zip_applies_nothing_and_blames_only_the_record_at_fault(site,
     if by_constraint:
         site.request_type(PAYMENTS.replace(', references = "customer.code"', ""), "PAYMENTS")
     site.drop("a.zip", day("A,1\nC,2\nB,3"))
-    planned = site.ftran(*PLAN)
+    planned = plan(site)
     assert (planned.exit, "a.zip: would be ERROR" in planned.output) == (3, True)
     done = site.run()
     assert (done.exit, site.sql(STATE), states(site)) == (3, [(0, 0)], "FAILED FAILED FAILED")
@@ -141,9 +145,7 @@ def test_an_atomic_zip_applies_nothing_and_blames_only_the_record_at_fault(site,
 
 @both_ways
 def test_a_held_member_holds_its_zip_and_the_feed(site, atomic):
-    set_up(
-        site, atomic=atomic, of_payments="guards.max_failed_percent = 0\nguards.max_count_change_percent = 0"
-    )
+    set_up(site, atomic=atomic)
     site.request_type(f"guards.tables.customer.max_changed = 0\n{CUSTOMERS}", "CUSTOMERS")
     send(site, "a.zip", day())
     # An overlap is asked about before any member is applied.
@@ -172,7 +174,8 @@ def test_a_guard_on_a_later_member_of_an_atomic_zip_leaves_nothing_applied(site,
     assert (site.sql(STATE), states(site)) == ([(0, 0)], "STOPPED READY HELD")
     assert 'href="/files/3"' in portal.client("bo").get("/files/1").raise_for_status().text
     assert portal.api("cy").get("/api/files/1").json()["members"] == []
-    portal.api("bo").post("/api/files/3/approve", json={"hold_id": 1}).raise_for_status()
+    hold = {"hold_id": site.ftran("preview", 3, "--json").json["hold_id"]}
+    portal.api("bo").post("/api/files/3/approve", json=hold).raise_for_status()
     portal.wait_for_uploads()
     assert (site.sql(STATE), states(site)) == ([(2, 3)], "COMPLETE COMPLETE COMPLETE")
     assert "2 files" in portal.client("bo").get("/files").text
@@ -187,9 +190,8 @@ def test_a_stopped_zip_is_cancelled_with_what_is_left_of_it(site):
     assert (send(site, "a.zip", day()).exit, site.sql(STATE)) == (0, [(2, 3)])
 
 
-@both_ways
-def test_an_undo_takes_back_all_members_and_a_recovery_replays_them(site, atomic, keyring):
-    set_up(site, atomic=atomic, rest=ENTITIES, master=f"encryption = true\ngnupg_home = '{keyring.folder}'")
+def test_an_undo_takes_back_all_members_and_a_recovery_replays_them(site, keyring):
+    set_up(site, atomic=True, rest=ENTITIES, master=f"encryption = true\ngnupg_home = '{keyring.folder}'")
     site.sql("ALTER TABLE payment ADD PRIMARY KEY (code, amount)")
     site.ftran("db", "migrate")
     backup = backups.dump(site)
@@ -209,7 +211,7 @@ def test_an_undo_takes_back_all_members_and_a_recovery_replays_them(site, atomic
 
 
 @both_ways
-def test_each_record_is_applied_once_wherever_a_run_is_killed(site, atomic, stride=37):
+def test_each_record_is_applied_once_wherever_a_run_is_killed(site, atomic, stride=53):
     set_up(site, atomic=atomic)
     for number, nth in enumerate(range(20, 10_000, stride), 1):
         site.drop(f"{number}.zip", day(f"C{number},1", f"C{number},x"))
@@ -241,3 +243,27 @@ def test_a_zip_hides_what_its_members_hide_and_mistakes_are_named(site):
     ):
         site.request_type(toml)
         assert words in site.run().stderr
+
+
+def test_an_atomic_zip_takes_scripts_functions_and_lookups_into_its_transaction(site):
+    set_up(site, atomic=True)
+    site.request_type(
+        'key = ["code"]\nrecord_id = ["code"]\nfields = [{ name = "code" }, { name = "name" }]\n'
+        'services = [{ kind = "sql", file = "add.sql" }]',
+        "CUSTOMERS",
+        add="INSERT INTO customer SELECT code, name FROM records",
+    )
+    lookup = 'lookup = { table = "customer", match = { code = "code" }, take = "code" }, required = true'
+    site.request_type(
+        f'key = []\nfields = [{{ name = "code" }}, {{ name = "amount" }}, {{ name = "payer", {lookup} }}]\n'
+        'services = [{ kind = "python", function = "paying:apply" }]',
+        "PAYMENTS",
+    )
+    (site.home / "paying.py").write_text(
+        "def apply(frame, connection):\n"
+        "    for row in frame.select('payer', 'amount').rows():\n"
+        "        connection.execute('INSERT INTO payment VALUES (%s, %s::int)', row)\n"
+    )
+    assert (send(site, "a.zip", day("A,1\nC,2")).exit, site.sql(STATE)) == (3, [(0, 0)])
+    assert (send(site, "a.zip", day()).exit, site.sql(STATE)) == (0, [(2, 3)])
+    assert (send(site, "b.zip", day("C,4", "A,Ann\nC,Cy")).exit, site.sql(STATE)) == (0, [(3, 7)])

@@ -159,6 +159,8 @@ def close(engine: Engine, file: File) -> File:
             advance_zip(engine, zipped, Options(), lambda one: advance(engine, one.file_id, Options()))
         elif zipped.state == "STOPPED":
             take_step(connection, zipped, Step.RELEASE)
+        elif zipped.status == "PENDING":
+            files.update(connection, zipped.file_id, **files.cause_columns(None))
     return advance(engine, file.file_id, Options())
 
 

@@ -70,7 +70,7 @@ class LoopResult:
         return self.is_over_limit or self.refused is not None
 
 
-class RefusedError(FtranError):
+class RolledBackError(FtranError):
     """A file must be rolled back, and with it the rest of its engine's one transaction."""
 
     def __init__(self, work: Work, refused: pl.DataFrame) -> None:
@@ -262,7 +262,7 @@ def apply_atomically(work: Work) -> None:
 def roll_back(work: Work, refused: pl.DataFrame) -> None:
     """Fail every record: each with its own causes, where its fields or the services gave it any."""
     if work.engine.is_pinned:
-        raise RefusedError(work, refused)
+        raise RolledBackError(work, refused)
     connection, at_fault = work.engine.connection, 0
     with (
         work.engine.clone() as reader,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -102,7 +102,7 @@ class ZipPreview(Preview, frozen=True, kw_only=True):
         """With the tables and refusals of the members whose request types the reader may see."""
         seen = [member for member in self.members if may_see(member.request_type)]
         own = {name: getattr(self, name) for name in Preview.__struct_fields__}
-        listed = {
+        listed: dict[str, Any] = {
             name: [one for m in seen for one in getattr(m, name)]
             for name in ("tables", "refusals", "not_tried")
         }

@@ -178,7 +178,7 @@ def _apply_all_or_none(engine: Engine, zipped: File, options: Options) -> None:
         for member in members:
             try:
                 settle_records(pinned, member, replace(options, thread_pool=None))
-            except apply.RefusedError as error:
+            except apply.RolledBackError as error:
                 _keep_causes(connection, error)
                 is_refused = True
                 raise psycopg.Rollback(transaction) from None
@@ -206,7 +206,7 @@ def _in_one_transaction(engine: Engine, members: list[File]) -> Iterator[tuple[E
             yield clone, transaction
 
 
-def _keep_causes(connection: Connection, error: apply.RefusedError) -> None:
+def _keep_causes(connection: Connection, error: apply.RolledBackError) -> None:
     """While the members before it are still applied, since its records may refer to their rows."""
     work = error.work
     for unit in work.units():

@@ -78,6 +78,7 @@ _HAVE_PLAIN_HINTS = (
     Code.WRONG_EXTENSION,
     Code.WRONG_TEMPLATE,
     Code.WRONG_NAME,
+    Code.WRONG_MEMBERS,
     Code.DECLINED,
 )
 """Their own hints are written for anyone."""

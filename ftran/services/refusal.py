@@ -5,8 +5,10 @@ from contextlib import suppress
 import polars as pl
 import psycopg
 
+from ftran.config.type_spec import child_of
 from ftran.errors import Code, FtranError, RecordCode
-from ftran.records import failures
+from ftran.records import children, failures
+from ftran.records.columns import RECORD_NO
 from ftran.services import steps
 from ftran.services.plan import Plan
 from ftran.store.database import Connection
@@ -80,10 +82,14 @@ def explained(raw: pl.DataFrame, plan: Plan) -> pl.DataFrame:
     """Failures from a frame that also has `service`, `state`, `constraint` and `column`."""
     fields: dict[str, str] = {}
     for target in plan.targets.values():
-        fields |= {column.name: name for column, name in target.fields.items()}
+        own = {column.name: name for column, name in target.fields.items()}
         named = {index.name: index.columns for index in target.table.indexes}
         named |= {constraint.name: constraint.columns for constraint in target.table.constraints}
-        fields |= {name: found[0] for name, columns in named.items() if (found := target.fields_of(columns))}
+        for name, columns in named.items():
+            # Of a child's row, its own field says more than its record's.
+            for found in sorted(target.fields_of(columns), key=lambda one: not child_of(one))[:1]:
+                own[name] = found
+        fields |= own | {f"{target.number} {name}": field for name, field in own.items()}
     labels = {number: f" in {service.label}" for number, service in enumerate(plan.request_type.services, 1)}
     state = pl.col("state")
     constraint = pl.when(state.is_in(list(_WORDS)) & (pl.col("constraint") != "")).then("constraint")
@@ -93,17 +99,23 @@ def explained(raw: pl.DataFrame, plan: Plan) -> pl.DataFrame:
         pl.col("service").replace_strict(labels, default="", return_dtype=pl.String),
         pl.lit(")"),
     )
+    places = [pl.col("constraint"), pl.col("column")]
     blamed = (
-        pl.col(name).replace_strict(fields, default=None, return_dtype=pl.String)
-        for name in ("constraint", "column")
+        place.replace_strict(fields, default=None, return_dtype=pl.String)
+        for place in (*(pl.format("{} {}", "service", one) for one in places), *places)
     )
     # A field's name is logged even where values are not, so nothing else may pass for one.
-    names = {field.name.lower(): field.name for field in plan.request_type.fields}
+    names = {name.lower(): name for name in plan.request_type.value_names}
+    of_children = {no: one.each for no, one in enumerate(plan.request_type.services, 1) if one.each}
+    each = pl.col("service").replace_strict(of_children, default=None, return_dtype=pl.String)
+    if plan.request_type.children:
+        raw = raw.filter(children.is_among_first(pl.col(RECORD_NO).is_not_null(), RECORD_NO))
     given = pl.col("field").str.to_lowercase().replace_strict(names, default=None, return_dtype=pl.String)
     return raw.with_columns(
-        field=pl.coalesce(given, *blamed),
+        field=pl.coalesce(given, *blamed, each),
         code=pl.col("code").fill_null(RecordCode.DATABASE_REFUSED.value),
-        message=pl.coalesce("message", words),
+        # Beside a SQLSTATE, a message only says which child was refused.
+        message=pl.concat_str(words, "message", ignore_nulls=True),
     ).select(list(failures.SCHEMA))
 
 

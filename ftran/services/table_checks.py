@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 import psycopg
 
 from ftran.config.home import Home
+from ftran.config.type_spec import unqualified
 from ftran.errors import Code, FtranError
 from ftran.services.plan import Plan
 from ftran.store import catalog, queries
@@ -98,7 +99,7 @@ def require_no_lost_column(connection: Connection, plan: Plan) -> None:
 def unstored_fields(plan: Plan) -> list[str]:
     """The fields that no service writes or names, and from which no other field is made."""
     request_type = plan.request_type
-    services, fields = request_type.services, request_type.fields
+    services, fields = request_type.services, request_type.every_field
     if not services or any(service.kind in ("python", "http") for service in services):
         return []
     sql = " ".join([*request_type.source.files.values(), *(service.when or "" for service in services)])
@@ -111,7 +112,7 @@ def unstored_fields(plan: Plan) -> list[str]:
         field.name
         for field in fields
         if field.name not in used
-        and field.name.lower() not in named
+        and unqualified(field.name).lower() not in named
         and not any(other.expr_names(field.name) for other in fields if other is not field)
     ]
 
@@ -122,7 +123,7 @@ def _written(plan: Plan) -> set[tuple[str, str]]:
 
 
 def _known(connection: Connection, plan: Plan) -> set[tuple[str, str]]:
-    fields = [field.name for field in plan.request_type.fields]
+    fields = list(plan.request_type.value_names)
     return set(connection.execute(_SQL["known"], {"request_type": plan.request_type.code, "fields": fields}))
 
 

@@ -73,8 +73,14 @@ def bind(number: int, service: Service, table: Table, request_type: RequestType)
         return FtranError(Code.SETUP_FAULT, f"Service {number} ({service.label}) {problem}.", hint)
 
     table.require(*_RIGHTS[service.kind])
-    agreeing = {column: field.name for field in request_type.fields if (column := table.find(field.name))}
-    fields = {table.column(column): field for column, field in service.columns.items()} or agreeing
+    if service.each and service.each not in request_type.value_names:
+        raise fault(
+            f"is for each of {service.each}, which the file's version of its request type did not read",
+            "Cancel the file, and send it again.",
+        )
+    seen = request_type.names_for(service.each)
+    agreeing = {column: field for name, field in seen.items() if (column := table.find(name))}
+    fields = {table.column(at): seen.get(name, name) for at, name in service.columns.items()} or agreeing
     if not fields:
         raise fault("has no column that is named like a field", 'Map them: columns = { column = "field" }.')
     match = tuple(map(table.column, service.match)) or _identity(table, agreeing | fields, fields)
@@ -152,7 +158,7 @@ class SnapshotTarget(Struct, frozen=True):
         cls, spec: Snapshot, table: Table, request_type: RequestType, targets: list[Target]
     ) -> "SnapshotTarget":
         table.require("SELECT", "UPDATE" if spec.end_column else "DELETE")
-        writers = [target for target in targets if target.table.name == table.name]
+        writers = [one for one in targets if one.table.name == table.name and not one.service.each]
         fields = {column: field.name for field in request_type.fields if (column := table.find(field.name))}
         fields |= {column: name for target in writers for column, name in target.fields.items()}
         fields |= {table.column(column): name for column, name in spec.columns.items()}

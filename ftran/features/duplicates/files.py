@@ -94,7 +94,7 @@ class Hasher:
         self._connection, self._file_id = connection, file_id
         self._fields, self._id_fields = request_type.compared_fields, id_fields
         self._keeps_digests = keeps_digests
-        self.compared_by = digests.basis(self._fields)
+        self.compared_by = digests.basis([*self._fields, *request_type.compared_child_fields])
         self._held: list[pl.DataFrame] = []
         self._blocks = self._count = self._sum = 0
 
@@ -165,10 +165,9 @@ def digest_as_before(
         if earlier.feed_values.keys() != file.feed_values.keys():
             continue
         types = dict(pair.split(":") for pair in str(earlier.compared_by).split(",") if pair)
-        before = files.request_type(connection, earlier)
-        fields = tuple(msgspec.structs.replace(f, type=types.get(f.name, f.type)) for f in before.fields)
+        before = files.request_type(connection, earlier).amended("type", types)
         overrides = {"max_file_bytes": max_file_bytes}
-        before = msgspec.structs.replace(before, fields=fields, validator=None, overrides=overrides)
+        before = msgspec.structs.replace(before, validator=None, overrides=overrides)
         if typed.file.format in before.file.formats:
             before = before.in_format(typed.file.format)
         stream.seek(0)

@@ -112,4 +112,4 @@ def _accept_as_dropped(engine: Engine, old: File, arrival: Arrival, options: Opt
     )
     for error in batch.errors:
         raise error
-    return next(iter(batch.files.values()))
+    return next(file for file in batch.files.values() if not file.member_of)

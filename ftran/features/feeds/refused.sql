@@ -1,7 +1,7 @@
 -- name: outstanding
 -- A later file takes its place if it has its bytes or its sequence number, or is a correction of it or of the
 -- same file. A name shows that only where the type takes each name once, or the same person uploads it again.
--- The sender of a post was answered.
+-- The sender of a post was answered, and a zip that failed stands for its members.
 WITH taken AS NOT MATERIALIZED (
     SELECT * FROM ftran.file_request WHERE layout IS NOT NULL AND state NOT IN ('FAILED', 'DECLINED'))
 SELECT file_id FROM ftran.file_request AS f
@@ -9,6 +9,7 @@ SELECT file_id FROM ftran.file_request AS f
    AND (%(allowed)s::text[] IS NULL OR request_type = ANY(%(allowed)s))
    AND (%(file_id)s::bigint IS NULL OR file_id = %(file_id)s)
    AND (total = 0 OR failed > 0)
+   AND NOT EXISTS (SELECT FROM ftran.file_request WHERE file_id = f.member_of AND state = 'FAILED')
    AND NOT EXISTS (SELECT FROM taken WHERE corrects_file_id IN (f.file_id, f.corrects_file_id) AND file_id > f.file_id)
    AND NOT EXISTS (SELECT FROM taken WHERE sha256 = f.sha256 AND request_type = f.request_type AND file_id > f.file_id)
    AND NOT EXISTS (SELECT FROM taken WHERE request_type = f.request_type AND sequence = f.sequence

@@ -1,6 +1,7 @@
 """A person has a file go on: one that has stopped, was cut off, or waits with no run to take it."""
 
 from dataclasses import replace
+from itertools import takewhile
 
 from ftran.engine import operations, run
 from ftran.engine.batch import Batch
@@ -19,9 +20,10 @@ def in_the_way_of(connection: Connection, file: File) -> File | None:
     """The held or stopped file that a PENDING one waits for."""
     if file.status != "PENDING":
         return None
-    for other in files.unfinished(connection, file.request_type, file.feed):
-        if other.file_id == file.file_id:
-            break
+    zipped = files.zip_of(connection, file)
+    line = files.members(connection, zipped) if zipped else _line_of(connection, file)
+    ahead = takewhile(lambda other: other.file_id != file.file_id, line)
+    for other in (*ahead, *files.members(connection, file)):
         if other.state in ("HELD", "STOPPED"):
             return other
     if file.start_tick:
@@ -32,6 +34,11 @@ def in_the_way_of(connection: Connection, file: File) -> File | None:
         if file.corrects_file_id
         else snapshot.stopped_beside(connection, file.request_type, file.file_id)
     )
+
+
+def _line_of(connection: Connection, file: File) -> list[File]:
+    """A zip stands for its members."""
+    return [one for one in files.unfinished(connection, file.request_type, file.feed) if not one.member_of]
 
 
 def go_on(
@@ -62,7 +69,7 @@ def go_on(
 def _finish_line(
     engine: Engine, wanted: File, max_errors: int | None, accept_config: bool
 ) -> list[FtranError]:
-    for file in files.unfinished(engine.connection, wanted.request_type, wanted.feed):
+    for file in _line_of(engine.connection, wanted):
         if file.waits_for_merge:
             break
         options = backlog.last_options(engine, file)

@@ -127,6 +127,9 @@ def go_on(
 ) -> Outcome:
     """Finish a file that has stopped or that no run takes, and those behind it. `release` lets a gap pass."""
     file = users.file_for(engine, user, file_id, "operator")
+    if file.member_of and not file.closed_at:
+        file_id = file.member_of
+        file = users.file_for(engine, user, file_id, "operator")
     actions.note(max_errors=max_errors, accept_config=accept_config)
 
     def work(own: Engine) -> Outcome:

@@ -8,11 +8,12 @@ SELECT f.file_id, f.request_type, f.file_name, f.actor, f.ticket, f.feed_name, f
               AND corrected_by IS NULL AND ignored_by IS NULL) AS has_outstanding,
        f.error_code, j.cause, f.undone_at, f.undone_by, f.undo_conflicts,
        f.total, f.processed, f.failed, f.skipped, f.pending, j.merged_into, f.corrects_file_id,
+       f.member_of, f.member_count,
        ARRAY(SELECT file_id FROM ftran.file_request WHERE corrects_file_id = f.file_id AND undo_conflicts IS DISTINCT FROM 0
                 AND (processed > 0 OR state = 'COMPLETE' AND failed + pending > 0)
               ORDER BY 1) AS corrected_by,
        -- The portal itself finishes uploads, posts and its own approvals.
-       CASE WHEN f.closed_at IS NULL AND f.state NOT IN ('INIT', 'HELD', 'STOPPED')
+       CASE WHEN f.closed_at IS NULL AND f.member_of IS NULL AND f.state NOT IN ('INIT', 'HELD', 'STOPPED')
                  AND coalesce(f.feed NOT IN ('upload', 'ingest'), true)
                  AND NOT EXISTS (SELECT FROM ftran.file_hold WHERE file_id = f.file_id AND in_background)
             THEN f.state END AS left_to_a_run,
@@ -28,6 +29,7 @@ SELECT f.file_id, f.request_type, f.file_name, f.actor, f.ticket, f.feed_name, f
            AND (%(file_id)s::bigint IS NULL OR file_id = %(file_id)s)
            AND (%(file_ids)s::bigint[] IS NULL OR file_id = ANY(%(file_ids)s))
            AND (%(job_id)s::bigint IS NULL OR merged_into = %(job_id)s)
+           AND (%(zip_id)s::bigint IS NULL OR member_of = %(zip_id)s)
            AND (%(since)s::timestamptz IS NULL OR accepted_at >= %(since)s)
            AND (%(until)s::timestamptz IS NULL OR accepted_at < %(until)s)
            AND (%(before)s::bigint IS NULL OR file_id < %(before)s)
@@ -67,7 +69,7 @@ SELECT file_id FROM (
     SELECT file_id, request_type FROM ftran.file_request WHERE closed_at IS NULL AND state = 'STOPPED'
     UNION
     SELECT (array_agg(file_id ORDER BY end_tick NULLS LAST, start_tick NULLS LAST, sequence_number, file_id))[1], request_type
-      FROM ftran.file_request WHERE closed_at IS NULL GROUP BY request_type, feed) AS found
+      FROM ftran.file_request WHERE closed_at IS NULL AND member_of IS NULL GROUP BY request_type, feed) AS found
  WHERE %(allowed)s::text[] IS NULL OR request_type = ANY(%(allowed)s)
 
 -- name: with_failed_records

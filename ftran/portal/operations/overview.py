@@ -70,6 +70,8 @@ def attention(user: User, engine: Engine, limit: int, before: int | None = None)
 
     def is_stuck(job: Job) -> bool:
         file = files.get(connection, job.file_id)
+        if any(member.state in ("HELD", "STOPPED") for member in files.members(connection, file)):
+            return False  # That member is listed.
         return file.state in ("HELD", "STOPPED") or (
             job.is_unattended and not resume.in_the_way_of(connection, file)
         )

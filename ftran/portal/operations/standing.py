@@ -69,7 +69,11 @@ def of_job(user: User, engine: Engine, job: Job) -> FileStanding:
         for one in files.relatives(connection, file)
         if one.corrects_file_id and one.status in ("PENDING", "HELD")
     ]
-    is_applied = is_operator and file.processed and job.is_open_to_retries
+    is_applied = (
+        is_operator
+        and job.is_open_to_retries
+        and any(one.processed for one in (file, *files.members(connection, file)))
+    )
     no_undo = _refusal(lambda: undo.require_undoable(connection, file)) if is_applied else None
     last_stop = (
         is_operator

@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from ftran.config import toml
+from ftran.config.bank_formats import STRUCTURES
 from ftran.config.settings import SETTING_NAMES, take_overrides
 from ftran.config.type_checks import (
     check_lookups,
@@ -91,7 +92,9 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
     def of(cls, spec: TypeSpec, source: TypeSource, overrides: dict[str, Any]) -> "RequestType":
         declared = spec.fields or (Field(name=PAYLOAD),)
         fields = _completed(declared, [*spec.inherited_names, *spec.file_value_names], spec)
-        keys: dict[str, Any] = msgspec.structs.asdict(spec) | {"fields": fields}
+        keys: dict[str, Any] = (
+            msgspec.structs.asdict(spec) | {"fields": fields} | STRUCTURES.get(spec.file.format, {})
+        )
         names = tuple(field.name for field in spec.fields)
         return cls(**keys, source=source, overrides=overrides, whole=not spec.fields, declared_names=names)
 

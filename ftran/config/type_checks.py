@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from ftran.config.bank_formats import STRUCTURES
 from ftran.config.toml import Mistake, nearest
 from ftran.config.type_spec import KEYS_OF_KIND, Field, TypeSpec, mentions
 
@@ -73,6 +74,11 @@ def check_spec(spec: TypeSpec) -> None:
 
 
 def _check_controls(spec: TypeSpec) -> None:
+    if spec.file.format in STRUCTURES and spec.tagged:
+        raise Mistake(
+            f"it describes lines by their tags, but the format {spec.file.format} has its own.",
+            "Remove the header, footer, groups and addenda. They are read and checked without that.",
+        )
     for group in spec.groups:
         if not all(control.tag for control in (group.header, group.footer) if control):
             raise Mistake(f"the header or footer of group {group.name} has no tag.", 'Add tag = "…".')

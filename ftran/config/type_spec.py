@@ -20,7 +20,7 @@ Delimiter = Annotated[
 ]
 Escape = Annotated[str, shaped(r"^[^\w\s]\Z", "one sign; a backslash is '\\', in single quotes")]
 Tag = Annotated[str, msgspec.Meta(min_length=1)]
-Format = Literal["csv", "psv", "fixed", "json", "xml", "xlsx"]
+Format = Literal["csv", "psv", "fixed", "json", "xml", "xlsx", "bai2", "mt940"]
 
 FieldType = Literal["text", "integer", "decimal", "date", "timestamp", "timestamptz", "boolean"]
 Usage = Literal["display", "packed", "binary", "unsigned_binary"]

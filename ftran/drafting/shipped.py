@@ -1,10 +1,12 @@
 """Finds the shipped request type that reads a sample. It knows its format better than a sample can show."""
 
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import msgspec
+import polars as pl
 
 from ftran.config.new_home import SHIPPED
 from ftran.config.request_type import RequestType, TypeSource
@@ -64,7 +66,8 @@ def _match(stream: BinaryIO, shipped: RequestType, extension: str, encoding: str
             return None
     tried = msgspec.structs.replace(shipped, file=file).for_feed([])
     stream.seek(0)
-    reading, failed = Reading(stream, tried, {}), 0
+    groups = deque[pl.DataFrame](maxlen=1)
+    reading, failed = Reading(stream, tried, {}, groups.append), 0
     for records, _ in reading:
         if records.height:
             read = {place.cell for place in reading.layout.places.values()}
@@ -74,5 +77,5 @@ def _match(stream: BinaryIO, shipped: RequestType, extension: str, encoding: str
             checked = validator.check(records, lambda _, values: values.clear(), None)
             failed += records.height - checked.valid.height
     # A file of another kind can pass the checks too, with no records or with empty ones.
-    is_its_kind = failed * 2 < reading.total or any(reading.totals.values())
+    is_its_kind = failed * 2 < reading.total or any(reading.totals.values()) or (groups and not reading.total)
     return Match(tried, changes, reading.total, failed) if is_its_kind else None

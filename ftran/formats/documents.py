@@ -72,9 +72,10 @@ class Document(NamedTuple):
         yield line_ends.decode("", final=True)
 
 
-def refuse_options(file: FileFormat, *others: str) -> None:
+def refuse_options(file: FileFormat, *others: str, has_lines: bool = False) -> None:
     """Raise a Mistake for options of the other formats, and for these."""
-    for name in ("delimiter", "escape", "skip_lines", "ignore_lines", "record_length", "sheet", *others):
+    of_lines = () if has_lines else ("skip_lines", "ignore_lines")
+    for name in ("delimiter", "escape", *of_lines, "record_length", "sheet", *others):
         if getattr(file, name):
             raise Mistake(f"{name} does not apply to {file.format.upper()}.", "Remove it from [file].")
 

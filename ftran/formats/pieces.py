@@ -70,7 +70,10 @@ class Format(Protocol):
     def restate(
         self, text: str, values: dict[Locator, str], request_type: RequestType, layout: Layout
     ) -> str:
-        """A tagged line's TEXT, with other values at some of its locators."""
+        """A tagged line's TEXT, with other values at some of its locators.
+
+        A format whose figures are its own, and not the request type's, has none: `write` states them.
+        """
 
     def write(
         self, stream: BinaryIO, pieces: Iterable[pl.DataFrame], request_type: RequestType, layout: Layout

@@ -41,6 +41,8 @@ _MODULES = {
     "json": "json.format",
     "xml": "xml.format",
     "xlsx": "xlsx.format",
+    "bai2": "bank.bai2",
+    "mt940": "bank.mt940",
 }
 
 AFTER = "after"

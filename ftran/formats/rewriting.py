@@ -118,7 +118,7 @@ def _restated(
     """`figures` has a line of JSON for each of a level's groups, in order."""
     for spool in figures.values():
         spool.seek(0)
-    restate = format_of(request_type).restate
+    module = format_of(request_type)
     stating = {
         control.tag: (level, own)
         for level in levels_of(request_type)
@@ -137,5 +137,5 @@ def _restated(
             found = groups[level.depth]
             stated = (restated(one, found[one.found], request_type) for one in own if found[one.found])
             values = {locator: value for of_figure in stated for locator, value in of_figure.items()}
-            texts.append(restate(line[TEXT], values, request_type, layout))
+            texts.append(module.restate(line[TEXT], values, request_type, layout))
         yield pieces.with_columns(pieces[TEXT].clone().scatter(rows, texts)) if texts else pieces

@@ -9,6 +9,7 @@ from unittest.mock import patch
 import polars as pl
 import pytest
 
+from ftran.config.new_home import SHIPPED
 from ftran.config.request_type import RequestType, TypeSource
 from ftran.errors import FtranError
 from ftran.formats.pieces import BLOCK_BYTES
@@ -68,3 +69,14 @@ def refusal(content, kind, block_bytes=BLOCK_BYTES):
     with pytest.raises(FtranError) as raised:
         read(content, kind, block_bytes)
     return raised.value
+
+
+def shipped(code):
+    built = RequestType.build(TypeSource.read(SHIPPED / "request_types" / f"{code}.toml")).for_feed([])
+    check(built)
+    return built
+
+
+def named_rows(result, *names):
+    places = [[field.name for field in result.kind.fields].index(name) for name in names]
+    return [tuple(row[place] for place in places) for row in result.rows]

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO, Literal
 
 from psycopg.rows import dict_row
 
+from ftran.config.bank_formats import STRUCTURES
 from ftran.config.request_type import RequestType, column_name, has_template
 from ftran.engine.context import Engine
 from ftran.engine.state import RETRIED
@@ -257,7 +258,8 @@ def _checks(file: File, request_type: RequestType) -> list[Check]:
         "Has its header": request_type.header,
         "Has its footer": request_type.footer,
         "Has the stated number of records": any(control.tallies for control in controls),
-        "Adds up to the stated totals": any(control.totals for control in controls),
+        "Adds up to the stated totals": any(control.totals for control in controls)
+        or request_type.file.format in STRUCTURES,
         "Passed the type's own check": request_type.validator,
     }
     return [Check(name, passed=True) for name, was_made in passed.items() if was_made]

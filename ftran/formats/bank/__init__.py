@@ -1,0 +1,1 @@
+"""Bank statements in BAI2 and MT940."""

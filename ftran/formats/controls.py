@@ -83,9 +83,9 @@ def figures_of(level: Level) -> list[Figure]:
 
 
 def needed_to_restate(request_type: RequestType) -> list[str]:
-    """The `located` columns that say whether a figure is there, and what it starts from."""
+    """The `located` columns that say whether a figure and its sign are there, and what it starts from."""
     figures = (figure for level in levels_of(request_type) for figure in figures_of(level))
-    dependent = (one for one in figures if one.rule.optional or "opening" in one.locators)
+    dependent = (one for one in figures if one.rule.optional or len(one.locators) > 1)
     return list(dict.fromkeys(located(locator) for one in dependent for locator in one.locators.values()))
 
 
@@ -305,9 +305,17 @@ def check_figures(level: Level, groups: pl.DataFrame, request_type: RequestType)
         raise min(wrong)[2]
 
 
-def restated(figure: Figure, found: str, request_type: RequestType) -> dict[Locator, str]:
-    """What to write at the figure's places."""
-    if not figure.total or not figure.total.sign:
+def to_restate(figure: Figure) -> Iterator[pl.Expr]:
+    yield pl.when(is_stated(figure)).then(figure.found)
+    if "sign" in figure.locators:
+        yield pl.col(figure.column("sign"))
+
+
+def restated(figure: Figure, group: Mapping[str, str], request_type: RequestType) -> dict[Locator, str]:
+    """What to write at the figure's places, for a group that has the columns `to_restate`."""
+    if not (found := group[figure.found]):
+        return {}
+    if not figure.total or not figure.total.sign or not group[figure.column("sign")]:
         return {figure.rule.source: _spelled(figure, found, request_type)}
     return {
         figure.rule.source: _spelled(figure, found.removeprefix("-"), request_type),

@@ -9,7 +9,7 @@ import msgspec
 import polars as pl
 
 from ftran.config.request_type import RequestType
-from ftran.formats.controls import SCOPE, Tallies, figures_of, is_stated, restated
+from ftran.formats.controls import SCOPE, Tallies, figures_of, restated, to_restate
 from ftran.formats.pieces import BLOCK_BYTES, TAG
 from ftran.formats.reading import AFTER, Block, format_of
 from ftran.formats.structure import Level, Scopes, levels_of, without_inherited
@@ -44,9 +44,7 @@ def write_subset(
         }
         if figures:
             for level, groups in _tallied(kept(), request_type, layout, constants):
-                found = groups.select(
-                    SCOPE, *(pl.when(is_stated(one)).then(one.found) for one in figures_of(level))
-                )
+                found = groups.select(SCOPE, *(part for one in figures_of(level) for part in to_restate(one)))
                 figures[level.depth].write(found.write_ndjson().encode())
         pieces = _restated(kept(), figures, request_type, own)
         columns = [LINE, TAG, TEXT, *map(cell, range(len(own.columns)))]
@@ -135,7 +133,7 @@ def _restated(
             if groups.get(level.depth, {}).get(SCOPE) != line[level.scope]:
                 groups[level.depth] = msgspec.json.decode(figures[level.depth].readline())
             found = groups[level.depth]
-            stated = (restated(one, found[one.found], request_type) for one in own if found[one.found])
+            stated = (restated(one, found, request_type) for one in own)
             values = {locator: value for of_figure in stated for locator, value in of_figure.items()}
             texts.append(module.restate(line[TEXT], values, request_type, layout))
         yield pieces.with_columns(pieces[TEXT].clone().scatter(rows, texts)) if texts else pieces

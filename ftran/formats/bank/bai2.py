@@ -56,7 +56,7 @@ def check(request_type: RequestType) -> None:
 
 class Bai2Reader:
     def __init__(self, stream: BinaryIO, request_type: RequestType, block_bytes: int = BLOCK_BYTES) -> None:
-        self._stream, self._type, self._block_bytes = stream, request_type, block_bytes
+        self._stream, self._type, self._block_bytes = stream, request_type, block_bytes // 2
         self._file = file = request_type.file
         dialect = text_dialect(stream, file.encoding)
         self._ends = line_end_characters(dialect["encoding"])

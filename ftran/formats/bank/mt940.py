@@ -62,7 +62,7 @@ def check(request_type: RequestType) -> None:
 
 class Mt940Reader:
     def __init__(self, stream: BinaryIO, request_type: RequestType, block_bytes: int = BLOCK_BYTES) -> None:
-        self._stream, self._type, self._block_bytes = stream, request_type, block_bytes
+        self._stream, self._type, self._block_bytes = stream, request_type, block_bytes // 2
         self._file = request_type.file
         self.layout = layout_of(request_type, text_dialect(stream, self._file.encoding))
 

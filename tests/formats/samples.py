@@ -80,3 +80,9 @@ def shipped(code):
 def named_rows(result, *names):
     places = [[field.name for field in result.kind.fields].index(name) for name in names]
     return [tuple(row[place] for place in places) for row in result.rows]
+
+
+def child_rows(result, child, *names):
+    transform = Transform(result.kind, result.reading.layout, result.reading.constants)
+    parsed = transform.children(result.records, child).parsed
+    return list(zip(*(parsed[name].value for name in names), strict=True))

@@ -1,0 +1,37 @@
+"""Each statement format, from a draft to its corrected rejects."""
+
+import pytest
+
+from tests.formats.test_bai2 import FILE
+from tests.formats.test_iso20022 import camt
+from tests.formats.test_mt940 import MESSAGES, wrapped
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "shipped", "total", "failed", "balance"),
+    [
+        ("day.bai", FILE, "BAI2", 9, 3, "1992.256"),
+        ("day.940", wrapped(MESSAGES, "swift"), "MT940", 4, 2, "241.25"),
+        ("day.xml", camt(8), "CAMT_053", 3, 2, "75.00"),
+    ],
+    ids=["bai2", "mt940", "camt"],
+)
+def test_a_drafted_statement_is_planned_run_retried_and_corrected(
+    site, tmp_path, name, content, shipped, total, failed, balance
+):
+    path = site.drop(name, content)
+    assert site.ftran("init", "--from", path, "--request-type", "T").exit == 0
+    assert f"The shipped type {shipped} reads" in (site.home / "request_types/T.toml").read_text()
+    site.sql((site.home / "request_types/T.sql").read_text())
+    site.sql("ALTER TABLE t ADD CONSTRAINT money_in CHECK (amount >= 0)")
+    assert f"{failed} failed" in site.ftran("plan", "--request-type", "T", path).stdout
+    done = site.run()
+    assert (done.counts, done.file["groups"]["statement"]["empty"]) == ((total - failed, failed, 0, 0), 1)
+    assert f"{failed} failed" in site.ftran("retry", 1).output
+    rejects = tmp_path / f"rejects{path.suffix}"
+    assert site.ftran("rejects", 1, "--out", rejects).exit == 0
+    site.sql("ALTER TABLE t DROP CONSTRAINT money_in")
+    assert f"{failed} records: {failed} processed" in site.ftran("correct", 1, rejects, "--rejects").output
+    assert site.sql("SELECT count(*), sum(amount)::text FROM t") == [(total, balance)]
+    site.drop(name, content)
+    assert site.run().file["error_code"] == "DUPLICATE_FILE"

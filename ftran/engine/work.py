@@ -5,16 +5,16 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-import msgspec
 import polars as pl
 
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
-from ftran.config.type_spec import Field
+from ftran.config.type_spec import Field, child_of
 from ftran.engine import changing_lookups
 from ftran.engine.context import Engine
 from ftran.errors import FtranError
 from ftran.records import failures, request
+from ftran.records.children import OWNER
 from ftran.records.columns import RECORD_NO, Layout, are_huge
 from ftran.records.keys import Key
 from ftran.records.transform import Transform
@@ -118,12 +118,8 @@ class Work:
 
 def typed_by(request_type: RequestType, planned: RequestType) -> RequestType:
     """Fields that take their type from their column must take it in another file too."""
-    types = {field.name: field.type for field in planned.fields}
-    fields = [
-        msgspec.structs.replace(field, type=types.get(field.name, "text")) if field.type == "text" else field
-        for field in request_type.fields
-    ]
-    return msgspec.structs.replace(request_type, fields=tuple(fields))
+    untyped = {field.name for field in request_type.every_field if field.type == "text"}
+    return request_type.amended("type", {f.name: f.type for f in planned.every_field if f.name in untyped})
 
 
 def parsed_of(
@@ -138,15 +134,21 @@ def parsed_of(
     """A file's records and these fields of theirs, read as that file was. A field that it lacked is null.
 
     A record that was applied has what its lookups gave then, and any other what they give now.
+    With fields of children, which must be of one kind, a record comes once for each such child.
     """
     connection = work.engine.connection
     request_type = typed_by(files.request_type(connection, other), work.plan.request_type)
     transform = Transform(
         request_type, Layout.stored(other.layout), other.constants, work.plan.requirements.clearable
     )
-    known = {field.name for field in request_type.fields} & {field.name for field in fields}
+    known = request_type.value_names & {field.name for field in fields}
+    each = next(filter(None, (child_of(field.name) for field in fields)), None)
+    if each and each not in request_type.value_names:
+        return
+    own = {name for name in known if not child_of(name)}
     lookups: list[LookupTable] = []
     if any(request_type.field(name).lookup for name in known):
+        own |= {field.name for field in request_type.fields}
         with suppress(FtranError):  # Its version may name a table that is gone.
             lookups = LookupTable.of_type(connection, request_type)
     near = None if numbers is None else numbers.sort()
@@ -155,10 +157,14 @@ def parsed_of(
     ):
         records = records if near is None else records.filter(pl.col(RECORD_NO).is_in(near.implode()))
         if records.height:
+            parsed = transform.values(records, own)
+            parsed |= unless_applied(connection, lookups, records, parsed)
+            if each:
+                kind = transform.children(records, each, parsed)
+                records, parsed = records[kind.rows[OWNER]], kind.beside(each, parsed)
+                parsed |= unless_applied(connection, lookups, records, parsed, each)
             nulls = pl.Series(dtype=pl.String).clear(records.height)
             absent = {field.name: Parsed(nulls, nulls) for field in fields}
-            parsed = transform.values(records, None if lookups else known)
-            parsed |= unless_applied(connection, lookups, records, parsed)
             yield records, absent | {name: parsed[name] for name in known}
 
 

@@ -7,9 +7,10 @@ from typing import Any
 import polars as pl
 import psycopg
 
-from ftran.config.type_spec import Service
+from ftran.config.type_spec import Service, unqualified
 from ftran.errors import Code, FtranError, PassingFault, RecordCode
-from ftran.records import failures
+from ftran.records import children, failures
+from ftran.records.children import OWNER
 from ftran.records.columns import RECORD_NO
 from ftran.records.expressions import native
 from ftran.records.transform import CRASHES, crashed, load_function
@@ -77,6 +78,10 @@ class PythonStage(Stage):
 
     def _call(self, connection: Connection, records: pl.DataFrame) -> pl.DataFrame:
         fields = {field.name: native(records[field.name], field) for field in self._plan.request_type.fields}
+        for child in self._plan.request_type.children:
+            rows = children.exploded(records, child.name)
+            typed = {unqualified(f.name): native(rows[f.name], f) for f in child.qualified_fields}
+            fields[child.name] = children.lists(pl.DataFrame(typed).to_struct(), rows[OWNER], records.height)
         frame = pl.DataFrame({"record_no": records[RECORD_NO], **fields}).sort("record_no")
         with self._inside_the_transaction(connection):
             try:
@@ -102,7 +107,7 @@ class PythonStage(Stage):
                 "Return None, or (record_no, message) pairs for records in its frame.",
             )
         # A field's name is logged even where values are not, so nothing else may pass for one.
-        names = [field.name for field in self._plan.request_type.fields]
+        names = list(self._plan.request_type.value_names)
         rows = [(row[0], str(row[1]), row[2] if row[2:] and row[2] in names else None) for row in refused]
         named = pl.DataFrame(
             rows, schema={RECORD_NO: pl.Int64, "why": pl.String, "at": pl.String}, orient="row"

@@ -10,12 +10,16 @@ from msgspec.structs import replace
 from ftran.errors import RecordCode
 from ftran.store import queries
 from ftran.store.database import Connection
-from ftran.wording import cause_clause
+from ftran.store.frames import quote_text
+from ftran.wording import ANY_CHILD_PLACE, cause_clause
 
 _SQL = queries.load(__package__, "error_groups.sql")
 _IN_A_SUMMARY = 5
 
-CAUSE_ID = _SQL["cause_id"]
+# Records fail for one cause whichever of their children gives it.
+_MESSAGE = f"regexp_replace(errors #>> '{{0,message}}', {quote_text(ANY_CHILD_PLACE)}, '')"
+
+CAUSE_ID = _SQL["cause_id"].format(message=_MESSAGE)
 """SQL for the `cause_id` of a row of file_request_detail."""
 COUNTED_AT_ONCE = 10_000
 
@@ -61,7 +65,8 @@ def combined(groups: Iterable[G]) -> list[G]:
 
 def of_frame(errors: pl.DataFrame, line: pl.Expr) -> list[ErrorGroup]:
     """From a row for each error, with its field, code and message. They quote no record."""
-    grouped = errors.group_by("field", "code", "message").agg(count=pl.len(), first_line=line.min())
+    message = pl.col("message").str.replace(ANY_CHILD_PLACE, "")
+    grouped = errors.group_by("field", "code", message).agg(count=pl.len(), first_line=line.min())
     return [ErrorGroup(**row) for row in grouped.iter_rows(named=True)]
 
 
@@ -70,7 +75,9 @@ def of_file(
 ) -> list[StoredErrorGroup]:
     """Among its first `limit` records that failed or must be retried. The commonest come first."""
     parameters = {"file_id": file_id, "limit": limit, "quoting": quoting}
-    rows = connection.execute(_SQL["of_file"].format(cause_id=CAUSE_ID), parameters, prepare=False)
+    rows = connection.execute(
+        _SQL["of_file"].format(cause_id=CAUSE_ID, message=_MESSAGE), parameters, prepare=False
+    )
     return [StoredErrorGroup(*row) for row in rows]
 
 

@@ -98,7 +98,7 @@ class _Tying:
         work, typed = self._work, self._work.plan.request_type
         fields = typed.compared_fields
         for other in self._family:
-            names = {field.name for field in files.request_type(self._connection, other).fields}
+            names = files.request_type(self._connection, other).value_names
             fields = [field for field in fields if field.name in names]
         hashed = {"digest": fields, "key": list(work.plan.order.key.fields), "id": typed.id_fields}
         self._connection.execute(_SQL["create"])

@@ -18,7 +18,7 @@ from ftran.errors import RecordCode
 from ftran.features.duplicates import hash_index
 from ftran.features.duplicates.files import SQL, Hasher, kept_records
 from ftran.features.duplicates.hash_index import HASH, TARGET
-from ftran.records import digests, failures
+from ftran.records import children, digests, failures
 from ftran.records.columns import RECORD_NO
 from ftran.records.digests import ID
 from ftran.records.values import Parsed
@@ -157,7 +157,7 @@ class RecordIdApplier(Applier):
         if repeats.is_empty():
             return super().apply(valid, are_dependent=are_dependent)
         fields = self._plan.request_type.compared_fields
-        own = failures.among(valid, repeats)
+        own = children.compared_values(failures.among(valid, repeats), self._plan.request_type.children)
         hashes = digests.of_fields({f.name: Parsed(own[f.name], own[f.name]) for f in fields}, fields)
         repeats = own.select(RECORD_NO, hashes=hashes).join(repeats, RECORD_NO, maintain_order="left")
         parts = [valid]

@@ -13,7 +13,8 @@ from typing import Any
 
 import polars as pl
 
-from ftran.config.request_type import column_name
+from ftran.config.request_type import RequestType, column_name
+from ftran.config.type_spec import child_of, qualified
 from ftran.engine.context import Engine
 from ftran.engine.error_mapping import explaining
 from ftran.errors import Code, FtranError
@@ -24,12 +25,14 @@ from ftran.portal.operations import entities
 from ftran.portal.operations.masking import MASK, Masking, masked
 from ftran.portal.operations.statements import SQL, wanted
 from ftran.records import request
+from ftran.records.children import CHILD_NO
 from ftran.records.columns import FAULT, LINE, RECORD_NO, RETRY_COUNT, STATUS, Layout
 from ftran.records.transform import Transform
 from ftran.secrecy.causes import Cause, Quoting, of_records
 from ftran.store import details, error_groups, files, frames
 from ftran.store.error_groups import COUNTED_AT_ONCE, StoredErrorGroup
 from ftran.store.files import File
+from ftran.wording import CHILD_PLACE
 
 PAGE_SIZE = 50
 SEARCH_SECONDS = 0.06
@@ -88,8 +91,18 @@ class Effect:
 
 
 @dataclass(frozen=True)
+class RecordChild:
+    child_no: int
+    line: int
+    values: dict[str, str | None]
+    failed: bool
+    """Whether one of its record's reasons names it."""
+
+
+@dataclass(frozen=True)
 class RecordReport:
     record: Record
+    children: dict[str, list[RecordChild]]
     trail: list[StatusChange]
     services: list[Effect]
     entities: list[entities.Mention]
@@ -156,6 +169,7 @@ def report(user: User, engine: Engine, file_id: int, record_no: int) -> RecordRe
     hidden = quoting.sensitive_fields or quoting.hidden_lookups(request_type)
     return RecordReport(
         record,
+        _children_of(file, request_type, rows, record, quoting),
         [StatusChange(*row) for row in connection.execute(SQL["trail"], which, prepare=False)],
         [
             Effect(service, result, kind, masked(entity) if hidden and entity not in shown else entity)
@@ -188,8 +202,7 @@ def _records_of(engine: Engine, file: File, rows: pl.DataFrame, quoting: Quoting
     if rows.is_empty():
         return []
     request_type, layout = files.request_type(engine.connection, file), Layout.stored(file.layout)
-    # With those that a feed's values add.
-    hidden = {*quoting.sensitive_fields, *(field.name for field in request_type.fields if field.sensitive)}
+    hidden = _hidden(request_type, quoting)
     unseen = {*hidden, *quoting.hidden_lookups(request_type)}
     frame = request.decode(rows, layout)
     parsed = Transform(request_type, layout, file.constants).values(frame)
@@ -209,6 +222,42 @@ def _records_of(engine: Engine, file: File, rows: pl.DataFrame, quoting: Quoting
         shown = {name: masked(text) if hides_all or name in unseen else text for name, text in values.items()}
         records.append(Record(record_no, line, status, retries, corrected_by, ignored_by, reasons, shown))
     return records
+
+
+def _hidden(request_type: RequestType, quoting: Quoting) -> set[str]:
+    """The sensitive fields, with those that a feed's values add."""
+    return {*quoting.sensitive_fields, *(field.name for field in request_type.every_field if field.sensitive)}
+
+
+def _children_of(
+    file: File, request_type: RequestType, row: pl.DataFrame, record: Record, quoting: Quoting
+) -> dict[str, list[RecordChild]]:
+    layout, hidden = Layout.stored(file.layout), _hidden(request_type, quoting)
+    frame, transform = request.decode(row, layout), Transform(request_type, layout, file.constants)
+    unseen = request_type.value_names if hidden and frame[FAULT][0] else hidden
+    unseen = unseen.union(quoting.hidden_lookups(request_type))
+    found = {}
+    for child in request_type.children:
+        rows, parsed = transform.children(frame, child.name)
+        texts = pl.DataFrame({name: one.text for name, one in parsed.items()})
+        secret = [name for name in parsed if qualified(child.name, name) in unseen]
+        texts = texts.with_columns(
+            pl.when(pl.col(n).is_not_null()).then(pl.lit(MASK)).alias(n) for n in secret
+        )
+        said = " ".join(
+            one.words for one in record.reasons if _may_be_of(child.name, one.field, request_type)
+        )
+        found[child.name] = [
+            RecordChild(number, line, values, CHILD_PLACE.format(number, line) in said)
+            for number, line, values in zip(rows[CHILD_NO], rows[LINE], texts.to_dicts(), strict=True)
+        ]
+    return found
+
+
+def _may_be_of(name: str, field: str | None, request_type: RequestType) -> bool:
+    """Whether a cause is not one of other children. In JSON, two kinds may share a number and a line."""
+    owner = child_of(field or "") or field
+    return owner == name or all(child.name != owner for child in request_type.children)
 
 
 def _words(cause: Cause) -> str:

@@ -278,7 +278,13 @@ def with_secrecy_passed_on(fields: tuple[Field, ...], spec: TypeSpec) -> tuple[F
     def shows(field: Field, other: Field) -> bool:
         shared = _share_a_place(places, field, other, spec.file)
         may_show = shared is None or spec.transform is not None
-        return bool(shared) or field.expr_names(other.name) or (may_show and field.sensitive is None)
+        # What shows of a field with an expr is its result, for which its type may vouch.
+        is_vouched_for = field.expr is not None and field.sensitive is False
+        return (
+            (bool(shared) and not is_vouched_for)
+            or field.expr_names(other.name)
+            or (may_show and field.sensitive is None)
+        )
 
     passed_on = tuple(
         msgspec.structs.replace(field, sensitive=True) if any(shows(field, one) for one in secret) else field

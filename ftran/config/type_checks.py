@@ -75,10 +75,10 @@ def check_spec(spec: TypeSpec) -> None:
 
 
 def _check_controls(spec: TypeSpec) -> None:
-    if spec.file.format in STRUCTURES and spec.tagged:
+    if spec.file.format in STRUCTURES and (spec.tagged or spec.children):
         raise Mistake(
             f"it describes lines by their tags, but the format {spec.file.format} has its own.",
-            "Remove the header, footer, groups and addenda. They are read and checked without that.",
+            "Remove the header, footer, groups, addenda and children. It is read and checked without that.",
         )
     for group in spec.groups:
         if not all(control.tag for control in (group.header, group.footer) if control):
@@ -246,6 +246,8 @@ def _check_file(spec: TypeSpec) -> None:
     if repeated := _repeated([*file.formats]) or _repeated([*file.suffixes]):
         raise Mistake(f"[file] has {repeated} twice.", "In `also`, list only the other formats.")
     tags = [line.tag for line in spec.tagged] + ([file.record_tag] if file.record_tag else [])
+    for tag in {one.tag for one in spec.addenda}.intersection(child.tag for child in spec.children):
+        tags.remove(tag)  # The lines of children may give their record values too.
     if repeated := _repeated(tags):
         raise Mistake(f"two kinds of line have the tag {repeated}.", "Give each its own tag.")
 

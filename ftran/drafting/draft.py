@@ -78,6 +78,10 @@ def draft(home: Home, sample: Path, code: str | None = None, encoding: str = "ut
     reuses_name = not _DATE_OR_COUNTER.search(name.stem)
     text = _copy_text(code, match, reuses_name) if match else request_type_text(code, found, reuses_name)
     texts = [text, _table_text(code, found)]
+    for name, fields in match.children.items() if match else ():
+        table = table_name(f"{code[:30]}_{name}")
+        texts[0] += f'\n[[services]]\nkind = "insert"\ntable = "{table}"\neach = "{name}"\n'
+        texts[1] += f"\nCREATE TABLE {table} (\n{_columns(fields)}\n);\n"
     checked(RequestType.build(TypeSource(code, texts[0], {})), {})
     for path, text in zip(paths, texts, strict=True):
         with path.open("x", encoding="utf-8") as file:
@@ -206,15 +210,19 @@ def _service(code: str, survey: Survey) -> list[str]:
     return [*_comment(advice), "[[services]]", 'kind = "insert"', f"table = {_toml_value(table_name(code))}"]
 
 
+def _columns(fields: list[DraftField], key: str | None = None) -> str:
+    names = [f'"{field.name}"' if field.name in RESERVED else field.name for field in fields]
+    width = max(map(len, names))
+    return ",\n".join(
+        f"    {name:{width}} {_SQL_TYPES.get(field.choice.type, field.choice.type)}"
+        + " PRIMARY KEY" * (field.name == key)
+        for name, field in zip(names, fields, strict=True)
+    )
+
+
 def _table_text(code: str, survey: Survey) -> str:
     """The SQL for its table."""
-    names = [f'"{field.name}"' if field.name in RESERVED else field.name for field in survey.fields]
-    width = max(map(len, names))
-    columns = ",\n".join(
-        f"    {name:{width}} {_SQL_TYPES.get(field.choice.type, field.choice.type)}"
-        + " PRIMARY KEY" * (field.name == survey.key)
-        for name, field in zip(names, survey.fields, strict=True)
-    )
+    columns = _columns(survey.fields, survey.key)
     comments = [
         f"-- The table for the request type {code}. ftran never runs this file: run it once, with psql.",
         "-- Limits that you add, such as NOT NULL or numeric(12,2), fail each record that breaks them.",

@@ -10,6 +10,7 @@ import polars as pl
 
 from ftran.config.new_home import SHIPPED
 from ftran.config.request_type import RequestType, TypeSource
+from ftran.config.type_spec import CHILD_NO, Field
 from ftran.drafting.field_types import Choice
 from ftran.drafting.survey import DraftField, Survey
 from ftran.errors import FtranError
@@ -31,7 +32,7 @@ class Match:
     @property
     def survey(self) -> Survey:
         shipped = self.request_type
-        fields = [DraftField(field.name, field.locator, Choice(field.type)) for field in shipped.fields]
+        fields = list(map(_drafted, shipped.fields))
         notes = [
             f"The shipped type {shipped.code} reads the sample, so the draft is a copy of it. "
             "What it has no field for is not read."
@@ -39,6 +40,21 @@ class Match:
         if self.failed:
             notes.append(f"{self.failed:,} of the sample's records break its rules. A run will say why.")
         return Survey({"format": shipped.file.format, **self.file}, {}, fields, None, self.records, notes)
+
+    @property
+    def children(self) -> dict[str, list[DraftField]]:
+        """The columns for each kind: what says whose child it is, its number, and its own fields."""
+        shipped = self.request_type
+        of_record = shipped.id_fields or [f for f in shipped.fields if f.required or "reference" in f.name]
+        number = Field(name=CHILD_NO, type="integer")
+        return {
+            child.name: list({f.name: _drafted(f) for f in (*of_record, number, *child.fields)}.values())
+            for child in shipped.children
+        }
+
+
+def _drafted(field: Field) -> DraftField:
+    return DraftField(field.name, field.locator, Choice(field.type))
 
 
 def best_match(stream: BinaryIO, extension: str, encoding: str) -> Match | None:

@@ -1,6 +1,7 @@
 """From a record's cells to its fields: `source`, then the `transform` function, then `expr`."""
 
 import importlib
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -130,8 +131,8 @@ class Transform:
         fields = [field for field in self._type.fields if field.name not in given]
         if not wanted:
             return {}
-        if not self._type.transform and not any(self._type.field(name).expr for name in wanted):
-            fields = [field for field in fields if field.name in wanted]
+        if not self._type.transform:
+            fields = _needed_for(wanted, fields)
         texts = records.with_columns(self._text(field).alias(field.name) for field in fields)
         texts = self._by_function(texts) if self._type.transform else texts
         parsed = dict(given)
@@ -197,7 +198,12 @@ class Transform:
         if made[expressions.PROBLEM].null_count() == made.height:
             return parsed
         problem = made.select(pl.coalesce(expressions.PROBLEM, pl.lit(parsed.problem, pl.String))).to_series()
-        return Parsed(parsed.text.fill_null(texts[field.name]), parsed.value, problem, parsed.cleared)
+        return Parsed(
+            parsed.text.fill_null(texts[field.name].set(problem.is_null(), None)),
+            parsed.value,
+            problem,
+            parsed.cleared,
+        )
 
     def _parse(self, made: pl.Series, field: Field) -> Parsed:
         file = self._file
@@ -220,6 +226,16 @@ def _as_applied(records: pl.DataFrame, field: Field) -> Parsed:
     kept = records.get_column(LOOKED_UP, default=pl.Series(dtype=pl.String).clear(records.height))
     texts = kept.str.json_decode(pl.Struct({field.name: pl.String})).struct.field(field.name)
     return parse(texts, plain(field), FileFormat(decimal_mark="."))
+
+
+def _needed_for(wanted: list[str], fields: list[Field]) -> list[Field]:
+    """The wanted fields, and those that their expressions may name, at any remove."""
+    expressions_by_name = {field.name: field.expr for field in fields if field.expr}
+    needed, waiting = set(), list(wanted)
+    while waiting:
+        needed.add(name := waiting.pop())
+        waiting += re.findall(r"\w+", expressions_by_name.pop(name, ""))
+    return [field for field in fields if field.name in needed]
 
 
 def _wrong_expression(field: Field, error: Exception) -> FtranError:

@@ -29,7 +29,7 @@ def test_a_drafted_statement_is_planned_run_retried_and_corrected(
     assert (done.counts, done.file["groups"]["statement"]["empty"]) == ((total - failed, failed, 0, 0), 1)
     assert f"{failed} failed" in site.ftran("retry", 1).output
     rejects = tmp_path / f"rejects{path.suffix}"
-    assert site.ftran("rejects", 1, "--out", rejects).exit == 0
+    assert site.ftran("rejects", 1, "--output", rejects).exit == 0
     site.sql("ALTER TABLE t DROP CONSTRAINT money_in")
     assert f"{failed} records: {failed} processed" in site.ftran("correct", 1, rejects, "--rejects").output
     assert site.sql("SELECT count(*), sum(amount)::text FROM t") == [(total, balance)]

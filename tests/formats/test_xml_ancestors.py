@@ -139,7 +139,7 @@ def test_the_shipped_pain_001_type_reads_transfers_and_checks_the_group_header(v
     shipped = RequestType.build(PAIN).for_feed([])
     rows = read(pain(version), shipped).rows
     own = (None, "E3", "5.00", "EUR", "Payee", "NL02", "BANKNL2A", None)
-    assert (len(rows), rows[2]) == (3, (*own, "P2", "2026-01-05", "Payer", "DEP2", "M1"))
+    assert (len(rows), rows[2]) == (3, (*own, "P2", "2026-01-05", "Payer", "DEP2", None, None, None, "M1"))
     assert refusal(pain(version).replace(">3<", ">4<"), shipped).code == Code.COUNT_MISMATCH
     assert refusal(pain(version).replace("8.30", "8.31"), shipped).code == Code.TOTAL_MISMATCH
 

@@ -39,7 +39,10 @@ Slots = dict[str | None, list[Slot]]
 
 def slots_of(request_type: RequestType) -> Slots:
     own = [_of_field(field, field.locator) for field in request_type.located_fields if field.source]
-    return {None: own, **{line.tag: slots_in(line, request_type) for line in request_type.tagged}}
+    slots: Slots = {None: own}
+    for line in request_type.tagged:
+        slots.setdefault(line.tag, []).extend(slots_in(line, request_type))
+    return slots
 
 
 def slots_in(line: Control | Addendum, request_type: RequestType) -> list[Slot]:

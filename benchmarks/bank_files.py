@@ -55,7 +55,8 @@ def _bai2(batches: Batches) -> Iterator[str]:
     total = accounts = records = 0
     for accounts, (entries, count, credits, debits) in enumerate(batches, 1):
         control = 2 * credits
-        yield f"03,{accounts:010},,010,0,,,015,{credits - debits},,/\n{entries}49,{control},{2 * count + 2}/\n"
+        yield f"03,{accounts:010},,010,0,,,015,{credits - debits},,/\n"
+        yield f"{entries}49,{control},{2 * count + 2}/\n"
         total, records = total + control, records + 2 * count + 2
     yield f"98,{total},{accounts},{records + 2}/\n99,{total},1,{records + 4}/\n"
 
@@ -124,7 +125,8 @@ def _entries() -> dict[str, pl.Expr]:
             *("payment_id", "payer", "method", "account"),
         ),
         "CAMT_053": pl.format(
-            '<Ntry><Amt Ccy="EUR">{}</Amt><CdtDbtInd>{}</CdtDbtInd><Sts>BOOK</Sts><BookgDt><Dt>{}</Dt></BookgDt>'
+            '<Ntry><Amt Ccy="EUR">{}</Amt><CdtDbtInd>{}</CdtDbtInd><Sts>BOOK</Sts>'
+            "<BookgDt><Dt>{}</Dt></BookgDt>"
             "<ValDt><Dt>{}</Dt></ValDt><AcctSvcrRef>{}</AcctSvcrRef><BkTxCd><Prtry><Cd>{}</Cd></Prtry></BkTxCd>"
             "<NtryDtls><TxDtls><Refs><EndToEndId>{}</EndToEndId></Refs><RmtInf><Ustrd>{} {}</Ustrd></RmtInf>"
             "</TxDtls></NtryDtls></Ntry>\n",
@@ -132,7 +134,8 @@ def _entries() -> dict[str, pl.Expr]:
             *("reference", "payer", "account"),
         ),
         "PAIN_001": pl.format(
-            '<CdtTrfTxInf><PmtId><EndToEndId>{}</EndToEndId></PmtId><Amt><InstdAmt Ccy="EUR">{}</InstdAmt></Amt>'
+            "<CdtTrfTxInf><PmtId><EndToEndId>{}</EndToEndId></PmtId>"
+            '<Amt><InstdAmt Ccy="EUR">{}</InstdAmt></Amt>'
             "<Cdtr><Nm>{}</Nm></Cdtr><CdtrAcct><Id><IBAN>NL00BANK{}</IBAN></Id></CdtrAcct>"
             "<RmtInf><Ustrd>{}</Ustrd></RmtInf></CdtTrfTxInf>\n",
             *("payment_id", _amount("."), "payer", "account", "reference"),

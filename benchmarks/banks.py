@@ -23,7 +23,8 @@ COLUMNS = {
     "NACHA": """trace_number text PRIMARY KEY, kind text, routing_number text, account text NOT NULL,
         amount numeric(14, 2) NOT NULL, receiver_id text, receiver_name text, effective_date date""",
     "PAIN_001": """end_to_end_id text PRIMARY KEY, amount numeric(14, 2) NOT NULL, currency text NOT NULL,
-        creditor_name text, creditor_account text, remittance text, execution_date date, debtor_account text""",
+        creditor_name text, creditor_account text, remittance text, execution_date date,
+        debtor_account text""",
 }
 RIVALS = {
     "BAI2": ("bai2", "import sys; from bai2 import bai2; bai2.parse_from_file(open(sys.argv[1]))"),

@@ -78,9 +78,9 @@ def draft(home: Home, sample: Path, code: str | None = None, encoding: str = "ut
     reuses_name = not _DATE_OR_COUNTER.search(name.stem)
     text = _copy_text(code, match, reuses_name) if match else request_type_text(code, found, reuses_name)
     texts = [text, _table_text(code, found)]
-    for name, fields in match.children.items() if match else ():
-        table = table_name(f"{code[:30]}_{name}")
-        texts[0] += f'\n[[services]]\nkind = "insert"\ntable = "{table}"\neach = "{name}"\n'
+    for child, fields in match.children.items() if match else ():
+        table = table_name(f"{code[:30]}_{child}")
+        texts[0] += f'\n[[services]]\nkind = "insert"\ntable = "{table}"\neach = "{child}"\n'
         texts[1] += f"\nCREATE TABLE {table} (\n{_columns(fields)}\n);\n"
     checked(RequestType.build(TypeSource(code, texts[0], {})), {})
     for path, text in zip(paths, texts, strict=True):

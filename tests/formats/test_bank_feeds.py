@@ -27,11 +27,15 @@ def test_a_drafted_statement_is_planned_run_retried_and_corrected(
     assert f"{failed} failed" in site.ftran("plan", "--request-type", "T", path).stdout
     done = site.run()
     assert (done.counts, done.file["groups"]["statement"]["empty"]) == ((total - failed, failed, 0, 0), 1)
-    assert f"{failed} failed" in site.ftran("retry", 1).output
+    file_id = done.file["file_id"]
+    assert site.ftran("mark", file_id, "--from", "ERROR", "--to", "RETRY").exit == 0
+    assert f"{failed} failed" in site.ftran("process", "--request-type", "T").output
     rejects = tmp_path / f"rejects{path.suffix}"
-    assert site.ftran("rejects", 1, "--output", rejects).exit == 0
+    assert site.ftran("rejects", file_id, "--output", rejects).exit == 0
     site.sql("ALTER TABLE t DROP CONSTRAINT money_in")
-    assert f"{failed} records: {failed} processed" in site.ftran("correct", 1, rejects, "--rejects").output
+    assert (
+        f"{failed} records: {failed} processed" in site.ftran("correct", file_id, rejects, "--rejects").output
+    )
     assert site.sql("SELECT count(*), sum(amount)::text FROM t") == [(total, balance)]
     site.drop(name, content)
     assert site.run().file["error_code"] == "DUPLICATE_FILE"

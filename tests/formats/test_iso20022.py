@@ -7,11 +7,13 @@ CAMT, PAIN = shipped("CAMT_053"), shipped("PAIN_001")
 
 
 def money(amount):
-    return f'<Amt Ccy="EUR">{amount.lstrip("-")}</Amt><CdtDbtInd>{"DBIT" if "-" in amount else "CRDT"}</CdtDbtInd>'
+    direction = "DBIT" if "-" in amount else "CRDT"
+    return f'<Amt Ccy="EUR">{amount.lstrip("-")}</Amt><CdtDbtInd>{direction}</CdtDbtInd>'
 
 
 def balance(code, amount):
-    return f"<Bal><Tp><CdOrPrtry><Cd>{code}</Cd></CdOrPrtry></Tp>{money(amount)}<Dt><Dt>2027-01-03</Dt></Dt></Bal>"
+    kind = f"<Tp><CdOrPrtry><Cd>{code}</Cd></CdOrPrtry></Tp>"
+    return f"<Bal>{kind}{money(amount)}<Dt><Dt>2027-01-03</Dt></Dt></Bal>"
 
 
 def camt(version):
@@ -40,7 +42,8 @@ def camt(version):
 <BkTxCd><Prtry><Cd>544</Cd></Prtry></BkTxCd><AddtlNtryInf>Back</AddtlNtryInf></Ntry>
 <Ntry>{money("-5.00")}{pending}</Ntry>
 <AddtlStmtInf>Thanks</AddtlStmtInf></Stmt>
-<Stmt><Id>S2</Id><Acct><Id><Othr><Id>77</Id></Othr></Id></Acct>{balance("OPBD", "5")}{balance("CLBD", "5")}</Stmt>
+<Stmt><Id>S2</Id><Acct><Id><Othr><Id>77</Id></Othr></Id></Acct>
+{balance("OPBD", "5")}{balance("CLBD", "5")}</Stmt>
 </BkToCstmrStmt></Document>"""
 
 
@@ -84,7 +87,8 @@ def pain(*dates):
     transfer = (
         '<CdtTrfTxInf><PmtId><EndToEndId>E</EndToEndId></PmtId><Amt><EqvtAmt><Amt Ccy="EUR">3.00</Amt>'
         "<CcyOfTrf>USD</CcyOfTrf></EqvtAmt></Amt><RmtInf><Strd><CdtrRefInf><Ref>RF18</Ref></CdtrRefInf></Strd>"
-        '<Strd><RfrdDocInf><Nb>INV 2</Nb></RfrdDocInf><RfrdDocAmt><RmtdAmt Ccy="EUR">1.00</RmtdAmt></RfrdDocAmt>'
+        "<Strd><RfrdDocInf><Nb>INV 2</Nb></RfrdDocInf>"
+        '<RfrdDocAmt><RmtdAmt Ccy="EUR">1.00</RmtdAmt></RfrdDocAmt>'
         "</Strd></RmtInf></CdtTrfTxInf>"
     )
     parts = (

@@ -224,7 +224,7 @@ def _of_entry(entries: pl.DataFrame) -> pl.DataFrame:
         .with_columns(
             line.str.splitn("\n", 2).struct.rename_fields(["line", "supplementary"]).alias("#lines")
         )
-        .drop(line)
+        .drop("line")
         .unnest("#lines")
         .with_columns(line.str.extract_groups(_STATEMENT_LINE).alias("#parts"))
         .unnest("#parts")

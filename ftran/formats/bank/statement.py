@@ -11,7 +11,6 @@ from ftran.errors import Code, FtranError
 from ftran.formats.documents import refuse_options
 from ftran.formats.pieces import (
     MAX_INHERITED_BYTES,
-    MAX_RECORD_BYTES,
     TAG,
     located,
     too_long_to_inherit,
@@ -24,6 +23,7 @@ STARTS = "#starts"
 IS_ENTRY = pl.col(TAG).is_null()
 RESEND = "Ask the bank to check the file and send it again. The same name is fine."
 
+_MAX_PIECE_BYTES = 2**20
 # ISO 4217: the currencies whose minor unit is not a hundredth.
 _DECIMALS = {
     **dict.fromkeys("BIF CLP DJF GNF ISK JPY KMF KRW PYG RWF UGX UYI VND VUV XAF XOF XPF".split(), 0),  # noqa: SIM905
@@ -79,24 +79,30 @@ def pieces_of(
         lines = marked(pl.concat([held, frame.select(LINE, TEXT)], rechunk=True))
         last = lines.select(pl.col(STARTS).arg_true().last()).item() or 0
         held = lines[last:].select(LINE, TEXT)
-        if held[TEXT].str.len_bytes().sum() + held.height > MAX_RECORD_BYTES // 16:
-            raise unreadable(
-                f"What starts on line {held[LINE][0]} of the file goes on for more than the limit of "
-                f"{MAX_RECORD_BYTES // 16 // 2**20} MB.",
-                "Check `format` and `encoding` under [file].",
-            )
         if last:
             yield _joined(lines[:last])
+        if held[TEXT].str.len_bytes().sum() + held.height - 1 > _MAX_PIECE_BYTES:
+            raise _too_long(held[LINE][0])
     if held.height:
         yield _joined(marked(held))
 
 
 def _joined(lines: pl.DataFrame) -> pl.DataFrame:
     pieces = lines.filter(STARTS).select(LINE, TAG, TEXT)
-    if pieces.height == lines.height:
-        return pieces
-    of_piece = lines.group_by(pl.col(STARTS).cum_sum().set_sorted(), maintain_order=True).agg(TEXT)
-    return pieces.with_columns(of_piece[TEXT].list.join("\n"))
+    if pieces.height < lines.height:
+        of_piece = lines.group_by(pl.col(STARTS).cum_sum().set_sorted(), maintain_order=True).agg(TEXT)
+        pieces = pieces.with_columns(of_piece[TEXT].list.join("\n"))
+    for line in pieces[LINE].filter(pieces[TEXT].str.len_bytes() > _MAX_PIECE_BYTES):
+        raise _too_long(line)
+    return pieces
+
+
+def _too_long(line: int) -> FtranError:
+    return unreadable(
+        f"What starts on line {line} of the file goes on for more than the limit of "
+        f"{_MAX_PIECE_BYTES // 2**20} MB.",
+        "Check `format` and `encoding` under [file].",
+    )
 
 
 class Above:

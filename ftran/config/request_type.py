@@ -23,6 +23,7 @@ from ftran.config.type_checks import (
     check_service_keys,
     check_spec,
     check_top_keys,
+    check_zip_keys,
 )
 from ftran.config.type_spec import (
     CHILD_NO,
@@ -94,6 +95,7 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
             toml.convert(data.get("file", {}), FileFormat, "file", also=SETTING_NAMES)
             spec = toml.convert(data, TypeSpec)
             check_service_keys(data.get("services", []))
+            check_zip_keys(data)
             check_spec(spec)
             check_children(spec)
             return cls.of(spec, source, overrides)
@@ -107,9 +109,10 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
     def of(cls, spec: TypeSpec, source: TypeSource, overrides: dict[str, Any]) -> "RequestType":
         declared = spec.fields or (Field(name=PAYLOAD),)
         fields = _completed(declared, [*spec.inherited_names, *spec.file_value_names], spec)
-        keys: dict[str, Any] = (
-            msgspec.structs.asdict(spec) | {"fields": fields} | STRUCTURES.get(spec.file.format, {})
-        )
+        keys: dict[str, Any] = msgspec.structs.asdict(spec) | {"fields": fields}
+        keys |= STRUCTURES.get(spec.file.format, {})
+        if spec.members:
+            keys["file"] = msgspec.structs.replace(spec.file, format="zip")
         names = tuple(field.name for field in spec.fields)
         made = cls(**keys, source=source, overrides=overrides, whole=not spec.fields, declared_names=names)
         return made.with_secrecy_passed_on()

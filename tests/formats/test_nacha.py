@@ -128,4 +128,4 @@ def test_each_class_is_read_by_its_own_layout_and_returns_and_changes_are_no_pay
     assert not any(secret in str(named_rows(result, *shown)) for secret in ("00123", "NL01", "SECRET"))
     validator = Validator(NACHA, result.reading.layout, result.reading.constants, NO_REQUIREMENTS)
     failed = validator.check(result.records, lambda _, values: values.clear(), None).failed
-    assert failed.select("#record_no", "field").rows() == [(8, "routing_check"), (9, "entry_class")]
+    assert sorted(failed.select("#record_no", "field").rows()) == [(8, "routing_check"), (9, "entry_class")]

@@ -1,13 +1,16 @@
 """Finds the shipped request type that reads a sample. It knows its format better than a sample can show."""
 
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import msgspec
+import polars as pl
 
 from ftran.config.new_home import SHIPPED
 from ftran.config.request_type import RequestType, TypeSource
+from ftran.config.type_spec import CHILD_NO, Field
 from ftran.drafting.field_types import Choice
 from ftran.drafting.survey import DraftField, Survey
 from ftran.errors import FtranError
@@ -29,7 +32,7 @@ class Match:
     @property
     def survey(self) -> Survey:
         shipped = self.request_type
-        fields = [DraftField(field.name, field.locator, Choice(field.type)) for field in shipped.fields]
+        fields = list(map(_drafted, shipped.fields))
         notes = [
             f"The shipped type {shipped.code} reads the sample, so the draft is a copy of it. "
             "What it has no field for is not read."
@@ -37,6 +40,21 @@ class Match:
         if self.failed:
             notes.append(f"{self.failed:,} of the sample's records break its rules. A run will say why.")
         return Survey({"format": shipped.file.format, **self.file}, {}, fields, None, self.records, notes)
+
+    @property
+    def children(self) -> dict[str, list[DraftField]]:
+        """The columns for each kind: what says whose child it is, its number, and its own fields."""
+        shipped = self.request_type
+        of_record = shipped.id_fields or [f for f in shipped.fields if f.required or "reference" in f.name]
+        number = Field(name=CHILD_NO, type="integer")
+        return {
+            child.name: list({f.name: _drafted(f) for f in (*of_record, number, *child.fields)}.values())
+            for child in shipped.children
+        }
+
+
+def _drafted(field: Field) -> DraftField:
+    return DraftField(field.name, field.locator, Choice(field.type))
 
 
 def best_match(stream: BinaryIO, extension: str, encoding: str) -> Match | None:
@@ -64,7 +82,8 @@ def _match(stream: BinaryIO, shipped: RequestType, extension: str, encoding: str
             return None
     tried = msgspec.structs.replace(shipped, file=file).for_feed([])
     stream.seek(0)
-    reading, failed = Reading(stream, tried, {}), 0
+    groups = deque[pl.DataFrame](maxlen=1)
+    reading, failed = Reading(stream, tried, {}, groups.append), 0
     for records, _ in reading:
         if records.height:
             read = {place.cell for place in reading.layout.places.values()}
@@ -74,5 +93,5 @@ def _match(stream: BinaryIO, shipped: RequestType, extension: str, encoding: str
             checked = validator.check(records, lambda _, values: values.clear(), None)
             failed += records.height - checked.valid.height
     # A file of another kind can pass the checks too, with no records or with empty ones.
-    is_its_kind = failed * 2 < reading.total or any(reading.totals.values())
+    is_its_kind = failed * 2 < reading.total or any(reading.totals.values()) or (groups and not reading.total)
     return Match(tried, changes, reading.total, failed) if is_its_kind else None

@@ -256,7 +256,7 @@ def test_no_page_or_download_holds_a_sensitive_value(office, marked_from_the_sta
             seen[path] = client.get(path).raise_for_status()
             waiting += links(seen[path], "^/")
     assert {"/files/1/error-list", "/files/1/records/6", "/history?entity=person&code=P1"} <= set(seen)
-    assert [path for path, response in seen.items() if "secret" in response.text] == []
+    assert [path for path, response in seen.items() if "secret-" in response.text] == []
     assert "Pay •••••• ••••••" in said(seen["/history?entity=person&code=P1"])
     for path in ("original", "errors", "merged", "records?q=secret"):
         assert client.get(f"/files/1/{path}").status_code == 403

@@ -20,7 +20,7 @@ _OF_EVERY_ROUTE = ("4XX", "5XX")
 
 
 @dataclass(frozen=True)
-class Member:
+class Attribute:
     """A parameter, or a key of a body or an answer."""
 
     name: str
@@ -38,7 +38,7 @@ class RouteEntry:
     title: str
     description: str
     statuses: list[str]
-    parts: dict[str, list[Member]]
+    parts: dict[str, list[Attribute]]
     """By heading: its parameters, its body and its answer."""
 
 
@@ -69,7 +69,7 @@ class _DocumentReader:
 
     def route(self, method: str, path: str, role: str | None, operation: _Part) -> RouteEntry:
         parameters = [
-            Member(
+            Attribute(
                 one["name"],
                 f"{self._kind(one['schema'])}, in the {one['in']}",
                 one.get("required", False),
@@ -106,7 +106,7 @@ class _DocumentReader:
 
         return " or ".join(map(of_one, self._choices(schema)))
 
-    def _members(self, schema: _Part, prefix: str = "", depth: int = 1) -> list[Member]:
+    def _members(self, schema: _Part, prefix: str = "", depth: int = 1) -> list[Attribute]:
         members = []
         for one in self._choices(schema):
             if isinstance(one.get("items"), dict):
@@ -114,7 +114,7 @@ class _DocumentReader:
             for name, part in one.get("properties", {}).items():
                 is_required = name in one.get("required", ())
                 members.append(
-                    Member(prefix + name, self._kind(part), is_required, part.get("description", ""))
+                    Attribute(prefix + name, self._kind(part), is_required, part.get("description", ""))
                 )
                 members += self._members(part, f"{prefix}{name}.", depth + 1) if depth < _DEEPEST else []
         return members

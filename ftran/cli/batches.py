@@ -8,7 +8,7 @@ from contextlib import redirect_stdout
 from dataclasses import replace
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TextIO
 
 import typer
 
@@ -26,6 +26,7 @@ from ftran.cli.common import (
     IfNoFile,
     JsonOption,
     MaxErrors,
+    Report,
     RequiredTypeCode,
     ThreadPool,
     Threads,
@@ -83,6 +84,7 @@ def _apply(
     accept_config: AcceptConfig = False,
     fail_on_record_errors: FailOnRecordErrors = False,
     as_json: JsonOption = False,
+    report_file: Report = None,
     home: HomeOption = HERE,
 ) -> NoReturn:
     from ftran.cli import summary
@@ -109,6 +111,7 @@ def _apply(
                 notices.deliver_before_exit(engine)
     except FtranError as error:
         batch, lines = Batch(errors=[error]), []
+    _write_report(report_file, summary.batch_json(batch, in_full=True), batch.errors)
     report(batch, lines, as_json=as_json)
     leave(batch.error_code, fail_on_record_errors and any(file.failed for file in batch.files.values()))
 
@@ -125,6 +128,12 @@ def report(batch: "Batch", lines: list[str], *, as_json: bool) -> None:
     for problem in batch.errors:
         if not (has_said_held and problem.code.is_hold):
             complain(problem)
+
+
+def _write_report(file: TextIO | None, result: dict[str, Any], errors: list[FtranError]) -> None:
+    if file:
+        problems = [{"code": one.code, "message": one.text, "hint": one.hint} for one in errors]
+        print(json.dumps(result | {"errors": problems}), file=file, flush=True)
 
 
 def leave(code: Code | None, fails_for_records: bool = False) -> NoReturn:
@@ -220,6 +229,7 @@ def plan(
     wait_for_workers: Annotated[int | None, _OfRunOnly] = None,
     file_chunks: Annotated[bool, _OfRunOnly] = False,
     as_json: JsonOption = False,
+    report_file: Report = None,
     home: HomeOption = HERE,
 ) -> None:
     """Show what a run would do, and change nothing. It takes the options of `run`, and exits alike."""
@@ -229,16 +239,24 @@ def plan(
     from ftran.cli.summary import PLAN_SIDE_EFFECTS, preview_lines
     from ftran.engine.batch import worst
     from ftran.engine.context import Options
+    from ftran.engine.error_mapping import explaining
     from ftran.features.dry_run import plan
     from ftran.intake.arrival import Arrival
 
-    with opened(home) as engine, redirect_stdout(sys.stderr):
-        source = _source_of(engine, request_type, file_path, file_name, feed, if_no_file)
-        options = Options(threads, max_errors, allow_duplicate=allow_duplicate, accept_config=accept_config)
-        previews = plan.plan(engine, source, options, [Arrival.local(path) for path in paths or ()])
+    options = Options(threads, max_errors, allow_duplicate=allow_duplicate, accept_config=accept_config)
+    try:
+        with explaining(), engine_of(home) as engine, redirect_stdout(sys.stderr):
+            source = _source_of(engine, request_type, file_path, file_name, feed, if_no_file)
+            previews = plan.plan(engine, source, options, [Arrival.local(path) for path in paths or ()])
+    except FtranError as error:
+        _write_report(report_file, {"error_code": error.code, "files": []}, [error])
+        complain(error)
+        leave(error.code)
     code = worst(Code(one.error_code) for one in previews if one.error_code)
+    result = {"error_code": code, "files": msgspec.to_builtins(previews)}
+    _write_report(report_file, result, [])
     if as_json:
-        say(json.dumps({"error_code": code, "files": msgspec.to_builtins(previews)}))
+        say(json.dumps(result))
     else:
         say(*(line for one in previews for line in preview_lines(one)), PLAN_SIDE_EFFECTS)
     leave(code, fail_on_record_errors and any(one.failed for one in previews))

@@ -43,6 +43,12 @@ HomeOption = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
+Report = Annotated[
+    typer.FileTextWrite | None,
+    typer.Option(
+        "--report", metavar="FILE", lazy=False, help="Also write the result here, as JSON with its messages."
+    ),
+]
 FileId = Annotated[
     int, typer.Argument(min=1, max=MAX_ID, help="As `ftran files` shows it.", show_default=False)
 ]
@@ -278,7 +284,7 @@ def _progress_lines(doing: str, total: int | None) -> Iterator[Callable[[int], N
 
 
 TASKS = {
-    "Set up": ("demo", "init", "check", "db"),
+    "Set up": ("demo", "init", "check", "test", "db"),
     "Apply files": ("run", "plan", "template", "upload", "uploads"),
     "See what happened": ("status", "files", "records", "download", "history", "blame"),
     "Decide on a held file": ("preview", "approve", "decline", "release"),

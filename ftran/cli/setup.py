@@ -87,7 +87,7 @@ def _add_pack(folder: Path, shipped: Path, *, sample_data: bool) -> None:
 
 def _draft(folder: Path, sample: Path, code: str | None, encoding: str) -> None:
     from ftran.config.home import Home
-    from ftran.drafting.draft import draft, next_commands
+    from ftran.drafting.draft import MAX_CASE_BYTES, draft, next_commands
 
     with reporting_any():
         home = Home.load(folder)
@@ -98,6 +98,12 @@ def _draft(folder: Path, sample: Path, code: str | None, encoding: str) -> None:
         for field in found.fields
     ]
     name_home = home.path != Path(os.environ.get("FTRAN_HOME") or ".").resolve()
+    about_case = f"No test case was drafted: there is one, or the sample is over {MAX_CASE_BYTES >> 20} MB."
+    if made.case:
+        about_case = (
+            f"Its first test is {made.case.name}, and `ftran test --update` adds the rows to expect.\n"
+            "That folder has a copy of the sample: replace any real data before you commit it."
+        )
     say(
         f"Drafted request_types/{made.code}.toml and {made.code}.sql "
         f"({found.file['format']}, records: {found.records:,}).",
@@ -105,6 +111,7 @@ def _draft(folder: Path, sample: Path, code: str | None, encoding: str) -> None:
         *(f"  {line}" for line in table(("Field", "Type", "Note"), rows)),
         "",
         *(f"CHECK: {printable(note)}" for note in found.notes),
+        about_case,
         "Read both files, then create the table, drop the sample, check and run:",
         "",
         *(f"  {printable(command)}" for command in next_commands(made, home, name_home=name_home)),

@@ -1,5 +1,6 @@
 """What a batch did or a file would do, and what to do next, for people and for programs."""
 
+from collections import Counter
 from contextlib import suppress
 from typing import Any
 
@@ -19,6 +20,16 @@ PLAN_SIDE_EFFECTS = (
     "and the sequence numbers that it drew are spent."
 )
 
+_FILES_IN_FULL = 10
+_ENDS = {
+    **{"COMPLETE": "complete", "HELD": "held", "PENDING": "unfinished"},
+    **{"ROLLED_BACK": "rolled back", "CANCELLED": "cancelled", "DECLINED": "declined"},
+}
+_IN_A_REPORT = (
+    *("error_message", "error_hint", "archived_to", "error_log"),
+    *("rows_inserted", "rows_changed", "rows_deleted", "rows_left"),
+)
+
 
 def file_json(file: File) -> dict[str, Any]:
     names = ("file_id", "file_name", "status", "error_code", "total")
@@ -30,8 +41,9 @@ def file_json(file: File) -> dict[str, Any]:
     )
 
 
-def batch_json(batch: Batch) -> dict[str, Any]:
-    files = [file_json(file) for file in batch.files.values()]
+def batch_json(batch: Batch, *, in_full: bool = False) -> dict[str, Any]:
+    more = _IN_A_REPORT if in_full else ()
+    files = [file_json(file) | {name: getattr(file, name) for name in more} for file in batch.files.values()]
     return {
         "batch_id": batch.batch_id,
         "status": batch.status,
@@ -41,11 +53,54 @@ def batch_json(batch: Batch) -> dict[str, Any]:
 
 
 def batch_lines(batch: Batch, engine: Engine) -> list[str]:
-    lines = [line for file in batch.files.values() for line in file_lines(file, engine)]
+    files = list(batch.files.values())
+    if len(files) <= _FILES_IN_FULL:
+        lines = [line for file in files for line in file_lines(file, engine)]
+    else:
+        lines = _lines_of_many(files, engine)
     if batch.batch_id is not None:
-        count = counted(len(batch.files), "file") if batch.files else "no files"
-        lines.append(f"Batch {batch.batch_id}: {coloured(batch.status)}, {count}")
+        lines += _totals(batch, files)
     return lines
+
+
+def _lines_of_many(files: list[File], engine: Engine) -> list[str]:
+    """Only those that need a person, and refused ones first."""
+    unclean = [file for file in files if file.status != "COMPLETE" or file.failed]
+    unclean.sort(key=lambda file: file.status == "COMPLETE")
+    lines = [line for file in unclean[:_FILES_IN_FULL] for line in file_lines(file, engine)]
+    for file in unclean[_FILES_IN_FULL:]:
+        about = file.error_code or _records_line(file.total, file.counts)
+        lines.append(f"{printable(file)}: {coloured(file.status)}, {about}")
+    if clean := len(files) - len(unclean):
+        other = counted(clean, "other file" if unclean else "file")
+        lines.append(f"{other}: {coloured('COMPLETE')}, with no failed record. See `ftran files`.")
+    return lines
+
+
+def _totals(batch: Batch, files: list[File]) -> list[str]:
+    ends = Counter(_end_of(file) for file in files)
+    how_many = counted(len(files), "file") if files else "no files"
+    head = f"Batch {batch.batch_id}: {coloured(batch.status)}, {how_many}"
+    if others := listed({end: count for end, count in ends.items() if end != "complete"}):
+        head += f", {'but with' if batch.status == 'COMPLETE' else 'with'} {others}"
+    if len(files) < 2:
+        return [head]
+    records: Counter[str] = Counter()
+    rows: Counter[str] = Counter()
+    for file in files:
+        records.update(file.counts)
+        rows.update(_rows_of(file))
+    lines = [head, f"  {_records_line(sum(file.total for file in files), records)}"]
+    return lines + [f"  Rows: {listed(rows)}"] * bool(rows.total())
+
+
+def _end_of(file: File) -> str:
+    return _ENDS.get(file.status) or _ENDS.get(str(file.error_code), "refused")
+
+
+def _rows_of(file: File) -> dict[str, int]:
+    rows = {"inserted": file.rows_inserted, "changed": file.rows_changed, "deleted": file.rows_deleted}
+    return rows | {"left as they were": file.rows_left}
 
 
 def refusal_lines(file: File, *, named: bool = False) -> list[str]:
@@ -59,8 +114,7 @@ def file_lines(file: File, engine: Engine, *, brief: bool = False) -> list[str]:
     if file.layout is not None:
         lines.append(_records_line(file.total, file.counts))
     lines += _groups_lines(file.group_counts)
-    rows = {"inserted": file.rows_inserted, "changed": file.rows_changed, "deleted": file.rows_deleted}
-    if line := listed(rows | {"left as they were": file.rows_left}):
+    if line := listed(_rows_of(file)):
         lines.append(f"Rows: {line}")
     if file.failed + file.pending and not brief:
         with suppress(psycopg.Error):

@@ -92,6 +92,8 @@ class Home(Sections, frozen=True, kw_only=True):
     feed_overrides: dict[str, dict[str, Any]]
     files_as_written: dict[str, str] = {}
     moved_var: Path | None = None
+    is_scratch: bool = False
+    """It is a test case's, so an http service posts nothing."""
 
     @classmethod
     def load(cls, folder: Path, select: Callable[[dict[str, Any]], dict[str, Any]] = dict) -> "Home":

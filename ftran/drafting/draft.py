@@ -22,9 +22,11 @@ from ftran.drafting.shipped import Match, best_match
 from ftran.drafting.survey import RESERVED, DraftField, Survey, Table, code_of, survey, table_name
 from ftran.engine.type_check import checked
 from ftran.errors import Code, FtranError
+from ftran.features.cases.case import Case, draft_case
 from ftran.intake.names import split_name
 from ftran.intake.unpack import unpack
 
+MAX_CASE_BYTES = 2**24
 _SQL_TYPES = {"integer": "bigint", "decimal": "numeric"}
 _FILE_COMMENTS = {
     "extension": "only files with this extension are taken",
@@ -51,6 +53,7 @@ class Draft:
     sample: Path
     sql_path: Path
     survey: Survey
+    case: Case | None
 
 
 def draft(home: Home, sample: Path, code: str | None = None, encoding: str = "utf-8") -> Draft:
@@ -82,7 +85,10 @@ def draft(home: Home, sample: Path, code: str | None = None, encoding: str = "ut
     for path, text in zip(paths, texts, strict=True):
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
-    return Draft(code, sample, paths[1], found)
+    case = None
+    if sample.stat().st_size <= MAX_CASE_BYTES:
+        case = draft_case(home, code, sample, total=found.records, failed=match.failed if match else 0)
+    return Draft(code, sample, paths[1], found, case)
 
 
 def next_commands(made: Draft, home: Home, *, name_home: bool) -> list[str]:

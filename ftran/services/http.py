@@ -88,7 +88,7 @@ class HttpStage(Stage):
         self._service = service
         self._names = [field.name for field in plan.request_type.fields]
         self._body = _body_of(plan.request_type, service)
-        self._endpoint = _Endpoint(service, home, self._body.media_type)
+        self._endpoint = None if home.is_scratch else _Endpoint(service, home, self._body.media_type)
         self._file = file
         self._accepted: set[int] = set()
 
@@ -106,9 +106,12 @@ class HttpStage(Stage):
         return Applied(unfit if unfit.height else self._post(connection, unsent))
 
     def close(self) -> None:
-        self._endpoint.close()
+        if self._endpoint:
+            self._endpoint.close()
 
     def _post(self, connection: Connection, records: pl.DataFrame) -> pl.DataFrame:
+        if self._endpoint is None:
+            return failures.NONE
         try:
             self._endpoint.require_up()
             keys = post_keys(connection, self._file, records[RECORD_NO].to_list())

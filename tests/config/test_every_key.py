@@ -14,6 +14,8 @@ from ftran.config.new_home import Pack
 from ftran.config.settings import Feed, Settings
 from ftran.config.type_spec import FileFormat, TypeSpec
 from ftran.errors import Code, FtranError
+from ftran.features.cases.case import Case as CaseFolder
+from ftran.features.cases.case import CaseSpec, Expected
 from ftran.features.history.mappings import Exports, Mapping, OldSystem
 
 TEXTS = ["A", "06:00", "ops@example.com", "https://example.com"]
@@ -160,6 +162,8 @@ def refusal(folder, file, data):
         "request_types": lambda: Home.load(folder).request_type("T"),
         "history": lambda: OldSystem.load(Home.load(folder)),
         "packs": lambda: Pack.read(folder / "packs/p"),
+        "case": CaseFolder(folder / "case", "case").spec,
+        "result": CaseFolder(folder / "result", "result").expected,
         "ftran.toml": lambda: Home.load(folder),
     }
     with pytest.raises(FtranError) as caught:
@@ -174,6 +178,8 @@ FILES = {
     "history/exports.toml": [*cases(Exports), *cases(FileFormat, "file", {"timezone": "UTC"})],
     "history/T.toml": [*cases(Mapping)],
     "packs/p/pack.toml": [*cases(Pack)],
+    "case/case.toml": [*cases(CaseSpec)],
+    "result/expected.toml": [*cases(Expected)],
 }
 
 

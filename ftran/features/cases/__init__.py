@@ -1,0 +1,1 @@
+"""`ftran test`: cases that try a request type on a scratch database."""

@@ -18,7 +18,7 @@ from ftran.features.history import mappings
 from ftran.features.history.events import Event
 from ftran.features.history.mappings import OldSystem
 from ftran.secrecy import source_text
-from ftran.secrecy.flow import SQL, Catalog, Lineage, Relation, Secrets, Services
+from ftran.secrecy.flow import SQL, Catalog, Lineage, Relation, Secrets, Services, word_for
 from ftran.secrecy.source_text import ANY, Name, table_name
 from ftran.store.database import Connection
 
@@ -132,13 +132,13 @@ class Secrecy:
         if not self.has_sensitive and self._current(code):
             return set()
         versions = [one.version for one in self._of(code)]
-        names = {field.name for version in versions for field in version.fields}
+        names = {field.name for version in versions for field in version.every_field}
         if code in self._unreadable:
             return names
         if self._stages_history(code):
             sections = self._old_sections(code)
             secret = secret | {name for name in names if any(self._hides_old(*one, name) for one in sections)}
-        return {name for name in names if name.lower() in secret}
+        return {name for name in names if word_for(name) in secret}
 
     @cached_property
     def has_sensitive(self) -> bool:
@@ -158,9 +158,9 @@ class Secrecy:
     def _sensitive(self) -> Secrets:
         secrets = Secrets()
         for code in self._marking:
-            fields = [field for one in self._of(code) for field in one.version.fields]
+            fields = [field for one in self._of(code) for field in one.version.every_field]
             is_unknown = self._marks_unknown(code)
-            secrets.add_fields(code, [one.name.lower() for one in fields if one.sensitive or is_unknown])
+            secrets.add_fields(code, [word_for(one.name) for one in fields if one.sensitive or is_unknown])
             for table in self._named_by_unreadable(code) if is_unknown else ():
                 secrets.add_columns(table, {*table.columns, ANY})
         self._follow(secrets, self._marking, {})
@@ -173,7 +173,7 @@ class Secrecy:
         key = frozenset(codes)
         if key not in self._spread:
             fields = {
-                code: {field.name.lower() for one in self._of(code) for field in one.version.fields}
+                code: {word_for(field.name) for one in self._of(code) for field in one.version.every_field}
                 for code in key
             }
             self._spread[key] = Secrets()

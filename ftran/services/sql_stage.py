@@ -12,11 +12,12 @@ import msgspec
 import polars as pl
 import psycopg
 
+from ftran.config.type_spec import child_of
 from ftran.errors import Code, FtranError, RecordCode
 from ftran.records import failures
 from ftran.records.columns import POSITION, RECORD_NO
 from ftran.records.transform import load_function
-from ftran.services import built_in, constraints, refusal, script, staging, steps
+from ftran.services import built_in, child_staging, constraints, refusal, script, staging, steps
 from ftran.services.built_in import TableSql
 from ftran.services.plan import Plan
 from ftran.services.script import split_statements
@@ -49,11 +50,14 @@ class SqlStage(Stage):
         statements = [*self._late_references(), *self._guards()] if numbers[0] == 1 else []
         for place, number in enumerate(numbers):
             if of_service := list(self._service(number, undo=place > 0)):
+                of_service = child_staging.in_parts(plan.request_type.services[number - 1], of_service)
                 of_service = steps.counting_left(number, of_service) if dry_run else of_service
                 statements += [f"ftran_service := {number};", *of_service]
         self._is_idle = not statements
         if any(map(script.makes_tables, plan.request_type.source.files.values())):
-            statements.append(steps.SQL["drop_scratch_tables"])
+            views = ["records", *(child.name.lower() for child in plan.request_type.children)]
+            listed = f"ARRAY[{', '.join(map(quote_text, views))}]"
+            statements.append(steps.SQL["drop_scratch_tables"].format(views=listed))
         looked_up = [index.name for t in plan.targets.values() if t.looks_up for index in t.match_indexes]
         searches = list(self._searches(numbers))
         foreseen = {state for state, _ in searches} | ({refusal.BREAKS_UNIQUE} if self._decisive else set())
@@ -65,6 +69,7 @@ class SqlStage(Stage):
             faults="{" + ",".join(refusal.FAULTS) + "}",
             raise_again=refusal.raise_again(confidential=confidential),
             looked_up=f"ARRAY[{', '.join(map(quote_text, looked_up))}]::text[]",
+            **child_staging.in_stage(plan.request_type),
         )
 
     def prepare(self, connection: Connection) -> None:
@@ -100,12 +105,17 @@ class SqlStage(Stage):
     def _late_references(self) -> Iterator[str]:
         for reference in self._plan.late_references:
             field = reference.field
-            value = f"r.{staging.column(field.name)}"
+            each, value = child_of(field.name), f"r.{staging.column(field.name)}"
             message = f"is not {field.referent}"
             cause = steps.cause(
-                field.name, RecordCode.UNKNOWN_REFERENCE, message, value if field.may_be_quoted else "NULL"
+                each,
+                field.name,
+                RecordCode.UNKNOWN_REFERENCE,
+                message,
+                value if field.may_be_quoted else "NULL",
             )
-            source = f"{steps.current()} WHERE {value} IS NOT NULL AND {reference.is_unknown(value)}"
+            records = steps.current(self._plan.request_type, each)
+            source = f"{records} WHERE {value} IS NOT NULL AND {reference.is_unknown(value)}"
             # Otherwise no earlier record of the same set can add the row.
             may_follow = self._plan.order.serial or any(
                 s.handles_order for s in self._plan.request_type.services
@@ -130,8 +140,8 @@ class SqlStage(Stage):
         service = request_type.services[number - 1]
         target = self._plan.targets.get(number)
         result, statements = "'done'", []
-        # With a log to take back, even the first service has something to undo.
-        undo = undo or request_type.service_logs
+        # With a log or earlier children to take back, even the first service has something to undo.
+        undo = undo or request_type.service_logs or bool(service.each)
         if target:
             refusals = steps.Refusals(undo, self._plan.order.spans_keys)
             sql = TableSql(target, request_type, refusals)
@@ -153,7 +163,11 @@ class SqlStage(Stage):
             )
         if request_type.service_logs:
             yield steps.service_log(
-                number, service, result, self._entity(number), steps.current(service.when)
+                number,
+                service,
+                result,
+                self._entity(number),
+                steps.current(request_type, service.each, service.when),
             )
         yield from statements
 
@@ -163,7 +177,7 @@ class SqlStage(Stage):
         entity = request_type.services[number - 1].entity
         target = self._plan.targets.get(number)
         table = target.table.name if target else None
-        if entity and any(field.name == entity for field in request_type.fields):
+        if entity and entity in request_type.names_for(request_type.services[number - 1].each):
             return table, [entity]
         return entity or table, list(
             target.match_fields if target and target.match else self._plan.order.key.names
@@ -181,6 +195,7 @@ def check_sql(connection: Connection, plan: Plan) -> None:
             "SET LOCAL ftran.file_id = 0; SET LOCAL ftran.service = 0; SET LOCAL lock_timeout = '5s'"
         )
         staging.create(connection, request_type, plan.zoned)
+        child_staging.create(connection, request_type, plan.zoned)
         stage = SqlStage(replace(plan, request_type=request_type), range(1, len(request_type.services) + 1))
         stage.prepare(connection)
         stage.apply(connection, no_record, [], check_deferred=False)
@@ -191,7 +206,7 @@ def check_sql(connection: Connection, plan: Plan) -> None:
             plan.references[name].unknown(connection, pl.Series([], dtype=pl.String))
         connection.execute("SET LOCAL ftran.first = 1; SET LOCAL ftran.last = 1")
         for service in request_type.services:
-            staging.taken_by(connection, no_record, service.when)
+            staging.taken_by(connection, no_record, None if service.built_in else service.when)
             if service.function:
                 load_function(service.function)
             for statement in (

@@ -1,10 +1,11 @@
 """In a type that sets values, fails a retry or a correction that would overwrite what a later record says."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+import msgspec
 import polars as pl
 import psycopg
 
@@ -13,8 +14,8 @@ from ftran.config.type_spec import mentions
 from ftran.engine.work import Work, parsed_of
 from ftran.errors import RecordCode
 from ftran.records import digests, failures
-from ftran.records.columns import POSITION, RECORD_NO, STATUS
-from ftran.records.keys import Key
+from ftran.records.columns import RECORD_NO, STATUS
+from ftran.records.keys import Key, in_order
 from ftran.records.values import Parsed, aliased
 from ftran.services import staging
 from ftran.services.plan import Plan
@@ -38,6 +39,7 @@ class _Setter:
     blank_clears: bool = False
     deletes: bool = False
     when: str | None = None
+    each: str | None = None
 
 
 def judge(work: Work) -> None:
@@ -54,12 +56,11 @@ def judge(work: Work) -> None:
         return
     connection.execute(_SQL["create"])
     own = [pl.Series(dtype=pl.Int64)]
-    for records, parsed in parsed_of(
-        work, file, work.plan.request_type.fields, details.WAITING, numbers=numbers
-    ):
-        valid = records[RECORD_NO].is_in(work.check(connection, records).valid[RECORD_NO].implode())
+    for some, records, parsed in _rows_for(work, setters, file, details.WAITING, numbers):
+        checked = work.check(connection, records.filter(pl.col(RECORD_NO).is_first_distinct()))
+        valid = records[RECORD_NO].is_in(checked.valid[RECORD_NO].implode())
         own += [
-            _note(work, "ftran_own", file, place, one) for one in _said(work, setters, records, parsed, valid)
+            _note(work, "ftran_own", file, place, one) for one in _said(work, some, records, parsed, valid)
         ]
     things = pl.concat(own).unique().implode()
     for other, its_place in later if things.list.len().item() else ():
@@ -70,6 +71,21 @@ def judge(work: Work) -> None:
     facts = {"file_id": file.file_id, "place": place, "whole": _latest_whole(file, family)}
     connection.execute(_SQL["judge"], facts, prepare=False)
     connection.execute(_SQL["drop"])
+
+
+def _rows_for(
+    work: Work,
+    setters: list[_Setter],
+    file: File,
+    statuses: Collection[str],
+    numbers: pl.Series | None = None,
+) -> Iterator[tuple[list[_Setter], pl.DataFrame, dict[str, Parsed]]]:
+    """A file's records with the setters that write a row for each, and then each kind of children."""
+    typed = work.plan.request_type
+    for each in dict.fromkeys(setter.each for setter in setters):
+        names = [*typed.names_for(each).values(), *(child.name for child in typed.children if not each)]
+        for rows in parsed_of(work, file, list(map(typed.field, names)), statuses, numbers=numbers):
+            yield [setter for setter in setters if setter.each == each], *rows
 
 
 def _place(work: Work, file: File) -> int | None:
@@ -105,7 +121,7 @@ def _latest_whole(file: File, family: list[File]) -> int:
 
 
 def _note_later(work: Work, setters: list[_Setter], other: File, place: int, things: pl.Series) -> None:
-    connection, fields = work.engine.connection, work.plan.request_type.fields
+    connection = work.engine.connection
     # A row of the whole file that was skipped as applied before still stands where it does.
     copies = pl.Series(dtype=pl.Int64)
     if other.kind == "whole":
@@ -116,13 +132,13 @@ def _note_later(work: Work, setters: list[_Setter], other: File, place: int, thi
     is_snapshot = _speaks_for_all(work, other)
     present = []
     statuses = details.STATUSES if is_snapshot or other.kind == "whole" else ("PROCESSED", "SKIPPED")
-    for records, parsed in parsed_of(work, other, fields, statuses):
-        met = [_thing(work, setter, parsed) for setter in setters]
+    for some, records, parsed in _rows_for(work, setters, other, statuses):
+        met = [_thing(work, setter, parsed) for setter in some]
         present += [one.filter(one.is_in(things)) for one in met] if is_snapshot else []
         wanted = records.select(
             (counts & pl.any_horizontal(pl.lit(one).is_in(things) for one in met)).fill_null(False)
         )
-        for said in _said(work, setters, records, parsed, wanted.to_series()):
+        for said in _said(work, some, records, parsed, wanted.to_series()):
             _note(work, "ftran_later", other, place, said.filter(pl.col("thing").is_in(things)))
     if is_snapshot:
         lacking = things.explode().to_frame("thing")
@@ -155,9 +171,11 @@ def _setters(plan: Plan) -> Iterator[_Setter]:
             continue
         service, deletes = target.service, target.service.kind == "delete"
         writers = [one for one in targets if one.table.name == target.table.name] if deletes else [target]
+        writers = [one for one in writers if one.service.each == service.each]
         sets = {c.name: one.fields[c] for one in writers for c in one.written if c not in one.match}
         sets = {column: name for column, name in sets.items() if typed.field(name).compare}
-        yield _Setter(target.table.name, thing, sets, service.blank == "clear", deletes, service.when)
+        clears = service.blank == "clear"
+        yield _Setter(target.table.name, thing, sets, clears, deletes, service.when, service.each)
     # Beside a built-in service, a script that adds no rows is a check. Alone, it must be what sets.
     scripts = [one for one in typed.services if not one.built_in and (one.writes != () or not targets)]
     if plan.order.key.fields and scripts:
@@ -170,6 +188,7 @@ def _of_scripts(typed: RequestType, key: tuple[str, ...], of_built_in: set[str])
     """ftran cannot see into one, so it is taken to set each field that no built-in service uses."""
     conditions = " ".join(service.when or "" for service in typed.services if service.built_in)
     naming = {*key, *of_built_in, *(name for one in typed.fields for name in one.about)}
+    naming |= {service.each for service in typed.services if service.each}
     for one in typed.compared_fields:
         if one.name not in naming and not mentions(conditions, one.name):
             yield _Setter(one.name, (*key, *one.about), {one.name: one.name})
@@ -199,26 +218,29 @@ def _said(
             values[column] = pl.lit(_GONE, pl.Int64) if setter.deletes else value
         said = records.select(record_no=RECORD_NO, thing=_thing(work, setter, parsed))
         said = said.with_columns(value.alias(f"={name}") for name, value in values.items())
-        said = said.filter(chosen & _is_taken(work, setter.when, records, parsed, chosen))
+        said = said.filter(chosen & _is_taken(work, setter, records, parsed, chosen))
         said = said.unpivot(index=["record_no", "thing"], variable_name="name").drop_nulls()
         yield said.with_columns(pl.col("name").str.slice(1))
 
 
 def _is_taken(
-    work: Work, when: str | None, records: pl.DataFrame, parsed: dict[str, Parsed], chosen: pl.Series
+    work: Work, setter: _Setter, records: pl.DataFrame, parsed: dict[str, Parsed], chosen: pl.Series
 ) -> pl.Series:
     """Where the database cannot tell now, the service is taken to have run."""
-    if when is None:
+    if setter.when is None:
         return chosen
-    connection = work.engine.connection
-    values = records.select(RECORD_NO).with_columns(
-        aliased({name: one.value for name, one in parsed.items()})
+    connection, typed = work.engine.connection, work.plan.request_type
+    seen = typed.names_for(setter.each)
+    # Children are staged as if each were a record.
+    flat = msgspec.structs.replace(typed, fields=tuple(map(typed.field, seen.values())), services=())
+    rows = pl.int_range(records.height, eager=True).alias(RECORD_NO)
+    values = rows.to_frame().with_columns(
+        aliased({name: parsed[field].value for name, field in seen.items()})
     )
-    values = values.filter(chosen).with_columns(pl.int_range(1, pl.len() + 1, dtype=pl.Int32).alias(POSITION))
     with suppress(psycopg.DataError), connection.transaction(force_rollback=True):
-        staging.create(connection, work.plan.request_type, work.plan.zoned)
-        staging.load(connection, values, analyze=False)
-        return records[RECORD_NO].is_in(staging.taken_by(connection, values, when)[RECORD_NO].implode())
+        staging.create(connection, flat, work.plan.zoned)
+        staging.load(connection, values := in_order(values.filter(chosen), None), analyze=False)
+        return rows.is_in(staging.taken_by(connection, values, setter.when)[RECORD_NO].implode())
     return chosen
 
 

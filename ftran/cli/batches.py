@@ -36,6 +36,7 @@ from ftran.cli.common import (
     complain,
     engine_of,
     opened,
+    reporting_any,
     say,
     table,
 )
@@ -133,7 +134,8 @@ def report(batch: "Batch", lines: list[str], *, as_json: bool) -> None:
 def _write_report(file: TextIO | None, result: dict[str, Any], errors: list[FtranError]) -> None:
     if file:
         problems = [{"code": one.code, "message": one.text, "hint": one.hint} for one in errors]
-        print(json.dumps(result | {"errors": problems}), file=file, flush=True)
+        with reporting_any():
+            print(json.dumps(result | {"errors": problems}), file=file, flush=True)
 
 
 def leave(code: Code | None, fails_for_records: bool = False) -> NoReturn:

@@ -9,9 +9,9 @@ import psycopg
 from ftran.cli.common import coloured, error_lines, row_line, when
 from ftran.engine.batch import Batch
 from ftran.engine.context import Engine
-from ftran.features.dry_run.preview import Hold, Preview, TableChanges
+from ftran.features.dry_run.preview import Hold, Preview, TableChanges, ZipPreview
 from ftran.secrecy.causes import LOG, quoting_for
-from ftran.store import error_groups, groups
+from ftran.store import error_groups, files, groups
 from ftran.store.files import File
 from ftran.wording import counted, listed, printable
 
@@ -36,61 +36,60 @@ def file_json(file: File) -> dict[str, Any]:
     counts = {
         name: {"total": total, "empty": empty} for name, (total, empty) in (file.group_counts or {}).items()
     }
-    return (
-        {name: getattr(file, name) for name in names} | file.counts | ({"groups": counts} if counts else {})
-    )
+    some = {"groups": counts, "member_of": file.member_of, "member_count": file.member_count}
+    return {name: getattr(file, name) for name in names} | file.counts | {k: v for k, v in some.items() if v}
 
 
 def batch_json(batch: Batch, *, in_full: bool = False) -> dict[str, Any]:
     more = _IN_A_REPORT if in_full else ()
-    files = [file_json(file) | {name: getattr(file, name) for name in more} for file in batch.files.values()]
+    taken = [file_json(file) | {name: getattr(file, name) for name in more} for file in batch.files.values()]
     return {
         "batch_id": batch.batch_id,
         "status": batch.status,
         "error_code": batch.error_code,
-        "files": files,
+        "files": taken,
     }
 
 
 def batch_lines(batch: Batch, engine: Engine) -> list[str]:
-    files = list(batch.files.values())
-    if len(files) <= _FILES_IN_FULL:
-        lines = [line for file in files for line in file_lines(file, engine)]
+    taken = list(batch.files.values())
+    if len(taken) <= _FILES_IN_FULL:
+        lines = [line for file in taken for line in file_lines(file, engine)]
     else:
-        lines = _lines_of_many(files, engine)
+        lines = _lines_of_many(taken, engine)
     if batch.batch_id is not None:
-        lines += _totals(batch, files)
+        lines += _totals(batch, taken)
     return lines
 
 
-def _lines_of_many(files: list[File], engine: Engine) -> list[str]:
+def _lines_of_many(taken: list[File], engine: Engine) -> list[str]:
     """Only those that need a person, and refused ones first."""
-    unclean = [file for file in files if file.status != "COMPLETE" or file.failed]
+    unclean = [file for file in taken if file.status != "COMPLETE" or file.failed]
     unclean.sort(key=lambda file: file.status == "COMPLETE")
     lines = [line for file in unclean[:_FILES_IN_FULL] for line in file_lines(file, engine)]
     for file in unclean[_FILES_IN_FULL:]:
         about = file.error_code or _records_line(file.total, file.counts)
         lines.append(f"{printable(file)}: {coloured(file.status)}, {about}")
-    if clean := len(files) - len(unclean):
+    if clean := len(taken) - len(unclean):
         other = counted(clean, "other file" if unclean else "file")
         lines.append(f"{other}: {coloured('COMPLETE')}, with no failed record. See `ftran files`.")
     return lines
 
 
-def _totals(batch: Batch, files: list[File]) -> list[str]:
-    ends = Counter(_end_of(file) for file in files)
-    how_many = counted(len(files), "file") if files else "no files"
+def _totals(batch: Batch, taken: list[File]) -> list[str]:
+    ends = Counter(_end_of(file) for file in taken)
+    how_many = counted(len(taken), "file") if taken else "no files"
     head = f"Batch {batch.batch_id}: {coloured(batch.status)}, {how_many}"
     if others := listed({end: count for end, count in ends.items() if end != "complete"}):
         head += f", {'but with' if batch.status == 'COMPLETE' else 'with'} {others}"
-    if len(files) < 2:
+    if len(taken) < 2:
         return [head]
     records: Counter[str] = Counter()
     rows: Counter[str] = Counter()
-    for file in files:
+    for file in taken:
         records.update(file.counts)
         rows.update(_rows_of(file))
-    lines = [head, f"  {_records_line(sum(file.total for file in files), records)}"]
+    lines = [head, f"  {_records_line(sum(file.total for file in taken), records)}"]
     return lines + [f"  Rows: {listed(rows)}"] * bool(rows.total())
 
 
@@ -111,7 +110,11 @@ def refusal_lines(file: File, *, named: bool = False) -> list[str]:
 
 def file_lines(file: File, engine: Engine, *, brief: bool = False) -> list[str]:
     lines = refusal_lines(file)
-    if file.layout is not None:
+    if file.member_count:
+        with suppress(psycopg.Error):
+            members = files.members(engine.connection, file)
+            lines += [printable(f"Member {one}, of {one.request_type}: {one.status}") for one in members]
+    elif file.layout is not None:
         lines.append(_records_line(file.total, file.counts))
     lines += _groups_lines(file.group_counts)
     if line := listed(_rows_of(file)):
@@ -164,6 +167,8 @@ def preview_lines(preview: Preview) -> list[str]:
         rows = f"{missing.rows:,} of {missing.of_rows:,} rows of {missing.table}"
         lines.append(printable(f"Full snapshot: {rows} are missing, and would be {verb}"))
     lines += [printable(f"Not tried, and not in the figures: {label}") for label in preview.not_tried]
+    if isinstance(preview, ZipPreview):
+        lines += [line for member in preview.members for line in preview_lines(member)]
     head = f"{printable(preview.file_name)}: would be {coloured(preview.status)}"
     return [head, *(f"  {line}" for line in lines)]
 

@@ -22,6 +22,7 @@ from ftran.config.type_checks import (
     check_service_keys,
     check_spec,
     check_top_keys,
+    check_zip_keys,
 )
 from ftran.config.type_spec import (
     CHILD_NO,
@@ -93,6 +94,7 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
             toml.convert(data.get("file", {}), FileFormat, "file", also=SETTING_NAMES)
             spec = toml.convert(data, TypeSpec)
             check_service_keys(data.get("services", []))
+            check_zip_keys(data)
             check_spec(spec)
             check_children(spec)
             return cls.of(spec, source, overrides)
@@ -107,6 +109,8 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
         declared = spec.fields or (Field(name=PAYLOAD),)
         fields = _completed(declared, [*spec.inherited_names, *spec.file_value_names], spec)
         keys: dict[str, Any] = msgspec.structs.asdict(spec) | {"fields": fields}
+        if spec.members:
+            keys["file"] = msgspec.structs.replace(spec.file, format="zip")
         names = tuple(field.name for field in spec.fields)
         made = cls(**keys, source=source, overrides=overrides, whole=not spec.fields, declared_names=names)
         return made.with_secrecy_passed_on()

@@ -263,7 +263,9 @@ class _Move:
         sent = hashlib.sha256()
 
         def blocks() -> Generator[bytes, None, None]:
-            with closing(self._folder.blocks(entry.name)) as original:
+            # In a bucket the stamp shows any change, so a second download would prove nothing.
+            copy = self._sound_copy() if sha256 and self._folder.is_in_bucket else None
+            with closing(copy.blocks() if copy else self._folder.blocks(entry.name)) as original:
                 for block in original:
                     sent.update(block)
                     yield block

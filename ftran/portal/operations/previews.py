@@ -11,7 +11,7 @@ from ftran.engine.run import Source
 from ftran.errors import Code, FtranError
 from ftran.features.approvals import decisions
 from ftran.features.dry_run import plan
-from ftran.features.dry_run.preview import Choice, Hold, Preview
+from ftran.features.dry_run.preview import Choice, Hold, Preview, ZipPreview
 from ftran.features.uploads.uploads import file_name
 from ftran.intake.arrival import Arrival
 from ftran.portal import engines
@@ -64,6 +64,8 @@ def of_upload(user: User, engine: Engine, request_type: str, stream: BinaryIO, n
 
 def _shown(user: User, engine: Engine, preview: Preview, *, confidential: bool) -> Preview:
     masking = Masking(user, engine)
+    if isinstance(preview, ZipPreview):
+        preview = preview.as_one_file(user.may_use)
     tables = [replace(one, examples=masking.rows(one.table, one.examples)) for one in preview.tables]
     message = masking.message(
         preview.request_type, preview.error_code, preview.error_message, confidential=confidential

@@ -86,6 +86,13 @@ class FileFormat(Model, frozen=True, kw_only=True):
     record_tag: Tag | None = None
     root_tag: Tag | None = None
     records_path: str | None = None
+    # These five only say how an export writes the file.
+    line_end: Literal["lf", "crlf", "none"] | None = None
+    block_lines: Annotated[int, msgspec.Meta(gt=0, le=10_000)] | None = None
+    padding: Annotated[str, shaped(r"^[ -~]\Z", "one letter, digit, sign or space")] = " "
+    namespace: str | None = None
+    parents: tuple[Tag, ...] = ()
+    """The XML elements between the root and a record."""
     merge_seconds: Natural = 0
     """How long an upload waits for others, to run as one job with them."""
 
@@ -150,6 +157,11 @@ class Control(Model, frozen=True, kw_only=True):
     usage: dict[str, Usage] = {}
     """How `count`, `sequence` and the totals are stored, by name."""
     values: dict[str, Locator] = {}
+    # An export writes these two, and no run checks them.
+    group_count: Locator | None = None
+    block_count: Locator | None = None
+    order: tuple[str, ...] = ()
+    """Of the elements or keys that an export writes."""
 
     @property
     def sums(self) -> dict[str, Total]:

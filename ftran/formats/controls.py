@@ -210,7 +210,7 @@ def check_figures(level: Level, groups: pl.DataFrame, request_type: RequestType)
     wrong = []
     for order, figure in enumerate(figures_of(level)):
         texts = groups.select(trimmed(pl.col(figure.stated))).to_series()
-        stated = parse(texts, _field_of(figure, request_type), request_type.file)
+        stated = parse(texts, field_of(figure, request_type), request_type.file)
         # A figure left blank can only stand for nothing.
         value = (
             pl.when(pl.lit(texts).is_null()).then(pl.lit("0")).otherwise(significant(pl.lit(stated.value)))
@@ -227,7 +227,7 @@ def check_figures(level: Level, groups: pl.DataFrame, request_type: RequestType)
 
 def spelled(figure: Figure, found: str, request_type: RequestType) -> str:
     """A count or a sum, written as its field is."""
-    places = _field_of(figure, request_type).implied_decimals
+    places = field_of(figure, request_type).implied_decimals
     if places is None:
         return found.replace(".", decimal_mark(request_type.file))
     exact = Context(prec=2 * MAX_DIGITS)
@@ -239,10 +239,11 @@ def padded_like(old: str, new: str) -> str:
     return new.zfill(len(old.strip())) if re.match(r"\s*[-+]?0[0-9]", old) else new
 
 
-def _field_of(figure: Figure, request_type: RequestType) -> Field:
+def field_of(figure: Figure, request_type: RequestType) -> Field:
     # Decimal even for an integer field, whose sum may be too large for one.
-    places = request_type.field(figure.total.field).implied_decimals if figure.total else None
-    return Field(name=figure.name, type="decimal", implied_decimals=places)
+    summed = request_type.field(figure.total.field) if figure.total else Field(name=figure.name)
+    usage = figure.control.usage.get(figure.name, summed.usage)
+    return Field(name=figure.name, type="decimal", implied_decimals=summed.implied_decimals, usage=usage)
 
 
 def _mismatch(level: Level, figure: Figure, group: dict[str, str | int | None]) -> FtranError:

@@ -61,6 +61,8 @@ class Reader(Protocol):
 class Format(Protocol):
     """A module of this package that handles one format."""
 
+    __package__: str
+
     def check(self, request_type: RequestType) -> None:
         """Raise a Mistake for a locator or an option that this format cannot use."""
 

@@ -118,8 +118,7 @@ class TableReader:
     def _tagged(self, frame: pl.DataFrame) -> pl.DataFrame:
         frame = _with_columns(frame, [cell(0), FAULT, FAULT_FIELD])
         if IGNORED not in frame.columns:
-            joined = pl.concat_str(CELLS.fill_null(""), separator=",").str.strip_chars_end(",")
-            frame = frame.with_columns(ignored(self._type.file, joined).alias(IGNORED))
+            frame = frame.with_columns(ignored(self._type.file, as_ignore_lines_sees_it()).alias(IGNORED))
         first = pl.col(cell(0)).str.strip_chars()
         tags = [line.tag for line in self._type.tagged]
         tag = pl.when(IGNORED).then(pl.lit(FILLER))
@@ -196,6 +195,11 @@ def rows_of(frame: pl.DataFrame) -> Iterator[Row]:
         while len(cells) > 1 and not cells[-1]:
             cells.pop()
         yield Row(line, cells, width)
+
+
+def as_ignore_lines_sees_it() -> pl.Expr:
+    """A row of a sheet."""
+    return pl.concat_str(CELLS.fill_null(""), separator=",").str.strip_chars_end(",")
 
 
 def is_blank(text: pl.Expr) -> pl.Expr:

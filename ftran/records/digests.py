@@ -48,6 +48,12 @@ def of_records(records: pl.DataFrame, parsed: Mapping[str, Parsed], fields: Sequ
     return total.to_series()
 
 
+def of_texts(texts: pl.Series) -> int:
+    """The same in any order."""
+    hashes = texts.to_frame(TEXT).select(_hash(pl.col(TEXT), TEXT).cast(pl.Int128).sum())
+    return int(hashes.item())
+
+
 def of_fields(parsed: Mapping[str, Parsed], fields: Sequence[Field]) -> pl.Expr:
     """A JSON object with a hash for each field, which tells those in which two records differ."""
     hashes = [of_value(parsed[field.name], field).fill_null(0).alias(field.name) for field in fields]

@@ -76,15 +76,9 @@ def write(
     stream: BinaryIO, pieces: Iterable[pl.DataFrame], request_type: RequestType, layout: Layout
 ) -> None:
     grammar = _grammar(request_type.file, layout)
-    row = pl.concat_str(grammar.quoted(table.CELLS), separator=layout.dialect["delimiter"])
-    if pattern := request_type.file.ignore_lines:
-        # Its quotes may be all that kept a record from being ignored.
-        in_quotes = pl.concat_str(
-            grammar.quoted(table.CELLS, always=True), separator=layout.dialect["delimiter"]
-        )
-        row = pl.when(row.str.contains(pattern)).then(in_quotes).otherwise(row)
+    ignore_lines = request_type.file.ignore_lines
     lines = (
-        frame.select(pl.coalesce(TEXT, row))[TEXT] if frame[TEXT].has_nulls() else frame[TEXT]
+        frame[TEXT].fill_null(grammar.rows(frame, ignore_lines)) if frame[TEXT].has_nulls() else frame[TEXT]
         for frame in pieces
     )
     write_lines(stream, lines, layout.dialect)

@@ -34,6 +34,7 @@ class Grammar:
     def __init__(self, delimiter: str, quote: str, escape: str | None = None) -> None:
         self.escapes = Escapes(escape, delimiter, quote) if escape else None
         self.masks = Masks(delimiter, quote, self.escapes)
+        self._written_delimiter = delimiter
         self._needs_quotes = rf"[{in_pattern(delimiter + quote)}\r\n]"
         delimiter = self.masks.delimiter
         self.delimiter, self.quote = delimiter, quote
@@ -94,6 +95,24 @@ class Grammar:
         needed = value.str.contains(self._needs_quotes) | always
         return pl.when(needed).then(pl.lit(self.quote) + doubled + self.quote).otherwise(value)
 
+    def rows(self, frame: pl.DataFrame, ignore_lines: str | None) -> pl.Series:
+        """Its cells, as the text of rows."""
+        cells, delimiter = frame.select(CELLS.fill_null("")), self._written_delimiter
+        # Most columns need no quote and no escape, and a search costs far less than either.
+        columns = [
+            self.quoted(pl.col(column.name)) if self.escapes or self._is_marked(column) else column
+            for column in cells
+        ]
+        rows = cells.select(pl.concat_str(columns, separator=delimiter)).to_series()
+        if not ignore_lines:
+            return rows
+        # Its quotes may be all that keeps a record from being ignored.
+        in_quotes = cells.select(pl.concat_str(self.quoted(CELLS, always=True), separator=delimiter))
+        return in_quotes.to_series().zip_with(rows.str.contains(ignore_lines), rows)
+
+    def _is_marked(self, column: pl.Series) -> bool:
+        return bool(column.str.join().str.contains(self._needs_quotes).item())
+
     def is_ambiguous(self, row: pl.Expr) -> pl.Expr:
         """Whether one of its delimiters could as well start a little later."""
         return row.str.replace_all(self._quoted, "x").str.contains_any(self.masks.overlaps)
@@ -146,8 +165,8 @@ def continued(frames: Iterable[pl.DataFrame], escapes: Escapes, *, has_feeds: bo
         )
 
 
-def refuse_stray_quotes(rows: pl.DataFrame, width: int, grammar: Grammar) -> None:
-    """Two stray quotes make one value of the records between them. Most of its lines are then as wide."""
+def holding_records(rows: pl.DataFrame, width: int, grammar: Grammar) -> pl.Series:
+    """The LINE of each row of whose SPAN most lines are as wide as a record."""
     text, delimiter = pl.col(SPAN), grammar.delimiter
     lines = rows.select(LINE, text.str.extract_all(r"[^\r\n]*\S[^\r\n]*")).drop_nulls().explode(SPAN)
     marks = text.str.count_matches(delimiter, literal=True)
@@ -159,7 +178,12 @@ def refuse_stray_quotes(rows: pl.DataFrame, width: int, grammar: Grammar) -> Non
     # An address has a space after each comma, where the row that holds it has none.
     is_prose = pl.col("spaced") & ~pl.col("spaced").first()
     shares = lines.group_by(LINE, maintain_order=True).agg(share=(pl.col("fits") & ~is_prose).mean())
-    for line in shares.filter(pl.col("share") > 0.5)[LINE]:
+    return shares.filter(pl.col("share") > 0.5)[LINE]
+
+
+def refuse_stray_quotes(rows: pl.DataFrame, width: int, grammar: Grammar) -> None:
+    """Two stray quotes make one value of the records between them."""
+    for line in holding_records(rows, width, grammar):
         raise unreadable(
             f"A quote in the row that starts on line {line} of the file encloses lines that look like "
             "records, so `quote` must say whether this sender quotes values.",

@@ -48,7 +48,7 @@ from ftran.formats.text import (
 from ftran.records.columns import FAULT, FAULT_FIELD, LINE, TEXT, Layout, Place, cell
 
 _MAX_POSITION = MAX_RECORD_BYTES // 4  # A character takes up to four bytes.
-_BYTES_OF = "bytes of"
+BYTES_OF = "bytes of"
 """In the dialect of a file whose positions are bytes: the codec of its text."""
 _TEXT, _TAG = pl.col(TEXT), pl.col(TAG)
 
@@ -134,7 +134,7 @@ class FixedReader:
             self._bytes, self._encoding = of_file(stream, self._file.encoding, binary=binary)
         self._decodes = bool(self._bytes and self._bytes.needs_decoding)
         dialect = text_dialect(stream, self._encoding)
-        dialect |= {_BYTES_OF: self._bytes.codec} if self._bytes else {}
+        dialect |= {BYTES_OF: self._bytes.codec} if self._bytes else {}
         self._ends = line_end_characters(dialect["encoding"])
         self._length = self._file.record_length or 0
         self._gap = self._find_gap() if self._length and not self._file.record_prefix else None
@@ -151,7 +151,7 @@ class FixedReader:
         codec = self.layout.dialect["encoding"]
         lengths = LineLengths(self._file, self._slots, codec, in_bytes=bool(self._bytes))
         for lines in self._lines(codec):
-            pieces = self._tagged(lines).with_columns(_TEXT.str.len_chars().alias(LENGTH))
+            pieces = self.tagged(lines).with_columns(_TEXT.str.len_chars().alias(LENGTH))
             if self._gap is not None:
                 self._check_in_step(pieces)
             elif self._length:
@@ -183,7 +183,7 @@ class FixedReader:
         for gap in likelier:
             try:
                 for lines in cut_by_length([head], self._length, gap or "", self._ends, whole=whole):
-                    self._check_in_step(self._tagged(lines))
+                    self._check_in_step(self.tagged(lines))
             except FtranError:
                 continue
             return gap
@@ -194,7 +194,7 @@ class FixedReader:
         marks = pl.concat_str(parts) if parts else _TEXT
         return marks.str.starts_with(self._bytes.of(tag) if self._bytes else tag)
 
-    def _tagged(self, lines: pl.DataFrame) -> pl.DataFrame:
+    def tagged(self, lines: pl.DataFrame) -> pl.DataFrame:
         tag = pl.lit(None, pl.String)
         for each in sorted(_tags(self._type), key=len):
             named = None if each == self._file.record_tag else each
@@ -313,7 +313,7 @@ def write(
     if request_type.file.record_prefix:
         stream.writelines(with_rdws(texts, dialect["encoding"]) for texts in lines)
         return
-    if dialect["bom"] and _BYTES_OF in dialect:
+    if dialect["bom"] and BYTES_OF in dialect:
         stream.write(codecs.BOM_UTF8)
         dialect = dialect | {"bom": ""}
     write_lines(stream, lines, dialect)
@@ -330,7 +330,7 @@ def _tags(request_type: RequestType) -> list[str]:
 def _slots_of_control(text: str, request_type: RequestType, layout: Layout) -> list[Slot]:
     spans = map(span_of, request_type.file.tag_positions)
     marks = "".join(text[span.start : span.stop].ljust(len(span)) for span in spans) or text
-    spelled = byte_text(layout.dialect[_BYTES_OF]).of if _BYTES_OF in layout.dialect else str
+    spelled = byte_text(layout.dialect[BYTES_OF]).of if BYTES_OF in layout.dialect else str
     fitting = (control for control in request_type.controls if marks.startswith(spelled(control.tag)))
     return slots_in(max(fitting, key=lambda control: len(control.tag)), request_type)
 

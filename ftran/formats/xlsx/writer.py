@@ -11,9 +11,11 @@ from xlsxwriter import Workbook
 from xlsxwriter.worksheet import Worksheet
 
 from ftran.config.request_type import RequestType
+from ftran.errors import Code, FtranError
 from ftran.formats.pieces import MAX_RECORD_BYTES
 from ftran.formats.xlsx.cells import Cell, Unfit, decode_row
 from ftran.formats.xlsx.package import Mark
+from ftran.formats.xlsx.workbook import SHEET_ROWS
 from ftran.records.columns import TEXT, Layout, cell
 
 AS_TEXT: dict[str, Any] = {"num_format": "@"}
@@ -60,6 +62,9 @@ def write(
         as_text = workbook.add_format(AS_TEXT)
         sheet.set_column(0, max(len(layout.columns) - 1, 0), _COLUMN_WIDTH, as_text)
         for row, cells in enumerate(_rows(pieces, layout)):
+            if row == SHEET_ROWS:  # XlsxWriter would drop the rest.
+                message = f"A sheet holds {SHEET_ROWS:,} rows, and there are more."
+                raise FtranError(Code.CANNOT_EXPORT, message, "Write fewer at a time, or another format.")
             for column, value in enumerate(cells):
                 write_cell(sheet, row, column, value, as_text)
 

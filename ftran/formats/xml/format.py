@@ -104,7 +104,9 @@ def _joined(frames: Iterable[pl.DataFrame], holders: set[str]) -> Iterator[str]:
     """Where in `parts` each open holder starts that is empty so far."""
     after_filler = True
     for frame in frames:
-        for tag, text in frame.select(TAG, TEXT).iter_rows():
+        # Records one after another are as good as one.
+        runs = frame.group_by(pl.col(TAG).is_not_null().cum_sum().alias("run"), TAG, maintain_order=True)
+        for _, tag, text in runs.agg(pl.col(TEXT).str.join("\n")).iter_rows():
             if tag != FILLER:
                 if tag and is_open(text):
                     parts[-1] = parts[-1][: parts[-1].rindex("<")]  # The filler that stands for its start.

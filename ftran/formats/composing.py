@@ -1,0 +1,222 @@
+"""Writes rows of values as a new file of a request type, with its groups, counts and totals."""
+
+import importlib
+import itertools
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, BinaryIO
+
+import polars as pl
+
+from ftran.config.request_type import RequestType
+from ftran.config.toml import Mistake
+from ftran.config.type_spec import Control, Field
+from ftran.formats.composers import Composer, Part, Spot, Spots, refuse, refuse_unencodable
+from ftran.formats.controls import SCOPE, Tallies, field_of, figures_of
+from ftran.formats.given_values import GivenValues
+from ftran.formats.pieces import FILLER, TAG
+from ftran.formats.reading import format_of
+from ftran.formats.structure import Level, Scopes, levels_of
+from ftran.records import digests
+from ftran.records.columns import LINE, RECORD_NO, TEXT
+from ftran.records.spelling import spell
+from ftran.store.frames import pack, unpack
+
+_TAG = pl.col(TAG)
+_BEGINS = "#begins"
+"""The depth of the outermost group that a record is the first of; else null."""
+_COUNTERS = ("sequence", "group_count", "block_count")
+
+
+class Composition:
+    """One file. Raises a Mistake for a request type that cannot be written from these columns."""
+
+    def __init__(
+        self, request_type: RequestType, columns: Collection[str], sequence: int, constants: Mapping[str, str | None]
+    ) -> None:
+        """`constants` are the values that the file's name gives."""
+        if request_type.whole or request_type.transform:
+            raise Mistake(
+                "a layout that is written needs fields, and no `transform`.",
+                "Give the export a request type of its own, with [[fields]].",
+            )
+        self._type, self._sequence, self._levels = request_type, sequence, levels_of(request_type)
+        self._values = GivenValues(request_type, columns, constants)
+        spots = self._values.spots
+        for level in self._levels:
+            for control in level.controls:
+                spots[control.tag] = [*self._figure_spots(level, control), *spots[control.tag]]
+        self._composer = _composer_of(request_type, spots)
+        self._spots: Spots = self._values.settle(self._composer)
+        self._around = [self._composer.around(level) for level in self._levels]
+        self._last: pl.DataFrame | None = None
+        self._figures: dict[int, list[pl.DataFrame]] = {level.depth: [] for level in self._levels}
+        self._counts = dict.fromkeys(("lines", "groups"), 0)
+        self.records = 0
+        self.digest = 0
+        """The same for the same records, in any order."""
+
+    def write(self, stream: BinaryIO, frames: Iterable[pl.DataFrame], scratch: Path) -> None:
+        """The frames hold the columns as text. Pieces wait in `scratch`, in a file without a name."""
+        pieces = self._pieces(frames)
+        with ExitStack() as stack:
+            # A header can state what only the records below it show.
+            if any(map(figures_of, self._levels)) or any(map(_counts_all, self._type.controls)):
+                pieces = _spooled(self._tallied(pieces), stack.enter_context(TemporaryFile(dir=scratch)))
+            finished = itertools.chain(self._finished(pieces), self._padding())
+            format_of(self._type).write(stream, finished, self._type, self._composer.layout)
+
+    def _figure_spots(self, level: Level, control: Control) -> list[Spot]:
+        spots = []
+        for name in _COUNTERS:
+            if locator := getattr(control, name):
+                usage = control.usage.get(name, "display")
+                spots.append(Spot(f"#{name}", locator, Field(name=name, type="integer", usage=usage)))
+        for figure in figures_of(level):
+            if figure.control is control:
+                spots.append(Spot(figure.found, figure.locator, field_of(figure, self._type)))
+        return spots
+
+    def _pieces(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        """With their cells. Headers and footers have no TEXT yet."""
+        top = None
+        for records in self._values.checked(frames):
+            if top is None:
+                top = self._values.of_file(records)
+                yield from self._parts(top, self._around[0][0])
+            if self._values.has_records:
+                self.records += records.height
+                yield self._with_groups(records.with_columns(self._composed(None, records)))
+        assert top is not None
+        for _, closing in reversed(self._around if self.records else self._around[:1]):
+            yield from self._parts(top, closing)
+
+    def _parts(self, rows: pl.DataFrame, parts: list[Part]) -> Iterator[pl.DataFrame]:
+        for part in parts:
+            tag, text = (FILLER, part) if isinstance(part, str) else (part.tag, None)
+            yield rows.with_columns(pl.lit(tag).alias(TAG), pl.lit(text, pl.String).alias(TEXT))
+
+    def _with_groups(self, records: pl.DataFrame) -> pl.DataFrame:
+        """And with what is attached to each record."""
+        records = records.with_columns(pl.lit(None, pl.String).alias(TAG))
+        self._add_to_digest(records[TEXT])
+        before: list[pl.DataFrame] = []
+        if self._type.groups:
+            records = self._with_beginnings(records)
+            firsts = records.drop_nulls(_BEGINS)
+            for level in reversed(self._levels[1:]):
+                ending = firsts.filter(pl.col(_BEGINS) <= level.depth, pl.col(RECORD_NO) > 1)
+                before += self._parts(ending, self._around[level.depth][1])
+            for level in self._levels[1:]:
+                before += self._parts(firsts.filter(pl.col(_BEGINS) <= level.depth), self._around[level.depth][0])
+            self._counts["groups"] += int((firsts[_BEGINS] == 1).sum())
+        after = []
+        for tag, rows in self._values.attached(records):
+            after.append(rows.select(RECORD_NO, pl.lit(tag).alias(TAG), self._composed(tag, rows)))
+            self._add_to_digest(after[-1][TEXT])
+        if not before and not after:
+            return records
+        return pl.concat([*before, records, *after], how="diagonal").sort(RECORD_NO, maintain_order=True)
+
+    def _with_beginnings(self, records: pl.DataFrame) -> pl.DataFrame:
+        """A group begins wherever a value of its header, or of one around it, changes."""
+        begins = [pl.when(pl.col(RECORD_NO) == 1).then(1)]
+        for depth, group in enumerate(self._type.groups, 1):
+            for column in map(self._values.column, group.header.values):
+                above = None if self._last is None else self._last[column][0]
+                changes = pl.col(column).ne_missing(pl.col(column).shift(fill_value=pl.lit(above, pl.String)))
+                begins.append(pl.when(changes).then(depth))
+        self._last = records.tail(1)
+        return records.with_columns(pl.coalesce(begins).alias(_BEGINS))
+
+    def _add_to_digest(self, texts: pl.Series) -> None:
+        self.digest = (self.digest + digests.of_texts(texts)) % 2**64
+
+    def _composed(self, tag: str | None, rows: pl.DataFrame) -> pl.Series:
+        spots = self._spots[tag]
+        refuse_unencodable(rows, spots, self._type.file.encoding)
+        return self._composer.texts(tag, spots, rows).alias(TEXT)
+
+    def _tallied(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        """Of the cells, only those that headers and footers need go on."""
+        tallies = Tallies(self._type)
+        stated = [self._values.column(name) for control in self._type.controls for name in control.values]
+        for pieces in frames:
+            self._counts["lines"] += pieces.height
+            numbered = pieces.with_columns(pl.col(RECORD_NO).alias(LINE))
+            for level, groups in tallies.add(numbered, self._values.layout, {}):
+                self._figures[level.depth].append(groups)
+            yield pieces.select(RECORD_NO, TAG, TEXT, *(pl.when(_TAG != FILLER).then(one) for one in stated))
+        for level, groups in tallies.finish():
+            self._figures[level.depth].append(groups)
+
+    def _finished(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        scopes, figures, lines = Scopes(self._type), None, 0
+        for pieces in frames:
+            if figures is None:
+                figures = {level.depth: self._spelled_figures(level) for level in self._levels}
+            lines += pieces.height
+            texts = pieces[TEXT]
+            if texts.has_nulls():
+                waiting = scopes.number(pieces).with_row_index().filter(pl.col(TEXT).is_null())
+                for level in self._levels:
+                    for control in level.controls:
+                        if (rows := waiting.filter(_TAG.eq(control.tag))).height:
+                            stated = self._stating(rows, level, figures[level.depth])
+                            texts = texts.clone().scatter(rows["index"], self._composed(control.tag, stated))
+            filler = pl.when(_TAG.eq(FILLER)).then(pl.lit(self._composer.filler_tag, pl.String))
+            yield pieces.select(filler.alias(TAG), texts)
+        self._counts["lines"] = lines
+
+    def _spelled_figures(self, level: Level) -> pl.DataFrame | None:
+        if not self._figures[level.depth]:
+            return None
+        groups = pl.concat(self._figures[level.depth])
+        found = []
+        for figure in figures_of(level):
+            spelled = spell(groups[figure.found], field_of(figure, self._type), self._type.file)
+            found.append(groups[figure.found] if spelled is None else spelled)
+        return groups.select(pl.col(SCOPE).alias(level.scope), *found)
+
+    def _stating(self, rows: pl.DataFrame, level: Level, figures: pl.DataFrame | None) -> pl.DataFrame:
+        blocks = math.ceil(self._counts["lines"] / (self._type.file.block_lines or 1))
+        counters = zip(_COUNTERS, (self._sequence, self._counts["groups"], blocks), strict=True)
+        rows = rows.with_columns(pl.lit(str(count)).alias(f"#{name}") for name, count in counters)
+        if level.depth:
+            # The record that a group's footer stands before is the next group's.
+            is_footer = _TAG.eq(level.footer.tag) if level.footer else pl.lit(False)
+            rows = rows.with_columns(pl.when(~is_footer).then(RECORD_NO))
+        if figures is None:
+            return rows
+        rows = rows.join(figures, level.scope, how="left", maintain_order="left")
+        for figure in figures_of(level):
+            refuse(rows, pl.col(figure.found).is_null(), "has a total that cannot be worked out")
+        return rows
+
+    def _padding(self) -> Iterator[pl.DataFrame]:
+        file = self._type.file
+        if missing := -self._counts["lines"] % (file.block_lines or 1):
+            line = file.padding * (file.record_length or 1)
+            yield pl.DataFrame({TAG: FILLER, TEXT: [line] * missing})
+
+
+def _composer_of(request_type: RequestType, spots: Spots) -> Composer:
+    """It lies beside the format's reader and writer, which need not load it."""
+    name = format_of(request_type).__package__
+    composer: Composer = importlib.import_module(f"{name}.composer").composer(request_type, spots)
+    return composer
+
+
+def _counts_all(control: Control) -> bool:
+    return bool(control.group_count or control.block_count)
+
+
+def _spooled(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> Iterator[pl.DataFrame]:
+    """The same frames, of which the first comes only when the last has been made."""
+    sizes = [file.write(pack(frame)) for frame in frames]
+    file.seek(0)
+    for size in sizes:
+        yield unpack(file.read(size))

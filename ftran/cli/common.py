@@ -280,6 +280,7 @@ def _progress_lines(doing: str, total: int | None) -> Iterator[Callable[[int], N
 TASKS = {
     "Set up": ("demo", "init", "check", "db"),
     "Apply files": ("run", "plan", "template", "upload", "uploads"),
+    "Send files": ("export",),
     "See what happened": ("status", "files", "records", "download", "history", "blame"),
     "Decide on a held file": ("preview", "approve", "decline", "release"),
     "Put things right": ("rejects", "correct", "mark", "process", "cancel", "undo"),

@@ -50,12 +50,16 @@ def status(as_json: JsonOption = False, home: HomeOption = HERE) -> None:
     """Show each feed's last file, next run, backlog and failures. Exits 1 if one needs a person."""
     import msgspec
 
+    from ftran.cli.exports import status_lines
+    from ftran.features.exports import standing
     from ftran.features.feeds.status import overview
 
     with opened(home) as engine:
         found = overview(engine.connection, engine.home)
+        exports = standing.statuses(engine.connection, engine.home, found.daemons)
     if as_json:
-        say(json.dumps(msgspec.to_builtins(found)))
+        of_exports = [vars(one) | {"last_file": one.last_file and one.last_file.as_json()} for one in exports]
+        say(json.dumps(msgspec.to_builtins(vars(found) | {"exports": of_exports})))
     else:
         heads = ("Feed", "State", "Last file", "Next run", "Expected by", "Files waiting", "Records waiting")
         rows = [
@@ -77,7 +81,8 @@ def status(as_json: JsonOption = False, home: HomeOption = HERE) -> None:
             for problem in feed.problems:
                 say(printable(f"{feed.name}: {problem.code}: {problem.message}"))
                 say(printable(f"HINT: {problem.hint}"))
-    raise typer.Exit(any(feed.problems for feed in found.feeds))
+        say(*status_lines(exports))
+    raise typer.Exit(any(feed.problems for feed in found.feeds) or any(one.problems for one in exports))
 
 
 @app.command()
@@ -143,8 +148,10 @@ def outbox(
     as_json: JsonOption = False,
     home: HomeOption = HERE,
 ) -> None:
-    """List the alerts, receipts and changes that have not gone out, deliver them now, or send some again."""
+    """List the alerts, receipts, changes and exports that have not gone out, deliver them now, or send some again."""
     from ftran.engine.notices import deliver_due
+    from ftran.features.exports.sending import note_dismissed
+    from ftran.features.recovery.manifests import write_queued
     from ftran.outbox import deliveries, publishing
 
     if rows:
@@ -159,12 +166,15 @@ def outbox(
                 dismiss = [*(dismiss or ()), *deliveries.undelivered_on(connection, channel)]
             if dismiss is not None:
                 lines.append(f"Dismissed {deliveries.dismiss(connection, dismiss, engine.actor):,}.")
+                note_dismissed(engine, dismiss)
             if send_again:
                 deliveries.send_again(connection, send_again, engine.actor)
             if send_flagged:
                 deliveries.send_again(connection, None, engine.actor)
             if deliver:
                 deliveries.hurry(connection)
+        if dismiss:
+            write_queued(engine)
         if deliver or send_again or send_flagged:
             lines.append(f"Sent {deliver_due(engine, within=None):,}.")
             is_behind = any(deliveries.backlog(connection))

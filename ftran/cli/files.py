@@ -31,12 +31,15 @@ def files(
     status: Annotated[FileStatus | None, typer.Option(case_sensitive=False)] = None,
     first: FirstDay = None,
     last: LastDay = None,
+    only_exports: Annotated[bool, typer.Option("--exports", help="Only the files that went out.")] = False,
     limit: _Limit = None,
     as_json: JsonOption = False,
     home: HomeOption = HERE,
 ) -> None:
-    """List the files that were taken or refused, newest first."""
+    """List the files that were taken or refused, and those that were exported, newest first."""
+    from ftran.cli.exports import file_table
     from ftran.cli.summary import file_json
+    from ftran.features.exports import exported
     from ftran.features.history import events
     from ftran.store import files
 
@@ -52,6 +55,20 @@ def files(
             before=before,
             limit=most,
         )
+        sent = (
+            []
+            if status
+            else exported.search(
+                engine.connection,
+                name=name,
+                request_type=request_type,
+                since=since,
+                before=before,
+                limit=most,
+            )
+        )
+    if only_exports:
+        return say(*([json.dumps(file.as_json()) for file in sent] if as_json else file_table(sent)))
     if as_json:
         for file in found:
             more = (
@@ -80,8 +97,9 @@ def files(
         )
         for f in found
     ]
-    say(*table((*heads, "Code"), rows) if rows else ["No files."])
-    if len(rows) == most:
+    say(*table((*heads, "Code"), rows) if rows else ["No files."] * (not sent))
+    say(*([*[""] * bool(rows), *file_table(sent)] if sent else []))
+    if most in (len(rows), len(sent)):
         say(f"These are the newest {most}. --limit 0 lists all.")
 
 

@@ -10,7 +10,7 @@ import msgspec
 
 from ftran.config import toml
 from ftran.config.request_type import RequestType, TypeSource
-from ftran.config.settings import SETTING_NAMES, Feed, Origin, Sections, Settings, take_overrides
+from ftran.config.settings import SETTING_NAMES, Export, Feed, Origin, Sections, Settings, take_overrides
 from ftran.config.toml import Mistake, Model
 from ftran.errors import Code, FtranError
 
@@ -95,6 +95,8 @@ class Home(Sections, frozen=True, kw_only=True):
                 feed.check(f"feeds.{name}")
             for name, location in written.locations.items():
                 location.check(f"locations.{name}")
+            for name, export in written.exports.items():
+                export.check(name, feeds)
             written.alerts.require_server(written.mail)
             if "INSTALL_DIR" in written.locations:
                 raise Mistake("locations.INSTALL_DIR is always the home.", "Give the location another name.")
@@ -151,6 +153,12 @@ class Home(Sections, frozen=True, kw_only=True):
                 Code.UNKNOWN_FEED, f"ftran.toml has no feed {name}.", toml.nearest(name, self.feeds)
             )
         return self.feeds[name]
+
+    def export(self, name: str) -> Export:
+        if name not in self.exports:
+            hint = toml.nearest(name, self.exports)
+            raise FtranError(Code.UNKNOWN_EXPORT, f"ftran.toml has no export {name}.", hint)
+        return self.exports[name]
 
     def holds_late_files(self, request_type: RequestType, feed: str | None) -> bool:
         named = self.feeds.get(feed or "")

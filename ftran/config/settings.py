@@ -1,7 +1,10 @@
 """The tables of ftran.toml."""
 
 import ipaddress
-from datetime import date
+import re
+from collections.abc import Collection
+from datetime import UTC, date, datetime
+from string import Formatter
 from typing import Annotated, Any, Literal, get_args
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -9,7 +12,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import msgspec
 
 from ftran.backoff import backoff
-from ftran.config.toml import Mistake, Model, convert, shaped, wrong_value
+from ftran.config.toml import Mistake, Model, convert, nearest, shaped, wrong_value
 from ftran.errors import Code, FtranError
 
 _MAX_DAYS = 36_500
@@ -102,7 +105,26 @@ class Expectation(Model, frozen=True, kw_only=True):
     holidays: tuple[date, ...] = ()
 
 
-class Feed(Model, frozen=True, kw_only=True):
+class Scheduled(Model, frozen=True, kw_only=True):
+    """What a feed and an export share."""
+
+    cron: str | None = None
+    timezone: str | None = None
+
+    @property
+    def zone(self) -> ZoneInfo | None:
+        """None stands for the host's own."""
+        return None if self.timezone is None else ZoneInfo(self.timezone)
+
+    def _check_zone(self, key: str) -> None:
+        try:
+            _ = self.zone
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            message = f"{key}.timezone is {self.timezone}, which is no time zone."
+            raise Mistake(message, 'Write one such as "Europe/London".') from None
+
+
+class Feed(Scheduled, frozen=True, kw_only=True):
     """A request type and a folder, under a name."""
 
     request_type: str
@@ -114,8 +136,6 @@ class Feed(Model, frozen=True, kw_only=True):
     values: dict[str, str | int] = {}
     thread_pool: str | None = None
     every_seconds: Positive | None = None
-    cron: str | None = None
-    timezone: str | None = None
     checksum_wait_seconds: Seconds = 600
     sequence_gaps: Literal["hold", "allow"] = "hold"
     overlap: Literal["hold", "allow"] | None = None
@@ -125,20 +145,64 @@ class Feed(Model, frozen=True, kw_only=True):
     def check(self, key: str) -> None:
         if self.every_seconds and self.cron is not None:
             raise Mistake(f"{key} has both every_seconds and cron.", "Give one of them, not both.")
-        try:
-            _ = self.zone
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            message = f"{key}.timezone is {self.timezone}, which is no time zone."
-            raise Mistake(message, 'Write one such as "Europe/London".') from None
+        self._check_zone(key)
 
     @property
     def is_scheduled(self) -> bool:
         return bool(self.every_seconds) or self.cron is not None
 
+
+class Export(Scheduled, frozen=True, kw_only=True):
+    """A query, written in a request type's layout to a folder."""
+
+    layout: str
+    query: str
+    path: str
+    file_name: str
+    after: str | None = None
+    encrypt_to: tuple[Fingerprint, ...] = ()
+    sign_with: Fingerprint | None = None
+    checksum: bool = False
+    if_empty: Literal["skip", "send", "error"] | None = None
+
+    def check(self, name: str, feeds: Collection[str]) -> None:
+        key = f"exports.{name}"
+        if not re.fullmatch(r"[\w.-]{1,63}", name):
+            raise Mistake(f"{key} cannot be an export's name.", "Use letters, digits, dots, - and _.")
+        if self.after is not None and self.cron is not None:
+            raise Mistake(f"{key} has both after and cron.", "Give one of them, not both.")
+        if self.after is not None and self.after not in feeds:
+            raise Mistake(f"{key}.after is {self.after}, which is no feed.", nearest(self.after, feeds))
+        self._check_zone(key)
+        parts = "{sequence}, {sequence:04}, {date}, {date:%y%m%d} and {time}, and with after {file_name} and {file_id}"
+        try:
+            sample = self.name_for(1, datetime.now(UTC), "file", 1)
+        except ValueError:
+            raise Mistake(
+                f"{key}.file_name has a part in braces that it cannot have.", f"Use {parts}."
+            ) from None
+        if not re.fullmatch(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]*", sample):
+            raise Mistake(
+                f"{key}.file_name is no file's name.", "Begin it with no dot. A folder goes in path."
+            )
+        if re.search(r"\.(gz|zip)(\.gpg|\.pgp|\.asc)?\Z", sample.lower()):
+            raise Mistake(f"{key}.file_name says that it is packed, and no export is.", "Change its ending.")
+
+    def name_for(self, sequence: int, moment: datetime, answered: str, file_id: int) -> str:
+        """Raises ValueError for a part in braces that is not known."""
+        parts: dict[str, object] = {"sequence": sequence, "date": moment, "time": moment}
+        parts |= {"file_name": answered, "file_id": file_id} if self.after else {}
+        usual, name = {"date": "%Y%m%d", "time": "%H%M%S"}, ""
+        for text, part, form, _ in Formatter().parse(self.file_name):
+            if part is not None and part not in parts:
+                raise ValueError(part)
+            name += text if part is None else text + format(parts[part], form or usual.get(part, ""))
+        return name
+
     @property
-    def zone(self) -> ZoneInfo | None:
-        """None stands for the host's own."""
-        return None if self.timezone is None else ZoneInfo(self.timezone)
+    def when_empty(self) -> str:
+        """A file that was refused has no records, and its sender needs the answer most."""
+        return self.if_empty or ("send" if self.after else "skip")
 
 
 def require_address(text: str, code: Code) -> str:
@@ -341,5 +405,6 @@ class Sections(Model, frozen=True, kw_only=True):
     retention: Retention = Retention()
     entities: dict[str, Entity] = {}
     subscribers: dict[str, Subscriber] = {}
+    exports: dict[str, Export] = {}
     daemon: Daemon = Daemon()
     portal: Portal = Portal()

@@ -203,7 +203,9 @@ def _check_file(spec: TypeSpec) -> None:
 
 def _check_fixed_width_keys(spec: TypeSpec) -> None:
     given = [
-        f"file.{key}" for key in ("positions", "record_prefix", "tag_positions", "block_lines") if getattr(spec.file, key)
+        f"file.{key}"
+        for key in ("positions", "record_prefix", "tag_positions", "block_lines")
+        if getattr(spec.file, key)
     ]
     given += [f"usage of {control.tag}" for control in spec.controls if control.usage]
     for field in (field for field in spec.fields if field.usage != "display"):

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from ftran import hosting
 from ftran.config.home import Home
+from ftran.daemon.export_loop import ExportLoop
 from ftran.daemon.feed_loop import FeedLoop
 from ftran.daemon.housekeeping import DeadlineLoop, LeftoversLoop, OutboxLoop
 from ftran.daemon.loop import Loop
@@ -30,8 +31,13 @@ class _Supervisor:
         feeds = home.feeds.items()
         self._feeds = [FeedLoop(name, home, actor) for name, feed in feeds if feed.is_scheduled]
         expectations = [DeadlineLoop(name, f.expect, home, actor) for name, f in feeds if f.expect]
+        exports = [
+            ExportLoop(name, home, actor)
+            for name, one in home.exports.items()
+            if one.after or one.cron is not None
+        ]
         self._outbox = OutboxLoop(home, actor)
-        self._fixed_loops = [self._leftovers, self._outbox, *self._feeds, *expectations]
+        self._fixed_loops = [self._leftovers, self._outbox, *self._feeds, *expectations, *exports]
         self._monitor: Monitor | None = None
         self._config = self._read_config()
         self._told: set[str] = set()

@@ -21,6 +21,7 @@ from ftran.engine.notices import check_receipt_path
 from ftran.engine.run import CheckedSource, Source, error_log_folder
 from ftran.engine.type_check import try_expressions
 from ftran.errors import Code, FtranError
+from ftran.features.exports import standing
 from ftran.features.feeds.status import next_window
 from ftran.features.history import tracking
 from ftran.features.recovery.manifests import require_current
@@ -70,6 +71,9 @@ def check(engine: Engine, only_type: str | None = None) -> Iterator[Finding]:
             if not any(feed.request_type == code for feed in feeds.values()):
                 checks[f"request type {code}"] = partial(checker.request_type, Source(code, ""))
         checks |= {f"feed {name}": partial(checker.feed, name) for name in feeds}
+        for name, export in home.exports.items():
+            if only_type in (None, export.layout):
+                checks[f"export {name}"] = partial(standing.check, engine, name)
         for subject, run_check in checks.items():
             try:
                 with explaining():

@@ -8,6 +8,7 @@ from ftran.engine import notices
 from ftran.engine.context import Engine
 from ftran.engine.error_mapping import explaining
 from ftran.errors import Code, FtranError
+from ftran.features.exports import acknowledgements
 from ftran.features.recovery.manifests import put_beside, require_written
 from ftran.intake import archive, stalled
 from ftran.intake.downloads import Downloads
@@ -45,6 +46,7 @@ def write_error_log(engine: Engine, file: File) -> File:
 def close(engine: Engine, file: File, settings: Settings) -> File:
     """Raises FILE_CHANGED, once the file is closed, if what now lies in its folder is not what was read."""
     notices.file_ended(engine, file, settings)
+    acknowledgements.file_ended(engine, file)
     return put_away(engine, write_error_log(engine, file), settings)
 
 

@@ -53,6 +53,7 @@ class Engine:
         progress: Progress = _no_progress,
         on_connect: Callable[[Connection], None] | None = None,
         share: Share | None = None,
+        connection: Connection | None = None,
     ) -> None:
         """With a `share`, it keeps to a budget of connections."""
         self.home = home
@@ -63,7 +64,7 @@ class Engine:
         self.locations = Locations(home)
         self.is_recovering = False
         self._share = share
-        self._connection: Connection | None = None
+        self._connection = connection
         self._spare: Engine | None = None
         self._spare_lock = threading.Lock()
         # Last, so that a module in the home cannot stand in for a library.

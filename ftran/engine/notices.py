@@ -9,6 +9,7 @@ import psycopg
 from ftran.config.settings import Settings
 from ftran.engine.context import Engine
 from ftran.errors import Code, FtranError
+from ftran.features.exports import sending
 from ftran.features.history import tracking
 from ftran.formats.table import simplified
 from ftran.outbox import deliverer, publishing, receipts
@@ -34,15 +35,15 @@ _NO_FAULTS = (
 log = logging.getLogger("ftran")
 
 
-def deliver_due(engine: Engine, within: float | None = _WITHIN_SECONDS) -> int:
+def deliver_due(engine: Engine, within: float | None = _WITHIN_SECONDS, *, is_last: bool = False) -> int:
     """Returns how many deliveries were made. With none due, it costs one query."""
-    return deliverer.deliver(engine.connection, engine.home, within)
+    return deliverer.deliver(engine.connection, engine.home, within, sending.send, is_last=is_last)
 
 
 def deliver_before_exit(engine: Engine) -> None:
     """The last step of a command that reached the database. Nothing here changes how the command ends."""
     try:
-        deliver_due(engine)
+        deliver_due(engine, is_last=True)
         _warn_of_unpublished(engine)
     except (psycopg.Error, FtranError, KeyboardInterrupt):
         log.debug("What is due in the outbox waits for the next run.")

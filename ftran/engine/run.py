@@ -13,6 +13,7 @@ from ftran.engine.context import Engine, Options
 from ftran.engine.notices import check_receipt_path
 from ftran.engine.type_check import checked
 from ftran.errors import Code, FtranError
+from ftran.features.exports import acknowledgements
 from ftran.features.feeds import backlog
 from ftran.features.feeds.drop_folder import DropFolder
 from ftran.intake import archive, pickup, stalled
@@ -145,6 +146,8 @@ class _Run:
         connection, batch_id = self._engine.connection, int(self._batch.batch_id or 0)
         stopped_short = batches.enter_feed(connection, batch_id, self._type.code, self._feed)
         self._batch.files = {file.file_id: file for file in files.of_batch(connection, batch_id)}
+        if not self._watched:
+            acknowledgements.catch_up(self._engine, self._source.feed_name)
         # Until every file's header has been read, the next in sequence is not known.
         by_sequence = is_sequenced(self._type)
         taken = self._accept_rejects_of_stopped()

@@ -109,6 +109,8 @@ def in_order(spots: Sequence[Spot], first_step: Sequence[str], order: Sequence[s
     """Those that a header's or footer's `order` names, by the first step of their paths, and then the rest."""
     for name in order:
         if name not in first_step:
-            raise Mistake(f"`order` names {name}, where nothing is written.", f"It has: {', '.join(first_step)}.")
+            raise Mistake(
+                f"`order` names {name}, where nothing is written.", f"It has: {', '.join(first_step)}."
+            )
     ranks = [order.index(step) if step in order else len(order) for step in first_step]
     return [spots[index] for index in sorted(range(len(spots)), key=ranks.__getitem__)]

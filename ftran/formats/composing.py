@@ -35,7 +35,11 @@ class Composition:
     """One file. Raises a Mistake for a request type that cannot be written from these columns."""
 
     def __init__(
-        self, request_type: RequestType, columns: Collection[str], sequence: int, constants: Mapping[str, str | None]
+        self,
+        request_type: RequestType,
+        columns: Collection[str],
+        sequence: int,
+        constants: Mapping[str, str | None],
     ) -> None:
         """`constants` are the values that the file's name gives."""
         if request_type.whole or request_type.transform:
@@ -111,7 +115,9 @@ class Composition:
                 ending = firsts.filter(pl.col(_BEGINS) <= level.depth, pl.col(RECORD_NO) > 1)
                 before += self._parts(ending, self._around[level.depth][1])
             for level in self._levels[1:]:
-                before += self._parts(firsts.filter(pl.col(_BEGINS) <= level.depth), self._around[level.depth][0])
+                before += self._parts(
+                    firsts.filter(pl.col(_BEGINS) <= level.depth), self._around[level.depth][0]
+                )
             self._counts["groups"] += int((firsts[_BEGINS] == 1).sum())
         after = []
         for tag, rows in self._values.attached(records):

@@ -153,7 +153,7 @@ class GivenValues:
     def _require_valid(self, rows: pl.DataFrame) -> None:
         """What the layout would refuse to read is not written."""
         records = rows.with_columns(_NOTHING.alias(FAULT), _NOTHING.alias(FAULT_FIELD))
-        failed = self._validator.check(records, lambda _, values: values.clear()).failed
+        failed = self._validator.check(records, lambda _, values: values.clear(), None).failed
         if not self.has_records:
             failed = failed.filter(pl.col("field").is_in(self._type.file_value_names))
         for cause in failed.sort(RECORD_NO, maintain_order=True).head(1).iter_rows(named=True):

@@ -53,7 +53,9 @@ class TableComposer:
         texts = {self._places[spot.column]: spot.text for spot in spots}
         if first := self._first_cell(tag):
             if 0 in texts:
-                raise Mistake(f"{first} has a value in column 1, where its tag stands.", "Count from the tag.")
+                raise Mistake(
+                    f"{first} has a value in column 1, where its tag stands.", "Count from the tag."
+                )
             texts[0] = pl.lit(first)
         width = max(texts, default=0) + 1 if tag else len(self.layout.columns)
         nothing = pl.lit(None, pl.String)

@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, NamedTuple, cast
+from typing import IO, Any, BinaryIO, NamedTuple, cast
 
 import gnupg
 
@@ -132,6 +132,41 @@ class Gpg:
         done = self._library.encrypt(data, [fingerprint], armor=False)
         return None if done.returncode else bytes(done.data)
 
+    def seal(
+        self,
+        plain: BinaryIO,
+        write: Callable[[bytes], object],
+        recipients: list[str],
+        signer: str | None,
+        passphrase: str,
+        *,
+        armour: bool,
+    ) -> str | None:
+        """Encrypt it, sign it, or both. Returns None if `write` has had all of the message, else gpg's log."""
+        library, size = self._library, plain.seek(0, os.SEEK_END)
+        plain.seek(0)
+
+        def take(block: bytes) -> bool:
+            write(block)
+            return False  # Or python-gnupg would keep it in memory too.
+
+        library.on_data, library.buffer_size, library.progress = take, _BLOCK_BYTES, plain.tell
+        options = ["--compress-level", "1", *(["--local-user", signer] if signer else [])]
+        secret = passphrase.encode().decode(_BYTES_AS_TEXT) if signer and passphrase else None
+        if recipients:
+            options += ["--sign"] * bool(signer)
+            done = library.encrypt_file(
+                plain, recipients, passphrase=secret, armor=armour, extra_args=options
+            )
+        else:
+            done = library.sign_file(
+                plain, passphrase=secret, clearsign=False, binary=not armour, extra_args=options
+            )
+        if failure := getattr(done, "on_data_failure", None):
+            raise failure
+        # gpg takes a read that failed for the end of its input.
+        return None if done.returncode == 0 and plain.tell() == size else _as_written(done.stderr)
+
     def decrypt_into(
         self, file: IO[bytes], write: Callable[[bytes], None], passphrase: str, options: list[str]
     ) -> Report:
@@ -181,16 +216,25 @@ def tell_agent(home: Path, command: str) -> None:
 class _TimedGPG(gnupg.GPG):  # type: ignore[misc]
     """python-gnupg has no time-out, and no public way to the process. Every call of its own ends here."""
 
+    progress: Callable[[], int] = int
+    """How far gpg has got. While that changes, it has not stalled."""
+
     def _collect_output(self, process: subprocess.Popen[bytes], *arguments: Any, **named: Any) -> Any:
-        killer = threading.Timer(STALL_SECONDS, process.kill)
-        killer.start()
+        has_ended = threading.Event()
+
+        def watch(reached: int) -> None:
+            while not has_ended.wait(STALL_SECONDS):
+                if reached == (reached := self.progress()):
+                    process.kill()
+
+        threading.Thread(target=watch, args=[self.progress()], daemon=True).start()
         try:
             returncode = super()._collect_output(process, *arguments, **named)
             if returncode == -signal.SIGKILL:
                 raise _stalled()
             return returncode
         finally:
-            killer.cancel()
+            has_ended.set()
 
 
 def _as_written(log: str) -> str:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import IO, BinaryIO
 
 from ftran.config.home import Home
-from ftran.config.settings import Settings
+from ftran.config.settings import Export, Settings
 from ftran.errors import Code, FtranError
 from ftran.intake.downloads import Scratch
 from ftran.intake.gpg import SIGNATURE_VERDICTS, Gpg, PgpKey, Report
@@ -41,6 +41,24 @@ def decrypt(name: str, file: BinaryIO, settings: Settings, home: Home) -> Binary
         return plain.finish()
 
 
+def seal(
+    name: str,
+    plain: BinaryIO,
+    write: Callable[[bytes], object],
+    export: Export,
+    settings: Settings,
+    home: Home,
+) -> None:
+    """Encrypt and sign it as the export asks. A name that ends in .asc gets armour."""
+    keys = _Keys(settings, home)
+    recipients, signer = [*map(_bare, export.encrypt_to)], export.sign_with and _bare(export.sign_with)
+    keys.seal(plain, write, recipients, signer, armour=name.lower().endswith(".asc"))
+
+
+def _bare(fingerprint: str) -> str:
+    return "".join(fingerprint.split()).upper()
+
+
 def check_keys(settings: Settings, home: Home) -> str:
     """Try the keyring as a run would. Returns a line on what it holds."""
     keys = _Keys(settings, home)
@@ -67,7 +85,7 @@ class _Keys:
 
     def __init__(self, settings: Settings, home: Home) -> None:
         self.folder = home.path / settings.gnupg_home
-        self.signers = ["".join(signer.split()).upper() for signer in settings.signed_by]
+        self.signers = [*map(_bare, settings.signed_by)]
         self._passphrase_file = settings.passphrase_file
         self._passphrase = home.secret(settings.passphrase_file) if settings.passphrase_file else ""
         if any(character in self._passphrase for character in "\r\n\0"):
@@ -89,6 +107,35 @@ class _Keys:
     def decrypt(self, file: IO[bytes], write: Callable[[bytes], None]) -> Report:
         options = [] if self.signers else ["--skip-verify"]
         return self._gpg.decrypt_into(file, write, self._passphrase, options)
+
+    def seal(
+        self,
+        plain: BinaryIO,
+        write: Callable[[bytes], object],
+        recipients: list[str],
+        signer: str | None,
+        *,
+        armour: bool,
+    ) -> None:
+        log = self._gpg.seal(plain, write, recipients, signer, self._passphrase, armour=armour)
+        if log is None:
+            return
+        wanted = [("encrypt_to", one, "partner's public") for one in recipients]
+        for key, fingerprint, kind in [*wanted, *([("sign_with", signer, "secret")] if signer else [])]:
+            found = {one.fingerprint: one for one in self._gpg.list_keys(secret=kind == "secret")[0]}
+            if fingerprint not in found:
+                message = f"{key} names {fingerprint}, which is not in the keyring in {self.folder}."
+                raise _setup_fault(message, self.import_hint(kind))
+            if found[fingerprint].validity in ("e", "r"):
+                state = "has expired" if found[fingerprint].validity == "e" else "was revoked"
+                raise _setup_fault(
+                    f"The {key} key {fingerprint} {state}.", self.import_hint(f"current {kind}")
+                )
+        if "passphrase" in log or "can't get input" in log:
+            raise self.locked()
+        raise _setup_fault(
+            f"gpg could not encrypt or sign it: {' '.join(log.split())[:300]}", "Check the keys."
+        )
 
     def secret_keys(self) -> list[str]:
         """The fingerprints of those that can decrypt. Raises if there is none."""

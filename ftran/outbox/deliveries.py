@@ -19,6 +19,9 @@ _GROWING_WAITS = 31
 
 UNDELIVERED = ("waiting", "flagged")
 STATES = (*UNDELIVERED, "sent", "dismissed")
+NOT_ENDED = "The last try has not ended."
+EXPORT = "export"
+"""The kind of an event that is a file for a partner."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,17 @@ class UnavailableError(FtranError):
         self.retry_after = retry_after
 
 
+class NeedsPersonError(FtranError):
+    """Another try might deliver it twice, so it is flagged at once."""
+
+    def __init__(self, message: str, hint: str) -> None:
+        super().__init__(Code.NOT_DELIVERED, message, hint)
+
+
+def export_channel(name: str) -> str:
+    return f"{EXPORT}:{name}"
+
+
 class Backlog(NamedTuple):
     waiting: int
     flagged: int
@@ -91,6 +105,7 @@ def begin_try(connection: Connection, channel: str, after: int, first_wait: floa
     longest = float(max(first_wait, _LONGEST_WAIT_SECONDS))
     waits = [backoff(tries, first_wait, longest) for tries in range(1, _GROWING_WAITS + 1)]
     parameters = {"channel": channel, "after": after, "waits": waits, "longest_wait": longest}
+    parameters["not_ended"] = NOT_ENDED
     cursor = connection.cursor(row_factory=class_row(Delivery))
     return cursor.execute(_SQL["begin_try"], parameters).fetchone()
 
@@ -121,9 +136,13 @@ def postpone(connection: Connection, delivery: Delivery, seconds: float) -> None
     connection.execute(_SQL["postpone"], parameters | {"wait": min(seconds, _LONGEST_WAIT_SECONDS)})
 
 
-def hurry(connection: Connection) -> None:
-    """Make every waiting delivery due."""
-    connection.execute(_SQL["hurry"])
+def flag(connection: Connection, delivery_id: int, why: str) -> None:
+    connection.execute(_SQL["flag"], [why, delivery_id])
+
+
+def hurry(connection: Connection, channel: str | None = None) -> None:
+    """Make every waiting delivery due, or those of one channel."""
+    connection.execute(_SQL["hurry"], {"channel": channel})
 
 
 def send_again(connection: Connection, ids: list[int] | None, actor: str) -> int:

@@ -17,7 +17,7 @@ SELECT DISTINCT channel FROM ftran.outbox_delivery AS d WHERE {is_due}
 -- The try is counted and the next one set before it is made, so that one which hangs or kills counts too.
 -- `waits` has the seconds that follow each of the first tries.
 UPDATE ftran.outbox_delivery AS d
-   SET tries = tries + 1, begun = true, last_error = 'The last try has not ended.',
+   SET tries = tries + 1, begun = true, last_error = %(not_ended)s,
        next_try_at = now() + interval '1 second' * coalesce((%(waits)s::float8[])[tries + 1], %(longest_wait)s)
   FROM ftran.outbox_event AS e
  WHERE e.event_id = d.event_id AND d.state = 'waiting' AND d.delivery_id = (
@@ -54,7 +54,11 @@ UPDATE ftran.outbox_delivery
  WHERE channel = %(channel)s AND state = 'waiting' AND (NOT ordered OR delivery_id = %(delivery_id)s)
 
 -- name: hurry
-UPDATE ftran.outbox_delivery SET next_try_at = now() WHERE state = 'waiting' AND next_try_at > now()
+UPDATE ftran.outbox_delivery SET next_try_at = now()
+ WHERE state = 'waiting' AND next_try_at > now() AND channel = coalesce(%(channel)s, channel)
+
+-- name: flag
+UPDATE ftran.outbox_delivery SET state = 'flagged', last_error = %s WHERE delivery_id = %s AND state = 'waiting'
 
 -- name: send_again
 UPDATE ftran.outbox_delivery

@@ -120,14 +120,20 @@ def _blocks(connection: Connection, file: File, layout: Layout, statuses: tuple[
         records = next(rejected, None)
 
 
+def is_shared(path: Path, home: Home) -> bool:
+    """Whether it lies where others fetch or drop files."""
+    written = [location.url for name, location in home.locations.items() if name != "INSTALL_DIR"]
+    folders = [*(feed.path for feed in home.feeds.values()), *(one.path for one in home.exports.values())]
+    written += [folder.replace("@INSTALL_DIR", ".") for folder in folders]
+    return any(path.parent.resolve().is_relative_to((home.path / one).resolve()) for one in written)
+
+
 def require_unshared(path: Path, connection: Connection, home: Home, file: File) -> None:
     """Raises if a file's secret values would be written, as plain text, where others fetch or drop files."""
     if not (file.encrypted or Secrecy(connection, home).fields(file.request_type)):
         return
     folder = path.parent.resolve()
-    written = [location.url for name, location in home.locations.items() if name != "INSTALL_DIR"]
-    written += [feed.path.replace("@INSTALL_DIR", ".") for feed in home.feeds.values()]
-    if any(folder.is_relative_to((home.path / one).resolve()) for one in written):
+    if is_shared(path, home):
         why = "came encrypted" if file.encrypted else "has sensitive fields"
         raise FtranError(
             Code.INVALID_PATH,

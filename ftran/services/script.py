@@ -35,7 +35,7 @@ _SQL = queries.load(__package__, "script.sql")
 
 def statements(number: int, service: Service, script: str, *, undo: bool) -> list[str]:
     """`undo` says that something before the script may have been written for the records that it fails."""
-    *earlier, last = _checked_statements(service.file, script)
+    *earlier, last = checked_statements(service.file, script)
     result = steps.SQL["script_result"].format(
         number=number,
         statement=quote_text(last),
@@ -81,7 +81,7 @@ def named_as_dependent(connection: Connection, plan: Plan, valid: pl.DataFrame) 
     """The record numbers that the query returns. It is sent only the fields that it mentions."""
     file = str(tangled_query(plan.request_type))
     text = plan.request_type.source.files[file]
-    *preparations, query = _checked_statements(file, text)
+    *preparations, query = checked_statements(file, text)
     words = {*re.findall(r"\w+", text.lower())}
     used = [name for name in valid.columns if name.lower() in words]
     with connection.transaction(force_rollback=True):
@@ -91,7 +91,7 @@ def named_as_dependent(connection: Connection, plan: Plan, valid: pl.DataFrame) 
     return pl.Series(numbers, dtype=valid[RECORD_NO].dtype)
 
 
-def _checked_statements(file: str, script: str) -> list[str]:
+def checked_statements(file: str, script: str) -> list[str]:
     found = split_statements(script)
     if not found:
         raise FtranError(Code.SETUP_FAULT, f"{file} holds no statement.", "Write the service's SQL in it.")

@@ -4,7 +4,7 @@ import hashlib
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TypeVar
 
 import psycopg
@@ -38,12 +38,18 @@ def try_lock(connection: Connection, name: str) -> bool:
     return bool(connection.execute("SELECT pg_try_advisory_lock(%s)", [_key(name)]).fetchall()[0][0])
 
 
-@contextmanager
 def exclusive(
     connection: Connection, subject: str, for_next_try: Callable[[], Connection] | None = None
-) -> Iterator[Connection]:
+) -> AbstractContextManager[Connection]:
     """Be the only one at work on something. Gives the connection that holds it, and may take it again."""
-    name = _EXCLUSIVE.format(subject)
+    return holding(connection, _EXCLUSIVE.format(subject), subject, for_next_try)
+
+
+@contextmanager
+def holding(
+    connection: Connection, name: str, subject: str, for_next_try: Callable[[], Connection] | None = None
+) -> Iterator[Connection]:
+    """As `exclusive`, for the lock that `try_lock` knows by this name."""
     # A statement that waited would hold a snapshot, and run into statement_timeout.
     told = False
     while not try_lock(connection, name):

@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from apscheduler.triggers.cron import CronTrigger  # type: ignore[import-untyped]
 
 from ftran.config import toml
-from ftran.config.settings import Feed
+from ftran.config.settings import Scheduled
 
 _DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -44,12 +44,12 @@ class Cron:
         self.next_after(datetime.now(UTC))
 
     @classmethod
-    def of(cls, name: str, feed: Feed) -> "Cron | None":
+    def of(cls, name: str, feed: Scheduled, table: str = "feeds") -> "Cron | None":
         with toml.naming("ftran.toml"):
             try:
                 return None if feed.cron is None else cls(feed.cron, feed.zone)
             except ValueError as error:
-                raise toml.Mistake(f"feeds.{name}.cron cannot be used: {error}.", _FORM) from None
+                raise toml.Mistake(f"{table}.{name}.cron cannot be used: {error}.", _FORM) from None
 
     def next_after(self, moment: datetime) -> datetime:
         # Around a change, the wall clock's order is not the real one. So look a little to either side.

@@ -106,6 +106,8 @@ class JournalEntry(Struct, kw_only=True):
     has_original: bool = False
     given_up: dict[str, int] = {}
     """What a recovery went on without, and from which place."""
+    export: bytes | None = None
+    """A step of an export, as its `ExportNote` tells it."""
 
 
 def describe(connection: Connection, file_id: int, *, with_keys: bool = False) -> Manifest:
@@ -231,6 +233,7 @@ class Journal:
 
         def lines() -> Iterator[bytes]:
             about = entry.manifest.in_clear() if entry.manifest else {"given_up": list(entry.given_up)}
+            about = {"of": "an export"} if entry.export else about
             in_clear = msgspec.json.encode({"place": entry.place, **about}) + b"\n"
             for part_no, part in enumerate(parts):
                 nonce = urandom(_NONCE_BYTES)

@@ -13,6 +13,8 @@ from ftran.engine import operations
 from ftran.engine.context import Engine
 from ftran.engine.error_mapping import explaining
 from ftran.errors import Code, FtranError
+from ftran.features.exports import restoring
+from ftran.features.exports.notes import ExportNote
 from ftran.features.recovery import manifests, replay
 from ftran.features.recovery.journal import (
     SQL,
@@ -66,6 +68,8 @@ class _News(NamedTuple):
     def id(self) -> str | None:
         if self.is_damaged:
             return f"{self.journal.name.partition('-')[2]}/{self.number}"
+        if note := ExportNote.of(self.entry):
+            return note.id
         return str(self.entry.manifest.file_id) if self.entry.manifest else None
 
     @property
@@ -142,6 +146,9 @@ class _Recovering:
             if manifest := entry.manifest:
                 last["file_id"] = max(last["file_id"], manifest.file_id)
                 self._note(news, manifest)
+            elif note := ExportNote.of(entry):
+                named = MissingFile(note.id, entry.place, "(export)", note.file_name, records=note.records)
+                self._missing.setdefault(note.id, named).state = note.step
             else:
                 self._missing[news.id] = MissingFile(news.id, entry.place, obstacle=news.damage)
         # No id and no place is drawn twice, not even of a file that is given up.
@@ -189,7 +196,7 @@ class _Recovering:
             if key is None or manifests.is_queued(news.journal, entry.token):
                 pass
             elif self._is_given_up(key, entry.place):
-                self._do_without(entry.manifest)
+                self._do_without(news)
             elif not apply:
                 return None
             elif error := self._replay(news, self._missing[key]):
@@ -199,10 +206,14 @@ class _Recovering:
         return None
 
     def _replay(self, news: _News, one: MissingFile) -> FtranError | None:
-        if manifest := news.entry.manifest:
+        manifest, note = news.entry.manifest, ExportNote.of(news.entry)
+        if manifest or note:
             try:
-                with explaining(confidential=manifest.file["confidential"]):
-                    replay.replay(self._engine, manifest, news.sealed)
+                with explaining(confidential=not manifest or manifest.file["confidential"]):
+                    if manifest:
+                        replay.replay(self._engine, manifest, news.sealed)
+                    elif note:
+                        restoring.replay(self._engine, note)
             except FtranError as error:
                 if error.code is Code.INTERRUPTED:
                     raise
@@ -216,8 +227,13 @@ class _Recovering:
             f"Then run `ftran recover --yes` again. To go on without it, add `--give-up {one.id}`.",
         )
 
-    def _do_without(self, manifest: Manifest | None) -> None:
+    def _do_without(self, news: _News) -> None:
         """What the database has of it stays. Its next run must not apply the rest, out of order."""
+        manifest = news.entry.manifest
+        if note := ExportNote.of(news.entry):
+            restoring.do_without(self._engine, note)
+        elif news.is_damaged:
+            restoring.doubt_all(self._engine)
         with suppress(FtranError):
             if manifest and (file := replay.held_by(self._connection, manifest)) and file.status == "PENDING":
                 operations.cancel(self._engine, file.file_id)

@@ -26,6 +26,7 @@ from ftran.engine.type_lock import type_lock
 from ftran.engine.work import Work
 from ftran.errors import Code, FtranError
 from ftran.features.duplicates import verdicts
+from ftran.features.exports import acknowledgements
 from ftran.features.recovery.journal import ACCEPTED_WITH, STANDING, DamagedError, Manifest
 from ftran.features.snapshots import snapshot
 from ftran.features.undo.undo import undo
@@ -58,6 +59,7 @@ def replay(engine: Engine, manifest: Manifest, sealed: Blocks | None) -> None:
             _set_standing(engine, manifest)
         file = files.get(connection, file.file_id)
         if file.ended_at and file.status != "HELD" and not file.closed_at:
+            acknowledgements.owe(engine, file)
             with contextlib.suppress(
                 FtranError
             ):  # Its feed's next run closes it, and reports what is in the way.

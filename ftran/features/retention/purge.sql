@@ -5,6 +5,7 @@ SELECT now() - make_interval(days => %(days)s)
 -- Nothing has happened to the file since the cutoff, and nothing more is to happen.
 f.closed_at < %(cutoff)s AND f.pending = 0 AND NOT (%(keep_failed)s AND f.failed > 0)
 AND NOT f.manifest_is_due AND NOT EXISTS (SELECT FROM ftran.journal_queue WHERE file_id = f.file_id)
+AND NOT EXISTS (SELECT FROM ftran.acknowledgement WHERE file_id = f.file_id AND is_due)
 AND coalesce(f.rejects_written_at < %(cutoff)s, true)
 AND NOT EXISTS (SELECT FROM ftran.batch_run WHERE batch_id = f.batch_id AND started_at >= %(cutoff)s)
 AND NOT EXISTS (SELECT FROM ftran.outbox_event AS e JOIN ftran.outbox_delivery AS d USING (event_id)

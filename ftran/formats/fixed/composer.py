@@ -94,7 +94,9 @@ class FixedComposer:
     def _require_kind(self, tag: str | None, lines: pl.Series, values: pl.DataFrame) -> None:
         """The reader must take each for what it is."""
         numbered = lines.to_frame().with_row_index(LINE, self._file.skip_lines + 1)
-        read = numbered.join(self._reader.tagged(numbered).with_columns(is_read=True), LINE, "left", maintain_order="left")
+        read = numbered.join(
+            self._reader.tagged(numbered).with_columns(is_read=True), LINE, "left", maintain_order="left"
+        )
         refuse(values, read["is_read"].is_null(), "would be empty, and so no record")
         refuse(values, read[TAG].ne_missing(tag), "would be read as another kind of line, or ignored")
 

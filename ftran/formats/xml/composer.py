@@ -61,12 +61,18 @@ class _Node:
     def start(self, more: str = "") -> list[pl.Expr]:
         """Its start tag and its content."""
         if self.text is not None and self.children:
-            raise Mistake(f"the element {self.name} would hold both a value and elements.", "Check each `source`.")
+            raise Mistake(
+                f"the element {self.name} would hold both a value and elements.", "Check each `source`."
+            )
         attributes = (f' {name}="' + value + '"' for name, value in self.attributes.items())
         parts = [pl.lit(f"<{self.name}{more}{self.fixed}"), *attributes, pl.lit(">")]
         for child in self.children.values():
-            later = (one for one in self.children.values() if one.name == child.name and one.nth > child.nth > 0)
-            parts.append(pl.when(pl.any_horizontal(one.is_filled for one in (child, *later))).then(child.whole()))
+            later = (
+                one for one in self.children.values() if one.name == child.name and one.nth > child.nth > 0
+            )
+            parts.append(
+                pl.when(pl.any_horizontal(one.is_filled for one in (child, *later))).then(child.whole())
+            )
         return parts if self.text is None else [*parts, self.text]
 
     def whole(self) -> pl.Expr:
@@ -92,7 +98,9 @@ class XmlComposer:
         for group in reversed(request_type.groups):
             start = self._around.index(tag) if (tag := local(group.header.tag)) in self._around else None
             if start is not None and not 0 < start < self._starts[0]:
-                raise Mistake(f"{tag} is not inside the groups before it.", "List parents from the outermost.")
+                raise Mistake(
+                    f"{tag} is not inside the groups before it.", "List parents from the outermost."
+                )
             self._starts.insert(0, self._starts[0] if start is None else start)
         self._starts.insert(0, 0)
 
@@ -100,7 +108,8 @@ class XmlComposer:
         names = self._around[self._starts[level.depth] : self._starts[level.depth + 1]]
         header, is_held = level.header, level.header and local(level.header.tag) in names
         opening: list[Part] = [
-            header if header and local(header.tag) == name else f"<{name}{self._namespace(name)}>" for name in names
+            header if header and local(header.tag) == name else f"<{name}{self._namespace(name)}>"
+            for name in names
         ]
         if not level.depth:
             codec = codecs.lookup(self._file.encoding).name.removesuffix("-sig").upper()
@@ -121,7 +130,9 @@ class XmlComposer:
         element = _Node(local(tag or str(self._file.record_tag)))
         for spot in in_order(spots, firsts, control.order if control else ()):
             element.add(_steps_of(spot.locator), spot.text)
-        escaped = values.with_columns(spot.text.replace("", None).str.replace_many(_ESCAPES) for spot in spots)
+        escaped = values.with_columns(
+            spot.text.replace("", None).str.replace_many(_ESCAPES) for spot in spots
+        )
         if control and element.name in self._around:
             text = pl.concat_str(element.start(self._namespace(element.name)), ignore_nulls=True)
         else:
@@ -135,7 +146,9 @@ composer = XmlComposer
 def _steps_of(locator: Locator) -> list[re.Match[str]]:
     """Of its first alternative."""
     path = str(locator).partition("|")[0].strip().replace("[not(*)]", "")
-    names = [name for name in re.findall(r"(?:[^/\[]|\[[^\]]*\])+|^/|//", path) if name not in (".", "text()")]
+    names = [
+        name for name in re.findall(r"(?:[^/\[]|\[[^\]]*\])+|^/|//", path) if name not in (".", "text()")
+    ]
     steps = [step for name in names if (step := _STEP.fullmatch(name))]
     if len(steps) < len(names) or any(step[0].startswith("@") for step in steps[:-1]):
         raise Mistake(

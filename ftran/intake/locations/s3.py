@@ -100,6 +100,9 @@ class S3Storage(BucketStorage):
     def publish(self, path: PurePosixPath, upload: str) -> None:
         self._complete(path, upload, self._sent(path, upload), replace=False)
 
+    def unstage(self, path: PurePosixPath, upload: str) -> None:
+        self._client.call("abort_multipart_upload", Key=_key(path), UploadId=upload)
+
     def rename(
         self, old: PurePosixPath, new: PurePosixPath, *, replace: bool, seen: Entry | None = None
     ) -> None:
@@ -200,7 +203,7 @@ class S3Storage(BucketStorage):
             yield upload
         except Exception:
             with suppress(OSError, FtranError):
-                self._client.call("abort_multipart_upload", Key=_key(path), UploadId=upload)
+                self.unstage(path, upload)
             raise
 
     def _send(self, path: PurePosixPath, upload: str, parts: Iterable[bytes]) -> tuple[str, ...]:

@@ -142,6 +142,9 @@ class BucketStorage(ABC):
     def publish(self, path: PurePosixPath, upload: str) -> None:
         """In one step, the file appears and is no longer staged. It never replaces another."""
 
+    @abstractmethod
+    def unstage(self, path: PurePosixPath, upload: str) -> None: ...
+
     def create(self, path: PurePosixPath, blocks: Iterable[bytes], mode: int) -> None:
         self.write(path, blocks, replace=False)
 

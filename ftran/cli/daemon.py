@@ -148,7 +148,7 @@ def outbox(
     as_json: JsonOption = False,
     home: HomeOption = HERE,
 ) -> None:
-    """List the alerts, receipts, changes and exports that have not gone out, deliver them now, or send some again."""
+    """List undelivered alerts, receipts, changes and exports, deliver them now, or send some again."""
     from ftran.engine.notices import deliver_due
     from ftran.features.exports.sending import note_dismissed
     from ftran.features.recovery.manifests import write_queued

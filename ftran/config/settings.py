@@ -174,7 +174,7 @@ class Export(Scheduled, frozen=True, kw_only=True):
         if self.after is not None and self.after not in feeds:
             raise Mistake(f"{key}.after is {self.after}, which is no feed.", nearest(self.after, feeds))
         self._check_zone(key)
-        parts = "{sequence}, {sequence:04}, {date}, {date:%y%m%d} and {time}, and with after {file_name} and {file_id}"
+        parts = "{sequence}, {sequence:04}, {date}, {date:%y%m%d}, {time}; with after, {file_name}, {file_id}"
         try:
             sample = self.name_for(1, datetime.now(UTC), "file", 1)
         except ValueError:

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 import polars as pl
 
+from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake
 from ftran.config.type_spec import Control, Field, FileFormat, Locator
 from ftran.errors import Code, FtranError
@@ -86,6 +87,13 @@ def refuse_unencodable(values: pl.DataFrame, spots: Sequence[Spot], encoding: st
         except UnicodeEncodeError as error:
             has_it = spot.text.str.contains(error.object[error.start], literal=True)
             refuse(values, has_it, f"has a character that {encoding} lacks", spot)
+
+
+def written_tag(tag: str | None, request_type: RequestType) -> str | None:
+    """What a line of that kind shows of it. The first line and the last may show nothing."""
+    if tag is None:
+        return request_type.file.record_tag
+    return tag if tag in request_type.written_tags else None
 
 
 def same_place(spot: Spot, given: Collection[Spot]) -> pl.Expr | None:

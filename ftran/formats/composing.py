@@ -2,7 +2,6 @@
 
 import importlib
 import itertools
-import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,11 +9,12 @@ from tempfile import TemporaryFile
 from typing import IO, BinaryIO
 
 import polars as pl
+from msgspec.structs import replace
 
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake
 from ftran.config.type_spec import Control, Field
-from ftran.formats.composers import Composer, Part, Spot, Spots, refuse, refuse_unencodable
+from ftran.formats.composers import Composer, Part, Spot, Spots, refuse_unencodable
 from ftran.formats.controls import SCOPE, Tallies, field_of, figures_of
 from ftran.formats.given_values import GivenValues
 from ftran.formats.pieces import FILLER, TAG
@@ -28,7 +28,7 @@ from ftran.store.frames import pack, unpack
 _TAG = pl.col(TAG)
 _BEGINS = "#begins"
 """The depth of the outermost group that a record is the first of; else null."""
-_COUNTERS = ("sequence", "group_count", "block_count")
+_SEQUENCE = "#sequence"
 
 
 class Composition:
@@ -47,6 +47,7 @@ class Composition:
                 "a layout that is written needs fields, and no `transform`.",
                 "Give the export a request type of its own, with [[fields]].",
             )
+        request_type = _with_notes_as_values(request_type)
         self._type, self._sequence, self._levels = request_type, sequence, levels_of(request_type)
         self._values = GivenValues(request_type, columns, constants)
         spots = self._values.spots
@@ -58,7 +59,7 @@ class Composition:
         self._around = [self._composer.around(level) for level in self._levels]
         self._last: pl.DataFrame | None = None
         self._figures: dict[int, list[pl.DataFrame]] = {level.depth: [] for level in self._levels}
-        self._counts = dict.fromkeys(("lines", "groups"), 0)
+        self._lines = 0
         self.records = 0
         self.digest = 0
         """The same for the same records, in any order."""
@@ -68,20 +69,24 @@ class Composition:
         pieces = self._pieces(frames)
         with ExitStack() as stack:
             # A header can state what only the records below it show.
-            if any(map(figures_of, self._levels)) or any(map(_counts_all, self._type.controls)):
+            if any(map(figures_of, self._levels)):
                 pieces = _spooled(self._tallied(pieces), stack.enter_context(TemporaryFile(dir=scratch)))
             finished = itertools.chain(self._finished(pieces), self._padding())
             format_of(self._type).write(stream, finished, self._type, self._composer.layout)
 
     def _figure_spots(self, level: Level, control: Control) -> list[Spot]:
-        spots = []
-        for name in _COUNTERS:
-            if locator := getattr(control, name):
-                usage = control.usage.get(name, "display")
-                spots.append(Spot(f"#{name}", locator, Field(name=name, type="integer", usage=usage)))
-        for figure in figures_of(level):
-            if figure.control is control:
-                spots.append(Spot(figure.found, figure.locator, field_of(figure, self._type)))
+        usage = control.usage.get("sequence", "display")
+        sequence = Field(name="sequence", type="integer", usage=usage)
+        spots = [Spot(_SEQUENCE, control.sequence, sequence)] if control.sequence else []
+        for figure in (figure for figure in figures_of(level) if figure.control is control):
+            spots.append(Spot(figure.found, figure.rule.source, field_of(figure, self._type)))
+            if figure.total and figure.total.sign:
+                spots.append(Spot(figure.column("sign"), figure.total.sign, Field(name=figure.name)))
+            if figure.total and figure.total.opening:
+                raise Mistake(
+                    f"the total {figure.name} starts from an opening value, which an export does not work out.",
+                    "Have the query give both balances, as `values`.",
+                )
         return spots
 
     def _pieces(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -118,7 +123,6 @@ class Composition:
                 before += self._parts(
                     firsts.filter(pl.col(_BEGINS) <= level.depth), self._around[level.depth][0]
                 )
-            self._counts["groups"] += int((firsts[_BEGINS] == 1).sum())
         after = []
         for tag, rows in self._values.attached(records):
             after.append(rows.select(RECORD_NO, pl.lit(tag).alias(TAG), self._composed(tag, rows)))
@@ -151,7 +155,6 @@ class Composition:
         tallies = Tallies(self._type)
         stated = [self._values.column(name) for control in self._type.controls for name in control.values]
         for pieces in frames:
-            self._counts["lines"] += pieces.height
             numbered = pieces.with_columns(pl.col(RECORD_NO).alias(LINE))
             for level, groups in tallies.add(numbered, self._values.layout, {}):
                 self._figures[level.depth].append(groups)
@@ -160,11 +163,11 @@ class Composition:
             self._figures[level.depth].append(groups)
 
     def _finished(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        scopes, figures, lines = Scopes(self._type), None, 0
+        scopes, figures = Scopes(self._type), None
         for pieces in frames:
             if figures is None:
                 figures = {level.depth: self._spelled_figures(level) for level in self._levels}
-            lines += pieces.height
+            self._lines += pieces.height
             texts = pieces[TEXT]
             if texts.has_nulls():
                 waiting = scopes.number(pieces).with_row_index().filter(pl.col(TEXT).is_null())
@@ -175,7 +178,6 @@ class Composition:
                             texts = texts.clone().scatter(rows["index"], self._composed(control.tag, stated))
             filler = pl.when(_TAG.eq(FILLER)).then(pl.lit(self._composer.filler_tag, pl.String))
             yield pieces.select(filler.alias(TAG), texts)
-        self._counts["lines"] = lines
 
     def _spelled_figures(self, level: Level) -> pl.DataFrame | None:
         if not self._figures[level.depth]:
@@ -183,28 +185,26 @@ class Composition:
         groups = pl.concat(self._figures[level.depth])
         found = []
         for figure in figures_of(level):
-            spelled = spell(groups[figure.found], field_of(figure, self._type), self._type.file)
-            found.append(groups[figure.found] if spelled is None else spelled)
+            values = groups[figure.found]
+            if figure.total and figure.total.sign:
+                signs = values.str.starts_with("-").replace_strict([False, True], figure.total.signs)
+                found.append(signs.alias(figure.column("sign")))
+                values = values.str.strip_prefix("-")
+            spelled = spell(values, field_of(figure, self._type), self._type.file)
+            found.append(values if spelled is None else spelled)
         return groups.select(pl.col(SCOPE).alias(level.scope), *found)
 
     def _stating(self, rows: pl.DataFrame, level: Level, figures: pl.DataFrame | None) -> pl.DataFrame:
-        blocks = math.ceil(self._counts["lines"] / (self._type.file.block_lines or 1))
-        counters = zip(_COUNTERS, (self._sequence, self._counts["groups"], blocks), strict=True)
-        rows = rows.with_columns(pl.lit(str(count)).alias(f"#{name}") for name, count in counters)
+        rows = rows.with_columns(pl.lit(str(self._sequence)).alias(_SEQUENCE))
         if level.depth:
             # The record that a group's footer stands before is the next group's.
             is_footer = _TAG.eq(level.footer.tag) if level.footer else pl.lit(False)
             rows = rows.with_columns(pl.when(~is_footer).then(RECORD_NO))
-        if figures is None:
-            return rows
-        rows = rows.join(figures, level.scope, how="left", maintain_order="left")
-        for figure in figures_of(level):
-            refuse(rows, pl.col(figure.found).is_null(), "has a total that cannot be worked out")
-        return rows
+        return rows if figures is None else rows.join(figures, level.scope, "left", maintain_order="left")
 
     def _padding(self) -> Iterator[pl.DataFrame]:
         file = self._type.file
-        if missing := -self._counts["lines"] % (file.block_lines or 1):
+        if missing := -self._lines % (file.block_lines or 1):
             line = file.padding * (file.record_length or 1)
             yield pl.DataFrame({TAG: FILLER, TEXT: [line] * missing})
 
@@ -216,8 +216,18 @@ def _composer_of(request_type: RequestType, spots: Spots) -> Composer:
     return composer
 
 
-def _counts_all(control: Control) -> bool:
-    return bool(control.group_count or control.block_count)
+def _with_notes_as_values(request_type: RequestType) -> RequestType:
+    """So that a query can give them. Those of a group's footer stay blank."""
+
+    def changed(control: Control) -> Control:
+        return replace(control, values=control.notes | control.values, notes={})
+
+    header, footer = (one and changed(one) for one in (request_type.header, request_type.footer))
+    groups = tuple(replace(group, header=changed(group.header)) for group in request_type.groups)
+    spec = replace(request_type, header=header, footer=footer, groups=groups)
+    named = dict.fromkeys(name for control in spec.controls for name in control.values)
+    known = {field.name for field in spec.fields}
+    return replace(spec, fields=(*spec.fields, *(Field(name=name) for name in named if name not in known)))
 
 
 def _spooled(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> Iterator[pl.DataFrame]:

@@ -8,7 +8,7 @@ import polars as pl
 from ftran.config.request_type import RequestType, column_name
 from ftran.config.toml import Mistake, nearest
 from ftran.config.type_spec import Field
-from ftran.formats.composers import Part, Spot, Spots, as_lines, refuse
+from ftran.formats.composers import Part, Spot, Spots, as_lines, refuse, written_tag
 from ftran.formats.structure import Level
 from ftran.formats.table import CELLS, column_of, is_blank, simplified
 from ftran.records.columns import RECORD_NO, Layout, cell
@@ -51,7 +51,7 @@ class TableComposer:
 
     def texts(self, tag: str | None, spots: Sequence[Spot], values: pl.DataFrame) -> pl.Series:
         texts = {self._places[spot.column]: spot.text for spot in spots}
-        if first := self._first_cell(tag):
+        if first := written_tag(tag, self._type):
             if 0 in texts:
                 raise Mistake(
                     f"{first} has a value in column 1, where its tag stands.", "Count from the tag."
@@ -65,12 +65,9 @@ class TableComposer:
             self._require_records(cells, moved)
         return self.row(cells, moved)
 
-    def _first_cell(self, tag: str | None) -> str | None:
-        return tag or self._type.file.record_tag
-
     def _require_records(self, cells: pl.DataFrame, spots: Sequence[Spot]) -> None:
         first = next((spot for spot in spots if spot.column == cell(0)), None)
-        if first and (tags := [line.tag for line in self._type.tagged]):
+        if first and (tags := self._type.written_tags):
             is_tag = first.text.str.strip_chars().is_in(tags)
             refuse(cells, is_tag, "would be read as the tag of another kind of line", first)
         if (blank := cells.filter(is_blank(pl.col(cell(0))))).height:

@@ -66,7 +66,7 @@ def require_not_taken_back(engine: Engine, definition: Definition, file_name: st
         if wanted.fits(file_name):
             raise FtranError(
                 Code.INVALID_CONFIG,
-                f"The feed {name} would take {file_name}, which the export {definition.name} puts in its folder.",
+                f"The feed {name} would take {file_name}, which {definition.name} puts in its folder.",
                 "Give the export a folder of its own, or the feed a file_name that this name does not match.",
             )
 

@@ -51,17 +51,20 @@ def export(
 def preview(engine: Engine, name: str, answered: File | None = None) -> Iterator[tuple[Order, Written]]:
     """The next file, before any encryption. All that its query did is rolled back."""
     connection = engine.connection
-    with _locked(engine, name), connection.transaction(force_rollback=True):
-        with _explaining(engine, name, answered):
-            order = Order.next_of(engine, Definition.of(engine.home, name), answered)
-            # Or its row would meet that of the real acknowledgement.
-            connection.execute(SQL["forget_answer"], {"export": name, "file_id": order.file_id})
-            with making.writing(engine, order) as written:
-                yield order, written
+    with (
+        _locked(engine, name),
+        connection.transaction(force_rollback=True),
+        _explaining(engine, name, answered),
+    ):
+        order = Order.next_of(engine, Definition.of(engine.home, name), answered)
+        # Or its row would meet that of the real acknowledgement.
+        connection.execute(SQL["forget_answer"], {"export": name, "file_id": order.file_id})
+        with making.writing(engine, order) as written:
+            yield order, written
 
 
 def export_now(engine: Engine, name: str, file_id: int | None) -> tuple[list[ExportFile], list[FtranError]]:
-    """Make what is due, and deliver all of the export that waits. Returns those files, and what went wrong."""
+    """Make what is due, and deliver all that waits. Returns those files, and what went wrong."""
     connection, channel = engine.connection, deliveries.export_channel(name)
     require_current(engine)
     waiting = exported.where(connection, "undelivered", channel)
@@ -221,7 +224,8 @@ def _note_fault(engine: Engine, name: str, answered: File | None, error: FtranEr
             connection.execute(SQL["note_fault_of_file"], why | {"file_id": file_id})
             key = f"export {name} of file {file_id}"
         else:
-            key = f"export {name} since {connection.execute(SQL['note_fault'], why).fetchall()[0][0].timestamp()}"
+            ((since,),) = connection.execute(SQL["note_fault"], why)
+            key = f"export {name} since {since.timestamp()}"
         if error.code is not Code.INTERRUPTED:
             subject = f"Export {name} is failing: {error.code}"
             raise_alert(connection, engine.home, key, "export_failed", subject, why, file_id=file_id)

@@ -1,4 +1,4 @@
-"""What the journal keeps of an export, so that a restored database neither sends twice nor reuses a number."""
+"""What the journal keeps of an export, so that after a restore no row or number is sent twice."""
 
 from typing import Literal
 

@@ -81,7 +81,7 @@ def _received(connection: Connection) -> Iterator[bytes]:
                 yield rows
             else:
                 # Its end gives no bytes either, and nothing may follow it.
-                waiting.poll(1)
+                waiting.poll(10)
         elif result.status != pq.ExecStatus.COMMAND_OK:
             failure = psycopg.errors.error_from_result(result)
     if failure:

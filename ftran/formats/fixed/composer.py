@@ -8,7 +8,16 @@ import polars as pl
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake
 from ftran.config.type_spec import span_of
-from ftran.formats.composers import Part, Spot, Spots, as_lines, dialect_of, refuse, refuse_matching
+from ftran.formats.composers import (
+    Part,
+    Spot,
+    Spots,
+    as_lines,
+    dialect_of,
+    refuse,
+    refuse_matching,
+    written_tag,
+)
 from ftran.formats.fixed.byte_text import byte_text
 from ftran.formats.fixed.format import BYTES_OF, FixedReader
 from ftran.formats.fixed.slots import has_binary, slots_of, written_like
@@ -50,7 +59,7 @@ class FixedComposer:
     def texts(self, tag: str | None, spots: Sequence[Spot], values: pl.DataFrame) -> pl.Series:
         refuse_matching(values, spots, _CONTROL, "has a line end or another control character")
         filled = {span_of(spot.locator): self._filled(spot, values) for spot in spots}
-        marks = self._marks(tag or self._file.record_tag)
+        marks = self._marks(written_tag(tag, self._type))
         length = 0 if self._file.record_prefix else self._file.record_length or 0
         end = max([length, *(at + 1 for at in marks), *(span.stop for span in filled)])
         parts, at = [], 0
@@ -98,7 +107,11 @@ class FixedComposer:
             self._reader.tagged(numbered).with_columns(is_read=True), LINE, "left", maintain_order="left"
         )
         refuse(values, read["is_read"].is_null(), "would be empty, and so no record")
-        refuse(values, read[TAG].ne_missing(tag), "would be read as another kind of line, or ignored")
+        refuse(
+            values,
+            read[TAG].ne_missing(tag and written_tag(tag, self._type)),
+            "would be read as another kind of line, or ignored",
+        )
 
 
 composer = FixedComposer

@@ -63,7 +63,7 @@ class JsonComposer:
         text = _nested([(steps_of(spot.locator), _value(spot)) for spot in spots])
         if tag and plain(tag) in map(plain, self._steps):
             text = text.str.slice(1).str.head(-1)
-        elif tag:
+        elif tag in self._type.written_tags and tag:
             text = _key(tag) + text if self._steps else "{" + _key(tag) + text + "}"
         return values.with_columns(text.alias(TEXT))[TEXT]
 

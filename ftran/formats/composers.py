@@ -114,7 +114,7 @@ def as_lines(level: Level, file: FileFormat, *, empty: str = "") -> tuple[list[P
 
 
 def in_order(spots: Sequence[Spot], first_step: Sequence[str], order: Sequence[str]) -> list[Spot]:
-    """Those that a header's or footer's `order` names, by the first step of their paths, and then the rest."""
+    """Those that `order` names, by the first step of their paths, and then the rest."""
     for name in order:
         if name not in first_step:
             raise Mistake(

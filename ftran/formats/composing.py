@@ -84,7 +84,7 @@ class Composition:
                 spots.append(Spot(figure.column("sign"), figure.total.sign, Field(name=figure.name)))
             if figure.total and figure.total.opening:
                 raise Mistake(
-                    f"the total {figure.name} starts from an opening value, which an export does not work out.",
+                    f"the total {figure.name} has an opening value, which an export does not work out.",
                     "Have the query give both balances, as `values`.",
                 )
         return spots

@@ -58,7 +58,7 @@ class GivenValues:
                 shared = composer.shared(spot, [one for one in filled if one is not spot])
                 if shared is not None and spot in filled:
                     raise Mistake(
-                        f"{spot.field.name} has a value of its own, but another field or a tag fills its place.",
+                        f"{spot.field.name} has a value, but another field or a tag fills its place.",
                         "Have the query give only the wider of the two.",
                     )
                 if shared is not None:

@@ -142,7 +142,7 @@ class Gpg:
         *,
         armour: bool,
     ) -> str | None:
-        """Encrypt it, sign it, or both. Returns None if `write` has had all of the message, else gpg's log."""
+        """Encrypt it, sign it, or both. Returns gpg's log, unless `write` has had the whole message."""
         library, size = self._library, plain.seek(0, os.SEEK_END)
         plain.seek(0)
 

@@ -38,7 +38,7 @@ def deliver(
 
     Tries begin only in the first half of that time, so that a process which then exits seldom cuts one off.
     One that is still under way goes on behind, and its channel is passed over until it ends.
-    In the round that `is_last` before an exit, exports take the time that they need: else a large one never goes.
+    In the round that `is_last` before an exit, exports take their time: else a large one would never go.
     """
     started = time.monotonic()
     last_start = math.inf if within is None else started + within / 2

@@ -23,8 +23,39 @@ from ftran.records.transform import Transform
 
 TYPES = {"name": "", "amount": ", type = 'decimal'", "day": ", type = 'date'", "paid": ", type = 'boolean'"}
 TYPES |= {"memo": ""}
-NASTY = [",", ";", "|", "||", '"', "\\", "\n", "\r\n", "\r", "\t", " ", "=1+1", '="7"', "é", "€", "😀", "<a>", "&"]
-NASTY += ["]]>", "TRL", "\nTRL,1,5", "\na,1,2026-01-01,true,b\n", "\\N", "_x0041_", "\x1a", "\x85", "\x01", "007", "9"]
+NASTY = [
+    ",",
+    ";",
+    "|",
+    "||",
+    '"',
+    "\\",
+    "\n",
+    "\r\n",
+    "\r",
+    "\t",
+    " ",
+    "=1+1",
+    '="7"',
+    "é",
+    "€",
+    "😀",
+    "<a>",
+    "&",
+]
+NASTY += [
+    "]]>",
+    "TRL",
+    "\nTRL,1,5",
+    "\na,1,2026-01-01,true,b\n",
+    "\\N",
+    "_x0041_",
+    "\x1a",
+    "\x85",
+    "\x01",
+    "007",
+    "9",
+]
 
 
 def layout(file, sources=(None,) * 5, rest="", **more):
@@ -55,9 +86,15 @@ CENTS = {"amount": ", implied_decimals = 2", "day": ", format = '%d%m%Y'"}
 LAYOUTS = {
     "csv": layout(""),
     "csv with groups": layout("line_end = 'crlf'\nskip_lines = 1", rest=IN_COLUMNS),
-    "csv without tags": layout("", rest="header = { sequence = 1 }\nfooter = { count = 1, totals = { amount = 2 } }"),
-    "semicolons": layout("delimiter = ';'\ndecimal_mark = ','\nencoding = 'cp1252'\nquote = '\"'", rest=IN_COLUMNS),
-    "no quotes": layout("delimiter = '||'\nquote = ''\ncolumn_names = false\nrecord_tag = 'D'", (2, 3, 4, 5, 6), IN_COLUMNS),
+    "csv without tags": layout(
+        "", rest="header = { sequence = 1 }\nfooter = { count = 1, totals = { amount = 2 } }"
+    ),
+    "semicolons": layout(
+        "delimiter = ';'\ndecimal_mark = ','\nencoding = 'cp1252'\nquote = '\"'", rest=IN_COLUMNS
+    ),
+    "no quotes": layout(
+        "delimiter = '||'\nquote = ''\ncolumn_names = false\nrecord_tag = 'D'", (2, 3, 4, 5, 6), IN_COLUMNS
+    ),
     "escapes": layout("format = 'psv'\nescape = '\\'\nquote = ''\nencoding = 'utf-16'"),
     "xlsx": layout("format = 'xlsx'\nsheet = 'Out'", rest=IN_COLUMNS),
     "fixed": layout("format = 'fixed'\nrecord_tag = '6'\nrecord_length = 52", SPANS, IN_SPANS, **CENTS),
@@ -68,7 +105,9 @@ LAYOUTS = {
         IN_SPANS,
         **CENTS | {"amount": ", implied_decimals = 2, usage = 'packed'"},
     ).replace("amount = '7-26'", "amount = '7-20'"),
-    "json": layout("format = 'json'", ("a.name", "a.b.sum", "days[1]", None, None), structure(TAGS, "n", "v")),
+    "json": layout(
+        "format = 'json'", ("a.name", "a.b.sum", "days[1]", None, None), structure(TAGS, "n", "v")
+    ),
     "json lines": layout("format = 'json'\nextension = 'jsonl'", ("[0]", "[1]", "[2]", "[3]", "[4].memo")),
     "json path": layout(
         "format = 'json'\nrecords_path = 'data.BH.entries'", rest=structure(TAGS, "n", "v", addendum=False)
@@ -88,7 +127,9 @@ def built(text):
 def written(request_type, rows, size=1000):
     frame = pl.DataFrame(rows, dict.fromkeys(rows[0], pl.String))
     stream = io.BytesIO()
-    Composition(request_type, frame.columns, 7, {}).write(stream, frame.iter_slices(size), Path(tempfile.gettempdir()))
+    Composition(request_type, frame.columns, 7, {}).write(
+        stream, frame.iter_slices(size), Path(tempfile.gettempdir())
+    )
     return stream.getvalue()
 
 
@@ -97,7 +138,9 @@ def read(request_type, content):
     blocks, rows = [block.records for block in reading if block.records.height], []
     for records in blocks:
         parsed = Transform(request_type, reading.layout, reading.constants).values(records)
-        assert records[FAULT].null_count() == records.height and all(one.problem is None for one in parsed.values())
+        assert records[FAULT].null_count() == records.height and all(
+            one.problem is None for one in parsed.values()
+        )
         rows += pl.DataFrame({name: one.value for name, one in parsed.items()}).to_dicts()
     return rows, reading
 
@@ -179,7 +222,9 @@ def test_a_value_that_could_shift_or_forge_a_record_stops_the_file(name, change,
 
 
 def test_lines_are_laid_out_as_the_type_says_and_no_cell_is_a_formula():
-    rows = [ROW | {"sender": "s", "batch": batch, "extra": extra} for batch, extra in (("x", None), ("y", "e"))]
+    rows = [
+        ROW | {"sender": "s", "batch": batch, "extra": extra} for batch, extra in (("x", None), ("y", "e"))
+    ]
     blocked = built(LAYOUTS["fixed"] + "\nblock_lines = 5\npadding = '#'")
     assert [line.rstrip() for line in written(blocked, rows).decode().split("\n")] == [
         *("H00007s", "B00001x", "6a           00000000015002012026true b", "T     00000000000000000150"),

@@ -102,7 +102,7 @@ def search(
 
 
 def packed(chunk: bytes) -> memoryview:
-    """Text shrinks to a third, and the database writes each byte twice."""
+    """It is compressed, since the database writes each byte twice."""
     return frames.pack(pl.DataFrame({"bytes": [chunk]}))
 
 

@@ -65,7 +65,7 @@ def _frame(text: bytes, *, has_header: bool) -> pl.DataFrame:
 
 
 def _received(connection: Connection) -> Iterator[bytes]:
-    """Whole rows, as they come. psycopg's own reading runs Python for each, which takes several times as long."""
+    """Whole rows, as they come. psycopg's own reading runs Python for each, and is far slower."""
     link, waiting = connection.pgconn, select.poll()
     waiting.register(link.socket, select.POLLIN)
     failure = None

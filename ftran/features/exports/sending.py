@@ -1,6 +1,6 @@
 """Hands an export's file to its partner exactly once, whatever is killed or restored.
 
-The whole file goes under a hidden name. That is committed and put in the journal, and only then is it renamed.
+The whole file goes under a hidden name. Only once that is committed, and in the journal, is it renamed.
 So whoever finds that note and no hidden file knows that the partner has had it, though it may be gone again.
 """
 
@@ -153,6 +153,6 @@ class _Handover:
                 ):
                     self._note(None)
                     raise NeedsPersonError(
-                        f"{hidden.name} went from {self._folder} before it was renamed, so it may have been taken.",
-                        "Have the partner leave names that begin with a dot alone. Dismiss it if they have it.",
+                        f"{hidden.name} went from {self._folder} before it was renamed.",
+                        "If the partner took it, dismiss it, and have them leave hidden names alone.",
                     ) from None

@@ -1,0 +1,150 @@
+"""Exports, through the commands and the daemon."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+from ftran.config.home import Home
+from ftran.daemon.export_loop import ExportLoop
+from tests.exports.partner import FEED, MARK, OUT, Partner, add, ids_in, marks, pay, set_up
+from tests.fixtures.pgp import run_gpg
+
+ALERTS = '[alerts]\nemail = ["ops@example.com"]\nretry_seconds = 0\nmax_tries = 2\n'
+
+
+def test_rows_are_marked_only_with_their_file_and_files_go_in_order(site, smtp, tmp_path):
+    set_up(site, pay(more="checksum = true") + smtp.toml() + ALERTS)
+    out, partner = site.shared / "out", Partner(site.shared / "out")
+    assert site.ftran("export", "pay").stdout == "pay has nothing to send.\n"
+    add(site, "a", "b,\n")
+    assert "HDR,1\nid,amount\na,1.50\n" in site.ftran("export", "pay", "--preview").stdout
+    assert site.ftran("export", "pay", "--preview", "-o", tmp_path / "p.csv").exit == 0
+    assert "INVALID_PATH" in site.ftran("export", "pay", "--preview", "-o", site.shared / "p.csv").stderr
+    add(site, "much too long")
+    for _ in range(2):
+        failed = site.ftran("export", "pay")
+        assert failed.exit == 1 and "In record 3, id is longer than 8 characters" in failed.stderr
+    assert set(marks(site).values()) == {(None, 0)} and not out.exists()
+    assert site.ftran("status").exit == 1 and ["CANNOT_EXPORT" in m["Subject"] for m in smtp.messages] == [
+        True
+    ]
+
+    site.sql("DELETE FROM payment WHERE length(id) > 8")
+    site.drop("P001.csv", "the partner's own", "out")
+    assert "has a file P001.csv already" in site.ftran("export", "pay").stderr
+    add(site, "c")
+    done = site.ftran("export", "pay", "--json")
+    assert [file["state"] for file in done.json["files"]] == ["flagged", "waiting"] and done.exit == 1
+    assert "flagged" in smtp.messages[-1]["Subject"] and partner.take() == ["P001.csv"]
+    (status,) = site.ftran("status", "--json").json["exports"]
+    assert status["waiting_files"] == 2 and "--send-again" in status["problems"][0]["hint"]
+    assert site.ftran("outbox", "--send-flagged").exit == 0 and site.ftran("status").exit == 0
+    assert partner.take()[1:] == ["P001.csv", "P001.csv.checksum", "P002.csv", "P002.csv.checksum"]
+    assert partner.taken[1][1] == (tmp_path / "p.csv").read_bytes() and not list(out.iterdir())
+    assert marks(site) == {"a": (1, 1), "b,\n": (1, 1), "c": (2, 1)}
+    second, first = site.ftran("files", "--exports", "--json").lines
+    assert (
+        partner.taken[2][1].decode() == f"{first['sha256']}  P001.csv\n"
+        and "P002.csv" in site.ftran("files").stdout
+    )
+
+    assert (
+        site.ftran("outbox", "--send-again", second["delivery_id"]).exit == 0
+        and partner.take()[5] == "P002.csv"
+    )
+    assert site.ftran("purge", "--older-than", 0).exit == 0 and not site.sql("SELECT FROM ftran.export_chunk")
+    assert site.ftran("export", "pay", "--next-sequence", 2).exit == 1
+    assert site.ftran("export", "pay", "--next-sequence", 40).exit == 0
+    add(site, "d")
+    assert site.ftran("export", "pay").exit == 0 and partner.take()[-2] == "P040.csv"
+    assert [file["state"] for file in site.ftran("files", "--exports", "--json").lines] == ["sent"] * 3
+
+
+def test_mistakes_are_named_and_a_query_that_fails_midway_marks_nothing(site):
+    set_up(site, pay())
+    add(site, "a")
+    assert "export pay" in (checked := site.ftran("check")).stdout and checked.exit == 0
+    queries = {
+        "SELECT nothing FROM payment": 'pay.sql failed. The database reports: column "nothing" does not exist',
+        f"{MARK}\nCOMMIT": "has COMMIT",
+        "UPDATE payment SET marks = 9": "RETURNING",
+        "UPDATE payment SET marks = 9; SELECT n AS id, 1 / (9000 - n) FROM generate_series(1, 9000) n": "no column amount",
+        "UPDATE payment SET marks = 9; SELECT n AS id, 1 / (9000 - n) AS amount FROM generate_series(1, 9000) n": "by zero",
+    }
+    for query, words in queries.items():
+        site.request_type(OUT, "OUT", pay=query)
+        assert words in site.ftran("export", "pay").stderr and marks(site) == {"a": (None, 0)}
+    mistakes = {
+        pay().replace("{sequence:03}", "{file_id}"): "has a part in braces",
+        pay().replace("P{seq", "../{seq"): "is no file's name",
+        pay(more='after = "bnak"') + FEED: "Did you mean bank?",
+        pay("@SHARED_DIR/in") + FEED: "The feed bank would take P001.csv",
+    }
+    for rest, words in mistakes.items():
+        site.configure(rest=rest)
+        assert words in site.ftran("export", "pay").stderr
+
+
+def test_each_file_that_ends_is_answered_once_and_one_that_cannot_be_stops_no_other(site):
+    set_up(site, FEED)
+    partner = Partner(site.shared / "out")
+    for name, rows in {"A": "a,1\nb,?", "B": "wide,1", "C": "a,1\nb,?", "D": "long,1"}.items():
+        site.drop(f"{name}.csv", f"id,amount\n{rows}\n")
+    assert "record is longer than 1" in site.run().stderr and partner.take() == ["A_1.ack", "C_2.ack"]
+    assert partner.taken[0][1] == b"HDR,1,A.csv,COMPLETE\nrecord,result\na,PROCESSED\nb,ERROR\n"
+    assert partner.taken[1][1] == b"HDR,2,C.csv,DUPLICATE_FILE\nrecord,result\n"
+    assert "B.csv (file 2) was not made" in site.ftran("status").stdout
+    assert site.ftran("purge", "--older-than", 0, "--json").json["files_kept"] == 2
+    assert site.ftran("export", "ack", "--skip", "--file-id", 4).exit == 0
+    layout = site.home / "request_types" / "ACK.toml"
+    layout.write_text(layout.read_text().replace("max_length = 1", "max_length = 4"))
+    assert site.ftran("run", "--feed", "bank", "--if-no-file", "ok").exit == 0
+    assert site.ftran("export", "ack").stdout == "ack has nothing to send.\n"
+    assert "HDR,4,B.csv" in site.ftran("export", "ack", "--preview", "--file-id", 2).stdout
+    assert partner.take()[2:] == ["B_3.ack"]
+
+
+def test_a_cron_time_gives_one_file_however_many_daemons_see_it(site):
+    set_up(site, pay(more='cron = "0 6 1 1 *"\nif_empty = "send"'))
+    loops = [ExportLoop("pay", Home.load(site.home), "daemon") for _ in range(2)]
+    assert loops[0].step() > 0 and not site.sql("SELECT FROM ftran.export_file")
+    site.sql("UPDATE ftran.export_state SET scheduled_until = %s", datetime.now(UTC) - timedelta(days=800))
+    assert [loop.step() > 0 for loop in loops] == [False, True]
+    for loop in loops:
+        loop.hang_up()
+    assert site.ftran("outbox", "--deliver").exit == 0
+    assert (site.shared / "out" / "P001.csv").read_text() == "HDR,1\nid,amount\nTRL,0,0\n"
+
+
+def test_gpg_on_the_partners_side_decrypts_and_verifies_and_no_plaintext_stays(site, keyring, sender_keyring):
+    ours = f"gnupg_home = {json.dumps(str(keyring.folder))}"
+    keys = f'encrypt_to = ["{sender_keyring.fingerprint}"]\nsign_with = "{keyring.fingerprint}"'
+    set_up(site, "")
+    add(site, "hush")
+    site.configure(ours, pay(more=f'encrypt_to = ["{"A" * 40}"]'))
+    assert "which is not in the keyring" in site.ftran("export", "pay").stderr and marks(site)["hush"] == (
+        None,
+        0,
+    )
+    site.configure(ours, pay(more=keys))
+    add(site, "hush and too long")
+    assert "hush" not in site.ftran("export", "pay").output
+    site.sql("DELETE FROM payment WHERE id <> 'hush'")
+    assert site.ftran("export", "pay").exit == 0
+    sent = (site.shared / "out" / "P001.csv").read_bytes()
+    said = run_gpg(
+        sender_keyring, "--status-fd=1", "--output", site.home.parent / "plain", "--decrypt", data=sent
+    )
+    assert b"GOODSIG" in said and keyring.fingerprint.encode() in said
+    assert ids_in((site.home.parent / "plain").read_bytes()) == (1, ["hush"])
+    stored = site.sql("SELECT chunk FROM ftran.export_chunk UNION ALL SELECT entry FROM ftran.journal_queue")
+    lying = [path.read_bytes() for path in site.home.rglob("*") if path.is_file()]
+    assert not any(b"hush" in bytes(one) for one in (*lying, *(row[0] for row in stored)))
+
+    site.configure(ours, pay(more=f'sign_with = "{keyring.fingerprint}"').replace(".csv", ".csv.asc"))
+    add(site, "open")
+    assert site.ftran("export", "pay").exit == 0
+    signed = (site.shared / "out" / "P002.csv.asc").read_bytes()
+    assert signed.startswith(b"-----BEGIN PGP") and ids_in(run_gpg(sender_keyring, "-d", data=signed)) == (
+        2,
+        ["open"],
+    )

@@ -15,7 +15,7 @@ def test_rows_are_marked_only_with_their_file_and_files_go_in_order(site, smtp, 
     set_up(site, pay(more="checksum = true") + smtp.toml() + ALERTS)
     out, partner = site.shared / "out", Partner(site.shared / "out")
     assert site.ftran("export", "pay").stdout == "pay has nothing to send.\n"
-    add(site, "a", "b,\n")
+    add(site, "a", "b\nc")
     assert "HDR,1\nid,amount\na,1.50\n" in site.ftran("export", "pay", "--preview").stdout
     assert site.ftran("export", "pay", "--preview", "-o", tmp_path / "p.csv").exit == 0
     assert "INVALID_PATH" in site.ftran("export", "pay", "--preview", "-o", site.shared / "p.csv").stderr
@@ -40,7 +40,7 @@ def test_rows_are_marked_only_with_their_file_and_files_go_in_order(site, smtp, 
     assert site.ftran("outbox", "--send-flagged").exit == 0 and site.ftran("status").exit == 0
     assert partner.take()[1:] == ["P001.csv", "P001.csv.checksum", "P002.csv", "P002.csv.checksum"]
     assert partner.taken[1][1] == (tmp_path / "p.csv").read_bytes() and not list(out.iterdir())
-    assert marks(site) == {"a": (1, 1), "b,\n": (1, 1), "c": (2, 1)}
+    assert marks(site) == {"a": (1, 1), "b\nc": (1, 1), "c": (2, 1)}
     second, first = site.ftran("files", "--exports", "--json").lines
     assert (
         partner.taken[2][1].decode() == f"{first['sha256']}  P001.csv\n"
@@ -148,3 +148,29 @@ def test_gpg_on_the_partners_side_decrypts_and_verifies_and_no_plaintext_stays(s
         2,
         ["open"],
     )
+
+
+def test_the_portal_shows_exports_to_the_users_of_their_types_and_no_values(site, portal):
+    set_up(site, FEED + pay())
+    site.drop("<b>A.csv", "id,amount\nh,1\n")
+    assert site.run().exit == 0 and site.ftran("export", "pay").exit == 0
+    add(site, "hush, and too long")
+    assert "hush" in site.ftran("export", "pay").stderr
+    portal.add_user("bank", "operator", ["T"])
+    pages = {
+        name: portal.client(name).get("/exports").text for name in ("operator", "viewer", "bank", "outsider")
+    }
+    assert [name for name, text in pages.items() if "P001.csv" in text] == ["operator", "viewer"]
+    assert [name for name, text in pages.items() if "&lt;b&gt;A_1.ack" in text] == [
+        "operator",
+        "viewer",
+        "bank",
+    ]
+    assert [name for name, text in pages.items() if "id is longer" in text] == ["operator"]
+    api, front = portal.api("operator"), portal.client("operator").get("/").text
+    assert "Export pay" in front and [one["state"] for one in api.get("/api/exports").json()] == [
+        "failing",
+        "ok",
+    ]
+    assert [one["export"] for one in api.get("/api/exported-files?file_id=1").json()] == ["ack"]
+    assert "hush" not in "".join([*pages.values(), front, api.get("/api/exports").text])

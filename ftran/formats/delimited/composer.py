@@ -33,7 +33,9 @@ class DelimitedComposer(TableComposer):
             spans = self._grammar.masks.on(rows).to_frame(SPAN).with_row_index(LINE).filter(has_ends)
             doubtful = holding_records(spans, len(self.layout.columns), self._grammar)
             is_doubtful = pl.int_range(pl.len()).is_in(doubtful.cast(pl.Int64).implode())
-            refuse(cells, is_doubtful, "has a value with lines that look like records")
+            refuse(
+                cells, is_doubtful, "has a value with lines that look like records, and `quote` is not set"
+            )
         if file.ignore_lines and not cells[RECORD_NO].has_nulls():
             refuse(cells, rows.str.contains(file.ignore_lines), "would match ignore_lines")
         return rows

@@ -38,7 +38,8 @@ after = "bank"
 
 
 def pay(path="@SHARED_DIR/out", more=""):
-    return f'[exports.pay]\nlayout = "OUT"\nquery = "pay.sql"\npath = "{path}"\nfile_name = "P{{sequence:03}}.csv"\n{more}\n'
+    keys = f'layout = "OUT"\nquery = "pay.sql"\npath = "{path}"\nfile_name = "P{{sequence:03}}.csv"'
+    return f"[exports.pay]\n{keys}\n{more}\n"
 
 
 def set_up(site, rest):

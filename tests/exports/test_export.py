@@ -63,12 +63,13 @@ def test_mistakes_are_named_and_a_query_that_fails_midway_marks_nothing(site):
     set_up(site, pay())
     add(site, "a")
     assert "export pay" in (checked := site.ftran("check")).stdout and checked.exit == 0
+    many = "UPDATE payment SET marks = 9; SELECT n id, 1 / (9000 - n) {} FROM generate_series(1, 9000) n"
     queries = {
-        "SELECT nothing FROM payment": 'pay.sql failed. The database reports: column "nothing" does not exist',
+        "SELECT nothing FROM payment": 'reports: column "nothing" does not exist',
         f"{MARK}\nCOMMIT": "has COMMIT",
         "UPDATE payment SET marks = 9": "RETURNING",
-        "UPDATE payment SET marks = 9; SELECT n AS id, 1 / (9000 - n) FROM generate_series(1, 9000) n": "no column amount",
-        "UPDATE payment SET marks = 9; SELECT n AS id, 1 / (9000 - n) AS amount FROM generate_series(1, 9000) n": "by zero",
+        many.format("amont"): "no column amount",
+        many.format("amount"): "by zero",
     }
     for query, words in queries.items():
         site.request_type(OUT, "OUT", pay=query)

@@ -77,7 +77,7 @@ def _received(connection: Connection) -> Iterator[bytes]:
             break
         elif result.status == pq.ExecStatus.COPY_OUT:
             link.consume_input()
-            if rows := b"".join(takewhile(len, map(itemgetter(1), map(link.get_copy_data, repeat(1))))):
+            if rows := b"".join(takewhile(bool, map(itemgetter(1), map(link.get_copy_data, repeat(1))))):
                 yield rows
             else:
                 # Its end gives no bytes either, and nothing may follow it.

@@ -13,7 +13,7 @@ from ftran.errors import Code, FtranError
 from ftran.features.exports import exported, making, notes, sending
 from ftran.features.exports.definition import Definition
 from ftran.features.exports.exported import SQL, ExportFile
-from ftran.features.exports.making import Order, Written
+from ftran.features.exports.making import ExportOrder, Written
 from ftran.features.exports.notes import ExportNote
 from ftran.features.recovery.manifests import queue_due, require_current, write_queued
 from ftran.outbox import deliverer, deliveries
@@ -48,7 +48,7 @@ def export(
 
 
 @contextmanager
-def preview(engine: Engine, name: str, answered: File | None = None) -> Iterator[tuple[Order, Written]]:
+def preview(engine: Engine, name: str, answered: File | None = None) -> Iterator[tuple[ExportOrder, Written]]:
     """The next file, before any encryption. All that its query did is rolled back."""
     connection = engine.connection
     with (
@@ -56,7 +56,7 @@ def preview(engine: Engine, name: str, answered: File | None = None) -> Iterator
         connection.transaction(force_rollback=True),
         _explaining(engine, name, answered),
     ):
-        order = Order.next_of(engine, Definition.of(engine.home, name), answered)
+        order = ExportOrder.next_of(engine, Definition.of(engine.home, name), answered)
         # Or its row would meet that of the real acknowledgement.
         connection.execute(SQL["forget_answer"], {"export": name, "file_id": order.file_id})
         with making.writing(engine, order) as written:
@@ -150,7 +150,7 @@ def _make(engine: Engine, name: str, answered: File | None) -> ExportFile | None
     connection, definition = engine.connection, Definition.of(engine.home, name)
     if (state := exported.state_of(connection, name)).doubt:
         raise in_doubt(name, state)
-    order = Order.next_of(engine, definition, answered)
+    order = ExportOrder.next_of(engine, definition, answered)
     with connection.transaction() as attempt, making.writing(engine, order) as written:
         if not written.records and definition.settings.when_empty == "error":
             raise FtranError(

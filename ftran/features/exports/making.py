@@ -24,7 +24,7 @@ from ftran.read_ahead import read_ahead
 from ftran.store.files import File
 
 
-class Order(Struct, frozen=True):
+class ExportOrder(Struct, frozen=True):
     """Which file is to be made."""
 
     definition: Definition
@@ -36,7 +36,7 @@ class Order(Struct, frozen=True):
     actor: str
 
     @classmethod
-    def next_of(cls, engine: Engine, definition: Definition, answered: File | None) -> "Order":
+    def next_of(cls, engine: Engine, definition: Definition, answered: File | None) -> "ExportOrder":
         """Call it with the export's lock."""
         sequence = exported.state_of(engine.connection, definition.name).last_sequence + 1
         now = datetime.now(UTC)
@@ -56,14 +56,14 @@ class Written(NamedTuple):
 
 
 @contextmanager
-def writing(engine: Engine, order: Order) -> Iterator[Written]:
+def writing(engine: Engine, order: ExportOrder) -> Iterator[Written]:
     """Run the query and write its rows. Call it in a transaction."""
     connection, definition = engine.connection, order.definition
     settings, layout = definition.settings, definition.layout(order.file_name)
     if (of_name := values_in(order.file_name, layout.file)) is None:
         message = f"{order.file_name} does not match the name_pattern of {layout.code}."
         raise FtranError(Code.INVALID_CONFIG, message, "Change the export's file_name.")
-    row = {name: getattr(order, name) for name in Order.__struct_fields__ if name != "definition"}
+    row = {name: getattr(order, name) for name in ExportOrder.__struct_fields__ if name != "definition"}
     row |= {name: getattr(settings, name) for name in ("layout", "path", "checksum", "timezone")}
     row |= {
         "export": definition.name,
@@ -83,7 +83,7 @@ def writing(engine: Engine, order: Order) -> Iterator[Written]:
         yield Written(plain, composition.records, composition.digest, has_marked)
 
 
-def keep(engine: Engine, order: Order, written: Written) -> ExportFile:
+def keep(engine: Engine, order: ExportOrder, written: Written) -> ExportFile:
     """Put it into the outbox, as it will be delivered: of an encrypted one, the plaintext stays out."""
     connection, name = engine.connection, order.definition.name
     key, route = f"export {order.token}", events.Route(export_channel(name), ordered=True)
@@ -109,7 +109,7 @@ def keep(engine: Engine, order: Order, written: Written) -> ExportFile:
 
 
 @contextmanager
-def _sealed(engine: Engine, order: Order, plain: BinaryIO) -> Iterator[BinaryIO]:
+def _sealed(engine: Engine, order: ExportOrder, plain: BinaryIO) -> Iterator[BinaryIO]:
     settings = order.definition.settings
     if not (settings.encrypt_to or settings.sign_with):
         yield plain

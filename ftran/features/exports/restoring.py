@@ -10,7 +10,7 @@ from ftran.engine.context import Engine
 from ftran.errors import Code, FtranError
 from ftran.features.exports import exported, making
 from ftran.features.exports.exported import SQL, ExportFile
-from ftran.features.exports.making import Order
+from ftran.features.exports.making import ExportOrder
 from ftran.features.exports.notes import ExportNote
 from ftran.outbox import deliveries
 from ftran.wording import counted
@@ -34,7 +34,7 @@ def do_without(engine: Engine, note: ExportNote) -> None:
         if note.step == "renumbered" or _held(engine, note):
             return replay(engine, note)
         if note.step == "made":
-            order = msgspec.json.decode(note.order, type=Order)
+            order = msgspec.json.decode(note.order, type=ExportOrder)
             connection.execute(SQL["settle"], {"export": note.export, "file_id": order.file_id})
             doubt = f"The rows of {note.file_name} (number {note.sequence}) lost their marks in a restore."
             _doubt(engine, note.export, note.sequence, doubt if note.has_marked else None)
@@ -60,7 +60,7 @@ def _held(engine: Engine, note: ExportNote) -> ExportFile | None:
 
 
 def _make_again(engine: Engine, note: ExportNote) -> None:
-    order = msgspec.json.decode(note.order, type=Order)
+    order = msgspec.json.decode(note.order, type=ExportOrder)
     with making.writing(engine, order) as written:
         if note.has_marked and (written.records, written.digest) != (note.records, note.digest):
             raise FtranError(

@@ -26,7 +26,7 @@ _NOT_XML = r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
 
 
 @dataclass
-class _Node:
+class _NewElement:
     """An element. Each of its values is null where it is empty."""
 
     name: str
@@ -35,7 +35,7 @@ class _Node:
     nth: int = 0
     text: pl.Expr | None = None
     attributes: dict[str, pl.Expr] = field(default_factory=dict)
-    children: dict[str, "_Node"] = field(default_factory=dict)
+    children: dict[str, "_NewElement"] = field(default_factory=dict)
 
     def add(self, steps: Sequence[re.Match[str]], value: pl.Expr) -> None:
         if not steps:
@@ -48,10 +48,10 @@ class _Node:
         nth = int(step["nth"] or 0)
         # The second of a name is the second only after a first.
         for earlier in range(1, nth):
-            self.children.setdefault(f"{name}[{earlier}]", _Node(name, nth=earlier))
+            self.children.setdefault(f"{name}[{earlier}]", _NewElement(name, nth=earlier))
         fixed = f" {local(step['key'])}={quoteattr(step['text'])}" if step["key"] else ""
         key = f"{name}[{nth}]" if nth else name + fixed
-        self.children.setdefault(key, _Node(name, fixed, nth)).add(steps[1:], value)
+        self.children.setdefault(key, _NewElement(name, fixed, nth)).add(steps[1:], value)
 
     @property
     def is_filled(self) -> pl.Expr:
@@ -127,7 +127,7 @@ class XmlComposer:
         refuse_matching(values, spots, _NOT_XML, "has a control character, which XML cannot hold")
         control: Control | None = next((one for one in self._type.controls if one.tag == tag), None)
         firsts = ["".join(step[0] for step in _steps_of(spot.locator)[:1]) for spot in spots]
-        element = _Node(local(tag or str(self._file.record_tag)))
+        element = _NewElement(local(tag or str(self._file.record_tag)))
         for spot in in_order(spots, firsts, control.order if control else ()):
             element.add(_steps_of(spot.locator), spot.text)
         escaped = values.with_columns(

@@ -6,6 +6,7 @@ import polars as pl
 from ftran.config import toml
 from ftran.config.home import Home
 from ftran.config.request_type import RequestType
+from ftran.config.type_spec import child_of
 from ftran.formats import reading
 from ftran.records.columns import RECORD_NO, Layout
 from ftran.records.transform import Transform
@@ -29,14 +30,15 @@ def checked_for_all_feeds(home: Home, request_type: RequestType) -> RequestType:
 
 def try_expressions(request_type: RequestType) -> None:
     """On one empty record. Give it a plan's request type, whose fields have their columns' types."""
-    if any(field.expr for field in request_type.fields):
-        without_function = msgspec.structs.replace(request_type, transform=None)
+    flat = (request_type, *map(request_type.type_of, request_type.children))
+    for one in (one for one in flat if any(field.expr for field in one.fields)):
+        without_function = msgspec.structs.replace(one, transform=None)
         Transform(without_function, Layout(), {}).values(pl.DataFrame({RECORD_NO: [1]}))
 
 
 def _read_expressions(request_type: RequestType) -> None:
-    names = [field.name for field in request_type.fields]
-    for field in request_type.fields:
+    for field in request_type.every_field:
+        names = request_type.names_for(child_of(field.name))
         try:
             used = pl.sql_expr(field.expr).meta.root_names() if field.expr else []
         except pl.exceptions.PolarsError as error:

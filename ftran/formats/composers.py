@@ -6,14 +6,17 @@ from typing import NamedTuple, Protocol
 import polars as pl
 
 from ftran.config.request_type import RequestType
-from ftran.config.toml import Mistake
-from ftran.config.type_spec import Control, Field, FileFormat, Locator
+from ftran.config.toml import Mistake, nearest
+from ftran.config.type_spec import Child, Control, Field, FileFormat, Locator, unqualified
 from ftran.errors import Code, FtranError
 from ftran.formats.structure import Level
 from ftran.records.columns import RECORD_NO, Layout
+from ftran.records.spelling import spell
+from ftran.records.values import comparable, configured, parse, plain, trimmed
 
 _LINE_ENDS = {"lf": "\n", "crlf": "\r\n", "none": ""}
 _MAX_SHOWN = 100
+_AS_THE_DATABASE_WRITES = FileFormat(decimal_mark=".")
 
 
 class Spot(NamedTuple):
@@ -22,6 +25,13 @@ class Spot(NamedTuple):
     column: str
     locator: Locator
     field: Field
+    is_nested: bool = False
+    """Its text is the record's children, as they are written inside it."""
+
+    @classmethod
+    def of(cls, column: str, locator: Locator, field: Field) -> "Spot":
+        # An `expr` cannot be turned round, so the query gives the text that it starts from.
+        return cls(column, locator, Field(name=field.name) if field.expr else field)
 
     @property
     def text(self) -> pl.Expr:
@@ -56,6 +66,49 @@ class Composer(Protocol):
         """A piece's TEXT for each row. Raises for a value that could be read as anything else."""
 
 
+class NestingComposer(Composer, Protocol):
+    """That of a format whose records hold their children."""
+
+    def nested(self, child: Child, spots: Sequence[Spot], values: pl.DataFrame) -> pl.Series:
+        """Each child's text."""
+
+    def joined(self, texts: pl.Series) -> pl.Series:
+        """From a list of those for each record, the text of its spot."""
+
+
+def spelled(rows: pl.DataFrame, spot: Spot, file: FileFormat) -> pl.Series:
+    """From the database's text to the file's. Raises for a value that would not be read back as itself."""
+    field, values = spot.field, rows[spot.column]
+    if field.type != "text":
+        parsed = parse(rows.select(trimmed(spot.text)).to_series(), plain(field), _AS_THE_DATABASE_WRITES)
+        for problem in () if parsed.problem is None else parsed.problem.drop_nulls():
+            refuse(rows, pl.lit(parsed.problem).is_not_null(), problem, spot)
+        values = parsed.value.alias(spot.column)
+    if field.default is not None:
+        values = values.replace("", None).fill_null(configured(field.default, field, "default"))
+    if (texts := spell(values, field, file)) is not None:
+        read = pl.lit(parse(texts, field, file).value)
+        differs = comparable(read, field).ne_missing(comparable(pl.lit(values), field))
+        how = f"the format {field.format}" if field.format else "the decimal places of its field"
+        refuse(rows, differs, f"would lose something in {how}", spot)
+        values = texts
+    if nulls := field.nulls_in(file):
+        refuse(rows, values.str.strip_chars().is_in(nulls), "is one of the null_values", spot)
+    return values
+
+
+def require_no_slip(absent: Field, unused: Sequence[str]) -> None:
+    """A field may be left out, or a column left over. Both at once are likely a name that is wrong."""
+    if unused or (absent.required and absent.default is None):
+        name = unqualified(absent.name)
+        others = f" It has {', '.join(unused)}, which no field takes." * bool(unused)
+        guess = f"{nearest(name, unused)} " if unused else ""
+        raise Mistake(
+            f"the query gives no column {absent.name}.{others}",
+            f"{guess}Name each column after its field, as in NULL AS {name}.",
+        )
+
+
 def unfit(record_no: int | None, what: str, value: object = None) -> FtranError:
     return FtranError(
         Code.CANNOT_EXPORT,
@@ -76,7 +129,7 @@ def refuse(values: pl.DataFrame, is_unfit: pl.Expr | pl.Series, why: str, spot: 
 def refuse_matching(values: pl.DataFrame, spots: Sequence[Spot], pattern: str, why: str) -> None:
     """Only for what no typed value could match."""
     for spot in spots:
-        if spot.field.type == "text":
+        if spot.field.type == "text" and not spot.is_nested:
             refuse(values, spot.text.str.contains(pattern), why, spot)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, BinaryIO
+from typing import IO, BinaryIO, cast
 
 import polars as pl
 from msgspec.structs import replace
@@ -14,13 +14,14 @@ from msgspec.structs import replace
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake
 from ftran.config.type_spec import Control, Field
-from ftran.formats.composers import Composer, Part, Spot, Spots, refuse_unencodable
+from ftran.formats.composers import Composer, NestingComposer, Part, Spot, Spots, refuse_unencodable
 from ftran.formats.controls import SCOPE, Tallies, field_of, figures_of
+from ftran.formats.given_children import kind_of
 from ftran.formats.given_values import GivenValues
 from ftran.formats.pieces import FILLER, TAG
 from ftran.formats.reading import format_of
 from ftran.formats.structure import Level, Scopes, levels_of
-from ftran.records import digests
+from ftran.records import children, digests
 from ftran.records.columns import LINE, RECORD_NO, TEXT
 from ftran.records.spelling import spell
 from ftran.store.frames import pack, unpack
@@ -56,6 +57,8 @@ class Composition:
                 spots[control.tag] = [*self._figure_spots(level, control), *spots[control.tag]]
         self._composer = _composer_of(request_type, spots)
         self._spots: Spots = self._values.settle(self._composer)
+        for child in (child for child in request_type.children if child.source):
+            self._spots[None].append(Spot(kind_of(child), str(child.source), Field(name=child.name), True))
         self._around = [self._composer.around(level) for level in self._levels]
         self._last: pl.DataFrame | None = None
         self._figures: dict[int, list[pl.DataFrame]] = {level.depth: [] for level in self._levels}
@@ -98,10 +101,19 @@ class Composition:
                 yield from self._parts(top, self._around[0][0])
             if self._values.has_records:
                 self.records += records.height
+                records = self._with_nested(records)
                 yield self._with_groups(records.with_columns(self._composed(None, records)))
         assert top is not None
         for _, closing in reversed(self._around if self.records else self._around[:1]):
             yield from self._parts(top, closing)
+
+    def _with_nested(self, records: pl.DataFrame) -> pl.DataFrame:
+        composer = cast(NestingComposer, self._composer)
+        for child, rows in self._values.children_of(records, nested=True):
+            texts = composer.nested(child, self._spots[kind_of(child)], rows)
+            lists = children.lists(texts, rows[children.OWNER], records.height)
+            records = records.with_columns(composer.joined(lists).alias(kind_of(child)))
+        return records
 
     def _parts(self, rows: pl.DataFrame, parts: list[Part]) -> Iterator[pl.DataFrame]:
         for part in parts:

@@ -6,15 +6,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 import polars as pl
 
 from ftran.config.request_type import RequestType
-from ftran.config.toml import Mistake, nearest
-from ftran.config.type_spec import Field, FileFormat
-from ftran.formats.composers import Composer, Spot, Spots, refuse, unfit
+from ftran.config.toml import Mistake
+from ftran.config.type_spec import Addendum, Child, Control, Field
+from ftran.formats.composers import Composer, Spot, Spots, refuse, require_no_slip, spelled, unfit
+from ftran.formats.given_children import GivenChildren
 from ftran.records.columns import FAULT, FAULT_FIELD, RECORD_NO, Layout, Place, cell
-from ftran.records.spelling import spell
 from ftran.records.validation import NO_REQUIREMENTS, Validator
-from ftran.records.values import comparable, configured, parse, plain, trimmed
 
-_AS_THE_DATABASE_WRITES = FileFormat(decimal_mark=".")
 _NOTHING = pl.lit(None, pl.String)
 
 
@@ -25,15 +23,20 @@ class GivenValues:
         self, request_type: RequestType, columns: Collection[str], constants: Mapping[str, str | None]
     ) -> None:
         self._type, self._constants = request_type, constants
-        names = [field.name for field in request_type.fields]
+        names = [*(field.name for field in request_type.fields), *(one.name for one in request_type.children)]
         self.layout = Layout(tuple(names), {name: Place(index) for index, name in enumerate(names)})
         self.spots: Spots = {None: [self._spot(f, f.locator) for f in request_type.located_fields]}
-        for line in request_type.tagged:
+        lines: list[Control | Addendum] = [*request_type.controls, *request_type.addenda]
+        for line in lines:
             self.spots[line.tag] = [self._spot(request_type.field(n), at) for n, at in line.values.items()]
+        self._cell_spots = {spot.column: spot for spots in self.spots.values() for spot in spots}
+        self._children = [GivenChildren(request_type, child) for child in request_type.children]
+        self.spots |= {one.kind: one.spots for one in self._children}
         by_name = {column.lower(): column for column in columns}
         if len(by_name) < len(columns):
             raise Mistake("the query gives two columns of one name.", "Name each after its field, with AS.")
-        written = [spot.field.name for spots in self.spots.values() for spot in spots]
+        written = [spot.field.name for spot in self._cell_spots.values()]
+        written += [child.name for child in request_type.children]
         self._given = {name: by_name[name.lower()] for name in written if name.lower() in by_name}
         self._unused = [column for column in columns if column not in self._given.values()]
         self._shared: list[pl.Expr] = []
@@ -45,13 +48,14 @@ class GivenValues:
         return cell(self.layout.places[name].cell)
 
     def _spot(self, field: Field, locator: int | str) -> Spot:
-        # An `expr` cannot be turned round, so the query gives the text that it starts from.
-        return Spot(self.column(field.name), locator, Field(name=field.name) if field.expr else field)
+        return Spot.of(self.column(field.name), locator, field)
 
     def settle(self, composer: Composer) -> Spots:
         """The spots to write: without those whose place another fills, as one of 4-12 fills 4-11."""
-        written: Spots = {}
-        for tag, spots in self.spots.items():
+        written: Spots = {one.kind: one.settle(composer) for one in self._children}
+        for child in (child for child in self._type.children if child.name not in self._given):
+            require_no_slip(Field(name=child.name, required=bool(child.min)), self._unused)
+        for tag, spots in ((tag, spots) for tag, spots in self.spots.items() if tag not in written):
             filled = [one for one in spots if not self._is_absent(one)]
             written[tag] = []
             for spot in spots:
@@ -65,23 +69,13 @@ class GivenValues:
                     self._shared.append(shared.alias(spot.column))
                     continue
                 if spot not in filled:
-                    self._require_no_slip(spot.field)
+                    require_no_slip(spot.field, self._unused)
                 written[tag].append(spot)
         return written
 
     def _is_absent(self, spot: Spot) -> bool:
-        is_figure = spot.column not in map(self.column, self.layout.columns)
+        is_figure = spot.column not in self._cell_spots
         return not is_figure and spot.field.name not in self._given and spot.field.default is None
-
-    def _require_no_slip(self, field: Field) -> None:
-        """A field may be left out, or a column left over. Both at once are likely a name that is wrong."""
-        if self._unused or field.required:
-            others = f" It has {', '.join(self._unused)}, which no field takes." * bool(self._unused)
-            guess = f"{nearest(field.name, self._unused)} " if self._unused else ""
-            raise Mistake(
-                f"the query gives no column {field.name}.{others}",
-                f"{guess}Name each column after its field, as in NULL AS {field.name}.",
-            )
 
     def checked(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         """RECORD_NO and the cells. Without `has_records`, there is one row, for the header and the footer."""
@@ -106,6 +100,11 @@ class GivenValues:
         """The tag and the rows of each kind of piece that follows a record."""
         for addendum in self._type.addenda:
             yield addendum.tag, records.filter(f"#has {addendum.tag}")
+        yield from ((str(child.tag), rows) for child, rows in self.children_of(records, nested=False))
+
+    def children_of(self, records: pl.DataFrame, *, nested: bool) -> Iterator[tuple[Child, pl.DataFrame]]:
+        for one in (one for one in self._children if nested != bool(one.child.tag)):
+            yield one.child, one.unpacked(records, self.column(one.child.name))
 
     def _checked(self, frame: pl.DataFrame) -> pl.DataFrame:
         given = {name: pl.col(column).cast(pl.String) for name, column in self._given.items()}
@@ -120,8 +119,8 @@ class GivenValues:
                 for one in self._type.addenda
             ),
         )
-        spots = {spot.column: spot for spots in self.spots.values() for spot in spots if spot.column in rows}
-        rows = rows.with_columns(self._spelled(rows, spot) for spot in spots.values())
+        rows = rows.with_columns(spelled(rows, spot, self._type.file) for spot in self._cell_spots.values())
+        rows = rows.with_columns(one.packed(rows, self.column(one.child.name)) for one in self._children)
         rows = rows.with_columns(self._shared)
         self._require_valid(rows)
         self._first = rows.head(1) if self._first is None else self._first
@@ -130,25 +129,6 @@ class GivenValues:
                 differs = spot.text.ne_missing(pl.lit(self._first[spot.column][0], pl.String))
                 refuse(rows, differs, "is not as in record 1, though the file has one place for it", spot)
         return rows
-
-    def _spelled(self, rows: pl.DataFrame, spot: Spot) -> pl.Series:
-        field, file, values = spot.field, self._type.file, rows[spot.column]
-        if field.type != "text":
-            parsed = parse(rows.select(trimmed(spot.text)).to_series(), plain(field), _AS_THE_DATABASE_WRITES)
-            for problem in () if parsed.problem is None else parsed.problem.drop_nulls():
-                refuse(rows, pl.lit(parsed.problem).is_not_null(), problem, spot)
-            values = parsed.value.alias(spot.column)
-        if field.default is not None:
-            values = values.replace("", None).fill_null(configured(field.default, field, "default"))
-        if (texts := spell(values, field, file)) is not None:
-            read = pl.lit(parse(texts, field, file).value)
-            differs = comparable(read, field).ne_missing(comparable(pl.lit(values), field))
-            how = f"the format {field.format}" if field.format else "the decimal places of its field"
-            refuse(rows, differs, f"would lose something in {how}", spot)
-            values = texts
-        if nulls := field.nulls_in(file):
-            refuse(rows, values.str.strip_chars().is_in(nulls), "is one of the null_values", spot)
-        return values
 
     def _require_valid(self, rows: pl.DataFrame) -> None:
         """What the layout would refuse to read is not written."""

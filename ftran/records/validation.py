@@ -1,18 +1,19 @@
 """Sorts records into the valid and the failed. Every record is one or the other."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import polars as pl
 from msgspec import Struct
 
 from ftran.config import toml
 from ftran.config.request_type import RequestType
-from ftran.config.type_spec import Field
+from ftran.config.type_spec import Child, Field, child_of, qualified, unqualified
 from ftran.errors import RecordCode
-from ftran.records import failures, json_text
-from ftran.records.columns import CLEARED, FAULT, FAULT_FIELD, RECORD_NO, Layout, unfit
+from ftran.records import children, failures, json_text
+from ftran.records.children import CHILD_NO, OWNER, count_of
+from ftran.records.columns import CLEARED, FAULT, FAULT_FIELD, LINE, RECORD_NO, Layout, unfit
 from ftran.records.rules import Rule, problem_of, rules_of, text_of
-from ftran.records.transform import CLEAR, Transform
+from ftran.records.transform import CLEAR, ChildRows, Transform
 from ftran.records.values import Parsed, aliased, spelling_of
 
 FieldRules = Mapping[str, Sequence[Rule]]
@@ -20,6 +21,8 @@ FindUnknown = Callable[[str, pl.Series], pl.Series]
 """Given a field's name and distinct values, those that its `references` does not hold."""
 
 _NOTHING = pl.lit(None, pl.String)
+# Where a whole record is malformed, its cells may be shifted: what they break means nothing.
+_IS_READABLE = pl.col(FAULT).is_null() | pl.col(FAULT_FIELD).is_not_null()
 
 
 class Requirements(Struct, frozen=True):
@@ -42,13 +45,16 @@ class LookedUp(Struct, frozen=True):
     """How many rows each record matches."""
 
 
-LookUp = Callable[[Mapping[str, Parsed]], Mapping[str, LookedUp]]
-"""Given the fields of some records, those that have a `lookup`."""
+LookUp = Callable[[Mapping[str, Parsed], str | None], Mapping[str, LookedUp]]
+"""Given the fields of some records, or of their children of that name, those that have a `lookup`."""
 
 
 class Checked(Struct, frozen=True):
     valid: pl.DataFrame
-    """RECORD_NO and the fields' canonical text, then CLEARED and `unfit` where those are required."""
+    """RECORD_NO and the fields' canonical text, then CLEARED and `unfit` where those are required.
+
+    Each kind of children is a list of the same, with LINE in place of RECORD_NO.
+    """
     failed: pl.DataFrame
 
 
@@ -66,48 +72,135 @@ class Validator:
             self.transform = Transform(request_type, layout, constants, requirements.clearable)
             self._rules = {
                 field.name: [*rules_of(field), *requirements.always.get(field.name, ())]
-                for field in request_type.fields
+                for field in request_type.every_field
             }
-            for field in request_type.fields:
+            for field in request_type.every_field:
                 if field.type != "text":
                     spelling_of(field, request_type.file)
 
     def check(self, records: pl.DataFrame, find_unknown: FindUnknown, look_up: LookUp | None) -> Checked:
         """Without `look_up`, no record fails for a field that has a lookup."""
         parsed = self.transform.values(records)
-        found = look_up(parsed) if look_up else {}
+        found = look_up(parsed, None) if look_up else {}
         parsed |= {name: one.parsed for name, one in found.items()}
-        frame = self._frame(records, parsed).hstack([one.rows.alias(_rows_of(n)) for n, one in found.items()])
+        kinds = {one.name: self.transform.children(records, one.name, parsed) for one in self._type.children}
+        counts = {name: children.counts(one.rows[OWNER], records.height) for name, one in kinds.items()}
+        marks = records.select(RECORD_NO, FAULT, FAULT_FIELD)
+        marks = marks.hstack([column.alias(count_of(name)) for name, column in counts.items()])
+        values, failed = self._checked(marks, parsed, found, find_unknown, None)
+        for child in self._type.children:
+            lists, causes = self._of_children(child, kinds[child.name], marks, parsed, find_unknown, look_up)
+            values = values.with_columns(lists.alias(child.name))
+            miscounted = children.miscounted(marks.filter(_IS_READABLE), child)
+            failed = failures.joined([failed, causes, miscounted])
+        for child in self._type.children:
+            failed = failures.joined([failed, *self._missummed(child, kinds[child.name], values, failed)])
+        return Checked(failures.without(values, failed), failed)
+
+    def looked_up(self, records: pl.DataFrame, look_up: LookUp) -> Mapping[str, LookedUp]:
+        """What each record finds now. For its children, that is a list."""
+        parsed = self.transform.values(records)
+        found = dict(look_up(parsed, None))
+        parsed |= {name: one.parsed for name, one in found.items()}
+        for child in (child for child in self._type.children if child.looked_up_fields):
+            rows = self.transform.children(records, child.name, parsed)
+            for name, one in look_up(self._beside(child, rows, parsed), child.name).items():
+                texts, counts = (
+                    children.lists(column, rows.rows[OWNER], records.height)
+                    for column in (one.parsed.text, one.rows)
+                )
+                found[name] = LookedUp(Parsed(texts, texts), counts)
+        return found
+
+    def _checked(
+        self,
+        marks: pl.DataFrame,
+        parsed: dict[str, Parsed],
+        found: Mapping[str, LookedUp],
+        find_unknown: FindUnknown,
+        each: str | None,
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The values of all the records, or of their children of that name, and the causes of the failed."""
+        fields = [field for field in self._type.every_field if child_of(field.name) == each]
+        frame = self._frame(marks, parsed).hstack([one.rows.alias(_rows_of(n)) for n, one in found.items()])
         rules = {
-            name: [
-                *_of_lookup(self._type.field(name)),
-                *_of_reading(self._type.field(name), parsed[name]),
-                *rules,
-                *self._of_reference(name, parsed[name], find_unknown),
+            field.name: [
+                *_of_lookup(field),
+                *_of_reading(field, parsed[field.name]),
+                *self._rules[field.name],
+                *self._of_reference(field.name, parsed[field.name], find_unknown),
             ]
-            for name, rules in self._rules.items()
-            if look_up or not self._type.field(name).lookup
+            for field in fields
+            if found or not field.lookup
         }
         broken = frame.select(
             pl.col(FAULT).is_not_null(),
             *aliased({name: _any_broken(of_field) for name, of_field in rules.items() if of_field}),
         )
         bad = broken.select(pl.any_horizontal(pl.all()).fill_null(False)).to_series()
-        kept = [
-            pl.col(RECORD_NO, *parsed),
+        values = frame.select(
+            pl.col(RECORD_NO, *(field.name for field in fields)),
             *([pl.col(CLEARED)] if self._requirements.clearable else []),
-            *(
-                self._first_cause(of_fields).alias(unfit(number))
-                for number, of_fields in self._requirements.when.items()
-            ),
-        ]
+            *(self._first_cause(rules).alias(unfit(number)) for number, rules in self._when(each).items()),
+        )
         if not bad.any():
-            return Checked(frame.select(kept), failures.NONE)
+            return values, failures.NONE
         at_fault = {name: rules[name] for name in broken.columns[1:] if broken[name].any()}
-        return Checked(frame.select(kept).filter(~bad), self._causes(frame.filter(bad), at_fault))
+        if each:
+            bad &= (
+                marks.with_columns(bad=bad).select(children.is_among_first(pl.col("bad"), OWNER)).to_series()
+            )
+        return values, self._causes(frame.filter(bad), at_fault)
 
-    def _frame(self, records: pl.DataFrame, parsed: dict[str, Parsed]) -> pl.DataFrame:
-        columns = {name: records[name] for name in (RECORD_NO, FAULT, FAULT_FIELD)}
+    def _when(self, each: str | None) -> dict[int, FieldRules]:
+        services = self._type.services
+        return {no: rules for no, rules in self._requirements.when.items() if services[no - 1].each == each}
+
+    def _of_children(
+        self,
+        child: Child,
+        kind: ChildRows,
+        of_records: pl.DataFrame,
+        own: dict[str, Parsed],
+        find_unknown: FindUnknown,
+        look_up: LookUp | None,
+    ) -> tuple[pl.Series, pl.DataFrame]:
+        """Each record's list, and the causes that its children give it."""
+        parsed, rows = self._beside(child, kind, own), kind.rows
+        found = look_up(parsed, child.name) if look_up else {}
+        parsed |= {name: one.parsed for name, one in found.items()}
+        # Until their causes are found, the children go by their own numbers.
+        marks = rows.with_row_index(RECORD_NO).cast({RECORD_NO: pl.Int64})
+        marks = marks.with_columns(_NOTHING.alias(FAULT), _NOTHING.alias(FAULT_FIELD))
+        values, causes = self._checked(marks, parsed, found, find_unknown, child.name)
+        values = values.drop(RECORD_NO).rename(unqualified).with_columns(rows[LINE])
+        lists = children.lists(values.to_struct(), rows[OWNER], of_records.height)
+        if causes.is_empty():
+            return lists, causes
+        causes = causes.sort(RECORD_NO, maintain_order=True)
+        at = rows[causes[RECORD_NO]]
+        owners = of_records[at[OWNER]]
+        place = children.place(pl.lit(at[CHILD_NO]), pl.lit(at[LINE]))
+        causes = causes.with_columns(owners[RECORD_NO], pl.col("message") + place)
+        # A child that the reader has failed would fail again, for the value that it could not be given.
+        return lists, causes.filter(owners[FAULT].is_null() | owners[FAULT_FIELD].is_in(list(own)))
+
+    def _beside(self, child: Child, kind: ChildRows, own: dict[str, Parsed]) -> dict[str, Parsed]:
+        needed = {name for field in child.qualified_fields for name in field.named_fields}
+        needed.update(*self._when(child.name).values())
+        return kind.beside(child.name, {name: own[name] for name in needed & own.keys()})
+
+    def _missummed(
+        self, child: Child, kind: ChildRows, values: pl.DataFrame, failed: pl.DataFrame
+    ) -> Iterator[pl.DataFrame]:
+        """The sum of a record that has failed already may lack the very value at fault."""
+        for part, whole in child.sums.items():
+            fields = self._type.field(qualified(child.name, part)), self._type.field(whole)
+            wrong = children.missummed(values, kind.parsed[part].value, kind.rows[OWNER], *fields)
+            yield failures.without(wrong, failed)
+
+    def _frame(self, marks: pl.DataFrame, parsed: dict[str, Parsed]) -> pl.DataFrame:
+        columns = marks.to_dict()
         for name, one in parsed.items():
             columns |= {name: one.value, text_of(name): one.text}
             if one.problem is not None:
@@ -115,12 +208,12 @@ class Validator:
         frame = pl.DataFrame(columns)
         if not self._requirements.clearable:
             return frame
-        marks = [
+        said = [
             pl.when(pl.col(text_of(name)).is_in(CLEAR)).then(pl.lit(f",{name},"))
             for name in self._requirements.clearable
-            if parsed[name].cleared
+            if name in parsed and parsed[name].cleared
         ]
-        cleared = pl.concat_str(marks, ignore_nulls=True) if marks else pl.lit(None, pl.String)
+        cleared = pl.concat_str(said, ignore_nulls=True) if said else pl.lit(None, pl.String)
         return frame.with_columns(cleared.alias(CLEARED))
 
     def _of_reference(self, name: str, parsed: Parsed, find_unknown: FindUnknown) -> list[Rule]:
@@ -133,11 +226,9 @@ class Validator:
 
     def _causes(self, bad: pl.DataFrame, rules: FieldRules) -> pl.DataFrame:
         """The reader's fault, and the first broken rule of each field."""
-        # Where a whole record is malformed, its cells may be shifted: what they break means nothing.
-        readable = pl.col(FAULT).is_null() | pl.col(FAULT_FIELD).is_not_null()
         found = [
             bad.lazy()
-            .filter(readable & pl.col(FAULT_FIELD).ne_missing(name) & _any_broken(of_field))
+            .filter(_IS_READABLE & pl.col(FAULT_FIELD).ne_missing(name) & _any_broken(of_field))
             .select(RECORD_NO, **self._cause(name, of_field))
             for name, of_field in rules.items()
         ]

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from ftran.config.request_type import RequestType, with_secrecy_passed_on
+from ftran.config.type_spec import unqualified
 from ftran.secrecy import source_text
 from ftran.secrecy.source_text import ANY, Name, SourceText, Write, table_name
 from ftran.store import queries
@@ -30,7 +31,7 @@ class Trigger(NamedTuple):
     transition_tables: tuple[str, ...]
 
 
-class Child(NamedTuple):
+class ReferringColumn(NamedTuple):
     """One column of a foreign key."""
 
     table: Name
@@ -50,7 +51,7 @@ class Relation(msgspec.Struct, frozen=True, eq=False):
     triggers: tuple[Trigger, ...] = ()
     viewed: tuple[tuple[Name, str], ...] = ()
     """For a view, the columns that it reads."""
-    children: tuple[Child, ...] = ()
+    children: tuple[ReferringColumn, ...] = ()
 
 
 class Catalog:
@@ -277,6 +278,11 @@ class Lineage:
                     secrets.add_columns(view, renamed, sure=is_renamed)
 
 
+def word_for(field: str) -> str:
+    """A field as SQL names it. So a child's field and its record's of the same name are secret together."""
+    return unqualified(field).lower()
+
+
 class Services:
     """One version of a request type, as the ways between its fields and the database's columns."""
 
@@ -285,7 +291,7 @@ class Services:
     ) -> None:
         """`written` has the tables that the type's files wrote, with their columns at the time."""
         self.version, self._database, self._home, self._written = version, database, home, written
-        self._fields = {one.name.lower() for one in version.fields}
+        self._fields = {word_for(one.name) for one in version.every_field}
 
     @cached_property
     def routines(self) -> list[Routine]:
@@ -314,6 +320,9 @@ class Services:
     def pass_on(self, secrets: Secrets, secret: set[str], *, also_matched: bool) -> None:
         """From the given fields, and from what its routines read, to columns."""
         secret = secret | self.looked_up(secrets)
+        # A script can name the whole of a child, as in to_json(allocations).
+        kinds = self.version.children
+        whole = {one.name.lower() for one in kinds if any(f.name.lower() in secret for f in one.fields)}
         for name, table, column, is_written in self._pairs:
             if name in secret and (is_written or also_matched):
                 secrets.add_columns(table, [column], sure=True)
@@ -321,7 +330,7 @@ class Services:
         triggers = (routine for table in self.reach for routine in self._database.triggers(table))
         has_secrets = bool(secret) or any(one.is_opaque and one.read(secrets) for one in triggers)
         for routine in self.routines:
-            if in_hand := secret | routine.read(secrets):
+            if in_hand := secret | whole | routine.read(secrets):
                 has_secrets = True
                 self._database.by_routine(secrets, routine, in_hand, self._fields - in_hand)
         if has_secrets:
@@ -334,21 +343,21 @@ class Services:
         code, sure = self.version.code, secrets.sure_columns
         secrets.add_fields(code, [name for name, table, at, _ in self._pairs if at in sure.get(table, ())])
         secrets.add_fields(code, self.looked_up(secrets))
-        for one in self.version.fields:
+        for one in self.version.every_field:
             name, _, column = (one.references or "").rpartition(".")
             for referent in self._database.catalog.named(table_name(name)) if name else ():
                 if column.strip('"').lower() in sure.get(referent, ()):
-                    secrets.add_fields(code, [one.name.lower()])
+                    secrets.add_fields(code, [word_for(one.name)])
         for table, column, write in (one for r in self.routines for one in self._database.writes(r)):
             if column in sure.get(table, ()):
                 secrets.fields[code] |= self._fields & write.sources
         secret = secrets.sure_fields[code]
         marked = tuple(
-            msgspec.structs.replace(one, sensitive=True) if one.name.lower() in secret else one
-            for one in self.version.fields
+            msgspec.structs.replace(one, sensitive=True) if word_for(one.name) in secret else one
+            for one in self.version.every_field
         )
         passed_on = with_secrecy_passed_on(marked, self.version)
-        secrets.add_fields(code, [one.name.lower() for one in passed_on if one.sensitive])
+        secrets.add_fields(code, [word_for(one.name) for one in passed_on if one.sensitive])
 
     @cached_property
     def _foreseen(self) -> set[Relation]:
@@ -360,8 +369,8 @@ class Services:
     def _taken(self) -> set[tuple[str, Relation, str]]:
         """Each field that is looked up, with the column that it takes."""
         return {
-            (one.name.lower(), table, one.lookup.take.lower())
-            for one in self.version.fields
+            (word_for(one.name), table, one.lookup.take.lower())
+            for one in self.version.every_field
             if one.lookup
             for table in self._database.catalog.named(table_name(one.lookup.table))
         }
@@ -370,11 +379,11 @@ class Services:
     def _pairs(self) -> set[tuple[str, Relation, str, bool]]:
         """Each field with a column that has its very values, and whether they are written there."""
         pairs = {(*taken, False) for taken in self._taken}
-        for lookup in filter(None, (one.lookup for one in self.version.fields)):
+        for lookup in filter(None, (one.lookup for one in self.version.every_field)):
             for table in self._database.catalog.named(table_name(lookup.table)):
-                pairs |= {(name.lower(), table, at.lower(), False) for at, name in lookup.match.items()}
+                pairs |= {(word_for(name), table, at.lower(), False) for at, name in lookup.match.items()}
         for service in (one for one in self.version.services if one.built_in):
-            mapped = {column.lower(): name.lower() for column, name in service.columns.items()}
+            mapped = {column.lower(): word_for(name) for column, name in service.columns.items()}
             only_matched = {one.lower() for one in service.match} if service.kind == "update" else set()
             for table in self._or_as_renamed(table_name(service.table)):
                 for column, name in ({name: name for name in self._fields} | mapped).items():

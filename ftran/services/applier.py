@@ -11,11 +11,12 @@ import polars as pl
 import psycopg
 
 from ftran.config.home import Home
+from ftran.config.type_spec import unqualified
 from ftran.errors import RecordCode
 from ftran.records import failures
 from ftran.records.columns import POSITION
-from ftran.records.keys import in_runs
-from ftran.services import script, shortcuts, staging, table_checks
+from ftran.records.keys import in_order, starts_of_runs
+from ftran.services import child_staging, script, shortcuts, staging, table_checks
 from ftran.services.plan import Plan
 from ftran.services.sql_stage import SqlStage
 from ftran.services.stages import Applied, Stage, Waiting, combined
@@ -49,15 +50,15 @@ class Applier:
         if dry_run and every:
             stages = iter([SqlStage(plan, every, dry_run=True, confidential=file.confidential)])
         self._stages: list[Stage] = list(stages)
-        self._copy_target = shortcuts.target_for_copy(plan)
+        self._copy_targets = shortcuts.targets_for_copy(plan)
         self._collapse_target = shortcuts.target_to_collapse(plan)
         self._checks_deferred = plan.can_defer
         self._unit_checks = UnitChecks(connection, plan)
         with self._unit_checks.setting_up():
             table_checks.remember_fields(connection, plan)
-            if self._copy_target and file.confidential and not shortcuts.silence_server_log(connection):
-                self._copy_target = None
-            if not self._copy_target:
+            if self._copy_targets and file.confidential and not shortcuts.silence_server_log(connection):
+                self._copy_targets = []
+            if not self._copy_targets:
                 self._prepare_staging()
         if not dry_run and any(service.kind == "python" for service in plan.request_type.services):
             # Should a function end the transaction, what it writes next must not be kept.
@@ -95,16 +96,16 @@ class Applier:
             stage.close()
 
     def _apply(self, valid: pl.DataFrame) -> Applied:
-        if target := self._copy_target:
+        if targets := self._copy_targets:
             stage = cast(SqlStage, self._stages[0])
             # Refusals come in numbers, so after a unit that had some, COPY would only be work to throw away.
             if not stage.refused_states:
-                state = shortcuts.try_copy(
-                    self._connection, target, valid, check_deferred=self._checks_deferred
+                result = shortcuts.try_copy(
+                    self._connection, targets, valid, check_deferred=self._checks_deferred
                 )
-                if state is None:
-                    return Applied(failures.NONE, Tally(inserted=valid.height))
-                stage.refused_states = [state]
+                if isinstance(result, int):
+                    return Applied(failures.NONE, Tally(inserted=result))
+                stage.refused_states = [result]
             self._prepare_staging()
         if (
             self._collapse_target
@@ -120,14 +121,18 @@ class Applier:
 
     def _prepare_staging(self) -> None:
         staging.create(self._connection, self._plan.request_type, self._plan.zoned)
+        child_staging.create(self._connection, self._plan.request_type, self._plan.zoned)
         for stage in self._stages:
             stage.prepare(self._connection)
 
     def _staged(self, valid: pl.DataFrame) -> Applied:
         order = self._plan.order
-        records, starts = in_runs(valid, order.key if order.apart and not order.serial else None, order.apart)
+        records = in_order(valid, order.key if order.apart and not order.serial else None)
+        twins, repeats = child_staging.order_of(records, order.of_children)
+        starts = starts_of_runs(records, order.apart, twins)
         has_script = any(service.kind == "sql" for service in self._plan.request_type.services)
         staging.load(self._connection, records, analyze=has_script)
+        child_staging.load(self._connection, records, self._plan.request_type, repeats, analyze=has_script)
         if len(self._stages) == 1:
             return self._stages[0].apply(
                 self._connection, records, starts, check_deferred=self._checks_deferred
@@ -171,18 +176,19 @@ def _record_ties(plan: Plan) -> str:
     if any(service.kind == "python" for service in plan.request_type.services):
         return ""  # While a function runs, nothing in the database says which records it has.
     tables: dict[str, dict[str, str]] = {}
+    views: dict[str, str | None] = {}
     for target in plan.targets.values():
         by_id = [column for column, name in target.fields.items() if name in plan.request_type.record_id]
         by_id = by_id if len(by_id) == len(plan.request_type.record_id) else []
-        pairs = {
-            column.name: target.fields[column].lower() for column in target.match or by_id or target.fields
-        }
-        if tables.setdefault(target.table.sql, pairs) != pairs:
-            tables[target.table.sql] = {}
+        columns = target.match or by_id or target.fields
+        pairs = {column.name: unqualified(target.fields[column]).lower() for column in columns}
+        view = target.service.each and child_staging.view_name(target.service.each)
+        name = target.table.sql
+        if (tables.setdefault(name, pairs), views.setdefault(name, view)) != (pairs, view):
+            tables[name] = {}
     fields = [field.name.lower() for field in plan.request_type.fields]
-    return json.dumps(
-        {"key": [name.lower() for name in plan.order.key.names], "fields": fields, "tables": tables}
-    )
+    key = [name.lower() for name in plan.order.key.names]
+    return json.dumps({"key": key, "fields": fields, "tables": tables, "views": views})
 
 
 def _stages(plan: Plan, home: Home, file: File) -> Iterator[Stage]:

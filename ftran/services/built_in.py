@@ -18,10 +18,14 @@ class TableSql:
         self.target = target
         self._type = request_type
         self.table = f"{target.table.sql} AS t"
-        self.records = steps.current(target.service.when, few=not target.looks_up or target.match_is_indexed)
+        self.each = target.service.each
+        self.records = self.taken(few=not target.looks_up or target.match_is_indexed)
         self.match = " AND ".join(f"t.{quote_name(c.name)} = {self.value(c)}" for c in target.match)
         self.exists = f"EXISTS (SELECT FROM {self.table} WHERE {self.match})"
         self._refusals = refusals
+
+    def taken(self, *, few: bool) -> str:
+        return steps.current(self._type, self.each, self.target.service.when, few=few)
 
     def value(self, column: Column) -> str:
         name = self.target.fields[column]
@@ -55,6 +59,7 @@ class TableSql:
     def insert(self, where: str, order: str, on_conflict: str = "") -> str:
         columns = ", ".join(quote_name(column.name) for column in self.target.fields)
         values = ", ".join(map(self.value, self.target.fields))
+        order += ", r.child_no" * bool(self.each)
         return (
             f"INSERT INTO {self.target.table.sql} ({columns})"
             f" SELECT {values} FROM {self.records} WHERE {where} ORDER BY {order} {on_conflict};"
@@ -73,7 +78,7 @@ class TableSql:
         shown = [f"r.{staging.column(name)}" for name in names if self._type.field(name).may_be_quoted]
         value = f"concat_ws(', ', {', '.join(shown)})" if shown else "NULL"
         message = f"matches no row of {self.target.table.name}"
-        cause = steps.cause(names[0], RecordCode.NO_MATCH, message, value)
+        cause = steps.cause(self.each, names[0], RecordCode.NO_MATCH, message, value)
         return self._refusals.where(f"{self.records} WHERE NOT {self.exists}", self.target.number, cause)
 
     def refuse_cut(self) -> Iterator[str]:
@@ -83,12 +88,15 @@ class TableSql:
                 name, value = self.target.fields[column], self.value(column)
                 message = f"is too precise for {self.target.table.name}.{column.name} ({column.shown_type})"
                 source = f"{self.records} WHERE {value} <> {value}::{column.shown_type}"
-                cause = steps.cause(name, RecordCode.DOES_NOT_FIT, message)
+                cause = steps.cause(self.each, name, RecordCode.DOES_NOT_FIT, message)
                 yield self._refusals.where(source, self.target.number, cause, of_other_rows=False)
 
     def refuse_unfit(self) -> str:
         why = f'r."{unfit(self.target.number)}"'
-        cause = ", ".join(f"{why}::json ->> '{part}'" for part in ("field", "code", "message", "value"))
+        field, code, message, value = (
+            f"{why}::json ->> '{key}'" for key in ("field", "code", "message", "value")
+        )
+        cause = f"{field}, {code}, {steps.placed(self.each, message)}, {value}"
         source = f"{self.records} WHERE {why} IS NOT NULL"
         return self._refusals.where(source, self.target.number, cause, of_other_rows=False)
 
@@ -129,7 +137,7 @@ def _update(sql: TableSql) -> str:
     changes = ", ".join(f"{quote_name(column.name)} = {sql.new_value(column)}" for column in target.updated)
     update = f"UPDATE {sql.table} SET {changes} FROM {sql.records} WHERE {sql.match} AND {sql.differs()}"
     count = f"GET DIAGNOSTICS ftran_count = ROW_COUNT; {steps.add(steps.CHANGED, 'ftran_count')}"
-    if target.match_indexes and target.table.shows_places:
+    if target.match_indexes and target.table.shows_places and not sql.each:
         update = steps.SQL["update_by_place"].format(
             update=update, number=target.number, table=sql.table, records=sql.records, match=sql.match
         )

@@ -248,3 +248,34 @@ def test_a_column_may_be_left_out_or_left_over_but_both_at_once_are_a_slip():
     assert written(request_type, [ROW | {"id": "1"}]).endswith(b"\na,1.5,2026-01-02,true,b\n")
     with pytest.raises(Mistake, match=r"no column amount\. It has amont"):
         written(request_type, [{"name": "a", "amont": "1"}])
+
+
+@pytest.mark.parametrize(
+    ("name", "where", "first", "second"),
+    [
+        ("csv with groups", "tag = 'C'", 2, 3),
+        ("fixed", "tag = 'C'", "2-13", "14-40"),
+        ("json", "source = 'a.parts'", "invoice.id", "part"),
+        ("xml", "source = 'Who/Part'", "@id", "."),
+    ],
+)
+def test_children_are_written_with_their_record_to_the_last_digit(name, where, first, second):
+    fields = f"{{ name = 'invoice', source = {first!r} }}, "
+    fields += f"{{ name = 'part', source = {second!r}, type = 'decimal' }}"
+    text = f"{LAYOUTS[name]}\n[[children]]\nname = 'parts'\n{where}\nfields = [{fields}]\n"
+    request_type, row = built(text), ROW | {"sender": "s", "batch": "b", "extra": "e"}
+    large = "12345678901234567.89"
+    two = f'[{{"invoice": "<\\"a\\": 1,é", "part": {large}}}, \n {{"invoice": null, "part": -1.50}}]'
+    arrays = [two, None, "[null]", "[]", '[{"invoice": "007"}]']
+    content = written(request_type, [row | {"parts": array} for array in arrays], size=2)
+    reading = Reading(io.BytesIO(content), request_type, {})
+    records = pl.concat(block.records for block in reading)
+    found = Transform(request_type, reading.layout, reading.constants).children(records, "parts")
+    assert found.rows["#owner"].to_list() == [0, 0, 4] and records[FAULT].null_count() == 5
+    assert found.parsed["invoice"].value.to_list() == ['<"a": 1,é', None, "007"]
+    assert found.parsed["part"].value.to_list() == [large, "-1.50", None]
+    with pytest.raises(FtranError, match="amount is not the sum of"):
+        written(built(text + "sums = { part = 'amount' }"), [row | {"parts": '[{"part": 1.49}]'}])
+    for array, words in {'[{"invoyce": 1}]': "It has invoyce", '[{"part": [1]}]': "not a JSON array"}.items():
+        with pytest.raises(Mistake, match=words):
+            written(request_type, [row | {"parts": array}])

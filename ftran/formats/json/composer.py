@@ -7,6 +7,7 @@ import polars as pl
 
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake
+from ftran.config.type_spec import Child
 from ftran.formats.composers import Part, Spot, Spots, dialect_of, in_order, same_place
 from ftran.formats.documents import layout_of, plain
 from ftran.formats.json.values import steps_of
@@ -67,6 +68,12 @@ class JsonComposer:
             text = _key(tag) + text if self._steps else "{" + _key(tag) + text + "}"
         return values.with_columns(text.alias(TEXT))[TEXT]
 
+    def nested(self, child: Child, spots: Sequence[Spot], values: pl.DataFrame) -> pl.Series:
+        return self.texts(None, spots, values)
+
+    def joined(self, texts: pl.Series) -> pl.Series:
+        return "[" + texts.list.join(",") + "]"
+
 
 composer = JsonComposer
 
@@ -76,6 +83,8 @@ def _key(name: str) -> str:
 
 
 def _value(spot: Spot) -> pl.Expr:
+    if spot.is_nested:
+        return spot.text
     if spot.is_number or spot.field.type == "boolean":
         return spot.text.str.replace(",", ".", literal=True).fill_null("null")
     return json_text.quoted(spot.text).fill_null("null")

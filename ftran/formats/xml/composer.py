@@ -10,7 +10,7 @@ import polars as pl
 
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake
-from ftran.config.type_spec import Control, Locator
+from ftran.config.type_spec import Child, Locator
 from ftran.formats.composers import Part, Spot, Spots, dialect_of, in_order, refuse_matching, same_place
 from ftran.formats.documents import layout_of
 from ftran.formats.structure import Level
@@ -36,26 +36,35 @@ class _NewElement:
     text: pl.Expr | None = None
     attributes: dict[str, pl.Expr] = field(default_factory=dict)
     children: dict[str, "_NewElement"] = field(default_factory=dict)
+    written: pl.Expr | None = None
+    """In place of all that, the text of any number of elements."""
 
-    def add(self, steps: Sequence[re.Match[str]], value: pl.Expr) -> None:
-        if not steps:
-            self.text = value
-            return
-        step, name = steps[0], local(steps[0][0].partition("[")[0].lstrip("@"))
-        if step[0].startswith("@"):
-            self.attributes[name] = value
-            return
-        nth = int(step["nth"] or 0)
-        # The second of a name is the second only after a first.
-        for earlier in range(1, nth):
-            self.children.setdefault(f"{name}[{earlier}]", _NewElement(name, nth=earlier))
+    @classmethod
+    def at(cls, step: re.Match[str]) -> "_NewElement":
         fixed = f" {local(step['key'])}={quoteattr(step['text'])}" if step["key"] else ""
-        key = f"{name}[{nth}]" if nth else name + fixed
-        self.children.setdefault(key, _NewElement(name, fixed, nth)).add(steps[1:], value)
+        return cls(local(step[0].partition("[")[0].lstrip("@")), fixed, int(step["nth"] or 0))
+
+    def add(self, steps: Sequence[re.Match[str]], spot: Spot) -> None:
+        if not steps:
+            self.written, self.text = (spot.text, None) if spot.is_nested else (None, spot.text)
+            return
+        child = self.at(steps[0])
+        if steps[0][0].startswith("@"):
+            self.attributes[child.name] = spot.text
+            return
+        # The second of a name is the second only after a first.
+        for earlier in range(1, child.nth):
+            self.children.setdefault(f"{child.name}[{earlier}]", _NewElement(child.name, nth=earlier))
+        key = f"{child.name}[{child.nth}]" if child.nth else child.name + child.fixed
+        self.children.setdefault(key, child).add(steps[1:], spot)
 
     @property
     def is_filled(self) -> pl.Expr:
-        own = (value.is_not_null() for value in (self.text, *self.attributes.values()) if value is not None)
+        own = (
+            value.is_not_null()
+            for value in (self.text, self.written, *self.attributes.values())
+            if value is not None
+        )
         return pl.any_horizontal(False, *own, *(child.is_filled for child in self.children.values()))
 
     def start(self, more: str = "") -> list[pl.Expr]:
@@ -76,6 +85,12 @@ class _NewElement:
         return parts if self.text is None else [*parts, self.text]
 
     def whole(self) -> pl.Expr:
+        if self.written is not None:
+            if self.children or self.attributes:
+                raise Mistake(
+                    f"a field of the record lies in its children, {self.name}.", "Check each `source`."
+                )
+            return self.written
         return pl.concat_str(*self.start(), pl.lit(f"</{self.name}>"), ignore_nulls=True)
 
 
@@ -124,23 +139,35 @@ class XmlComposer:
         return same_place(spot, given)
 
     def texts(self, tag: str | None, spots: Sequence[Spot], values: pl.DataFrame) -> pl.Series:
-        refuse_matching(values, spots, _NOT_XML, "has a control character, which XML cannot hold")
-        control: Control | None = next((one for one in self._type.controls if one.tag == tag), None)
+        control = next((one for one in self._type.controls if one.tag == tag), None)
         firsts = ["".join(step[0] for step in _steps_of(spot.locator)[:1]) for spot in spots]
+        spots = in_order(spots, firsts, control.order if control else ())
         element = _NewElement(local(tag or str(self._file.record_tag)))
-        for spot in in_order(spots, firsts, control.order if control else ()):
-            element.add(_steps_of(spot.locator), spot.text)
-        escaped = values.with_columns(
-            spot.text.replace("", None).str.replace_many(_ESCAPES) for spot in spots
-        )
+        escaped = _fill(element, spots, values)
         if control and element.name in self._around:
             text = pl.concat_str(element.start(self._namespace(element.name)), ignore_nulls=True)
         else:
             text = element.whole()
         return escaped.with_columns(text.alias(TEXT))[TEXT]
 
+    def nested(self, child: Child, spots: Sequence[Spot], values: pl.DataFrame) -> pl.Series:
+        element = _NewElement.at(_steps_of(str(child.source))[-1])
+        return _fill(element, spots, values).with_columns(element.whole().alias(TEXT))[TEXT]
+
+    def joined(self, texts: pl.Series) -> pl.Series:
+        return texts.list.join("").replace("", None)
+
 
 composer = XmlComposer
+
+
+def _fill(element: _NewElement, spots: Sequence[Spot], values: pl.DataFrame) -> pl.DataFrame:
+    """Give the element its values. Returns the frame from which they are taken."""
+    refuse_matching(values, spots, _NOT_XML, "has a control character, which XML cannot hold")
+    for spot in spots:
+        element.add(_steps_of(spot.locator), spot)
+    single = (spot.text for spot in spots if not spot.is_nested)
+    return values.with_columns(text.replace("", None).str.replace_many(_ESCAPES) for text in single)
 
 
 def _steps_of(locator: Locator) -> list[re.Match[str]]:

@@ -6,12 +6,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ftran.config.bank_formats import STRUCTURES
 from ftran.config.toml import Mistake, nearest
 from ftran.config.type_spec import KEYS_OF_KIND, Field, TypeSpec, child_of, mentions, qualified, unqualified
 
 _NAME = re.compile(r"[^\W\d]\w*")
 _MAX_NAME_BYTES = 63  # PostgreSQL would cut a longer one.
 _TOP_KEYS = set(TypeSpec.__struct_fields__) - {"file", "header", "footer", "description"}
+_KEYS_OF_A_ZIP = {"members", "description", "atomic", "duplicate_file_by", "file"}
+_FILE_KEYS_OF_A_ZIP = {"format", "extension", "name_pattern"}
 
 
 def check_service_keys(services: list[dict[str, Any]]) -> None:
@@ -35,6 +38,20 @@ def check_top_keys(data: dict[str, Any]) -> None:
                     f"{min(strays)} is inside the table {name}.",
                     "Move it to the top of the file, above the first [table].",
                 )
+
+
+def check_zip_keys(data: dict[str, Any]) -> None:
+    file = data.get("file", {})
+    if not data.get("members"):
+        if file.get("format") == "zip":
+            raise Mistake(
+                'file.format is "zip", but it has no members.',
+                "A zip of one file needs only that file's format. For several, add `members` at the top.",
+            )
+        return
+    strays = [*(data.keys() - _KEYS_OF_A_ZIP), *(f"file.{key}" for key in file.keys() - _FILE_KEYS_OF_A_ZIP)]
+    for key in sorted(strays) + ["file.format"] * (file.get("format", "zip") != "zip"):
+        raise Mistake(f"{key} does not go with members.", "Put it in the request type of each member.")
 
 
 def check_spec(spec: TypeSpec) -> None:
@@ -74,6 +91,11 @@ def check_spec(spec: TypeSpec) -> None:
 
 
 def _check_controls(spec: TypeSpec) -> None:
+    if spec.file.format in STRUCTURES and (spec.tagged or spec.children):
+        raise Mistake(
+            f"it describes lines by their tags, but the format {spec.file.format} has its own.",
+            "Remove the header, footer, groups, addenda and children. It is read and checked without that.",
+        )
     for group in spec.groups:
         if not all(control.tag for control in (group.header, group.footer) if control):
             raise Mistake(f"the header or footer of group {group.name} has no tag.", 'Add tag = "…".')
@@ -240,6 +262,8 @@ def _check_file(spec: TypeSpec) -> None:
     if repeated := _repeated([*file.formats]) or _repeated([*file.suffixes]):
         raise Mistake(f"[file] has {repeated} twice.", "In `also`, list only the other formats.")
     tags = [line.tag for line in spec.tagged] + ([file.record_tag] if file.record_tag else [])
+    for tag in {one.tag for one in spec.addenda}.intersection(child.tag for child in spec.children):
+        tags.remove(tag)  # The lines of children may give their record values too.
     if repeated := _repeated(tags):
         raise Mistake(f"two kinds of line have the tag {repeated}.", "Give each its own tag.")
 
@@ -263,7 +287,7 @@ def _check_fixed_width_keys(spec: TypeSpec) -> None:
 
 
 def _check_services(spec: TypeSpec) -> None:
-    if spec.process and not spec.services:
+    if spec.process and not (spec.services or spec.members):
         raise Mistake(
             "it has no services, so nothing would be applied.", "Add [[services]], or process = false."
         )

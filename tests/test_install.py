@@ -72,7 +72,8 @@ def test_the_installed_wheel_runs_init_and_the_demo_outside_the_checkout(wheel, 
 
     run(venv / "bin/ftran", "init", cwd=home)
     assert (home / "ftran.toml").is_file()
-    assert "COMPLETE" in run(venv / "bin/ftran", "demo", cwd=tmp_path)
+    shown = run(venv / "bin/ftran", "demo", cwd=tmp_path)
+    assert "ACK,1,PAY_0412.csv.gpg,COMPLETE" in shown and "END,10000,9995" in shown
 
 
 def test_the_lock_names_no_registry():

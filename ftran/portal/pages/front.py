@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 
 from ftran.portal.needs import LentEngine, Operator, Viewer
-from ftran.portal.operations import background_tasks, files, overview
+from ftran.portal.operations import background_tasks, exports, files, overview
 from ftran.portal.operations.files import Filters
 from ftran.portal.pages.rendering import go_to, page
 
@@ -33,6 +33,7 @@ def front_page(request: Request, user: Viewer, engine: LentEngine) -> Response:
         is_running=is_running,
         attention=overview.attention(user, engine, _FILES_SHOWN),
         not_taken=overview.not_taken(user, engine, feeds),
+        exports=exports.health(user, engine),
         recent=files.search(user, engine, Filters(), limit=_FILES_SHOWN).jobs,
         flagged=overview.flagged(user, engine),
         most_shown=_FILES_SHOWN,

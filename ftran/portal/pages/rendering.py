@@ -12,6 +12,7 @@ from pydantic import BeforeValidator
 from ftran.errors import FtranError, NeedsChoiceError
 from ftran.portal.access import actions, users
 from ftran.portal.access.visit import browser_token, csrf_token, visit_of
+from ftran.portal.operations.exports import export_names
 from ftran.portal.operations.masking import MASK
 from ftran.portal.pages import words
 from ftran.portal.refusals import status_of
@@ -50,6 +51,7 @@ def page(request: Request, template: str, *, error: FtranError | None = None, **
     html = templates.get_template(template).render(
         user=visit.user,
         has_entities=bool(visit.user and users.entity_names(visit.home, visit.user)),
+        has_exports=bool(visit.user and export_names(visit.user, visit.home)),
         csrf_token=lambda: csrf_token(request),
         browser_token=lambda: browser_token(request),
         query=request.query_params,

@@ -49,6 +49,8 @@ _OF_CODES: dict[str | None, tuple[str, str]] = {
         "The file's name is not of the form that this type needs.",
         "Name it like the earlier files of its type, and send it again.",
     ),
+    Code.WRONG_MEMBERS: (_OWN, "Zip one file of each kind that this type takes, and send that."),
+    Code.UNKNOWN_EXPORT: (_OWN, "Look for it among the exports."),
     Code.TOO_LARGE: (_OWN, "Split it, or ask an operator how to move a file of this size."),
     Code.DUPLICATE_FILE: ("It repeats an earlier job.", "If it is not a repeat, ask an operator to take it."),
     Code.DECRYPTION_FAILED: (

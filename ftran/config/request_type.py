@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 
 from ftran.config import toml
+from ftran.config.bank_formats import STRUCTURES
 from ftran.config.child_checks import check_child_names, check_children
 from ftran.config.settings import SETTING_NAMES, take_overrides
 from ftran.config.type_checks import (
@@ -22,6 +23,7 @@ from ftran.config.type_checks import (
     check_service_keys,
     check_spec,
     check_top_keys,
+    check_zip_keys,
 )
 from ftran.config.type_spec import (
     CHILD_NO,
@@ -93,6 +95,7 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
             toml.convert(data.get("file", {}), FileFormat, "file", also=SETTING_NAMES)
             spec = toml.convert(data, TypeSpec)
             check_service_keys(data.get("services", []))
+            check_zip_keys(data)
             check_spec(spec)
             check_children(spec)
             return cls.of(spec, source, overrides)
@@ -107,6 +110,9 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
         declared = spec.fields or (Field(name=PAYLOAD),)
         fields = _completed(declared, [*spec.inherited_names, *spec.file_value_names], spec)
         keys: dict[str, Any] = msgspec.structs.asdict(spec) | {"fields": fields}
+        keys |= STRUCTURES.get(spec.file.format, {})
+        if spec.members:
+            keys["file"] = msgspec.structs.replace(spec.file, format="zip")
         names = tuple(field.name for field in spec.fields)
         made = cls(**keys, source=source, overrides=overrides, whole=not spec.fields, declared_names=names)
         return made.with_secrecy_passed_on()
@@ -275,7 +281,13 @@ def with_secrecy_passed_on(fields: tuple[Field, ...], spec: TypeSpec) -> tuple[F
     def shows(field: Field, other: Field) -> bool:
         shared = _share_a_place(places, field, other, spec.file)
         may_show = shared is None or spec.transform is not None
-        return bool(shared) or field.expr_names(other.name) or (may_show and field.sensitive is None)
+        # What shows of a field with an expr is its result, for which its type may vouch.
+        is_vouched_for = field.expr is not None and field.sensitive is False
+        return (
+            (bool(shared) and not is_vouched_for)
+            or field.expr_names(other.name)
+            or (may_show and field.sensitive is None)
+        )
 
     passed_on = tuple(
         msgspec.structs.replace(field, sensitive=True) if any(shows(field, one) for one in secret) else field

@@ -20,7 +20,7 @@ Delimiter = Annotated[
 ]
 Escape = Annotated[str, shaped(r"^[^\w\s]\Z", "one sign; a backslash is '\\', in single quotes")]
 Tag = Annotated[str, msgspec.Meta(min_length=1)]
-Format = Literal["csv", "psv", "fixed", "json", "xml", "xlsx"]
+Format = Literal["csv", "psv", "fixed", "json", "xml", "xlsx", "bai2", "mt940", "zip"]
 
 FieldType = Literal["text", "integer", "decimal", "date", "timestamp", "timestamptz", "boolean"]
 Usage = Literal["display", "packed", "binary", "unsigned_binary"]
@@ -90,6 +90,13 @@ class FileFormat(Model, frozen=True, kw_only=True):
     record_tag: Tag | None = None
     root_tag: Tag | None = None
     records_path: str | None = None
+    # These five only say how an export writes the file.
+    line_end: Literal["lf", "crlf", "none"] | None = None
+    block_lines: Annotated[int, msgspec.Meta(gt=0, le=10_000)] | None = None
+    padding: Annotated[str, shaped(r"^[ -~]\Z", "one letter, digit, sign or space")] = " "
+    namespace: str | None = None
+    parents: tuple[Tag, ...] = ()
+    """The XML elements between the root and a record."""
     merge_seconds: Natural = 0
     """How long an upload waits for others, to run as one job with them."""
 
@@ -177,6 +184,8 @@ class Control(Model, frozen=True, kw_only=True):
     usage: dict[str, Usage] = {}
     """How `count`, `sequence` and the totals are stored, by name."""
     values: dict[str, Locator] = {}
+    order: tuple[str, ...] = ()
+    """Of the elements or keys that an export writes."""
     notes: dict[str, Locator] = {}
     """Values that are kept with the file or the group, and are no fields."""
 
@@ -497,6 +506,15 @@ class Snapshot(Model, frozen=True, kw_only=True):
     max_missing_percent: Percent = 5
 
 
+class Member(Model, frozen=True, kw_only=True):
+    """A file in a zip."""
+
+    name: Tag
+    """% stands for any text."""
+    request_type: str
+    optional: bool = False
+
+
 class TypeSpec(Model, frozen=True, kw_only=True):
     """The top level of a request type's TOML."""
 
@@ -529,6 +547,7 @@ class TypeSpec(Model, frozen=True, kw_only=True):
     services: tuple[Service, ...] = ()
     guards: Guards | None = None
     snapshot: Snapshot | None = None
+    members: tuple[Member, ...] = ()
 
     def __post_init__(self) -> None:
         for part, control, tag in (("header", self.header, FIRST_LINE), ("footer", self.footer, LAST_LINE)):

@@ -22,9 +22,11 @@ from ftran.drafting.shipped import Match, best_match
 from ftran.drafting.survey import RESERVED, DraftField, Survey, Table, code_of, survey, table_name
 from ftran.engine.type_check import checked
 from ftran.errors import Code, FtranError
+from ftran.features.cases.case import Case, draft_case
 from ftran.intake.names import split_name
 from ftran.intake.unpack import unpack
 
+MAX_CASE_BYTES = 2**24
 _SQL_TYPES = {"integer": "bigint", "decimal": "numeric"}
 _FILE_COMMENTS = {
     "extension": "only files with this extension are taken",
@@ -51,6 +53,7 @@ class Draft:
     sample: Path
     sql_path: Path
     survey: Survey
+    case: Case | None
 
 
 def draft(home: Home, sample: Path, code: str | None = None, encoding: str = "utf-8") -> Draft:
@@ -78,11 +81,18 @@ def draft(home: Home, sample: Path, code: str | None = None, encoding: str = "ut
     reuses_name = not _DATE_OR_COUNTER.search(name.stem)
     text = _copy_text(code, match, reuses_name) if match else request_type_text(code, found, reuses_name)
     texts = [text, _table_text(code, found)]
+    for child, fields in match.children.items() if match else ():
+        table = table_name(f"{code[:30]}_{child}")
+        texts[0] += f'\n[[services]]\nkind = "insert"\ntable = "{table}"\neach = "{child}"\n'
+        texts[1] += f"\nCREATE TABLE {table} (\n{_columns(fields)}\n);\n"
     checked(RequestType.build(TypeSource(code, texts[0], {})), {})
     for path, text in zip(paths, texts, strict=True):
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
-    return Draft(code, sample, paths[1], found)
+    case = None
+    if sample.stat().st_size <= MAX_CASE_BYTES:
+        case = draft_case(home, code, sample, total=found.records, failed=match.failed if match else 0)
+    return Draft(code, sample, paths[1], found, case)
 
 
 def next_commands(made: Draft, home: Home, *, name_home: bool) -> list[str]:
@@ -206,15 +216,19 @@ def _service(code: str, survey: Survey) -> list[str]:
     return [*_comment(advice), "[[services]]", 'kind = "insert"', f"table = {_toml_value(table_name(code))}"]
 
 
+def _columns(fields: list[DraftField], key: str | None = None) -> str:
+    names = [f'"{field.name}"' if field.name in RESERVED else field.name for field in fields]
+    width = max(map(len, names))
+    return ",\n".join(
+        f"    {name:{width}} {_SQL_TYPES.get(field.choice.type, field.choice.type)}"
+        + " PRIMARY KEY" * (field.name == key)
+        for name, field in zip(names, fields, strict=True)
+    )
+
+
 def _table_text(code: str, survey: Survey) -> str:
     """The SQL for its table."""
-    names = [f'"{field.name}"' if field.name in RESERVED else field.name for field in survey.fields]
-    width = max(map(len, names))
-    columns = ",\n".join(
-        f"    {name:{width}} {_SQL_TYPES.get(field.choice.type, field.choice.type)}"
-        + " PRIMARY KEY" * (field.name == survey.key)
-        for name, field in zip(names, survey.fields, strict=True)
-    )
+    columns = _columns(survey.fields, survey.key)
     comments = [
         f"-- The table for the request type {code}. ftran never runs this file: run it once, with psql.",
         "-- Limits that you add, such as NOT NULL or numeric(12,2), fail each record that breaks them.",

@@ -13,8 +13,10 @@ from ftran.engine.context import Engine, Options
 from ftran.engine.notices import check_receipt_path
 from ftran.engine.type_check import checked
 from ftran.errors import Code, FtranError
+from ftran.features.exports import acknowledgements
 from ftran.features.feeds import backlog
 from ftran.features.feeds.drop_folder import DropFolder
+from ftran.features.zips.admission import member_types
 from ftran.intake import archive, pickup, stalled
 from ftran.intake.arrival import Arrival
 from ftran.intake.downloads import Downloads
@@ -78,6 +80,7 @@ class CheckedSource:
         self._engine, self._source = engine, source
         self.request_type = checked(engine.home.request_type(source.request_type), source.feed_values)
         self.settings = engine.home.settings(self.request_type, source.feed_name)
+        self.members = member_types(engine.home, self.request_type, source.feed_name, source.feed_values)
 
     @cached_property
     def folder(self) -> Folder:
@@ -101,8 +104,13 @@ class CheckedSource:
 
 
 def is_sequenced(request_type: RequestType) -> bool:
+    """Whether its files may have sequence numbers. A zip may have its members'."""
     is_in_name = SEQUENCE in request_type.file.name_value_names
-    return is_in_name or any(control.sequence for control in request_type.file_controls)
+    return (
+        is_in_name
+        or bool(request_type.members)
+        or any(control.sequence for control in request_type.file_controls)
+    )
 
 
 def error_log_folder(engine: Engine, source: Source, path: str | None = None) -> str | None:
@@ -145,6 +153,8 @@ class _Run:
         connection, batch_id = self._engine.connection, int(self._batch.batch_id or 0)
         stopped_short = batches.enter_feed(connection, batch_id, self._type.code, self._feed)
         self._batch.files = {file.file_id: file for file in files.of_batch(connection, batch_id)}
+        if not self._watched:
+            acknowledgements.catch_up(self._engine, self._source.feed_name)
         # Until every file's header has been read, the next in sequence is not known.
         by_sequence = is_sequenced(self._type)
         taken = self._accept_rejects_of_stopped()

@@ -128,7 +128,7 @@ def _with_addendum(
     several = (pl.col("count") > 1) & (single is not None)
     too_many = (
         f"The record has several addenda ({addendum.tag}), and its fields can take only one. "
-        "To keep them all, use `join` or [[children]]."
+        "To keep them all, have them joined, or read as children."
     )
     is_faulty = pl.col(FAULT).is_not_null()
     found = (

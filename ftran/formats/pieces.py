@@ -68,6 +68,8 @@ class Reader(Protocol):
 class Format(Protocol):
     """A module of this package that handles one format."""
 
+    __package__: str
+
     def check(self, request_type: RequestType) -> None:
         """Raise a Mistake for a locator or an option that this format cannot use."""
 
@@ -77,7 +79,10 @@ class Format(Protocol):
     def restate(
         self, text: str, values: dict[Locator, str], request_type: RequestType, layout: Layout
     ) -> str:
-        """A tagged line's TEXT, with other values at some of its locators."""
+        """A tagged line's TEXT, with other values at some of its locators.
+
+        A format whose figures are its own, and not the request type's, has none: `write` states them.
+        """
 
     def write(
         self, stream: BinaryIO, pieces: Iterable[pl.DataFrame], request_type: RequestType, layout: Layout

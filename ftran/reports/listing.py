@@ -107,7 +107,7 @@ def write_error_log(stream: IO[bytes], connection: Connection, file: File, quoti
     """A CSV row for each cause of each failed record."""
     stream.write(",".join(_LOG_COLUMNS).encode() + b"\n")
     if file.status in ("ERROR", "REJECT") and not file.failed:
-        _write_log_rows(
+        write_as_text(
             stream,
             pl.DataFrame(
                 [(None, None, None, file.error_code, file.error_message, None)], _LOG_COLUMNS, orient="row"
@@ -116,14 +116,14 @@ def write_error_log(stream: IO[bytes], connection: Connection, file: File, quoti
     failed = (details.read_errors(connection, file.file_id, window) for window in stored.windows(file))
     with closing(read_ahead(rows for rows in failed if rows.height)) as coming:
         for rows in coming:
-            _write_log_rows(stream, _log_rows(rows, quoting))
+            write_as_text(stream, _log_rows(rows, quoting))
 
 
 def write_plain_list(stream: IO[bytes], connection: Connection, file: File, quoting: Quoting) -> None:
     """The error log for a sender: under the template's headings, and with one number for a row."""
     stream.write(codecs.BOM_UTF8 + ",".join(_PLAIN_COLUMNS).encode() + b"\n")  # Excel needs the mark.
     if file.status in ("ERROR", "REJECT") and not file.failed:
-        _write_log_rows(
+        write_as_text(
             stream, pl.DataFrame([(None, None, file.error_message, None)], _PLAIN_COLUMNS, orient="row")
         )
     reasons = Reasons(connection, file.file_id, files.request_type(connection, file))
@@ -136,7 +136,7 @@ def write_plain_list(stream: IO[bytes], connection: Connection, file: File, quot
             )
             for cause in causes
         ]
-        _write_log_rows(stream, pl.DataFrame(rows, _PLAIN_COLUMNS, orient="row"))
+        write_as_text(stream, pl.DataFrame(rows, _PLAIN_COLUMNS, orient="row"))
 
 
 def _log_rows(rows: pl.DataFrame, quoting: Quoting) -> pl.DataFrame:
@@ -144,7 +144,7 @@ def _log_rows(rows: pl.DataFrame, quoting: Quoting) -> pl.DataFrame:
     return shown(rows, quoting).with_columns(message=message).select(_LOG_COLUMNS)
 
 
-def _write_log_rows(stream: IO[bytes], rows: pl.DataFrame) -> None:
+def write_as_text(stream: IO[bytes], rows: pl.DataFrame) -> None:
     """A spreadsheet would run text that starts like a formula, so that gets an apostrophe."""
     names = rows.select(pl.col(pl.String)).columns
     texts = [pl.col(name).cast(pl.String) for name in names]

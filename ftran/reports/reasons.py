@@ -26,7 +26,7 @@ from ftran.store.catalog import Capacity
 from ftran.store.database import Connection
 from ftran.store.error_groups import COUNTED_AT_ONCE, ErrorGroup
 from ftran.store.files import File
-from ftran.wording import counted, labelled_cause
+from ftran.wording import ANY_CHILD_PLACE, counted, labelled_cause
 
 _REFUSED = "was refused"
 _WHATEVER_THE_FIELD: dict[str, str] = {
@@ -40,6 +40,7 @@ _POINT_TO_RECORDS = (
 )
 _IN_THE_TYPES_WORDS = (
     *(RecordCode.NOT_ALLOWED, RecordCode.UNKNOWN_REFERENCE, RecordCode.MALFORMED, RecordCode.ROLLED_BACK),
+    RecordCode.WRONG_SUM,
     *_POINT_TO_RECORDS,
 )
 """Their messages hold only what the template's guide says too, or places in files."""
@@ -102,13 +103,16 @@ class Reasons:
             message, detail = _WHATEVER_THE_FIELD.get(code) or self._of_field(cause, field), None
         elif field and code == RecordCode.MALFORMED:
             message = message.replace(f" ({field.name}) ", f" ({column_name(field)}) ")
+        # The words for a child's cause still say which child it is.
+        if (place := re.search(ANY_CHILD_PLACE, cause["message"])) and place[0] not in message:
+            message += place[0]
         plain = cause.copy()
         plain["message"], plain["detail"] = message, detail
         return plain
 
     def _of_field(self, cause: Cause, field: Field | None) -> str:
         if field is None:
-            return "cannot be stored as it is"
+            return "is required" if cause["code"] == RecordCode.REQUIRED else "cannot be stored as it is"
         if cause["code"] == RecordCode.REQUIRED:
             if cause["value"] in CLEAR:
                 return "cannot be cleared"

@@ -71,7 +71,7 @@ class Masking:
         request_type: str,
         code: str | None,
         message: str | None,
-        particulars: Particulars | None,
+        particulars: Particulars | None = None,
         *,
         confidential: bool,
     ) -> str | None:

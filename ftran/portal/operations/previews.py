@@ -15,8 +15,8 @@ from ftran.engine.run import Source
 from ftran.errors import Code, FtranError
 from ftran.features.approvals import decisions
 from ftran.features.corrections.origin import Correction
-from ftran.features.dry_run import plan
-from ftran.features.dry_run.preview import Choice, Hold, Preview
+from ftran.features.dry_run import all_changes, plan
+from ftran.features.dry_run.preview import Choice, Hold, Preview, ZipPreview
 from ftran.features.uploads import previewed
 from ftran.features.uploads.uploads import file_name
 from ftran.intake.arrival import Arrival
@@ -101,6 +101,17 @@ def tried(
     return _shown(user, engine, preview, file), found
 
 
+def write_all_changes(user: User, engine: Engine, file: File, stream: BinaryIO) -> None:
+    """It tries the held file again, and keeps nothing."""
+    if not _places.acquire(timeout=background_tasks.WAIT_SECONDS):
+        raise engines.busy()
+    try:
+        background_tasks.require_free(engine, file.request_type)
+        all_changes.write(stream, engine, file.file_id, Masking(user, engine).rows)
+    finally:
+        _places.release()
+
+
 def before_applying(
     user: User, engine: Engine, request_type: str, stream: BinaryIO, name: str
 ) -> TriedUpload:
@@ -131,6 +142,8 @@ def apply(user: User, engine: Engine, token: str, ticket: str) -> files.FileRepo
 
 def _shown(user: User, engine: Engine, preview: Preview, file: File) -> Preview:
     masking, code = Masking(user, engine), preview.error_code
+    if isinstance(preview, ZipPreview):
+        preview = preview.as_one_file(user.may_use)
     tables = [replace(one, examples=masking.rows(one.table, one.examples)) for one in preview.tables]
     particulars = file.error_particulars if file.error_code == code else None
     message = masking.message(

@@ -16,7 +16,7 @@ from ftran.engine.state import RETRIED
 from ftran.errors import Code, FtranError
 from ftran.features.corrections import fixes
 from ftran.features.history import events
-from ftran.features.uploads import uploads
+from ftran.features.uploads import previewed, uploads
 from ftran.portal.access import actions, users
 from ftran.portal.access.users import User
 from ftran.portal.operations import background_tasks
@@ -370,3 +370,21 @@ def upload(
     file = uploads.upload(engine, stream, name, code, ticket, email=email)
     actions.note(file_id=file.file_id, request_type=code, ticket=file.ticket)
     return report(user, engine, file.file_id)
+
+
+def upload_previewed(user: User, engine: Engine, token: str, ticket: str) -> FileReport:
+    """Upload a previewed file. Asked again, it gives the same job."""
+    if kept := previewed.find(engine.home, user.name, token):
+        with kept.in_use:
+            if not kept.stream.closed:
+                kept.job_id = upload(
+                    user, engine, kept.request_type, kept.stream, kept.name, ticket
+                ).job.file_id
+                kept.stream.close()
+            if kept.job_id:
+                return report(user, engine, kept.job_id)
+    raise FtranError(
+        Code.INVALID_UPLOAD,
+        f"A previewed file is held for {previewed.KEPT_MINUTES} minutes, and this one is gone.",
+        "If the audit history does not show it as a job, choose the file again.",
+    )

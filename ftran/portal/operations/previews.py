@@ -23,11 +23,11 @@ from ftran.intake.arrival import Arrival
 from ftran.portal import engines
 from ftran.portal.access import actions, users
 from ftran.portal.access.users import User
-from ftran.portal.operations import background_tasks, files
+from ftran.portal.operations import background_tasks
 from ftran.portal.operations.masking import Masking
 from ftran.reports import reasons
 from ftran.reports.reasons import SharedReason
-from ftran.store import files as stored_files
+from ftran.store import files
 from ftran.store.files import File
 
 T = TypeVar("T")
@@ -61,7 +61,7 @@ class TriedUpload:
     preview: Preview
     reasons: list[SharedReason]
     token: str | None = None
-    """For `apply`, unless the file would be refused."""
+    """For `files.upload_previewed`, unless the file would be refused."""
 
 
 def of_upload(user: User, engine: Engine, request_type: str, stream: BinaryIO, name: str) -> TriedUpload:
@@ -123,23 +123,6 @@ def before_applying(
     return TriedUpload(found.preview, found.reasons, token)
 
 
-def apply(user: User, engine: Engine, token: str, ticket: str) -> files.FileReport:
-    """Upload a previewed file. Asked again, it gives the same job."""
-    if kept := previewed.find(engine.home, user.name, token):
-        with kept.in_use:
-            if not kept.stream.closed:
-                report = files.upload(user, engine, kept.request_type, kept.stream, kept.name, ticket)
-                kept.job_id = report.job.file_id
-                kept.stream.close()
-            if kept.job_id:
-                return files.report(user, engine, kept.job_id)
-    raise FtranError(
-        Code.INVALID_UPLOAD,
-        f"A previewed file is held for {previewed.KEPT_MINUTES} minutes, and this one is gone.",
-        "If the audit history does not show it as a job, choose the file again.",
-    )
-
-
 def _shown(user: User, engine: Engine, preview: Preview, file: File) -> Preview:
     masking, code = Masking(user, engine), preview.error_code
     if isinstance(preview, ZipPreview):
@@ -163,9 +146,9 @@ def _shown(user: User, engine: Engine, preview: Preview, file: File) -> Preview:
 
 def _type_of(engine: Engine, file: File) -> RequestType:
     """A file that was only tried has left no version of it."""
-    is_kept = stored_files.version(engine.connection, file.version)
+    is_kept = files.version(engine.connection, file.version)
     return (
-        stored_files.request_type(engine.connection, file)
+        files.request_type(engine.connection, file)
         if is_kept
         else engine.home.request_type(file.request_type)
     )

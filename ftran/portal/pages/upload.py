@@ -38,7 +38,7 @@ def upload_file(
     """`previewed` names a file that the portal has from its preview, in place of `file`."""
     try:
         if previewed:
-            report = previews.apply(user.as_sender, engine, previewed, ticket)
+            report = files.upload_previewed(user.as_sender, engine, previewed, ticket)
         elif request_type and file and file.filename:
             report = files.upload(user.as_sender, engine, request_type, file.file, file.filename, ticket)
         else:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from ftran.config.home import Home
+from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
 from ftran.engine.context import Engine
 from ftran.engine.notices import check_receipt_path
@@ -52,13 +53,20 @@ class OfflineChecker:
                 raise FtranError(Code.INVALID_CONFIG, message, "Give archives and error logs other folders.")
         if source.file_path:
             checked.drop_folder(None, claim=False)
-        functions = [service.function for service in request_type.services]
-        for function in filter(None, (request_type.transform, request_type.validator, *functions)):
-            load_function(function)
-        for service in (one for one in request_type.services if one.kind == "http"):
-            http.check_offline(request_type, service)
-        services = ", ".join(service.label for service in request_type.services)
-        return f"{request_type.file.format}, {services or 'upload only'}"
+        if request_type.members:
+            members = (f"{code} ({_of_type(one)})" for code, one in checked.members.items())
+            return f"zip of {', then '.join(members)}"
+        return _of_type(request_type)
+
+
+def _of_type(request_type: RequestType) -> str:
+    functions = [service.function for service in request_type.services]
+    for function in filter(None, (request_type.transform, request_type.validator, *functions)):
+        load_function(function)
+    for service in (one for one in request_type.services if one.kind == "http"):
+        http.check_offline(request_type, service)
+    services = ", ".join(service.label for service in request_type.services)
+    return f"{request_type.file.format}, {services or 'upload only'}"
 
 
 def written_paths(home: Home, source: Source, settings: Settings) -> list[str]:

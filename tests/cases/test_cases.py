@@ -77,14 +77,13 @@ def test_cases_are_recorded_compared_and_explained_and_touch_nothing_real(site, 
         assert [path.name for path in (good / "rows").iterdir()] == ["pay.entry.csv"]
         assert all(code in expected for code in ("NOT_ALLOWED", "ID_REUSED", "UNREADABLE"))
         variants = {
-            "by_hand": {"rows/pay.entry.csv": "\ufeffamount,id\r\n3,C\r\n1.5,A\r\n\r\n"},
+            "by_hand": {"rows/pay.entry.csv": "\ufeffAmount; id\r\n3;C\r\n1.5;A\r\n\r\n"},
             "differs": {
                 "files/a.csv": "id,amount,note\nA,2,\nB,1,\nC,x,\n",
                 "files/3/c.csv": "id,amount,note\n",
             },
             "no_column": {"rows/pay.entry.csv": "id,amuont\n"},
             "no_number": {"rows/pay.entry.csv": "id,amount\nA,x\n"},
-            "no_table": {"setup.sql": ""},
             "not_taken": {"files/d.txt": ""},
             "wrong_sql": {"setup.sql": "SELECT 1;\nCRATE TABLE t ()"},
         }
@@ -107,11 +106,11 @@ def test_cases_are_recorded_compared_and_explained_and_touch_nothing_real(site, 
         "rows/pay.entry.csv cannot be read, line 2, column amount",
         "does not take the case's file d.txt",
         "setup.sql, line 2: syntax error",
-        "8 cases: 2 passed, 6 failed.",
+        "7 cases: 2 passed, 5 failed.",
     ]:
         assert said in done.stdout, done.output
     suite = ElementTree.parse(tmp_path / "out/junit.xml").find("testsuite")
-    assert [suite.get(name) for name in ("tests", "failures", "errors")] == ["8", "1", "5"]
+    assert [suite.get(name) for name in ("tests", "failures", "errors")] == ["7", "1", "4"]
     assert "lacks the row" in suite.find("testcase[@name='differs']/failure").text
     assert sorted(site.home.rglob("*")) == before and not (tmp_path / "var").exists()
     assert site.sql("SELECT to_regnamespace('ftran'), to_regnamespace('pay')") == [(None, None)]

@@ -25,8 +25,10 @@ def home(tmp_path):
 
 
 @pytest.mark.parametrize("security", ["starttls", "tls"])
-def test_the_check_logs_in_over_tls_and_sends_nothing(home, smtp, security):
-    assert check_mail(home(smtp.toml(security) + LOGIN + ALERTS)).endswith("with TLS, as ftran")
+def test_the_check_logs_in_over_tls_and_sends_nothing(home, smtp, security, monkeypatch):
+    monkeypatch.setenv("password", PASSWORD)
+    login = LOGIN.replace("_file", "_env") if security == "tls" else LOGIN
+    assert check_mail(home(smtp.toml(security) + login + ALERTS)).endswith("with TLS, as ftran")
     assert (smtp.logins, smtp.messages) == (1, [])
 
 

@@ -75,8 +75,11 @@ def test_the_recipe_for_schedulers_has_a_killed_run_tried_again_and_no_other_fau
         recipe["take_feed"](bank.home, "acne", give_up=KeyError)
 
 
-def test_the_calls_load_no_library():
-    program = "import sys, ftran; ftran.run; sys.exit(bool({'polars', 'psycopg', 'typer'} & {*sys.modules}))"
+def test_the_calls_load_no_library_and_the_engine_no_client_for_s3():
+    program = """import sys, ftran
+assert ftran.run and not {"polars", "psycopg", "typer"} & {*sys.modules}
+import ftran.engine.run
+assert "botocore" not in sys.modules"""
     subprocess.run([sys.executable, "-c", program], check=True)
 
 

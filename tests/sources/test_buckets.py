@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 from tests.daemon.running import feed, with_checksum
 from tests.fixtures.site import ARCHIVES_OWN
 from tests.recovery.backups import dump, restore
@@ -41,7 +38,7 @@ def test_an_object_that_stays_is_taken_once_and_held_if_it_comes_back_longer(ban
 
 def test_an_object_for_a_local_archive_is_downloaded_once_and_waits_for_its_checksum(bank, bucket):
     bank.configure(
-        "validate_checksum = true\nsettle_seconds = 60", bucket.location_toml("FAR") + feed(folder="@FAR/in")
+        "validate_checksum = true\nsettle_seconds = 1", bucket.location_toml("FAR") + feed(folder="@FAR/in")
     )
     content, checksum = with_checksum("a.csv", csv("A").encode()).values()
     bucket.put("in/a.csv", content)
@@ -49,14 +46,10 @@ def test_an_object_for_a_local_archive_is_downloaded_once_and_waits_for_its_chec
 
     def sender(request):
         asked.append((request["REQUEST_METHOD"], request["PATH_INFO"].rpartition("/")[2]))
-        if asked[-1] == ("HEAD", "a.csv.checksum") and asked.count(asked[-1]) == 2:
+        # Each look that finds no checksum is followed by a pause, and then by a listing.
+        if asked.count(("HEAD", "a.csv.checksum")) == 1 and "delimiter" in request["QUERY_STRING"]:
             bucket.put("in/a.csv.checksum", checksum)
 
     bucket.server.hook = sender
     assert run(bank).counts == (1, 0, 0, 0) and asked.count(("GET", "a.csv")) == 1
     assert bank.shared_files() == ["archive/1/a.csv", "archive/1/a.csv.checksum"] and bucket.listing() == []
-
-
-def test_only_a_location_on_s3_loads_its_client():
-    program = "import sys, ftran.engine.check; sys.exit('botocore' in sys.modules)"
-    subprocess.run([sys.executable, "-c", program], check=True)

@@ -60,13 +60,21 @@ class CaseTable:
             return b"".join(copy)
 
     def columns_in(self, content: bytes) -> list[str]:
-        first_line = next(iter(content.decode("utf-8-sig", "replace").splitlines()), "")
-        columns = next(csv.reader([first_line]))
-        if not columns:
+        names = next(csv.reader([_first_line(content)], delimiter=self._delimiter_of(content)))
+        if not names:
             raise self._mistake("is empty", "`ftran test --update` fills it.")
+        loosely = {column.casefold(): column for column in self.columns}
+        columns = [
+            name if name in self.columns else loosely.get(name.strip().casefold(), name) for name in names
+        ]
         for column in (column for column in columns if column not in self.columns):
-            raise self._mistake(f"names {column}, which is no column", nearest(column, self.columns))
+            raise self._mistake(f"names {column!r}, which is no column", nearest(column, self.columns))
         return columns
+
+    def _delimiter_of(self, content: bytes) -> str:
+        """A spreadsheet may have saved it with another."""
+        unused = (mark for mark in ";\t" if not any(mark in column for column in self.columns))
+        return next((mark for mark in unused if mark in _first_line(content)), ",")
 
     def differences(self, content: bytes) -> list[str]:
         """In the columns that the file names, in any order of rows."""
@@ -98,21 +106,21 @@ class CaseTable:
     def _read(self, content: bytes, columns: Sequence[str]) -> list[Row]:
         connection, table = self._connection, sql.Identifier("pg_temp", "expected")
         make = sql.SQL("CREATE TABLE {} AS SELECT {} FROM {} WITH NO DATA")
+        load = sql.SQL("COPY {} FROM STDIN (FORMAT csv, HEADER, DELIMITER {})")
         # With one column, an empty line is a null.
         content = content.rstrip(b"\r\n") if len(columns) > 1 else content
         try:
             with connection.transaction(force_rollback=True):
                 connection.execute(make.format(table, _listed(columns), self._identifier))
-                with connection.cursor().copy(
-                    "COPY pg_temp.expected FROM STDIN (FORMAT csv, HEADER)"
-                ) as copy:
+                connection.execute("SET LOCAL DateStyle = 'ISO, YMD'")  # Or 03/04/2026 would be March.
+                with connection.cursor().copy(load.format(table, self._delimiter_of(content))) as copy:
                     copy.write(content.removeprefix(codecs.BOM_UTF8))
                 return self._rows_of(table, columns)
         except (psycopg.DataError, psycopg.IntegrityError, psycopg.ProgrammingError) as error:
             place = (error.diag.context or "").removeprefix("COPY expected").partition(":")[0]
             problem = f"cannot be read{place}: {error.diag.message_primary}"
             raise self._mistake(
-                problem, "Save it as UTF-8 with commas, or run `ftran test --update`."
+                problem, "Save it as UTF-8, with values as `ftran test --update` writes them."
             ) from None
 
     def _rows_of(self, table: sql.Composable, columns: Sequence[str]) -> list[Row]:
@@ -121,6 +129,10 @@ class CaseTable:
 
     def _mistake(self, problem: str, hint: str) -> FtranError:
         return FtranError(Code.INVALID_CONFIG, f"rows/{self.name}.csv {problem}.", hint)
+
+
+def _first_line(content: bytes) -> str:
+    return next(iter(content.decode("utf-8-sig", "replace").splitlines()), "")
 
 
 def _listed(columns: Sequence[str], cast: str = "") -> sql.Composable:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count
@@ -85,6 +85,8 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
     declared_names: tuple[str, ...] = ()
     """Those of its [[fields]]."""
     feed_value_names: tuple[str, ...] = ()
+    absent_names: tuple[str, ...] = ()
+    """The optional fields whose columns one file lacks, and of which it therefore says nothing."""
 
     @classmethod
     def build(cls, source: TypeSource) -> "RequestType":
@@ -170,6 +172,11 @@ class RequestType(TypeSpec, frozen=True, kw_only=True):
 
     def for_file(self, file_name: str) -> "RequestType":
         return self.in_format(self.file.format_of(file_name))
+
+    def for_columns(self, found: Collection[str]) -> "RequestType":
+        """`found` are the fields that a file has a place for."""
+        absent = (field for field in self.located_fields if field.optional and field.name not in found)
+        return msgspec.structs.replace(self, absent_names=tuple(field.name for field in absent))
 
     def with_services_of(self, other: "RequestType") -> "RequestType":
         source = TypeSource(self.code, self.source.toml, other.source.files)

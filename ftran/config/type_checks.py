@@ -8,7 +8,7 @@ from typing import Any
 
 from ftran.config.bank_formats import STRUCTURES
 from ftran.config.toml import Mistake, nearest
-from ftran.config.type_spec import KEYS_OF_KIND, Field, TypeSpec, child_of, mentions, qualified, unqualified
+from ftran.config.type_spec import KEYS_OF_KIND, Field, TypeSpec, child_of, mentions, unqualified
 
 _NAME = re.compile(r"[^\W\d]\w*")
 _MAX_NAME_BYTES = 63  # PostgreSQL would cut a longer one.
@@ -206,9 +206,6 @@ def _uses_before_lookups(spec: TypeSpec, name: str) -> Iterator[str]:
     for field in (field for field in spec.every_field if field.expr_names(name)):
         if name in spec.names_for(child_of(field.name)).values():
             yield f"the expr of {field.name}"
-    for child in spec.children:
-        if name in (*child.sums.values(), *(qualified(child.name, part) for part in child.sums)):
-            yield f"sums of {child.name}"
     for total in (total for control in spec.controls for total in control.sums.values()):
         if total.field == name or mentions(total.when or "", name):
             yield "a total"
@@ -257,6 +254,8 @@ def _check_file(spec: TypeSpec) -> None:
             "delimiter, quote and escape must differ from each other and from a line end.",
             'Change one of them under [file]. quote = "" is for files without quotes.',
         )
+    if file.reader and file.format != "python":
+        raise Mistake(f"a reader does not go with the format {file.format}.", 'Set format = "python".')
     if file.also and not file.tabular:
         raise Mistake(f"`also` does not go with the format {file.format}.", "It is for csv, psv and xlsx.")
     if repeated := _repeated([*file.formats]) or _repeated([*file.suffixes]):

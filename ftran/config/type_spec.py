@@ -20,7 +20,7 @@ Delimiter = Annotated[
 ]
 Escape = Annotated[str, shaped(r"^[^\w\s]\Z", "one sign; a backslash is '\\', in single quotes")]
 Tag = Annotated[str, msgspec.Meta(min_length=1)]
-Format = Literal["csv", "psv", "fixed", "json", "xml", "xlsx", "bai2", "mt940", "zip"]
+Format = Literal["csv", "psv", "fixed", "json", "xml", "xlsx", "bai2", "mt940", "python", "zip"]
 
 FieldType = Literal["text", "integer", "decimal", "date", "timestamp", "timestamptz", "boolean"]
 Usage = Literal["display", "packed", "binary", "unsigned_binary"]
@@ -70,6 +70,7 @@ class FileFormat(Model, frozen=True, kw_only=True):
     also: tuple[Literal["csv", "psv", "xlsx"], ...] = ()
     """Other formats of the same table. A file's extension says which it is."""
     extension: str | None = None
+    reader: Function | None = None
     name_pattern: str | None = None
     column_names: bool = True
     allow_empty: bool = False
@@ -137,7 +138,7 @@ class FileFormat(Model, frozen=True, kw_only=True):
     @property
     def is_nested(self) -> bool:
         """Whether a record holds its children, rather than has them on the lines below it."""
-        return self.format in ("json", "xml")
+        return self.format in ("json", "xml", "python")
 
 
 class Total(Model, frozen=True, kw_only=True):

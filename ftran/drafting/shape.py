@@ -29,6 +29,8 @@ FOOTER_WORDS = r"trl|tlr|trlr|ftr|eof|(?:file[-_ ]?)?(?:trailer|footer)"
 
 _USUAL_DELIMITERS = "\t|;,"  # Where two fit alike, the comma is the likeliest to be part of a value.
 _RARE_DELIMITER = r"""[^\w\s"'.,/@+()$%&\0-]|[\x1c-\x1f]"""
+_LONGEST_DELIMITER = 8
+_STAND_IN = "\ue000"
 _DELIMITED_EXTENSIONS = (".csv", ".psv", ".tsv")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _FIXED_WIDTH = (
@@ -151,8 +153,24 @@ def _delimiter(head: str) -> str | None:
     for marks, share in ((_USUAL_DELIMITERS, 0.5), (rare, 0.9)):
         fits = {mark: _fit(lines, mark, share) for mark in marks}
         if any(fits.values()):
-            return max(fits, key=fits.__getitem__)
+            mark = max(fits, key=fits.__getitem__)
+            return _lengthened(lines[:SAMPLE_ROWS], mark, fits[mark])
     return None
+
+
+def _lengthened(lines: list[str], mark: str, fit: int) -> str:
+    """The run of signs, such as ~|~, in which the mark stands, if in most lines it stands nowhere else."""
+    runs = Counter(
+        run for line in lines for run in re.findall(f"(?:{_RARE_DELIMITER}|,)+", line) if mark in run
+    )
+    for run, _ in runs.most_common(3):
+        parted = [line.replace(run, _STAND_IN) for line in lines]
+        is_whole = 2 * sum(mark not in line for line in parted) > len(lines)
+        # Doubled, these are far more often columns that the sample leaves empty.
+        needed = fit + (set(run) <= {",", ";"})
+        if 1 < len(run) <= _LONGEST_DELIMITER and is_whole and _fit(parted, _STAND_IN, 0.5) >= needed:
+            return run
+    return mark
 
 
 def _fit(lines: list[str], mark: str, share: float) -> int:

@@ -198,7 +198,9 @@ class _Checker:
             archive.try_archiving(folder, locations.folder(path))
         if folder:
             checked.drop_folder(self._connection, claim=False)
-        for function in filter(None, (request_type.transform, request_type.validator)):
+        for function in filter(
+            None, (request_type.transform, request_type.validator, request_type.file.reader)
+        ):
             load_function(function)
         for service in (one for one in request_type.services if one.kind == "python"):
             if settings.encryption or self._is_confidential(request_type):

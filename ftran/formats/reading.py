@@ -47,6 +47,7 @@ _MODULES = {
     "psv": "delimited.format",
     "fixed": "fixed.format",
     "json": "json.format",
+    "python": "python.format",
     "xml": "xml.format",
     "xlsx": "xlsx.format",
     "bai2": "bank.bai2",

@@ -38,7 +38,8 @@ def unpack(
     named_packed = split_name(name, request_type.file.suffix).pack
     if len(start) < 4 and named_packed:
         raise cannot_unpack(name, "it is empty or cut short")
-    if not is_packed(start):
+    # What a reader takes may itself be a zip, as an .ods is.
+    if not is_packed(start) or (request_type.file.reader and not named_packed):
         return None
     subject = f"{name}, once unpacked,"
     try:

@@ -42,6 +42,9 @@ POSITION = "#position"
 ORIGINAL_ROW = "Original row"
 """The column of an error workbook that ties each row to its record."""
 
+FORMULAS = "formulas"
+"""In a delimited file's dialect: "read" if it had cells such as ="007", or "kept" if its cells may still."""
+
 _HUGE_RECORD_BYTES = 2 * 2**20
 
 

@@ -59,7 +59,7 @@ def significant(value: pl.Expr) -> pl.Expr:
 
 def _point_may_group(field: Field, file: FileFormat) -> bool:
     """Whether 1.000 may be a thousand. Spreadsheets use semicolons where a comma is the decimal mark."""
-    if file.decimal_mark or file.thousands_mark is not None or file.format in ("json", "xml"):
+    if file.decimal_mark or file.thousands_mark is not None or file.is_nested:
         return False
     return field.type == "integer" or file.delimiter == ";"
 

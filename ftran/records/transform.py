@@ -24,9 +24,9 @@ from ftran.config.type_spec import (
 from ftran.errors import Code, FtranError
 from ftran.records import children, expressions, json_text
 from ftran.records.children import OWNER
-from ftran.records.columns import LINE, LOOKED_UP, TEXT, Layout, Place, cell
+from ftran.records.columns import FORMULAS, LINE, LOOKED_UP, TEXT, Layout, Place, cell
 from ftran.records.numbers import significant
-from ftran.records.values import Parsed, aliased, configured, parse, plain, trimmed
+from ftran.records.values import Parsed, aliased, chosen, configured, parse, plain, trimmed, unwrapped
 
 CLEAR = ["#CLEAR", "#Clear", "#clear"]
 
@@ -126,6 +126,19 @@ class Transform:
         return transform, [field.name for field in flat.fields[: -len(child.fields)]]
 
     def _values(
+        self, records: pl.DataFrame, wanted: list[str], given: dict[str, Parsed]
+    ) -> dict[str, Parsed]:
+        """The first release kept a cell ="007" whole. Unless the type took it apart, it reads as today."""
+        parsed = self._of_cells(records, wanted, given)
+        if self._layout.dialect.get(FORMULAS) != "kept" or self._file.quote_mark != '"':
+            return parsed
+        wrapped = {name: one.text.str.contains(r'=\\?"').fill_null(False) for name, one in parsed.items()}
+        if not any(rows.any() for rows in wrapped.values()):
+            return parsed
+        today = self._of_cells(records.with_columns(unwrapped(pl.col("^#[0-9]+$"))), wanted, given)
+        return {name: chosen(wrapped[name], today[name], one) for name, one in parsed.items()}
+
+    def _of_cells(
         self, records: pl.DataFrame, wanted: list[str], given: dict[str, Parsed]
     ) -> dict[str, Parsed]:
         fields = [field for field in self._type.fields if field.name not in given]

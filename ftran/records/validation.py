@@ -94,7 +94,8 @@ class Validator:
             miscounted = children.miscounted(marks.filter(_IS_READABLE), child)
             failed = failures.joined([failed, causes, miscounted])
         for child in self._type.children:
-            failed = failures.joined([failed, *self._missummed(child, kinds[child.name], values, failed)])
+            wrong = self._missummed(child, kinds[child.name], values, failed, has_lookups=bool(look_up))
+            failed = failures.joined([failed, *wrong])
         return Checked(failures.without(values, failed), failed)
 
     def looked_up(self, records: pl.DataFrame, look_up: LookUp) -> Mapping[str, LookedUp]:
@@ -191,13 +192,15 @@ class Validator:
         return kind.beside(child.name, {name: own[name] for name in needed & own.keys()})
 
     def _missummed(
-        self, child: Child, kind: ChildRows, values: pl.DataFrame, failed: pl.DataFrame
+        self, child: Child, kind: ChildRows, values: pl.DataFrame, failed: pl.DataFrame, *, has_lookups: bool
     ) -> Iterator[pl.DataFrame]:
         """The sum of a record that has failed already may lack the very value at fault."""
         for part, whole in child.sums.items():
             fields = self._type.field(qualified(child.name, part)), self._type.field(whole)
-            wrong = children.missummed(values, kind.parsed[part].value, kind.rows[OWNER], *fields)
-            yield failures.without(wrong, failed)
+            if has_lookups or not any(field.lookup for field in fields):
+                found = children.exploded(values, child.name)[fields[0].name] if fields[0].lookup else None
+                parts = kind.parsed[part].value if found is None else found
+                yield failures.without(children.missummed(values, parts, kind.rows[OWNER], *fields), failed)
 
     def _frame(self, marks: pl.DataFrame, parsed: dict[str, Parsed]) -> pl.DataFrame:
         columns = marks.to_dict()

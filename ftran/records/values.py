@@ -11,6 +11,9 @@ from ftran.config.type_spec import Field, FileFormat
 from ftran.records import moments, numbers
 from ftran.records.numbers import WRITTEN, Spelling
 
+FORMULA = r'\A\s*="(?:[^"]|"")*"\s*\z'
+"""How exports keep Excel from taking the zeros off 000123."""
+
 _BOOLEANS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "1"), "true"),
     **dict.fromkeys(("false", "f", "no", "n", "off", "0"), "false"),
@@ -28,8 +31,25 @@ class Parsed(Struct, frozen=True):
     """Whether any text is #CLEAR, where that stands for null."""
 
 
+def chosen(rows: pl.Series, one: Parsed, other: Parsed) -> Parsed:
+    """The first in those rows, and the second elsewhere."""
+    problems = [each.text.clear(len(rows)) if each.problem is None else each.problem for each in (one, other)]
+    problem = problems[0].zip_with(rows, problems[1])
+    return Parsed(
+        one.text.zip_with(rows, other.text),
+        one.value.zip_with(rows, other.value),
+        problem if problem.null_count() < len(rows) else None,
+        one.cleared or other.cleared,
+    )
+
+
 def trimmed(text: pl.Expr, null_values: tuple[str, ...] = ()) -> pl.Expr:
     return text.str.strip_chars().replace(list(dict.fromkeys(["", *null_values])), None)
+
+
+def unwrapped(text: pl.Expr) -> pl.Expr:
+    inside = text.str.strip_chars().str.slice(2).str.head(-1).str.replace_all('""', '"', literal=True)
+    return pl.when(text.str.contains(FORMULA)).then(inside).otherwise(text)
 
 
 def parse(texts: pl.Series, field: Field, file: FileFormat) -> Parsed:

@@ -37,10 +37,12 @@ class TableSql:
     def new_value(self, column: Column) -> str:
         """What an update puts in a column."""
         name = self.target.fields[column]
-        if self.target.service.blank == "clear" or self._type.field(name).required:
+        field, old = self._type.field(name), f"t.{quote_name(column.name)}"
+        if name in self._type.absent_names:
+            return f"coalesce({self.value(column)}, {old})" if field.expr or self._type.transform else old
+        if self.target.service.blank == "clear" or field.required:
             return self.value(column)
         cleared = f'strpos(r."{CLEARED}", {quote_text(f",{name},")}) > 0'
-        old = f"t.{quote_name(column.name)}"
         return f"coalesce({self.value(column)}, CASE WHEN {cleared} THEN NULL ELSE {old} END)"
 
     def differs(self) -> str:

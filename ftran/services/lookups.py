@@ -11,7 +11,7 @@ from ftran.records import children, json_text
 from ftran.records.children import OWNER
 from ftran.records.columns import LINE, LOOKED_UP, RECORD_NO
 from ftran.records.validation import LookedUp
-from ftran.records.values import Parsed, configured, parse, plain
+from ftran.records.values import Parsed, chosen, configured, parse, plain
 from ftran.services.staging import Reference
 from ftran.store import catalog
 from ftran.store.catalog import BaseTable, Column, Table
@@ -132,10 +132,7 @@ def unless_applied(
     if (was_applied := records[LOOKED_UP].is_not_null()).all():
         return {}
     return {
-        name: Parsed(
-            parsed[name].text.zip_with(was_applied, now.parsed.text),
-            parsed[name].value.zip_with(was_applied, now.parsed.value),
-        )
+        name: chosen(was_applied, parsed[name], now.parsed)
         for name, now in look_up(connection, lookups, parsed, each).items()
     }
 

@@ -159,7 +159,8 @@ def _requirements_of(
     when: dict[int, dict[str, list[Rule]]] = defaultdict(lambda: defaultdict(list))
     for target in targets:
         for column, name in target.fields.items():
-            for rule in _of_column(request_type.field(name), column, target):
+            is_absent = name in request_type.absent_names
+            for rule in _of_column(request_type.field(name), column, target, is_absent=is_absent):
                 if target.service.when:
                     when[target.number][name].append(rule)
                 elif (each := target.service.each) and not child_of(name):
@@ -184,7 +185,7 @@ def _requirements_of(
     return Requirements(dict(always), dict(when), sorted(clearable), early_references)
 
 
-def _of_column(field: Field, column: Column, target: Target) -> Iterator[Rule]:
+def _of_column(field: Field, column: Column, target: Target, *, is_absent: bool) -> Iterator[Rule]:
     where = f"{target.table.name}.{column.name}"
     described = f"{where} ({column.shown_type})"
     yield from fit_rules(field, column.capacity, described)
@@ -194,7 +195,8 @@ def _of_column(field: Field, column: Column, target: Target) -> Iterator[Rule]:
     # A trigger may fill in what is missing.
     elif column.not_null and not target.table.has_triggers and not field.required:
         keeps = column in target.updated and target.service.blank == "keep"
-        yield not_clearable(field, where) if keeps else needed_by(field, where)
+        if not (is_absent and column in target.updated):
+            yield not_clearable(field, where) if keeps else needed_by(field, where)
 
 
 def _order_of(

@@ -340,4 +340,6 @@ def request_type(connection: Connection, file: File) -> RequestType:
         accepted = accepted.with_services_of(stored_type(connection, file.services_version))
     if is_in_atomic_zip(connection, file):
         accepted = msgspec.structs.replace(accepted, atomic=True)
-    return accepted.with_feed_values(list(file.feed_values))
+    return accepted.with_feed_values(list(file.feed_values)).for_columns(
+        (file.layout or {}).get("places", ())
+    )

@@ -178,3 +178,21 @@ def test_a_reference_of_a_child_is_checked_and_thousands_of_faults_give_a_few_ca
     assert messages(site)[3].count("is not a known invoice") == 20
     (cause,) = error_groups.commonest(site.db, 1)
     assert cause.summary == "5 and 1 more: allocations.invoice is not a known invoice"
+
+
+@pytest.mark.parametrize("changes", [False, True])
+def test_a_sum_may_be_of_values_that_are_looked_up(site, changes):
+    site.sql(f"{TABLES}; {INVOICES}")
+    lookup = 'table = "invoice", match = { invoice = "invoice" }, take = "invoice_id"'
+    more = f' }}, {{ name = "due", type = "decimal", lookup = {{ {lookup} }}'
+    services = INSERTS[:-1] + '{ kind = "delete", table = "invoice", each = "allocations" }]'
+    rules = 'sums = { due = "amount" }'
+    site.request_type(request_type("csv", services if changes else INSERTS, rules=rules, invoice=more))
+    send(
+        site,
+        "csv",
+        "a",
+        [Payment("P1", "4", [("A", "1"), ("B", "1")]), Payment("P2", "3", [("A", "1"), ("B", "1")])],
+    )
+    assert site.statuses() == ["ERROR", "PROCESSED"]
+    assert messages(site)[1] == "amount: is not the sum of allocations.due"

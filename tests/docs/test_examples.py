@@ -90,6 +90,7 @@ BALANCES = "SELECT sum(balance) FROM account"
             "VALIDATOR_REFUSED",
         ),
         ("MAINFRAME", "f.txt", "P1        000000012L".ljust(80).encode("cp037"), PAID, Decimal("-1.23")),
+        ("SLIPS", "f.slp", "ID=P1 AMT=1.10\nID=P2 AMT=x\n", PAID, Decimal("1.10")),
         ("ENTRIES", "f.json", ENTRIES, PAID, Decimal("3.30")),
         ("FEES", "f.csv", "payment_id,amount\np1,100\n", "SELECT payment_id || fee FROM payment", "P11.50"),
         ("PEOPLE", "f.csv", "code,First,Last\nC1,Example,Ltd\n", "SELECT name FROM customer", "Example Ltd"),

@@ -130,3 +130,19 @@ def test_what_no_field_can_read_is_named(content, extension):
 )
 def test_the_code_is_the_name_without_dates_and_counters(stem, code):
     assert code_of(stem) == code
+
+
+@pytest.mark.parametrize(
+    ("content", "delimiter", "columns"),
+    [
+        ("id||name||amount\n1||Ann||1.50\n2||Bo|b||-2.50\n3||||3.50\n", "||", 3),
+        ("Payments\nid~|~name~|~amount\n1~|~Ann, B~|~1.50\n2~|~~|~2.50\n", "~|~", 3),
+        ('id::name\n1::"a::b"\n2::c\n', "::", 2),
+        ("id|#|name\n1|#|a\n", "|#|", 2),
+        ("id|a|b|c\n1||x|\n2||y|\n3||z|\n", "|", 4),
+        ("1,,2,,3\n4,,5,,6\n", ",", 5),
+    ],
+)
+def test_a_delimiter_may_have_several_characters(content, delimiter, columns):
+    _, toml = drafted(content)
+    assert (toml["file"].get("delimiter", ","), len(toml["fields"])) == (delimiter, columns)

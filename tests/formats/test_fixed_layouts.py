@@ -46,6 +46,21 @@ def test_one_short_line_does_not_hide_widths_in_bytes():
     assert "Line 2 " in refusal(in_bytes(["Ines", "Léa", "Bo"]) + b"Al\n", KIND).message
 
 
+@pytest.mark.parametrize("keys", ["", "record_length = 30\n"])
+@pytest.mark.parametrize("codes", [["7", "77", "7", "", "777"], ["7", "77", "7"], ["777 x", "777 yy"]])
+def test_lines_that_are_trimmed_to_many_lengths_are_refused_until_positions_says_which(codes, keys):
+    names = ["Ines", "Léa", "Bo", "Al", "Éloï"]
+    lines = [
+        name.encode().ljust(6) + f"04210{code}\n".encode() for name, code in zip(names, codes, strict=False)
+    ]
+    assert "Line 2 " in (error := refusal(b"".join(lines), KIND + keys)).message and "positions" in error.hint
+    assert {row[1] for row in read(b"".join(lines), KIND + keys + BYTES).rows} == {"42.10"}
+
+
+def test_an_accent_that_moves_no_value_needs_no_positions():
+    assert read("Léa\nInes  04210\nBo    04210é\n", KIND).rows[2] == ("Bo", "42.10", "é")
+
+
 def test_an_accent_in_a_header_alone_shows_widths_in_bytes():
     kind = KIND + '[header]\ntag = "H"\nvalues = {day = "7-11"}'
     assert "Line 1 " in refusal(in_bytes(["Hé", "Ines"]), kind).message
@@ -55,7 +70,9 @@ def test_an_accent_in_a_header_alone_shows_widths_in_bytes():
     ("lines", "keys"),
     [
         (["Ines  04210777", "Léa   04210777"], ""),
-        (["Léa   0421077", "Ines  04210", "Bo    042107"], LENGTH),
+        (["Léa   04210777", "Ines  04210", "Bo    042107"], LENGTH),
+        (["Léa   04210777"], ""),
+        (["Léa   0421077", "Ines  04210", "Bo    042107"], ""),
         (["Ines  04210777", "Bo    04210é7"], ""),
         (["Léa   0421077"], 'positions = "characters"'),
     ],

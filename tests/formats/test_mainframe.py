@@ -31,7 +31,7 @@ def values(content, kind):
 
 def test_packed_signs_and_digits_are_ibms():
     kind = one_field("packed", 2, 'type = "decimal", implied_decimals = 2')
-    content = bytes.fromhex("123A 123B 123C 123D 123E 123F 000D 1234 1A3C 4040 0000")
+    content = bytes.fromhex("123A 123B 123C 123D 123E 123F 000D 1234 1A3C 4000 0040")
     assert values(content, kind) == ["1.23", "-1.23", "1.23", "-1.23", "1.23", "1.23", "0.00", *[None] * 4]
     assert values(packed(1 - 10**31, 16), one_field("packed", 16)) == ["-" + "9" * 31]
 
@@ -58,6 +58,19 @@ def test_any_byte_in_a_number_is_data(encoding, gap):
 
 def test_a_second_record_may_begin_with_a_line_end():
     assert values(b"\0\0\1\n\0\0", one_field("binary", 3, encoding="ascii")) == ["1", "655360"]
+
+
+@pytest.mark.parametrize("encoding", ["cp037", "latin-1"])
+def test_a_packed_field_that_was_never_set_is_empty(encoding):
+    kind = f"""
+        fields = [{{name = "id", source = "1-1"}},
+                  {{name = "n", source = "2-3", usage = "packed", type = "date"}}]
+        file = {{format = "fixed", encoding = "{encoding}", record_length = 3}}"""
+    result = read("a  b\0\0c \0".encode(encoding), kind)
+    assert result.rows[:2] == [("a", None), ("b", None)]
+    assert [text and text[:2] for text in result.records["#1"]] == [None, None, "X'"]
+    alone = read("  \0\0".encode(encoding), one_field("packed", 2, encoding=encoding)).rows
+    assert "all spaces" in alone[0] and "all low-values" in alone[1]
 
 
 def test_a_packed_date_keeps_its_leading_zero():

@@ -176,3 +176,14 @@ def test_a_field_may_be_named_self(site):
     site.drop("b.csv", "self,n\n2,7\n")
     assert site.ftran("correct", 1, "@SHARED_DIR/in/b.csv").exit == 0
     assert site.sql("SELECT * FROM item ORDER BY 1") == [(1, 29), (2, 7)]
+
+
+def test_a_column_that_the_file_lacks_keeps_its_value_even_where_blanks_clear(site):
+    site.sql("CREATE TABLE place (id int PRIMARY KEY, n int CHECK (n > 0), city text, kind text NOT NULL)")
+    optional = ['name = "city", optional = true', 'name = "kind", optional = true, default = "new"']
+    define(site, ["id", "n", *optional], 'kind = "upsert", table = "place", blank = "clear"')
+    feed(site, "id,n,city,kind", "1,1,Oslo,old", "2,1,Rome,old")
+    feed(site, "id,n", "1,2", "3,2")
+    feed(site, "id,n,city", "2,3,")
+    rows = [(1, 2, "Oslo", "old"), (2, 3, None, "old"), (3, 2, None, "new")]
+    assert site.sql("TABLE place ORDER BY id") == rows

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import msgspec
 import polars as pl
@@ -81,7 +81,11 @@ def _rows_for(
     numbers: pl.Series | None = None,
 ) -> Iterator[tuple[list[_Setter], pl.DataFrame, dict[str, Parsed]]]:
     """A file's records with the setters that write a row for each, and then each kind of children."""
-    typed = work.plan.request_type
+    typed, absent = work.plan.request_type, files.request_type(work.engine.connection, file).absent_names
+    setters = [
+        replace(one, sets={at: name for at, name in one.sets.items() if one.deletes or name not in absent})
+        for one in setters
+    ]
     for each in dict.fromkeys(setter.each for setter in setters):
         names = [*typed.names_for(each).values(), *(child.name for child in typed.children if not each)]
         for rows in parsed_of(work, file, list(map(typed.field, names)), statuses, numbers=numbers):

@@ -15,7 +15,7 @@ from ftran.errors import Code, FtranError
 from ftran.features.duplicates import hash_index
 from ftran.features.duplicates.files import SQL
 from ftran.features.duplicates.hash_index import HASH, TARGET
-from ftran.records.columns import RECORD_NO
+from ftran.records.columns import FORMULAS, RECORD_NO
 from ftran.records.digests import DIGEST
 from ftran.store import details, files, frames
 from ftran.store.database import Connection
@@ -66,6 +66,9 @@ def refuses_repeats(work: Work) -> bool:
     """Whether the type is a lone insert, whose table would take no record twice."""
     target, typed = work.plan.targets.get(1), work.plan.request_type
     if len(typed.services) != 1 or not target or target.service.kind != "insert" or target.table.has_triggers:
+        return False
+    # The first release put a cell ="007" into the table whole, where it would not meet 007.
+    if work.layout.dialect.get(FORMULAS) == "read":
         return False
     compared = {field.name: field for field in (*typed.compared_fields, *typed.compared_child_fields)}
     filled = {

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import BinaryIO
 
 import polars as pl
+from msgspec.structs import replace
 
 from ftran.config.request_type import RequestType
 from ftran.config.type_spec import FileFormat, Locator
@@ -17,7 +18,8 @@ from ftran.formats.delimited.rows import SPAN, Grammar, continued, refuse_stray_
 from ftran.formats.pieces import BLOCK_BYTES, unreadable
 from ftran.formats.table import column_of, named_fields, names_among
 from ftran.formats.text import head_of, ignored, line_end_characters, line_frames, text_dialect, write_lines
-from ftran.records.columns import TEXT, Layout
+from ftran.records.columns import FORMULAS, TEXT, Layout
+from ftran.records.values import unwrapped
 
 check = table.check
 
@@ -33,13 +35,15 @@ class DelimitedReader:
         start = head_of(stream, self._file.encoding)
         head, self._has_feeds = re.split(f"\r\n|[{ends}]", start), "\n" in start
         sep_line = SEP_LINE.fullmatch(head[0])
+        self._met_formulas = False
         self._sep_lines = 1 if sep_line else 0
         delimiter = sep_line[1] if sep_line else _delimiter(head[self._file.skip_lines :], request_type)
         self._table = table.TableReader(request_type, dialect | {"delimiter": delimiter})
 
     @property
     def layout(self) -> Layout:
-        return self._table.layout
+        layout = self._table.layout
+        return replace(layout, dialect=layout.dialect | {FORMULAS: "read"}) if self._met_formulas else layout
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         set_aside = ignored(self._file, pl.col(TEXT), self._sep_lines).alias(table.IGNORED)
@@ -51,6 +55,7 @@ class DelimitedReader:
         for pieces in self._table.pieces(row_frames(frames, grammar, with_spans=self._file.quote is None)):
             if SPAN in pieces.columns:
                 refuse_stray_quotes(pieces, len(self.layout.columns), grammar)
+            self._met_formulas = grammar.met_formulas
             yield pieces.drop(SPAN, strict=False)
 
 
@@ -76,6 +81,8 @@ def write(
     stream: BinaryIO, pieces: Iterable[pl.DataFrame], request_type: RequestType, layout: Layout
 ) -> None:
     grammar = _grammar(request_type.file, layout)
+    if layout.dialect.get(FORMULAS) == "kept" and grammar.has_formulas:
+        pieces = (frame.with_columns(unwrapped(table.CELLS)) for frame in pieces)
     row = pl.concat_str(grammar.quoted(table.CELLS), separator=layout.dialect["delimiter"])
     if pattern := request_type.file.ignore_lines:
         # Its quotes may be all that kept a record from being ignored.

@@ -13,14 +13,13 @@ from ftran.formats.pieces import MAX_COLUMNS, MAX_RECORD_BYTES, unreadable
 from ftran.formats.table import CELLS, IGNORED, MAX_CELLS, WIDTH
 from ftran.formats.text import END
 from ftran.records.columns import FAULT, LINE, TEXT, cell
+from ftran.records.values import FORMULA, unwrapped
 
 SPAN = "#span"
 """The text of a row whose quotes hold a line end; else null."""
 
 _STRICT, _QUOTED = "#strict", "#quoted"
 _TEXT = pl.col(TEXT)
-_FORMULA = r'\A\s*="(?:[^"]|"")*"\s*\z'
-"""How exports keep Excel from taking the zeros off 000123."""
 _QUOTE_HINT = 'Have the quote closed or doubled. If this sender never quotes, set quote = "" under [file].'
 
 
@@ -47,6 +46,7 @@ class Grammar:
         self._quoted = f"{opened}{q}[{spaces}]*"
         self._strict_cell = f"(?:[^{q}{d}]*|{q}{inside}{q})"
         self.has_formulas = quote == '"' and delimiter != "="
+        self.met_formulas = False
         if self.has_formulas:
             bare = f"(?:[{spaces}]*={q}{inside}{q}[{spaces}]*|{bare})"
         sound_cell = f"(?:{self._quoted}|{bare})"
@@ -84,7 +84,7 @@ class Grammar:
         value = value.fill_null("")
         if self.has_formulas:
             wrapped = '="' + value.str.replace_all('"', '""', literal=True) + '"'
-            value = pl.when(value.str.contains(_FORMULA)).then(wrapped).otherwise(value)
+            value = pl.when(value.str.contains(FORMULA)).then(wrapped).otherwise(value)
         if self.escapes:
             around = self.quote if always else ""
             return around + self.escapes.written(value) + around
@@ -119,7 +119,12 @@ def row_frames(
         may_have_formulas = grammar.escapes or rows[TEXT].filter(rows[_QUOTED]).str.contains('="').any()
         for part in _split(rows.drop(END), width, grammar):
             cells = _unmasked(part, grammar) if grammar.masks else part
-            yield _without_formulas(cells) if grammar.has_formulas and may_have_formulas else cells
+            if grammar.has_formulas and may_have_formulas:
+                grammar.met_formulas |= any(
+                    any(row) for row in cells.select(CELLS.str.contains(FORMULA).any()).rows()
+                )
+                cells = cells.with_columns(unwrapped(CELLS))
+            yield cells
     if unclosed.height:
         raise unreadable(
             f"A quote in the row that starts on line {unclosed[LINE][0]} of the file is never closed.",
@@ -318,8 +323,3 @@ def _unmasked(rows: pl.DataFrame, grammar: Grammar) -> pl.DataFrame:
     unknown = pl.any_horizontal(grammar.escapes.are_unknown(CELLS))
     fault = pl.when(unknown).then(pl.lit("A cell has an escape that stands for no character."))
     return rows.with_columns(pl.coalesce(FAULT, fault), grammar.escapes.value(CELLS))
-
-
-def _without_formulas(rows: pl.DataFrame) -> pl.DataFrame:
-    inside = CELLS.str.strip_chars().str.slice(2).str.head(-1).str.replace_all('""', '"', literal=True)
-    return rows.with_columns(pl.when(CELLS.str.contains(_FORMULA)).then(inside).otherwise(CELLS))

@@ -260,11 +260,14 @@ class FixedReader:
             if control.sequence and control.usage.get("sequence") == "packed":
                 is_bad = _TAG.eq(control.tag) & pl.col(located(control.sequence)).str.starts_with("X")
                 fault = pl.when(is_bad).then(pl.lit("Its sequence is not a number.")).otherwise(fault)
-        if self._binary and any(slot.is_text for slot in self._slots[None]):
+        if self._binary and any(slot.usage in ("display", "packed") for slot in self._slots[None]):
             # Spaces are also a valid binary number, so it can be neither dropped nor read.
             is_blank = _TAG.is_null() & (_TEXT.str.strip_chars_start(" ") == "")
             cause = "The record is all spaces. If such records are padding, match them with ignore_lines."
             fault = pl.when(is_blank).then(pl.lit(cause)).otherwise(fault)
+        if self._binary and all(slot.usage == "packed" for slot in self._slots[None]):
+            is_unset = _TAG.is_null() & (_TEXT.str.strip_chars_start("\0") == "")
+            fault = pl.when(is_unset).then(pl.lit("The record is all low-values.")).otherwise(fault)
         return fault
 
     def _values(self, pieces: pl.DataFrame) -> dict[str, pl.Expr]:
@@ -283,7 +286,8 @@ class FixedReader:
         text = _slice(slot.span, pl.when(_TAG.eq_missing(tag)).then(TEXT))
         if slot.is_text or not self._bytes:
             return text
-        return pl.lit(numbers_in(self._bytes.as_hex(pieces.select(text).to_series()), slot))
+        hexes = self._bytes.as_hex(pieces.select(text).to_series())
+        return pl.lit(numbers_in(hexes, slot, " ".encode(self._bytes.codec)))
 
 
 reader = FixedReader

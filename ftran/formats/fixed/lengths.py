@@ -1,4 +1,4 @@
-"""What the lengths of a file's lines show to be missing from its request type.
+"""What a file's lines, and mostly their lengths, show to be missing from its request type.
 
 Without `positions`, widths that are bytes would shift every value after an accent. Without
 `record_length`, all but the first of the records in a line would be lost.
@@ -23,9 +23,12 @@ LENGTH = "#length"
 
 _TEXT, _TAG, _BYTES = pl.col(TEXT), pl.col(TAG), pl.col("bytes")
 _NUMBER = re.compile(r"[-+(]? *[0-9][0-9.,' ]*[-+){}A-R]?")
+_SLIPPED = re.compile(r"^ +(?:0[0-9]|[^\W\d])|\ufffd")
+"""Padding before a word or a leading zero, or half a character."""
 _NO_COINCIDENCE = 4
 """So many lines of one length, where trailing spaces have been cut."""
 _SAMPLED_RECORDS = 20
+_SAMPLED_LINES = 200
 
 
 class _Tally:
@@ -46,6 +49,9 @@ class LineLengths:
         self._may_be_joined = bool(self._end) and not (file.record_length or file.record_prefix)
         self._records, self._lines = _Tally(), _Tally()
         self._pieces = 0
+        self._shifted: list[tuple[str | None, str]] = []
+        self._others: list[tuple[str | None, str]] = []
+        """The tags and texts of the first lines whose values depend on what is counted, and of others."""
         self._longest: tuple[int, str | None, str] = (0, None, "")
 
     def add(self, pieces: pl.DataFrame) -> None:
@@ -67,13 +73,28 @@ class LineLengths:
             counts = _counts(lengths)
             of_lines.update(counts)
             of_records.update(counts - _counts(lengths.filter(is_tagged)))
-        if differs.any() and not set(sizes.filter(differs).unique()) <= self._records.shifted.keys():
+        if differs.any() and (
+            len(self._shifted) < _SAMPLED_LINES
+            or not set(sizes.filter(differs).unique()) <= self._records.shifted.keys()
+        ):
+            self._others = (
+                self._others
+                or pieces.filter(~differs, _TAG.ne_missing(FILLER))
+                .select(TAG, TEXT)
+                .head(_SAMPLED_LINES)
+                .rows()
+            )
             self._note_shifted(pieces.with_columns(bytes=sizes).filter(differs))
 
     def check_lines(self, *, ends_in_line_end: bool) -> None:
         for tally in (self._records, self._lines):
             if line := self._fits_only_in_bytes(tally):
                 raise _in_bytes(f"Line {line} of the file fits the layout in bytes, and not in characters")
+        # An accent in a record shifts its values, whatever the lines around the records show.
+        tally = self._records if self._records.shifted else self._lines
+        if tally.shifted and not (self._fits_only_in_characters(tally) or self._values_slip_in_bytes()):
+            line = min(tally.shifted.values())
+            raise _in_bytes(f"Line {line} of the file has other values in bytes than in characters")
         if self._may_be_joined and self._holds_several_records(ends_in_line_end):
             line, _, text = self._longest
             raise unreadable(
@@ -96,13 +117,17 @@ class LineLengths:
         return lines.str.len_chars()
 
     def _note_shifted(self, pieces: pl.DataFrame) -> None:
-        """An accent in the last field moves nothing, if the line ends with that field."""
+        """An accent moves nothing if no field begins or ends between it and the end of the line's text."""
+        filled = pieces.select(_BYTES - _TEXT.str.len_bytes() + _TEXT.str.strip_chars_end().str.len_bytes())
         reach = pl.lit(0)
         for tag, slots in self._slots.items():
-            last_start, end = max((slot.span.start for slot in slots), default=0), end_of(slots)
-            of_kind = pl.when(end < _BYTES).then(end).otherwise(last_start)
-            reach = pl.when(_TAG.eq_missing(tag)).then(of_kind).otherwise(reach)
+            edges = pl.Series(
+                sorted({0, *(at for slot in slots for at in (slot.span.start, slot.span.stop))})
+            )
+            before = edges.search_sorted(filled.to_series().cast(pl.Int64)).clip(1) - 1
+            reach = pl.when(_TAG.eq_missing(tag)).then(edges.gather(before)).otherwise(reach)
         shifted = pieces.filter(_TEXT.str.find(r"[^\x00-\x7f]") < reach)
+        self._shifted += shifted.select(TAG, TEXT).head(_SAMPLED_LINES - len(self._shifted)).rows()
         for tally, lines in ((self._records, shifted.filter(_TAG.is_null())), (self._lines, shifted)):
             for size, line in lines.group_by(_BYTES).agg(pl.col(LINE).min()).iter_rows():
                 tally.shifted.setdefault(size, line)
@@ -117,6 +142,35 @@ class LineLengths:
         else:
             fits = in_bytes > in_characters and (size >= self._end or in_bytes >= _NO_COINCIDENCE)
         return tally.shifted[size] if fits else None
+
+    def _fits_only_in_characters(self, tally: _Tally) -> bool:
+        """Lines that are trimmed to many lengths show nothing."""
+        length = max(tally.positions)
+        in_characters, in_bytes = tally.positions[length], max(tally.bytes.values())
+        if in_characters <= tally.bytes[length]:
+            return False
+        if length == self._file.record_length:
+            return True
+        if length != _usual(tally.positions) or length < self._end:
+            return False
+        is_padded = in_characters >= _NO_COINCIDENCE or any(text.endswith(" ") for _, text in self._shifted)
+        return length == self._end or (in_characters > in_bytes and is_padded)
+
+    def _values_slip_in_bytes(self) -> bool:
+        """Whether most shifted lines have a value out of place in bytes, and no line has in characters."""
+        slipped = sum(self._has_slipped(tag, text.encode(self._codec)) for tag, text in self._shifted)
+        in_characters = (self._has_slipped(*line) for line in (*self._shifted, *self._others))
+        return 2 * slipped > len(self._shifted) and not any(in_characters)
+
+    def _has_slipped(self, tag: str | None, line: str | bytes) -> bool:
+        for slot in self._slots[tag]:
+            cut = line[slot.span.start : slot.span.stop]
+            value = cut if isinstance(cut, str) else cut.decode(self._codec, "replace")
+            if _SLIPPED.search(value) or (
+                slot.is_number and value.strip() and not _NUMBER.fullmatch(value.strip())
+            ):
+                return True
+        return False
 
     def _holds_several_records(self, ends_in_line_end: bool) -> bool:
         _, tag, text = self._longest

@@ -68,8 +68,11 @@ def end_of(slots: list[Slot]) -> int:
     return max((slot.span.stop for slot in slots), default=0)
 
 
-def numbers_in(hexes: pl.Series, slot: Slot) -> pl.Series:
+def numbers_in(hexes: pl.Series, slot: Slot, space: bytes) -> pl.Series:
     """Packed or binary numbers as digits with a sign. Bytes that are no number come as X'12AB'."""
+    if slot.usage == "packed":
+        # What a COBOL program leaves in a field that it never sets. Neither has a sign.
+        hexes = hexes.replace([(byte * len(slot.span)).hex() for byte in (space, b"\0")], "")
     frame, nibbles = hexes.to_frame("hex"), 2 * len(slot.span)
     if slot.usage == "packed":
         is_valid = _HEX.str.contains(f"^[0-9]{{{nibbles - 1}}}[A-F]$")

@@ -92,18 +92,28 @@ class JsonReader:
         stream, request_type, _ = self._source
         head = head_of(stream, request_type.file.encoding).lstrip(" \t\r\n")
         lines = is_lines(head, request_type)
-        records, tagged = _Records(request_type, lines=lines), _TaggedPieces(request_type)
-        size = min(rows_at_a_time(request_type), _ROWS_AT_ONCE)
-        parts = (part for frame in frames_of(self._source, lines=lines) for part in frame.iter_slices(size))
-        for pieces in with_end_lines(map(records.with_cells, parts), request_type):
-            if lines and not records.any_sound and not head.startswith(("{", "[")):
-                raise broken(pieces[LINE][0], "expecting { or [")
-            yield tagged.with_values(pieces)
-        records.refuse_absent_keys()
-        tagged.paths.refuse_slips()
+        may_be_json = not lines or head.startswith(("{", "["))
+        return pieces_of(
+            frames_of(self._source, lines=lines), request_type, lines=lines, may_be_json=may_be_json
+        )
 
 
 reader = JsonReader
+
+
+def pieces_of(
+    frames: Iterable[pl.DataFrame], request_type: RequestType, *, lines: bool, may_be_json: bool = True
+) -> Iterator[pl.DataFrame]:
+    """From frames of LINE, TAG and TEXT. Unless its start `may_be_json`, a first record must prove it."""
+    records, tagged = _Records(request_type, lines=lines), _TaggedPieces(request_type)
+    size = min(rows_at_a_time(request_type), _ROWS_AT_ONCE)
+    parts = (part for frame in frames for part in frame.iter_slices(size))
+    for pieces in with_end_lines(map(records.with_cells, parts), request_type):
+        if not (may_be_json or records.any_sound):
+            raise broken(pieces[LINE][0], "expecting { or [")
+        yield tagged.with_values(pieces)
+    records.refuse_absent_keys()
+    tagged.paths.refuse_slips()
 
 
 class _Records:
@@ -168,7 +178,10 @@ class _Records:
         if others and needed and not self._paths.found:
             raise unreadable(
                 f"No record of the file has any of the fields' keys, such as {needed[0].locator}.",
-                "If the records are under a key, set records_path under [file]. Else check each `source`.",
+                "Check each `source` against the keys that the reader yields."
+                if self._request_type.file.reader
+                else "If the records are under a key, set records_path under [file]. "
+                "Else check each `source`.",
                 f"It has: {', '.join(others)[:300]!r}.",
             )
         self._paths.refuse_slips()

@@ -1,0 +1,1 @@
+"""Files that a function of the user's reads."""

@@ -49,7 +49,7 @@ from ftran.formats.text import (
 from ftran.records.columns import FAULT, FAULT_FIELD, LINE, TEXT, Layout, Place, cell
 
 _MAX_POSITION = MAX_RECORD_BYTES // 4  # A character takes up to four bytes.
-_BYTES_OF = "bytes of"
+BYTES_OF = "bytes of"
 """In the dialect of a file whose positions are bytes: the codec of its text."""
 _TEXT, _TAG = pl.col(TEXT), pl.col(TAG)
 
@@ -135,7 +135,7 @@ class FixedReader:
             self._bytes, self._encoding = of_file(stream, self._file.encoding, binary=binary)
         self._decodes = bool(self._bytes and self._bytes.needs_decoding)
         dialect = text_dialect(stream, self._encoding)
-        dialect |= {_BYTES_OF: self._bytes.codec} if self._bytes else {}
+        dialect |= {BYTES_OF: self._bytes.codec} if self._bytes else {}
         self._ends = line_end_characters(dialect["encoding"])
         self._length = self._file.record_length or 0
         self._gap = self._find_gap() if self._length and not self._file.record_prefix else None
@@ -151,7 +151,7 @@ class FixedReader:
     def __iter__(self) -> Iterator[pl.DataFrame]:
         codec = self.layout.dialect["encoding"]
         lengths = LineLengths(self._file, self._slots, codec, in_bytes=bool(self._bytes))
-        for tagged in with_end_lines(map(self._tagged, self._lines(codec)), self._type):
+        for tagged in with_end_lines(map(self.tagged, self._lines(codec)), self._type):
             pieces = tagged.with_columns(_TEXT.str.len_chars().alias(LENGTH))
             if self._gap is not None:
                 self._check_in_step(pieces)
@@ -184,7 +184,7 @@ class FixedReader:
         for gap in likelier:
             try:
                 for lines in cut_by_length([head], self._length, gap or "", self._ends, whole=whole):
-                    self._check_in_step(self._tagged(lines))
+                    self._check_in_step(self.tagged(lines))
             except FtranError:
                 continue
             return gap
@@ -195,7 +195,7 @@ class FixedReader:
         marks = pl.concat_str(parts) if parts else _TEXT
         return marks.str.starts_with(self._bytes.of(tag) if self._bytes else tag)
 
-    def _tagged(self, lines: pl.DataFrame) -> pl.DataFrame:
+    def tagged(self, lines: pl.DataFrame) -> pl.DataFrame:
         tag = pl.lit(None, pl.String)
         for each in sorted(_tags(self._type), key=len):
             named = None if each == self._file.record_tag else each
@@ -312,9 +312,9 @@ def restate(text: str, values: dict[Locator, str], request_type: RequestType, la
 
 def shown(text: str, layout: Layout) -> str:
     """Where positions are bytes, TEXT has a character for each byte."""
-    if _BYTES_OF not in layout.dialect:
+    if BYTES_OF not in layout.dialect:
         return text
-    return text.encode(layout.dialect["encoding"]).decode(layout.dialect[_BYTES_OF], "replace")
+    return text.encode(layout.dialect["encoding"]).decode(layout.dialect[BYTES_OF], "replace")
 
 
 def write(
@@ -325,7 +325,7 @@ def write(
     if request_type.file.record_prefix:
         stream.writelines(with_rdws(texts, dialect["encoding"]) for texts in lines)
         return
-    if dialect["bom"] and _BYTES_OF in dialect:
+    if dialect["bom"] and BYTES_OF in dialect:
         stream.write(codecs.BOM_UTF8)
         dialect = dialect | {"bom": ""}
     write_lines(stream, lines, dialect)
@@ -344,7 +344,7 @@ def _slots_of_control(
 ) -> list[Slot]:
     spans = map(span_of, request_type.file.tag_positions)
     marks = "".join(text[span.start : span.stop].ljust(len(span)) for span in spans) or text
-    spelled = byte_text(layout.dialect[_BYTES_OF]).of if _BYTES_OF in layout.dialect else str
+    spelled = byte_text(layout.dialect[BYTES_OF]).of if BYTES_OF in layout.dialect else str
     stating = (control for control in request_type.controls if set(locators) <= set(control.locators))
     fitting = (one for one in stating if not one.has_tag or marks.startswith(spelled(one.tag)))
     return slots_in(max(fitting, key=lambda control: len(control.tag) * control.has_tag), request_type)

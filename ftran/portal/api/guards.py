@@ -57,6 +57,8 @@ class UndoPlan:
     """The first of each table."""
     conflict_count: int
     merged_with: list[int]
+    corrections: list[int]
+    """These stay applied, as the files merged with it do."""
     fingerprint: str
 
 
@@ -77,6 +79,8 @@ def _model_of(struct: type[msgspec.Struct]) -> Any:
     (schema,), named = msgspec.json.schema_components([struct], ref_template="{name}")
 
     def whole(part: Any) -> Any:
+        if isinstance(part, dict) and "prefixItems" in part:
+            return {"type": "array", "items": {"anyOf": whole(part["prefixItems"])}}  # Few tools read tuples.
         if isinstance(part, dict):
             return whole(named[part["$ref"]]) if "$ref" in part else {k: whole(v) for k, v in part.items()}
         return list(map(whole, part)) if isinstance(part, list) else part
@@ -115,7 +119,13 @@ def plan_undo(user: Operator, engine: LentEngine, file_id: int) -> UndoPlan:
     plan = file_actions.plan_undo(user, engine, file_id)
     examples = list(map(_undo_example, plan.examples))
     return UndoPlan(
-        plan.tables, examples, plan.conflicts, plan.conflict_count, plan.merged_with, plan.fingerprint
+        plan.tables,
+        examples,
+        plan.conflicts,
+        plan.conflict_count,
+        plan.merged_with,
+        plan.corrections,
+        plan.fingerprint,
     )
 
 

@@ -160,7 +160,7 @@ def _delimiter(head: str) -> str | None:
 
 def _lengthened(lines: list[str], mark: str, fit: int) -> str:
     """The run of signs, such as ~|~, in which the mark stands, if in most lines it stands nowhere else."""
-    runs = Counter(
+    runs: Counter[str] = Counter(
         run for line in lines for run in re.findall(f"(?:{_RARE_DELIMITER}|,)+", line) if mark in run
     )
     for run, _ in runs.most_common(3):

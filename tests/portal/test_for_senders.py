@@ -141,7 +141,7 @@ def test_no_page_workbook_or_mail_shows_an_uploader_the_set_up(site, portal, smt
     for expected in filter(None, ROWS.values()):
         assert expected in seen["preview"] and expected in seen[f"{jobs[0]}/errors"]
     assert "repeats row 2" in seen[f"{jobs[0]}/records/2"] and "second person's approval" in seen[jobs[-1]]
-    assert "inner_check.sql" in portal.client("operator").get(jobs[0]).text
+    assert "inner_check.sql" in portal.client("operator").get(f"{jobs[0]}/records/4").text
 
 
 def test_a_preview_counts_an_upload_that_waits_and_is_applied_once_without_its_file(site, portal):

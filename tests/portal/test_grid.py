@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import lxml.html
+import pytest
 
 from tests.formats.xlsx_samples import workbook
 from tests.portal import ledger
@@ -16,6 +17,16 @@ fields = [
   { name = "town", source = "Town", values = ["Delft", "Łódź"] },
 ]
 services = [{ kind = "insert", table = "person" }]
+"""
+WITH_CHILDREN = """
+file = { format = "FORMAT", column_names = false, record_tag = "P" }
+fields = [{ name = "payment", source = 2 }, { name = "amount", source = 3, type = "decimal" }]
+services = [{ kind = "insert", table = "part", each = "lines" }]
+[[children]]
+name = "lines"
+tag = "L"
+sums = { part = "amount" }
+fields = [{ name = "invoice", source = 2 }, { name = "part", source = 3, type = "decimal" }]
 """
 
 
@@ -127,3 +138,32 @@ def test_an_atomic_file_goes_again_whole_with_its_footer_made_true(site, portal)
     assert ledger.balances(site) == {"a": "1.00", "b": "2.00"}
     assert site.ftran("purge", "--older-than", 0).exit == 0
     assert site.sql("TABLE ftran.row_fix") == []
+
+
+@pytest.mark.parametrize("format", ["csv", "xlsx"])
+def test_a_childs_cell_is_fixed_and_its_record_goes_with_all_its_children(site, portal, format):
+    site.sql("CREATE TABLE part (payment text, invoice text, part numeric)")
+    site.request_type(WITH_CHILDREN.replace("FORMAT", format))
+    rows = [["P", "a", "1"], ["L", "i1", "1"], ["P", "b", "13"], *(["L", f"j{n}", "1"] for n in range(11))]
+    rows += [["L", "j11", "two"], ["P", "c", "?"], ["L", "k", "5"]]
+    content = workbook(rows) if format == "xlsx" else "\n".join(map(",".join, rows)).encode()
+    upload(portal, content, f"a.{format}")
+    tab = Tab(portal.client("uploader"))
+    assert tab.input("Part, row 15").get("aria-invalid") == "true" and "2 more lines" in tab.text
+    assert "Is not the sum of" in tab.type("Part, row 15", "3").press("All").text
+    tab.type("Part, row 15", "2").type("Invoice, row 15", 'x,"y"').type("amount, row 16", "5")
+    tab.press("Check").press("Send 2")
+    portal.wait_for_uploads()
+    assert site.sql("SELECT payment, count(*), sum(part), max(invoice) FROM part GROUP BY 1 ORDER BY 1") == [
+        ("a", 1, 1, "i1"),
+        ("b", 12, 13, 'x,"y"'),
+        ("c", 1, 5, "k"),
+    ]
+
+
+def test_a_delimiter_cannot_be_typed_where_it_would_move_a_masked_value(site, portal):
+    site.sql("CREATE TABLE person (code text PRIMARY KEY, iban text, town text)")
+    site.request_type(PEOPLE.replace('encoding = "cp1252"', 'quote = ""'))
+    upload(portal, b"Code,IBAN,Town\n,NL111,\n")
+    tab = Tab(portal.client("uploader")).type("Code, row 2", "a,").press("Check")
+    assert 'Row 2 has ","' in tab.text and tab.input("Code, row 2").value == "a," and "Send" not in tab.text

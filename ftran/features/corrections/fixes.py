@@ -6,7 +6,8 @@ That file goes the way of any correction, with each row tied to its record by it
 import hashlib
 import json
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, BinaryIO, Literal, get_args
@@ -18,7 +19,10 @@ from psycopg.types.json import Jsonb
 from ftran.config.request_type import RequestType
 from ftran.engine.context import Engine
 from ftran.errors import Code, FtranError, RecordCode
+from ftran.features.corrections.child_cells import ChildCells, is_a_childs
 from ftran.features.corrections.origin import Correction
+from ftran.formats import pieces
+from ftran.formats.reading import Block
 from ftran.formats.rewriting import write_subset
 from ftran.formats.xlsx.cells import Unfit, decode_row, encode_row, put_cell
 from ftran.records import failures
@@ -36,7 +40,7 @@ RowState = Literal["failed", "unchecked", "ready", "left_out", "sent"]
 ROW_STATES: tuple[RowState, ...] = get_args(RowState)
 
 Changes = Mapping[int, Mapping[int, str]]
-"""New texts, by record and by cell."""
+"""New texts, by record and by the cell's number, as `child_cells` has it."""
 
 _PASSED = "[]"
 _SCHEMA = {
@@ -62,6 +66,7 @@ class Fixes:
         self._engine, self._connection, self.file = engine, engine.connection, file
         self.request_type = files.request_type(self._connection, file)
         self.layout = Layout.stored(file.layout)
+        self.children = ChildCells(self.request_type, self.layout)
         self._statuses = rejects.given_up(self.request_type)
 
     @contextmanager
@@ -109,6 +114,10 @@ class Fixes:
     def numbers(self, *states: RowState) -> pl.Series:
         return self.rows.filter(pl.col("state").is_in(states))[RECORD_NO]
 
+    @property
+    def counts(self) -> dict[RowState, int]:
+        return {state: len(self.numbers(state)) for state in ROW_STATES}
+
     def changes_of(self, numbers: pl.Series) -> dict[int, dict[int, str]]:
         changed = self.rows.filter(pl.col(RECORD_NO).is_in(numbers.implode()), pl.col("cells") != "{}")
         return {
@@ -132,6 +141,11 @@ class Fixes:
         return pl.concat([failures.without(records, changed), changed]).sort(RECORD_NO)
 
     def _put(self, row: dict[str, Any], texts: Mapping[int, str]) -> None:
+        if any(map(is_a_childs, texts)):
+            self.children.put(row, texts)
+            texts = {index: text for index, text in texts.items() if not is_a_childs(index)}
+        if not texts and row[TEXT] is not None:
+            return
         row |= {cell(index): text for index, text in texts.items()}
         if row[TEXT] is not None and self.request_type.file.format == "xlsx":
             written = decode_row(row[TEXT])
@@ -186,15 +200,37 @@ class Fixes:
         # The file may itself be an error workbook, whose rows point to an earlier one.
         pointer = [pl.col(LINE).cast(pl.String).alias(cell(index)) for index in self._pointer_cells]
 
-        def blocks() -> Iterator[Any]:
+        of_lines: dict[int, dict[int, str]] = defaultdict(dict)
+        for record_no, texts in self.changes_of(numbers).items():
+            self._require_writable(record_no, texts.values())
+            for number in filter(is_a_childs, texts):
+                line, column = divmod(number, pieces.MAX_COLUMNS)
+                of_lines[line][column] = texts[number]
+
+        def blocks() -> Iterator[Block]:
             records = (self.fixed(some).with_columns(pointer) for some in self.as_they_came(numbers))
-            return rejects.among_other_lines(self._connection, self.file, records)
+            for block in rejects.among_other_lines(self._connection, self.file, records):
+                yield (
+                    block._replace(lines=self.children.put_in_lines(block.lines, of_lines))
+                    if of_lines
+                    else block
+                )
 
         lines = self.rows.filter(pl.col(RECORD_NO).is_in(numbers.implode()))[LINE]
         said = Correction(self.file.file_id, "rejects", written_after=0, lines=tuple(lines))
         with tempfile.TemporaryFile(dir=self._engine.home.var()) as stream:
             write_subset(stream, blocks, self.request_type, layout, self.file.constants)
             yield rejects.name_for(self._connection, self.file), stream, said
+
+    def _require_writable(self, record_no: int, texts: Iterable[str]) -> None:
+        """In a file without quotes, a delimiter would move the cells after it into other columns."""
+        file, delimiter = self.request_type.file, self.layout.dialect.get("delimiter")
+        if not delimiter or file.quote_mark or file.escape:
+            return
+        if any(mark in text for text in texts for mark in (delimiter, "\r", "\n")):
+            line = self.rows.filter(pl.col(RECORD_NO) == record_no)[LINE][0]
+            message = f'Row {line} has "{delimiter}" or a line end in a cell, which this type cannot take.'
+            raise FtranError(Code.INVALID_UPLOAD, message, "Take it out, and check the rows again.")
 
     @property
     def _pointer_cells(self) -> list[int]:

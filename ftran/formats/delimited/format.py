@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 from typing import BinaryIO
@@ -64,8 +64,7 @@ reader = DelimitedReader
 
 def restate(text: str, values: dict[Locator, str], request_type: RequestType, layout: Layout) -> str:
     grammar = _grammar(request_type.file, layout)
-    masked = grammar.masks.on(pl.Series([text])).item()
-    cells = [written[:-1] for written in re.findall(grammar.cell, masked + grammar.delimiter)]
+    cells = _cells(text, grammar)
     for locator, value in values.items():
         index = column_of(locator, layout.columns)
         if index is not None:
@@ -75,6 +74,22 @@ def restate(text: str, values: dict[Locator, str], request_type: RequestType, la
             quote = grammar.quote if old.startswith(grammar.quote) or grammar.delimiter in number else ""
             cells[index] = f"{quote}{number}{quote}"
     return str(grammar.masks.off(pl.Series([grammar.delimiter.join(cells)])).item())
+
+
+def retyped(text: str, values: Mapping[int, str], request_type: RequestType, layout: Layout) -> str:
+    """A line with any text in some of its cells, which are counted from 0."""
+    grammar = _grammar(request_type.file, layout)
+    cells = grammar.masks.off(pl.Series(_cells(text, grammar))).to_list()
+    cells += [""] * (max(values) + 1 - len(cells))
+    for index, value in values.items():
+        cells[index] = pl.select(grammar.quoted(pl.lit(value))).item()
+    return layout.dialect["delimiter"].join(cells)
+
+
+def _cells(text: str, grammar: Grammar) -> list[str]:
+    """As written, with the masks on."""
+    masked = grammar.masks.on(pl.Series([text])).item()
+    return [written[:-1] for written in re.findall(grammar.cell, masked + grammar.delimiter)]
 
 
 def write(

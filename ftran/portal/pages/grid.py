@@ -21,7 +21,7 @@ from ftran.wording import storable
 
 router = APIRouter(prefix=GRID_PATH)
 
-_CELL = re.compile(r"cell-([0-9]{1,9})-([0-9]{1,4})-(\w+)")
+_CELL = re.compile(r"cell-([0-9]{1,9})-([0-9]{1,15})-(\w+)")
 _ROW = re.compile(r"row-([0-9]{1,9})")
 
 
@@ -158,6 +158,8 @@ def _grid(
     error: FtranError | None = None,
     **size: int,
 ) -> Response:
-    grid = GridSession(user.as_sender, engine, file_id).grid(view.show, view.column, view.after, **size)
+    grid = GridSession(user.as_sender, engine, file_id).viewer.grid(
+        view.show, view.column, view.after, **size
+    )
     job = files.get(user, engine, file_id)
     return page(request, "grid.html", error=error, job=job, grid=grid, view=view, stamp=_stamp)

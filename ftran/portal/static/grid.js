@@ -14,10 +14,10 @@ function show(row, page) {
   const fresh = page.getElementById(row.id);
   if (!fresh) return;
   row.className = fresh.className;
-  for (const part of fresh.querySelectorAll("[data-fresh], td[id] > .note")) byId(part.id).replaceWith(part);
+  for (const part of fresh.querySelectorAll("[data-fresh], td[id] > .note")) byId(part.id)?.replaceWith(part);
   for (const cell of fresh.querySelectorAll("td[id]")) {
-    byId(cell.id).className = cell.className;
-    byId(cell.id).querySelector(CELL)?.setAttribute("aria-invalid", cell.classList.contains("is-wrong"));
+    byId(cell.id)?.setAttribute("class", cell.className);
+    byId(cell.id)?.querySelector(CELL)?.setAttribute("aria-invalid", cell.classList.contains("is-wrong"));
   }
 }
 
@@ -122,7 +122,7 @@ function followTheCell(form) {
     byId("rules").textContent = heading ? `${heading.firstChild.textContent}: ${heading.title}${hidden}` : keys;
   });
   form.addEventListener("change", ({ target }) => {
-    if (!target.matches(CELL) || target.placeholder || !byId("in")) return;
+    if (!target.matches(CELL) || target.placeholder || !byId(`h${target.dataset.column}`)) return;
     [byId("in").value, byId("find").value, byId("put").value] = [target.dataset.column, target.defaultValue, target.value];
     offerChoices();
   });

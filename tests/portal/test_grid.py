@@ -136,6 +136,8 @@ def test_an_atomic_file_goes_again_whole_with_its_footer_made_true(site, portal)
     tab.type("Amount, row 3", "2").press("Check").press("Send 2")
     portal.wait_for_uploads()
     assert ledger.balances(site) == {"a": "1.00", "b": "2.00"}
+    portal.stop()
+    site.ftran("uploads")  # A file is purged only once its manifest is written.
     assert site.ftran("purge", "--older-than", 0).exit == 0
     assert site.sql("TABLE ftran.row_fix") == []
 

@@ -288,6 +288,8 @@ def check_figures(level: Level, groups: pl.DataFrame, request_type: RequestType)
     wrong = []
     for order, figure in enumerate(figures_of(level)):
         checked = groups.filter(is_stated(figure))
+        if checked.is_empty():
+            continue
         stated = _stated(checked, figure, "stated", request_type)
         # A figure left blank can only stand for nothing.
         value = significant(pl.lit(stated.value.set(stated.text.is_null(), "0")))

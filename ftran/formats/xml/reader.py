@@ -85,32 +85,24 @@ class XmlReader:
         self.layout = layout_of(request_type, dialect | {"doctype": "", "holders": ""})
         if is_blank:
             return
-        prolog, tags = prolog_of(source), _tags_of(request_type)
-        tree, tagged = Tree(prolog, tags), _TaggedElements(request_type, prolog.doctype)
+        prolog = prolog_of(source)
+        tagged = _TaggedElements(request_type, prolog.doctype)
         placement = _Placement(request_type, prolog.root)
         self._ancestors = [
             _Ancestor(source, prolog, [path for path in self._paths if path.up == up])
             for up in dict.fromkeys(path.up for path in self._paths if path.up)
         ]
         before = pl.DataFrame([(1, FILLER, prolog.text.lstrip())], PIECE_SCHEMA, orient="row")
-        for block in blocks_of(source, prolog, tags):
-            elements = tree.grow(block)
-            runs = _runs(block.pieces, elements)
-            placement.check(block.pieces, runs, tree)
+        frames = self._frames(prolog, placement)
+        # Each frame's groups cost as much as thousands of records, and a tree's size keeps blocks small.
+        for frame in _gathered(frames, 4 * source.block_bytes) if request_type.groups else frames:
             self.layout = layout_of(
                 request_type, dialect | {"doctype": prolog.doctype, "holders": placement.holders}
             )
-            pieces = tagged.with_values(_with_declarations(block.pieces, runs))
-            if request_type.whole:
-                texts = map(_standing_alone, pieces[TAG], pieces[TEXT], pieces[_DECLARATIONS])
-                pieces = pieces.with_columns(pl.Series(TEXT, list(texts), pl.String))
-            for frame in self._with_cells(pieces, elements, tree):
-                yield _with_start_tags(pl.concat([before, frame], how="diagonal")).drop(
-                    pl.selectors.by_name(ELEMENT_NO, IS_OPEN, STARTS_RUN, _DECLARATIONS, _RUN_NO)
-                )
-                before = before.clear()
-            del elements, runs
-            tree.prune()
+            yield _with_start_tags(pl.concat([before, tagged.with_values(frame)], how="diagonal")).drop(
+                pl.selectors.by_name(ELEMENT_NO, IS_OPEN, STARTS_RUN, _DECLARATIONS, _RUN_NO)
+            )
+            before = before.clear()
         placement.finish()
         for extractor in (
             self._own,
@@ -120,6 +112,21 @@ class XmlReader:
             extractor.refuse_misspelled()
         for children in self._children:
             children.refuse_unread()
+
+    def _frames(self, prolog: Prolog, placement: "_Placement") -> Iterator[pl.DataFrame]:
+        tags = _tags_of(self._type)
+        tree = Tree(prolog, tags)
+        for block in blocks_of(self._source, prolog, tags):
+            elements = tree.grow(block)
+            runs = _runs(block.pieces, elements)
+            placement.check(block.pieces, runs, tree)
+            pieces = _with_declarations(block.pieces, runs)
+            if self._type.whole:
+                texts = map(_standing_alone, pieces[TAG], pieces[TEXT], pieces[_DECLARATIONS])
+                pieces = pieces.with_columns(pl.Series(TEXT, list(texts), pl.String))
+            yield from self._with_cells(pieces, elements, tree)
+            del elements, runs
+            tree.prune()
 
     def _with_cells(
         self, pieces: pl.DataFrame, elements: list[Element], tree: Tree
@@ -145,6 +152,20 @@ class XmlReader:
             for children in self._children:
                 part = children.add_to(part, records, tree.namespaces)
             yield part
+
+
+def _gathered(frames: Iterator[pl.DataFrame], size: int) -> Iterator[pl.DataFrame]:
+    """Joined until their text, or their cells if there are many, have about this size."""
+    held: list[pl.DataFrame] = []
+    held_bytes = 0
+    for frame in frames:
+        held.append(frame)
+        held_bytes += max(int(frame[TEXT].str.len_bytes().sum()), 8 * frame.height * frame.width)
+        if held_bytes >= size:
+            yield pl.concat(held, how="diagonal_relaxed", rechunk=True)
+            held, held_bytes = [], 0
+    if held:
+        yield pl.concat(held, how="diagonal_relaxed", rechunk=True)
 
 
 def _tags_of(request_type: RequestType) -> dict[str, str | None]:

@@ -95,8 +95,12 @@ class Overview:
 
 def overview(connection: Connection, home: Home) -> Overview:
     """For `ftran status`, the metrics and the portal."""
-    daemons = connection.execute(SQL["daemons"]).fetchall()[0][0]
-    return Overview(daemons, [_status(connection, *item, daemons) for item in home.feeds.items()])
+    running = daemons(connection)
+    return Overview(running, [_status(connection, *item, running) for item in home.feeds.items()])
+
+
+def daemons(connection: Connection) -> int:
+    return int(connection.execute(SQL["daemons"]).fetchall()[0][0])
 
 
 def _status(connection: Connection, name: str, feed: Feed, daemons: int) -> FeedStatus:

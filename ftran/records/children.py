@@ -64,7 +64,7 @@ def lists(values: pl.Series, owners: pl.Series, height: int) -> pl.Series:
     )
     none = pl.Series([[]], dtype=found["value"].dtype)
     places = pl.int_range(found.height, dtype=pl.UInt32, eager=True)
-    return pl.concat([found["value"], none]).gather(
+    return pl.concat([found["value"], none], rechunk=True).gather(
         spread(places, found[OWNER], height).fill_null(found.height)
     )
 

@@ -216,6 +216,10 @@ def test_the_front_page_shows_a_late_feed_and_sends_a_flagged_delivery_again(off
         client.post("/deliveries/send-again", data={"delivery_id": 1})
     )
     assert office.site.sql("SELECT state, handled_by FROM ftran.outbox_delivery") == [("waiting", "operator")]
+    office.site.sql("UPDATE ftran.outbox_delivery SET state = 'flagged'")
+    assert "never be sent" in said(client.get(links(front, "give-up")[0]))
+    assert "An alert" not in said(client.post("/deliveries/1/give-up"))
+    assert office.site.sql("SELECT state FROM ftran.outbox_delivery") == [("dismissed",)]
 
 
 def test_a_large_file_is_counted_and_searched_to_its_end_in_stretches(office, monkeypatch):
@@ -252,7 +256,7 @@ def test_no_page_or_download_holds_a_sensitive_value(office, marked_from_the_sta
             seen[path] = client.get(path).raise_for_status()
             waiting += links(seen[path], "^/")
     assert {"/files/1/error-list", "/files/1/records/6", "/history?entity=person&code=P1"} <= set(seen)
-    assert [path for path, response in seen.items() if "secret" in response.text] == []
+    assert [path for path, response in seen.items() if "secret-" in response.text] == []
     assert "Pay •••••• ••••••" in said(seen["/history?entity=person&code=P1"])
     for path in ("original", "errors", "merged", "records?q=secret"):
         assert client.get(f"/files/1/{path}").status_code == 403

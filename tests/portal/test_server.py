@@ -55,19 +55,22 @@ def test_it_is_not_opened_to_a_network_without_https(site, portal):
     assert "in the clear" in site.ftran("portal", "--port", 0).stderr
 
 
-def test_it_serves_tls_itself(site, portal):
+def test_it_serves_tls_itself(site, portal, monkeypatch):
     site.configure(rest='[portal]\ntls_cert_file = "cert"\ntls_key_file = "key"')
     assert "certificate or key cannot be used" in site.ftran("portal", "--port", 0).stderr
     command = "openssl req -x509 -newkey ed25519 -nodes -keyout key -out cert -subj /CN=portal"
     name = ["-addext", "subjectAltName=IP:127.0.0.1"]
     subprocess.run([*command.split(), *name], cwd=site.home, check=True, capture_output=True)
-    server = Server(portal.home, "portal", port=0)
-    server.start()
+    monkeypatch.setenv("TLS_KEY", (site.home / "key").read_text())
     trust = ssl.create_default_context(cafile=site.home / "cert")
-    try:
-        assert httpx.get(f"{server.url}/api/me", verify=trust, trust_env=False).status_code == 401
-    finally:
-        server.stop()
+    for key in ('tls_key_file = "key"', 'tls_key_env = "TLS_KEY"'):
+        site.configure(rest=f'[portal]\ntls_cert_file = "cert"\n{key}')
+        server = Server(portal.home, "portal", port=0)
+        server.start()
+        try:
+            assert httpx.get(f"{server.url}/api/me", verify=trust, trust_env=False).status_code == 401
+        finally:
+            server.stop()
 
 
 def test_other_commands_do_not_load_the_portals_libraries():

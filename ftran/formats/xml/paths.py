@@ -55,7 +55,7 @@ _STYLESHEET = """<stylesheet version="1.0" xmlns="http://www.w3.org/1999/XSL/Tra
 _BATCH = 250
 """lxml takes quadratic time to hand a list of elements to XSLT."""
 _MAX_NAMESPACES = 30
-_FIRST_SEARCHES, _LATER_SEARCHES = 200, 20
+_FIRST_SEARCHES, _LATER_SEARCHES = 200, 5
 
 
 class Path:
@@ -295,15 +295,13 @@ def _columns(parts: pl.DataFrame, height: int, paths: Sequence[Path]) -> list[Fo
         .filter(number >= 0)
         .collect(engine=ENGINE)
     )
-    for index, path in enumerate(paths):
-        if path.join is not None:
-            own = (
-                matches.filter(number == index)
-                .group_by("place", "number")
-                .agg("value", pl.col("holds").any())
-            )
-            own = own.with_columns(joined(pl.col("value"), path.join)).select(matches.columns)
-            matches = pl.concat([matches.filter(number != index), own])
+    for between in {path.join for path in paths if path.join is not None}:
+        is_joined = matches["number"].is_in([at for at, path in enumerate(paths) if path.join == between])
+        own = matches.filter(is_joined)
+        if own["place"].n_unique() < own.height:
+            own = own.group_by("place").agg("value", number.first(), pl.col("holds").any())
+            own = own.with_columns(joined(pl.col("value"), between)).select(matches.columns)
+            matches = pl.concat([matches.filter(~is_joined), own])
     matches = matches.with_row_index()
     cells = pl.Series(dtype=pl.UInt32).clear(height * width).scatter(matches["place"], matches["index"])
     is_several, faults = cells.count() < matches.height, pl.Series(dtype=pl.String).clear(height * width)

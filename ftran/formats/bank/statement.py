@@ -24,6 +24,7 @@ IS_ENTRY = pl.col(TAG).is_null()
 RESEND = "Ask the bank to check the file and send it again. The same name is fine."
 
 _MAX_PIECE_BYTES = 2**20
+_LINES_AT_ONCE = 50_000  # A short line may become a piece with dozens of columns.
 # ISO 4217: the currencies whose minor unit is not a hundredth.
 _DECIMALS = {
     **dict.fromkeys("BIF CLP DJF GNF ISK JPY KMF KRW PYG RWF UGX UYI VND VUV XAF XOF XPF".split(), 0),  # noqa: SIM905
@@ -75,7 +76,7 @@ def pieces_of(
 ) -> Iterator[pl.DataFrame]:
     """Frames of LINE, TAG and TEXT. `marked` adds STARTS and TAG to lines that begin with a piece."""
     held = pl.DataFrame(schema={LINE: pl.Int64, TEXT: pl.String})
-    for frame in frames:
+    for frame in (part for whole in frames for part in whole.iter_slices(_LINES_AT_ONCE)):
         lines = marked(pl.concat([held, frame.select(LINE, TEXT)], rechunk=True))
         last = lines.select(pl.col(STARTS).arg_true().last()).item() or 0
         held = lines[last:].select(LINE, TEXT)

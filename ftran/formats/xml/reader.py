@@ -160,7 +160,10 @@ def _gathered(frames: Iterator[pl.DataFrame], size: int) -> Iterator[pl.DataFram
     held_bytes = 0
     for frame in frames:
         held.append(frame)
-        held_bytes += max(int(frame[TEXT].str.len_bytes().sum()), 8 * frame.height * frame.width)
+        # A tagged element is parsed again, as a tree.
+        weight = pl.when(_IS_RECORD | _IS_FILLER).then(1).otherwise(8)
+        text_bytes = frame.select((pl.col(TEXT).str.len_bytes() * weight).sum()).item()
+        held_bytes += max(text_bytes, 8 * frame.height * frame.width)
         if held_bytes >= size:
             yield pl.concat(held, how="diagonal_relaxed", rechunk=True)
             held, held_bytes = [], 0

@@ -115,9 +115,10 @@ def test_a_subset_has_its_own_closing_balance_and_no_empty_envelopes():
         (PAGE_1 + ":61:270102C1,NTRFX\n", Code.NO_HEADER, "before line 16"),
         (PAGE_1.replace(":60F:D261231EUR100,", ":34F:EUR0,"), Code.UNREADABLE, "no opening balance"),
         (EMPTY.replace(":25:99\n", ""), Code.UNREADABLE, "no account"),
+        (PAGE_1 + PAGE_2.replace("EUR14", "EUR15"), Code.TOTAL_MISMATCH, "one may be missing"),
         ("id,amount\n1,2\n", Code.UNREADABLE, "no MT940 statement"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_an_altered_file_is_refused(content, code, words):
     error = refusal(content, MT940)

@@ -74,7 +74,7 @@ class ControlTotals:
                 pl.col("#records"),
             ]
             names = (f"{trailer} {figure}" for figure in _figures(trailer))
-            pieces = self._above.with_sums(pieces, header, **dict(zip(names, amounts, strict=True)))
+            pieces = self._above.with_sums(pieces, _TAG.eq(header), **dict(zip(names, amounts, strict=True)))
         return pieces
 
 
@@ -103,7 +103,7 @@ class SummaryCheck:
         is_credit, is_debit = (IS_ENTRY & (pl.col(DIRECTION) == way) for way in (1, -1))
         accounts = self._above.with_sums(
             pieces,
-            "03",
+            _TAG.eq("03"),
             credits=pl.when(is_credit).then(UNITS),
             debits=pl.when(is_debit).then(UNITS),
             details=(is_credit | is_debit).cast(pl.Int64),

@@ -54,6 +54,9 @@ _STATEMENT_LINE = (
 )
 _END_OF_MESSAGE = r"^(?:-(?:\}.*|XXX)?|\$)[\s\x03$]*$"
 _TEXT, _TAG = pl.col(TEXT), pl.col(TAG)
+_ACCOUNT = pl.concat_str("account", "currency", separator=" ", ignore_nulls=True)
+_IS_NEXT_PAGE = _TAG.eq(_HEADER) & pl.col("#goes_on") & _ACCOUNT.eq_missing(pl.col("#unfinished_account"))
+"""A header with :60M:, straight after a :62M: of its account."""
 
 
 def check(request_type: RequestType) -> None:
@@ -143,8 +146,9 @@ def _with_values(pieces: pl.DataFrame, above: Above) -> pl.DataFrame:
     pieces = above.with_values(pieces, _HEADER, _of_header)
     pieces = above.with_values(pieces, None, _of_entry)
     pieces = above.with_values(pieces, _FOOTER, _of_footer)
-    moved = pl.when(IS_ENTRY).then("amount").when(_TAG.eq(_HEADER)).then("opening_balance")
-    return above.with_sums(pieces, _HEADER, balance=moved.cast(_MONEY))
+    begins = _TAG.eq(_HEADER) & ~_IS_NEXT_PAGE
+    moved = pl.when(IS_ENTRY).then("amount").when(begins).then("opening_balance")
+    return above.with_sums(pieces, begins, balance=moved.cast(_MONEY))
 
 
 def _field(tag: str) -> pl.Expr:
@@ -171,6 +175,7 @@ def _of_header(headers: pl.DataFrame) -> pl.DataFrame:
     date, currency, amount = _balance(pl.col("opening"))
     return headers.with_columns(opening=_field("60[FM]?")).select(
         decimals_of(currency).alias("#places"),
+        _field("60M").is_not_null().alias("#goes_on"),
         reference=_field("20"),
         related_reference=_field("21"),
         account=_field("25P?"),
@@ -187,6 +192,7 @@ def _of_footer(footers: pl.DataFrame) -> pl.DataFrame:
     information = _TEXT.str.extract(r"(?s)\n:86:(.*)").str.replace(f"(?m)\n{_END_OF_MESSAGE}", "")
     return footers.with_columns(closing=_field("62[FM]?"), available=_field("64")).select(
         currency.alias("#closing_currency"),
+        pl.when(_TEXT.str.starts_with(":62M:")).then(_ACCOUNT).alias("#unfinished_account"),
         closing_date=date,
         closing_balance=amount,
         available_balance=_balance(pl.col("available"))[2],
@@ -268,6 +274,15 @@ def _check(pieces: pl.DataFrame) -> None:
     footers, closing = pieces.filter(_TAG.eq(_FOOTER)), pl.col("closing_balance")
     for line in footers.filter(closing.is_null())[LINE]:
         raise uncheckable(line, "the closing balance")
+    for line in pieces.filter(_IS_NEXT_PAGE, pl.col("opening_balance").cast(_MONEY) != closing.cast(_MONEY))[
+        LINE
+    ]:
+        raise FtranError(
+            Code.TOTAL_MISMATCH,
+            f"The page on line {line} of the file does not open with the balance that the page before it "
+            "closes with, so one may be missing.",
+            RESEND,
+        )
     differs = (closing.cast(_MONEY) != pl.col("balance")) | (
         pl.col("#closing_currency") != pl.col("currency")
     )
@@ -285,7 +300,7 @@ def _check(pieces: pl.DataFrame) -> None:
 def write(
     stream: BinaryIO, pieces: Iterable[pl.DataFrame], request_type: RequestType, layout: Layout
 ) -> None:
-    """Each closing balance is stated anew, as what the opening one and these entries give."""
+    """Every balance after a statement's opening one is stated anew, as what these entries give."""
     above = Above()
     kept = _without_empty_envelopes(pieces, request_type.file.skip_lines)
     texts = (_restated(_with_values(frame, above)) for frame in kept if frame.height)
@@ -306,9 +321,8 @@ def _restated(pieces: pl.DataFrame) -> pl.Series:
     balance = pl.col("balance")
     digits = balance.abs().cast(pl.String).str.strip_chars_end("0").str.replace(".", ",", literal=True)
     written = _amount(digits, pl.lit(False), pl.col("#places")).str.replace(r"^([0-9]+)\.?", "$1,")
-    parts = _TEXT.str.extract_groups(
-        f"(?s)^(:62[FM]?:)[CD]([0-9]{{6}}[A-Z]{{0,3}} ?)(?:{_AMOUNT})(.*)"
-    ).struct
+    around = rf"(?s)^((?:.*?\n)??:6[02][FM]?:)[CD]([0-9]{{6}}[A-Z]{{0,3}} ?)(?:{_AMOUNT})(.*)"
+    parts = pl.when(_TAG.eq(_FOOTER) | _IS_NEXT_PAGE).then(TEXT).str.extract_groups(around).struct
     sign = pl.when(balance < 0).then(pl.lit("D")).otherwise(pl.lit("C"))
-    footer = pl.concat_str(parts[0], sign, parts[1], written, parts[2])
-    return pieces.select(pl.when(_TAG.eq(_FOOTER)).then(footer).otherwise(_TEXT)).to_series()
+    stated = pl.concat_str(parts[0], sign, parts[1], written, parts[2])
+    return pieces.select(pl.coalesce(stated, TEXT)).to_series()

@@ -126,13 +126,15 @@ class Above:
         self._values[tag] = known.tail(1)
         return pieces.with_columns(known[has_tag.cum_sum()])
 
-    def with_sums(self, pieces: pl.DataFrame, since: str, **amounts: pl.Expr) -> pl.DataFrame:
-        """Each piece gets the sums from the latest one with the tag `since`, up to and with itself."""
-        frame = pieces.select(TAG, **{name: amount.fill_null(0) for name, amount in amounts.items()})
+    def with_sums(self, pieces: pl.DataFrame, begins: pl.Expr, **amounts: pl.Expr) -> pl.DataFrame:
+        """Each piece gets the sums from the latest one that `begins` them, up to and with itself."""
+        frame = pieces.select(
+            begins.alias(STARTS), **{name: amount.fill_null(0) for name, amount in amounts.items()}
+        )
         sums = []
         for name in amounts:
             running = pl.col(name).cum_sum()
-            before = pl.when(pl.col(TAG) == since).then(running - pl.col(name)).forward_fill()
+            before = pl.when(STARTS).then(running - pl.col(name)).forward_fill()
             carried = pl.lit(self._sums[name]).first() if name in self._sums else 0
             sums.append((running - before.fill_null(0 - carried)).cast(frame.schema[name]))
         pieces = pieces.with_columns(frame.select(sums))

@@ -86,7 +86,7 @@ def write(kind: str, rows: int, seed: int, folder: Path) -> Path:
     }.get(kind, ("", "\n", "\n"))
     with path.open("w", encoding="utf-8") as file:
         for number, frame in enumerate(frames):
-            file.write((between if number else opening) + frame.select(_line(kind).str.join(between)).item())
+            file.write((between if number else opening) + frame.select(line(kind).str.join(between)).item())
         file.write(closing)
     return path
 
@@ -113,7 +113,7 @@ def _irregular_xml(values: dict[str, pl.Expr]) -> pl.Expr:
     return "<payment>" + pl.concat_str(shuffled, ignore_nulls=True) + "</payment>"
 
 
-def _line(kind: str) -> pl.Expr:
+def line(kind: str) -> pl.Expr:
     values = {name: pl.col(name) for name in FIELDS}
     if kind == "csv":
         payer = values["payer"]

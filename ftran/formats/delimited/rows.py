@@ -1,6 +1,6 @@
 """Joins the lines of a delimited file into rows, and splits the rows into cells.
 
-Rows in RFC 4180's form and of the usual width go to polars' CSV reader, which is fast but alters or
+Rows in RFC 4180's form and of a usual width go to polars' CSV reader, which is fast but alters or
 pads anything else. The others are split by pattern.
 """
 
@@ -19,6 +19,7 @@ SPAN = "#span"
 
 _STRICT, _QUOTED = "#strict", "#quoted"
 _TEXT = pl.col(TEXT)
+_MANY_ROWS = 1000
 _FORMULA = r'\A\s*="(?:[^"]|"")*"\s*\z'
 """How exports keep Excel from taking the zeros off 000123."""
 _QUOTE_HINT = 'Have the quote closed or doubled. If this sender never quotes, set quote = "" under [file].'
@@ -241,9 +242,22 @@ def _split(rows: pl.DataFrame, width: int, grammar: Grammar) -> Iterator[pl.Data
         read = _strict_cells(part.filter(_STRICT), width, grammar)
         if read.height == part.height:
             yield read
-        else:
-            others = part.join(read, LINE, how="anti", maintain_order="left").drop(_STRICT, _QUOTED)
-            yield from _merged(read, _with_written(others, grammar), grammar)
+            continue
+        others = _without(part, read)
+        # Records and their children differ in width, and there are many of each.
+        while others.height > _MANY_ROWS:
+            rest, other_width = _with_strict(others, grammar)
+            if other_width * part.height > MAX_CELLS:
+                break
+            more = _strict_cells(rest.filter(_STRICT), other_width, grammar)
+            if 4 * more.height < rest.height:
+                break
+            read, others = pl.concat([read, more], how="diagonal").sort(LINE), _without(rest, more)
+        yield from _merged(read, _with_written(others, grammar), grammar) if others.height else [read]
+
+
+def _without(rows: pl.DataFrame, read: pl.DataFrame) -> pl.DataFrame:
+    return rows.join(read, LINE, how="anti", maintain_order="left").drop(_STRICT, _QUOTED)
 
 
 def _strict_cells(rows: pl.DataFrame, width: int, grammar: Grammar) -> pl.DataFrame:

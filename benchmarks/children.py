@@ -1,6 +1,6 @@
 """Times payments with 0 to 5 allocations each, beside flat payments in as many lines or elements.
 
-The cases ending in -memory give the peak on a 2 GB file: of such records, or of ones near the limit of children.
+The -memory cases give the peak on a 2 GB file of such records, or of ones with the most children.
 """
 
 import sys
@@ -39,7 +39,8 @@ def request_type(kind: str) -> str:
     file_format, _, keys = payments.KINDS[kind]
     keys = {"csv": "record_tag = '6'\ncolumn_names = false", "fixed": "record_tag = '6'"}.get(kind, keys)
     return f"""{listed(payments.FIELDS)}
-services = [{{ kind = 'insert', table = 'payment' }}, {{ kind = 'insert', table = 'allocation', each = 'parts' }}]
+services = [{{ kind = 'insert', table = 'payment' }},
+            {{ kind = 'insert', table = 'allocation', each = 'parts' }}]
 [file]
 format = '{file_format}'
 max_file_bytes = {2**32}
@@ -116,7 +117,8 @@ def run(home: BenchHome, kind: str, file: Path) -> Usage:
     home.reset(TABLES, request_type(kind))
     home.drop(file)
     usage = home.timed(*RUN)
-    whole = "SELECT payment_id, sum(part) FROM allocation GROUP BY 1 EXCEPT SELECT payment_id, amount FROM payment"
+    sums = "SELECT payment_id, sum(part) FROM allocation GROUP BY 1"
+    whole = f"{sums} EXCEPT SELECT payment_id, amount FROM payment"
     if home.fingerprint(f"({whole})")[0] or home.value("SELECT failed * 10 > total FROM ftran.file_request"):
         sys.exit("The allocations do not add up to their payments, or too many records failed.")
     return usage
@@ -133,8 +135,9 @@ def main() -> None:
             flat, file = Plain(home, kind, lines, options.seed), write(kind, lines, options.seed, samples)
             pairs = [(flat.run(), run(home, kind, file)) for _ in range(options.runs)]
             without, with_children = map(typical, zip(*pairs, strict=True))
-            note = f"{with_children.seconds:.2f} s against {without.seconds:.2f} s; {with_children.megabytes:.0f} MB"
-            ratio = with_children.seconds / without.seconds
+            seconds, megabytes = with_children
+            note = f"{seconds:.2f} s against {without.seconds:.2f} s; {megabytes:.0f} MB"
+            ratio = seconds / without.seconds
             report(f"{lines:,} lines of {kind}, with children", ratio, "x flat", note, at_most=1.5)
         for case in (case for case in options.cases if case in MEMORY):
             kind = case.removesuffix("-memory").removesuffix("-limit")
@@ -143,7 +146,8 @@ def main() -> None:
             size = write(kind, sample, options.seed, samples, each).stat().st_size
             lines = max(sample, options.megabytes * 10**6 * sample // size)
             file = write(kind, lines, options.seed, samples, each)
-            what = f"{file.stat().st_size // 10**6:,} MB of {kind}, {f'{each:,}' if each else '0 to 5'} children each"
+            number = f"{each:,}" if each else "0 to 5"
+            what = f"{file.stat().st_size // 10**6:,} MB of {kind}, {number} children each"
             report_memory(what, run(home, kind, file).megabytes)
             file.unlink()
 

@@ -97,6 +97,11 @@ def _draft(folder: Path, sample: Path, code: str | None, encoding: str) -> None:
         (field.name, field.choice.type, "primary key" if field.name == found.key else field.choice.reason)
         for field in found.fields
     ]
+    rows += [
+        (f"{child.name}.{field.name}", field.choice.type, field.choice.reason)
+        for child in found.children
+        for field in child.fields
+    ]
     name_home = home.path != Path(os.environ.get("FTRAN_HOME") or ".").resolve()
     say(
         f"Drafted request_types/{made.code}.toml and {made.code}.sql "

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from datetime import date
 from pathlib import Path
 
-from ftran.demo.sender import new_keyring, running_sshd
+from ftran.demo.sender import Keyring, new_keyring, running_sshd
 from ftran.demo.stage import (
     DEPOT_MOVE,
     FACILITY,
@@ -16,10 +16,29 @@ from ftran.demo.stage import (
     scratch_folder,
     staged,
 )
+from ftran.errors import Code, FtranError
 
 _RECORDS = 10_000
 _NAME = "PAY_0412.csv.gpg"
-_RUN = "run --request-type PAYMENTS --file-path @SHARED_DIR/in --error-log-path @SHARED_DIR/log"
+_RUN = "run --feed bank"
+_SETTINGS = """
+[master]
+settle_seconds = 0
+
+[feeds.bank]
+request_type = "PAYMENTS"
+path = "@SHARED_DIR/in"
+error_log_path = "@SHARED_DIR/log"
+
+[exports.results]
+after = "bank"
+layout = "PAYMENT_RESULTS"
+query = "PAYMENT_RESULTS.sql"
+path = "@SHARED_DIR/out"
+file_name = "ACK_{{sequence:04}}.csv.gpg"
+encrypt_to = ["{bank}"]
+sign_with = "{ours}"
+"""
 
 
 def tour(say: Say) -> None:
@@ -28,14 +47,22 @@ def tour(say: Say) -> None:
         home, server = root / "home", root / "server"
         for folder in (server / "in", server / "log", server / "updates"):
             folder.mkdir(parents=True)
-        say("Starting OpenSSH on loopback and a private PostgreSQL, and making a PGP key.")
+        say("Starting OpenSSH on loopback and a private PostgreSQL, and making PGP keys.")
         sshd = running.enter_context(running_sshd(root / "sshd"))
-        settings = f"{sshd.location_toml(server)}\n[master]\nsettle_seconds = 0\n"
-        sandbox = running.enter_context(staged(home, settings, say))
         keyring = running.enter_context(new_keyring(home / "keys" / "gnupg"))
+        bank = running.enter_context(new_keyring(root / "bank", "the bank"))
+        keyring.import_public_keys(bank)
+        bank.import_public_keys(keyring)
+        settings = sshd.location_toml(server) + _SETTINGS.format(
+            bank=bank.fingerprint, ours=keyring.fingerprint
+        )
+        sandbox = running.enter_context(
+            staged(home, settings, say, "PAYMENT_RESULTS.toml", "PAYMENT_RESULTS.sql")
+        )
         _pay(sandbox, server, keyring.encrypt(daily_file(date(2026, 4, 12), _RECORDS, wrong=5)))
         _move_depot(sandbox, server)
-    say("The demo has cleaned up. To see the portal: ftran demo --portal")
+        _read_answers(say, server / "out", bank)
+    say("\nThe demo has cleaned up. To see the portal: ftran demo --portal")
     say("For a feed of your own: ftran init --from SAMPLE")
 
 
@@ -64,3 +91,15 @@ def _move_depot(sandbox: Sandbox, server: Path) -> None:
     sandbox.say("\nNow master data. A workbook is dropped: one facility moves, one is new, and one is wrong.")
     sandbox.ftran(f"run --request-type {FACILITY} --file-path @SHARED_DIR/updates")
     sandbox.ftran("history facility FAC001")
+
+
+def _read_answers(say: Say, folder: Path, bank: Keyring) -> None:
+    say("\nEach of the bank's files has been answered. The bank decrypts the answers with its own key.")
+    for path in sorted(folder.iterdir()):
+        opened = bank.gpg().decrypt(path.read_bytes(), always_trust=True)
+        if not (opened.ok and opened.valid):
+            raise FtranError(Code.SETUP_FAULT, f"The bank cannot read {path.name}.", opened.stderr)
+        say(f"\n$ gpg --decrypt {path.name}\nGood signature from {opened.username}")
+        lines = opened.data.decode().splitlines()
+        later = [line for line in lines[4:] if ",PROCESSED," not in line]
+        say("\n".join([*lines[:4], *["..."] * bool(later), *later]))

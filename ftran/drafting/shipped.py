@@ -1,15 +1,18 @@
 """Finds the shipped request type that reads a sample. It knows its format better than a sample can show."""
 
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import msgspec
+import polars as pl
 
 from ftran.config.new_home import SHIPPED
 from ftran.config.request_type import RequestType, TypeSource
+from ftran.config.type_spec import Field
 from ftran.drafting.field_types import Choice
-from ftran.drafting.survey import DraftField, Survey
+from ftran.drafting.survey import DraftChild, DraftField, Survey
 from ftran.errors import FtranError
 from ftran.formats.json.values import steps_of
 from ftran.formats.reading import Reading
@@ -29,14 +32,26 @@ class Match:
     @property
     def survey(self) -> Survey:
         shipped = self.request_type
-        fields = [DraftField(field.name, field.locator, Choice(field.type)) for field in shipped.fields]
+        fields = list(map(_drafted, shipped.fields))
         notes = [
             f"The shipped type {shipped.code} reads the sample, so the draft is a copy of it. "
             "What it has no field for is not read."
         ]
         if self.failed:
             notes.append(f"{self.failed:,} of the sample's records break its rules. A run will say why.")
-        return Survey({"format": shipped.file.format, **self.file}, {}, fields, None, self.records, notes)
+        links = shipped.id_fields or [f for f in shipped.fields if f.required or "reference" in f.name]
+        children = [
+            DraftChild(
+                child.name, child.source or "", [*map(_drafted, child.fields)], [*map(_drafted, links)]
+            )
+            for child in shipped.children
+        ]
+        file = {"format": shipped.file.format, **self.file}
+        return Survey(file, {}, fields, None, self.records, notes, children)
+
+
+def _drafted(field: Field) -> DraftField:
+    return DraftField(field.name, field.locator, Choice(field.type))
 
 
 def best_match(stream: BinaryIO, extension: str, encoding: str) -> Match | None:
@@ -64,7 +79,8 @@ def _match(stream: BinaryIO, shipped: RequestType, extension: str, encoding: str
             return None
     tried = msgspec.structs.replace(shipped, file=file).for_feed([])
     stream.seek(0)
-    reading, failed = Reading(stream, tried, {}), 0
+    groups = deque[pl.DataFrame](maxlen=1)
+    reading, failed = Reading(stream, tried, {}, groups.append), 0
     for records, _ in reading:
         if records.height:
             read = {place.cell for place in reading.layout.places.values()}
@@ -74,5 +90,5 @@ def _match(stream: BinaryIO, shipped: RequestType, extension: str, encoding: str
             checked = validator.check(records, lambda _, values: values.clear(), None)
             failed += records.height - checked.valid.height
     # A file of another kind can pass the checks too, with no records or with empty ones.
-    is_its_kind = failed * 2 < reading.total or any(reading.totals.values())
+    is_its_kind = failed * 2 < reading.total or any(reading.totals.values()) or (groups and not reading.total)
     return Match(tried, changes, reading.total, failed) if is_its_kind else None

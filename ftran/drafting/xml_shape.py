@@ -36,6 +36,8 @@ _BLOCK_BYTES = 2**20
 _SCHEMA_INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"
 _CELL_WORDS = "(?i)field|column|col|cell"
 _NAMED_CELL = re.compile(r"\w+\[@\w+='(.*)'\]")
+_PART_WORDS = "(?i)(?:line|item|detail|dtl|alloc|allocation|position|split|remit|remittance|invoice)s?$"
+_BATCH_WORDS = "(?i)batch|group|deposit|statement|stmt|file|page|run$"
 _SUMMARY_WORDS = "(?i)bal|(?:balance|total)s?|summary"
 
 
@@ -71,8 +73,15 @@ def describe_xml(stream: BinaryIO, shape: Shape) -> None:
     for path in sorted(_leaves(tree), key=lambda path: -_shared(path, record)):
         shared = _shared(path, record)
         steps = [path[:count] for count in range(shared + 1, len(path) + 1)]
-        if repeated := next((step for step in steps if tree[step].repeats), None):
-            left_out[repeated] = None
+        repeated = [step for step in steps if tree[step].repeats]
+        # Inside a child, only a value that is repeated by itself can be joined without mixing things up.
+        if repeated and shared == len(record) and repeated[1:] in ([], [path]):
+            inner = path[len(repeated[0]) :]
+            label = " ".join(_NAMED_CELL.sub(r"\1", step) for step in inner) or "value"
+            column = SampleColumn(label, "/".join(inner) or ".", join="\n" if repeated[1:] else None)
+            shape.children.setdefault("/".join(repeated[0][shared:]), []).append(column)
+        elif repeated:
+            left_out[repeated[shared == len(record)]] = None
         elif shared == len(record) or (path[shared:] and record[-1] not in path[shared:]):
             source = "../" * (len(record) - shared) + ("/".join(path[shared:]) or ".")
             label = path[shared:] if shared == len(record) else path[shared - 1 :]
@@ -89,7 +98,8 @@ def describe_xml(stream: BinaryIO, shape: Shape) -> None:
         if node.text and node.has_children
     ]
     if not shape.columns:
-        raise none_readable(shape.notes[-1]) if left_out else no_records()
+        shape.notes += [f"{record[-1]}/{at} repeats, and they have no single value." for at in shape.children]
+        raise none_readable(shape.notes[-1]) if left_out or shape.children else no_records()
     if any(_NAMED_CELL.fullmatch(path[-1]) for path in tree):
         shape.notes.append(
             "Some values are found by their name attribute. A name that the sample lacks is not read."
@@ -199,10 +209,22 @@ def _record(tree: Tree, root: Names) -> Names:
         for path in values
         if path[: len(outer)] == outer
         and path not in leaves
+        and not _is_part(path, outer, leaves)
         and values[path] * 2 > values[outer]
         and all(tree[path[: n + 1]].parents == tree[path[:n]].count for n in range(len(outer), len(path)))
     ]
     return max([outer, *inner], key=len)
+
+
+def _is_part(path: Names, outer: Names, leaves: list[Names]) -> bool:
+    """Whether it is named as an order's lines are, inside what has its own values and is no batch."""
+    holder = next(
+        (name for name in reversed(path[len(outer) - 1 : -1]) if not re.search(_PART_WORDS, name)), ""
+    )
+    has_values = any(leaf[: len(outer)] == outer and leaf[: len(path)] != path for leaf in leaves)
+    return bool(re.search(_PART_WORDS, path[-1]) and holder and has_values) and not re.search(
+        _BATCH_WORDS, holder
+    )
 
 
 def _among_rivals(likeliest: Names, tree: Tree, shape: Shape) -> Names:

@@ -21,6 +21,7 @@ from ftran.engine.offline_check import OfflineChecker, schedule_notes, written_p
 from ftran.engine.run import CheckedSource, Source, error_log_folder
 from ftran.engine.type_check import try_expressions
 from ftran.errors import Code, FtranError
+from ftran.features.exports import standing
 from ftran.features.history import tracking
 from ftran.features.recovery.manifests import require_current
 from ftran.intake import archive
@@ -65,6 +66,9 @@ def check(engine: Engine, only_type: str | None = None, *, offline: bool = False
             if not any(feed.request_type == code for feed in feeds.values()):
                 checks[f"request type {code}"] = partial(checker.request_type, Source(code, ""))
         checks |= {f"feed {name}": partial(checker.feed, name) for name in feeds}
+        for name, export in home.exports.items():
+            if only_type in (None, export.layout):
+                checks[f"export {name}"] = partial(standing.check, engine, name, offline=offline)
         for subject, run_check in checks.items():
             try:
                 with explaining():
@@ -204,7 +208,15 @@ class _Checker:
             if settings.encryption or self._is_confidential(request_type):
                 refusal.require_silence(self._connected(), str(service.function))
         keys = [check_keys(settings, home)] if settings.encryption else []
-        return "; ".join([f"{request_type.file.format}, {self._services(request_type)}", *keys])
+        if request_type.members:
+            members = (f"{code} ({self._of_type(one)})" for code, one in checked.members.items())
+            return "; ".join(
+                [f"zip of {', then '.join(members)}{', all or none' * request_type.atomic}", *keys]
+            )
+        return "; ".join([self._of_type(request_type), *keys])
+
+    def _of_type(self, request_type: RequestType) -> str:
+        return f"{request_type.file.format}, {self._services(request_type)}"
 
     def _is_confidential(self, request_type: RequestType) -> bool:
         if migrations.pending(connection := self._connected()):

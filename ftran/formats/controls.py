@@ -83,9 +83,9 @@ def figures_of(level: Level) -> list[Figure]:
 
 
 def needed_to_restate(request_type: RequestType) -> list[str]:
-    """The `located` columns that say whether a figure is there, and what it starts from."""
+    """The `located` columns that say whether a figure and its sign are there, and what it starts from."""
     figures = (figure for level in levels_of(request_type) for figure in figures_of(level))
-    dependent = (one for one in figures if one.rule.optional or "opening" in one.locators)
+    dependent = (one for one in figures if one.rule.optional or len(one.locators) > 1)
     return list(dict.fromkeys(located(locator) for one in dependent for locator in one.locators.values()))
 
 
@@ -216,7 +216,7 @@ def _counted_tags(figure: Figure) -> tuple[str, ...]:
 def _stated(groups: pl.DataFrame, figure: Figure, part: str, request_type: RequestType) -> Parsed:
     """The figure itself or its opening, with its sign."""
     texts, sign = groups[figure.column(part)], "sign" if part == "stated" else f"{part} sign"
-    stated = parse(texts, _field_of(figure, request_type), request_type.file)
+    stated = parse(texts, field_of(figure, request_type), request_type.file)
     if not figure.total or sign not in figure.locators:
         return stated
     (plus, minus), mark, value = figure.total.signs, pl.col(figure.column(sign)), pl.lit(stated.value)
@@ -305,9 +305,17 @@ def check_figures(level: Level, groups: pl.DataFrame, request_type: RequestType)
         raise min(wrong)[2]
 
 
-def restated(figure: Figure, found: str, request_type: RequestType) -> dict[Locator, str]:
-    """What to write at the figure's places."""
-    if not figure.total or not figure.total.sign:
+def to_restate(figure: Figure) -> Iterator[pl.Expr]:
+    yield pl.when(is_stated(figure)).then(figure.found)
+    if "sign" in figure.locators:
+        yield pl.col(figure.column("sign"))
+
+
+def restated(figure: Figure, group: Mapping[str, str], request_type: RequestType) -> dict[Locator, str]:
+    """What to write at the figure's places, for a group that has the columns `to_restate`."""
+    if not (found := group[figure.found]):
+        return {}
+    if not figure.total or not figure.total.sign or not group[figure.column("sign")]:
         return {figure.rule.source: _spelled(figure, found, request_type)}
     return {
         figure.rule.source: _spelled(figure, found.removeprefix("-"), request_type),
@@ -317,7 +325,7 @@ def restated(figure: Figure, found: str, request_type: RequestType) -> dict[Loca
 
 def _spelled(figure: Figure, found: str, request_type: RequestType) -> str:
     """A count or a sum, written as its field is."""
-    places = _field_of(figure, request_type).implied_decimals
+    places = field_of(figure, request_type).implied_decimals
     if places is None:
         return found.replace(".", decimal_mark(request_type.file))
     exact = Context(prec=2 * MAX_DIGITS)
@@ -329,10 +337,11 @@ def padded_like(old: str, new: str) -> str:
     return new.zfill(len(old.strip())) if re.match(r"\s*[-+]?0[0-9]", old) else new
 
 
-def _field_of(figure: Figure, request_type: RequestType) -> Field:
+def field_of(figure: Figure, request_type: RequestType) -> Field:
     # Decimal even for an integer field, whose sum may be too large for one.
-    places = request_type.field(figure.total.field).implied_decimals if figure.total else None
-    return Field(name=figure.name, type="decimal", implied_decimals=places)
+    summed = request_type.field(figure.total.field) if figure.total else Field(name=figure.name)
+    usage = figure.control.usage.get(figure.name, summed.usage)
+    return Field(name=figure.name, type="decimal", implied_decimals=summed.implied_decimals, usage=usage)
 
 
 def _mismatch(level: Level, figure: Figure, group: dict[str, str | int | None]) -> FtranError:

@@ -15,8 +15,9 @@ from ftran.formats.pieces import (
     MAX_COLUMNS,
     MAX_NESTING,
     MAX_RECORD_BYTES,
-    MAX_VALUES,
     TAG,
+    USUAL_LIMIT,
+    RecordLimit,
     located,
     unreadable,
 )
@@ -72,9 +73,10 @@ class Document(NamedTuple):
         yield line_ends.decode("", final=True)
 
 
-def refuse_options(file: FileFormat, *others: str) -> None:
+def refuse_options(file: FileFormat, *others: str, has_lines: bool = False) -> None:
     """Raise a Mistake for options of the other formats, and for these."""
-    for name in ("delimiter", "escape", "skip_lines", "ignore_lines", "record_length", "sheet", *others):
+    of_lines = () if has_lines else ("skip_lines", "ignore_lines")
+    for name in ("delimiter", "escape", *of_lines, "record_length", "sheet", *others):
         if getattr(file, name):
             raise Mistake(f"{name} does not apply to {file.format.upper()}.", "Remove it from [file].")
 
@@ -101,10 +103,10 @@ def with_located(
     return pieces.with_columns(columns)
 
 
-def too_long(what: str, line: int, hint: str) -> FtranError:
+def too_long(what: str, line: int, hint: str, limit: RecordLimit = USUAL_LIMIT) -> FtranError:
     return unreadable(
         f"The {what} that starts on line {line} of the file is longer than the limit of "
-        f"{MAX_RECORD_BYTES // 2**20} MB or {MAX_VALUES:,} values.",
+        f"{limit.bytes // 2**20} MB or {limit.values:,} values.",
         hint,
     )
 

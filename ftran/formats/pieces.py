@@ -5,7 +5,7 @@ a file of the format needs, such as the row of column names or the XML around th
 """
 
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO, Protocol
+from typing import BinaryIO, NamedTuple, Protocol
 
 import polars as pl
 
@@ -28,6 +28,16 @@ MAX_CHILDREN = 100_000
 """Of one kind, in one record."""
 MAX_INHERITED_BYTES = 2**10
 """Of a value from a header, a footer or an ancestor. Each record gets a copy."""
+
+
+class RecordLimit(NamedTuple):
+    bytes: int = MAX_RECORD_BYTES
+    values: int = MAX_VALUES
+
+
+USUAL_LIMIT = RecordLimit()
+XML_WITH_CHILDREN = RecordLimit(64 * 2**20, 2_000_000)
+"""One entry of a bank statement may stand for tens of thousands of payments, of a kilobyte each."""
 
 
 def located(locator: Locator) -> str:
@@ -68,6 +78,8 @@ class Reader(Protocol):
 class Format(Protocol):
     """A module of this package that handles one format."""
 
+    __package__: str
+
     def check(self, request_type: RequestType) -> None:
         """Raise a Mistake for a locator or an option that this format cannot use."""
 
@@ -77,7 +89,10 @@ class Format(Protocol):
     def restate(
         self, text: str, values: dict[Locator, str], request_type: RequestType, layout: Layout
     ) -> str:
-        """A tagged line's TEXT, with other values at some of its locators."""
+        """A tagged line's TEXT, with other values at some of its locators.
+
+        A format whose figures are its own, and not the request type's, has none: `write` states them.
+        """
 
     def write(
         self, stream: BinaryIO, pieces: Iterable[pl.DataFrame], request_type: RequestType, layout: Layout

@@ -20,9 +20,31 @@ def require_field_names(request_type: RequestType, records: Iterable[tuple[int, 
 
     A heading is not taken for its field, since a file may spell the value in a way that a post does not.
     """
-    posted = for_posts(request_type).located_fields
+    records = list(records)
+    posted = for_posts(request_type)
+    lists = [Field(name=child.name, source=child.source) for child in request_type.children]
+    _require(request_type, records, [*posted.located_fields, *lists], [*request_type.fields, *lists], "")
+    for child, in_files in zip(posted.children, request_type.children, strict=True):
+        found = (
+            (number, one)
+            for number, record in records
+            for key, value in record.items()
+            if plain(key[:_MAX_KEY_LENGTH]) == plain(child.name)
+            for one in (value if isinstance(value, list) else [value])
+            if isinstance(one, dict)
+        )
+        _require(request_type, found, child.located_fields, in_files.fields, f" in one of its {child.name}")
+
+
+def _require(
+    request_type: RequestType,
+    records: Iterable[tuple[int, Mapping[str, Any]]],
+    posted: list[Field],
+    in_files: Iterable[Field],
+    where: str,
+) -> None:
     known = {plain(field.name) for field in posted}
-    others = {field.name: _names_in_files(field) for field in request_type.fields}
+    others = {field.name: _names_in_files(field) for field in in_files}
 
     @cache
     def meant_by(key: str) -> list[str]:
@@ -43,10 +65,10 @@ def require_field_names(request_type: RequestType, records: Iterable[tuple[int, 
 
     for number, record in records:
         for key, name in misnamed(tuple(record)):
-            if record[key] not in (None, ""):
+            if record[key] not in (None, "", []):
                 raise FtranError(
                     Code.INVALID_REQUEST,
-                    f"Record {number} lacks the field {name}, and has a key that seems meant for it. "
+                    f"Record {number} lacks the field {name}{where}, and has a key that seems meant for it. "
                     "Nothing was applied.",
                     f"Call it {name}: a post has the fields' names, which "
                     f"/api/request-types/{request_type.code}/schema lists. "

@@ -26,6 +26,7 @@ from ftran.engine.type_lock import type_lock
 from ftran.engine.work import Work
 from ftran.errors import Code, FtranError
 from ftran.features.duplicates import verdicts
+from ftran.features.exports import acknowledgements
 from ftran.features.recovery.journal import ACCEPTED_WITH, STANDING, DamagedError, Manifest
 from ftran.features.snapshots import snapshot
 from ftran.features.undo.undo import undo
@@ -42,7 +43,7 @@ from ftran.store.files import NOW, File
 SQL = queries.load(__package__, "replay.sql")
 
 _OPTIONS = Options(replay=True)
-_JOINED_TO = {"corrects_file_id": "corrects", "grew_from": "grew from"}
+_JOINED_TO = {"corrects_file_id": "corrects", "grew_from": "grew from", "member_of": "came in"}
 
 Blocks = Callable[[], Generator[bytes, None, None]]
 
@@ -58,6 +59,7 @@ def replay(engine: Engine, manifest: Manifest, sealed: Blocks | None) -> None:
             _set_standing(engine, manifest)
         file = files.get(connection, file.file_id)
         if file.ended_at and file.status != "HELD" and not file.closed_at:
+            acknowledgements.owe(engine, file)
             with contextlib.suppress(
                 FtranError
             ):  # Its feed's next run closes it, and reports what is in the way.
@@ -94,7 +96,7 @@ def _settings(engine: Engine, manifest: Manifest) -> Settings:
 
 
 def _accept(engine: Engine, manifest: Manifest, sealed: Blocks | None) -> File:
-    connection, facts = engine.connection, {name: manifest.file[name] for name in ACCEPTED_WITH}
+    connection, facts = engine.connection, _accepted_with(manifest.file)
     for column, verb in _JOINED_TO.items():
         if facts[column] and not files.find(connection, facts[column]):
             message = f"It {verb} file {facts[column]}, which the database lacks."
@@ -103,8 +105,11 @@ def _accept(engine: Engine, manifest: Manifest, sealed: Blocks | None) -> File:
         return files.insert(connection, **facts | _standing(manifest), manifest_is_due=False)
     arrival, origin = original_of(engine, manifest, sealed), Origin(feed_values=facts["feed_values"])
     request_type, settings = _request_type(engine, manifest), _settings(engine, manifest)
+    members = [_accepted_with(one) for one in manifest.members]
     with connection.transaction():
-        file = accept(engine, arrival, request_type, settings, origin, _OPTIONS, as_before=facts)
+        file = accept(
+            engine, arrival, request_type, settings, origin, _OPTIONS, as_before=facts, members_before=members
+        )
         if file.error_code:
             raise FtranError(Code(file.error_code), str(file.error_message), str(file.error_hint))
         if file.total != manifest.file["total"]:
@@ -112,6 +117,11 @@ def _accept(engine: Engine, manifest: Manifest, sealed: Blocks | None) -> File:
             raise FtranError(Code.COUNT_MISMATCH, message, "Recover with the release that took it.")
         connection.execute(SQL["ingest_keys"], _parameters(manifest))
     return file
+
+
+def _accepted_with(file: dict[str, Any]) -> dict[str, Any]:
+    """An older manifest lacks the newer columns."""
+    return {name: file.get(name) for name in ACCEPTED_WITH}
 
 
 def _apply(engine: Engine, file: File, manifest: Manifest) -> None:

@@ -33,6 +33,7 @@ class DelimitedReader:
         start = head_of(stream, self._file.encoding)
         head, self._has_feeds = re.split(f"\r\n|[{ends}]", start), "\n" in start
         sep_line = SEP_LINE.fullmatch(head[0])
+        self._child_tags = [str(child.tag) for child in request_type.children]
         self._sep_lines = 1 if sep_line else 0
         delimiter = sep_line[1] if sep_line else _delimiter(head[self._file.skip_lines :], request_type)
         self._table = table.TableReader(request_type, dialect | {"delimiter": delimiter})
@@ -50,7 +51,7 @@ class DelimitedReader:
             frames = continued(frames, grammar.escapes, has_feeds=self._has_feeds)
         for pieces in self._table.pieces(row_frames(frames, grammar, with_spans=self._file.quote is None)):
             if SPAN in pieces.columns:
-                refuse_stray_quotes(pieces, len(self.layout.columns), grammar)
+                refuse_stray_quotes(pieces, len(self.layout.columns), grammar, self._child_tags)
             yield pieces.drop(SPAN, strict=False)
 
 
@@ -76,15 +77,9 @@ def write(
     stream: BinaryIO, pieces: Iterable[pl.DataFrame], request_type: RequestType, layout: Layout
 ) -> None:
     grammar = _grammar(request_type.file, layout)
-    row = pl.concat_str(grammar.quoted(table.CELLS), separator=layout.dialect["delimiter"])
-    if pattern := request_type.file.ignore_lines:
-        # Its quotes may be all that kept a record from being ignored.
-        in_quotes = pl.concat_str(
-            grammar.quoted(table.CELLS, always=True), separator=layout.dialect["delimiter"]
-        )
-        row = pl.when(row.str.contains(pattern)).then(in_quotes).otherwise(row)
+    ignore_lines = request_type.file.ignore_lines
     lines = (
-        frame.select(pl.coalesce(TEXT, row))[TEXT] if frame[TEXT].has_nulls() else frame[TEXT]
+        frame[TEXT].fill_null(grammar.rows(frame, ignore_lines)) if frame[TEXT].has_nulls() else frame[TEXT]
         for frame in pieces
     )
     write_lines(stream, lines, layout.dialect)

@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 
 from ftran.portal.needs import LentEngine, Operator, Viewer
-from ftran.portal.operations import files, overview
+from ftran.portal.operations import exports, files, overview
 from ftran.portal.operations.files import Filters
 from ftran.portal.pages.rendering import go_to, page
 
@@ -28,6 +28,7 @@ def front_page(request: Request, user: Viewer, engine: LentEngine) -> Response:
         request,
         "front.html",
         feeds=overview.feeds(user, engine),
+        exports=exports.health(user, engine),
         held=files.search(user, engine, Filters(file_states=["HELD"]), limit=_FILES_SHOWN),
         stopped=files.search(
             user, engine, Filters(status="PENDING", file_states=["STOPPED"]), limit=_FILES_SHOWN

@@ -166,7 +166,7 @@ def continued(frames: Iterable[pl.DataFrame], escapes: Escapes, *, has_feeds: bo
         )
 
 
-def holding_records(rows: pl.DataFrame, width: int, grammar: Grammar, tags: Sequence[str] = ()) -> pl.Series:
+def holding_records(rows: pl.DataFrame, width: int, grammar: Grammar, tags: Sequence[str]) -> pl.Series:
     """The LINE of each row of whose SPAN most lines are as wide as a record, or start with a child's tag."""
     text, delimiter = pl.col(SPAN), grammar.delimiter
     lines = rows.select(LINE, text.str.extract_all(r"[^\r\n]*\S[^\r\n]*")).drop_nulls().explode(SPAN)

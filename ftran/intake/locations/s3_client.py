@@ -10,6 +10,8 @@ import botocore.session
 from botocore import exceptions
 from botocore.config import Config
 from botocore.loaders import create_loader
+from botocore.parsers import ResponseParserError
+from urllib3.exceptions import HTTPError
 
 from ftran.config.home import Home
 from ftran.errors import Code, FtranError
@@ -25,6 +27,7 @@ _REFUSED_LOGINS = {
     *("ExpiredToken", "InvalidToken", "TokenRefreshRequired"),
 }
 _PASSING = {"RequestTimeout", "ConditionalRequestConflict", "OperationAborted", "BadDigest", "InternalError"}
+_LOST = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError, HTTPError)
 _ERRNO = {403: errno.EACCES, 404: errno.ENOENT, 412: errno.ESTALE, 501: errno.ENOTSUP}
 
 # Reading the service's description takes longer than the rest of a small run.
@@ -86,8 +89,15 @@ class S3Client:
         except exceptions.SSLError as error:
             message = f"Cannot make a secure connection to {self._subject}: {error.kwargs['error']}."
             hint = "If a private authority signed its certificate, name that one's in ca_file."
+            if "EOF" in message:
+                raise FtranError(Code.INTERRUPTED, message, _AGAIN) from None
             raise FtranError(Code.SETUP_FAULT, message, hint) from None
-        except (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError):
+        except ResponseParserError:
+            message = f"The answer of {self._subject} is not S3's."
+            raise FtranError(
+                Code.SETUP_FAULT, message, "Check the endpoint. A console has another port."
+            ) from None
+        except _LOST:
             message = f"Cannot reach {self._subject}, or the connection was lost."
             raise FtranError(Code.INTERRUPTED, message, _AGAIN) from None
         except exceptions.FlexibleChecksumError:

@@ -88,7 +88,7 @@ def test_an_upload_waits_with_its_children_and_a_post_gives_them_as_lists(site):
         {"id": "P2", "amount": 5, "allocations": [{"invoice": "C", "part": 5e0}]},
         {"id": "P3", "amount": "2", "allocations": [{"invoice": "C", "part": "1"}]},
     ]
-    with pytest.raises(FtranError, match="lacks the field .*part"):
+    with pytest.raises(FtranError, match=r"lacks the field .*part"):
         post(site, [{"id": "P4", "allocations": [{"part": 1}, {"parts": 1}]}])
     post(site, records)
     assert stored(site) == [ONE, TWO]

@@ -77,8 +77,8 @@ def describe_xml(stream: BinaryIO, shape: Shape) -> None:
         # Inside a child, only a value that is repeated by itself can be joined without mixing things up.
         if repeated and shared == len(record) and repeated[1:] in ([], [path]):
             inner = path[len(repeated[0]) :]
-            label = " ".join(_NAMED_CELL.sub(r"\1", step) for step in inner) or "value"
-            column = SampleColumn(label, "/".join(inner) or ".", join="\n" if repeated[1:] else None)
+            name = " ".join(_NAMED_CELL.sub(r"\1", step) for step in inner) or "value"
+            column = SampleColumn(name, "/".join(inner) or ".", join="\n" if repeated[1:] else None)
             shape.children.setdefault("/".join(repeated[0][shared:]), []).append(column)
         elif repeated:
             left_out[repeated[shared == len(record)]] = None

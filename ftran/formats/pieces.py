@@ -40,6 +40,11 @@ XML_WITH_CHILDREN = RecordLimit(64 * 2**20, 2_000_000)
 """One entry of a bank statement may stand for tens of thousands of payments, of a kilobyte each."""
 
 
+def block_bytes_for(request_type: RequestType, usual: int) -> int:
+    """A child's line is short, and takes as many cells in a frame as its record's."""
+    return max(usual // 3, 1) if request_type.children else usual
+
+
 def located(locator: Locator) -> str:
     """The column in which tagged lines hold the text that a locator finds; null where it finds none."""
     return f"@{locator}"

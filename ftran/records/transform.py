@@ -4,6 +4,7 @@ import importlib
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import product
 from typing import Any, NamedTuple
 
 import msgspec
@@ -28,7 +29,7 @@ from ftran.records.columns import FORMULAS, LINE, LOOKED_UP, TEXT, Layout, Place
 from ftran.records.numbers import significant
 from ftran.records.values import Parsed, aliased, chosen, configured, parse, plain, trimmed, unwrapped
 
-CLEAR = ["#CLEAR", "#Clear", "#clear"]
+CLEAR = ["".join(letters) for letters in product("#", "Cc", "Ll", "Ee", "Aa", "Rr")]
 
 CRASHES = (Exception, SystemExit, PanicException)
 """A sys.exit() that got through would end the run with the function's exit code, perhaps 0."""

@@ -155,7 +155,7 @@ def test_a_sender_is_told_a_next_step_without_commands(site, portal):
     postings.send("1,A,1")
     postings.send("1,A,1")
     viewer, operator = (portal.client(name).get("/files/2").text for name in ("viewer", "operator"))
-    assert "If it is not a repeat, ask an operator" in viewer
+    assert "If this is no repeat, ask an operator" in viewer
     assert ("duplicate_file_by" in viewer, "duplicate_file_by" in operator) == (False, True)
 
 

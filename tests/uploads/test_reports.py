@@ -27,7 +27,7 @@ def test_each_uploader_gets_one_report_of_the_job_with_only_their_own_failed_row
     stock.upload("3.csv", csv("1,c,z,"), email="one@example.com")
     stock.upload("4.csv", b"Other,Columns\n1,2\n", email="three@example.com")
     (refused,) = delivered(stock, smtp).values()
-    assert (refused["To"], "UNREADABLE" in refused.get_content()) == ("three@example.com", True)
+    assert (refused["To"], "has no column" in refused.get_content()) == ("three@example.com", True)
     stock.let_pass(601)
     messages = delivered(stock, smtp)
     one, two = messages["one@example.com"], messages["two@example.com"]
@@ -44,7 +44,7 @@ def test_the_report_of_a_confidential_file_has_none_of_its_values(stock, smtp):
     assert stock.site.ftran("upload", path, "--request-type", CODE, "--email", "one@example.com").exit == 0
     (message,) = smtp.messages
     assert (message.is_multipart(), "SECRET" in message.get_content()) == (False, False)
-    assert "ftran rejects 1" in message.get_content()
+    assert "The portal shows the rows of job 1" in message.get_content()
 
 
 def test_only_one_bare_address_is_taken(stock, smtp):

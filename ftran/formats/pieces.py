@@ -5,7 +5,7 @@ a file of the format needs, such as the row of column names or the XML around th
 """
 
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO, Protocol
+from typing import BinaryIO, NamedTuple, Protocol
 
 import polars as pl
 
@@ -28,6 +28,21 @@ MAX_CHILDREN = 100_000
 """Of one kind, in one record."""
 MAX_INHERITED_BYTES = 2**10
 """Of a value from a header, a footer or an ancestor. Each record gets a copy."""
+
+
+class RecordLimit(NamedTuple):
+    bytes: int = MAX_RECORD_BYTES
+    values: int = MAX_VALUES
+
+
+USUAL_LIMIT = RecordLimit()
+XML_WITH_CHILDREN = RecordLimit(64 * 2**20, 2_000_000)
+"""One entry of a bank statement may stand for tens of thousands of payments, of a kilobyte each."""
+
+
+def block_bytes_for(request_type: RequestType, usual: int) -> int:
+    """A child's line is short, and takes as many cells in a frame as its record's."""
+    return max(usual // 3, 1) if request_type.children else usual
 
 
 def located(locator: Locator) -> str:

@@ -8,16 +8,18 @@ from itertools import islice
 from typing import BinaryIO
 
 import polars as pl
+from msgspec.structs import replace
 
 from ftran.config.request_type import RequestType
 from ftran.config.type_spec import FileFormat, Locator
 from ftran.formats import table
 from ftran.formats.controls import padded_like
 from ftran.formats.delimited.rows import SPAN, Grammar, continued, refuse_stray_quotes, row_frames
-from ftran.formats.pieces import BLOCK_BYTES, unreadable
+from ftran.formats.pieces import BLOCK_BYTES, block_bytes_for, unreadable
 from ftran.formats.table import column_of, named_fields, names_among
 from ftran.formats.text import head_of, ignored, line_end_characters, line_frames, text_dialect, write_lines
-from ftran.records.columns import TEXT, Layout
+from ftran.records.columns import FORMULAS, TEXT, Layout
+from ftran.records.values import unwrapped
 
 check = table.check
 
@@ -27,19 +29,23 @@ _DELIMITERS = ",;\t|"
 
 class DelimitedReader:
     def __init__(self, stream: BinaryIO, request_type: RequestType, block_bytes: int = BLOCK_BYTES) -> None:
-        self._stream, self._file, self._block_bytes = stream, request_type.file, block_bytes
+        self._stream, self._file = stream, request_type.file
+        self._block_bytes = block_bytes_for(request_type, block_bytes)
         dialect = text_dialect(stream, self._file.encoding)
         ends = line_end_characters(dialect["encoding"])
         start = head_of(stream, self._file.encoding)
         head, self._has_feeds = re.split(f"\r\n|[{ends}]", start), "\n" in start
         sep_line = SEP_LINE.fullmatch(head[0])
+        self._child_tags = [str(child.tag) for child in request_type.children]
+        self._met_formulas = False
         self._sep_lines = 1 if sep_line else 0
         delimiter = sep_line[1] if sep_line else _delimiter(head[self._file.skip_lines :], request_type)
         self._table = table.TableReader(request_type, dialect | {"delimiter": delimiter})
 
     @property
     def layout(self) -> Layout:
-        return self._table.layout
+        layout = self._table.layout
+        return replace(layout, dialect=layout.dialect | {FORMULAS: "read"}) if self._met_formulas else layout
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         set_aside = ignored(self._file, pl.col(TEXT), self._sep_lines).alias(table.IGNORED)
@@ -50,7 +56,8 @@ class DelimitedReader:
             frames = continued(frames, grammar.escapes, has_feeds=self._has_feeds)
         for pieces in self._table.pieces(row_frames(frames, grammar, with_spans=self._file.quote is None)):
             if SPAN in pieces.columns:
-                refuse_stray_quotes(pieces, len(self.layout.columns), grammar)
+                refuse_stray_quotes(pieces, len(self.layout.columns), grammar, self._child_tags)
+            self._met_formulas = grammar.met_formulas
             yield pieces.drop(SPAN, strict=False)
 
 
@@ -76,6 +83,8 @@ def write(
     stream: BinaryIO, pieces: Iterable[pl.DataFrame], request_type: RequestType, layout: Layout
 ) -> None:
     grammar = _grammar(request_type.file, layout)
+    if layout.dialect.get(FORMULAS) == "kept" and grammar.has_formulas:
+        pieces = (frame.with_columns(unwrapped(table.CELLS)) for frame in pieces)
     ignore_lines = request_type.file.ignore_lines
     lines = (
         frame[TEXT].fill_null(grammar.rows(frame, ignore_lines)) if frame[TEXT].has_nulls() else frame[TEXT]

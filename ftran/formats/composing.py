@@ -11,6 +11,7 @@ from typing import IO, BinaryIO, cast
 import polars as pl
 from msgspec.structs import replace
 
+from ftran.config.bank_formats import STRUCTURES
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake
 from ftran.config.type_spec import Control, Field
@@ -223,6 +224,11 @@ class Composition:
 
 def _composer_of(request_type: RequestType, spots: Spots) -> Composer:
     """It lies beside the format's reader and writer, which need not load it."""
+    if request_type.file.format in STRUCTURES:
+        raise Mistake(
+            f"its format, {request_type.file.format}, is one that ftran reads and cannot export.",
+            "Give the export a delimited, fixed-width, JSON, XML or xlsx layout.",
+        )
     name = format_of(request_type).__package__
     composer: Composer = importlib.import_module(f"{name}.composer").composer(request_type, spots)
     return composer

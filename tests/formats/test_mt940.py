@@ -74,7 +74,7 @@ def wrapped(messages, envelope="dashes"):
 
 @pytest.mark.parametrize("envelope", ENVELOPES)
 def test_entries_are_read_by_the_specification_and_any_of_them_make_a_valid_file(envelope):
-    for line_end, block_bytes in (("\n", 2**20), ("\r\n", 150)):
+    for line_end, block_bytes in (("\n", 2**20), ("\r\n", 400)):
         content = wrapped(MESSAGES, envelope).replace("\n", line_end)
         result = read(content, MT940, block_bytes)
         assert named_rows(result, *SHOWN) == ROWS

@@ -39,7 +39,7 @@ class Match:
         ]
         if self.failed:
             notes.append(f"{self.failed:,} of the sample's records break its rules. A run will say why.")
-        links = shipped.id_fields or [f for f in shipped.fields if f.required or "reference" in f.name]
+        links = shipped.id_fields or [f for f in single if f.required or "reference" in f.name]
         children = [
             DraftChild(
                 child.name, child.source or "", [*map(_drafted, child.fields)], [*map(_drafted, links)]

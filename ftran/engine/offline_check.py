@@ -60,7 +60,7 @@ class OfflineChecker:
 
 
 def _of_type(request_type: RequestType) -> str:
-    functions = [service.function for service in request_type.services]
+    functions = [request_type.file.reader, *(service.function for service in request_type.services)]
     for function in filter(None, (request_type.transform, request_type.validator, *functions)):
         load_function(function)
     for service in (one for one in request_type.services if one.kind == "http"):

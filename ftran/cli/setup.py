@@ -41,7 +41,8 @@ def init(
     ] = None,
     encoding: Annotated[str | None, typer.Option(help="The sample's, if not UTF-8, such as cp1252.")] = None,
     pack: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Add a pack of request types and its tables: bbu.")
+        str | None,
+        typer.Option(metavar="NAME", help="Add a pack of request types and its tables: bbu or payouts."),
     ] = None,
     sample_data: Annotated[bool, typer.Option("--sample-data", help="Fill the pack's tables too.")] = False,
     home: HomeOption = HERE,

@@ -43,8 +43,9 @@ def make_home(folder: Path) -> list[str]:
                 made.append(f"{name}/")
         if is_new:
             (folder / "keys").mkdir(mode=0o700, exist_ok=True)
-            of_packs = {code for pack in _shipped_packs().values() for code in Pack.read(pack).request_types}
-            _copy_types(folder, {file.stem for file in SHIPPED.glob("request_types/*.toml")} - of_packs)
+            _copy_types(
+                folder, {file.stem for file in SHIPPED.glob("request_types/*.toml")} - types_of_packs()
+            )
             _copy(SHIPPED / "ftran.toml", folder / "ftran.toml")
             made = ["ftran.toml", "keys/", *made]
     return made
@@ -69,6 +70,10 @@ def copy_pack(folder: Path, pack: Path) -> list[str]:
 
 def _shipped_packs() -> dict[str, Path]:
     return {file.parent.name: file.parent for file in sorted(SHIPPED.glob("packs/*/pack.toml"))}
+
+
+def types_of_packs() -> set[str]:
+    return {code for pack in _shipped_packs().values() for code in Pack.read(pack).request_types}
 
 
 def shipped_pack(name: str) -> Path:

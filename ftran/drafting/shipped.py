@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import msgspec
 import polars as pl
 
-from ftran.config.new_home import SHIPPED
+from ftran.config.new_home import SHIPPED, types_of_packs
 from ftran.config.request_type import RequestType, TypeSource
 from ftran.config.type_spec import CHILD_NO, Field
 from ftran.drafting.field_types import Choice
@@ -62,10 +62,10 @@ def best_match(stream: BinaryIO, extension: str, encoding: str) -> Match | None:
     types = (
         RequestType.build(TypeSource.read(path)) for path in sorted(SHIPPED.glob("request_types/*.toml"))
     )
-    matches = []
+    matches, of_packs = [], types_of_packs()
     for shipped in types:
-        # One with services is of no use without their tables, which its pack brings.
-        if not shipped.services:
+        # One with services is of no use without their tables. A pack's others are for its exports.
+        if not shipped.services and shipped.code not in of_packs:
             with suppress(FtranError):
                 matches.append(_match(stream, shipped.for_file(f"sample{extension}"), extension, encoding))
     return max(filter(None, matches), key=lambda match: match.records - match.failed, default=None)

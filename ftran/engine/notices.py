@@ -6,16 +6,18 @@ from typing import Any
 
 import psycopg
 
+from ftran.config.home import Home
 from ftran.config.settings import Settings
 from ftran.engine.context import Engine
 from ftran.errors import Code, FtranError
-from ftran.features.exports import sending
 from ftran.features.history import tracking
 from ftran.formats.table import simplified
 from ftran.outbox import deliverer, publishing, receipts
+from ftran.outbox.deliveries import Delivery
 from ftran.outbox.events import raise_alert
 from ftran.records.columns import Layout
 from ftran.store import details, error_groups, files, queries
+from ftran.store.database import Connection
 from ftran.store.files import File
 from ftran.wording import counted, labelled_cause, printable
 
@@ -37,7 +39,13 @@ log = logging.getLogger("ftran")
 
 def deliver_due(engine: Engine, within: float | None = _WITHIN_SECONDS, *, is_last: bool = False) -> int:
     """Returns how many deliveries were made. With none due, it costs one query."""
-    return deliverer.deliver(engine.connection, engine.home, within, sending.send, is_last=is_last)
+    return deliverer.deliver(engine.connection, engine.home, within, _send_export, is_last=is_last)
+
+
+def _send_export(home: Home, connection: Connection, delivery: Delivery) -> None:
+    from ftran.features.exports import sending  # As every channel, only when something is due on it.
+
+    sending.send(home, connection, delivery)
 
 
 def deliver_before_exit(engine: Engine) -> None:

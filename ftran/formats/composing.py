@@ -3,7 +3,7 @@
 import importlib
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, BinaryIO, cast
@@ -21,6 +21,7 @@ from ftran.formats.given_values import GivenValues
 from ftran.formats.pieces import FILLER, TAG
 from ftran.formats.reading import format_of
 from ftran.formats.structure import Level, Scopes, levels_of
+from ftran.read_ahead import read_ahead
 from ftran.records import children, digests
 from ftran.records.columns import LINE, RECORD_NO, TEXT
 from ftran.records.spelling import spell
@@ -69,8 +70,8 @@ class Composition:
 
     def write(self, stream: BinaryIO, frames: Iterable[pl.DataFrame], scratch: Path) -> None:
         """The frames hold the columns as text. Pieces wait in `scratch`, in a file without a name."""
-        pieces = self._pieces(frames)
         with ExitStack() as stack:
+            pieces = self._pieces(stack.enter_context(closing(read_ahead(self._values.checked(frames)))))
             # A header can state what only the records below it show.
             if any(map(figures_of, self._levels)):
                 pieces = _spooled(self._tallied(pieces), stack.enter_context(TemporaryFile(dir=scratch)))
@@ -95,7 +96,7 @@ class Composition:
     def _pieces(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         """With their cells. Headers and footers have no TEXT yet."""
         top = None
-        for records in self._values.checked(frames):
+        for records in frames:
             if top is None:
                 top = self._values.of_file(records)
                 yield from self._parts(top, self._around[0][0])
@@ -104,8 +105,9 @@ class Composition:
                 records = self._with_nested(records)
                 yield self._with_groups(records.with_columns(self._composed(None, records)))
         assert top is not None
-        for _, closing in reversed(self._around if self.records else self._around[:1]):
-            yield from self._parts(top, closing)
+        for _, ending in reversed(self._around[1:]) if self._last is not None else ():
+            yield from self._parts(cast(pl.DataFrame, self._last), ending)
+        yield from self._parts(top, self._around[0][1])
 
     def _with_nested(self, records: pl.DataFrame) -> pl.DataFrame:
         composer = cast(NestingComposer, self._composer)
@@ -126,10 +128,14 @@ class Composition:
         self._add_to_digest(records[TEXT])
         before: list[pl.DataFrame] = []
         if self._type.groups:
-            records = self._with_beginnings(records)
+            # A footer has the values of the record above it, and stands before the next group's first.
+            above = pl.concat([records.clear(1) if self._last is None else self._last, records.head(-1)])
+            self._last = records.tail(1)
+            records = records.with_columns(self._beginnings(above))
             firsts = records.drop_nulls(_BEGINS)
+            lasts = above.with_columns(records[RECORD_NO], records[_BEGINS]).drop_nulls(_BEGINS)
             for level in reversed(self._levels[1:]):
-                ending = firsts.filter(pl.col(_BEGINS) <= level.depth, pl.col(RECORD_NO) > 1)
+                ending = lasts.filter(pl.col(_BEGINS) <= level.depth, pl.col(RECORD_NO) > 1)
                 before += self._parts(ending, self._around[level.depth][1])
             for level in self._levels[1:]:
                 before += self._parts(
@@ -143,16 +149,13 @@ class Composition:
             return records
         return pl.concat([*before, records, *after], how="diagonal").sort(RECORD_NO, maintain_order=True)
 
-    def _with_beginnings(self, records: pl.DataFrame) -> pl.DataFrame:
+    def _beginnings(self, above: pl.DataFrame) -> pl.Expr:
         """A group begins wherever a value of its header, or of one around it, changes."""
         begins = [pl.when(pl.col(RECORD_NO) == 1).then(1)]
         for depth, group in enumerate(self._type.groups, 1):
             for column in map(self._values.column, group.header.values):
-                above = None if self._last is None else self._last[column][0]
-                changes = pl.col(column).ne_missing(pl.col(column).shift(fill_value=pl.lit(above, pl.String)))
-                begins.append(pl.when(changes).then(depth))
-        self._last = records.tail(1)
-        return records.with_columns(pl.coalesce(begins).alias(_BEGINS))
+                begins.append(pl.when(pl.col(column).ne_missing(above[column])).then(depth))
+        return pl.coalesce(begins).alias(_BEGINS)
 
     def _add_to_digest(self, texts: pl.Series) -> None:
         self.digest = (self.digest + digests.of_texts(texts)) % 2**64
@@ -165,7 +168,7 @@ class Composition:
     def _tallied(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         """Of the cells, only those that headers and footers need go on."""
         tallies = Tallies(self._type)
-        stated = [self._values.column(name) for control in self._type.controls for name in control.values]
+        stated = {self._values.column(name) for control in self._type.controls for name in control.values}
         for pieces in frames:
             numbered = pieces.with_columns(pl.col(RECORD_NO).alias(LINE))
             for level, groups in tallies.add(numbered, self._values.layout, {}):
@@ -229,13 +232,19 @@ def _composer_of(request_type: RequestType, spots: Spots) -> Composer:
 
 
 def _with_notes_as_values(request_type: RequestType) -> RequestType:
-    """So that a query can give them. Those of a group's footer stay blank."""
+    """So that a query can give them. A group's footer can only repeat a value of a header."""
+    headers = [request_type.header, *(group.header for group in request_type.groups)]
+    given = {name for one in (*headers, request_type.footer) if one for name in one.notes | one.values}
 
     def changed(control: Control) -> Control:
-        return replace(control, values=control.notes | control.values, notes={})
+        values = {name: at for name, at in (control.notes | control.values).items() if name in given}
+        return replace(control, values=values, notes={})
 
     header, footer = (one and changed(one) for one in (request_type.header, request_type.footer))
-    groups = tuple(replace(group, header=changed(group.header)) for group in request_type.groups)
+    groups = tuple(
+        replace(group, header=changed(group.header), footer=group.footer and changed(group.footer))
+        for group in request_type.groups
+    )
     spec = replace(request_type, header=header, footer=footer, groups=groups)
     named = dict.fromkeys(name for control in spec.controls for name in control.values)
     known = {field.name for field in spec.fields}

@@ -21,17 +21,18 @@ class TableComposer:
 
     def __init__(self, request_type: RequestType, spots: Spots, dialect: dict[str, str]) -> None:
         self._type, file = request_type, request_type.file
-        self._places = _places(request_type, spots[None])
+        places = _places(request_type, spots[None])
+        self._places = {(spot.column, spot.locator): places[spot.column] for spot in spots[None]}
         names = [""] * (max(self._places.values(), default=0) + 1)
         for spot in reversed(spots[None] if file.column_names else ()):
-            names[self._places[spot.column]] = column_name(request_type.field(spot.field.name))
+            names[self._place(spot)] = column_name(request_type.field(spot.field.name))
         self.layout = Layout(tuple(names), dialect=dialect)
         for tag, of_kind in spots.items():
             for spot in of_kind if tag else ():
                 if (index := column_of(spot.locator, names)) is None:
                     hint = nearest(str(spot.locator), filter(None, names))
                     raise Mistake(f"{tag} has a value in {spot.locator}, which is no field's column.", hint)
-                self._places[spot.column] = index
+                self._places[spot.column, spot.locator] = index
 
     def row(self, cells: pl.DataFrame, spots: Sequence[Spot]) -> pl.Series:
         """The frame has RECORD_NO too. The spots are those of the cells."""
@@ -43,14 +44,14 @@ class TableComposer:
         return [*opening, *([self._filler(self.layout.columns)] if has_names else [])], closing
 
     def shared(self, spot: Spot, given: Collection[Spot]) -> pl.Expr | None:
-        place = self._places[spot.column]
+        place = self._place(spot)
         is_of_record = spot.field.name in (field.name for field in self._type.located_fields)
         if not place and is_of_record and self._type.file.record_tag:
             return pl.lit(self._type.file.record_tag)
-        return next((other.text for other in given if self._places[other.column] == place), None)
+        return next((other.text for other in given if self._place(other) == place), None)
 
     def texts(self, tag: str | None, spots: Sequence[Spot], values: pl.DataFrame) -> pl.Series:
-        texts = {self._places[spot.column]: spot.text for spot in spots}
+        texts = {self._place(spot): spot.text for spot in spots}
         if first := written_tag(tag, self._type):
             if 0 in texts:
                 raise Mistake(
@@ -60,10 +61,13 @@ class TableComposer:
         width = max(texts, default=0) + 1 if tag else len(self.layout.columns)
         nothing = pl.lit(None, pl.String)
         cells = values.select(RECORD_NO, *(texts.get(at, nothing).alias(cell(at)) for at in range(width)))
-        moved = [spot._replace(column=cell(self._places[spot.column])) for spot in spots]
+        moved = [spot._replace(column=cell(self._place(spot))) for spot in spots]
         if not first:
             self._require_records(cells, moved)
         return self.row(cells, moved)
+
+    def _place(self, spot: Spot) -> int:
+        return self._places[spot.column, spot.locator]
 
     def _require_records(self, cells: pl.DataFrame, spots: Sequence[Spot]) -> None:
         first = next((spot for spot in spots if spot.column == cell(0)), None)

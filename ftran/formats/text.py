@@ -87,11 +87,15 @@ def text_dialect(stream: BinaryIO, encoding: str | Decoding) -> dict[str, str]:
     return {"encoding": codec, "bom": "yes" if marked else "", "newline": newline[0] if newline else "\n"}
 
 
-def write_text(stream: BinaryIO, texts: Iterable[str], dialect: dict[str, str]) -> None:
+def write_text(stream: BinaryIO, texts: Iterable[str | pl.Series], dialect: dict[str, str]) -> None:
+    """A Series holds one text."""
     encoder = codecs.getincrementalencoder(dialect["encoding"])()
     stream.write(encoder.encode("\ufeff" if dialect["bom"] else ""))
     for text in texts:
-        stream.write(encoder.encode(text))
+        if isinstance(text, pl.Series) and dialect["encoding"] == "utf-8":
+            stream.write(text.cast(pl.Binary).item())  # It is UTF-8 already.
+        else:
+            stream.write(encoder.encode(text if isinstance(text, str) else text.item()))
     stream.write(encoder.encode("", final=True))
 
 
@@ -177,7 +181,8 @@ def ignored(file: FileFormat, text: pl.Expr, lines_before: int = 0) -> pl.Expr:
 
 
 def write_lines(stream: BinaryIO, lines: Iterable[pl.Series], dialect: dict[str, str]) -> None:
-    write_text(stream, ((texts + dialect["newline"]).str.join().item() for texts in lines), dialect)
+    end = dialect["newline"]
+    write_text(stream, (texts.str.join(end) + end for texts in lines if texts.count()), dialect)
 
 
 def _parts(block: bytes) -> Iterator[bytes]:

@@ -20,7 +20,8 @@ ACK = """process = false
 fields = [{ name = "record", max_length = 1 }, { name = "result" }]
 header = { tag = "HDR", sequence = 2, values = { answers = 3, status = 4 } }
 """
-ANSWER = """SELECT f.file_name AS answers, coalesce(f.error_code, f.status) AS status,
+ANSWER = """CREATE TEMP TABLE once_in_a_session ();
+SELECT f.file_name AS answers, coalesce(f.error_code, f.status) AS status,
        r.request ->> 'id' AS record, r.status AS result
   FROM ftran.this_export JOIN ftran.file_request AS f USING (file_id)
   LEFT JOIN ftran.file_request_record AS r USING (file_id) ORDER BY r.record_no"""

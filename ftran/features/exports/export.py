@@ -36,9 +36,10 @@ def export(
         # A recovery must have applied what the query is about to see.
         queue_due(engine, owner, only_started=answered is None)
         try:
-            with _explaining(engine, name, answered), engine.connection.transaction():
-                made = _make(engine, name, answered)
-                _note_done(engine, name, answered, cron_time)
+            # In a session of its own, so that no setting or temporary table of the query's outlasts it.
+            with _explaining(engine, name, answered), engine.clone() as own, own.connection.transaction():
+                made = _make(own, name, answered)
+                _note_done(own, name, answered, cron_time)
         except FtranError as error:
             with suppress(psycopg.Error):
                 _note_fault(engine, name, answered, error)

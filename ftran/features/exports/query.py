@@ -61,7 +61,7 @@ def _frames(connection: Connection, names: bytes) -> Generator[pl.DataFrame, Non
 def _frame(text: bytes, *, has_header: bool) -> pl.DataFrame:
     return pl.read_csv(
         text, has_header=has_header, separator=_DELIMITER, quote_char=_QUOTE, infer_schema=False
-    )
+    ).rechunk()
 
 
 def _received(connection: Connection) -> Iterator[bytes]:

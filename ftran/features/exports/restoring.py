@@ -17,14 +17,14 @@ from ftran.wording import counted
 
 
 def replay(engine: Engine, note: ExportNote) -> None:
-    connection = engine.connection
-    with connection.transaction():
-        if note.step == "renumbered":
-            connection.execute(SQL["set_next"], {"export": note.export, "next": note.sequence})
-        elif file := _held(engine, note):
+    if note.step == "renumbered":
+        engine.connection.execute(SQL["set_next"], {"export": note.export, "next": note.sequence})
+    elif file := _held(engine, note):
+        with engine.connection.transaction():
             _catch_up(engine, note, file)
-        elif note.step == "made":
-            _make_again(engine, note)
+    elif note.step == "made":
+        with engine.clone() as own, own.connection.transaction():
+            _make_again(own, note)
 
 
 def do_without(engine: Engine, note: ExportNote) -> None:
@@ -32,8 +32,8 @@ def do_without(engine: Engine, note: ExportNote) -> None:
     connection = engine.connection
     with connection.transaction():
         if note.step == "renumbered" or _held(engine, note):
-            return replay(engine, note)
-        if note.step == "made":
+            replay(engine, note)
+        elif note.step == "made":
             order = msgspec.json.decode(note.order, type=ExportOrder)
             connection.execute(SQL["settle"], {"export": note.export, "file_id": order.file_id})
             doubt = f"The rows of {note.file_name} (number {note.sequence}) lost their marks in a restore."

@@ -98,20 +98,22 @@ class Grammar:
     def rows(self, frame: pl.DataFrame, ignore_lines: str | None) -> pl.Series:
         """Its cells, as the text of rows."""
         cells, delimiter = frame.select(CELLS.fill_null("")), self._written_delimiter
-        # Most columns need no quote and no escape, and a search costs far less than either.
-        columns = [
-            self.quoted(pl.col(column.name)) if self.escapes or self._is_marked(column) else column
-            for column in cells
-        ]
-        rows = cells.select(pl.concat_str(columns, separator=delimiter)).to_series()
+        rows = cells.select(pl.concat_str(map(self._as_cells, cells), separator=delimiter)).to_series()
         if not ignore_lines:
             return rows
         # Its quotes may be all that keeps a record from being ignored.
         in_quotes = cells.select(pl.concat_str(self.quoted(CELLS, always=True), separator=delimiter))
         return in_quotes.to_series().zip_with(rows.str.contains(ignore_lines), rows)
 
-    def _is_marked(self, column: pl.Series) -> bool:
-        return bool(column.str.join().str.contains(self._needs_quotes).item())
+    def _as_cells(self, values: pl.Series) -> pl.Series:
+        """Few values need a quote, and finding those costs far less than quoting all."""
+        as_cell = self.quoted(pl.first())
+        if self.escapes:
+            return values.to_frame().select(as_cell).to_series()
+        if not values.str.join().str.contains(self._needs_quotes).item():
+            return values
+        rows = values.str.contains(self._needs_quotes).arg_true()
+        return values.clone().scatter(rows, values[rows].to_frame().select(as_cell).to_series())
 
     def is_ambiguous(self, row: pl.Expr) -> pl.Expr:
         """Whether one of its delimiters could as well start a little later."""

@@ -21,7 +21,8 @@ def test_the_nacha_and_pain_001_files_are_valid(site):
         "SELECT 'ACH', 'More', n, '987654320', 1, current_date + 2 FROM generate_series(1, 110) AS n"
     )
     for name, code in {"nacha": "NACHA", "pain_001": "PAIN_001"}.items():
-        assert (done := site.ftran("export", name, "--json")).exit == 0, done.output
+        done = site.ftran("export", name, "--json")
+        assert done.exit == 0, done.output
         site.request_type((SHIPPED / "request_types" / f"{code}.toml").read_text(), code)
         site.drop(done.file["file_name"], (site.shared / "out" / done.file["file_name"]).read_bytes())
         assert site.run(code=code).counts == (0, 0, 0, done.file["records"])

@@ -187,9 +187,8 @@ def test_what_is_written_is_read_back_as_the_same_records(name):
         assert [*map(plainly, found)] == [*map(plainly, rows)], content
         assert reading.sequence == ("7" if request_type.header else None)
         outcomes["same"] += 1
-    print(outcomes)
-    if not request_type.file.record_prefix:
-        assert read(request_type, written(request_type, [dict.fromkeys(rows[0])], size=0))[0] == []
+    assert outcomes["same"]
+    assert read(request_type, written(request_type, [dict.fromkeys(rows[0])], size=0))[0] == []
 
 
 ROW = {"name": "a", "amount": "1.5", "day": "2026-01-02", "paid": "t", "memo": "b"}

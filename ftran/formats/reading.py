@@ -12,7 +12,7 @@ from ftran.config import toml
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake, nearest
 from ftran.config.type_spec import SEQUENCE
-from ftran.errors import Code, FtranError
+from ftran.errors import Code, FaultKind, FtranError
 from ftran.formats.attached import keeping_records_whole
 from ftran.formats.controls import (
     Tallies,
@@ -47,6 +47,7 @@ _MODULES = {
     "psv": "delimited.format",
     "fixed": "fixed.format",
     "json": "json.format",
+    "python": "python.format",
     "xml": "xml.format",
     "xlsx": "xlsx.format",
     "bai2": "bank.bai2",
@@ -213,7 +214,7 @@ class Reading:
                 f"The validator {name} refused the file.",
                 "Have the file corrected and dropped again.",
                 refusal,
-            )
+            ).about(FaultKind.OWN_CHECK)
         if refusal not in (None, ""):
             # True and False could each be meant either way.
             raise FtranError(

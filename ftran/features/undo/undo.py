@@ -1,12 +1,13 @@
 """`ftran undo`: puts back what a file changed, from history, in one transaction."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 
 import psycopg
+from psycopg.types.json import Jsonb
 
 from ftran.engine.context import Engine
 from ftran.engine.error_mapping import explaining
@@ -35,6 +36,23 @@ _SQL = queries.load(__package__, "undo.sql")
 _OUTSIDE = {"http": "called outside the database", "python": "may have called outside the database"}
 
 _CONFLICTS_LISTED = 50
+_CONFLICTS_KEPT = 200
+
+
+@dataclass(frozen=True)
+class ConflictLeft:
+    """What is kept of a conflict. It has no values, so neither a purge nor an erasure need find it."""
+
+    table: str
+    record_no: int | None
+    column: str | None
+    cause: str
+    actor: str | None
+    file_id: int | None
+
+    @classmethod
+    def of(cls, one: Conflict) -> "ConflictLeft":
+        return cls(one.table, one.record_no, one.column, one.cause, one.actor, one.file_id)
 
 
 @dataclass(frozen=True)
@@ -48,6 +66,8 @@ class Undo:
     """The first of each table."""
     merged_with: list[int]
     """The other files of its job, which stay applied."""
+    corrections: list[int]
+    """Its corrections that have applied records, which stay applied too."""
     undone: bool = False
     set_by_triggers: list[str] = field(default_factory=list)
     """The columns to which the tables' own triggers gave other values than the old ones."""
@@ -104,12 +124,24 @@ def undo(
         return locks.giving_way(engine.connection, attempt, keep=True)
 
 
+def conflicts_left(connection: Connection, file: File) -> list[ConflictLeft]:
+    """The first of those that its undo left. An undo by the first release kept none."""
+    ((kept,),) = connection.execute(_SQL["conflicts_left"], [file.file_id])
+    return [ConflictLeft(**one) for one in kept or ()]
+
+
+def records_left(connection: Connection, file: File) -> int | None:
+    """How many of its records still apply, wholly or in part. None where that is not known."""
+    count: int | None = connection.execute(_SQL["records_left"], [file.file_id]).fetchall()[0][0]
+    return count
+
+
 def _attempt_zip(
     engine: Engine, zipped: File, skip_conflicts: bool, agreed: str | None, most_conflicts: int | None
 ) -> Undo:
     """Its members, from the last to the first."""
     connection, done = engine.connection, []
-    _require_undoable(connection, zipped)
+    require_undoable(connection, zipped)
     for member in reversed(files.members(connection, zipped)):
         if not member.undone_at and _took_effect(member):
             done.append(_attempt(engine, member, True, None, most_conflicts))
@@ -120,6 +152,7 @@ def _attempt_zip(
         [example for one in done for example in one.examples],
         [conflict for one in done for conflict in one.conflicts],
         [],
+        [file_id for one in done for file_id in one.corrections],
     )
     _require_agreed(found, skip_conflicts, agreed)
     members = files.members(connection, zipped)
@@ -173,7 +206,7 @@ def _about(engine: Engine, file_id: int) -> Iterator[File]:
             raise fault from None
 
 
-def _require_undoable(connection: Connection, file: File) -> None:
+def require_undoable(connection: Connection, file: File) -> None:
     if file.undone_at:
         raise FtranError(
             Code.UNDONE,
@@ -205,7 +238,7 @@ def _require_undoable(connection: Connection, file: File) -> None:
 def _prepare(engine: Engine, file_id: int, *, lock: bool) -> tuple[Work, list[ChangedTable], int]:
     connection = engine.connection
     file = files.get(connection, file_id)
-    _require_undoable(connection, file)
+    require_undoable(connection, file)
     tables = net_changes.changed_by(connection, file)
     if lock and tables:
         # Readers go on. Writers wait, and so does a row that is about to refer to one of these.
@@ -233,7 +266,9 @@ def _described(work: Work, tables: list[ChangedTable], most_conflicts: int | Non
     others = [
         one.file_id for one in job if one.file_id != file.file_id and one.processed and not one.undone_at
     ]
-    return Undo(file, figures, examples, listed, others)
+    later = (one for one in files.relatives(connection, file) if one.file_id > file.file_id)
+    corrections = [one.file_id for one in later if one.processed and not one.is_wholly_undone]
+    return Undo(file, figures, examples, listed, others, corrections)
 
 
 def _carry_out(work: Work, tables: list[ChangedTable], found: Undo, *, insist: bool) -> Undo:
@@ -248,12 +283,12 @@ def _carry_out(work: Work, tables: list[ChangedTable], found: Undo, *, insist: b
         _note_conflicted_records(connection, file, tables)
     else:
         restore_replaced(work)
-    file = _note_undone(work.engine, file, left)
+    file = _note_undone(work.engine, file, left, found.conflicts)
     publish(connection, work.engine.home, file)
     return replace(found, file=file, undone=True, set_by_triggers=set_by_triggers)
 
 
-def _note_undone(engine: Engine, file: File, left: int) -> File:
+def _note_undone(engine: Engine, file: File, left: int, listed: Sequence[Conflict] = ()) -> File:
     but = f", except for {counted(left, 'conflict')}" if left else ""
     why = FtranError(
         Code.UNDONE,
@@ -263,6 +298,8 @@ def _note_undone(engine: Engine, file: File, left: int) -> File:
         else "It may be sent again. The same name is fine.",
     )
     facts = {"undone_at": NOW, "undone_by": engine.actor, "undo_conflicts": left}
+    if listed:
+        facts["undo_left"] = Jsonb([asdict(ConflictLeft.of(one)) for one in listed[:_CONFLICTS_KEPT]])
     return take_step(engine.connection, file, Step.UNDO, why, **facts)
 
 

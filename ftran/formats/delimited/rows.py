@@ -8,19 +8,19 @@ from collections.abc import Iterable, Iterator
 
 import polars as pl
 
+from ftran.errors import FaultKind
 from ftran.formats.delimited.escapes import Escapes, Masks, in_pattern
 from ftran.formats.pieces import MAX_COLUMNS, MAX_RECORD_BYTES, unreadable
 from ftran.formats.table import CELLS, IGNORED, MAX_CELLS, WIDTH
 from ftran.formats.text import END
 from ftran.records.columns import FAULT, LINE, TEXT, cell
+from ftran.records.values import FORMULA, unwrapped
 
 SPAN = "#span"
 """The text of a row whose quotes hold a line end; else null."""
 
 _STRICT, _QUOTED = "#strict", "#quoted"
 _TEXT = pl.col(TEXT)
-_FORMULA = r'\A\s*="(?:[^"]|"")*"\s*\z'
-"""How exports keep Excel from taking the zeros off 000123."""
 _QUOTE_HINT = 'Have the quote closed or doubled. If this sender never quotes, set quote = "" under [file].'
 
 
@@ -48,6 +48,7 @@ class Grammar:
         self._quoted = f"{opened}{q}[{spaces}]*"
         self._strict_cell = f"(?:[^{q}{d}]*|{q}{inside}{q})"
         self.has_formulas = quote == '"' and delimiter != "="
+        self.met_formulas = False
         if self.has_formulas:
             bare = f"(?:[{spaces}]*={q}{inside}{q}[{spaces}]*|{bare})"
         sound_cell = f"(?:{self._quoted}|{bare})"
@@ -85,7 +86,7 @@ class Grammar:
         value = value.fill_null("")
         if self.has_formulas:
             wrapped = '="' + value.str.replace_all('"', '""', literal=True) + '"'
-            value = pl.when(value.str.contains(_FORMULA)).then(wrapped).otherwise(value)
+            value = pl.when(value.str.contains(FORMULA)).then(wrapped).otherwise(value)
         if self.escapes:
             around = self.quote if always else ""
             return around + self.escapes.written(value) + around
@@ -140,12 +141,17 @@ def row_frames(
         may_have_formulas = grammar.escapes or rows[TEXT].filter(rows[_QUOTED]).str.contains('="').any()
         for part in _split(rows.drop(END), width, grammar):
             cells = _unmasked(part, grammar) if grammar.masks else part
-            yield _without_formulas(cells) if grammar.has_formulas and may_have_formulas else cells
+            if grammar.has_formulas and may_have_formulas:
+                grammar.met_formulas |= any(
+                    any(row) for row in cells.select(CELLS.str.contains(FORMULA).any()).rows()
+                )
+                cells = cells.with_columns(unwrapped(CELLS))
+            yield cells
     if unclosed.height:
         raise unreadable(
             f"A quote in the row that starts on line {unclosed[LINE][0]} of the file is never closed.",
             _QUOTE_HINT,
-        )
+        ).about(FaultKind.OPEN_QUOTE, line=unclosed[LINE][0])
 
 
 def continued(frames: Iterable[pl.DataFrame], escapes: Escapes, *, has_feeds: bool) -> Iterator[pl.DataFrame]:
@@ -190,7 +196,7 @@ def refuse_stray_quotes(rows: pl.DataFrame, width: int, grammar: Grammar) -> Non
             f"A quote in the row that starts on line {line} of the file encloses lines that look like "
             "records, so `quote` must say whether this sender quotes values.",
             """Under [file], set quote = "" if it never does, or quote = '"' if those lines are one value.""",
-        )
+        ).about(FaultKind.OPEN_QUOTE, line=line)
 
 
 def _with_strict(rows: pl.DataFrame, grammar: Grammar) -> tuple[pl.DataFrame, int]:
@@ -227,7 +233,7 @@ def _joined(lines: pl.DataFrame, grammar: Grammar) -> tuple[pl.DataFrame, pl.Dat
             f"A quote in the row that starts on line {start} of the file is not closed: "
             f"the next one, on line {line}, is in the middle of a cell.",
             _QUOTE_HINT,
-        )
+        ).about(FaultKind.OPEN_QUOTE, line=start)
     return _gathered(lines)
 
 
@@ -344,8 +350,3 @@ def _unmasked(rows: pl.DataFrame, grammar: Grammar) -> pl.DataFrame:
     unknown = pl.any_horizontal(grammar.escapes.are_unknown(CELLS))
     fault = pl.when(unknown).then(pl.lit("A cell has an escape that stands for no character."))
     return rows.with_columns(pl.coalesce(FAULT, fault), grammar.escapes.value(CELLS))
-
-
-def _without_formulas(rows: pl.DataFrame) -> pl.DataFrame:
-    inside = CELLS.str.strip_chars().str.slice(2).str.head(-1).str.replace_all('""', '"', literal=True)
-    return rows.with_columns(pl.when(CELLS.str.contains(_FORMULA)).then(inside).otherwise(CELLS))

@@ -57,6 +57,8 @@ class UndoPlan:
     """The first of each table."""
     conflict_count: int
     merged_with: list[int]
+    corrections: list[int]
+    """These stay applied, as the files merged with it do."""
     fingerprint: str
 
 
@@ -77,6 +79,8 @@ def _model_of(struct: type[msgspec.Struct]) -> Any:
     (schema,), named = msgspec.json.schema_components([struct], ref_template="{name}")
 
     def whole(part: Any) -> Any:
+        if isinstance(part, dict) and "prefixItems" in part:
+            return {"type": "array", "items": {"anyOf": whole(part["prefixItems"])}}  # Few tools read tuples.
         if isinstance(part, dict):
             return whole(named[part["$ref"]]) if "$ref" in part else {k: whole(v) for k, v in part.items()}
         return list(map(whole, part)) if isinstance(part, list) else part
@@ -87,7 +91,9 @@ def _model_of(struct: type[msgspec.Struct]) -> Any:
 @router.post("/request-types/{request_type}/preview", response_model=_model_of(Preview))
 def preview_upload(user: Uploader, engine: LentEngine, request_type: str, file: UploadFile) -> Any:
     """What the file would do. Nothing is kept or applied."""
-    return msgspec.to_builtins(previews.of_upload(user, engine, request_type, file.file, file.filename or ""))
+    return msgspec.to_builtins(
+        previews.of_upload(user, engine, request_type, file.file, file.filename or "").preview
+    )
 
 
 @router.get("/files/{file_id}/preview", response_model=_model_of(previews.Review))
@@ -115,7 +121,13 @@ def plan_undo(user: Operator, engine: LentEngine, file_id: int) -> UndoPlan:
     plan = file_actions.plan_undo(user, engine, file_id)
     examples = list(map(_undo_example, plan.examples))
     return UndoPlan(
-        plan.tables, examples, plan.conflicts, plan.conflict_count, plan.merged_with, plan.fingerprint
+        plan.tables,
+        examples,
+        plan.conflicts,
+        plan.conflict_count,
+        plan.merged_with,
+        plan.corrections,
+        plan.fingerprint,
     )
 
 

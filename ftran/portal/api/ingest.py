@@ -24,7 +24,10 @@ CONNECTIONS = 2
 POSTS_AT_ONCE = 32
 
 _KEY = {"type": "string", "minLength": 1, "maxLength": MAX_KEY_LENGTH}
-_RECORD = {"type": "object", "additionalProperties": {"type": ["string", "number", "boolean", "null"]}}
+_RECORD = {
+    "type": "object",
+    "additionalProperties": {"type": ["string", "number", "boolean", "null", "array"]},
+}
 _POST = {
     "type": "object",
     "required": ["records"],

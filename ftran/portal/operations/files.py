@@ -1,8 +1,9 @@
 """Files, each as a job: handing one in, the list, and how one stands."""
 
+import re
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from typing import Any, BinaryIO, Literal
 
@@ -13,8 +14,9 @@ from ftran.config.request_type import RequestType, column_name, has_template
 from ftran.engine.context import Engine
 from ftran.engine.state import RETRIED
 from ftran.errors import Code, FtranError
+from ftran.features.corrections import fixes
 from ftran.features.history import events
-from ftran.features.uploads import uploads
+from ftran.features.uploads import previewed, uploads
 from ftran.portal.access import actions, users
 from ftran.portal.access.users import User
 from ftran.portal.operations import background_tasks
@@ -23,11 +25,17 @@ from ftran.portal.operations.masking import Masking
 from ftran.portal.operations.statements import MAX_ID, SQL, wanted
 from ftran.reports import template
 from ftran.statuses import State
-from ftran.store import files
+from ftran.store import files, locks
 from ftran.store.files import File, Kind, Tally
 from ftran.store.groups import in_words
 
 PAGE_SIZE = 25
+
+Shade = Literal["plain", "errors", "waiting", "unpublished", "partly", "queued"]
+"""What the pages say beside a state: with errors, with records waiting, not published, and so on."""
+
+_JOB_NUMBER = re.compile(r"(?i)(?:\b(?:job|file)\s+#?|#)([0-9]{1,18})(?!\S)")
+_MOST_WORDS = 10
 
 JobState = Literal[
     "INIT", "READY", "HELD", "RUNNING", "STOPPED", "COMPLETE", "FAILED", "CANCELLED", "DECLINED", "UNDONE"
@@ -41,6 +49,7 @@ _FAILED_CHECKS = {
     Code.WRONG_NAME: "Not named as its type asks",
     Code.WRONG_MEMBERS: "Not the files that its type lists",
     Code.UNREADABLE: "Wrong format or columns",
+    Code.NO_ROWS: "No rows",
     Code.NO_HEADER: "No header",
     Code.NO_FOOTER: "No footer",
     Code.COUNT_MISMATCH: "Not the stated number of records",
@@ -91,11 +100,16 @@ class Job:
     has_original: bool
     has_secrets: bool
     is_changing: bool
+    is_unattended: bool
+    """It is unfinished, and no run is at work on its type: its own was killed, or has yet to begin."""
+    may_be_fixed: bool = False
+    """Whether the user is offered its rows in the grid. Only for pages."""
 
     @property
     def has_errors(self) -> bool:
-        """Whether it has ended with records that are still to be mended."""
-        return self.has_outstanding and self.is_open_to_retries
+        """Whether it has ended with records that are still to be mended, or has stopped short."""
+        is_incomplete = self.file_state == "STOPPED" and self.error_code and (self.failed or self.pending)
+        return bool(is_incomplete) or (self.has_outstanding and self.is_open_to_retries)
 
     @property
     def is_open_to_retries(self) -> bool:
@@ -109,13 +123,13 @@ class Job:
     @property
     def has_rejects(self) -> bool:
         """Whether `downloads.errors` is sure to give them. If not, there is `downloads.error_list`."""
-        return self.has_errors and not self.has_secrets and self.failed <= MAX_WORKBOOK_ROWS
+        return self.has_errors and not self.has_secrets and self.failed + self.pending <= MAX_WORKBOOK_ROWS
 
 
 @dataclass(frozen=True)
 class Filters:
     text: str | None = None
-    """A file's id, or a part of its name, ticket, actor or feed."""
+    """Words that must all be found: its id, its actor or feed, or a part of its name, ticket or type."""
     request_type: str | None = None
     status: str | None = None
     states: Collection[str] = ()
@@ -124,6 +138,8 @@ class Filters:
     last_day: date | None = None
     with_errors: bool = False
     file_states: Collection[State] = ()
+    shade: Shade | None = None
+    file_ids: list[int] | None = None
 
 
 @dataclass(frozen=True)
@@ -155,6 +171,8 @@ def search(
         states=[wanted(state) for state in filters.states] or None,
         file_states=list(filters.file_states) or None,
         with_errors=filters.with_errors,
+        shade=filters.shade,
+        file_ids=filters.file_ids,
         since=since,
         until=until,
         before=before,
@@ -178,22 +196,62 @@ def _merged_with(user: User, engine: Engine, job: Job) -> list[Job]:
 
 
 def _select(user: User, engine: Engine, **given: Any) -> list[Job]:
-    names = "request_type status actor file_id job_id zip_id since until before after text states file_states"
+    names = "request_type status actor file_id job_id since until before after text states file_states limit"
     parameters = (
-        dict.fromkeys([*names.split(), "limit"])
+        dict.fromkeys([*names.split(), "zip_id", "shade", "file_ids"])
         | {"with_errors": False, "allowed": user.request_types}
         | given
     )
-    query = SQL["jobs"].format(direction="DESC" if parameters["after"] is None else "ASC")
+    has_text, words = _having(given.get("text") or "")
+    parameters |= words
+    query = SQL["jobs"].format(direction="DESC" if parameters["after"] is None else "ASC", text=has_text)
     rows = engine.connection.cursor(row_factory=dict_row).execute(query, parameters, prepare=False).fetchall()
     masking = Masking(user, engine)
-    return [_job(engine, masking, **row) for row in rows]
+    return [_with_fix(user, engine, _job(engine, masking, **row)) for row in rows]
 
 
-def _job(engine: Engine, masking: Masking, *, confidential: bool, **row: Any) -> Job:
+def _with_fix(user: User, engine: Engine, job: Job) -> Job:
+    if not (user.is_on_page and job.has_outstanding and job.failed <= fixes.MAX_ROWS):
+        return job
+    return replace(job, may_be_fixed=users.may_fix(engine, user, files.get(engine.connection, job.file_id)))
+
+
+def _having(text: str) -> tuple[str, dict[str, Any]]:
+    """SQL for a search, and its parameters. "ann" finds ann and annual.csv, but not joanna."""
+    tests, parameters = ["true"], dict[str, Any]()
+    if numbered := _JOB_NUMBER.search(text):
+        tests.append(
+            "(%(number)s IN (file_id, merged_into) OR strpos(lower(file_name), lower(%(phrase)s)) > 0)"
+        )
+        parameters |= {"number": int(numbered[1]), "phrase": numbered[0]}
+    for n, word in enumerate(_JOB_NUMBER.sub("", text, 1).split()[:_MOST_WORDS]):
+        tests.append(SQL["has_word"].format(n=n))
+        literal = re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", word)
+        part = f"(^|[^[:alpha:]]){literal}" if word.isalpha() and word.isascii() else literal
+        whole = f"(^|[^[:alnum:]]){literal}($|[^[:alpha:]])"
+        parameters |= {f"word{n}": word, f"part{n}": part, f"whole{n}": whole}
+    return " AND ".join(tests), parameters
+
+
+def _is_unattended(engine: Engine, row: dict[str, Any], state: State | None) -> bool:
+    if state is None or locks.is_held(engine.connection, row["request_type"]):
+        return False
+    # Its run may have ended since the row was read.
+    now = files.get(engine.connection, row["file_id"])
+    return now.state == state and not now.closed_at
+
+
+def _job(
+    engine: Engine, masking: Masking, *, confidential: bool, left_to_a_run: State | None, **row: Any
+) -> Job:
+    row["is_unattended"] = _is_unattended(engine, row, left_to_a_run)
     has_secrets = bool(masking.fields(row["request_type"]))
     row["cause"] = masking.message(
-        row["request_type"], row["error_code"], row["cause"], confidential=confidential
+        row["request_type"],
+        row["error_code"],
+        row["cause"],
+        row.pop("error_particulars"),
+        confidential=confidential,
     )
     row["has_original"] &= not has_secrets
     is_changing = row["file_state"] in (
@@ -243,7 +301,7 @@ def report(user: User, engine: Engine, file_id: int) -> FileReport:
     return FileReport(
         job,
         request_type.description,
-        file.error_hint if job.cause else None,
+        Masking(user, engine).hint(file) if job.cause else None,
         _checks(file, request_type),
         _merged_with(user, engine, job),
         _select(user, engine, zip_id=file_id)[::-1] if file.member_count else [],
@@ -312,3 +370,21 @@ def upload(
     file = uploads.upload(engine, stream, name, code, ticket, email=email)
     actions.note(file_id=file.file_id, request_type=code, ticket=file.ticket)
     return report(user, engine, file.file_id)
+
+
+def upload_previewed(user: User, engine: Engine, token: str, ticket: str) -> FileReport:
+    """Upload a previewed file. Asked again, it gives the same job."""
+    if kept := previewed.find(engine.home, user.name, token):
+        with kept.in_use:
+            if not kept.stream.closed:
+                kept.job_id = upload(
+                    user, engine, kept.request_type, kept.stream, kept.name, ticket
+                ).job.file_id
+                kept.stream.close()
+            if kept.job_id:
+                return report(user, engine, kept.job_id)
+    raise FtranError(
+        Code.INVALID_UPLOAD,
+        f"A previewed file is held for {previewed.KEPT_MINUTES} minutes, and this one is gone.",
+        "If the audit history does not show it as a job, choose the file again.",
+    )

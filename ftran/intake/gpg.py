@@ -1,6 +1,7 @@
 """GnuPG: its home, its processes, and all that it says of a message."""
 
 import codecs
+import copy
 import hashlib
 import itertools
 import os
@@ -150,7 +151,7 @@ class Gpg:
         armour: bool,
     ) -> str | None:
         """Encrypt it, sign it, or both. Returns gpg's log, unless `write` has had the whole message."""
-        library, size = self._library, plain.seek(0, os.SEEK_END)
+        library, size = copy.copy(self._library), plain.seek(0, os.SEEK_END)
         plain.seek(0)
 
         def take(block: bytes) -> bool:

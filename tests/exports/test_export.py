@@ -2,9 +2,11 @@
 
 import json
 from datetime import UTC, datetime, timedelta
+from shutil import which
 
 from ftran.config.home import Home
 from ftran.daemon.export_loop import ExportLoop
+from ftran.demo.sender import new_keyring
 from tests.exports.partner import FEED, MARK, OUT, Partner, add, ids_in, marks, pay, set_up
 from tests.fixtures.pgp import run_gpg
 
@@ -175,3 +177,27 @@ def test_the_portal_shows_exports_to_the_users_of_their_types_and_no_values(site
     ]
     assert [one["export"] for one in api.get("/api/exported-files?file_id=1").json()] == ["ack"]
     assert "hush" not in "".join([*pages.values(), front, api.get("/api/exports").text])
+
+
+def test_a_locked_key_and_a_gpg_that_hangs_stop_the_export(site, tmp_path, monkeypatch):
+    set_up(site, "")
+    add(site, "a")
+    with new_keyring(tmp_path / "gnupg", passphrase="sésame") as ours:
+        ours.stop_agent()
+        master = f'gnupg_home = "{ours.folder}"\npassphrase_file = "secret"'
+        site.configure(
+            master, pay(more=f'encrypt_to = ["{ours.fingerprint}"]\nsign_with = "{ours.fingerprint}"')
+        )
+        (site.home / "secret").write_text("wrong")
+        assert "does not unlock the secret key" in site.ftran("export", "pay").stderr
+        (site.home / "secret").write_text("sésame")
+        hanging = tmp_path / "gpg"
+        hanging.write_text(
+            f'#!/bin/sh\ncase "$*" in *--encrypt*) exec sleep 60;; esac\nexec {which("gpg")} "$@"'
+        )
+        hanging.chmod(0o755)
+        with monkeypatch.context() as changed:
+            changed.setenv("PATH", str(tmp_path), prepend=":")
+            changed.setattr("ftran.intake.gpg.STALL_SECONDS", 0.5)
+            assert "gpg made no progress" in site.ftran("export", "pay").stderr
+        assert marks(site) == {"a": (None, 0)} and site.ftran("export", "pay").exit == 0

@@ -10,9 +10,9 @@ import polars as pl
 
 from ftran.config.new_home import SHIPPED, types_of_packs
 from ftran.config.request_type import RequestType, TypeSource
-from ftran.config.type_spec import CHILD_NO, Field
+from ftran.config.type_spec import Field
 from ftran.drafting.field_types import Choice
-from ftran.drafting.survey import DraftField, Survey
+from ftran.drafting.survey import DraftChild, DraftField, Survey
 from ftran.errors import FtranError
 from ftran.formats.json.values import steps_of
 from ftran.formats.reading import Reading
@@ -39,18 +39,15 @@ class Match:
         ]
         if self.failed:
             notes.append(f"{self.failed:,} of the sample's records break its rules. A run will say why.")
-        return Survey({"format": shipped.file.format, **self.file}, {}, fields, None, self.records, notes)
-
-    @property
-    def children(self) -> dict[str, list[DraftField]]:
-        """The columns for each kind: what says whose child it is, its number, and its own fields."""
-        shipped = self.request_type
-        of_record = shipped.id_fields or [f for f in shipped.fields if f.required or "reference" in f.name]
-        number = Field(name=CHILD_NO, type="integer")
-        return {
-            child.name: list({f.name: _drafted(f) for f in (*of_record, number, *child.fields)}.values())
+        links = shipped.id_fields or [f for f in shipped.fields if f.required or "reference" in f.name]
+        children = [
+            DraftChild(
+                child.name, child.source or "", [*map(_drafted, child.fields)], [*map(_drafted, links)]
+            )
             for child in shipped.children
-        }
+        ]
+        file = {"format": shipped.file.format, **self.file}
+        return Survey(file, {}, fields, None, self.records, notes, children)
 
 
 def _drafted(field: Field) -> DraftField:

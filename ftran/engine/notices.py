@@ -11,7 +11,7 @@ from ftran.config.settings import Settings
 from ftran.engine.context import Engine
 from ftran.errors import Code, FtranError
 from ftran.features.history import tracking
-from ftran.formats.table import simplified
+from ftran.formats.table import column_of, simplified
 from ftran.outbox import deliverer, publishing, receipts
 from ftran.outbox.deliveries import Delivery
 from ftran.outbox.events import raise_alert
@@ -165,6 +165,9 @@ def _new_columns(engine: Engine, file: File) -> None:
     layout = Layout.stored(file.layout)
     read = {place.cell for place in layout.places.values()}
     unread = {index + 1: name for index, name in enumerate(layout.columns) if name and index not in read}
+    for child in files.request_type(engine.connection, file).children if unread else ():
+        of_child = {0, *(column_of(locator, layout.columns) for locator in child.line.locators)}
+        unread = {number: name for number, name in unread.items() if number - 1 not in of_child}
     if not unread:
         return
     which = {"request_type": file.request_type, "file_id": file.file_id, "names": list(unread.values())}

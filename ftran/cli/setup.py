@@ -41,7 +41,8 @@ def init(
     ] = None,
     encoding: Annotated[str | None, typer.Option(help="The sample's, if not UTF-8, such as cp1252.")] = None,
     pack: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Add a pack of request types and its tables: bbu.")
+        str | None,
+        typer.Option(metavar="NAME", help="Add a pack of request types and its tables: bbu or payouts."),
     ] = None,
     sample_data: Annotated[bool, typer.Option("--sample-data", help="Fill the pack's tables too.")] = False,
     home: HomeOption = HERE,
@@ -96,6 +97,11 @@ def _draft(folder: Path, sample: Path, code: str | None, encoding: str) -> None:
     rows = [
         (field.name, field.choice.type, "primary key" if field.name == found.key else field.choice.reason)
         for field in found.fields
+    ]
+    rows += [
+        (f"{child.name}.{field.name}", field.choice.type, field.choice.reason)
+        for child in found.children
+        for field in child.fields
     ]
     name_home = home.path != Path(os.environ.get("FTRAN_HOME") or ".").resolve()
     about_case = f"No test case was drafted: there is one, or the sample is over {MAX_CASE_BYTES >> 20} MB."

@@ -3,16 +3,25 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Context, Decimal, localcontext
 from typing import Any, BinaryIO
 
 import polars as pl
 
-from ftran.config.type_spec import Field, FileFormat, Locator
+from ftran.config.type_spec import Field, FileFormat, Locator, qualified
 from ftran.drafting.field_types import Choice, Marks, choose, reads, settle_marks
 from ftran.drafting.json_shape import describe_json
-from ftran.drafting.shape import Evidence, Shape, Tagged, check_width, gather, sniff, text_frames
+from ftran.drafting.shape import (
+    Evidence,
+    SampleColumn,
+    Shape,
+    Tagged,
+    check_width,
+    gather,
+    sniff,
+    text_frames,
+)
 from ftran.drafting.summary_rows import MAX_NAMED
 from ftran.drafting.table_shape import describe_table
 from ftran.drafting.xml_shape import describe_xml
@@ -20,6 +29,7 @@ from ftran.records.numbers import MAX_DIGITS
 from ftran.records.values import parse
 
 _MAX_NAME_BYTES = 52  # PostgreSQL keeps 63, and a suffix may follow.
+_MAX_CHILD_LABEL = 30
 
 # PostgreSQL's reserved words and system columns, and ftran's own names.
 _RESERVED_WORDS = """
@@ -32,7 +42,7 @@ _RESERVED_WORDS = """
     symmetric system_user table tablesample then to trailing true union unique user using variadic verbose
     when where window with
     cmax cmin ctid tableoid xmax xmin
-    payload record_no records
+    child_no payload record_no records
 """
 RESERVED = frozenset(_RESERVED_WORDS.split())
 _UNACCENTED = str.maketrans({"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "'": "", "\u2019": ""})
@@ -48,6 +58,16 @@ class DraftField:
     name: str
     source: Locator
     choice: Choice
+    join: str | None = None
+
+
+@dataclass(frozen=True)
+class DraftChild:
+    name: str
+    source: str
+    fields: list[DraftField]
+    links: list[DraftField]
+    """The record's fields that say whose child a row is."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +78,7 @@ class Survey:
     key: str | None
     records: int
     notes: list[str]
+    children: Sequence[DraftChild] = ()
 
 
 def survey(stream: BinaryIO, extension: str, encoding: str) -> Survey:
@@ -67,21 +88,59 @@ def survey(stream: BinaryIO, extension: str, encoding: str) -> Survey:
     numbers = [c.source if isinstance(c.source, int) else n for n, c in enumerate(columns, 1)]
     names = field_names([column.label for column in columns], numbers)
     described = list(zip(columns, names, evidence.values, strict=True))
-    marks = settle_marks([(name, values) for column, name, values in described if not column.native])
+    inner = {source: gather(stream, shape, source).values for source in shape.children}
+    of_children = (
+        (column, column.label, values)
+        for source, own in shape.children.items()
+        for column, values in zip(own, inner[source], strict=True)
+    )
+    marks = settle_marks(
+        [(name, values) for one, name, values in (*described, *of_children) if not one.native]
+    )
     if marks == {} and shape.file.get("delimiter") == ";":
         marks = {"decimal_mark": "."}  # Among semicolons, a run would doubt 1.500.
-    fields = []
-    for column, name, values in described:
-        json_numbers = column.native and shape.file["format"] == "json"
-        choice = choose(name, values, {} if column.native else marks, json_numbers=json_numbers)
-        fields.append(DraftField(name, column.source, choice))
+    fields = [_field(*one, shape, marks) for one in described]
     summed = {n: field.name for n, field in enumerate(fields) if field.choice.type in ("integer", "decimal")}
     controls = _control_tables(stream, shape, summed, marks or {}, evidence.total)
     file = shape.file | (marks or {})
     if FileFormat(**file).suffix != extension:
         file["extension"] = extension.lstrip(".")
-    notes = [*shape.notes, *_doubts(fields, evidence)]
-    return Survey(file, controls, fields, _key(fields, evidence), evidence.total, notes)
+    key = _key(fields, evidence)
+    link = key or min(names, key=lambda name: not _KEY_NAME.search(name))
+    children = list(_children(shape, inner, fields, link, marks))
+    every = [*fields, *(replace(f, name=qualified(one.name, f.name)) for one in children for f in one.fields)]
+    notes = [*shape.notes, *_doubts(every, evidence)]
+    if children and not key:
+        notes.append(
+            f"No field is plainly a key, so the children's rows are tied to their record by {link}. "
+            "If that does not tell records apart, add the fields that do to the children's tables."
+        )
+    return Survey(file, controls, fields, key, evidence.total, notes, children)
+
+
+def _field(
+    column: SampleColumn, name: str, values: pl.Series, shape: Shape, marks: Marks | None
+) -> DraftField:
+    json_numbers = column.native and shape.file["format"] == "json"
+    choice = choose(name, values, {} if column.native else marks, json_numbers=json_numbers)
+    return DraftField(name, column.source, choice if column.join is None else Choice("text"), column.join)
+
+
+def _children(
+    shape: Shape, values: dict[str, list[pl.Series]], own: list[DraftField], link: str, marks: Marks | None
+) -> Iterator[DraftChild]:
+    names, links = [field.name for field in own], [field for field in own if field.name == link]
+    labels = [re.split("[./]", source)[-1][:_MAX_CHILD_LABEL] for source in shape.children]
+    for name, (source, columns) in zip(_names_beside(names, labels), shape.children.items(), strict=True):
+        # A child's field would hide the record's of the same name.
+        labels = [f"{name} {one.label}" if _words(one.label) == link else one.label for one in columns]
+        described = zip(columns, _names_beside([link], labels), values[source], strict=True)
+        yield DraftChild(name, source, [_field(*one, shape, marks) for one in described], links)
+
+
+def _names_beside(taken: list[str], labels: list[str]) -> list[str]:
+    numbers = [*[0] * len(taken), *range(1, len(labels) + 1)]
+    return field_names([*taken, *labels], numbers)[len(taken) :]
 
 
 def _doubts(fields: list[DraftField], evidence: Evidence) -> Iterator[str]:

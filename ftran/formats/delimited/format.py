@@ -15,7 +15,7 @@ from ftran.config.type_spec import FileFormat, Locator
 from ftran.formats import table
 from ftran.formats.controls import padded_like
 from ftran.formats.delimited.rows import SPAN, Grammar, continued, refuse_stray_quotes, row_frames
-from ftran.formats.pieces import BLOCK_BYTES, unreadable
+from ftran.formats.pieces import BLOCK_BYTES, block_bytes_for, unreadable
 from ftran.formats.table import column_of, named_fields, names_among
 from ftran.formats.text import head_of, ignored, line_end_characters, line_frames, text_dialect, write_lines
 from ftran.records.columns import FORMULAS, TEXT, Layout
@@ -29,12 +29,14 @@ _DELIMITERS = ",;\t|"
 
 class DelimitedReader:
     def __init__(self, stream: BinaryIO, request_type: RequestType, block_bytes: int = BLOCK_BYTES) -> None:
-        self._stream, self._file, self._block_bytes = stream, request_type.file, block_bytes
+        self._stream, self._file = stream, request_type.file
+        self._block_bytes = block_bytes_for(request_type, block_bytes)
         dialect = text_dialect(stream, self._file.encoding)
         ends = line_end_characters(dialect["encoding"])
         start = head_of(stream, self._file.encoding)
         head, self._has_feeds = re.split(f"\r\n|[{ends}]", start), "\n" in start
         sep_line = SEP_LINE.fullmatch(head[0])
+        self._child_tags = [str(child.tag) for child in request_type.children]
         self._met_formulas = False
         self._sep_lines = 1 if sep_line else 0
         delimiter = sep_line[1] if sep_line else _delimiter(head[self._file.skip_lines :], request_type)
@@ -54,7 +56,7 @@ class DelimitedReader:
             frames = continued(frames, grammar.escapes, has_feeds=self._has_feeds)
         for pieces in self._table.pieces(row_frames(frames, grammar, with_spans=self._file.quote is None)):
             if SPAN in pieces.columns:
-                refuse_stray_quotes(pieces, len(self.layout.columns), grammar)
+                refuse_stray_quotes(pieces, len(self.layout.columns), grammar, self._child_tags)
             self._met_formulas = grammar.met_formulas
             yield pieces.drop(SPAN, strict=False)
 

@@ -15,8 +15,9 @@ from ftran.formats.pieces import (
     MAX_COLUMNS,
     MAX_NESTING,
     MAX_RECORD_BYTES,
-    MAX_VALUES,
     TAG,
+    USUAL_LIMIT,
+    RecordLimit,
     located,
     unreadable,
 )
@@ -102,10 +103,10 @@ def with_located(
     return pieces.with_columns(columns)
 
 
-def too_long(what: str, line: int, hint: str) -> FtranError:
+def too_long(what: str, line: int, hint: str, limit: RecordLimit = USUAL_LIMIT) -> FtranError:
     return unreadable(
         f"The {what} that starts on line {line} of the file is longer than the limit of "
-        f"{MAX_RECORD_BYTES // 2**20} MB or {MAX_VALUES:,} values.",
+        f"{limit.bytes // 2**20} MB or {limit.values:,} values.",
         hint,
     )
 

@@ -51,6 +51,7 @@ MAX_CELLS = 2_000_000
 
 SAMPLE_ROWS = 100
 _MAX_HELD_BYTES = 64 * 2**20
+_MAX_HELD_ROWS = 100_000  # A few records may have that many children.
 _NO_TEXT = pl.lit(None, pl.String)
 _IS_RECORD = pl.col(TAG).is_null()
 
@@ -104,7 +105,8 @@ class TableReader:
                 continue
             held.append(frame)
             held_bytes += size_of(frame)
-            if len(sample) == SAMPLE_ROWS or (sample and held_bytes > _MAX_HELD_BYTES):
+            is_full = held_bytes > _MAX_HELD_BYTES or sum(map(len, held)) > _MAX_HELD_ROWS
+            if len(sample) == SAMPLE_ROWS or (sample and is_full):
                 break
             if held_bytes > _MAX_HELD_BYTES:
                 raise unreadable("The file's column names are not near its start.", "Check the tags.")

@@ -183,8 +183,8 @@ class Validator:
         owners = of_records[at[OWNER]]
         place = children.place(pl.lit(at[CHILD_NO]), pl.lit(at[LINE]))
         causes = causes.with_columns(owners[RECORD_NO], pl.col("message") + place)
-        # A child that the reader has failed would fail again, for the value that it could not be given.
-        return lists, causes.filter(owners[FAULT].is_null() | owners[FAULT_FIELD].is_in(list(own)))
+        # The reader's fault may be a child's, whose values are then missing or shifted.
+        return lists, causes.filter(owners[FAULT].is_null())
 
     def _beside(self, child: Child, kind: ChildRows, own: dict[str, Parsed]) -> dict[str, Parsed]:
         needed = {name for field in child.qualified_fields for name in field.named_fields}

@@ -64,6 +64,21 @@ def test_a_childs_line_without_a_record_refuses_the_file():
     )
 
 
+def test_stray_quotes_hide_no_child():
+    assert "encloses lines" in refusal(request_type("csv", rules=""), 'P,1,1,x,y\nA,"a,1\nA,b",1\n')
+
+
+def test_many_lines_of_each_width_are_read_as_a_few_are():
+    text = "".join(f'P,{n},3\nA,"a,{n}",1\nN,x\nA,b,2{",9" * (n == 1400)}\n' for n in range(1500))
+    found = read(request_type("csv"), text)
+    assert found.pop(1400) == "A line of allocations has 4 cells, not 3 (child 2, on line 5604)."
+    assert found == [
+        [str(n), "3", [(f"a,{n}", "1", 4 * n + 2), ("b", "2", 4 * n + 4)], [("x", 4 * n + 3)]]
+        for n in range(1500)
+        if n != 1400
+    ]
+
+
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_record_past_the_limit_refuses_the_file(monkeypatch, format):
     monkeypatch.setattr(attached, "MAX_CHILDREN", 3)

@@ -112,7 +112,11 @@ def test_no_value_of_the_sample_is_in_the_draft(top):
 
 @pytest.mark.parametrize(
     ("content", "extension"),
-    [('[{"a": 1, "tags": ["x"]}]', ".json"), ("<f><r><a/><b/><c/><tags/><tags/></r><r><a/></r></f>", ".xml")],
+    [
+        ('[{"a": 1, "tags": []}]', ".json"),
+        ('[{"a": 1, "b": [{"c": 1, "tags": [{"d": 1}]}]}]', ".json"),
+        ("<f><r><a/><b><c/><tags><d/></tags><tags><d/></tags></b><b/></r><r><a/></r></f>", ".xml"),
+    ],
 )
 def test_what_no_field_can_read_is_named(content, extension):
     assert "tags" in drafted(content, extension)[0].partition("CHECK: Not read:")[2].splitlines()[0]

@@ -74,7 +74,7 @@ def wrapped(messages, envelope="dashes"):
 
 @pytest.mark.parametrize("envelope", ENVELOPES)
 def test_entries_are_read_by_the_specification_and_any_of_them_make_a_valid_file(envelope):
-    for line_end, block_bytes in (("\n", 2**20), ("\r\n", 150)):
+    for line_end, block_bytes in (("\n", 2**20), ("\r\n", 400)):
         content = wrapped(MESSAGES, envelope).replace("\n", line_end)
         result = read(content, MT940, block_bytes)
         assert named_rows(result, *SHOWN) == ROWS
@@ -115,9 +115,10 @@ def test_a_subset_has_its_own_closing_balance_and_no_empty_envelopes():
         (PAGE_1 + ":61:270102C1,NTRFX\n", Code.NO_HEADER, "before line 16"),
         (PAGE_1.replace(":60F:D261231EUR100,", ":34F:EUR0,"), Code.UNREADABLE, "no opening balance"),
         (EMPTY.replace(":25:99\n", ""), Code.UNREADABLE, "no account"),
+        (PAGE_1 + PAGE_2.replace("EUR14", "EUR15"), Code.TOTAL_MISMATCH, "one may be missing"),
         ("id,amount\n1,2\n", Code.UNREADABLE, "no MT940 statement"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_an_altered_file_is_refused(content, code, words):
     error = refusal(content, MT940)

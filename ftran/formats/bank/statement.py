@@ -24,6 +24,7 @@ IS_ENTRY = pl.col(TAG).is_null()
 RESEND = "Ask the bank to check the file and send it again. The same name is fine."
 
 _MAX_PIECE_BYTES = 2**20
+_LINES_AT_ONCE = 50_000  # A short line may become a piece with dozens of columns.
 # ISO 4217: the currencies whose minor unit is not a hundredth.
 _DECIMALS = {
     **dict.fromkeys("BIF CLP DJF GNF ISK JPY KMF KRW PYG RWF UGX UYI VND VUV XAF XOF XPF".split(), 0),  # noqa: SIM905
@@ -75,7 +76,7 @@ def pieces_of(
 ) -> Iterator[pl.DataFrame]:
     """Frames of LINE, TAG and TEXT. `marked` adds STARTS and TAG to lines that begin with a piece."""
     held = pl.DataFrame(schema={LINE: pl.Int64, TEXT: pl.String})
-    for frame in frames:
+    for frame in (part for whole in frames for part in whole.iter_slices(_LINES_AT_ONCE)):
         lines = marked(pl.concat([held, frame.select(LINE, TEXT)], rechunk=True))
         last = lines.select(pl.col(STARTS).arg_true().last()).item() or 0
         held = lines[last:].select(LINE, TEXT)
@@ -125,13 +126,15 @@ class Above:
         self._values[tag] = known.tail(1)
         return pieces.with_columns(known[has_tag.cum_sum()])
 
-    def with_sums(self, pieces: pl.DataFrame, since: str, **amounts: pl.Expr) -> pl.DataFrame:
-        """Each piece gets the sums from the latest one with the tag `since`, up to and with itself."""
-        frame = pieces.select(TAG, **{name: amount.fill_null(0) for name, amount in amounts.items()})
+    def with_sums(self, pieces: pl.DataFrame, begins: pl.Expr, **amounts: pl.Expr) -> pl.DataFrame:
+        """Each piece gets the sums from the latest one that `begins` them, up to and with itself."""
+        frame = pieces.select(
+            begins.alias(STARTS), **{name: amount.fill_null(0) for name, amount in amounts.items()}
+        )
         sums = []
         for name in amounts:
             running = pl.col(name).cum_sum()
-            before = pl.when(pl.col(TAG) == since).then(running - pl.col(name)).forward_fill()
+            before = pl.when(STARTS).then(running - pl.col(name)).forward_fill()
             carried = pl.lit(self._sums[name]).first() if name in self._sums else 0
             sums.append((running - before.fill_null(0 - carried)).cast(frame.schema[name]))
         pieces = pieces.with_columns(frame.select(sums))

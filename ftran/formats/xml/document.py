@@ -17,7 +17,16 @@ from lxml import etree
 
 from ftran.errors import FaultKind, FtranError
 from ftran.formats.documents import Document, too_deep, too_long
-from ftran.formats.pieces import FILLER, MAX_NESTING, MAX_RECORD_BYTES, MAX_VALUES, TAG, unreadable
+from ftran.formats.pieces import (
+    FILLER,
+    MAX_NESTING,
+    MAX_VALUES,
+    TAG,
+    USUAL_LIMIT,
+    XML_WITH_CHILDREN,
+    RecordLimit,
+    unreadable,
+)
 from ftran.formats.text import codec_of
 from ftran.records.columns import LINE, TEXT
 
@@ -202,12 +211,12 @@ def blocks_of(source: Document, prolog: Prolog, tags: dict[str, str | None]) -> 
     while len(start) <= len(prolog.text):
         start += next(texts)
     line, rest, text = 1 + prolog.text.count("\n"), b"", start[len(prolog.text) :]
-    block = None
+    block, limit = None, XML_WITH_CHILDREN if source.request_type.children else USUAL_LIMIT
     # The next block is cut while lxml works on this one. Only the caller's thread reads the stream.
     beside = ThreadPoolExecutor(1)
     try:
         for following in chain(texts, [None]):
-            coming = beside.submit(_cut, rest, text, line, tags, last=following is None)
+            coming = beside.submit(_cut, rest, text, line, tags, limit, last=following is None)
             if block and block.text:  # Else not even the root may have begun.
                 yield block
             block, rest = coming.result()
@@ -225,18 +234,20 @@ def _divided(text: str) -> list[str]:
 
 
 def _cut(
-    rest: bytes, more: str, line: int, tags: dict[str, str | None], *, last: bool
+    rest: bytes, more: str, line: int, tags: dict[str, str | None], limit: RecordLimit, *, last: bool
 ) -> tuple[TextBlock, bytes]:
     """The next block, and the rest of the text."""
     text = rest + more.encode()
     # Every tag that starts before the last < is whole.
-    block = _block(text if last else text[: max(text.rfind(b"<"), 0)], line, tags, last=last)
+    block = _block(text if last else text[: max(text.rfind(b"<"), 0)], line, tags, limit, last=last)
     rest = text[len(block.text) :]
-    _check_size(rest, "element or text", block.lines[-1])
+    _check_size(rest, "element or text", block.lines[-1], limit)
     return block, rest
 
 
-def _block(text: bytes, line: int, tags: dict[str, str | None], *, last: bool) -> TextBlock:
+def _block(
+    text: bytes, line: int, tags: dict[str, str | None], limit: RecordLimit, *, last: bool
+) -> TextBlock:
     """As much of the text as is whole pieces; of the last, all."""
     spans, end = _spans(text, tags)
     elements = spans["elements"][0] if spans.height else 0
@@ -264,7 +275,7 @@ def _block(text: bytes, line: int, tags: dict[str, str | None], *, last: bool) -
     )
     for row in (pieces[TEXT].str.len_bytes() > MAX_VALUES).arg_true():
         if pieces[TAG][row] != FILLER:
-            _check_size(pieces[TEXT][row].encode(), "element", pieces[LINE][row])
+            _check_size(pieces[TEXT][row].encode(), "element", pieces[LINE][row], limit)
     return TextBlock(text, pieces, elements, range(line, line + text.count(b"\n") + 1), last)
 
 
@@ -330,13 +341,13 @@ def _before_records(start_of_element: bytes) -> int:
     return len(text[:whole].encode())
 
 
-def _check_size(text: bytes, what: str, line: int) -> None:
+def _check_size(text: bytes, what: str, line: int, limit: RecordLimit) -> None:
     """Before it is parsed. Its values are its elements and attributes."""
-    if len(text) > MAX_RECORD_BYTES or (
-        len(text) > MAX_VALUES
-        and pl.Series([text]).cast(pl.String).str.count_matches(r"""<[^/!]|=\s*["']""").item() > MAX_VALUES
+    if len(text) > limit.bytes or (
+        len(text) > limit.values
+        and pl.Series([text]).cast(pl.String).str.count_matches(r"""<[^/!]|=\s*["']""").item() > limit.values
     ):
-        raise too_long(what, line, _SIZE_HINT)
+        raise too_long(what, line, _SIZE_HINT, limit)
 
 
 class Tree:

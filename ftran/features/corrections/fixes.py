@@ -43,13 +43,13 @@ Changes = Mapping[int, Mapping[int, str]]
 """New texts, by record and by the cell's number, as `child_cells` has it."""
 
 _PASSED = "[]"
-_SCHEMA = {
+_RECORDS = {RECORD_NO: pl.Int64, LINE: pl.Int64, "errors": pl.String}
+_FIXES = {
     RECORD_NO: pl.Int64,
-    LINE: pl.Int64,
     "cells": pl.String,
-    "is_left_out": pl.Int64,
-    "is_checked": pl.Int64,
-    "errors": pl.String,
+    "is_left_out": pl.Boolean,
+    "is_checked": pl.Boolean,
+    "last_errors": pl.String,
 }
 
 
@@ -85,12 +85,16 @@ class Fixes:
         unended = [one.file_id for one in files.relatives(self._connection, self.file) if not one.ended_at]
         sent = dict(self._run("sent", corrections=unended).fetchall()) if unended else {}
         wanted = self._own | {"statuses": list(self._statuses), "limit": MAX_ROWS + 1}
-        rows = frames.fetch(self._connection, _SQL["outstanding"], wanted, _SCHEMA)
+        rows = frames.fetch(self._connection, _SQL["outstanding"], wanted, _RECORDS)
         if rows.height > MAX_ROWS:
             message = f"Job {self.file.file_id} has over {MAX_ROWS:,} failed rows, too many to fix on a page."
             raise FtranError(Code.INVALID_REQUEST, message, "Put them right in the file, and send that.")
-        causes, is_checked = failures.from_json(pl.col("errors")), pl.col("is_checked") == 1
-        rows = rows.sort(RECORD_NO).with_columns(
+        fixes = frames.fetch(self._connection, _SQL["fixes"], self._own, _FIXES)
+        rows = rows.join(fixes, RECORD_NO, how="left", maintain_order="left").with_columns(
+            pl.col("cells").fill_null("{}"), errors=pl.coalesce("last_errors", "errors")
+        )
+        causes, is_checked = failures.from_json(pl.col("errors")), pl.col("is_checked").fill_null(False)
+        rows = rows.with_columns(
             sent_as=pl.col(RECORD_NO).replace_strict(sent, default=None, return_dtype=pl.Int64),
             causes=causes.list.eval(
                 pl.element().filter(pl.element().struct["code"] != RecordCode.ROLLED_BACK.value)
@@ -100,7 +104,7 @@ class Fixes:
         state = (
             pl.when(pl.col("sent_as").is_not_null())
             .then(pl.lit("sent"))
-            .when(pl.col("is_left_out") == 1)
+            .when(pl.col("is_left_out"))
             .then(pl.lit("left_out"))
             .when(has_causes & (is_checked | (pl.col("cells") == "{}")))
             .then(pl.lit("failed"))

@@ -1,12 +1,14 @@
 -- name: outstanding
 -- It reads one file's stretch of the index of the records that are not PROCESSED.
-SELECT record_no, d.line, coalesce(f.cells::text, '{}'), coalesce(f.is_left_out, false)::integer,
-       coalesce(f.is_checked, false)::integer, coalesce(f.errors, d.errors)::text
-  FROM ftran.file_request_detail AS d
-  LEFT JOIN (SELECT * FROM ftran.row_fix WHERE file_id = %(file_id)s AND actor = %(actor)s) AS f USING (record_no)
- WHERE d.file_id = %(file_id)s AND d.status <> 'PROCESSED' AND d.status = ANY(%(statuses)s::ftran.record_status[])
-   AND d.corrected_by IS NULL AND d.ignored_by IS NULL
- LIMIT %(limit)s
+SELECT record_no, line, errors::text FROM ftran.file_request_detail
+ WHERE file_id = %(file_id)s AND status <> 'PROCESSED' AND status = ANY(%(statuses)s::ftran.record_status[])
+   AND corrected_by IS NULL AND ignored_by IS NULL
+ ORDER BY record_no LIMIT %(limit)s
+
+-- name: fixes
+-- Apart from their records: the planner cannot know that there are thousands, and would loop over them for each.
+SELECT record_no, cells::text, is_left_out, is_checked, errors::text FROM ftran.row_fix
+ WHERE file_id = %(file_id)s AND actor = %(actor)s
 
 -- name: sent
 -- The file's records that share a root with a row of a correction that has yet to end.

@@ -5,9 +5,21 @@ import re
 import pytest
 
 from ftran.errors import FtranError
-from tests.children.payments import TABLES, Payment, messages, name_for, request_type, send, stored, written
-from tests.recovery.backups import post
+from tests.children.payments import (
+    INSERTS,
+    TABLES,
+    Payment,
+    messages,
+    name_for,
+    request_type,
+    send,
+    stored,
+    written,
+)
+from tests.once.test_kill import kill
+from tests.recovery.backups import dump, post, restore
 from tests.secrecy.people import hidden
+from tests.workers.test_pools import POOL, pool  # noqa: F401
 
 ONE = Payment("P1", "3.00", [("A", "1.00"), ("B", "2.00")], ["thanks"])
 TWO = Payment("P2", "5.00", [("C", "5.00")])
@@ -119,3 +131,29 @@ def test_the_record_page_shows_children_but_no_sensitive_value(site, portal):
     logs = "".join(path.read_text() for path in site.shared.rglob("*.errors.csv"))
     assert "child 300" in logs
     assert "SECRET" not in done.output + first + answer.text + logs + client.get("/files/1/records/2").text
+
+
+def test_a_kill_leaves_no_record_in_part_and_a_restored_database_gets_them_back(site):
+    site.sql(TABLES)
+    site.configure("unit_records = 1")
+    site.request_type(request_type("csv", top="service_logs = true"))
+    assert site.ftran("db", "migrate").exit == 0
+    before, banned = dump(site), Payment("P3", "1.00", [("A", "1.00"), ("BANNED", "0.00")])
+    site.drop("a.csv", written("csv", [ONE, banned, TWO]))
+    kill(site, "after ftran.services.applier:Applier.apply 3", "--threads", 1)
+    assert stored(site) == [ONE]
+    assert (site.run().counts, stored(site)) == ((2, 1, 0, 0), [ONE, TWO])
+    restore(site, before)
+    assert site.ftran("recover", "--yes").exit == 0
+    assert (stored(site), site.statuses()) == ([ONE, TWO], ["PROCESSED", "ERROR", "PROCESSED"])
+
+
+def test_a_guard_counts_childrens_rows_and_a_worker_applies_them(site, pool):  # noqa: F811
+    site.sql(f"{TABLES}; CREATE TABLE invoice (invoice text PRIMARY KEY, part numeric)")
+    site.sql("INSERT INTO invoice VALUES ('A'), ('B'), ('C')")
+    services = INSERTS[:-1] + '{ kind = "update", table = "invoice", each = "allocations" }]'
+    site.request_type(request_type("xml", services, "guards = { max_changed = 2 }"))
+    pool.start()
+    assert send(site, "xml", "a", [ONE], *POOL).counts == (1, 0, 0, 0)
+    more = [OTHERWISE._replace(id="P3"), TWO]
+    assert (send(site, "xml", "b", more, *POOL).file["status"], stored(site)) == ("HELD", [ONE])

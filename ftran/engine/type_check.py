@@ -37,7 +37,7 @@ def try_expressions(request_type: RequestType) -> None:
 
 
 def _read_expressions(request_type: RequestType) -> None:
-    for field in request_type.every_field:
+    for field in (field for field in request_type.every_field if field.expr):
         names = request_type.names_for(child_of(field.name))
         try:
             used = pl.sql_expr(field.expr).meta.root_names() if field.expr else []

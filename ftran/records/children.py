@@ -28,7 +28,6 @@ _ESCAPED = [f"{_ESCAPE}{number}" for number in range(len(_MARKS))]
 _SUM = pl.Decimal(38, 15)
 _FITS_A_SUM = r"^-?[0-9]{1,18}(?:\.[0-9]{1,15}0*)?$"
 _MOST_CAUSES = 20
-_OWNER = pl.col(OWNER)
 
 
 def packed(rows: pl.DataFrame, height: int) -> pl.Series:

@@ -83,16 +83,9 @@ class ChildElements:
         if not is_spread.any():
             return down
         name = pl.escape_regex(self._name) if self._name else r"[^\W\d][\w.-]*"
-        before = (
-            texts.filter(is_spread).str.slice(1).str.replace_all(rf"<(?:[\w.-]+:)?{name}([\s/>])", "\0${1}")
-        )
-        feeds = pl.element().str.count_matches("\n", literal=True).cast(pl.Int64)
-        starts = (
-            before.str.split("\0")
-            .list.eval(feeds)
-            .list.eval(pl.element().cum_sum())
-            .list.head(pl.lit(before.str.count_matches("\0", literal=True)))
-        )
+        marks = texts.filter(is_spread).str.slice(1).str.extract_all(rf"\n|<(?:[\w.-]+:)?{name}[\s/>]")
+        feeds = pl.element().str.ends_with("\n").cast(pl.Int64)
+        starts = marks.list.eval((feeds.cum_sum() - feeds).filter(pl.element() != "\n"))
         # Elements of the name may also stand where the path does not lead.
         rows = is_spread.arg_true()
         if len(others := (starts.list.len() != counts.filter(is_spread)).arg_true()):

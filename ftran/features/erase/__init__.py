@@ -1,0 +1,1 @@
+"""Removing one entity's values from all that ftran keeps."""

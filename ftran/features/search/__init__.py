@@ -1,0 +1,1 @@
+"""Finding records by their id, their key or any field."""

@@ -1,0 +1,186 @@
+"""`ftran find`: each record whose id, key or other field is a value, in any file and status."""
+
+import json
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+
+import polars as pl
+
+from ftran.config.home import Home
+from ftran.config.request_type import RequestType
+from ftran.config.toml import nearest
+from ftran.config.type_spec import Field, FieldType, FileFormat
+from ftran.errors import Code, FtranError
+from ftran.features.duplicates import hash_index
+from ftran.features.duplicates.hash_index import TARGET
+from ftran.features.duplicates.record_ids import PURGED_FATE
+from ftran.features.search import index
+from ftran.features.search.index import SQL, Scope
+from ftran.records import digests
+from ftran.records.columns import FAULT, LINE, RECORD_NO, STATUS, Layout
+from ftran.records.transform import Transform
+from ftran.records.values import Parsed, comparable, parse
+from ftran.reports import stored
+from ftran.secrecy.causes import EVERYTHING, Quoting, of_records
+from ftran.store import details, files
+from ftran.store.database import Connection
+from ftran.store.files import File
+from ftran.wording import storable
+
+
+@dataclass(frozen=True)
+class FoundRecord:
+    file_id: int
+    record_no: int
+    status: str
+    cause: str | None
+    field: str
+    """The one that has the value."""
+    line: int | None
+    corrected_by: int | None
+    undone: bool
+    """It was PROCESSED, and its file's undo took it back."""
+    purged: bool
+    """Only its id is remembered."""
+    request_type: str
+    file_name: str
+    accepted_at: datetime
+
+
+class Needle:
+    """A value that is looked for. As a number, 007 is 7 and 1.50 is 1.5."""
+
+    def __init__(self, value: str) -> None:
+        self.text = storable(value).strip()
+        self.spellings = cache(self._spellings)
+
+    def _spellings(self, kind: FieldType) -> list[str]:
+        field = Field(name="value", type=kind)
+        typed = parse(pl.Series([self.text]), field, FileFormat()).value
+        return list(dict.fromkeys([self.text, pl.select(comparable(pl.lit(typed), field)).item() or self.text]))
+
+    def is_in(self, parsed: Parsed, field: Field) -> pl.Expr:
+        is_equal = index.searched_text(parsed, field).is_in(self.spellings(field.type))
+        return (is_equal | (pl.lit(parsed.text) == self.text)).fill_null(False)
+
+    @property
+    def as_stored(self) -> str:
+        """As it stands in the JSON of a record's cells."""
+        return json.dumps(self.text, ensure_ascii=False)[1:-1]
+
+    def shows_in_cells(self, request_type: RequestType, layout: Layout, fields: Sequence[Field]) -> bool:
+        """Whether a record that has it in one of the fields is sure to have it in a cell, as it is spelled."""
+        return not request_type.transform and all(
+            one.type == "text" and one.name in layout.places and not one.expr and one.default is None
+            for one in fields
+        )
+
+
+@dataclass(frozen=True)
+class Finder:
+    connection: Connection
+    home: Home
+    quoting: Callable[[str], Quoting] = lambda code: EVERYTHING
+    """What its reader may see of a request type. A sensitive field is never looked at."""
+    before_reading: Callable[[], None] = lambda: None
+    """Called before each stretch of records. It may raise."""
+
+    def find(self, value: str, scope: Scope, field: str | None = None) -> Generator[FoundRecord, None, None]:
+        """The newest file first. By any field other than an id or a key, every record in the scope is read."""
+        if not (needle := Needle(value)).text:
+            raise FtranError(Code.INVALID_REQUEST, "There is nothing to look for.", "Give a value.")
+        for file_id, (fields, near) in sorted(self._places(needle, scope, field).items(), reverse=True):
+            self.before_reading()
+            with stored.snapshot(self.connection):
+                yield from self._in_file(files.get(self.connection, file_id), needle, fields, near)
+        yield from self._among_purged(needle, scope, field)
+
+    def _places(
+        self, needle: Needle, scope: Scope, name: str | None
+    ) -> dict[int, tuple[list[Field], pl.Series | None]]:
+        """By file: the fields to look at, and the records, unless all must be read."""
+        places: dict[int, tuple[list[Field], pl.Series | None]] = {}
+        groups = list(index.kept_files(self.connection, self.home, scope))
+        texts = {text for group in groups for one in group.fields for text in needle.spellings(one.type)}
+        hits = index.look_up(self.connection, texts) if texts else {}
+        known = {one.name for group in groups for one in group.fields}
+        for group in groups:
+            fields = [one for one in group.fields if name in (None, one.name)]
+            is_indexed = bool(fields) and not group.stale_for
+            if name and not fields:
+                names = files.field_names(self.connection, self.home, group.request_type)
+                fields, known = [Field(name=name)] if name in names else [], known | names
+            hidden = self.quoting(group.request_type).sensitive_fields
+            if not (fields := [one for one in fields if one.name not in hidden]):
+                continue
+            ids = group.file_ids.filter(group.file_ids.is_in(list(hits))) if is_indexed else group.file_ids
+            places |= {file_id: (fields, hits[file_id] if is_indexed else None) for file_id in ids}
+        if name and groups and name not in known:
+            message = f"None of those files has a field {name}."
+            raise FtranError(Code.INVALID_REQUEST, message, nearest(name, sorted(known)))
+        return places
+
+    def _in_file(
+        self, file: File, needle: Needle, wanted: list[Field], near: pl.Series | None
+    ) -> Iterator[FoundRecord]:
+        request_type, fields = index.reading(self.connection, file, wanted)
+        quoting, layout = self.quoting(file.request_type), Layout.stored(file.layout)
+        if file.purged_at or not fields or (quoting.sensitive_fields and request_type.whole):
+            return
+        transform = Transform(request_type, layout, file.constants)
+        text = needle.as_stored if needle.shows_in_cells(request_type, layout, fields) else None
+        for records in stored.everywhere(
+            self.connection, file, details.STATUSES, near=near, containing=text, pace=self.before_reading
+        ):
+            records = records if near is None else records.filter(pl.col(RECORD_NO).is_in(near.implode()))
+            if quoting.sensitive_fields:
+                # In a malformed record a secret may have slipped into any column.
+                records = records.filter(pl.col(FAULT).is_null())
+            if records.is_empty():
+                continue
+            parsed = transform.values(records, [one.name for one in fields])
+            which = pl.coalesce(pl.when(needle.is_in(parsed[f.name], f)).then(pl.lit(f.name)) for f in fields)
+            found = records.with_columns(field=which).drop_nulls("field")
+            rows = found.select(RECORD_NO, STATUS, "field", LINE, "corrected_by").rows()
+            left = self._left_by_undo(file)
+            for (number, status, *rest), causes in zip(rows, of_records(found["errors"], quoting), strict=True):
+                cause = "; ".join(one["sentence"] for one in causes) or None
+                yield _found(file, number, status, cause, *rest, left=left)
+
+    def _among_purged(self, needle: Needle, scope: Scope, name: str | None) -> Iterator[FoundRecord]:
+        """A `record_id` of one field is remembered, with the record that was applied under it."""
+        connection = self.connection
+        for code, basis in connection.execute(SQL["purged_ids"], scope.parameters).fetchall():
+            (field,) = digests.fields_in(basis)
+            if name not in (None, field.name) or field.name in self.quoting(code).sensitive_fields:
+                continue
+            texts = pl.DataFrame({"text": needle.spellings(field.type)})
+            ids = texts.select(digests.of_text(pl.col("text"), digests.ID)).to_series()
+            blocks = {"blocks": hash_index.find(connection, f"id {code}", ids)[TARGET].to_list()}
+            for block_id, file_id in connection.execute(SQL["purged_blocks"], scope.parameters | blocks):
+                file, block = files.get(connection, file_id), hash_index.id_block(connection, block_id)
+                for row in block.filter(pl.col(digests.ID).is_in(ids.implode())).iter_rows(named=True):
+                    status = "IGNORE" if row.get(PURGED_FATE) else "PROCESSED"
+                    yield _found(file, row[RECORD_NO], status, None, field.name, left=self._left_by_undo(file))
+
+    def _left_by_undo(self, file: File) -> set[int]:
+        rows = self.connection.execute(SQL["left_by_undo"], [file.file_id]) if file.undo_conflicts else ()
+        return {number for (number,) in rows}
+
+
+def _found(
+    file: File,
+    number: int,
+    status: str,
+    cause: str | None,
+    field: str,
+    line: int | None = None,
+    corrected_by: int | None = None,
+    *,
+    left: Collection[int],
+) -> FoundRecord:
+    undone = status == "PROCESSED" and bool(file.undone_at) and number not in left
+    of_file = (bool(file.purged_at), file.request_type, file.file_name, file.accepted_at)
+    return FoundRecord(file.file_id, number, status, cause, field, line, corrected_by, undone, *of_file)

@@ -1,11 +1,11 @@
 """`ftran check` tries everything that a run needs, and changes nothing. A pack's set-up ends with it."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import partial
 
+import polars as pl
 import psycopg
 from psycopg import pq
 
@@ -13,13 +13,14 @@ from ftran.config import toml
 from ftran.config.home import Home
 from ftran.config.new_home import Pack
 from ftran.config.request_type import RequestType
+from ftran.engine import changing_lookups
 from ftran.engine.context import Engine
 from ftran.engine.error_mapping import explaining
 from ftran.engine.notices import check_receipt_path
+from ftran.engine.offline_check import OfflineChecker, schedule_notes, written_paths
 from ftran.engine.run import CheckedSource, Source, error_log_folder
 from ftran.engine.type_check import try_expressions
 from ftran.errors import Code, FtranError
-from ftran.features.feeds.status import next_window
 from ftran.features.history import tracking
 from ftran.features.recovery.manifests import require_current
 from ftran.intake import archive
@@ -39,7 +40,6 @@ from ftran.store.embedded import find_programs
 from ftran.store.faults import explain
 
 _SYNTAX_ERROR = b"42601"
-_TIME = "%a %Y-%m-%d %H:%M %Z"
 
 
 @dataclass(frozen=True)
@@ -48,21 +48,18 @@ class Finding:
     outcome: str | FtranError
 
 
-def check(engine: Engine, only_type: str | None = None) -> Iterator[Finding]:
+def check(engine: Engine, only_type: str | None = None, *, offline: bool = False) -> Iterator[Finding]:
     home = engine.home
+    feeds = {name: feed for name, feed in home.feeds.items() if only_type in (None, feed.request_type)}
     with ExitStack() as opened:
-        checker = _Checker(engine, opened)
-        checks: dict[str, Callable[[], str]] = {"database": checker.database}
-        for name in sorted(home.locations.keys() - {"INSTALL_DIR"}):
+        checker = OfflineChecker(engine) if offline else _Checker(engine, opened, only_type)
+        checks: dict[str, Callable[[], str]] = {}
+        if isinstance(checker, _Checker):
+            checks["database"] = checker.database
+        for name in sorted(_locations_of(home, only_type, feeds) - {"INSTALL_DIR"}):
             checks[f"location @{name}"] = partial(checker.location, name)
-        if home.mail:
-            checks["mail"] = partial(check_mail, home)
-        if home.alerts.webhooks:
-            checks["webhooks"] = partial(check_webhooks, home)
-        if home.entities:
-            checks["history"] = checker.history
-        checks |= {f"subscriber {name}": partial(checker.subscriber, name) for name in home.subscribers}
-        feeds = {name: feed for name, feed in home.feeds.items() if only_type in (None, feed.request_type)}
+        if not only_type:
+            checks |= checker.of_the_whole_home()
         for code in [only_type] if only_type else home.request_type_codes():
             # A feed may give it fields, so a type that has feeds is checked through them.
             if not any(feed.request_type == code for feed in feeds.values()):
@@ -75,6 +72,19 @@ def check(engine: Engine, only_type: str | None = None) -> Iterator[Finding]:
             except FtranError as error:
                 outcome = error
             yield Finding(subject, outcome)
+
+
+def _locations_of(home: Home, only_type: str | None, feeds: Iterable[str]) -> set[str]:
+    if not only_type:
+        return set(home.locations)
+    paths = []
+    for source in [Source.of_feed(home, name) for name in feeds] or [Source(only_type, "")]:
+        paths.append(source.file_path)
+        with suppress(FtranError):  # The type's own check reports it.
+            paths += written_paths(
+                home, source, home.settings(home.request_type(only_type), source.feed_name)
+            )
+    return {path[1:].partition("/")[0] for path in paths if path.startswith("@")} & home.locations.keys()
 
 
 def set_up_pack(engine: Engine, name: str, *, sample_data: bool) -> list[str]:
@@ -102,10 +112,22 @@ def set_up_pack(engine: Engine, name: str, *, sample_data: bool) -> list[str]:
 
 
 class _Checker:
-    def __init__(self, engine: Engine, opened: ExitStack) -> None:
+    def __init__(self, engine: Engine, opened: ExitStack, only_type: str | None) -> None:
+        self._only_type = only_type
         self._engine = engine
         self._opened = opened
         self._connection: Connection | None = None
+
+    def of_the_whole_home(self) -> dict[str, Callable[[], str]]:
+        home = self._engine.home
+        checks: dict[str, Callable[[], str]] = {}
+        if home.mail:
+            checks["mail"] = partial(check_mail, home)
+        if home.alerts.webhooks:
+            checks["webhooks"] = partial(check_webhooks, home)
+        if home.entities:
+            checks["history"] = self.history
+        return checks | {f"subscriber {name}": partial(self.subscriber, name) for name in home.subscribers}
 
     def database(self) -> str:
         embedded = self._engine.database.embedded
@@ -122,7 +144,7 @@ class _Checker:
         if not migrations.pending(connection):
             connection.close()  # One at a time, for a pooler that has only one to give.
             self._connection = self._engine.connection
-            require_current(self._engine)
+            require_current(self._engine, self._only_type, only_its_own=bool(self._only_type))
         return f"{server}; {schema}"
 
     def history(self) -> str:
@@ -148,11 +170,13 @@ class _Checker:
         folder = self._engine.locations.folder(f"@{name}")
         folder.require(Code.INVALID_PATH)
         read_only = ", read only" if folder.location.read_only else ""
+        if folder.is_in_bucket:
+            return f"{folder.address}{read_only}{'' if folder.listing() else ', with no objects yet'}"
         return f"{'on SFTP at ' if folder.storage.remote else ''}{folder.path}{read_only}"
 
     def feed(self, name: str) -> str:
         source, locations = Source.of_feed(self._engine.home, name), self._engine.locations
-        times = list(_times(self._engine.home, name))
+        times = schedule_notes(self._engine.home, name)
         locations.folder(source.file_path).require(Code.INVALID_PATH)
         if log_folder := error_log_folder(self._engine, source):
             locations.folder(log_folder).can_put(Code.INVALID_ERROR_LOG_PATH)
@@ -197,20 +221,25 @@ class _Checker:
         return self._connection
 
     def _services(self, request_type: RequestType) -> str:
-        if not request_type.services and not any(field.references for field in request_type.fields):
+        if not request_type.services and not any(f.references or f.lookup for f in request_type.fields):
             return "upload only"
         connection = self._connected()
-        plan = Plan.make(connection, request_type)
+        plan = changing_lookups.planned(connection, request_type, self._engine.home.path)
         table_checks.require_no_lost_column(connection, plan)
         try_expressions(plan.request_type)
         _check_syntax(connection, request_type)
         check_sql(connection, plan)
         notes = [", ".join(service.label for service in request_type.services) or "upload only"]
-        if tangled_query(request_type):
+        if plan.changing:
+            tables = ", ".join(dict.fromkeys(plan.changing.names.values()))
+            notes.append(
+                f"one thread, in file order, since its services may change {tables}, which it looks in"
+            )
+        elif tangled_query(request_type):
             notes.append("tangled records on one thread, in file order")
         elif plan.order.serial:
-            why = "" if request_type.serial else ", since a constraint or a match spans keys"
-            notes.append(f"one thread, in file order{why}")
+            why = "a constraint or a match spans keys" if plan.order.spans_keys else "its key is looked up"
+            notes.append("one thread, in file order" + ("" if request_type.serial else f", since {why}"))
         elif plan.order.key.fields:
             notes.append(f"in order by {', '.join(plan.order.key.names)}")
         if unused := table_checks.unstored_fields(plan):
@@ -224,7 +253,17 @@ class _Checker:
                 notes.append(
                     f"slow: {target.table.name} has no index on {', '.join(c.name for c in target.match)}"
                 )
-        return "; ".join(notes)
+        return "; ".join([*notes, *_tried_lookups(connection, plan)])
+
+
+def _tried_lookups(connection: Connection, plan: Plan) -> Iterator[str]:
+    no_values = {field.name: pl.Series(dtype=pl.String) for field in plan.request_type.fields}
+    for lookup in plan.lookups:
+        lookup.find(connection, no_values)
+        yield f"{lookup.field.name} from {lookup.table.name}"
+        if not lookup.is_indexed:
+            columns = ", ".join(one.column.name for one in lookup.match)
+            yield f"slow: {lookup.table.name} has no index on {columns}"
 
 
 def _check_syntax(connection: Connection, request_type: RequestType) -> None:
@@ -235,15 +274,3 @@ def _check_syntax(connection: Connection, request_type: RequestType) -> None:
             if parsed.error_field(pq.DiagnosticField.SQLSTATE) == _SYNTAX_ERROR:
                 cause = (parsed.error_field(pq.DiagnosticField.MESSAGE_PRIMARY) or b"").decode()
                 raise FtranError(Code.SETUP_FAULT, f"request_types/{name}: {cause}.", "Correct its SQL.")
-
-
-def _times(home: Home, name: str) -> Iterator[str]:
-    from ftran.features.feeds.cron import Cron  # It imports APScheduler.
-
-    feed, now = home.feed(name), datetime.now(UTC)
-    if cron := Cron.of(name, feed):
-        yield f"next run {cron.next_after(now).astimezone(feed.zone):{_TIME}}"
-    if feed.expect:
-        yield f"next expected by {next_window(feed, feed.expect, now).deadline.astimezone(feed.zone):{_TIME}}"
-        if not home.alerts.has_recipients:
-            yield "[alerts] names no one to tell when it is late"

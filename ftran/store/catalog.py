@@ -188,6 +188,16 @@ class ForeignKey(NamedTuple):
     cascades: bool
 
 
+class BaseTable(NamedTuple):
+    """One that holds another's rows, with the columns that are read there."""
+
+    oid: int
+    name: str
+    columns: set[str]
+    definition: str | None
+    """Of a view."""
+
+
 class Table(msgspec.Struct, frozen=True):
     oid: int
     name: str
@@ -277,6 +287,23 @@ def foreign_keys(connection: Connection, tables: Sequence[Table]) -> list[Foreig
     """Those from or to any of the tables."""
     rows = connection.execute(_SQL["foreign_keys"], {"tables": [table.oid for table in tables]})
     return [ForeignKey(*row) for row in rows]
+
+
+def read_through(connection: Connection, table: Table, columns: list[str]) -> list[BaseTable]:
+    """The table with those columns, and each that holds its rows: behind a view, or as a partition."""
+    found: dict[int, BaseTable] = {}
+    rows = connection.execute(_SQL["read_through"], {"table": table.oid, "columns": columns})
+    for oid, name, read, definition in rows:
+        found.setdefault(oid, BaseTable(oid, name, set(), definition)).columns.update(read)
+    return list(found.values())
+
+
+def rows_written(connection: Connection, oids: Collection[int]) -> tuple[int, int, int] | None:
+    """Inserted, updated and deleted by this session, or None where the server does not count.
+
+    Only two counts of one transaction can be compared.
+    """
+    return connection.execute(_SQL["rows_written"], [list(oids)]).fetchone()
 
 
 def unique_expressions(connection: Connection, table: Table) -> list[tuple[str, list[str], str]]:

@@ -67,7 +67,7 @@ def test_the_request_types_pass_their_check(examples):
 def test_the_mappings_of_old_history_load(site):
     write_examples(site.home)
     site.configure(rest=next(block.text for block in SETTINGS if block.page.name == "history.md"))
-    assert OldSystem.load(Home.load(site.home)).mappings.keys() == {"C_TAX_NUM", "C_PTR_PARTY_RL"}
+    assert OldSystem.load(Home.load(site.home)).mappings.keys() == {"C_TAX_NUM", "C_PTR_PARTY_RL", "C_CTRY"}
 
 
 BANK = "HDR,{},41\npayment_id,side,amount\nP1,C,1250.00\nP2,D,19.99\nTRL,2,1269.99,19.99\n"
@@ -103,6 +103,13 @@ def test_an_example_does_what_its_page_says(examples, code, name, content, query
     examples.drop(name, content)
     done = examples.run(code=code)
     assert examples.sql(query) == [(expected,)], done.output
+
+
+def test_a_receipt_goes_to_its_customer_or_else_to_suspense(examples):
+    examples.sql("INSERT INTO customer VALUES ('C1', 'Ann')")
+    examples.drop("f.csv", "payer,amount\nAnn,1\nBo,2\n")
+    examples.run(code="LOCKBOX_BY_PAYER")
+    assert examples.sql("TABLE receipt") + examples.sql("TABLE suspense") == [("Ann", "C1", 1), ("Bo", 2)]
 
 
 def test_the_statements_run(examples):

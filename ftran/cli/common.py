@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
+from decimal import Decimal
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -190,9 +191,9 @@ def complain(error: FtranError) -> None:
 
 def table(heads: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
     """Aligned lines, with numbers to the right."""
-    cells = [["" if value is None else printable(value) for value in row] for row in (heads, *rows)]
+    cells = [[_cell(value) for value in row] for row in (heads, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    right = [any(isinstance(row[index], int) for row in rows) for index in range(len(heads))]
+    right = [any(isinstance(row[index], int | Decimal) for row in rows) for index in range(len(heads))]
     return [
         "  ".join(
             cell.rjust(width) if is_number else cell.ljust(width)
@@ -200,6 +201,10 @@ def table(heads: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
         ).rstrip()
         for row in cells
     ]
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else f"{value:f}" if isinstance(value, Decimal) else printable(value)
 
 
 def row_line(row: RowChange) -> str:
@@ -280,11 +285,21 @@ def _progress_lines(doing: str, total: int | None) -> Iterator[Callable[[int], N
 TASKS = {
     "Set up": ("demo", "init", "check", "db"),
     "Apply files": ("run", "plan", "template", "upload", "uploads"),
-    "See what happened": ("status", "files", "records", "download", "history", "blame"),
+    "See what happened": (
+        "status",
+        "files",
+        "records",
+        "find",
+        "reconcile",
+        "marks",
+        "download",
+        "history",
+        "blame",
+    ),
     "Decide on a held file": ("preview", "approve", "decline", "release"),
     "Put things right": ("rejects", "correct", "mark", "process", "cancel", "undo"),
     "Run as a service": ("daemon", "worker", "portal"),
-    "Administer": ("user", "token", "outbox", "purge", "recover", "migrate-history"),
+    "Administer": ("user", "token", "outbox", "purge", "erase", "recover", "migrate-history"),
 }
 
 

@@ -225,7 +225,7 @@ def purge(
     from ftran.features.retention import purge
 
     with opened(home) as engine:
-        days = engine.home.retention.days if older_than is None else older_than
+        days = (engine.home.retention.days or purge.USUAL_DAYS) if older_than is None else older_than
         with keeping_manifests(engine, None):
             done = purge.purge(engine, days, dry_run=dry_run)
     if as_json:
@@ -235,6 +235,7 @@ def purge(
         ("Files emptied", done.files),
         ("Their records", done.records),
         ("Of those, failed and never corrected", done.failed_records),
+        *([("Changes in history", done.history)] if engine.home.retention.history_days else []),
         ("Delivered events", done.events),
         ("Batches without files", done.batches),
         ("Old files kept: unfinished or still needed", done.files_kept),

@@ -37,6 +37,7 @@ def migrate(home: HomeOption = HERE) -> None:
     """Make the schema ftran or bring it up to this release, and track the tables of [entities]."""
     from ftran.features.duplicates.files import digest_all_older_files
     from ftran.features.history import tracking
+    from ftran.features.search import index
     from ftran.services import table_checks
     from ftran.store import files, migrations
 
@@ -45,7 +46,9 @@ def migrate(home: HomeOption = HERE) -> None:
         files.list_request_types(connection, engine.home)
         table_checks.remember_earlier_fields(connection, engine.home)
         digest_all_older_files(connection, engine.home)
-        say(*tracking.track(connection, engine.home), "The schema is current.")
+        say(*tracking.track(connection, engine.home))
+        index.catch_up(engine)
+        say("The schema is current.")
 
 
 @app.command()

@@ -140,6 +140,9 @@ def mark(
         bool,
         typer.Option("--force", help="Retry even if that may apply a record twice, or over a later one."),
     ] = False,
+    reason: Annotated[
+        str | None, typer.Option(help="Why. `ftran marks` shows it, after a purge too.")
+    ] = None,
     home: HomeOption = HERE,
 ) -> None:
     """Have a file's records tried again, or give them up."""
@@ -147,7 +150,7 @@ def mark(
     from ftran.store import files
 
     with opened(home) as engine:
-        changed = operations.mark(engine, file_id, before, after, record, force=force)
+        changed = operations.mark(engine, file_id, before, after, record, force=force, reason=reason)
         file = files.get(engine.connection, file_id)
     say(f"{printable(file)}: {counted(changed, 'record')} went from {before} to {after}.")
     if changed and after == "RETRY":

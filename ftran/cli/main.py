@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from ftran.cli import batches, daemon, database, files, history, portal, setup, uploads
+from ftran.cli import answers, batches, daemon, database, files, history, portal, setup, uploads
 from ftran.cli.common import CommandsByTask, complain, start_logging
 from ftran.errors import Code, FtranError
 
@@ -31,7 +31,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (batches, daemon, files, history, portal, setup, uploads):
+for commands in (answers, batches, daemon, files, history, portal, setup, uploads):
     app.add_typer(commands.app)
 app.add_typer(database.app, name="db")
 

@@ -223,7 +223,9 @@ class Alerts(Posting, frozen=True, kw_only=True):
 
 
 class Retention(Model, frozen=True, kw_only=True):
-    days: Annotated[int, msgspec.Meta(gt=0, le=_MAX_DAYS)] = 90
+    days: Annotated[int, msgspec.Meta(gt=0, le=_MAX_DAYS)] | None = None
+    """Without it, the daemon purges no file."""
+    history_days: Annotated[int, msgspec.Meta(gt=0, le=_MAX_DAYS)] | None = None
     keep_failed: bool = False
 
 

@@ -180,12 +180,16 @@ def _uses_before_lookups(spec: TypeSpec, name: str) -> Iterator[str]:
     for total in (total for control in spec.controls for total in control.sums.values()):
         if total.field == name or mentions(total.when or "", name):
             yield "a total"
+    for name in spec.reconcile:
+        if types[name] not in ("integer", "decimal"):
+            raise Mistake(f"reconcile sums {name}, which is no number.", 'Give it type = "decimal".')
 
 
 def _uses(spec: TypeSpec) -> Iterator[tuple[str, str]]:
     yield from (("key", name) for name in spec.key or ())
     yield from (("duplicate_key", name) for name in spec.duplicate_key)
     yield from (("record_id", name) for name in spec.record_id)
+    yield from (("reconcile", name) for name in spec.reconcile)
     for field in spec.fields:
         yield from ((f"about of {field.name}", name) for name in field.about)
         yield from ((f"required_with of {field.name}", name) for name in field.partners)

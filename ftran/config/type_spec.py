@@ -425,6 +425,8 @@ class TypeSpec(Model, frozen=True, kw_only=True):
     file_key: tuple[str, ...] = ()
     record_id: tuple[str, ...] = ()
     record_id_days: Positive | None = None
+    reconcile: tuple[str, ...] = ()
+    """The fields whose sums are kept for each file."""
     effect: Literal["adds", "sets"] | None = None
     overlap: Literal["hold", "allow"] = "hold"
     late_files: Literal["hold", "apply"] = "hold"

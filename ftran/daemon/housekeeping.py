@@ -1,4 +1,4 @@
-"""The loops that take no files: the outbox, what earlier batches left, and missed deadlines."""
+"""The loops that take no files: the outbox, what earlier batches left, the purge, and missed deadlines."""
 
 import logging
 import time
@@ -14,16 +14,20 @@ from ftran.engine.batch import Batch
 from ftran.errors import FtranError
 from ftran.features.feeds import backlog, status
 from ftran.features.feeds.status import Window, next_window
-from ftran.features.recovery.manifests import write_queued
+from ftran.features.recovery.manifests import keeping_manifests, write_queued
+from ftran.features.retention import purge
+from ftran.features.search import index
 from ftran.features.uploads import uploads
 from ftran.intake.locations.storage import stamped_time
 from ftran.outbox import outages
 from ftran.outbox.events import raise_alert
 from ftran.store import files
 from ftran.store.database import Connection, require_writable
+from ftran.wording import counted
 
 _OUTBOX_SECONDS = 0.5
 _LEFTOVERS_SECONDS = 2
+_RETENTION_SECONDS = 3600
 _UNTIL_WOKEN_SECONDS = 3600
 _STALL_HINT = "Look for a lock in the database or a service that hangs. Then restart the daemon."
 
@@ -144,6 +148,28 @@ class _TypeLoop(Loop):
                 return
             elif self._not_before.pop(file.file_id, None):
                 self.note_success()
+
+
+class RetentionLoop(Loop):
+    """Purges by [retention], and indexes the files whose request type has a new id or key."""
+
+    def __init__(self, home: Home, actor: str) -> None:
+        super().__init__("retention", home, actor)
+        self._purges = bool(home.retention.days or home.retention.history_days)
+        self._is_due = self._purges
+
+    def step(self) -> float:
+        if self._is_due:
+            if self._purges:
+                with keeping_manifests(self.engine, None):
+                    done = purge.purge(self.engine, self.home.retention.days, pace=self.beat)
+                if done.files or done.history:
+                    what = (counted(done.records, "record"), counted(done.files, "file"), f"{done.history:,}")
+                    log.info("Purged %s of %s, and %s changes in history.", *what)
+            index.catch_up(self.engine)
+            self.note_success()
+        self._is_due = True
+        return _RETENTION_SECONDS
 
 
 class DeadlineLoop(Loop):

@@ -7,7 +7,7 @@ from contextlib import suppress
 from ftran import hosting
 from ftran.config.home import Home
 from ftran.daemon.feed_loop import FeedLoop
-from ftran.daemon.housekeeping import DeadlineLoop, LeftoversLoop, OutboxLoop
+from ftran.daemon.housekeeping import DeadlineLoop, LeftoversLoop, OutboxLoop, RetentionLoop
 from ftran.daemon.loop import Loop
 from ftran.daemon.monitoring import Monitor
 from ftran.store.database import Database
@@ -31,7 +31,13 @@ class _Supervisor:
         self._feeds = [FeedLoop(name, home, actor) for name, feed in feeds if feed.is_scheduled]
         expectations = [DeadlineLoop(name, f.expect, home, actor) for name, f in feeds if f.expect]
         self._outbox = OutboxLoop(home, actor)
-        self._fixed_loops = [self._leftovers, self._outbox, *self._feeds, *expectations]
+        self._fixed_loops = [
+            self._leftovers,
+            self._outbox,
+            *self._feeds,
+            *expectations,
+            RetentionLoop(home, actor),
+        ]
         self._monitor: Monitor | None = None
         self._config = self._read_config()
         self._told: set[str] = set()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
 import msgspec
+import polars as pl
 
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
@@ -17,7 +18,9 @@ from ftran.errors import Code, FtranError, NeedsChoiceError
 from ftran.features.corrections.origin import Correction, correction_of, name_values_of
 from ftran.features.corrections.ties import tie
 from ftran.features.duplicates.files import Hasher, digest_as_before, digest_older_files, refuse_duplicate
+from ftran.features.reconcile.sums import Totals, sums_of
 from ftran.features.retention.purge import require_correctable
+from ftran.features.search import index
 from ftran.features.uploads import originals
 from ftran.formats.reading import Block, Reading
 from ftran.intake.arrival import Arrival, PrivateCopy, fetch, unwrap
@@ -31,6 +34,9 @@ from ftran.services.plan import Plan
 from ftran.store import files, units
 from ftran.store.files import NOW, File
 from ftran.store.groups import GroupWriter
+
+_Keeper = Hasher | index.Indexer | Totals
+"""Each keeps something of a file's records as they are read."""
 
 
 @dataclass(frozen=True)
@@ -188,6 +194,7 @@ def _read_into_units(
     is_late = not plan or any(name in typed.footer.values for name in typed.record_id if typed.footer)
     id_fields = [] if is_late else typed.id_fields
     hasher = Hasher(connection, file_id, typed, id_fields, keeps_digests=facts["feed"] != files.POSTS_FEED)
+    keepers: list[_Keeper] = [hasher, *_keepers(connection, file_id, typed, plan)]
     order = plan.order if plan and request_type.process and not request_type.atomic else None
     partitioner = Partitioner(connection, file_id, order, options.thread_count, settings.unit_records)
     progress, record_bytes = engine.progress(f"Reading {facts['file_name']}", None), 0
@@ -199,7 +206,7 @@ def _read_into_units(
     ):
         for block_no, ((records, lines), size) in enumerate(blocks):
             transform = Transform(typed, reading.layout, reading.constants)
-            hashing = beside.submit(hasher.add, records, transform) if records.height else None
+            hashing = beside.submit(_add_to, keepers, records, transform) if records.height else None
             if lines.height:
                 units.add_lines(connection, file_id, block_no, lines)
             if hashing:
@@ -210,6 +217,8 @@ def _read_into_units(
             groups.write()
     groups.write()
     key = [reading.constants.get(name) for name in request_type.file_key]
+    for keeper in keepers[1:]:
+        keeper.finish()
     return {
         "total": reading.total,
         "record_bytes": record_bytes,
@@ -224,6 +233,26 @@ def _read_into_units(
         "footer": _storable(reading.footer),
         "constants": _storable(reading.constants),
     }
+
+
+def _keepers(connection: Connection, file_id: int, typed: RequestType, plan: Plan | None) -> list[_Keeper]:
+    """For `find` and `reconcile`. What needs the footer, or its column's type, is worked out when asked for."""
+    searched, summed = index.fields_of(typed, plan), sums_of(typed)
+    of_footer = {*typed.footer.values} if typed.footer else set()
+    may_be_made = typed.transform or any(field.expr for field in typed.fields)
+    if not plan or (of_footer and may_be_made):
+        return []
+    keepers: list[_Keeper] = []
+    if searched and not of_footer.intersection(field.name for field in searched):
+        keepers.append(index.Indexer(connection, file_id, searched, typed))
+    if summed and not of_footer.intersection(one.field for one in summed):
+        keepers.append(Totals(connection, file_id, typed, summed))
+    return keepers
+
+
+def _add_to(keepers: list[_Keeper], records: pl.DataFrame, transform: Transform) -> None:
+    for keeper in keepers:
+        keeper.add(records, transform)
 
 
 def _compared(

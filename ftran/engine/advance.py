@@ -23,6 +23,7 @@ from ftran.features.corrections.origin import Correction
 from ftran.features.corrections.ties import tie
 from ftran.features.duplicates import verdicts
 from ftran.features.duplicates.deduplicate import deduplicate
+from ftran.features.reconcile import figures
 from ftran.features.recovery.manifests import require_written
 from ftran.features.snapshots import snapshot
 from ftran.records import failures
@@ -67,6 +68,7 @@ def advance(engine: Engine, file_id: int, options: Options, *, retry: bool = Fal
             except FtranError as error:
                 _after_stop(engine, file, error)
                 raise
+            figures.refresh(connection, file, current)
         if file.closed_at:
             return closing.write_error_log(engine, file) if retry else file
         return closing.close(engine, file, engine.home.settings(current, file.feed_name))

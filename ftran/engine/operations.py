@@ -15,7 +15,7 @@ from ftran.features.recovery.manifests import changing
 from ftran.features.retention.purge import require_records
 from ftran.reports import rejects
 from ftran.reports.rejects import require_unshared
-from ftran.store import details, files
+from ftran.store import details, files, marks
 from ftran.store.files import File
 
 MARKS = {
@@ -74,7 +74,14 @@ def cancel(engine: Engine, file_id: int) -> File:
 
 
 def mark(
-    engine: Engine, file_id: int, before: str, after: str, records: list[int] | None, *, force: bool
+    engine: Engine,
+    file_id: int,
+    before: str,
+    after: str,
+    records: list[int] | None,
+    *,
+    force: bool,
+    reason: str | None = None,
 ) -> int:
     """Returns how many records changed."""
     connection = engine.connection
@@ -103,6 +110,7 @@ def mark(
             )
         if work.file.status != "PENDING":
             keep_waiting(work)
+        marks.note(connection, file_id, (before, after), records, engine.actor, reason)
         if after == "IGNORE":
             return change_status(work, before, after, records=records, ignored_by=engine.actor)
         # What an endpoint may have taken is in no rejects file, and corrections leave it alone.

@@ -8,13 +8,14 @@ from functools import cached_property, partial
 import msgspec
 import polars as pl
 
+from ftran.config.home import Home
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
 from ftran.config.type_spec import Field
 from ftran.engine import changing_lookups
 from ftran.engine.context import Engine
 from ftran.errors import FtranError
-from ftran.records import failures, request
+from ftran.records import digests, failures, request
 from ftran.records.columns import RECORD_NO, Layout, are_huge
 from ftran.records.keys import Key
 from ftran.records.transform import Transform
@@ -118,12 +119,31 @@ class Work:
 
 def typed_by(request_type: RequestType, planned: RequestType) -> RequestType:
     """Fields that take their type from their column must take it in another file too."""
-    types = {field.name: field.type for field in planned.fields}
+    return with_types(request_type, planned.fields)
+
+
+def with_types(request_type: RequestType, typed: Sequence[Field]) -> RequestType:
+    """Its untyped fields take the types of those among these that have their names."""
+    types = {field.name: field.type for field in typed}
     fields = [
         msgspec.structs.replace(field, type=types.get(field.name, "text")) if field.type == "text" else field
         for field in request_type.fields
     ]
     return msgspec.structs.replace(request_type, fields=tuple(fields))
+
+
+def as_accepted(connection: Connection, file: File) -> RequestType:
+    """With the types that its fields took from their columns then. It needs no table to be there still."""
+    return with_types(files.request_type(connection, file), digests.fields_in(file.compared_by))
+
+
+def planned_type(connection: Connection, home: Home, request_type: RequestType) -> Plan | None:
+    """With the fields that any of its feeds gives. A fault of the set-up is for a run to report."""
+    feeds = (feed for feed in home.feeds.values() if feed.request_type == request_type.code)
+    with suppress(FtranError), connection.transaction():
+        names = [*request_type.feed_value_names, *(name for feed in feeds for name in feed.values)]
+        return Plan.make(connection, request_type.for_feed(names))
+    return None
 
 
 def parsed_of(
@@ -153,7 +173,6 @@ def parsed_of(
     for records in (stored.everywhere if in_units else stored.in_rows)(
         connection, other, statuses, near=near
     ):
-        records = records if near is None else records.filter(pl.col(RECORD_NO).is_in(near.implode()))
         if records.height:
             nulls = pl.Series(dtype=pl.String).clear(records.height)
             absent = {field.name: Parsed(nulls, nulls) for field in fields}

@@ -8,12 +8,13 @@ import io
 import operator
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from typing import cast
 
 import polars as pl
 import polars_hash
 
 from ftran.config.request_type import RequestType
-from ftran.config.type_spec import Field
+from ftran.config.type_spec import Field, FieldType
 from ftran.records.columns import FAULT, FAULT_FIELD, RECORD_NO, TEXT, Layout, cell
 from ftran.records.values import Parsed, comparable
 
@@ -28,19 +29,25 @@ def basis(fields: Sequence[Field]) -> str:
     return ",".join(f"{field.name}:{field.type}" for field in fields)
 
 
+def fields_in(basis: str | None) -> list[Field]:
+    """The names and types that a `basis` has."""
+    pairs = (pair.split(":") for pair in (basis or "").split(",") if pair)
+    return [Field(name=name, type=cast(FieldType, kind)) for name, kind, *_ in pairs]
+
+
 def of_value(parsed: Parsed, field: Field) -> pl.Expr:
     """Null where it is empty. What is not of the field's type counts as it was written."""
     value = comparable(pl.lit(parsed.value), field)
     if parsed.problem is not None or parsed.cleared:
         value = value.fill_null(pl.lit(parsed.text))
-    return _hash(value, field.name)
+    return of_text(value, field.name)
 
 
 def of_records(records: pl.DataFrame, parsed: Mapping[str, Parsed], fields: Sequence[Field]) -> pl.Series:
     """An empty field adds nothing, so a record is the same with and without one."""
     parts = [of_value(parsed[field.name], field) for field in fields]
     if records[FAULT].null_count() < records.height or not parts:
-        parts.append(_hash(pl.when(pl.col(FAULT).is_not_null()).then(TEXT), TEXT))
+        parts.append(of_text(pl.when(pl.col(FAULT).is_not_null()).then(TEXT), TEXT))
     total = records.select(reduce(operator.add, (part.fill_null(0) for part in parts)).alias(DIGEST))
     # A plain sum would not notice two records that swap a value.
     for _ in range(2):
@@ -60,7 +67,7 @@ def of_ids(records: pl.DataFrame, parsed: Mapping[str, Parsed], fields: Sequence
     is_readable = pl.col(FAULT).is_null() | pl.col(FAULT_FIELD).is_not_null()
     text = pl.when(is_readable).then(pl.concat_str(parts, separator="\x1f"))
     texts = records.select(RECORD_NO, text.alias(ID))
-    return texts.select(RECORD_NO, *(_hash(pl.col(ID), name).alias(name) for name in (ID, ID_CHECK)))
+    return texts.select(RECORD_NO, *(of_text(pl.col(ID), name).alias(name) for name in (ID, ID_CHECK)))
 
 
 def of_file(compared_by: str, count: int, total: int) -> str:
@@ -68,7 +75,7 @@ def of_file(compared_by: str, count: int, total: int) -> str:
     return hashlib.sha256(f"{compared_by} {count} {total % 2**64}".encode()).hexdigest()
 
 
-def _hash(text: pl.Expr, name: str) -> pl.Expr:
+def of_text(text: pl.Expr, name: str) -> pl.Expr:
     seed = int.from_bytes(hashlib.sha256(name.encode()).digest()[:4])
     return polars_hash.NonCryptographicHashingNameSpace(text).xxh3_64(seed=seed)
 

@@ -33,9 +33,7 @@ def records(
         connection, file.file_id
     )
     transform = Transform(files.request_type(connection, file), Layout.stored(file.layout), file.constants)
-    with connection.transaction():
-        # One snapshot, so that a record which a run moves from its unit to its row is seen once.
-        connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    with stored.snapshot(connection):
         for frame in stored.everywhere(connection, file, statuses, busy):
             values = pl.DataFrame({name: parsed.value for name, parsed in transform.values(frame).items()})
             fields = values.select(json_text.object_of({name: pl.col(name) for name in values.columns}))

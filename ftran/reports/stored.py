@@ -1,8 +1,10 @@
 """Reads a file's records back in file order, a bounded frame at a time, from rows and from units."""
 
 from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 
 import polars as pl
+from psycopg.pq import TransactionStatus
 
 from ftran.records import request
 from ftran.records.columns import RECORD_NO, RETRY_COUNT, STATUS, Layout
@@ -14,6 +16,16 @@ from ftran.store.units import Unit
 
 _WINDOW_RECORDS = 50_000
 _WINDOW_BYTES = 8 * 2**20
+
+
+@contextmanager
+def snapshot(connection: Connection) -> Iterator[None]:
+    """So that a record which a run moves from its unit to its row is seen once."""
+    is_outermost = connection.info.transaction_status == TransactionStatus.IDLE
+    with connection.transaction():
+        if is_outermost:
+            connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        yield
 
 
 def windows(file: File) -> Iterator[range]:
@@ -31,19 +43,25 @@ def in_rows(
     *,
     remove: bool = False,
     near: pl.Series | None = None,
+    containing: str | None = None,
+    pace: Callable[[], None] = lambda: None,
 ) -> Iterator[pl.DataFrame]:
-    """With the sorted numbers `near`, stretches that have none of them are passed over."""
+    """Only those with the sorted numbers `near`, or `containing` a text. `pace` is called before each read."""
     if "PROCESSED" in statuses:
         details.summarize(connection)
     layout = Layout.stored(file.layout)
     for window in windows(file):
+        inside = None
         if near is not None:
             if (
                 inside := near[near.search_sorted(window.start) : near.search_sorted(window.stop)]
             ).is_empty():
                 continue
             window = range(inside[0], inside[-1] + 1)
-        rows = details.read(connection, file.file_id, window, statuses, remove=remove)
+        pace()
+        rows = details.read(
+            connection, file.file_id, window, statuses, remove=remove, only=inside, containing=containing
+        )
         if rows.height:
             yield request.decode(rows.sort("record_no"), layout)
 
@@ -69,13 +87,20 @@ def everywhere(
     statuses: Collection[str],
     busy: Collection[int] = (),
     near: pl.Series | None = None,
+    containing: str | None = None,
+    pace: Callable[[], None] = lambda: None,
 ) -> Iterator[pl.DataFrame]:
-    """Records as `request.decode` gives them. Those in a `busy` unit are INPROGRESS."""
+    """Records as `request.decode` gives them. Those in a `busy` unit are INPROGRESS.
+
+    `containing` only spares the reading of rows: the records in units all come.
+    """
 
     def fetch(unit: Unit) -> pl.DataFrame | None:
         block = units.read(connection, unit)
         if block is None:
             return None
+        if near is not None:
+            block = block.filter(pl.col(RECORD_NO).is_in(near.implode()))
         before = pl.col(STATUS) if STATUS in block.columns else pl.lit("PENDING")
         return block.with_columns(
             (pl.lit("INPROGRESS") if unit.unit_no in busy else before).alias(STATUS),
@@ -85,7 +110,8 @@ def everywhere(
         ).filter(pl.col(STATUS).is_in(list(statuses)))
 
     listed = units.of_file(connection, file.file_id) if {*statuses} & {*details.WAITING} else []
-    return _merged(in_rows(connection, file, statuses, near=near), in_units(listed, fetch))
+    rows = in_rows(connection, file, statuses, near=near, containing=containing, pace=pace)
+    return _merged(rows, in_units(listed, fetch))
 
 
 def _merged(left: Iterator[pl.DataFrame], right: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:

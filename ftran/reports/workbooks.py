@@ -81,9 +81,7 @@ def write_error_workbook(
 
 def write_merged_workbook(stream: BinaryIO, connection: Connection, file: File, quoting: Quoting) -> None:
     """The file's job: a sheet for each file, in the order of applying, with each row's result."""
-    with connection.transaction():
-        # One snapshot, so that a record which a run moves from its unit to its row is seen once.
-        connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    with stored.snapshot(connection):
         job = files.of_job(connection, file.merged_into) if file.merged_into else []
         if not job:
             raise FtranError(

@@ -43,10 +43,23 @@ def add_audit(connection: Connection, rows: pl.DataFrame) -> None:
 
 
 def read(
-    connection: Connection, file_id: int, records: range, statuses: Collection[str], *, remove: bool = False
+    connection: Connection,
+    file_id: int,
+    records: range,
+    statuses: Collection[str],
+    *,
+    remove: bool = False,
+    only: pl.Series | None = None,
+    containing: str | None = None,
 ) -> pl.DataFrame:
-    """Rows in ROW_SCHEMA, in no order."""
+    """Rows in ROW_SCHEMA, in no order: `only` those with these numbers, or `containing` a stored text."""
     source, parameters = _within(file_id, records, statuses)
+    if only is not None and only.len() < len(records):
+        source += f" AND {_SQL['only']}"
+        parameters["only"] = "{" + only.cast(pl.String).str.join(",").item() + "}"
+    if containing:
+        source += f" AND {_SQL['containing']}"
+        parameters["containing"] = containing
     query = f"DELETE {source} RETURNING {COLUMNS}" if remove else f"SELECT {COLUMNS} {source}"
     return frames.fetch(connection, query, parameters, ROW_SCHEMA)
 

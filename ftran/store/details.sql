@@ -3,6 +3,13 @@
 file_id = %(file_id)s AND record_no BETWEEN %(first)s AND %(last)s
 AND status = ANY(%(statuses)s::ftran.record_status[]) {narrow}
 
+-- name: only
+-- The sum keeps it from the block-range index, which would be searched anew for each number.
+record_no + 0 = ANY(%(only)s::integer[])
+
+-- name: containing
+(strpos(request, %(containing)s) > 0 OR strpos(as_written, %(containing)s) > 0)
+
 -- name: columns
 record_no, line, status::text, retry_count, corrected_by, ignored_by,
 error_field, error_message, errors::text, request, as_written, looked_up
@@ -16,6 +23,7 @@ WITH marked AS (
                               THEN 0 ELSE retry_count END
      WHERE file_id = %(file_id)s AND status = %(from)s AND status <> 'PROCESSED' AND corrected_by IS NULL
        AND (%(records)s::integer[] IS NULL OR record_no = ANY(%(records)s))
+       AND NOT EXISTS (SELECT FROM ftran.erased_records WHERE file_id = %(file_id)s AND records @> record_no)
     RETURNING record_no
 ), audited AS (
     INSERT INTO ftran.file_request_audit (file_id, record_no, from_status, to_status, actor)

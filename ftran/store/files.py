@@ -89,6 +89,8 @@ class File:
     closed_at: datetime | None
     rejects_written_at: datetime | None
     purged_at: datetime | None
+    erased_at: datetime | None
+    """When an entity that it held was last erased."""
     uploaded: bool
     ticket: str | None
     merge_seconds: int
@@ -305,6 +307,28 @@ def list_request_types(connection: Connection, home: Home) -> None:
         with suppress(FtranError):
             list_request_type(connection, home.request_type(code))
     connection.execute(_SQL["unlist_other_types"], {"codes": codes})
+
+
+def versions(connection: Connection, code: str) -> list[RequestType]:
+    """Those that files were accepted under, the latest first."""
+    rows = connection.execute(_SQL["versions"], [storable(code)])
+    return [RequestType.stored(TypeSource(*row)) for row in rows]
+
+
+def current_type(connection: Connection, home: Home, code: str) -> RequestType:
+    """For questions about its files: the home's or, if that is gone or has a mistake, its latest version."""
+    try:
+        return home.request_type(code)
+    except FtranError:
+        for latest in versions(connection, code):
+            return latest
+        raise
+
+
+def field_names(connection: Connection, home: Home, code: str) -> set[str]:
+    """In any version of a request type."""
+    of_feeds = (name for feed in home.feeds.values() if feed.request_type == code for name in feed.values)
+    return {*of_feeds, *(field.name for one in versions(connection, code) for field in one.fields)}
 
 
 def request_type(connection: Connection, file: File) -> RequestType:

@@ -16,6 +16,9 @@ DELETE FROM ftran.request_type WHERE request_type <> ALL(%(codes)s::text[])
 -- name: version
 SELECT request_type, toml, files FROM ftran.request_type_version WHERE hash = %(hash)s
 
+-- name: versions
+SELECT request_type, toml, files FROM ftran.request_type_version WHERE request_type = %s ORDER BY first_used_at DESC
+
 -- name: since_restart
 -- A feed's earlier sequence numbers count for nothing once its sender has begun anew.
 coalesce(coalesce(start_tick, end_tick) >= (

@@ -1,6 +1,8 @@
 """Moves frames into PostgreSQL and out of it."""
 
 import io
+import sys
+from array import array
 from collections.abc import Mapping
 from typing import Any
 
@@ -54,3 +56,16 @@ def pack(frame: pl.DataFrame) -> memoryview:
 
 def unpack(block: bytes) -> pl.DataFrame:
     return pl.read_parquet(block, parallel="none")
+
+
+def as_bytes(numbers: pl.Series) -> bytes:
+    """Unsigned integers of 32 or 64 bits, with the low byte first."""
+    packed = array("I" if numbers.dtype == pl.UInt32 else "Q", numbers.to_list())
+    if sys.byteorder == "big":
+        packed.byteswap()
+    return packed.tobytes()
+
+
+def from_bytes(data: bytes, kind: type[pl.DataType]) -> pl.Series:
+    count = len(data) // (4 if kind is pl.UInt32 else 8)
+    return pl.Series([data]).bin.reinterpret(dtype=pl.Array(kind, count), endianness="little").explode()

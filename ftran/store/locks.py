@@ -61,8 +61,11 @@ def exclusive(
 
 def is_locked_by_another(connection: Connection, request_type: str) -> bool:
     """If it is not, it will not be until the transaction ends."""
-    key = _key(_EXCLUSIVE.format(request_type))
-    return not connection.execute("SELECT pg_try_advisory_xact_lock(%s)", [key]).fetchall()[0][0]
+    return not try_lock_for_transaction(connection, _EXCLUSIVE.format(request_type))
+
+
+def try_lock_for_transaction(connection: Connection, name: str) -> bool:
+    return bool(connection.execute("SELECT pg_try_advisory_xact_lock(%s)", [_key(name)]).fetchall()[0][0])
 
 
 def lock_for_transaction(connection: Connection, name: str, *, shared: bool = False) -> None:

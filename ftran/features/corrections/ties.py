@@ -11,6 +11,7 @@ from ftran.config.type_spec import Field
 from ftran.engine.work import Work, parsed_of
 from ftran.errors import Code, FtranError, NeedsChoiceError
 from ftran.features.corrections.origin import Correction
+from ftran.features.erase.erased import digests_of
 from ftran.records import digests
 from ftran.records.columns import LINE, ORIGINAL_ROW, RECORD_NO, cell
 from ftran.records.values import Parsed
@@ -125,8 +126,11 @@ class _Tying:
     ) -> None:
         wanted = [field for fields in hashed.values() for field in fields]
         line = self._original_row() if file is self._work.file else pl.col(LINE)
+        erased = digests_of(self._connection, file, digests.basis(hashed["digest"]))
         for records, parsed in parsed_of(self._work, file, wanted, statuses, numbers=numbers):
             hashes = {name: _hash(records, parsed, fields, name) for name, fields in hashed.items()}
+            if erased:
+                hashes["digest"] = pl.col(RECORD_NO).replace_strict(erased, default=hashes["digest"])
             rows = records.select(file_id=file.file_id, record_no=RECORD_NO, line=line, **hashes)
             frames.copy_into(self._connection, table, rows)
 

@@ -5,8 +5,6 @@ and is kept as sorted runs. A search reads four bytes for each entry of the page
 the rest only of a hit.
 """
 
-import sys
-from array import array
 from collections.abc import Iterator
 from contextlib import closing
 from datetime import datetime
@@ -104,8 +102,11 @@ def add(connection: Connection, scope: str, entries: pl.DataFrame) -> None:
     run = pl.concat(parts).sort(HASH)
     hashes = run[HASH]
     edges = [edge for first in range(0, size, _PAGE) for edge in (first, min(first + _PAGE, size) - 1)]
-    ((run_id,),) = connection.execute(_SQL["add_run"], [scope, size, _packed(hashes.gather(edges))])
-    lows, rest = _packed(_low(hashes)), _packed(hashes // _HALF * _HALF + run[TARGET].cast(pl.UInt64))
+    ((run_id,),) = connection.execute(_SQL["add_run"], [scope, size, frames.as_bytes(hashes.gather(edges))])
+    lows, rest = (
+        frames.as_bytes(_low(hashes)),
+        frames.as_bytes(hashes // _HALF * _HALF + run[TARGET].cast(pl.UInt64)),
+    )
     with connection.cursor().copy(_SQL["add_pages"]) as copy:
         copy.set_types(["int8", "int4", "bytea", "bytea"])
         for page_no, first in enumerate(range(0, size, _PAGE)):
@@ -137,7 +138,7 @@ def find(
 
 
 def _pages(runs: list[tuple[int, bytes]]) -> pl.DataFrame:
-    edges = _unpacked(b"".join(bounds for _, bounds in runs), pl.UInt64)
+    edges = frames.from_bytes(b"".join(bounds for _, bounds in runs), pl.UInt64)
     counts = pl.DataFrame(
         [(run_id, len(bounds) // 16) for run_id, bounds in runs], ["run_id", "n"], orient="row"
     )
@@ -159,7 +160,7 @@ def _within(pages: pl.DataFrame, wanted: pl.Series) -> pl.Series:
 
 def _likely(pages: pl.DataFrame, rows: list[tuple[bytes, ...]], wanted: pl.Series) -> pl.DataFrame:
     """The pages that have the low half of a hash that falls in them."""
-    lows = _unpacked(b"".join(row[0] for row in rows), pl.UInt32)
+    lows = frames.from_bytes(b"".join(row[0] for row in rows), pl.UInt32)
     hits = lows.is_in(_within(pages, wanted).implode()).arg_true()
     ends = pl.Series(accumulate(len(row[0]) // 4 for row in rows), dtype=hits.dtype)
     places = ends.search_sorted(hits, "right").unique(maintain_order=True)
@@ -168,28 +169,16 @@ def _likely(pages: pl.DataFrame, rows: list[tuple[bytes, ...]], wanted: pl.Serie
     confirmed = [
         place
         for place, start, end in spans
-        if wanted[start:end].is_in(_unpacked(rows[place][0], pl.UInt32).implode()).any()
+        if wanted[start:end].is_in(frames.from_bytes(rows[place][0], pl.UInt32).implode()).any()
     ]
     return pages[pl.Series(confirmed, dtype=pl.UInt32)]
 
 
 def _entries(rows: list[tuple[bytes, ...]]) -> pl.DataFrame:
-    lows = _unpacked(b"".join(row[0] for row in rows), pl.UInt32)
-    rest = _unpacked(b"".join(row[1] for row in rows), pl.UInt64)
+    lows = frames.from_bytes(b"".join(row[0] for row in rows), pl.UInt32)
+    rest = frames.from_bytes(b"".join(row[1] for row in rows), pl.UInt64)
     return pl.DataFrame({HASH: rest // _HALF * _HALF + lows.cast(pl.UInt64), TARGET: _low(rest)})
 
 
 def _low(numbers: pl.Series) -> pl.Series:
     return numbers.cast(pl.UInt32, wrap_numerical=True)
-
-
-def _packed(numbers: pl.Series) -> bytes:
-    packed = array("I" if numbers.dtype == pl.UInt32 else "Q", numbers.to_list())
-    if sys.byteorder == "big":
-        packed.byteswap()
-    return packed.tobytes()
-
-
-def _unpacked(data: bytes, kind: type[pl.DataType]) -> pl.Series:
-    count = len(data) // (4 if kind is pl.UInt32 else 8)
-    return pl.Series([data]).bin.reinterpret(dtype=pl.Array(kind, count), endianness="little").explode()

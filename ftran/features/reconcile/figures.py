@@ -128,7 +128,9 @@ def _moves(connection: Connection, family: list[File]) -> dict[int, pl.DataFrame
     schema = {"file_id": pl.Int64, **_MOVES, RECORD_NO: pl.String}
     groups = frames.fetch(connection, SQL["moves"], facts, schema)
     connection.execute(SQL["drop"])
-    moves = groups.with_columns(pl.col(RECORD_NO).str.split(",")).explode(RECORD_NO).cast({RECORD_NO: pl.Int64})
+    moves = (
+        groups.with_columns(pl.col(RECORD_NO).str.split(",")).explode(RECORD_NO).cast({RECORD_NO: pl.Int64})
+    )
     return {one["file_id"][0]: one.drop("file_id").sort(RECORD_NO) for one in moves.partition_by("file_id")}
 
 
@@ -146,13 +148,17 @@ def _of_file(
 
     kept, request_type = _kept(connection, file), as_accepted(connection, file)
     transform = Transform(request_type, Layout.stored(file.layout), file.constants)
-    lacking = Totals(request_type, [one for one in wanted if one.key not in kept.totals])
+    lacking = Totals(
+        connection, file.file_id, request_type, [one for one in wanted if one.key not in kept.totals]
+    )
     for frame in stored.everywhere(connection, file, details.STATUSES) if lacking.sums else ():
         lacking.add(frame, transform)
     totals = {one.key: (kept.totals | lacking.sums)[one.key] for one in wanted}
 
     rest = "undone" if file.undone_at else "applied"
-    found: Sums = {key: dict.fromkeys((*OUTCOMES, _ELSEWHERE), ZERO) | kept.erased.get(key, {}) for key in totals}
+    found: Sums = {
+        key: dict.fromkeys((*OUTCOMES, _ELSEWHERE), ZERO) | kept.erased.get(key, {}) for key in totals
+    }
     for frame in _exceptions(connection, file, moves, rest):
         for key, amounts in sums.amounts_of(frame, transform, request_type, wanted).items():
             for outcome in frame["outcome"].unique():

@@ -68,7 +68,9 @@ class _FileRow(Struct, array_like=True):
 
     def by_counts(self) -> FileFigures:
         """With sums only if all of its records stand alike."""
-        records = figures.by_counts(self.processed, self.failed, self.skipped, self.pending, undone=self.is_undone)
+        records = figures.by_counts(
+            self.processed, self.failed, self.skipped, self.pending, undone=self.is_undone
+        )
         alike = [outcome for outcome, count in records.items() if count == self.total]
         sums = {key: {alike[0]: total} for key, total in self.totals.items()} if alike else {}
         return FileFigures(records, sums, self.totals)
@@ -84,7 +86,11 @@ class Reconciler:
     """Gets the number of records that are about to be read for their sums. It may raise."""
 
     def balances(
-        self, first: date, last: date, more_sums: Sequence[str] = (), request_types: Collection[str] | None = None
+        self,
+        first: date,
+        last: date,
+        more_sums: Sequence[str] = (),
+        request_types: Collection[str] | None = None,
     ) -> list[Balance]:
         """A correction counts on the day and in the feed of the file that it corrects."""
         rows = self._files(first, last, request_types)
@@ -124,7 +130,11 @@ class Reconciler:
                 numbers = [field.name for field in fields if field.type in ("integer", "decimal")]
             every = {name: Summed(name, name) for name in numbers} | listed
             secret = {*self.hidden(code)}
-            every = {name: one for name, one in every.items() if one.field not in secret and not (one.when and secret)}
+            every = {
+                name: one
+                for name, one in every.items()
+                if one.field not in secret and not (one.when and secret)
+            }
             wanted[code] = [one for name, one in every.items() if name in listed or name in more]
             possible |= every.keys()
         for name in more if codes else ():
@@ -174,7 +184,9 @@ def _balance(
             by = {o: added(found.sums[one.key].get(o, ZERO) for _, found in filled) for o in OUTCOMES}
             sent = added(found.totals[one.key] for row, found in filled if row.file_id == row.first_id)
             received = added(by.values())
-            sums[one.name] = _aligned({"received": received, **by, "adjusted": EXACT.subtract(received, sent)})
+            sums[one.name] = _aligned(
+                {"received": received, **by, "adjusted": EXACT.subtract(received, sent)}
+            )
     refused = sum(row.is_refused for row, _ in part)
     regular = sum(row.file_id == row.first_id and not row.is_refused for row, _ in part)
     counts = (regular, len(part) - regular - refused, refused)

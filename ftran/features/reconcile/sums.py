@@ -43,7 +43,9 @@ def sums_of(request_type: RequestType) -> list[Summed]:
     """The fields under `reconcile`, and the control totals other than hash totals."""
     totals = [item for one in request_type.controls for item in one.sums.items() if not item[1].last_digits]
     fields = dict.fromkeys([*request_type.reconcile, *(total.field for _, total in totals)])
-    parts = {name: Summed(name, one.field, one.when) for name, one in totals if one.when and name not in fields}
+    parts = {
+        name: Summed(name, one.field, one.when) for name, one in totals if one.when and name not in fields
+    }
     return [*(Summed(name, name) for name in fields), *parts.values()]
 
 
@@ -65,7 +67,9 @@ def amounts_of(
         if needs[key] <= own.keys():
             amount, field = values[total.field], own[total.field]
             if field.type not in ("integer", "decimal"):
-                amount = parse(amount, msgspec.structs.replace(field, type="decimal"), request_type.file).value
+                amount = parse(
+                    amount, msgspec.structs.replace(field, type="decimal"), request_type.file
+                ).value
             is_taken = included(total, values, request_type).fill_null(False) if total.when else None
             amounts[key] = amount if is_taken is None else amount.set(~is_taken, None)
     return amounts
@@ -84,18 +88,19 @@ def total_of(amounts: pl.Series) -> Decimal:
 class Totals:
     """A file's sums over all of its records, as it is read."""
 
-    def __init__(self, request_type: RequestType, wanted: Sequence[Summed]) -> None:
+    def __init__(
+        self, connection: Connection, file_id: int, request_type: RequestType, wanted: Sequence[Summed]
+    ) -> None:
+        self._connection, self._file_id = connection, file_id
         self._type, self._wanted = request_type, wanted
         self.sums = {one.key: ZERO for one in wanted}
 
     def add(self, records: pl.DataFrame, transform: Transform) -> None:
-        if self._wanted:
-            for key, amounts in amounts_of(records, transform, self._type, self._wanted).items():
-                self.sums[key] = EXACT.add(self.sums[key], total_of(amounts))
+        for key, amounts in amounts_of(records, transform, self._type, self._wanted).items():
+            self.sums[key] = EXACT.add(self.sums[key], total_of(amounts))
 
-    def keep(self, connection: Connection, file_id: int) -> None:
-        if self._wanted:
-            connection.execute(SQL["add_totals"], [file_id, as_json(self.sums)])
+    def finish(self) -> None:
+        self._connection.execute(SQL["add_totals"], [self._file_id, as_json(self.sums)])
 
 
 def as_json(value: object) -> Jsonb:

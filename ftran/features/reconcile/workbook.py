@@ -23,7 +23,9 @@ def write(stream: BinaryIO, balances: list[Balance]) -> None:
     with new_workbook(stream) as workbook:
         records = ((one, one.files, one.corrections, one.refused, *one.records.values()) for one in rows)
         _add_sheet(workbook, "Records", ("Files", "Corrections", "Refused files", *figures), records)
-        sums = [(one, name, *(by.values() if by else [_UNKNOWN])) for one in rows for name, by in one.sums.items()]
+        sums = [
+            (one, name, *(by.values() if by else [_UNKNOWN])) for one in rows for name, by in one.sums.items()
+        ]
         if sums:
             _add_sheet(workbook, "Sums", ("Sum of", *figures, "Added by corrections"), sums)
 
@@ -42,7 +44,9 @@ def _add_sheet(workbook: Any, name: str, heads: Sequence[str], rows: Iterable[Se
     sheet.write_row(0, 0, (*_PLACE, *heads), style("@", bold=True))
     for row, (balance, *figures) in enumerate(rows, 1):
         bold = balance.day is None
-        for column, cell in enumerate((balance.request_type, balance.feed or "", balance.day or "Total", *figures)):
+        for column, cell in enumerate(
+            (balance.request_type, balance.feed or "", balance.day or "Total", *figures)
+        ):
             if isinstance(cell, date):
                 sheet.write_datetime(row, column, cell, style("yyyy-mm-dd", bold=bold))
             elif isinstance(cell, str):
@@ -52,4 +56,6 @@ def _add_sheet(workbook: Any, name: str, heads: Sequence[str], rows: Iterable[Se
                 sheet.write_string(row, column, f"{number:f}", style("@", bold=bold))
             else:
                 places = "0" * -int(number.as_tuple().exponent)
-                sheet.write_number(row, column, float(number), style(f"#,##0.{places}".rstrip("."), bold=bold))
+                sheet.write_number(
+                    row, column, float(number), style(f"#,##0.{places}".rstrip("."), bold=bold)
+                )

@@ -13,6 +13,7 @@ import re
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from os import urandom
 from pathlib import Path
@@ -79,6 +80,7 @@ class Manifest(Struct):
     retries: msgspec.Raw
     holds: msgspec.Raw
     ingest_keys: msgspec.Raw
+    marks: list[dict[str, Any]] | None = None
 
     @property
     def file_id(self) -> int:
@@ -94,6 +96,18 @@ class Manifest(Struct):
         return shown | {"not_applied": groups, "waiting": self.in_units}
 
 
+class ErasureOrder(Struct, frozen=True):
+    """So that a recovery brings back no value that was erased."""
+
+    erasure_id: str
+    erased_at: datetime
+    actor: str
+    ticket: str
+    entity: str
+    code: str
+    fields: list[str]
+
+
 class JournalEntry(Struct, kw_only=True):
     """What a journal holds under one number."""
 
@@ -103,6 +117,7 @@ class JournalEntry(Struct, kw_only=True):
     versions: list[TypeSource] = []
     """Those of the file's request type that no earlier entry of the journal has."""
     has_original: bool = False
+    erasure: ErasureOrder | None = None
     given_up: dict[str, int] = {}
     """What a recovery went on without, and from which place."""
 
@@ -230,6 +245,7 @@ class Journal:
 
         def lines() -> Iterator[bytes]:
             about = entry.manifest.in_clear() if entry.manifest else {"given_up": list(entry.given_up)}
+            about = {"erasure": entry.erasure.erasure_id} if entry.erasure else about
             in_clear = msgspec.json.encode({"place": entry.place, **about}) + b"\n"
             for part_no, part in enumerate(parts):
                 nonce = urandom(_NONCE_BYTES)

@@ -34,6 +34,7 @@ SELECT json_build_object(
                          SELECT coalesce(jsonb_agg(one - 'examples'), '[]')
                            FROM jsonb_array_elements(preview -> 'tables') AS one)) ORDER BY hold_id), '[]')
                 FROM ftran.file_hold AS h WHERE file_id = %(file_id)s),
+    'marks', (SELECT json_agg(m) FROM ftran.record_mark AS m WHERE file_id = %(file_id)s),
     'ingest_keys', (SELECT coalesce(json_agg(k), '[]') FROM ftran.ingest_key AS k
                      WHERE %(with_keys)s AND file_id = %(file_id)s))::text
   FROM ftran.file_request AS f, rest,

@@ -88,7 +88,7 @@ def require_written(engine: Engine, file: File, step: str) -> Manifest | None:
     owner = owner_of(engine)
     queued = queue_due(engine, owner)
     try:
-        write_queued(engine, owner, needed=archive_path(_settings_of(engine, file)))
+        write_queued(engine, owner, needed=archive_path(settings_of(engine, file)))
     except FtranError as error:
         if error.code not in (Code.ARCHIVE_FAILED, Code.SETUP_FAULT, Code.INVALID_PATH):
             raise
@@ -109,7 +109,7 @@ def put_beside(engine: Engine, file: File, manifest: Manifest | None, slot: Fold
         slot.put(_BESIDE, io.BytesIO(text + b"\n"), Code.ARCHIVE_FAILED)
 
 
-def _settings_of(engine: Engine, file: File) -> Settings:
+def settings_of(engine: Engine, file: File) -> Settings:
     """Today's, unless its request type is gone or has a mistake."""
     try:
         request_type = engine.home.request_type(file.request_type)
@@ -135,7 +135,7 @@ def queue_due(
             for (has_original,) in connection.execute(SQL["take_due"], [file.file_id]).fetchall():
                 queued[file.file_id] = describe(connection, file.file_id, with_keys=has_original)
                 entry = JournalEntry(manifest=queued[file.file_id], has_original=has_original)
-                enqueue(engine, owner, archive_path(_settings_of(engine, file)), entry)
+                enqueue(engine, owner, archive_path(settings_of(engine, file)), entry)
     return queued
 
 

@@ -13,6 +13,7 @@ from ftran.engine import operations
 from ftran.engine.context import Engine
 from ftran.engine.error_mapping import explaining
 from ftran.errors import Code, FtranError
+from ftran.features.erase import erase
 from ftran.features.recovery import manifests, replay
 from ftran.features.recovery.journal import (
     SQL,
@@ -66,6 +67,8 @@ class _News(NamedTuple):
     def id(self) -> str | None:
         if self.is_damaged:
             return f"{self.journal.name.partition('-')[2]}/{self.number}"
+        if self.entry.erasure:
+            return f"erasure-{self.entry.erasure.erasure_id}"
         return str(self.entry.manifest.file_id) if self.entry.manifest else None
 
     @property
@@ -142,6 +145,9 @@ class _Recovering:
             if manifest := entry.manifest:
                 last["file_id"] = max(last["file_id"], manifest.file_id)
                 self._note(news, manifest)
+            elif order := entry.erasure:
+                what = f"The erasure of a {order.entity}, ticket {order.ticket}"
+                self._missing[news.id] = MissingFile(news.id, entry.place, file_name=what)
             else:
                 self._missing[news.id] = MissingFile(news.id, entry.place, obstacle=news.damage)
         # No id and no place is drawn twice, not even of a file that is given up.
@@ -190,6 +196,9 @@ class _Recovering:
                 pass
             elif self._is_given_up(key, entry.place):
                 self._do_without(entry.manifest)
+                if entry.erasure:  # Whatever else is given up, these values must not stay.
+                    with suppress(FtranError):
+                        erase.carry_out(self._engine, entry.erasure)
             elif not apply:
                 return None
             elif error := self._replay(news, self._missing[key]):
@@ -199,10 +208,14 @@ class _Recovering:
         return None
 
     def _replay(self, news: _News, one: MissingFile) -> FtranError | None:
-        if manifest := news.entry.manifest:
+        manifest, erasure = news.entry.manifest, news.entry.erasure
+        if manifest or erasure:
             try:
-                with explaining(confidential=manifest.file["confidential"]):
-                    replay.replay(self._engine, manifest, news.sealed)
+                if manifest:
+                    with explaining(confidential=manifest.file["confidential"]):
+                        replay.replay(self._engine, manifest, news.sealed)
+                elif erasure:
+                    erase.carry_out(self._engine, erasure)
             except FtranError as error:
                 if error.code is Code.INTERRUPTED:
                     raise

@@ -169,7 +169,7 @@ def _set_standing(engine: Engine, manifest: Manifest) -> None:
         work = Work.of(engine, replace(file, services_version=columns["services_version"]))
         in_units = _ranges(connection, "SELECT %(records)s::int4multirange", {"records": manifest.in_units})
         _queue_only(work, in_units, anew=file.services_version != work.file.services_version)
-        for step in ("rows", "recount", "ties", "retries", "decide_holds", "add_holds"):
+        for step in ("rows", "recount", "ties", "retries", "decide_holds", "add_holds", "marks"):
             connection.execute(SQL[step], parameters, prepare=False)
         if (job := manifest.file["merged_into"]) and not files.find(connection, job):
             job = file.file_id
@@ -184,7 +184,7 @@ def _standing(manifest: Manifest) -> dict[str, Any]:
 
 
 def _parameters(manifest: Manifest) -> dict[str, object]:
-    lists = ("others", "ties", "retries", "holds", "ingest_keys")
+    lists = ("others", "ties", "retries", "holds", "ingest_keys", "marks")
     as_json = {name: msgspec.json.encode(getattr(manifest, name)).decode() for name in lists}
     return as_json | {"file_id": manifest.file_id}
 

@@ -60,6 +60,14 @@ SELECT file_id, held_at, preview, decision, decided_by, decided_at, reason, choi
  WHERE NOT EXISTS (SELECT FROM ftran.file_hold WHERE file_id = %(file_id)s AND held_at = m.held_at)
  ORDER BY hold_id
 
+-- name: marks
+INSERT INTO ftran.record_mark
+SELECT * FROM json_populate_recordset(NULL::ftran.record_mark, coalesce(nullif(%(marks)s, 'null'), '[]')::json) AS m
+ WHERE NOT EXISTS (SELECT FROM ftran.record_mark
+                    WHERE file_id = %(file_id)s AND (actor, to_status, records) = (m.actor, m.to_status, m.records)
+                      AND (marked_at IS NOT DISTINCT FROM m.marked_at OR EXISTS (
+                           SELECT FROM ftran.erased_records AS e WHERE e.file_id = m.file_id AND e.records @> m.records)))
+
 -- name: rows
 -- A row that has the right cause keeps it, with the value that it quotes.
 WITH stood AS (

@@ -1,12 +1,17 @@
 """`ftran purge`: drops old records in short transactions. A file's own row stays, for duplicate checks."""
 
+from bisect import bisect
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 from ftran.engine.context import Engine
 from ftran.engine.type_lock import type_lock
 from ftran.errors import Code, FtranError
 from ftran.features.duplicates import overlap, record_ids
+from ftran.features.reconcile import figures
+from ftran.features.search import index
 from ftran.store import details, files, queries
 from ftran.store.database import Connection
 from ftran.store.files import NOW, File
@@ -14,6 +19,7 @@ from ftran.store.files import NOW, File
 _SQL = queries.load(__package__, "purge.sql")
 
 STEP_ROWS = 25_000
+USUAL_DAYS = 90
 
 
 @dataclass
@@ -23,33 +29,45 @@ class Purged:
     failed_records: int = 0
     events: int = 0
     batches: int = 0
+    history: int = 0
+    """Changed rows, and migrated events."""
     files_kept: int = 0
     """Old enough, but unfinished or still needed."""
 
 
-def purge(engine: Engine, days: int, *, dry_run: bool = False) -> Purged:
-    """It can be stopped at any point, and the next one goes on from there."""
+def purge(
+    engine: Engine, days: int | None, *, dry_run: bool = False, pace: Callable[[], None] = lambda: None
+) -> Purged:
+    """Without `days`, only history. `pace` is called before each step, and may raise.
+
+    It can be stopped at any point, and the next one goes on from there.
+    """
     connection, done = engine.connection, Purged()
     cutoff = connection.execute(_SQL["cutoff"], {"days": days}).fetchall()[0][0]
-    rules = {"cutoff": cutoff, "keep_failed": engine.home.retention.keep_failed}
-    as_if_purged = []
+    rules: dict[str, Any] = {"cutoff": cutoff, "keep_failed": engine.home.retention.keep_failed}
+    as_if_purged: list[int] = []
     if not dry_run:
         details.summarize(connection)
     for (file_id,) in connection.execute(_SQL["old_files"], rules).fetchall():
+        pace()
         file = files.get(connection, file_id)
-        if not _may_go(connection, file, rules) or not (dry_run or _mark(connection, file, rules)):
+        if not _may_go(connection, file, rules) or not (dry_run or _mark(engine, file, rules)):
             done.files_kept += 1
             continue
         if dry_run:
             as_if_purged.append(file_id)
         else:
-            _empty(connection, file)
+            _empty(connection, file, pace)
         done.files += 1
         done.records += file.total
         done.failed_records += file.failed
     rules["as_if_purged"] = as_if_purged
     done.events = _drop_rows(connection, "outbox_event", "event_id", rules, dry_run=dry_run)
     done.batches = _drop_rows(connection, "batch_run", "batch_id", rules, dry_run=dry_run)
+    if history_days := engine.home.retention.history_days:
+        rules["cutoff"] = connection.execute(_SQL["cutoff"], {"days": history_days}).fetchall()[0][0]
+        done.history = _drop_history(connection, rules, pace, dry_run=dry_run)
+        done.history += _drop_rows(connection, "history_migrated", "ctid", rules, dry_run=dry_run)
     return done
 
 
@@ -84,13 +102,15 @@ def _may_go(connection: Connection, file: File, rules: dict[str, Any]) -> bool:
     return bool(connection.execute(statement, rules | {"ids": ids}).fetchall()[0][0])
 
 
-def _mark(connection: Connection, file: File, rules: dict[str, Any]) -> bool:
+def _mark(engine: Engine, file: File, rules: dict[str, Any]) -> bool:
     """Under the type lock, so that no command is reading the records or making them wait again."""
     if file.purged_at:
         return True
+    connection = engine.connection
     with type_lock(connection, file.request_type), connection.transaction():
         if may_go := _may_go(connection, file, rules):
             _remember(connection, files.get(connection, file.file_id))
+            figures.keep_through_purge(connection, engine.home, file)
             files.update(connection, file.file_id, purged_at=NOW)
     return may_go
 
@@ -112,7 +132,23 @@ def _empty(connection: Connection, file: File) -> None:
     while connection.execute(_SQL["drop_block_of_lines"], {"file_id": file.file_id}).rowcount:
         pass
     connection.execute(_SQL["drop_ties_and_digests"], {"file_id": file.file_id})
+    index.drop(connection, file.file_id)
     files.update(connection, file.file_id, emptied_at=NOW)
+
+
+def _drop_history(
+    connection: Connection, rules: dict[str, Any], pace: Callable[[], None], *, dry_run: bool
+) -> int:
+    """A change set goes whole, with as many others as make a step."""
+    total = after = 0
+    while old := connection.execute(_SQL["history_change_set"], rules | {"after": after}).fetchall():
+        pace()
+        sums = list(accumulate(count for _, count in old))
+        ids = [change_set_id for change_set_id, _ in old[: max(bisect(sums, STEP_ROWS), 1)]]
+        if not dry_run:
+            connection.execute(_SQL["drop_change_sets"], {"ids": ids}, prepare=False)
+        total, after = total + sums[len(ids) - 1], ids[-1]
+    return total
 
 
 def _drop_rows(connection: Connection, table: str, key: str, rules: dict[str, Any], *, dry_run: bool) -> int:

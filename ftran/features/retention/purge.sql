@@ -1,5 +1,5 @@
 -- name: cutoff
-SELECT now() - make_interval(days => %(days)s)
+SELECT now() - make_interval(days => %(days)s::integer)
 
 -- name: is_spent
 -- Nothing has happened to the file since the cutoff, and nothing more is to happen.
@@ -62,3 +62,19 @@ SELECT batch_id FROM ftran.batch_run AS b
    AND NOT EXISTS (SELECT FROM ftran.file_request WHERE batch_id = b.batch_id)
    AND (feed IS NULL OR EXISTS (SELECT FROM ftran.batch_run
                                  WHERE request_type = b.request_type AND feed = b.feed AND batch_id > b.batch_id))
+
+-- name: history_change_set
+-- An undo, and a delivery to a subscriber, need a file's history for as long as the file is kept.
+SELECT change_set_id, row_count FROM ftran.history_change_set AS s
+ WHERE changed_at < %(cutoff)s AND change_set_id > %(after)s
+   AND NOT EXISTS (SELECT FROM ftran.file_request
+                    WHERE file_id IN (s.file_id, s.undoes_file_id) AND purged_at IS NULL
+                      AND file_id <> ALL(%(as_if_purged)s))
+ ORDER BY change_set_id LIMIT 1000
+
+-- name: drop_change_sets
+WITH changes AS (DELETE FROM ftran.history_row WHERE change_set_id = ANY(%(ids)s::bigint[]))
+DELETE FROM ftran.history_change_set WHERE change_set_id = ANY(%(ids)s::bigint[])
+
+-- name: history_migrated
+SELECT ctid FROM ftran.history_migrated WHERE changed_at < %(cutoff)s

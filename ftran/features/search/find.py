@@ -59,7 +59,9 @@ class Needle:
     def _spellings(self, kind: FieldType) -> list[str]:
         field = Field(name="value", type=kind)
         typed = parse(pl.Series([self.text]), field, FileFormat()).value
-        return list(dict.fromkeys([self.text, pl.select(comparable(pl.lit(typed), field)).item() or self.text]))
+        return list(
+            dict.fromkeys([self.text, pl.select(comparable(pl.lit(typed), field)).item() or self.text])
+        )
 
     def is_in(self, parsed: Parsed, field: Field) -> pl.Expr:
         is_equal = index.searched_text(parsed, field).is_in(self.spellings(field.type))
@@ -134,7 +136,6 @@ class Finder:
         for records in stored.everywhere(
             self.connection, file, details.STATUSES, near=near, containing=text, pace=self.before_reading
         ):
-            records = records if near is None else records.filter(pl.col(RECORD_NO).is_in(near.implode()))
             if quoting.sensitive_fields:
                 # In a malformed record a secret may have slipped into any column.
                 records = records.filter(pl.col(FAULT).is_null())
@@ -145,7 +146,9 @@ class Finder:
             found = records.with_columns(field=which).drop_nulls("field")
             rows = found.select(RECORD_NO, STATUS, "field", LINE, "corrected_by").rows()
             left = self._left_by_undo(file)
-            for (number, status, *rest), causes in zip(rows, of_records(found["errors"], quoting), strict=True):
+            for (number, status, *rest), causes in zip(
+                rows, of_records(found["errors"], quoting), strict=True
+            ):
                 cause = "; ".join(one["sentence"] for one in causes) or None
                 yield _found(file, number, status, cause, *rest, left=left)
 
@@ -163,7 +166,9 @@ class Finder:
                 file, block = files.get(connection, file_id), hash_index.id_block(connection, block_id)
                 for row in block.filter(pl.col(digests.ID).is_in(ids.implode())).iter_rows(named=True):
                     status = "IGNORE" if row.get(PURGED_FATE) else "PROCESSED"
-                    yield _found(file, row[RECORD_NO], status, None, field.name, left=self._left_by_undo(file))
+                    yield _found(
+                        file, row[RECORD_NO], status, None, field.name, left=self._left_by_undo(file)
+                    )
 
     def _left_by_undo(self, file: File) -> set[int]:
         rows = self.connection.execute(SQL["left_by_undo"], [file.file_id]) if file.undo_conflicts else ()

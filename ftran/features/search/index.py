@@ -6,17 +6,19 @@ each block, and a run adds a few thousand rows for a million records. A hit only
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 
 import polars as pl
+import psycopg
 
 from ftran.config.home import Home
 from ftran.config.request_type import RequestType
 from ftran.config.type_spec import Field
-from ftran.engine.work import as_accepted, planned_type, typed_by
-from ftran.errors import FtranError
+from ftran.engine.context import Advance, Engine
+from ftran.engine.work import as_accepted, planned_type, with_types
+from ftran.errors import Code, FtranError
 from ftran.records import digests
 from ftran.records.columns import RECORD_NO, Layout
 from ftran.records.transform import Transform
@@ -66,7 +68,11 @@ class Indexer:
         self, connection: Connection, file_id: int, fields: Sequence[Field], chosen_for: RequestType
     ) -> None:
         self._connection, self._fields = connection, fields
-        self._facts = {"file_id": file_id, "fields": digests.basis(fields), "chosen_by": _chosen_by(chosen_for)}
+        self._facts = {
+            "file_id": file_id,
+            "fields": digests.basis(fields),
+            "chosen_by": _chosen_by(chosen_for),
+        }
         self._held = pl.Series(dtype=pl.UInt64)
 
     def add(self, records: pl.DataFrame, transform: Transform) -> None:
@@ -74,7 +80,9 @@ class Indexer:
             return
         parsed = transform.values(records, [field.name for field in self._fields])
         for field in self._fields:
-            entry = _hash(searched_text(parsed[field.name], field)) * _HALF + pl.col(RECORD_NO).cast(pl.UInt64)
+            entry = _hash(searched_text(parsed[field.name], field)) * _HALF + pl.col(RECORD_NO).cast(
+                pl.UInt64
+            )
             self._held.append(records.select(entry).to_series().drop_nulls())
         if self._held.len() >= _ENTRIES_IN_A_BLOCK:
             self.finish()
@@ -144,27 +152,46 @@ def kept_files(connection: Connection, home: Home, scope: Scope) -> Iterator[Fil
 
 def reading(connection: Connection, file: File, fields: Sequence[Field]) -> tuple[RequestType, list[Field]]:
     """The file's request type with these fields typed as they are here, and those of them that it has."""
-    request_type = typed_by(as_accepted(connection, file), fields, keep_others=True)
+    request_type = with_types(as_accepted(connection, file), fields)
     names = {field.name for field in fields}
     return request_type, [field for field in request_type.fields if field.name in names]
 
 
-def catch_up(connection: Connection, home: Home, scope: Scope | None = None) -> Iterator[int]:
-    """Index the files that are not. It yields the count of each frame of records, and can be given up."""
-    for group in list(kept_files(connection, home, scope or Scope())):
-        for file_id in group.file_ids if group.stale_for and group.fields else ():
-            # A fault of its type's own code is for a run or a search to report.
-            with suppress(FtranError), stored.snapshot(connection):
-                if group.stale_for and locks.try_lock_for_transaction(connection, f"index {file_id}"):
-                    yield from _index(connection, files.get(connection, file_id), group.fields, group.stale_for)
+def catch_up(engine: Engine, scope: Scope | None = None) -> None:
+    """Index the files that are not, each in a transaction of its own."""
+    connection = engine.connection
+    for group in list(kept_files(connection, engine.home, scope or Scope())):
+        if not (group.stale_for and group.fields):
+            continue
+        with engine.progress(f"Indexing the files of {group.request_type}", None) as count:
+            for file_id in group.file_ids:
+                with _unless_in_the_way(), stored.snapshot(connection):
+                    if locks.try_lock_for_transaction(connection, f"index {file_id}"):
+                        _index(
+                            connection, files.get(connection, file_id), group.fields, group.stale_for, count
+                        )
 
 
-def _index(connection: Connection, file: File, wanted: list[Field], current: RequestType) -> Iterator[int]:
+@contextmanager
+def _unless_in_the_way() -> Iterator[None]:
+    """A file that stays unindexed is read whole by a search, which reports a fault of its type's own code."""
+    try:
+        yield
+    except (psycopg.errors.SerializationFailure, psycopg.errors.ReadOnlySqlTransaction):
+        pass
+    except FtranError as error:
+        if error.code is Code.INTERRUPTED:
+            raise
+
+
+def _index(
+    connection: Connection, file: File, wanted: list[Field], current: RequestType, count: Advance
+) -> None:
     request_type, fields = reading(connection, file, wanted)
     transform = Transform(request_type, Layout.stored(file.layout), file.constants)
     drop(connection, file.file_id)
     indexer = Indexer(connection, file.file_id, fields, current)
     for records in stored.everywhere(connection, file, details.STATUSES) if fields else ():
         indexer.add(records, transform)
-        yield records.height
+        count(records.height)
     indexer.finish()

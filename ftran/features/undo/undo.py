@@ -139,6 +139,8 @@ def _require_undoable(connection: Connection, file: File) -> None:
         hint = f"Run its feed again to finish it, or give it up with `ftran cancel {file.file_id}`."
         raise cannot_undo(file, "it has not finished", hint)
     require_records(file)
+    if file.erased_at:
+        raise cannot_undo(file, "an entity that it held was erased, so its history is no longer whole")
     if not (file.processed or file.rows_changed or file.rows_deleted):
         raise cannot_undo(file, "none of its records was applied", "`ftran files` lists the others.")
     for version in dict.fromkeys((file.version, file.services_version)):

@@ -26,6 +26,9 @@ def keep(connection: Connection, file_id: int, stream: BinaryIO) -> None:
 def read(connection: Connection, file: File) -> Iterator[bytes]:
     """The file as it was uploaded, a chunk at a time. Raises at once if it was not kept."""
     require_records(file)
+    if file.erased_at:
+        message = f"The original of {file} was removed, since it held an entity that was erased."
+        raise FtranError(Code.PURGED, message, "Its other records are still kept.")
     if not (file.uploaded and file.sha256):
         where = f"It is at {file.archived_to}." if file.archived_to else "Ask its sender for it."
         raise FtranError(Code.NO_FILE, f"{file} is not kept: only uploads within the size limit are.", where)

@@ -1,0 +1,326 @@
+"""`ftran erase`: removes one entity's values, in one transaction, and logs that it did.
+
+Each of its records keeps its row, its place in the counts and sums, and the hashes by which it is known
+should it come again. One that was not applied is given up.
+"""
+
+import hashlib
+import json
+import logging
+import re
+import secrets
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+import polars as pl
+import psycopg
+from psycopg.types.json import Jsonb
+
+from ftran.engine import closing, outcomes
+from ftran.engine.context import Engine
+from ftran.engine.error_mapping import explaining
+from ftran.engine.operations import MARKS
+from ftran.engine.type_lock import type_lock
+from ftran.engine.work import Work, planned_type
+from ftran.errors import Code, FtranError
+from ftran.features.duplicates import record_ids
+from ftran.features.duplicates.files import digest_older_files
+from ftran.features.erase.naming import SQL
+from ftran.features.erase.quotes import Redactor
+from ftran.features.erase.survey import Holdings, survey
+from ftran.features.history import mappings
+from ftran.features.reconcile import figures
+from ftran.features.recovery import manifests
+from ftran.features.recovery.journal import ErasureOrder, JournalEntry, archive_path, owner_of
+from ftran.formats.pieces import TAG
+from ftran.formats.reading import AFTER
+from ftran.records import failures
+from ftran.records.columns import RECORD_NO
+from ftran.reports import stored
+from ftran.store import details, files, frames, marks
+from ftran.store.database import Connection
+from ftran.store.files import NOW, File
+from ftran.wording import storable
+
+_MAX_TICKET_LENGTH = 100
+
+log = logging.getLogger("ftran")
+
+
+@dataclass(frozen=True)
+class Removed:
+    history_events: int
+    records: int
+    given_up: int
+    """Of those records, the ones that waited or had failed. They become IGNORE."""
+    files: int
+    originals: int
+
+
+@dataclass(frozen=True)
+class OutsideCopy:
+    """A file outside the database that may still hold the values."""
+
+    file_id: int
+    kind: str
+    path: str
+
+
+@dataclass(frozen=True)
+class OtherField:
+    request_type: str
+    field: str
+    records: int
+
+
+@dataclass(frozen=True)
+class Erasure:
+    entity: str
+    codes: list[str]
+    """Its code, then those that it had before."""
+    erased: bool
+    removed: Removed
+    copies: list[OutsideCopy]
+    live_rows: dict[str, int]
+    """By table, its rows that are still there. ftran leaves those to their owner."""
+    other_fields: list[OtherField]
+    """Where records have the code, but are not known to be the entity's. They stay."""
+    unpublished: int
+    """Deliveries to subscribers that are still to be made, and will lack its changes."""
+    fingerprint: str
+
+
+@dataclass(frozen=True)
+class LoggedErasure:
+    erased_at: datetime
+    actor: str
+    ticket: str
+    entity: str
+    removed: dict[str, int]
+
+
+def plan(engine: Engine, entity: str, code: str, fields: Collection[str] = ()) -> Erasure:
+    """Changes nothing, and holds nobody up."""
+    with explaining(confidential=True), stored.snapshot(engine.connection):
+        return _described(engine, survey(engine, entity, _code(code), fields))
+
+
+def erase(
+    engine: Engine,
+    entity: str,
+    code: str,
+    ticket: str,
+    fields: Collection[str] = (),
+    agreed: str | None = None,
+) -> Erasure:
+    """`agreed` is the fingerprint of a plan, whose figures must still hold."""
+    if not re.fullmatch(rf"[^\x00-\x1f\x7f]{{1,{_MAX_TICKET_LENGTH}}}", ticket := ticket.strip()):
+        hint = (
+            f"Give one line of up to {_MAX_TICKET_LENGTH} characters. It is kept, so leave names out of it."
+        )
+        raise FtranError(Code.INVALID_REQUEST, "An erasure needs the ticket that asks for it.", hint)
+    who = (secrets.token_hex(6), datetime.now(UTC), engine.actor, storable(ticket))
+    return carry_out(engine, ErasureOrder(*who, entity, _code(code), list(fields)), agreed)
+
+
+def carry_out(engine: Engine, order: ErasureOrder, agreed: str | None = None) -> Erasure:
+    """A recovery calls it again, at the erasure's place in the order."""
+    connection = engine.connection
+    with ExitStack() as held, explaining(confidential=True):
+        stored_types = (code for (code,) in connection.execute(SQL["request_types"]).fetchall())
+        for code in sorted({*stored_types, *engine.home.request_type_codes()}):
+            held.enter_context(type_lock(connection, code))
+        held.enter_context(manifests.keeping_manifests(engine, None))
+        if not engine.is_recovering:
+            manifests.write_due(engine)
+        with connection.transaction():
+            found = survey(engine, order.entity, order.code, order.fields)
+            report = _described(engine, found)
+            if agreed and agreed != report.fingerprint:
+                message = "The data has moved since the plan was shown. Nothing was erased."
+                raise FtranError(
+                    Code.WRONG_STATUS, message, "Ask for the erasure again, to see its new plan."
+                )
+            if not connection.execute(SQL["is_logged"], [order.erasure_id]).rowcount:
+                _remove(engine, found, order, report.removed)
+        stale_logs = list(_rewrite_error_logs(engine, found))
+    log.info("An entity %s was erased by %s, under ticket %s.", found.entity, order.actor, order.ticket)
+    return replace(report, erased=True, copies=[*report.copies, *stale_logs])
+
+
+def logged(connection: Connection, entity: str, code: str) -> list[LoggedErasure]:
+    return [LoggedErasure(*row) for row in connection.execute(SQL["logged"], [entity, _hashed(_code(code))])]
+
+
+def _code(code: str) -> str:
+    if not (kept := storable(code).strip()):
+        raise FtranError(Code.INVALID_REQUEST, "The entity's code is empty.", "Give it as history shows it.")
+    return kept
+
+
+def _hashed(code: str) -> str:
+    return hashlib.sha256(code.encode()).hexdigest()
+
+
+def _described(engine: Engine, found: Holdings) -> Erasure:
+    connection, ids = engine.connection, sorted(found.file_ids)
+    holding = files.where(connection, SQL["holding"], ids=ids)
+    kept = [file for file in holding if not file.purged_at and found.records.get(file.file_id)]
+    removed = Removed(
+        len(found.history) + found.migrated,
+        sum(len(found.records[file.file_id]) for file in kept),
+        sum(found.statuses[status] for status in MARKS["IGNORE"]),
+        len(kept),
+        connection.execute(SQL["with_originals"], [ids]).rowcount,
+    )
+    copies = [OutsideCopy(file.file_id, *copy) for file in holding for copy in _copies_of(engine, file)]
+    for query, kind in (("watched", "kept in case it grows"), ("receipts", "receipt")):
+        copies += [
+            OutsideCopy(file_id, kind, path) for file_id, path in connection.execute(SQL[query], [ids])
+        ]
+    ((unpublished,),) = connection.execute(SQL["unpublished"], [found.positions["sets"]])
+    return Erasure(
+        found.entity,
+        found.codes,
+        False,
+        removed,
+        sorted(
+            {one.path + str(one.file_id): one for one in reversed(copies)}.values(),
+            key=lambda one: one.file_id,
+        ),
+        found.live_rows,
+        [OtherField(*place, count) for place, count in sorted(found.other_fields.items())],
+        unpublished,
+        _hashed(repr((found.codes, removed)))[:32],
+    )
+
+
+def _copies_of(engine: Engine, file: File) -> Iterator[tuple[str, str]]:
+    if file.archived_to:
+        yield "archived", file.archived_to
+    elif file.origin:
+        yield "in its folder", f"{file.origin}/{file.file_name}"
+    elif file.layout is not None:
+        archive = archive_path(manifests.settings_of(engine, file)) or "@INSTALL_DIR/var/archive"
+        yield "sealed in the journal", f"{archive}/.ftran-journal"
+    if file.origin and not file.closed_at:
+        yield "fetched, and not yet archived", "@INSTALL_DIR/var/downloads"
+
+
+def _remove(engine: Engine, found: Holdings, order: ErasureOrder, removed: Removed) -> None:
+    connection, ids = engine.connection, sorted(found.file_ids)
+    for (file_id,) in () if engine.is_recovering else connection.execute(SQL["awaiting_archive"], [ids]):
+        raise FtranError(
+            Code.ARCHIVE_FAILED,
+            f"File {file_id} has yet to reach its archive's journal, which a recovery needs. Nothing was erased.",
+            "Bring the archive back in reach, and ask again in a minute.",
+        )
+    entry = {name: getattr(order, name) for name in ("erasure_id", "erased_at", "actor", "ticket")}
+    entry |= {"entity": found.entity, "code_sha256": _hashed(order.code), "removed": Jsonb(vars(removed))}
+    connection.execute(SQL["log"], entry)
+    for file in (files.get(connection, file_id) for file_id in ids):
+        if records := sorted(found.records.get(file.file_id, ())):
+            _drop_snapshots(connection, file, records)
+            if file.purged_at:
+                _blank(Work.of(engine, file), found, records, order)
+            else:
+                _erase_records(engine, file, found, records, order)
+        files.update(connection, file.file_id, erased_at=NOW)
+    connection.execute(SQL["drop_history"], found.positions)
+    connection.execute(f"DELETE {SQL['its_migrated']}", found.of_migrated)
+    connection.execute(SQL["drop_originals"], [ids])
+    for file in () if found.live_rows else files.where(connection, SQL["snapshots_due"]):
+        plan = planned_type(connection, engine.home, files.request_type(connection, file))
+        if plan and plan.snapshot and plan.snapshot.table.name in dict(found.naming.sections):
+            connection.execute(SQL["drop_missing"], [file.file_id, found.codes])
+    Redactor(connection, found.codes, found.values).redact(found.records)
+    if not engine.is_recovering:
+        archive = archive_path(engine.home.master)
+        manifests.enqueue(engine, owner_of(engine), archive, JournalEntry(erasure=order))
+
+
+def _drop_snapshots(connection: Connection, file: File, records: list[int]) -> None:
+    if mappings.is_staging_toml(files.request_type(connection, file).source.toml):
+        table = file.request_type.removesuffix(mappings.staging_type(""))
+        facts = {"old_table": table, "file_id": file.file_id, "records": records}
+        with suppress(psycopg.errors.UndefinedTable), connection.transaction():
+            connection.execute(SQL["drop_snapshots"].format(staged=mappings.staging_table(table)), facts)
+
+
+def _erase_records(
+    engine: Engine, file: File, found: Holdings, records: list[int], order: ErasureOrder
+) -> None:
+    connection = engine.connection
+    _hash_first(engine, file)
+    work = Work.of(engine, files.get(connection, file.file_id))
+    chosen = pl.DataFrame({RECORD_NO: records})
+    for unit in work.units():
+        if (taken := outcomes.take_from(connection, work, unit, chosen)).height:
+            outcomes.settle(connection, work, taken, failures.NONE, outcomes.WAIT)
+    for status in MARKS["IGNORE"]:
+        marks.note(connection, file.file_id, (status, "IGNORE"), records, order.actor, _cause(order))
+        outcomes.change_status(work, status, "IGNORE", records=records, ignored_by=order.actor)
+    connection.execute(SQL["give_up"], {"file_id": file.file_id, "records": records, "actor": order.actor})
+    sums = figures.lasting_sums(connection, engine.home, file)
+    before = figures.of_family(connection, file.file_id, sums)[file.file_id]
+    _blank(work, found, records, order)
+    figures.keep_through_erasure(connection, file, before, sums)
+
+
+def _hash_first(engine: Engine, file: File) -> None:
+    """A run would hash them only when it needs to, and by then they are gone."""
+    connection, current = (
+        engine.connection,
+        files.current_type(engine.connection, engine.home, file.request_type),
+    )
+    if plan := planned_type(connection, engine.home, current):
+        digest_older_files(connection, plan.request_type)
+        if current.record_id:
+            record_ids.take_in(connection, file, plan.request_type)
+
+
+def _cause(order: ErasureOrder) -> str:
+    return f"Its values were erased under ticket {order.ticket}."
+
+
+def _blank(work: Work, found: Holdings, records: list[int], order: ErasureOrder) -> None:
+    connection, file = work.engine.connection, work.file
+    cells = json.dumps([""] * max(len(work.layout.columns), 1), separators=(",", ":"))
+    facts = {
+        "file_id": file.file_id,
+        "erasure_id": order.erasure_id,
+        "request": cells,
+        "cause": _cause(order),
+    }
+    details.summarize(connection)
+    connection.execute(SQL["blank"], facts | {"records": records, "first": records[0], "last": records[-1]})
+
+    request_type, naming = work.request_type, found.naming.fields(work.request_type)
+    is_all_its_own = len(records) == file.total and bool(naming.intersection(request_type.file_value_names))
+    if is_all_its_own:
+        files.update(connection, file.file_id, header=None, footer=None, constants={})
+    below = pl.col(TAG).is_in([line.tag for line in request_type.addenda]) & pl.col(AFTER).is_in(records)
+    headers = [group.header.tag for group in request_type.groups if naming.intersection(group.header.values)]
+    above = pl.col(TAG).is_in(headers) & (pl.col(AFTER) + 1).is_in(records)
+    for (block_no,) in connection.execute(SQL["blocks_of_lines"], [file.file_id]).fetchall():
+        place = [file.file_id, block_no]
+        lines = frames.unpack(connection.execute(SQL["block_of_lines"], place, binary=True).fetchall()[0][0])
+        # A group's header stays as an empty line, since the groups are counted.
+        texts = [name for name, kind in lines.schema.items() if kind == pl.String and name != TAG]
+        rest = lines.filter(~below).with_columns(pl.when(~above).then(name).alias(name) for name in texts)
+        if is_all_its_own or rest.is_empty():
+            connection.execute(SQL["drop_lines"], place)
+        elif not rest.equals(lines):
+            connection.execute(SQL["set_lines"], [frames.pack(rest), *place])
+
+
+def _rewrite_error_logs(engine: Engine, found: Holdings) -> Iterator[OutsideCopy]:
+    """They quote the failed records. It yields those that could not be written anew."""
+    for file in (files.get(engine.connection, file_id) for file_id in sorted(found.file_ids)):
+        if file.error_log:
+            with suppress(FtranError):
+                if not file.purged_at and closing.write_error_log(engine, file).error_log == file.error_log:
+                    continue
+            yield OutsideCopy(file.file_id, "error log", file.error_log)

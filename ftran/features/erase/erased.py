@@ -1,0 +1,28 @@
+"""What stands in for an erased record when it is set beside another."""
+
+import polars as pl
+
+from ftran.errors import Code, FtranError
+from ftran.features.duplicates import hash_index
+from ftran.features.erase.naming import SQL
+from ftran.records.columns import RECORD_NO
+from ftran.records.digests import DIGEST
+from ftran.store import details
+from ftran.store.database import Connection
+from ftran.store.files import File
+
+
+def digests_of(connection: Connection, file: File, basis: str) -> dict[int, int]:
+    """By number, the digest that each erased record had, as a signed number. For a correction."""
+    ((listed,),) = connection.execute(SQL["erased_numbers"], [file.file_id]) if file.erased_at else [(None,)]
+    numbers, found = details.as_numbers(listed).unique().cast(pl.Int32), {}
+    for block in hash_index.digests(connection, file.file_id, basis) if numbers.len() else ():
+        own = block.filter(pl.col(RECORD_NO).is_in(numbers.implode()))
+        found |= dict(own.select(RECORD_NO, pl.col(DIGEST).reinterpret(signed=True)).iter_rows())
+    if len(found) < numbers.len():
+        raise FtranError(
+            Code.CANNOT_CORRECT,
+            f"Some records of {file} were erased, and nothing shows whether a correction repeats them.",
+            "Send just the records that are still missing, as a new file under a new name.",
+        )
+    return found

@@ -1,0 +1,262 @@
+"""Finds all that the database holds of one entity. It changes nothing."""
+
+import gzip
+import io
+import re
+import zipfile
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import IO
+
+import polars as pl
+import psycopg
+
+from ftran.config.request_type import RequestType
+from ftran.engine.context import Engine
+from ftran.engine.work import as_accepted
+from ftran.errors import FtranError
+from ftran.features.erase.naming import SQL, Naming
+from ftran.features.erase.quotes import TELLING_LENGTH, as_word
+from ftran.features.history import events, mappings
+from ftran.features.history.events import Event, Position
+from ftran.features.search.find import Needle
+from ftran.features.uploads import originals
+from ftran.records.columns import FAULT, RECORD_NO, STATUS, TEXT, Layout
+from ftran.records.request import cells_of
+from ftran.records.transform import Transform
+from ftran.reports import stored
+from ftran.store import details, files
+from ftran.store.database import Connection
+from ftran.store.files import File
+from ftran.store.frames import quote_name
+
+_BLOCK_BYTES = 2**20
+_MOST_UNPACKED_BYTES = 2**31
+
+_Place = tuple[int, int]
+
+
+@dataclass
+class Holdings:
+    entity: str
+    codes: list[str]
+    """Its code, then those that it had before."""
+    naming: Naming
+    history: set[Position] = field(default_factory=set)
+    migrated: int = 0
+    records: defaultdict[int, set[int]] = field(default_factory=lambda: defaultdict(set))
+    """By file."""
+    file_ids: set[int] = field(default_factory=set)
+    """Those that held any of it, whether or not they were purged since."""
+    values: set[str] = field(default_factory=set)
+    statuses: Counter[str] = field(default_factory=Counter)
+    """Of its records that are not replaced or given up."""
+    other_fields: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """By request type and field, the records that have the code where it is not known to name the entity."""
+    live_rows: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def positions(self) -> dict[str, list[int]]:
+        return {
+            "sets": [one.change_set_id for one in self.history],
+            "rows": [one.row_no for one in self.history],
+        }
+
+    @property
+    def of_migrated(self) -> dict[str, object]:
+        return {"entity": self.entity, "codes": self.codes}
+
+
+def survey(engine: Engine, entity: str, code: str, more_fields: Collection[str]) -> Holdings:
+    """`more_fields` hold the code too, each as FIELD or TYPE.FIELD."""
+    connection = engine.connection
+    entity = events.entity_named(connection, entity)
+    found = Holdings(entity, [code], Naming(connection, engine.home, entity))
+    _in_history(connection, found)
+    _in_old_history(connection, found)
+    kept = {file.file_id: file for file in files.where(connection, SQL["kept_files"])}
+    for file_id in found.records.keys() - kept.keys():
+        found.file_ids.add(file_id)
+    _in_records(connection, found, kept, more_fields)
+    _add_mistyped(connection, found, kept)
+    found.file_ids |= found.records.keys()
+    for file_id in found.records.keys() & kept.keys():
+        _read(connection, found, kept[file_id])
+    for file in files.where(connection, SQL["refused"]):
+        if _may_hold(connection, file, found.codes):
+            found.file_ids.add(file.file_id)
+    for table, column in found.naming.sections:
+        query = SQL["live_rows"].format(
+            table=table.replace("%", "%%"), column=quote_name(column).replace("%", "%%")
+        )
+        with suppress(psycopg.errors.InsufficientPrivilege), connection.transaction():
+            if count := connection.execute(query, [found.codes]).fetchall()[0][0]:
+                found.live_rows[table] = max(count, found.live_rows.get(table, 0))
+    return found
+
+
+def _in_history(connection: Connection, found: Holdings) -> None:
+    for code in found.codes:  # It grows meanwhile.
+        for event in events.history(connection, found.entity, code):
+            if (earlier := _earlier_code(connection, event)) and earlier not in found.codes:
+                found.codes.append(earlier)
+            if not event.migrated:
+                found.history.add(event.position)
+                if event.file_id and not event.undoes_file_id:
+                    found.file_ids.add(event.file_id)
+                    if event.record_no:
+                        found.records[event.file_id].add(event.record_no)
+    found.values |= {
+        value for (value,) in connection.execute(SQL["history_values"], found.positions) if value
+    }
+
+
+def _earlier_code(connection: Connection, event: Event) -> str | None:
+    """Where the code is a row's whole key and changed, unless another entity has had the old one since."""
+    if event.action != "update" or event.migrated or list(event.key.values()) != [event.code]:
+        return None
+    if not (change := event.changes.get(next(iter(event.key)))) or change.before in (None, event.code):
+        return None
+    since = events.history(connection, event.entity, str(change.before), since=event.at)
+    return None if any(one.action == "insert" for one in since) else change.before
+
+
+def _in_old_history(connection: Connection, found: Holdings) -> None:
+    parts = {"its_migrated": SQL["its_migrated"]}
+    rows = connection.execute(SQL["old_rows"].format(**parts), found.of_migrated).fetchall()
+    for table, key_names, keys, file_ids, count in rows:
+        found.migrated += count
+        found.file_ids.update(file_ids)
+        key = ", ".join(map(mappings.staging_column, key_names))
+        query = SQL["snapshots"].format(staged=mappings.staging_table(table), key=key)
+        with suppress(psycopg.errors.UndefinedTable), connection.transaction():
+            for file_id, record_no in connection.execute(query, [keys]):
+                found.records[file_id].add(record_no)
+    values = connection.execute(SQL["migrated_values"].format(**parts), found.of_migrated)
+    found.values |= {value for (value,) in values if value}
+
+
+def _in_records(
+    connection: Connection, found: Holdings, kept: dict[int, File], more_fields: Collection[str]
+) -> None:
+    elsewhere: dict[_Place, list[tuple[str, str]]] = {}
+    learned: set[tuple[str, str]] = set()
+    for needle in map(Needle, found.codes):
+        likely = {file_id for (file_id,) in connection.execute(SQL["containing"], {"text": needle.as_stored})}
+        types: dict[object, RequestType] = {}
+        for file in kept.values():
+            version = (
+                file.version,
+                file.services_version,
+                file.compared_by,
+                *file.feed_values,
+                file.file_name[-9:],
+            )
+            request_type = types[version] = types.get(version) or as_accepted(connection, file)
+            code, naming = file.request_type, found.naming.fields(request_type)
+            naming = naming | {one.removeprefix(f"{code}.") for one in more_fields}
+            fields = [one for one in request_type.fields if one.name in naming]
+            shows = needle.shows_in_cells(request_type, Layout.stored(file.layout), fields) or not fields
+            if shows and file.file_id not in likely:
+                continue
+            for number, names in _with_code(connection, file, request_type, needle, shows=shows):
+                if naming.intersection(names) or (fields and FAULT in names):
+                    found.records[file.file_id].add(number)
+                elif number in found.records.get(file.file_id, ()):
+                    # History ties it to the entity, so its one field with the code is how a script names that.
+                    learned |= {(code, names[0])} if len(names) == 1 else set()
+                else:
+                    elsewhere[file.file_id, number] = [(code, name) for name in names if name != FAULT]
+    for (file_id, number), others in elsewhere.items():
+        if learned.intersection(others):
+            found.records[file_id].add(number)
+        elif number not in found.records.get(file_id, ()):
+            found.other_fields.update(others)
+
+
+def _with_code(
+    connection: Connection, file: File, request_type: RequestType, needle: Needle, *, shows: bool
+) -> Iterator[tuple[int, list[str]]]:
+    """Each record that has the code, with the fields that do. FAULT is anywhere in a malformed record."""
+    layout, word = Layout.stored(file.layout), as_word([needle.text])
+    transform = Transform(request_type, layout, file.constants)
+    text = needle.as_stored if shows else None
+    for records in stored.everywhere(connection, file, details.STATUSES, containing=text):
+        if records.is_empty():
+            continue
+        parsed = transform.values(records)
+        tests = {one.name: needle.is_in(parsed[one.name], one) for one in request_type.fields}
+        if request_type.whole:
+            tests = {name: pl.lit(one.text).str.contains(word) for name, one in parsed.items()}
+        if len(needle.text) >= TELLING_LENGTH:
+            cells = pl.concat_str(TEXT, *cells_of(layout), separator="\n", ignore_nulls=True)
+            tests[FAULT] = pl.col(FAULT).is_not_null() & cells.str.contains(word)
+        names = pl.concat_list(pl.when(test).then(pl.lit(name)) for name, test in tests.items())
+        hits = records.select(RECORD_NO, names=names.list.drop_nulls())
+        yield from hits.filter(pl.col("names").list.len() > 0).iter_rows()
+
+
+def _add_mistyped(connection: Connection, found: Holdings, kept: dict[int, File]) -> None:
+    """A record that failed on its code, and that one of the entity's then replaced, was the entity's too."""
+    places = [(file_id, number) for file_id, numbers in found.records.items() for number in numbers]
+    while places:
+        replaced = connection.execute(SQL["replaced"], list(map(list, zip(*places, strict=True)))).fetchall()
+        places = [
+            (file_id, number)
+            for file_id, number, name in replaced
+            if number not in found.records.get(file_id, ()) and file_id in kept
+            if name in found.naming.fields(as_accepted(connection, kept[file_id]))
+        ]
+        for file_id, number in places:
+            found.records[file_id].add(number)
+
+
+def _read(connection: Connection, found: Holdings, file: File) -> None:
+    transform = Transform(as_accepted(connection, file), Layout.stored(file.layout), file.constants)
+    numbers = pl.Series(sorted(found.records[file.file_id]), dtype=pl.Int64)
+    for records in stored.everywhere(connection, file, details.STATUSES, near=numbers):
+        if records.height:
+            found.statuses.update(records.filter(details.IS_OUTSTANDING)[STATUS])
+            for one in transform.values(records).values():
+                found.values.update(one.text.drop_nulls(), one.value.drop_nulls())
+
+
+def _may_hold(connection: Connection, file: File, codes: list[str]) -> bool:
+    """For an upload that was refused, and so has no records. What cannot be searched may hold anything."""
+    if file.encrypted:
+        return True
+    charsets = ("utf-8", "utf-16-le", "utf-16-be", "cp1252", "cp037")
+    spelled = {code.encode(charset, "ignore") or code.encode() for code in codes for charset in charsets}
+    sought, overlap = re.compile(b"|".join(map(re.escape, spelled))), max(map(len, spelled))
+    try:
+        for stream in _parts(io.BytesIO(b"".join(originals.chunks(connection, file)))):
+            size, tail = 0, b""
+            while block := stream.read(_BLOCK_BYTES):
+                if sought.search(tail + block) or (size := size + len(block)) > _MOST_UNPACKED_BYTES:
+                    return True
+                tail = block[-overlap:]
+    except (FtranError, OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error):
+        return True
+    return False
+
+
+def _parts(stream: IO[bytes]) -> Iterator[IO[bytes]]:
+    """Raises ValueError for a workbook with a password, a PGP message, or one archive inside another."""
+    start = stream.read(16)
+    stream.seek(0)
+    if start.startswith(b"PK\x03\x04"):
+        archive = zipfile.ZipFile(stream)
+        parts: Iterator[IO[bytes]] = map(archive.open, archive.infolist())
+    else:
+        parts = chain([gzip.open(stream) if start.startswith(b"\x1f\x8b") else stream])  # type: ignore[list-item]  # noqa: SIM115
+    for part in parts:
+        if re.match(
+            rb"PK\x03\x04|\x1f\x8b|\xd0\xcf\x11\xe0|-----BEGIN PGP|[\x84\x85\x8c\xc1\xc3]", part.read(16)
+        ):
+            raise ValueError
+        part.seek(0)
+        yield part

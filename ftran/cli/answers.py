@@ -151,7 +151,7 @@ def _balance_lines(total: "Balance", days: list["Balance"]) -> list[str]:
     notes = [
         f"Corrections changed the sum of {name} by {sums['adjusted']:+f}."
         if sums
-        else f"?: a file was purged before its sum of {name} was kept. `reconcile` in the request type keeps one."
+        else f"?: a file was purged before its sum of {name} was kept. List it under `reconcile`."
         for name, sums in total.sums.items()
         if not sums or sums["adjusted"]
     ]

@@ -144,6 +144,9 @@ def check_names(spec: TypeSpec) -> None:
     for total in (total for control in spec.controls for total in control.sums.values()):
         if types[total.field] not in ("integer", "decimal"):
             raise Mistake(f"a total sums {total.field}, which is no number.", 'Give it type = "decimal".')
+    for name in spec.reconcile:
+        if types[name] not in ("integer", "decimal"):
+            raise Mistake(f"reconcile sums {name}, which is no number.", 'Give it type = "decimal".')
 
 
 def check_lookups(spec: TypeSpec, feed_value_names: list[str]) -> None:
@@ -172,7 +175,7 @@ def check_lookups(spec: TypeSpec, feed_value_names: list[str]) -> None:
 
 
 def _uses_before_lookups(spec: TypeSpec, name: str) -> Iterator[str]:
-    lists = {"record_id": spec.record_id, "duplicate_key": spec.duplicate_key}
+    lists = {"record_id": spec.record_id, "duplicate_key": spec.duplicate_key, "reconcile": spec.reconcile}
     if any(service.tangled for service in spec.services):
         lists["the key of a type with `tangled`"] = spec.key or ()
     yield from (where for where, names in lists.items() if name in names)
@@ -180,9 +183,6 @@ def _uses_before_lookups(spec: TypeSpec, name: str) -> Iterator[str]:
     for total in (total for control in spec.controls for total in control.sums.values()):
         if total.field == name or mentions(total.when or "", name):
             yield "a total"
-    for name in spec.reconcile:
-        if types[name] not in ("integer", "decimal"):
-            raise Mistake(f"reconcile sums {name}, which is no number.", 'Give it type = "decimal".')
 
 
 def _uses(spec: TypeSpec) -> Iterator[tuple[str, str]]:

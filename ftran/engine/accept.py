@@ -32,6 +32,7 @@ from ftran.records.transform import Transform
 from ftran.secrecy.causes import is_confidential
 from ftran.services.plan import Plan
 from ftran.store import files, units
+from ftran.store.database import Connection
 from ftran.store.files import NOW, File
 from ftran.store.groups import GroupWriter
 
@@ -236,7 +237,7 @@ def _read_into_units(
 
 
 def _keepers(connection: Connection, file_id: int, typed: RequestType, plan: Plan | None) -> list[_Keeper]:
-    """For `find` and `reconcile`. What needs the footer, or its column's type, is worked out when asked for."""
+    """For `find` and `reconcile`. What needs the footer, or a column's type, is worked out later."""
     searched, summed = index.fields_of(typed, plan), sums_of(typed)
     of_footer = {*typed.footer.values} if typed.footer else set()
     may_be_made = typed.transform or any(field.expr for field in typed.fields)

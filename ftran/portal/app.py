@@ -13,7 +13,7 @@ from ftran.config.home import Home
 from ftran.errors import FtranError
 from ftran.portal import downloads, gate, pages, refusals
 from ftran.portal.access import visit
-from ftran.portal.api import document, files, guards, ingest, status
+from ftran.portal.api import answers, document, files, guards, ingest, status
 from ftran.portal.background import Background
 from ftran.portal.engines import Engines
 from ftran.portal.needs import STATIC_PATH, rules_of
@@ -31,7 +31,7 @@ def create_app(home: Home, actor: str = "portal") -> FastAPI:
         # Its spans and logs can hold a request's values.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    for part in (ingest, files, guards, status, document):
+    for part in (ingest, files, guards, status, answers, document):
         app.include_router(part.router, responses=document.REFUSALS)
     app.include_router(downloads.router, prefix="/api", responses=document.REFUSALS)
     app.include_router(downloads.router, include_in_schema=False)

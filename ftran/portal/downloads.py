@@ -8,8 +8,9 @@ from fastapi import APIRouter, Query
 from starlette.responses import Response, StreamingResponse
 
 from ftran.portal.needs import LentEngine, Viewer
-from ftran.portal.operations import downloads
+from ftran.portal.operations import downloads, reconciliation
 from ftran.portal.operations.downloads import Attachment
+from ftran.portal.periods import ThePeriod
 
 router = APIRouter(tags=["downloads"], default_response_class=StreamingResponse)
 
@@ -54,6 +55,12 @@ def download_history(
 ) -> Response:
     """An entity's history, with the file, row and ticket of each change."""
     return _attachment(downloads.entity_history(user, engine, entity, code, first_day, last_day))
+
+
+@router.get("/reconciliation/workbook")
+def download_reconciliation(user: Viewer, engine: LentEngine, period: ThePeriod) -> Response:
+    """A sheet of records, and one of sums."""
+    return _attachment(reconciliation.as_workbook(user, engine, period))
 
 
 def _attachment(download: Attachment) -> Response:

@@ -46,7 +46,7 @@ def in_rows(
     containing: str | None = None,
     pace: Callable[[], None] = lambda: None,
 ) -> Iterator[pl.DataFrame]:
-    """Only those with the sorted numbers `near`, or `containing` a text. `pace` is called before each read."""
+    """Only those with the sorted numbers `near`, or `containing` a text. `pace` comes before each read."""
     if "PROCESSED" in statuses:
         details.summarize(connection)
     layout = Layout.stored(file.layout)

@@ -14,7 +14,7 @@ MAX_REASON_LENGTH = 500
 
 
 @dataclass(frozen=True)
-class Marking:
+class RecordMark:
     marked_at: datetime | None
     """None, as is `from_status`, for one from before marks were kept."""
     actor: str
@@ -42,7 +42,7 @@ def note(
     connection.execute(_SQL["note"], facts | {"actor": actor, "reason": reason}, prepare=False)
 
 
-def of_file(connection: Connection, file_id: int, record_no: int | None = None) -> list[Marking]:
+def of_file(connection: Connection, file_id: int, record_no: int | None = None) -> list[RecordMark]:
     """Oldest first."""
     rows = connection.execute(_SQL["of_file"], {"file_id": file_id, "record_no": record_no})
-    return [Marking(*row) for row in rows]
+    return [RecordMark(*row) for row in rows]

@@ -18,11 +18,13 @@ VALUES = {
     "request_type": "T",
     "entity": "account",
     "code": "a",
+    "value": "hush",
     "hold_id": 1,
     "fingerprint": "0",
 }
 MARKING = {"before": "ERROR", "after": "IGNORE"}
 BODIES = {
+    "erase": {"code": "a", "ticket": "T1", "fingerprint": "0"},
     "mark": {"from": "ERROR", "to": "IGNORE"},
     "approve": {"hold_id": 1},
     "decline": {"hold_id": 1},

@@ -7,8 +7,10 @@ should it come again. One that was not applied is given up.
 import hashlib
 import json
 import logging
+import math
 import re
 import secrets
+import time
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
@@ -37,7 +39,7 @@ from ftran.features.recovery.journal import ErasureOrder, JournalEntry, archive_
 from ftran.formats.pieces import TAG
 from ftran.formats.reading import AFTER
 from ftran.records import failures
-from ftran.records.columns import RECORD_NO
+from ftran.records.columns import LINE, RECORD_NO
 from ftran.reports import stored
 from ftran.store import details, files, frames, marks
 from ftran.store.database import Connection
@@ -114,24 +116,35 @@ def erase(
     ticket: str,
     fields: Collection[str] = (),
     agreed: str | None = None,
+    wait_seconds: float = math.inf,
 ) -> Erasure:
-    """`agreed` is the fingerprint of a plan, whose figures must still hold."""
+    """`agreed` is the fingerprint of a plan, whose figures must still hold. It waits for runs to end."""
     if not re.fullmatch(rf"[^\x00-\x1f\x7f]{{1,{_MAX_TICKET_LENGTH}}}", ticket := ticket.strip()):
         hint = (
             f"Give one line of up to {_MAX_TICKET_LENGTH} characters. It is kept, so leave names out of it."
         )
         raise FtranError(Code.INVALID_REQUEST, "An erasure needs the ticket that asks for it.", hint)
     who = (secrets.token_hex(6), datetime.now(UTC), engine.actor, storable(ticket))
-    return carry_out(engine, ErasureOrder(*who, entity, _code(code), list(fields)), agreed)
+    return carry_out(engine, ErasureOrder(*who, entity, _code(code), list(fields)), agreed, wait_seconds)
 
 
-def carry_out(engine: Engine, order: ErasureOrder, agreed: str | None = None) -> Erasure:
+def carry_out(
+    engine: Engine, order: ErasureOrder, agreed: str | None = None, wait_seconds: float = math.inf
+) -> Erasure:
     """A recovery calls it again, at the erasure's place in the order."""
-    connection = engine.connection
+    connection, deadline = engine.connection, time.monotonic() + wait_seconds
+
+    def for_next_try() -> Connection:
+        if time.monotonic() > deadline:
+            raise FtranError(
+                Code.BUSY, "A file is being applied. Nothing was erased.", "Ask again when it has ended."
+            )
+        return connection
+
     with ExitStack() as held, explaining(confidential=True):
         stored_types = (code for (code,) in connection.execute(SQL["request_types"]).fetchall())
         for code in sorted({*stored_types, *engine.home.request_type_codes()}):
-            held.enter_context(type_lock(connection, code))
+            held.enter_context(type_lock(connection, code, for_next_try))
         held.enter_context(manifests.keeping_manifests(engine, None))
         if not engine.is_recovering:
             manifests.write_due(engine)
@@ -214,7 +227,7 @@ def _remove(engine: Engine, found: Holdings, order: ErasureOrder, removed: Remov
     for (file_id,) in () if engine.is_recovering else connection.execute(SQL["awaiting_archive"], [ids]):
         raise FtranError(
             Code.ARCHIVE_FAILED,
-            f"File {file_id} has yet to reach its archive's journal, which a recovery needs. Nothing was erased.",
+            f"File {file_id} is not yet in its archive's journal, as a recovery needs. Nothing was erased.",
             "Bring the archive back in reach, and ask again in a minute.",
         )
     entry = {name: getattr(order, name) for name in ("erasure_id", "erased_at", "actor", "ticket")}
@@ -224,9 +237,11 @@ def _remove(engine: Engine, found: Holdings, order: ErasureOrder, removed: Remov
         if records := sorted(found.records.get(file.file_id, ())):
             _drop_snapshots(connection, file, records)
             if file.purged_at:
-                _blank(Work.of(engine, file), found, records, order)
+                _blank(Work.of(engine, file), records, order)
             else:
-                _erase_records(engine, file, found, records, order)
+                _erase_records(engine, file, records, order)
+        if records or file.file_id in found.groups:
+            _blank_lines(Work.of(engine, file), found, records)
         files.update(connection, file.file_id, erased_at=NOW)
     connection.execute(SQL["drop_history"], found.positions)
     connection.execute(f"DELETE {SQL['its_migrated']}", found.of_migrated)
@@ -249,9 +264,7 @@ def _drop_snapshots(connection: Connection, file: File, records: list[int]) -> N
             connection.execute(SQL["drop_snapshots"].format(staged=mappings.staging_table(table)), facts)
 
 
-def _erase_records(
-    engine: Engine, file: File, found: Holdings, records: list[int], order: ErasureOrder
-) -> None:
+def _erase_records(engine: Engine, file: File, records: list[int], order: ErasureOrder) -> None:
     connection = engine.connection
     _hash_first(engine, file)
     work = Work.of(engine, files.get(connection, file.file_id))
@@ -265,7 +278,7 @@ def _erase_records(
     connection.execute(SQL["give_up"], {"file_id": file.file_id, "records": records, "actor": order.actor})
     sums = figures.lasting_sums(connection, engine.home, file)
     before = figures.of_family(connection, file.file_id, sums)[file.file_id]
-    _blank(work, found, records, order)
+    _blank(work, records, order)
     figures.keep_through_erasure(connection, file, before, sums)
 
 
@@ -285,7 +298,7 @@ def _cause(order: ErasureOrder) -> str:
     return f"Its values were erased under ticket {order.ticket}."
 
 
-def _blank(work: Work, found: Holdings, records: list[int], order: ErasureOrder) -> None:
+def _blank(work: Work, records: list[int], order: ErasureOrder) -> None:
     connection, file = work.engine.connection, work.file
     cells = json.dumps([""] * max(len(work.layout.columns), 1), separators=(",", ":"))
     facts = {
@@ -297,19 +310,29 @@ def _blank(work: Work, found: Holdings, records: list[int], order: ErasureOrder)
     details.summarize(connection)
     connection.execute(SQL["blank"], facts | {"records": records, "first": records[0], "last": records[-1]})
 
-    request_type, naming = work.request_type, found.naming.fields(work.request_type)
-    is_all_its_own = len(records) == file.total and bool(naming.intersection(request_type.file_value_names))
-    if is_all_its_own:
-        files.update(connection, file.file_id, header=None, footer=None, constants={})
-    below = pl.col(TAG).is_in([line.tag for line in request_type.addenda]) & pl.col(AFTER).is_in(records)
-    headers = [group.header.tag for group in request_type.groups if naming.intersection(group.header.values)]
-    above = pl.col(TAG).is_in(headers) & (pl.col(AFTER) + 1).is_in(records)
+
+def _blank_lines(work: Work, found: Holdings, records: list[int]) -> None:
+    """The lines below its records, those of its groups, and a header that makes the whole file its own."""
+    connection, file, request_type = work.engine.connection, work.file, work.request_type
+    of_file = found.naming.fields(request_type).intersection(request_type.file_value_names)
+    if is_all_its_own := bool(of_file) and len(records) == file.total:
+        files.update(connection, file.file_id, header=None, footer=None, file_key=None, constants={})
+    is_below = pl.col(TAG).is_in([line.tag for line in request_type.addenda]) & pl.col(AFTER).is_in(records)
+    is_of_group, names = pl.lit(False), [group.name for group in request_type.groups]
+    for name, first, end in found.groups.get(file.file_id, ()):
+        inside = request_type.groups[names.index(name) :]
+        connection.execute(SQL["blank_groups"], [file.file_id, [group.name for group in inside], first, end])
+        tags = [control.tag for group in inside for control in (group.header, group.footer) if control]
+        is_of_group |= pl.col(TAG).is_in(tags) & pl.col(LINE).is_between(first, end, "left")
     for (block_no,) in connection.execute(SQL["blocks_of_lines"], [file.file_id]).fetchall():
         place = [file.file_id, block_no]
         lines = frames.unpack(connection.execute(SQL["block_of_lines"], place, binary=True).fetchall()[0][0])
-        # A group's header stays as an empty line, since the groups are counted.
+        # A group's lines stay, empty, since the groups are counted.
         texts = [name for name, kind in lines.schema.items() if kind == pl.String and name != TAG]
-        rest = lines.filter(~below).with_columns(pl.when(~above).then(name).alias(name) for name in texts)
+        rest = lines.filter(~is_below.fill_null(False))
+        rest = rest.with_columns(
+            pl.when(~is_of_group.fill_null(False)).then(name).alias(name) for name in texts
+        )
         if is_all_its_own or rest.is_empty():
             connection.execute(SQL["drop_lines"], place)
         elif not rest.equals(lines):

@@ -50,7 +50,7 @@ WITH events AS (DELETE FROM ftran.history_migrated
 DELETE FROM {staged} WHERE ftran_file_id = %(file_id)s AND ftran_record_no = ANY(%(records)s::integer[])
 
 -- name: kept_files
-WHERE total > 0 AND emptied_at IS NULL ORDER BY file_id
+WHERE layout IS NOT NULL AND emptied_at IS NULL ORDER BY file_id
 
 -- name: containing
 -- One pass over all the records, which spares most files a look of their own.
@@ -67,7 +67,7 @@ SELECT d.file_id, d.record_no, d.error_field
  WHERE d.status <> 'PROCESSED'
 
 -- name: refused
-WHERE total = 0 AND file_id IN (SELECT file_id FROM ftran.file_request_original) ORDER BY file_id
+WHERE layout IS NULL AND file_id IN (SELECT file_id FROM ftran.file_request_original) ORDER BY file_id
 
 -- name: with_originals
 SELECT DISTINCT file_id FROM ftran.file_request_original WHERE file_id = ANY(%s::bigint[])
@@ -126,13 +126,25 @@ WITH logs AS (
     SELECT %(file_id)s, %(erasure_id)s, range_agg(int4range(number, number, '[]'))
       FROM unnest(%(records)s::integer[]) AS number)
 UPDATE ftran.file_request_detail
-   SET request = %(request)s, as_written = NULL, error_field = NULL,
-       error_message = CASE WHEN status = 'SKIPPED' THEN errors #>> '{0,message}' ELSE %(cause)s END,
-       errors = json_build_array(json_build_object(
+   SET request = %(request)s, as_written = NULL, looked_up = NULL, error_field = NULL,
+       error_message = CASE WHEN status = 'SKIPPED' THEN errors #>> '{0,message}' WHEN status <> 'PROCESSED' THEN %(cause)s END,
+       errors = CASE WHEN status <> 'PROCESSED' THEN json_build_array(json_build_object(
            'field', NULL, 'code', CASE WHEN status = 'SKIPPED' THEN errors #>> '{0,code}' ELSE 'MALFORMED' END,
            'message', CASE WHEN status = 'SKIPPED' THEN errors #>> '{0,message}' ELSE %(cause)s END,
-           'value', NULL, 'detail', NULL))
+           'value', NULL, 'detail', NULL)) END
  WHERE file_id = %(file_id)s AND record_no BETWEEN %(first)s AND %(last)s AND record_no + 0 = ANY(%(records)s::integer[])
+
+-- name: groups
+-- The lines of the groups whose header names the entity: from that header to the next of its kind.
+SELECT name, line, next_line
+  FROM (SELECT *, lead(line, 1, 9223372036854775807) OVER (PARTITION BY name ORDER BY line) AS next_line
+          FROM ftran.file_request_group WHERE file_id = %(file_id)s) AS g
+ WHERE EXISTS (SELECT FROM jsonb_each_text(ftran.request_cells(header))
+                WHERE key = ANY(%(fields)s) AND ftran.trimmed(value) ~ %(pattern)s)
+
+-- name: blank_groups
+UPDATE ftran.file_request_group SET header = '{}', footer = CASE WHEN footer IS NOT NULL THEN '{}' END
+ WHERE file_id = %s AND name = ANY(%s) AND line >= %s AND line < %s
 
 -- name: blocks_of_lines
 SELECT block_no FROM ftran.file_request_lines WHERE file_id = %s ORDER BY block_no
@@ -159,6 +171,17 @@ DELETE FROM ftran.file_request_original WHERE file_id = ANY(%s::bigint[])
 SELECT string_agg(number::text, ',')
   FROM ftran.erased_records, unnest(records) AS span, generate_series(lower(span), upper(span) - 1) AS number
  WHERE file_id = %s
+
+-- name: ticket
+SELECT ticket FROM ftran.erased_records JOIN ftran.erasure USING (erasure_id)
+ WHERE file_id = %s AND records @> %s::integer LIMIT 1
+
+-- name: messages
+-- Found by name, so that a table which is added later is not forgotten.
+SELECT relname::text, attname::text, format_type(atttypid, NULL) FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid
+ WHERE relnamespace = 'ftran'::regnamespace AND relkind = 'r' AND relname NOT IN ('file_request_detail', 'record_verdict')
+   AND relname NOT LIKE '%\_hist' AND NOT attisdropped
+   AND (attname ~ '(^|_)(message|particulars)$' OR attname = 'last_error' OR (relname, attname) = ('record_mark', 'reason'))
 
 -- name: causes
 -- Only what a service or the database said can quote another record.

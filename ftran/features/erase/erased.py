@@ -1,4 +1,4 @@
-"""What stands in for an erased record when it is set beside another."""
+"""What is left of an erased record: its ticket, and the digest by which a correction knows it."""
 
 import polars as pl
 
@@ -26,3 +26,9 @@ def digests_of(connection: Connection, file: File, basis: str) -> dict[int, int]
             "Send just the records that are still missing, as a new file under a new name.",
         )
     return found
+
+
+def ticket_of(connection: Connection, file: File, record_no: int) -> str | None:
+    """That under which the record was erased, if it was."""
+    row = connection.execute(SQL["ticket"], [file.file_id, record_no]).fetchone() if file.erased_at else None
+    return row[0] if row else None

@@ -10,7 +10,7 @@ from ftran.errors import FtranError
 from ftran.features.history import mappings
 from ftran.features.history.mappings import OldSystem
 from ftran.services.plan import Plan
-from ftran.store import queries
+from ftran.store import catalog, queries
 from ftran.store.database import Connection
 
 SQL = queries.load(__package__, "erase.sql")
@@ -34,14 +34,22 @@ class Naming:
         return self._known[version]
 
     def _by_columns(self, request_type: RequestType) -> list[str]:
-        """Those that a built-in service writes to such a column, and those that refer to one."""
+        """Those that a built-in service writes to such a column, and those that refer to one or take it."""
         with suppress(FtranError), self._connection.transaction():
             plan = Plan.make(self._connection, request_type)
             uses = [
                 (t.table, column, name) for t in plan.targets.values() for column, name in t.fields.items()
             ]
             uses += [(one.table, one.column, name) for name, one in plan.references.items()]
-            return [name for table, column, name in uses if (table.name, column.name) in self._columns]
+            looked_up = {field.name: field.lookup for field in request_type.fields if field.lookup}
+            found = [
+                name
+                for name, one in looked_up.items()
+                if (catalog.table(self._connection, one.table).name, one.take) in self._columns
+            ]
+            return found + [
+                name for table, column, name in uses if (table.name, column.name) in self._columns
+            ]
         return []
 
     def _by_name(self, request_type: RequestType) -> list[str]:

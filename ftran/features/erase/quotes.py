@@ -17,14 +17,6 @@ TELLING_LENGTH = 4
 _COMMON = re.compile(r"[-+]?[0-9]{1,5}|true|false|null", re.IGNORECASE)
 _ROWS_AT_ONCE = 5000
 
-_MESSAGES = {
-    ("file_request", "file_id"): ("error_message",),
-    ("batch_run", "batch_id"): ("message",),
-    ("feed_state", "feed_name"): ("fault_message",),
-    ("outbox_delivery", "delivery_id"): ("last_error",),
-    ("record_mark", "ctid"): ("reason",),
-}
-"""For each table and its key, the columns of free text."""
 _FREE_TEXT = ("message", "error_message", "detail", "lines", "causes", "reason", "before", "after")
 """The keys under which a JSON document may quote a value."""
 
@@ -50,13 +42,16 @@ class Redactor:
     def redact(self, records: Mapping[int, Collection[int]]) -> int:
         """`records` are the entity's, by file. Returns how many rows changed."""
         changed = sum(self._causes())
-        for (table, key), columns in _MESSAGES.items():
-            for column in columns:
-                query = f"SELECT {key}, {column} FROM ftran.{table} WHERE {column} IS NOT NULL"
-                for (place, text), met in self._rows(query):
+        for table, column, kind in self._connection.execute(SQL["messages"]).fetchall():
+            query = f"SELECT DISTINCT {column}::text FROM ftran.{table} WHERE {column} IS NOT NULL"
+            for (text,), met in self._rows(query):
+                if kind == "text":
                     changed += self._set(
-                        table, key, place, column, text, self._without(text, met & self._values)
+                        table, column, text, column, text, self._without(text, met & self._values)
                     )
+                else:
+                    document = self._within(json.loads(text), met, all_free=True)
+                    changed += self._set_json(table, column, text, column, text, document, set())
         for (hold_id, file_id, text), met in self._rows(SQL["previews"], every=True):
             preview = json.loads(text)
             for table in preview.get("tables", ()):
@@ -110,12 +105,19 @@ class Redactor:
         cells = (*example["key"], *example["values"])
         return any(cell[side] in self._codes for cell in cells for side in ("before", "after"))
 
-    def _within(self, node: Any, met: set[str], *, is_free: bool = False) -> Any:
+    def _within(self, node: Any, met: set[str], *, is_free: bool = False, all_free: bool = False) -> Any:
         if isinstance(node, dict):
-            return {name: self._within(one, met, is_free=name in _FREE_TEXT) for name, one in node.items()}
+            return {
+                name: self._within(one, met, is_free=name in _FREE_TEXT, all_free=all_free)
+                for name, one in node.items()
+            }
         if isinstance(node, list):
-            return [self._within(one, met, is_free=is_free) for one in node]
-        return self._without(node, met & self._values) if is_free and isinstance(node, str) else node
+            return [self._within(one, met, is_free=is_free, all_free=all_free) for one in node]
+        return (
+            self._without(node, met & self._values)
+            if (is_free or all_free) and isinstance(node, str)
+            else node
+        )
 
     def _set_json(
         self, table: str, key: str, place: object, column: str, old: str, document: Any, met: set[str]

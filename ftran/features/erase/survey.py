@@ -23,7 +23,8 @@ from ftran.features.erase.naming import SQL, Naming
 from ftran.features.erase.quotes import TELLING_LENGTH, as_word
 from ftran.features.history import events, mappings
 from ftran.features.history.events import Event, Position
-from ftran.features.search.find import Needle
+from ftran.features.search.find import Finder, Needle
+from ftran.features.search.index import Scope
 from ftran.features.uploads import originals
 from ftran.records.columns import FAULT, RECORD_NO, STATUS, TEXT, Layout
 from ftran.records.request import cells_of
@@ -52,6 +53,10 @@ class Holdings:
     """By file."""
     file_ids: set[int] = field(default_factory=set)
     """Those that held any of it, whether or not they were purged since."""
+    groups: dict[int, list[tuple[str, int, int]]] = field(default_factory=dict)
+    """By file, each group whose header names it: its name, its first line, and that of the next."""
+    aliases: set[tuple[str, str, str]] = field(default_factory=set)
+    """A request type, a field and a value by which a record has looked the code up."""
     values: set[str] = field(default_factory=set)
     statuses: Counter[str] = field(default_factory=Counter)
     """Of its records that are not replaced or given up."""
@@ -79,13 +84,13 @@ def survey(engine: Engine, entity: str, code: str, more_fields: Collection[str])
     _in_history(connection, found)
     _in_old_history(connection, found)
     kept = {file.file_id: file for file in files.where(connection, SQL["kept_files"])}
-    for file_id in found.records.keys() - kept.keys():
-        found.file_ids.add(file_id)
     _in_records(connection, found, kept, more_fields)
+    _read(connection, found, kept)
+    _add_by_aliases(engine, found)
     _add_mistyped(connection, found, kept)
-    found.file_ids |= found.records.keys()
-    for file_id in found.records.keys() & kept.keys():
-        _read(connection, found, kept[file_id])
+    _read(connection, found, kept)
+    _in_groups(connection, found, kept)
+    found.file_ids |= {*found.records, *found.groups}
     for file in files.where(connection, SQL["refused"]):
         if _may_hold(connection, file, found.codes):
             found.file_ids.add(file.file_id)
@@ -148,7 +153,7 @@ def _in_records(
     for needle in map(Needle, found.codes):
         likely = {file_id for (file_id,) in connection.execute(SQL["containing"], {"text": needle.as_stored})}
         types: dict[object, RequestType] = {}
-        for file in kept.values():
+        for file in (one for one in kept.values() if one.total):
             version = (
                 file.version,
                 file.services_version,
@@ -167,7 +172,7 @@ def _in_records(
                 if naming.intersection(names) or (fields and FAULT in names):
                     found.records[file.file_id].add(number)
                 elif number in found.records.get(file.file_id, ()):
-                    # History ties it to the entity, so its one field with the code is how a script names that.
+                    # History ties it to the entity, so its one field with the code is what names that.
                     learned |= {(code, names[0])} if len(names) == 1 else set()
                 else:
                     elsewhere[file.file_id, number] = [(code, name) for name in names if name != FAULT]
@@ -200,6 +205,25 @@ def _with_code(
         yield from hits.filter(pl.col("names").list.len() > 0).iter_rows()
 
 
+def _add_by_aliases(engine: Engine, found: Holdings) -> None:
+    """A record that was not applied has not looked the code up."""
+    for code, name, value in found.aliases:
+        for one in Finder(engine.connection, engine.home).find(value, Scope([code]), name):
+            if one.status != "PROCESSED" and not one.purged:
+                found.records[one.file_id].add(one.record_no)
+
+
+def _in_groups(connection: Connection, found: Holdings, kept: dict[int, File]) -> None:
+    """A group may have no records. Its header has the code as it was written."""
+    pattern = "|".join(f"^{'0*' * code.isdigit()}{re.escape(code)}$" for code in found.codes)
+    for file in (one for one in kept.values() if one.group_counts):
+        request_type = as_accepted(connection, file)
+        if names := found.naming.fields(request_type).intersection(request_type.inherited_names):
+            facts = {"file_id": file.file_id, "fields": list(names), "pattern": pattern}
+            if groups := connection.execute(SQL["groups"], facts).fetchall():
+                found.groups[file.file_id] = groups
+
+
 def _add_mistyped(connection: Connection, found: Holdings, kept: dict[int, File]) -> None:
     """A record that failed on its code, and that one of the entity's then replaced, was the entity's too."""
     places = [(file_id, number) for file_id, numbers in found.records.items() for number in numbers]
@@ -215,14 +239,24 @@ def _add_mistyped(connection: Connection, found: Holdings, kept: dict[int, File]
             found.records[file_id].add(number)
 
 
-def _read(connection: Connection, found: Holdings, file: File) -> None:
-    transform = Transform(as_accepted(connection, file), Layout.stored(file.layout), file.constants)
-    numbers = pl.Series(sorted(found.records[file.file_id]), dtype=pl.Int64)
-    for records in stored.everywhere(connection, file, details.STATUSES, near=numbers):
-        if records.height:
+def _read(connection: Connection, found: Holdings, kept: dict[int, File]) -> None:
+    found.statuses.clear()
+    for file in (kept[file_id] for file_id in found.records if file_id in kept):
+        request_type = as_accepted(connection, file)
+        transform = Transform(request_type, Layout.stored(file.layout), file.constants)
+        numbers = pl.Series(sorted(found.records[file.file_id]), dtype=pl.Int64)
+        naming = [one for one in request_type.fields if one.name in found.naming.fields(request_type)]
+        lookups = {one.name: [*one.lookup.match.values()] for one in naming if one.lookup}
+        for records in stored.everywhere(connection, file, details.STATUSES, near=numbers):
+            if records.is_empty():
+                continue
             found.statuses.update(records.filter(details.IS_OUTSTANDING)[STATUS])
-            for one in transform.values(records).values():
+            parsed = transform.values(records)
+            for one in parsed.values():
                 found.values.update(one.text.drop_nulls(), one.value.drop_nulls())
+            for name, (by, *others) in lookups.items():
+                aliases = () if others else parsed[by].value.filter(parsed[name].value.is_in(found.codes))
+                found.aliases.update((file.request_type, by, alias) for alias in aliases if alias)
 
 
 def _may_hold(connection: Connection, file: File, codes: list[str]) -> bool:

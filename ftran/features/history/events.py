@@ -209,14 +209,14 @@ def is_possible(code: str) -> bool:
     return not any(letter == "\0" or "\ud800" <= letter <= "\udfff" for letter in code)
 
 
-def _entities(connection: Connection) -> list[str]:
+def tracked_entities(connection: Connection) -> list[str]:
     """Those that are tracked, or once were."""
     return sorted({entity for _, entity, _ in connection.execute(_SQL["sections"])})
 
 
 def entity_named(connection: Connection, name: str) -> str:
     """The entity as ftran.toml spells it."""
-    known = _entities(connection)
+    known = tracked_entities(connection)
     alike = [name] if name in known else [one for one in known if one.lower() == name.lower()]
     if len(alike) != 1:
         raise FtranError(

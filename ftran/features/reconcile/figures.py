@@ -7,7 +7,6 @@ Applied records are never read: their sums are what the others leave of the file
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from typing import Literal, get_args
 
 import msgspec
 import polars as pl
@@ -26,8 +25,7 @@ from ftran.store import details, files, frames
 from ftran.store.database import Connection
 from ftran.store.files import File
 
-Outcome = Literal["applied", "failed", "skipped", "waiting", "undone"]
-OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+OUTCOMES = ("applied", "failed", "skipped", "waiting", "undone")
 
 _ELSEWHERE = "elsewhere"
 """In place of an outcome: another record stands for it."""
@@ -103,7 +101,7 @@ def keep_through_purge(connection: Connection, home: Home, file: File) -> None:
 def keep_through_erasure(
     connection: Connection, file: File, before: FileFigures, wanted: Sequence[Summed]
 ) -> None:
-    """What the file's sums have lost since `before` is made good from now on. Its other sums are forgotten."""
+    """What its sums have lost since `before` is made good from now on. Its other sums are forgotten."""
     after, erased = of_family(connection, file.file_id, wanted)[file.file_id], _kept(connection, file).erased
     for key, by_outcome in before.sums.items():
         for outcome, amount in by_outcome.items():

@@ -127,7 +127,11 @@ class Reconciler:
             if {*more} - listed.keys():
                 plan = planned_type(self.connection, self.home, current)
                 fields = (plan.request_type if plan else current).fields
-                numbers = [field.name for field in fields if field.type in ("integer", "decimal")]
+                numbers = [
+                    field.name
+                    for field in fields
+                    if field.type in ("integer", "decimal") and not field.lookup
+                ]
             every = {name: Summed(name, name) for name in numbers} | listed
             secret = {*self.hidden(code)}
             every = {
@@ -159,7 +163,7 @@ class Reconciler:
         if stale:
             self.before_reading(sum(_to_read(row, keys) for row in family if not row.is_purged))
             found |= figures.of_family(self.connection, stale[0].file_id, wanted)
-        # Those that were purged before there were figures: each row of a correction stands for a skipped record.
+        # Where they were purged before there were figures, a correction's row stands for a skipped record.
         older = [row for row in family if row.is_purged and not row.figures]
         repeated = sum(row.total for row in older if row.file_id != row.first_id)
         for row in older:

@@ -123,10 +123,11 @@ def _remember(connection: Connection, file: File) -> None:
         overlap.sample(connection, overlap.unsampled(connection, file.request_type, file.file_id))
 
 
-def _empty(connection: Connection, file: File) -> None:
+def _empty(connection: Connection, file: File, pace: Callable[[], None]) -> None:
     groups = max((count for count, _ in (file.group_counts or {}).values()), default=0)
     for statement, rows in (("drop_records", file.total), ("drop_groups", groups)):
         for first in range(1, rows + 1, STEP_ROWS):
+            pace()
             window = {"file_id": file.file_id, "first": first, "last": first + STEP_ROWS - 1}
             connection.execute(_SQL[statement], window, prepare=False)
     while connection.execute(_SQL["drop_block_of_lines"], {"file_id": file.file_id}).rowcount:

@@ -44,6 +44,8 @@ class FoundRecord:
     """It was PROCESSED, and its file's undo took it back."""
     purged: bool
     """Only its id is remembered."""
+    is_tried: bool
+    """If not, it has only its place in its file's queue."""
     request_type: str
     file_name: str
     accepted_at: datetime
@@ -73,7 +75,7 @@ class Needle:
         return json.dumps(self.text, ensure_ascii=False)[1:-1]
 
     def shows_in_cells(self, request_type: RequestType, layout: Layout, fields: Sequence[Field]) -> bool:
-        """Whether a record that has it in one of the fields is sure to have it in a cell, as it is spelled."""
+        """Whether a record that has it in one of the fields is sure to have it, so spelled, in a cell."""
         return not request_type.transform and all(
             one.type == "text" and one.name in layout.places and not one.expr and one.default is None
             for one in fields
@@ -90,7 +92,7 @@ class Finder:
     """Called before each stretch of records. It may raise."""
 
     def find(self, value: str, scope: Scope, field: str | None = None) -> Generator[FoundRecord, None, None]:
-        """The newest file first. By any field other than an id or a key, every record in the scope is read."""
+        """The newest file first. By a field that is no id or key, every record in the scope is read."""
         if not (needle := Needle(value)).text:
             raise FtranError(Code.INVALID_REQUEST, "There is nothing to look for.", "Give a value.")
         for file_id, (fields, near) in sorted(self._places(needle, scope, field).items(), reverse=True):
@@ -187,5 +189,6 @@ def _found(
     left: Collection[int],
 ) -> FoundRecord:
     undone = status == "PROCESSED" and bool(file.undone_at) and number not in left
-    of_file = (bool(file.purged_at), file.request_type, file.file_name, file.accepted_at)
+    is_tried = status not in details.WAITING or cause is not None
+    of_file = (bool(file.purged_at), is_tried, file.request_type, file.file_name, file.accepted_at)
     return FoundRecord(file.file_id, number, status, cause, field, line, corrected_by, undone, *of_file)

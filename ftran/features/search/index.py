@@ -41,7 +41,12 @@ def fields_of(request_type: RequestType, plan: Plan | None) -> list[Field]:
     """Its id and its key. A part that is the same throughout a file would find the whole file."""
     typed = plan.request_type if plan else request_type
     key = plan.order.key.names if plan else request_type.key or ()
-    fields = [field for name in (*typed.record_id, *key) for field in typed.fields if field.name == name]
+    own = {field.name: field for field in typed.fields}
+    fields = [own[name] for name in (*typed.record_id, *key) if name in own]
+    # A value that is looked up is not known yet, so what it is looked up by stands for it.
+    while looked_up := next((one for one in fields if one.lookup), None):
+        fields.remove(looked_up)
+        fields += [own[name] for name in looked_up.lookup.match.values()] if looked_up.lookup else []
     constant = {*typed.file_value_names, *typed.feed_value_names}
     return list({one.name: one for one in [f for f in fields if f.name not in constant] or fields}.values())
 

@@ -14,6 +14,7 @@ from ftran.features.history import mappings
 from ftran.secrecy.causes import Audience
 from ftran.store import files
 from ftran.store.files import File
+from ftran.wording import storable
 
 Role = Literal["viewer", "uploader", "operator"]
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -45,6 +46,11 @@ class User:
         """What belongs to no request type (None), such as some deliveries, is for users of all of them."""
         return self.request_types is None or request_type in self.request_types
 
+    @property
+    def may_erase(self) -> bool:
+        """An erasure reaches the records of every request type."""
+        return self.has_role("operator") and self.request_types is None
+
     def may_see_entity(self, entity: str) -> bool:
         """An entity's history holds what any request type wrote, so a limited user must be given it."""
         return self.request_types is None if self.entities is None else entity in self.entities
@@ -62,6 +68,12 @@ def request_type_codes(home: Home, user: User) -> list[str]:
     """Not those that stage an old system's history, whose records name any author and date."""
     codes = filter(user.may_use, home.request_type_codes())
     return [code for code in codes if not mappings.is_staging_type(home, code)]
+
+
+def types_among(user: User, chosen: str | None) -> list[str] | None:
+    """The request types that a filter leaves to the user. None: all."""
+    code = storable(chosen or "").strip()
+    return [code] * user.may_use(code) if code else user.request_types
 
 
 def request_type_for(home: Home, user: User, code: str, role: Role = "viewer") -> RequestType:

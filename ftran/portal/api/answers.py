@@ -7,11 +7,11 @@ from fastapi import APIRouter, Depends, Query
 from pydantic import BaseModel, Field
 
 from ftran.features.erase.erase import Erasure
-from ftran.portal.downloads import ThePeriod
 from ftran.portal.needs import LentEngine, Operator, Viewer
 from ftran.portal.operations import erasures, reconciliation, records, search
 from ftran.portal.operations.search import FoundRecords, SearchResults, SearchTerms
-from ftran.store.marks import Marking
+from ftran.portal.periods import ThePeriod
+from ftran.store.marks import RecordMark
 
 router = APIRouter(prefix="/api")
 
@@ -57,14 +57,18 @@ def show_reconciliation(user: Viewer, engine: LentEngine, period: ThePeriod) -> 
 
 
 @router.get("/files/{file_id}/marks", tags=["answers"])
-def list_marks(user: Viewer, engine: LentEngine, file_id: int) -> list[Marking]:
+def list_marks(user: Viewer, engine: LentEngine, file_id: int) -> list[RecordMark]:
     """Who had records retried or gave them up, and why. It outlives a purge."""
     return records.marks_of(user, engine, file_id)
 
 
 @router.get("/entities/{entity}/erase", tags=["answers"])
 def plan_erasure(
-    user: Operator, engine: LentEngine, entity: str, code: str, field: Annotated[list[str] | None, Query()] = None
+    user: Operator,
+    engine: LentEngine,
+    entity: str,
+    code: str,
+    field: Annotated[list[str] | None, Query()] = None,
 ) -> Erasure:
     """What an erasure would remove, and what it would leave. It changes nothing."""
     return erasures.plan(user, engine, entity, code, field or [])

@@ -28,6 +28,7 @@ class Marking(BaseModel, extra="forbid", strict=True):
     records: Annotated[list[int], Field(min_length=1)] | None = None
     cause_id: Annotated[str, Field(min_length=1)] | None = None
     force: bool = Field(False, description="Despite a doubt, a later record, an ignore or a partial undo.")
+    reason: str | None = Field(None, description="Why. It is kept with the caller's name, after a purge too.")
 
 
 @router.get("/request-types")
@@ -127,6 +128,7 @@ def mark_records(
         records=body.records,
         cause_id=body.cause_id,
         force=body.force,
+        reason=body.reason,
     )
     return told(response, outcome)
 

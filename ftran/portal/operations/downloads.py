@@ -54,7 +54,7 @@ def empty_template(user: User, engine: Engine, request_type: str) -> Attachment:
         message = f"{wanted.code} has no template."
         raise FtranError(Code.NOT_FOUND, message, "Upload the file as its sender writes it.")
     completed = checked_for_all_feeds(engine.home, wanted)
-    return _written(engine, f"{wanted.code}.xlsx", lambda stream: template.write(stream, completed))
+    return written(engine, f"{wanted.code}.xlsx", lambda stream: template.write(stream, completed))
 
 
 def original(user: User, engine: Engine, file_id: int) -> Attachment:
@@ -63,7 +63,7 @@ def original(user: User, engine: Engine, file_id: int) -> Attachment:
         message = f"{file} is not kept here: only uploads are."
         raise FtranError(Code.NOT_FOUND, message, "A dropped file is in its feed's archive.")
     chunks = originals.read(engine.connection, file)
-    return _written(engine, file.file_name, lambda stream: stream.writelines(chunks))
+    return written(engine, file.file_name, lambda stream: stream.writelines(chunks))
 
 
 def errors(user: User, engine: Engine, file_id: int) -> Attachment:
@@ -83,7 +83,7 @@ def errors(user: User, engine: Engine, file_id: int) -> Attachment:
         _require_room(count, f"Download the error list, or have `ftran rejects {file_id}` write them.")
     # First, so that from here on a retry is warned of the copy.
     files.note_rejects_written(connection, file)
-    return _written(
+    return written(
         engine,
         rejects.name_for(connection, file, as_workbook=as_workbook),
         lambda stream: rejects.write(stream, connection, file, quoting, as_workbook=as_workbook),
@@ -96,7 +96,7 @@ def error_list(user: User, engine: Engine, file_id: int) -> Attachment:
     require_records(file)
     file, quoting = replace(file, error_message=masking.cause(file)), masking.quoting(file)
     name = listing.error_log_name(file)
-    return _written(
+    return written(
         engine, name, lambda stream: listing.write_error_log(stream, engine.connection, file, quoting)
     )
 
@@ -106,7 +106,7 @@ def merged(user: User, engine: Engine, file_id: int) -> Attachment:
     rows = sum(each.total for each in files.of_job(engine.connection, file.merged_into or file_id))
     _require_room(rows, f"Have `ftran download {file_id} --merged` write it.")
     name = f"{file.request_type}.job-{file.merged_into}.xlsx"
-    return _written(
+    return written(
         engine, name, lambda stream: workbooks.write_merged_workbook(stream, engine.connection, file, quoting)
     )
 
@@ -118,7 +118,7 @@ def entity_history(
     rows = sum(len(event.changes) for revision in found.revisions for event in revision.events)
     _require_room(rows, "Choose a narrower range of dates.")
     name = re.sub(r"[^\w.-]", "_", f"{found.entity}-{code[:100]}-history.xlsx")
-    return _written(
+    return written(
         engine, name, lambda stream: history.write(stream, entities.with_provenance(engine, found))
     )
 
@@ -140,7 +140,7 @@ def _require_room(rows: int, hint: str) -> None:
         raise FtranError(Code.TOO_LARGE, message, hint)
 
 
-def _written(engine: Engine, name: str, write: Callable[[BinaryIO], None]) -> Attachment:
+def written(engine: Engine, name: str, write: Callable[[BinaryIO], None]) -> Attachment:
     with ExitStack() as on_failure:
         stream = on_failure.enter_context(tempfile.TemporaryFile(dir=engine.home.var()))
         write(stream)

@@ -1,4 +1,4 @@
-"""Erasing an entity, and what outlives a record: who marked it, and under which ticket it was erased."""
+"""Erasing an entity: its plan, the deed, and those that came before."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -12,11 +12,6 @@ from ftran.portal.access.users import User
 from ftran.portal.operations.masking import Masking
 
 _WAIT_SECONDS = 30
-
-
-def may_erase(user: User) -> bool:
-    """An erasure reaches the records of every request type."""
-    return user.has_role("operator") and user.request_types is None
 
 
 def plan(user: User, engine: Engine, entity: str, code: str, fields: Collection[str] = ()) -> Erasure:
@@ -42,7 +37,7 @@ def earlier(user: User, engine: Engine, entity: str, code: str) -> list[LoggedEr
 def _allowed(user: User, engine: Engine, masking: Masking, entity: str, fields: Collection[str]) -> str:
     entity = users.entity_for(engine.home, user, entity)
     user.require("operator")
-    if not may_erase(user):
+    if not user.may_erase:
         message = f"An erasure reaches every request type, and {user.name} has only some."
         raise FtranError(Code.FORBIDDEN, message, "Ask an operator who has them all.")
     named = (one.rpartition(".") for one in fields)

@@ -69,6 +69,7 @@ def mark(
     records: list[int] | None = None,
     cause_id: str | None = None,
     force: bool = False,
+    reason: str | None = None,
 ) -> Outcome:
     """Retry or ignore a file's records of one status: all, the given ones, or those with a cause.
 
@@ -85,7 +86,7 @@ def mark(
 
     def work(own: Engine) -> Outcome:
         chosen = numbers_with_cause(own, file, before, cause_id) if cause_id else numbers
-        changed = operations.mark(own, file_id, before, after, chosen, force=force)
+        changed = operations.mark(own, file_id, before, after, chosen, force=force, reason=reason)
         if changed and after == "RETRY" and files.request_type(own.connection, file).process:
             _require_success(
                 operations.process(own, file.request_type, Options()), "The records wait as RETRY. "

@@ -38,6 +38,9 @@ class Masking:
     def quoting(self, file: File) -> Quoting:
         return self._of_type(file.request_type)
 
+    def quoting_of_type(self, request_type: str) -> Quoting:
+        return self._of_type(request_type)
+
     def cause(self, file: File) -> str | None:
         return self.message(
             file.request_type, file.error_code, file.error_message, confidential=file.confidential

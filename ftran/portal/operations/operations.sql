@@ -13,7 +13,7 @@ SELECT f.file_id, f.request_type, f.file_name, f.actor, f.ticket, f.feed_name, f
        ARRAY(SELECT DISTINCT subscriber FROM ftran.unpublished_delivery
               WHERE file_id = f.file_id AND state <> 'dismissed' ORDER BY 1) AS unpublished_to,
        f.accepted_at, j.started_at, j.ended_at, f.purged_at, f.confidential,
-       f.uploaded AND f.sha256 IS NOT NULL AND f.purged_at IS NULL AS has_original
+       f.uploaded AND f.sha256 IS NOT NULL AND f.purged_at IS NULL AND f.erased_at IS NULL AS has_original
   FROM (SELECT * FROM ftran.file_request
          WHERE (%(allowed)s::text[] IS NULL OR request_type = ANY(%(allowed)s))
            AND (%(request_type)s::text IS NULL OR request_type = %(request_type)s)

@@ -26,7 +26,9 @@ class Period:
     more_sums: list[str]
 
     @classmethod
-    def of(cls, first: date | None, last: date | None, request_type: str | None, sums: Sequence[str]) -> "Period":
+    def of(
+        cls, first: date | None, last: date | None, request_type: str | None, sums: Sequence[str]
+    ) -> "Period":
         """It ends today, and begins on the first of the month in which it ends, unless it is told."""
         last = last or datetime.now().astimezone().date()
         return cls(first or last.replace(day=1), last, request_type, list(filter(None, map(wanted, sums))))

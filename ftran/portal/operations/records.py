@@ -17,6 +17,7 @@ from ftran.config.request_type import column_name
 from ftran.engine.context import Engine
 from ftran.engine.error_mapping import explaining
 from ftran.errors import Code, FtranError
+from ftran.features.erase import erased
 from ftran.features.retention.purge import require_records
 from ftran.portal.access import users
 from ftran.portal.access.users import User
@@ -27,9 +28,10 @@ from ftran.records import request
 from ftran.records.columns import FAULT, LINE, RECORD_NO, RETRY_COUNT, STATUS, Layout
 from ftran.records.transform import Transform
 from ftran.secrecy.causes import Cause, Quoting, of_records
-from ftran.store import details, error_groups, files, frames
+from ftran.store import details, error_groups, files, frames, marks
 from ftran.store.error_groups import COUNTED_AT_ONCE, StoredErrorGroup
 from ftran.store.files import File
+from ftran.store.marks import RecordMark
 
 PAGE_SIZE = 50
 SEARCH_SECONDS = 0.06
@@ -97,6 +99,9 @@ class RecordReport:
     """For each field, its name in the file."""
     corrected_by_record: int | None
     """The record of the file `corrected_by` that replaced it."""
+    marks: list[RecordMark]
+    erased_under: str | None
+    """The ticket, if its values were erased."""
 
 
 def search(
@@ -164,7 +169,13 @@ def report(user: User, engine: Engine, file_id: int, record_no: int) -> RecordRe
         entities.mentioned(user, engine, request_type, record.values),
         {field.name: column_name(field) for field in request_type.fields},
         connection.execute(SQL["replacement"], which).fetchall()[0][0] if record.corrected_by else None,
+        marks.of_file(connection, file_id, record_no),
+        erased.ticket_of(connection, file, record_no),
     )
+
+
+def marks_of(user: User, engine: Engine, file_id: int) -> list[RecordMark]:
+    return marks.of_file(engine.connection, users.file_for(engine, user, file_id).file_id)
 
 
 def _rows(

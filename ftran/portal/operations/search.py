@@ -1,4 +1,4 @@
-"""One search for records, files, tickets and entities. It never confirms a value that the user may not see."""
+"""One search for records, files, tickets and entities. It confirms no value that the user may not see."""
 
 import time
 from contextlib import closing
@@ -89,11 +89,15 @@ def everything(user: User, engine: Engine, terms: SearchTerms) -> SearchResults:
         return SearchResults(found, [], False, [])
     filters = Filters(terms.value, terms.request_type, first_day=terms.first_day, last_day=terms.last_day)
     jobs = files.search(user, engine, filters, limit=MOST_FILES)
-    return SearchResults(found, jobs.jobs, jobs.older is not None, _entities(user, engine, terms.value.strip()))
+    return SearchResults(
+        found, jobs.jobs, jobs.older is not None, _entities(user, engine, terms.value.strip())
+    )
 
 
 def _entities(user: User, engine: Engine, code: str) -> list[FoundEntity]:
     secrecy, tracked = Masking(user, engine).secrecy, events.tracked_entities(engine.connection)
-    names = [one for one in users.entity_names(engine.home, user) if one in tracked and not secrecy.hides_code(one)]
+    names = [
+        one for one in users.entity_names(engine.home, user) if one in tracked and not secrecy.hides_code(one)
+    ]
     counts = {name: len(events.revisions(events.history(engine.connection, name, code))) for name in names}
     return [FoundEntity(name, code, count) for name, count in counts.items() if count]

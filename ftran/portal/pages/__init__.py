@@ -2,11 +2,11 @@
 
 from fastapi import APIRouter
 
-from ftran.portal.pages import file_actions, files, front, sign_in, upload
+from ftran.portal.pages import answers, file_actions, files, front, sign_in, upload
 from ftran.portal.pages.rendering import error_page
 
 __all__ = ["error_page", "router"]
 
 router = APIRouter()
-for _part in (sign_in, front, upload, files, file_actions):
+for _part in (sign_in, front, upload, files, file_actions, answers):
     router.include_router(_part.router)

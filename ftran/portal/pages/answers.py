@@ -35,11 +35,20 @@ def search_page(
     results = error = None
     try:
         if q.strip():
-            results = search.everything(user, engine, SearchTerms(q, field, request_type, first_day, last_day))
+            results = search.everything(
+                user, engine, SearchTerms(q, field, request_type, first_day, last_day)
+            )
     except FtranError as refusal:
         require_users_to_mend(error := refusal)
     codes = users.request_type_codes(engine.home, user)
-    return page(request, "search.html", error=error, results=results, codes=codes)
+    return page(
+        request,
+        "search.html",
+        error=error,
+        results=results,
+        codes=codes,
+        entity_names=users.entity_names(engine.home, user),
+    )
 
 
 @router.get("/reconciliation")
@@ -58,12 +67,19 @@ def reconciliation_page(
     except FtranError as refusal:
         require_users_to_mend(error := refusal)
     codes = users.request_type_codes(engine.home, user)
-    return page(request, "reconciliation.html", error=error, period=period, found=found, codes=codes, columns=COLUMNS)
+    return page(
+        request, "reconciliation.html", error=error, period=period, found=found, codes=codes, columns=COLUMNS
+    )
 
 
 @router.get("/files/{file_id}/marks")
 def marks_page(request: Request, user: Viewer, engine: LentEngine, file_id: int) -> Response:
-    return page(request, "marks.html", job=files.get(user, engine, file_id), marks=records.marks_of(user, engine, file_id))
+    return page(
+        request,
+        "marks.html",
+        job=files.get(user, engine, file_id),
+        marks=records.marks_of(user, engine, file_id),
+    )
 
 
 @router.get("/entities/{entity}/erase")
@@ -108,5 +124,10 @@ def _plan_page(
     ticket: str = "",
     error: FtranError | None = None,
 ) -> Response:
-    found, earlier = erasures.plan(user, engine, entity, code, fields), erasures.earlier(user, engine, entity, code)
-    return page(request, "erase.html", error=error, erasure=found, earlier=earlier, fields=fields, ticket=ticket)
+    found, earlier = (
+        erasures.plan(user, engine, entity, code, fields),
+        erasures.earlier(user, engine, entity, code),
+    )
+    return page(
+        request, "erase.html", error=error, erasure=found, earlier=earlier, fields=fields, ticket=ticket
+    )

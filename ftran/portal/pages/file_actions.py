@@ -29,6 +29,7 @@ class MarkForm(BaseModel):
     cause: str | None = None
     record: int | None = None
     force: bool = False
+    reason: str = ""
 
 
 @router.get("/files/{file_id}/mark")
@@ -45,7 +46,9 @@ def mark_records(
     numbers = None if marking.record is None else [marking.record]
     which: dict[str, Any] = {"records": numbers, "cause_id": marking.cause, "force": marking.force}
     try:
-        outcome = file_actions.mark(user, engine, file_id, marking.before, marking.after, **which)
+        outcome = file_actions.mark(
+            user, engine, file_id, marking.before, marking.after, reason=marking.reason, **which
+        )
     except FtranError as error:
         if not file_actions.needs_force(error):
             raise

@@ -1,0 +1,163 @@
+"""`ftran erase`: nothing of the entity is left in a dump, the rest adds up, and nothing is applied twice."""
+
+from decimal import Decimal
+
+from tests.answers import books
+from tests.answers.books import dump, figures, find, reconcile, run
+from tests.recovery import backups
+
+CODE = "C7001"
+VALUES = (CODE, "Zelda", "zelda@", "Quux", "7001")
+WATCH = """
+CREATE FUNCTION watch() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    IF NEW.credit = 13 THEN
+        RAISE 'is a twin of %', (SELECT name FROM customer ORDER BY code DESC LIMIT 1);
+    END IF;
+    RETURN NEW;
+END $$;
+CREATE TRIGGER watch BEFORE INSERT ON customer FOR EACH ROW EXECUTE FUNCTION watch()"""
+
+
+def erase(site, *flags, code=CODE, entity="customer"):
+    done = site.ftran("erase", entity, code, "--ticket", "GDPR-1", "--json", *flags)
+    assert done.exit == 0, done.output
+    return done.json
+
+
+def left(site, values=VALUES[:-1]):
+    return [line[:300] for line in dump(site).splitlines() if any(value in line for value in values)]
+
+
+def upload(site, path, content, code="CUSTOMERS"):
+    path.write_text(content)
+    return site.ftran("upload", path, "--request-type", code)
+
+
+def test_a_dump_holds_nothing_of_an_erased_entity_and_a_recovery_brings_nothing_back(site, tmp_path):
+    books.set_up(site, 'receipt_path = "@SHARED_DIR/receipts"\naudit_log = true\nunit_records = 2')
+    site.sql(WATCH)
+    run(site, "CUSTOMERS", "C1,Ann,ann@x,1", "C7000,Zelda Z,zelda@x,5")
+    site.sql("UPDATE customer SET code = %s WHERE code = 'C7000'", CODE)
+    before_dump = backups.dump(site)
+    upload(site, tmp_path / "up.csv", books.csv("CUSTOMERS", f"{CODE},Zelda Y,zelda@y,6", "C2,Bob,bob@x,2"))
+    upload(site, tmp_path / "wrong.csv", f"id\n{CODE} Zelda\n")
+    upload(site, tmp_path / "other.csv", "id\nC2\n")
+    log = ("--error-log-path", "@SHARED_DIR/log")
+    failing = (
+        f"{CODE},Zelda X,zelda@y,-1",
+        "C3,Cy,cy@x,13",
+        f"x,{CODE},Zelda,W,1",
+        "7001x,Zelda V,zelda@v,1",
+    )
+    run(site, "CUSTOMERS", *failing, flags=log)
+    (tmp_path / "fix.csv").write_text(books.csv("CUSTOMERS", f"{CODE},Zelda V,zelda@v,1"))
+    assert site.ftran("correct", 5, tmp_path / "fix.csv", "--rejects", "--record", 4).exit == 0
+    paid = f"P1,{CODE},10.25,Quux one"
+    run(site, "PAYMENTS", paid, "P2,C1,20,", f"P3,{CODE},3000,Quux two", "P4,C1,4000,", flags=log)
+    site.ftran("mark", 7, "--from", "ERROR", "--to", "IGNORE", "--record", 4, "--reason", "Zelda Y says so")
+    site.request_type("guards = { approval = true }" + books.PAYMENTS, "PAYMENTS")
+    run(site, "PAYMENTS", "P5,C1,50,", f"P6,{CODE},60,Quux three", "P7,C2,70,")
+
+    plan = erase(site)
+    assert plan["live_rows"] == {"customer": 1} and not plan["erased"] and plan["codes"] == [CODE, "C7000"]
+    site.sql("DELETE FROM payment WHERE payer = %s", CODE)
+    site.sql("DELETE FROM customer WHERE code = %s", CODE)
+    assert all(left(site, [value]) for value in VALUES)
+    done = erase(site, "--yes")
+    assert left(site) == [] and left(site, ["C7000", "7001x"]) == []
+    assert done["removed"] == {"history_events": 5, "records": 9, "given_up": 4, "files": 6, "originals": 2}
+    kinds = {(one["file_id"], one["kind"]) for one in done["copies"]}
+    assert {(1, "archived"), (2, "sealed in the journal"), (7, "receipt"), (8, "in its folder")} <= kinds
+    assert not any("Zelda" in path.read_text() for path in site.shared.glob("log/*"))
+    assert site.sql("SELECT ticket, entity FROM ftran.erasure") == [("GDPR-1", "customer")]
+    assert site.sql("SELECT file_id FROM ftran.file_request_original") == [(4,)]
+    assert left(site, ["Bob"]) and find(site, CODE) == [] and find(site, "P2") == [(7, 2, "PROCESSED")]
+    sums = {"applied": Decimal("30.25"), "skipped": 7060, "waiting": 120}
+    assert figures(site, "amount") == sums
+    assert "0 records" in site.ftran("mark", 7, "--from", "IGNORE", "--to", "RETRY", "--record", 3).stdout
+    assert "erased" in site.ftran("undo", 2, "--yes").stderr
+    assert "erased" in site.ftran("download", 2, "-o", tmp_path / "again.csv").stderr
+    erased, marks = reconcile(site), site.ftran("marks", 7, "--json").lines
+
+    backups.restore(site, before_dump)
+    assert "erasure" in site.ftran("recover").output
+    recovered = site.ftran("recover", "--yes")
+    assert recovered.exit == 0, recovered.output
+    site.sql("DELETE FROM payment WHERE payer = %s", CODE)
+    site.sql("SET session_replication_role = replica; ALTER TABLE customer DISABLE TRIGGER ALL")
+    site.sql("DELETE FROM customer WHERE code = %s", CODE)
+    assert left(site) == [] and reconcile(site) == erased
+    assert [one["records"] for one in site.ftran("marks", 7, "--json").lines] == [
+        one["records"] for one in marks
+    ]
+
+    site.request_type(books.PAYMENTS.replace(', references = "customer.code"', ""), "PAYMENTS")
+    site.ftran("approve", 8)
+    assert figures(site, "amount") == {"applied": Decimal("150.25"), "skipped": 7060}
+    assert run(site, "PAYMENTS", paid, "P8,C1,8,").counts == (1, 0, 1, 0)
+    site.ftran("purge", "--older-than", 0)
+    assert figures(site, "amount") == {"applied": Decimal("158.25"), "skipped": Decimal("7070.25")}
+
+
+def test_an_erased_record_without_an_id_is_not_applied_again_by_a_correction_or_a_new_file(site, tmp_path):
+    books.set_up(site, payments=books.PAYMENTS.replace('record_id = ["ref"]\nkey = ["payer"]', ""))
+    run(site, "CUSTOMERS", "C1,Ann,a@x,1", f"{CODE},Zelda,z@x,1")
+    lines = (f"P1,{CODE},1,", "P2,C1,2,", "P3,C1,x,")
+    run(site, "PAYMENTS", *lines)
+    erase(site, "--yes")
+    (tmp_path / "one.csv").write_text(books.csv("PAYMENTS", lines[0]))
+    assert "NEEDS_CHOICE" in site.ftran("correct", 2, tmp_path / "one.csv").output
+    (tmp_path / "whole.csv").write_text(books.csv("PAYMENTS", *lines[:2], "P3,C1,3,"))
+    assert site.ftran("correct", 2, tmp_path / "whole.csv", "--json").counts == (1, 0, 2, 0)
+    assert "OVERLAP" in run(site, "PAYMENTS", *lines[:2]).output
+    assert site.sql("SELECT count(*) FROM payment") == [(3,)]
+
+
+def test_a_field_that_merely_has_the_same_value_stays_until_it_is_named(site):
+    books.set_up(site, payments=books.PAYMENTS.replace(', references = "customer.code"', ""))
+    run(site, "PAYMENTS", f"P1,{CODE},1,Quux", f"P2,C1,2,{CODE}")
+    done = erase(site, "--yes")
+    assert done["removed"]["records"] == 0
+    assert [(one["field"], one["records"]) for one in done["other_fields"]] == [("memo", 1), ("payer", 1)]
+    asked = site.ftran("erase", "customer", CODE, "--ticket", "T")
+    assert "add --field PAYMENTS.payer" in asked.stdout and asked.exit == 1
+    assert erase(site, "--yes", "--field", "PAYMENTS.payer")["removed"]["records"] == 1
+    assert [one["fields"]["ref"] for one in site.records()] == [None, "P2"]
+    assert "needs the ticket" in site.ftran("erase", "customer", CODE, "--ticket", " ", "--yes").stderr
+    assert "UNKNOWN_ENTITY" in site.ftran("erase", "client", CODE, "--ticket", "T", "--yes").stderr
+
+
+def test_its_groups_its_addenda_and_the_records_that_look_it_up_go_too(site, tmp_path):
+    books.set_up(site)
+    site.sql("INSERT INTO customer VALUES ('C1', 'Ann', 'ann@x'), (%s, 'Zelda', 'zelda@x')", CODE)
+    site.request_type("""
+        file = { column_names = false, record_tag = "D" }
+        addenda = [{ tag = "A", values = { memo = 2 } }]
+        fields = [{ name = "ref", source = 2 }, { name = "amount", source = 3 },
+                  { name = "payer", references = "customer.code" }]
+        services = [{ kind = "insert", table = "payment" }]
+        [[groups]]
+        name = "statement"
+        header = { tag = "H", values = { payer = 2, holder = 3 } }
+        footer = { tag = "F", count = 2 }""")
+    site.drop(
+        "a.csv", f"H,{CODE},Zelda\nD,P1,1\nA,Quux\nF,1\nH,C1,Ann\nD,P2,x\nA,rent\nF,1\nH,{CODE},Zelda\nF,0\n"
+    )
+    assert site.run().counts == (1, 1, 0, 0)
+    site.request_type(
+        """
+        fields = [{ name = "email" }, { name = "amount" }, { name = "memo" },
+            { name = "code", lookup = { table = "customer", match = { email = "email" }, take = "code" } }]
+        [[services]]
+        kind = "insert"
+        table = "payment"
+        columns = { payer = "code", amount = "amount" }""",
+        "L",
+    )
+    site.drop("b.csv", "email,amount,memo\nzelda@x,1,Quux\nzelda@x,x,Quux\nann@x,2,\n")
+    assert site.run(code="L").counts == (2, 1, 0, 0)
+    site.sql("DELETE FROM payment; DELETE FROM customer WHERE name = 'Zelda'")
+    assert erase(site, "--yes")["removed"]["records"] == 3
+    assert left(site) == []
+    site.ftran("rejects", 1, "-o", tmp_path / "rejects.csv")
+    assert (tmp_path / "rejects.csv").read_text() == "H,C1,Ann\nD,P2,x\nA,rent\nF,1\n"

@@ -31,10 +31,16 @@ DECLARE
     ftran_silent integer[] := '{{}}';  -- the scripts whose last statement returns no rows
     ftran_doubted integer[] := '{{}}'; -- the services that have written fewer rows than they should
     ftran_audits oid[] := '{{}}';      -- the tables that their statement triggers write
+    ftran_first_child integer;      -- the children in hand, and the line of the first, where a record is alone
+    ftran_last_child integer;
+    ftran_child_line bigint;
+    ftran_child_cuts integer[];
+    ftran_cuts_are_of integer;
     ftran_seqscan text;
     ftran_ignored text;
 BEGIN
     WHILE ftran_first <= ftran_end LOOP
+        {start_children}
         WHILE ftran_starts[ftran_next_start] <= ftran_first LOOP
             ftran_next_start := ftran_next_start + 1;
         END LOOP;
@@ -94,6 +100,7 @@ BEGIN
                     ftran_size := CASE WHEN ftran_size > 256 THEN ftran_size / 8 ELSE ftran_size / 2 END;
                 ELSIF SQLSTATE = 'FT002' THEN
                     {drop_found}
+                {narrow_children}
                 ELSE
                     GET STACKED DIAGNOSTICS ftran_ignored = PG_EXCEPTION_DETAIL,
                         ftran_failure.constraint_name = CONSTRAINT_NAME, ftran_failure.column_name = COLUMN_NAME;
@@ -103,11 +110,13 @@ BEGIN
                         CONTINUE;
                     END IF;
                     ftran_failure.state := SQLSTATE;
+                    ftran_failure.message := NULL;
+                    {name_child}
                     ftran_failure.detail := concat_ws('. ', SQLERRM, nullif(ftran_ignored, ''));
                     WITH gone AS (
                         DELETE FROM pg_temp.ftran_staged WHERE "#position" = ftran_first RETURNING record_no)
-                    INSERT INTO pg_temp.ftran_failures (record_no, service, detail, state, constraint_name, column_name)
-                    SELECT record_no, ftran_service, ftran_failure.detail, ftran_failure.state,
+                    INSERT INTO pg_temp.ftran_failures (record_no, service, message, detail, state, constraint_name, column_name)
+                    SELECT record_no, ftran_service, ftran_failure.message, ftran_failure.detail, ftran_failure.state,
                            ftran_failure.constraint_name, ftran_failure.column_name FROM gone;
                     IF NOT FOUND THEN
                         -- It fails with no record at all.
@@ -205,7 +214,7 @@ ftran_ignored := set_config('ftran.first', ftran_first::text, true) || set_confi
 -- A script runs many times in one transaction, and must find its temporary tables gone each time.
 FOR ftran_row IN SELECT relname, CASE relkind WHEN 'r' THEN 'TABLE' ELSE 'VIEW' END AS kind FROM pg_class
                   WHERE relnamespace = pg_my_temp_schema() AND relkind IN ('r', 'v')
-                    AND relname NOT LIKE 'ftran\_%' AND relname <> 'records' LOOP
+                    AND relname NOT LIKE 'ftran\_%' AND relname <> ALL({views}) LOOP
     EXECUTE format('DROP %s IF EXISTS pg_temp.%I CASCADE', ftran_row.kind, ftran_row.relname);
 END LOOP;
 

@@ -328,7 +328,7 @@ def current_type(connection: Connection, home: Home, code: str) -> RequestType:
 def field_names(connection: Connection, home: Home, code: str) -> set[str]:
     """In any version of a request type."""
     of_feeds = (name for feed in home.feeds.values() if feed.request_type == code for name in feed.values)
-    return {*of_feeds, *(field.name for one in versions(connection, code) for field in one.fields)}
+    return {*of_feeds, *(field.name for one in versions(connection, code) for field in one.every_field)}
 
 
 def request_type(connection: Connection, file: File) -> RequestType:

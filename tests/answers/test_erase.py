@@ -161,3 +161,23 @@ def test_its_groups_its_addenda_and_the_records_that_look_it_up_go_too(site, tmp
     assert left(site) == []
     site.ftran("rejects", 1, "-o", tmp_path / "rejects.csv")
     assert (tmp_path / "rejects.csv").read_text() == "H,C1,Ann\nD,P2,x\nA,rent\nF,1\n"
+
+
+def test_a_child_is_found_and_takes_its_record_and_its_line_with_it(site):
+    books.set_up(site)
+    site.sql("INSERT INTO customer VALUES ('C1'), (%s)", CODE)
+    site.request_type("""
+        file = { column_names = false, record_tag = "D" }
+        fields = [{ name = "ref", source = 2 }]
+        services = [{ kind = "insert", table = "payment", each = "parts" }]
+        [[children]]
+        name = "parts"
+        tag = "P"
+        fields = [{ name = "payer", source = 2, references = "customer.code" }, { name = "memo", source = 3 }]
+        """)
+    site.drop("a.csv", f"D,P1\nP,C1,rent\nD,P2\nP,C1,rent\nP,{CODE},Quux\n")
+    assert site.run().counts == (2, 0, 0, 0)
+    assert find(site, "Quux", "--field", "parts.memo") == [(1, 2, "PROCESSED")]
+    site.sql("DELETE FROM payment; DELETE FROM customer WHERE code <> 'C1'")
+    assert erase(site, "--yes")["removed"]["records"] == 1
+    assert left(site) == [] and left(site, ["rent"]) and site.statuses() == ["PROCESSED"] * 2

@@ -5,11 +5,11 @@ from collections import Counter, defaultdict
 from decimal import Decimal
 
 import pytest
-from python_calamine import CalamineWorkbook
 
 from tests.answers import books
 from tests.answers.books import figures, reconcile, run
 from tests.once.histories import WAITING, History, Setup
+from tests.uploads.conftest import sheets
 
 RANKS = ("applied", "waiting")
 
@@ -58,9 +58,9 @@ def test_a_corrected_record_is_received_once_and_its_sums_outlive_a_purge(site, 
     ]
     shown = site.ftran("reconcile", *days, "-o", tmp_path / "r.xlsx").stdout
     assert "73.60" in shown and "Corrections changed the sum of amount by -1977.00." in shown
-    sheets = CalamineWorkbook.from_path(tmp_path / "r.xlsx")
-    assert sheets.get_sheet_by_name("Records").to_python()[2][2:] == ["Total", 1, 1, 0, 5, 3, 1, 1, 0, 0]
-    assert sheets.get_sheet_by_name("Sums").to_python()[1][3:7] == ["amount", 73.6, 33.1, 40]
+    book = sheets((tmp_path / "r.xlsx").read_bytes())
+    assert book["Records"][2] == ["PAYMENTS", "Total", *"110531100"]
+    assert book["Sums"][1][3:7] == ["amount", "73.6", "33.1", "40"]
 
 
 def test_a_footers_totals_are_kept_exactly_and_by_their_conditions(site):

@@ -99,7 +99,7 @@ class _Tying:
         work, typed = self._work, self._work.plan.request_type
         fields = typed.compared_fields
         for other in self._family:
-            names = {field.name for field in files.request_type(self._connection, other).fields}
+            names = files.request_type(self._connection, other).value_names
             fields = [field for field in fields if field.name in names]
         hashed = {"digest": fields, "key": list(work.plan.order.key.fields), "id": typed.id_fields}
         self._connection.execute(_SQL["create"])
@@ -126,7 +126,7 @@ class _Tying:
     ) -> None:
         wanted = [field for fields in hashed.values() for field in fields]
         line = self._original_row() if file is self._work.file else pl.col(LINE)
-        erased = digests_of(self._connection, file, digests.basis(hashed["digest"]))
+        erased = digests_of(self._connection, file, hashed["digest"])
         for records, parsed in parsed_of(self._work, file, wanted, statuses, numbers=numbers):
             hashes = {name: _hash(records, parsed, fields, name) for name, fields in hashed.items()}
             if erased:

@@ -317,7 +317,7 @@ def _blank_lines(work: Work, found: Holdings, records: list[int]) -> None:
     of_file = found.naming.fields(request_type).intersection(request_type.file_value_names)
     if is_all_its_own := bool(of_file) and len(records) == file.total:
         files.update(connection, file.file_id, header=None, footer=None, file_key=None, constants={})
-    is_below = pl.col(TAG).is_in([line.tag for line in request_type.addenda]) & pl.col(AFTER).is_in(records)
+    is_below = pl.col(TAG).is_in([line.tag for line in request_type.attached]) & pl.col(AFTER).is_in(records)
     is_of_group, names = pl.lit(False), [group.name for group in request_type.groups]
     for name, first, end in found.groups.get(file.file_id, ()):
         inside = request_type.groups[names.index(name) :]

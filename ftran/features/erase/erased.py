@@ -1,10 +1,14 @@
 """What is left of an erased record: its ticket, and the digest by which a correction knows it."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
+from ftran.config.type_spec import Field, child_of
 from ftran.errors import Code, FtranError
 from ftran.features.duplicates import hash_index
 from ftran.features.erase.naming import SQL
+from ftran.records import digests
 from ftran.records.columns import RECORD_NO
 from ftran.records.digests import DIGEST
 from ftran.store import details
@@ -12,11 +16,13 @@ from ftran.store.database import Connection
 from ftran.store.files import File
 
 
-def digests_of(connection: Connection, file: File, basis: str) -> dict[int, int]:
+def digests_of(connection: Connection, file: File, fields: Sequence[Field]) -> dict[int, int]:
     """By number, the digest that each erased record had, as a signed number. For a correction."""
     ((listed,),) = connection.execute(SQL["erased_numbers"], [file.file_id]) if file.erased_at else [(None,)]
     numbers, found = details.as_numbers(listed).unique().cast(pl.Int32), {}
-    for block in hash_index.digests(connection, file.file_id, basis) if numbers.len() else ():
+    compared = [one for one in digests.fields_in(file.compared_by) if not child_of(one.name)]
+    is_comparable = numbers.len() and digests.basis(compared) == digests.basis(fields)
+    for block in hash_index.digests(connection, file.file_id, str(file.compared_by)) if is_comparable else ():
         own = block.filter(pl.col(RECORD_NO).is_in(numbers.implode()))
         found |= dict(own.select(RECORD_NO, pl.col(DIGEST).reinterpret(signed=True)).iter_rows())
     if len(found) < numbers.len():

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from ftran.config.home import Home
 from ftran.config.request_type import RequestType
-from ftran.config.type_spec import mentions
+from ftran.config.type_spec import mentions, unqualified
 from ftran.errors import FtranError
 from ftran.features.history import mappings
 from ftran.features.history.mappings import OldSystem
@@ -41,7 +41,7 @@ class Naming:
                 (t.table, column, name) for t in plan.targets.values() for column, name in t.fields.items()
             ]
             uses += [(one.table, one.column, name) for name, one in plan.references.items()]
-            looked_up = {field.name: field.lookup for field in request_type.fields if field.lookup}
+            looked_up = {field.name: field.lookup for field in request_type.every_field if field.lookup}
             found = [
                 name
                 for name, one in looked_up.items()
@@ -62,7 +62,7 @@ class Naming:
                 bare, name = table.rpartition(".")[2].strip('"').lower(), column.lower()
                 if self._entity.lower() in name or bare in name or mentions(scripts, bare):
                     names.add(name)
-        return [field.name for field in request_type.fields if field.name.lower() in names]
+        return [field.name for field in request_type.every_field if unqualified(field.name).lower() in names]
 
     @cached_property
     def _old_columns(self) -> dict[str, set[str]]:

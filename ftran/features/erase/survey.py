@@ -164,7 +164,7 @@ def _in_records(
             request_type = types[version] = types.get(version) or as_accepted(connection, file)
             code, naming = file.request_type, found.naming.fields(request_type)
             naming = naming | {one.removeprefix(f"{code}.") for one in more_fields}
-            fields = [one for one in request_type.fields if one.name in naming]
+            fields = [one for one in request_type.every_field if one.name in naming]
             shows = needle.shows_in_cells(request_type, Layout.stored(file.layout), fields) or not fields
             if shows and file.file_id not in likely:
                 continue
@@ -193,9 +193,9 @@ def _with_code(
     for records in stored.everywhere(connection, file, details.STATUSES, containing=text):
         if records.is_empty():
             continue
-        parsed = transform.values(records)
-        tests = {one.name: needle.is_in(parsed[one.name], one) for one in request_type.fields}
+        tests = needle.tests(records, transform, request_type.every_field)
         if request_type.whole:
+            parsed = transform.values(records)
             tests = {name: pl.lit(one.text).str.contains(word) for name, one in parsed.items()}
         if len(needle.text) >= TELLING_LENGTH:
             cells = pl.concat_str(TEXT, *cells_of(layout), separator="\n", ignore_nulls=True)
@@ -252,7 +252,8 @@ def _read(connection: Connection, found: Holdings, kept: dict[int, File]) -> Non
                 continue
             found.statuses.update(records.filter(details.IS_OUTSTANDING)[STATUS])
             parsed = transform.values(records)
-            for one in parsed.values():
+            of_children = (transform.children(records, child.name).parsed for child in request_type.children)
+            for one in (one for some in (parsed, *of_children) for one in some.values()):
                 found.values.update(one.text.drop_nulls(), one.value.drop_nulls())
             for name, (by, *others) in lookups.items():
                 aliases = () if others else parsed[by].value.filter(parsed[name].value.is_in(found.codes))

@@ -10,7 +10,7 @@ from msgspec import Struct
 from psycopg.types.json import Jsonb
 
 from ftran.config.request_type import RequestType
-from ftran.config.type_spec import Field, Total
+from ftran.config.type_spec import Field
 from ftran.errors import FtranError
 from ftran.formats.controls import condition_names, included
 from ftran.records.expressions import native
@@ -58,8 +58,8 @@ def amounts_of(
 ) -> dict[str, pl.Series]:
     """By key, what each record adds. That is null where it has no such field, or no number in it."""
     own = {field.name: field for field in request_type.fields}
-    totals = {one.key: Total(field=one.field, source=1, when=one.when) for one in wanted}
-    needs = {key: {total.field, *condition_names(total)} for key, total in totals.items()}
+    totals = {one.key: one for one in wanted}
+    needs = {key: {total.field, *condition_names(total.when)} for key, total in totals.items()}
     parsed = transform.values(records, {name for names in needs.values() for name in names if name in own})
     values = {name: one.value for name, one in parsed.items()}
     amounts = dict.fromkeys(totals, pl.Series(dtype=pl.String).clear(records.height))
@@ -70,7 +70,7 @@ def amounts_of(
                 amount = parse(
                     amount, msgspec.structs.replace(field, type="decimal"), request_type.file
                 ).value
-            is_taken = included(total, values, request_type).fill_null(False) if total.when else None
+            is_taken = included(total.when, values, request_type).fill_null(False) if total.when else None
             amounts[key] = amount if is_taken is None else amount.set(~is_taken, None)
     return amounts
 

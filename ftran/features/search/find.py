@@ -11,7 +11,7 @@ import polars as pl
 from ftran.config.home import Home
 from ftran.config.request_type import RequestType
 from ftran.config.toml import nearest
-from ftran.config.type_spec import Field, FieldType, FileFormat
+from ftran.config.type_spec import Field, FieldType, FileFormat, child_of, unqualified
 from ftran.errors import Code, FtranError
 from ftran.features.duplicates import hash_index
 from ftran.features.duplicates.hash_index import TARGET
@@ -19,6 +19,7 @@ from ftran.features.duplicates.record_ids import PURGED_FATE
 from ftran.features.search import index
 from ftran.features.search.index import SQL, Scope
 from ftran.records import digests
+from ftran.records.children import OWNER
 from ftran.records.columns import FAULT, LINE, RECORD_NO, STATUS, Layout
 from ftran.records.transform import Transform
 from ftran.records.values import Parsed, comparable, parse
@@ -65,7 +66,23 @@ class Needle:
             dict.fromkeys([self.text, pl.select(comparable(pl.lit(typed), field)).item() or self.text])
         )
 
-    def is_in(self, parsed: Parsed, field: Field) -> pl.Expr:
+    def tests(
+        self, records: pl.DataFrame, transform: Transform, fields: Sequence[Field]
+    ) -> dict[str, pl.Expr]:
+        """For each field, which records have it there. A record has what any of its children has."""
+        parsed = transform.values(records, [one.name for one in fields if not child_of(one.name)])
+        kinds = {kind: transform.children(records, kind) for one in fields if (kind := child_of(one.name))}
+        tests = {}
+        for field in fields:
+            if kind := child_of(field.name):
+                rows, of_children = kinds[kind]
+                owners = rows.filter(self._is_in(of_children[unqualified(field.name)], field))[OWNER]
+                tests[field.name] = pl.int_range(pl.len(), dtype=owners.dtype).is_in(owners.implode())
+            else:
+                tests[field.name] = self._is_in(parsed[field.name], field)
+        return tests
+
+    def _is_in(self, parsed: Parsed, field: Field) -> pl.Expr:
         is_equal = index.searched_text(parsed, field).is_in(self.spellings(field.type))
         return (is_equal | (pl.lit(parsed.text) == self.text)).fill_null(False)
 
@@ -77,7 +94,10 @@ class Needle:
     def shows_in_cells(self, request_type: RequestType, layout: Layout, fields: Sequence[Field]) -> bool:
         """Whether a record that has it in one of the fields is sure to have it, so spelled, in a cell."""
         return not request_type.transform and all(
-            one.type == "text" and one.name in layout.places and not one.expr and one.default is None
+            one.type == "text"
+            and (child_of(one.name) or one.name) in layout.places
+            and not (one.expr or one.lookup)
+            and one.default is None
             for one in fields
         )
 
@@ -143,8 +163,8 @@ class Finder:
                 records = records.filter(pl.col(FAULT).is_null())
             if records.is_empty():
                 continue
-            parsed = transform.values(records, [one.name for one in fields])
-            which = pl.coalesce(pl.when(needle.is_in(parsed[f.name], f)).then(pl.lit(f.name)) for f in fields)
+            tests = needle.tests(records, transform, fields)
+            which = pl.coalesce(pl.when(test).then(pl.lit(name)) for name, test in tests.items())
             found = records.with_columns(field=which).drop_nulls("field")
             rows = found.select(RECORD_NO, STATUS, "field", LINE, "corrected_by").rows()
             left = self._left_by_undo(file)

@@ -159,7 +159,7 @@ def reading(connection: Connection, file: File, fields: Sequence[Field]) -> tupl
     """The file's request type with these fields typed as they are here, and those of them that it has."""
     request_type = with_types(as_accepted(connection, file), fields)
     names = {field.name for field in fields}
-    return request_type, [field for field in request_type.fields if field.name in names]
+    return request_type, [field for field in request_type.every_field if field.name in names]
 
 
 def catch_up(engine: Engine, scope: Scope | None = None) -> None:

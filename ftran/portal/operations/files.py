@@ -22,7 +22,7 @@ from ftran.portal.operations.masking import Masking
 from ftran.portal.operations.statements import MAX_ID, SQL, wanted
 from ftran.reports import template
 from ftran.statuses import State
-from ftran.store import files
+from ftran.store import files, marks
 from ftran.store.files import File, Kind, Tally
 from ftran.store.groups import in_words
 
@@ -223,6 +223,7 @@ class FileReport:
     """For a correction: the earlier files of its family that have outstanding records."""
     groups: str
     """How many of each kind it has, and how many of those are empty, in words."""
+    has_marks: bool
 
 
 def report(user: User, engine: Engine, file_id: int) -> FileReport:
@@ -243,6 +244,7 @@ def report(user: User, engine: Engine, file_id: int) -> FileReport:
         has_template(request_type),
         [one for one in (get(user, engine, other) for other in earlier) if one.has_errors],
         in_words(file.group_counts),
+        bool(marks.of_file(engine.connection, file_id)),
     )
 
 

@@ -82,9 +82,9 @@ def test_a_dump_holds_nothing_of_an_erased_entity_and_a_recovery_brings_nothing_
     backups.restore(site, before_dump)
     assert "erasure" in site.ftran("recover").output
     recovered = site.ftran("recover", "--yes")
-    assert recovered.exit == 0, recovered.output
+    assert recovered.exit == 0 and "ticket GDPR-1 is back in customer" in recovered.output, recovered.output
     site.sql("DELETE FROM payment WHERE payer = %s", CODE)
-    site.sql("SET session_replication_role = replica; ALTER TABLE customer DISABLE TRIGGER ALL")
+    site.sql("ALTER TABLE customer DISABLE TRIGGER USER")
     site.sql("DELETE FROM customer WHERE code = %s", CODE)
     assert left(site) == [] and reconcile(site) == erased
     assert [one["records"] for one in site.ftran("marks", 7, "--json").lines] == [

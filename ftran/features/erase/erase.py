@@ -160,6 +160,11 @@ def carry_out(
                 _remove(engine, found, order, report.removed)
         stale_logs = list(_rewrite_error_logs(engine, found))
     log.info("An entity %s was erased by %s, under ticket %s.", found.entity, order.actor, order.ticket)
+    if engine.is_recovering and found.live_rows:
+        back = (found.entity, order.ticket, ", ".join(found.live_rows))
+        log.warning(
+            "The %s that was erased under ticket %s is back in %s. Delete it, and erase it again.", *back
+        )
     return replace(report, erased=True, copies=[*report.copies, *stale_logs])
 
 

@@ -149,7 +149,7 @@ def kept_files(connection: Connection, home: Home, scope: Scope) -> Iterator[Fil
     for code, basis, chosen_by, listed in connection.execute(SQL["kept"], scope.parameters).fetchall():
         ids = details.as_numbers(listed)
         current = files.current_type(connection, home, code)
-        if chosen_by == _chosen_by(current):
+        if chosen_by == _chosen_by(current) or (basis and code not in home.request_type_codes()):
             yield FileSet(code, ids, digests.fields_in(basis), None)
         else:
             yield FileSet(code, ids, fields_of(current, planned_type(connection, home, current)), current)

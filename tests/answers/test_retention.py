@@ -1,0 +1,44 @@
+"""The daemon purges by [retention], which may cover history too."""
+
+from ftran.config.home import Home
+from ftran.daemon.housekeeping import RetentionLoop
+from tests.answers import books
+from tests.answers.books import run
+
+AGE = """
+UPDATE ftran.file_request SET accepted_at = accepted_at - %(by)s, closed_at = closed_at - %(by)s;
+UPDATE ftran.batch_run SET started_at = started_at - %(by)s, ended_at = ended_at - %(by)s;
+UPDATE ftran.history_change_set SET changed_at = changed_at - %(by)s"""
+
+
+def after_two_steps(site, retention):
+    site.configure(rest=f"{books.ENTITY}[retention]\n{retention}")
+    loop = RetentionLoop(Home.load(site.home), "daemon")
+    try:
+        assert loop.step() and loop.step()
+    finally:
+        loop.hang_up()
+    kept = site.sql("SELECT file_id FROM ftran.file_request WHERE emptied_at IS NULL ORDER BY 1")
+    return [file_id for (file_id,) in kept], [
+        code for (code,) in site.sql("SELECT code FROM ftran.history_row")
+    ]
+
+
+def test_the_daemon_purges_only_what_retention_names_and_keeps_the_history_of_kept_files(site):
+    books.set_up(site)
+    run(site, "CUSTOMERS", "C1,Ann,,")
+    run(site, "CUSTOMERS", "C2,Bob,,", "x,,,")
+    site.sql("INSERT INTO customer VALUES ('C3')")
+    site.sql(AGE % {"by": "interval '200 days'"})
+    run(site, "CUSTOMERS", "C4,Di,,")
+
+    assert after_two_steps(site, "keep_failed = true") == ([1, 2, 3], ["C1", "C2", "C3", "C4"])
+    assert after_two_steps(site, "history_days = 100") == ([1, 2, 3], ["C1", "C2", "C4"])
+    assert after_two_steps(site, "days = 30\nkeep_failed = true") == ([2, 3], ["C1", "C2", "C4"])
+    site.configure(rest=f"{books.ENTITY}[retention]\nhistory_days = 100")
+    assert site.ftran("purge", "--dry-run", "--json").json["history"] == 2
+    assert after_two_steps(site, "days = 30\nkeep_failed = true\nhistory_days = 100") == (
+        [2, 3],
+        ["C2", "C4"],
+    )
+    assert site.ftran("undo", 2, "--yes").exit == 0

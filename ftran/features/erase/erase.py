@@ -220,7 +220,7 @@ def _copies_of(engine: Engine, file: File) -> Iterator[tuple[str, str]]:
         yield "archived", file.archived_to
     elif file.origin:
         yield "in its folder", f"{file.origin}/{file.file_name}"
-    elif file.layout is not None:
+    elif (file.layout is not None or file.member_count) and not file.member_of:
         archive = archive_path(manifests.settings_of(engine, file)) or "@INSTALL_DIR/var/archive"
         yield "sealed in the journal", f"{archive}/.ftran-journal"
     if file.origin and not file.closed_at:

@@ -66,8 +66,11 @@ SELECT d.file_id, d.record_no, d.error_field
     ON (d.corrected_by, d.corrected_by_record) = (its.file_id, its.record_no)
  WHERE d.status <> 'PROCESSED'
 
+-- name: zips
+SELECT member_of FROM ftran.file_request WHERE file_id = ANY(%s::bigint[]) AND member_of IS NOT NULL
+
 -- name: refused
-WHERE layout IS NULL AND file_id IN (SELECT file_id FROM ftran.file_request_original) ORDER BY file_id
+WHERE layout IS NULL AND member_count = 0 AND file_id IN (SELECT file_id FROM ftran.file_request_original) ORDER BY file_id
 
 -- name: with_originals
 SELECT DISTINCT file_id FROM ftran.file_request_original WHERE file_id = ANY(%s::bigint[])

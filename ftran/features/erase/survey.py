@@ -91,6 +91,7 @@ def survey(engine: Engine, entity: str, code: str, more_fields: Collection[str])
     _read(connection, found, kept)
     _in_groups(connection, found, kept)
     found.file_ids |= {*found.records, *found.groups}
+    found.file_ids.update(zip_id for (zip_id,) in connection.execute(SQL["zips"], [list(found.file_ids)]))
     for file in files.where(connection, SQL["refused"]):
         if _may_hold(connection, file, found.codes):
             found.file_ids.add(file.file_id)

@@ -81,7 +81,7 @@ WITH RECURSIVE family AS (
     SELECT first_id, f.file_id, family.request_type, family.feed, day_no
       FROM family JOIN ftran.file_request AS f ON f.corrects_file_id = family.file_id)
 SELECT coalesce(json_agg(json_build_array(
-           first_id, file_id, family.request_type, family.feed, day_no, layout IS NULL, purged_at IS NOT NULL,
+           first_id, file_id, family.request_type, family.feed, day_no, layout IS NULL AND member_count = 0, purged_at IS NOT NULL,
            undone_at IS NOT NULL, coalesce(undo_conflicts, 0), revision + 1, total, processed, failed, skipped, pending,
            coalesce(k.totals, '{}'), k.revisions, k.figures) ORDER BY first_id, file_id), '[]')::text
   FROM family JOIN ftran.file_request AS f USING (file_id) LEFT JOIN ftran.file_figures AS k USING (file_id)

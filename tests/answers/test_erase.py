@@ -92,7 +92,8 @@ def test_a_dump_holds_nothing_of_an_erased_entity_and_a_recovery_brings_nothing_
     ]
 
     site.request_type(books.PAYMENTS.replace(', references = "customer.code"', ""), "PAYMENTS")
-    site.ftran("approve", 8)
+    site.sql("UPDATE ftran.file_request SET actor = 'sender' WHERE file_id = 8")
+    assert (approved := site.ftran("approve", 8)).exit == 0, approved.output
     assert figures(site, "amount") == {"applied": Decimal("150.25"), "skipped": 7060}
     assert run(site, "PAYMENTS", paid, "P8,C1,8,").counts == (1, 0, 1, 0)
     site.ftran("purge", "--older-than", 0)

@@ -75,7 +75,7 @@ def test_an_operator_finds_a_payment_gives_it_up_reconciles_and_erases_its_payer
 
     def search(text):
         page.goto("/files")
-        page.get_by_label("Find a record, file, ticket or entity").fill(text)
+        page.get_by_label("Find anything").fill(text)
         page.keyboard.press("Enter")
 
     search("chg0042")
@@ -91,7 +91,7 @@ def test_an_operator_finds_a_payment_gives_it_up_reconciles_and_erases_its_payer
     expect(page.get_by_role("row").last).to_contain_text("Paid by cheque")
     shoot("marks")
 
-    page.get_by_role("link", name="Reconciliation").click()
+    page.get_by_role("link", name="Reconcile").click()
     page.get_by_label("Also add up").fill("credti")
     page.get_by_role("button", name="Show").click()
     expect(page.get_by_role("alert")).to_contain_text("Did you mean credit?")
@@ -113,10 +113,10 @@ def test_an_operator_finds_a_payment_gives_it_up_reconciles_and_erases_its_payer
     shoot("erase")
     page.get_by_label("PAYMENTS.memo").check()
     page.get_by_role("button", name="Show the new figures").click()
-    page.get_by_label("Ticket").fill(" ")
+    page.get_by_label("Ticket", exact=True).fill(" ")
     page.get_by_role("button", name="Erase for good").click()
     expect(page.get_by_role("alert")).to_contain_text("needs the ticket")
-    page.get_by_label("Ticket").fill("GDPR-7")
+    page.get_by_label("Ticket", exact=True).fill("GDPR-7")
     page.get_by_role("button", name="Erase for good").click()
     expect(page.get_by_role("status")).to_contain_text("Its values are gone")
     shoot("erased")

@@ -142,8 +142,12 @@ def carry_out(
         return connection
 
     with ExitStack() as held, explaining(confidential=True):
-        stored_types = (code for (code,) in connection.execute(SQL["request_types"]).fetchall())
-        for code in sorted({*stored_types, *engine.home.request_type_codes()}):
+        codes = {
+            *engine.home.request_type_codes(),
+            *(code for (code,) in connection.execute(SQL["request_types"])),
+        }
+        # As a run takes them: a zip's before those of its members.
+        for code in sorted(codes, key=lambda code: (not _is_zip(engine, code), code)):
             held.enter_context(type_lock(connection, code, for_next_try))
         held.enter_context(manifests.keeping_manifests(engine, None))
         if not engine.is_recovering:
@@ -170,6 +174,12 @@ def carry_out(
 
 def logged(connection: Connection, entity: str, code: str) -> list[LoggedErasure]:
     return [LoggedErasure(*row) for row in connection.execute(SQL["logged"], [entity, _hashed(_code(code))])]
+
+
+def _is_zip(engine: Engine, code: str) -> bool:
+    with suppress(FtranError):
+        return bool(files.current_type(engine.connection, engine.home, code).members)
+    return False
 
 
 def _code(code: str) -> str:

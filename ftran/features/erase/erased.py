@@ -19,7 +19,8 @@ from ftran.store.files import File
 def digests_of(connection: Connection, file: File, fields: Sequence[Field]) -> dict[int, int]:
     """By number, the digest that each erased record had, as a signed number. For a correction."""
     ((listed,),) = connection.execute(SQL["erased_numbers"], [file.file_id]) if file.erased_at else [(None,)]
-    numbers, found = details.as_numbers(listed).unique().cast(pl.Int32), {}
+    numbers = details.as_numbers(listed).unique().cast(pl.Int32)
+    found: dict[int, int] = {}
     compared = [one for one in digests.fields_in(file.compared_by) if not child_of(one.name)]
     is_comparable = numbers.len() and digests.basis(compared) == digests.basis(fields)
     for block in hash_index.digests(connection, file.file_id, str(file.compared_by)) if is_comparable else ():

@@ -42,7 +42,7 @@ class Balance:
     """None where a file was purged before the sum was kept. `adjusted` is what corrections added to it."""
 
     def as_json(self) -> dict[str, Any]:
-        sums = {name: one and {k: f"{v:f}" for k, v in one.items()} for name, one in self.sums.items()}
+        sums = {name: {k: f"{v:f}" for k, v in by.items()} if by else None for name, by in self.sums.items()}
         return vars(self) | {"day": self.day and self.day.isoformat(), "sums": sums}
 
 
@@ -119,7 +119,7 @@ class Reconciler:
         return msgspec.json.decode(text, type=list[_FileRow])
 
     def _sums(self, codes: list[str], more: Sequence[str]) -> dict[str, list[Summed]]:
-        wanted, possible = {}, set()
+        wanted, possible = {}, set[str]()
         for code in codes:
             current = files.current_type(self.connection, self.home, code)
             listed = {one.name: one for one in sums_of(current)}

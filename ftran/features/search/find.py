@@ -77,7 +77,7 @@ class Needle:
             if kind := child_of(field.name):
                 rows, of_children = kinds[kind]
                 owners = rows.filter(self._is_in(of_children[unqualified(field.name)], field))[OWNER]
-                tests[field.name] = pl.int_range(pl.len(), dtype=owners.dtype).is_in(owners.implode())
+                tests[field.name] = pl.int_range(pl.len(), dtype=pl.UInt32).is_in(owners.implode())
             else:
                 tests[field.name] = self._is_in(parsed[field.name], field)
         return tests

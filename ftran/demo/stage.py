@@ -57,12 +57,12 @@ def scratch_folder() -> Iterator[Path]:
 
 
 @contextmanager
-def staged(home: Path, settings: str, say: Say) -> Iterator[Sandbox]:
+def staged(home: Path, settings: str, say: Say, *more_files: str) -> Iterator[Sandbox]:
     """With the request type PAYMENTS, and the pack bbu with its sample data."""
     (home / "request_types").mkdir(parents=True)
     (home / "ftran.toml").write_text(settings)
-    request_type = (resources.files(__package__) / "PAYMENTS.toml").read_bytes()
-    (home / "request_types" / "PAYMENTS.toml").write_bytes(request_type)
+    for name in ("PAYMENTS.toml", *more_files):
+        (home / "request_types" / name).write_bytes((resources.files(__package__) / name).read_bytes())
     copy_pack(home, shipped_pack("bbu"))
     # Never the user's own database.
     os.environ.pop("FTRAN_DATABASE_URL", None)

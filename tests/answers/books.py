@@ -2,7 +2,7 @@
 
 import re
 import subprocess
-from datetime import date
+from datetime import datetime, timedelta
 from decimal import Decimal
 
 import polars as pl
@@ -59,7 +59,8 @@ def find(site, value, *flags):
 
 def reconcile(site, *flags):
     """It checks that each row adds up."""
-    done = site.ftran("reconcile", "--from", "2020-01-01", "--to", date.today(), *flags, "--json")
+    today = datetime.now().astimezone().date()
+    done = site.ftran("reconcile", "--from", today - timedelta(3650), "--to", today, *flags, "--json")
     assert done.exit == 0, done.output
     for row in done.lines:
         for figures in (row["records"], *filter(None, row["sums"].values())):

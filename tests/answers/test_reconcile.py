@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter, defaultdict
+from datetime import datetime, timedelta
 from decimal import Decimal
 
 import pytest
@@ -12,6 +13,7 @@ from tests.once.histories import WAITING, History, Setup
 from tests.uploads.conftest import sheets
 
 RANKS = ("applied", "waiting")
+DAY = str(datetime.now().astimezone().date() - timedelta(100))
 
 
 def test_a_corrected_record_is_received_once_and_its_sums_outlive_a_purge(site, tmp_path):
@@ -21,13 +23,13 @@ def test_a_corrected_record_is_received_once_and_its_sums_outlive_a_purge(site, 
     run(site, "PAYMENTS", *lines)
     run(site, "PAYMENTS", *lines)
     assert figures(site, "amount") == {"applied": Decimal("10.1"), "failed": Decimal("2040.5")}
-    site.sql("UPDATE ftran.file_request SET accepted_at = '2021-03-04 12:00' WHERE file_id = 2")
+    site.sql(f"UPDATE ftran.file_request SET accepted_at = '{DAY} 12:00' WHERE file_id = 2")
     (tmp_path / "fix.csv").write_text(books.csv("PAYMENTS", "P2,C1,20,", "P3,C1,3,"))
     assert site.ftran("correct", 2, tmp_path / "fix.csv").exit == 0
     site.ftran("mark", 2, "--from", "ERROR", "--to", "IGNORE", "--record", 5, "--reason", "Paid by hand")
 
     then, today = reconcile(site, "--request-type", "PAYMENTS")
-    assert (then["day"], then["files"], then["corrections"], today["refused"]) == ("2021-03-04", 1, 1, 1)
+    assert (then["day"], then["files"], then["corrections"], today["refused"]) == (DAY, 1, 1, 1)
     assert then["records"] == {
         "received": 5,
         "applied": 3,
@@ -46,7 +48,7 @@ def test_a_corrected_record_is_received_once_and_its_sums_outlive_a_purge(site, 
         "-1977.00",
     ]
     assert figures(site, "credit", "--sum", "credit", code="CUSTOMERS") == {"applied": 3}
-    days = ("--from", "2021-03-04", "--to", "2021-03-04")
+    days = ("--from", DAY, "--to", DAY)
     assert "Did you mean amount?" in site.ftran("reconcile", *days, "--sum", "memo").stderr
 
     assert site.ftran("purge", "--older-than", 0, "--json").json["records"] == 8

@@ -8,6 +8,7 @@ import psycopg
 import pytest
 
 from ftran.store.migrations import migrate
+from tests.answers.books import find, reconcile
 from tests.fixtures.postgres import ROLE, url_for
 from tests.fixtures.site import Site
 from tests.upgrade import released
@@ -261,3 +262,15 @@ def test_a_purged_file_is_still_a_duplicate(of):
 def test_a_retry_that_waited_does_not_overwrite_a_later_file(site, of):
     assert of("RETRIED").process().counts == (1, 1, 0, 0)
     assert site.sql("SELECT ref, amount FROM rate ORDER BY 1") == [("D1", 2), ("D2", 1)]
+
+
+def test_its_files_are_found_and_reconciled_and_a_corrected_record_counts_once(site, of):
+    assert find(site, "FINISHED-3", "--field", "ref") == [(of("FINISHED").first, 3, "PROCESSED")]
+    assert [status for *_, status in find(site, "D1")] == ["PROCESSED", "RETRY"]
+    assert site.sql("SELECT count(*) FROM ftran.search_file") != [(0,)]
+    rows = {row["request_type"]: row for row in reconcile(site, "--sum", "amount")}
+    assert {row["records"]["received"] for code, row in rows.items() if "QUEUED" not in code} == {3, 12}
+    assert rows["PURGED"]["sums"] == {"amount": None}
+    assert rows["PARTLY_UNDONE"]["records"]["undone"] and rows["CORRECTED"]["sums"]["amount"]
+    assert [one["records"] for one in site.ftran("marks", of("IGNORED").first, "--json").lines] == ["11"]
+    assert {code: row["records"]["received"] for code, row in rows.items() if "QUEUED" in code} == 0

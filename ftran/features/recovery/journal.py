@@ -122,6 +122,8 @@ class JournalEntry(Struct, kw_only=True):
     erasure: ErasureOrder | None = None
     given_up: dict[str, int] = {}
     """What a recovery went on without, and from which place."""
+    export: bytes | None = None
+    """A step of an export, as its `ExportNote` tells it."""
 
 
 def describe(connection: Connection, file_id: int, *, with_keys: bool = False) -> Manifest:
@@ -248,6 +250,7 @@ class Journal:
         def lines() -> Iterator[bytes]:
             about = entry.manifest.in_clear() if entry.manifest else {"given_up": list(entry.given_up)}
             about = {"erasure": entry.erasure.erasure_id} if entry.erasure else about
+            about = {"of": "an export"} if entry.export else about
             in_clear = msgspec.json.encode({"place": entry.place, **about}) + b"\n"
             for part_no, part in enumerate(parts):
                 nonce = urandom(_NONCE_BYTES)

@@ -14,6 +14,8 @@ from ftran.engine.context import Engine
 from ftran.engine.error_mapping import explaining
 from ftran.errors import Code, FtranError
 from ftran.features.erase import erase
+from ftran.features.exports import restoring
+from ftran.features.exports.notes import ExportNote
 from ftran.features.recovery import manifests, replay
 from ftran.features.recovery.journal import (
     SQL,
@@ -69,6 +71,8 @@ class _News(NamedTuple):
             return f"{self.journal.name.partition('-')[2]}/{self.number}"
         if self.entry.erasure:
             return f"erasure-{self.entry.erasure.erasure_id}"
+        if note := ExportNote.of(self.entry):
+            return note.id
         return str(self.entry.manifest.file_id) if self.entry.manifest else None
 
     @property
@@ -148,8 +152,11 @@ class _Recovering:
                 )
                 self._note(news, manifest)
             elif order := entry.erasure:
-                what = f"The erasure of a {order.entity}, ticket {order.ticket}"
-                self._missing[news.id] = MissingFile(news.id, entry.place, file_name=what)
+                what = f"{order.entity}, ticket {order.ticket}"
+                self._missing[news.id] = MissingFile(news.id, entry.place, "(erasure)", what)
+            elif note := ExportNote.of(entry):
+                named = MissingFile(note.id, entry.place, "(export)", note.file_name, records=note.records)
+                self._missing.setdefault(note.id, named).state = note.step
             else:
                 self._missing[news.id] = MissingFile(news.id, entry.place, obstacle=news.damage)
         # No id and no place is drawn twice, not even of a file that is given up.
@@ -197,10 +204,7 @@ class _Recovering:
             if key is None or manifests.is_queued(news.journal, entry.token):
                 pass
             elif self._is_given_up(key, entry.place):
-                self._do_without(entry.manifest)
-                if entry.erasure:  # Whatever else is given up, these values must not stay.
-                    with suppress(FtranError):
-                        erase.carry_out(self._engine, entry.erasure)
+                self._do_without(news)
             elif not apply:
                 return None
             elif error := self._replay(news, self._missing[key]):
@@ -210,14 +214,16 @@ class _Recovering:
         return None
 
     def _replay(self, news: _News, one: MissingFile) -> FtranError | None:
-        manifest, erasure = news.entry.manifest, news.entry.erasure
-        if manifest or erasure:
+        manifest, note = news.entry.manifest, ExportNote.of(news.entry)
+        if manifest or note or news.entry.erasure:
             try:
-                if manifest:
-                    with explaining(confidential=manifest.file["confidential"]):
+                with explaining(confidential=not manifest or manifest.file["confidential"]):
+                    if manifest:
                         replay.replay(self._engine, manifest, news.sealed)
-                elif erasure:
-                    erase.carry_out(self._engine, erasure)
+                    elif note:
+                        restoring.replay(self._engine, note)
+                    elif news.entry.erasure:
+                        erase.carry_out(self._engine, news.entry.erasure)
             except FtranError as error:
                 if error.code is Code.INTERRUPTED:
                     raise
@@ -231,9 +237,16 @@ class _Recovering:
             f"Then run `ftran recover --yes` again. To go on without it, add `--give-up {one.id}`.",
         )
 
-    def _do_without(self, manifest: Manifest | None) -> None:
+    def _do_without(self, news: _News) -> None:
         """What the database has of it stays. Its next run must not apply the rest, out of order."""
+        manifest = news.entry.manifest
+        if note := ExportNote.of(news.entry):
+            restoring.do_without(self._engine, note)
+        elif news.is_damaged:
+            restoring.doubt_all(self._engine)
         with suppress(FtranError):
+            if news.entry.erasure:  # Whatever else is given up, these values must not stay.
+                erase.carry_out(self._engine, news.entry.erasure)
             if manifest and (file := replay.held_by(self._connection, manifest)) and file.status == "PENDING":
                 operations.cancel(self._engine, file.file_id)
 

@@ -67,7 +67,7 @@ def of_children(parsed: Mapping[str, Parsed], fields: Sequence[Field], count: in
 
 def of_texts(texts: pl.Series) -> int:
     """The same in any order."""
-    hashes = texts.to_frame(TEXT).select(_hash(pl.col(TEXT), TEXT).cast(pl.Int128).sum())
+    hashes = texts.to_frame(TEXT).select(of_text(pl.col(TEXT), TEXT).cast(pl.Int128).sum())
     return int(hashes.item())
 
 

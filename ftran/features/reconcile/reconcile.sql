@@ -35,7 +35,10 @@ WITH ties AS (SELECT file_id, record_no, root_file_id, root_record_no FROM ftran
         SELECT file_id, record_no FROM ftran.file_request_detail JOIN ftran.file_request AS f USING (file_id)
          WHERE file_id = ANY(%(family)s::bigint[]) AND file_request_detail.status <> 'PROCESSED'
            AND ((corrected_by IS NOT NULL AND corrected_by_record IS NULL)
-                OR (kind = 'correction' AND file_request_detail.status = 'SKIPPED')))
+                OR (kind = 'correction' AND file_request_detail.status = 'SKIPPED'))
+         UNION
+        SELECT file_id, generate_series(1, total::integer) FROM ftran.file_request
+         WHERE file_id = ANY(%(family)s::bigint[]) AND kind = 'correction' AND screened_at IS NULL AND processed = 0)
 INSERT INTO ftran_related
 SELECT DISTINCT ON (file_id, record_no) file_id, record_no, root_file_id, root_record_no
   FROM (SELECT *, 1 AS rank FROM ties UNION ALL SELECT *, *, 2 FROM alone) AS members
@@ -43,16 +46,23 @@ SELECT DISTINCT ON (file_id, record_no) file_id, record_no, root_file_id, root_r
 
 -- name: moves
 -- Of a root's records, those count that are applied. If none is, the one counts that tells how it stands.
-WITH usual AS (
+-- A correction without ties replaced all failed records, so only as many give way as it has rows of its own.
+WITH heirs (heir_id, rows) AS MATERIALIZED (
+    SELECT file_id, total - (SELECT count(*) FROM ftran_standing WHERE file_id = f.file_id AND status = 'SKIPPED')
+      FROM ftran.file_request AS f WHERE file_id = ANY(%(family)s::bigint[]) AND kind = 'correction'
+), usual AS (
     SELECT s.*, u.record_no IS NOT NULL AND s.status IS NULL AS is_left,
            CASE WHEN s.fate = 'waiting' THEN 'waiting'
                 WHEN s.status IN ('ERROR', 'RETRYLIMITEXCEED') THEN 'failed'
                 WHEN s.status IS NOT NULL THEN 'skipped'
                 WHEN f.undone_at IS NULL THEN 'applied' ELSE 'undone' END AS usual,
-           coalesce((s.corrected_by IS NOT NULL AND s.corrected_by_record IS NULL)
-                    OR (f.kind = 'correction' AND s.status = 'SKIPPED'), false) AS gave_way_untied
+           coalesce(f.kind = 'correction' AND (s.status = 'SKIPPED' OR (f.screened_at IS NULL AND f.processed = 0))
+                    OR (s.corrected_by_record IS NULL
+                        AND row_number() OVER (PARTITION BY s.corrected_by ORDER BY s.file_id, s.record_no) <= heirs.rows),
+                    false) AS gave_way_untied
       FROM ftran_standing AS s JOIN ftran.file_request AS f USING (file_id)
       LEFT JOIN ftran.record_undo AS u USING (file_id, record_no)
+      LEFT JOIN heirs ON heirs.heir_id = s.corrected_by
 ), counted AS (
     SELECT file_id, record_no, usual,
            CASE WHEN is_left OR usual = 'applied' THEN 'applied'

@@ -104,7 +104,7 @@ def error_list(user: User, engine: Engine, file_id: int) -> Attachment:
 def all_changes(user: User, engine: Engine, file_id: int) -> Attachment:
     file = users.file_for(engine, user, file_id, "operator")
     name = listing.name_after(file.file_name, f"{file_id}.changes.csv")
-    return _written(engine, name, lambda stream: previews.write_all_changes(user, engine, file, stream))
+    return written(engine, name, lambda stream: previews.write_all_changes(user, engine, file, stream))
 
 
 def merged(user: User, engine: Engine, file_id: int) -> Attachment:

@@ -210,6 +210,7 @@ def _erasure_lines(found: "Erasure") -> list[str]:
         (f"Records, in {counted(removed.files, 'file')}", removed.records),
         ("Of those, waiting or failed, and so given up", removed.given_up),
         ("Originals of uploads", removed.originals),
+        *([("Kept copies of exported files", removed.exports)] if removed.exports else []),
     ]
     lines = table(
         (f"{'Erased' if found.erased else 'To erase'}: {found.entity} {found.codes[0]}{earlier}", ""), rows

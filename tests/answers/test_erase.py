@@ -1,5 +1,6 @@
 """`ftran erase`: nothing of the entity is left in a dump, the rest adds up, and nothing is applied twice."""
 
+import zipfile
 from decimal import Decimal
 
 from tests.answers import books
@@ -65,7 +66,14 @@ def test_a_dump_holds_nothing_of_an_erased_entity_and_a_recovery_brings_nothing_
     assert all(left(site, [value]) for value in VALUES)
     done = erase(site, "--yes")
     assert left(site) == [] and left(site, ["C7000", "7001x"]) == []
-    assert done["removed"] == {"history_events": 5, "records": 9, "given_up": 4, "files": 6, "originals": 2}
+    assert done["removed"] == {
+        "history_events": 5,
+        "records": 9,
+        "given_up": 4,
+        "files": 6,
+        "originals": 2,
+        "exports": 0,
+    }
     kinds = {(one["file_id"], one["kind"]) for one in done["copies"]}
     assert {(1, "archived"), (2, "sealed in the journal"), (7, "receipt"), (8, "in its folder")} <= kinds
     assert not any("Zelda" in path.read_text() for path in site.shared.glob("log/*"))
@@ -93,6 +101,7 @@ def test_a_dump_holds_nothing_of_an_erased_entity_and_a_recovery_brings_nothing_
 
     site.request_type(books.PAYMENTS.replace(', references = "customer.code"', ""), "PAYMENTS")
     site.sql("UPDATE ftran.file_request SET actor = 'sender' WHERE file_id = 8")
+    assert "The data has moved" in site.ftran("approve", 8).output
     assert (approved := site.ftran("approve", 8)).exit == 0, approved.output
     assert figures(site, "amount") == {"applied": Decimal("150.25"), "skipped": 7060}
     assert run(site, "PAYMENTS", paid, "P8,C1,8,").counts == (1, 0, 1, 0)
@@ -182,3 +191,23 @@ def test_a_child_is_found_and_takes_its_record_and_its_line_with_it(site):
     site.sql("DELETE FROM payment; DELETE FROM customer WHERE code <> 'C1'")
     assert erase(site, "--yes")["removed"]["records"] == 1
     assert left(site) == [] and left(site, ["rent"]) and site.statuses() == ["PROCESSED"] * 2
+
+
+def test_a_zip_that_was_uploaded_an_export_and_what_an_undo_left_lose_it_too(site, tmp_path):
+    export = (
+        'layout = "CUSTOMERS"\nquery = "all.sql"\npath = "@SHARED_DIR/log"\nfile_name = "C{sequence}.csv"'
+    )
+    site.request_type('members = [{ name = "c%", request_type = "CUSTOMERS" }]', "ZIP", all="TABLE customer")
+    books.set_up(site, rest=f"[exports.all]\n{export}")
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("c.csv", books.csv("CUSTOMERS", f"{CODE},Zelda,zelda@x,1", "C1,Ann,ann@x,1"))
+    assert site.ftran("upload", tmp_path / "a.zip", "--request-type", "ZIP").exit == 0
+    assert (sent := site.ftran("export", "all")).exit == 0, sent.output
+    site.sql("UPDATE customer SET credit = 2 WHERE code = %s", CODE)
+    assert site.ftran("undo", 2, "--yes", "--skip-conflicts").exit == 0
+    site.sql("DELETE FROM customer")
+    done = erase(site, "--yes")
+    assert [one["kind"] for one in done["copies"]] == ["sealed in the journal", "exported"]
+    assert left(site) == [] and site.sql("TABLE ftran.export_chunk") == []
+    assert figures(site, code="CUSTOMERS") == {"applied": 1, "undone": 1}
+    assert [(row["files"], row["refused"]) for row in reconcile(site)] == [(1, 0), (1, 0)]

@@ -1,4 +1,5 @@
 import random
+import re
 import shutil
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 from ftran.config.home import Home
 from ftran.features.history.mappings import OldSystem
 from ftran.secrecy.columns import Secrecy
+from tests.answers.books import dump
 
 PACK = Path(__file__).parents[2] / "config/packs/bbu/history"
 WHY = ("not_loaded", "repeated", "join_only", "no_entity", "unchanged", "changed")
@@ -182,3 +184,14 @@ def test_events_have_business_names_and_what_a_row_id_pointed_at_then(old):
         path.write_text(f'sensitive = ["{marked}"]\n{path.read_text()}')
         migrate(old)
         assert Secrecy(old.connection, Home.load(old.site.home)).hidden_in(old.events("A")[0]) == hidden
+
+
+def test_an_erased_entity_leaves_no_snapshot_and_the_next_migration_brings_nothing_back(old):
+    sites = [site_row(2001, "Zelda"), site_row(2002, "Zelda", note="Quux"), site_row(2001, "Ann", "B", row=2)]
+    links, at = ["1,2001-01-01 12:00:00,u,1,7", "2,2001-01-01 12:00:00,u,2,8"], "2001-01-01 12:00:00,u"
+    migrate(old, SITE=sites, SITE_ADDR=links, ADDR=[f"7,{at},Quuxton", f"8,{at},Oslo"])
+    done = old.site.ftran("erase", "depot", "A", "--ticket", "T1", "--yes", "--json")
+    assert done.json["removed"]["history_events"] == 2 and done.json["removed"]["records"] == 3
+    assert old.site.ftran("migrate-history").exit == 0
+    assert not re.search("Zelda|Quux", dump(old.site))
+    assert old.events("A") == [] and values(old, "CITY", "B") == [(None, "Oslo")]

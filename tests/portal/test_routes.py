@@ -18,7 +18,7 @@ VALUES = {
     "request_type": "T",
     "entity": "account",
     "code": "a",
-    "value": "hush",
+    "value": "a",
     "hold_id": 1,
     "fingerprint": "0",
 }

@@ -32,6 +32,7 @@ from ftran.features.duplicates.files import digest_older_files
 from ftran.features.erase.naming import SQL
 from ftran.features.erase.quotes import Redactor
 from ftran.features.erase.survey import Holdings, survey
+from ftran.features.exports.exported import ExportFile
 from ftran.features.history import mappings
 from ftran.features.reconcile import figures
 from ftran.features.recovery import manifests
@@ -59,13 +60,15 @@ class Removed:
     """Of those records, the ones that waited or had failed. They become IGNORE."""
     files: int
     originals: int
+    exports: int
+    """The kept bytes of files that went out, which then cannot be sent again."""
 
 
 @dataclass(frozen=True)
 class OutsideCopy:
     """A file outside the database that may still hold the values."""
 
-    file_id: int
+    file_id: int | None
     kind: str
     path: str
 
@@ -202,27 +205,38 @@ def _described(engine: Engine, found: Holdings) -> Erasure:
         sum(found.statuses[status] for status in MARKS["IGNORE"]),
         len(kept),
         connection.execute(SQL["with_originals"], [ids]).rowcount,
+        sum(map(_has_gone_out, found.exports)),
     )
     copies = [OutsideCopy(file.file_id, *copy) for file in holding for copy in _copies_of(engine, file)]
     for query, kind in (("watched", "kept in case it grows"), ("receipts", "receipt")):
         copies += [
             OutsideCopy(file_id, kind, path) for file_id, path in connection.execute(SQL[query], [ids])
         ]
+    copies.sort(key=lambda one: one.file_id or 0)
+    for one in found.exports:
+        kind = (
+            "exported"
+            if _has_gone_out(one)
+            else "still to be exported, and in the database until you erase again"
+        )
+        copies += [OutsideCopy(None, kind, f"{one.path}/{one.file_name}")] * (one.state != "dismissed")
     ((unpublished,),) = connection.execute(SQL["unpublished"], [found.positions["sets"]])
     return Erasure(
         found.entity,
         found.codes,
         False,
         removed,
-        sorted(
-            {one.path + str(one.file_id): one for one in reversed(copies)}.values(),
-            key=lambda one: one.file_id,
-        ),
+        list({(one.file_id, one.path): one for one in copies}.values()),
         found.live_rows,
         [OtherField(*place, count) for place, count in sorted(found.other_fields.items())],
         unpublished,
         _hashed(repr((found.codes, removed)))[:32],
     )
+
+
+def _has_gone_out(file: ExportFile) -> bool:
+    """One that has not must go as it was made: its rows are marked as sent."""
+    return file.state in ("sent", "dismissed")
 
 
 def _copies_of(engine: Engine, file: File) -> Iterator[tuple[str, str]]:
@@ -261,6 +275,7 @@ def _remove(engine: Engine, found: Holdings, order: ErasureOrder, removed: Remov
     connection.execute(SQL["drop_history"], found.positions)
     connection.execute(f"DELETE {SQL['its_migrated']}", found.of_migrated)
     connection.execute(SQL["drop_originals"], [ids])
+    connection.execute(SQL["drop_exported"], [[one.event_id for one in found.exports if _has_gone_out(one)]])
     for file in () if found.live_rows else files.where(connection, SQL["snapshots_due"]):
         plan = planned_type(connection, engine.home, files.request_type(connection, file))
         if plan and plan.snapshot and plan.snapshot.table.name in dict(found.naming.sections):

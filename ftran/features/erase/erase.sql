@@ -170,6 +170,9 @@ WHERE file_id IN (SELECT file_id FROM ftran.file_snapshot WHERE applied_at IS NU
 -- name: drop_originals
 DELETE FROM ftran.file_request_original WHERE file_id = ANY(%s::bigint[])
 
+-- name: drop_exported
+DELETE FROM ftran.export_chunk WHERE event_id = ANY(%s::uuid[])
+
 -- name: erased_numbers
 SELECT string_agg(number::text, ',')
   FROM ftran.erased_records, unnest(records) AS span, generate_series(lower(span), upper(span) - 1) AS number
@@ -184,7 +187,7 @@ SELECT ticket FROM ftran.erased_records JOIN ftran.erasure USING (erasure_id)
 SELECT relname::text, attname::text, format_type(atttypid, NULL) FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid
  WHERE relnamespace = 'ftran'::regnamespace AND relkind = 'r' AND relname NOT IN ('file_request_detail', 'record_verdict')
    AND relname NOT LIKE '%\_hist' AND NOT attisdropped
-   AND (attname ~ '(^|_)(message|particulars)$' OR attname = 'last_error' OR (relname, attname) = ('record_mark', 'reason'))
+   AND (attname ~ '(^|_)(message|particulars)$' OR attname IN ('last_error', 'undo_left') OR (relname, attname) = ('record_mark', 'reason'))
 
 -- name: causes
 -- Only what a service or the database said can quote another record.

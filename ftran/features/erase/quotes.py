@@ -106,6 +106,8 @@ class Redactor:
         return any(cell[side] in self._codes for cell in cells for side in ("before", "after"))
 
     def _within(self, node: Any, met: set[str], *, is_free: bool = False, all_free: bool = False) -> Any:
+        if all_free and isinstance(node, str) and node in self._codes:
+            return ERASED
         if isinstance(node, dict):
             return {
                 name: self._within(one, met, is_free=name in _FREE_TEXT, all_free=all_free)

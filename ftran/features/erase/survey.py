@@ -1,16 +1,10 @@
 """Finds all that the database holds of one entity. It changes nothing."""
 
-import gzip
-import io
 import re
-import zipfile
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain
-from typing import IO
 
 import polars as pl
 import psycopg
@@ -18,14 +12,14 @@ import psycopg
 from ftran.config.request_type import RequestType
 from ftran.engine.context import Engine
 from ftran.engine.work import as_accepted
-from ftran.errors import FtranError
+from ftran.features.erase import kept_bytes
 from ftran.features.erase.naming import SQL, Naming
 from ftran.features.erase.quotes import TELLING_LENGTH, as_word
+from ftran.features.exports.exported import ExportFile
 from ftran.features.history import events, mappings
 from ftran.features.history.events import Event, Position
 from ftran.features.search.find import Finder, Needle
 from ftran.features.search.index import Scope
-from ftran.features.uploads import originals
 from ftran.records.columns import FAULT, RECORD_NO, STATUS, TEXT, Layout
 from ftran.records.request import cells_of
 from ftran.records.transform import Transform
@@ -34,9 +28,6 @@ from ftran.store import details, files
 from ftran.store.database import Connection
 from ftran.store.files import File
 from ftran.store.frames import quote_name
-
-_BLOCK_BYTES = 2**20
-_MOST_UNPACKED_BYTES = 2**31
 
 _Place = tuple[int, int]
 
@@ -62,6 +53,7 @@ class Holdings:
     """Of its records that are not replaced or given up."""
     other_fields: Counter[tuple[str, str]] = field(default_factory=Counter)
     """By request type and field, the records that have the code where it is not known to name the entity."""
+    exports: list[ExportFile] = field(default_factory=list)
     live_rows: dict[str, int] = field(default_factory=dict)
 
     @property
@@ -93,8 +85,9 @@ def survey(engine: Engine, entity: str, code: str, more_fields: Collection[str])
     found.file_ids |= {*found.records, *found.groups}
     found.file_ids.update(zip_id for (zip_id,) in connection.execute(SQL["zips"], [list(found.file_ids)]))
     for file in files.where(connection, SQL["refused"]):
-        if _may_hold(connection, file, found.codes):
+        if kept_bytes.may_be_in_upload(connection, file, found.codes):
             found.file_ids.add(file.file_id)
+    found.exports = kept_bytes.exports_with(connection, found.codes)
     for table, column in found.naming.sections:
         query = SQL["live_rows"].format(
             table=table.replace("%", "%%"), column=quote_name(column).replace("%", "%%")
@@ -259,40 +252,3 @@ def _read(connection: Connection, found: Holdings, kept: dict[int, File]) -> Non
             for name, (by, *others) in lookups.items():
                 aliases = () if others else parsed[by].value.filter(parsed[name].value.is_in(found.codes))
                 found.aliases.update((file.request_type, by, alias) for alias in aliases if alias)
-
-
-def _may_hold(connection: Connection, file: File, codes: list[str]) -> bool:
-    """For an upload that was refused, and so has no records. What cannot be searched may hold anything."""
-    if file.encrypted:
-        return True
-    charsets = ("utf-8", "utf-16-le", "utf-16-be", "cp1252", "cp037")
-    spelled = {code.encode(charset, "ignore") or code.encode() for code in codes for charset in charsets}
-    sought, overlap = re.compile(b"|".join(map(re.escape, spelled))), max(map(len, spelled))
-    try:
-        for stream in _parts(io.BytesIO(b"".join(originals.chunks(connection, file)))):
-            size, tail = 0, b""
-            while block := stream.read(_BLOCK_BYTES):
-                if sought.search(tail + block) or (size := size + len(block)) > _MOST_UNPACKED_BYTES:
-                    return True
-                tail = block[-overlap:]
-    except (FtranError, OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error):
-        return True
-    return False
-
-
-def _parts(stream: IO[bytes]) -> Iterator[IO[bytes]]:
-    """Raises ValueError for a workbook with a password, a PGP message, or one archive inside another."""
-    start = stream.read(16)
-    stream.seek(0)
-    if start.startswith(b"PK\x03\x04"):
-        archive = zipfile.ZipFile(stream)
-        parts: Iterator[IO[bytes]] = map(archive.open, archive.infolist())
-    else:
-        parts = chain([gzip.open(stream) if start.startswith(b"\x1f\x8b") else stream])  # type: ignore[list-item]  # noqa: SIM115
-    for part in parts:
-        if re.match(
-            rb"PK\x03\x04|\x1f\x8b|\xd0\xcf\x11\xe0|-----BEGIN PGP|[\x84\x85\x8c\xc1\xc3]", part.read(16)
-        ):
-            raise ValueError
-        part.seek(0)
-        yield part

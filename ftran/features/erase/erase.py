@@ -226,7 +226,7 @@ def _described(engine: Engine, found: Holdings) -> Erasure:
         found.codes,
         False,
         removed,
-        list({(one.file_id, one.path): one for one in copies}.values()),
+        list({(one.file_id, one.path): one for one in reversed(copies)}.values())[::-1],
         found.live_rows,
         [OtherField(*place, count) for place, count in sorted(found.other_fields.items())],
         unpublished,

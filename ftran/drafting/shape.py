@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import polars as pl
 
 from ftran.config.request_type import RequestType, TypeSource
-from ftran.config.type_spec import Control, Field, FileFormat, Locator
+from ftran.config.type_spec import Child, Control, Field, FileFormat, Locator
 from ftran.drafting.summary_rows import SummaryRows
 from ftran.errors import FtranError
 from ftran.formats.delimited.format import SEP_LINE
@@ -21,8 +21,8 @@ from ftran.formats.reading import Reading
 from ftran.formats.table import SAMPLE_ROWS
 from ftran.formats.text import head_of
 from ftran.formats.xml.document import encoding_of
-from ftran.records.columns import FAULT, LINE, cell, size_of
-from ftran.records.values import aliased, trimmed
+from ftran.records.columns import FAULT, LINE, size_of
+from ftran.records.transform import Transform
 
 HEADER_WORDS = r"hdr|header|(?:file|group|grp)[-_ ]?(?:hdr|header)"
 FOOTER_WORDS = r"trl|tlr|trlr|ftr|eof|(?:file[-_ ]?)?(?:trailer|footer)"
@@ -51,6 +51,8 @@ class SampleColumn:
     source: Locator
     native: bool = False
     """The format itself says that it holds numbers, so their marks are in no doubt."""
+    join: str | None = None
+    """For a value that a child repeats."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ class Shape:
     file: dict[str, Any]
     """The keys of [file]."""
     columns: list[SampleColumn] = field(default_factory=list)
+    children: dict[str, list[SampleColumn]] = field(default_factory=dict)
+    """The columns of what repeats inside a record, by its source."""
     header: Tagged | None = None
     footer: Tagged | None = None
     notes: list[str] = field(default_factory=list)
@@ -73,12 +77,13 @@ class Shape:
 
     def request_type(self) -> RequestType:
         """One that reads every column as text, into a field named after its place."""
-        fields = tuple(Field(name=f"c{n}", source=column.source) for n, column in enumerate(self.columns))
+        fields, kinds = _fields(self.columns), enumerate(self.children.items())
         return RequestType(
             file=FileFormat(**self.file),
             header=Control(tag=self.header.tag) if self.header else None,
             footer=Control(tag=self.footer.tag) if self.footer else None,
             fields=fields,
+            children=tuple(Child(name=f"k{n}", source=at, fields=_fields(own)) for n, (at, own) in kinds),
             source=TypeSource("", "", {}),
             overrides={},
             whole=not fields,
@@ -87,6 +92,10 @@ class Shape:
     def reading(self, stream: BinaryIO) -> Reading:
         stream.seek(0)
         return Reading(stream, self.request_type(), {})
+
+
+def _fields(columns: list[SampleColumn]) -> tuple[Field, ...]:
+    return tuple(Field(name=f"c{n}", source=one.source, join=one.join) for n, one in enumerate(columns))
 
 
 def no_records() -> FtranError:
@@ -200,23 +209,26 @@ class Evidence:
     """Some of those that look like balances or totals."""
 
 
-def text_frames(stream: BinaryIO, shape: Shape) -> Iterator[pl.DataFrame]:
-    """The records: LINE, FAULT, and each column's trimmed text."""
-    reading = shape.reading(stream)
-    for block in reading:
-        if block.records.height:
-            places = reading.layout.places
-            texts = {name: trimmed(pl.col(cell(place.cell))) for name, place in places.items()}
-            yield block.records.select(LINE, FAULT, *aliased(texts))
+def text_frames(stream: BinaryIO, shape: Shape, source: str | None = None) -> Iterator[pl.DataFrame]:
+    """The records, or their children at that source: LINE, FAULT, and each column's trimmed text."""
+    reading, request_type = shape.reading(stream), shape.request_type()
+    for records in (block.records for block in reading if block.records.height):
+        transform = Transform(request_type, reading.layout, {})
+        if source is None:
+            rows, parsed = records.select(LINE, FAULT), transform.values(records)
+        else:
+            rows, parsed = transform.children(records, f"k{list(shape.children).index(source)}")
+            rows = rows.select(LINE, pl.lit(None, pl.String).alias(FAULT))
+        yield rows.hstack([one.text.alias(name) for name, one in parsed.items()])
 
 
-def gather(stream: BinaryIO, shape: Shape) -> Evidence:
+def gather(stream: BinaryIO, shape: Shape, source: str | None = None) -> Evidence:
     parts: list[pl.DataFrame] = []
-    later = [pl.Series(dtype=pl.String) for _ in shape.columns]
+    later = [pl.Series(dtype=pl.String) for _ in (shape.children[source] if source else shape.columns)]
     filled = [True] * len(later)
     room, size, total, malformed, first_malformed = max(100, _FIRST_CELLS // len(later)), 0, 0, 0, None
     summaries, cause = SummaryRows(), ""
-    for frame in text_frames(stream, shape):
+    for frame in text_frames(stream, shape, source):
         faulty = frame.drop_nulls(FAULT)
         if faulty.height and not malformed:
             first_malformed, cause = faulty.select(LINE, FAULT).row(0)
@@ -233,6 +245,8 @@ def gather(stream: BinaryIO, shape: Shape) -> Evidence:
             filled[index] &= not texts.has_nulls()
             if kept.height < frame.height and len(later[index]) < _MAX_PATTERNS:
                 later[index] = _one_of_each_pattern(pl.concat([later[index], _distinct(texts)]))
+    if source and not parts:
+        parts = [pl.DataFrame([texts.alias(f"c{n}") for n, texts in enumerate(later)])]
     if not parts:
         raise none_readable(f"Line {first_malformed}: {cause}") if total else no_records()
     first = pl.concat(parts)

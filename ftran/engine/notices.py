@@ -11,7 +11,7 @@ from ftran.engine.context import Engine
 from ftran.errors import Code, FtranError
 from ftran.features.exports import sending
 from ftran.features.history import tracking
-from ftran.formats.table import simplified
+from ftran.formats.table import column_of, simplified
 from ftran.outbox import deliverer, publishing, receipts
 from ftran.outbox.events import raise_alert
 from ftran.records.columns import Layout
@@ -157,6 +157,9 @@ def _new_columns(engine: Engine, file: File) -> None:
     layout = Layout.stored(file.layout)
     read = {place.cell for place in layout.places.values()}
     unread = {index + 1: name for index, name in enumerate(layout.columns) if name and index not in read}
+    for child in files.request_type(engine.connection, file).children if unread else ():
+        of_child = {0, *(column_of(locator, layout.columns) for locator in child.line.locators)}
+        unread = {number: name for number, name in unread.items() if number - 1 not in of_child}
     if not unread:
         return
     which = {"request_type": file.request_type, "file_id": file.file_id, "names": list(unread.values())}
@@ -179,12 +182,13 @@ def _new_columns(engine: Engine, file: File) -> None:
 def _alert(engine: Engine, file: File, key: str, kind: str, what: str, more: dict[str, Any]) -> None:
     connection, file_id = engine.connection, file.file_id
     names = ("file_id", "file_name", "request_type", "status", "total")
+    named, line = (file.as_job, "row") if file.uploaded else (str(file), "line")
     causes = [
-        f"{one.count:,} from line {one.first_line}: {labelled_cause(one.field, one.message)}"
+        f"{one.count:,} from {line} {one.first_line}: {labelled_cause(one.field, one.message)}"
         for one in error_groups.commonest(connection, file_id)
     ]
     facts = {name: getattr(file, name) for name in names} | file.counts
     facts |= {"feed": file.feed_name or file.feed, **more, "causes": causes}
     raise_alert(
-        connection, engine.home, f"file {file_id} {key}", kind, f"{file} {what}", facts, file_id=file_id
+        connection, engine.home, f"file {file_id} {key}", kind, f"{named} {what}", facts, file_id=file_id
     )

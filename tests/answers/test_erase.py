@@ -59,6 +59,11 @@ def test_a_dump_holds_nothing_of_an_erased_entity_and_a_recovery_brings_nothing_
     site.request_type("guards = { approval = true }" + books.PAYMENTS, "PAYMENTS")
     run(site, "PAYMENTS", "P5,C1,50,", f"P6,{CODE},60,Quux three", "P7,C2,70,")
 
+    fix = "INSERT INTO ftran.row_fix (file_id, actor, record_no, cells, errors) VALUES (5, %s, %s, %s, %s)"
+    site.sql(fix, "ann", 1, '{"1": "Zelda Q"}', None)
+    site.sql(fix, "ann", 2, f'{{"0": "{CODE}", "1": "Zelda R"}}', None)
+    site.sql(fix, "bob", 2, "{}", '[{"detail": "is a twin of Zelda Y"}]')
+
     plan = erase(site)
     assert plan["live_rows"] == {"customer": 1} and not plan["erased"] and plan["codes"] == [CODE, "C7000"]
     site.sql("DELETE FROM payment WHERE payer = %s", CODE)

@@ -94,7 +94,7 @@ def test_a_wrong_upload_is_said_at_once_and_keeps_what_was_typed(office):
     assert "a.csv was not accepted" in said(refused) and "salary" in said(refused)
     assert 'value="RITM7"' in refused.text and "<option selected>T<" in refused.text
     assert "does not take a.pdf" in said(client.post("/upload", data=form, files={"file": ("a.pdf", "x")}))
-    assert "Something is missing" in said(office.upload("P1,red,1,1", ticket=" "))
+    assert "Something is missing" in said(client.post("/upload", data=form))
     assert "a.csv" in said(client.get("/audit?status=Failed"))
     assert office.site.sql("SELECT count(*) FROM person") == [(0,)]
 

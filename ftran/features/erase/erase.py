@@ -275,6 +275,7 @@ def _remove(engine: Engine, found: Holdings, order: ErasureOrder, removed: Remov
     connection.execute(SQL["drop_history"], found.positions)
     connection.execute(f"DELETE {SQL['its_migrated']}", found.of_migrated)
     connection.execute(SQL["drop_originals"], [ids])
+    connection.execute(SQL["drop_fixes"], [found.codes])
     connection.execute(SQL["drop_exported"], [[one.event_id for one in found.exports if _has_gone_out(one)]])
     for file in () if found.live_rows else files.where(connection, SQL["snapshots_due"]):
         plan = planned_type(connection, engine.home, files.request_type(connection, file))

@@ -124,6 +124,8 @@ UPDATE ftran.file_request_detail SET ignored_by = %(actor)s, replaced_status = N
 WITH logs AS (
     UPDATE ftran.file_request_dtl_service SET entity = NULL
      WHERE file_id = %(file_id)s AND record_no = ANY(%(records)s::integer[])
+), fixes AS (
+    DELETE FROM ftran.row_fix WHERE file_id = %(file_id)s AND record_no = ANY(%(records)s::integer[])
 ), noted AS (
     INSERT INTO ftran.erased_records
     SELECT %(file_id)s, %(erasure_id)s, range_agg(int4range(number, number, '[]'))
@@ -170,6 +172,10 @@ WHERE file_id IN (SELECT file_id FROM ftran.file_snapshot WHERE applied_at IS NU
 -- name: drop_originals
 DELETE FROM ftran.file_request_original WHERE file_id = ANY(%s::bigint[])
 
+-- name: drop_fixes
+-- What someone has typed over a failed row, and not yet sent.
+DELETE FROM ftran.row_fix WHERE EXISTS (SELECT FROM jsonb_each_text(cells) WHERE ftran.trimmed(value) = ANY(%s))
+
 -- name: drop_exported
 DELETE FROM ftran.export_chunk WHERE event_id = ANY(%s::uuid[])
 
@@ -187,7 +193,8 @@ SELECT ticket FROM ftran.erased_records JOIN ftran.erasure USING (erasure_id)
 SELECT relname::text, attname::text, format_type(atttypid, NULL) FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid
  WHERE relnamespace = 'ftran'::regnamespace AND relkind = 'r' AND relname NOT IN ('file_request_detail', 'record_verdict')
    AND relname NOT LIKE '%\_hist' AND NOT attisdropped
-   AND (attname ~ '(^|_)(message|particulars)$' OR attname IN ('last_error', 'undo_left') OR (relname, attname) = ('record_mark', 'reason'))
+   AND (attname ~ '(^|_)(message|particulars)$' OR attname IN ('last_error', 'undo_left') 
+        OR (relname, attname) IN (('record_mark', 'reason'), ('row_fix', 'errors')))
 
 -- name: causes
 -- Only what a service or the database said can quote another record.

@@ -51,7 +51,7 @@ class Redactor:
                     )
                 else:
                     document = self._within(json.loads(text), met, all_free=True)
-                    changed += self._set_json(table, column, text, column, text, document, set())
+                    changed += self._set_json(table, f"{column}::text", text, column, text, document, set())
         for (hold_id, file_id, text), met in self._rows(SQL["previews"], every=True):
             preview = json.loads(text)
             for table in preview.get("tables", ()):

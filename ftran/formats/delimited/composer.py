@@ -17,6 +17,7 @@ class DelimitedComposer(TableComposer):
     def __init__(self, request_type: RequestType, spots: Spots) -> None:
         self._file = file = request_type.file
         self._delimiter = file.delimiter or ("|" if file.format == "psv" else ",")
+        self._child_tags = [str(child.tag) for child in request_type.children]
         self._grammar = Grammar(self._delimiter, file.quote_mark, file.escape)
         super().__init__(request_type, spots, dialect_of(file) | {"delimiter": self._delimiter})
 
@@ -31,7 +32,7 @@ class DelimitedComposer(TableComposer):
         rows = self._grammar.rows(cells, file.ignore_lines)
         if file.quote is None and not file.escape and (has_ends := rows.str.contains(r"[\r\n]")).any():
             spans = self._grammar.masks.on(rows).to_frame(SPAN).with_row_index(LINE).filter(has_ends)
-            doubtful = holding_records(spans, len(self.layout.columns), self._grammar)
+            doubtful = holding_records(spans, len(self.layout.columns), self._grammar, self._child_tags)
             is_doubtful = pl.int_range(pl.len()).is_in(doubtful.cast(pl.Int64).implode())
             refuse(
                 cells, is_doubtful, "has a value with lines that look like records, and `quote` is not set"

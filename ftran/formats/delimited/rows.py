@@ -1,13 +1,14 @@
 """Joins the lines of a delimited file into rows, and splits the rows into cells.
 
-Rows in RFC 4180's form and of the usual width go to polars' CSV reader, which is fast but alters or
+Rows in RFC 4180's form and of a usual width go to polars' CSV reader, which is fast but alters or
 pads anything else. The others are split by pattern.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 
+from ftran.errors import FaultKind
 from ftran.formats.delimited.escapes import Escapes, Masks, in_pattern
 from ftran.formats.pieces import MAX_COLUMNS, MAX_RECORD_BYTES, unreadable
 from ftran.formats.table import CELLS, IGNORED, MAX_CELLS, WIDTH
@@ -20,6 +21,7 @@ SPAN = "#span"
 
 _STRICT, _QUOTED = "#strict", "#quoted"
 _TEXT = pl.col(TEXT)
+_MANY_ROWS = 1000
 _QUOTE_HINT = 'Have the quote closed or doubled. If this sender never quotes, set quote = "" under [file].'
 
 
@@ -148,7 +150,7 @@ def row_frames(
         raise unreadable(
             f"A quote in the row that starts on line {unclosed[LINE][0]} of the file is never closed.",
             _QUOTE_HINT,
-        )
+        ).about(FaultKind.OPEN_QUOTE, line=unclosed[LINE][0])
 
 
 def continued(frames: Iterable[pl.DataFrame], escapes: Escapes, *, has_feeds: bool) -> Iterator[pl.DataFrame]:
@@ -170,14 +172,16 @@ def continued(frames: Iterable[pl.DataFrame], escapes: Escapes, *, has_feeds: bo
         )
 
 
-def holding_records(rows: pl.DataFrame, width: int, grammar: Grammar) -> pl.Series:
-    """The LINE of each row of whose SPAN most lines are as wide as a record."""
+def holding_records(rows: pl.DataFrame, width: int, grammar: Grammar, tags: Sequence[str]) -> pl.Series:
+    """The LINE of each row of whose SPAN most lines are as wide as a record, or start with a child's tag."""
     text, delimiter = pl.col(SPAN), grammar.delimiter
     lines = rows.select(LINE, text.str.extract_all(r"[^\r\n]*\S[^\r\n]*")).drop_nulls().explode(SPAN)
     marks = text.str.count_matches(delimiter, literal=True)
     filled = text.str.strip_chars_end(delimiter + " ").str.count_matches(delimiter, literal=True)
     lines = lines.with_columns(
-        fits=(marks >= width - 1) & (filled < width),
+        fits=pl.any_horizontal(
+            (marks >= width - 1) & (filled < width), *(text.str.starts_with(tag + delimiter) for tag in tags)
+        ),
         spaced=text.str.count_matches(delimiter + " ", literal=True) == marks,
     )
     # An address has a space after each comma, where the row that holds it has none.
@@ -186,14 +190,14 @@ def holding_records(rows: pl.DataFrame, width: int, grammar: Grammar) -> pl.Seri
     return shares.filter(pl.col("share") > 0.5)[LINE]
 
 
-def refuse_stray_quotes(rows: pl.DataFrame, width: int, grammar: Grammar) -> None:
+def refuse_stray_quotes(rows: pl.DataFrame, width: int, grammar: Grammar, tags: Sequence[str]) -> None:
     """Two stray quotes make one value of the records between them."""
-    for line in holding_records(rows, width, grammar):
+    for line in holding_records(rows, width, grammar, tags):
         raise unreadable(
             f"A quote in the row that starts on line {line} of the file encloses lines that look like "
             "records, so `quote` must say whether this sender quotes values.",
             """Under [file], set quote = "" if it never does, or quote = '"' if those lines are one value.""",
-        )
+        ).about(FaultKind.OPEN_QUOTE, line=line)
 
 
 def _with_strict(rows: pl.DataFrame, grammar: Grammar) -> tuple[pl.DataFrame, int]:
@@ -230,7 +234,7 @@ def _joined(lines: pl.DataFrame, grammar: Grammar) -> tuple[pl.DataFrame, pl.Dat
             f"A quote in the row that starts on line {start} of the file is not closed: "
             f"the next one, on line {line}, is in the middle of a cell.",
             _QUOTE_HINT,
-        )
+        ).about(FaultKind.OPEN_QUOTE, line=start)
     return _gathered(lines)
 
 
@@ -270,9 +274,22 @@ def _split(rows: pl.DataFrame, width: int, grammar: Grammar) -> Iterator[pl.Data
         read = _strict_cells(part.filter(_STRICT), width, grammar)
         if read.height == part.height:
             yield read
-        else:
-            others = part.join(read, LINE, how="anti", maintain_order="left").drop(_STRICT, _QUOTED)
-            yield from _merged(read, _with_written(others, grammar), grammar)
+            continue
+        others = _without(part, read)
+        # Records and their children differ in width, and there are many of each.
+        while others.height > _MANY_ROWS:
+            rest, other_width = _with_strict(others, grammar)
+            if other_width * part.height > MAX_CELLS:
+                break
+            more = _strict_cells(rest.filter(_STRICT), other_width, grammar)
+            if 4 * more.height < rest.height:
+                break
+            read, others = pl.concat([read, more], how="diagonal").sort(LINE), _without(rest, more)
+        yield from _merged(read, _with_written(others, grammar), grammar) if others.height else [read]
+
+
+def _without(rows: pl.DataFrame, read: pl.DataFrame) -> pl.DataFrame:
+    return rows.join(read, LINE, how="anti", maintain_order="left").drop(_STRICT, _QUOTED)
 
 
 def _strict_cells(rows: pl.DataFrame, width: int, grammar: Grammar) -> pl.DataFrame:

@@ -19,7 +19,7 @@ SELECT f.file_id, f.request_type, f.file_name, f.actor, f.ticket, f.feed_name, f
             THEN f.state END AS left_to_a_run,
        ARRAY(SELECT DISTINCT subscriber FROM ftran.unpublished_delivery
               WHERE file_id = f.file_id AND state <> 'dismissed' ORDER BY 1) AS unpublished_to,
-       f.accepted_at, j.started_at, j.ended_at, f.purged_at, f.confidential,
+       f.accepted_at, j.started_at, j.ended_at, f.purged_at, f.confidential, f.error_particulars,
        f.uploaded AND f.sha256 IS NOT NULL AND f.purged_at IS NULL AND f.erased_at IS NULL AS has_original
   FROM (SELECT * FROM ftran.file_request
          WHERE (%(allowed)s::text[] IS NULL OR request_type = ANY(%(allowed)s))
@@ -99,6 +99,11 @@ SELECT {columns} FROM ftran.file_request_detail
    AND (%(cause)s::text IS NULL OR corrected_by IS NULL AND {cause_id} = %(cause)s)
    AND (%(text)s::text IS NULL OR strpos(lower(request COLLATE "C"), lower(%(text)s COLLATE "C")) > 0)
  ORDER BY record_no LIMIT %(limit)s
+
+-- name: at_rows
+SELECT line, record_no FROM ftran.file_request_detail
+ WHERE file_id = %(file_id)s AND status <> 'PROCESSED' AND line = ANY(%(rows)s::bigint[])
+   AND corrected_by IS NULL AND ignored_by IS NULL
 
 -- name: examples
 SELECT record_no, errors::text FROM ftran.file_request_detail

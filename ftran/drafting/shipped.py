@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import msgspec
 import polars as pl
 
-from ftran.config.new_home import SHIPPED
+from ftran.config.new_home import SHIPPED, types_of_packs
 from ftran.config.request_type import RequestType, TypeSource
 from ftran.config.type_spec import Field
 from ftran.drafting.field_types import Choice
@@ -39,7 +39,7 @@ class Match:
         ]
         if self.failed:
             notes.append(f"{self.failed:,} of the sample's records break its rules. A run will say why.")
-        links = shipped.id_fields or [f for f in shipped.fields if f.required or "reference" in f.name]
+        links = shipped.id_fields or [f for f in single if f.required or "reference" in f.name]
         children = [
             DraftChild(
                 child.name, child.source or "", [*map(_drafted, child.fields)], [*map(_drafted, links)]
@@ -59,10 +59,10 @@ def best_match(stream: BinaryIO, extension: str, encoding: str) -> Match | None:
     types = (
         RequestType.build(TypeSource.read(path)) for path in sorted(SHIPPED.glob("request_types/*.toml"))
     )
-    matches = []
+    matches, of_packs = [], types_of_packs()
     for shipped in types:
-        # One with services is of no use without their tables, which its pack brings.
-        if not shipped.services:
+        # One with services is of no use without their tables. A pack's others are for its exports.
+        if not shipped.services and shipped.code not in of_packs:
             with suppress(FtranError):
                 matches.append(_match(stream, shipped.for_file(f"sample{extension}"), extension, encoding))
     return max(filter(None, matches), key=lambda match: match.records - match.failed, default=None)

@@ -39,6 +39,8 @@ class Match:
         ]
         if self.failed:
             notes.append(f"{self.failed:,} of the sample's records break its rules. A run will say why.")
+        # A joined value may have a part from every child, so its copies would grow with their square.
+        single = [field for field in shipped.fields if field.join is None]
         links = shipped.id_fields or [f for f in single if f.required or "reference" in f.name]
         children = [
             DraftChild(

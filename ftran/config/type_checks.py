@@ -171,6 +171,11 @@ def check_names(spec: TypeSpec) -> None:
     for total in (total for control in spec.controls for total in control.sums.values()):
         if types[total.field] not in ("integer", "decimal"):
             raise Mistake(f"a total sums {total.field}, which is no number.", 'Give it type = "decimal".')
+    for name in spec.reconcile:
+        if types.get(name) not in ("integer", "decimal"):
+            raise Mistake(
+                f"reconcile sums {name}, which is no number of the record.", 'Give it type = "decimal".'
+            )
 
 
 def check_lookups(spec: TypeSpec, feed_value_names: list[str]) -> None:
@@ -199,7 +204,7 @@ def check_lookups(spec: TypeSpec, feed_value_names: list[str]) -> None:
 
 
 def _uses_before_lookups(spec: TypeSpec, name: str) -> Iterator[str]:
-    lists = {"record_id": spec.record_id, "duplicate_key": spec.duplicate_key}
+    lists = {"record_id": spec.record_id, "duplicate_key": spec.duplicate_key, "reconcile": spec.reconcile}
     if any(service.tangled for service in spec.services):
         lists["the key of a type with `tangled`"] = spec.key or ()
     yield from (where for where, names in lists.items() if name in names)
@@ -233,6 +238,7 @@ def _uses(spec: TypeSpec, each: str | None) -> Iterator[tuple[str, str]]:
     yield from (("key", name) for name in spec.key or ())
     yield from (("duplicate_key", name) for name in spec.duplicate_key)
     yield from (("record_id", name) for name in spec.record_id)
+    yield from (("reconcile", name) for name in spec.reconcile)
     for control in spec.controls:
         yield from ((f"totals of {control.tag}", total.field) for total in control.sums.values())
     if spec.snapshot:

@@ -13,6 +13,7 @@ from ftran.engine import operations
 from ftran.engine.context import Engine
 from ftran.engine.error_mapping import explaining
 from ftran.errors import Code, FtranError
+from ftran.features.erase import erase
 from ftran.features.exports import restoring
 from ftran.features.exports.notes import ExportNote
 from ftran.features.recovery import manifests, replay
@@ -68,6 +69,8 @@ class _News(NamedTuple):
     def id(self) -> str | None:
         if self.is_damaged:
             return f"{self.journal.name.partition('-')[2]}/{self.number}"
+        if self.entry.erasure:
+            return f"erasure-{self.entry.erasure.erasure_id}"
         if note := ExportNote.of(self.entry):
             return note.id
         return str(self.entry.manifest.file_id) if self.entry.manifest else None
@@ -148,6 +151,9 @@ class _Recovering:
                     last["file_id"], manifest.file_id, *(m["file_id"] for m in manifest.members)
                 )
                 self._note(news, manifest)
+            elif order := entry.erasure:
+                what = f"{order.entity}, ticket {order.ticket}"
+                self._missing[news.id] = MissingFile(news.id, entry.place, "(erasure)", what)
             elif note := ExportNote.of(entry):
                 named = MissingFile(note.id, entry.place, "(export)", note.file_name, records=note.records)
                 self._missing.setdefault(note.id, named).state = note.step
@@ -209,13 +215,15 @@ class _Recovering:
 
     def _replay(self, news: _News, one: MissingFile) -> FtranError | None:
         manifest, note = news.entry.manifest, ExportNote.of(news.entry)
-        if manifest or note:
+        if manifest or note or news.entry.erasure:
             try:
                 with explaining(confidential=not manifest or manifest.file["confidential"]):
                     if manifest:
                         replay.replay(self._engine, manifest, news.sealed)
                     elif note:
                         restoring.replay(self._engine, note)
+                    elif news.entry.erasure:
+                        erase.carry_out(self._engine, news.entry.erasure)
             except FtranError as error:
                 if error.code is Code.INTERRUPTED:
                     raise
@@ -237,6 +245,8 @@ class _Recovering:
         elif news.is_damaged:
             restoring.doubt_all(self._engine)
         with suppress(FtranError):
+            if news.entry.erasure:  # Whatever else is given up, these values must not stay.
+                erase.carry_out(self._engine, news.entry.erasure)
             if manifest and (file := replay.held_by(self._connection, manifest)) and file.status == "PENDING":
                 operations.cancel(self._engine, file.file_id)
 

@@ -139,6 +139,24 @@ def place(number: pl.Expr, line: pl.Expr) -> pl.Expr:
     return pl.format(CHILD_PLACE, number, line)
 
 
+def with_places(causes: pl.DataFrame, numbers: pl.Series, valid: pl.DataFrame) -> pl.DataFrame:
+    """For a service's own causes, whose field names some children, and whose number says which of them."""
+    if numbers.null_count() == len(numbers):
+        return causes
+    places = []
+    for name in (name for name, dtype in valid.schema.items() if dtype == pl.List):
+        rows = exploded(failures.among(valid, causes), name, RECORD_NO)
+        places.append(
+            rows.select(RECORD_NO, CHILD_NO, kind=pl.lit(name), at=place(pl.col(CHILD_NO), pl.col(LINE)))
+        )
+    if not places:
+        return causes
+    named = causes.with_columns(numbers.alias(CHILD_NO), kind=pl.col("field").str.extract("^([^.]+)"))
+    found = named.join(pl.concat(places), [RECORD_NO, CHILD_NO, "kind"], how="left", maintain_order="left")
+    # A reader is shown either the service's own words or, where those may be secret, the message.
+    return found.with_columns(pl.col("message", "detail") + pl.col("at").fill_null("")).select(causes.columns)
+
+
 def is_among_first(fails: pl.Expr, record: str) -> pl.Expr:
     """Whether a failure is one of its record's first. Where thousands of children fail, they fail alike."""
     return fails.cum_sum().over(record) <= _MOST_CAUSES

@@ -99,7 +99,7 @@ class PythonStage(Stage):
     def _failures(self, refused: list[Any], records: pl.DataFrame) -> pl.DataFrame:
         given = set(records[RECORD_NO]) if refused else set()
         if not all(
-            isinstance(row, tuple | list) and len(row) in (2, 3) and row[0] in given for row in refused
+            isinstance(row, tuple | list) and len(row) in (2, 3, 4) and row[0] in given for row in refused
         ):
             raise FtranError(
                 Code.SETUP_FAULT,
@@ -112,9 +112,11 @@ class PythonStage(Stage):
         named = pl.DataFrame(
             rows, schema={RECORD_NO: pl.Int64, "why": pl.String, "at": pl.String}, orient="row"
         )
-        return failures.of(
+        causes = failures.of(
             named, RecordCode.SERVICE_REFUSED, self._refused, field=pl.col("at"), detail=pl.col("why")
         )
+        numbers = pl.Series([row[3] if row[3:] else None for row in refused], dtype=pl.Int64, strict=False)
+        return children.with_places(causes, numbers, records)
 
     @contextmanager
     def _inside_the_transaction(self, connection: Connection) -> Iterator[None]:

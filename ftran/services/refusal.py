@@ -1,5 +1,6 @@
 """Tells a record's error from a fault of the set-up, and keeps its values out of the server's log."""
 
+import re
 from contextlib import suppress
 
 import polars as pl
@@ -13,6 +14,7 @@ from ftran.services import steps
 from ftran.services.plan import Plan
 from ftran.store.database import Connection
 from ftran.store.frames import quote_text
+from ftran.wording import ANY_CHILD_PLACE
 
 FAULTS = (
     *("03", "08", "0A", "0B", "0L", "0P", "24", "25", "26", "28", "2B", "2D", "2F", "34", "38", "39"),
@@ -86,7 +88,7 @@ def may_blame_a_value(error: psycopg.Error) -> bool:
     return blames_a_record(error) or str(error.sqlstate).startswith(("0A", "3F", "42", "XX000"))
 
 
-def explained(raw: pl.DataFrame, plan: Plan) -> pl.DataFrame:
+def explained(raw: pl.DataFrame, plan: Plan, records: pl.DataFrame) -> pl.DataFrame:
     """Failures from a frame that also has `service`, `state`, `constraint` and `column`."""
     fields: dict[str, str] = {}
     for target in plan.targets.values():
@@ -119,18 +121,23 @@ def explained(raw: pl.DataFrame, plan: Plan) -> pl.DataFrame:
     if plan.request_type.children:
         raw = raw.filter(children.is_among_first(pl.col(RECORD_NO).is_not_null(), RECORD_NO))
     given = pl.col("field").str.to_lowercase().replace_strict(names, default=None, return_dtype=pl.String)
-    return raw.with_columns(
+    # A script gives no value, so the number of the child that it refuses stands there.
+    by_script = pl.col("code").eq_missing(RecordCode.SERVICE_REFUSED.value)
+    numbers = raw.select(pl.when(by_script).then("value").cast(pl.Int64, strict=False)).to_series()
+    causes = raw.with_columns(
+        value=pl.when(~by_script).then("value"),
         field=pl.coalesce(given, *blamed, each),
         code=pl.col("code").fill_null(RecordCode.DATABASE_REFUSED.value),
         # Beside a SQLSTATE, a message only says which child was refused.
         message=pl.concat_str(words, "message", ignore_nulls=True),
-    ).select(list(failures.SCHEMA))
+    )
+    return children.with_places(causes.select(list(failures.SCHEMA)), numbers, records)
 
 
 def in_plain_words(message: str) -> str:
     """The kind of a refusal that `explained` has worded, without the names of the database."""
     kinds = (plain for state, plain in _PLAIN_WORDS.items() if message.startswith(_WORDS[state]))
-    return next(kinds, "cannot be stored as it is")
+    return next(kinds, "cannot be stored as it is") + "".join(re.findall(ANY_CHILD_PLACE, message))
 
 
 def is_raised_by_trigger(message: str) -> bool:

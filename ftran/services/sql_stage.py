@@ -98,7 +98,7 @@ class SqlStage(Stage):
             raise
         raw = staging.take_failures(connection)
         self.refused_states = raw["state"].drop_nulls().unique().to_list()
-        failed = refusal.explained(raw, self._plan) if raw.height else failures.NONE
+        failed = refusal.explained(raw, self._plan, records) if raw.height else failures.NONE
         left = Counter({number: rows for number, rows in enumerate(tally[4:], 1) if rows})
         return Applied(failed, Tally(*tally[:4]), left)
 

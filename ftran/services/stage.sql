@@ -185,7 +185,9 @@ IF NOT {number} = ANY(ftran_silent) THEN
             END IF;
             ftran_failure := ROW(ftran_cells[2], {number}, ftran_cells[6], 'SERVICE_REFUSED', {refused},
                                  NULL, ftran_cells[4], NULL, NULL, NULL);
-            IF ftran_cells[7:8] = '{{duplicate,true}}' THEN
+            IF ftran_cells[7] = 'child_no' THEN
+                ftran_failure.value := ftran_cells[8];
+            ELSIF ftran_cells[7:8] = '{{duplicate,true}}' THEN
                 ftran_failure.code := 'DUPLICATE_RECORD';
                 ftran_failure.message := 'is a duplicate';
             END IF;

@@ -94,7 +94,7 @@ def test_a_script_sees_the_children_of_the_records_in_hand(site):
 CREATE TEMP TABLE scratch AS SELECT * FROM allocations;
 INSERT INTO allocation SELECT id, child_no, invoice, part FROM records JOIN scratch USING (record_no);
 INSERT INTO note SELECT id, child_no, words FROM records JOIN notes USING (record_no);
-SELECT record_no, 'is too large', 'allocations.part' FROM allocations WHERE part > 50"""
+SELECT record_no, 'is too large', 'allocations.part', child_no FROM allocations WHERE part > 50"""
     define(
         site,
         'kind = "insert", table = "payment"',
@@ -106,7 +106,7 @@ SELECT record_no, 'is too large', 'allocations.part' FROM allocations WHERE part
     large, banned = Payment("P3", "1", [("A", "1"), ("B", "51")]), Payment("P4", "1", [("BANNED", "1")])
     assert send(site, "csv", "a", [ONE, large, banned, TWO]).counts == (2, 2, 0, 0)
     assert stored(site) == [ONE, TWO]
-    assert messages(site)[2] == "allocations.part: is too large"
+    assert messages(site)[2] == "allocations.part: is too large (child 2, on line 7)"
     (site.home / "request_types/s.sql").write_text("DELETE FROM allocations")
     assert "as in public.allocations" in site.ftran("check").stdout
 
@@ -136,10 +136,12 @@ def test_a_function_gets_typed_lists_and_an_endpoint_gets_json_lists(site, endpo
     (site.home / "mine.py").write_text("""
 def apply(frame, connection):
     for id_, allocations in frame.select("id", "allocations").rows():
-        connection.execute("INSERT INTO note VALUES (%s, 0, %s)", [id_, repr(allocations)])""")
+        connection.execute("INSERT INTO note VALUES (%s, 0, %s)", [id_, repr(allocations)])
+    return [(no, "is odd", "notes", 1) for no in frame.filter(id="P3")["record_no"]]""")
     services = 'kind = "python", function = "mine:apply"', f'kind = "http", url = "{endpoint.url}"'
     define(site, *services, top="key = []")
-    assert send(site, "csv", "a", [ONE, TWO]).counts == (2, 0, 0, 0)
+    assert send(site, "csv", "a", [ONE, TWO, ONE._replace(id="P3")]).counts == (2, 1, 0, 0)
+    assert messages(site) == {3: "notes: is odd (child 1, on line 9)"}
     assert site.sql("SELECT words FROM note ORDER BY id") == [
         ("[{'invoice': 'A', 'part': Decimal('1.00')}, {'invoice': 'B', 'part': Decimal('2.00')}]",),
         ("[]",),

@@ -8,7 +8,7 @@ from ftran import hosting
 from ftran.config.home import Home
 from ftran.daemon.export_loop import ExportLoop
 from ftran.daemon.feed_loop import FeedLoop
-from ftran.daemon.housekeeping import DeadlineLoop, LeftoversLoop, OutboxLoop
+from ftran.daemon.housekeeping import DeadlineLoop, LeftoversLoop, OutboxLoop, RetentionLoop
 from ftran.daemon.loop import Loop
 from ftran.daemon.monitoring import Monitor
 from ftran.store.database import Database
@@ -38,6 +38,7 @@ class _Supervisor:
         ]
         self._outbox = OutboxLoop(home, actor)
         self._fixed_loops = [self._leftovers, self._outbox, *self._feeds, *expectations, *exports]
+        self._fixed_loops.append(RetentionLoop(home, actor))
         self._monitor: Monitor | None = None
         self._config = self._read_config()
         self._told: set[str] = set()

@@ -14,7 +14,7 @@ from ftran.errors import FtranError
 from ftran.features.uploads import previewed
 from ftran.portal import downloads, gate, pages, refusals
 from ftran.portal.access import visit
-from ftran.portal.api import document, exports, files, guards, ingest, status
+from ftran.portal.api import answers, document, exports, files, guards, ingest, status
 from ftran.portal.background import Background
 from ftran.portal.engines import Engines
 from ftran.portal.needs import STATIC_PATH, rules_of
@@ -32,7 +32,7 @@ def create_app(home: Home, actor: str = "portal") -> FastAPI:
         # Its spans and logs can hold a request's values.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    for part in (ingest, files, guards, status, exports, document):
+    for part in (ingest, files, guards, status, exports, answers, document):
         app.include_router(part.router, responses=document.REFUSALS)
     app.include_router(downloads.router, prefix="/api", responses=document.REFUSALS)
     app.include_router(downloads.router, include_in_schema=False)

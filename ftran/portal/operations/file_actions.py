@@ -71,6 +71,7 @@ def mark(
     records: list[int] | None = None,
     cause_id: str | None = None,
     force: bool = False,
+    reason: str | None = None,
     with_left: bool = False,
 ) -> Outcome:
     """Retry or ignore a file's records of one status: all, the given ones, or those with a cause.
@@ -90,7 +91,9 @@ def mark(
 
     def work(own: Engine) -> Outcome:
         chosen = numbers_with_cause(user, own, file, before, cause_id) if cause_id else numbers
-        changed = operations.mark(own, file_id, before, after, chosen, force=force, with_left=with_left)
+        changed = operations.mark(
+            own, file_id, before, after, chosen, force=force, with_left=with_left, reason=reason
+        )
         if changed and after == "RETRY" and files.request_type(own.connection, file).process:
             _require_success(
                 operations.process(own, file.request_type, Options()), "The records wait as RETRY. "

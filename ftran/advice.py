@@ -85,6 +85,13 @@ _OF_CODES: dict[str | None, tuple[str, str]] = {
         "It waits for an earlier job that is held or has stopped.",
         "It goes on when that job is out of the way. Do not send it again.",
     ),
+    Code.SEQUENCE_GAP: (
+        "An earlier file of its sequence has not come.",
+        "Send that one, or ask an operator.",
+    ),
+    Code.FILE_CHANGED: ("The file was changed after it had been taken.", "Ask an operator which one counts."),
+    Code.NEEDS_CHOICE: ("It is not clear which rows it replaces.", "Ask an operator to correct the job."),
+    Code.NO_FILE: ("That file is not kept here.", "Ask an operator for it."),
     Code.PURGED: ("Its rows are no longer kept.", "Its counts are still among the files."),
     Code.WRONG_STATUS: ("That cannot be done as the job stands now.", "Its page shows how it stands."),
     Code.UNKNOWN_FILE: (_OWN, "Look for it among the files."),

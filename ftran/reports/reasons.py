@@ -67,6 +67,7 @@ class Reasons:
         self._find_lines(f"{text}" for cause in pointing for text in (cause["message"], cause["detail"]))
         for cause in pointing:
             cause["message"] = self._with_rows(cause["message"])
+            cause["sentence"] = self._with_rows(cause["sentence"])
             cause["detail"] = cause["detail"] and self._with_rows(cause["detail"])
         return list(records)
 
@@ -108,6 +109,7 @@ class Reasons:
             message += place[0]
         plain = cause.copy()
         plain["message"], plain["detail"] = message, detail
+        plain["sentence"] = self.sentence(plain)
         return plain
 
     def _of_field(self, cause: Cause, field: Field | None) -> str:

@@ -2,6 +2,7 @@
 
 import io
 import re
+import time
 import zipfile
 
 import lxml.html
@@ -126,13 +127,16 @@ def test_no_page_workbook_or_mail_shows_an_uploader_the_set_up(site, portal, smt
     portal.wait_for_uploads()
     site.request_type(TYPE + "guards = { max_changed = 0, approval = true }", inner_check=CHECK)
     post(client, "held.csv", csv("y,ok,,", "no,new,,"))
-    site.ftran("uploads")
-    assert site.sql("SELECT state, error_message FROM ftran.file_request ORDER BY file_id")[-1][0] == "HELD"
+    deadline = time.monotonic() + 30
+    while (last := site.sql("SELECT state FROM ftran.file_request ORDER BY file_id")[-1]) != ("HELD",):
+        assert time.monotonic() < deadline, last
+        time.sleep(0.02)
 
     jobs = [f"/files/{number}" for (number,) in site.sql("SELECT file_id FROM ftran.file_request ORDER BY 1")]
     paths = ["/audit", "/files", "/upload", f"{jobs[0]}/fix", f"{jobs[0]}/records"]
     paths += [job + part for job in jobs for part in ("", "/errors", "/error-list")]
     paths += [f"{jobs[0]}/records/{number}" for number in range(1, len(ROWS) + 1)]
+    paths += [f"/search?q={code}" for code in ("a", "no", "c")]
     seen |= {path: text_of(client.get(path)) for path in paths}
     assert site.ftran("outbox", "--deliver").exit == 0 and smtp.messages
     for message in smtp.messages:
@@ -141,6 +145,7 @@ def test_no_page_workbook_or_mail_shows_an_uploader_the_set_up(site, portal, smt
     for expected in filter(None, ROWS.values()):
         assert expected in seen["preview"] and expected in seen[f"{jobs[0]}/errors"]
     assert "repeats row 2" in seen[f"{jobs[0]}/records/2"] and "second person's approval" in seen[jobs[-1]]
+    assert "Code: that code is reserved" in seen["/search?q=no"]
     assert "inner_check.sql" in portal.client("operator").get(f"{jobs[0]}/records/4").text
 
 
@@ -161,8 +166,10 @@ def test_a_preview_counts_an_upload_that_waits_and_is_applied_once_without_its_f
     ]
 
 
-@pytest.mark.parametrize("has_template", [True, False])
-@pytest.mark.parametrize("way", ["goes on", "is cancelled"])
+@pytest.mark.parametrize(
+    ("way", "has_template"),
+    [("goes on", True), ("goes on", False), ("is cancelled", False), ("still waits", True)],
+)
 def test_the_rows_that_a_fault_left_can_be_downloaded_and_are_applied_once(site, portal, way, has_template):
     portal.runs_uploads = False
     site.configure("unit_records = 2")
@@ -187,7 +194,8 @@ def test_the_rows_that_a_fault_left_can_be_downloaded_and_are_applied_once(site,
     assert re.findall(r"\b([a-d])[ ,][0-9?]", text_of(rows))[:3] == ["b", "c", "d"]
 
     site.sql("DELETE FROM fault")
-    assert site.ftran(*(["uploads"] if way == "goes on" else ["cancel", 1])).exit != 1
+    if way != "still waits":
+        assert site.ftran(*(["uploads"] if way == "goes on" else ["cancel", 1])).exit != 1
     answer = text_of(post(client, name, rows.content))
     site.ftran("uploads")
     assert ("has gone on since" in answer) == (way == "goes on" and not has_template)

@@ -24,7 +24,7 @@ from ftran.records.columns import FAULT, LINE, RECORD_NO, STATUS, Layout
 from ftran.records.transform import Transform
 from ftran.records.values import Parsed, comparable, parse
 from ftran.reports import stored
-from ftran.secrecy.causes import EVERYTHING, Quoting, of_records
+from ftran.secrecy.causes import EVERYTHING, Cause, Quoting, of_records
 from ftran.store import details, files
 from ftran.store.database import Connection
 from ftran.store.files import File
@@ -110,6 +110,8 @@ class Finder:
     """What its reader may see of a request type. A sensitive field is never looked at."""
     before_reading: Callable[[], None] = lambda: None
     """Called before each stretch of records. It may raise."""
+    worded: Callable[[File, pl.Series], list[list[Cause]]] | None = None
+    """Records' causes in its reader's words, from their `errors`."""
 
     def find(self, value: str, scope: Scope, field: str | None = None) -> Generator[FoundRecord, None, None]:
         """The newest file first. By a field that is no id or key, every record in the scope is read."""
@@ -168,9 +170,9 @@ class Finder:
             found = records.with_columns(field=which).drop_nulls("field")
             rows = found.select(RECORD_NO, STATUS, "field", LINE, "corrected_by").rows()
             left = self._left_by_undo(file)
-            for (number, status, *rest), causes in zip(
-                rows, of_records(found["errors"], quoting), strict=True
-            ):
+            errors = found["errors"]
+            shown = self.worded(file, errors) if self.worded else of_records(errors, quoting)
+            for (number, status, *rest), causes in zip(rows, shown, strict=True):
                 cause = "; ".join(one["sentence"] for one in causes) or None
                 yield _found(file, number, status, cause, *rest, left=left)
 

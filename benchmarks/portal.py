@@ -29,10 +29,10 @@ SETTINGS = '[entities.account]\nsections.Information = { table = "account", code
 # Copies of file 1, which was really run. The large file has a tenth of the records, and half of its fail.
 _FILES = """
 INSERT INTO ftran.file_request
-       (file_id, request_type, file_name, plain_name, status, total, processed, failed, version,
+       (file_id, request_type, file_name, plain_name, status, state, total, processed, failed, version,
         services_version, actor, ticket, feed_name, layout, encrypted, confidential, accepted_at, ended_at,
         closed_at)
-SELECT n, 'T', name, name, 'COMPLETE', size, size - size / nth, size / nth, version, version,
+SELECT n, 'T', name, name, 'COMPLETE', 'COMPLETE', size, size - size / nth, size / nth, version, version,
        'user' || n %% 50, 'RITM' || n, 'feed' || n %% 20, layout, false, false, at, at, at
   FROM ftran.file_request, generate_series(2, %(files)s) AS n, concat('accounts_', n, '.csv') AS name,
        LATERAL (SELECT CASE n WHEN %(large)s THEN %(large_size)s ELSE %(size)s END AS size,
@@ -45,7 +45,10 @@ INSERT INTO ftran.file_request_detail
 SELECT %(file_id)s, n, (CASE WHEN fails THEN 'ERROR' ELSE 'PROCESSED' END)::ftran.record_status, n + 1,
        '["A' || n || '","Account number ' || n || '","12.50"]',
        CASE WHEN fails THEN 'amount' END, CASE WHEN fails THEN 'amount: ' || why END,
-       CASE WHEN fails THEN
+       CASE WHEN fails AND n %% 4 = 0 THEN
+         '[{"field":"amount","code":"SERVICE_REFUSED","message":"was refused","value":null,"detail":"A'
+         || n || ' ' || why || '"}]'
+       WHEN fails THEN
          '[{"field":"amount","code":"NOT_ALLOWED","message":"' || why || '","value":"12.50","detail":null}]'
        END::json
   FROM generate_series(1, %(size)s) AS n,
@@ -97,6 +100,7 @@ def fill(home: BenchHome, files: int, records: int) -> None:
 def pages(client: httpx.Client, files: int, records: int) -> Iterator[str]:
     large, size = f"/files/{files // 2}", records // 10
     yield from ("/", "/upload", "/audit", "/audit?before=40", "/audit?q=ritm77", "/audit?q=nothing", "/files")
+    yield from ("/attention", "/api", "/audit?q=user7 accounts")
     yield from (f"/audit?status={status}" for status in ("Completed", "Stopped", "Failed", "With errors"))
     yield from (
         "/files?status=REJECT&from=2020-01-01",

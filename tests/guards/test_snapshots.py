@@ -1,8 +1,12 @@
+import io
 import sys
 from pathlib import Path
 
 import pytest
 
+from ftran.config.home import Home
+from ftran.engine.context import Engine
+from ftran.features.dry_run import all_changes
 from tests.fixtures.site import finish
 from tests.invariants import Ledger, check_invariants
 
@@ -30,6 +34,9 @@ def test_more_than_five_percent_missing_holds_the_file_with_nothing_applied(cust
     customers.drop("a.csv", range(1, 19), "Bern")
 
     assert (site.run().exit, customers.count("city = 'Oslo'")) == (3, 20)
+    with Engine(Home.load(site.home), "tests") as engine:
+        all_changes.write(listed := io.BytesIO(), engine, 1, lambda table, rows: rows)
+    assert [listed.getvalue().count(line) for line in (b"city,Oslo,Bern\n", b"city,Oslo,\n")] == [18, 2]
     assert (site.ftran("approve", 1).exit, customers.count(), customers.count("city = 'Bern'")) == (0, 18, 18)
 
 

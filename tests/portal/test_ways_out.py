@@ -13,6 +13,8 @@ from ftran.portal.operations import background_tasks
 from tests.portal import ledger
 from tests.portal import test_guards as people
 from tests.portal.test_pages import eventually, links, said
+from tests.recovery.backups import dump, restore
+from tests.zips import test_members as zips
 
 FEED = '[feeds.{}]\nrequest_type = "T"\npath = "@SHARED_DIR/{}"\n'
 COMMAND = re.compile(r"`ftran |\s--[a-z]")
@@ -122,6 +124,24 @@ def test_a_file_goes_on_after_a_kill_a_fault_and_an_edit_and_the_next_follows(si
     assert "none of its records waits" in desk.do("/files/1/continue")
     assert ledger.balances(site) == {"a": "1.00"} and not (site.shared / "in" / "a.csv").exists()
     assert "undo" not in desk.offers(1) and "which is not tracked" in desk.read("/files/1")
+
+
+def test_a_zip_is_taken_again_continued_from_its_member_and_recovered(site, portal):
+    zips.set_up(site, of_payments="max_errors = 0")
+    site.request_type(zips.MEMBERS.replace("%payments", "other"))
+    zips.send(site, "a.zip", zips.day("A,1\nX,2"))
+    before = dump(site)
+    site.request_type(zips.MEMBERS)
+    desk = Desk(portal)
+    assert "It waits for a file that has stopped" in desk.do("/files/1/take-again")
+    assert desk.attention() == {"stopped": [4]} and "continue" in desk.offers(4)
+    desk.do("/files/4/continue", max_errors=1)
+    assert (zips.states(site), site.sql(zips.STATE)) == ("FAILED COMPLETE COMPLETE COMPLETE", [(2, 1)])
+    portal.stop()
+    restore(site, before)
+    assert "No file can be applied at present" in said(portal.client("operator").get("/"))
+    portal.stop()
+    assert site.ftran("recover", "--yes").exit == 0 and site.sql(zips.STATE) == [(2, 1)]
 
 
 def test_a_scripts_words_tell_causes_apart_and_ignored_records_are_retried_by_cause(site, portal):

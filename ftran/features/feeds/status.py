@@ -164,7 +164,7 @@ def _problems(
             waits_for=file_id,
         )
         for file_id, file_name, is_held, hint in connection.execute(SQL["in_the_way"], which)
-    ] or [Problem(*row) for row in connection.execute(SQL["stopped"], which)]
+    ] or [Problem(*row) for row in connection.execute(SQL["stopped"], which | {"is_served": is_served})]
     # A file's own row knows sooner than the daemon that it was released.
     if is_served and state.fault_code not in (None, Code.SEQUENCE_GAP, *(one.code for one in problems)):
         problems.append(Problem(str(state.fault_code), str(state.fault_message), str(state.fault_hint)))

@@ -52,9 +52,10 @@ SELECT count(*) FILTER (WHERE member_of IS NULL),
  WHERE feed_name = %(feed_name)s AND accepted_at > now() - interval '24 hours'
 
 -- name: stopped
+-- The daemon goes on with an interrupted file by itself.
 SELECT error_code, error_message, error_hint, file_id FROM ftran.file_request
  WHERE (request_type = %(request_type)s OR member_of IS NOT NULL) AND feed_name = %(feed_name)s AND closed_at IS NULL
-   AND status IN ('PENDING', 'HELD') AND error_code <> 'INTERRUPTED'
+   AND status IN ('PENDING', 'HELD') AND (error_code <> 'INTERRUPTED' OR error_code = 'INTERRUPTED' AND NOT %(is_served)s)
  ORDER BY member_of IS NULL, file_id LIMIT 1
 
 -- name: in_the_way

@@ -124,6 +124,14 @@ def undo(
         return locks.giving_way(engine.connection, attempt, keep=True)
 
 
+def require_possible(connection: Connection, file: File) -> None:
+    """Raises what `plan` would, as far as that is known without reading the rows."""
+    for one in (file, *filter(_took_effect, files.members(connection, file))):
+        if one is file or not one.undone_at:
+            _require_undoable(connection, one)
+            net_changes.changed_by(connection, one)
+
+
 def conflicts_left(connection: Connection, file: File) -> list[ConflictLeft]:
     """The first of those that its undo left. An undo by the first release kept none."""
     ((kept,),) = connection.execute(_SQL["conflicts_left"], [file.file_id])
@@ -141,7 +149,7 @@ def _attempt_zip(
 ) -> Undo:
     """Its members, from the last to the first."""
     connection, done = engine.connection, []
-    require_undoable(connection, zipped)
+    _require_undoable(connection, zipped)
     for member in reversed(files.members(connection, zipped)):
         if not member.undone_at and _took_effect(member):
             done.append(_attempt(engine, member, True, None, most_conflicts))
@@ -206,7 +214,7 @@ def _about(engine: Engine, file_id: int) -> Iterator[File]:
             raise fault from None
 
 
-def require_undoable(connection: Connection, file: File) -> None:
+def _require_undoable(connection: Connection, file: File) -> None:
     if file.undone_at:
         raise FtranError(
             Code.UNDONE,
@@ -238,7 +246,7 @@ def require_undoable(connection: Connection, file: File) -> None:
 def _prepare(engine: Engine, file_id: int, *, lock: bool) -> tuple[Work, list[ChangedTable], int]:
     connection = engine.connection
     file = files.get(connection, file_id)
-    require_undoable(connection, file)
+    _require_undoable(connection, file)
     tables = net_changes.changed_by(connection, file)
     if lock and tables:
         # Readers go on. Writers wait, and so does a row that is about to refer to one of these.

@@ -12,6 +12,7 @@ from ftran.errors import Code, FtranError
 from ftran.features.feeds import refused, resume, status
 from ftran.features.feeds.status import FeedStatus, Problem, Untaken
 from ftran.features.history import events
+from ftran.features.recovery.manifests import require_current
 from ftran.outbox import deliveries
 from ftran.portal.access import actions, users
 from ftran.portal.access.users import User
@@ -104,6 +105,16 @@ def dismiss_refused(user: User, engine: Engine, file_id: int, *, and_older: bool
     )
     actions.note(file_id=file_id, files=count)
     return count
+
+
+def stop_of_all_runs(user: User, engine: Engine) -> FtranError | None:
+    """After a restore: that the database is behind its archives, or that they cannot be asked."""
+    user.require("operator")
+    try:
+        require_current(engine, only_its_own=True)
+    except FtranError as error:
+        return FtranError(error.code, error.message, error.hint)
+    return None
 
 
 def not_taken(user: User, engine: Engine, own_feeds: list[FeedStatus]) -> dict[str, list[Untaken]]:

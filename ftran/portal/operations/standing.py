@@ -74,7 +74,7 @@ def of_job(user: User, engine: Engine, job: Job) -> FileStanding:
         and job.is_open_to_retries
         and any(one.processed for one in (file, *files.members(connection, file)))
     )
-    no_undo = _refusal(lambda: undo.require_undoable(connection, file)) if is_applied else None
+    no_undo = _refusal(lambda: undo.require_possible(connection, file)) if is_applied else None
     last_stop = (
         is_operator
         and job.is_unattended
@@ -91,7 +91,7 @@ def of_job(user: User, engine: Engine, job: Job) -> FileStanding:
         list(map(_other, corrections)),
         task and replace(task, error_message=shown(task.error_code, task.error_message)),
         shown(*last_stop) if last_stop else None,
-        no_undo.message if no_undo else None,
+        no_undo.message.removesuffix(" Nothing was changed.") if no_undo else None,
         refused.dismissed_by(connection, file) if file.state == "FAILED" else None,
         undo.records_left(connection, file) if file.undone_at else None,
         _conflicts_left(user, engine, file, masking) if file.undo_conflicts else [],

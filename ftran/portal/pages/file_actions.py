@@ -233,7 +233,8 @@ def _continue_form(
     job = files.get(user, engine, file_id)
     found = standing.of_job(user, engine, job)
     # A file that has ended keeps no cause of a stop, but its last task does.
-    stop = error.code if error else (found.task and found.task.error_code) or job.error_code
+    codes = (error and error.code, found.task and found.task.error_code, job.error_code)
+    stop = next((code for code in codes if code in _ASKED_ON_CONTINUE), None)
     return page(request, "continue.html", error=error, job=job, standing=found, stop=stop)
 
 

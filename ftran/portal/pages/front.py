@@ -31,6 +31,7 @@ def front_page(request: Request, user: Viewer, engine: LentEngine) -> Response:
         "front.html",
         feeds=feeds,
         is_running=is_running,
+        all_stopped=overview.stop_of_all_runs(user, engine),
         attention=overview.attention(user, engine, _FILES_SHOWN),
         not_taken=overview.not_taken(user, engine, feeds),
         exports=exports.health(user, engine),

@@ -4,14 +4,13 @@ import re
 
 from ftran.errors import Code
 
-_GO_ON = "then continue the file or repeat what you did. Nothing is applied twice."
 _FIRST = "Deal with that one first. The Overview lists it."
 
 _ON_THE_PAGE: dict[str, str] = {
     Code.TOO_MANY_ERRORS: "Look at the errors. Then continue with a higher limit, or give the rest up.",
     Code.SEQUENCE_GAP: "Have the sender drop what is missing. If that will never come, release this file.",
     Code.CONFIG_CHANGED: "Continue the file under the new services, or have the old ones put back.",
-    Code.INTERRUPTED: f"Wait until that has passed, {_GO_ON}",
+    Code.INTERRUPTED: "Once the cause is gone, continue or repeat what you did. Nothing is applied twice.",
     Code.FEED_BLOCKED: _FIRST,
     Code.QUEUED: _FIRST,
     Code.NEEDS_CHOICE: "Cancel it, and send it again through Correct on the original's page.",

@@ -100,7 +100,7 @@ def fill(home: BenchHome, files: int, records: int) -> None:
 def pages(client: httpx.Client, files: int, records: int) -> Iterator[str]:
     large, size = f"/files/{files // 2}", records // 10
     yield from ("/", "/upload", "/audit", "/audit?before=40", "/audit?q=ritm77", "/audit?q=nothing", "/files")
-    yield from ("/attention", "/api", "/audit?q=user7 accounts")
+    yield from ("/attention", "/audit?q=user7 accounts")
     yield from (f"/audit?status={status}" for status in ("Completed", "Stopped", "Failed", "With errors"))
     yield from (
         "/files?status=REJECT&from=2020-01-01",

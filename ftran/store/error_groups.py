@@ -16,8 +16,9 @@ from ftran.wording import ANY_CHILD_PLACE, cause_clause
 _SQL = queries.load(__package__, "error_groups.sql")
 _IN_A_SUMMARY = 5
 
-# Records fail for one cause whichever of their children gives it.
-_MESSAGE = f"regexp_replace(errors #>> '{{0,message}}', {quote_text(ANY_CHILD_PLACE)}, '')"
+# The parts of a record's first cause: in its row, and where `of_file` has parsed them once.
+_IN_ROW = {name: f"(errors #>> '{{0,{name}}}')" for name in ("code", "message", "detail")}
+_PARSED = {name: name for name in _IN_ROW}
 
 LEFT_BY_CANCEL = "left"
 """The `cause_id` of the records that are IGNORE though no person ignored them."""
@@ -84,8 +85,8 @@ def of_file(
 ) -> list[StoredErrorGroup]:
     """Among its first `limit` records in those statuses. The commonest come first."""
     parameters = {"file_id": file_id, "limit": limit, "quoting": quoting, "statuses": list(statuses)}
-    of_group = _SQL["cause_id"].format(left=LEFT_BY_CANCEL, words="words", message=_MESSAGE)
-    query = _SQL["of_file"].format(cause_id=of_group, words=_words(by_words), message=_MESSAGE)
+    parts = _grouping(_PARSED, by_words)
+    query = _SQL["of_file"].format(cause_id=_SQL["cause_id"].format(**parts | {"words": "words"}), **parts)
     return [StoredErrorGroup(*row) for row in connection.execute(query, parameters, prepare=False)]
 
 
@@ -94,11 +95,14 @@ def cause_id_sql(by_words: Collection[RecordCode]) -> str:
 
     Give only those whose words the reader may see: they could be guessed from the id.
     """
-    return _SQL["cause_id"].format(left=LEFT_BY_CANCEL, words=_words(by_words), message=_MESSAGE)
+    return _SQL["cause_id"].format(**_grouping(_IN_ROW, by_words))
 
 
-def _words(by_words: Collection[RecordCode]) -> str:
-    return _SQL["words"].format(codes=f"'{{{','.join(by_words)}}}'") if by_words else "NULL::text"
+def _grouping(cause: dict[str, str], by_words: Collection[RecordCode]) -> dict[str, str]:
+    words = _SQL["words"].format(codes=f"'{{{','.join(by_words)}}}'", **cause) if by_words else "NULL::text"
+    # Records fail for one cause whichever of their children gives it.
+    message = f"regexp_replace({cause['message']}, {quote_text(ANY_CHILD_PLACE)}, '')"
+    return {"left": LEFT_BY_CANCEL, "words": words, "message": message}
 
 
 def commonest(connection: Connection, file_id: int, *, quoting: bool = False) -> list[ErrorGroup]:

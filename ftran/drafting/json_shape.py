@@ -32,6 +32,8 @@ from ftran.records.columns import FAULT, LINE, TEXT, cell
 
 Keys = tuple[str, ...]
 
+_ELEMENT = "[]"
+"""In a path, any element of the array before it."""
 _MAX_LOOKS = 10_000
 _CONTROL_KEY = f'(?i)^"(?:{HEADER_WORDS}|{FOOTER_WORDS})":'
 _COLUMN_WORDS = "(?i)(?:col|column|field|header)_?(?:name|header)?s"
@@ -62,10 +64,13 @@ def describe_json(stream: BinaryIO, shape: Shape, head: str) -> None:
     by_place = found[path].arrays > found[path].objects if path else bool(re.match(_STARTS_WITH_ARRAYS, head))
     kinds = _kinds(stream, shape, by_place)
     names = _names_of_places(found, len({keys[0] for keys in kinds}), shape) if by_place else {}
+    inside = _take_elements(kinds)
     holders = {keys[:count] for keys in kinds for count in range(1, len(keys))}
     for keys, kind in kinds.items():
         source = ".".join([f"[{keys[0]}]", *keys[1:]] if by_place else keys)
-        if list in kind:
+        if list in kind and _is_path(".".join(keys)) and (own := _child_columns(inside[keys], source, shape)):
+            shape.children[source] = own
+        elif list in kind:
             records = (
                 f" If its elements are the records, set records_path to {path}{'.' * bool(path)}{source}."
             )
@@ -83,7 +88,37 @@ def describe_json(stream: BinaryIO, shape: Shape, head: str) -> None:
             label = ".".join([names.get(keys[0], ""), *keys[1:]]) if by_place else source
             shape.columns.append(SampleColumn(label, source, native=kind == {Number}))
     if not shape.columns:
+        shape.notes += [f"{source} is an array, and they have no single value." for source in shape.children]
         raise none_readable(shape.notes[-1]) if kinds else no_records()
+
+
+def _take_elements(kinds: dict[Keys, set[type]]) -> dict[Keys, dict[Keys, set[type]]]:
+    """Remove the paths inside arrays, and give them by their array. A lone object there is an element too."""
+    inside: dict[Keys, dict[Keys, set[type]]] = defaultdict(lambda: defaultdict(set))
+    for keys in list(kinds):
+        if end := next((n for n in range(1, len(keys)) if list in kinds.get(keys[:n], ())), None):
+            rest = keys[end + 1 :] if keys[end] == _ELEMENT else keys[end:]
+            inside[keys[:end]][rest] |= kinds.pop(keys)
+    return inside
+
+
+def _child_columns(kinds: dict[Keys, set[type]], source: str, shape: Shape) -> list[SampleColumn]:
+    """Of an array's elements. A list of plain values in one is joined."""
+    inside, columns = _take_elements(kinds), []
+    holders = {keys[:count] for keys in kinds for count in range(len(keys))}
+    for keys, kind in kinds.items():
+        path = ".".join(keys) or "."
+        is_plain = list not in kind or (
+            bool(keys) and all(not below and list not in its for below, its in inside[keys].items())
+        )
+        if is_plain and keys not in holders and (not keys or _is_path(path)):
+            join = "\n" if list in kind else None
+            columns.append(SampleColumn(path.strip(".") or "value", path, kind == {Number}, join))
+        elif kind and keys:
+            shape.notes.append(f"Not read: {path}, in {source}, is no single value. A child has no children.")
+        elif kind and holders:
+            shape.notes.append(f"Not read: the elements of {source} that are no objects fail their records.")
+    return columns
 
 
 def _kinds(stream: BinaryIO, shape: Shape, by_place: bool) -> dict[Keys, set[type]]:
@@ -206,6 +241,8 @@ def _leaves(value: dict[str, Any], keys: Keys = ()) -> Iterator[tuple[Keys, Any]
             yield from _leaves(item, (*keys, key))
         else:
             yield (*keys, key), item
+        for element in item if isinstance(item, list) else ():
+            yield from _leaves({_ELEMENT: element}, (*keys, key))
 
 
 def _take_control(member: dict[str, Any], shape: Shape) -> bool:
@@ -213,7 +250,8 @@ def _take_control(member: dict[str, Any], shape: Shape) -> bool:
     tag, inside = next(iter(member.items()), ("", None))
     if len(member) > 1 or not isinstance(inside, dict):
         return False
-    leaves = {".".join(keys): value for keys, value in _leaves(inside) if isinstance(value, str | Number)}
+    single = ((keys, value) for keys, value in _leaves(inside) if _ELEMENT not in keys)
+    leaves = {".".join(keys): value for keys, value in single if isinstance(value, str | Number)}
     tagged = Tagged(tag, {path: _text(value) for path, value in leaves.items() if _is_path(path)})
     if re.fullmatch(HEADER_WORDS, tag, re.IGNORECASE):
         shape.header = tagged

@@ -6,16 +6,18 @@ from typing import Any
 
 import psycopg
 
+from ftran.config.home import Home
 from ftran.config.settings import Settings
 from ftran.engine.context import Engine
 from ftran.errors import Code, FtranError
-from ftran.features.exports import sending
 from ftran.features.history import tracking
-from ftran.formats.table import simplified
+from ftran.formats.table import column_of, simplified
 from ftran.outbox import deliverer, publishing, receipts
+from ftran.outbox.deliveries import Delivery
 from ftran.outbox.events import raise_alert
 from ftran.records.columns import Layout
 from ftran.store import details, error_groups, files, queries
+from ftran.store.database import Connection
 from ftran.store.files import File
 from ftran.wording import counted, labelled_cause, printable
 
@@ -37,7 +39,13 @@ log = logging.getLogger("ftran")
 
 def deliver_due(engine: Engine, within: float | None = _WITHIN_SECONDS, *, is_last: bool = False) -> int:
     """Returns how many deliveries were made. With none due, it costs one query."""
-    return deliverer.deliver(engine.connection, engine.home, within, sending.send, is_last=is_last)
+    return deliverer.deliver(engine.connection, engine.home, within, _send_export, is_last=is_last)
+
+
+def _send_export(home: Home, connection: Connection, delivery: Delivery) -> None:
+    from ftran.features.exports import sending  # As every channel, only when something is due on it.
+
+    sending.send(home, connection, delivery)
 
 
 def deliver_before_exit(engine: Engine) -> None:
@@ -157,6 +165,9 @@ def _new_columns(engine: Engine, file: File) -> None:
     layout = Layout.stored(file.layout)
     read = {place.cell for place in layout.places.values()}
     unread = {index + 1: name for index, name in enumerate(layout.columns) if name and index not in read}
+    for child in files.request_type(engine.connection, file).children if unread else ():
+        of_child = {0, *(column_of(locator, layout.columns) for locator in child.line.locators)}
+        unread = {number: name for number, name in unread.items() if number - 1 not in of_child}
     if not unread:
         return
     which = {"request_type": file.request_type, "file_id": file.file_id, "names": list(unread.values())}

@@ -56,6 +56,18 @@ def statements(number: int, service: Service, script: str, *, undo: bool) -> lis
     ]
 
 
+def refuse_writes_to_children(request_type: RequestType, file: str) -> None:
+    """A script that writes to their name means a table that their view hides."""
+    words = " ".join(token[0].strip('"').lower() for token in tokens(request_type.source.files[file]))
+    for name in (child.name.lower() for child in request_type.children):
+        if re.search(rf"\b(?:insert into|merge into|update|delete from) {name}\b(?! \.)", words):
+            raise FtranError(
+                Code.SETUP_FAULT,
+                f"{file} writes to {name}, which in a script is the view of the records' children.",
+                f"For a table of that name, give its schema too, as in public.{name}.",
+            )
+
+
 def makes_tables(script: str) -> bool:
     return bool(re.search(r"\b(temp|temporary)\b", script, re.IGNORECASE))
 

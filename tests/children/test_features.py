@@ -2,6 +2,9 @@
 
 import re
 
+import pytest
+
+from ftran.errors import FtranError
 from tests.children.payments import TABLES, Payment, messages, name_for, request_type, send, stored, written
 from tests.recovery.backups import post
 from tests.secrecy.people import hidden
@@ -85,6 +88,8 @@ def test_an_upload_waits_with_its_children_and_a_post_gives_them_as_lists(site):
         {"id": "P2", "amount": 5, "allocations": [{"invoice": "C", "part": 5e0}]},
         {"id": "P3", "amount": "2", "allocations": [{"invoice": "C", "part": "1"}]},
     ]
+    with pytest.raises(FtranError, match=r"lacks the field .*part"):
+        post(site, [{"id": "P4", "allocations": [{"part": 1}, {"parts": 1}]}])
     post(site, records)
     assert stored(site) == [ONE, TWO]
     assert "is not the sum of allocations.part" in messages(site, 2)[2]

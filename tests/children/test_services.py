@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import pytest
 from lxml import etree
@@ -106,6 +107,20 @@ SELECT record_no, 'is too large', 'allocations.part' FROM allocations WHERE part
     assert send(site, "csv", "a", [ONE, large, banned, TWO]).counts == (2, 2, 0, 0)
     assert stored(site) == [ONE, TWO]
     assert messages(site)[2] == "allocations.part: is too large"
+    (site.home / "request_types/s.sql").write_text("DELETE FROM allocations")
+    assert "as in public.allocations" in site.ftran("check").stdout
+
+
+def test_a_childs_columns_may_go_by_name_and_are_not_news(site):
+    site.sql(TABLES)
+    toml = re.sub(r", source = \d", "", request_type("csv", top="duplicate_file_by = []"))
+    site.request_type(toml.replace("column_names = false, ", "").replace('"words"', '"words", source = 2'))
+    site.drop("a.csv", "kind,id,amount,invoice,part\nP,P2,5.00,,\n")
+    site.drop("b.csv", "kind,id,amount,part,Invoice,new\nP,P1,3.00,,,\nA,,,1,A\nA,,,2,B\nN,thanks\n")
+    assert "has 1 new column that no field reads: column 6 (new)" in site.run().stderr
+    assert stored(site) == [ONE, TWO]
+    site.request_type(request_type("csv").replace('each = "notes"', 'each = "notes", when = "part > 1"'))
+    assert 'column "part" does not exist' in site.ftran("check").stdout
 
 
 def test_a_tangled_query_sees_them_too(site):

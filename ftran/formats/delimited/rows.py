@@ -1,10 +1,10 @@
 """Joins the lines of a delimited file into rows, and splits the rows into cells.
 
-Rows in RFC 4180's form and of the usual width go to polars' CSV reader, which is fast but alters or
+Rows in RFC 4180's form and of a usual width go to polars' CSV reader, which is fast but alters or
 pads anything else. The others are split by pattern.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 
@@ -21,6 +21,7 @@ SPAN = "#span"
 
 _STRICT, _QUOTED = "#strict", "#quoted"
 _TEXT = pl.col(TEXT)
+_MANY_ROWS = 1000
 _QUOTE_HINT = 'Have the quote closed or doubled. If this sender never quotes, set quote = "" under [file].'
 
 
@@ -99,20 +100,22 @@ class Grammar:
     def rows(self, frame: pl.DataFrame, ignore_lines: str | None) -> pl.Series:
         """Its cells, as the text of rows."""
         cells, delimiter = frame.select(CELLS.fill_null("")), self._written_delimiter
-        # Most columns need no quote and no escape, and a search costs far less than either.
-        columns = [
-            self.quoted(pl.col(column.name)) if self.escapes or self._is_marked(column) else column
-            for column in cells
-        ]
-        rows = cells.select(pl.concat_str(columns, separator=delimiter)).to_series()
+        rows = cells.select(pl.concat_str(map(self._as_cells, cells), separator=delimiter)).to_series()
         if not ignore_lines:
             return rows
         # Its quotes may be all that keeps a record from being ignored.
         in_quotes = cells.select(pl.concat_str(self.quoted(CELLS, always=True), separator=delimiter))
         return in_quotes.to_series().zip_with(rows.str.contains(ignore_lines), rows)
 
-    def _is_marked(self, column: pl.Series) -> bool:
-        return bool(column.str.join().str.contains(self._needs_quotes).item())
+    def _as_cells(self, values: pl.Series) -> pl.Series:
+        """Few values need a quote, and finding those costs far less than quoting all."""
+        as_cell = self.quoted(pl.first())
+        if self.escapes:
+            return values.to_frame().select(as_cell).to_series()
+        if not values.str.join().str.contains(self._needs_quotes).item():
+            return values
+        rows = values.str.contains(self._needs_quotes).arg_true()
+        return values.clone().scatter(rows, values[rows].to_frame().select(as_cell).to_series())
 
     def is_ambiguous(self, row: pl.Expr) -> pl.Expr:
         """Whether one of its delimiters could as well start a little later."""
@@ -171,14 +174,16 @@ def continued(frames: Iterable[pl.DataFrame], escapes: Escapes, *, has_feeds: bo
         )
 
 
-def holding_records(rows: pl.DataFrame, width: int, grammar: Grammar) -> pl.Series:
-    """The LINE of each row of whose SPAN most lines are as wide as a record."""
+def holding_records(rows: pl.DataFrame, width: int, grammar: Grammar, tags: Sequence[str]) -> pl.Series:
+    """The LINE of each row of whose SPAN most lines are as wide as a record, or start with a child's tag."""
     text, delimiter = pl.col(SPAN), grammar.delimiter
     lines = rows.select(LINE, text.str.extract_all(r"[^\r\n]*\S[^\r\n]*")).drop_nulls().explode(SPAN)
     marks = text.str.count_matches(delimiter, literal=True)
     filled = text.str.strip_chars_end(delimiter + " ").str.count_matches(delimiter, literal=True)
     lines = lines.with_columns(
-        fits=(marks >= width - 1) & (filled < width),
+        fits=pl.any_horizontal(
+            (marks >= width - 1) & (filled < width), *(text.str.starts_with(tag + delimiter) for tag in tags)
+        ),
         spaced=text.str.count_matches(delimiter + " ", literal=True) == marks,
     )
     # An address has a space after each comma, where the row that holds it has none.
@@ -187,9 +192,9 @@ def holding_records(rows: pl.DataFrame, width: int, grammar: Grammar) -> pl.Seri
     return shares.filter(pl.col("share") > 0.5)[LINE]
 
 
-def refuse_stray_quotes(rows: pl.DataFrame, width: int, grammar: Grammar) -> None:
+def refuse_stray_quotes(rows: pl.DataFrame, width: int, grammar: Grammar, tags: Sequence[str]) -> None:
     """Two stray quotes make one value of the records between them."""
-    for line in holding_records(rows, width, grammar):
+    for line in holding_records(rows, width, grammar, tags):
         raise unreadable(
             f"A quote in the row that starts on line {line} of the file encloses lines that look like "
             "records, so `quote` must say whether this sender quotes values.",
@@ -271,9 +276,22 @@ def _split(rows: pl.DataFrame, width: int, grammar: Grammar) -> Iterator[pl.Data
         read = _strict_cells(part.filter(_STRICT), width, grammar)
         if read.height == part.height:
             yield read
-        else:
-            others = part.join(read, LINE, how="anti", maintain_order="left").drop(_STRICT, _QUOTED)
-            yield from _merged(read, _with_written(others, grammar), grammar)
+            continue
+        others = _without(part, read)
+        # Records and their children differ in width, and there are many of each.
+        while others.height > _MANY_ROWS:
+            rest, other_width = _with_strict(others, grammar)
+            if other_width * part.height > MAX_CELLS:
+                break
+            more = _strict_cells(rest.filter(_STRICT), other_width, grammar)
+            if 4 * more.height < rest.height:
+                break
+            read, others = pl.concat([read, more], how="diagonal").sort(LINE), _without(rest, more)
+        yield from _merged(read, _with_written(others, grammar), grammar) if others.height else [read]
+
+
+def _without(rows: pl.DataFrame, read: pl.DataFrame) -> pl.DataFrame:
+    return rows.join(read, LINE, how="anti", maintain_order="left").drop(_STRICT, _QUOTED)
 
 
 def _strict_cells(rows: pl.DataFrame, width: int, grammar: Grammar) -> pl.DataFrame:

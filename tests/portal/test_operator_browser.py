@@ -5,6 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.fixtures.http import Reply
+from tests.fixtures.portal import PASSWORD
 from tests.portal import ledger
 from tests.portal.test_browser import as_file
 from tests.portal.test_pages import eventually
@@ -67,6 +68,13 @@ def test_a_cancelled_upload_is_retried_whole_past_an_endpoints_outage(
         services = [{{ kind = "http", url = "{endpoint.url}", attempts = 1 }}]""")
     endpoint.always = Reply(503)
     page = open_page("operator", "/upload")
+    site.sql("DELETE FROM ftran.account_session")
+    page.get_by_label("File", exact=True).set_input_files(as_file("large.csv", b"id\n" * 2**20))
+    press(page, "Upload and apply", "button")
+    page.get_by_label("User name").fill("operator")
+    page.get_by_label("Password").fill(PASSWORD)
+    press(page, "Sign in", "button")
+    expect(page.get_by_role("alert")).to_contain_text("The file was not sent. Your session had ended. Please")
     page.get_by_label("ServiceNow ticket").fill("CHG0000001")
     page.get_by_label("File", exact=True).set_input_files(as_file("ids.csv", b"id\na\nb\n"))
     press(page, "Upload and apply", "button")

@@ -1,7 +1,8 @@
 """What a file would do: one that is held, or one that is only tried."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import BinaryIO, TypeVar
 
@@ -89,25 +90,26 @@ def tried(
     said: Correction | None = None,
 ) -> tuple[Preview, T]:
     """`plan.plan_upload`, for a user whose right has been checked. It does not wait long for its turn."""
-    if not _places.acquire(timeout=background_tasks.WAIT_SECONDS):
-        raise engines.busy()
-    try:
-        background_tasks.require_free(engine, source.request_type)
+    with _turn_to_try(engine, source.request_type):
         preview, (file, found) = plan.plan_upload(
             engine, source, arrival, lambda planner, file: (file, inspect(planner, file)), said
         )
-    finally:
-        _places.release()
     return _shown(user, engine, preview, file), found
 
 
 def write_all_changes(user: User, engine: Engine, file: File, stream: BinaryIO) -> None:
     """It tries the held file again, and keeps nothing."""
+    with _turn_to_try(engine, file.request_type):
+        all_changes.write(stream, engine, file.file_id, Masking(user, engine).rows)
+
+
+@contextmanager
+def _turn_to_try(engine: Engine, request_type: str) -> Iterator[None]:
     if not _places.acquire(timeout=background_tasks.WAIT_SECONDS):
         raise engines.busy()
     try:
-        background_tasks.require_free(engine, file.request_type)
-        all_changes.write(stream, engine, file.file_id, Masking(user, engine).rows)
+        background_tasks.require_free(engine, request_type)
+        yield
     finally:
         _places.release()
 

@@ -4,9 +4,19 @@ import re
 
 from ftran.errors import Code
 
+_DECIDE = "The held file's page has its figures, and an operator approves or declines it there."
 _FIRST = "Deal with that one first. The Overview lists it."
 
 _ON_THE_PAGE: dict[str, str] = {
+    Code.HELD: _DECIDE,
+    Code.OVERLAP: _DECIDE,
+    Code.LATE_FILE: _DECIDE,
+    Code.GROWN_FILE: _DECIDE,
+    Code.CANCELLED: "The records that it left can be downloaded, fixed and sent again.",
+    Code.ROLLED_BACK: "Its page has the errors. Fix those, and send the file again.",
+    Code.UNKNOWN_FILE: "Look for it among the files.",
+    Code.UNKNOWN_REQUEST_TYPE: "Choose one of those listed for you.",
+    Code.UNKNOWN_ENTITY: "Choose one of those listed for you.",
     Code.TOO_MANY_ERRORS: "Look at the errors. Then continue with a higher limit, or give the rest up.",
     Code.SEQUENCE_GAP: "Have the sender drop what is missing. If that will never come, release this file.",
     Code.CONFIG_CHANGED: "Continue the file under the new services, or have the old ones put back.",

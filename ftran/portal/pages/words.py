@@ -5,7 +5,6 @@ from datetime import datetime
 
 from ftran import advice
 from ftran.engine import state
-from ftran.errors import Code
 from ftran.portal.access.users import User
 from ftran.portal.operations.files import Job
 from ftran.portal.operations.records import Record
@@ -65,20 +64,6 @@ OVERRULED = {
 }
 """What a forced retry goes against, for each cause that it overrules."""
 
-_DECIDE = "The held file's page has its figures, and an operator approves or declines it there."
-
-_STEPS_FOR_OPERATORS: dict[str, str] = {
-    Code.HELD: _DECIDE,
-    Code.OVERLAP: _DECIDE,
-    Code.LATE_FILE: _DECIDE,
-    Code.GROWN_FILE: _DECIDE,
-    Code.CANCELLED: "The records that it left can be downloaded, fixed and sent again.",
-    Code.ROLLED_BACK: "Its page has the errors. Fix those, and send the file again.",
-    Code.UNKNOWN_FILE: "Look for it among the files.",
-    Code.UNKNOWN_REQUEST_TYPE: "Choose one of those listed for you.",
-    Code.UNKNOWN_ENTITY: "Choose one of those listed for you.",
-}
-
 
 def choices(reason: str) -> dict[str, tuple[str, str]]:
     """Each way to approve a hold: its name, and what comes of it. A guard's hold has just one."""
@@ -114,7 +99,7 @@ def next_step(code: str | None, own: str | None, user: User | None) -> str:
     """
     if isinstance(own, advice.Remedy) or not (user and user.has_role("operator")):
         return advice.for_sender(code, None, own).remedy
-    return _STEPS_FOR_OPERATORS.get(str(code)) or operator_steps.for_code(str(code), own or "")
+    return operator_steps.for_code(str(code), own or "")
 
 
 def time_zone() -> str:

@@ -12,7 +12,19 @@ from typing import Annotated
 
 import typer
 
-from ftran.cli import batches, cases, daemon, database, exports, files, history, portal, setup, uploads
+from ftran.cli import (
+    answers,
+    batches,
+    cases,
+    daemon,
+    database,
+    exports,
+    files,
+    history,
+    portal,
+    setup,
+    uploads,
+)
 from ftran.cli.common import CommandsByTask, complain, start_logging
 from ftran.errors import Code, FtranError
 
@@ -31,7 +43,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (batches, cases, daemon, exports, files, history, portal, setup, uploads):
+for commands in (answers, batches, cases, daemon, exports, files, history, portal, setup, uploads):
     app.add_typer(commands.app)
 app.add_typer(database.app, name="db")
 

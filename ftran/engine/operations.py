@@ -15,7 +15,7 @@ from ftran.features.retention.purge import require_records
 from ftran.features.zips import applying as zips
 from ftran.reports import rejects
 from ftran.reports.rejects import require_unshared
-from ftran.store import details, error_groups, files
+from ftran.store import details, error_groups, files, marks
 from ftran.store.error_groups import LEFT_BY_CANCEL
 from ftran.store.files import File
 
@@ -79,6 +79,7 @@ def mark(
     records: list[int] | None,
     *,
     force: bool,
+    reason: str | None = None,
     with_left: bool = False,
 ) -> int:
     """Returns how many records changed. A retry `with_left` is also of those that a cancel left."""
@@ -109,10 +110,12 @@ def mark(
             )
         if work.file.status != "PENDING":
             keep_waiting(work)
+        marks.note(connection, file_id, (before, after), records, engine.actor, reason)
         if after == "IGNORE":
             return change_status(work, before, after, records=records, ignored_by=engine.actor)
         changed = _mark_for_retry(work, before, records, force=force)
         if with_left and (left := error_groups.records_of(connection, file_id, "IGNORE", LEFT_BY_CANCEL)):
+            marks.note(connection, file_id, ("IGNORE", after), left, engine.actor, reason)
             changed += _mark_for_retry(work, "IGNORE", left, force=force)
         return changed
 

@@ -7,13 +7,14 @@ from functools import cached_property, partial
 
 import polars as pl
 
+from ftran.config.home import Home
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
 from ftran.config.type_spec import Field, child_of
 from ftran.engine import changing_lookups
 from ftran.engine.context import Engine
 from ftran.errors import FtranError
-from ftran.records import failures, request
+from ftran.records import digests, failures, request
 from ftran.records.children import OWNER
 from ftran.records.columns import RECORD_NO, Layout, are_huge
 from ftran.records.keys import Key
@@ -118,8 +119,27 @@ class Work:
 
 def typed_by(request_type: RequestType, planned: RequestType) -> RequestType:
     """Fields that take their type from their column must take it in another file too."""
+    return with_types(request_type, planned.every_field)
+
+
+def with_types(request_type: RequestType, typed: Sequence[Field]) -> RequestType:
+    """Its untyped fields take the types of those among these that have their names."""
     untyped = {field.name for field in request_type.every_field if field.type == "text"}
-    return request_type.amended("type", {f.name: f.type for f in planned.every_field if f.name in untyped})
+    return request_type.amended("type", {field.name: field.type for field in typed if field.name in untyped})
+
+
+def as_accepted(connection: Connection, file: File) -> RequestType:
+    """With the types that its fields took from their columns then. It needs no table to be there still."""
+    return with_types(files.request_type(connection, file), digests.fields_in(file.compared_by))
+
+
+def planned_type(connection: Connection, home: Home, request_type: RequestType) -> Plan | None:
+    """With the fields that any of its feeds gives. A fault of the set-up is for a run to report."""
+    feeds = (feed for feed in home.feeds.values() if feed.request_type == request_type.code)
+    with suppress(FtranError), connection.transaction():
+        names = [*request_type.feed_value_names, *(name for feed in feeds for name in feed.values)]
+        return Plan.make(connection, request_type.for_feed(names))
+    return None
 
 
 def parsed_of(
@@ -155,7 +175,6 @@ def parsed_of(
     for records in (stored.everywhere if in_units else stored.in_rows)(
         connection, other, statuses, near=near
     ):
-        records = records if near is None else records.filter(pl.col(RECORD_NO).is_in(near.implode()))
         if records.height:
             parsed = transform.values(records, own)
             parsed |= unless_applied(connection, lookups, records, parsed)

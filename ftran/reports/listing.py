@@ -41,9 +41,7 @@ def records(
     )
     request_type = files.request_type(connection, file)
     transform = Transform(request_type, Layout.stored(file.layout), file.constants)
-    with connection.transaction():
-        # One snapshot, so that a record which a run moves from its unit to its row is seen once.
-        connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    with stored.snapshot(connection):
         for frame in stored.everywhere(connection, file, statuses, busy):
             yield frame.select(
                 record_no=RECORD_NO,

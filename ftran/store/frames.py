@@ -10,6 +10,7 @@ from ftran.store.database import Connection
 
 # Text hardly ever holds these two, so hardly anything needs quotes.
 _DELIMITER, _QUOTE = "\x1f", "\x1e"
+_MARK = bytes.fromhex("a7f1c3e5d9b2f4e6")  # As a number, it is far above any length in a stream's header.
 
 
 def quote_name(*parts: str) -> str:
@@ -54,3 +55,21 @@ def pack(frame: pl.DataFrame) -> memoryview:
 
 def unpack(block: bytes) -> pl.DataFrame:
     return pl.read_parquet(block, parallel="none")
+
+
+def as_bytes(numbers: pl.Series) -> bytes:
+    """Unsigned integers of 32 or 64 bits, with the low byte first.
+
+    An Arrow stream holds them just so, behind the mark, and is ten times as quick to make as a list.
+    """
+    width = 4 if numbers.dtype == pl.UInt32 else 8
+    mark = pl.Series([int.from_bytes(_MARK[:width], "little")], dtype=numbers.dtype)
+    stream = io.BytesIO()
+    pl.concat([mark, numbers], rechunk=True).to_frame().write_ipc_stream(stream, compression="uncompressed")
+    start = (data := stream.getvalue()).index(_MARK[:width]) + width
+    return data[start : start + width * numbers.len()]
+
+
+def from_bytes(data: bytes, kind: type[pl.DataType]) -> pl.Series:
+    count = len(data) // (4 if kind is pl.UInt32 else 8)
+    return pl.Series([data]).bin.reinterpret(dtype=pl.Array(kind, count), endianness="little").explode()

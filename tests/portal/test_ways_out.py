@@ -215,9 +215,8 @@ def test_a_held_file_lists_all_its_changes_and_an_undo_says_what_it_left(site, p
     page = desk.do("/files/1/undo", fingerprint=plan["fingerprint"], skip_conflicts="true")
     assert "Applied, then undone 6 Still applied, wholly or in part 2" in page
     assert re.search("2 conflicts that the undo left person .* city: ", page)
-    fates = [
-        re.search(r"Records Row \d+ (.*?) Record", desk.read(f"/files/1/records/{no}"))[1] for no in (1, 2, 3)
-    ]
+    pages = (desk.client.get(f"/files/1/records/{number}").text for number in (1, 2, 3))
+    fates = [re.search(r"<h1>.*>(.+)</span></h1>", page)[1] for page in pages]
     assert fates == ["Partly undone", "Undone", "Applied"]
     assert "Kiel" not in str(site.sql("SELECT undo_left FROM ftran.file_request"))
 

@@ -125,11 +125,13 @@ def undo(
 
 
 def require_possible(connection: Connection, file: File) -> None:
-    """Raises what `plan` would, as far as that is known without reading the rows."""
+    """Raises what `plan` would, as far as that is known without reading rows or waiting for a table."""
     for one in (file, *filter(_took_effect, files.members(connection, file))):
         if one is file or not one.undone_at:
             _require_undoable(connection, one)
-            net_changes.changed_by(connection, one)
+            with suppress(*locks.IN_THE_WAY), connection.transaction():
+                connection.execute(_SQL["hardly_wait"])
+                net_changes.changed_by(connection, one)
 
 
 def conflicts_left(connection: Connection, file: File) -> list[ConflictLeft]:

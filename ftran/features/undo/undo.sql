@@ -28,3 +28,6 @@ SELECT undo_left FROM ftran.file_request WHERE file_id = %s
 
 -- name: records_left
 SELECT CASE WHEN min(record_no) IS DISTINCT FROM 0 THEN count(*) END FROM ftran.record_undo WHERE file_id = %s
+
+-- name: hardly_wait
+SET LOCAL lock_timeout = 20

@@ -81,6 +81,7 @@ def of_job(user: User, engine: Engine, job: Job) -> FileStanding:
         and file.ended_at
         and connection.execute(SQL["last_stop"], vars(file)).fetchone()
     )
+    lists_conflicts = file.undo_conflicts and not user.in_plain_words
     offers: dict[Offer, object] = {}
     if is_operator and not (task and task.is_running):
         offers = _offers(user, engine, job, file, is_free=not blocker, has_open_correction=bool(corrections))

@@ -95,9 +95,7 @@ def of_job(user: User, engine: Engine, job: Job) -> FileStanding:
         no_undo.message.removesuffix(" Nothing was changed.") if no_undo else None,
         refused.dismissed_by(connection, file) if file.state == "FAILED" else None,
         undo.records_left(connection, file) if file.undone_at else None,
-        _conflicts_left(user, engine, file, masking)
-        if file.undo_conflicts and not user.in_plain_words
-        else [],
+        _conflicts_left(user, engine, file, masking) if lists_conflicts else [],
     )
 
 

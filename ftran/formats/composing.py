@@ -32,10 +32,11 @@ _TAG = pl.col(TAG)
 _BEGINS = "#begins"
 """The depth of the outermost group that a record is the first of; else null."""
 _SEQUENCE = "#sequence"
+_WRITTEN_FORMATS = ("csv", "psv", "fixed", "json", "xml", "xlsx")
 
 
 class Composition:
-    """One file. Raises a Mistake for a request type that cannot be written from these columns."""
+    """One file, of a layout that can be written. Raises a Mistake for columns that do not suit it."""
 
     def __init__(
         self,
@@ -45,11 +46,6 @@ class Composition:
         constants: Mapping[str, str | None],
     ) -> None:
         """`constants` are the values that the file's name gives."""
-        if request_type.whole or request_type.transform:
-            raise Mistake(
-                "a layout that is written needs fields, and no `transform`.",
-                "Give the export a request type of its own, with [[fields]].",
-            )
         request_type = _with_notes_as_values(request_type)
         self._type, self._sequence, self._levels = request_type, sequence, levels_of(request_type)
         self._values = GivenValues(request_type, columns, constants)
@@ -223,6 +219,19 @@ class Composition:
         if missing := -self._lines % (file.block_lines or 1):
             line = file.padding * (file.record_length or 1)
             yield pl.DataFrame({TAG: FILLER, TEXT: [line] * missing})
+
+
+def require_writable_layout(request_type: RequestType) -> None:
+    if request_type.file.format not in _WRITTEN_FORMATS:
+        raise Mistake(
+            f"the format {request_type.file.format} is read, but not written.",
+            f"Give the export a layout in one of: {', '.join(_WRITTEN_FORMATS)}.",
+        )
+    if request_type.whole or request_type.transform:
+        raise Mistake(
+            "a layout that is written needs fields, and no `transform`.",
+            "Give the export a request type of its own, with [[fields]].",
+        )
 
 
 def _composer_of(request_type: RequestType, spots: Spots) -> Composer:

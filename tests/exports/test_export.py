@@ -76,7 +76,9 @@ def test_mistakes_are_named_and_a_query_that_fails_midway_marks_nothing(site):
     for query, words in queries.items():
         site.request_type(OUT, "OUT", pay=query)
         assert words in site.ftran("export", "pay").stderr and marks(site) == {"a": (None, 0)}
+    site.request_type('process = false\nfile = { format = "mt940" }', "BANK")
     mistakes = {
+        pay().replace('"OUT"', '"BANK"'): "mt940 is read, but not written",
         pay().replace("{sequence:03}", "{file_id}"): "has a part in braces",
         pay().replace("P{seq", "../{seq"): "is no file's name",
         pay(more='after = "bnak"') + FEED: "Did you mean bank?",

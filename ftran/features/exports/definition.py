@@ -12,6 +12,7 @@ from ftran.config.settings import Export
 from ftran.engine.context import Engine
 from ftran.engine.type_check import checked
 from ftran.errors import Code, FtranError
+from ftran.formats.composing import require_writable_layout
 from ftran.intake.names import split_name
 from ftran.intake.pickup import Wanted
 from ftran.store.files import File
@@ -36,7 +37,10 @@ class Definition(Struct, frozen=True):
         return cls(name, settings, home.request_type(settings.layout).source, query)
 
     def layout(self, file_name: str) -> RequestType:
-        return checked(RequestType.stored(self.layout_source), {}).for_file(file_name)
+        layout = checked(RequestType.stored(self.layout_source), {}).for_file(file_name)
+        with toml.naming(f"{layout.file_name}, as the layout of {self.name}"):
+            require_writable_layout(layout)
+        return layout
 
     def file_name(self, sequence: int, made_at: datetime, answered: File | None) -> str:
         stem = printable(split_name(answered.plain_name).stem) if answered else ""

@@ -1,7 +1,7 @@
 """Payments with a lookup, through a Python reader and in a zip, each against a plain CSV run.
 
 lookup     each payment finds its account's id among 100,000
-changing   the same, where a trigger adds each account that is not found: a hundredth of the rows
+changing   the same, where one payment in a hundred finds no account, and adds it
 python     csv.DictReader as the reader
 zip        an atomic zip of the file and a small one
 """
@@ -19,16 +19,21 @@ from benchmarks.figures import parse_options, report
 _ACCOUNTS = """
 ALTER TABLE payment ADD account_id bigint;
 CREATE TABLE account (account_id bigserial PRIMARY KEY, number text UNIQUE);
-INSERT INTO account (number) SELECT lpad(n::text, 10, '0') FROM generate_series(0, 99999) AS n; ANALYZE account"""
+INSERT INTO account (number) SELECT lpad(n::text, 10, '0') FROM generate_series(0, 99999) AS n;
+ANALYZE account"""
 _OPENING = """
-DELETE FROM account;
-CREATE FUNCTION opened() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-    INSERT INTO account (number) VALUES (NEW.account) ON CONFLICT DO NOTHING; RETURN NEW;
-END $$;
-CREATE TRIGGER opened AFTER INSERT ON payment FOR EACH ROW EXECUTE FUNCTION opened()"""
-_LOOKUP = "{ name = 'account_id', lookup = { table = 'account', match = { number = 'account' }, take = 'account_id' } }"
-_READER = "import csv, io\ndef read(stream):\n    return csv.DictReader(io.TextIOWrapper(stream, 'utf-8', newline=''))"
-_MEMBERS = "atomic = true\nmembers = [{ name = 'first', request_type = 'P' }, { name = 'rest', request_type = 'P' }]"
+[[services]]
+kind = 'insert'
+table = 'account'
+columns = { number = 'account' }
+when = 'account_id IS NULL'"""
+_LOOKUP = """{ name = 'account_id', \
+lookup = { table = 'account', match = { number = 'account' }, take = 'account_id' } }"""
+_READER = """import csv, io
+def read(stream):
+    return csv.DictReader(io.TextIOWrapper(stream, 'utf-8', newline=''))"""
+_MEMBERS = """atomic = true
+members = [{ name = 'first', request_type = 'P' }, { name = 'rest', request_type = 'P' }]"""
 
 
 def _plain(home: BenchHome, records: pl.DataFrame, folder: Path) -> None:
@@ -38,12 +43,14 @@ def _plain(home: BenchHome, records: pl.DataFrame, folder: Path) -> None:
 
 def _lookup(home: BenchHome, records: pl.DataFrame, folder: Path, more: str = "") -> None:
     request_type = payments.request_type("csv").replace("}]\n[file]", f"}}, {_LOOKUP}]\n[file]")
-    home.reset(f"{payments.TABLE}; {_ACCOUNTS}; {more}", request_type)
+    home.reset(f"{payments.TABLE}; {_ACCOUNTS}", request_type + more)
     records.write_csv(folder / "a.csv")
 
 
 def _changing(home: BenchHome, records: pl.DataFrame, folder: Path) -> None:
-    _lookup(home, records, folder, _OPENING)
+    is_new = pl.int_range(pl.len()) % 100 == 0
+    number = pl.when(is_new).then("9" + pl.col("payment_id").str.tail(9)).otherwise("account")
+    _lookup(home, records.with_columns(account=number), folder, _OPENING)
 
 
 def _python(home: BenchHome, records: pl.DataFrame, folder: Path) -> None:
@@ -81,10 +88,9 @@ def main() -> None:
         plain = typical(_run(home, _plain, records) for _ in range(options.runs))
         report("readers plain", plain.seconds, "s", f"{plain.megabytes:.0f} MB")
         for name in options.cases:
-            some = records[: options.rows // 100] if name == "changing" else records
-            usage = typical(_run(home, CASES[name], some) for _ in range(options.runs))
-            note = f"{some.height / usage.seconds:,.0f} records a second, {usage.megabytes:.0f} MB"
-            report(f"readers {name}", usage.seconds, "s", note)
+            usage = typical(_run(home, CASES[name], records) for _ in range(options.runs))
+            note = f"{usage.seconds:.1f} s, {usage.megabytes:.0f} MB"
+            report(f"readers {name}: against the plain run", usage.seconds / plain.seconds, "times", note)
 
 
 if __name__ == "__main__":

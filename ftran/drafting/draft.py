@@ -16,10 +16,11 @@ from ftran.config import toml
 from ftran.config.home import Home
 from ftran.config.request_type import RequestType, TypeSource
 from ftran.config.type_checks import check_spec
-from ftran.config.type_spec import FileFormat, TypeSpec
+from ftran.config.type_spec import CHILD_NO, FileFormat, TypeSpec
+from ftran.drafting.field_types import Choice
 from ftran.drafting.shape import Shape
 from ftran.drafting.shipped import Match, best_match
-from ftran.drafting.survey import RESERVED, DraftField, Survey, Table, code_of, survey, table_name
+from ftran.drafting.survey import RESERVED, DraftChild, DraftField, Survey, Table, code_of, survey, table_name
 from ftran.engine.type_check import checked
 from ftran.errors import Code, FtranError
 from ftran.features.cases.case import Case, draft_case
@@ -81,10 +82,6 @@ def draft(home: Home, sample: Path, code: str | None = None, encoding: str = "ut
     reuses_name = not _DATE_OR_COUNTER.search(name.stem)
     text = _copy_text(code, match, reuses_name) if match else request_type_text(code, found, reuses_name)
     texts = [text, _table_text(code, found)]
-    for child, fields in match.children.items() if match else ():
-        table = table_name(f"{code[:30]}_{child}")
-        texts[0] += f'\n[[services]]\nkind = "insert"\ntable = "{table}"\neach = "{child}"\n'
-        texts[1] += f"\nCREATE TABLE {table} (\n{_columns(fields)}\n);\n"
     checked(RequestType.build(TypeSource(code, texts[0], {})), {})
     for path, text in zip(paths, texts, strict=True):
         with path.open("x", encoding="utf-8") as file:
@@ -203,7 +200,28 @@ def request_type_text(code: str, survey: Survey, reuses_name: bool = False) -> s
     ]
     for field in survey.fields:
         lines += ["", *_field(field, field.name == survey.key)]
+    for child in survey.children:
+        lines += ["", *_child(child)]
     return "\n".join([*lines, "", *_service(code, survey), ""])
+
+
+def _child(child: DraftChild) -> list[str]:
+    lines = [
+        *_comment(
+            f"{child.source} repeats inside a record, so each gets a row of its own. They pass or fail with "
+            'their record. Rules to add: min, max, sums = { their_field = "record_field" }.'
+        ),
+        "[[children]]",
+        f"name = {_toml_value(child.name)}",
+        f"source = {_toml_value(child.source)}",
+    ]
+    return lines + [line for one in child.fields for line in ("", *_field(one, False, "children.fields"))]
+
+
+def _child_table(code: str, child: DraftChild) -> str:
+    """PostgreSQL keeps 63 bytes of a name."""
+    start = table_name(code).encode()[: 62 - len(child.name.encode())].decode(errors="ignore")
+    return f"{start}_{child.name}"
 
 
 def _service(code: str, survey: Survey) -> list[str]:
@@ -213,29 +231,41 @@ def _service(code: str, survey: Survey) -> list[str]:
         else "No column is plainly a key, so every record adds a row. To refuse or update a record that "
         'comes again, give the table a primary key; to update, also use "upsert".'
     )
-    return [*_comment(advice), "[[services]]", 'kind = "insert"', f"table = {_toml_value(table_name(code))}"]
-
-
-def _columns(fields: list[DraftField], key: str | None = None) -> str:
-    names = [f'"{field.name}"' if field.name in RESERVED else field.name for field in fields]
-    width = max(map(len, names))
-    return ",\n".join(
-        f"    {name:{width}} {_SQL_TYPES.get(field.choice.type, field.choice.type)}"
-        + " PRIMARY KEY" * (field.name == key)
-        for name, field in zip(names, fields, strict=True)
-    )
+    insert = ["[[services]]", 'kind = "insert"']
+    lines = [*_comment(advice), *insert, f"table = {_toml_value(table_name(code))}"]
+    for child in survey.children:
+        table = _toml_value(_child_table(code, child))
+        lines += ["", *insert, f"table = {table}", f"each = {_toml_value(child.name)}"]
+    return lines
 
 
 def _table_text(code: str, survey: Survey) -> str:
-    """The SQL for its table."""
-    columns = _columns(survey.fields, survey.key)
+    """The SQL for its table, and for one for each kind of children."""
     comments = [
         f"-- The table for the request type {code}. ftran never runs this file: run it once, with psql.",
         "-- Limits that you add, such as NOT NULL or numeric(12,2), fail each record that breaks them.",
     ]
     if survey.key:
         comments.append("-- The primary key is a suggestion: remove it if two records may share a value.")
-    return "\n".join([*comments, f"CREATE TABLE {table_name(code)} (", columns, ");", ""])
+    tables = [_create(table_name(code), survey.fields, {survey.key: " PRIMARY KEY"})]
+    for child in survey.children:
+        number = DraftField(CHILD_NO, CHILD_NO, Choice("integer"))
+        fields = list({field.name: field for field in (*child.links, number, *child.fields)}.values())
+        key = [f"PRIMARY KEY ({survey.key}, {CHILD_NO})"] if survey.key else []
+        tables.append(
+            _create(_child_table(code, child), fields, {survey.key: f" REFERENCES {table_name(code)}"}, *key)
+        )
+    return "\n".join([*comments, *tables])
+
+
+def _create(table: str, fields: list[DraftField], rules: dict[str | None, str], *more: str) -> str:
+    names = [f'"{field.name}"' if field.name in RESERVED - {CHILD_NO} else field.name for field in fields]
+    width = max(map(len, names))
+    columns = [
+        f"{name:{width}} {_SQL_TYPES.get(field.choice.type, field.choice.type)}{rules.get(field.name, '')}"
+        for name, field in zip(names, fields, strict=True)
+    ]
+    return f"CREATE TABLE {table} (\n    " + ",\n    ".join([*columns, *more]) + "\n);\n"
 
 
 def _control(name: str, table: Table) -> list[str]:
@@ -248,11 +278,12 @@ def _control(name: str, table: Table) -> list[str]:
     return [*_comment(f"A file without this {name} is refused. {about}{sequence}"), f"[{name}]", *keys]
 
 
-def _field(field: DraftField, is_key: bool) -> list[str]:
+def _field(field: DraftField, is_key: bool, table: str = "fields") -> list[str]:
     choice = field.choice
     keys = {
         "name": field.name,
         "source": field.source if field.source != field.name else None,
+        "join": field.join,
         "type": choice.type if choice.type != "text" else None,
         "format": choice.format,
         "scale": choice.scale,
@@ -261,7 +292,7 @@ def _field(field: DraftField, is_key: bool) -> list[str]:
     note = "The suggested primary key: filled, unique, and named like one." if is_key else choice.note
     return [
         *_comment(note),
-        "[[fields]]",
+        f"[[{table}]]",
         *(f"{key} = {_toml_value(value)}" for key, value in keys.items() if value),
     ]
 

@@ -1,6 +1,6 @@
 """Writes rows of values as a new file of a request type, with its groups, counts and totals."""
 
-import importlib
+import importlib.util
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack
@@ -223,7 +223,11 @@ class Composition:
 
 def _composer_of(request_type: RequestType, spots: Spots) -> Composer:
     """It lies beside the format's reader and writer, which need not load it."""
-    name = format_of(request_type).__package__
+    name = None if request_type.members else format_of(request_type).__package__
+    if not (name and importlib.util.find_spec(f"{name}.composer")):
+        raise Mistake(
+            f"ftran reads the format {request_type.file.format}, but cannot write it.", "Name another layout."
+        )
     composer: Composer = importlib.import_module(f"{name}.composer").composer(request_type, spots)
     return composer
 

@@ -31,6 +31,7 @@ from msgspec import Struct
 from ftran.config.request_type import RequestType
 from ftran.config.toml import Mistake
 from ftran.config.type_spec import Field, Locator
+from ftran.errors import FaultKind
 from ftran.formats.end_lines import missing, with_end_lines
 from ftran.formats.pieces import FILLER, MAX_COLUMNS, TAG, located, refuse_unknown_tags, unreadable
 from ftran.formats.structure import no_header
@@ -50,6 +51,7 @@ MAX_CELLS = 2_000_000
 
 SAMPLE_ROWS = 100
 _MAX_HELD_BYTES = 64 * 2**20
+_MAX_HELD_ROWS = 100_000  # A few records may have that many children.
 _NO_TEXT = pl.lit(None, pl.String)
 _IS_RECORD = pl.col(TAG).is_null()
 
@@ -103,7 +105,8 @@ class TableReader:
                 continue
             held.append(frame)
             held_bytes += size_of(frame)
-            if len(sample) == SAMPLE_ROWS or (sample and held_bytes > _MAX_HELD_BYTES):
+            is_full = held_bytes > _MAX_HELD_BYTES or sum(map(len, held)) > _MAX_HELD_ROWS
+            if len(sample) == SAMPLE_ROWS or (sample and is_full):
                 break
             if held_bytes > _MAX_HELD_BYTES:
                 raise unreadable("The file's column names are not near its start.", "Check the tags.")
@@ -258,7 +261,7 @@ def column_of(locator: Locator, columns: Sequence[str]) -> int | None:
         raise unreadable(
             f"The file has the column {locator} twice, as columns {found[0] + 1} and {found[1] + 1}.",
             "Have one of them renamed, or give the column's number as the field's `source`.",
-        )
+        ).about(FaultKind.COLUMN_TWICE, column=locator, first=found[0] + 1, second=found[1] + 1)
     return found[0] if found else None
 
 
@@ -269,7 +272,7 @@ def _column_of_field(field: Field, columns: Sequence[str]) -> int | None:
             f"The file has two columns for {field.name}, which goes by {_either(field)}: "
             f"columns {found[0] + 1} and {found[1] + 1}.",
             "Have one of them left out, or take its name out of the field's `source`.",
-        )
+        ).about(FaultKind.COLUMN_TWICE, column=_either(field), first=found[0] + 1, second=found[1] + 1)
     return found[0] if found else None
 
 
@@ -307,7 +310,7 @@ def _find_names(rows: list[Row], request_type: RequestType) -> Row:
                 "but looks like a record.",
                 f"Have the column names put first. If it is a title, set skip_lines = {titles[-1].line} "
                 "under [file], or match it with ignore_lines.",
-            )
+            ).about(FaultKind.ROW_ABOVE_NAMES, line=title.line)
     if titles:
         log.warning(
             "Read the lines above the column names (line %d) as a title. skip_lines says so in advance.",
@@ -331,7 +334,7 @@ def _places_by_name(names: Row, request_type: RequestType) -> dict[str, Place]:
             "Add or rename the columns, and send the file again. If the file is right, check each field's "
             "`source`, and `delimiter`, `sheet`, `encoding` and `column_names` under [file].",
             f"That line has: {', '.join(names.cells)[:300]!r}.",
-        )
+        ).about(FaultKind.MISSING_COLUMNS, columns=", ".join(lacked), line=names.line)
     return places
 
 
@@ -414,4 +417,6 @@ def _row_of_totals(rows: pl.DataFrame, layout: Layout, request_type: RequestType
         *empty,
         ~pl.all_horizontal(is_blank(pl.col(cell(index))) for index in numbers),
     )
-    return [is_sum.then(pl.lit("The line is a row of totals: name it as the [footer], or in ignore_lines."))]
+    return [
+        is_sum.then(pl.lit("The line is a row of totals: leave it out, or have it declared as a footer."))
+    ]

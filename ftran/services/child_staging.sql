@@ -27,15 +27,16 @@ CREATE TEMP TABLE {name} AS SELECT {columns} FROM {table} WITH NO DATA
 
 -- name: in_parts
 -- A record that is a set by itself has its children cut where one is for the same row as an earlier one,
--- and where the search for the child that the database refuses has come to.
+-- and where the search for the child that the database refuses has come to. With none, the statements
+-- run all the same, so that a mistake in them shows.
 FOR ftran_first_child, ftran_last_child, ftran_child_line IN
-    SELECT 1, 2147483647, NULL WHERE ftran_first < ftran_last
-    UNION ALL
-    (SELECT child_no, coalesce(lead(child_no) OVER (ORDER BY child_no) - 1, most), "#line"
-       FROM (SELECT c.*, max(child_no) OVER () AS most FROM {table} AS c
-              WHERE ftran_first = ftran_last
-                AND record_no = (SELECT record_no FROM pg_temp.ftran_staged WHERE "#position" = ftran_first)) AS c
-      WHERE child_no = 1 OR "#repeats" OR child_no = ANY(ftran_child_cuts) ORDER BY 1)
+    SELECT coalesce(child_no, 1), coalesce(lead(child_no) OVER (ORDER BY child_no) - 1, most, 2147483647), "#line"
+      FROM (SELECT) AS once LEFT JOIN (
+               SELECT *, max(child_no) OVER () AS most FROM {table}
+                WHERE ftran_first = ftran_last
+                  AND record_no = (SELECT record_no FROM pg_temp.ftran_staged WHERE "#position" = ftran_first)
+           ) AS c ON child_no = 1 OR "#repeats" OR child_no = ANY(ftran_child_cuts)
+     ORDER BY 1
 LOOP
 {statements}
 END LOOP;

@@ -30,6 +30,8 @@ class ChangingTables:
     """By oid."""
     in_place: bool
     """Whether an update may change a column that is read."""
+    by_own_key: set[str]
+    """The fields for which a row that a record adds is one that it would find itself."""
 
 
 @dataclass(frozen=True)

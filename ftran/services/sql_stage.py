@@ -158,6 +158,8 @@ class SqlStage(Stage):
             if target.looks_up and target.match_is_indexed:
                 statements = steps.by_index(statements)
         elif service.kind == "sql":
+            if request_type.children:
+                script.refuse_writes_to_children(request_type, service.file)
             statements = script.statements(
                 number, service, request_type.source.files[service.file], undo=undo
             )

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from typing import Any, BinaryIO, Literal
 
@@ -14,8 +14,9 @@ from ftran.config.request_type import RequestType, column_name, has_template
 from ftran.engine.context import Engine
 from ftran.engine.state import RETRIED
 from ftran.errors import Code, FtranError
+from ftran.features.corrections import fixes
 from ftran.features.history import events
-from ftran.features.uploads import uploads
+from ftran.features.uploads import previewed, uploads
 from ftran.portal.access import actions, users
 from ftran.portal.access.users import User
 from ftran.portal.operations import background_tasks
@@ -48,6 +49,7 @@ _FAILED_CHECKS = {
     Code.WRONG_NAME: "Not named as its type asks",
     Code.WRONG_MEMBERS: "Not the files that its type lists",
     Code.UNREADABLE: "Wrong format or columns",
+    Code.NO_ROWS: "No rows",
     Code.NO_HEADER: "No header",
     Code.NO_FOOTER: "No footer",
     Code.COUNT_MISMATCH: "Not the stated number of records",
@@ -100,11 +102,14 @@ class Job:
     is_changing: bool
     is_unattended: bool
     """It is unfinished, and no run is at work on its type: its own was killed, or has yet to begin."""
+    may_be_fixed: bool = False
+    """Whether the user is offered its rows in the grid. Only for pages."""
 
     @property
     def has_errors(self) -> bool:
-        """Whether it has ended with records that are still to be mended."""
-        return self.has_outstanding and self.is_open_to_retries
+        """Whether it has ended with records that are still to be mended, or has stopped short."""
+        is_incomplete = self.file_state == "STOPPED" and self.error_code and (self.failed or self.pending)
+        return bool(is_incomplete) or (self.has_outstanding and self.is_open_to_retries)
 
     @property
     def is_open_to_retries(self) -> bool:
@@ -118,7 +123,7 @@ class Job:
     @property
     def has_rejects(self) -> bool:
         """Whether `downloads.errors` is sure to give them. If not, there is `downloads.error_list`."""
-        return self.has_errors and not self.has_secrets and self.failed <= MAX_WORKBOOK_ROWS
+        return self.has_errors and not self.has_secrets and self.failed + self.pending <= MAX_WORKBOOK_ROWS
 
 
 @dataclass(frozen=True)
@@ -202,7 +207,13 @@ def _select(user: User, engine: Engine, **given: Any) -> list[Job]:
     query = SQL["jobs"].format(direction="DESC" if parameters["after"] is None else "ASC", text=has_text)
     rows = engine.connection.cursor(row_factory=dict_row).execute(query, parameters, prepare=False).fetchall()
     masking = Masking(user, engine)
-    return [_job(engine, masking, **row) for row in rows]
+    return [_with_fix(user, engine, _job(engine, masking, **row)) for row in rows]
+
+
+def _with_fix(user: User, engine: Engine, job: Job) -> Job:
+    if not (user.is_on_page and job.has_outstanding and job.failed <= fixes.MAX_ROWS):
+        return job
+    return replace(job, may_be_fixed=users.may_fix(engine, user, files.get(engine.connection, job.file_id)))
 
 
 def _having(text: str) -> tuple[str, dict[str, Any]]:
@@ -236,7 +247,11 @@ def _job(
     row["is_unattended"] = _is_unattended(engine, row, left_to_a_run)
     has_secrets = bool(masking.fields(row["request_type"]))
     row["cause"] = masking.message(
-        row["request_type"], row["error_code"], row["cause"], confidential=confidential
+        row["request_type"],
+        row["error_code"],
+        row["cause"],
+        row.pop("error_particulars"),
+        confidential=confidential,
     )
     row["has_original"] &= not has_secrets
     is_changing = row["file_state"] in (
@@ -286,7 +301,7 @@ def report(user: User, engine: Engine, file_id: int) -> FileReport:
     return FileReport(
         job,
         request_type.description,
-        file.error_hint if job.cause else None,
+        Masking(user, engine).hint(file) if job.cause else None,
         _checks(file, request_type),
         _merged_with(user, engine, job),
         _select(user, engine, zip_id=file_id)[::-1] if file.member_count else [],
@@ -355,3 +370,21 @@ def upload(
     file = uploads.upload(engine, stream, name, code, ticket, email=email)
     actions.note(file_id=file.file_id, request_type=code, ticket=file.ticket)
     return report(user, engine, file.file_id)
+
+
+def upload_previewed(user: User, engine: Engine, token: str, ticket: str) -> FileReport:
+    """Upload a previewed file. Asked again, it gives the same job."""
+    if kept := previewed.find(engine.home, user.name, token):
+        with kept.in_use:
+            if not kept.stream.closed:
+                kept.job_id = upload(
+                    user, engine, kept.request_type, kept.stream, kept.name, ticket
+                ).job.file_id
+                kept.stream.close()
+            if kept.job_id:
+                return report(user, engine, kept.job_id)
+    raise FtranError(
+        Code.INVALID_UPLOAD,
+        f"A previewed file is held for {previewed.KEPT_MINUTES} minutes, and this one is gone.",
+        "If the audit history does not show it as a job, choose the file again.",
+    )

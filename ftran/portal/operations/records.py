@@ -1,6 +1,7 @@
 """A file's records that have been tried: a page of them, one with its trail, and their causes."""
 
 import json
+import re
 import threading
 import time
 from collections import Counter
@@ -17,7 +18,7 @@ from ftran.config.request_type import RequestType, column_name
 from ftran.config.type_spec import child_of, qualified
 from ftran.engine.context import Engine
 from ftran.engine.error_mapping import explaining
-from ftran.errors import Code, FtranError, RecordCode
+from ftran.errors import Code, FtranError, NeedsChoiceError, RecordCode
 from ftran.features.retention.purge import require_records
 from ftran.portal.access import users
 from ftran.portal.access.users import User
@@ -28,12 +29,12 @@ from ftran.records import request
 from ftran.records.children import CHILD_NO
 from ftran.records.columns import FAULT, LINE, RECORD_NO, RETRY_COUNT, STATUS, Layout
 from ftran.records.transform import Transform
-from ftran.secrecy.causes import Cause, Quoting, of_records
+from ftran.secrecy.causes import Cause, Quoting
 from ftran.store import details, error_groups, files, frames
 from ftran.store.database import Connection
 from ftran.store.error_groups import COUNTED_AT_ONCE, LEFT_BY_CANCEL, UNSETTLED, StoredErrorGroup
 from ftran.store.files import File
-from ftran.wording import CHILD_PLACE
+from ftran.wording import ANY_CHILD_PLACE, CHILD_PLACE
 
 PAGE_SIZE = 50
 SEARCH_SECONDS = 0.06
@@ -114,6 +115,7 @@ class RecordReport:
     """For each field, its name in the file."""
     corrected_by_record: int | None
     """The record of the file `corrected_by` that replaced it."""
+    corrected_by_line: int | None
     may_pass: bool
     """Whether a retry could end otherwise."""
 
@@ -132,7 +134,8 @@ def search(
     """In file order. `text` is a part of any cell."""
     file = users.file_for(engine, user, file_id)
     require_records(file)
-    quoting = Masking(user, engine).quoting(file)
+    masking = Masking(user, engine)
+    quoting = masking.quoting(file)
     if quoting.sensitive_fields and wanted(text):
         message = "Records with sensitive fields cannot be searched by value."
         raise FtranError(Code.FORBIDDEN, message, "Look for them by status, or by cause.")
@@ -147,7 +150,7 @@ def search(
         tests = {"cause": wanted(cause_id), "text": text}
         found.append(_rows(engine, file, window, known, limit + 1 - count, _by_words(quoting), **tests))
         after, width, count = window[-1], min(width * 10, _WIDEST_WINDOW), count + found[-1].height
-    records = _records_of(engine, file, pl.concat(found).head(limit), quoting)
+    records = _records_of(engine, file, pl.concat(found).head(limit), masking)
     return RecordPage(
         records, records[-1].record_no if count > limit else after if after < file.total else None
     )
@@ -159,21 +162,44 @@ def outstanding(user: User, engine: Engine, file_id: int) -> list[Record]:
     return [record for record in found if not (record.corrected_by or record.ignored_by)]
 
 
+def has_a_row_for_each(user: User, engine: Engine, file_id: int) -> bool:
+    """In JSON and XML many records may share a line, and only their numbers tell them apart."""
+    file = users.file_for(engine, user, file_id)
+    return files.request_type(engine.connection, file).file.format not in ("json", "xml")
+
+
+def at_rows(user: User, engine: Engine, file_id: int, rows: tuple[int, ...]) -> tuple[int, ...]:
+    """The numbers of outstanding records, which a page names by their rows."""
+    if not (rows and has_a_row_for_each(user, engine, file_id)):
+        return rows
+    found: dict[int, int] = dict(
+        engine.connection.execute(SQL["at_rows"], {"file_id": file_id, "rows": list(rows)}).fetchall()
+    )
+    for row in (row for row in rows if row not in found):
+        message = f"Row {row} of job {file_id} is not one that is still to be fixed."
+        raise NeedsChoiceError(Code.NEEDS_CHOICE, message, "", "records")
+    return tuple(found[row] for row in rows)
+
+
 def report(user: User, engine: Engine, file_id: int, record_no: int) -> RecordReport:
     file = users.file_for(engine, user, file_id)
     require_records(file)
     if not 0 < record_no <= file.total:
         raise FtranError(Code.NOT_FOUND, f"{file} has no record {record_no}.", f"It has {file.total:,}.")
-    quoting = Masking(user, engine).quoting(file)
+    masking = Masking(user, engine)
+    quoting = masking.quoting(file)
     rows = _rows(engine, file, range(record_no, record_no + 1), list(details.STATUSES), 1, ())
     if rows.is_empty():
         message = f"Record {record_no} of {file} is waiting to be tried."
         raise FtranError(Code.WRONG_STATUS, message, "It is shown here once it has been.")
-    (record,) = _records_of(engine, file, rows, quoting)
+    (record,) = _records_of(engine, file, rows, masking)
     connection, which = engine.connection, {"file_id": file_id, "record_no": record_no}
     shown = {value for value in record.values.values() if value != MASK}
     request_type = files.request_type(connection, file)
     hidden = quoting.sensitive_fields or quoting.hidden_lookups(request_type)
+    replacement = (
+        connection.execute(SQL["replacement"], which).fetchall()[0][0] if record.corrected_by else None
+    )
     return RecordReport(
         record,
         _children_of(file, request_type, rows, record, quoting),
@@ -184,7 +210,10 @@ def report(user: User, engine: Engine, file_id: int, record_no: int) -> RecordRe
         ],
         entities.mentioned(user, engine, request_type, record.values),
         {field.name: column_name(field) for field in request_type.fields},
-        connection.execute(SQL["replacement"], which).fetchall()[0][0] if record.corrected_by else None,
+        replacement,
+        details.lines_of(connection, record.corrected_by, [replacement]).get(replacement)
+        if record.corrected_by and replacement
+        else None,
         all(_may_pass(request_type, one.code, one.field) for one in record.reasons),
     )
 
@@ -205,10 +234,11 @@ def _rows(
     return frames.fetch(engine.connection, query, parameters, details.ROW_SCHEMA)
 
 
-def _records_of(engine: Engine, file: File, rows: pl.DataFrame, quoting: Quoting) -> list[Record]:
+def _records_of(engine: Engine, file: File, rows: pl.DataFrame, masking: Masking) -> list[Record]:
     """Stored rows as records with named values, masked."""
     if rows.is_empty():
         return []
+    quoting = masking.quoting(file)
     request_type, layout = files.request_type(engine.connection, file), Layout.stored(file.layout)
     hidden = _hidden(request_type, quoting)
     unseen = {*hidden, *quoting.hidden_lookups(request_type)}
@@ -219,7 +249,7 @@ def _records_of(engine: Engine, file: File, rows: pl.DataFrame, quoting: Quoting
     own = frame.select(FAULT, RECORD_NO, LINE, STATUS, RETRY_COUNT, "corrected_by", "ignored_by").rows()
     records, undone = [], _undone(engine, file, frame[RECORD_NO].to_list())
     for (fault, record_no, line, status, retries, corrected_by, ignored_by), values, its_causes in zip(
-        own, texts, of_records(frame["errors"], quoting), strict=True
+        own, texts, masking.causes(file, frame["errors"]), strict=True
     ):
         # In a malformed record a secret may have slipped into any column.
         hides_all = hidden and (fault or request_type.whole)
@@ -349,13 +379,18 @@ def causes_of(user: User, engine: Engine, file_id: int, *, ignored: bool = False
     listed = [group for group in groups[:_MAX_CAUSES_LISTED] if group.message or ignored]
     parameters = {"file_id": file_id, "records": [group.first_record for group in listed]}
     errors: dict[int, str] = dict(engine.connection.execute(SQL["examples"], parameters).fetchall())
-    shown = of_records(list(errors.values()), quoting) if errors else []
+    shown = Masking(user, engine).causes(file, list(errors.values())) if errors else []
     examples = {no: its[0]["detail"] or its[0]["value"] for no, its in zip(errors, shown, strict=True) if its}
+    messages = {
+        no: re.sub(ANY_CHILD_PLACE, "", its[0]["message"])
+        for no, its in zip(errors, shown, strict=True)
+        if its
+    }
     columns: dict[str | None, str] = {field.name: column_name(field) for field in request_type.fields}
     causes = [
         CauseCount(
             *(one.cause_id, one.status, one.field, columns.get(one.field, one.field), one.code),
-            one.message
+            (one.message and messages[one.first_record])
             or ("was left when the file was cancelled" if one.cause_id == LEFT_BY_CANCEL else "was waiting"),
             *(
                 one.count,

@@ -267,3 +267,12 @@ def test_an_atomic_zip_takes_scripts_functions_and_lookups_into_its_transaction(
     assert (send(site, "a.zip", day("A,1\nC,2")).exit, site.sql(STATE)) == (3, [(0, 0)])
     assert (send(site, "a.zip", day()).exit, site.sql(STATE)) == (0, [(2, 3)])
     assert (send(site, "b.zip", day("C,4", "A,Ann\nC,Cy")).exit, site.sql(STATE)) == (0, [(3, 7)])
+
+
+def test_a_zip_is_no_layout_for_an_export(site):
+    set_up(
+        site,
+        rest='[exports.out]\nlayout = "T"\nquery = "q.sql"\npath = "@SHARED_DIR/log"\nfile_name = "a{sequence}.zip"',
+    )
+    (site.home / "request_types/q.sql").write_text("SELECT 1")
+    assert "cannot export" in site.ftran("export", "out").stderr

@@ -179,6 +179,10 @@ def test_a_guard_on_a_later_member_of_an_atomic_zip_leaves_nothing_applied(site,
     portal.wait_for_uploads()
     assert (site.sql(STATE), states(site)) == ([(2, 3)], "COMPLETE COMPLETE COMPLETE")
     assert "2 files" in portal.client("bo").get("/files").text
+    site.request_type(MEMBERS)
+    site.request_type(PAYMENTS, "PAYMENTS")
+    send(site, "b.zip", day("A,x"))
+    assert "Completed with errors" in portal.client("cy").get("/files/4").text
 
 
 def test_a_stopped_zip_is_cancelled_with_what_is_left_of_it(site):
@@ -272,7 +276,7 @@ def test_an_atomic_zip_takes_scripts_functions_and_lookups_into_its_transaction(
 def test_a_zip_is_no_layout_for_an_export(site):
     set_up(
         site,
-        rest='[exports.out]\nlayout = "T"\nquery = "q.sql"\npath = "@SHARED_DIR/log"\nfile_name = "a{sequence}.zip"',
+        rest='[exports.out]\nlayout = "T"\nquery = "q.sql"\npath = "@SHARED_DIR/log"\nfile_name = "a{sequence}.dat"',
     )
     (site.home / "request_types/q.sql").write_text("SELECT 1")
     assert "cannot export" in site.ftran("export", "out").stderr

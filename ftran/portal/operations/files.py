@@ -86,6 +86,7 @@ class Job:
     merged_into: int | None
     member_of: int | None
     member_count: int
+    has_failed_member: bool
     corrects_file_id: int | None
     corrected_by: list[int]
     unpublished_to: list[str]

@@ -9,6 +9,8 @@ SELECT f.file_id, f.request_type, f.file_name, f.actor, f.ticket, f.feed_name, f
        f.error_code, j.cause, f.undone_at, f.undone_by, f.undo_conflicts,
        f.total, f.processed, f.failed, f.skipped, f.pending, j.merged_into, f.corrects_file_id,
        f.member_of, f.member_count,
+       f.member_count > 0 AND EXISTS (SELECT FROM ftran.file_request
+                                       WHERE member_of = f.file_id AND (failed > 0 OR status = 'ERROR')) AS has_failed_member,
        ARRAY(SELECT file_id FROM ftran.file_request WHERE corrects_file_id = f.file_id AND undo_conflicts IS DISTINCT FROM 0
                 AND (processed > 0 OR state = 'COMPLETE' AND failed + pending > 0)
               ORDER BY 1) AS corrected_by,

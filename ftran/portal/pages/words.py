@@ -86,7 +86,7 @@ def choices(reason: str) -> dict[str, tuple[str, str]]:
 
 
 def job_state(job: Job) -> tuple[str, str]:
-    if job.file_state == "COMPLETE" and job.failed:
+    if job.file_state == "COMPLETE" and (job.failed or job.has_failed_member):
         return "Completed with errors", "warn"
     if job.file_state == "COMPLETE" and job.pending:
         return "Completed, with records waiting", "warn"

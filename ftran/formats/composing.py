@@ -227,7 +227,7 @@ class Composition:
 
 def _composer_of(request_type: RequestType, spots: Spots) -> Composer:
     """It lies beside the format's reader and writer, which need not load it."""
-    if request_type.file.format in (*STRUCTURES, "python", "zip"):
+    if request_type.file.format in (*STRUCTURES, "python"):
         raise Mistake(
             f"its format, {request_type.file.format}, is one that ftran reads and cannot export.",
             "Give the export a delimited, fixed-width, JSON, XML or xlsx layout.",

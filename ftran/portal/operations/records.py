@@ -19,6 +19,7 @@ from ftran.config.type_spec import child_of, qualified
 from ftran.engine.context import Engine
 from ftran.engine.error_mapping import explaining
 from ftran.errors import Code, FtranError, NeedsChoiceError, RecordCode
+from ftran.features.erase import erased
 from ftran.features.retention.purge import require_records
 from ftran.portal.access import users
 from ftran.portal.access.users import User
@@ -30,10 +31,11 @@ from ftran.records.children import CHILD_NO
 from ftran.records.columns import FAULT, LINE, RECORD_NO, RETRY_COUNT, STATUS, Layout
 from ftran.records.transform import Transform
 from ftran.secrecy.causes import Cause, Quoting
-from ftran.store import details, error_groups, files, frames
+from ftran.store import details, error_groups, files, frames, marks
 from ftran.store.database import Connection
 from ftran.store.error_groups import COUNTED_AT_ONCE, LEFT_BY_CANCEL, UNSETTLED, StoredErrorGroup
 from ftran.store.files import File
+from ftran.store.marks import RecordMark
 from ftran.wording import ANY_CHILD_PLACE, CHILD_PLACE
 
 PAGE_SIZE = 50
@@ -116,6 +118,9 @@ class RecordReport:
     corrected_by_record: int | None
     """The record of the file `corrected_by` that replaced it."""
     corrected_by_line: int | None
+    marks: list[RecordMark]
+    erased_under: str | None
+    """The ticket, if its values were erased."""
     may_pass: bool
     """Whether a retry could end otherwise."""
 
@@ -214,8 +219,14 @@ def report(user: User, engine: Engine, file_id: int, record_no: int) -> RecordRe
         details.lines_of(connection, record.corrected_by, [replacement]).get(replacement)
         if record.corrected_by and replacement
         else None,
+        marks.of_file(connection, file_id, record_no),
+        erased.ticket_of(connection, file, record_no),
         all(_may_pass(request_type, one.code, one.field) for one in record.reasons),
     )
+
+
+def marks_of(user: User, engine: Engine, file_id: int) -> list[RecordMark]:
+    return marks.of_file(engine.connection, users.file_for(engine, user, file_id).file_id)
 
 
 def _rows(

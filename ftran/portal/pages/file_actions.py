@@ -32,6 +32,7 @@ class MarkForm(BaseModel):
     cause: str | None = None
     record: int | None = None
     force: bool = False
+    reason: str = ""
     with_left: bool = False
 
 
@@ -57,7 +58,9 @@ def mark_records(
     which: dict[str, Any] = {"records": numbers, "cause_id": marking.cause, "force": marking.force}
     which["with_left"] = marking.with_left
     try:
-        outcome = file_actions.mark(user, engine, file_id, marking.before, marking.after, **which)
+        outcome = file_actions.mark(
+            user, engine, file_id, marking.before, marking.after, reason=marking.reason, **which
+        )
     except FtranError as error:
         if error.code in _ASKED_ON_CONTINUE:
             return _continue_form(request, user, engine, file_id, error)

@@ -236,7 +236,7 @@ def require_writable_layout(request_type: RequestType) -> None:
 
 def _composer_of(request_type: RequestType, spots: Spots) -> Composer:
     """It lies beside the format's reader and writer, which need not load it."""
-    if request_type.file.format in STRUCTURES:
+    if request_type.file.format in (*STRUCTURES, "python"):
         raise Mistake(
             f"its format, {request_type.file.format}, is one that ftran reads and cannot export.",
             "Give the export a delimited, fixed-width, JSON, XML or xlsx layout.",

@@ -28,7 +28,6 @@ _ESCAPED = [f"{_ESCAPE}{number}" for number in range(len(_MARKS))]
 _SUM = pl.Decimal(38, 15)
 _FITS_A_SUM = r"^-?[0-9]{1,18}(?:\.[0-9]{1,15}0*)?$"
 _MOST_CAUSES = 20
-_OWNER = pl.col(OWNER)
 
 
 def packed(rows: pl.DataFrame, height: int) -> pl.Series:
@@ -138,6 +137,24 @@ def compared_values(valid: pl.DataFrame, children: Sequence[Child]) -> pl.DataFr
 def place(number: pl.Expr, line: pl.Expr) -> pl.Expr:
     """What ends the message of a child's cause."""
     return pl.format(CHILD_PLACE, number, line)
+
+
+def with_places(causes: pl.DataFrame, numbers: pl.Series, valid: pl.DataFrame) -> pl.DataFrame:
+    """For a service's own causes, whose field names some children, and whose number says which of them."""
+    if numbers.null_count() == len(numbers):
+        return causes
+    places = []
+    for name in (name for name, dtype in valid.schema.items() if dtype == pl.List):
+        rows = exploded(failures.among(valid, causes), name, RECORD_NO)
+        places.append(
+            rows.select(RECORD_NO, CHILD_NO, kind=pl.lit(name), at=place(pl.col(CHILD_NO), pl.col(LINE)))
+        )
+    if not places:
+        return causes
+    named = causes.with_columns(numbers.alias(CHILD_NO), kind=pl.col("field").str.extract("^([^.]+)"))
+    found = named.join(pl.concat(places), [RECORD_NO, CHILD_NO, "kind"], how="left", maintain_order="left")
+    # A reader is shown either the service's own words or, where those may be secret, the message.
+    return found.with_columns(pl.col("message", "detail") + pl.col("at").fill_null("")).select(causes.columns)
 
 
 def is_among_first(fails: pl.Expr, record: str) -> pl.Expr:

@@ -14,12 +14,13 @@ import polars as pl
 import psycopg
 
 from ftran.config.request_type import RequestType
+from ftran.config.type_spec import child_of
 from ftran.records.validation import Checked, LookedUp
 from ftran.secrecy import source_text
 from ftran.secrecy.flow import Catalog, Lineage, Relation, Routine, Services
 from ftran.secrecy.source_text import ANY, table_name
 from ftran.services.applier import Applier
-from ftran.services.lookups import ChangingTables
+from ftran.services.lookups import ChangingTables, LookupTable
 from ftran.services.plan import Plan
 from ftran.services.stages import Applied, combined
 from ftran.store import catalog
@@ -48,6 +49,7 @@ def planned(connection: Connection, request_type: RequestType, home: Path) -> Pl
     changing = ChangingTables(
         {source.oid: source.name for source, _ in touched},
         in_place=any(writes.may_assign(table, source.columns) for source, table in touched),
+        by_own_key={one.field.name for one in plan.lookups if writes.adds_by_own_key(one)},
     )
     return replace(plan, changing=changing, order=msgspec.structs.replace(plan.order, serial=True))
 
@@ -98,6 +100,20 @@ class _Writes:
             self._is_blind
             or not read.isdisjoint(self._cascades_to(table))
             or any(c in read if one is table else self._shows(one, table) for one, c in assigned)
+        )
+
+    def adds_by_own_key(self, lookup: LookupTable) -> bool:
+        """Whether the only rows that a record can add to the table are those that it would find itself."""
+        tables = self._database.catalog.named(table_name(lookup.table.sql))
+        targets = [target for target, table in self._targets if table in tables and target.inserts]
+        is_plain = len(lookup.sources) == 1 and not (lookup.table.has_user_triggers or self._is_blind)
+        is_of_records = not (child_of(lookup.field.name) or any(one.field.lookup for one in lookup.match))
+        return (
+            is_plain
+            and is_of_records
+            and not any(self._may_write(routine, table) for routine in self._routines for table in tables)
+            and not any(self._shows(view, table) for _, view in self._targets for table in tables)
+            and all(t.fields.get(one.column) == one.field.name for t in targets for one in lookup.match)
         )
 
     def _shows(self, view: Relation, table: Relation) -> bool:
@@ -155,12 +171,15 @@ class _Moment:
         self._in_place = plan.changing.in_place
         self._has_views = any(lookup.table.is_view for lookup in plan.lookups)
         self._written = catalog.rows_written(connection, plan.changing.names)
-        self._answers = [column for one in found.values() for column in (one.parsed.text, one.rows)]
+        self._by_own_key = plan.changing.by_own_key
+        self._answers = {
+            name: pl.DataFrame({"text": one.parsed.text, "rows": one.rows}) for name, one in found.items()
+        }
 
     def sound_until(self, after: "_Moment") -> int:
         """How many of the records, from the first, may stand as a set."""
         differ = pl.select(
-            pl.any_horizontal(a.ne_missing(b) for a, b in zip(self._answers, after._answers, strict=True))
+            pl.any_horizontal(self._overtaken(name, after) for name in self._answers)
         ).to_series()
         # Nothing comes before the first.
         same = int(next(iter(differ[1:].arg_true()), len(differ) - 1)) + 1
@@ -170,3 +189,15 @@ class _Moment:
             if not (deleted or (updated and self._in_place) or (inserted and self._has_views)):
                 return same
         return min(same, len(differ) // 2)
+
+    def _overtaken(self, name: str, after: "_Moment") -> pl.Series:
+        """The records whose answer another may have changed."""
+        then, now = self._answers[name], after._answers[name]
+        changed = then["text"].ne_missing(now["text"]) | then["rows"].ne_missing(now["rows"])
+        if name not in self._by_own_key:
+            return changed
+        # Then an earlier record that added the row finds that same row now.
+        return (
+            changed
+            & ~now.with_columns(changed=changed).select(pl.struct(pl.all()).is_first_distinct()).to_series()
+        )

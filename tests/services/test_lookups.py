@@ -279,3 +279,11 @@ def test_a_record_finds_a_parent_that_the_same_file_added(site, top):
 def test_mistakes(site, receipts, listed, top, words):
     define(site, listed, INSERT, top=top)
     assert words in site.ftran("check").output
+
+
+def test_records_that_add_the_row_they_do_not_find_add_it_once(site, receipts):
+    adding = 'kind = "insert", table = "alias", columns = { ext_ref = "reference", account_id = "amount" }'
+    define(site, fields(table="alias"), f'{adding}, when = "account_id IS NULL"', INSERT)
+    references = ["p", "a", "q", "r", "q", "s", "t", "p", "u", "u"]
+    assert feed(site, NAMES, *(f"{one},{n}" for n, one in enumerate(references, 10))).counts == (10, 0, 0, 0)
+    assert [found for _, found in receipts()] == [None, 1, None, None, 12, None, None, 10, None, 18]

@@ -179,6 +179,10 @@ def test_a_guard_on_a_later_member_of_an_atomic_zip_leaves_nothing_applied(site,
     portal.wait_for_uploads()
     assert (site.sql(STATE), states(site)) == ([(2, 3)], "COMPLETE COMPLETE COMPLETE")
     assert "2 files" in portal.client("bo").get("/files").text
+    site.request_type(MEMBERS)
+    site.request_type(PAYMENTS, "PAYMENTS")
+    send(site, "b.zip", day("A,x"))
+    assert "Completed with errors" in portal.client("cy").get("/files/4").text
 
 
 def test_a_stopped_zip_is_cancelled_with_what_is_left_of_it(site):

@@ -84,6 +84,8 @@ def check_spec(spec: TypeSpec) -> None:
             raise Mistake(
                 f"field {field.name} has implied_decimals, but is no number.", 'Add type = "decimal".'
             )
+        if field.apply_only and field.type != "text":
+            raise Mistake(f"field {field.name} has apply_only, but is no text.", "Remove its type.")
         if field.scale is not None and field.type != "decimal":
             raise Mistake(f"field {field.name} has a scale, but is no decimal.", 'Add type = "decimal".')
         if field.source is not None and field.name in (*spec.inherited_names, *spec.file_value_names):

@@ -274,6 +274,8 @@ class Field(Model, frozen=True, kw_only=True):
     min: Any = None
     max: Any = None
     default: Any = None
+    apply_only: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)] | None = None
+    """A record with another value fails, unless the `when` of every service names the field."""
     null_values: tuple[str, ...] | None = None
     """In place of those under [file]."""
     format: str | None = None

@@ -85,11 +85,15 @@ def _parse(frame: pl.DataFrame, field: Field, file: FileFormat) -> pl.DataFrame:
     places = field.implied_decimals
     written = WRITTEN
     if places is not None and file.format == "fixed":
-        last = WRITTEN.str.tail(1)
+        punched = WRITTEN
+        if " ".encode(file.encoding) == b"\x40":
+            # The bytes of a signed zero are braces in only some EBCDIC code pages.
+            punched = WRITTEN.str.replace_many(list(b"\xc0\xd0".decode(file.encoding)), ["{", "}"])
+        last = punched.str.tail(1)
         digit = last.str.replace_many(list(_POSITIVE_PUNCHES + _NEGATIVE_PUNCHES), list("0123456789" * 2))
         sign = pl.when(last.is_in(list(_NEGATIVE_PUNCHES))).then(pl.lit("-")).otherwise(pl.lit(""))
         written = (
-            pl.when(WRITTEN.str.contains(_PUNCHED))
+            pl.when(punched.str.contains(_PUNCHED))
             .then(sign + WRITTEN.str.head(-1) + digit)
             .otherwise(WRITTEN)
         )

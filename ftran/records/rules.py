@@ -1,13 +1,13 @@
 """The rules that a field's own configuration sets."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 from msgspec import Struct
 
 from ftran.config.toml import Mistake
-from ftran.config.type_spec import Field
+from ftran.config.type_spec import Field, Service, mentions, unqualified
 from ftran.errors import RecordCode
 from ftran.records.numbers import MAX_DIGITS
 from ftran.records.values import comparable, configured
@@ -61,6 +61,17 @@ def rules_of(field: Field) -> Iterator[Rule]:
     if field.max is not None:
         most = configured(field.max, field, "max")
         yield Rule(RecordCode.NOT_ALLOWED, _less(pl.lit(most), value, field), f"must be at most {most}")
+
+
+def unchosen(field: Field, services: Sequence[Service]) -> Iterator[Rule]:
+    """A service that does not look at the field would take a return, say, for a payment."""
+    name = unqualified(field.name)
+    if field.apply_only and not all(mentions(service.when or "", name) for service in services):
+        message = (
+            f"is not {' or '.join(field.apply_only)}, so the record is applied only once every service has "
+            f"a `when` that names {name}"
+        )
+        yield Rule(RecordCode.NOT_ALLOWED, ~pl.col(field.name).is_in(field.apply_only), message)
 
 
 def too_long(text: pl.Expr, limit: int, code: RecordCode, whose: str = "") -> Rule:

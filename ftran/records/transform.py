@@ -212,8 +212,10 @@ class Transform:
         if made[expressions.PROBLEM].null_count() == made.height:
             return parsed
         problem = made.select(pl.coalesce(expressions.PROBLEM, pl.lit(parsed.problem, pl.String))).to_series()
+        # `sensitive = false` vouches for the result alone. What it is made from may be a secret.
+        given = texts[field.name].set(problem.is_null() | (field.sensitive is False), None)
         return Parsed(
-            parsed.text.fill_null(texts[field.name].set(problem.is_null(), None)),
+            parsed.text.fill_null(given),
             parsed.value,
             problem,
             parsed.cleared,

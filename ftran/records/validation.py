@@ -12,7 +12,7 @@ from ftran.errors import RecordCode
 from ftran.records import children, failures, json_text
 from ftran.records.children import CHILD_NO, OWNER, count_of
 from ftran.records.columns import CLEARED, FAULT, FAULT_FIELD, LINE, RECORD_NO, Layout, unfit
-from ftran.records.rules import Rule, problem_of, rules_of, text_of
+from ftran.records.rules import Rule, problem_of, rules_of, text_of, unchosen
 from ftran.records.transform import CLEAR, ChildRows, Transform
 from ftran.records.values import Parsed, aliased, spelling_of
 
@@ -71,7 +71,7 @@ class Validator:
         with toml.naming(request_type.file_name):
             self.transform = Transform(request_type, layout, constants, requirements.clearable)
             self._rules = {
-                field.name: [*rules_of(field), *requirements.always.get(field.name, ())]
+                field.name: [*rules_of(field), *unchosen(field, request_type.services), *requirements.always.get(field.name, ())]
                 for field in request_type.every_field
             }
             for field in request_type.every_field:

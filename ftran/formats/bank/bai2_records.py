@@ -162,6 +162,8 @@ def _of_detail(records: pl.DataFrame) -> pl.DataFrame:
         .then(pl.lit("The funds type is not 0, 1, 2, S, V, Z, or D with a count, so no later field is sure."))
         .when(pl.col(DIRECTION).is_null() & ((units != 0) | kind.is_null()))
         .then(pl.lit("The type code is neither a credit's nor a debit's, so the amount has no sign."))
+        .when((pl.col(DIRECTION) < 0) & (units < 0))
+        .then(pl.lit("A debit's amount has a minus sign, so it is not sure which way the money went."))
     )
     return (
         records.select(

@@ -111,7 +111,7 @@ class SummaryCheck:
         credits, debits = pl.col("#credits").fill_null(0), pl.col("#debits").fill_null(0)
         items = pl.col("#credit_count").fill_null(0) + pl.col("#debit_count").fill_null(0)
         is_counted = pl.all_horizontal(
-            (pl.col(f"#{way}s").fill_null(0) == 0) | pl.col(f"#{way}_count").is_not_null()
+            (pl.coalesce(f"#{way}s", f"{way}s") == 0) | pl.col(f"#{way}_count").is_not_null()
             for way in ("credit", "debit")
         )
         is_whole = is_counted & (items == pl.col("details"))

@@ -104,7 +104,7 @@ class Mt940Reader:
         sure, kind, part = pl.col("sure"), pl.col("kind"), pl.col("part")
         text = pl.when(pl.col(LINE) > self._file.skip_lines).then(TEXT).str
         lines = lines.with_columns(
-            sure=pl.when(text.contains("^:61:[0-9]{4}"))
+            sure=pl.when(text.contains("^:61:(?:[0-9]{4}|.{0,12}[CD][A-Z]? *[0-9]+,)"))
             .then(pl.lit(_ENTRY))
             .when(text.contains("^:62[FM]?:[CD][0-9]{6}"))
             .then(pl.lit(_FOOTER))
@@ -218,6 +218,7 @@ def _of_entry(entries: pl.DataFrame) -> pl.DataFrame:
         + (months < -6).cast(pl.Int32)
         - (months > 6).cast(pl.Int32)
     )
+    booked = pl.concat_str(year, entered.str.head(2), entered.str.tail(2), separator="-")
     references = (
         line.str.slice(head)
         .str.splitn("//", 2)
@@ -237,7 +238,7 @@ def _of_entry(entries: pl.DataFrame) -> pl.DataFrame:
         .with_columns(references.alias("#references"), value_date=iso_date(valued))
         .unnest("#references")
         .select(
-            "value_date",
+            _on_the_calendar(pl.col("value_date")).alias("value_date"),
             mark,
             "funds_code",
             "code",
@@ -245,12 +246,20 @@ def _of_entry(entries: pl.DataFrame) -> pl.DataFrame:
             "bank_reference",
             supplementary,
             _as_text(text),
-            booking_date=pl.concat_str(year, entered.str.head(2), entered.str.tail(2), separator="-"),
+            booking_date=_on_the_calendar(pl.when(entered != "0000").then(booked)),
             reversal=mark.str.starts_with("R").cast(pl.String),
             # A credit that is reversed is money out.
             amount=_amount(pl.col("written"), mark.is_in(["D", "RC"]), pl.col("#places")),
         )
     )
+
+
+def _on_the_calendar(day: pl.Expr) -> pl.Expr:
+    """Banks that count interest in months of 30 days write the end of February as its 29th or 30th."""
+    is_late = day.str.ends_with("-02-29") | day.str.ends_with("-02-30")
+    is_leap = day.str.head(4).cast(pl.Int32) % 4 == 0  # Its years end before 2100.
+    last = day.str.head(8) + pl.when(is_leap).then(pl.lit("29")).otherwise(pl.lit("28"))
+    return pl.when(is_late).then(last).otherwise(day)
 
 
 def _check(pieces: pl.DataFrame) -> None:

@@ -142,7 +142,7 @@ def test_contacts_are_created_changed_and_linked(bbu, form):
         ("action", {"contact_code": "CONT001", "job_title": "Lost"} | link | {"action": "DELINK"}),
         ("action", {"contact_code": "CONT002"} | link),
         ("email", {"contact_code": "CONT001", "email": "#CLEAR"}),
-        ("last_name", {"contact_code": "CONT001", "last_name": "#clear"}),
+        ("last_name", {"contact_code": "CONT001", "last_name": "#cLeAr"}),
         (OK, {"contact_code": "CONT001", "phone": "#CLEAR", "mobile": "#CLEAR"}),
         ("email", new | {"email": "claims@example"}),
         ("mobile", new | {"mobile": "5550100"}),

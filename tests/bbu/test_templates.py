@@ -143,7 +143,7 @@ def test_contacts_are_created_changed_and_linked(bbu, form):
         ("action", {"contact_code": "CONT002"} | link),
         ("email", {"contact_code": "CONT001", "email": "#CLEAR"}),
         ("last_name", {"contact_code": "CONT001", "last_name": "#clear"}),
-        (OK, {"contact_code": "CONT001", "phone": "#CLEAR", "mobile": "#CLEAR"}),
+        (OK, {"contact_code": "CONT001", "phone": "#CLear", "mobile": "#CLEAR"}),
         ("email", new | {"email": "claims@example"}),
         ("mobile", new | {"mobile": "5550100"}),
         ("language_code", new | {"language_code": "DK"}),

@@ -37,6 +37,12 @@ class Match:
             f"The shipped type {shipped.code} reads the sample, so the draft is a copy of it. "
             "What it has no field for is not read."
         ]
+        notes += [
+            f"A record whose {field.name} is not {' or '.join(field.apply_only)} fails, until each service "
+            f"has a `when` that names {field.name}."
+            for field in shipped.fields
+            if field.apply_only
+        ]
         if self.failed:
             notes.append(f"{self.failed:,} of the sample's records break its rules. A run will say why.")
         # A joined value may have a part from every child, so its copies would grow with their square.

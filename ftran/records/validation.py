@@ -71,7 +71,11 @@ class Validator:
         with toml.naming(request_type.file_name):
             self.transform = Transform(request_type, layout, constants, requirements.clearable)
             self._rules = {
-                field.name: [*rules_of(field), *unchosen(field, request_type.services), *requirements.always.get(field.name, ())]
+                field.name: [
+                    *rules_of(field),
+                    *unchosen(field, request_type.services),
+                    *requirements.always.get(field.name, ()),
+                ]
                 for field in request_type.every_field
             }
             for field in request_type.every_field:

@@ -7,7 +7,7 @@ import polars as pl
 from ftran.store import frames
 from ftran.store.database import Connection
 
-GroupCounts = dict[str, tuple[int, int]]
+GroupCounts = dict[str, list[int]]
 """For each kind of group, how many a file has, and how many of those have no records."""
 
 
@@ -25,7 +25,7 @@ class GroupWriter:
             rows = self._waiting.popleft().with_columns(file_id=self._file_id)
             frames.copy_into(self._connection, "ftran.file_request_group", rows)
             count, empty = self.counts.get(rows["name"][0], (0, 0))
-            self.counts[rows["name"][0]] = count + rows.height, empty + rows["first_record"].null_count()
+            self.counts[rows["name"][0]] = [count + rows.height, empty + rows["first_record"].null_count()]
 
 
 def in_words(counts: GroupCounts | None) -> str:

@@ -124,11 +124,20 @@ def test_an_altered_file_is_refused(old, new, code, words):
     assert (error.code, words in error.message) == (code, True), error.message
 
 
+@pytest.mark.parametrize("end", [",,/", ",,,/", ",,,", ",,,,,,/", ",,,,000,0,/"])
+def test_an_account_record_may_have_empty_fields_before_its_continuation(end):
+    account = [(f"03,1,USD,010,5{end}\n88,015,14,,/", 19), ("16,165,9/", 9)]
+    kind = "file.format = 'bai2'\nfields = [{ name = 'opening_balance' }, { name = 'closing_balance' }]"
+    assert read(statement([GROUP, account]), kind).rows == [("0.05", "0.14")]
+
+
 def test_a_detail_without_a_direction_or_a_funds_type_fails_alone():
     details = [("16,010,5,Z/", 5), ("16,165,5,X,,,/", 5), ("16,165,5,D,x/", 5), ("16,165,5/", 5)]
     rows = read(statement([GROUP, [("03,1/", 0), *details]]), BAI2).rows
     assert [row[:14] for row in rows[:3]] == ["The type code ", "The funds type", "The funds type"]
     assert rows[3][4] == "0.05"
+    (signed,) = read(statement([GROUP, [("03,1/", 0), ("16,475,-5/", -5)]]), BAI2).rows
+    assert signed.startswith("A debit's amount has a minus sign")
 
 
 def test_balances_must_agree_where_the_item_counts_show_that_no_detail_is_left_out(caplog, monkeypatch):
@@ -142,6 +151,7 @@ def test_balances_must_agree_where_the_item_counts_show_that_no_detail_is_left_o
     assert (
         "closing balances" in refusal(account("010,100,,,015,121,,,100,30,1,,400,10,1,", 261), BAI2).message
     )
+    assert len(read(account("100,50,2,", 50), BAI2).rows) == 2, "Its count is of credits alone."
     assert not caplog.text
     read(account("010,100,,,015,121,,", 221), BAI2)
     assert "do not lead from the opening to the closing balance" in caplog.text

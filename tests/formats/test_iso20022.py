@@ -83,6 +83,20 @@ def test_an_altered_statement_is_refused(old, new, code, words):
     assert (error.code, words in error.message) == (code, True), error.message
 
 
+@pytest.mark.parametrize("codes", ["PRCD ITBD", "ITBD ITBD", "ITBD CLBD"])
+def test_a_page_is_checked_by_its_interim_balances(codes):
+    first, last = codes.split()
+    page = (
+        "<Document><GrpHdr/><Stmt><Id>S</Id><Acct><Id><IBAN>NL01</IBAN></Id></Acct>"
+        f"{balance(first, '1')}{balance(last, '-4')}"
+        "<TxsSummry><TtlNtries><TtlNetNtryAmt>5</TtlNetNtryAmt></TtlNtries></TxsSummry>"
+        f"<Ntry>{money('-2')}</Ntry><Ntry>{money('-3')}</Ntry></Stmt>"
+        "<SplmtryData><Sum>1</Sum></SplmtryData></Document>"
+    )
+    assert balance(first, "1") + balance(last, "-2") in read(page, CAMT).subset([2]).decode()
+    assert "total balance" in refusal(page.replace(">3<", ">4<"), CAMT).message
+
+
 def pain(*dates):
     transfer = (
         '<CdtTrfTxInf><PmtId><EndToEndId>E</EndToEndId></PmtId><Amt><EqvtAmt><Amt Ccy="EUR">3.00</Amt>'

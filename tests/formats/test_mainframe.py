@@ -29,6 +29,12 @@ def values(content, kind):
     return [row[0] for row in read(content, kind).rows]
 
 
+@pytest.mark.parametrize("encoding", ["cp037", "cp273", "cp1026"])
+def test_a_zoned_number_has_the_same_bytes_in_every_code_page(encoding):
+    kind = one_field("display", 3, 'type = "decimal", implied_decimals = 2', encoding)
+    assert values(bytes.fromhex("f1f2c0 f1f2d0 f1f2d3"), kind) == ["1.20", "-1.20", "-1.23"]
+
+
 def test_packed_signs_and_digits_are_ibms():
     kind = one_field("packed", 2, 'type = "decimal", implied_decimals = 2')
     content = bytes.fromhex("123A 123B 123C 123D 123E 123F 000D 1234 1A3C 4000 0040")

@@ -123,3 +123,18 @@ def test_a_subset_has_its_own_closing_balance_and_no_empty_envelopes():
 def test_an_altered_file_is_refused(content, code, words):
     error = refusal(content, MT940)
     assert (error.code, words in error.message) == (code, True), error.message
+
+
+def test_the_end_of_february_may_be_written_as_in_a_month_of_30_days():
+    entries = "".join(f":61:{days}C0,NMSC\n" for days in ("2802300230", "2702290301", "2702280000"))
+    result = read(EMPTY.replace(":62F:", entries + ":62F:"), MT940)
+    assert named_rows(result, "value_date", "booking_date") == [
+        ("2028-02-29", "2028-02-29"),
+        ("2027-02-28", "2027-03-01"),
+        ("2027-02-28", None),
+    ]
+
+
+def test_damaged_entries_that_cancel_out_are_not_lost():
+    content = EMPTY.replace(":62F:", ":61: 270102C5,NMSC\n:61: 270102D5,NMSC\n:62F:")
+    assert "entry (:61:) on line 5" in refusal(content, MT940).message

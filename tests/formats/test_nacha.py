@@ -2,6 +2,7 @@ from decimal import Decimal
 
 import pytest
 
+from ftran.config.request_type import RequestType, TypeSource
 from ftran.errors import Code
 from ftran.records.validation import NO_REQUIREMENTS, Validator
 from tests.formats.samples import child_rows, named_rows, read, refusal, shipped
@@ -129,3 +130,39 @@ def test_each_class_is_read_by_its_own_layout_and_returns_and_changes_are_no_pay
     validator = Validator(NACHA, result.reading.layout, result.reading.constants, NO_REQUIREMENTS)
     failed = validator.check(result.records, lambda _, values: values.clear(), None).failed
     assert sorted(failed.select("#record_no", "field").rows()) == [(8, "routing_check"), (9, "entry_class")]
+
+
+def test_only_payments_reach_a_service_that_does_not_choose_by_kind():
+    def failed(*whens):
+        services = "".join(f'[[services]]\nkind = "insert"\ntable = "t"\n{when}\n' for when in whens)
+        kind = RequestType.build(TypeSource("T", NACHA.source.toml + services, {})).for_feed([])
+        validator = Validator(kind, result.reading.layout, result.reading.constants, NO_REQUIREMENTS)
+        return sorted(validator.check(result.records, None, None).failed.select("#record_no", "field").rows())
+
+    returned = [entry(21, 0, 2, "X")[0], "799R01".ljust(94)]
+    batches = [
+        batch(1, [entry(22, 0, 1)], 0, 0),
+        batch(2, [returned], 0, 0, day="000000"),
+        batch(3, [entry(23, 0, 3)], 0, 0, "ppd"),
+        batch(4, [entry(22, 0, 4)], 0, 0, day="000000"),
+    ]
+    result = read(file(batches, 4, 1, 0, 0), NACHA)
+    assert named_rows(result, "effective_date")[1] == ("2026-01-02",)
+    by_kind, undated = """when = "kind = 'payment'" """, [(4, "effective_date")]
+    assert failed() == failed(by_kind) == undated
+    assert failed("") == failed(by_kind, 'when = "amount > 0"') == [(2, "kind"), (3, "kind"), *undated]
+
+
+def test_a_failed_expr_does_not_quote_the_secret_that_it_reads():
+    result = read(
+        "SECRET\n",
+        """file.format = "fixed"
+        fields = [
+          { name = "card", source = "1-6", sensitive = true },
+          { name = "tail", source = "1-6", sensitive = false, expr = "CAST(RIGHT(tail, 2) AS INT)" },
+        ]""",
+    )
+    validator = Validator(result.kind, result.reading.layout, {}, NO_REQUIREMENTS)
+    assert validator.check(result.records, None, None).failed.select("field", "value").rows() == [
+        ("tail", None)
+    ]

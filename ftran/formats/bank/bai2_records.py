@@ -133,7 +133,8 @@ def _of_account(records: pl.DataFrame) -> pl.DataFrame:
 def _summaries(fields: list[str]) -> Iterator[tuple[str, str, str]]:
     """The type code, amount and item count of each balance or summary in an account record."""
     rest = map(str.strip, fields[3:])
-    for code in rest:
+    # Some banks end a line with one comma too many, so a summary begins only at a type code.
+    for code in (one for one in rest if one.strip("0").isdigit()):
         amount, count, funds_type = next(rest, ""), next(rest, ""), next(rest, "").upper()
         more = _MORE_FIELDS.get(funds_type, 0)
         if funds_type == "D" and _IS_NUMBER(pairs := next(rest, "")):

@@ -273,14 +273,18 @@ class _TaggedElements:
                     and piece[located(path.locator)] == (None if path.finds_nodes else "")
                 ]
             elif any(self._may_come_late.values()):
-                names = {local(one.name) for one in tags_in(piece[TEXT]) if one.depth_change >= 0}
-                for tag, paths in self._may_come_late.items():
-                    for path in (path for path in paths if names.intersection(path.names)):
-                        raise unreadable(
-                            f"{path.locator} of {tag} comes after a record, near line {piece[LINE]} of "
-                            "the file.",
-                            "Name that element as a footer, or give a field a `source` that starts with ../.",
-                        )
+                for one in tags_in(piece[TEXT]):
+                    self._refuse_if_late(local(one.name), piece[LINE], ends=one.depth_change < 0)
+
+    def _refuse_if_late(self, name: str, line: int, *, ends: bool) -> None:
+        for tag, paths in self._may_come_late.items():
+            if ends and name == local(tag):
+                paths.clear()
+            for path in (path for path in paths if not ends and name in path.names):
+                raise unreadable(
+                    f"{path.locator} of {tag} comes after a record, near line {line} of the file.",
+                    "Name that element as a footer, or give a field a `source` that starts with ../.",
+                )
 
 
 _Found = tuple[str | None, ...]

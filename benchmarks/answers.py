@@ -60,7 +60,7 @@ def stored(home: BenchHome, rows: int, runs: int, seed: int, count: int) -> None
     home.connection.execute(
         "UPDATE ftran.file_request SET accepted_at = date '2026-03-01' + (file_id % 31)::int"
     )
-    # As autovacuum would have by the next day.
+    # As autovacuum would have by the next day. Otherwise the first search does it.
     home.connection.execute("SELECT brin_summarize_new_values('ftran.file_request_detail_ranges')")
 
     def answer(*arguments: str) -> list[dict[str, dict[str, int]]]:

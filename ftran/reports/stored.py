@@ -1,6 +1,6 @@
 """Reads a file's records back in file order, a bounded frame at a time, from rows and from units."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 import polars as pl
@@ -50,20 +50,22 @@ def in_rows(
     if "PROCESSED" in statuses:
         details.summarize(connection)
     layout = Layout.stored(file.layout)
-    for window in windows(file):
-        inside = None
-        if near is not None:
-            if (
-                inside := near[near.search_sorted(window.start) : near.search_sorted(window.stop)]
-            ).is_empty():
-                continue
-            window = range(inside[0], inside[-1] + 1)
+    for window, inside in ((one, None) for one in windows(file)) if near is None else _around(file, near):
         pace()
         rows = details.read(
             connection, file.file_id, window, statuses, remove=remove, only=inside, containing=containing
         )
         if rows.height:
             yield request.decode(rows.sort("record_no"), layout)
+
+
+def _around(file: File, near: pl.Series) -> Iterator[tuple[range, pl.Series]]:
+    """The narrowest windows that hold the sorted numbers, each with its own."""
+    size = len(next(windows(file), range(1)))
+    while near.len():
+        inside = near[: near.search_sorted(near[0] + size)]
+        near = near[inside.len() :]
+        yield range(inside[0], inside[-1] + 1), inside
 
 
 def in_units(listed: list[Unit], fetch: Callable[[Unit], pl.DataFrame | None]) -> Iterator[pl.DataFrame]:
@@ -112,6 +114,18 @@ def everywhere(
     listed = units.of_file(connection, file.file_id) if {*statuses} & {*details.WAITING} else []
     rows = in_rows(connection, file, statuses, near=near, containing=containing, pace=pace)
     return _merged(rows, in_units(listed, fetch))
+
+
+def gathered(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Where records are few and far between, most of the work on a frame is the same whatever its size."""
+    held: list[pl.DataFrame] = []
+    for frame in (frame for frame in frames if frame.height):
+        held.append(frame)
+        if sum(one.estimated_size() for one in held) >= _WINDOW_BYTES:
+            yield pl.concat(held, how="diagonal_relaxed")
+            held = []
+    if held:
+        yield pl.concat(held, how="diagonal_relaxed")
 
 
 def _merged(left: Iterator[pl.DataFrame], right: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:

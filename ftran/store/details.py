@@ -145,6 +145,11 @@ def summarize(connection: Connection) -> None:
     connection.execute(_SQL["summarize"])
 
 
+def read_by_index(connection: Connection) -> None:
+    """For the open transaction. Until the table is analyzed, the planner would read all of it each time."""
+    connection.execute("SET LOCAL enable_seqscan = off")
+
+
 def count_outstanding(connection: Connection, file_id: int, statuses: Collection[str]) -> int:
     parameters = {"file_id": file_id, "statuses": list(statuses)}
     return int(connection.execute(_SQL["count_outstanding"], parameters).fetchall()[0][0])

@@ -76,6 +76,7 @@ def survey(engine: Engine, entity: str, code: str, more_fields: Collection[str])
     _in_history(connection, found)
     _in_old_history(connection, found)
     kept = {file.file_id: file for file in files.where(connection, SQL["kept_files"])}
+    details.read_by_index(connection)
     _in_records(connection, found, kept, more_fields)
     _read(connection, found, kept)
     _add_by_aliases(engine, found)

@@ -145,6 +145,7 @@ def _of_file(
         return FileFigures(records)
 
     kept, request_type = _kept(connection, file), as_accepted(connection, file)
+    details.read_by_index(connection)
     transform = Transform(request_type, Layout.stored(file.layout), file.constants)
     lacking = Totals(
         connection, file.file_id, request_type, [one for one in wanted if one.key not in kept.totals]
@@ -176,7 +177,6 @@ def _exceptions(connection: Connection, file: File, moves: pl.DataFrame, rest: s
     parts += [(["PROCESSED"], moved)] if moved.len() else []
     usual = pl.col(STATUS).replace_strict(_OF_STATUS, default=rest)
     for statuses, near in parts:
-        for frame in stored.everywhere(connection, file, statuses, near=near):
-            if frame.height:
-                frame = frame.join(moves.select(RECORD_NO, "outcome"), RECORD_NO, how="left")
-                yield frame.with_columns(pl.col("outcome").fill_null(usual))
+        for frame in stored.gathered(stored.everywhere(connection, file, statuses, near=near)):
+            frame = frame.join(moves.select(RECORD_NO, "outcome"), RECORD_NO, how="left")
+            yield frame.with_columns(pl.col("outcome").fill_null(usual))

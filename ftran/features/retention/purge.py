@@ -1,5 +1,6 @@
 """`ftran purge`: drops old records in short transactions. A file's own row stays, for duplicate checks."""
 
+import logging
 from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ _SQL = queries.load(__package__, "purge.sql")
 
 STEP_ROWS = 25_000
 USUAL_DAYS = 90
+
+log = logging.getLogger("ftran")
 
 
 @dataclass
@@ -108,11 +111,20 @@ def _mark(engine: Engine, file: File, rules: dict[str, Any]) -> bool:
         return True
     connection = engine.connection
     with type_lock(connection, file.request_type), connection.transaction():
-        if may_go := _may_go(connection, file, rules):
+        if may_go := _may_go(connection, file, rules) and _keep_figures(engine, file):
             _remember(connection, files.get(connection, file.file_id))
-            figures.keep_through_purge(connection, engine.home, file)
             files.update(connection, file.file_id, purged_at=NOW)
     return may_go
+
+
+def _keep_figures(engine: Engine, file: File) -> bool:
+    """A fault of one request type's own code keeps its files, and holds up no other's purge."""
+    try:
+        figures.keep_through_purge(engine.connection, engine.home, file)
+    except FtranError as error:
+        log.warning("%s is kept, since its sums cannot be worked out. %s", file, error.message)
+        return False
+    return True
 
 
 def _remember(connection: Connection, file: File) -> None:

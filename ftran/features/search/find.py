@@ -24,7 +24,7 @@ from ftran.records.columns import FAULT, LINE, RECORD_NO, STATUS, Layout
 from ftran.records.transform import Transform
 from ftran.records.values import Parsed, comparable, parse
 from ftran.reports import stored
-from ftran.secrecy.causes import EVERYTHING, Quoting, of_records
+from ftran.secrecy.causes import EVERYTHING, Cause, Quoting, of_records
 from ftran.store import details, files
 from ftran.store.database import Connection
 from ftran.store.files import File
@@ -108,6 +108,10 @@ class Finder:
     home: Home
     quoting: Callable[[str], Quoting] = lambda code: EVERYTHING
     """What its reader may see of a request type. A sensitive field is never looked at."""
+    causes: Callable[[File, pl.Series], list[list[Cause]]] = lambda file, errors: of_records(
+        errors, EVERYTHING
+    )
+    """From records' `errors` to what its reader is told."""
     before_reading: Callable[[], None] = lambda: None
     """Called before each stretch of records. It may raise."""
 
@@ -118,6 +122,7 @@ class Finder:
         for file_id, (fields, near) in sorted(self._places(needle, scope, field).items(), reverse=True):
             self.before_reading()
             with stored.snapshot(self.connection):
+                details.read_by_index(self.connection)
                 yield from self._in_file(files.get(self.connection, file_id), needle, fields, near)
         yield from self._among_purged(needle, scope, field)
 
@@ -168,9 +173,7 @@ class Finder:
             found = records.with_columns(field=which).drop_nulls("field")
             rows = found.select(RECORD_NO, STATUS, "field", LINE, "corrected_by").rows()
             left = self._left_by_undo(file)
-            for (number, status, *rest), causes in zip(
-                rows, of_records(found["errors"], quoting), strict=True
-            ):
+            for (number, status, *rest), causes in zip(rows, self.causes(file, found["errors"]), strict=True):
                 cause = "; ".join(one["sentence"] for one in causes) or None
                 yield _found(file, number, status, cause, *rest, left=left)
 

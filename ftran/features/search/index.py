@@ -195,6 +195,7 @@ def _index(
     request_type, fields = reading(connection, file, wanted)
     transform = Transform(request_type, Layout.stored(file.layout), file.constants)
     drop(connection, file.file_id)
+    details.read_by_index(connection)
     indexer = Indexer(connection, file.file_id, fields, current)
     for records in stored.everywhere(connection, file, details.STATUSES) if fields else ():
         indexer.add(records, transform)

@@ -72,7 +72,8 @@ def records(user: User, engine: Engine, terms: SearchTerms, limit: int = MOST_RE
         if time.monotonic() > deadline:
             raise _OutOfTimeError
 
-    finder = Finder(engine.connection, engine.home, Masking(user, engine).quoting_of_type, before_reading)
+    masking = Masking(user, engine)
+    finder = Finder(engine.connection, engine.home, masking.quoting_of_type, masking.causes, before_reading)
     found: list[FoundRecord] = []
     try:
         with closing(finder.find(terms.value, scope, wanted(terms.field))) as coming:

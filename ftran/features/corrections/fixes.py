@@ -6,7 +6,8 @@ That file goes the way of any correction, with each row tied to its record by it
 import hashlib
 import json
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, BinaryIO, Literal, get_args
@@ -18,7 +19,10 @@ from psycopg.types.json import Jsonb
 from ftran.config.request_type import RequestType
 from ftran.engine.context import Engine
 from ftran.errors import Code, FtranError, RecordCode
+from ftran.features.corrections.child_cells import ChildCells, is_a_childs
 from ftran.features.corrections.origin import Correction
+from ftran.formats import pieces
+from ftran.formats.reading import Block
 from ftran.formats.rewriting import write_subset
 from ftran.formats.xlsx.cells import Unfit, decode_row, encode_row, put_cell
 from ftran.records import failures
@@ -36,16 +40,16 @@ RowState = Literal["failed", "unchecked", "ready", "left_out", "sent"]
 ROW_STATES: tuple[RowState, ...] = get_args(RowState)
 
 Changes = Mapping[int, Mapping[int, str]]
-"""New texts, by record and by cell."""
+"""New texts, by record and by the cell's number, as `child_cells` has it."""
 
 _PASSED = "[]"
-_SCHEMA = {
+_RECORDS = {RECORD_NO: pl.Int64, LINE: pl.Int64, "errors": pl.String}
+_FIXES = {
     RECORD_NO: pl.Int64,
-    LINE: pl.Int64,
     "cells": pl.String,
-    "is_left_out": pl.Int64,
-    "is_checked": pl.Int64,
-    "errors": pl.String,
+    "is_left_out": pl.Boolean,
+    "is_checked": pl.Boolean,
+    "last_errors": pl.String,
 }
 
 
@@ -62,6 +66,7 @@ class Fixes:
         self._engine, self._connection, self.file = engine, engine.connection, file
         self.request_type = files.request_type(self._connection, file)
         self.layout = Layout.stored(file.layout)
+        self.children = ChildCells(self.request_type, self.layout)
         self._statuses = rejects.given_up(self.request_type)
 
     @contextmanager
@@ -80,12 +85,16 @@ class Fixes:
         unended = [one.file_id for one in files.relatives(self._connection, self.file) if not one.ended_at]
         sent = dict(self._run("sent", corrections=unended).fetchall()) if unended else {}
         wanted = self._own | {"statuses": list(self._statuses), "limit": MAX_ROWS + 1}
-        rows = frames.fetch(self._connection, _SQL["outstanding"], wanted, _SCHEMA)
+        rows = frames.fetch(self._connection, _SQL["outstanding"], wanted, _RECORDS)
         if rows.height > MAX_ROWS:
             message = f"Job {self.file.file_id} has over {MAX_ROWS:,} failed rows, too many to fix on a page."
             raise FtranError(Code.INVALID_REQUEST, message, "Put them right in the file, and send that.")
-        causes, is_checked = failures.from_json(pl.col("errors")), pl.col("is_checked") == 1
-        rows = rows.sort(RECORD_NO).with_columns(
+        fixes = frames.fetch(self._connection, _SQL["fixes"], self._own, _FIXES)
+        rows = rows.join(fixes, RECORD_NO, how="left", maintain_order="left").with_columns(
+            pl.col("cells").fill_null("{}"), errors=pl.coalesce("last_errors", "errors")
+        )
+        causes, is_checked = failures.from_json(pl.col("errors")), pl.col("is_checked").fill_null(False)
+        rows = rows.with_columns(
             sent_as=pl.col(RECORD_NO).replace_strict(sent, default=None, return_dtype=pl.Int64),
             causes=causes.list.eval(
                 pl.element().filter(pl.element().struct["code"] != RecordCode.ROLLED_BACK.value)
@@ -95,7 +104,7 @@ class Fixes:
         state = (
             pl.when(pl.col("sent_as").is_not_null())
             .then(pl.lit("sent"))
-            .when(pl.col("is_left_out") == 1)
+            .when(pl.col("is_left_out"))
             .then(pl.lit("left_out"))
             .when(has_causes & (is_checked | (pl.col("cells") == "{}")))
             .then(pl.lit("failed"))
@@ -108,6 +117,10 @@ class Fixes:
 
     def numbers(self, *states: RowState) -> pl.Series:
         return self.rows.filter(pl.col("state").is_in(states))[RECORD_NO]
+
+    @property
+    def counts(self) -> dict[RowState, int]:
+        return {state: len(self.numbers(state)) for state in ROW_STATES}
 
     def changes_of(self, numbers: pl.Series) -> dict[int, dict[int, str]]:
         changed = self.rows.filter(pl.col(RECORD_NO).is_in(numbers.implode()), pl.col("cells") != "{}")
@@ -132,6 +145,11 @@ class Fixes:
         return pl.concat([failures.without(records, changed), changed]).sort(RECORD_NO)
 
     def _put(self, row: dict[str, Any], texts: Mapping[int, str]) -> None:
+        if any(map(is_a_childs, texts)):
+            self.children.put(row, texts)
+            texts = {index: text for index, text in texts.items() if not is_a_childs(index)}
+        if not texts and row[TEXT] is not None:
+            return
         row |= {cell(index): text for index, text in texts.items()}
         if row[TEXT] is not None and self.request_type.file.format == "xlsx":
             written = decode_row(row[TEXT])
@@ -186,15 +204,37 @@ class Fixes:
         # The file may itself be an error workbook, whose rows point to an earlier one.
         pointer = [pl.col(LINE).cast(pl.String).alias(cell(index)) for index in self._pointer_cells]
 
-        def blocks() -> Iterator[Any]:
+        of_lines: dict[int, dict[int, str]] = defaultdict(dict)
+        for record_no, texts in self.changes_of(numbers).items():
+            self._require_writable(record_no, texts.values())
+            for number in filter(is_a_childs, texts):
+                line, column = divmod(number, pieces.MAX_COLUMNS)
+                of_lines[line][column] = texts[number]
+
+        def blocks() -> Iterator[Block]:
             records = (self.fixed(some).with_columns(pointer) for some in self.as_they_came(numbers))
-            return rejects.among_other_lines(self._connection, self.file, records)
+            for block in rejects.among_other_lines(self._connection, self.file, records):
+                yield (
+                    block._replace(lines=self.children.put_in_lines(block.lines, of_lines))
+                    if of_lines
+                    else block
+                )
 
         lines = self.rows.filter(pl.col(RECORD_NO).is_in(numbers.implode()))[LINE]
         said = Correction(self.file.file_id, "rejects", written_after=0, lines=tuple(lines))
         with tempfile.TemporaryFile(dir=self._engine.home.var()) as stream:
             write_subset(stream, blocks, self.request_type, layout, self.file.constants)
             yield rejects.name_for(self._connection, self.file), stream, said
+
+    def _require_writable(self, record_no: int, texts: Iterable[str]) -> None:
+        """In a file without quotes, a delimiter would move the cells after it into other columns."""
+        file, delimiter = self.request_type.file, self.layout.dialect.get("delimiter")
+        if not delimiter or file.quote_mark or file.escape:
+            return
+        if any(mark in text for text in texts for mark in (delimiter, "\r", "\n")):
+            line = self.rows.filter(pl.col(RECORD_NO) == record_no)[LINE][0]
+            message = f'Row {line} has "{delimiter}" or a line end in a cell, which this type cannot take.'
+            raise FtranError(Code.INVALID_UPLOAD, message, "Take it out, and check the rows again.")
 
     @property
     def _pointer_cells(self) -> list[int]:

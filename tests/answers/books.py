@@ -77,6 +77,11 @@ def figures(site, name=None, *flags, code="PAYMENTS"):
         row["sums"][name] if name else row["records"]
         for row in reconcile(site, "--request-type", code, *flags)
     ]
+    return added(rows)
+
+
+def added(rows):
+    rows = list(rows)
     totals = {outcome: sum(Decimal(row[outcome]) for row in rows) for outcome in OUTCOMES}
     return {outcome: total for outcome, total in totals.items() if total}
 

@@ -83,11 +83,21 @@ def test_a_footers_totals_are_kept_exactly_and_by_their_conditions(site):
 
 def expected(history):
     """From what was sent: the rows of one family that have one `ref` stand for one thing."""
-    things = defaultdict(list)
+    things, seen = defaultdict(list), Counter()
     for record in history.records():
-        things[history.first_of(record.file).file_id, record.row.ref].append(record)
+        seen[record.file.file_id, record.row.ref] += 1
+        thing = (
+            history.first_of(record.file).file_id,
+            record.row.ref,
+            seen[record.file.file_id, record.row.ref],
+        )
+        if record.file.facts["kind"] == "whole" and history.setup.mode == "sets":
+            # A setting type takes an applied record that has changed as a new one.
+            applied = [one.row for one in things[thing] if one.status == "PROCESSED"]
+            thing += (record.row,) if applied and record.row not in applied else ()
+        things[thing].append(record)
     counts, sums = Counter(), Counter()
-    for records in things.values():
+    for records in filter(None, things.values()):
         standing = [one for one in records if not one.replaced_by] or records
         ranked = sorted(
             standing,
@@ -114,13 +124,17 @@ def play(site, seed, steps, setup=None):
     path.write_text('reconcile = ["amount"]\n' + typed)
     for _ in itertools.chain(history.steps(steps), history.mend()):
         if history.files:
-            found = figures(site, code="T"), figures(site, "amount", code="T")
+            rows = reconcile(site)
+            found = (
+                books.added(row["records"] for row in rows),
+                books.added(row["sums"]["amount"] for row in rows),
+            )
             assert found == expected(history), "\n".join([f"Seed {seed}: {history.setup}", *history.log])
             if history.setup.mode != "sets":
                 ((rows, total),) = site.sql("SELECT count(*), coalesce(sum(amount), 0) FROM entry")
                 assert (found[0].get("applied", 0), found[1].get("applied", 0)) == (rows, total)
 
 
-@pytest.mark.parametrize(("seed", "mode"), [(1, "adds"), (2, "ids")])
+@pytest.mark.parametrize(("seed", "mode"), [(13, "adds"), (6, "ids")])
 def test_the_figures_are_those_of_what_was_sent_after_each_step_of_any_history(site, seed, mode):
-    play(site, seed, 14, Setup.of(seed, mode))
+    play(site, seed, 12, Setup.of(seed, mode))

@@ -73,7 +73,7 @@ def of_family(
         moves = _moves(connection, family)
         found = {one.file_id: _of_file(connection, one, wanted, moves.get(one.file_id)) for one in family}
     for one, figures in found.items():
-        facts = {"file_id": one, "revisions": revisions, "is_final": is_final and one == file_id}
+        facts = {"file_id": one, "revisions": revisions, "is_final": is_final}
         stored_as = {"totals": sums.as_json(figures.totals), "figures": sums.as_json(figures)}
         connection.execute(SQL["keep"], facts | stored_as)
     return found
@@ -93,7 +93,7 @@ def refresh(connection: Connection, file: File, current: RequestType) -> None:
 
 
 def keep_through_purge(connection: Connection, home: Home, file: File) -> None:
-    """Call it in the transaction that marks the file."""
+    """Call it in the transaction that marks the file. Its relatives' figures depend on it, so stay too."""
     if file.total:
         of_family(connection, file.file_id, lasting_sums(connection, home, file), is_final=True)
 

@@ -15,7 +15,7 @@ VALUES (%(file_id)s, %(totals)s, %(revisions)s, %(figures)s, %(is_final)s)
     ON CONFLICT (file_id) DO UPDATE
        SET totals = CASE WHEN excluded.is_final THEN excluded.totals ELSE excluded.totals || k.totals END,
            revisions = excluded.revisions, figures = excluded.figures, is_final = excluded.is_final
-     WHERE NOT k.is_final AND coalesce(k.revisions <= excluded.revisions, true)
+     WHERE coalesce(k.revisions < excluded.revisions OR (k.revisions = excluded.revisions AND NOT k.is_final), true)
 
 -- name: note_erased
 UPDATE ftran.file_figures SET erased = %s, totals = %s, figures = NULL WHERE file_id = %s

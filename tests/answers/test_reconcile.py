@@ -135,6 +135,6 @@ def play(site, seed, steps, setup=None):
                 assert (found[0].get("applied", 0), found[1].get("applied", 0)) == (rows, total)
 
 
-@pytest.mark.parametrize(("seed", "mode"), [(13, "adds"), (6, "ids")])
+@pytest.mark.parametrize(("seed", "mode"), [(13, "adds"), (2, "ids")])
 def test_the_figures_are_those_of_what_was_sent_after_each_step_of_any_history(site, seed, mode):
     play(site, seed, 12, Setup.of(seed, mode))

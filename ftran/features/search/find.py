@@ -108,12 +108,10 @@ class Finder:
     home: Home
     quoting: Callable[[str], Quoting] = lambda code: EVERYTHING
     """What its reader may see of a request type. A sensitive field is never looked at."""
-    causes: Callable[[File, pl.Series], list[list[Cause]]] = lambda file, errors: of_records(
-        errors, EVERYTHING
-    )
-    """From records' `errors` to what its reader is told."""
     before_reading: Callable[[], None] = lambda: None
     """Called before each stretch of records. It may raise."""
+    worded: Callable[[File, pl.Series], list[list[Cause]]] | None = None
+    """Records' causes in its reader's words, from their `errors`."""
 
     def find(self, value: str, scope: Scope, field: str | None = None) -> Generator[FoundRecord, None, None]:
         """The newest file first. By a field that is no id or key, every record in the scope is read."""
@@ -173,7 +171,9 @@ class Finder:
             found = records.with_columns(field=which).drop_nulls("field")
             rows = found.select(RECORD_NO, STATUS, "field", LINE, "corrected_by").rows()
             left = self._left_by_undo(file)
-            for (number, status, *rest), causes in zip(rows, self.causes(file, found["errors"]), strict=True):
+            errors = found["errors"]
+            shown = self.worded(file, errors) if self.worded else of_records(errors, quoting)
+            for (number, status, *rest), causes in zip(rows, shown, strict=True):
                 cause = "; ".join(one["sentence"] for one in causes) or None
                 yield _found(file, number, status, cause, *rest, left=left)
 

@@ -73,7 +73,7 @@ def records(user: User, engine: Engine, terms: SearchTerms, limit: int = MOST_RE
             raise _OutOfTimeError
 
     masking = Masking(user, engine)
-    finder = Finder(engine.connection, engine.home, masking.quoting_of_type, masking.causes, before_reading)
+    finder = Finder(engine.connection, engine.home, masking.quoting_of_type, before_reading, masking.causes)
     found: list[FoundRecord] = []
     try:
         with closing(finder.find(terms.value, scope, wanted(terms.field))) as coming:

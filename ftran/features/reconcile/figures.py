@@ -73,7 +73,7 @@ def of_family(
         moves = _moves(connection, family)
         found = {one.file_id: _of_file(connection, one, wanted, moves.get(one.file_id)) for one in family}
     for one, figures in found.items():
-        facts = {"file_id": one, "revisions": revisions, "is_final": is_final and one == file_id}
+        facts = {"file_id": one, "revisions": revisions, "is_final": is_final}
         stored_as = {"totals": sums.as_json(figures.totals), "figures": sums.as_json(figures)}
         connection.execute(SQL["keep"], facts | stored_as)
     return found
@@ -93,7 +93,7 @@ def refresh(connection: Connection, file: File, current: RequestType) -> None:
 
 
 def keep_through_purge(connection: Connection, home: Home, file: File) -> None:
-    """Call it in the transaction that marks the file."""
+    """Call it in the transaction that marks the file. Its relatives' figures depend on it, so stay too."""
     if file.total:
         of_family(connection, file.file_id, lasting_sums(connection, home, file), is_final=True)
 
@@ -145,6 +145,7 @@ def _of_file(
         return FileFigures(records)
 
     kept, request_type = _kept(connection, file), as_accepted(connection, file)
+    details.read_by_index(connection)
     transform = Transform(request_type, Layout.stored(file.layout), file.constants)
     lacking = Totals(
         connection, file.file_id, request_type, [one for one in wanted if one.key not in kept.totals]
@@ -176,7 +177,6 @@ def _exceptions(connection: Connection, file: File, moves: pl.DataFrame, rest: s
     parts += [(["PROCESSED"], moved)] if moved.len() else []
     usual = pl.col(STATUS).replace_strict(_OF_STATUS, default=rest)
     for statuses, near in parts:
-        for frame in stored.everywhere(connection, file, statuses, near=near):
-            if frame.height:
-                frame = frame.join(moves.select(RECORD_NO, "outcome"), RECORD_NO, how="left")
-                yield frame.with_columns(pl.col("outcome").fill_null(usual))
+        for frame in stored.gathered(stored.everywhere(connection, file, statuses, near=near)):
+            frame = frame.join(moves.select(RECORD_NO, "outcome"), RECORD_NO, how="left")
+            yield frame.with_columns(pl.col("outcome").fill_null(usual))

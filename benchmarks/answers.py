@@ -1,13 +1,14 @@
-"""Times `find` and `reconcile` with many million records stored, and what they add to a run."""
+"""Times `find`, `reconcile` and the grid with many million records stored, and what a run pays for them."""
 
 import json
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks import payments
-from benchmarks.again import WITHOUT_KEY, drop, files
+import polars as pl
+
+from benchmarks import grid, payments
 from benchmarks.bench_home import RUN, BenchHome, Usage, bench_home, timed, typical
+from benchmarks.dice import digits
 from benchmarks.figures import parse_options, report, report_memory
 
 MONTH = ("--from", "2026-03-01", "--to", "2026-03-31")
@@ -16,6 +17,7 @@ SUMMED = 'reconcile = ["amount"]'
 _COMMAND = (
     "from ftran.cli import main; main._keep_freed_memory(); from ftran.engine import accept; {}; main.main()"
 )
+_FILES_IN_A_RUN = 10
 _UNINDEXED = "accept._keepers = lambda *_: []"
 
 
@@ -40,36 +42,33 @@ def cost(home: BenchHome, rows: int, runs: int, seed: int) -> None:
         )
 
 
-def stored(home: BenchHome, rows: int, runs: int, seed: int, count: int) -> None:
-    """Real runs fill one month. Their table is as cheap as can be, and each file is written during a run."""
+def fill(home: BenchHome, rows: int, seed: int, count: int) -> None:
+    """Real runs fill one month, so ftran's tables are as in use. Only the target table is made cheap."""
     top = f'key = ["payment_id"]\noverlap = "allow"\n{SUMMED}'
-    home.reset(WITHOUT_KEY.replace("TABLE", "UNLOGGED TABLE"), payments.request_type("csv", top=top))
-    coming = [one for one, _ in zip(files(home, rows, seed), range(count), strict=False)]
-    draft = home.path / "samples" / "next.csv"
-    with ThreadPoolExecutor(1) as writer:
-        drop(draft, coming[0][1], seed)
-        for (path, _), following in zip(coming, [*coming[1:], None], strict=True):
-            draft.rename(path)
-            writing = writer.submit(drop, draft, following[1], seed) if following else None
+    request_type = payments.request_type("csv", top=top) + "columns = { currency = 'currency' }\n"
+    home.reset("CREATE UNLOGGED TABLE payment (currency text)", request_type)
+    records, shared = payments.records(range(1, rows + 1), seed), home.path / "shared"
+    for number in range(count):
+        ids = "P" + digits(pl.int_range(number * rows + 1, (number + 1) * rows + 1), 11)
+        records.with_columns(payment_id=ids).write_csv(shared / "in" / f"{number:05}.csv")
+        if (number + 1) % _FILES_IN_A_RUN == 0 or number + 1 == count:
             home.timed(*RUN)
             home.connection.execute("TRUNCATE payment")
-            for archived in (home.path / "shared" / "archive").glob("*/*.csv"):
+            for archived in (shared / "archive").glob("*/*.csv"):
                 archived.unlink()
-            if writing:
-                writing.result()
     home.connection.execute(
         "UPDATE ftran.file_request SET accepted_at = date '2026-03-01' + (file_id % 31)::int"
     )
-    # As autovacuum would have by the next day. Otherwise the first search does it.
-    home.connection.execute("SELECT brin_summarize_new_values('ftran.file_request_detail_ranges')")
 
+
+def stored(home: BenchHome, total: int, runs: int) -> None:
     def answer(*arguments: str) -> list[dict[str, dict[str, int]]]:
         return list(map(json.loads, subprocess.check_output(home.command(*arguments, "--json")).splitlines()))
 
-    total = rows * count
     wanted = [f"P{total * (number + 1) // runs:011}" for number in range(runs)]
-    found = typical(home.timed("find", value) for value in wanted)
-    report(f"find, among {total:,}", found.seconds, "s", at_most=1)
+    finds = [home.timed("find", value) for value in wanted]
+    found = typical(finds)
+    report(f"find, among {total:,}", found.seconds, "s", f"{finds[0].seconds:.2f} s at first", at_most=1)
     report("find, a value that is not there", home.timed("find", "P0").seconds, "s", at_most=1)
     month = [home.timed("reconcile", *MONTH) for _ in range(runs)]
     report("reconcile a month", typical(month).seconds, "s", f"{month[0].seconds:.2f} s at first", at_most=1)
@@ -82,12 +81,17 @@ def stored(home: BenchHome, rows: int, runs: int, seed: int, count: int) -> None
 
 
 def main() -> None:
-    options = parse_options(__doc__, ["cost", "stored"], runs=5, rows=(1_000_000, 20_000), files=(50, 3))
+    sizes = {"rows": (1_000_000, 20_000), "files": (50, 3), "failed": (10_000, 500)}
+    options = parse_options(__doc__, ["cost", "stored", "grid"], runs=5, **sizes)
     with bench_home() as home:
         if "cost" in options.cases:
             cost(home, options.rows, options.runs, options.seed)
+        if {"stored", "grid"} & {*options.cases}:
+            fill(home, options.rows, options.seed, options.files)
         if "stored" in options.cases:
-            stored(home, options.rows, options.runs, options.seed, options.files)
+            stored(home, options.rows * options.files, options.runs)
+        if "grid" in options.cases:
+            grid.among_stored(home, options.failed, options.runs)
 
 
 if __name__ == "__main__":

@@ -5,9 +5,8 @@ import time
 
 import httpx
 
-from benchmarks.bench_home import BenchHome, bench_home
-from benchmarks.figures import parse_options, report
-from benchmarks.portal import TRIES, fill
+from benchmarks.bench_home import BenchHome
+from benchmarks.figures import report
 from benchmarks.servers import portal
 from ftran.config.home import Home
 from ftran.portal.access import accounts, sessions
@@ -21,9 +20,6 @@ _NAMES = (
 
 
 def failing_job(home: BenchHome, rows: int) -> int:
-    home.connection.execute(
-        "SELECT setval(pg_get_serial_sequence('ftran.file_request', 'file_id'), 10000000)"
-    )
     home.timed("init", "--pack", "bbu")
     path = home.path / "yards.csv"
     path.write_text(
@@ -37,13 +33,21 @@ def measure(home: BenchHome, client: httpx.Client, path: str, rows: int, tries: 
     def opened(name: str, query: str = "") -> str:
         answers = [client.get(path + query).raise_for_status() for _ in range(tries)]
         slowest = max(answer.elapsed.total_seconds() for answer in answers)
-        report(name, round(slowest * 1000), "ms", f"slowest of {tries}; {rows:,} failed rows", at_most=500)
+        report(
+            f"grid: {name}",
+            round(slowest * 1000),
+            "ms",
+            f"slowest of {tries}; {rows:,} failed rows",
+            at_most=500,
+        )
         return answers[0].text
 
     def pressed(name: str, action: str, form: dict[str, str]) -> None:
         start = time.perf_counter()
         client.post(f"{path}/{action}", data=form, follow_redirects=True).raise_for_status()
-        report(name, round((time.perf_counter() - start) * 1000), "ms", "with the page that follows")
+        report(
+            f"grid: {name}", round((time.perf_counter() - start) * 1000), "ms", "with the page that follows"
+        )
 
     opened("open")
     opened("last page", f"?after={rows - 10}")
@@ -59,19 +63,11 @@ def measure(home: BenchHome, client: httpx.Client, path: str, rows: int, tries: 
         raise SystemExit("The fixed rows were not all applied.")
 
 
-def main() -> None:
-    sizes = {"files": (10_000, 100), "records": (50_000_000, 20_000), "rows": (10_000, 500)}
-    options = parse_options(__doc__, **sizes)
-    with bench_home() as home:
-        fill(home, options.files, options.records)
-        file_id = failing_job(home, options.rows)
-        session = sessions.start(
-            home.connection, Home.load(home.path).portal, accounts.get(home.connection, "operator")
-        )
-        with portal(home, cookies={"ftran_session": session}) as client:
-            client.headers[CSRF_HEADER] = csrf_token_of(session)
-            measure(home, client, f"/files/{file_id}/fix", options.rows, TRIES * options.runs)
-
-
-if __name__ == "__main__":
-    main()
+def among_stored(home: BenchHome, rows: int, tries: int) -> None:
+    """It is a case of `answers`, which has stored the other records."""
+    file_id, connection, loaded = failing_job(home, rows), home.connection, Home.load(home.path)
+    accounts.add_account(connection, loaded, "benchmark", "operator", "operator")
+    session = sessions.start(connection, loaded.portal, accounts.get(connection, "operator"))
+    with portal(home, cookies={"ftran_session": session}) as client:
+        client.headers[CSRF_HEADER] = csrf_token_of(session)
+        measure(home, client, f"/files/{file_id}/fix", rows, tries)

@@ -40,14 +40,13 @@ CREATE TABLE ftran.file_figures (
 );
 CREATE INDEX file_request_by_day ON ftran.file_request (accepted_at);
 
--- It holds only a hash of the code.
+-- It holds no hash of the code, since a short code would soon be guessed from one.
 CREATE TABLE ftran.erasure (
     erasure_id  text PRIMARY KEY,
     erased_at   timestamptz NOT NULL,
     actor       text NOT NULL,
     ticket      text NOT NULL,
     entity      text NOT NULL,
-    code_sha256 text NOT NULL,
     removed     jsonb NOT NULL
 );
 CREATE TABLE ftran.erased_records (
@@ -56,6 +55,15 @@ CREATE TABLE ftran.erased_records (
     records    int4multirange NOT NULL,
     PRIMARY KEY (file_id, erasure_id)
 );
+
+-- The applied ones that were erased before their type had its present record_id, and so have no id.
+CREATE TABLE ftran.erased_digest (
+    request_type text NOT NULL,
+    file_id      bigint NOT NULL,
+    record_no    integer NOT NULL,
+    digest       bigint NOT NULL
+);
+CREATE INDEX erased_digest_of_type ON ftran.erased_digest (request_type);
 
 CREATE TABLE ftran.record_mark (
     file_id     bigint NOT NULL REFERENCES ftran.file_request,

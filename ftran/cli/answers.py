@@ -72,15 +72,19 @@ def find(
             _types(engine, request_type), *events.days(first and first.date(), last and last.date())
         )
         index.catch_up(engine, scope)
-        with closing(Finder(engine.connection, engine.home).find(value, scope, field)) as found:
+        finder = Finder(engine.connection, engine.home)
+        with closing(finder.find(value, scope, field)) as found:
             if as_json:
                 for one in found:
                     say(_json(vars(one)))
                 return
             rows = list(map(_row_of, found))
+        notes = finder.blind_spots(scope, field)
     heads = ("File", "Record", "Line", "Status", "Type", "Name", "Arrived", "Field", "Cause")
     none = f"No record has {value} as its {field or 'id or key'}."
     say(*table(heads, rows) if rows else [printable(none + " --field looks in another field." * (not field))])
+    if notes:
+        say(*map(printable, notes))
 
 
 def _row_of(one: "FoundRecord") -> tuple[object, ...]:
@@ -151,7 +155,7 @@ def _balance_lines(total: "Balance", days: list["Balance"]) -> list[str]:
     notes = [
         f"Corrections changed the sum of {name} by {sums['adjusted']:+f}."
         if sums
-        else f"?: a file was purged before its sum of {name} was kept. List it under `reconcile`."
+        else f"?: records were purged or erased before the sum of {name} was kept. List it under `reconcile`."
         for name, sums in total.sums.items()
         if not sums or sums["adjusted"]
     ]
@@ -225,6 +229,10 @@ def _erasure_lines(found: "Erasure") -> list[str]:
         f"If that field names the {found.entity}, add --field {one.request_type}.{one.field}."
         for one in found.other_fields
     ]
+    if removed.mentions:
+        notes.append(f"Its code is taken out of {counted(removed.mentions, 'change')} to other entities.")
+    if not any(vars(removed).values()) and not found.other_fields:
+        notes.append("ftran holds nothing under this code. Check its spelling and its capitals.")
     if found.unpublished:
         notes.append(f"Subscribers will not get its changes in {counted(found.unpublished, 'waiting post')}.")
     lines += ["", *map(printable, notes)] if notes else []

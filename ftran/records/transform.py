@@ -76,6 +76,10 @@ class Transform:
         }
 
     @property
+    def request_type(self) -> RequestType:
+        return self._type
+
+    @property
     def width(self) -> int:
         return len(self._type.fields)
 

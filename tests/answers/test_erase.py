@@ -1,10 +1,13 @@
 """`ftran erase`: nothing of the entity is left in a dump, the rest adds up, and nothing is applied twice."""
 
+import hashlib
 import zipfile
 from decimal import Decimal
 
+from ftran.features.search import index
 from tests.answers import books
 from tests.answers.books import dump, figures, find, reconcile, run
+from tests.bbu.steward import Steward
 from tests.recovery import backups
 
 CODE = "C7001"
@@ -78,6 +81,7 @@ def test_a_dump_holds_nothing_of_an_erased_entity_and_a_recovery_brings_nothing_
         "files": 6,
         "originals": 2,
         "exports": 0,
+        "mentions": 0,
     }
     kinds = {(one["file_id"], one["kind"]) for one in done["copies"]}
     assert {(1, "archived"), (2, "sealed in the journal"), (7, "receipt"), (8, "in its folder")} <= kinds
@@ -85,6 +89,12 @@ def test_a_dump_holds_nothing_of_an_erased_entity_and_a_recovery_brings_nothing_
     assert site.sql("SELECT ticket, entity FROM ftran.erasure") == [("GDPR-1", "customer")]
     assert site.sql("SELECT file_id FROM ftran.file_request_original") == [(4,)]
     assert left(site, ["Bob"]) and find(site, CODE) == [] and find(site, "P2") == [(7, 2, "PROCESSED")]
+    assert index.look_up(site.db, [CODE]) == {} and not left(
+        site, [hashlib.sha256(CODE.encode()).hexdigest()]
+    )
+    assert [row["sums"]["credit"] for row in reconcile(site, "--sum", "credit") if "credit" in row["sums"]][
+        -1
+    ] is None
     sums = {"applied": Decimal("30.25"), "skipped": 7060, "waiting": 120}
     assert figures(site, "amount") == sums
     assert "0 records" in site.ftran("mark", 7, "--from", "IGNORE", "--to", "RETRY", "--record", 3).stdout
@@ -112,6 +122,7 @@ def test_a_dump_holds_nothing_of_an_erased_entity_and_a_recovery_brings_nothing_
     assert run(site, "PAYMENTS", paid, "P8,C1,8,").counts == (1, 0, 1, 0)
     site.ftran("purge", "--older-than", 0)
     assert figures(site, "amount") == {"applied": Decimal("158.25"), "skipped": Decimal("7070.25")}
+    assert find(site, "P2") == [(7, 2, "PROCESSED")] and find(site, "P1") == []
 
 
 def test_an_erased_record_without_an_id_is_not_applied_again_by_a_correction_or_a_new_file(site, tmp_path):
@@ -127,6 +138,12 @@ def test_an_erased_record_without_an_id_is_not_applied_again_by_a_correction_or_
     assert "OVERLAP" in run(site, "PAYMENTS", *lines[:2]).output
     assert site.sql("SELECT count(*) FROM payment") == [(3,)]
 
+    site.ftran("decline", site.sql("SELECT max(file_id) FROM ftran.file_request")[0][0])
+    site.request_type(books.PAYMENTS, "PAYMENTS")
+    assert run(site, "PAYMENTS", lines[0], lines[0], f"P4,{CODE},1,").counts == (1, 0, 2, 0)
+    site.ftran("purge", "--older-than", 0)
+    assert run(site, "PAYMENTS", lines[0], "P5,C1,5,").counts == (1, 0, 1, 0)
+
 
 def test_a_field_that_merely_has_the_same_value_stays_until_it_is_named(site):
     books.set_up(site, payments=books.PAYMENTS.replace(', references = "customer.code"', ""))
@@ -138,6 +155,11 @@ def test_a_field_that_merely_has_the_same_value_stays_until_it_is_named(site):
     assert "add --field PAYMENTS.payer" in asked.stdout and asked.exit == 1
     assert erase(site, "--yes", "--field", "PAYMENTS.payer")["removed"]["records"] == 1
     assert [one["fields"]["ref"] for one in site.records()] == [None, "P2"]
+    assert (
+        "Did you mean payer?"
+        in site.ftran("erase", "customer", CODE, "--ticket", "T", "--field", "payor").stderr
+    )
+    assert "holds nothing" in site.ftran("erase", "customer", "c7001", "--ticket", "T").stdout
     assert "needs the ticket" in site.ftran("erase", "customer", CODE, "--ticket", " ", "--yes").stderr
     assert "UNKNOWN_ENTITY" in site.ftran("erase", "client", CODE, "--ticket", "T", "--yes").stderr
 
@@ -216,3 +238,61 @@ def test_a_zip_that_was_uploaded_an_export_and_what_an_undo_left_lose_it_too(sit
     assert left(site) == [] and site.sql("TABLE ftran.export_chunk") == []
     assert figures(site, code="CUSTOMERS") == {"applied": 1, "undone": 1}
     assert [(row["files"], row["refused"]) for row in reconcile(site)] == [(1, 0), (1, 0)]
+
+
+def test_a_number_that_others_have_by_chance_and_a_code_that_another_took_over_stay(site):
+    site.sql("CREATE TABLE client (id serial PRIMARY KEY, name text); CREATE TABLE sale (id integer)")
+    clients = (
+        'fields = [{ name = "row" }, { name = "name" }]\n[[services]]\nkind = "insert"\ntable = "client"'
+    )
+    site.request_type(clients + '\ncolumns = { name = "name" }')
+    sales = 'fields = [{ name = "id" }]\nservices = [{ kind = "sql", file = "sale.sql" }]'
+    site.request_type(sales, "S", sale="INSERT INTO sale SELECT id::int FROM records, client LIMIT 1")
+    site.configure("", '[entities.client.sections]\nClient = { table = "client", code = "id" }')
+    site.ftran("db", "migrate")
+    for name, text, code in (
+        ("a", "row,name\n1,Zelda", "T"),
+        ("b", "row,name\n1,Ann", "T"),
+        ("c", "id\n1", "S"),
+    ):
+        site.drop(f"{name}.csv", text + "\n")
+        assert (done := site.run(code=code)).exit == 0, done.output
+    plan = erase(site, code="1", entity="client")
+    assert plan["removed"]["records"] == 1
+    assert [one["field"] for one in plan["other_fields"]] == ["id", "row"]
+    site.sql("UPDATE client SET id = 9 WHERE id = 1; UPDATE client SET id = 1 WHERE id = 2")
+    assert erase(site, code="9", entity="client")["codes"] == ["9"]
+
+
+def test_a_customer_of_the_bbu_pack_leaves_nothing_and_its_contacts_keep_their_history(site):
+    bbu, code = Steward(site), "CUST001"
+    rows = {
+        "BLK_UPDATE_FACILITY": [f"FAC9,Yard,NL,Delft,,,,,,,,,A,{code},LINK"],
+        "BLK_UPDATE_NAME_ADDRESS": [f"{code},Zelda Ltd,DK,Quuxby", f"{code},Zelda Ltd,XX,Quuxby"],
+        "BLK_CUST_TAXNUM_REFNUM": [
+            f"{code},REF,DUNS,987654321,,CHANGE",
+            "CUST003,REF,DUNS,000000003,,CHANGE",
+        ],
+        "BLK_UPDATE_CUST_STATUS": [f"{code},S,Quux"],
+        "BLK_CUST_CONTACT": [f"CONT001,,,,,,,,,,{code},DELINK"] * 2,
+        "BLK_Contact_Life_Cycle_Status": ["CONT001,S,Away"],
+        "BLK_CUST_SEG": [f"{code},VALUE,LARGE,ASSIGN"],
+        "BLK_CUST_CBU": [f"{code},MAIN,DK02,SALES,2024-12-31"],
+        "BLK_CUST_RELATIONSHIP": [
+            "CUST002,CUST003,BRANCH,2021-01-01",
+            f"CUST003,{code},AGENT,2021-01-01",
+            f"CUST004,{code},AGENT,2021-01-01",
+        ],
+    }
+    for name, lines in rows.items():
+        bbu.send(name, [line.split(",") for line in lines])
+    reason = "CUST003 has no number to CHANGE"
+    site.ftran("mark", 3, "--from", "ERROR", "--to", "IGNORE", "--reason", reason)
+    links = "SELECT conrelid::regclass::text FROM pg_constraint WHERE confrelid = 'mdm.customer'::regclass"
+    for table in (*(one for (one,) in site.sql(links)), "mdm.customer"):
+        site.sql(f"DELETE FROM {table} AS t WHERE strpos(t::text, '{code}') > 0")
+    done = erase(site, "--yes", code=code)
+    assert done["other_fields"] == [] and done["removed"]["mentions"] == 4
+    assert left(site, [code, "Zelda", "Quux", "987654321", "Example Holdings", "DK00000000"]) == []
+    assert "[erased]" in site.ftran("history", "contact", "CONT001").stdout
+    assert [one["reason"] for one in site.ftran("marks", 3, "--json").lines] == [reason]

@@ -40,7 +40,7 @@ def test_a_record_is_found_by_its_id_its_key_or_any_field_whatever_became_of_it(
     site.ftran("purge", "--older-than", 0)
     assert site.sql("SELECT count(*) FROM ftran.search_page") == [(0,)]
     assert find(site, "P3") == [(2, 3, "PROCESSED")] and "purged" in site.ftran("find", "P3").stdout
-    assert find(site, "C1") == []
+    assert find(site, "C1") == [] and "4 files were purged" in site.ftran("find", "C1").stdout
 
 
 def test_a_key_that_is_added_later_finds_the_older_files_and_a_number_is_found_in_any_spelling(site):
@@ -51,7 +51,7 @@ def test_a_key_that_is_added_later_finds_the_older_files_and_a_number_is_found_i
     site.request_type(toml)
     site.drop("a.txt", "000007  20260102\n    12  2026-01-03\n")
     site.run()
-    assert find(site, "7") == []
+    assert "Records of T have no id or key" in site.ftran("find", "7").stdout
     assert site.sql("SELECT record_no FROM ftran.file_request_record WHERE request ->> 'no' = '12'") == [(2,)]
     site.request_type('key = ["no", "day"]\n' + toml)
     for value in ("7", "007", "2026-01-02", "2-Jan-2026"):
@@ -60,6 +60,22 @@ def test_a_key_that_is_added_later_finds_the_older_files_and_a_number_is_found_i
     site.sql("DROP TABLE t")
     (site.home / "request_types" / "T.toml").unlink()
     assert find(site, "12") == [(1, 2, "PROCESSED")]
+
+
+def test_a_key_is_found_as_its_sender_spells_it_and_after_its_field_is_renamed(site):
+    site.sql("CREATE TABLE t (day date, amount numeric)")
+    toml = """key = ["day", "amount"]
+        file = { delimiter = ";", decimal_mark = "," }
+        fields = [{ name = "day", type = "date", format = "%d/%m/%Y" }, { name = "amount" }]
+        services = [{ kind = "insert", table = "t" }]"""
+    site.request_type(toml)
+    site.drop("a.csv", "day;amount\n01/02/2027;1,50\n")
+    assert site.run().counts == (1, 0, 0, 0)
+    for value in ("01/02/2027", "2027-02-01", "1,50", "1,5", "1.5"):
+        assert find(site, value) == [(1, 1, "PROCESSED")], value
+    site.sql("ALTER TABLE t RENAME day TO due")
+    site.request_type(toml.replace('"day"', '"due"'))
+    assert find(site, "01/02/2027") == [(1, 1, "PROCESSED")]
 
 
 @pytest.mark.parametrize("count", [63, 5000])

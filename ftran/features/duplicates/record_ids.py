@@ -20,7 +20,7 @@ from ftran.features.duplicates.files import SQL, Hasher, kept_records
 from ftran.features.duplicates.hash_index import HASH, TARGET
 from ftran.records import children, digests, failures
 from ftran.records.columns import RECORD_NO
-from ftran.records.digests import ID
+from ftran.records.digests import DIGEST, ID
 from ftran.records.values import Parsed
 from ftran.services.applier import Applier
 from ftran.services.stages import Applied, Waiting, combined
@@ -34,6 +34,7 @@ _RECORDS_AT_ONCE = 2**16
 
 _SQL = queries.load(__package__, "record_ids.sql")
 
+_SIGNED_DIGEST = pl.col(DIGEST).reinterpret(signed=True)
 _FIRST = "first_no"
 _REPEAT = {RECORD_NO: pl.Int64, _FIRST: pl.Int64}
 _DECIDED = {_FIRST: pl.Int64, "twin": pl.Int64, "fate": pl.String, "theirs": pl.String}
@@ -60,7 +61,32 @@ def _hash_kept(connection: Connection, file: File, typed: RequestType) -> File:
         for records, transform in kept_records(connection, file, request_type):
             hasher.add(records, transform)
         hasher.finish()
+    if file.erased_at:
+        _keep_erased(connection, file)
     return files.update(connection, file.file_id, ids_by=digests.basis(typed.id_fields), ids_indexed_by="")
+
+
+def _keep_erased(connection: Connection, file: File) -> None:
+    """An erased record has no values to make an id of, so it is known by its digest, after a purge too."""
+    ((listed,),) = connection.execute(_SQL["erased_and_applied"], {"file_id": file.file_id})
+    is_wanted = pl.col(RECORD_NO).is_in(details.as_numbers(listed).cast(pl.Int32).implode())
+    for block in hash_index.digests(connection, file.file_id, str(file.compared_by)) if listed else ():
+        of_file = {"request_type": pl.lit(file.request_type), "file_id": file.file_id}
+        rows = block.filter(is_wanted).select(**of_file, record_no=RECORD_NO, digest=_SIGNED_DIGEST)
+        frames.copy_into(connection, "ftran.erased_digest", rows)
+
+
+def erased_twins(connection: Connection, file: File, current: RequestType) -> Iterator[pl.DataFrame]:
+    """Its records that equal such an erased one: `record_no`, with that one's `twin_file` and `twin_no`."""
+    facts = vars(file) | {"days": current.record_id_days}
+    for basis, *lists in connection.execute(_SQL["erased_digests"], facts).fetchall():
+        # Equal digests say that the ids are equal only if they take in the id.
+        if {*current.record_id} <= {field.name for field in digests.fields_in(basis)}:
+            erased = pl.DataFrame(lists, ["twin_file", "twin_no", "digest"], orient="col")
+            for block in hash_index.digests(connection, file.file_id, basis):
+                own = block.select(record_no=RECORD_NO, digest=_SIGNED_DIGEST)
+                if (pairs := own.join(erased, "digest")).height:
+                    yield pairs
 
 
 def index(connection: Connection, file: File) -> None:

@@ -69,6 +69,17 @@ def _gather(work: Work, file: File, current: RequestType) -> bool:
         frames.copy_into(
             connection, "ftran_met", twins.select("file_id", *kept, record_no=RECORD_NO, **hashes)
         )
+    for pairs in record_ids.erased_twins(connection, file, current) if current.record_id else ():
+        if not found:
+            connection.execute(_SQL["create"])
+            found = True
+        # As a copy is tied to the record that it repeats.
+        root = {"one": "twin_file", "two": "twin_no", "by_id": False}
+        for rows in (
+            pairs.select(**root, file_id="twin_file", record_no="twin_no").unique(),
+            pairs.select(**root, file_id=file.file_id, record_no="record_no", equals_file_id="twin_file"),
+        ):
+            frames.copy_into(connection, "ftran_met", rows)
     return found
 
 

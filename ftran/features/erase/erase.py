@@ -29,14 +29,15 @@ from ftran.engine.work import Work, planned_type
 from ftran.errors import Code, FtranError
 from ftran.features.duplicates import record_ids
 from ftran.features.duplicates.files import digest_older_files
-from ftran.features.erase.naming import SQL
-from ftran.features.erase.quotes import Redactor
-from ftran.features.erase.survey import Holdings, survey
+from ftran.features.erase.erased import SQL
+from ftran.features.erase.quotes import ERASED, Redactor
+from ftran.features.erase.survey import Holdings, as_lists, survey
 from ftran.features.exports.exported import ExportFile
 from ftran.features.history import mappings
 from ftran.features.reconcile import figures
 from ftran.features.recovery import manifests
 from ftran.features.recovery.journal import ErasureOrder, JournalEntry, archive_path, owner_of
+from ftran.features.search import index
 from ftran.formats.pieces import TAG
 from ftran.formats.reading import AFTER
 from ftran.records import failures
@@ -62,6 +63,8 @@ class Removed:
     originals: int
     exports: int
     """The kept bytes of files that went out, which then cannot be sent again."""
+    mentions: int
+    """Changes to other entities that hold its code. They stay, without it."""
 
 
 @dataclass(frozen=True)
@@ -95,15 +98,6 @@ class Erasure:
     unpublished: int
     """Deliveries to subscribers that are still to be made, and will lack its changes."""
     fingerprint: str
-
-
-@dataclass(frozen=True)
-class LoggedErasure:
-    erased_at: datetime
-    actor: str
-    ticket: str
-    entity: str
-    removed: dict[str, int]
 
 
 def plan(engine: Engine, entity: str, code: str, fields: Collection[str] = ()) -> Erasure:
@@ -175,10 +169,6 @@ def carry_out(
     return replace(report, erased=True, copies=[*report.copies, *stale_logs])
 
 
-def logged(connection: Connection, entity: str, code: str) -> list[LoggedErasure]:
-    return [LoggedErasure(*row) for row in connection.execute(SQL["logged"], [entity, _hashed(_code(code))])]
-
-
 def _is_zip(engine: Engine, code: str) -> bool:
     with suppress(FtranError):
         return bool(files.current_type(engine.connection, engine.home, code).members)
@@ -189,10 +179,6 @@ def _code(code: str) -> str:
     if not (kept := storable(code).strip()):
         raise FtranError(Code.INVALID_REQUEST, "The entity's code is empty.", "Give it as history shows it.")
     return kept
-
-
-def _hashed(code: str) -> str:
-    return hashlib.sha256(code.encode()).hexdigest()
 
 
 def _described(engine: Engine, found: Holdings) -> Erasure:
@@ -206,6 +192,7 @@ def _described(engine: Engine, found: Holdings) -> Erasure:
         len(kept),
         connection.execute(SQL["with_originals"], [ids]).rowcount,
         sum(map(_has_gone_out, found.exports)),
+        len(set().union(*found.mentions.values())),
     )
     copies = [OutsideCopy(file.file_id, *copy) for file in holding for copy in _copies_of(engine, file)]
     for query, kind in (("watched", "kept in case it grows"), ("receipts", "receipt")):
@@ -220,7 +207,7 @@ def _described(engine: Engine, found: Holdings) -> Erasure:
             else "still to be exported, and in the database until you erase again"
         )
         copies += [OutsideCopy(None, kind, f"{one.path}/{one.file_name}")] * (one.state != "dismissed")
-    ((unpublished,),) = connection.execute(SQL["unpublished"], [found.positions["sets"]])
+    ((unpublished,),) = connection.execute(SQL["unpublished"], [as_lists(found.history)["sets"]])
     return Erasure(
         found.entity,
         found.codes,
@@ -230,7 +217,7 @@ def _described(engine: Engine, found: Holdings) -> Erasure:
         found.live_rows,
         [OtherField(*place, count) for place, count in sorted(found.other_fields.items())],
         unpublished,
-        _hashed(repr((found.codes, removed)))[:32],
+        hashlib.sha256(repr((found.codes, removed)).encode()).hexdigest()[:32],
     )
 
 
@@ -260,7 +247,7 @@ def _remove(engine: Engine, found: Holdings, order: ErasureOrder, removed: Remov
             "Bring the archive back in reach, and ask again in a minute.",
         )
     entry = {name: getattr(order, name) for name in ("erasure_id", "erased_at", "actor", "ticket")}
-    entry |= {"entity": found.entity, "code_sha256": _hashed(order.code), "removed": Jsonb(vars(removed))}
+    entry |= {"entity": found.entity, "removed": Jsonb(vars(removed))}
     connection.execute(SQL["log"], entry)
     for file in (files.get(connection, file_id) for file_id in ids):
         if records := sorted(found.records.get(file.file_id, ())):
@@ -272,7 +259,10 @@ def _remove(engine: Engine, found: Holdings, order: ErasureOrder, removed: Remov
         if records or file.file_id in found.groups:
             _blank_lines(Work.of(engine, file), found, records)
         files.update(connection, file.file_id, erased_at=NOW)
-    connection.execute(SQL["drop_history"], found.positions)
+    connection.execute(SQL["drop_history"], as_lists(found.history))
+    for place, rows in found.mentions.items():
+        facts = {"place": place, "codes": found.codes, "erased": ERASED}
+        connection.execute(SQL["blank_mentions"], facts | as_lists(rows))
     connection.execute(f"DELETE {SQL['its_migrated']}", found.of_migrated)
     connection.execute(SQL["drop_originals"], [ids])
     connection.execute(SQL["drop_fixes"], [found.codes])
@@ -281,7 +271,7 @@ def _remove(engine: Engine, found: Holdings, order: ErasureOrder, removed: Remov
         plan = planned_type(connection, engine.home, files.request_type(connection, file))
         if plan and plan.snapshot and plan.snapshot.table.name in dict(found.naming.sections):
             connection.execute(SQL["drop_missing"], [file.file_id, found.codes])
-    Redactor(connection, found.codes, found.values).redact(found.records)
+    Redactor(connection, found.codes, found.values - found.others_values).redact(found.records)
     if not engine.is_recovering:
         archive = archive_path(engine.home.master)
         manifests.enqueue(engine, owner_of(engine), archive, JournalEntry(erasure=order))
@@ -310,6 +300,7 @@ def _erase_records(engine: Engine, file: File, records: list[int], order: Erasur
     sums = figures.lasting_sums(connection, engine.home, file)
     before = figures.of_family(connection, file.file_id, sums)[file.file_id]
     _blank(work, records, order)
+    index.forget(connection, file.file_id, records)
     figures.keep_through_erasure(connection, file, before, sums)
 
 

@@ -26,6 +26,29 @@ WITH gone AS (
 UPDATE ftran.history_change_set AS s SET row_count = row_count - fewer
   FROM (SELECT change_set_id, count(*) AS fewer FROM gone GROUP BY 1) AS g WHERE s.change_set_id = g.change_set_id
 
+-- name: mentions
+-- Changes to other entities that hold its code, such as a contact's link to its customer.
+SELECT change_set_id, row_no, place, file_id
+  FROM ftran.history_change_set AS s
+  JOIN unnest(%(tables)s::text[], %(columns)s::text[]) AS held (relation, name) ON held.relation = s.relation::text
+ CROSS JOIN array_position(s.column_names, held.name) AS place
+  JOIN ftran.history_row AS r USING (change_set_id)
+ WHERE place IS NOT NULL AND (r.before[place] = ANY(%(codes)s) OR r.after[place] = ANY(%(codes)s))
+
+-- name: blank_mentions
+UPDATE ftran.history_row AS r
+   SET before = CASE WHEN before[%(place)s] = ANY(%(codes)s)
+                     THEN before[:%(place)s - 1] || %(erased)s::text || before[%(place)s + 1:] ELSE before END,
+       after = CASE WHEN after[%(place)s] = ANY(%(codes)s)
+                    THEN after[:%(place)s - 1] || %(erased)s::text || after[%(place)s + 1:] ELSE after END,
+       code = CASE WHEN %(place)s = code_places[1] AND code = ANY(%(codes)s) THEN %(erased)s ELSE code END,
+       other_codes = CASE WHEN %(place)s = ANY(code_places) AND other_codes && %(codes)s
+                          THEN ARRAY(SELECT one FROM unnest(other_codes) AS one WHERE one <> ALL(%(codes)s))
+                          ELSE other_codes END
+  FROM unnest(%(sets)s::bigint[], %(rows)s::bigint[]) AS its (change_set_id, row_no)
+  JOIN ftran.history_change_set USING (change_set_id)
+ WHERE r.change_set_id = ANY(%(sets)s::bigint[]) AND (r.change_set_id, r.row_no) = (its.change_set_id, its.row_no)
+
 -- name: its_migrated
 -- With those of an undone file, which are no longer shown.
 FROM ftran.history_migrated
@@ -107,11 +130,7 @@ SELECT FROM ftran.erasure WHERE erasure_id = %s
 
 -- name: log
 INSERT INTO ftran.erasure
-VALUES (%(erasure_id)s, %(erased_at)s, %(actor)s, %(ticket)s, %(entity)s, %(code_sha256)s, %(removed)s)
-
--- name: logged
-SELECT erased_at, actor, ticket, entity, removed FROM ftran.erasure
- WHERE entity = %s AND code_sha256 = %s ORDER BY erased_at
+VALUES (%(erasure_id)s, %(erased_at)s, %(actor)s, %(ticket)s, %(entity)s, %(removed)s)
 
 -- name: give_up
 -- Those that a cancel left, and those that would be outstanding again if what replaced them were undone.

@@ -7,13 +7,14 @@ import polars as pl
 from ftran.config.type_spec import Field, child_of
 from ftran.errors import Code, FtranError
 from ftran.features.duplicates import hash_index
-from ftran.features.erase.naming import SQL
 from ftran.records import digests
 from ftran.records.columns import RECORD_NO
 from ftran.records.digests import DIGEST
-from ftran.store import details
+from ftran.store import details, queries
 from ftran.store.database import Connection
 from ftran.store.files import File
+
+SQL = queries.load(__package__, "erase.sql")
 
 
 def digests_of(connection: Connection, file: File, fields: Sequence[Field]) -> dict[int, int]:

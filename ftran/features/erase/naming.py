@@ -1,66 +1,99 @@
 """Which fields of a request type hold an entity's code. A field that merely has the same value does not."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property
 
 from ftran.config.home import Home
 from ftran.config.request_type import RequestType
+from ftran.config.toml import nearest
 from ftran.config.type_spec import mentions, unqualified
-from ftran.errors import FtranError
+from ftran.errors import Code, FtranError
+from ftran.features.erase.erased import SQL
+from ftran.features.erase.quotes import is_telling
 from ftran.features.history import mappings
 from ftran.features.history.mappings import OldSystem
 from ftran.services.plan import Plan
-from ftran.store import catalog, queries
+from ftran.store import catalog, files
 from ftran.store.database import Connection
 
-SQL = queries.load(__package__, "erase.sql")
+_Use = tuple[str, tuple[str, str]]
+"""A field, and a table with one of its columns."""
 
 
 class Naming:
-    def __init__(self, connection: Connection, home: Home, entity: str) -> None:
-        self._connection, self._home, self._entity = connection, home, entity
+    def __init__(
+        self, connection: Connection, home: Home, entity: str, code: str, more: Collection[str]
+    ) -> None:
+        """`more` fields hold the code too, each as FIELD or TYPE.FIELD."""
+        self._connection, self._home, self._entity, self._more = connection, home, entity, more
+        self.is_distinctive = is_telling(code) and not code.isdigit()
+        """Whether a field that is not known to name the entity is unlikely to have its code by chance."""
+        self._require_known(more)
         found = connection.execute(SQL["code_columns"], [entity]).fetchall()
         self.sections: list[tuple[str, str]] = sorted(
             (table, column) for table, column, is_own in found if is_own
         )
         """Each table, as SQL, and its column of the code."""
         self._columns = {(table, column) for table, column, _ in found}
+        self._written: set[tuple[str, str]] = set()
         self._known: dict[object, set[str]] = {}
+
+    def _require_known(self, names: Collection[str]) -> None:
+        connection, known = self._connection, set[str]()
+        for (code,) in connection.execute(SQL["request_types"]).fetchall() if names else ():
+            own = files.field_names(connection, self._home, code)
+            known |= own | {f"{code}.{name}" for name in own}
+        for name in sorted({*names} - known):
+            raise FtranError(
+                Code.INVALID_REQUEST, f"No file has a field {name}.", nearest(name, sorted(known))
+            )
 
     def fields(self, request_type: RequestType) -> set[str]:
         version = (request_type.source.hash, request_type.feed_value_names, repr(request_type.services))
         if version not in self._known:
-            self._known[version] = {*self._by_name(request_type), *self._by_columns(request_type)}
+            written, read = self._columns_of(request_type)
+            names = {name for name, column in (*written, *read) if column in self._columns}
+            names |= {one.removeprefix(f"{request_type.code}.") for one in self._more}
+            self._known[version] = names = names.union(self._by_name(request_type))
+            self._written |= {column for name, column in written if name in names}
         return self._known[version]
 
-    def _by_columns(self, request_type: RequestType) -> list[str]:
-        """Those that a built-in service writes to such a column, and those that refer to one or take it."""
+    def columns(self) -> list[tuple[str, str]]:
+        """Each table and column that holds the code: by the catalog, or as such a field is written to it."""
+        for code in self._home.request_type_codes():
+            with suppress(FtranError):
+                self.fields(self._home.request_type(code))
+        return sorted(self._columns | self._written)
+
+    def _columns_of(self, request_type: RequestType) -> tuple[list[_Use], list[_Use]]:
+        """Those that built-in services write its fields to, and those that its fields refer to or take."""
         with suppress(FtranError), self._connection.transaction():
             plan = Plan.make(self._connection, request_type)
-            uses = [
-                (t.table, column, name) for t in plan.targets.values() for column, name in t.fields.items()
+            written = [
+                (name, (target.table.name, column.name))
+                for target in plan.targets.values()
+                for column, name in target.fields.items()
             ]
-            uses += [(one.table, one.column, name) for name, one in plan.references.items()]
-            looked_up = {field.name: field.lookup for field in request_type.every_field if field.lookup}
-            found = [
-                name
-                for name, one in looked_up.items()
-                if (catalog.table(self._connection, one.table).name, one.take) in self._columns
+            referred = [(name, (one.table.name, one.column.name)) for name, one in plan.references.items()]
+            taken = [
+                (one.name, (catalog.table(self._connection, one.lookup.table).name, one.lookup.take))
+                for one in request_type.every_field
+                if one.lookup
             ]
-            return found + [
-                name for table, column, name in uses if (table.name, column.name) in self._columns
-            ]
-        return []
+            return written, referred + taken
+        return [], []
 
     def _by_name(self, request_type: RequestType) -> list[str]:
-        """A name such as `id` or `code` counts only in a type whose scripts mention the table."""
+        """A bare `id` or `code` counts only for a distinctive code, where a script mentions the table."""
         if mappings.is_staging_toml(request_type.source.toml):
             names = self._old_columns.get(request_type.code, set())
         else:
             scripts, names = " ".join(request_type.source.files.values()).lower(), set()
             for table, column in self.sections:
                 bare, name = table.rpartition(".")[2].strip('"').lower(), column.lower()
-                if self._entity.lower() in name or bare in name or mentions(scripts, bare):
+                is_likely = self.is_distinctive and mentions(scripts, bare)
+                if self._entity.lower() in name or bare in name or is_likely:
                     names.add(name)
         return [field.name for field in request_type.every_field if unqualified(field.name).lower() in names]
 

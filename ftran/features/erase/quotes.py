@@ -7,18 +7,22 @@ from typing import Any
 
 import polars as pl
 
-from ftran.features.erase.naming import SQL
+from ftran.features.erase.erased import SQL
 from ftran.store.database import Connection
 
 ERASED = "[erased]"
-TELLING_LENGTH = 4
-"""A shorter text, or a number of fewer than six digits, stands in many messages that are not about it."""
 
+_TELLING_LENGTH = 4
 _COMMON = re.compile(r"[-+]?[0-9]{1,5}|true|false|null", re.IGNORECASE)
 _ROWS_AT_ONCE = 5000
 
 _FREE_TEXT = ("message", "error_message", "detail", "lines", "causes", "reason", "before", "after")
 """The keys under which a JSON document may quote a value."""
+
+
+def is_telling(text: str) -> bool:
+    """A short text, or a number of fewer than six digits, stands in many places that are not about it."""
+    return len(text) >= _TELLING_LENGTH and not _COMMON.fullmatch(text)
 
 
 def as_word(texts: Iterable[str]) -> str:
@@ -29,8 +33,7 @@ def as_word(texts: Iterable[str]) -> str:
 class Redactor:
     def __init__(self, connection: Connection, codes: Collection[str], values: Iterable[str]) -> None:
         self._connection, self._codes = connection, codes
-        telling = (text for text in (*values, *codes) if len(text) >= TELLING_LENGTH)
-        self._values = {text for text in telling if not _COMMON.fullmatch(text)}
+        self._values = set(filter(is_telling, (*values, *codes)))
         # PostgreSQL quotes the first 64 bytes of each value of a failing row.
         self._values |= {text.encode()[:64].decode(errors="ignore") for text in self._values}
         self._spellings = {

@@ -13,8 +13,9 @@ from ftran.config.request_type import RequestType
 from ftran.engine.context import Engine
 from ftran.engine.work import as_accepted
 from ftran.features.erase import kept_bytes
-from ftran.features.erase.naming import SQL, Naming
-from ftran.features.erase.quotes import TELLING_LENGTH, as_word
+from ftran.features.erase.erased import SQL
+from ftran.features.erase.naming import Naming
+from ftran.features.erase.quotes import as_word, is_telling
 from ftran.features.exports.exported import ExportFile
 from ftran.features.history import events, mappings
 from ftran.features.history.events import Event, Position
@@ -39,6 +40,8 @@ class Holdings:
     """Its code, then those that it had before."""
     naming: Naming
     history: set[Position] = field(default_factory=set)
+    mentions: defaultdict[int, set[Position]] = field(default_factory=lambda: defaultdict(set))
+    """Other entities' changes that hold its code, by the place of that column."""
     migrated: int = 0
     records: defaultdict[int, set[int]] = field(default_factory=lambda: defaultdict(set))
     """By file."""
@@ -49,6 +52,8 @@ class Holdings:
     aliases: set[tuple[str, str, str]] = field(default_factory=set)
     """A request type, a field and a value by which a record has looked the code up."""
     values: set[str] = field(default_factory=set)
+    others_values: set[str] = field(default_factory=set)
+    """Those of its values that say nothing of it: a field's listed ones, and its relatives' codes."""
     statuses: Counter[str] = field(default_factory=Counter)
     """Of its records that are not replaced or given up."""
     other_fields: Counter[tuple[str, str]] = field(default_factory=Counter)
@@ -57,27 +62,25 @@ class Holdings:
     live_rows: dict[str, int] = field(default_factory=dict)
 
     @property
-    def positions(self) -> dict[str, list[int]]:
-        return {
-            "sets": [one.change_set_id for one in self.history],
-            "rows": [one.row_no for one in self.history],
-        }
-
-    @property
     def of_migrated(self) -> dict[str, object]:
         return {"entity": self.entity, "codes": self.codes}
+
+
+def as_lists(positions: Collection[Position]) -> dict[str, list[int]]:
+    return {"sets": [one.change_set_id for one in positions], "rows": [one.row_no for one in positions]}
 
 
 def survey(engine: Engine, entity: str, code: str, more_fields: Collection[str]) -> Holdings:
     """`more_fields` hold the code too, each as FIELD or TYPE.FIELD."""
     connection = engine.connection
     entity = events.entity_named(connection, entity)
-    found = Holdings(entity, [code], Naming(connection, engine.home, entity))
+    found = Holdings(entity, [code], Naming(connection, engine.home, entity, code, more_fields))
     _in_history(connection, found)
     _in_old_history(connection, found)
     kept = {file.file_id: file for file in files.where(connection, SQL["kept_files"])}
     details.read_by_index(connection)
-    _in_records(connection, found, kept, more_fields)
+    _in_records(connection, found, kept)
+    _in_others_history(connection, found)
     _read(connection, found, kept)
     _add_by_aliases(engine, found)
     _add_mistyped(connection, found, kept)
@@ -111,7 +114,7 @@ def _in_history(connection: Connection, found: Holdings) -> None:
                     if event.record_no:
                         found.records[event.file_id].add(event.record_no)
     found.values |= {
-        value for (value,) in connection.execute(SQL["history_values"], found.positions) if value
+        value for (value,) in connection.execute(SQL["history_values"], as_lists(found.history)) if value
     }
 
 
@@ -119,10 +122,23 @@ def _earlier_code(connection: Connection, event: Event) -> str | None:
     """Where the code is a row's whole key and changed, unless another entity has had the old one since."""
     if event.action != "update" or event.migrated or list(event.key.values()) != [event.code]:
         return None
-    if not (change := event.changes.get(next(iter(event.key)))) or change.before in (None, event.code):
+    (column,) = event.key
+    if not (change := event.changes.get(column)) or change.before in (None, event.code):
         return None
-    since = events.history(connection, event.entity, str(change.before), since=event.at)
-    return None if any(one.action == "insert" for one in since) else change.before
+    for one in events.history(connection, event.entity, str(change.before), since=event.at):
+        renamed = one.changes.get(column)
+        if one.action == "insert" or (renamed and renamed.after == change.before):
+            return None
+    return change.before
+
+
+def _in_others_history(connection: Connection, found: Holdings) -> None:
+    held = found.naming.columns()
+    facts = {"tables": [one for one, _ in held], "columns": [one for _, one in held], "codes": found.codes}
+    for change_set_id, row_no, place, file_id in connection.execute(SQL["mentions"], facts):
+        if (position := Position(change_set_id, row_no)) not in found.history:
+            found.mentions[place].add(position)
+            found.file_ids |= {file_id} - {None}
 
 
 def _in_old_history(connection: Connection, found: Holdings) -> None:
@@ -140,9 +156,8 @@ def _in_old_history(connection: Connection, found: Holdings) -> None:
     found.values |= {value for (value,) in values if value}
 
 
-def _in_records(
-    connection: Connection, found: Holdings, kept: dict[int, File], more_fields: Collection[str]
-) -> None:
+def _in_records(connection: Connection, found: Holdings, kept: dict[int, File]) -> None:
+    is_distinctive = found.naming.is_distinctive
     elsewhere: dict[_Place, list[tuple[str, str]]] = {}
     learned: set[tuple[str, str]] = set()
     for needle in map(Needle, found.codes):
@@ -158,17 +173,16 @@ def _in_records(
             )
             request_type = types[version] = types.get(version) or as_accepted(connection, file)
             code, naming = file.request_type, found.naming.fields(request_type)
-            naming = naming | {one.removeprefix(f"{code}.") for one in more_fields}
             fields = [one for one in request_type.every_field if one.name in naming]
             shows = needle.shows_in_cells(request_type, Layout.stored(file.layout), fields) or not fields
             if shows and file.file_id not in likely:
                 continue
             for number, names in _with_code(connection, file, request_type, needle, shows=shows):
-                if naming.intersection(names) or (fields and FAULT in names):
+                if naming.intersection(names) or (FAULT in names and (fields or is_distinctive)):
                     found.records[file.file_id].add(number)
                 elif number in found.records.get(file.file_id, ()):
                     # History ties it to the entity, so its one field with the code is what names that.
-                    learned |= {(code, names[0])} if len(names) == 1 else set()
+                    learned |= {(code, names[0])} if len(names) == 1 and is_distinctive else set()
                 else:
                     elsewhere[file.file_id, number] = [(code, name) for name in names if name != FAULT]
     for (file_id, number), others in elsewhere.items():
@@ -192,7 +206,7 @@ def _with_code(
         if request_type.whole:
             parsed = transform.values(records)
             tests = {name: pl.lit(one.text).str.contains(word) for name, one in parsed.items()}
-        if len(needle.text) >= TELLING_LENGTH:
+        if is_telling(needle.text):
             cells = pl.concat_str(TEXT, *cells_of(layout), separator="\n", ignore_nulls=True)
             tests[FAULT] = pl.col(FAULT).is_not_null() & cells.str.contains(word)
         names = pl.concat_list(pl.when(test).then(pl.lit(name)) for name, test in tests.items())
@@ -250,6 +264,10 @@ def _read(connection: Connection, found: Holdings, kept: dict[int, File]) -> Non
             of_children = (transform.children(records, child.name).parsed for child in request_type.children)
             for one in (one for some in (parsed, *of_children) for one in some.values()):
                 found.values.update(one.text.drop_nulls(), one.value.drop_nulls())
+            found.others_values.update(str(v) for one in request_type.every_field for v in one.values or ())
+            named = [parsed[one.name].value for one in naming]
+            for codes in named if len(named) > 1 else ():
+                found.others_values.update(codes.drop_nulls())
             for name, (by, *others) in lookups.items():
                 aliases = () if others else parsed[by].value.filter(parsed[name].value.is_in(found.codes))
                 found.aliases.update((file.request_type, by, alias) for alias in aliases if alias)

@@ -145,6 +145,9 @@ def _of_file(
         return FileFigures(records)
 
     kept, request_type = _kept(connection, file), as_accepted(connection, file)
+    if file.erased_at and connection.execute(SQL["has_erased"], [file.file_id]).rowcount:
+        # What is left of its records would give too small a sum.
+        wanted = [one for one in wanted if one.key in kept.totals]
     details.read_by_index(connection)
     transform = Transform(request_type, Layout.stored(file.layout), file.constants)
     lacking = Totals(

@@ -39,7 +39,7 @@ class Balance:
     """Files that were refused whole, and so have no records."""
     records: dict[str, int]
     sums: dict[str, dict[str, Decimal] | None]
-    """None where a file was purged before the sum was kept. `adjusted` is what corrections added to it."""
+    """None where records went before the sum was kept. `adjusted` is what corrections added to it."""
 
     def as_json(self) -> dict[str, Any]:
         sums = {name: {k: f"{v:f}" for k, v in by.items()} if by else None for name, by in self.sums.items()}

@@ -20,6 +20,9 @@ VALUES (%(file_id)s, %(totals)s, %(revisions)s, %(figures)s, %(is_final)s)
 -- name: note_erased
 UPDATE ftran.file_figures SET erased = %s, totals = %s, figures = NULL WHERE file_id = %s
 
+-- name: has_erased
+SELECT FROM ftran.erased_records WHERE file_id = %s LIMIT 1
+
 -- name: create
 CREATE TEMP TABLE ftran_related (file_id bigint, record_no integer, root_file bigint, root_record integer)
 

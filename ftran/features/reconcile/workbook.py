@@ -10,7 +10,7 @@ from ftran.formats.xlsx.writer import ExactWorksheet, new_workbook
 
 _EXCEL_DIGITS = 15
 _PLACE = ("Request type", "Feed", "Day")
-_UNKNOWN = "Not known: a file was purged before this sum was kept."
+_UNKNOWN = "Not known: records were purged or erased before this sum was kept."
 
 
 def name_for(first: date, last: date) -> str:

@@ -54,7 +54,7 @@ def purge(
     for (file_id,) in connection.execute(_SQL["old_files"], rules).fetchall():
         pace()
         file = files.get(connection, file_id)
-        if not _may_go(connection, file, rules) or not (dry_run or _mark(engine, file, rules)):
+        if not _may_go(connection, file, rules) or not (dry_run or _mark(engine, file, rules, pace)):
             done.files_kept += 1
             continue
         if dry_run:
@@ -105,12 +105,18 @@ def _may_go(connection: Connection, file: File, rules: dict[str, Any]) -> bool:
     return bool(connection.execute(statement, rules | {"ids": ids}).fetchall()[0][0])
 
 
-def _mark(engine: Engine, file: File, rules: dict[str, Any]) -> bool:
+def _mark(engine: Engine, file: File, rules: dict[str, Any], pace: Callable[[], None]) -> bool:
     """Under the type lock, so that no command is reading the records or making them wait again."""
     if file.purged_at:
         return True
     connection = engine.connection
-    with type_lock(connection, file.request_type), connection.transaction():
+
+    def for_next_try() -> Connection:
+        """Waiting for a long run is no stall, and the daemon can be stopped meanwhile."""
+        pace()
+        return connection
+
+    with type_lock(connection, file.request_type, for_next_try), connection.transaction():
         if may_go := _may_go(connection, file, rules) and _keep_figures(engine, file):
             _remember(connection, files.get(connection, file.file_id))
             files.update(connection, file.file_id, purged_at=NOW)

@@ -1,34 +1,35 @@
 """`ftran find`: each record whose id, key or other field is a value, in any file and status."""
 
 import json
-from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
 
+import msgspec
 import polars as pl
 
 from ftran.config.home import Home
 from ftran.config.request_type import RequestType
 from ftran.config.toml import nearest
-from ftran.config.type_spec import Field, FieldType, FileFormat, child_of, unqualified
+from ftran.config.type_spec import Field, FileFormat, child_of, unqualified
 from ftran.errors import Code, FtranError
 from ftran.features.duplicates import hash_index
 from ftran.features.duplicates.hash_index import TARGET
 from ftran.features.duplicates.record_ids import PURGED_FATE
+from ftran.features.erase import erased
 from ftran.features.search import index
 from ftran.features.search.index import SQL, Scope
 from ftran.records import digests
 from ftran.records.children import OWNER
 from ftran.records.columns import FAULT, LINE, RECORD_NO, STATUS, Layout
 from ftran.records.transform import Transform
-from ftran.records.values import Parsed, comparable, parse
+from ftran.records.values import Parsed, comparable, parse, plain
 from ftran.reports import stored
 from ftran.secrecy.causes import EVERYTHING, Cause, Quoting, of_records
 from ftran.store import details, files
 from ftran.store.database import Connection
 from ftran.store.files import File
-from ftran.wording import storable
+from ftran.wording import counted, storable
 
 
 @dataclass(frozen=True)
@@ -57,14 +58,28 @@ class Needle:
 
     def __init__(self, value: str) -> None:
         self.text = storable(value).strip()
-        self.spellings = cache(self._spellings)
+        self._known: dict[str, list[str]] = {}
 
-    def _spellings(self, kind: FieldType) -> list[str]:
-        field = Field(name="value", type=kind)
-        typed = parse(pl.Series([self.text]), field, FileFormat()).value
-        return list(
-            dict.fromkeys([self.text, pl.select(comparable(pl.lit(typed), field)).item() or self.text])
-        )
+    def _spellings(self, field: Field, file: FileFormat) -> list[str]:
+        """As it was typed, as ftran reads it, and as it reads in the formats of the field's sender."""
+        texts = [self.text]
+        for one, marks in ((plain(field), FileFormat()), (field, file)) if field.type != "text" else ():
+            typed = parse(pl.Series([self.text]), one, marks).value
+            texts.append(pl.select(comparable(pl.lit(typed), field)).item() or self.text)
+        return list(dict.fromkeys(texts))
+
+    def spellings(self, field: Field, request_types: Iterable[RequestType]) -> list[str]:
+        """In any of those versions of its request type."""
+        readings = [(plain(field), FileFormat())] + [
+            (msgspec.structs.replace(one, type=field.type), version.file)
+            for version in (request_types if field.type != "text" else ())
+            for one in version.every_field
+            if one.name == field.name and one.type in (field.type, "text")
+        ]
+        for reading in readings:
+            if repr(reading) not in self._known:
+                self._known[repr(reading)] = self._spellings(*reading)
+        return list({text for reading in readings for text in self._known[repr(reading)]})
 
     def tests(
         self, records: pl.DataFrame, transform: Transform, fields: Sequence[Field]
@@ -72,18 +87,18 @@ class Needle:
         """For each field, which records have it there. A record has what any of its children has."""
         parsed = transform.values(records, [one.name for one in fields if not child_of(one.name)])
         kinds = {kind: transform.children(records, kind) for one in fields if (kind := child_of(one.name))}
-        tests = {}
+        tests, own = {}, transform.request_type
         for field in fields:
             if kind := child_of(field.name):
                 rows, of_children = kinds[kind]
-                owners = rows.filter(self._is_in(of_children[unqualified(field.name)], field))[OWNER]
+                owners = rows.filter(self._is_in(of_children[unqualified(field.name)], field, own))[OWNER]
                 tests[field.name] = pl.int_range(pl.len(), dtype=pl.UInt32).is_in(owners.implode())
             else:
-                tests[field.name] = self._is_in(parsed[field.name], field)
+                tests[field.name] = self._is_in(parsed[field.name], field, own)
         return tests
 
-    def _is_in(self, parsed: Parsed, field: Field) -> pl.Expr:
-        is_equal = index.searched_text(parsed, field).is_in(self.spellings(field.type))
+    def _is_in(self, parsed: Parsed, field: Field, request_type: RequestType) -> pl.Expr:
+        is_equal = index.searched_text(parsed, field).is_in(self.spellings(field, [request_type]))
         return (is_equal | (pl.lit(parsed.text) == self.text)).fill_null(False)
 
     @property
@@ -124,13 +139,25 @@ class Finder:
                 yield from self._in_file(files.get(self.connection, file_id), needle, fields, near)
         yield from self._among_purged(needle, scope, field)
 
+    def blind_spots(self, scope: Scope, field: str | None = None) -> list[str]:
+        """Sentences on the records that a search does not see, so that finding nothing misleads nobody."""
+        groups = () if field else index.kept_files(self.connection, self.home, scope)
+        codes = ", ".join(sorted({group.request_type for group in groups if not group.fields}))
+        notes = [f"Records of {codes} have no id or key, so only a search by a field finds them."] * bool(
+            codes
+        )
+        ((purged,),) = self.connection.execute(SQL["purged_files"], scope.parameters)
+        only = "There, only a record_id of one field is found."
+        return notes + [f"The records of {counted(purged, 'file')} were purged. {only}"] * bool(purged)
+
     def _places(
         self, needle: Needle, scope: Scope, name: str | None
     ) -> dict[int, tuple[list[Field], pl.Series | None]]:
         """By file: the fields to look at, and the records, unless all must be read."""
         places: dict[int, tuple[list[Field], pl.Series | None]] = {}
         groups = list(index.kept_files(self.connection, self.home, scope))
-        texts = {text for group in groups for one in group.fields for text in needle.spellings(one.type)}
+        indexed = {(group.request_type, one.name, one.type): one for group in groups for one in group.fields}
+        texts = {text for (code, *_), one in indexed.items() for text in self._spellings(needle, code, one)}
         hits = index.look_up(self.connection, texts) if texts else {}
         known = {one.name for group in groups for one in group.fields}
         for group in groups:
@@ -148,6 +175,9 @@ class Finder:
             message = f"None of those files has a field {name}."
             raise FtranError(Code.INVALID_REQUEST, message, nearest(name, sorted(known)))
         return places
+
+    def _spellings(self, needle: Needle, code: str, field: Field) -> list[str]:
+        return needle.spellings(field, () if field.type == "text" else files.versions(self.connection, code))
 
     def _in_file(
         self, file: File, needle: Needle, wanted: list[Field], near: pl.Series | None
@@ -184,12 +214,14 @@ class Finder:
             (field,) = digests.fields_in(basis)
             if name not in (None, field.name) or field.name in self.quoting(code).sensitive_fields:
                 continue
-            texts = pl.DataFrame({"text": needle.spellings(field.type)})
+            texts = pl.DataFrame({"text": self._spellings(needle, code, field)})
             ids = texts.select(digests.of_text(pl.col("text"), digests.ID)).to_series()
             blocks = {"blocks": hash_index.find(connection, f"id {code}", ids)[TARGET].to_list()}
             for block_id, file_id in connection.execute(SQL["purged_blocks"], scope.parameters | blocks):
                 file, block = files.get(connection, file_id), hash_index.id_block(connection, block_id)
                 for row in block.filter(pl.col(digests.ID).is_in(ids.implode())).iter_rows(named=True):
+                    if erased.ticket_of(connection, file, row[RECORD_NO]):
+                        continue
                     status = "IGNORE" if row.get(PURGED_FATE) else "PROCESSED"
                     yield _found(
                         file, row[RECORD_NO], status, None, field.name, left=self._left_by_undo(file)

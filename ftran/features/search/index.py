@@ -34,6 +34,7 @@ SQL = queries.load(__package__, "search.sql")
 _ENTRIES_IN_A_BLOCK = 2**18
 _MOST_BITS = 10
 _FEWEST_IN_A_PAGE = 32
+_LAST_PAGE = 2 ** (_MOST_BITS + 1) - 1
 _HALF = 2**32
 
 
@@ -104,7 +105,18 @@ class Indexer:
 
 
 def drop(connection: Connection, file_id: int) -> None:
-    connection.execute(SQL["drop"], {"file_id": file_id, "last_page": 2 ** (_MOST_BITS + 1) - 1})
+    connection.execute(SQL["drop"], {"file_id": file_id, "last_page": _LAST_PAGE})
+
+
+def forget(connection: Connection, file_id: int, records: Sequence[int]) -> None:
+    """For an erasure, in its transaction: a short code is soon guessed from its hash."""
+    locks.lock_for_transaction(connection, f"index {file_id}")
+    numbers = pl.Series(records, dtype=pl.UInt64).implode()
+    with connection.cursor("ftran_pages", binary=True) as cursor:
+        for place, page in cursor.execute(SQL["pages"], {"file_id": file_id, "last_page": _LAST_PAGE}):
+            entries = frames.from_bytes(page, pl.UInt64)
+            if (is_gone := (entries % _HALF).is_in(numbers)).any():
+                connection.execute(SQL["set_page"], [frames.as_bytes(entries.filter(~is_gone)), place])
 
 
 def look_up(connection: Connection, texts: Iterable[str]) -> dict[int, pl.Series]:
@@ -152,7 +164,9 @@ def kept_files(connection: Connection, home: Home, scope: Scope) -> Iterator[Fil
         if chosen_by == _chosen_by(current) or (basis and code not in home.request_type_codes()):
             yield FileSet(code, ids, digests.fields_in(basis), None)
         else:
-            yield FileSet(code, ids, fields_of(current, planned_type(connection, home, current)), current)
+            # Its former key stays: where a field was renamed, the file has no other.
+            fields = (*digests.fields_in(basis), *fields_of(current, planned_type(connection, home, current)))
+            yield FileSet(code, ids, list({one.name: one for one in fields}.values()), current)
 
 
 def reading(connection: Connection, file: File, fields: Sequence[Field]) -> tuple[RequestType, list[Field]]:

@@ -12,6 +12,13 @@ WITH noted AS (DELETE FROM ftran.search_file WHERE file_id = %(file_id)s)
 DELETE FROM ftran.search_page
  WHERE page_no = ANY(ARRAY(SELECT generate_series(1, %(last_page)s)::smallint)) AND file_id = %(file_id)s
 
+-- name: pages
+SELECT ctid::text, entries FROM ftran.search_page
+ WHERE page_no = ANY(ARRAY(SELECT generate_series(1, %(last_page)s)::smallint)) AND file_id = %(file_id)s
+
+-- name: set_page
+UPDATE ftran.search_page SET entries = %b WHERE ctid = %s::tid
+
 -- name: look_up
 SELECT file_id, entries FROM ftran.search_page
  WHERE page_no = ANY(%(pages)s::smallint[]) AND position(%(hash)b::bytea IN entries) > 0
@@ -32,10 +39,16 @@ SELECT DISTINCT request_type, ids_by FROM ftran.file_request
 
 -- name: purged_blocks
 SELECT block_id, file_id FROM ftran.record_ids JOIN ftran.file_request USING (file_id)
- WHERE block_id = ANY(%(blocks)s::integer[]) AND purged_at IS NOT NULL AND erased_at IS NULL
+ WHERE block_id = ANY(%(blocks)s::integer[]) AND purged_at IS NOT NULL
    AND accepted_at >= coalesce(%(since)s::timestamptz, '-infinity')
    AND accepted_at < coalesce(%(before)s::timestamptz, 'infinity')
  ORDER BY file_id DESC
+
+-- name: purged_files
+SELECT count(*) FROM ftran.file_request
+ WHERE total > 0 AND purged_at IS NOT NULL AND (%(request_types)s::text[] IS NULL OR request_type = ANY(%(request_types)s))
+   AND accepted_at >= coalesce(%(since)s::timestamptz, '-infinity')
+   AND accepted_at < coalesce(%(before)s::timestamptz, 'infinity')
 
 -- name: left_by_undo
 SELECT record_no FROM ftran.record_undo WHERE file_id = %s

@@ -1,4 +1,4 @@
-"""Erasing an entity: its plan, the deed, and those that came before."""
+"""Erasing an entity: its plan, and the deed."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 from ftran.engine.context import Engine
 from ftran.errors import Code, FtranError
 from ftran.features.erase import erase
-from ftran.features.erase.erase import Erasure, LoggedErasure
+from ftran.features.erase.erase import Erasure
 from ftran.portal.access import actions, users
 from ftran.portal.access.users import User
 from ftran.portal.operations.masking import Masking
@@ -28,10 +28,6 @@ def carry_out(
     actions.note(ticket=ticket)
     done = erase.erase(engine, entity, code, ticket, fields, agreed=fingerprint, wait_seconds=_WAIT_SECONDS)
     return _shown(masking, done)
-
-
-def earlier(user: User, engine: Engine, entity: str, code: str) -> list[LoggedErasure]:
-    return erase.logged(engine.connection, _allowed(user, engine, Masking(user, engine), entity, ()), code)
 
 
 def _allowed(user: User, engine: Engine, masking: Masking, entity: str, fields: Collection[str]) -> str:

@@ -111,7 +111,7 @@ def erase_entity(
         if error.code not in (Code.INVALID_REQUEST, Code.WRONG_STATUS, Code.BUSY, Code.ARCHIVE_FAILED):
             raise
         return _plan_page(request, user, engine, entity, code, field or [], ticket, error)
-    return page(request, "erase.html", erasure=done, earlier=[], fields=[], ticket=ticket)
+    return page(request, "erase.html", erasure=done, fields=[], ticket=ticket)
 
 
 def _plan_page(
@@ -124,10 +124,5 @@ def _plan_page(
     ticket: str = "",
     error: FtranError | None = None,
 ) -> Response:
-    found, earlier = (
-        erasures.plan(user, engine, entity, code, fields),
-        erasures.earlier(user, engine, entity, code),
-    )
-    return page(
-        request, "erase.html", error=error, erasure=found, earlier=earlier, fields=fields, ticket=ticket
-    )
+    found = erasures.plan(user, engine, entity, code, fields)
+    return page(request, "erase.html", error=error, erasure=found, fields=fields, ticket=ticket)

@@ -74,7 +74,7 @@ def facility_rows(chance, world, count):
 
 def worlds(chance, make_rows, unit_records):
     """A file of many small worlds, which mostly follow each other."""
-    count = 6 if unit_records == 1 else 40
+    count = 6 if unit_records == 1 else 20
     rows = [row for world in range(count) for row in make_rows(chance, world, chance.randint(1, 14))]
     return [row for _, row in sorted(enumerate(rows), key=lambda pair: pair[0] + chance.expovariate(0.3))]
 

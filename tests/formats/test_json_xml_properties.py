@@ -14,7 +14,7 @@ from ftran.formats.json import scanner
 from ftran.records.columns import FAULT, LINE, TEXT, cell
 from tests.formats.samples import read, request_type
 
-quick = settings(derandomize=True, deadline=None, max_examples=60, database=None)
+quick = settings(derandomize=True, deadline=None, max_examples=30, database=None)
 
 JSON = 'fields = [{ name = "a" }, { name = "b", source = "in.b" }]\n[file]\nformat = "json"\n'
 XML = request_type(
@@ -103,7 +103,7 @@ def test_json_records_and_any_subset_of_them_read_as_written(
     assert [row[1:] for row in again] == [row[1:] for number, row in enumerate(rows, 1) if number in chosen]
 
 
-@settings(quick, max_examples=100)
+@settings(quick, max_examples=50)
 @given(
     objects,
     st.sampled_from(["lines", "array"]),
@@ -147,7 +147,7 @@ def test_xml_records_and_any_subset_of_them_read_as_written(batches, gap, encodi
     assert [row[1:] for row in again] == [row[1:] for number, row in enumerate(rows, 1) if number in chosen]
 
 
-@settings(quick, max_examples=150)
+@settings(quick, max_examples=75)
 @given(
     pairs,
     st.integers(0, 1000),

@@ -1,22 +1,21 @@
 import io
-import sys
-from pathlib import Path
+from functools import partial
 
 import pytest
 
 from ftran.config.home import Home
 from ftran.engine.context import Engine
 from ftran.features.dry_run import all_changes
-from tests.fixtures.site import finish
 from tests.invariants import Ledger, check_invariants
+from tests.once.forked import Forked
+from tests.once.killer import arm
 
-KILLER = [sys.executable, str(Path(__file__).parents[1] / "once" / "killer.py")]
 SNAPSHOT = '[snapshot]\ntable = "customer"\n'
 ALL_BUT_ONE = range(1, 20)
 
 
 def killed(site, moment, step, nth, *arguments):
-    return finish(site.start(*arguments, command=[*KILLER, moment, step, str(nth)])).exit == -9
+    return Forked(site, *arguments, prepare=partial(arm, moment, step, nth)).finish().exit == -9
 
 
 @pytest.mark.parametrize("top", ["", "atomic = true"])

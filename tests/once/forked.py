@@ -2,12 +2,15 @@
 
 import multiprocessing
 import os
+import signal
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from ftran.cli.main import main
 from tests.fixtures.site import Done
+from tests.once.killer import arm
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
@@ -63,3 +66,10 @@ class Forked:
     def kill(self):
         self._process.kill()
         return self.finish()
+
+
+def run_to_kill(site, moment, step, nth, *arguments):
+    """The command gets SIGKILL before or after the nth call of a step, which it must reach."""
+    done = Forked(site, *arguments, prepare=partial(arm, moment, step, int(nth))).finish()
+    assert done.exit == -signal.SIGKILL, (step, done.output)
+    return done

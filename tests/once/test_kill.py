@@ -1,14 +1,11 @@
 """SIGKILL at each step, then the same command again."""
 
 import hashlib
-import signal
-import sys
-from pathlib import Path
 
 import pytest
 
-from tests.fixtures.site import finish
 from tests.invariants import PLAINTEXT, Ledger, check_invariants
+from tests.once.forked import run_to_kill
 
 LOG = ("--error-log-path", "@SHARED_DIR/log")
 FLAGS = (*LOG, "--threads", 2)
@@ -16,10 +13,7 @@ UNITS = "unit_records = 6\n"
 
 
 def kill(site, step, *flags):
-    command = [sys.executable, "-P", str(Path(__file__).with_name("killer.py")), *step.split()]
-    killed = finish(site.start(*site.run_arguments(*flags), command=command))
-    assert killed.exit == -signal.SIGKILL, killed.output
-    return killed
+    return run_to_kill(site, *step.split(), *site.run_arguments(*flags))
 
 
 def drop(site, files):

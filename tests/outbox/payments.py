@@ -1,11 +1,8 @@
 """A small feed for these tests."""
 
-import sys
-from pathlib import Path
-
 from ftran.config.home import Home
 from ftran.engine.context import Engine
-from tests.fixtures.site import finish
+from tests.once.forked import run_to_kill
 
 TYPE = """
 {top}
@@ -45,5 +42,4 @@ def engine_of(site):
 
 
 def killed(site, moment, step, *arguments):
-    killer = [sys.executable, Path(__file__).parents[1] / "once" / "killer.py", moment, step, "1"]
-    assert finish(site.start(*arguments, command=killer)).exit == -9
+    run_to_kill(site, moment, step, 1, *arguments)

@@ -1,8 +1,6 @@
 import json
 import os
 import subprocess
-import sys
-from pathlib import Path
 
 import msgspec
 import pytest
@@ -14,6 +12,7 @@ from ftran.store import files
 from tests.fixtures.http import Reply
 from tests.fixtures.site import FTRAN, finish
 from tests.fixtures.webhook import SECRET
+from tests.once.forked import run_to_kill
 from tests.outbox.payments import engine_of
 
 TABLES = """
@@ -80,17 +79,13 @@ def test_a_subscriber_that_fails_and_recovers_ends_with_every_change_in_order_de
     set_up(site, subscriber(webhook, more="max_events = 4\nretry_seconds = 0"), unit_records=20)
     drop(site, *(f"A{n % 12},{n}" for n in range(120)))
 
-    def kill(moment, step, nth, *arguments):
-        killer = [sys.executable, Path(__file__).parents[1] / "once" / "killer.py", moment, step, str(nth)]
-        assert finish(site.start(*arguments, command=killer)).exit == -9
-
     webhook.status = 503
-    kill("after", "ftran.engine.outcomes:publish", 3, *site.run_arguments("--threads", 2))
+    run_to_kill(site, "after", "ftran.engine.outcomes:publish", 3, *site.run_arguments("--threads", 2))
     done = site.run("--threads", 2)
     assert done.exit == 0 and "have not reached the subscriber crm" in done.stderr
     assert webhook.tries and not webhook.events
     webhook.status = 200
-    kill("before", "ftran.outbox.deliveries:note_progress", 2, "outbox", "--deliver")
+    run_to_kill(site, "before", "ftran.outbox.deliveries:note_progress", 2, "outbox", "--deliver")
     webhook.status = 500
     assert site.ftran("outbox", "--deliver").exit == 1
     webhook.status = 200

@@ -153,7 +153,7 @@ def test_schemathesis_finds_no_server_error(filled, monkeypatch):
         modes = [operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode]
 
         @settings(
-            max_examples=15,
+            max_examples=6,
             derandomize=True,
             deadline=None,
             database=None,

@@ -1,17 +1,12 @@
 """What an undo means for the file, its history and its subscribers."""
 
-import signal
-import sys
-from pathlib import Path
-
 import pytest
 from typer.testing import CliRunner
 
 from ftran.cli.main import app
-from tests.fixtures.site import finish
 from tests.fixtures.webhook import SECRET
 from tests.invariants import check_invariants, check_records
-from tests.once import killer
+from tests.once.forked import run_to_kill
 from tests.outbox.test_publishing import subscriber, taken
 from tests.undo.depots import UPSERT, contents
 
@@ -99,8 +94,7 @@ def test_a_killed_undo_is_all_or_nothing(depots, step, was_committed):
     site = depots.site
     depots.act("A,drop,", "B,move,D", "E,add,Eps", "E,link,x")
     applied = contents(site)
-    command = [sys.executable, "-P", str(Path(killer.__file__)), *step.split()]
-    assert finish(site.start("undo", 1, "--yes", command=command)).exit == -signal.SIGKILL
+    run_to_kill(site, *step.split(), "undo", 1, "--yes")
     assert contents(site) == (depots.at_first if was_committed else applied)
     assert site.ftran("undo", 1, "--yes").exit == int(was_committed)
     assert depots.is_as_at_first

@@ -93,6 +93,7 @@ def _apply(
     from ftran.engine.batch import Batch
     from ftran.engine.context import Options
     from ftran.engine.error_mapping import explaining
+    from ftran.features.exports import acknowledgements
 
     options = Options(
         threads,
@@ -109,10 +110,11 @@ def _apply(
                 batch = start(engine, options)
             lines = [] if as_json else summary.batch_lines(batch, engine)
             if batch.batch_id:
+                batch.unanswered = acknowledgements.failures(engine, batch.batch_id)
                 notices.deliver_before_exit(engine)
     except FtranError as error:
         batch, lines = Batch(errors=[error]), []
-    _write_report(report_file, summary.batch_json(batch, in_full=True), batch.errors)
+    _write_report(report_file, summary.batch_json(batch, in_full=True), batch.errors + batch.unanswered)
     report(batch, lines, as_json=as_json)
     leave(batch.error_code, fail_on_record_errors and any(file.failed for file in batch.files.values()))
 
@@ -126,7 +128,7 @@ def report(batch: "Batch", lines: list[str], *, as_json: bool) -> None:
             typer.echo(line, err=True)
     say(*([json.dumps(summary.batch_json(batch))] if as_json else lines))
     has_said_held = any(file.status == "HELD" for file in batch.files.values())
-    for problem in batch.errors:
+    for problem in batch.errors + batch.unanswered:
         if not (has_said_held and problem.code.is_hold):
             complain(problem)
 

@@ -127,7 +127,7 @@ def engine_of(home: Path) -> "Engine":
     from ftran.config.home import Home
     from ftran.engine.context import Engine
 
-    return Engine(Home.load(home), _actor(), _progress)
+    return Engine(Home.load(home), _actor(), _Progress())
 
 
 @contextmanager
@@ -170,6 +170,7 @@ def _actor() -> str:
 _COLOURS = {"COMPLETE": "green", "PROCESSED": "green", "ok": "green", "PENDING": "yellow", "RETRY": "yellow"}
 
 _SECONDS_BETWEEN_LINES = 10
+_STEPS_IN_FULL = 20
 
 
 def say(*lines: str) -> None:
@@ -245,9 +246,21 @@ def start_logging() -> None:
     log.propagate = False
 
 
-def _progress(doing: str, total: int | None) -> AbstractContextManager[Callable[[int], None]]:
+class _Progress:
     """A bar on a terminal, and a plain log line now and then elsewhere."""
-    return (_progress_bar if sys.stderr.isatty() else _progress_lines)(doing, total)
+
+    def __init__(self) -> None:
+        self._steps, self._last_line = 0, time.monotonic()
+
+    def __call__(self, doing: str, total: int | None) -> AbstractContextManager[Callable[[int], None]]:
+        if sys.stderr.isatty():
+            return _progress_bar(doing, total)
+        self._steps += 1
+        # Of many small files, a few are enough to show that the batch moves.
+        if self._steps <= _STEPS_IN_FULL or time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            log.info("%s", doing if total is None else f"{doing}: {counted(total, 'record')}")
+        return _progress_lines(doing, total)
 
 
 @contextmanager
@@ -281,7 +294,6 @@ def _progress_lines(doing: str, total: int | None) -> Iterator[Callable[[int], N
                 last_line = time.monotonic()
                 log.info("%s: %s%s records", doing, f"{done:,}", of_total)
 
-    log.info("%s", doing if total is None else f"{doing}: {counted(total, 'record')}")
     yield count
 
 

@@ -192,6 +192,11 @@ class Export(Scheduled, frozen=True, kw_only=True):
             )
         if re.search(r"\.(gz|zip)(\.gpg|\.pgp|\.asc)?\Z", sample.lower()):
             raise Mistake(f"{key}.file_name says that it is packed, and no export is.", "Change its ending.")
+        if sample.lower().endswith((".gpg", ".pgp")) and not (self.encrypt_to or self.sign_with):
+            raise Mistake(
+                f"{key}.file_name says that it is encrypted, but it would go as plain text.",
+                "Add encrypt_to, or change its ending.",
+            )
 
     def name_for(self, sequence: int, moment: datetime, answered: str, file_id: int) -> str:
         """Raises ValueError for a part in braces that is not known."""

@@ -34,12 +34,19 @@ class Batch:
     errors: list[FtranError] = field(default_factory=list)
     """What went wrong, other than a file being refused."""
 
+    unanswered: list[FtranError] = field(default_factory=list)
+    """Acknowledgements that could not be made. They count towards a command's exit, but fail no batch."""
+
     cancelled_before: set[int] = field(default_factory=set)
     """Files of which only records were tried again. Their end is not this batch's."""
 
     @property
     def error_code(self) -> Code | None:
         """The first of the worst."""
+        return worst(filter(None, (self._own_code, *(error.code for error in self.unanswered))))
+
+    @property
+    def _own_code(self) -> Code | None:
         own = [
             f for f in self.files.values() if f.state != "CANCELLED" or f.file_id not in self.cancelled_before
         ]
@@ -49,7 +56,7 @@ class Batch:
 
     @property
     def status(self) -> str:
-        return "ERROR" if self.error_code and self.error_code.exit != 3 else "COMPLETE"
+        return "ERROR" if self._own_code and self._own_code.exit != 3 else "COMPLETE"
 
     def advance(self, engine: Engine, file: File, options: Options, *, retry: bool = False) -> bool:
         """Advance a file as part of this batch. Returns False if it changed after it was read."""

@@ -1,12 +1,13 @@
 """What each format must do for a new file: make its pieces from values. Its `write` then writes them."""
 
 from collections.abc import Collection, Sequence
+from difflib import get_close_matches
 from typing import NamedTuple, Protocol
 
 import polars as pl
 
 from ftran.config.request_type import RequestType
-from ftran.config.toml import Mistake, nearest
+from ftran.config.toml import Mistake
 from ftran.config.type_spec import Child, Control, Field, FileFormat, Locator, unqualified
 from ftran.errors import Code, FtranError
 from ftran.formats.structure import Level
@@ -15,6 +16,7 @@ from ftran.records.spelling import spell
 from ftran.records.values import comparable, configured, parse, plain, trimmed
 
 _LINE_ENDS = {"lf": "\n", "crlf": "\r\n", "none": ""}
+_ALIKE = 0.85
 _MAX_SHOWN = 100
 _AS_THE_DATABASE_WRITES = FileFormat(decimal_mark=".")
 
@@ -86,6 +88,8 @@ def spelled(rows: pl.DataFrame, spot: Spot, file: FileFormat) -> pl.Series:
         values = parsed.value.alias(spot.column)
     if field.default is not None:
         values = values.replace("", None).fill_null(configured(field.default, field, "default"))
+    if field.type == "decimal" and field.scale is not None and field.scale >= 0:
+        values = _with_places(values, field.scale)
     if (texts := spell(values, field, file)) is not None:
         read = pl.lit(parse(texts, field, file).value)
         differs = comparable(read, field).ne_missing(comparable(pl.lit(values), field))
@@ -97,15 +101,24 @@ def spelled(rows: pl.DataFrame, spot: Spot, file: FileFormat) -> pl.Series:
     return values
 
 
+def _with_places(values: pl.Series, places: int) -> pl.Series:
+    """Only zeros come or go. In PostgreSQL, 10 / 4.0 has sixteen places."""
+    halves = pl.first().str.splitn(".", 2).struct
+    fraction = halves[1].fill_null("").str.strip_chars_end("0").str.pad_end(places, "0")
+    text = (halves[0] + "." + fraction).str.strip_suffix(".")
+    return values.to_frame().select(text.alias(values.name)).to_series()
+
+
 def require_no_slip(absent: Field, unused: Sequence[str]) -> None:
     """A field may be left out, or a column left over. Both at once are likely a name that is wrong."""
+    name = unqualified(absent.name)
+    if absent.default is not None:  # Most of these are constants, for which no column is meant.
+        unused = [column for column in unused if get_close_matches(name.lower(), [column.lower()], 1, _ALIKE)]
     if unused or (absent.required and absent.default is None):
-        name = unqualified(absent.name)
         others = f" It has {', '.join(unused)}, which no field takes." * bool(unused)
-        guess = f"{nearest(name, unused)} " if unused else ""
         raise Mistake(
             f"the query gives no column {absent.name}.{others}",
-            f"{guess}Name each column after its field, as in NULL AS {name}.",
+            f"Name each column after its field, with AS. For one without a value, give NULL AS {name}.",
         )
 
 

@@ -59,7 +59,7 @@ class GivenChildren:
         keys = self._keys(arrays)
         by_name = {key.lower(): key for key in keys}
         given = [(spot, by_name.pop(unqualified(spot.field.name).lower(), None)) for spot in self.spots]
-        for spot in (spot for spot, key in given if keys and not key and spot.field.default is None):
+        for spot in (spot for spot, key in given if keys and not key):
             require_no_slip(spot.field, list(by_name.values()))
         shape = pl.List(pl.Struct(dict.fromkeys(keys or ["none"], pl.String)))
         rows = records.with_columns(arrays.str.json_decode(shape)).with_row_index(OWNER)

@@ -32,6 +32,8 @@ class GivenValues:
         self._cell_spots = {spot.column: spot for spots in self.spots.values() for spot in spots}
         self._children = [GivenChildren(request_type, child) for child in request_type.children]
         self.spots |= {one.kind: one.spots for one in self._children}
+        if not columns:
+            raise Mistake("the query gives no columns.", "Have it give one for each field.")
         by_name = {column.lower(): column for column in columns}
         if len(by_name) < len(columns):
             raise Mistake("the query gives two columns of one name.", "Name each after its field, with AS.")
@@ -68,14 +70,17 @@ class GivenValues:
                 if shared is not None:
                     self._shared.append(shared.alias(spot.column))
                     continue
-                if spot not in filled:
+                if self._has_no_column(spot):
                     require_no_slip(spot.field, self._unused)
                 written[tag].append(spot)
         return written
 
     def _is_absent(self, spot: Spot) -> bool:
-        is_figure = spot.column not in self._cell_spots
-        return not is_figure and spot.field.name not in self._given and spot.field.default is None
+        return self._has_no_column(spot) and spot.field.default is None
+
+    def _has_no_column(self, spot: Spot) -> bool:
+        """A count or a total needs none."""
+        return spot.column in self._cell_spots and spot.field.name not in self._given
 
     def checked(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         """RECORD_NO and the cells. Without `has_records`, there is one row, for the header and the footer."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import BinaryIO, NamedTuple
 
 from ftran.features.history.events import Revision
-from ftran.formats.xlsx.writer import AS_TEXT, ExactWorksheet, new_workbook, write_cell
+from ftran.formats.xlsx.writer import AS_TEXT, new_workbook, write_cell
 from ftran.reports import template
 
 _WIDTHS = {
@@ -35,7 +35,7 @@ class Provenance(NamedTuple):
 
 def write(stream: BinaryIO, revisions: Iterable[tuple[Revision, Provenance]]) -> None:
     with new_workbook(stream) as workbook:
-        sheet = workbook.add_worksheet("History", ExactWorksheet)
+        sheet = workbook.add_worksheet("History")
         text, heading = workbook.add_format(AS_TEXT), workbook.add_format(template.OPTIONAL)
         template.fit_to_page(sheet)
         sheet.freeze_panes(1, 0)

@@ -10,7 +10,7 @@ from ftran.config.type_spec import Field
 from ftran.errors import Code, FtranError
 from ftran.formats.xlsx.package import GUIDE_SHEET, Mark
 from ftran.formats.xlsx.workbook import SHEET_ROWS
-from ftran.formats.xlsx.writer import AS_TEXT, ExactWorksheet, add_sheet, new_workbook
+from ftran.formats.xlsx.writer import AS_TEXT, add_sheet, new_workbook
 from ftran.records.numbers import decimal_mark
 from ftran.wording import counted
 
@@ -68,7 +68,7 @@ def lay_out(
     name_columns(workbook, sheet, names, fields, request_type.file.skip_lines)
     columns = [(index, names[index], field) for index, field in enumerate(fields) if field]
     _add_guide(workbook, request_type, [(name, field) for _, name, field in columns], steps)
-    lists = workbook.add_worksheet(_LISTS_SHEET, ExactWorksheet)
+    lists = workbook.add_worksheet(_LISTS_SHEET)
     lists.hide()
     listed = 0
     for index, name, field in columns:
@@ -112,7 +112,7 @@ def height_for(texts: Sequence[str], widths: Sequence[int]) -> int:
 def _add_guide(
     workbook: Any, request_type: RequestType, columns: list[tuple[str, Field]], steps: Sequence[str]
 ) -> None:
-    guide = workbook.add_worksheet(GUIDE_SHEET, ExactWorksheet)
+    guide = workbook.add_worksheet(GUIDE_SHEET)
     guide.hide_gridlines(2)
     fit_to_page(guide)
     widths = list(_GUIDE_COLUMNS.values())

@@ -14,7 +14,7 @@ from ftran.errors import Code, FtranError, RecordCode
 from ftran.formats.xlsx.cells import Cell, Unfit, decode_row
 from ftran.formats.xlsx.package import DUPLICATES_SHEET, Mark
 from ftran.formats.xlsx.workbook import SHEET_ROWS
-from ftran.formats.xlsx.writer import AS_TEXT, ExactWorksheet, new_workbook, write_cell
+from ftran.formats.xlsx.writer import AS_TEXT, new_workbook, write_cell
 from ftran.records.columns import FAULT, LINE, ORIGINAL_ROW, RECORD_NO, STATUS, TEXT, Layout
 from ftran.records.keys import Key
 from ftran.records.request import cells_of
@@ -94,7 +94,7 @@ def write_merged_workbook(stream: BinaryIO, connection: Connection, file: File, 
             )
         with new_workbook(stream) as workbook:
             for each in job:
-                sheet = workbook.add_worksheet(_sheet_name(each), ExactWorksheet)
+                sheet = workbook.add_worksheet(_sheet_name(each))
                 records = _RecordSheet(workbook, connection, each, {"Result": 16, REASONS: 70}, quoting)
                 template.name_columns(workbook, sheet, records.names, records.fields)
                 records.name_notes(sheet, 0)
@@ -199,7 +199,7 @@ def _add_duplicates_sheet(workbook: Any, connection: Connection, file: File, quo
     )
     if not listed:
         return
-    sheet = workbook.add_worksheet(DUPLICATES_SHEET, ExactWorksheet)
+    sheet = workbook.add_worksheet(DUPLICATES_SHEET)
     sheet.set_tab_color("#FFE699")
     template.fit_to_page(sheet)
     sheet.set_column(0, 0, 12)

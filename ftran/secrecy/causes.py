@@ -4,6 +4,7 @@ A cause's `message` never quotes anything. Its `value` is the record's own. Its 
 or the database said, which may quote the record and any row within their reach.
 """
 
+import json
 from collections.abc import Collection, Sequence
 from typing import TypedDict
 
@@ -42,7 +43,7 @@ class Audience(Struct, frozen=True):
 LOG = Audience(other_fields=True)
 """A command's output, and an error log."""
 SENDER = Audience(tables=())
-"""A receipt, or a mail to an uploader."""
+"""A receipt, an acknowledgement, or a mail to an uploader."""
 
 
 class Quoting(Struct, frozen=True):
@@ -57,9 +58,16 @@ class Quoting(Struct, frozen=True):
         """A looked-up value is the database's, so it is for those to whom the database may quote its rows."""
         return [] if self.database_words else request_type.looked_up_names
 
+    def has_detail(self, code: pl.Expr) -> pl.Expr:
+        """Whether a cause with that code keeps its detail."""
+        is_databases = code == RecordCode.DATABASE_REFUSED.value
+        by_source = pl.when(is_databases).then(self.database_words).otherwise(self.service_words)
+        return by_source | code.is_in(_NAME_OTHER_RECORDS)
+
 
 EVERYTHING = Quoting(values=True, service_words=True, database_words=True)
 """For whoever runs a command that reads records out of the database, which they could query as well."""
+NOTHING = Quoting(values=False, service_words=False, database_words=False)
 
 
 class Cause(TypedDict):
@@ -78,7 +86,7 @@ def quoting_for(reader: Audience, connection: Connection, home: Home, file: File
 def quoting_of_type(secrecy: Secrecy, reader: Audience, code: str, *, encrypted: bool) -> Quoting:
     theirs = reader.request_types
     if encrypted and theirs is not None and code not in theirs:
-        return Quoting(values=False, service_words=False, database_words=False)
+        return NOTHING
     if fields := secrecy.fields(code):
         return Quoting(
             reader.other_fields, service_words=False, database_words=False, sensitive_fields=fields
@@ -109,6 +117,19 @@ def made_confidential_if_due(connection: Connection, home: Home, file: File) -> 
     return files.update(connection, file.file_id, confidential=True, **cause)
 
 
+def limit_to_sender(connection: Connection, home: Home, file_id: int | None) -> None:
+    """For this transaction, the view file_request_record has causes as that file's sender is told them."""
+    quotings = {"others": NOTHING}
+    if file_id:
+        quotings[str(file_id)] = quoting_for(SENDER, connection, home, files.get(connection, file_id))
+    codes = pl.DataFrame({"code": [code.value for code in RecordCode]})
+    allowed = {
+        key: {"values": one.values, "details": codes.filter(one.has_detail(pl.col("code")))["code"].to_list()}
+        for key, one in quotings.items()
+    }
+    connection.execute("SELECT set_config('ftran.quoting', %s, true)", [json.dumps(allowed)])
+
+
 def shown(records: pl.DataFrame, allowed: Quoting) -> pl.DataFrame:
     """A row for each cause in the column `errors`, without what may not be quoted."""
     causes = records.with_columns(failures.from_json(pl.col("errors"))).explode("errors").unnest("errors")
@@ -117,11 +138,8 @@ def shown(records: pl.DataFrame, allowed: Quoting) -> pl.DataFrame:
         # The value of NO_MATCH is made of several fields.
         is_public = ~pl.col("field").is_in(list(allowed.sensitive_fields))
         has_value &= is_public & (code != RecordCode.NO_MATCH.value)
-    is_databases = code == RecordCode.DATABASE_REFUSED.value
-    has_detail = pl.when(is_databases).then(allowed.database_words).otherwise(allowed.service_words)
-    has_detail |= code.is_in(_NAME_OTHER_RECORDS)
     return causes.filter(code.is_not_null()).with_columns(
-        value=pl.when(has_value).then("value"), detail=pl.when(has_detail).then("detail")
+        value=pl.when(has_value).then("value"), detail=pl.when(allowed.has_detail(code)).then("detail")
     )
 
 

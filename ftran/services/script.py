@@ -108,12 +108,12 @@ def named_as_dependent(connection: Connection, plan: Plan, valid: pl.DataFrame) 
 def checked_statements(file: str, script: str) -> list[str]:
     found = split_statements(script)
     if not found:
-        raise FtranError(Code.SETUP_FAULT, f"{file} holds no statement.", "Write the service's SQL in it.")
+        raise FtranError(Code.SETUP_FAULT, f"{file} holds no statement.", "Write the SQL in it.")
     for control in filter(None, map(_CONTROLS_TRANSACTION.match, found)):
         raise FtranError(
             Code.SETUP_FAULT,
-            f"{file} has {control[0].upper()}, but a service cannot commit or roll back.",
-            "Take it out: ftran commits each record together with its status.",
+            f"{file} has {control[0].upper()}, but SQL that ftran runs cannot commit or roll back.",
+            "Take it out: ftran commits this work together with its own record of it.",
         )
     return found
 

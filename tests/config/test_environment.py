@@ -1,7 +1,9 @@
 import os
+import re
 import shutil
 
 import pytest
+from botocore.auth import SigV4Auth
 from msgspec import inspect
 
 from ftran.config import home
@@ -9,6 +11,8 @@ from ftran.config.home import Home
 from ftran.errors import Code
 from ftran.intake.pgp import check_keys
 from tests.docs.test_reference import models_in
+from tests.fixtures.odd_sftp import PASSWORD
+from tests.fixtures.webhook import SECRET as SIGNING_SECRET
 from tests.locations.site import Site, fails, request_type
 
 SECRET = "s3cr3t"
@@ -90,6 +94,31 @@ def test_each_secret_has_a_variable_and_either_source_overrides_both(load):
     loaded = load(f'master.passphrase_file = "absent"\n{feed}', P=f"{SECRET}\n")
     settings = loaded.settings(request_type(), "a")
     assert loaded.secret(settings.passphrase_file, settings.passphrase_env) == SECRET
+
+
+def test_a_run_takes_its_password_s3_key_and_signing_secret_from_variables(
+    site, odd, bucket, webhook, monkeypatch
+):
+    odd.has(logins=("password",))
+    far = re.sub(r"key_file = .*\npassword_file = .*", 'password_env = "FAR"', odd.location_toml())
+    store = bucket.location_toml("STORE", more='access_key_id = "ours"\nsecret_access_key_env = "STORE"')
+    alerts = f'[alerts]\nwebhooks = {{ ops = "{webhook.url}" }}\nsecret_env = "HOOK"'
+    site.configure('receipt_path = "@STORE/receipts"', far + store + alerts)
+    site.request_type('process = false\nfields = [{ name = "id" }]\nfooter = { tag = "END" }')
+    odd.drop("A.csv", "id\n1\n")
+    run = ("run", "--request-type", "T", "--file-path", "@FAR/in")
+    assert "no value for FAR" in site.ftran(*run).stderr
+    secrets = {"FAR": PASSWORD, "STORE": SECRET, "HOOK": SIGNING_SECRET}
+    for name, value in secrets.items():
+        monkeypatch.setenv(name, value)
+    signed_with, sign = set(), SigV4Auth.signature
+    # moto checks no signature.
+    monkeypatch.setattr(
+        SigV4Auth, "signature", lambda auth, *rest: signed_with.add(auth.credentials[:2]) or sign(auth, *rest)
+    )
+    done = site.ftran(*run)
+    assert done.exit == 3 and not any(secret in done.output for secret in secrets.values())
+    assert signed_with == {("ours", SECRET)} and bucket.listing() and "file_refused" in webhook.kinds
 
 
 def test_a_key_from_the_environment_logs_in_and_does_not_reach_gpg(tmp_path, sshd, keyring, monkeypatch):

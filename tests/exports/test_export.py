@@ -7,7 +7,7 @@ from shutil import which
 from ftran.config.home import Home
 from ftran.daemon.export_loop import ExportLoop
 from ftran.demo.sender import new_keyring
-from tests.exports.partner import FEED, MARK, OUT, Partner, add, ids_in, marks, pay, set_up
+from tests.exports.partner import FEED, IN, MARK, OUT, Partner, add, ids_in, marks, pay, set_up
 from tests.fixtures.pgp import run_gpg
 
 ALERTS = '[alerts]\nemail = ["ops@example.com"]\nretry_seconds = 0\nmax_tries = 2\n'
@@ -70,6 +70,7 @@ def test_mistakes_are_named_and_a_query_that_fails_midway_marks_nothing(site):
         "SELECT nothing FROM payment": 'reports: column "nothing" does not exist',
         f"{MARK}\nCOMMIT": "has COMMIT",
         "UPDATE payment SET marks = 9": "RETURNING",
+        "SELECT FROM payment": "gives no columns",
         many.format("amont"): "no column amount",
         many.format("amount"): "by zero",
     }
@@ -81,6 +82,7 @@ def test_mistakes_are_named_and_a_query_that_fails_midway_marks_nothing(site):
         pay().replace('"OUT"', '"BANK"'): "mt940 is read, but not written",
         pay().replace("{sequence:03}", "{file_id}"): "has a part in braces",
         pay().replace("P{seq", "../{seq"): "is no file's name",
+        pay().replace(".csv", ".csv.gpg"): "would go as plain text",
         pay(more='after = "bnak"') + FEED: "Did you mean bank?",
         pay("@SHARED_DIR/in") + FEED: "The feed bank would take P001.csv",
     }
@@ -95,6 +97,9 @@ def test_each_file_that_ends_is_answered_once_and_one_that_cannot_be_stops_no_ot
     for name, rows in {"A": "a,1\nb,?", "B": "wide,1", "C": "a,1\nb,?", "D": "long,1"}.items():
         site.drop(f"{name}.csv", f"id,amount\n{rows}\n")
     assert "record is longer than 1" in site.run().stderr and partner.take() == ["A_1.ack", "C_2.ack"]
+    done = site.ftran("run", "--feed", "bank", "--if-no-file", "ok", "--json")
+    assert (done.exit, done.json["status"], done.json["error_code"]) == (1, "COMPLETE", "CANNOT_EXPORT")
+    assert "record is longer than 1" in done.stderr and "1 other file too" in done.stderr
     assert partner.taken[0][1] == b"HDR,1,A.csv,COMPLETE\nrecord,result\na,PROCESSED\nb,ERROR\n"
     assert partner.taken[1][1] == b"HDR,2,C.csv,DUPLICATE_FILE\nrecord,result\n"
     assert "B.csv (file 2) was not made" in site.ftran("status").stdout
@@ -106,6 +111,44 @@ def test_each_file_that_ends_is_answered_once_and_one_that_cannot_be_stops_no_ot
     assert site.ftran("export", "ack").stdout == "ack has nothing to send.\n"
     assert "HDR,4,B.csv" in site.ftran("export", "ack", "--preview", "--file-id", 2).stdout
     assert partner.take()[2:] == ["B_3.ack"]
+
+
+def test_an_acknowledgement_quotes_only_what_a_receipt_would(site):
+    set_up(site, FEED)
+    partner, said = Partner(site.shared / "out"), "r.error_message AS words, r.errors"
+    query = f"SELECT {said} FROM ftran.file_request_record AS r WHERE status = 'ERROR' ORDER BY file_id, line"
+    layout = 'process = false\nfile = { format = "json" }\nfields = [{ name = "words" }, { name = "errors" }]'
+    site.request_type(layout, "ACK", ack=query)
+    add(site, "theirs")
+    site.drop("A.csv", "id,amount\ntheirs,1\nb,open\n")
+    assert site.run().exit == 0 and partner.take()
+    stored = [words for words, _ in site.sql(query)]
+    assert "theirs" in stored[0] and b"theirs" not in partner.taken[0][1]
+    assert [one["words"] for one in json.loads(partner.taken[0][1])] == [
+        stored[0].partition("): ")[0] + ")",
+        stored[1],
+    ]
+    site.request_type(IN.replace('"decimal"', '"decimal", sensitive = true'))
+    site.drop("B.csv", "id,amount\nc,hush\n")
+    assert site.run().exit == 0 and partner.take()
+    sent = partner.taken[1][1]
+    assert sent.count(b"amount: is not a number") == 2 and b"hush" not in sent and b"open" not in sent
+    site.request_type(layout, "ACK", ack=query.replace("_record", "_detail"))
+    assert "reads file_request_detail" in site.ftran("check", "--offline").stdout
+
+
+def test_a_partners_folder_is_never_made_and_the_file_waits_for_it(site, tmp_path):
+    set_up(site, f'[locations.BANK]\nurl = "{tmp_path}/bank"\n' + pay("@BANK/in"))
+    layout = OUT.replace('"decimal" }', '"decimal", scale = 2 }, { name = "currency", default = "EUR" }')
+    query = "SELECT 'a' AS id, amount, 'USD' AS {} FROM unnest(ARRAY[10 / 4.0, 3]) AS amount"
+    site.request_type(layout, "OUT", pay=query.format("curency"))
+    assert "no column currency" in site.ftran("export", "pay").stderr
+    site.request_type(layout, "OUT", pay=query.format("currency"))
+    assert "@BANK/in does not exist" in site.ftran("export", "pay").stderr
+    assert "@BANK/in does not exist" in site.ftran("check").stdout and not (tmp_path / "bank").exists()
+    (tmp_path / "bank" / "in").mkdir(parents=True)
+    assert site.ftran("outbox", "--deliver").exit == 0
+    assert "a,2.50,USD\na,3.00,USD\n" in (tmp_path / "bank" / "in" / "P001.csv").read_text()
 
 
 def test_a_cron_time_gives_one_file_however_many_daemons_see_it(site):

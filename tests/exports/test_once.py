@@ -52,6 +52,26 @@ def test_a_kill_at_any_step_on_openssh_loses_and_repeats_nothing(site, sshd, tmp
     assert len(set(partner.take())) == len(partner.taken) == 2 * len(STEPS) and not list(folder.iterdir())
 
 
+def test_a_daemon_that_is_killed_in_an_export_loses_and_repeats_nothing(site):
+    set_up(site, pay(more='cron = "0 6 1 1 *"') + QUICK + "[alerts]\nretry_seconds = 0")
+    partner = Partner(site.shared / "out")
+    site.ftran("db", "migrate")
+    site.sql("INSERT INTO ftran.export_state (export) VALUES ('pay')")
+    for number, step in enumerate([STEPS[0], STEPS[1], ("after", f"{HIDDEN}.reveal", 1)]):
+        add(site, f"a{number}")
+        site.sql("UPDATE ftran.export_state SET scheduled_until = now() - interval '800 days'")
+        killed(site, step, "daemon")
+        partner.take()
+    daemon = Forked(site, "daemon")
+    try:
+        until(lambda: site.sql("SELECT FROM payment HAVING every(sent_in IS NOT NULL)"))
+        until(lambda: site.sql("SELECT FROM ftran.export_file HAVING every(sent_at IS NOT NULL)"))
+    finally:
+        daemon.kill()
+    assert partner.take() == ["P001.csv", "P002.csv"]
+    assert_once(site, partner.taken)
+
+
 def test_in_a_bucket_the_open_upload_shows_whether_it_was_delivered(site, bucket, monkeypatch):
     set_up(site, bucket.location_toml("BANK") + pay("@BANK/in"))
     taken, reveal = [], HiddenFile.reveal

@@ -3,6 +3,7 @@ import tempfile
 import zipfile
 from datetime import date
 from decimal import Decimal
+from xml.etree import ElementTree
 
 import polars as pl
 import pytest
@@ -14,6 +15,7 @@ from ftran.formats.pieces import TAG
 from ftran.formats.reading import Block, Reading
 from ftran.formats.rewriting import write_subset
 from ftran.formats.xlsx import format
+from ftran.formats.xlsx.writer import new_workbook
 from ftran.records.columns import RECORD_NO, TEXT, Layout, cell
 from tests.formats.xlsx_samples import NAMES, by_position, records, refusal, request_type, texts, workbook
 
@@ -140,3 +142,23 @@ def test_a_failed_write_leaves_no_values_in_temporary_files(tmp_path, monkeypatc
     with pytest.raises(KeyboardInterrupt):
         format.write(io.BytesIO(), pieces(), request_type(), Layout())
     assert list(tmp_path.iterdir()) == []
+
+
+def test_no_file_with_a_name_ever_holds_a_workbooks_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    named = []
+
+    class Watched(io.BytesIO):
+        def write(self, data):
+            named.extend(tmp_path.iterdir())
+            return super().write(data)
+
+    with new_workbook(stream := Watched()) as book:
+        for sheet in (book.add_worksheet(), book.add_worksheet()):
+            for row in range(500):
+                sheet.write_string(row, 0, f"{sheet.name} é {row}")
+        book.add_worksheet()
+        named.extend(tmp_path.iterdir())
+    sheets = [zipfile.ZipFile(stream).read(f"xl/worksheets/sheet{number}.xml") for number in (1, 2, 3)]
+    texts_in = [[*ElementTree.fromstring(sheet).itertext()] for sheet in sheets]
+    assert not named and texts_in == [*([f"Sheet{n} é {row}" for row in range(500)] for n in (1, 2)), []]

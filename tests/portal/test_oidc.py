@@ -50,6 +50,20 @@ def signed_in(portal):
     return who(client)
 
 
+@pytest.fixture
+def secret_in_environment(site, provider, monkeypatch):
+    config = site.home / "ftran.toml"
+    config.write_text(
+        config.read_text().replace('client_secret_file = "secret"', 'client_secret_env = "OIDC"')
+    )
+    (site.home / "secret").unlink()
+    monkeypatch.setenv("OIDC", SECRET)
+
+
+def test_the_client_secret_may_come_from_the_environment(portal, secret_in_environment):
+    assert signed_in(portal) == "clerk"
+
+
 def test_the_address_finds_the_account_once_and_the_subject_from_then_on(site, portal, provider):
     for wanted, reached in (("/files?a=b;c", "/files?a=b;c"), ("//example.com", "/")):
         client = portal.client()

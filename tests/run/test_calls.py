@@ -83,13 +83,16 @@ assert "botocore" not in sys.modules"""
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
-def test_a_batch_of_many_files_shows_those_that_need_a_person_and_ends_with_totals(bank):
+def test_a_batch_of_many_files_shows_those_that_need_a_person_and_ends_with_totals(bank, monkeypatch):
+    monkeypatch.setattr("ftran.cli.common._SECONDS_BETWEEN_LINES", 1000)
     bank.request_type(UNSEQUENCED)
     for number in range(9):
         bank.drop(f"{number}.csv", payments(f"p{number},1"))
     bank.drop("some.csv", payments("a,1", "b,-1"))
     bank.drop("wrong.csv", payments("c,1", count=2))
-    lines = bank.ftran("run", "--request-type", "T", "--file-path", "@SHARED_DIR/in").stdout.splitlines()
+    done = bank.ftran("run", "--request-type", "T", "--file-path", "@SHARED_DIR/in")
+    lines = done.stdout.splitlines()
+    assert "Reading 0.csv" in done.stderr and "wrong.csv" not in done.stderr
     assert [line for line in lines if line[0] != " "] == [
         "wrong.csv (file 11): ERROR",
         "some.csv (file 10): COMPLETE",

@@ -115,8 +115,8 @@ def test_progress_starts_over_when_an_atomic_file_does(site, monkeypatch):
     define(site, ["id", "parent"], INSERT, top="atomic = true")
     steps = {}
     monkeypatch.setattr(
-        "ftran.cli.common._progress",
-        lambda doing, _: nullcontext(steps.setdefault(doing.split()[0], []).append),
+        "ftran.cli.common._Progress.__call__",
+        lambda _, doing, total: nullcontext(steps.setdefault(doing.split()[0], []).append),
     )
     assert feed(site, "id,parent", "1,", "2,", "3,", "4,9").exit == 3
     assert max(accumulate(steps["Applying"])) == 3

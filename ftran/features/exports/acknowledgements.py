@@ -3,10 +3,13 @@
 import logging
 from contextlib import suppress
 
+import psycopg
+
 from ftran.engine.context import Engine
-from ftran.errors import FtranError
+from ftran.errors import Code, FtranError
 from ftran.features.exports.exported import SQL
 from ftran.store.files import File
+from ftran.wording import counted
 
 log = logging.getLogger("ftran")
 
@@ -41,6 +44,19 @@ def make_due(engine: Engine, name: str, file_id: int | None = None) -> None:
             log.warning("%s: %s %s Then: ftran export %s", result.code, result.text, result.hint, name)
         else:
             log.info("Made %s.", result)
+
+
+def failures(engine: Engine, batch_id: int) -> list[FtranError]:
+    """For each export, one error that tells of all that it failed to make for the batch's files and feed."""
+    names, errors = [name for name, one in engine.home.exports.items() if one.after], []
+    with suppress(psycopg.Error):  # The batch has met that fault too.
+        for name, count, message, hint in (
+            engine.connection.execute(SQL["failed_in_batch"], [batch_id, names]) if names else ()
+        ):
+            others = f" That goes for {counted(count - 1, 'other file')} too." * (count > 1)
+            hint = f"{hint} Then: ftran export {name}. What was applied stays applied."
+            errors.append(FtranError(Code.CANNOT_EXPORT, message + others, hint))
+    return errors
 
 
 def _is_of(engine: Engine, file: File, feed_name: str) -> bool:

@@ -15,6 +15,7 @@ from ftran.errors import Code, FtranError
 from ftran.formats.composing import require_writable_layout
 from ftran.intake.names import split_name
 from ftran.intake.pickup import Wanted
+from ftran.secrecy import source_text
 from ftran.store.files import File
 from ftran.wording import printable
 
@@ -34,6 +35,8 @@ class Definition(Struct, frozen=True):
         settings = home.export(name)
         with toml.naming("ftran.toml"):
             query = toml.read_text(_query_path(home, settings.query))
+        if settings.after:
+            _require_no_stored_causes(settings.query, query)
         return cls(name, settings, home.request_type(settings.layout).source, query)
 
     def layout(self, file_name: str) -> RequestType:
@@ -73,6 +76,16 @@ def require_not_taken_back(engine: Engine, definition: Definition, file_name: st
                 f"The feed {name} would take {file_name}, which {definition.name} puts in its folder.",
                 "Give the export a folder of its own, or the feed a file_name that this name does not match.",
             )
+
+
+def _require_no_stored_causes(name: str, query: str) -> None:
+    words = source_text.of_sql(query).words
+    if "file_request_detail" in words and words & {"error_message", "errors"}:
+        raise FtranError(
+            Code.INVALID_CONFIG,
+            f"{name} reads file_request_detail, whose causes may quote secrets and other senders' rows.",
+            "Take them from the view ftran.file_request_record, which shows an export only what may be sent.",
+        )
 
 
 def _query_path(home: Home, name: str) -> Path:

@@ -106,6 +106,14 @@ INSERT INTO ftran.acknowledgement (file_id, export) VALUES (%s, %s) ON CONFLICT 
 SELECT file_id, fault_code, fault_message, fault_hint FROM ftran.acknowledgement
  WHERE export = %(export)s AND is_due AND (%(file_id)s::bigint IS NULL OR file_id = %(file_id)s) ORDER BY file_id
 
+-- name: failed_in_batch
+SELECT DISTINCT ON (a.export) a.export, count(*) OVER (PARTITION BY a.export), a.fault_message, a.fault_hint
+  FROM ftran.acknowledgement AS a
+  JOIN ftran.file_request AS f USING (file_id)
+  JOIN ftran.batch_run AS b ON b.batch_id = f.batch_id OR (b.request_type, b.feed) = (f.request_type, f.feed)
+ WHERE b.batch_id = %s AND a.export = ANY(%s) AND a.is_due AND a.fault_code IS NOT NULL
+ ORDER BY a.export, a.file_id
+
 -- name: settle
 INSERT INTO ftran.acknowledgement (file_id, export, is_due)
 SELECT file_id, %(export)s, false FROM ftran.file_request WHERE file_id = %(file_id)s

@@ -21,6 +21,7 @@ from ftran.intake.names import values_in
 from ftran.outbox import events
 from ftran.outbox.deliveries import EXPORT, export_channel
 from ftran.read_ahead import read_ahead
+from ftran.secrecy.causes import limit_to_sender
 from ftran.store.files import File
 
 
@@ -71,6 +72,7 @@ def writing(engine: Engine, order: ExportOrder) -> Iterator[Written]:
         "signed": bool(settings.sign_with),
     }
     connection.execute(SQL["add"], row)
+    limit_to_sender(connection, engine.home, order.file_id)
     with TemporaryFile(dir=engine.home.var()) as plain:
         with (
             query.rows_of(connection, settings.query, definition.query) as (columns, frames),

@@ -26,6 +26,8 @@ from ftran.outbox import deliveries
 from ftran.outbox.deliveries import Delivery, NeedsPersonError
 from ftran.store.database import Connection
 
+_OWN_LOCATIONS = ("SHARED_DIR", "INSTALL_DIR")
+
 
 def send(home: Home, connection: Connection, delivery: Delivery) -> None:
     engine = Engine(home, "outbox", connection=connection)
@@ -45,6 +47,15 @@ def note_dismissed(engine: Engine, delivery_ids: list[int]) -> None:
     ).fetchall():
         note = ExportNote(step="dismissed", export=export, sequence=sequence, file_name=name, token=token)
         notes.enqueue(engine, note)
+
+
+def is_to_be_made(folder: Folder) -> bool:
+    """Only one of our own. A partner would never look in a folder that a slip or a missing mount made."""
+    if folder.is_in_bucket or folder.exists():
+        return False
+    if folder.location.name not in _OWN_LOCATIONS:
+        folder.require(Code.INVALID_PATH)
+    return True
 
 
 class _Handover:
@@ -89,7 +100,8 @@ class _Handover:
         contents = {file.file_name: self._checked_chunks()}
         if file.checksum:
             contents[file.file_name + CHECKSUM_SUFFIX] = iter([f"{file.sha256}  {file.file_name}\n".encode()])
-        folder.make()
+        if is_to_be_made(folder):
+            folder.make()
         for name in filter(folder.stat, contents):
             raise FtranError(
                 Code.NOT_DELIVERED,

@@ -12,6 +12,7 @@ from ftran.features.exports import exported
 from ftran.features.exports.definition import Definition, require_not_taken_back
 from ftran.features.exports.export import in_doubt, not_delivered
 from ftran.features.exports.exported import SQL, ExportFile
+from ftran.features.exports.sending import is_to_be_made
 from ftran.features.feeds.status import Problem
 from ftran.outbox import deliveries
 from ftran.services.script import checked_statements
@@ -96,11 +97,11 @@ def check(engine: Engine, name: str, *, offline: bool = False) -> str:
         notes.append(f"next run {due.astimezone(settings.zone):%a %Y-%m-%d %H:%M %Z}")
     if not offline:
         folder = engine.locations.folder(settings.path)
-        if folder.exists():
+        if is_to_be_made(folder) or not folder.exists():  # In a bucket, an empty one does not.
+            folder.can_make(Code.INVALID_PATH)
+        else:
             folder.require_not_read_only(Code.INVALID_CONFIG)
             folder.can_remove(Code.INVALID_PATH)
-        else:
-            folder.can_make(Code.INVALID_PATH)
     if (settings.encrypt_to or settings.sign_with) and not offline:
         from ftran.intake import pgp
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any, BinaryIO
 
 from ftran.features.reconcile.reconcile import COLUMNS, Balance, by_type
-from ftran.formats.xlsx.writer import ExactWorksheet, new_workbook
+from ftran.formats.xlsx.writer import new_workbook
 
 _EXCEL_DIGITS = 15
 _PLACE = ("Request type", "Feed", "Day")
@@ -31,7 +31,7 @@ def write(stream: BinaryIO, balances: list[Balance]) -> None:
 
 
 def _add_sheet(workbook: Any, name: str, heads: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    sheet, styles = workbook.add_worksheet(name, ExactWorksheet), {}
+    sheet, styles = workbook.add_worksheet(name), {}
 
     def style(number_format: str, *, bold: bool) -> Any:
         if (number_format, bold) not in styles:

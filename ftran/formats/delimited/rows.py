@@ -36,6 +36,7 @@ class Grammar:
         self.escapes = Escapes(escape, delimiter, quote) if escape else None
         self.masks = Masks(delimiter, quote, self.escapes)
         self._written_delimiter = delimiter
+        self._special = f"{delimiter}{quote}\r\n"
         self._needs_quotes = rf"[{in_pattern(delimiter + quote)}\r\n]"
         delimiter = self.masks.delimiter
         self.delimiter, self.quote = delimiter, quote
@@ -112,7 +113,8 @@ class Grammar:
         as_cell = self.quoted(pl.first())
         if self.escapes:
             return values.to_frame().select(as_cell).to_series()
-        if not values.str.join().str.contains(self._needs_quotes).item():
+        joined = values.str.join().item()
+        if not any(character in joined for character in self._special):
             return values
         rows = values.str.contains(self._needs_quotes).arg_true()
         return values.clone().scatter(rows, values[rows].to_frame().select(as_cell).to_series())

@@ -1,10 +1,13 @@
 """Writes pieces as a workbook in which every value is text."""
 
+import io
 import re
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryFile
 from typing import Any, BinaryIO
+from zipfile import ZipFile
 
 import polars as pl
 from xlsxwriter import Workbook
@@ -25,12 +28,23 @@ _ERRORS = ("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
 _UNWRITABLE = r"[\x00-\x08\x0b-\x1f\ufffe\uffff]"
 _TO_ESCAPE = re.compile(rf"{_UNWRITABLE}|_(?=x[0-9A-Fa-f]{{4}})")
 _COLUMN_WIDTH = 18
+_NO_ROWS = b"<sheetData/>"
 
 
 class ExactWorksheet(Worksheet):  # type: ignore[misc]
+    """Its rows wait in a file without a name, since they may be decrypted. XlsxWriter's own has one."""
+
     def __init__(self) -> None:
         super().__init__()
         self.xls_strmax = MAX_RECORD_BYTES  # XlsxWriter would cut a longer text.
+
+    def _initialize(self, init_data: dict[str, Any]) -> None:
+        super()._initialize(init_data)
+        self.constant_memory = True
+        self.fh = self.row_data_fh = TemporaryFile("w+", encoding="utf-8")  # noqa: SIM115
+
+    def _write_optimized_sheet_data(self) -> None:
+        self.fh.write(_NO_ROWS.decode())  # `_put_rows_in` fills it.
 
     @staticmethod
     def _escape_control_characters(text: str) -> str:
@@ -45,11 +59,34 @@ class ExactWorksheet(Worksheet):  # type: ignore[misc]
 @contextmanager
 def new_workbook(stream: BinaryIO) -> Iterator[Any]:
     """Each of its sheets must be written from the top down."""
-    # The rows wait in files, which must be private and gone afterwards: they may be decrypted data.
-    with TemporaryDirectory(prefix="ftran-") as folder:
-        options = {"constant_memory": True, "tmpdir": folder, "use_zip64": True}
-        with Workbook(stream, options) as workbook:
-            yield workbook
+    outline = io.BytesIO()
+    workbook = Workbook(outline, {"in_memory": True})
+    workbook.worksheet_class = ExactWorksheet
+    try:
+        yield workbook
+        workbook.close()
+        _put_rows_in(outline, workbook.worksheets(), stream)
+    finally:
+        for sheet in workbook.worksheets():
+            sheet.row_data_fh.close()
+
+
+def _put_rows_in(outline: BinaryIO, sheets: Sequence[ExactWorksheet], stream: BinaryIO) -> None:
+    """Copy a workbook that has all but its rows."""
+    waiting = {f"xl/worksheets/sheet{number}.xml": one.row_data_fh for number, one in enumerate(sheets, 1)}
+    with ZipFile(outline) as source, ZipFile(stream, "w") as target:
+        for part in source.infolist():
+            content = source.read(part)
+            if (rows := waiting.get(part.filename)) is None:
+                target.writestr(part, content)
+                continue
+            before, _, after = content.partition(_NO_ROWS)
+            part.file_size += rows.tell()  # By this, zipfile knows whether the part needs ZIP64.
+            rows.seek(0)
+            with target.open(part, "w") as whole:
+                whole.write(before + b"<sheetData>")
+                shutil.copyfileobj(rows.buffer, whole)
+                whole.write(b"</sheetData>" + after)
 
 
 def write(
@@ -80,7 +117,7 @@ def add_sheet(workbook: Any, request_type: RequestType, name: str | None) -> Any
     """At the number that the request type looks for."""
     number = request_type.file.sheet if isinstance(request_type.file.sheet, int) else 1
     unused = [workbook.add_worksheet(f"Unused {index}") for index in range(1, number)]
-    sheet = workbook.add_worksheet(worksheet_class=ExactWorksheet)
+    sheet = workbook.add_worksheet()
     sheet.name = name or sheet.name
     sheet.activate()
     for other in unused:

@@ -133,7 +133,8 @@ def _of_account(records: pl.DataFrame) -> pl.DataFrame:
 def _summaries(fields: list[str]) -> Iterator[tuple[str, str, str]]:
     """The type code, amount and item count of each balance or summary in an account record."""
     rest = map(str.strip, fields[3:])
-    for code in rest:
+    # Some banks end a line with one comma too many, so a summary begins only at a type code.
+    for code in (one for one in rest if one.strip("0").isdigit()):
         amount, count, funds_type = next(rest, ""), next(rest, ""), next(rest, "").upper()
         more = _MORE_FIELDS.get(funds_type, 0)
         if funds_type == "D" and _IS_NUMBER(pairs := next(rest, "")):
@@ -162,6 +163,8 @@ def _of_detail(records: pl.DataFrame) -> pl.DataFrame:
         .then(pl.lit("The funds type is not 0, 1, 2, S, V, Z, or D with a count, so no later field is sure."))
         .when(pl.col(DIRECTION).is_null() & ((units != 0) | kind.is_null()))
         .then(pl.lit("The type code is neither a credit's nor a debit's, so the amount has no sign."))
+        .when((pl.col(DIRECTION) < 0) & (units < 0))
+        .then(pl.lit("A debit's amount has a minus sign, so it is not sure which way the money went."))
     )
     return (
         records.select(

@@ -73,7 +73,9 @@ def new_workbook(stream: BinaryIO) -> Iterator[Any]:
 
 def _put_rows_in(outline: BinaryIO, sheets: Sequence[ExactWorksheet], stream: BinaryIO) -> None:
     """Copy a workbook that has all but its rows."""
-    waiting = {f"xl/worksheets/sheet{number}.xml": one.row_data_fh for number, one in enumerate(sheets, 1)}
+    waiting: dict[str, Any] = {
+        f"xl/worksheets/sheet{number}.xml": one.row_data_fh for number, one in enumerate(sheets, 1)
+    }
     with ZipFile(outline) as source, ZipFile(stream, "w") as target:
         for part in source.infolist():
             content = source.read(part)

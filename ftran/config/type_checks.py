@@ -167,15 +167,24 @@ def check_names(spec: TypeSpec) -> None:
         for where, name in _uses(spec, each):
             if name not in seen and name not in seen.values():
                 raise Mistake(f"{where} names {name}, which is no field.", _hint_for(name, seen, spec))
+    _check_totals(spec)
     types = {field.name: field.type for field in spec.fields}
-    for total in (total for control in spec.controls for total in control.sums.values()):
-        if types[total.field] not in ("integer", "decimal"):
-            raise Mistake(f"a total sums {total.field}, which is no number.", 'Give it type = "decimal".')
     for name in spec.reconcile:
         if types.get(name) not in ("integer", "decimal"):
             raise Mistake(
                 f"reconcile sums {name}, which is no number of the record.", 'Give it type = "decimal".'
             )
+
+
+def _check_totals(spec: TypeSpec) -> None:
+    types = {field.name: field.type for field in spec.every_field}
+    for tag, name in ((one.tag, total.field) for one in spec.controls for total in one.sums.values()):
+        if name not in types:
+            meant = [f'For a child\'s field, write "{one}".' for one in types if unqualified(one) == name]
+            hint = meant[0] if meant else nearest(name, types)
+            raise Mistake(f"totals of {tag} names {name}, which is no field.", hint)
+        if types[name] not in ("integer", "decimal"):
+            raise Mistake(f"a total sums {name}, which is no number.", 'Give it type = "decimal".')
 
 
 def check_lookups(spec: TypeSpec, feed_value_names: list[str]) -> None:
@@ -239,8 +248,6 @@ def _uses(spec: TypeSpec, each: str | None) -> Iterator[tuple[str, str]]:
     yield from (("duplicate_key", name) for name in spec.duplicate_key)
     yield from (("record_id", name) for name in spec.record_id)
     yield from (("reconcile", name) for name in spec.reconcile)
-    for control in spec.controls:
-        yield from ((f"totals of {control.tag}", total.field) for total in control.sums.values())
     if spec.snapshot:
         yield from (("snapshot.columns", name) for name in spec.snapshot.columns.values())
 

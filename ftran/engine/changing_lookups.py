@@ -29,6 +29,8 @@ from ftran.store.database import Connection
 from ftran.store.frames import quote_name
 
 _WRITING = {"insert", "update", "delete", "merge", "truncate"}
+_STAMPING = {"moddatetime", "insert_username"}
+"""PostgreSQL's own triggers in C, which only set the column that they are given."""
 
 
 def planned(connection: Connection, request_type: RequestType, home: Path) -> Plan:
@@ -79,7 +81,9 @@ class _Writes:
         self._reach = database.reach({table for _, table in self._targets}.union(*named))
         self._routines = [*services.routines, *(one for t in self._reach for one in database.triggers(t))]
         self._is_blind = any(routine.is_opaque for routine in self._routines) or any(
-            trigger.language == "c" for table in self._reach for trigger in table.triggers
+            trigger.language == "c" and trigger.text not in _STAMPING
+            for table in self._reach
+            for trigger in table.triggers
         )
 
     def may_change(self, table: Relation, columns: set[str]) -> bool:

@@ -1,17 +1,19 @@
 """Control counts and totals: worked out from the records, checked when read, and spelled when restated."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from decimal import Context, Decimal
 
 import polars as pl
 from msgspec import Struct
 
 from ftran.config.request_type import RequestType
-from ftran.config.type_spec import Control, Count, Field, Locator, Total
+from ftran.config.type_spec import Control, Count, Field, Locator, Total, child_of, unqualified
 from ftran.errors import Code, FtranError
 from ftran.formats.pieces import FILLER, TAG, located
 from ftran.formats.structure import Level, Scopes, levels_of
+from ftran.records import children
+from ftran.records.children import OWNER
 from ftran.records.columns import LINE, Layout
 from ftran.records.expressions import native
 from ftran.records.numbers import MAX_DIGITS, decimal_mark, significant
@@ -101,6 +103,25 @@ def included(when: str, values: Mapping[str, pl.Series], request_type: RequestTy
     return typed.with_columns(pl.sql_expr(when).alias("#included"))["#included"]
 
 
+def addends(records: pl.DataFrame, transform: Transform, names: Collection[str]) -> dict[str, Parsed]:
+    """These fields of the records. A child's gives each record's sum of it, and any problem with a part."""
+    parsed = transform.values(records, [name for name in names if not child_of(name)])
+    kinds = {each: transform.children(records, each, parsed) for each in {*map(child_of, names)} if each}
+    for name in filter(child_of, names):
+        rows, fields = kinds[str(child_of(name))]
+        part = fields[unqualified(name)]
+        each = rows.select(OWNER).with_columns(
+            sum=_summable(part.value, name), problem=pl.lit(part.problem, pl.String)
+        )
+        found = each.group_by(OWNER, maintain_order=True).agg(pl.sum("sum"), pl.min("problem"))
+        total, problem = (
+            children.spread(found[column].cast(pl.String), found[OWNER], records.height)
+            for column in ("sum", "problem")
+        )
+        parsed[name] = Parsed(total, total, problem)
+    return parsed
+
+
 class Tallies:
     """Takes a file's frames of pieces in order, and yields a frame of each level's groups as they end."""
 
@@ -138,7 +159,7 @@ class Tallies:
         rules = {figure.rule for level in self._levels for figure in figures_of(level)}
         names = {name for rule in rules for name in condition_names(rule.when)}
         names |= {rule.field for rule in rules if isinstance(rule, Total)}
-        parsed = transform.values(records, names) if names else {}
+        parsed = addends(records, transform, names) if names else {}
         values = {name: field.value for name, field in parsed.items()}
         takes = {when: self._takes(when, values) for when in {rule.when for rule in rules}}
         amounts: _Amounts = {}
@@ -236,7 +257,7 @@ def _with_opening(groups: pl.DataFrame, figure: Figure, request_type: RequestTyp
     """The sum becomes the closing balance. It is null where the opening one cannot be read."""
     opening = _stated(groups, figure, "opening", request_type)
     starts = opening.value.set(opening.text.is_null(), "0")
-    both = _summable(pl.concat([starts, groups[figure.found]]), figure)
+    both = _summable(pl.concat([starts, groups[figure.found]]), figure.name)
     closing = both[: groups.height] + both[groups.height :]
     return groups.with_columns(closing.cast(pl.String).alias(figure.found))
 
@@ -256,7 +277,7 @@ def _by_group(rows: pl.DataFrame, level: Level) -> pl.DataFrame:
     sums = [figure for figure in figures if figure.total]
     found = [figure.found for figure in figures] + [one.at_most for one in figures if _block_size(one)]
     return (
-        rows.with_columns(_summable(rows[figure.found], figure) for figure in sums)
+        rows.with_columns(_summable(rows[figure.found], figure.name) for figure in sums)
         .group_by(SCOPE)
         .agg(pl.col(found).sum(), pl.exclude(SCOPE, *found).min())
         .with_columns(pl.col(figure.found).cast(pl.String) for figure in sums)
@@ -264,14 +285,14 @@ def _by_group(rows: pl.DataFrame, level: Level) -> pl.DataFrame:
     )
 
 
-def _summable(amounts: pl.Series, figure: Figure) -> pl.Series:
+def _summable(amounts: pl.Series, name: str) -> pl.Series:
     try:
-        numbers = native(amounts, Field(name=figure.name, type="decimal"))
+        numbers = native(amounts, Field(name=name, type="decimal"))
         numbers.abs().sum()  # This raises on overflow, which a sum by group would not.
     except (pl.exceptions.PolarsError, FtranError):
         raise FtranError(
             Code.TOTAL_MISMATCH,
-            f"The file's total {figure.name} needs more than the limit of {MAX_DIGITS} digits.",
+            f"The file's total {name} needs more than the limit of {MAX_DIGITS} digits.",
             "Ask the sender to check the amounts.",
         ) from None
     return numbers
@@ -375,7 +396,8 @@ def _mismatch(level: Level, figure: Figure, group: dict[str, str | int | None]) 
         return FtranError(
             Code.TOTAL_MISMATCH,
             f"The total {figure.name} of {whole} cannot be checked: "
-            f"{figure.total.field} on line {line} cannot be read as a number.",
+            f"{figure.total.field} {'of the record ' * bool(child_of(figure.total.field))}"
+            f"on line {line} cannot be read as a number.",
             f"If the amount is right, check decimal_mark, thousands_mark and implied_decimals. Else: {_HINT}",
         )
     if found is None:

@@ -32,6 +32,23 @@ def view_name(name: str) -> str:
     return f"ftran_each_{name.lower()}"
 
 
+def long_name(child: Child) -> str:
+    """Of the view that scripts read. It has the children's own name too, unless a table has that."""
+    return f"ftran_records_{child.name.lower()}"
+
+
+def namesake(connection: Connection, child: Child) -> str | None:
+    """The table that a view of the children's name would hide from scripts and triggers."""
+    found = connection.execute(_SQL["would_hide"], [child.name.lower()]).fetchone()
+    return str(found[0]) if found else None
+
+
+def _add_short_name(connection: Connection, child: Child) -> None:
+    if not namesake(connection, child):
+        short, long = staging.column(child.name), quote_name(long_name(child))
+        connection.execute(f"CREATE TEMP VIEW {short} AS TABLE pg_temp.{long}")
+
+
 def create(connection: Connection, request_type: RequestType, zoned: Collection[str]) -> None:
     """Once the records' own table is there."""
     has_script = any(service.kind == "sql" for service in request_type.services)
@@ -44,12 +61,13 @@ def create(connection: Connection, request_type: RequestType, zoned: Collection[
             "columns": ", ".join([*staging.definitions(child.qualified_fields, zoned), *extras]),
             "view": quote_name(view_name(child.name)),
             "rows": _with_records(request_type, child, ""),
-            "name": staging.column(child.name),
+            "name": quote_name(long_name(child)),
             "fields": ", ".join(f"c.{staging.column(field.name)}" for field in child.fields),
         }
         connection.execute(_SQL["create"].format(**parts))
         if has_script:
             connection.execute(_SQL["for_scripts"].format(**parts))
+            _add_short_name(connection, child)
 
 
 def source(request_type: RequestType, each: str | None) -> str:
@@ -95,8 +113,9 @@ def load(
 def load_plainly(connection: Connection, records: pl.DataFrame, child: Child) -> None:
     """As `staging.load_plainly`, for the children of records that are not staged."""
     names = ["record_no", "child_no", *(field.name.lower() for field in child.fields)]
-    name, columns = staging.column(child.name), ", ".join(map(quote_name, names))
+    name, columns = quote_name(long_name(child)), ", ".join(map(quote_name, names))
     connection.execute(_SQL["plain"].format(name=name, columns=columns, table=table(child.name)))
+    _add_short_name(connection, child)
     if child.name in records.columns:
         frames.copy_into(connection, f"pg_temp.{name}", _rows(records, child.name).select(names))
 

@@ -17,12 +17,19 @@ SELECT s."#position", s.record_no, {columns}, concat(s."#cleared", c."#cleared")
 CREATE INDEX ON pg_temp.ftran_staged (record_no)
 
 -- name: for_scripts
--- As a join it cannot be written to, should a script mean a table of the same name.
 CREATE TEMP VIEW {name} AS
 SELECT record_no, c.child_no, {fields} FROM pg_temp.records JOIN {table} AS c USING (record_no)
 
+-- name: would_hide
+-- A temporary view comes first, even in a function that sets a search path of its own.
+SELECT format('%%I.%%I', nspname, relname) FROM pg_class JOIN pg_namespace AS n ON n.oid = relnamespace
+ WHERE relname = %s AND relkind IN ('r', 'p', 'v', 'm', 'f') AND relpersistence <> 't'
+   AND (nspname = ANY(current_schemas(true)) OR EXISTS (
+        SELECT FROM pg_proc, unnest(proconfig) AS setting
+         WHERE starts_with(setting, 'search_path=') AND nspname = ANY(regexp_split_to_array(setting, '[=," ]+'))))
+
 -- name: plain
-DROP VIEW pg_temp.{name};
+DROP VIEW pg_temp.{name} CASCADE;
 CREATE TEMP TABLE {name} AS SELECT {columns} FROM {table} WITH NO DATA
 
 -- name: in_parts

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import combinations
 
 import polars as pl
 from msgspec import Struct
@@ -225,6 +226,7 @@ def _order_of(
         # Records that differ in a part of the key differ in the key.
         apart = [names, *(match for match in apart if not {*names} <= {*match})]
     singly = spans_keys and any(_frees_unseen(target, targets, names) for target in targets)
+    singly |= spans_keys and any(_meet_unseen(*pair, names) for pair in combinations(targets, 2))
     singly |= request_type.serial and (depends or (clashes and any(target.looks_up for target in targets)))
     apart_keys = [key_of(one) for one in dict.fromkeys(apart)]
     # Lanes are chosen as a file is read, before anything is looked up.
@@ -265,6 +267,18 @@ def _depends(target: Target, targets: list[Target], key: Collection[str]) -> boo
         and (constraint.parent == target.table.name or not _covers(target, constraint.columns, key))
         for constraint in target.table.constraints
     )
+
+
+def _meet_unseen(one: Target, other: Target, key: Collection[str]) -> bool:
+    """Whether two services can reach one row by different fields, so that no key parts their records."""
+    if one.table.name != other.table.name or not (one.looks_up or other.looks_up):
+        return False
+    alike = {column for column, name in one.fields.items() if other.fields.get(column) == name}
+    matches = [{*target.match} for target in (one, other) if target.looks_up]
+    # A row that is added with an id of the database's choosing is none that the file can name.
+    adds_unnamed = any(not t.looks_up and not matches[0] <= t.fields.keys() for t in (one, other))
+    by_key = _covers(one, tuple(column.name for column in alike), key)
+    return not (adds_unnamed or by_key or all(match <= alike for match in matches))
 
 
 def _frees_unseen(target: Target, targets: list[Target], key: Collection[str]) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import product
 
 import polars as pl
 
@@ -56,15 +57,19 @@ def statements(number: int, service: Service, script: str, *, undo: bool) -> lis
     ]
 
 
-def refuse_writes_to_children(request_type: RequestType, file: str) -> None:
-    """A script that writes to their name means a table that their view hides."""
-    words = " ".join(token[0].strip('"').lower() for token in tokens(request_type.source.files[file]))
-    for name in (child.name.lower() for child in request_type.children):
-        if re.search(rf"\b(?:insert into|merge into|update|delete from) {name}\b(?! \.)", words):
+def refuse_ambiguous_names(connection: Connection, request_type: RequestType) -> None:
+    """Where children and a table have one name, a script must say which it means."""
+    files = (file for one in request_type.services for file in (one.file, one.tangled) if file)
+    for file, child in product(files, request_type.children):
+        name = child.name.lower()
+        words = ["", *(token[0].strip('"').lower() for token in tokens(request_type.source.files[file])), ""]
+        places = (at for at, word in enumerate(words) if word == name)
+        is_bare = any(words[at - 1] not in (".", "as") and words[at + 1] != "." for at in places)
+        if is_bare and (table := child_staging.namesake(connection, child)):
             raise FtranError(
                 Code.SETUP_FAULT,
-                f"{file} writes to {name}, which in a script is the view of the records' children.",
-                f"For a table of that name, give its schema too, as in public.{name}.",
+                f"{file} names {name}, which is both the records' children and a table.",
+                f"Write {child_staging.long_name(child)} for the children, and {table} for the table.",
             )
 
 
@@ -98,8 +103,9 @@ def named_as_dependent(connection: Connection, plan: Plan, valid: pl.DataFrame) 
     used = [field.name for field in plan.request_type.fields if field.name.lower() in words]
     with connection.transaction(force_rollback=True):
         staging.load_plainly(connection, valid.select(RECORD_NO, *used))
-        for child in (child for child in plan.request_type.children if child.name.lower() in words):
-            child_staging.load_plainly(connection, valid, child)
+        for child in plan.request_type.children:
+            if words & {child.name.lower(), child_staging.long_name(child)}:
+                child_staging.load_plainly(connection, valid, child)
         connection.execute(_SQL["function"])
         ((numbers,),) = connection.execute(_SQL["call"], [preparations, query, [*FAULTS]], prepare=False)
     return pl.Series(numbers, dtype=valid[RECORD_NO].dtype)

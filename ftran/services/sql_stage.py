@@ -73,6 +73,7 @@ class SqlStage(Stage):
         )
 
     def prepare(self, connection: Connection) -> None:
+        script.refuse_ambiguous_names(connection, self._plan.request_type)
         if steps.READ_VALUE in self._body:
             connection.execute(steps.SQL["read_value"])
         connection.execute(
@@ -158,8 +159,6 @@ class SqlStage(Stage):
             if target.looks_up and target.match_is_indexed:
                 statements = steps.by_index(statements)
         elif service.kind == "sql":
-            if request_type.children:
-                script.refuse_writes_to_children(request_type, service.file)
             statements = script.statements(
                 number, service, request_type.source.files[service.file], undo=undo
             )

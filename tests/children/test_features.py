@@ -1,6 +1,7 @@
 """Children in what happens to a file after it is read: repeats, retries, undo, posts, secrecy and pages."""
 
 import re
+from datetime import date
 
 import pytest
 
@@ -73,6 +74,38 @@ def test_a_plan_a_retry_history_and_an_undo_take_a_record_with_its_children(site
     ]
     assert site.ftran("undo", 2, "--yes").exit == 0
     assert site.sql("TABLE allocation") == stored(site) == []
+
+
+def test_an_undo_that_skips_conflicts_leaves_a_record_whole(site):
+    site.sql(TABLES)
+    site.configure(rest=ENTITY)
+    site.request_type(request_type("csv"))
+    assert site.ftran("db", "migrate").exit == 0
+    send(site, "csv", "a", [ONE, TWO])
+    site.sql("UPDATE allocation SET invoice = 'Z' WHERE invoice = 'A'")
+    assert "another part of its record stays" in site.ftran("undo", 1, "--yes", "--skip-conflicts").output
+    assert stored(site) == [ONE._replace(allocations=[("Z", "1.00"), ("B", "2.00")])]
+
+
+def test_a_footer_sums_a_childs_field_and_rejects_restate_it(site):
+    site.sql(TABLES)
+    footer = 'footer = { tag = "T", totals = { "allocations.part" = 2 } }'
+    site.request_type(request_type("csv", top=footer.replace("allocations.", "")))
+    assert 'write "allocations.part"' in site.ftran("check").output
+    site.request_type(request_type("csv", top=footer))
+    lines = written("csv", [ONE, Payment("P3", "9"), TWO._replace(amount="6")])
+    for content, words in ((f"{lines}T,8.01", "add up to 8"), (f"{lines}A,D,x\nT,8", "record on line 6")):
+        site.drop("a.csv", content)
+        done = site.run()
+        assert (done.file["error_code"], words in done.stderr) == ("TOTAL_MISMATCH", True), done.stderr
+    site.drop("a.csv", f"{lines}T,8.00\n")
+    assert site.run().counts == (2, 1, 0, 0)
+    site.ftran("rejects", 3, "-o", site.home / "rejects.csv")
+    assert (site.home / "rejects.csv").read_text() == "P,P2,6\nA,C,5.00\nT,5.00\n"
+    assert re.search(
+        r"allocations.part +8.00 +3.00 .*5.00",
+        site.ftran("reconcile", "--from", date.today(), "--to", date.today()).stdout,
+    )
 
 
 def test_a_retry_does_not_overwrite_what_a_later_child_has_set(site):

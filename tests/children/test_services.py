@@ -10,6 +10,7 @@ from lxml import etree
 from ftran.store import error_groups
 from tests.children.payments import INSERTS, TABLES, Payment, messages, request_type, send, stored
 from tests.fixtures.http import Reply
+from tests.services import feeds
 
 ONE = Payment("P1", "3.00", [("A", "1.00"), ("B", "2.00")], ["thanks"])
 TWO = Payment("P2", "5.00")
@@ -107,8 +108,35 @@ SELECT record_no, 'is too large', 'allocations.part', child_no FROM allocations 
     assert send(site, "csv", "a", [ONE, large, banned, TWO]).counts == (2, 2, 0, 0)
     assert stored(site) == [ONE, TWO]
     assert messages(site)[2] == "allocations.part: is too large (child 2, on line 7)"
-    (site.home / "request_types/s.sql").write_text("DELETE FROM allocations")
-    assert "as in public.allocations" in site.ftran("check").stdout
+
+
+def test_children_hide_no_table_of_their_name_from_a_script_or_a_trigger(site):
+    script = "INSERT INTO note SELECT 'x', count(*), 'script' FROM notes"
+    define(site, 'kind = "sql", file = "s.sql"', top="key = []", s=script)
+    site.sql("""CREATE TABLE notes AS SELECT generate_series(1, 7);
+        CREATE FUNCTION counted() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN NEW.id := (SELECT count(*) FROM notes); RETURN NEW; END';
+        CREATE TRIGGER counted BEFORE INSERT ON note FOR EACH ROW EXECUTE FUNCTION counted()""")
+    assert "ftran_records_notes for the children, and public.notes for" in site.ftran("check").stdout
+    assert send(site, "csv", "a", [ONE]).json["error_code"] == "SETUP_FAULT"
+    (site.home / "request_types/s.sql").write_text(script.replace("notes", "ftran_records_notes"))
+    assert site.run("--accept-config").counts == (1, 0, 0, 0)
+    assert site.sql("SELECT id, child_no FROM note") == [("7", 1)]
+
+
+def test_records_that_reach_one_row_by_different_fields_keep_their_order(site):
+    upsert = 'kind = "upsert", table = "invoice", each = "allocations"'
+    define(site, upsert, 'kind = "delete", table = "invoice", each = "notes", columns.invoice = "words"')
+    site.sql(INVOICES)
+    send(site, "csv", "a", [Payment("P1", "1", [], ["A"]), Payment("P2", "1", [("A", "1")])])
+    assert site.sql("SELECT id FROM invoice WHERE invoice = 'A'") == [("P2",)]
+
+    sides = (
+        f'kind = "upsert", table = "invoice", columns = {{ invoice = "{one}", id = "id" }}' for one in "ab"
+    )
+    feeds.define(site, ["a", "b", "id"], *sides)
+    feeds.feed(site, "a,b,id", "B,C,first", "C,D,second")
+    assert site.sql("SELECT id FROM invoice WHERE invoice = 'C'") == [("second",)]
 
 
 def test_a_childs_columns_may_go_by_name_and_are_not_news(site):

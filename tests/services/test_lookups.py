@@ -240,6 +240,17 @@ def test_each_record_finds_what_those_before_it_left_whatever_the_unit(site, rec
     assert [one["account_id"] and int(one["account_id"]) for one in applied] == [one for _, one in expected]
 
 
+def test_a_trigger_that_keeps_a_balance_in_the_table_does_not_cut_the_set(site, receipts):
+    site.sql("""CREATE FUNCTION paid() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            UPDATE account SET balance = balance + NEW.amount WHERE account_id = NEW.account_id; RETURN NEW;
+        END $$;
+        CREATE TRIGGER paid AFTER INSERT ON receipt FOR EACH ROW EXECUTE FUNCTION paid()""")
+    define(site, fields(), INSERT)
+    feed(site, NAMES, *(f"A,{number}" for number in range(20)))
+    assert site.sql("SELECT count(DISTINCT xmin::text), max(no) FROM receipt") == [(1, 20)]
+    assert site.sql("SELECT sum(balance) FROM account") == [(190,)]
+
+
 @pytest.mark.parametrize("top", ["max_errors = 0\nskip_duplicates = true", "atomic = true"])
 def test_a_record_finds_a_parent_that_the_same_file_added(site, top):
     site.sql("CREATE TABLE node (id serial, code text, parent_id int); INSERT INTO node VALUES (0, 'n0')")

@@ -6,6 +6,7 @@ import zipfile
 
 import pytest
 
+from tests.once.test_kill import kill
 from tests.recovery import backups
 
 TABLES = """
@@ -228,6 +229,15 @@ def test_each_record_is_applied_once_wherever_a_run_is_killed(site, atomic, stri
         if not killed.is_set():
             break
     assert {*states(site).split()} == {"COMPLETE"} and len(site.shared_files()) == number > 3
+
+
+@pytest.mark.parametrize(("atomic", "left"), [(False, (2, 0)), (True, (0, 0))])
+def test_sigkill_in_the_last_member_leaves_the_rest_to_the_next_run(site, atomic, left):
+    set_up(site, atomic=atomic)
+    site.drop("a.zip", day())
+    kill(site, "after ftran.services.applier:Applier.apply 2")
+    assert site.sql(STATE) == [left]
+    assert (site.run().exit, site.sql(STATE), site.shared_files()) == (0, [(2, 3)], ["archive/1/a.zip"])
 
 
 def test_a_zip_hides_what_its_members_hide_and_mistakes_are_named(site):

@@ -12,7 +12,7 @@ from psycopg.types.json import Jsonb
 from ftran.config.request_type import RequestType
 from ftran.config.type_spec import Field
 from ftran.errors import FtranError
-from ftran.formats.controls import condition_names, included
+from ftran.formats.controls import addends, condition_names, included
 from ftran.records.expressions import native
 from ftran.records.transform import Transform
 from ftran.records.values import parse
@@ -57,10 +57,10 @@ def amounts_of(
     records: pl.DataFrame, transform: Transform, request_type: RequestType, wanted: Sequence[Summed]
 ) -> dict[str, pl.Series]:
     """By key, what each record adds. That is null where it has no such field, or no number in it."""
-    own = {field.name: field for field in request_type.fields}
+    own = {field.name: field for field in request_type.every_field}
     totals = {one.key: one for one in wanted}
     needs = {key: {total.field, *condition_names(total.when)} for key, total in totals.items()}
-    parsed = transform.values(records, {name for names in needs.values() for name in names if name in own})
+    parsed = addends(records, transform, {name for names in needs.values() for name in names if name in own})
     values = {name: one.value for name, one in parsed.items()}
     amounts = dict.fromkeys(totals, pl.Series(dtype=pl.String).clear(records.height))
     for key, total in totals.items():

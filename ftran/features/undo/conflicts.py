@@ -74,10 +74,9 @@ def changed_since(connection: Connection, table: ChangedTable, file_id: int) -> 
     return found + _add(connection, table, source)
 
 
-def with_constraints(
-    connection: Connection, tables: Sequence[ChangedTable], *, only_cascading: bool = False
-) -> int:
+def with_constraints(work: Work, tables: Sequence[ChangedTable], *, only_cascading: bool = False) -> int:
     """Rows that the rest of the data no longer has room for, or now needs. One may bring on another."""
+    connection = work.engine.connection
     by_name = {table.name: table for table in tables}
     checks = (
         []
@@ -87,6 +86,8 @@ def with_constraints(
     for key in catalog.foreign_keys(connection, tables):
         if key.cascades or not only_cascading:
             checks += _broken_references(key, by_name.get(key.child), by_name.get(key.parent))
+    if work.request_type.children and not only_cascading:
+        checks += _rest_of_records(tables)
     total = 0
     while found := sum(_add(connection, table, source) for table, source in checks):
         total += found
@@ -109,6 +110,18 @@ def _add(connection: Connection, table: ChangedTable, source: str) -> int:
         execute(connection, _SQL["leave_alone"], table)
         execute(connection, _SQL["forget_idle"], table)
     return found
+
+
+def writes_of_records(tables: Sequence[ChangedTable]) -> str:
+    """A query: each row's `id`, with each `record_no` that wrote it, `is_left` and `is_put_back`."""
+    return " UNION ALL ".join(_SQL["writes_of_records"].format(net=table.net) for table in tables)
+
+
+def _rest_of_records(tables: Sequence[ChangedTable]) -> Iterator[tuple[ChangedTable, str]]:
+    """A record and its children go back together, or what is left of them would no longer add up."""
+    for table in tables:
+        own, every = writes_of_records([table]), writes_of_records(tables)
+        yield table, _SQL["rest_of_records"].format(own=own, every=every)
 
 
 def _unique_violations(connection: Connection, table: ChangedTable) -> Iterator[tuple[ChangedTable, str]]:

@@ -72,6 +72,17 @@ SELECT n.id AS "#id", t.* FROM {net} AS n JOIN {table} AS t ON {found}
 -- name: whole_rows
 SELECT "#id", NULL::integer, {cause}, NULL::text, NULL::bigint FROM ({rows}) AS r WHERE {condition}
 
+-- name: writes_of_records
+-- A row that the file changed several times may have been written by several records.
+SELECT n.id, coalesce(CASE WHEN n.lineage IS NULL THEN n.record_no ELSE s.record_no END, 0) AS record_no,
+       n.id IN (SELECT id FROM {net}_conflicts) AS is_left,
+       n.action IS NOT NULL AND n.places IS DISTINCT FROM '{{}}' AS is_put_back
+  FROM {net} AS n LEFT JOIN {net}_steps AS s ON s.lineage = n.lineage
+
+-- name: rest_of_records
+SELECT id, NULL::integer, 'another part of its record stays', NULL::text, NULL::bigint FROM ({own}) AS own
+ WHERE is_put_back AND record_no IN (SELECT record_no FROM ({every}) AS every WHERE is_left AND record_no > 0)
+
 -- name: listing
 SELECT c.place, c.cause, c.actor, c.file_id, n.record_no, n.before, n.after,
        CASE WHEN NOT n.is_gone THEN coalesce(n.now, n.after) END

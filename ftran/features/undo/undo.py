@@ -105,7 +105,7 @@ def plan(engine: Engine, file_id: int, *, most_conflicts: int | None = _CONFLICT
         return replace(tried, file=file, undone=False, set_by_triggers=[])
     with _about(engine, file_id), connection.transaction(force_rollback=True):
         work, tables, _ = _prepare(engine, file_id, lock=False)
-        conflicts.with_constraints(connection, tables)
+        conflicts.with_constraints(work, tables)
         return _described(work, tables, most_conflicts)
 
 
@@ -185,10 +185,10 @@ def _attempt(
     work, tables, conflict_count = _prepare(engine, file.file_id, lock=True)
     connection.execute(_SQL["act_as"], [engine.actor])
     # The database finds a broken constraint for nothing, except where it would cascade.
-    if not (agreed or conflict_count or conflicts.with_constraints(connection, tables, only_cascading=True)):
+    if not (agreed or conflict_count or conflicts.with_constraints(work, tables, only_cascading=True)):
         with suppress(psycopg.IntegrityError), connection.transaction():
             return _carry_out(work, tables, _described(work, tables, most_conflicts), insist=False)
-    conflicts.with_constraints(connection, tables)
+    conflicts.with_constraints(work, tables)
     found = _described(work, tables, most_conflicts)
     _require_agreed(found, skip_conflicts, agreed)
     return _carry_out(work, tables, found, insist=True)
@@ -316,5 +316,5 @@ def _note_undone(engine: Engine, file: File, left: int, listed: Sequence[Conflic
 
 
 def _note_conflicted_records(connection: Connection, file: File, tables: list[ChangedTable]) -> None:
-    writes = " UNION ALL ".join(_SQL["writes_of_records"].format(net=table.net) for table in tables)
+    writes = conflicts.writes_of_records(tables)
     connection.execute(_SQL["note_conflicted"].format(writes=writes), [file.file_id])

@@ -9,13 +9,6 @@ SELECT set_config('ftran.actor', %s, true)
 -- name: sign_history
 UPDATE ftran.history_change_set SET undoes_file_id = %s WHERE change_set_id = ANY(%s::bigint[]) AND undoes_file_id IS NULL
 
--- name: writes_of_records
--- A row that the file changed several times may have been written by several records.
-SELECT coalesce(CASE WHEN n.lineage IS NULL THEN n.record_no ELSE s.record_no END, 0) AS record_no,
-       n.id IN (SELECT id FROM {net}_conflicts) AS is_left,
-       n.action IS NOT NULL AND n.places IS DISTINCT FROM '{{}}' AS is_put_back
-  FROM {net} AS n LEFT JOIN {net}_steps AS s ON s.lineage = n.lineage
-
 -- name: note_conflicted
 INSERT INTO ftran.record_undo
 WITH writes AS ({writes})

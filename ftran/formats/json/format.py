@@ -230,7 +230,7 @@ class _TaggedPieces:
                 for locator in filter(None, (total.source, total.opening))
             ),
         ]
-        marks = {field.name: mark_of(field, request_type) for field in request_type.fields}
+        marks = {field.name: mark_of(field, request_type) for field in request_type.every_field}
         self._marks = {(tag, locator): marks.get(name, ".") for tag, name, locator in given}
 
     def with_values(self, pieces: pl.DataFrame) -> pl.DataFrame:

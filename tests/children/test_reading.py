@@ -10,6 +10,7 @@ from ftran.engine.type_check import checked
 from ftran.errors import FtranError
 from ftran.formats import attached
 from ftran.formats.reading import Reading
+from ftran.formats.xml import document, reader
 from ftran.records.validation import NO_REQUIREMENTS, Validator
 from tests.children.payments import FORMATS, Payment, request_type, written
 
@@ -184,3 +185,17 @@ def test_children_that_a_wrong_path_would_drop_refuse_the_file(format, source, f
 )
 def test_a_mistake_is_named(format, old, new, words):
     assert words in refusal(request_type(format).replace(old, new))
+
+
+def test_a_huge_xml_record_is_read_as_a_small_one_is(monkeypatch):
+    payments = [Payment(f"P{n}", "9", [("é", "1")] * 9, ["ü"] * n) for n in range(3)]
+    text = written("xml", payments).replace("<Note>", "<!-- </Pay> --><Note>", 1).encode()
+
+    def records(block_bytes):
+        frames = reader.XmlReader(io.BytesIO(text), built(request_type("xml")), block_bytes)
+        return [row for frame in frames for row in frame.rows() if row[1] is None]
+
+    whole = records(2**20)
+    monkeypatch.setattr(document, "_LARGE_BYTES", 7)
+    monkeypatch.setattr(reader, "BLOCK_BYTES", 100)
+    assert len(whole) == 3 and records(202) == whole

@@ -83,9 +83,11 @@ class ChildElements:
         if not is_spread.any():
             return down
         name = pl.escape_regex(self._name) if self._name else r"[^\W\d][\w.-]*"
-        marks = texts.filter(is_spread).str.slice(1).str.extract_all(rf"\n|<(?:[\w.-]+:)?{name}[\s/>]")
-        feeds = pl.element().str.ends_with("\n").cast(pl.Int64)
-        starts = marks.list.eval((feeds.cum_sum() - feeds).filter(pl.element() != "\n"))
+        # Each stretch runs up to a child's start tag, and the first also takes in the record's own.
+        up_to = rf"(?s)(?:\A.)?.*?<(?:[\w.-]+:)?{name}[\s/>]"
+        stretches = texts.filter(is_spread).str.extract_all(up_to)
+        feeds = pl.element().str.count_matches("\n", literal=True).cast(pl.Int64)
+        starts = stretches.list.eval(feeds.cum_sum() - pl.element().str.ends_with("\n"))
         # Elements of the name may also stand where the path does not lead.
         rows = is_spread.arg_true()
         if len(others := (starts.list.len() != counts.filter(is_spread)).arg_true()):

@@ -4,6 +4,8 @@ lxml parses all of the text, and alone decides what is well-formed. But it keeps
 text nor the line on which its tag starts, so `blocks_of` finds the named tags in the text as well.
 """
 
+import ctypes
+import platform
 import re
 import secrets
 from collections.abc import Iterable, Iterator
@@ -62,6 +64,7 @@ _XML_DECLARATION = re.compile(
 _ROOT = re.compile(rf"<{_PREFIX}([^\x00- <>/:!?*{{}}]+)(?=[\s/>])")
 _MAX_PROLOG_BYTES = 2**20
 _TAGS_PER_BLOCK = 200_000
+_LARGE_BYTES = 2**21
 
 ENGINE: Final = "in-memory"
 """On a block, the streaming engine takes longer to start than the work does."""
@@ -239,10 +242,20 @@ def _cut(
     """The next block, and the rest of the text."""
     text = rest + more.encode()
     # Every tag that starts before the last < is whole.
-    block = _block(text if last else text[: max(text.rfind(b"<"), 0)], line, tags, limit, last=last)
+    end = len(text) if last else 0 if _goes_on(rest, text, tags) else max(text.rfind(b"<"), 0)
+    block = _block(text[:end], line, tags, limit, last=last)
     rest = text[len(block.text) :]
     _check_size(rest, "element or text", block.lines[-1], limit)
     return block, rest
+
+
+def _goes_on(rest: bytes, text: bytes, tags: Iterable[str]) -> bool:
+    """Whether a large element plainly does not end in what follows `rest`, and need not be searched again."""
+    if len(rest) < _LARGE_BYTES:
+        return False
+    name = rf"(?:{'|'.join(map(re.escape, tags))})[ \t\n/>]"
+    is_named = re.match(f"<{_PREFIX}{name}".encode(), rest)
+    return bool(is_named) and not re.compile(name.encode()).search(text, rest.rfind(b"<"))
 
 
 def _block(
@@ -269,7 +282,7 @@ def _block(
         .with_columns(pl.Series(TEXT, [text]).new_from_index(0, 2 * spans.height + 1))
         .with_columns(pl.col(TEXT).bin.slice(start, stop - start).cast(pl.String))
         .with_columns((newlines.cum_sum().shift(fill_value=0) + line).alias(LINE))
-        .filter(pl.col(TEXT).str.strip_chars_start(" \t\n") != "")
+        .filter(pl.col(TAG).ne_missing(FILLER) | pl.col(TEXT).str.contains("[^ \t\n]"))
         .select(LINE, TAG, TEXT, ELEMENT_NO, pl.col(IS_OPEN).fill_null(False), starts_run.alias(STARTS_RUN))
         .collect(engine=ENGINE)
     )
@@ -345,6 +358,7 @@ def _check_size(text: bytes, what: str, line: int, limit: RecordLimit) -> None:
     """Before it is parsed. Its values are its elements and attributes."""
     if len(text) > limit.bytes or (
         len(text) > limit.values
+        and text.count(b"<") - text.count(b"</") + text.count(b"=") > limit.values
         and pl.Series([text]).cast(pl.String).str.count_matches(r"""<[^/!]|=\s*["']""").item() > limit.values
     ):
         raise too_long(what, line, _SIZE_HINT, limit)
@@ -402,7 +416,11 @@ class Tree:
         """Give the processing instructions that were parsed. Unless the file ends, the marker is the last."""
         at_end = False
         try:
-            self._parser.feed(text if last else text + f"<?{_MARKER}?>".encode())
+            # The parser keeps a copy of all that it is given at once.
+            for at in range(0, len(text) or 1, _LARGE_BYTES):
+                self._parser.feed(text[at : at + _LARGE_BYTES])
+            if not last:
+                self._parser.feed(f"<?{_MARKER}?>".encode())
             # At some errors, such as an undeclared prefix, lxml would go on.
             for entry in self._parser.feed_error_log.filter_from_errors():
                 raise etree.XMLSyntaxError(entry.message, entry.type, entry.line, entry.column)
@@ -413,6 +431,12 @@ class Tree:
         except etree.XMLSyntaxError as error:
             raise malformed(error, at_end=at_end) from None
         return instructions
+
+
+def release_memory() -> None:
+    """Of a large tree that was pruned. glibc would keep it, and polars has an allocator of its own."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _remove(instructions: list[Element]) -> None:

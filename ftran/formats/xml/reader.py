@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice, repeat
@@ -41,6 +41,7 @@ from ftran.formats.xml.document import (
     namespaces_in,
     parse_tagged,
     prolog_of,
+    release_memory,
     tags_in,
     text_of_file,
 )
@@ -124,9 +125,17 @@ class XmlReader:
             if self._type.whole:
                 texts = map(_standing_alone, pieces[TAG], pieces[TEXT], pieces[_DECLARATIONS])
                 pieces = pieces.with_columns(pl.Series(TEXT, list(texts), pl.String))
-            yield from self._with_cells(pieces, elements, tree)
+            frames: Iterable[pl.DataFrame] = self._with_cells(pieces, elements, tree)
+            # The tree of a huge record must go before its text is copied any further.
+            if is_huge := len(block.text) > 2 * BLOCK_BYTES:
+                frames = list(frames)
+            else:
+                yield from frames
             del elements, runs
             tree.prune()
+            if is_huge:
+                release_memory()
+                yield from frames
 
     def _with_cells(
         self, pieces: pl.DataFrame, elements: list[Element], tree: Tree

@@ -58,13 +58,7 @@ class TypeSource:
     def read(cls, path: Path) -> "TypeSource":
         with toml.naming(f"request_types/{path.name}"):
             text = toml.read_text(path)
-            services = toml.parse(text).get("services")
-            names = [
-                service[key]
-                for service in (services if isinstance(services, list) else [])
-                for key in ("file", "template", "tangled")
-                if isinstance(service, dict) and isinstance(service.get(key), str)
-            ]
+            names = _files_named_in(text)
             return cls(path.stem, text, {name: toml.read_text(path.parent / name) for name in names})
 
     @property
@@ -72,6 +66,17 @@ class TypeSource:
         return hashlib.sha256(
             json.dumps([self.code, self.toml, self.files], sort_keys=True).encode()
         ).hexdigest()
+
+
+@lru_cache(maxsize=256)
+def _files_named_in(text: str) -> tuple[str, ...]:
+    services = toml.parse(text).get("services")
+    return tuple(
+        service[key]
+        for service in (services if isinstance(services, list) else [])
+        for key in ("file", "template", "tangled")
+        if isinstance(service, dict) and isinstance(service.get(key), str)
+    )
 
 
 class RequestType(TypeSpec, frozen=True, kw_only=True):

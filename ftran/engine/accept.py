@@ -11,7 +11,7 @@ import polars as pl
 
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
-from ftran.engine.context import Engine, Options
+from ftran.engine.context import AcceptedPlan, Engine, Options
 from ftran.engine.error_mapping import explaining
 from ftran.engine.partition import Partitioner
 from ftran.engine.type_check import try_expressions
@@ -133,6 +133,8 @@ def accept(
                 facts |= _as_correction(engine, said)
             with explaining(confidential=facts["confidential"]):
                 plan = _plan_of(engine, request_type)
+                if plan and origin.batch_id:
+                    engine.last_accepted = AcceptedPlan(origin.batch_id, facts["file_id"], request_type, plan)
                 if plan and not facts["allow_duplicate"] and "content" in request_type.duplicate_file_by:
                     digest_older_files(connection, plan.request_type)
                 with connection.transaction():

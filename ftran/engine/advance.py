@@ -228,8 +228,7 @@ def _keep_for_later(work: Work, error_limit: int | None) -> None:
 def _check_and_deduplicate(work: Work, error_limit: int | None) -> None:
     if error_limit is not None:
         apply.count_field_errors_first(work, error_limit)
-    with work.engine.connection.transaction():
-        deduplicate(work)
+    deduplicate(work)
 
 
 def _after_stop(engine: Engine, file: File, error: FtranError) -> None:

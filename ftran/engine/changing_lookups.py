@@ -13,7 +13,6 @@ import msgspec
 import polars as pl
 import psycopg
 
-from ftran.config.request_type import RequestType
 from ftran.config.type_spec import child_of
 from ftran.records.validation import Checked, LookedUp
 from ftran.secrecy import source_text
@@ -31,9 +30,8 @@ from ftran.store.frames import quote_name
 _WRITING = {"insert", "update", "delete", "merge", "truncate"}
 
 
-def planned(connection: Connection, request_type: RequestType, home: Path) -> Plan:
-    """As `Plan.make`, which cannot see into scripts and triggers."""
-    plan = Plan.make(connection, request_type)
+def planned(connection: Connection, plan: Plan, home: Path) -> Plan:
+    """Adds what `Plan.make` cannot see: the look-ups that scripts and triggers may change."""
     if not plan.lookups:
         return plan
     database = Lineage(Catalog(connection))

@@ -238,7 +238,9 @@ class _Checker:
         if not request_type.services and not any(f.references or f.lookup for f in request_type.every_field):
             return "upload only"
         connection = self._connected()
-        plan = changing_lookups.planned(connection, request_type, self._engine.home.path)
+        plan = changing_lookups.planned(
+            connection, Plan.make(connection, request_type), self._engine.home.path
+        )
         table_checks.require_no_lost_column(connection, plan)
         try_expressions(plan.request_type)
         _check_syntax(connection, request_type)

@@ -6,10 +6,12 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 from ftran.config.home import Home
+from ftran.config.request_type import RequestType
 from ftran.intake.locations.folder import Locations
+from ftran.services.plan import Plan
 from ftran.store.budget import SHARE, Share
 from ftran.store.database import Connection, Database
 
@@ -39,6 +41,15 @@ class Options:
         return self.threads or min(os.cpu_count() or 1, _MAX_DEFAULT_THREADS)
 
 
+class AcceptedPlan(NamedTuple):
+    """The plan under which a file was read. It also serves to apply the file, if that is what comes next."""
+
+    batch_id: int
+    file_id: int
+    request_type: RequestType
+    plan: Plan
+
+
 def _no_progress(doing: str, total: int | None) -> AbstractContextManager[Advance]:
     return nullcontext(lambda records: None)
 
@@ -65,6 +76,7 @@ class Engine:
         self.is_recovering = False
         self.is_pinned = False
         """All its work is one transaction, so it is its own clone."""
+        self.last_accepted: AcceptedPlan | None = None
         self._share = share
         self._connection = connection
         self._spare: Engine | None = None

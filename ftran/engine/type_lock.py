@@ -3,12 +3,15 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from weakref import WeakKeyDictionary
 
 from ftran.store import files, locks
 from ftran.store.database import Connection
 from ftran.store.files import File
 
 _LEFT_WITH_A_POOL = "SELECT file_id, pool FROM ftran.pool_run WHERE request_type = %s"
+
+_HELD: WeakKeyDictionary[Connection, set[str]] = WeakKeyDictionary()
 
 log = logging.getLogger("ftran")
 
@@ -18,13 +21,24 @@ def type_lock(
     connection: Connection, request_type: str, for_next_try: Callable[[], Connection] | None = None
 ) -> Iterator[None]:
     """Workers outlive a run that is killed, so whoever gets the lock next must stop them."""
+    if has_type_lock(connection, request_type):
+        yield
+        return
     with locks.exclusive(connection, request_type, for_next_try) as holder:
         if left := holder.execute(_LEFT_WITH_A_POOL, [request_type]).fetchone():
             from ftran.workers.queue import JobQueue  # It imports Procrastinate.
 
             log.info("Taking file %d back from the pool %s, where an earlier run left it.", *left)
             JobQueue(holder).take_back(request_type)
-        yield
+        (held := _HELD.setdefault(holder, set())).add(request_type)
+        try:
+            yield
+        finally:
+            held.remove(request_type)
+
+
+def has_type_lock(connection: Connection, request_type: str) -> bool:
+    return request_type in _HELD.get(connection, ())
 
 
 def file_lock(connection: Connection, file: File) -> AbstractContextManager[None]:

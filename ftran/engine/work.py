@@ -34,9 +34,6 @@ _VERDICTS = """
 SELECT record_no, NULL, code, message, NULL, detail FROM ftran.record_verdict
  WHERE file_id = %(file_id)s AND record_no BETWEEN %(first)s AND %(last)s"""
 
-_STOPPED = """
-WHERE request_type = %(request_type)s AND closed_at IS NULL AND status = 'PENDING'
-  AND file_id <> %(file_id)s"""
 _HELD_BACK = """
 SELECT string_agg(record_no::text, ',') FROM ftran.record_verdict WHERE file_id = %s AND code = 'HELD_BACK'"""
 
@@ -59,7 +56,14 @@ class Work:
 
     @cached_property
     def plan(self) -> Plan:
-        return changing_lookups.planned(self.engine.connection, self.request_type, self.engine.home.path)
+        engine, file = self.engine, self.file
+        # Only once: whoever asks again may have found a table altered.
+        last, engine.last_accepted = engine.last_accepted, None
+        if last and last[:3] == (file.batch_id, file.file_id, self.request_type):
+            plan = last.plan
+        else:
+            plan = Plan.make(engine.connection, self.request_type)
+        return changing_lookups.planned(engine.connection, plan, engine.home.path)
 
     @cached_property
     def validator(self) -> Validator:
@@ -210,10 +214,9 @@ def waiting_keys(work: Work) -> Waiting:
     if not key.fields:
         return waiting
     connection = work.engine.connection
-    file = files.get(connection, work.file.file_id)
-    ended = files.with_waiting_records(connection, file.request_type)
-    stopped = files.where(connection, _STOPPED, request_type=file.request_type, file_id=file.file_id)
-    earlier = [other for other in (*ended, *stopped) if _started_before(other, file)]
+    found = files.with_those_waiting(connection, work.file)
+    file = next(one for one in found if one.file_id == work.file.file_id)
+    earlier = [other for other in found if _started_before(other, file)]
     in_own_rows = file.pending > sum(unit.record_count for unit in work.units())
     for other in [*earlier, *([file] if in_own_rows else [])]:
         # The units of a PENDING file have yet to be tried, and hold back only its own feed.

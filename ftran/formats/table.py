@@ -236,7 +236,8 @@ def is_blank(text: pl.Expr) -> pl.Expr:
 
 def _with_columns(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
     present = set(frame.columns)
-    return frame.with_columns(_NO_TEXT.alias(name) for name in names if name not in present)
+    absent = [_NO_TEXT.alias(name) for name in names if name not in present]
+    return frame.with_columns(absent) if absent else frame
 
 
 def _usual_width(sample: list[Row]) -> int:

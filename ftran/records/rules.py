@@ -1,7 +1,9 @@
 """The rules that a field's own configuration sets."""
 
+import dataclasses
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 import polars as pl
 from msgspec import Struct
@@ -30,7 +32,25 @@ def problem_of(name: str) -> str:
     return f"#problem {name}"
 
 
-def rules_of(field: Field) -> Iterator[Rule]:
+def rules_of(field: Field) -> tuple[Rule, ...]:
+    """Kept, since making them takes longer than checking a small file does."""
+    return _kept_rules(_FieldKey(repr(field), field))
+
+
+@dataclasses.dataclass(frozen=True)
+class _FieldKey:
+    """Not every field can be hashed, and only their text tells `values = [1]` from `[true]`."""
+
+    text: str
+    field: Field = dataclasses.field(compare=False)
+
+
+@lru_cache(maxsize=4096)
+def _kept_rules(key: _FieldKey) -> tuple[Rule, ...]:
+    return tuple(_rules(key.field))
+
+
+def _rules(field: Field) -> Iterator[Rule]:
     value, text = pl.col(field.name), pl.col(text_of(field.name))
     if field.required:
         yield Rule(RecordCode.REQUIRED, value.is_null(), "is required")

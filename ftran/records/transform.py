@@ -4,6 +4,7 @@ import importlib
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -162,12 +163,10 @@ class Transform:
     def _text(self, field: Field) -> pl.Expr:
         if self._type.whole and field.name == PAYLOAD:
             return self._payload()
+        nulls = field.nulls_in(self._type.file)
         if place := self._layout.places.get(field.name):
-            text = pl.col(cell(place.cell))
-            text = text if place.length is None else text.str.slice(place.start, place.length)
-        else:
-            text = pl.lit(self._constants.get(field.name), pl.String)
-        return trimmed(text, field.nulls_in(self._type.file))
+            return _text_at(place, nulls)
+        return trimmed(pl.lit(self._constants.get(field.name), pl.String), nulls)
 
     def _payload(self) -> pl.Expr:
         if self._type.file.tabular and self._layout.columns:
@@ -233,6 +232,12 @@ class Transform:
         if field.name in self._defaults:
             value = value.set(made.is_null(), self._defaults[field.name])
         return Parsed(made, value, parsed.problem, cleared)
+
+
+@lru_cache(maxsize=4096)
+def _text_at(place: Place, nulls: tuple[str, ...]) -> pl.Expr:
+    text = pl.col(cell(place.cell))
+    return trimmed(text if place.length is None else text.str.slice(place.start, place.length), nulls)
 
 
 def _as_applied(records: pl.DataFrame, field: Field) -> Parsed:

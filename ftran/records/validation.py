@@ -124,10 +124,11 @@ class Validator:
         """The values of all the records, or of their children of that name, and the causes of the failed."""
         fields = [field for field in self._type.every_field if child_of(field.name) == each]
         frame = self._frame(marks, parsed).hstack([one.rows.alias(_rows_of(n)) for n, one in found.items()])
+        with_nul = _with_nul(frame, [field.name for field in fields if field.type == "text"])
         rules = {
             field.name: [
                 *_of_lookup(field),
-                *_of_reading(field, parsed[field.name]),
+                *_of_reading(field, parsed[field.name], with_nul),
                 *self._rules[field.name],
                 *self._of_reference(field.name, parsed[field.name], find_unknown),
             ]
@@ -289,13 +290,18 @@ def _of_lookup(field: Field) -> list[Rule]:
     return rules
 
 
-def _of_reading(field: Field, parsed: Parsed) -> list[Rule]:
+def _with_nul(frame: pl.DataFrame, names: list[str]) -> set[str]:
+    # One search through all a field's values takes a third of the time of one in each.
+    found = frame.select(pl.col(names).str.join().str.contains("\0", literal=True))
+    return {column.name for column in found if column.item()}
+
+
+def _of_reading(field: Field, parsed: Parsed, with_nul: Collection[str]) -> list[Rule]:
     name, rules = field.name, []
     if parsed.problem is not None:
         problem = pl.col(problem_of(name))
         rules.append(Rule(RecordCode.INVALID_VALUE, problem.is_not_null(), problem))
-    # One search through all the values takes a third of the time of one in each.
-    if field.type == "text" and parsed.value.str.join().str.contains("\0", literal=True).item():
+    if name in with_nul:
         has_nul = pl.col(name).str.contains("\0", literal=True)
         rules.append(Rule(RecordCode.INVALID_VALUE, has_nul, "holds a NUL character, which cannot be stored"))
     return rules

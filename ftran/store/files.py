@@ -7,7 +7,8 @@ from datetime import datetime
 from typing import Any, Literal
 
 import msgspec
-from psycopg.rows import class_row
+from psycopg import Cursor
+from psycopg.rows import args_row
 from psycopg.types.json import Jsonb
 
 from ftran.config.home import Home
@@ -149,12 +150,20 @@ SINCE_RESTART = _SQL["since_restart"]
 UPLOADS_FEED, POSTS_FEED = "upload", "ingest"
 """The lines in which the files that lie in no folder wait."""
 
+_SOURCES: dict[str, TypeSource] = {}
+"""By the hash of their text, so they hold for any database."""
+
 _COUNTED_AS = {"processed": ("PROCESSED",), "failed": details.FAILED, "skipped": details.SKIPPED}
+
+
+def _cursor(connection: Connection) -> Cursor[File]:
+    """For `_COLUMNS`. By their places: reading so many names takes longer than the query does."""
+    return connection.cursor(row_factory=args_row(File))
 
 
 def where(connection: Connection, clauses: str, **parameters: Any) -> list[File]:
     """The files that the clauses choose."""
-    cursor = connection.cursor(row_factory=class_row(File))
+    cursor = _cursor(connection)
     return cursor.execute(f"SELECT {_COLUMNS} FROM ftran.file_request {clauses}", parameters).fetchall()
 
 
@@ -174,8 +183,7 @@ def next_id(connection: Connection) -> int:
 def insert(connection: Connection, **columns: Any) -> File:
     marks, parameters = _values(columns)
     statement = f"INSERT INTO ftran.file_request ({', '.join(columns)}) VALUES ({', '.join(marks)})"
-    cursor = connection.cursor(row_factory=class_row(File))
-    return cursor.execute(f"{statement} RETURNING {_COLUMNS}", parameters).fetchall()[0]
+    return _cursor(connection).execute(f"{statement} RETURNING {_COLUMNS}", parameters).fetchall()[0]
 
 
 def update(connection: Connection, file_id: int, **columns: Any) -> File:
@@ -183,8 +191,7 @@ def update(connection: Connection, file_id: int, **columns: Any) -> File:
     marks, parameters = _values(columns)
     changes = ", ".join(f"{name} = {mark}" for name, mark in zip(columns, marks, strict=True))
     statement = f"UPDATE ftran.file_request SET {changes} WHERE file_id = %(file_id)s RETURNING {_COLUMNS}"
-    cursor = connection.cursor(row_factory=class_row(File))
-    return cursor.execute(statement, parameters | {"file_id": file_id}).fetchall()[0]
+    return _cursor(connection).execute(statement, parameters | {"file_id": file_id}).fetchall()[0]
 
 
 def note_rejects_written(connection: Connection, file: File) -> None:
@@ -248,6 +255,12 @@ def with_waiting_records(connection: Connection, request_type: str) -> list[File
     return where(connection, _SQL["with_waiting_records"], request_type=request_type)
 
 
+def with_those_waiting(connection: Connection, file: File) -> list[File]:
+    """The file as it is now, and those of its type that are under way or have records that wait."""
+    clauses = _SQL["with_those_waiting"].format(with_waiting_records=_SQL["with_waiting_records"])
+    return where(connection, clauses, request_type=file.request_type, file_id=file.file_id)
+
+
 def relatives(connection: Connection, file: File) -> list[File]:
     """The file that it corrects, and those that correct either, at any remove."""
     return where(connection, _SQL["relatives"], file_id=file.file_id)
@@ -298,8 +311,7 @@ def change_state(
     marks, parameters = _values(columns)
     changes = ", ".join(f"{name} = {mark}" for name, mark in zip(parameters, marks, strict=True))
     statement = _SQL["change_state"].format(changes=changes, columns=_COLUMNS)
-    cursor = connection.cursor(row_factory=class_row(File))
-    return cursor.execute(statement, parameters | step | {"file_id": file.file_id}).fetchone()
+    return _cursor(connection).execute(statement, parameters | step | {"file_id": file.file_id}).fetchone()
 
 
 def cause_columns(why: FtranError | None) -> dict[str, Any]:
@@ -361,8 +373,10 @@ def field_names(connection: Connection, home: Home, code: str) -> set[str]:
 
 
 def stored_type(connection: Connection, version_hash: str) -> RequestType:
-    row = connection.execute(_SQL["version"], {"hash": version_hash}).fetchall()[0]
-    return RequestType.stored(TypeSource(*row))
+    if not (source := _SOURCES.get(version_hash)):
+        source = TypeSource(*connection.execute(_SQL["version"], {"hash": version_hash}).fetchall()[0])
+        _SOURCES[source.hash] = source
+    return RequestType.stored(source)
 
 
 def request_type(connection: Connection, file: File) -> RequestType:

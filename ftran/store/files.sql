@@ -44,6 +44,13 @@ WHERE request_type = %(request_type)s AND ended_at IS NOT NULL
   AND (pending > 0 OR file_id = ANY(ARRAY(SELECT file_id FROM ftran.file_snapshot WHERE applied_at IS NULL)))
 ORDER BY start_tick, file_id
 
+-- name: with_those_waiting
+WHERE file_id = ANY(%(file_id)s::bigint
+      || ARRAY(SELECT file_id FROM ftran.file_request {with_waiting_records})
+      || ARRAY(SELECT file_id FROM ftran.file_request
+                WHERE request_type = %(request_type)s AND closed_at IS NULL AND status = 'PENDING'
+                  AND start_tick IS NOT NULL))
+
 -- name: relatives
 WHERE file_id <> %(file_id)s AND file_id = ANY(ARRAY(
       WITH RECURSIVE family (file_id, corrects_file_id) AS (

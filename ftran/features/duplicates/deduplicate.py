@@ -1,5 +1,7 @@
 """Before any of a file is applied: skips its duplicate records, and ends those that it replaces."""
 
+from contextlib import ExitStack
+
 import polars as pl
 
 from ftran.engine import outcomes
@@ -17,15 +19,17 @@ _SQL = queries.load(__package__, "deduplicate.sql")
 
 
 def deduplicate(work: Work) -> None:
-    """Skip duplicates, and take over from the records that it replaces. Call it in a transaction."""
-    file = work.file
-    if not file.screened_at and (work.request_type.skip_duplicates or file.corrects_file_id):
-        if work.request_type.skip_duplicates:
-            _skip_duplicates(work)
-        if file.kind == "whole":
-            _take_over(work)
-        files.update(work.engine.connection, file.file_id, screened_at=NOW)
-    replace_outstanding(work)
+    """Skip duplicates, and take over from the records that it replaces: all of that, or none."""
+    file, connection = work.file, work.engine.connection
+    with ExitStack() as together:
+        if not file.screened_at and (work.request_type.skip_duplicates or file.corrects_file_id):
+            together.enter_context(connection.transaction())
+            if work.request_type.skip_duplicates:
+                _skip_duplicates(work)
+            if file.kind == "whole":
+                _take_over(work)
+            files.update(connection, file.file_id, screened_at=NOW)
+        replace_outstanding(work)
 
 
 def _skip_duplicates(work: Work) -> None:

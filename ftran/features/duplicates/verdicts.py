@@ -28,6 +28,8 @@ def judge(work: Work, current: RequestType) -> bool:
     connection = work.engine.connection
     if current.record_id:
         record_ids.take_in(connection, work.file, work.planned(current))
+    elif not (current.sets or connection.execute(_SQL["has_any"], {"file_id": work.file.file_id}).rowcount):
+        return False
     with connection.transaction():
         file = files.get(connection, work.file.file_id)
         forget(connection, file)

@@ -3,6 +3,14 @@ WITH verdicts AS (DELETE FROM ftran.record_verdict WHERE file_id = %(file_id)s),
      repeats AS (DELETE FROM ftran.record_repeat WHERE file_id = %(file_id)s)
 DELETE FROM ftran.record_replacement WHERE file_id = %(file_id)s
 
+-- name: has_any
+-- Ties to judge by, or anything to forget.
+SELECT FROM ftran.record_tie WHERE file_id = %(file_id)s OR root_file_id = %(file_id)s
+UNION ALL SELECT FROM ftran.record_verdict WHERE file_id = %(file_id)s
+UNION ALL SELECT FROM ftran.record_repeat WHERE file_id = %(file_id)s
+UNION ALL SELECT FROM ftran.record_replacement WHERE file_id = %(file_id)s
+LIMIT 1
+
 -- name: has_ties
 SELECT FROM ftran.record_tie WHERE file_id = %(file_id)s OR root_file_id = %(file_id)s LIMIT 1
 

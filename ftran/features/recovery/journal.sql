@@ -96,7 +96,8 @@ SELECT name, archive, rest_until > now() FROM ftran.journal AS j
  WHERE EXISTS (SELECT FROM ftran.journal_queue WHERE journal = j.name)
 
 -- name: first_queued
-SELECT last_no + 1, entry, EXISTS (SELECT FROM ftran.journal_queue WHERE journal = name AND place > q.place)
+SELECT last_no + 1, entry, EXISTS (SELECT FROM ftran.journal_queue WHERE journal = name AND place > q.place),
+       (SELECT closed_at IS NOT NULL FROM ftran.file_request WHERE file_id = q.file_id)
   FROM ftran.journal JOIN ftran.journal_queue AS q ON journal = name WHERE name = %s ORDER BY place LIMIT 1
 
 -- name: pass

@@ -16,7 +16,7 @@ import psycopg
 from ftran.config.request_type import TypeSource
 from ftran.config.settings import Settings
 from ftran.engine.context import Engine
-from ftran.engine.type_lock import file_lock
+from ftran.engine.type_lock import file_lock, has_type_lock
 from ftran.errors import Code, FtranError
 from ftran.features.recovery.journal import (
     SQL,
@@ -130,7 +130,8 @@ def queue_due(
     with connection.transaction():
         locks.lock_for_transaction(connection, "manifests")
         for file in due:
-            if file.start_tick and locks.is_locked_by_another(connection, file.request_type):
+            may_be_in_use = file.start_tick and not has_type_lock(connection, file.request_type)
+            if may_be_in_use and locks.is_locked_by_another(connection, file.request_type):
                 continue
             for (has_original,) in connection.execute(SQL["take_due"], [file.file_id]).fetchall():
                 queued[file.file_id] = describe(connection, file.file_id, with_keys=has_original)
@@ -182,9 +183,10 @@ def _write(journal: Journal) -> bool:
             locks.lock_for_transaction(connection, f"journal {journal.name}")
             if not (row := connection.execute(SQL["first_queued"], [journal.name], binary=True).fetchone()):
                 break
-            number, encoded, has_more = row
+            number, encoded, has_more, is_closed = row
             entry = msgspec.json.decode(encoded, type=JournalEntry)
-            file = files.get(connection, entry.manifest.file_id) if entry.manifest else None
+            needs_file = entry.has_original or is_closed
+            file = files.get(connection, entry.manifest.file_id) if entry.manifest and needs_file else None
             original = originals.chunks(connection, file) if file and entry.has_original else ()
             if not journal.add(number, entry, original):
                 return False

@@ -13,7 +13,7 @@ from ftran.config.request_type import RequestType
 from ftran.intake.locations.folder import Locations
 from ftran.services.plan import Plan
 from ftran.store.budget import SHARE, Share
-from ftran.store.database import Connection, Database
+from ftran.store.database import Connection, Database, reset_session
 
 Advance = Callable[[int], None]
 Progress = Callable[[str, int | None], AbstractContextManager[Advance]]
@@ -106,10 +106,11 @@ class Engine:
             yield own + more
 
     @contextmanager
-    def clone(self, *, reusable: bool = False) -> Iterator["Engine"]:
+    def clone(self, *, reusable: bool = False, needs_reset: bool = False) -> Iterator["Engine"]:
         """The same, with connections of its own, for any thread.
 
         One `reusable` clone is kept for the next file: a new session costs more than a small file does.
+        It `needs_reset` first if a user's SQL runs in it.
         """
         if self.is_pinned:
             yield self
@@ -121,6 +122,8 @@ class Engine:
         with ExitStack() as closing:
             closing.push(clone)
             yield clone
+            if reusable and needs_reset:
+                reusable = reset_session(clone.connection)
             with self._spare_lock:
                 if reusable and self._spare is None:
                     self._spare = clone

@@ -35,9 +35,7 @@ def require_first_in_feed(engine: Engine, file: File) -> None:
     """A member goes by its zip's place, and holds up no correction until it has started."""
     if file.member_of:
         return
-    line = files.unfinished(engine.connection, file.request_type, file.feed)
-    line = [other for other in line if other.start_tick or not other.member_of]
-    first = next(other for other in line if other.status in ("PENDING", "HELD"))
+    first = files.next_to_apply(engine.connection, file.request_type, file.feed) or file
     if first.file_id == file.file_id:
         return
     if first.status == "HELD":

@@ -74,8 +74,12 @@ class Work:
         return are_huge(self.file.record_bytes, self.file.total)
 
     def applying_engine(self) -> AbstractContextManager[Engine]:
-        """For applying: services change their session, and a user's may do so in any way."""
-        return self.engine.clone(reusable=all(service.built_in for service in self.request_type.services))
+        """A user's SQL may change its session in any way, and their Python the connection itself."""
+        services = self.request_type.services
+        return self.engine.clone(
+            reusable=all(service.kind != "python" for service in services),
+            needs_reset=not all(service.built_in for service in services),
+        )
 
     def units(self) -> list[Unit]:
         return units.of_file(self.engine.connection, self.file.file_id)

@@ -17,7 +17,7 @@ from ftran.config.request_type import RequestType, column_name
 from ftran.config.type_spec import Field
 from ftran.errors import FtranError, RecordCode
 from ftran.records.transform import CLEAR
-from ftran.reports import stored, template
+from ftran.reports import field_words, stored
 from ftran.secrecy.causes import Cause, Quoting, of_records
 from ftran.services import refusal
 from ftran.services.plan import Plan
@@ -124,7 +124,7 @@ class Reasons:
             return _what_fits(self._capacities.get(field.name, Capacity()))
         if field.computed:
             return "cannot be worked out from the row's values"
-        kind = template.kind_in_words(self._typed.get(field.name, field), self._type)
+        kind = field_words.kind_in_words(self._typed.get(field.name, field), self._type)
         return f"must be {kind}" if kind else "has a character or a value that cannot be used"
 
     @cached_property

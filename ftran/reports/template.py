@@ -1,22 +1,16 @@
 """The workbook that people fill in: a sheet for the records, and one that explains its columns."""
 
 from collections.abc import Sequence
-from datetime import datetime
 from math import ceil
 from typing import Any, BinaryIO
 
-from ftran.config.request_type import RequestType, column_name, has_template, template_fields, template_names
+from ftran.config.request_type import RequestType, has_template, template_fields, template_names
 from ftran.config.type_spec import Field
 from ftran.errors import Code, FtranError
 from ftran.formats.xlsx.package import GUIDE_SHEET, Mark
 from ftran.formats.xlsx.workbook import SHEET_ROWS
 from ftran.formats.xlsx.writer import AS_TEXT, ExactWorksheet, add_sheet, new_workbook
-from ftran.records.numbers import decimal_mark
-from ftran.wording import counted
-
-_MAX_LISTED = 12
-_EXAMPLE = datetime.fromisoformat("2025-01-31T14:30:00+01:00")
-_ISO = {"date": "%Y-%m-%d", "timestamp": "%Y-%m-%d %H:%M:%S", "timestamptz": "%Y-%m-%d %H:%M:%S%z"}
+from ftran.reports.field_words import allowed_in_words, choices_of, is_required, need_in_words
 
 HEADING = AS_TEXT | {"bold": True, "border": 1, "border_color": "#BFC7D1", "valign": "vcenter"}
 TITLE = {"bold": True, "font_size": 16}
@@ -142,57 +136,3 @@ def fit_to_page(sheet: Any) -> None:
 
 def _fitted(prompt: str) -> str:
     return prompt if len(prompt) <= _MAX_PROMPT else f"{prompt[: _MAX_PROMPT - 3]}..."
-
-
-# A field's rules in words.
-
-
-def choices_of(field: Field) -> list[str]:
-    if field.values is None:
-        return ["true", "false"] if field.type == "boolean" else []
-    return [str(value).lower() if isinstance(value, bool) else str(value) for value in field.values]
-
-
-def need_in_words(field: Field, request_type: RequestType) -> str:
-    if is_required(field):
-        return "Required"
-    partners = [column_name(request_type.field(name)) for name in field.partners]
-    return f"Required with {' or '.join(partners)}" if partners else "Optional"
-
-
-def is_required(field: Field) -> bool:
-    return field.required and field.default is None
-
-
-def allowed_in_words(field: Field, request_type: RequestType) -> str:
-    listed = choices_of(field)
-    parts = [
-        _listed(listed) if listed else kind_in_words(field, request_type),
-        field.expects or (field.pattern and f"must match the pattern {field.pattern}"),
-        field.max_length and f"at most {field.max_length} characters",
-        field.scale is not None and f"at most {counted(field.scale, 'decimal place')}",
-        field.min is not None and f"at least {field.min}",
-        field.max is not None and f"at most {field.max}",
-        field.references and f"must be {field.referent}",
-        field.default is not None and f"empty means {field.default}",
-    ]
-    sentences = [f"{part[0].upper()}{part[1:]}." for part in parts if part and isinstance(part, str)]
-    return " ".join(sentences) or "Any text."
-
-
-def _listed(values: list[str]) -> str:
-    return "one from the drop-down list" if len(values) > _MAX_LISTED else f"one of: {', '.join(values)}"
-
-
-def kind_in_words(field: Field, request_type: RequestType) -> str:
-    if field.type in _ISO:
-        what = "a date" if field.type == "date" else "a date and time"
-        return f"{what}, written like {_EXAMPLE.strftime(field.format or _ISO[field.type])}"
-    if field.implied_decimals:
-        return f"a number whose last {field.implied_decimals} digits are its decimals"
-    kinds = {
-        "boolean": "true or false",
-        "integer": "a whole number",
-        "decimal": f"a number, written like 1234{decimal_mark(request_type.file)}5",
-    }
-    return kinds.get(field.type, "")

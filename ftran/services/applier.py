@@ -119,6 +119,13 @@ class Applier:
         return self._staged(valid)
 
     def _prepare_staging(self) -> None:
+        plan = self._plan
+        functions = [stage.body for stage in self._stages if isinstance(stage, SqlStage)]
+        tables = [(target.table.oid, target.table.version) for target in plan.targets.values()]
+        definition = (plan.request_type, sorted(plan.zoned), functions, tables, self._file.confidential)
+        staging.keep_or_make(self._connection, definition, self._make_staging)
+
+    def _make_staging(self) -> None:
         staging.create(self._connection, self._plan.request_type, self._plan.zoned)
         child_staging.create(self._connection, self._plan.request_type, self._plan.zoned)
         for stage in self._stages:

@@ -61,7 +61,7 @@ class SqlStage(Stage):
         looked_up = [index.name for t in plan.targets.values() if t.looks_up for index in t.match_indexes]
         searches = list(self._searches(numbers))
         foreseen = {state for state, _ in searches} | ({refusal.BREAKS_UNIQUE} if self._decisive else set())
-        self._body = steps.SQL["function"].format(
+        self.body = steps.SQL["function"].format(
             searches="\n".join(search for _, search in searches),
             foreseen="{" + ",".join(foreseen) + "}",
             steps="\n".join(statements),
@@ -73,12 +73,12 @@ class SqlStage(Stage):
         )
 
     def prepare(self, connection: Connection) -> None:
-        if steps.READ_VALUE in self._body:
+        if steps.READ_VALUE in self.body:
             connection.execute(steps.SQL["read_value"])
         connection.execute(
             f"CREATE OR REPLACE FUNCTION {self._name}(ftran_first integer, ftran_end integer,"
             " ftran_starts integer[], ftran_singly boolean, ftran_checks boolean, ftran_wary text[])"
-            f" RETURNS bigint[] LANGUAGE plpgsql AS {quote_text(self._body)}"
+            f" RETURNS bigint[] LANGUAGE plpgsql AS {quote_text(self.body)}"
         )
 
     def apply(

@@ -1,6 +1,8 @@
 """The temporary table from which services read a unit's records, and the look-up of `references`."""
 
-from collections.abc import Collection, Iterable
+import hashlib
+import time
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 import polars as pl
@@ -27,6 +29,7 @@ _SQL_TYPES: dict[FieldType, str] = {
 }
 
 _FEW_RECORDS = 16
+_KEPT_SECONDS = 60  # Nothing vacuums a temporary table.
 _UUID = "^[0-9a-f]{8}(-?[0-9a-f]{4}){4}[0-9a-f]{8}$"
 
 
@@ -62,6 +65,18 @@ def create(connection: Connection, request_type: RequestType, zoned: Collection[
     if any(service.kind == "sql" and service.handles_order for service in services.values()):
         names = [*(column(field.name) for field in request_type.fields), *map(quote_name, extras)]
         connection.execute(_SQL["narrowing"].format(columns=", ".join(f"s.{name}" for name in names)))
+
+
+def keep_or_make(connection: Connection, definition: object, make: Callable[[], None]) -> None:
+    """Call `make`, unless the session still has what it made from the same definition for an earlier file.
+
+    The mark is rolled back with the objects, and `create` removes it.
+    """
+    period = time.monotonic() // _KEPT_SECONDS
+    mark = hashlib.sha256(ascii((definition, period)).encode()).hexdigest()
+    if connection.execute("SELECT current_setting('ftran.staged_for', true)").fetchone() != (mark,):
+        make()
+        connection.execute(f"SET ftran.staged_for = '{mark}'", prepare=False)
 
 
 def load(connection: Connection, records: pl.DataFrame, *, analyze: bool) -> None:

@@ -1,5 +1,6 @@
 -- name: create
 -- The session's own tables: a unit's valid records, the ones that failed, and the view that sql services read.
+SET ftran.staged_for = '';
 DROP TABLE IF EXISTS pg_temp.ftran_staged, pg_temp.ftran_failures CASCADE;
 CREATE TEMP TABLE ftran_staged ("#position" integer NOT NULL, record_no integer NOT NULL, {columns});
 CREATE INDEX ON pg_temp.ftran_staged ("#position");

@@ -80,6 +80,17 @@ class Database:
             raise explain(error) from None
 
 
+def reset_session(connection: Connection) -> bool:
+    """Make it as a new one is, for a part of the cost. False where that cannot be done."""
+    with suppress(psycopg.Error):
+        # A pooler passes a client's own parameters on as settings, which would be lost.
+        if _session(connection) == connection.info.backend_pid:
+            connection.execute("DISCARD ALL", prepare=False)
+            connection.execute(_SET_UP_SESSION)
+            return True
+    return False
+
+
 def require_writable(connection: Connection) -> None:
     """It costs no query: the server reports both settings whenever they change."""
     if "on" in map(connection.info.parameter_status, ("default_transaction_read_only", "in_hot_standby")):

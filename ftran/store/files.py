@@ -211,12 +211,21 @@ def get(connection: Connection, file_id: int) -> File:
 
 
 def unfinished(connection: Connection, request_type: str, feed: str | None) -> list[File]:
-    return where(connection, _SQL["line"], request_type=request_type, feed=feed)
+    return where(connection, _SQL["line"].format(only=""), request_type=request_type, feed=feed)
 
 
 def first_unfinished(connection: Connection, request_type: str, feed: str) -> File | None:
-    found = where(connection, f"{_SQL['line']} LIMIT 1", request_type=request_type, feed=feed)
-    return next(iter(found), None)
+    return _first_in_line(connection, request_type, feed, "")
+
+
+def next_to_apply(connection: Connection, request_type: str, feed: str | None) -> File | None:
+    """The first that is PENDING or HELD. A member counts only once it has started."""
+    return _first_in_line(connection, request_type, feed, _SQL["to_apply"])
+
+
+def _first_in_line(connection: Connection, request_type: str, feed: str | None, only: str) -> File | None:
+    clauses = f"{_SQL['line'].format(only=only)} LIMIT 1"
+    return next(iter(where(connection, clauses, request_type=request_type, feed=feed)), None)
 
 
 def waiting_types(connection: Connection, feed: str) -> list[str]:

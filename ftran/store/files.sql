@@ -28,11 +28,14 @@ coalesce(coalesce(start_tick, end_tick) >= (
 -- name: line
 -- A feed's unfinished files, in the order in which they must run. A correction goes ahead of its file.
 AS f
-WHERE request_type = %(request_type)s AND feed IS NOT DISTINCT FROM %(feed)s AND closed_at IS NULL
+WHERE request_type = %(request_type)s AND feed IS NOT DISTINCT FROM %(feed)s AND closed_at IS NULL {only}
 ORDER BY end_tick NULLS LAST,
          NOT EXISTS (SELECT FROM ftran.file_request WHERE file_id = f.corrects_file_id AND ended_at IS NULL),
          start_tick NULLS LAST, merged_into NULLS LAST,
          sequence_number, length(sequence), sequence COLLATE "C", file_id
+
+-- name: to_apply
+AND status IN ('PENDING', 'HELD') AND (start_tick IS NOT NULL OR member_of IS NULL)
 
 -- name: waiting_types
 SELECT request_type FROM ftran.file_request WHERE feed = %(feed)s AND closed_at IS NULL

@@ -23,7 +23,7 @@ from ftran.portal.operations import background_tasks
 from ftran.portal.operations.downloads import MAX_WORKBOOK_ROWS
 from ftran.portal.operations.masking import Masking
 from ftran.portal.operations.statements import MAX_ID, SQL, wanted
-from ftran.reports import template
+from ftran.reports import field_words
 from ftran.statuses import State
 from ftran.store import files, locks, marks
 from ftran.store.files import File, Kind, Tally
@@ -357,7 +357,7 @@ def upload_types(user: User, engine: Engine) -> list[UploadType]:
         # A mistake in one is for `ftran check` to report.
         with suppress(FtranError):
             one = engine.home.request_type(code)
-            required = [column_name(field) for field in one.located_fields if template.is_required(field)]
+            required = [column_name(field) for field in one.located_fields if field_words.is_required(field)]
             found.append(
                 UploadType(code, one.description, has_template(one), list(one.file.suffixes), required)
             )

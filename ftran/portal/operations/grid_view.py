@@ -20,7 +20,7 @@ from ftran.portal.access.users import User
 from ftran.portal.operations.masking import Masking
 from ftran.records import failures
 from ftran.records.columns import FAULT, FAULT_FIELD, LINE, RECORD_NO, TEXT, cell
-from ftran.reports import template
+from ftran.reports import field_words
 from ftran.reports.reasons import Reasons, words_of
 from ftran.secrecy.causes import Cause
 from ftran.services.staging import Reference
@@ -165,15 +165,15 @@ class GridViewer:
 
     def _column(self, index: int, fields: list[Field], failing: Mapping[str, int]) -> GridColumn:
         field, names = fields[0], [one.name for one in fields]
-        rules = (field.description, template.allowed_in_words(field, self._type))
+        rules = (field.description, field_words.allowed_in_words(field, self._type))
         return GridColumn(
             index,
             column_name(field),
             names,
-            template.is_required(field),
+            field_words.is_required(field),
             self.is_masked(fields),
             " ".join(filter(None, rules)),
-            template.choices_of(field) or ([] if self.is_masked(fields) else self._known_values(field)),
+            field_words.choices_of(field) or ([] if self.is_masked(fields) else self._known_values(field)),
             sum(failing.get(name, 0) for name in names),
         )
 

@@ -78,7 +78,7 @@ def sftp(site, cluster, sshd, options):
             status = Path(f"/proc/{daemon.process.pid}/status").read_text()
             megabytes.append(int(re.search(r"VmRSS:\s*([0-9]+)", status)[1]) // 1024)
         seconds = time.perf_counter() - start
-    report(f"{count:,} files with checksums over SFTP", count / seconds, "a sec", at_least=20)
+    report(f"{count:,} files with checksums over SFTP", count / seconds, "a sec", at_least=100)
     note = f"MB after each tenth: {' '.join(map(str, megabytes))}"
     report(
         "the daemon's memory, last tenth against first", megabytes[-1] / megabytes[0], "x", note, at_most=1.1

@@ -123,7 +123,8 @@ class Engine:
             closing.push(clone)
             yield clone
             if reusable and needs_reset:
-                reusable = reset_session(clone.connection)
+                # A reset would also undo what `on_connect` did, such as a worker's mark.
+                reusable = not self.on_connect and reset_session(clone.connection)
             with self._spare_lock:
                 if reusable and self._spare is None:
                     self._spare = clone

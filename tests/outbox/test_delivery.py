@@ -108,7 +108,8 @@ def test_a_webhook_s_certificate_is_checked(site, webhook, loopback_certificate)
 def test_with_nothing_configured_a_run_stores_no_event_and_loads_no_client(site):
     set_up(site)
     site.drop("a.csv", payments(1, "x"))
-    report = "import atexit, sys; atexit.register(lambda: print({'smtplib', 'httpx'} & set(sys.modules)))"
+    unused = {"smtplib", "httpx", "xlsxwriter", "paramiko", "lxml", "fastapi"}
+    report = f"import atexit, sys; atexit.register(lambda: print({unused} & set(sys.modules)))"
     command = [sys.executable, "-c", f"{report}; from ftran.cli.main import main; main()"]
     done = subprocess.run(
         [*command, *site.run_arguments("--home", site.home)], capture_output=True, text=True

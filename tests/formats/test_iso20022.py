@@ -87,11 +87,11 @@ def test_an_altered_statement_is_refused(old, new, code, words):
 def test_a_page_is_checked_by_its_interim_balances(codes):
     first, last = codes.split()
     page = (
-        "<Document><GrpHdr/><Stmt><Id>S</Id><Acct><Id><IBAN>NL01</IBAN></Id></Acct>"
+        "<Document><BkToCstmrStmt><Stmt><Id>S</Id><Acct><Id><IBAN>NL01</IBAN></Id></Acct>"
         f"{balance(first, '1')}{balance(last, '-4')}"
         "<TxsSummry><TtlNtries><TtlNetNtryAmt>5</TtlNetNtryAmt></TtlNtries></TxsSummry>"
         f"<Ntry>{money('-2')}</Ntry><Ntry>{money('-3')}</Ntry></Stmt>"
-        "<SplmtryData><Sum>1</Sum></SplmtryData></Document>"
+        "<SplmtryData><Sum>1</Sum></SplmtryData></BkToCstmrStmt></Document>"
     )
     assert balance(first, "1") + balance(last, "-2") in read(page, CAMT).subset([2]).decode()
     assert "total balance" in refusal(page.replace(">3<", ">4<"), CAMT).message
@@ -124,6 +124,10 @@ def test_transfers_keep_their_references_and_take_each_form_of_amount_and_date()
     documents = child_rows(result, "documents", "reference", "document_number", "remitted_amount")
     assert documents == [("RF18", None, None), (None, "INV 2", "1.00")] * 3
     assert refusal(content.replace("<CtrlSum>3", "<CtrlSum>4"), PAIN).code == Code.TOTAL_MISMATCH
+
+
+def test_a_message_of_another_kind_is_no_empty_file():
+    assert refusal(pain("2027-01-05"), CAMT).code == refusal(camt(2), PAIN).code == Code.NO_HEADER
 
 
 def test_a_message_id_is_taken_once_and_is_no_sequence_number(site):

@@ -13,7 +13,6 @@ import msgspec
 import polars as pl
 import psycopg
 
-from ftran.config.request_type import RequestType
 from ftran.config.type_spec import child_of
 from ftran.records.validation import Checked, LookedUp
 from ftran.secrecy import source_text
@@ -33,9 +32,8 @@ _STAMPING = {"moddatetime", "insert_username"}
 """PostgreSQL's own triggers in C, which only set the column that they are given."""
 
 
-def planned(connection: Connection, request_type: RequestType, home: Path) -> Plan:
-    """As `Plan.make`, which cannot see into scripts and triggers."""
-    plan = Plan.make(connection, request_type)
+def planned(connection: Connection, plan: Plan, home: Path) -> Plan:
+    """Adds what `Plan.make` cannot see: the look-ups that scripts and triggers may change."""
     if not plan.lookups:
         return plan
     database = Lineage(Catalog(connection))

@@ -13,7 +13,6 @@ import msgspec
 import polars as pl
 import psycopg
 
-from ftran.config.request_type import RequestType
 from ftran.config.type_spec import child_of
 from ftran.records.validation import Checked, LookedUp
 from ftran.secrecy import source_text
@@ -29,11 +28,12 @@ from ftran.store.database import Connection
 from ftran.store.frames import quote_name
 
 _WRITING = {"insert", "update", "delete", "merge", "truncate"}
+_STAMPING = {"moddatetime", "insert_username"}
+"""PostgreSQL's own triggers in C, which only set the column that they are given."""
 
 
-def planned(connection: Connection, request_type: RequestType, home: Path) -> Plan:
-    """As `Plan.make`, which cannot see into scripts and triggers."""
-    plan = Plan.make(connection, request_type)
+def planned(connection: Connection, plan: Plan, home: Path) -> Plan:
+    """Adds what `Plan.make` cannot see: the look-ups that scripts and triggers may change."""
     if not plan.lookups:
         return plan
     database = Lineage(Catalog(connection))
@@ -79,7 +79,9 @@ class _Writes:
         self._reach = database.reach({table for _, table in self._targets}.union(*named))
         self._routines = [*services.routines, *(one for t in self._reach for one in database.triggers(t))]
         self._is_blind = any(routine.is_opaque for routine in self._routines) or any(
-            trigger.language == "c" for table in self._reach for trigger in table.triggers
+            trigger.language == "c" and trigger.text not in _STAMPING
+            for table in self._reach
+            for trigger in table.triggers
         )
 
     def may_change(self, table: Relation, columns: set[str]) -> bool:

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import re
-import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ from pathlib import Path
 
 import httpx
 
-from tests.fixtures.site import FTRAN
+from tests.once.forked import Command
 
 QUICK = """
 [daemon]
@@ -44,8 +43,9 @@ class Daemon:
     def __init__(self, home, **environment):
         descriptor, name = tempfile.mkstemp(suffix=".log", dir=Path(home).parent)
         self._log = Path(name)
-        command = [*FTRAN, "daemon", "--log-format", "json", "--home", str(home)]
-        self.process = subprocess.Popen(command, env=os.environ | environment, stderr=descriptor)
+        self.process = Command(
+            ["daemon", "--log-format", "json", "--home", home], os.devnull, name, environment
+        )
         os.close(descriptor)
 
     @property

@@ -73,7 +73,7 @@ def test_fixed_width_text_reads_as_its_lines(rng):
     found = by_every_path(rng, text, kind)
     if not length and found is None:
         # UTF-16's mark and a NUL are UTF-32's mark.
-        assert re.search("several records|in bytes, and not in|utf-32", refusal(text, kind).message), text
+        assert re.search("several records|`positions` does not say|utf-32", refusal(text, kind).message), text
     elif not length and encoding != "cp037":
         lines = re.split("\r\n|[\r\n]", text.decode(encoding.replace("-8", "-8-sig")).removesuffix("\x1a"))
         assert [cells[0] for _, _, cells in found] == [line for line in lines if line.strip()], text

@@ -2,6 +2,8 @@
 
 import time
 
+from tests.once.forked import fork
+
 MODULE = """
 import pathlib, time
 from ftran import PassingFault
@@ -74,7 +76,7 @@ class Ledger:
 
     def kill_at(self, amount, *arguments):
         self.tell(hang=amount)
-        process = self.site.start(*arguments, "--threads", 1)
+        process = fork(self.site, *arguments, "--threads", 1)
         while not (self.site.home / "hanging").exists():
             assert process.poll() is None, process.communicate()
             time.sleep(0.02)

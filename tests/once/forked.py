@@ -5,11 +5,12 @@ import os
 import signal
 import sys
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
 from ftran.cli.main import main
-from tests.fixtures.site import Done
+from tests.fixtures.site import finish
 from tests.once.killer import arm
 
 _CONTEXT = multiprocessing.get_context("forkserver")
@@ -25,46 +26,80 @@ _CONTEXT.set_forkserver_preload(
 )
 
 
-def _be_ftran(arguments, folder, prepare):
-    for descriptor, name in enumerate(("stdout", "stderr"), 1):
-        os.dup2(os.open(folder / name, os.O_WRONLY | os.O_APPEND), descriptor)
-    os.environ.pop("FTRAN_DATABASE_URL", None)
-    os.environ["FTRAN_DEBUG"] = "1"
+def _be_ftran(arguments, outputs, environment, cwd, prepare):
+    for descriptor, path in enumerate(outputs, 1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), descriptor)
+    os.environ.clear()
+    os.environ.update(environment)
+    time.tzset()
+    os.chdir(cwd)
     if prepare:
         prepare()
-    sys.argv = ["ftran", *arguments]
+    sys.argv = ["ftran", *map(str, arguments)]
     main()
 
 
+class Command:
+    """As a Popen whose output goes to files. `prepare` is called in the new process, so it must pickle."""
+
+    def __init__(self, arguments, stdout, stderr, environment, cwd=".", prepare=None):
+        self.stdout, self.stderr = self._outputs = Path(stdout), Path(stderr)
+        for path in self._outputs:
+            path.touch()
+        given = (arguments, self._outputs, {**os.environ, **environment}, cwd, prepare)
+        self._process = _CONTEXT.Process(target=_be_ftran, args=given)
+        self._process.start()
+        self.pid, self.kill, self.terminate = self._process.pid, self._process.kill, self._process.terminate
+
+    @property
+    def returncode(self):
+        return self._process.exitcode
+
+    def poll(self):
+        return self.returncode
+
+    def send_signal(self, number):
+        os.kill(self.pid, number)
+
+    def wait(self, timeout=None):
+        self._process.join(timeout)
+        assert self.returncode is not None, self.stderr.read_text()
+        return self.returncode
+
+    def communicate(self, timeout=None):
+        self.wait(timeout)
+        return tuple(path.read_text() for path in self._outputs)
+
+
+def fork(site, *arguments, prepare=None):
+    folder = Path(tempfile.mkdtemp(prefix=f"{arguments[0]}-", dir=site.home.parent))
+    environment = {"FTRAN_DEBUG": "1", "FTRAN_DATABASE_URL": ""}
+    arguments = [*arguments, "--home", site.home]
+    return Command(arguments, folder / "stdout", folder / "stderr", environment, prepare=prepare)
+
+
 class Forked:
-    """`prepare` is called in the new process. It must be one that can be pickled."""
+    """One that must end without a fault of ftran's own."""
 
     def __init__(self, site, *arguments, prepare=None):
-        self._folder = Path(tempfile.mkdtemp(prefix=f"{arguments[0]}-", dir=site.home.parent))
-        for name in ("stdout", "stderr"):
-            (self._folder / name).touch()
-        arguments = [*map(str, arguments), "--home", str(site.home)]
-        self._process = _CONTEXT.Process(target=_be_ftran, args=(arguments, self._folder, prepare))
-        self._process.start()
-        self.pid = self._process.pid
+        self._command = fork(site, *arguments, prepare=prepare)
+        self.pid = self._command.pid
 
     @property
     def is_alive(self):
-        return self._process.is_alive()
+        return self._command.poll() is None
 
     @property
     def log(self):
-        return (self._folder / "stderr").read_text()
+        return self._command.stderr.read_text()
 
     def finish(self, timeout=120):
-        self._process.join(timeout)
-        assert not self.is_alive, self.log
-        done = Done(self._process.exitcode, (self._folder / "stdout").read_text(), self.log)
+        done = finish(self._command, timeout)
         assert not any(word in done.output for word in ("INTERNAL_ERROR", "Traceback")), done.output
         return done
 
     def kill(self):
-        self._process.kill()
+        self._command.kill()
         return self.finish()
 
 

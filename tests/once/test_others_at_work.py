@@ -7,6 +7,7 @@ import pytest
 
 from tests.fixtures.site import finish
 from tests.invariants import Ledger, check_invariants
+from tests.once.forked import fork
 
 FLAGS = ("--error-log-path", "@SHARED_DIR/log", "--threads", 2)
 
@@ -32,7 +33,7 @@ def ledger_with_files(site, settings="", names=("a.csv",)):
 
 def test_two_runs_started_at_once_take_each_file_once(site):
     ledger, dropped = ledger_with_files(site, names=("a.csv", "b.csv", "c.csv"))
-    runs = [site.start(*site.run_arguments(*FLAGS, "--if-no-file", "ok")) for _ in range(2)]
+    runs = [fork(site, *site.run_arguments(*FLAGS, "--if-no-file", "ok")) for _ in range(2)]
     results = [finish(run) for run in runs]
     assert [(done.exit, len(done.json["files"])) for done in results] in ([(0, 3), (0, 0)], [(0, 0), (0, 3)])
     ledger.check()
@@ -44,7 +45,7 @@ def test_backend_terminated_in_a_unit_interrupts_the_run_and_fails_no_record(sit
     ledger, dropped = ledger_with_files(site, settings)
     with psycopg.connect(site.url) as other:
         other.execute("LOCK deposit IN SHARE MODE")
-        run = site.start(*site.run_arguments(*FLAGS))
+        run = fork(site, *site.run_arguments(*FLAGS))
         site.sql("SELECT pg_terminate_backend(%s)", blocked_by(site, other))
         stopped = finish(run)
     assert (stopped.exit, stopped.file["status"]) == (75, "PENDING"), stopped.output
@@ -59,7 +60,7 @@ def test_deadlock_with_another_writer_runs_the_unit_again(site, admin_url, setti
     with psycopg.connect(admin_url) as other:
         # The backend that looks for the deadlock first is the one that gives way.
         other.execute("SET deadlock_timeout = '60s'; LOCK deposit IN SHARE MODE")
-        run = site.start(*site.run_arguments(*FLAGS[:2], "--threads", 1))
+        run = fork(site, *site.run_arguments(*FLAGS[:2], "--threads", 1))
         blocked_by(site, other)
         other.execute("UPDATE account SET balance = balance")
     done = finish(run)
@@ -77,7 +78,7 @@ def test_row_that_another_writer_adds_meanwhile_counts_as_there(site, service, n
     site.drop("a.csv", "id,name\n1,ours\n")
     with psycopg.connect(site.url) as other:
         other.execute("INSERT INTO item VALUES (1, 'theirs')")
-        run = site.start(*site.run_arguments())
+        run = fork(site, *site.run_arguments())
         blocked_by(site, other)
     assert finish(run).counts == (1, 0, 0, 0)
     assert site.sql("TABLE item") == [(1, name)]

@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import socket
-import subprocess
 import sys
 import threading
 import time
@@ -17,8 +16,9 @@ import pytest
 from ftran.config.home import Home
 from ftran.store.embedded import EmbeddedCluster
 from tests.daemon.running import until
-from tests.fixtures.site import FTRAN, Site, finish
+from tests.fixtures.site import Site, finish
 from tests.invariants import PLAINTEXT, Ledger, check_invariants, check_records
+from tests.once.forked import Command, fork
 
 POOL = ("--thread-pool", "night")
 GATE = 7
@@ -33,12 +33,9 @@ class Pool:
 
     def start(self, *flags, count=1, **environment):
         """Returns once they have joined."""
-        command = [*FTRAN, "worker", *POOL, *map(str, flags)]
-        environment = os.environ | {"FTRAN_DATABASE_URL": self.site.url} | environment
-        with (self.folder / "log").open("a") as log:
-            new = [
-                subprocess.Popen(command, cwd=self.folder, env=environment, stderr=log) for _ in range(count)
-            ]
+        environment = {"FTRAN_DATABASE_URL": self.site.url} | environment
+        log = self.folder / "log"
+        new = [Command(["worker", *POOL, *flags], log, log, environment, self.folder) for _ in range(count)]
         self.processes += new
         until(lambda: {process.pid for process in new} <= self.pids("name", "live_worker WHERE threads > 0"))
         return new[0]
@@ -47,7 +44,7 @@ class Pool:
         return {int(name.split(":")[-1]) for (name,) in self.site.sql(f"SELECT {column} FROM ftran.{rows}")}
 
     def run(self, *flags):
-        self.processes.append(self.site.start(*self.site.run_arguments(*flags)))
+        self.processes.append(fork(self.site, *self.site.run_arguments(*flags)))
         return self.processes[-1]
 
     @property

@@ -247,7 +247,7 @@ def test_a_number_that_others_have_by_chance_and_a_code_that_another_took_over_s
     )
     site.request_type(clients + '\ncolumns = { name = "name" }')
     sales = 'key = []\nfields = [{ name = "id" }]\nservices = [{ kind = "sql", file = "sale.sql" }]'
-    site.request_type(sales, "S", sale="INSERT INTO sale SELECT id::int FROM records, client LIMIT 1")
+    site.request_type(sales, "S", sale="INSERT INTO sale SELECT records.id::int FROM records, client LIMIT 1")
     site.configure("", '[entities.client.sections]\nClient = { table = "client", code = "id" }')
     site.ftran("db", "migrate")
     for name, text, code in (

@@ -3,6 +3,8 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import polars as pl
 
@@ -10,6 +12,12 @@ from benchmarks import grid, payments
 from benchmarks.bench_home import RUN, BenchHome, Usage, bench_home, timed, typical
 from benchmarks.dice import digits
 from benchmarks.figures import parse_options, report, report_memory
+from ftran.config.home import Home
+from ftran.features.search import index
+from ftran.records.columns import RECORD_NO, Layout, cell
+from ftran.records.transform import Transform
+from ftran.store import files
+from ftran.store.database import Connection, Database
 
 MONTH = ("--from", "2026-03-01", "--to", "2026-03-31")
 SUMMED = 'reconcile = ["amount"]'
@@ -17,8 +25,12 @@ SUMMED = 'reconcile = ["amount"]'
 _COMMAND = (
     "from ftran.cli import main; main._keep_freed_memory(); from ftran.engine import accept; {}; main.main()"
 )
-_FILES_IN_A_RUN = 10
 _UNINDEXED = "accept._keepers = lambda *_: []"
+
+_IDS_APART = 10**7
+_COLUMNS = """
+SELECT attname FROM pg_attribute
+ WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = ''"""
 
 
 def cost(home: BenchHome, rows: int, runs: int, seed: int) -> None:
@@ -43,29 +55,50 @@ def cost(home: BenchHome, rows: int, runs: int, seed: int) -> None:
 
 
 def fill(home: BenchHome, rows: int, seed: int, count: int) -> None:
-    """Real runs fill one month, so ftran's tables are as in use. Only the target table is made cheap."""
-    top = f'key = ["payment_id"]\noverlap = "allow"\n{SUMMED}'
-    request_type = payments.request_type("csv", top=top) + "columns = { currency = 'currency' }\n"
-    home.reset("CREATE UNLOGGED TABLE payment (currency text)", request_type)
-    records, shared = payments.records(range(1, rows + 1), seed), home.path / "shared"
-    for number in range(count):
-        ids = "P" + digits(pl.int_range(number * rows + 1, (number + 1) * rows + 1), 11)
-        records.with_columns(payment_id=ids).write_csv(shared / "in" / f"{number:05}.csv")
-        if (number + 1) % _FILES_IN_A_RUN == 0 or number + 1 == count:
-            home.timed(*RUN)
-            home.connection.execute("TRUNCATE payment")
-            for archived in (shared / "archive").glob("*/*.csv"):
-                archived.unlink()
-    home.connection.execute(
-        "UPDATE ftran.file_request SET accepted_at = date '2026-03-01' + (file_id % 31)::int"
+    """One file is really run. The others are copies of its rows under new ids, which ftran's code indexes."""
+    home.reset(payments.TABLE, payments.request_type("csv", top=SUMMED))
+    home.drop(payments.write("csv", rows, seed, home.path / "samples"))
+    home.timed(*RUN)
+    home.connection.execute("CREATE UNLOGGED TABLE first_rows AS TABLE ftran.file_request_detail")
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda number: _add_copy(home, number), range(1, count)))
+    home.connection.execute(f"""
+        UPDATE ftran.file_request SET accepted_at = date '2026-03-01' + (file_id % 31)::int;
+        SELECT setval(pg_get_serial_sequence('ftran.file_request', 'file_id'), {count})""")
+    home.connection.execute("ANALYZE; CHECKPOINT")
+
+
+def _add_copy(home: BenchHome, number: int) -> None:
+    own = {"file_id": str(number + 1), "request": f"overlay(request PLACING '{number:04}' FROM 4)"}
+    with closing(Database(Home.load(home.path)).connect_unchecked()) as connection, connection.transaction():
+        for table in ("ftran.file_request", "ftran.file_figures"):
+            _copy_rows(connection, table, table, own)
+        _copy_rows(connection, "first_rows", "ftran.file_request_detail", own)
+        file = files.get(connection, number + 1)
+        request_type = files.request_type(connection, file)
+        transform = Transform(request_type, Layout.stored(file.layout), {})
+        indexer = index.Indexer(connection, file.file_id, [request_type.field("payment_id")], request_type)
+        records = pl.select(pl.int_range(1, file.total + 1).alias(RECORD_NO))
+        ids = "P" + digits(pl.col(RECORD_NO) + number * _IDS_APART, 11)
+        for some in records.with_columns(ids.alias(cell(0))).iter_slices(2**16):
+            indexer.add(some, transform)
+        indexer.finish()
+
+
+def _copy_rows(connection: Connection, source: str, table: str, changed: dict[str, str]) -> None:
+    names = [name for (name,) in connection.execute(_COLUMNS, [table])]
+    values = ", ".join(changed.get(name, name) for name in names)
+    connection.execute(
+        f"INSERT INTO {table} ({', '.join(names)}) SELECT {values} FROM {source} WHERE file_id = 1"
     )
 
 
-def stored(home: BenchHome, total: int, runs: int) -> None:
+def stored(home: BenchHome, rows: int, count: int, runs: int) -> None:
     def answer(*arguments: str) -> list[dict[str, dict[str, int]]]:
         return list(map(json.loads, subprocess.check_output(home.command(*arguments, "--json")).splitlines()))
 
-    wanted = [f"P{total * (number + 1) // runs:011}" for number in range(runs)]
+    total = rows * count
+    wanted = [f"P{count * run // runs * _IDS_APART + rows * (run + 1) // runs:011}" for run in range(runs)]
     finds = [home.timed("find", value) for value in wanted]
     found = typical(finds)
     report(f"find, among {total:,}", found.seconds, "s", f"{finds[0].seconds:.2f} s at first", at_most=1)
@@ -89,7 +122,7 @@ def main() -> None:
         if {"stored", "grid"} & {*options.cases}:
             fill(home, options.rows, options.seed, options.files)
         if "stored" in options.cases:
-            stored(home, options.rows * options.files, options.runs)
+            stored(home, options.rows, options.files, options.runs)
         if "grid" in options.cases:
             grid.among_stored(home, options.failed, options.runs)
 

@@ -273,7 +273,7 @@ def test_a_customer_of_the_bbu_pack_leaves_nothing_and_its_contacts_keep_their_h
             f"{code},REF,DUNS,987654321,,CHANGE",
             "CUST003,REF,DUNS,000000003,,CHANGE",
         ],
-        "BLK_UPDATE_CUST_STATUS": [f"{code},S,Quux"],
+        "BLK_UPDATE_CUST_STATUS": [f"{code},S,Quux", f"{code.lower()},S,Quux"],
         "BLK_CUST_CONTACT": [f"CONT001,,,,,,,,,,{code},DELINK"] * 2,
         "BLK_Contact_Life_Cycle_Status": ["CONT001,S,Away"],
         "BLK_CUST_SEG": [f"{code},VALUE,LARGE,ASSIGN"],

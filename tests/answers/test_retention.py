@@ -1,7 +1,11 @@
 """The daemon purges by [retention], which may cover history too."""
 
+import pytest
+
 from ftran.config.home import Home
 from ftran.daemon.housekeeping import RetentionLoop
+from ftran.errors import FtranError
+from ftran.store import locks
 from tests.answers import books
 from tests.answers.books import run
 
@@ -42,3 +46,17 @@ def test_the_daemon_purges_only_what_retention_names_and_keeps_the_history_of_ke
         ["C2", "C4"],
     )
     assert site.ftran("undo", 2, "--yes").exit == 0
+
+
+def test_a_purge_that_waits_for_a_long_run_shows_progress_and_can_be_stopped(site, monkeypatch):
+    books.set_up(site, rest="[retention]\ndays = 30")
+    run(site, "CUSTOMERS", "C1,Ann,,")
+    site.sql(AGE % {"by": "interval '200 days'"})
+    loop, beats = RetentionLoop(Home.load(site.home), "daemon"), iter(range(2))
+    beat = loop.beat
+    monkeypatch.setattr(loop, "beat", lambda: (next(beats, None) is None and loop.stop(), beat()))
+    try:
+        with locks.exclusive(site.db, "CUSTOMERS"), pytest.raises(FtranError, match="stopped"):
+            loop.step()
+    finally:
+        loop.hang_up()

@@ -81,6 +81,10 @@ SELECT file_id FROM ftran.file_request_detail WHERE strpos(request, %(text)s) > 
  UNION
 SELECT file_id FROM ftran.work_unit
 
+-- name: quoting_in_any_case
+SELECT file_id, record_no, errors FROM ftran.file_request_detail
+ WHERE status <> 'PROCESSED' AND strpos(lower(errors::text), lower(%s)) > 0
+
 -- name: replaced
 -- The records that these have replaced, with the field that each failed on.
 SELECT d.file_id, d.record_no, d.error_field

@@ -83,6 +83,7 @@ def survey(engine: Engine, entity: str, code: str, more_fields: Collection[str])
     _in_others_history(connection, found)
     _read(connection, found, kept)
     _add_by_aliases(engine, found)
+    _add_miscased(connection, found, kept)
     _add_mistyped(connection, found, kept)
     _read(connection, found, kept)
     _in_groups(connection, found, kept)
@@ -231,6 +232,19 @@ def _in_groups(connection: Connection, found: Holdings, kept: dict[int, File]) -
             facts = {"file_id": file.file_id, "fields": list(names), "pattern": pattern}
             if groups := connection.execute(SQL["groups"], facts).fetchall():
                 found.groups[file.file_id] = groups
+
+
+def _add_miscased(connection: Connection, found: Holdings, kept: dict[int, File]) -> None:
+    """Records that failed on its code in other capitals, unless an entity is so spelled."""
+    for code in (one for one in found.codes if one.lower() != one.upper()):
+        for file_id, number, causes in connection.execute(SQL["quoting_in_any_case"], [code]).fetchall():
+            for name, value in ((one["field"], one["value"] or "") for one in causes if file_id in kept):
+                if (
+                    value.lower() == code.lower()
+                    and name in found.naming.fields(as_accepted(connection, kept[file_id]))
+                    and not events.history(connection, found.entity, value)
+                ):
+                    found.records[file_id].add(number)
 
 
 def _add_mistyped(connection: Connection, found: Holdings, kept: dict[int, File]) -> None:

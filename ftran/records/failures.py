@@ -1,6 +1,7 @@
 """Why records were not applied: a frame with a row for each cause."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 
 import polars as pl
 
@@ -19,6 +20,7 @@ CAUSES_AT_ONCE = 50_000
 
 _CAUSES_IN_A_BATCH = 10_000  # Each lane has a batch in hand, several times over.
 _MAX_SHOWN = 500
+_SHOWN = pl.col("message", "value", "detail").str.head(_MAX_SHOWN).str.replace_all("\0", "\u2400", literal=True)
 
 
 def of(
@@ -85,6 +87,7 @@ def stored_words() -> pl.Expr:
     return pl.when(doubled).then(words.str.strip_prefix(field + ": ")).otherwise(words)
 
 
+@cache
 def sentence() -> pl.Expr:
     """A cause in words: amount: '12.x0' is not a number. A service's own words stand alone."""
     field = pl.when(~is_sentence(pl.col("field"), pl.col("message"))).then(pl.col("field") + ": ")
@@ -97,16 +100,14 @@ def sentence() -> pl.Expr:
     )
 
 
+@cache
+def _as_json() -> pl.Expr:
+    return json_text.object_of({name: pl.col(name) for name in CAUSE})
+
+
 def by_record(failed: pl.DataFrame) -> pl.DataFrame:
     """A row for each record: its first field and code, every cause in words, and every cause as JSON."""
-    shown = (
-        pl.col("message", "value", "detail")
-        .str.head(_MAX_SHOWN)
-        .str.replace_all("\0", "\u2400", literal=True)
-    )
-    causes = failed.with_columns(shown).with_columns(
-        words=sentence(), json=json_text.object_of({name: pl.col(name) for name in CAUSE})
-    )
+    causes = failed.with_columns(_SHOWN).with_columns(words=sentence(), json=_as_json())
     if causes[RECORD_NO].is_duplicated().any():
         causes = causes.group_by(RECORD_NO).agg(
             pl.col("field", "code").first(), pl.col("words").str.join("; "), pl.col("json").str.join(",")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import polars as pl
 from msgspec import Struct
@@ -53,7 +53,7 @@ def decimal_mark(file: FileFormat) -> str:
 
 def significant(value: pl.Expr) -> pl.Expr:
     """A canonical number without the zeros that end its fraction, so that equal numbers are equal text."""
-    cut = value.str.strip_chars_end("0").str.strip_chars_end(".")
+    cut = value.str.strip_chars_end("0").str.strip_suffix(".")
     return pl.when(value.str.contains(".", literal=True)).then(cut).otherwise(value).replace("-0", "0")
 
 
@@ -82,6 +82,15 @@ def _unsigned_pattern(file: FileFormat) -> str:
 
 
 def _parse(frame: pl.DataFrame, field: Field, file: FileFormat) -> pl.DataFrame:
+    kind = Field(name="number", type=field.type, implied_decimals=field.implied_decimals, usage=field.usage)
+    for columns in _steps(kind, file):
+        frame = frame.with_columns(**columns)
+    return frame.select("value", "problem")
+
+
+@cache
+def _steps(field: Field, file: FileFormat) -> list[dict[str, pl.Expr]]:
+    """Building them takes longer than running them over a unit's few unusual values."""
     places = field.implied_decimals
     written = WRITTEN
     if places is not None and file.format == "fixed":
@@ -100,19 +109,18 @@ def _parse(frame: pl.DataFrame, field: Field, file: FileFormat) -> pl.DataFrame:
     if _point_may_group(field, file):
         shaped &= ~WRITTEN.str.contains(_ONE_THOUSANDS_POINT)
 
-    frame = frame.select(WRITTEN, signed=written).select(
-        WRITTEN,
-        shaped=shaped,
-        negative=pl.col("signed").str.contains(f"[{_MINUS}(]"),
-        body=pl.col("signed").str.replace_all(f"[^0-9{decimal_mark(file)}]+", ""),
-    )
+    signs = {
+        "shaped": shaped,
+        "negative": pl.col("signed").str.contains(f"[{_MINUS}(]"),
+        "body": pl.col("signed").str.replace_all(f"[^0-9{decimal_mark(file)}]+", ""),
+    }
     if places:
         padded = _BODY.str.pad_start(places, "0")
-        frame = frame.with_columns(whole=padded.str.head(-places), fraction=padded.str.tail(places))
+        whole, fraction = padded.str.head(-places), padded.str.tail(places)
     else:
         halves = _BODY.str.splitn(decimal_mark(file), 2).struct
-        frame = frame.with_columns(whole=halves[0], fraction=halves[1].fill_null(""))
-    frame = frame.with_columns(_WHOLE.str.strip_chars_start("0").str.pad_start(1, "0"))
+        whole, fraction = halves[0], halves[1].fill_null("")
+    parts = {"whole": whole.str.strip_chars_start("0").str.pad_start(1, "0"), "fraction": fraction}
 
     minus = pl.when(pl.col("negative") & _BODY.str.contains("[1-9]")).then(pl.lit("-")).otherwise(pl.lit(""))
     value = minus + _WHOLE
@@ -124,8 +132,8 @@ def _parse(frame: pl.DataFrame, field: Field, file: FileFormat) -> pl.DataFrame:
         value = pl.when(_FRACTION == "").then(value).otherwise(value + "." + _FRACTION)
         digits = _WHOLE.str.len_bytes() + _FRACTION.str.len_bytes()
         problems.append(pl.when(digits > MAX_DIGITS).then(pl.lit(f"has more than {MAX_DIGITS} digits")))
-    problem = pl.coalesce(problems)
-    return frame.select(value=pl.when(problem.is_null()).then(value), problem=problem)
+    sound = pl.when(pl.col("problem").is_null()).then(value)
+    return [{"signed": written}, signs, parts, {"problem": pl.coalesce(problems)}, {"value": sound}]
 
 
 def _why_no_number(field: Field) -> pl.Expr:

@@ -120,6 +120,7 @@ class Finder:
         for file_id, (fields, near) in sorted(self._places(needle, scope, field).items(), reverse=True):
             self.before_reading()
             with stored.snapshot(self.connection):
+                details.read_by_index(self.connection)
                 yield from self._in_file(files.get(self.connection, file_id), needle, fields, near)
         yield from self._among_purged(needle, scope, field)
 

@@ -19,6 +19,7 @@ from ftran.engine.type_lock import type_lock
 from ftran.engine.work import Work
 from ftran.errors import Code, FtranError, NeedsChoiceError
 from ftran.features.approvals import guards, holds, resending
+from ftran.features.approvals.guards import Judgement
 from ftran.features.corrections.origin import Correction
 from ftran.features.corrections.ties import tie
 from ftran.features.duplicates import verdicts
@@ -121,13 +122,27 @@ def _settle_records(engine: Engine, file: File, current: RequestType, options: O
     if doubt := resending.reason_to_hold(work, current):
         raise holds.hold(work, doubt)
     options = with_verdicts(work, current, options)
-    if is_applied and not guards.judge(work):
+    error_limit, judgement = preconditions.error_limit(work, current, options), Judgement.TO_APPLY
+    if is_applied:
+        judgement = guards.judge(work, None if options.thread_pool else start, error_limit)
+    if judgement is Judgement.ROLLED_BACK:
         return files.get(connection, file.file_id)
-    error_limit = preconditions.error_limit(work, current, options)
+    if judgement is Judgement.TO_APPLY:
+        _run_units(work, options, error_limit, is_applied=is_applied)
+    with connection.transaction():
+        snapshot.end_missing(work)
+        file = verdicts.conclude(work)
+        is_mended = file.error_code == Code.ROLLED_BACK and not file.failed + file.pending
+        is_over = file.state in ("RUNNING", "APPROVED") or is_mended
+        return take_step(connection, file, Step.COMPLETE) if is_over else file
+
+
+def _run_units(work: Work, options: Options, error_limit: int | None, *, is_applied: bool) -> None:
+    connection = work.engine.connection
     start(work)
     if is_applied and work.request_type.posts:
-        require_written(engine, file, "posted")
-    if not is_new:
+        require_written(work.engine, work.file, "posted")
+    if work.file.status != "PENDING":
         with connection.transaction():
             keep_waiting(work)
             partition.requeue_rows(work, options.thread_count)
@@ -139,12 +154,6 @@ def _settle_records(engine: Engine, file: File, current: RequestType, options: O
         apply.apply_atomically(work)
     else:
         _apply_in_lanes(work, options, error_limit)
-    with connection.transaction():
-        snapshot.end_missing(work)
-        file = verdicts.conclude(work)
-        is_mended = file.error_code == Code.ROLLED_BACK and not file.failed + file.pending
-        is_over = file.state in ("RUNNING", "APPROVED") or is_mended
-        return take_step(connection, file, Step.COMPLETE) if is_over else file
 
 
 def start(work: Work) -> None:
@@ -197,8 +206,7 @@ def _with_unit_size(work: Work, current: RequestType, threads: int) -> Work:
 
 
 def _apply_in_lanes(work: Work, options: Options, error_limit: int | None) -> None:
-    has_lost_its_lanes = work.plan.order.serial and len({unit.lane for unit in work.units()}) > 1
-    if has_lost_its_lanes or (options.file_chunks and not work.file.started_at):
+    if work.has_lost_its_lanes() or (options.file_chunks and not work.file.started_at):
         partition.repartition(work, options.thread_count, equal=options.file_chunks)
     _check_and_deduplicate(work, error_limit)
     if options.thread_pool:

@@ -52,6 +52,12 @@ class Commit(Enum):
     """The file is one transaction, which a failed record rolls back."""
     NONE = auto()
     """A dry run, in a transaction that its caller rolls back."""
+    IF_PASSED = auto()
+    """A dry run that also gives each record its row, so that its caller may commit it instead."""
+
+    @property
+    def is_trial(self) -> bool:
+        return self in (Commit.NONE, Commit.IF_PASSED)
 
 
 @dataclass
@@ -104,7 +110,7 @@ class UnitLoop:
         self._applier = None
         if not only_checks:
             waiting = waiting or Waiting(work.plan.order.key)
-            self._applier = RecordIdApplier(work, connection, waiting, dry_run=commit is Commit.NONE)
+            self._applier = RecordIdApplier(work, connection, waiting, dry_run=commit.is_trial)
 
     def close(self) -> None:
         if self._applier:
@@ -177,7 +183,7 @@ class UnitLoop:
             if self.result.must_stop:
                 raise psycopg.Rollback(transaction)
             snapshot.end_missing(work)
-            if self._commit is Commit.NONE or work.engine.is_pinned:  # No commit will check them.
+            if self._commit.is_trial or work.engine.is_pinned:  # No commit will check them.
                 refusal.execute_unlogged(
                     connection, "SET CONSTRAINTS ALL IMMEDIATE", confidential=work.file.confidential
                 )
@@ -213,7 +219,7 @@ class UnitLoop:
                 ready = replace(ready, records=lookups.noted(ready.records, took_effect, work.request_type))
         failed = failures.joined([ready.checked.failed, applied.failed])
         errors = outcomes.errors_among(failed) if failed.height else failed
-        if is_dry and errors.height:
+        if self._commit.is_trial and errors.height:
             placed = errors.join(ready.records.select(RECORD_NO, LINE), RECORD_NO)
             result.errors = error_groups.combined(
                 [*result.errors, *error_groups.of_frame(placed, pl.col(LINE))]

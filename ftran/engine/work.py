@@ -76,6 +76,10 @@ class Work:
     def units(self) -> list[Unit]:
         return units.of_file(self.engine.connection, self.file.file_id)
 
+    def has_lost_its_lanes(self) -> bool:
+        """Whether its units are in several lanes, though its records must now go in file order."""
+        return self.plan.order.serial and len({unit.lane for unit in self.units()}) > 1
+
     def read(self, connection: Connection, unit: Unit) -> pl.DataFrame | None:
         block = units.read(connection, unit)
         return None if block is None else request.restored(block)

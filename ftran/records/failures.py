@@ -20,7 +20,9 @@ CAUSES_AT_ONCE = 50_000
 
 _CAUSES_IN_A_BATCH = 10_000  # Each lane has a batch in hand, several times over.
 _MAX_SHOWN = 500
-_SHOWN = pl.col("message", "value", "detail").str.head(_MAX_SHOWN).str.replace_all("\0", "\u2400", literal=True)
+_SHOWN = (
+    pl.col("message", "value", "detail").str.head(_MAX_SHOWN).str.replace_all("\0", "\u2400", literal=True)
+)
 
 
 def of(

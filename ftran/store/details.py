@@ -11,6 +11,7 @@ from ftran.store.database import Connection
 
 _SQL = queries.load(__package__, "details.sql")
 _LAST_NUMBER = 2**31 - 1
+_STRETCH = 64
 
 STATUSES: tuple[str, ...] = get_args(RecordStatus)
 WAITING = ("PENDING", "INPROGRESS", "RETRY")
@@ -35,11 +36,20 @@ ROW_SCHEMA = {
 
 
 def add(connection: Connection, rows: pl.DataFrame) -> None:
-    frames.copy_into(connection, "ftran.file_request_detail", rows)
+    frames.copy_into(connection, "ftran.file_request_detail", _highest_first(rows))
 
 
 def add_audit(connection: Connection, rows: pl.DataFrame) -> None:
-    frames.copy_into(connection, "ftran.file_request_audit", rows)
+    frames.copy_into(connection, "ftran.file_request_audit", _highest_first(rows))
+
+
+def _highest_first(rows: pl.DataFrame) -> pl.DataFrame:
+    """Each stretch starts with its last row. In reused pages, every higher number rewrites an index entry."""
+    if rows.height < _STRETCH * _STRETCH:
+        return rows
+    place = pl.int_range(rows.height, dtype=pl.Int32, eager=True)
+    place = (place - 1).scatter(starts := place[::_STRETCH], (starts + _STRETCH).clip(0, rows.height) - 1)
+    return rows[place]
 
 
 def read(

@@ -1,8 +1,9 @@
-"""Applies a file as a run would, to see what comes of it. The caller rolls it back."""
+"""Applies a file as a run would, to see what comes of it. The caller decides whether that is kept."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 
 from ftran.changes import Action, ColumnChange, RowChange, row_change
 from ftran.engine import partition
-from ftran.engine.apply import Commit, UnitLoop
+from ftran.engine.apply import Commit, LoopResult, UnitLoop
 from ftran.engine.work import Work
 from ftran.errors import Code, FtranError
 from ftran.features.dry_run.preview import Preview, TableChanges
@@ -18,6 +19,7 @@ from ftran.features.snapshots.snapshot import Missing
 from ftran.secrecy.columns import Secrecy
 from ftran.store import catalog, files, queries
 from ftran.store.catalog import Column, Table
+from ftran.store.database import Connection
 from ftran.store.files import File
 from ftran.store.frames import quote_name, quote_text
 
@@ -37,35 +39,61 @@ def preview_of(
     work: Work, missing: Missing | None, each_row: EachRow | None = None
 ) -> tuple[Preview, pl.DataFrame | None]:
     """Call it in a transaction. Also gives the causes, if the file is atomic and would be rolled back."""
-    connection = work.engine.connection
+    with tried(work, missing, each_row=each_row) as trial:
+        return trial.preview(), trial.found.refused
+
+
+@contextmanager
+def tried(
+    work: Work,
+    missing: Missing | None,
+    commit: Commit = Commit.NONE,
+    reader: Connection | None = None,
+    each_row: EachRow | None = None,
+) -> Iterator["Trial"]:
+    """Call it in a transaction. Through `reader`, each unit is prepared while the one before is applied."""
     if work.file.status != "PENDING":
         partition.requeue_rows(work, 1)
     progress = work.engine.progress(f"Trying {work.file.file_name}", work.file.pending)
     with closing(_Differences(work, each_row)) as differences, progress as count:
         only_checks = not work.request_type.services
-        with closing(UnitLoop(work, connection, Commit.NONE, only_checks=only_checks)) as loop:
-            found = loop.run(None, count)
-        tables = differences.tables() if found.refused is None else []
-    preview = replace(
-        preview_from(files.get(connection, work.file.file_id)),
-        status="COMPLETE",
-        error_code=None,
-        error_message=None,
-        error_hint=None,
-        refusals=found.errors[:_CAUSES_SHOWN],
-        not_tried=[one.label for one in work.request_type.services if one.kind in ("python", "http")],
-    )
-    if found.refused is None:
-        return replace(preview, tables=_with_left(work, tables, found.left), missing=missing), None
-    rolled_back = replace(
-        preview,
-        status="ERROR",
-        error_code=Code.ROLLED_BACK.value,
-        error_message="A record would fail, and its request type is atomic. Nothing would be applied.",
-        failed=preview.failed + preview.pending,
-        pending=0,
-    )
-    return rolled_back, found.refused
+        with closing(UnitLoop(work, work.engine.connection, commit, only_checks=only_checks)) as loop:
+            found = loop.run(reader, count)
+        yield Trial(work, missing, found, differences)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A file that is applied in a transaction which is still open."""
+
+    work: Work
+    missing: Missing | None
+    found: LoopResult
+    differences: "_Differences"
+
+    def preview(self, *, with_appended: bool = True) -> Preview:
+        """Unless `with_appended`, it leaves out the tables that only gained rows, and does not read them."""
+        work, found = self.work, self.found
+        preview = replace(
+            preview_from(files.get(work.engine.connection, work.file.file_id)),
+            status="COMPLETE",
+            error_code=None,
+            error_message=None,
+            error_hint=None,
+            refusals=found.errors[:_CAUSES_SHOWN],
+            not_tried=[one.label for one in work.request_type.services if one.kind in ("python", "http")],
+        )
+        if found.refused is None:
+            tables = self.differences.tables(with_appended=with_appended)
+            return replace(preview, tables=_with_left(work, tables, found.left), missing=self.missing)
+        return replace(
+            preview,
+            status="ERROR",
+            error_code=Code.ROLLED_BACK.value,
+            error_message="A record would fail, and its request type is atomic. Nothing would be applied.",
+            failed=preview.failed + preview.pending,
+            pending=0,
+        )
 
 
 def preview_from(file: File) -> Preview:
@@ -98,6 +126,7 @@ class _Differences:
 
     def __init__(self, work: Work, each_row: EachRow | None) -> None:
         self._each_row = each_row
+        self._read: dict[str, TableChanges] = {}
         self._work, self._connection = work, work.engine.connection
         self._secrecy = Secrecy(self._connection, work.engine.home)
         self._own_id, self._horizon, counts_writes = self._connection.execute(_SQL["start"]).fetchall()[0]
@@ -113,7 +142,7 @@ class _Differences:
         if self._connection.info.transaction_status.name == "INTRANS":
             self._connection.execute("CLOSE ftran_before")
 
-    def tables(self) -> list[TableChanges]:
+    def tables(self, *, with_appended: bool) -> list[TableChanges]:
         is_mine = _SQL["is_mine"].format(newest=self._newest(), oldest=self._oldest, own_id=self._own_id)
         truncated = [catalog.table(self._connection, name) for name in self._as_it_was(_SQL["truncated"])]
         found = [replace(self._only_inserts(table, is_mine), truncated=True) for table in truncated]
@@ -124,15 +153,15 @@ class _Differences:
                 found.append(TableChanges(name, inserts, updates, deletes))
                 continue
             table = catalog.table(self._connection, name)
-            if table in truncated:
+            if table in truncated or name in self._read:
                 continue
             if not table.reads_whole:
-                found.append(self._by_values(table, TableChanges(table.name, inserts, updates, deletes)))
+                self._read[name] = self._by_values(table, TableChanges(table.name, inserts, updates, deletes))
             elif updates or deletes:
-                found.append(self._compared(table, is_mine, updates if deletes else None))
-            elif inserts:
-                found.append(self._only_inserts(table, is_mine))
-        return [one for one in found if one.is_written]
+                self._read[name] = self._compared(table, is_mine, updates if deletes else None)
+            elif inserts and with_appended:
+                self._read[name] = self._only_inserts(table, is_mine)
+        return [one for one in (*found, *self._read.values()) if one.is_written]
 
     def _newest(self) -> int:
         with self._connection.transaction():

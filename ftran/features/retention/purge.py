@@ -3,9 +3,12 @@
 import logging
 from bisect import bisect
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
+
+import psycopg
 
 from ftran.engine.context import Engine
 from ftran.engine.type_lock import type_lock
@@ -13,7 +16,7 @@ from ftran.errors import Code, FtranError
 from ftran.features.duplicates import overlap, record_ids
 from ftran.features.reconcile import figures
 from ftran.features.search import index
-from ftran.store import details, files, queries
+from ftran.store import details, files, locks, queries
 from ftran.store.database import Connection
 from ftran.store.files import NOW, File
 
@@ -21,6 +24,9 @@ _SQL = queries.load(__package__, "purge.sql")
 
 STEP_ROWS = 25_000
 USUAL_DAYS = 90
+
+_BY_RECORD = ("file_request_detail", "file_request_dtl_service", "file_request_audit")
+_STEP_RANGES = 200
 
 log = logging.getLogger("ftran")
 
@@ -64,6 +70,8 @@ def purge(
         done.files += 1
         done.records += file.total
         done.failed_records += file.failed
+    if not dry_run:
+        _summarize_anew(connection, pace)
     rules["as_if_purged"] = as_if_purged
     done.events = _drop_rows(connection, "outbox_event", "event_id", rules, dry_run=dry_run)
     done.batches = _drop_rows(connection, "batch_run", "batch_id", rules, dry_run=dry_run)
@@ -137,16 +145,33 @@ def _remember(connection: Connection, file: File) -> None:
 
 def _empty(connection: Connection, file: File, pace: Callable[[], None]) -> None:
     groups = max((count for count, _ in (file.group_counts or {}).values()), default=0)
-    for statement, rows in (("drop_records", file.total), ("drop_groups", groups)):
+    windows = [(table, "record_no", file.total) for table in _BY_RECORD]
+    for table, number, rows in [*windows, ("file_request_group", "group_no", groups)]:
+        statement = _SQL["drop_window"].format(table=table, number=number)
         for first in range(1, rows + 1, STEP_ROWS):
             pace()
             window = {"file_id": file.file_id, "first": first, "last": first + STEP_ROWS - 1}
-            connection.execute(_SQL[statement], window, prepare=False)
+            connection.execute(statement, window, prepare=False)
     while connection.execute(_SQL["drop_block_of_lines"], {"file_id": file.file_id}).rowcount:
         pass
     connection.execute(_SQL["drop_ties_and_digests"], {"file_id": file.file_id})
     index.drop(connection, file.file_id)
     files.update(connection, file.file_id, emptied_at=NOW)
+
+
+def _summarize_anew(connection: Connection, pace: Callable[[], None]) -> None:
+    """Or the block-range indexes would send ever more look-ups to pages whose rows are long gone."""
+    with suppress(*locks.IN_THE_WAY, psycopg.errors.InsufficientPrivilege):
+        while True:
+            with connection.transaction():
+                # Long enough for autovacuum to leave. No run waits for this lock.
+                connection.execute("SET LOCAL lock_timeout = '3s'")
+                if not (taken := connection.execute(_SQL["take_ranges"], {"most": _STEP_RANGES}).fetchall()):
+                    return
+                for table, pages in taken:
+                    ranges = {"index": f"ftran.{table}_ranges", "pages": pages}
+                    connection.execute(_SQL["summarize_anew"], ranges)
+            pace()
 
 
 def _drop_history(

@@ -21,18 +21,27 @@ SELECT file_id FROM ftran.file_request
 SELECT bool_and(f.purged_at IS NOT NULL OR coalesce({is_spent}, false))
   FROM ftran.file_request AS f WHERE f.file_id = ANY(%(ids)s)
 
--- name: drop_records
-WITH services AS (
-    DELETE FROM ftran.file_request_dtl_service
-     WHERE file_id = %(file_id)s AND record_no BETWEEN %(first)s AND %(last)s
-), audit AS (
-    DELETE FROM ftran.file_request_audit
-     WHERE file_id = %(file_id)s AND record_no BETWEEN %(first)s AND %(last)s
+-- name: drop_window
+WITH gone AS (
+    DELETE FROM ftran.{table} WHERE file_id = %(file_id)s AND {number} BETWEEN %(first)s AND %(last)s RETURNING ctid
 )
-DELETE FROM ftran.file_request_detail WHERE file_id = %(file_id)s AND record_no BETWEEN %(first)s AND %(last)s
+INSERT INTO ftran.purged_range SELECT DISTINCT '{table}', (ctid::text::point)[0]::bigint / 32 * 32 FROM gone
 
--- name: drop_groups
-DELETE FROM ftran.file_request_group WHERE file_id = %(file_id)s AND group_no BETWEEN %(first)s AND %(last)s
+-- name: take_ranges
+-- A summary also covers deleted rows that a transaction may still see, so those ranges wait for the next purge.
+WITH taken AS (
+    DELETE FROM ftran.purged_range WHERE ctid = ANY(ARRAY(
+        SELECT ctid FROM ftran.purged_range
+         WHERE age(xmin) > (SELECT max(age(backend_xmin)) FROM pg_catalog.pg_stat_activity
+                             WHERE datname = current_database() AND usesysid IS NOT NULL)
+         LIMIT %(most)s))
+    RETURNING *
+)
+SELECT table_name, array_agg(DISTINCT first_page) FROM taken GROUP BY 1 ORDER BY 1
+
+-- name: summarize_anew
+SELECT brin_desummarize_range(%(index)s::regclass, page), brin_summarize_range(%(index)s::regclass, page)
+  FROM unnest(%(pages)s::bigint[]) AS page
 
 -- name: drop_block_of_lines
 DELETE FROM ftran.file_request_lines

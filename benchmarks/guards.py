@@ -41,7 +41,7 @@ def main() -> None:
     old, plain, held = (typical(found).seconds for found in usages.values())
     note = f"{plain:.2f} s against {old:.2f} s at {BEFORE_GUARDS}"
     report("guards: none, against the code before them", plain / old, "x", note, at_most=1 + NOISE)
-    report("guards: two, against none", held / plain, "x", f"{held:.2f} s")
+    report("guards: two, against none", held / plain, "x", f"{held:.2f} s", at_most=1.25)
 
 
 if __name__ == "__main__":

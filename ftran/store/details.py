@@ -1,6 +1,7 @@
 """The table file_request_detail: a row for each record that has left its unit."""
 
 from collections.abc import Collection
+from operator import itemgetter
 from typing import get_args
 
 import polars as pl
@@ -12,6 +13,7 @@ from ftran.store.database import Connection
 _SQL = queries.load(__package__, "details.sql")
 _LAST_NUMBER = 2**31 - 1
 _STRETCH = 64
+_ALWAYS = ["record_no", "line", "status", "retry_count", "request"]
 
 STATUSES: tuple[str, ...] = get_args(RecordStatus)
 WAITING = ("PENDING", "INPROGRESS", "RETRY")
@@ -70,8 +72,21 @@ def read(
     if containing:
         source += f" AND {_SQL['containing']}"
         parameters["containing"] = containing
-    query = f"DELETE {source} RETURNING {COLUMNS}" if remove else f"SELECT {COLUMNS} {source}"
-    return frames.fetch(connection, query, parameters, ROW_SCHEMA)
+    # Each value is a Python object on its way, so those that every row has come as one.
+    others = [name for name in ROW_SCHEMA if name not in _ALWAYS]
+    columns = ", ".join([f"concat_ws(' ', {', '.join(_ALWAYS)})", *(f"{name}::text" for name in others)])
+    query = f"DELETE {source} RETURNING {columns}" if remove else f"SELECT {columns} {source}"
+    rows = connection.execute(query, parameters, prepare=False).fetchall()
+    joined, *rest = (_texts(rows, place) for place in range(1 + len(others)))
+    always = joined.str.splitn(" ", len(_ALWAYS)).struct.rename_fields(_ALWAYS).struct.unnest()
+    found = always.hstack(list(map(pl.Series.alias, rest, others)))
+    return found.select(pl.col(name).cast(kind) for name, kind in ROW_SCHEMA.items())
+
+
+def _texts(rows: list[tuple[str | None, ...]], place: int) -> pl.Series:
+    texts = list(map(itemgetter(place), rows))
+    is_empty = texts.count(None) == len(texts)
+    return pl.Series(dtype=pl.String).clear(len(texts)) if is_empty else pl.Series(texts, dtype=pl.String)
 
 
 def read_errors(connection: Connection, file_id: int, records: range) -> pl.DataFrame:

@@ -178,3 +178,31 @@ def test_the_error_workbook_of_a_declined_file_is_no_way_past_its_guard(customer
     assert site.ftran("rejects", 1, "-o", site.shared / "in" / "errors.xlsx").exit == 0
 
     assert (site.run().file["error_code"], customers.count("city = 'Bern'")) == ("CANNOT_CORRECT", 0)
+
+
+@pytest.mark.parametrize("top", ["", "atomic = true", "process = false"])
+def test_a_file_that_passes_is_applied_once_by_the_transaction_that_judged_it(customers, site, top):
+    site.sql("ALTER TABLE customer ADD number serial")
+    site.configure("unit_records = 2")
+    services = 'services = [{kind = "insert", table = "customer"}]'
+    customers.request_type("[guards]\nmax_deleted = 0", top, services)
+    customers.drop("a.csv", range(21, 26))
+
+    assert site.run().exit == 0
+    if "process" in top:
+        assert site.ftran("process", "--request-type", "T").exit == 0
+
+    assert site.sql("SELECT count(*), max(number) FROM customer") == [(25, 25)]
+    assert site.sql("SELECT state, processed, start_tick < end_tick FROM ftran.file_request") == [
+        ("COMPLETE", 5, True)
+    ]
+    check_records(site)
+
+
+def test_a_file_that_passes_its_guards_still_stops_at_max_errors(customers, site):
+    customers.request_type("[guards]\nmax_deleted = 0")
+    customers.drop("a.csv", [1, 2], "Bern", "C3,Bern,x\n")
+
+    done = site.run("--max-errors", 0)
+
+    assert (done.file["error_code"], customers.count("city = 'Bern'")) == ("TOO_MANY_ERRORS", 0)

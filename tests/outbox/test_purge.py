@@ -1,3 +1,6 @@
+import time
+
+import psycopg
 import pytest
 
 from ftran.features.retention import purge
@@ -117,3 +120,26 @@ def test_a_correction_with_just_the_records_of_a_purged_file_is_held(site, tmp_p
     assert (done.exit, done.file["error_code"], site.sql("SELECT * FROM payment")) == (3, "OVERLAP", [])
     assert site.ftran("decline", done.file["file_id"]).exit == 0
     assert take(site, "c.csv", 3).exit == 0
+
+
+def test_the_index_forgets_a_purged_file_once_no_transaction_can_see_it(site):
+    def pages_read_for(file_id):
+        query = f"SELECT FROM ftran.file_request_detail WHERE file_id = {file_id}"
+        with psycopg.connect(site.url, options="-c enable_seqscan=off") as connection:
+            ((plans,),) = connection.execute(f"EXPLAIN (ANALYZE, FORMAT JSON) {query}")
+        return plans[0]["Plan"]["Lossy Heap Blocks"]
+
+    take(site, "a.csv", 1)
+    take(site, "b.csv", 2)
+    take(site, "c.csv", 3)
+    age(site)
+    site.sql("UPDATE ftran.file_request SET closed_at = now() WHERE file_id <> 2")
+    with psycopg.connect(site.url) as reader:
+        reader.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        assert site.ftran("purge", "--json").json["files"] == 1
+        assert pages_read_for(2) == 1
+
+    deadline = time.monotonic() + 30  # A transaction in another test's database can hold it up too.
+    while site.sql("TABLE ftran.purged_range") and time.monotonic() < deadline:
+        site.ftran("purge")
+    assert [pages_read_for(file_id) for file_id in (1, 2, 3)] == [1, 0, 1]

@@ -1,18 +1,31 @@
 -- name: describe
 -- One statement, so one snapshot. Only a file that is half applied needs its PROCESSED rows read.
-WITH others AS (
+-- Likewise, the untried records of one that is only uploaded are all that the others leave.
+WITH only_uploaded AS (
+    SELECT FROM ftran.file_request
+     WHERE file_id = %(file_id)s AND processed = 0 AND pending > 0 AND layout IS NOT NULL
+       AND NOT EXISTS (SELECT FROM ftran.work_unit WHERE file_id = %(file_id)s)
+), listed AS (
     SELECT status, retry_count, ignored_by, corrected_by, corrected_by_record - record_no AS shift, replaced_status,
            error_field, code, CASE WHEN min(message) = max(message) THEN min(message) END AS message,
            range_agg(int4range(record_no, record_no, '[]')) AS records
       FROM (SELECT record_no, status, retry_count, ignored_by, corrected_by, corrected_by_record, replaced_status,
                    error_field, errors #>> '{0,code}' AS code, (errors #>> '{0,message}') COLLATE "C" AS message
               FROM ftran.file_request_detail WHERE file_id = %(file_id)s AND status <> 'PROCESSED'
+               AND NOT (status = 'PENDING' AND retry_count = 0 AND EXISTS (SELECT FROM only_uploaded) AND num_nonnulls(
+                            ignored_by, corrected_by, corrected_by_record, replaced_status, error_field, errors) = 0)
             OFFSET 0) AS parsed_once
      GROUP BY 1, 2, 3, 4, 5, 6, 7, 8
-), rest AS MATERIALIZED (
+), unlisted AS MATERIALIZED (
     SELECT int4multirange(int4range(1, total::integer + 1))
-           - coalesce((SELECT range_agg(one) FROM others, unnest(records) AS one), '{}') AS records
+           - coalesce((SELECT range_agg(one) FROM listed, unnest(records) AS one), '{}') AS records
       FROM ftran.file_request WHERE file_id = %(file_id)s
+), others AS (
+    SELECT * FROM listed UNION ALL
+    SELECT 'PENDING', 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, records FROM unlisted, only_uploaded
+     WHERE NOT isempty(records)
+), rest AS (
+    SELECT CASE WHEN EXISTS (SELECT FROM only_uploaded) THEN '{}' ELSE records END AS records FROM unlisted
 )
 SELECT json_build_object(
     'file', (SELECT jsonb_object_agg(key, value) FROM jsonb_each(to_jsonb(f)) WHERE key = ANY(%(columns)s)),

@@ -1,9 +1,11 @@
 import time
 
+import polars as pl
 import psycopg
 import pytest
 
 from ftran.features.retention import purge
+from ftran.store import details
 from tests.outbox.payments import killed, payments, set_up
 
 TABLES = ("file_request_detail", "file_request_dtl_service", "file_request_audit", "file_request_lines")
@@ -143,3 +145,9 @@ def test_the_index_forgets_a_purged_file_once_no_transaction_can_see_it(site):
     while site.sql("TABLE ftran.purged_range") and time.monotonic() < deadline:
         site.ftran("purge")
     assert [pages_read_for(file_id) for file_id in (1, 2, 3)] == [1, 0, 1]
+
+
+@pytest.mark.parametrize("count", [4096, 4097, 5000])
+def test_the_order_that_spares_the_index_keeps_each_row(count):
+    numbers = details._highest_first(pl.DataFrame({"record_no": range(count)}))["record_no"]
+    assert (numbers[0], sorted(numbers)) == (63, list(range(count)))

@@ -37,7 +37,9 @@ def judge(work: Work, start: Callable[[Work], None] | None, error_limit: int | N
     if work.file.processed or not (work.request_type.guards or work.request_type.snapshot):
         return Judgement.TO_APPLY
     start = start if _trial_can_stand(work) else None
-    reader = None if work.engine.is_pinned else work.engine.connection
+    # A reader of the user's tables could queue behind someone who waits for the trial, and never give way.
+    reads_tables = work.plan.references or work.plan.lookups
+    reader = None if work.engine.is_pinned or reads_tables else work.engine.connection
     with work.engine.clone() as clone:
         on_clone = replace(work, engine=clone)
         with clone.connection.transaction():

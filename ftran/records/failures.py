@@ -20,9 +20,6 @@ CAUSES_AT_ONCE = 50_000
 
 _CAUSES_IN_A_BATCH = 10_000  # Each lane has a batch in hand, several times over.
 _MAX_SHOWN = 500
-_SHOWN = (
-    pl.col("message", "value", "detail").str.head(_MAX_SHOWN).str.replace_all("\0", "\u2400", literal=True)
-)
 
 
 def of(
@@ -109,7 +106,12 @@ def _as_json() -> pl.Expr:
 
 def by_record(failed: pl.DataFrame) -> pl.DataFrame:
     """A row for each record: its first field and code, every cause in words, and every cause as JSON."""
-    causes = failed.with_columns(_SHOWN).with_columns(words=sentence(), json=_as_json())
+    shown = (
+        pl.col("message", "value", "detail")
+        .str.head(_MAX_SHOWN)
+        .str.replace_all("\0", "\u2400", literal=True)
+    )
+    causes = failed.with_columns(shown).with_columns(words=sentence(), json=_as_json())
     if causes[RECORD_NO].is_duplicated().any():
         causes = causes.group_by(RECORD_NO).agg(
             pl.col("field", "code").first(), pl.col("words").str.join("; "), pl.col("json").str.join(",")

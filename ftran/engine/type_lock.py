@@ -21,20 +21,17 @@ def type_lock(
     connection: Connection, request_type: str, for_next_try: Callable[[], Connection] | None = None
 ) -> Iterator[None]:
     """Workers outlive a run that is killed, so whoever gets the lock next must stop them."""
-    if has_type_lock(connection, request_type):
-        yield
-        return
-    with locks.exclusive(connection, request_type, for_next_try) as holder:
-        if left := holder.execute(_LEFT_WITH_A_POOL, [request_type]).fetchone():
+    with ExitStack() as locked:
+        if not has_type_lock(connection, request_type):
+            connection = locked.enter_context(locks.exclusive(connection, request_type, for_next_try))
+            (held := _HELD.setdefault(connection, set())).add(request_type)
+            locked.callback(held.remove, request_type)
+        if left := connection.execute(_LEFT_WITH_A_POOL, [request_type]).fetchone():
             from ftran.workers.queue import JobQueue  # It imports Procrastinate.
 
             log.info("Taking file %d back from the pool %s, where an earlier run left it.", *left)
-            JobQueue(holder).take_back(request_type)
-        (held := _HELD.setdefault(holder, set())).add(request_type)
-        try:
-            yield
-        finally:
-            held.remove(request_type)
+            JobQueue(connection).take_back(request_type)
+        yield
 
 
 def has_type_lock(connection: Connection, request_type: str) -> bool:

@@ -29,7 +29,7 @@ def test_a_file_takes_few_round_trips(site, items, monkeypatch):
         trips.clear()
         assert site.run().exit == 0
         counts.append(len(trips))
-    assert (counts[2] - counts[1]) / 2 <= 85
+    assert (counts[2] - counts[1]) / 2 <= 90
 
 
 def test_staging_tables_are_made_again_only_for_a_table_that_was_altered(site, items, monkeypatch):

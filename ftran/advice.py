@@ -4,6 +4,7 @@ The engine's own words are for whoever runs ftran, and name keys, flags and tabl
 from the error's code and particulars, so one that nobody has worded for them says less, and never too much.
 """
 
+import re
 from typing import NamedTuple
 
 from ftran.errors import Code, FaultKind, FtranError, Particulars
@@ -23,6 +24,9 @@ class Advice(NamedTuple):
 _OWN = "{own}"
 """As a message: the error's own, which for this code is always written for anyone."""
 
+_NAMES_THE_SET_UP = re.compile(r"`|\b[a-z]+_[a-z_]+\b(?!\.\w)|\b(?:source|reader)\b")
+"""A reader's message says where the file is wrong, and is for anyone unless it names a key or a field."""
+
 _SEND_AGAIN = "Have the file put right, and send it again."
 _SAVE_AS = "In Excel, choose File > Save As, and the type"
 _DECIDE = "An operator approves or declines it. Do not send it again."
@@ -40,7 +44,7 @@ _WRITTEN_FOR_ANYONE = (
 
 _OF_CODES: dict[str | None, tuple[str, str]] = {
     Code.UNREADABLE: (
-        "The file cannot be read as this type of update.",
+        "The file cannot be read as this type of update. {own}",
         "Check the type, and the file's format and columns. If the type has a template, copy your rows "
         "into it. An operator can see the details.",
     ),
@@ -187,6 +191,8 @@ def for_sender(
         return Advice(message or "", Remedy(hint or ""))
     words = _OF_PROBLEMS.get(str(particulars["problem"])) if particulars else None
     what, remedy = words or _OF_CODES.get(code, _INCOMPLETE)
+    if code == Code.UNREADABLE and _NAMES_THE_SET_UP.search(message or ""):
+        message = None
     facts = {**(particulars or {}), "own": message or ""}
     return Advice(what.format_map(facts).strip(), Remedy(remedy.format_map(facts)))
 

@@ -15,7 +15,7 @@ WORDS: dict[State, str] = {
     "HELD": "Held",
     "APPROVED": "Approved",
     "RUNNING": "In progress",
-    "STOPPED": "Stopped",
+    "STOPPED": "Incomplete",
     "COMPLETE": "Completed",
     "FAILED": "Failed",
     "CANCELLED": "Cancelled",

@@ -14,14 +14,14 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from ftran.config.request_type import RequestType, column_name
-from ftran.config.type_spec import Field
+from ftran.config.type_spec import Field, child_of
 from ftran.errors import FtranError, RecordCode
 from ftran.records.transform import CLEAR
 from ftran.reports import stored, template
 from ftran.secrecy.causes import Cause, Quoting, of_records
 from ftran.services import refusal
 from ftran.services.plan import Plan
-from ftran.store import details, files
+from ftran.store import details, error_groups, files
 from ftran.store.catalog import Capacity
 from ftran.store.database import Connection
 from ftran.store.error_groups import COUNTED_AT_ONCE, ErrorGroup
@@ -47,6 +47,12 @@ _IN_THE_TYPES_WORDS = (
 
 _POINTER = re.compile(r"record ([0-9]{1,9}) of file ([0-9]{1,18})|^repeats record ([0-9]{1,9})$")
 _FIELD_NAMES = re.compile(r"(?:(?<=has set )|(?<=differs in )).+")
+_CHILDS_FIELD = re.compile(r"\w+\.\w+")
+
+
+def heading_of(field: Field) -> str:
+    """Its name in the file. Where the file has none, its own, without that of its kind of children."""
+    return field.locator if isinstance(field.locator, str) else field.name.rpartition(".")[2]
 
 
 class Reasons:
@@ -72,7 +78,7 @@ class Reasons:
         return list(records)
 
     def heading(self, name: str | None) -> str | None:
-        return column_name(self._fields[name]) if name and name in self._fields else name
+        return heading_of(self._fields[name]) if name and name in self._fields else name
 
     def sentence(self, cause: Cause) -> str:
         """Of a plain cause: "Action: the facility is not linked"."""
@@ -102,6 +108,8 @@ class Reasons:
             message = f"The {given} of this row matches {found} stored."
         elif code not in _IN_THE_TYPES_WORDS:
             message, detail = _WHATEVER_THE_FIELD.get(code) or self._of_field(cause, field), None
+        elif code == RecordCode.WRONG_SUM:
+            message = _CHILDS_FIELD.sub(lambda found: self._childs_heading(found[0]), message)
         elif field and code == RecordCode.MALFORMED:
             message = message.replace(f" ({field.name}) ", f" ({column_name(field)}) ")
         # The words for a child's cause still say which child it is.
@@ -111,6 +119,9 @@ class Reasons:
         plain["message"], plain["detail"] = message, detail
         plain["sentence"] = self.sentence(plain)
         return plain
+
+    def _childs_heading(self, name: str) -> str:
+        return f"{self.heading(name)} in its {child_of(name)}" if name in self._fields else name
 
     def _of_field(self, cause: Cause, field: Field | None) -> str:
         if field is None:
@@ -174,7 +185,7 @@ class Reasons:
 
 @dataclass(frozen=True)
 class SharedReason:
-    """One reason, and the rows that fail for it."""
+    """One reason, in the words for the first of the rows that fail for it."""
 
     sentence: str
     count: int
@@ -184,19 +195,21 @@ class SharedReason:
 def commonest(connection: Connection, file: File, quoting: Quoting, most: int) -> list[SharedReason]:
     """As the error workbook words them, among the first COUNTED_AT_ONCE rows that failed."""
     reasons = Reasons(connection, file.file_id, files.request_type(connection, file))
-    lines: dict[str, list[int]] = defaultdict(list)
+    rows: dict[tuple[str | None, str], list[tuple[int, str]]] = defaultdict(list)
     room = COUNTED_AT_ONCE if file.failed else 0
+    said = error_groups.words_by_record(connection, file.file_id, quoting.telling_codes) if room else {}
     for window in stored.windows(file):
         if not room:
             break
         failed = details.read_errors(connection, file.file_id, window).head(room)
         room -= failed.height
-        for line, causes in zip(
-            failed["line"], reasons.plain(of_records(failed["errors"], quoting)), strict=True
-        ):
-            for cause in (cause for cause in causes if cause["code"] != RecordCode.ROLLED_BACK):
-                lines[reasons.sentence(cause)].append(line)
-    found = (SharedReason(sentence, len(rows), rows[0]) for sentence, rows in lines.items())
+        plain = reasons.plain(of_records(failed["errors"], quoting))
+        for number, line, causes in zip(failed["record_no"], failed["line"], plain, strict=True):
+            for at, cause in enumerate(causes):
+                if cause["code"] != RecordCode.ROLLED_BACK:
+                    words = said.get(number) if at == 0 else None
+                    rows[cause["field"], words or cause["sentence"]].append((line, cause["sentence"]))
+    found = (SharedReason(its[0][1], len(its), its[0][0]) for its in rows.values())
     return sorted(found, key=lambda one: -one.count)[:most]
 
 

@@ -53,6 +53,15 @@ class Quoting(Struct, frozen=True):
     database_words: bool
     sensitive_fields: Collection[str] = ()
 
+    @property
+    def telling_codes(self) -> tuple[RecordCode, ...]:
+        """Those under which a service's own words tell causes apart, since the reader may see them."""
+        told = {
+            RecordCode.SERVICE_REFUSED: self.service_words,
+            RecordCode.DATABASE_REFUSED: self.database_words,
+        }
+        return tuple(code for code, is_told in told.items() if is_told)
+
     def hidden_lookups(self, request_type: RequestType) -> list[str]:
         """A looked-up value is the database's, so it is for those to whom the database may quote its rows."""
         return [] if self.database_words else request_type.looked_up_names

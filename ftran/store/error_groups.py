@@ -61,7 +61,7 @@ def combined(groups: Iterable[G]) -> list[G]:
     """One group for each cause, as its first record has it. The commonest come first."""
     found: dict[object, G] = {}
     for one in sorted(groups, key=lambda one: one.first_line):
-        cause = (one.field, one.code, one.message)
+        cause = (one.field, one.code, one.message, isinstance(one, StoredErrorGroup) and one.words)
         first = found.get(cause)
         found[cause] = replace(first, count=first.count + one.count) if first else one
     return sorted(found.values(), key=lambda one: -one.count)
@@ -105,17 +105,37 @@ def _grouping(cause: dict[str, str], by_words: Collection[RecordCode]) -> dict[s
     return {"left": LEFT_BY_CANCEL, "words": words, "message": message}
 
 
-def commonest(connection: Connection, file_id: int, *, quoting: bool = False) -> list[ErrorGroup]:
+def words_by_record(
+    connection: Connection, file_id: int, by_words: Collection[RecordCode]
+) -> dict[int, str | None]:
+    """What tells apart the first causes of the first COUNTED_AT_ONCE records that failed."""
+    query = _SQL["words_by_record"].format(**_grouping(_IN_ROW, by_words))
+    parameters = {"file_id": file_id, "limit": COUNTED_AT_ONCE}
+    return dict(connection.execute(query, parameters, prepare=False).fetchall())
+
+
+def commonest(
+    connection: Connection,
+    file_id: int,
+    *,
+    quoting: bool = False,
+    most: int = _IN_A_SUMMARY,
+    limit: int | None = COUNTED_AT_ONCE,
+) -> list[ErrorGroup]:
     """They hold no values, unless `quoting` adds the words in which a service refused a record."""
+    groups = of_file(connection, file_id, limit, quoting=quoting, by_words=[RecordCode.SERVICE_REFUSED])
+    own = combined(one for one in groups if one.message and one.code != RecordCode.ROLLED_BACK)
+    # A script may have other words for each record. Those that find no room still count, as one cause.
+    room = most if len(own) <= most else most - 1
+    listed = combined([*own[:room], *(replace(one, words=None) for one in own[room:])])[:most]
+    return [replace(one, message=_in_a_summary(one, listed[:at])) for at, one in enumerate(listed)]
 
-    def worded(one: StoredErrorGroup) -> ErrorGroup:
-        if one.detail is None:
-            return one
-        return replace(one, message=f"was refused{'. The first' * (one.count > 1)}: {one.detail}")
 
-    groups = of_file(connection, file_id, COUNTED_AT_ONCE, quoting=quoting)
-    own = (one for one in groups if one.message and one.code != RecordCode.ROLLED_BACK)
-    return list(map(worded, combined(own)[:_IN_A_SUMMARY]))
+def _in_a_summary(group: StoredErrorGroup, earlier: list[StoredErrorGroup]) -> str:
+    if group.detail is not None:
+        return f"was refused{'. The first' * (group.count > 1)}: {group.detail}"
+    is_another = any((one.field, one.message) == (group.field, group.message) for one in earlier)
+    return f"{group.message}, for another reason" if is_another else group.message
 
 
 def records_of(

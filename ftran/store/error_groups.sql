@@ -1,12 +1,27 @@
 -- name: words
--- What a service or a RAISE said of a record. A code or number that the record itself holds is left out,
+-- What a service or a RAISE said of a record. A name, code or number that the record itself holds is left out,
 -- so "P17 is closed" and "P18 is closed" are one cause, while "reason R01" and "reason R02" are two.
+-- A name is a whole cell that has a capital or a space, or that is quoted. A plain word may be the cause itself.
 CASE WHEN {code} = ANY({codes}::text[]) AND ({code} = 'SERVICE_REFUSED' OR strpos({message}, 'SQLSTATE P0001') > 0)
-     THEN CASE WHEN {detail} COLLATE "C" !~ '[0-9@]' THEN {detail} ELSE array_to_string(ARRAY(
-          SELECT CASE WHEN strpos(request COLLATE "C", '"' || bare || '"') > 0 AND bare COLLATE "C" ~ '[0-9@]' AND bare <> {detail}
-                      THEN replace(word, bare, '…') ELSE word END
-            FROM (SELECT word, btrim(word, '.,;:!?()[]"''') AS bare
-                    FROM (SELECT string_to_table({detail}, ' ') AS word) AS split) AS trimmed), ' ') END END
+     THEN (SELECT CASE WHEN said COLLATE "C" !~ '[0-9@]' THEN said ELSE array_to_string(ARRAY(
+                  SELECT CASE WHEN strpos(request COLLATE "C", '"' || bare || '"') > 0 AND bare COLLATE "C" ~ '[0-9@]' AND bare <> said
+                              THEN replace(word, bare, '…') ELSE word END
+                    FROM (SELECT word, btrim(word, '.,;:!?()[]"''') AS bare
+                            FROM (SELECT string_to_table(said, ' ') AS word) AS split) AS trimmed), ' ') END
+             FROM (SELECT replace(replace(whole, coalesce(names[1], ''), '…'), coalesce(names[2], ''), '…') AS said
+                     FROM (SELECT whole, ARRAY(
+                               SELECT cell FROM (SELECT btrim(string_to_table(request COLLATE "C", '"')) AS cell) AS cells
+                                WHERE length(cell) > 2 AND strpos(whole, cell) > 0 AND cell <> whole AND cell !~ '^[0-9.,+-]*$'
+                                  AND (cell ~ '[^a-z]' OR strpos(translate(whole, '"', ''''), '''' || cell || '''') > 0)
+                                  AND strpos(' ' || translate(whole, '.,;:!?()"''', '          ') || ' ',
+                                             ' ' || translate(cell, '.,;:!?()"''', '          ') || ' ') > 0
+                                ORDER BY length(cell) DESC) AS names
+                             FROM (SELECT {detail} COLLATE "C" AS whole) AS given OFFSET 0) AS named OFFSET 0) AS unnamed) END
+
+-- name: words_by_record
+SELECT record_no, {words} FROM ftran.file_request_detail
+ WHERE file_id = %(file_id)s AND status <> 'PROCESSED' AND status IN ('ERROR', 'RETRYLIMITEXCEED') AND corrected_by IS NULL
+ ORDER BY record_no LIMIT %(limit)s
 
 -- name: cause_id
 CASE WHEN status = 'IGNORE' AND ignored_by IS NULL THEN '{left}'

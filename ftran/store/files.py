@@ -14,7 +14,7 @@ from ftran.config.home import Home
 from ftran.config.request_type import RequestType, TypeSource, template_names
 from ftran.errors import Code, FtranError, Particulars
 from ftran.statuses import State
-from ftran.store import details, queries
+from ftran.store import details, locks, queries
 from ftran.store.database import Connection
 from ftran.store.groups import GroupCounts
 from ftran.wording import storable
@@ -26,6 +26,7 @@ Kind = Literal["regular", "rejects", "whole", "correction"]
 
 NOW = object()
 """As a column's value: the database's clock or, for a tick, its counter."""
+_IDS = "file ids"
 _NOW_OF = {False: "clock_timestamp()", True: "nextval('ftran.file_tick')"}
 
 
@@ -168,7 +169,13 @@ def _values(columns: Mapping[str, Any]) -> tuple[list[str], dict[str, Any]]:
 
 
 def next_id(connection: Connection) -> int:
-    return int(connection.execute(_SQL["next_id"]).fetchall()[0][0])
+    return int(connection.execute(_SQL["next_id"], {"lock": locks.key_of(_IDS)}).fetchall()[0][0])
+
+
+def give_back_ids(connection: Connection, tried: File) -> None:
+    """Those of a file that was rolled back and of its members, unless another has been drawn since."""
+    ids = {"first": tried.file_id, "last": tried.file_id + tried.member_count}
+    connection.execute(_SQL["give_back_ids"], ids | {"lock": locks.key_of(_IDS)})
 
 
 def insert(connection: Connection, **columns: Any) -> File:

@@ -1,5 +1,12 @@
 -- name: next_id
-SELECT nextval(pg_get_serial_sequence('ftran.file_request', 'file_id'))
+-- The lock keeps `give_back_ids` from coming between another's draw and its own look at the sequence.
+SELECT nextval(pg_get_serial_sequence('ftran.file_request', 'file_id')) FROM pg_advisory_xact_lock_shared(%(lock)s)
+
+-- name: give_back_ids
+SELECT CASE WHEN NOT (has_sequence_privilege(ids, 'UPDATE') AND pg_try_advisory_xact_lock(%(lock)s)) THEN NULL
+            WHEN pg_sequence_last_value(ids::regclass) = %(last)s
+            THEN setval(ids::regclass, greatest(%(first)s::bigint - 1, 1), %(first)s::bigint > 1) END
+  FROM pg_get_serial_sequence('ftran.file_request', 'file_id') AS ids
 
 -- name: keep_version
 INSERT INTO ftran.request_type_version (hash, request_type, toml, files)

@@ -33,13 +33,13 @@ SELECT FROM pg_catalog.pg_locks
    AND database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())"""
 
 
-def _key(name: str) -> int:
+def key_of(name: str) -> int:
     return int.from_bytes(hashlib.sha256(f"ftran {name}".encode()).digest()[:8], signed=True)
 
 
 def try_lock(connection: Connection, name: str) -> bool:
     """For the session. It does not wait."""
-    return bool(connection.execute("SELECT pg_try_advisory_lock(%s)", [_key(name)]).fetchall()[0][0])
+    return bool(connection.execute("SELECT pg_try_advisory_lock(%s)", [key_of(name)]).fetchall()[0][0])
 
 
 def exclusive(
@@ -66,7 +66,7 @@ def holding(
         yield connection
     finally:
         with suppress(psycopg.Error):
-            connection.execute("SELECT pg_advisory_unlock(%s)", [_key(name)])
+            connection.execute("SELECT pg_advisory_unlock(%s)", [key_of(name)])
 
 
 def is_locked_by_another(connection: Connection, request_type: str) -> bool:
@@ -75,16 +75,16 @@ def is_locked_by_another(connection: Connection, request_type: str) -> bool:
 
 
 def try_lock_for_transaction(connection: Connection, name: str) -> bool:
-    return bool(connection.execute("SELECT pg_try_advisory_xact_lock(%s)", [_key(name)]).fetchall()[0][0])
+    return bool(connection.execute("SELECT pg_try_advisory_xact_lock(%s)", [key_of(name)]).fetchall()[0][0])
 
 
 def is_held(connection: Connection, subject: str) -> bool:
     """Whether anyone is at work on it. It takes no lock, so it holds nobody up."""
-    return bool(connection.execute(_IS_HELD, [_key(_EXCLUSIVE.format(subject))]).rowcount)
+    return bool(connection.execute(_IS_HELD, [key_of(_EXCLUSIVE.format(subject))]).rowcount)
 
 
 def lock_for_transaction(connection: Connection, name: str, *, shared: bool = False) -> None:
-    connection.execute(f"SELECT pg_advisory_xact_lock{'_shared' if shared else ''}(%s)", [_key(name)])
+    connection.execute(f"SELECT pg_advisory_xact_lock{'_shared' if shared else ''}(%s)", [key_of(name)])
 
 
 def giving_way(connection: Connection, attempt: Callable[[], T], *, keep: bool) -> T:

@@ -23,6 +23,8 @@ class RecordMark:
     reason: str | None
     records: str
     """Their numbers, such as "2, 5-9"."""
+    lines: str | None
+    """Their rows in the file, written alike. None if they were purged before rows were noted."""
 
 
 def note(

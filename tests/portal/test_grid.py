@@ -151,9 +151,9 @@ def test_a_childs_cell_is_fixed_and_its_record_goes_with_all_its_children(site, 
     content = workbook(rows) if format == "xlsx" else "\n".join(map(",".join, rows)).encode()
     upload(portal, content, f"a.{format}")
     tab = Tab(portal.client("uploader"))
-    assert tab.input("Part, row 15").get("aria-invalid") == "true" and "2 more lines" in tab.text
-    assert "Is not the sum of" in tab.type("Part, row 15", "3").press("All").text
-    tab.type("Part, row 15", "2").type("Invoice, row 15", 'x,"y"').type("amount, row 16", "5")
+    assert tab.input("part, row 15").get("aria-invalid") == "true" and "2 more lines" in tab.text
+    assert "Is not the sum of part in its lines" in tab.type("part, row 15", "3").press("All").text
+    tab.type("part, row 15", "2").type("invoice, row 15", 'x,"y"').type("amount, row 16", "5")
     tab.press("Check").press("Send 2")
     portal.wait_for_uploads()
     assert site.sql("SELECT payment, count(*), sum(part), max(invoice) FROM part GROUP BY 1 ORDER BY 1") == [

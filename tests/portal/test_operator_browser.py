@@ -80,7 +80,7 @@ def test_a_cancelled_upload_is_retried_whole_past_an_endpoints_outage(
     press(page, "Upload and apply", "button")
     page.wait_for_url(re.compile("audit|files"))
     page.goto("/files/1")
-    expect_state(page, "Stopped")
+    expect_state(page, "Incomplete")
     press(page, "Cancel the file")
     press(page, "Cancel the file", "button")
     expect_state(page, "Cancelled")

@@ -12,12 +12,14 @@ from ftran.changes import Action, ColumnChange, RowChange, row_change
 from ftran.engine import partition
 from ftran.engine.apply import Commit, UnitLoop
 from ftran.engine.work import Work
-from ftran.errors import Code, FtranError
+from ftran.errors import Code, FtranError, RecordCode
 from ftran.features.dry_run.preview import Preview, TableChanges
 from ftran.features.snapshots.snapshot import Missing
 from ftran.secrecy.columns import Secrecy
-from ftran.store import catalog, files, queries
+from ftran.store import catalog, error_groups, files, queries
 from ftran.store.catalog import Column, Table
+from ftran.store.database import Connection
+from ftran.store.error_groups import ErrorGroup
 from ftran.store.files import File
 from ftran.store.frames import quote_name, quote_text
 
@@ -66,6 +68,21 @@ def preview_of(
         pending=0,
     )
     return rolled_back, found.refused
+
+
+def with_services_words(preview: Preview, connection: Connection, file_id: int) -> Preview:
+    """While the failed records have their rows. It may quote them, so it is for no preview that is stored."""
+    others = [one for one in preview.refusals if one.code != RecordCode.SERVICE_REFUSED]
+    if len(others) == len(preview.refusals):
+        return preview
+    groups = error_groups.commonest(connection, file_id, quoting=True, most=_CAUSES_SHOWN, limit=None)
+    said = [
+        ErrorGroup(one.count, one.first_line, one.field, one.code, one.message)
+        for one in groups
+        if one.code == RecordCode.SERVICE_REFUSED
+    ]
+    refusals = sorted([*others, *said], key=lambda one: (-one.count, one.first_line))
+    return replace(preview, refusals=refusals[:_CAUSES_SHOWN]) if said else preview
 
 
 def preview_from(file: File) -> Preview:

@@ -21,7 +21,7 @@ from ftran.engine.work import Work
 from ftran.errors import Code, FtranError
 from ftran.features.approvals import guards, holds, resending
 from ftran.features.corrections.origin import Correction
-from ftran.features.dry_run.dry_run import preview_from, preview_of
+from ftran.features.dry_run.dry_run import preview_from, preview_of, with_services_words
 from ftran.features.dry_run.preview import Preview, ZipPreview
 from ftran.features.duplicates import verdicts
 from ftran.features.feeds import backlog
@@ -31,6 +31,7 @@ from ftran.features.zips.applying import give_up_with_members
 from ftran.intake import stalled
 from ftran.intake.arrival import Arrival, settings_for_upload
 from ftran.intake.downloads import Downloads
+from ftran.secrecy.causes import LOG, Audience, quoting_for
 from ftran.store import files, locks
 from ftran.store.files import NOW, UPLOADS_FEED, File
 from ftran.wording import counted
@@ -44,6 +45,7 @@ def plan(engine: Engine, source: Source, options: Options, given: Sequence[Arriv
         engine,
         source,
         options,
+        LOG,
         lambda planner: list(planner.handed_in(given) if given else planner.dropped()),
     )
 
@@ -52,24 +54,31 @@ def plan_upload(
     engine: Engine,
     source: Source,
     arrival: Arrival,
+    reader: Audience,
     inspect: Callable[[Engine, File], T],
     said: Correction | None = None,
 ) -> tuple[Preview, T]:
     """On top of the uploads that wait. `inspect` can read the failed records' rows before they are gone."""
-    return _tried(engine, source, Options(), lambda planner: planner.uploaded(arrival, inspect, said))
+    preview, file, found = _tried(
+        engine, source, Options(), reader, lambda planner: planner.uploaded(arrival, inspect, said)
+    )
+    # People see their jobs' numbers, and would look for those that previews and checks had used up.
+    with explaining():
+        files.give_back_ids(engine.connection, file)
+    return preview, found
 
 
-def _tried(engine: Engine, source: Source, options: Options, attempt: Callable[["_Planner"], T]) -> T:
+def _tried(engine: Engine, source: Source, options: Options, reader: Audience, attempt: Callable[["_Planner"], T]) -> T:
     with explaining(), engine.clone() as clone:
         require_current(clone, source.request_type)
-        planner = _Planner(clone, source, options)
+        planner = _Planner(clone, source, options, reader)
         with with_members(clone.connection, source.request_type, planner.member_types):
             return locks.giving_way(clone.connection, lambda: attempt(planner), keep=False)
 
 
 class _Planner:
-    def __init__(self, engine: Engine, source: Source, options: Options) -> None:
-        self._engine, self._source, self._options = engine, source, options
+    def __init__(self, engine: Engine, source: Source, options: Options, reader: Audience) -> None:
+        self._engine, self._source, self._options, self._reader = engine, source, options, reader
         self._checked = CheckedSource(engine, source)
         self._type, self._settings = self._checked.request_type, self._checked.settings
         self.member_types = self._checked.members
@@ -84,7 +93,7 @@ class _Planner:
 
     def uploaded(
         self, arrival: Arrival, inspect: Callable[[Engine, File], T], said: Correction | None
-    ) -> tuple[Preview, T]:
+    ) -> tuple[Preview, File, T]:
         connection = self._engine.connection
         waiting = files.unfinished(connection, self._type.code, UPLOADS_FEED)
         stopped = next((file for file in waiting if file.state == "STOPPED"), None)
@@ -104,7 +113,7 @@ class _Planner:
         if stopped and preview.status == "COMPLETE" and file.corrects_file_id != stopped.file_id:
             message = f"It would wait for {stopped}, which has stopped and is in none of the figures."
             preview = _stopped(preview, "PENDING", FtranError(Code.FEED_BLOCKED, message, ""))
-        return preview, inspect(self._engine, files.get(connection, file.file_id))
+        return preview, file, inspect(self._engine, files.get(connection, file.file_id))
 
     def dropped(self) -> Iterator[Preview]:
         connection, folder = self._engine.connection, self._checked.folder
@@ -155,6 +164,9 @@ class _Planner:
             preview, refused = preview_of(work, None if file.processed else snapshot.find_missing(work))
         if refused is not None:
             apply.roll_back(work, refused)
+        if preview.refusals and quoting_for(self._reader, connection, self._engine.home, file).service_words:
+            preview = with_services_words(preview, connection, file.file_id)
+        if refused is not None:
             return preview
         preview = guards.judged(work, preview)
         verdicts.conclude(work)

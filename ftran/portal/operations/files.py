@@ -31,7 +31,7 @@ from ftran.store.groups import in_words
 
 PAGE_SIZE = 25
 
-Shade = Literal["plain", "errors", "waiting", "unpublished", "partly", "queued"]
+Shade = Literal["plain", "errors", "waiting", "unpublished", "partly", "queued", "dropped"]
 """What the pages say beside a state: with errors, with records waiting, not published, and so on."""
 
 _JOB_NUMBER = re.compile(r"(?i)(?:\b(?:job|file)\s+#?|#)([0-9]{1,18})(?!\S)")

@@ -9,7 +9,6 @@ from typing import Any
 
 import polars as pl
 
-from ftran.config.request_type import column_name
 from ftran.config.type_spec import Field
 from ftran.engine.context import Engine
 from ftran.engine.work import Work
@@ -21,7 +20,7 @@ from ftran.portal.operations.masking import Masking
 from ftran.records import failures
 from ftran.records.columns import FAULT, FAULT_FIELD, LINE, RECORD_NO, TEXT, cell
 from ftran.reports import template
-from ftran.reports.reasons import Reasons, words_of
+from ftran.reports.reasons import Reasons, heading_of, words_of
 from ftran.secrecy.causes import Cause
 from ftran.services.staging import Reference
 from ftran.wording import ANY_CHILD_PLACE, counted
@@ -168,7 +167,7 @@ class GridViewer:
         rules = (field.description, template.allowed_in_words(field, self._type))
         return GridColumn(
             index,
-            column_name(field),
+            heading_of(field),
             names,
             template.is_required(field),
             self.is_masked(fields),

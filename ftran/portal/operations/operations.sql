@@ -40,11 +40,14 @@ SELECT f.file_id, f.request_type, f.file_name, f.actor, f.ticket, f.feed_name, f
            AND ({text})
            AND (%(shade)s::text IS NULL OR %(shade)s = CASE
                     WHEN state = 'COMPLETE' AND failed > 0 THEN 'errors'
+                    WHEN state = 'COMPLETE' AND member_count > 0 AND file_id IN (
+                        SELECT member_of FROM ftran.file_request WHERE failed > 0 OR status = 'ERROR') THEN 'errors'
                     WHEN state = 'COMPLETE' AND pending > 0 THEN 'waiting'
                     WHEN state = 'COMPLETE' AND file_id IN (
                         SELECT file_id FROM ftran.unpublished_delivery WHERE state <> 'dismissed') THEN 'unpublished'
                     WHEN undo_conflicts > 0 THEN 'partly'
                     WHEN state = 'READY' AND kind <> 'regular' AND error_code = 'FEED_BLOCKED' THEN 'queued'
+                    WHEN state = 'READY' AND NOT uploaded THEN 'dropped'
                     ELSE 'plain' END)
            AND (%(states)s::text[] IS NULL OR state = ANY(%(states)s) OR state = 'APPROVED' OR merged_into IS NOT NULL)
            AND (%(file_states)s::text[] IS NULL OR state = ANY(%(file_states)s) OR merged_into IS NOT NULL)

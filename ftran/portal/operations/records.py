@@ -30,6 +30,7 @@ from ftran.records import request
 from ftran.records.children import CHILD_NO
 from ftran.records.columns import FAULT, LINE, RECORD_NO, RETRY_COUNT, STATUS, Layout
 from ftran.records.transform import Transform
+from ftran.reports.reasons import heading_of
 from ftran.secrecy.causes import Cause, Quoting
 from ftran.store import details, error_groups, files, frames, marks
 from ftran.store.database import Connection
@@ -153,7 +154,7 @@ def search(
     while after < file.total and count <= limit and (len(found) == 1 or time.monotonic() < deadline):
         window = range(after + 1, min(after + width, file.total) + 1)
         tests = {"cause": wanted(cause_id), "text": text}
-        found.append(_rows(engine, file, window, known, limit + 1 - count, _by_words(quoting), **tests))
+        found.append(_rows(engine, file, window, known, limit + 1 - count, quoting.telling_codes, **tests))
         after, width, count = window[-1], min(width * 10, _WIDEST_WINDOW), count + found[-1].height
     records = _records_of(engine, file, pl.concat(found).head(limit), masking)
     return RecordPage(
@@ -171,6 +172,13 @@ def has_a_row_for_each(user: User, engine: Engine, file_id: int) -> bool:
     """In JSON and XML many records may share a line, and only their numbers tell them apart."""
     file = users.file_for(engine, user, file_id)
     return files.request_type(engine.connection, file).file.format not in ("json", "xml")
+
+
+def headings(user: User, engine: Engine, file_id: int) -> dict[str, str]:
+    """By field, for those that the file's column names give."""
+    request_type = files.request_type(engine.connection, users.file_for(engine, user, file_id))
+    fields = request_type.every_field if request_type.file.tabular else ()
+    return {field.name: field.locator for field in fields if isinstance(field.locator, str)}
 
 
 def at_rows(user: User, engine: Engine, file_id: int, rows: tuple[int, ...]) -> tuple[int, ...]:
@@ -256,7 +264,7 @@ def _records_of(engine: Engine, file: File, rows: pl.DataFrame, masking: Masking
     frame = request.decode(rows, layout)
     parsed = Transform(request_type, layout, file.constants).values(frame)
     texts = pl.DataFrame({name: values.text for name, values in parsed.items()}).to_dicts()
-    columns = {field.name: column_name(field) for field in request_type.fields}
+    columns = {field.name: heading_of(field) for field in request_type.every_field}
     own = frame.select(FAULT, RECORD_NO, LINE, STATUS, RETRY_COUNT, "corrected_by", "ignored_by").rows()
     records, undone = [], _undone(engine, file, frame[RECORD_NO].to_list())
     for (fault, record_no, line, status, retries, corrected_by, ignored_by), values, its_causes in zip(
@@ -298,14 +306,6 @@ def _may_pass(request_type: RequestType, code: str, name: str | None) -> bool:
         RecordCode.INVALID_VALUE: field.type != "text",
     }
     return not is_own_rule.get(code)
-
-
-def _by_words(quoting: Quoting) -> _Words:
-    told = {
-        RecordCode.SERVICE_REFUSED: quoting.service_words,
-        RecordCode.DATABASE_REFUSED: quoting.database_words,
-    }
-    return tuple(code for code, is_told in told.items() if is_told)
 
 
 def _hidden(request_type: RequestType, quoting: Quoting) -> set[str]:
@@ -385,7 +385,7 @@ def causes_of(user: User, engine: Engine, file_id: int, *, ignored: bool = False
     """A file's errors, or else its ignored records, by cause. Very many are counted in the background."""
     file = users.file_for(engine, user, file_id)
     quoting, request_type = Masking(user, engine).quoting(file), files.request_type(engine.connection, file)
-    groups, is_whole = _error_groups(engine, file, ("IGNORE",) if ignored else UNSETTLED, _by_words(quoting))
+    groups, is_whole = _error_groups(engine, file, ("IGNORE",) if ignored else UNSETTLED, quoting.telling_codes)
     groups = sorted(groups, key=lambda group: group.cause_id != LEFT_BY_CANCEL)
     listed = [group for group in groups[:_MAX_CAUSES_LISTED] if group.message or ignored]
     parameters = {"file_id": file_id, "records": [group.first_record for group in listed]}
@@ -397,7 +397,7 @@ def causes_of(user: User, engine: Engine, file_id: int, *, ignored: bool = False
         for no, its in zip(errors, shown, strict=True)
         if its
     }
-    columns: dict[str | None, str] = {field.name: column_name(field) for field in request_type.fields}
+    columns: dict[str | None, str] = {one.name: heading_of(one) for one in request_type.every_field}
     causes = [
         CauseCount(
             *(one.cause_id, one.status, one.field, columns.get(one.field, one.field), one.code),
@@ -423,7 +423,7 @@ def causes_of(user: User, engine: Engine, file_id: int, *, ignored: bool = False
 
 
 def numbers_with_cause(user: User, engine: Engine, file: File, status: str, cause_id: str) -> list[int]:
-    by_words = _by_words(Masking(user, engine).quoting(file))
+    by_words = Masking(user, engine).quoting(file).telling_codes
     return error_groups.records_of(engine.connection, file.file_id, status, wanted(cause_id), by_words)
 
 

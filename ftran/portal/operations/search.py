@@ -16,6 +16,7 @@ from ftran.portal.access.users import User
 from ftran.portal.operations import files
 from ftran.portal.operations.files import Filters, Job
 from ftran.portal.operations.masking import Masking
+from ftran.portal.operations.records import headings as headings_of
 from ftran.portal.operations.statements import wanted
 
 MOST_RECORDS = 100
@@ -46,6 +47,11 @@ class SearchResults:
     """By their id, name, ticket or sender."""
     has_more_files: bool
     entities: list[FoundEntity]
+
+
+def headings(user: User, engine: Engine, found: FoundRecords) -> dict[int, dict[str, str]]:
+    """By file, and then by field."""
+    return {one: headings_of(user, engine, one) for one in {record.file_id for record in found.records}}
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,7 @@ def search_page(
         "search.html",
         error=error,
         results=results,
+        headings=search.headings(user, engine, results.found) if results else {},
         codes=codes,
         entity_names=users.entity_names(engine.home, user),
     )

@@ -28,6 +28,7 @@ _SHADES: dict[str, tuple[State, Shade]] = {
     "Completed, not published": ("COMPLETE", "unpublished"),
     "Partly undone": ("UNDONE", "partly"),
     "Queued": ("READY", "queued"),
+    "Waiting": ("READY", "dropped"),
 }
 _STATE_CHOICES = [*sorted({*WORDS.values(), *_SHADES}), _WITH_ERRORS]
 
@@ -134,7 +135,8 @@ def records_page(
 ) -> Response:
     statuses = _STATUS_GROUPS.get(status, [status] if status else [])
     found = records.search(user, engine, file_id, statuses=statuses, cause_id=cause, text=q, after=after)
-    return page(request, "records.html", job=files.get(user, engine, file_id), found=found, after=after)
+    job, headings = files.get(user, engine, file_id), records.headings(user, engine, file_id)
+    return page(request, "records.html", job=job, found=found, after=after, headings=headings)
 
 
 @router.get("/files/{file_id}/records/{record_no}")
@@ -144,6 +146,7 @@ def record_page(
     report, job = records.report(user, engine, file_id, record_no), files.get(user, engine, file_id)
     facts: dict[str, Any] = {"report": report, "record": report.record, "forceable": file_actions.FORCEABLE}
     facts["publication"] = publication.of_file(user, engine, file_id, record_no)
+    facts["headings"] = records.headings(user, engine, file_id)
     facts["offers"] = standing.of_job(user, engine, job).offers
     return page(request, "record.html", job=job, marks=file_actions.MARKS, after=max(after, 0), **facts)
 

@@ -39,7 +39,16 @@ _WITHOUT_ITS_COMMAND: dict[str, str] = {
     Code.UNREADABLE: "Have the whole file put right, and sent again.",
     Code.TOO_LARGE: "Download the error list, or ask whoever runs ftran for the whole of it.",
 }
+_OF_AN_EXPORT: dict[str, str] = {
+    Code.NOT_DELIVERED: "Its file is kept, and tried again. Once it is flagged, send it again from the Overview.",
+    "NO_DAEMON": "Have whoever runs ftran start the daemon.",
+}
 _NAMES_A_COMMAND = re.compile(r"\bftran [a-z]+[ `]|\s--[a-z]|same command|COMMENT ON")
+
+
+def for_export(code: str, own: str) -> str:
+    """No page makes or renumbers an export, and a file's buttons are of no use for one."""
+    return _OF_AN_EXPORT.get(code, "Tell whoever runs ftran." if _NAMES_A_COMMAND.search(own) else own)
 
 
 def for_code(code: str, own: str) -> str:

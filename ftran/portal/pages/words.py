@@ -83,6 +83,8 @@ def job_state(job: Job) -> tuple[str, str]:
         return "Partly undone", "warn"
     if job.is_queued:
         return "Queued", "idle"
+    if job.file_state == "READY" and not job.uploaded:
+        return "Waiting", "idle"
     return state.WORDS[job.file_state], _STATE_TONES.get(job.file_state, "idle")
 
 

@@ -120,7 +120,7 @@ def test_no_page_workbook_or_mail_shows_an_uploader_the_set_up(site, portal, smt
     }
     seen = {"preview": text_of(post(client, "rows.csv", rows, "/upload/preview"))}
     post(client, "rows.csv", rows)
-    for expected, file in {**refused, "same records as job 2": ("rows.csv", rows)}.items():
+    for expected, file in {**refused, "same records as job 1": ("rows.csv", rows)}.items():
         for path in ("/upload/preview", "/upload"):
             seen[path, expected] = text_of(post(client, *file, path))
             assert expected in seen[path, expected] and "Apply this file" not in seen[path, expected]

@@ -2,14 +2,18 @@
 
 import re
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ftran import advice
 from ftran.config.settings import Expectation, Feed
 from ftran.features.feeds.status import last_window, next_window
 from ftran.portal.operations import background_tasks
+from ftran.portal.pages import operator_steps
+from ftran.store import error_groups, files
 from tests.portal import ledger
 from tests.portal import test_guards as people
 from tests.portal.test_pages import eventually, links, said
@@ -168,6 +172,62 @@ def test_a_scripts_words_tell_causes_apart_and_ignored_records_are_retried_by_ca
     assert re.search("Ignored records by cause .* … is closed .* 2 records Retry", desk.read("/files/1"))
     desk.do("/files/1/mark", before="IGNORE", after="RETRY", cause=closed["cause_id"])
     assert site.statuses() == ["PROCESSED", "IGNORE", "PROCESSED", "ERROR"]
+
+
+def test_a_scripts_causes_are_the_same_in_a_plan_a_preview_a_summary_and_on_the_page(site, portal):
+    script = """
+        SELECT record_no, CASE amount WHEN 1 THEN account || ' is closed' WHEN 2 THEN 'it is ' || account
+                                      ELSE format('nobody is called "%s"', account) END FROM records"""
+    ledger.set_up(site)
+    site.request_type(ledger.TYPE.format(top="").replace("add.sql", "bar.sql"), bar=script)
+    rows = ledger.csv("Ann de Wit,1", "Bob,1", "Cy's Café,1", "eve,3", "joe,3", "late,2", "void,2")
+    expected = [
+        "was refused. The first: Ann de Wit is closed",
+        'was refused. The first: nobody is called "eve"',
+        "was refused: it is late",
+        "was refused: it is void",
+    ]
+    planned = site.ftran("plan", site.drop("a.csv", rows), "--request-type", "T", "--json").file
+    assert [one["message"] for one in planned["refusals"]] == expected
+    file = {"file": ("a.csv", rows)}
+    tried = portal.api("uploader").post("/api/request-types/T/preview", files=file).json()
+    assert tried["refusals"] == planned["refusals"]
+    desk = Desk(portal)
+    assert "Ann de Wit is closed First in row 2 3 rows" in desk.do("/upload/preview", file, request_type="T")
+    summary = site.ftran("run", "--request-type", "T", "--file-path", "@SHARED_DIR/in").stdout
+    assert re.findall("was refused.*", summary) == expected
+    # The plan spent the first id, and the previews none.
+    causes = desk.client.get("/api/files/2/causes").json()["causes"]
+    assert [(one["words"], one["count"]) for one in causes[:2]] == [
+        ("… is closed", 3),
+        ('nobody is called "…"', 2),
+    ]
+    unquoted = [one.message for one in error_groups.commonest(site.db, 2, most=2)]
+    assert unquoted == ["was refused by bar.sql", "was refused by bar.sql, for another reason"]
+    assert [one.count for one in error_groups.commonest(site.db, 2, most=2)] == [4, 3]
+    desk.do("/files/2/mark", before="ERROR", after="IGNORE", cause=causes[0]["cause_id"])
+    assert "Ignore 2-4" in desk.read("/files/2/marks")
+    assert "Status Account No Amount Reason" in desk.read("/files/2/records")
+    assert re.search("Row 3 of a.csv .* Account No Ignored", desk.read("/search?q=Bob&field=account no"))
+
+
+def test_a_preview_gives_its_id_back_only_if_no_other_was_drawn(site, portal):
+    def tried():
+        return SimpleNamespace(file_id=files.next_id(site.db), member_count=0)
+
+    files.give_back_ids(site.db, tried())
+    first, second = tried(), tried()
+    files.give_back_ids(site.db, first)
+    assert (first.file_id, second.file_id, tried().file_id) == (1, 2, 3)
+
+
+def test_an_exports_problem_names_no_command_and_a_readers_fault_is_told():
+    assert not COMMAND.search(operator_steps.for_export("NO_DAEMON", "Start `ftran daemon`."))
+    assert "ftran export" not in operator_steps.for_export(
+        "NEEDS_CHOICE", "Then: ftran export x --next-sequence 2"
+    )
+    for message, is_told in (("Line 9 has too many columns.", True), ("It is not the record_length.", False)):
+        assert (message in advice.for_sender("UNREADABLE", message, "Check `quote`.").message) == is_told
 
 
 def test_a_correction_that_stops_or_is_given_up_is_named_as_such(site, portal):

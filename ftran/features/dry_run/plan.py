@@ -68,7 +68,9 @@ def plan_upload(
     return preview, found
 
 
-def _tried(engine: Engine, source: Source, options: Options, reader: Audience, attempt: Callable[["_Planner"], T]) -> T:
+def _tried(
+    engine: Engine, source: Source, options: Options, reader: Audience, attempt: Callable[["_Planner"], T]
+) -> T:
     with explaining(), engine.clone() as clone:
         require_current(clone, source.request_type)
         planner = _Planner(clone, source, options, reader)

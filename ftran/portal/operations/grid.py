@@ -32,7 +32,8 @@ class GridSession:
             raise FtranError(
                 Code.INVALID_REQUEST,
                 f"The rows of job {file_id} cannot be fixed on a page.",
-                "That is for a job that has ended, and came as a workbook or CSV without a signature.",
+                "That is for a job that came as a workbook or CSV without a signature, has ended, "
+                "and is not undone, declined or purged.",
             )
         require_fit(engine.connection, file)
         self._user, self._engine, self._file = user, engine, file

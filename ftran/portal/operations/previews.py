@@ -92,7 +92,12 @@ def tried(
     """`plan.plan_upload`, for a user whose right has been checked. It does not wait long for its turn."""
     with _turn_to_try(engine, source.request_type):
         preview, (file, found) = plan.plan_upload(
-            engine, source, arrival, users.audience_of(engine.home, user), lambda planner, file: (file, inspect(planner, file)), said
+            engine,
+            source,
+            arrival,
+            users.audience_of(engine.home, user),
+            lambda planner, file: (file, inspect(planner, file)),
+            said,
         )
     return _shown(user, engine, preview, file), found
 

@@ -30,7 +30,7 @@ from ftran.records import request
 from ftran.records.children import CHILD_NO
 from ftran.records.columns import FAULT, LINE, RECORD_NO, RETRY_COUNT, STATUS, Layout
 from ftran.records.transform import Transform
-from ftran.reports.reasons import heading_of
+from ftran.reports.reasons import heading_of, words_of
 from ftran.secrecy.causes import Cause, Quoting
 from ftran.store import details, error_groups, files, frames, marks
 from ftran.store.database import Connection
@@ -346,8 +346,7 @@ def _may_be_of(name: str, field: str | None, request_type: RequestType) -> bool:
 
 def _words(cause: Cause) -> str:
     """Without its field, which a page shows apart."""
-    words = cause["message"] if cause["value"] is None else f"'{cause['value']}' {cause['message']}"
-    return f"{words}: {cause['detail']}" if cause["detail"] else words
+    return words_of(cause) if cause["value"] is None else f"'{cause['value']}' {words_of(cause)}"
 
 
 @dataclass(frozen=True)
@@ -385,7 +384,9 @@ def causes_of(user: User, engine: Engine, file_id: int, *, ignored: bool = False
     """A file's errors, or else its ignored records, by cause. Very many are counted in the background."""
     file = users.file_for(engine, user, file_id)
     quoting, request_type = Masking(user, engine).quoting(file), files.request_type(engine.connection, file)
-    groups, is_whole = _error_groups(engine, file, ("IGNORE",) if ignored else UNSETTLED, quoting.telling_codes)
+    groups, is_whole = _error_groups(
+        engine, file, ("IGNORE",) if ignored else UNSETTLED, quoting.telling_codes
+    )
     groups = sorted(groups, key=lambda group: group.cause_id != LEFT_BY_CANCEL)
     listed = [group for group in groups[:_MAX_CAUSES_LISTED] if group.message or ignored]
     parameters = {"file_id": file_id, "records": [group.first_record for group in listed]}

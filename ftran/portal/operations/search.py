@@ -1,7 +1,7 @@
 """One search for records, files, tickets and entities. It confirms no value that the user may not see."""
 
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import date
 from itertools import islice
@@ -18,6 +18,7 @@ from ftran.portal.operations.files import Filters, Job
 from ftran.portal.operations.masking import Masking
 from ftran.portal.operations.records import headings as headings_of
 from ftran.portal.operations.statements import wanted
+from ftran.reports.reasons import heading_of
 
 MOST_RECORDS = 100
 MOST_FILES = 10
@@ -82,11 +83,25 @@ def records(user: User, engine: Engine, terms: SearchTerms, limit: int = MOST_RE
     finder = Finder(engine.connection, engine.home, masking.quoting_of_type, before_reading, masking.causes)
     found: list[FoundRecord] = []
     try:
-        with closing(finder.find(terms.value, scope, wanted(terms.field))) as coming:
+        with closing(finder.find(terms.value, scope, _field_named(user, engine, terms))) as coming:
             found.extend(islice(coming, limit + 1))
     except _OutOfTimeError:
         return FoundRecords(found, has_more=False, is_cut_short=True)
     return FoundRecords(found[:limit], len(found) > limit, is_cut_short=False)
+
+
+def _field_named(user: User, engine: Engine, terms: SearchTerms) -> str | None:
+    """People know a field by its column's heading, where that means just one."""
+    if not (typed := wanted(terms.field)):
+        return None
+    names = set()
+    for code in users.request_type_codes(engine.home, user):
+        with suppress(FtranError):
+            fields = (
+                engine.home.request_type(code).every_field if terms.request_type in (None, "", code) else ()
+            )
+            names |= {one.name for one in fields if typed.lower() in (one.name, heading_of(one).lower())}
+    return names.pop() if len(names) == 1 else typed
 
 
 def everything(user: User, engine: Engine, terms: SearchTerms) -> SearchResults:

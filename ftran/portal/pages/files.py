@@ -170,6 +170,7 @@ def entity_history(
         except FtranError as error:
             require_users_to_mend(error)
             refusal = error
+    skip = skip if found and skip < len(found.revisions) else 0
     revisions = found.revisions[::-1][skip : skip + _EVENTS_PER_PAGE] if found else []
     shows_values = view == "blame" or not (revisions or skip or first_day or last_day)
     blamed = entities.last_set(user, engine, entity, found.code) if found and shows_values else []

@@ -40,7 +40,7 @@ _WITHOUT_ITS_COMMAND: dict[str, str] = {
     Code.TOO_LARGE: "Download the error list, or ask whoever runs ftran for the whole of it.",
 }
 _OF_AN_EXPORT: dict[str, str] = {
-    Code.NOT_DELIVERED: "Its file is kept, and tried again. Once it is flagged, send it again from the Overview.",
+    Code.NOT_DELIVERED: "Its file is kept. If the Overview lists it as flagged, send it again there.",
     "NO_DAEMON": "Have whoever runs ftran start the daemon.",
 }
 _NAMES_A_COMMAND = re.compile(r"\bftran [a-z]+[ `]|\s--[a-z]|same command|COMMENT ON")

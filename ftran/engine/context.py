@@ -6,12 +6,14 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 from ftran.config.home import Home
+from ftran.config.request_type import RequestType
 from ftran.intake.locations.folder import Locations
+from ftran.services.plan import Plan
 from ftran.store.budget import SHARE, Share
-from ftran.store.database import Connection, Database
+from ftran.store.database import Connection, Database, reset_session
 
 Advance = Callable[[int], None]
 Progress = Callable[[str, int | None], AbstractContextManager[Advance]]
@@ -37,6 +39,15 @@ class Options:
     @property
     def thread_count(self) -> int:
         return self.threads or min(os.cpu_count() or 1, _MAX_DEFAULT_THREADS)
+
+
+class AcceptedPlan(NamedTuple):
+    """The plan under which a file was read. It also serves to apply the file, if that is what comes next."""
+
+    batch_id: int
+    file_id: int
+    request_type: RequestType
+    plan: Plan
 
 
 def _no_progress(doing: str, total: int | None) -> AbstractContextManager[Advance]:
@@ -65,6 +76,7 @@ class Engine:
         self.is_recovering = False
         self.is_pinned = False
         """All its work is one transaction, so it is its own clone."""
+        self.last_accepted: AcceptedPlan | None = None
         self._share = share
         self._connection = connection
         self._spare: Engine | None = None
@@ -94,10 +106,11 @@ class Engine:
             yield own + more
 
     @contextmanager
-    def clone(self, *, reusable: bool = False) -> Iterator["Engine"]:
+    def clone(self, *, reusable: bool = False, needs_reset: bool = False) -> Iterator["Engine"]:
         """The same, with connections of its own, for any thread.
 
         One `reusable` clone is kept for the next file: a new session costs more than a small file does.
+        It `needs_reset` first if a user's SQL runs in it.
         """
         if self.is_pinned:
             yield self
@@ -109,6 +122,9 @@ class Engine:
         with ExitStack() as closing:
             closing.push(clone)
             yield clone
+            if reusable and needs_reset:
+                # A reset would also undo what `on_connect` did, such as a worker's mark.
+                reusable = not self.on_connect and reset_session(clone.connection)
             with self._spare_lock:
                 if reusable and self._spare is None:
                     self._spare = clone

@@ -35,11 +35,14 @@ coalesce(coalesce(start_tick, end_tick) >= (
 -- name: line
 -- A feed's unfinished files, in the order in which they must run. A correction goes ahead of its file.
 AS f
-WHERE request_type = %(request_type)s AND feed IS NOT DISTINCT FROM %(feed)s AND closed_at IS NULL
+WHERE request_type = %(request_type)s AND feed IS NOT DISTINCT FROM %(feed)s AND closed_at IS NULL {only}
 ORDER BY end_tick NULLS LAST,
          NOT EXISTS (SELECT FROM ftran.file_request WHERE file_id = f.corrects_file_id AND ended_at IS NULL),
          start_tick NULLS LAST, merged_into NULLS LAST,
          sequence_number, length(sequence), sequence COLLATE "C", file_id
+
+-- name: to_apply
+AND status IN ('PENDING', 'HELD') AND (start_tick IS NOT NULL OR member_of IS NULL)
 
 -- name: waiting_types
 SELECT request_type FROM ftran.file_request WHERE feed = %(feed)s AND closed_at IS NULL
@@ -50,6 +53,13 @@ SELECT request_type FROM ftran.file_request WHERE feed = %(feed)s AND closed_at 
 WHERE request_type = %(request_type)s AND ended_at IS NOT NULL
   AND (pending > 0 OR file_id = ANY(ARRAY(SELECT file_id FROM ftran.file_snapshot WHERE applied_at IS NULL)))
 ORDER BY start_tick, file_id
+
+-- name: with_those_waiting
+WHERE file_id = ANY(%(file_id)s::bigint
+      || ARRAY(SELECT file_id FROM ftran.file_request {with_waiting_records})
+      || ARRAY(SELECT file_id FROM ftran.file_request
+                WHERE request_type = %(request_type)s AND closed_at IS NULL AND status = 'PENDING'
+                  AND start_tick IS NOT NULL))
 
 -- name: relatives
 WHERE file_id <> %(file_id)s AND file_id = ANY(ARRAY(

@@ -9,7 +9,7 @@ from ftran.config.type_spec import Field
 from ftran.errors import Code, FtranError
 from ftran.formats.xlsx.package import GUIDE_SHEET, Mark
 from ftran.formats.xlsx.workbook import SHEET_ROWS
-from ftran.formats.xlsx.writer import AS_TEXT, ExactWorksheet, add_sheet, new_workbook
+from ftran.formats.xlsx.writer import AS_TEXT, add_sheet, new_workbook
 from ftran.reports.field_words import allowed_in_words, choices_of, is_required, need_in_words
 
 HEADING = AS_TEXT | {"bold": True, "border": 1, "border_color": "#BFC7D1", "valign": "vcenter"}
@@ -62,7 +62,7 @@ def lay_out(
     name_columns(workbook, sheet, names, fields, request_type.file.skip_lines)
     columns = [(index, names[index], field) for index, field in enumerate(fields) if field]
     _add_guide(workbook, request_type, [(name, field) for _, name, field in columns], steps)
-    lists = workbook.add_worksheet(_LISTS_SHEET, ExactWorksheet)
+    lists = workbook.add_worksheet(_LISTS_SHEET)
     lists.hide()
     listed = 0
     for index, name, field in columns:
@@ -106,7 +106,7 @@ def height_for(texts: Sequence[str], widths: Sequence[int]) -> int:
 def _add_guide(
     workbook: Any, request_type: RequestType, columns: list[tuple[str, Field]], steps: Sequence[str]
 ) -> None:
-    guide = workbook.add_worksheet(GUIDE_SHEET, ExactWorksheet)
+    guide = workbook.add_worksheet(GUIDE_SHEET)
     guide.hide_gridlines(2)
     fit_to_page(guide)
     widths = list(_GUIDE_COLUMNS.values())

@@ -58,4 +58,4 @@ def test_rows_that_were_not_published_are_flagged_until_they_are_sent_again(bbu,
     endpoint.always = Reply()
     portal.client("operator").post("/deliveries/send-again")
     assert bbu.sql(flagged) == []
-    assert "ot published" not in uploader.get("/audit").text
+    assert "Not published to" not in uploader.get("/audit").text

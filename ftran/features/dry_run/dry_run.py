@@ -20,10 +20,7 @@ from ftran.secrecy.columns import Secrecy
 from ftran.store import catalog, error_groups, files, queries
 from ftran.store.catalog import Column, Table
 from ftran.store.database import Connection
-<<<<<<< HEAD
-=======
 from ftran.store.error_groups import ErrorGroup
->>>>>>> main
 from ftran.store.files import File
 from ftran.store.frames import quote_name, quote_text
 

@@ -58,28 +58,25 @@ class Needle:
 
     def __init__(self, value: str) -> None:
         self.text = storable(value).strip()
-        self._known: dict[str, list[str]] = {}
-
-    def _spellings(self, field: Field, file: FileFormat) -> list[str]:
-        """As it was typed, as ftran reads it, and as it reads in the formats of the field's sender."""
-        texts = [self.text]
-        for one, marks in ((plain(field), FileFormat()), (field, file)) if field.type != "text" else ():
-            typed = parse(pl.Series([self.text]), one, marks).value
-            texts.append(pl.select(comparable(pl.lit(typed), field)).item() or self.text)
-        return list(dict.fromkeys(texts))
+        self._known: dict[str, str] = {}
 
     def spellings(self, field: Field, request_types: Iterable[RequestType]) -> list[str]:
-        """In any of those versions of its request type."""
-        readings = [(plain(field), FileFormat())] + [
-            (msgspec.structs.replace(one, type=field.type), version.file)
-            for version in (request_types if field.type != "text" else ())
+        """As it was typed, as ftran reads it, and as these versions of a type read it from their sender."""
+        if field.type == "text":
+            return [self.text]
+        of_senders = (
+            self._read(msgspec.structs.replace(one, type=field.type), version.file)
+            for version in request_types
             for one in version.every_field
             if one.name == field.name and one.type in (field.type, "text")
-        ]
-        for reading in readings:
-            if repr(reading) not in self._known:
-                self._known[repr(reading)] = self._spellings(*reading)
-        return list({text for reading in readings for text in self._known[repr(reading)]})
+        )
+        return list({self.text, self._read(plain(field), FileFormat()), *of_senders})
+
+    def _read(self, field: Field, file: FileFormat) -> str:
+        if (key := repr((field, file))) not in self._known:
+            typed = parse(pl.Series([self.text]), field, file).value
+            self._known[key] = pl.select(comparable(pl.lit(typed), field)).item() or self.text
+        return self._known[key]
 
     def tests(
         self, records: pl.DataFrame, transform: Transform, fields: Sequence[Field]
@@ -143,12 +140,14 @@ class Finder:
         """Sentences on the records that a search does not see, so that finding nothing misleads nobody."""
         groups = () if field else index.kept_files(self.connection, self.home, scope)
         codes = ", ".join(sorted({group.request_type for group in groups if not group.fields}))
-        notes = [f"Records of {codes} have no id or key, so only a search by a field finds them."] * bool(
-            codes
-        )
         ((purged,),) = self.connection.execute(SQL["purged_files"], scope.parameters)
-        only = "There, only a record_id of one field is found."
-        return notes + [f"The records of {counted(purged, 'file')} were purged. {only}"] * bool(purged)
+        notes = []
+        if codes:
+            notes.append(f"Records of {codes} have no id or key, so only a search by a field finds them.")
+        if purged:
+            files_gone = f"The records of {counted(purged, 'file')} were purged."
+            notes.append(f"{files_gone} There, only a record_id of one field is found.")
+        return notes
 
     def _places(
         self, needle: Needle, scope: Scope, name: str | None

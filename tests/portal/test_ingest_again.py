@@ -49,6 +49,8 @@ def test_a_value_under_a_heading_or_a_misspelt_name_refuses_the_post(site, porta
         refused = client.post("/api/ingest/T", json={"records": [sound, {"code": "B", key: "1"}]})
         assert refused.status_code == 422
         assert f"Record 2 lacks the field {name}" in refused.text and key in refused.text
+    twice = client.post("/api/ingest/T", json={"records": [sound | {"city": "Rome"}]})
+    assert "Record 1 has two values for city" in twice.text
     assert site.sql("SELECT count(*) FROM ftran.file_request") == [(0,)]
     others = [{"code": "B", "citty": "1", "city": None}, {"code": "C", "citty": None}]
     assert client.post("/api/ingest/T", json={"records": [sound, *others]}).text.count("PROCESSED") == 3

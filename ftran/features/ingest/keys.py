@@ -32,6 +32,12 @@ def require_field_names(request_type: RequestType, records: Iterable[tuple[int, 
                 yield from below[plain(key)].misnamed(child) if isinstance(child, dict) else ()
 
     for number, record in records:
+        for name in keys.given_twice(record):
+            raise FtranError(
+                Code.INVALID_REQUEST,
+                f"Record {number} has two values for {name}, under two spellings. Nothing was applied.",
+                f"Send just one, as {name}.",
+            )
         for key, name in misnamed(record):
             raise FtranError(
                 Code.INVALID_REQUEST,
@@ -55,10 +61,21 @@ class _PostedKeys:
         self._spellings = {name: [name, *_names_in_files(locators)] for name, locators in places.items()}
         self._known = set(map(plain, places))
         self._meant_by, self._among = cache(self._find_meant), cache(self._find_misnamed)
+        self._twins = cache(self._find_twins)
 
     def misnamed(self, values: Mapping[str, Any]) -> list[tuple[str, str]]:
         """Each key with a value, and the missing field that it seems meant for."""
         return [(key, name) for key, name in self._among(tuple(values)) if values[key] not in (None, "", [])]
+
+    def given_twice(self, values: Mapping[str, Any]) -> list[str]:
+        return [
+            name for name, key in self._twins(tuple(values)) if values[key] not in (None, "", values[name])
+        ]
+
+    def _find_twins(self, keys: tuple[str, ...]) -> list[tuple[str, str]]:
+        names = {plain(key): key for key in keys if key in self._spellings}
+        others = (key for key in keys if key not in self._spellings and len(key) <= _MAX_KEY_LENGTH)
+        return [(names[plain(key)], key) for key in others if plain(key) in names]
 
     def _find_misnamed(self, keys: tuple[str, ...]) -> list[tuple[str, str]]:
         short = [key for key in keys if len(key) <= _MAX_KEY_LENGTH]

@@ -1,14 +1,17 @@
 """The elements inside XML records that are their children."""
 
+from collections.abc import Collection, Sequence
+
 import polars as pl
+from lxml import etree
 
 from ftran.config.toml import Mistake
 from ftran.config.type_spec import Child
 from ftran.formats.attached import names_of, with_children
 from ftran.formats.documents import plain
-from ftran.formats.pieces import TAG, unreadable
-from ftran.formats.xml.document import Element, name_of
-from ftran.formats.xml.paths import Extractor, Path, faults_of
+from ftran.formats.pieces import MAX_CHILDREN, TAG, unreadable
+from ftran.formats.xml.document import Element, name_of, namespaces_in
+from ftran.formats.xml.paths import EMPTIED, Extractor, Path, faults_of
 from ftran.records import children
 from ftran.records.children import OWNER
 from ftran.records.columns import LINE, TEXT, cell
@@ -35,7 +38,7 @@ class ChildElements:
     def __init__(self, child: Child) -> None:
         self._child, self._source = child, Path(str(child.source))
         self._extractor = Extractor([Path(f.locator, f.join) for f in child.located_fields], self._source)
-        self._name = min(self._source.steps)[-1] if len(self._source.steps) == 1 else None
+        self.name = min(self._source.steps)[-1] if len(self._source.steps) == 1 else None
         self._is_found = False
         self._elsewhere: str | None = None
 
@@ -53,6 +56,39 @@ class ChildElements:
         )
         return with_children(pieces, self._child, rows)
 
+    def can_be_emptied(self, own: Extractor, kinds: Sequence["ChildElements"]) -> bool:
+        """Whether it is plain what the record's paths, and its other children, need of these."""
+        if not all(kind.name for kind in kinds):
+            return False
+        steps = min(self._source.steps)
+        others = (min(kind._source.steps) for kind in kinds if kind is not self)
+        is_nested = any(other[: len(steps)] == steps[: len(other)] for other in others)
+        return not is_nested and not any(path.may_need_whole(steps) for path in own.paths)
+
+    def empty(self, record: Element, own: Extractor, counted: Collection[str]) -> None:
+        """Read the children that an unfinished record has so far, and keep only what was found in them.
+
+        The first stays for the search for other spellings, and the last may be unfinished. So does any
+        that holds an element with a `counted` name, or an instruction.
+        """
+        found = self._source.nodes(record)
+        if len(found) > MAX_CHILDREN or self.name is None:
+            return
+        tag, kept = f"{{{EMPTIED}}}{self.name}", [etree.PI, *(f"{{*}}{name}" for name in counted)]
+        whole = [one for one in found[1:-1] if one.tag != tag and next(one.iterdescendants(*kept), None) is None]
+        if not whole:
+            return
+        namespaces = namespaces_in(record.getroottree().getroot())
+        written = {
+            own.attribute: own.written_of(whole, namespaces, min(self._source.steps)),
+            self._extractor.attribute: self._extractor.written_of(whole, namespaces, ()),
+        }
+        for at, element in enumerate(whole):
+            element.clear(keep_tail=True)
+            element.tag = tag
+            for attribute, texts in written.items():
+                element.set(attribute, texts[at])
+
     def refuse_unread(self) -> None:
         """At the file's end: a path that found no child is no mere absence, if they are under another."""
         if self._elsewhere and not self._is_found:
@@ -65,12 +101,12 @@ class ChildElements:
         self._extractor.refuse_misspelled()
 
     def _look_elsewhere(self, texts: pl.Series, records: list[Element]) -> None:
-        if self._name is None:
+        if self.name is None:
             return
-        rows = texts.str.contains(f"(?i)[<:]{pl.escape_regex(self._name)}[\\s/>]").arg_true()
+        rows = texts.str.contains(f"(?i)[<:]{pl.escape_regex(self.name)}[\\s/>]").arg_true()
         for record in (records[row] for row in rows[:_SEARCHED_RECORDS]):
             for element in record.iterdescendants("*"):
-                if plain(name_of(element)) == plain(self._name):
+                if plain(name_of(element)) == plain(self.name):
                     steps = [element, *element.iterancestors()]
                     self._elsewhere = "/".join(map(name_of, reversed(steps[: steps.index(record)])))
                     return
@@ -82,7 +118,7 @@ class ChildElements:
         down = pl.repeat(0, len(owners), dtype=pl.Int64, eager=True)
         if not is_spread.any():
             return down
-        name = pl.escape_regex(self._name) if self._name else r"[^\W\d][\w.-]*"
+        name = pl.escape_regex(self.name) if self.name else r"[^\W\d][\w.-]*"
         # Each stretch runs up to a child's start tag, and the first also takes in the record's own.
         up_to = rf"(?s)(?:\A.)?.*?<(?:[\w.-]+:)?{name}[\s/>]"
         stretches = texts.filter(is_spread).str.extract_all(up_to)
@@ -98,5 +134,5 @@ class ChildElements:
         return down.scatter(is_spread.gather(owners).arg_true(), starts.explode())
 
     def _among(self, starts: list[int], record: Element) -> list[int]:
-        named = dict(zip(record.iterdescendants(f"{{*}}{self._name or '*'}"), starts, strict=False))
+        named = dict(zip(record.iterdescendants(f"{{*}}{self.name or '*'}"), starts, strict=False))
         return [named.get(element, 0) for element in self._source.nodes(record)]

@@ -8,7 +8,7 @@ import ctypes
 import platform
 import re
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import chain
@@ -367,14 +367,18 @@ def _check_size(text: bytes, what: str, line: int, limit: RecordLimit) -> None:
 class Tree:
     """The file's tree, which grows by a block and is then pruned."""
 
-    def __init__(self, prolog: Prolog, names: Iterable[str]) -> None:
+    def __init__(
+        self, prolog: Prolog, names: Iterable[str], shrink: Callable[[Element], None] = lambda _: None
+    ) -> None:
+        """`shrink` is given the root, now and then, while a large block is parsed."""
+        self._shrink = shrink
         # Events for elements would halve the speed. The event for a marker after each block leads to them.
         self._parser = etree.XMLPullParser(("pi",), **parser_options(prolog.doctype))
         self._names = [f"{{*}}{name}" for name in names]
         self._marker: list[Element] = []
         # The text is decoded already, whatever its declaration says.
         start = _XML_DECLARATION.sub(lambda old: "\n" * old[0].count("\n"), prolog.text)
-        self._before_root = self._feed(start.encode(), last=False)[-1]
+        self._before_root = self._feed(start.encode(), last=False, is_begun=False)[-1]
         self.namespaces: set[str] = set()
         """Every namespace that an element now in the tree can have."""
 
@@ -412,12 +416,20 @@ class Tree:
     def _named(self) -> list[Element]:
         return list(self._before_root.getroottree().iter(*self._names))
 
-    def _feed(self, text: bytes, *, last: bool) -> list[Element]:
+    def _offer_to_shrink(self) -> None:
+        """Not before the root has begun, nor if that could hide a reason to refuse the file."""
+        root: Element | None = self.root
+        if root is not None and not _TOO_DEEP(root) and not self._parser.feed_error_log.filter_from_errors():
+            self._shrink(root)
+
+    def _feed(self, text: bytes, *, last: bool, is_begun: bool = True) -> list[Element]:
         """Give the processing instructions that were parsed. Unless the file ends, the marker is the last."""
         at_end = False
         try:
             # The parser keeps a copy of all that it is given at once.
             for at in range(0, len(text) or 1, _LARGE_BYTES):
+                if at > _LARGE_BYTES and is_begun:
+                    self._offer_to_shrink()
                 self._parser.feed(text[at : at + _LARGE_BYTES])
             if not last:
                 self._parser.feed(f"<?{_MARKER}?>".encode())

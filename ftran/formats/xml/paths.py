@@ -3,6 +3,7 @@
 import re
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain, count, pairwise
 from typing import Any, NamedTuple
 from xml.sax.saxutils import quoteattr
@@ -35,14 +36,17 @@ _UP = re.compile(
 _DOWN = re.compile(rf"(?:{QUALIFIED_NAME}/)*@?{QUALIFIED_NAME}(?:/text\(\))?")
 _BY_NAMES_ALONE = re.compile(rf"(?:(?:\.|@?{QUALIFIED_NAME}|text\(\))(?:\[(?:[0-9]+|not\(\*\))\])?(?:/|$))+")
 _CHILD_STEPS = re.compile(rf"(?:{_NAME}/)*@?{_NAME}")
+_UNNAMED_STEP = re.compile(r"\*|//|::|\(\s*\)|(?<![\w.])\.(?![\w.])")
 _HINT = "Write a path from the record's tag, such as Amt/@Ccy, or up and then down, such as ../Dbtr/Nm."
 
 # The XSLT writes a label before each value: BREAK, which no file can hold, and the path's number.
 _BREAK = f"|{secrets.token_urlsafe(6)}"
 _NEXT_ELEMENT, _HOLDS_ELEMENTS, _NEXT_OWNER = -1, -2, -3
 """The numbers of the labels that are no path's. The second is about the value before it."""
+EMPTIED = f"urn:ftran:{secrets.token_hex(6)}"
+"""The namespace of an element that has been emptied. Its attributes hold what each XSLT wrote of it."""
 _STYLESHEET = """<stylesheet version="1.0" xmlns="http://www.w3.org/1999/XSL/Transform"
-    xmlns:ftran="urn:ftran" {declarations}>
+    xmlns:ftran="urn:ftran" xmlns:emptied="{emptied}" {declarations}>
   <output method="text" encoding="utf-8"/>
   <template match="/">
     <for-each select="ftran:one-for-each-batch()">
@@ -56,6 +60,8 @@ _BATCH = 250
 """lxml takes quadratic time to hand a list of elements to XSLT."""
 _MAX_NAMESPACES = 30
 _FIRST_SEARCHES, _LATER_SEARCHES = 200, 5
+
+Steps = tuple[str, ...]
 
 
 class Path:
@@ -94,6 +100,12 @@ class Path:
             return self._xpath(element)
         except etree.XPathError:
             raise FtranError(Code.INVALID_CONFIG, f"{self.locator} is not a valid XPath.", _HINT) from None
+
+    def may_need_whole(self, steps: Steps) -> bool:
+        """Whether it may look at the elements at these steps, other than by passing through them by name."""
+        if self.steps:
+            return any(own == steps[: len(own)] for own in self.steps)
+        return steps[0] in self.names or bool(_UNNAMED_STEP.search(self.locator))
 
     def other_spelling(self, element: Element) -> str | None:
         """The path as it would match: in another letter case, or with or without an @."""
@@ -143,7 +155,9 @@ class Extractor:
 
     def __init__(self, paths: Sequence[Path], each: Path | None = None) -> None:
         self.paths, self._each = paths, each
-        self._compiled: tuple[set[str], etree.XSLT] | None = None
+        self._compiled: dict[Steps | None, tuple[set[str], etree.XSLT]] = {}
+        self.attribute = f"of{id(self)}"
+        """Where an EMPTIED element holds what was `written_of` it."""
         self._batches: list[list[Element]] = []
         self._unmatched: dict[Path, str | None] = {
             path: None for path in paths if path.is_by_names and path.names
@@ -164,6 +178,11 @@ class Extractor:
         columns = _columns(parts, len(owners), self.paths)
         self._search_spellings([elements[row] for row in owners.unique()[:_FIRST_SEARCHES]], columns)
         return owners, columns
+
+    def written_of(self, elements: list[Element], namespaces: set[str], steps: Steps) -> list[str]:
+        """What each of some elements adds to the XSLT's text. They are so many steps down the paths."""
+        text, start = self._transformed(elements, namespaces, _BATCH, steps), _label(_NEXT_ELEMENT, self.paths)
+        return [start * bool(self._each) + one for one in text.decode().split(start)[1:]]
 
     def _parts(self, elements: list[Element], namespaces: set[str], batch: int) -> pl.DataFrame:
         """What the XSLT writes: each label's number, and the value after it."""
@@ -186,13 +205,15 @@ class Extractor:
                     f"The file has {spelling[:200]}.",
                 )
 
-    def _transformed(self, elements: list[Element], namespaces: set[str], batch: int) -> bytes:
+    def _transformed(
+        self, elements: list[Element], namespaces: set[str], batch: int, down: Steps | None = None
+    ) -> bytes:
         """XSLT takes the elements of a batch in the document's order."""
-        if not self._compiled or self._compiled[0] != namespaces:
-            self._compiled = namespaces, self._xslt(namespaces)
+        if down not in self._compiled or self._compiled[down][0] != namespaces:
+            self._compiled[down] = namespaces, self._xslt(namespaces, down)
         self._batches[:] = [elements[at : at + batch] for at in range(0, len(elements), batch)][::-1]
         try:
-            written: Any = self._compiled[1](elements[0].getroottree())
+            written: Any = self._compiled[down][1](elements[0].getroottree())
         except etree.XSLTApplyError:
             for element in elements:
                 for path in self.paths:
@@ -200,14 +221,15 @@ class Extractor:
             raise
         return bytes(written)
 
-    def _xslt(self, namespaces: set[str]) -> etree.XSLT:
+    def _xslt(self, namespaces: set[str], down: Steps | None) -> etree.XSLT:
         batches = self._batches
         functions: Any = {
             ("urn:ftran", "one-for-each-batch"): lambda _: [batch[0] for batch in batches],
             ("urn:ftran", "next-batch"): lambda _: batches.pop(),
         }
+        each = self._each if down is None else None
         return etree.XSLT(
-            etree.XML(_stylesheet(self.paths, namespaces, self._each)),
+            etree.XML(_stylesheet(self.paths, namespaces, each, down or (), self.attribute)),
             extensions=functions,
             regexp=False,
             access_control=etree.XSLTAccessControl.DENY_ALL,
@@ -226,15 +248,18 @@ class Extractor:
                 self._unmatched[path] = next(filter(None, spellings), None)
 
 
-def _stylesheet(paths: Sequence[Path], namespaces: set[str], each: Path | None) -> str:
+def _stylesheet(paths: Sequence[Path], namespaces: set[str], each: Path | None, down: Steps, attribute: str) -> str:
     """Names become templates, so that each child is looked at once, and not once for each path."""
     is_few = len(namespaces) <= _MAX_NAMESPACES
     prefixes = {f"n{number}": uri for number, uri in enumerate(namespaces - {""})} if is_few else {}
     templates: list[str] = []
     modes = count()
+    label = partial(_label, paths=paths)
 
-    def label(number: int) -> str:
-        return f"{_BREAK}{number:0{_digits(len(paths))}}"
+    def add_others(mode: str) -> None:
+        held = f'<value-of select="@{attribute}"/>'
+        templates.append(f'<template match="node()|@*" {mode}/>')
+        templates.append(f'<template match="emptied:*" priority="1" {mode}>{held}</template>')
 
     def pattern(step: str) -> str:
         axis, name = "@" * step.startswith("@"), step.lstrip("@")
@@ -242,7 +267,7 @@ def _stylesheet(paths: Sequence[Path], namespaces: set[str], each: Path | None) 
             return f"{axis}*[local-name()='{name}']"
         return "|".join([step, *(f"{axis}{prefix}:{name}" for prefix in [*prefixes, "xml"])])
 
-    def body(rests: list[tuple[int, tuple[str, ...]]], value: str) -> str:
+    def body(rests: list[tuple[int, Steps]], value: str) -> str:
         """For a node that these paths have reached, each with its number and its remaining steps."""
         written = "".join(label(number) + value for number, rest in rests if not rest)
         mode, steps = f'mode="m{next(modes)}"', {rest[0] for _, rest in rests if rest}
@@ -251,12 +276,13 @@ def _stylesheet(paths: Sequence[Path], namespaces: set[str], each: Path | None) 
             inside = body(further, '<value-of select="."/>' if step[0] == "@" else "<apply-templates/>")
             templates.append(f'<template match="{pattern(step)}" {mode}>{inside}</template>')
         if steps:
-            templates.append(f'<template match="node()|@*" {mode}/>')
+            add_others(mode)
         selections = {'select="@*"' if step[0] == "@" else "" for step in steps}
         return written + "".join(f"<apply-templates {select} {mode}/>" for select in selections)
 
-    start = body([(number, steps) for number, path in enumerate(paths) for steps in path.steps], "")
-    for number, path in enumerate(paths):
+    by_steps = ((number, steps) for number, path in enumerate(paths) for steps in path.steps)
+    start = body([(number, steps[len(down) :]) for number, steps in by_steps if steps[: len(down)] == down], "")
+    for number, path in enumerate(() if down else paths):
         select = f"select={quoteattr(path.expression)}"
         if not path.finds_nodes:
             start += f"{label(number)}<value-of {select}/>"
@@ -268,16 +294,21 @@ def _stylesheet(paths: Sequence[Path], namespaces: set[str], each: Path | None) 
         for step in reversed(min(each.steps)):
             mode = f'mode="m{next(modes)}"'
             templates.append(f'<template match="{pattern(step)}" {mode}>{start}</template>')
-            templates.append(f'<template match="node()" {mode}/>')
+            add_others(mode)
             start = f"<apply-templates {mode}/>"
     elif each:
         start = f"<for-each select={quoteattr(each.expression)}>{start}</for-each>"
     return _STYLESHEET.format(
         declarations=" ".join(f"xmlns:{prefix}={quoteattr(uri)}" for prefix, uri in prefixes.items()),
+        emptied=EMPTIED,
         holds_elements=label(_HOLDS_ELEMENTS),
         body=label(_NEXT_OWNER) * bool(each) + start,
         templates="".join(templates),
     )
+
+
+def _label(number: int, paths: Sequence[Path]) -> str:
+    return f"{_BREAK}{number:0{_digits(len(paths))}}"
 
 
 def _digits(paths: int) -> int:

@@ -116,7 +116,7 @@ class XmlReader:
 
     def _frames(self, prolog: Prolog, placement: "_Placement") -> Iterator[pl.DataFrame]:
         tags = _tags_of(self._type)
-        tree = Tree(prolog, tags)
+        tree = Tree(prolog, tags, self._empty_children)
         for block in blocks_of(self._source, prolog, tags):
             elements = tree.grow(block)
             runs = _runs(block.pieces, elements)
@@ -136,6 +136,16 @@ class XmlReader:
             if is_huge:
                 release_memory()
                 yield from frames
+
+    def _empty_children(self, root: Element) -> None:
+        """Those of the record that is being parsed: its whole tree could take hundreds of megabytes."""
+        record: Element | None = root
+        while record is not None and name_of(record) != local(self._type.file.record_tag or ""):
+            record = next(record.iterchildren("*", reversed=True), None)
+        counted = {*_tags_of(self._type), *(kind.name for kind in self._children if kind.name)}
+        for kind in self._children:
+            if record is not None and kind.can_be_emptied(self._own, self._children):
+                kind.empty(record, self._own, counted)
 
     def _with_cells(
         self, pieces: pl.DataFrame, elements: list[Element], tree: Tree

@@ -46,6 +46,7 @@ def search_page(
         "search.html",
         error=error,
         results=results,
+        headings=search.headings(user, engine, results.found) if results else {},
         codes=codes,
         entity_names=users.entity_names(engine.home, user),
     )
@@ -111,7 +112,7 @@ def erase_entity(
         if error.code not in (Code.INVALID_REQUEST, Code.WRONG_STATUS, Code.BUSY, Code.ARCHIVE_FAILED):
             raise
         return _plan_page(request, user, engine, entity, code, field or [], ticket, error)
-    return page(request, "erase.html", erasure=done, earlier=[], fields=[], ticket=ticket)
+    return page(request, "erase.html", erasure=done, fields=[], ticket=ticket)
 
 
 def _plan_page(
@@ -124,10 +125,5 @@ def _plan_page(
     ticket: str = "",
     error: FtranError | None = None,
 ) -> Response:
-    found, earlier = (
-        erasures.plan(user, engine, entity, code, fields),
-        erasures.earlier(user, engine, entity, code),
-    )
-    return page(
-        request, "erase.html", error=error, erasure=found, earlier=earlier, fields=fields, ticket=ticket
-    )
+    found = erasures.plan(user, engine, entity, code, fields)
+    return page(request, "erase.html", error=error, erasure=found, fields=fields, ticket=ticket)

@@ -10,7 +10,7 @@ from ftran.engine.work import Work
 from ftran.errors import RecordCode
 from ftran.outbox.publishing import publish
 from ftran.records import failures, request
-from ftran.records.columns import LINE, LOOKED_UP, RECORD_NO, RETRY_COUNT, STATUS
+from ftran.records.columns import LINE, LOOKED_UP, RECORD_NO, RETRY_COUNT, STATUS, TEXT, without
 from ftran.services import refusal
 from ftran.store import details, files, frames, queries, units
 from ftran.store.database import Connection
@@ -48,15 +48,15 @@ def settle(
     if is_dry:
         counts.update({others: failures.without(records, failed).height} if others else {})
         records = failures.among(records, failed)
-    records = request.with_request(records, work.layout).drop(request.cells_of(work.layout))
+    records = without(request.with_request(records, work.layout), TEXT, *request.cells_of(work.layout))
     for part in _parts(records, failed):
         rows = _rows(part, others, work)
         if others == "PROCESSED" and "code" not in part.columns:
             # Nearly every record comes this way, and the column's default is quicker than reading it.
-            details.add(connection, rows.drop("before", "status"))
+            details.add(connection, without(rows, "before", "status"))
             counts[others] += rows.height
         else:
-            details.add(connection, rows.drop("before"))
+            details.add(connection, without(rows, "before"))
             counts.update(dict(rows["status"].value_counts().iter_rows()))
         if work.settings.audit_log:
             changed = rows.filter(pl.col("before") != pl.col("status"))

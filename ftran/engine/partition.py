@@ -12,7 +12,7 @@ import polars as pl
 from ftran.engine.work import Work
 from ftran.read_ahead import read_ahead
 from ftran.records import request
-from ftran.records.columns import RECORD_NO, RECORD_SCHEMA, are_huge, size_of
+from ftran.records.columns import RECORD_NO, RECORD_SCHEMA, are_huge, size_of, without
 from ftran.records.transform import Transform
 from ftran.reports import stored
 from ftran.services.plan import Order
@@ -121,7 +121,7 @@ class Partitioner:
         self._writes.append(self._writer.submit(self._write, unit, records))
 
     def _write(self, unit: Unit, records: pl.DataFrame) -> None:
-        units.add(self._connection, unit, frames.pack(request.slim(records.drop(_HASH, strict=False))))
+        units.add(self._connection, unit, frames.pack(request.slim(without(records, _HASH))))
 
     def _await_writes(self, but: int = 0) -> None:
         while len(self._writes) > but:

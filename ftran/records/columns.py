@@ -58,6 +58,11 @@ def unfit(service: int) -> str:
     return f"#unfit_{service}"
 
 
+def without(frame: pl.DataFrame, *names: str) -> pl.DataFrame:
+    """As `drop`, which in a frame of one row copies every value several times, as any query does."""
+    return frame[[name for name in frame.columns if name not in names]]
+
+
 def size_of(frame: pl.DataFrame) -> int:
     """The bytes of its values. polars' own estimate counts a value once if one-row frames repeat it."""
     texts = frame.select(pl.col(pl.String).str.len_bytes().sum())

@@ -48,6 +48,8 @@ def of_records(records: pl.DataFrame, parsed: Mapping[str, Parsed], fields: Sequ
     parts = [of_value(parsed[field.name], field) for field in fields]
     if records[FAULT].null_count() < records.height or not parts:
         parts.append(of_text(pl.when(pl.col(FAULT).is_not_null()).then(TEXT), TEXT))
+    else:
+        records = records[[RECORD_NO]]
     return _mixed(records.select(reduce(operator.add, (part.fill_null(0) for part in parts)).alias(DIGEST)))
 
 
@@ -82,7 +84,7 @@ def of_ids(records: pl.DataFrame, parsed: Mapping[str, Parsed], fields: Sequence
     parts = [comparable(pl.lit(parsed[field.name].value), field) for field in fields]
     is_readable = pl.col(FAULT).is_null() | pl.col(FAULT_FIELD).is_not_null()
     text = pl.when(is_readable).then(pl.concat_str(parts, separator="\x1f"))
-    texts = records.select(RECORD_NO, text.alias(ID))
+    texts = records[[RECORD_NO, FAULT, FAULT_FIELD]].select(RECORD_NO, text.alias(ID))
     return texts.select(RECORD_NO, *(of_text(pl.col(ID), name).alias(name) for name in (ID, ID_CHECK)))
 
 

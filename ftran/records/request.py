@@ -15,6 +15,7 @@ from ftran.records.columns import (
     TEXT,
     Layout,
     cell,
+    without,
 )
 
 REQUEST, AS_WRITTEN = "request", "as_written"
@@ -34,15 +35,17 @@ def with_request(records: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     cells = cells_of(layout)
     if not cells:
         return records.with_columns(json_text.array_of(records.select(TEXT)).alias(REQUEST))
-    requests = json_text.array_of(records.select(cells)).alias(REQUEST)
+    requests = json_text.array_of(records[cells]).alias(REQUEST)
     if records[TEXT].null_count() == records.height:
         return records.with_columns(requests)
     # Escaping a whole JSON or XML record would double the cost of storing it.
     is_unsound = pl.col(FAULT).is_not_null() | pl.col(TEXT).str.contains("\0", literal=True)
     unsound = records.select(pl.col(TEXT).is_not_null() & is_unsound).to_series()
+    as_written = records[TEXT].alias(AS_WRITTEN)
     if unsound.any():
         requests.scatter(unsound.arg_true(), json_text.array_of(records.filter(unsound).select(*cells, TEXT)))
-    return records.with_columns(requests, records[TEXT].set(unsound, None).alias(AS_WRITTEN))
+        as_written = as_written.set(unsound, None)
+    return records.hstack([requests, as_written])
 
 
 def decode(rows: pl.DataFrame, layout: Layout) -> pl.DataFrame:
@@ -66,11 +69,10 @@ def decode(rows: pl.DataFrame, layout: Layout) -> pl.DataFrame:
 
 def slim(records: pl.DataFrame) -> pl.DataFrame:
     """Without the columns that are empty in most files, for a unit's block."""
-    return records.drop(
-        name for name in (TEXT, FAULT, FAULT_FIELD) if records[name].null_count() == records.height
-    )
+    empty = (name for name in (TEXT, FAULT, FAULT_FIELD) if records[name].null_count() == records.height)
+    return without(records, *empty)
 
 
 def restored(block: pl.DataFrame) -> pl.DataFrame:
     absent = [name for name in (TEXT, FAULT, FAULT_FIELD) if name not in block.columns]
-    return block.with_columns(pl.lit(None, pl.String).alias(name) for name in absent)
+    return block.hstack([pl.Series(name, dtype=pl.String).clear(block.height) for name in absent])

@@ -26,7 +26,7 @@ from ftran.config.type_spec import (
 from ftran.errors import Code, FtranError
 from ftran.records import children, expressions, json_text
 from ftran.records.children import OWNER
-from ftran.records.columns import FORMULAS, LINE, LOOKED_UP, TEXT, Layout, Place, cell
+from ftran.records.columns import FORMULAS, LINE, LOOKED_UP, TEXT, Layout, Place, cell, without
 from ftran.records.numbers import significant
 from ftran.records.values import Parsed, aliased, chosen, configured, parse, plain, trimmed, unwrapped
 
@@ -152,6 +152,7 @@ class Transform:
             return {}
         if not self._type.transform:
             fields = _needed_for(wanted, fields)
+        records = records if self._type.whole else without(records, TEXT)
         texts = records.with_columns(self._text(field).alias(field.name) for field in fields)
         texts = self._by_function(texts) if self._type.transform else texts
         parsed = dict(given)

@@ -45,12 +45,13 @@ class ChildElements:
     def add_to(self, pieces: pl.DataFrame, records: list[Element], namespaces: set[str]) -> pl.DataFrame:
         """`records` are the elements of the pieces that are records."""
         owners, columns = self._extractor.of_each(records, namespaces)
-        own = pieces.select(LINE, TEXT).with_row_index(OWNER).filter(pieces[TAG].is_null())
+        is_record = pieces[TAG].is_null()
+        own, texts = pieces[[LINE]].with_row_index(OWNER).filter(is_record), pieces[TEXT].filter(is_record)
         self._is_found |= len(owners) > 0
         if not (self._is_found or self._elsewhere):
-            self._look_elsewhere(own[TEXT], records)
-        rows = own.select(OWNER, LINE)[owners].with_columns(
-            pl.col(LINE) + self._lines_down(own[TEXT], records, owners),
+            self._look_elsewhere(texts, records)
+        rows = own[owners].with_columns(
+            pl.col(LINE) + self._lines_down(texts, records, owners),
             *(column.values.alias(cell(index)) for index, column in enumerate(columns)),
             *faults_of(dict(zip(names_of(self._child), columns, strict=True))),
         )
@@ -58,7 +59,7 @@ class ChildElements:
 
     def can_be_emptied(self, own: Extractor, kinds: Sequence["ChildElements"]) -> bool:
         """Whether it is plain what the record's paths, and its other children, need of these."""
-        if not all(kind.name for kind in kinds):
+        if not all(kind.name for kind in kinds) or any(path.is_by_place for path in self._extractor.paths):
             return False
         steps = min(self._source.steps)
         others = (min(kind._source.steps) for kind in kinds if kind is not self)

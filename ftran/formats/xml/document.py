@@ -56,6 +56,7 @@ _BEFORE_ROOT = re.compile(r"\s+|<!--.*?-->|<\?.*?\?>", re.DOTALL)
 _PLAIN_ENTITY = re.compile(r"""<!ENTITY\s+[^\s%]+\s+(["'])(?P<text>[^<%]*)\1\s*>""")
 # A reference to another entity, or to the < or & from which markup could be put together.
 _REFERENCE = re.compile(r"&(?!(?:amp|lt|gt|quot|apos);|#(?!0*(?:38|60);|x0*(?:26|3[cC]);))")
+_VALUE = r"""<[^/!]|=\s*["']"""
 _MAX_DOCTYPE = 100_000
 _ASCII_PROBE = r"<?xml \u0041+AEE-"
 _XML_DECLARATION = re.compile(
@@ -213,7 +214,7 @@ def blocks_of(source: Document, prolog: Prolog, tags: dict[str, str | None]) -> 
     texts, start = chain.from_iterable(map(_divided, text_of_file(source))), ""
     while len(start) <= len(prolog.text):
         start += next(texts)
-    line, rest, text = 1 + prolog.text.count("\n"), b"", start[len(prolog.text) :]
+    line, rest, text = 1 + prolog.text.count("\n"), bytearray(), start[len(prolog.text) :]
     block, limit = None, XML_WITH_CHILDREN if source.request_type.children else USUAL_LIMIT
     # The next block is cut while lxml works on this one. Only the caller's thread reads the stream.
     beside = ThreadPoolExecutor(1)
@@ -222,7 +223,7 @@ def blocks_of(source: Document, prolog: Prolog, tags: dict[str, str | None]) -> 
             coming = beside.submit(_cut, rest, text, line, tags, limit, last=following is None)
             if block and block.text:  # Else not even the root may have begun.
                 yield block
-            block, rest = coming.result()
+            block = coming.result()
             line, text = block.lines[-1], following or ""
     finally:
         # The garbage collector may close this generator while it holds a lock that joining a thread needs.
@@ -237,25 +238,26 @@ def _divided(text: str) -> list[str]:
 
 
 def _cut(
-    rest: bytes, more: str, line: int, tags: dict[str, str | None], limit: RecordLimit, *, last: bool
-) -> tuple[TextBlock, bytes]:
-    """The next block, and the rest of the text."""
-    text = rest + more.encode()
+    rest: bytearray, more: str, line: int, tags: dict[str, str | None], limit: RecordLimit, *, last: bool
+) -> TextBlock:
+    """The next block. What follows it is left in `rest`."""
+    searched = len(rest)
+    rest += more.encode()
     # Every tag that starts before the last < is whole.
-    end = len(text) if last else 0 if _goes_on(rest, text, tags) else max(text.rfind(b"<"), 0)
-    block = _block(text[:end], line, tags, limit, last=last)
-    rest = text[len(block.text) :]
+    end = len(rest) if last else 0 if _goes_on(rest, searched, tags) else max(rest.rfind(b"<"), 0)
+    block = _block(bytes(memoryview(rest)[:end]), line, tags, limit, last=last)
+    del rest[: len(block.text)]
     _check_size(rest, "element or text", block.lines[-1], limit)
-    return block, rest
+    return block
 
 
-def _goes_on(rest: bytes, text: bytes, tags: Iterable[str]) -> bool:
-    """Whether a large element plainly does not end in what follows `rest`, and need not be searched again."""
-    if len(rest) < _LARGE_BYTES:
+def _goes_on(text: bytearray, searched: int, tags: Iterable[str]) -> bool:
+    """Whether a large element plainly does not end after the part that was searched, which need not be again."""
+    if searched < _LARGE_BYTES:
         return False
     name = rf"(?:{'|'.join(map(re.escape, tags))})[ \t\n/>]"
-    is_named = re.match(f"<{_PREFIX}{name}".encode(), rest)
-    return bool(is_named) and not re.compile(name.encode()).search(text, rest.rfind(b"<"))
+    is_named = re.match(f"<{_PREFIX}{name}".encode(), text)
+    return bool(is_named) and not re.compile(name.encode()).search(text, text.rfind(b"<", 0, searched))
 
 
 def _block(
@@ -279,7 +281,7 @@ def _block(
     pieces = (
         pl.concat([between.with_columns(pl.lit(FILLER).alias(TAG)), spans.lazy()], how="diagonal")
         .sort(start, maintain_order=True)
-        .with_columns(pl.Series(TEXT, [text]).new_from_index(0, 2 * spans.height + 1))
+        .with_columns(_with_second_row(text).new_from_index(0, 2 * spans.height + 1))
         .with_columns(pl.col(TEXT).bin.slice(start, stop - start).cast(pl.String))
         .with_columns((newlines.cum_sum().shift(fill_value=0) + line).alias(LINE))
         .filter(pl.col(TAG).ne_missing(FILLER) | pl.col(TEXT).str.contains("[^ \t\n]"))
@@ -288,7 +290,7 @@ def _block(
     )
     for row in (pieces[TEXT].str.len_bytes() > MAX_VALUES).arg_true():
         if pieces[TAG][row] != FILLER:
-            _check_size(pieces[TEXT][row].encode(), "element", pieces[LINE][row], limit)
+            _check_size(pieces[TEXT].cast(pl.Binary)[row], "element", pieces[LINE][row], limit)
     return TextBlock(text, pieces, elements, range(line, line + text.count(b"\n") + 1), last)
 
 
@@ -300,9 +302,9 @@ def _spans(text: bytes, tags: dict[str, str | None]) -> tuple[pl.DataFrame, int]
     # Searching for the names is several times as fast as stopping at every <.
     pattern = f"{_NO_TAGS_INSIDE}|(?:{'|'.join(map(pl.escape_regex, tags))}){_REST_OF_TAG}"
     # NUL goes around each match. One in the file, which lxml will refuse, must not be taken for those.
-    whole = pl.LazyFrame({TEXT: [text.replace(b"\0", b"\1")]})
+    whole = _with_second_row(text.replace(b"\0", b"\1")).to_frame().lazy()
     marked = pl.col(TEXT).cast(pl.String).str.replace_all(pattern, "\0$0\0")
-    parts = whole.select(marked.str.split("\0").explode(empty_as_null=False)).collect(engine=ENGINE)[TEXT]
+    parts = whole.select(marked.str.split("\0").explode(empty_as_null=False)).collect(engine=ENGINE)[TEXT][:-1]
     before, opening, match = (pl.col(name).str for name in ("before", "opening", "match"))
     tag = pl.lit(None, pl.String)
     for name in filter(tags.get, tags):
@@ -345,6 +347,11 @@ def _spans(text: bytes, tags: dict[str, str | None]) -> tuple[pl.DataFrame, int]
     return spans, len(text) - (len(parts[-2].encode()) if ends_in_comment else 0)
 
 
+def _with_second_row(text: bytes) -> pl.Series:
+    """An empty one. polars copies the value of a single row at each step of a query."""
+    return pl.Series(TEXT, [text, b""])
+
+
 def _before_records(start_of_element: bytes) -> int:
     """The length of its start tag and its whole children."""
     text, depth, whole = start_of_element.decode(), 0, 0
@@ -354,12 +361,12 @@ def _before_records(start_of_element: bytes) -> int:
     return len(text[:whole].encode())
 
 
-def _check_size(text: bytes, what: str, line: int, limit: RecordLimit) -> None:
+def _check_size(text: bytes | bytearray, what: str, line: int, limit: RecordLimit) -> None:
     """Before it is parsed. Its values are its elements and attributes."""
     if len(text) > limit.bytes or (
         len(text) > limit.values
         and text.count(b"<") - text.count(b"</") + text.count(b"=") > limit.values
-        and pl.Series([text]).cast(pl.String).str.count_matches(r"""<[^/!]|=\s*["']""").item() > limit.values
+        and _with_second_row(bytes(text)).cast(pl.String).str.count_matches(_VALUE)[0] > limit.values
     ):
         raise too_long(what, line, _SIZE_HINT, limit)
 

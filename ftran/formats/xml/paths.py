@@ -91,6 +91,7 @@ class Path:
         last_steps = (_without_predicates(down).rpartition("/")[2] for down in downs)
         self.ends_in_elements = all(re.fullmatch(rf"\*|{QUALIFIED_NAME}", step) for step in last_steps)
         self.is_by_names = len(downs) == 1 and self.up != "/" and bool(_BY_NAMES_ALONE.fullmatch(downs[0]))
+        self.is_by_place = bool(re.search(r"(?:position|last)\(", _without_predicates(locator)))
         is_by_children = self.up != "/" and all(map(_CHILD_STEPS.fullmatch, downs))
         self.steps = {tuple(down.split("/")) for down in downs} if is_by_children else set()
         """For each side of |, if the path is nothing but the names of children and perhaps an attribute."""

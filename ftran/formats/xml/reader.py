@@ -197,7 +197,7 @@ def _tags_of(request_type: RequestType) -> dict[str, str | None]:
 
 
 def _runs(pieces: pl.DataFrame, elements: list[Element]) -> list[_Stretch]:
-    rows = pieces.filter(STARTS_RUN).select(LINE, TAG, IS_OPEN, ELEMENT_NO).iter_rows()
+    rows = pieces[[LINE, TAG, IS_OPEN, ELEMENT_NO]].filter(pieces[STARTS_RUN]).iter_rows()
     return [_Stretch(line, tag, is_open, elements[number]) for line, tag, is_open, number in rows]
 
 

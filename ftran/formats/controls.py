@@ -14,7 +14,7 @@ from ftran.formats.pieces import FILLER, TAG, located
 from ftran.formats.structure import Level, Scopes, levels_of
 from ftran.records import children
 from ftran.records.children import OWNER
-from ftran.records.columns import LINE, Layout
+from ftran.records.columns import LINE, TEXT, Layout, without
 from ftran.records.expressions import native
 from ftran.records.numbers import MAX_DIGITS, decimal_mark, significant
 from ftran.records.transform import Transform
@@ -136,7 +136,7 @@ class Tallies:
     ) -> Iterator[tuple[Level, pl.DataFrame]]:
         if not self._levels:
             return
-        pieces = self._scopes.number(pieces)
+        pieces = self._scopes.number(pieces if self._type.whole else without(pieces, TEXT))
         records, lines = pieces.filter(pl.col(TAG).is_null()), pieces.filter(pl.col(TAG).is_not_null())
         amounts = self._amounts(records, Transform(self._type, layout, constants)) if records.height else {}
         for level in self._levels:

@@ -122,7 +122,7 @@ class Reading:
             # Values that records share make a block far larger than its part of the file.
             parts = 1 + int(pieces.estimated_size()) // _MAX_BLOCK_BYTES
             for part in pieces.iter_slices(math.ceil(pieces.height / parts)):
-                records = part.filter(_IS_RECORD).select(*RECORD_SCHEMA, *cells)
+                records = part[[*RECORD_SCHEMA, *cells]].filter(part[TAG].is_null())
                 lines = part.select(pl.col(RECORD_NO).alias(AFTER), LINE, TAG, TEXT, *kept).filter(
                     ~_IS_RECORD
                 )

@@ -65,6 +65,8 @@ def without(frame: pl.DataFrame, *names: str) -> pl.DataFrame:
 
 def size_of(frame: pl.DataFrame) -> int:
     """The bytes of its values. polars' own estimate counts a value once if one-row frames repeat it."""
+    if frame.height == 1:
+        return int(frame.estimated_size())  # It is exact, and a query would copy the values.
     texts = frame.select(pl.col(pl.String).str.len_bytes().sum())
     others = (column.estimated_size() for column in frame if column.dtype != pl.String)
     return int(sum(texts.row(0) if texts.width else ()) + sum(others))

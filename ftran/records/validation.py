@@ -89,7 +89,7 @@ class Validator:
         parsed |= {name: one.parsed for name, one in found.items()}
         kinds = {one.name: self.transform.children(records, one.name, parsed) for one in self._type.children}
         counts = {name: children.counts(one.rows[OWNER], records.height) for name, one in kinds.items()}
-        marks = records.select(RECORD_NO, FAULT, FAULT_FIELD)
+        marks = records[[RECORD_NO, FAULT, FAULT_FIELD]]
         marks = marks.hstack([column.alias(count_of(name)) for name, column in counts.items()])
         values, failed = self._checked(marks, parsed, found, find_unknown, None)
         for child in self._type.children:

@@ -49,7 +49,8 @@ def fetch(
 def pack(frame: pl.DataFrame) -> memoryview:
     """A frame as one compressed block. Parquet is half the size of Arrow's own format, and quicker."""
     block = io.BytesIO()
-    frame.rechunk().write_parquet(block, compression="lz4", statistics=False)
+    whole = frame.rechunk() if frame.height > 1 else frame
+    whole.write_parquet(block, compression="lz4", statistics=False)
     return block.getbuffer()
 
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import random
 
 import pytest
 
@@ -10,7 +11,7 @@ from ftran.engine.type_check import checked
 from ftran.errors import FtranError
 from ftran.formats import attached
 from ftran.formats.reading import Reading
-from ftran.formats.xml import document, reader
+from ftran.formats.xml import children, document, reader
 from ftran.records.validation import NO_REQUIREMENTS, Validator
 from tests.children.payments import FORMATS, Payment, request_type, written
 
@@ -199,3 +200,47 @@ def test_a_huge_xml_record_is_read_as_a_small_one_is(monkeypatch):
     monkeypatch.setattr(document, "_LARGE_BYTES", 7)
     monkeypatch.setattr(reader, "BLOCK_BYTES", 100)
     assert len(whole) == 3 and records(202) == whole
+
+
+def _random_element(chance, depth):
+    name = chance.choice(["A", "A", "B", "n:B", "C"] if depth > 1 else ["L", "L", "L", "n:L", "A"])
+    name = chance.choice(["L", "R", "D"]) if chance.random() < 0.03 else name
+    inside = chance.choice(["1", " é ", "&lt;\"'\n\t", "<![CDATA[&]]>", "x<!-- -->y", "x<?p?>y", ""])
+    if chance.random() < (0.9 if depth == 1 else 0.4 / depth):
+        inside = "".join(_random_element(chance, depth + 1) for _ in range(chance.randrange(3)))
+    own = chance.choice(["", "", f' k="{chance.randrange(99)}"', ' xmlns="urn:own"'])
+    return f"<{name}{own}>{inside}</{name}>" + chance.choice(["", "\n"])
+
+
+@pytest.mark.parametrize(
+    ("own", "is_emptied"),
+    [
+        (["D/L/A | D/A", "D/L/@k", "D/L/B/C", "string(E)", "(E | F)[1]"], True),
+        (["D/L[3]/A", "string(D)"], False),
+        (["count(.//A)"], False),
+        (["D/L"], False),
+    ],
+)
+def test_children_that_are_emptied_while_a_huge_record_is_parsed_give_the_same(own, is_emptied, monkeypatch):
+    def fields(paths):
+        joins = ('join = "+", ' * ("(" not in path and "C" not in path) for path in paths)
+        return ", ".join(f'{{ name = "f{n}", {next(joins)}source = "{path}" }}' for n, path in enumerate(paths))
+
+    chance, emptied = random.Random(1), []
+    kind = built(nested("xml", "D/L", fields(["A", "@k", "B/C", "A[2]/text()", "string(.)"]), fields(own)))
+    groups = (f"<D>{''.join(_random_element(chance, 1) for _ in range(9))}</D>" for _ in range(40))
+    body = "".join(f"<R><E>e</E>{one}{other}</R>\n" for one, other in zip(groups, groups, strict=True))
+
+    def records():
+        frames = reader.XmlReader(io.BytesIO(f'<All xmlns:n="urn:n">{body}</All>'.encode()), kind)
+        return [row for frame in frames for row in frame.rows()]
+
+    def empty(self, record, *others, real=children.ChildElements.empty):
+        real(self, record, *others)
+        emptied.extend(record.iter(f"{{{children.EMPTIED}}}L"))
+
+    whole = records()
+    monkeypatch.setattr(document, "_LARGE_BYTES", 150)
+    monkeypatch.setattr(children.ChildElements, "empty", empty)
+    assert len(whole) > 20 and records() == whole
+    assert bool(emptied) == is_emptied

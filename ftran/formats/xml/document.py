@@ -378,7 +378,7 @@ class Tree:
         self, prolog: Prolog, names: Iterable[str], shrink: Callable[[Element], None] = lambda _: None
     ) -> None:
         """`shrink` is given the root, now and then, while a large block is parsed."""
-        self._shrink = shrink
+        self._shrink, self._may_be_shrunk = shrink, False
         # Events for elements would halve the speed. The event for a marker after each block leads to them.
         self._parser = etree.XMLPullParser(("pi",), **parser_options(prolog.doctype))
         self._names = [f"{{*}}{name}" for name in names]
@@ -402,8 +402,8 @@ class Tree:
         elements = self._named()[earlier:]
         if len(elements) != block.elements:
             raise _not_well_formed(f"between lines {block.lines[0]} and {block.lines[-1]}.")
-        if block.text.rfind(b"xmlns") >= 0:  # Twice as fast as `in`.
-            self.namespaces = namespaces_in(self.root)
+        if self._may_be_shrunk or block.text.rfind(b"xmlns") >= 0:  # Twice as fast as `in`.
+            self.namespaces, self._may_be_shrunk = namespaces_in(self.root), False
         for deep in cast(list[Element], _TOO_DEEP(self.root)):
             around = {deep, *deep.iterancestors()}
             pieces = block.pieces.drop_nulls(ELEMENT_NO).filter(~pl.col(IS_OPEN)).select(ELEMENT_NO, LINE)
@@ -428,6 +428,7 @@ class Tree:
         root: Element | None = self.root
         if root is not None and not _TOO_DEEP(root) and not self._parser.feed_error_log.filter_from_errors():
             self._shrink(root)
+            self._may_be_shrunk = True
 
     def _feed(self, text: bytes, *, last: bool, is_begun: bool = True) -> list[Element]:
         """Give the processing instructions that were parsed. Unless the file ends, the marker is the last."""

@@ -76,8 +76,9 @@ class Path:
             raise Mistake(f"the sides of | in {locator} start from different elements.", "Use two fields.")
         self.up: int | str | None = ups[0]
         """So many levels, or to the nearest ancestor of this name, or "/"."""
+        self._downs = downs
         self.names: list[str] = []
-        self.expression = "|".join("/" * (self.up == "/") + " ".join(self._tokens(down)) for down in downs)
+        self.expression = self.expression_among(None)
         if self.up and not all(_DOWN.fullmatch(_without_predicates(down)) for down in downs):
             raise Mistake(f"{locator} leaves the record, so it must name each step down.", _HINT)
         try:
@@ -114,7 +115,11 @@ class Path:
         found = next(_much_like(element, self.names), None)
         return None if found == own else found
 
-    def _tokens(self, path: str) -> Iterator[str]:
+    def expression_among(self, prefixes: Sequence[str] | None) -> str:
+        """Given a prefix for each namespace in the tree, names are matched several times as fast."""
+        return "|".join("/" * (self.up == "/") + " ".join(self._tokens(one, prefixes)) for one in self._downs)
+
+    def _tokens(self, path: str, prefixes: Sequence[str] | None) -> Iterator[str]:
         tokens = _TOKEN.findall(path)
         before, attribute = "", False
         for token, after in zip(tokens, [*tokens[1:], ""], strict=False):
@@ -128,8 +133,13 @@ class Path:
             if token == "$" or (is_name and operand and after == "(" and not _FUNCTIONS.fullmatch(token)):
                 raise Mistake(f"{self.locator} uses {token}, which is not available.", "Use `expr`.")
             if is_name and operand and after not in ("(", "::"):
-                self.names.append(local(token))
-                yield _name_test(token, attribute)
+                self.names += [local(token)] * (prefixes is None)
+                # XPath allows a union as a path's first step alone.
+                is_first = before in ("", "(", "[", ",", "|") and self.up != "/"
+                if prefixes is not None and is_first and token.isascii() and ":" not in token:
+                    yield f"({_in_any(token, prefixes)})"
+                else:
+                    yield _name_test(token, attribute)
             else:
                 yield token
             attribute = token == "@" or (token == "::" and before == "attribute")
@@ -250,7 +260,10 @@ class Extractor:
 
 
 def _stylesheet(paths: Sequence[Path], namespaces: set[str], each: Path | None, down: Steps, attribute: str) -> str:
-    """Names become templates, so that each child is looked at once, and not once for each path."""
+    """Names become templates, so that each child is looked at once, and not once for each path.
+
+    With `down`, it starts from elements at those steps, and has only the paths that pass through them.
+    """
     is_few = len(namespaces) <= _MAX_NAMESPACES
     prefixes = {f"n{number}": uri for number, uri in enumerate(namespaces - {""})} if is_few else {}
     templates: list[str] = []
@@ -258,15 +271,16 @@ def _stylesheet(paths: Sequence[Path], namespaces: set[str], each: Path | None, 
     label = partial(_label, paths=paths)
 
     def add_others(mode: str) -> None:
-        held = f'<value-of select="@{attribute}"/>'
         templates.append(f'<template match="node()|@*" {mode}/>')
-        templates.append(f'<template match="emptied:*" priority="1" {mode}>{held}</template>')
+        if EMPTIED in namespaces:
+            held = f'<value-of select="@{attribute}"/>'
+            templates.append(f'<template match="emptied:*" priority="1" {mode}>{held}</template>')
 
     def pattern(step: str) -> str:
         axis, name = "@" * step.startswith("@"), step.lstrip("@")
         if not is_few or not name.isascii():  # Some letters are not allowed in a pattern's name.
             return f"{axis}*[local-name()='{name}']"
-        return "|".join([step, *(f"{axis}{prefix}:{name}" for prefix in [*prefixes, "xml"])])
+        return _in_any(name, list(prefixes), axis)
 
     def body(rests: list[tuple[int, Steps]], value: str) -> str:
         """For a node that these paths have reached, each with its number and its remaining steps."""
@@ -284,7 +298,7 @@ def _stylesheet(paths: Sequence[Path], namespaces: set[str], each: Path | None, 
     by_steps = ((number, steps) for number, path in enumerate(paths) for steps in path.steps)
     start = body([(number, steps[len(down) :]) for number, steps in by_steps if steps[: len(down)] == down], "")
     for number, path in enumerate(() if down else paths):
-        select = f"select={quoteattr(path.expression)}"
+        select = f"select={quoteattr(path.expression_among(list(prefixes) if is_few else None))}"
         if not path.finds_nodes:
             start += f"{label(number)}<value-of {select}/>"
         elif not path.steps:
@@ -386,6 +400,10 @@ def _name_test(name: str, attribute: bool) -> str:
         declared = f"{'../' * attribute}namespace::{prefix}"
         tests.append(f"(not({declared}) or namespace-uri()={declared})")
     return f"*[{' and '.join(tests)}]"
+
+
+def _in_any(name: str, prefixes: Sequence[str], axis: str = "") -> str:
+    return "|".join([axis + name, *(f"{axis}{prefix}:{name}" for prefix in [*prefixes, "xml"])])
 
 
 def _without_predicates(path: str) -> str:

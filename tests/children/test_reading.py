@@ -224,7 +224,9 @@ def _random_element(chance, depth):
 def test_children_that_are_emptied_while_a_huge_record_is_parsed_give_the_same(own, is_emptied, monkeypatch):
     def fields(paths):
         joins = ('join = "+", ' * ("(" not in path and "C" not in path) for path in paths)
-        return ", ".join(f'{{ name = "f{n}", {next(joins)}source = "{path}" }}' for n, path in enumerate(paths))
+        return ", ".join(
+            f'{{ name = "f{n}", {next(joins)}source = "{path}" }}' for n, path in enumerate(paths)
+        )
 
     chance, emptied = random.Random(1), []
     kind = built(nested("xml", "D/L", fields(["A", "@k", "B/C", "A[2]/text()", "string(.)"]), fields(own)))
@@ -244,3 +246,10 @@ def test_children_that_are_emptied_while_a_huge_record_is_parsed_give_the_same(o
     monkeypatch.setattr(children.ChildElements, "empty", empty)
     assert len(whole) > 20 and records() == whole
     assert bool(emptied) == is_emptied
+
+
+def test_another_spelling_is_found_in_a_child_that_is_emptied(monkeypatch):
+    monkeypatch.setattr(document, "_LARGE_BYTES", 7)
+    toml = nested("xml", "L", '{ name = "A" }', '{ name = "b", source = "L/B" }')
+    lines = "<L><A>1</A></L>" * 3
+    assert "The file has L/b." in refusal(toml, f"<All><R>{lines}<L><b>1</b></L>{lines}</R></All>")

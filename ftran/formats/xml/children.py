@@ -76,9 +76,12 @@ class ChildElements:
         if len(found) > MAX_CHILDREN or self.name is None:
             return
         tag, kept = f"{{{EMPTIED}}}{self.name}", [etree.PI, *(f"{{*}}{name}" for name in counted)]
-        whole = [one for one in found[1:-1] if one.tag != tag and next(one.iterdescendants(*kept), None) is None]
+        whole = [
+            one for one in found[1:-1] if one.tag != tag and next(one.iterdescendants(*kept), None) is None
+        ]
         if not whole:
             return
+        own.search_spellings_in(record)
         namespaces = namespaces_in(record.getroottree().getroot())
         written = {
             own.attribute: own.written_of(whole, namespaces, min(self._source.steps)),

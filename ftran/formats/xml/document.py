@@ -252,7 +252,7 @@ def _cut(
 
 
 def _goes_on(text: bytearray, searched: int, tags: Iterable[str]) -> bool:
-    """Whether a large element plainly does not end after the part that was searched, which need not be again."""
+    """Whether a large element plainly does not end after the `searched` bytes, and need not be cut yet."""
     if searched < _LARGE_BYTES:
         return False
     name = rf"(?:{'|'.join(map(re.escape, tags))})[ \t\n/>]"
@@ -304,7 +304,9 @@ def _spans(text: bytes, tags: dict[str, str | None]) -> tuple[pl.DataFrame, int]
     # NUL goes around each match. One in the file, which lxml will refuse, must not be taken for those.
     whole = _with_second_row(text.replace(b"\0", b"\1")).to_frame().lazy()
     marked = pl.col(TEXT).cast(pl.String).str.replace_all(pattern, "\0$0\0")
-    parts = whole.select(marked.str.split("\0").explode(empty_as_null=False)).collect(engine=ENGINE)[TEXT][:-1]
+    parts = whole.select(marked.str.split("\0").explode(empty_as_null=False)).collect(engine=ENGINE)[TEXT][
+        :-1
+    ]
     before, opening, match = (pl.col(name).str for name in ("before", "opening", "match"))
     tag = pl.lit(None, pl.String)
     for name in filter(tags.get, tags):

@@ -192,7 +192,10 @@ class Extractor:
 
     def written_of(self, elements: list[Element], namespaces: set[str], steps: Steps) -> list[str]:
         """What each of some elements adds to the XSLT's text. They are so many steps down the paths."""
-        text, start = self._transformed(elements, namespaces, _BATCH, steps), _label(_NEXT_ELEMENT, self.paths)
+        text, start = (
+            self._transformed(elements, namespaces, _BATCH, steps),
+            _label(_NEXT_ELEMENT, self.paths),
+        )
         return [start * bool(self._each) + one for one in text.decode().split(start)[1:]]
 
     def _parts(self, elements: list[Element], namespaces: set[str], batch: int) -> pl.DataFrame:
@@ -205,6 +208,11 @@ class Extractor:
             .select(number=part.str.head(digits).cast(pl.Int32), value=part.str.slice(digits))
             .collect(engine=ENGINE)
         )
+
+    def search_spellings_in(self, element: Element) -> None:
+        """Before parts of it are emptied."""
+        for path, spelling in self._unmatched.items():
+            self._unmatched[path] = spelling or path.other_spelling(element)
 
     def refuse_misspelled(self) -> None:
         """At the file's end: a path that never matched, but would with another spelling, is no mere null."""
@@ -259,7 +267,9 @@ class Extractor:
                 self._unmatched[path] = next(filter(None, spellings), None)
 
 
-def _stylesheet(paths: Sequence[Path], namespaces: set[str], each: Path | None, down: Steps, attribute: str) -> str:
+def _stylesheet(
+    paths: Sequence[Path], namespaces: set[str], each: Path | None, down: Steps, attribute: str
+) -> str:
     """Names become templates, so that each child is looked at once, and not once for each path.
 
     With `down`, it starts from elements at those steps, and has only the paths that pass through them.
@@ -296,7 +306,9 @@ def _stylesheet(paths: Sequence[Path], namespaces: set[str], each: Path | None, 
         return written + "".join(f"<apply-templates {select} {mode}/>" for select in selections)
 
     by_steps = ((number, steps) for number, path in enumerate(paths) for steps in path.steps)
-    start = body([(number, steps[len(down) :]) for number, steps in by_steps if steps[: len(down)] == down], "")
+    start = body(
+        [(number, steps[len(down) :]) for number, steps in by_steps if steps[: len(down)] == down], ""
+    )
     for number, path in enumerate(() if down else paths):
         select = f"select={quoteattr(path.expression_among(list(prefixes) if is_few else None))}"
         if not path.finds_nodes:

@@ -55,9 +55,7 @@ def main() -> None:
             for number in range(files, files * (TURNOVERS + 2))
         ]
     for name in Costs._fields:
-        first, last = (
-            statistics.median(getattr(one, name) for one in some) for some in (costs[:files], costs[-files:])
-        )
+        first, last = getattr(costs[0], name), statistics.median(getattr(one, name) for one in costs[-files:])
         what = f"turnover: {name.replace('_', ' ')}"
         report(what, last / first, "x", f"{last:,.2f} against {first:,.2f}", at_most=FLAT)
 

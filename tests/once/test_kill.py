@@ -78,6 +78,22 @@ def test_killed_atomic_file_is_applied_whole_or_not_at_all(site, step, faulty):
 
 
 @pytest.mark.parametrize(
+    ("step", "applied"),
+    [("after ftran.engine.outcomes:settle 4", 0), ("after ftran.features.approvals.guards:judge 1", 40)],
+)
+def test_killed_guarded_file_is_applied_whole_or_not_at_all(site, step, applied):
+    site.configure(UNITS)
+    ledger = Ledger(site, "guards = {max_deleted = 0}")
+    dropped = drop(site, {"a.csv": ledger.file(faulty=False)})
+    kill(site, step, *FLAGS)
+    assert site.sql("SELECT count(*) FROM deposit") == [(applied,)]
+    done = site.run(*FLAGS)
+    assert (done.exit, done.counts) == (0, (40, 0, 0, 0)), done.output
+    ledger.check()
+    check_invariants(site, dropped)
+
+
+@pytest.mark.parametrize(
     ("step", "archive"),
     [
         ("after ftran.intake.downloads:Scratch.write 1", "SHARED_DIR"),

@@ -75,4 +75,4 @@ def slim(records: pl.DataFrame) -> pl.DataFrame:
 
 def restored(block: pl.DataFrame) -> pl.DataFrame:
     absent = [name for name in (TEXT, FAULT, FAULT_FIELD) if name not in block.columns]
-    return block.hstack([pl.Series(name, dtype=pl.String).clear(block.height) for name in absent])
+    return block.with_columns(pl.lit(None, pl.String).alias(name) for name in absent)

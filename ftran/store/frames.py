@@ -49,7 +49,7 @@ def fetch(
 def pack(frame: pl.DataFrame) -> memoryview:
     """A frame as one compressed block. Parquet is half the size of Arrow's own format, and quicker."""
     block = io.BytesIO()
-    whole = frame.rechunk() if frame.height > 1 else frame
+    whole = frame.rechunk() if frame.height > 1 else frame  # One row would only be copied.
     whole.write_parquet(block, compression="lz4", statistics=False)
     return block.getbuffer()
 

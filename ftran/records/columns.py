@@ -58,8 +58,15 @@ def unfit(service: int) -> str:
     return f"#unfit_{service}"
 
 
+def without(frame: pl.DataFrame, *names: str) -> pl.DataFrame:
+    """As `drop`, which in a frame of one row copies every value several times, as any query does."""
+    return frame[[name for name in frame.columns if name not in names]]
+
+
 def size_of(frame: pl.DataFrame) -> int:
     """The bytes of its values. polars' own estimate counts a value once if one-row frames repeat it."""
+    if frame.height == 1:
+        return int(frame.estimated_size())  # It is exact, and a query would copy the values.
     texts = frame.select(pl.col(pl.String).str.len_bytes().sum())
     others = (column.estimated_size() for column in frame if column.dtype != pl.String)
     return int(sum(texts.row(0) if texts.width else ()) + sum(others))

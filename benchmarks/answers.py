@@ -23,7 +23,7 @@ MONTH = ("--from", "2026-03-01", "--to", "2026-03-31")
 SUMMED = 'reconcile = ["amount"]'
 # The same start for both, so that they differ only in what is kept of the records.
 _COMMAND = (
-    "from ftran.cli import main; main._keep_freed_memory(); from ftran.engine import accept; {}; main.main()"
+    "from ftran.cli import main; main.keep_freed_memory(); from ftran.engine import accept; {}; main.main()"
 )
 _UNINDEXED = "accept._keepers = lambda *_: []"
 

@@ -1,8 +1,24 @@
 import gc
+import os
 from functools import cache
 from pathlib import Path
 
 import typer.testing
+
+from ftran.cli.main import keep_freed_memory
+
+
+def _set_up_polars():
+    """Frames are tiny here, so one thread is quicker. A process that a test starts has the usual number."""
+    keep_freed_memory()
+    os.environ["POLARS_MAX_THREADS"] = "1"
+    import polars
+
+    polars.thread_pool_size()
+    del os.environ["POLARS_MAX_THREADS"]
+
+
+_set_up_polars()
 
 pytest_plugins = [
     f"tests.fixtures.{file.stem}" for file in (Path(__file__).parent / "fixtures").glob("[!_]*.py")

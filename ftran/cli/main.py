@@ -52,7 +52,7 @@ def main() -> None:
     # Sweeping the libraries' objects, as they load and again at exit, would find nothing and take time.
     gc.set_threshold(_OBJECTS_BETWEEN_SWEEPS)
     atexit.register(gc.freeze)
-    _keep_freed_memory()
+    keep_freed_memory()
     # A scheduler's SIGTERM ends a run as Ctrl-C does: with its state noted, and exit 75.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -88,7 +88,7 @@ def _before_any_command(
         os.environ["FTRAN_HOME"] = str(home)
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """Has the process reuse the memory of one unit for the next, instead of faulting in new pages.
 
     Call it before polars is imported, which is when its allocator reads the setting.

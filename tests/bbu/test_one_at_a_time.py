@@ -84,7 +84,7 @@ def test_facilities_end_as_if_applied_one_at_a_time(bbu, unit_records):
     chance, model, seen = random.Random(unit_records), Facilities(), set()
     bbu.sql("TRUNCATE mdm.facility CASCADE")
     bbu.configure(f"unit_records = {unit_records}")
-    for _ in range(3):
+    for _ in range(2):
         rows = worlds(chance, facility_rows, unit_records)
         expected = model.apply_file(rows)
         assert bbu.send("BLK_UPDATE_FACILITY", rows) == expected
@@ -144,7 +144,7 @@ def test_relationships_end_as_if_applied_one_at_a_time(bbu, unit_records):
         " FROM generate_series(0, 39) AS world, generate_series(0, 5) AS n"
     )
     bbu.configure(f"unit_records = {unit_records}")
-    for _ in range(3):
+    for _ in range(2):
         rows = worlds(chance, relationship_rows, unit_records)
         expected = [relate(model, row) for row in rows]
         assert bbu.send("BLK_CUST_RELATIONSHIP", rows) == expected

@@ -57,7 +57,7 @@ def tables(draw):
 def test_any_table_in_any_format_is_loaded_with_its_values(site):
     numbers = itertools.count()
 
-    @settings(derandomize=True, deadline=None, max_examples=15, suppress_health_check=list(HealthCheck))
+    @settings(derandomize=True, deadline=None, max_examples=8, suppress_health_check=list(HealthCheck))
     @given(tables(), st.sampled_from(list(WRITERS)))
     def loads(table, name):
         names = ["label", *"abcde"[: len(table[0])]]

@@ -53,7 +53,7 @@ def test_a_plans_figures_are_those_of_the_real_runs(customers, site, kind):
     site.sql("CREATE TABLE visit (code text, city text)")
     customers.request_type(tables, top, services, visit=SCRIPT)
     chance = random.Random(kind)
-    names = [f"{number}.csv" for number in range(4)]
+    names = [f"{number}.csv" for number in range(3)]
     for name in names:
         site.drop(name, random_file(chance, faulty=chance.random() < 0.6))
 

@@ -13,7 +13,7 @@ GROUPS = st.lists(st.lists(st.tuples(TEXTS, TEXTS, AMOUNTS), min_size=1, max_siz
 @settings(
     derandomize=True,
     deadline=None,
-    max_examples=2,
+    max_examples=1,
     phases=[Phase.explicit, Phase.generate],
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )

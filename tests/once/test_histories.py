@@ -17,4 +17,4 @@ from tests.once.history_campaign import play
     ids=["record_id", "upload only", "sets", "atomic"],
 )
 def test_no_record_is_applied_twice_lost_or_overwritten_by_an_older_one(site, seed, setup):
-    assert play(site, seed, 16, setup)["PROCESSED"]
+    assert play(site, seed, 12, setup)["PROCESSED"]

@@ -29,10 +29,10 @@ def with_checksum(name, content):
 @pytest.mark.parametrize(
     "step",
     [
-        "after ftran.intake.arrival:fetch 1",
+        "after ftran.engine.accept:fetch 1",
         "after ftran.store.units:add 3",
         "after ftran.store.files:insert 1",
-        "after ftran.engine.accept:accept 1",
+        "after ftran.engine.run:accept 1",
         "after ftran.store.units:remove_if_whole 3",
         "after ftran.services.applier:Applier.apply 3",
         "after ftran.engine.outcomes:settle 4",

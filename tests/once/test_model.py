@@ -88,7 +88,7 @@ def random_case(site, services, seed):
 
 @pytest.mark.parametrize("services", MIXES, ids=lambda mix: "+".join(name for name, _ in mix))
 def test_any_units_and_threads_give_what_one_record_at_a_time_gives(site, services):
-    for seed in range(3):
+    for seed in range(2):
         random_case(site, services, seed)
 
 

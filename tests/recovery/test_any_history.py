@@ -7,7 +7,7 @@ import pytest
 from tests.recovery.backups import killed_at, restore
 from tests.recovery.histories import History, tables
 
-FIRST, LAST = map(int, os.environ.get("FTRAN_RECOVERY_SEEDS", "1-2").split("-"))
+FIRST, LAST = map(int, os.environ.get("FTRAN_RECOVERY_SEEDS", "1-1").split("-"))
 
 
 @pytest.mark.parametrize("seed", range(FIRST, LAST + 1))

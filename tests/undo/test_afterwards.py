@@ -86,7 +86,7 @@ def test_an_undo_is_in_the_history_and_is_published(depots, webhook):
     ("step", "was_committed"),
     [
         ("after ftran.features.undo.restore:Restore.put_back 1", False),
-        ("after ftran.outbox.publishing:publish 1", False),
+        ("after ftran.features.undo.undo:publish 1", False),
         ("after ftran.features.undo.undo:undo 1", True),
     ],
 )

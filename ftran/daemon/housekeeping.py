@@ -21,7 +21,7 @@ from ftran.features.uploads import uploads
 from ftran.intake.locations.storage import stamped_time
 from ftran.outbox import outages
 from ftran.outbox.events import raise_alert
-from ftran.store import files
+from ftran.store import details, files
 from ftran.store.database import Connection, require_writable
 from ftran.wording import counted
 
@@ -167,6 +167,7 @@ class RetentionLoop(Loop):
                     what = (counted(done.records, "record"), counted(done.files, "file"), f"{done.history:,}")
                     log.info("Purged %s of %s, and %s changes in history.", *what)
             index.catch_up(self.engine)
+            details.summarize(self.engine.connection)  # Or the next search would wait for that.
             self.note_success()
         self._is_due = True
         return _RETENTION_SECONDS

@@ -84,7 +84,7 @@ def test_facilities_end_as_if_applied_one_at_a_time(bbu, unit_records):
     chance, model, seen = random.Random(unit_records), Facilities(), set()
     bbu.sql("TRUNCATE mdm.facility CASCADE")
     bbu.configure(f"unit_records = {unit_records}")
-    for _ in range(2):
+    for _ in range(3 if unit_records == 1 else 2):
         rows = worlds(chance, facility_rows, unit_records)
         expected = model.apply_file(rows)
         assert bbu.send("BLK_UPDATE_FACILITY", rows) == expected

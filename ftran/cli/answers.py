@@ -20,6 +20,7 @@ from ftran.cli.common import (
     LastDay,
     TypeCode,
     opened,
+    require_days_in_order,
     say,
     table,
     when,
@@ -65,8 +66,7 @@ def find(
     from ftran.features.search import index
     from ftran.features.search.find import Finder
 
-    if first and last and first > last:
-        raise typer.BadParameter("--from is after --to.")
+    require_days_in_order(first, last)
     with opened(home) as engine:
         scope = index.Scope(
             _types(engine, request_type), *events.days(first and first.date(), last and last.date())
@@ -125,8 +125,7 @@ def reconcile(
     """Show what was received and what became of it, in records and sums, by type, feed and day."""
     from ftran.features.reconcile.reconcile import Reconciler, by_type
 
-    if first > last:
-        raise typer.BadParameter("--from is after --to.")
+    require_days_in_order(first, last)
     with opened(home) as engine:
         reconciler = Reconciler(engine.connection, engine.home)
         found = reconciler.balances(first.date(), last.date(), more_sums or (), _types(engine, request_type))

@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 from enum import StrEnum
 from pathlib import Path
@@ -344,3 +344,8 @@ class WholeSentences(TyperGroup):
 class CommandsByTask(WholeSentences):
     def sections(self) -> Mapping[str, Sequence[str]]:
         return TASKS
+
+
+def require_days_in_order(first: date | None, last: date | None) -> None:
+    if first and last and first > last:
+        raise typer.BadParameter("--from is after --to.")

@@ -19,6 +19,7 @@ from ftran.cli.common import (
     JsonOption,
     LastDay,
     opened,
+    require_days_in_order,
     row_line,
     say,
     table,
@@ -56,8 +57,7 @@ def history(
     """Show what changed in one entity, oldest first: before and after, who, file and record."""
     from ftran.features.history import events
 
-    if first and last and first > last:
-        raise typer.BadParameter("--from is after --to.")
+    require_days_in_order(first, last)
     with opened(home) as engine:
         since, before = events.days(first and first.date(), last and last.date())
         entity = events.entity_named(engine.connection, entity)

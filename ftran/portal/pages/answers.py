@@ -13,12 +13,9 @@ from ftran.portal.needs import LentEngine, Operator, Viewer
 from ftran.portal.operations import erasures, files, reconciliation, records, search
 from ftran.portal.operations.reconciliation import Period
 from ftran.portal.operations.search import SearchTerms
-from ftran.portal.pages.rendering import Day, page, require_users_to_mend
+from ftran.portal.pages.rendering import FromDay, ToDay, page, require_users_to_mend
 
 router = APIRouter()
-
-_From = Annotated[Day, Query(alias="from")]
-_To = Annotated[Day, Query(alias="to")]
 
 
 @router.get("/search")
@@ -29,8 +26,8 @@ def search_page(
     q: str = "",
     field: str = "",
     request_type: str = "",
-    first_day: _From = None,
-    last_day: _To = None,
+    first_day: FromDay = None,
+    last_day: ToDay = None,
 ) -> Response:
     results = error = None
     try:
@@ -58,8 +55,8 @@ def reconciliation_page(
     user: Viewer,
     engine: LentEngine,
     request_type: str = "",
-    first_day: _From = None,
-    last_day: _To = None,
+    first_day: FromDay = None,
+    last_day: ToDay = None,
     more: Annotated[str, Query(alias="sum")] = "",
 ) -> Response:
     period, found, error = Period.of(first_day, last_day, request_type, [more]), [], None

@@ -12,14 +12,12 @@ from ftran.portal.access.users import User
 from ftran.portal.needs import LentEngine, Viewer
 from ftran.portal.operations import entities, file_actions, files, previews, publication, records, standing
 from ftran.portal.operations.files import Filters, Shade
-from ftran.portal.pages.rendering import Day, page, require_users_to_mend
+from ftran.portal.pages.rendering import FromDay, ToDay, page, require_users_to_mend
 from ftran.statuses import State
 from ftran.store import details
 
 router = APIRouter()
 
-_From = Annotated[Day, Query(alias="from")]
-_To = Annotated[Day, Query(alias="to")]
 
 _WITH_ERRORS = "With errors"
 _SHADES: dict[str, tuple[State, Shade]] = {
@@ -51,8 +49,8 @@ def audit_history(
     request_type: str = "",
     status: str = "",
     mine: bool = False,
-    first_day: _From = None,
-    last_day: _To = None,
+    first_day: FromDay = None,
+    last_day: ToDay = None,
     before: int | None = None,
     after: int | None = None,
     job: int | None = None,
@@ -83,8 +81,8 @@ def file_search(
     q: str = "",
     request_type: str = "",
     status: str = "",
-    first_day: _From = None,
-    last_day: _To = None,
+    first_day: FromDay = None,
+    last_day: ToDay = None,
     before: int | None = None,
     after: int | None = None,
 ) -> Response:
@@ -158,8 +156,8 @@ def entity_history(
     engine: LentEngine,
     entity: str = "",
     code: str = "",
-    first_day: _From = None,
-    last_day: _To = None,
+    first_day: FromDay = None,
+    last_day: ToDay = None,
     view: str = "",
     skip: Annotated[int, Query(ge=0)] = 0,
 ) -> Response:

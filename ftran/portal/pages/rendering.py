@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from urllib.parse import urlencode
 
 import jinja2
-from fastapi import Request
+from fastapi import Query, Request
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
 from pydantic import BeforeValidator
 
@@ -21,6 +21,8 @@ from ftran.wording import cause_clause, is_sentence, labelled_cause, storable
 
 Day = Annotated[date | None, BeforeValidator(lambda typed: typed or None)]
 """A form sends a date that was left empty as empty text."""
+FromDay = Annotated[Day, Query(alias="from")]
+ToDay = Annotated[Day, Query(alias="to")]
 
 templates = jinja2.Environment(
     loader=jinja2.PackageLoader("ftran.portal"),

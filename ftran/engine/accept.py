@@ -31,7 +31,7 @@ from ftran.intake.names import plain_name
 from ftran.read_ahead import Beside, read_ahead
 from ftran.records import digests
 from ftran.records.columns import are_huge, size_of
-from ftran.records.transform import Transform
+from ftran.records.transform import BlockTransform, Transform
 from ftran.secrecy.causes import is_confidential
 from ftran.services.plan import Plan
 from ftran.store import files, units
@@ -267,11 +267,12 @@ def _read_into_units(
         Beside() as beside,
     ):
         for block_no, ((records, lines), size) in enumerate(blocks):
-            transform = Transform(typed, reading.layout, reading.constants)
-            hashing = beside.submit(_add_to, keepers, records, transform) if records.height else None
             if lines.height:
                 units.add_lines(connection, file_id, block_no, lines)
-            if hashing:
+            if records.height:
+                transform = BlockTransform(typed, reading.layout, reading.constants)
+                transform.values(records, hasher.field_names)
+                hashing = beside.submit(_add_to, keepers, records, transform)
                 partitioner.add(records, transform)
                 record_bytes += size
                 hashing.result()

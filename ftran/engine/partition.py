@@ -73,7 +73,7 @@ class Partitioner:
             keys = pl.DataFrame(
                 {RECORD_NO: records[RECORD_NO]} | {name: one.value for name, one in parsed.items()}
             )
-            records = records.with_columns(keys.select(self._order.key.hash().alias(_HASH)))
+            records = records.hstack(keys.select(self._order.key.hash().alias(_HASH)))
         self._held.append(records)
         held = pl.concat(self._held)
         text = size_of(held) / max(held.height, 1)

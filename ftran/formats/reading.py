@@ -39,7 +39,7 @@ from ftran.formats.structure import (
     StructureCheck,
     with_inherited,
 )
-from ftran.records.columns import FAULT, LINE, RECORD_NO, RECORD_SCHEMA, TEXT, Layout, cell
+from ftran.records.columns import FAULT, LINE, RECORD_NO, RECORD_SCHEMA, TEXT, Layout, cell, where
 from ftran.records.transform import CRASHES, Transform, crashed, load_function
 
 _MODULES = {
@@ -122,10 +122,10 @@ class Reading:
             # Values that records share make a block far larger than its part of the file.
             parts = 1 + int(pieces.estimated_size()) // _MAX_BLOCK_BYTES
             for part in pieces.iter_slices(math.ceil(pieces.height / parts)):
-                records = part[[*RECORD_SCHEMA, *cells]].filter(part[TAG].is_null())
-                lines = part.select(pl.col(RECORD_NO).alias(AFTER), LINE, TAG, TEXT, *kept).filter(
-                    ~_IS_RECORD
-                )
+                is_record = part[TAG].is_null()
+                records = where(part[[*RECORD_SCHEMA, *cells]], is_record)
+                lines = where(part[[RECORD_NO, LINE, TAG, TEXT, *kept]], ~is_record)
+                lines.columns = [AFTER, *lines.columns[1:]]
                 self.total += records.height
                 yield Block(records, lines)
         self.layout = with_inherited(reader.layout, self._type)

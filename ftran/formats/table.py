@@ -22,7 +22,7 @@ import re
 import unicodedata
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, count, takewhile
 
 import polars as pl
 import polars.selectors as cs
@@ -36,7 +36,7 @@ from ftran.formats.end_lines import missing, with_end_lines
 from ftran.formats.pieces import FILLER, MAX_COLUMNS, TAG, located, refuse_unknown_tags, unreadable
 from ftran.formats.structure import no_header
 from ftran.formats.text import ignored
-from ftran.records.columns import FAULT, FAULT_FIELD, LINE, TEXT, Layout, Place, cell, size_of
+from ftran.records.columns import FAULT, FAULT_FIELD, LINE, TEXT, Layout, Place, cell, size_of, where, without
 
 _TOTAL = r"(?i)\A\s*(?:grand |sub-?)?totals?:?\s*\z"
 
@@ -52,8 +52,10 @@ MAX_CELLS = 2_000_000
 SAMPLE_ROWS = 100
 _MAX_HELD_BYTES = 64 * 2**20
 _MAX_HELD_ROWS = 100_000  # A few records may have that many children.
+_BEGINS_BLANK = "#begins_blank"
 _NO_TEXT = pl.lit(None, pl.String)
 _IS_RECORD = pl.col(TAG).is_null()
+_KEPT_TEXT = pl.when(~_IS_RECORD | pl.col(FAULT).is_not_null()).then(TEXT).alias(TEXT)
 
 
 class Row(Struct, frozen=True):
@@ -99,7 +101,7 @@ class TableReader:
         for frame in tagged:
             self._refuse_names_as_end_line(frame)
             lacking = None if lacking and (frame[TAG] == lacking.tag).any() else lacking
-            sample += rows_of(frame.filter(_IS_RECORD).head(SAMPLE_ROWS - len(sample)))
+            sample += rows_of(where(frame, frame[TAG].is_null()).head(SAMPLE_ROWS - len(sample)))
             if not sample and not self._locates_by_name():
                 yield self._finished(frame)
                 continue
@@ -129,20 +131,23 @@ class TableReader:
         return any(isinstance(locator, str) for line in self._type.tagged for locator in line.locators)
 
     def _tagged(self, frame: pl.DataFrame) -> pl.DataFrame:
-        frame = _with_columns(frame, [cell(0), FAULT, FAULT_FIELD])
-        if IGNORED not in frame.columns:
-            frame = frame.with_columns(ignored(self._type.file, as_ignore_lines_sees_it()).alias(IGNORED))
-        first = pl.col(cell(0)).str.strip_chars()
-        tags = self._type.written_tags
-        tag = pl.when(IGNORED).then(pl.lit(FILLER))
-        frame = frame.with_columns((tag.when(first.is_in(tags)).then(first) if tags else tag).alias(TAG))
-        empty = frame
-        for name in cs.expand_selector(frame, CELLS):
-            empty = empty.filter(is_blank(pl.col(name)))
+        frame = _with_columns(frame, [cell(0)])
+        first, tags = pl.col(cell(0)).str.strip_chars(), self._type.written_tags
+        is_given = IGNORED in frame.columns
+        is_ignored = IGNORED if is_given else ignored(self._type.file, as_ignore_lines_sees_it())
+        filler = pl.when(is_ignored).then(pl.lit(FILLER))
+        frame = frame.with_columns(
+            *_absent(frame, [FAULT, FAULT_FIELD]),
+            (filler.when(first.is_in(tags)).then(first) if tags else filler).alias(TAG),
+            is_blank(pl.col(cell(0))).alias(_BEGINS_BLANK),
+        )
+        empty, frame = where(frame, frame[_BEGINS_BLANK]), without(frame, IGNORED, _BEGINS_BLANK)
+        for name in _cells_in(frame):
             if empty.is_empty():
-                return frame.drop(IGNORED)
+                return frame
+            empty = empty.filter(is_blank(pl.col(name)))
         lines = empty.filter(_IS_RECORD & pl.col(FAULT).is_null())[LINE]
-        return frame.filter(~pl.col(LINE).is_in(lines.implode())).drop(IGNORED)
+        return frame.filter(~pl.col(LINE).is_in(lines.implode()))
 
     def _settle(self, sample: list[Row]) -> None:
         """Fix the layout, from the first rows that are neither tagged nor ignored."""
@@ -164,7 +169,7 @@ class TableReader:
 
     def _finished(self, frame: pl.DataFrame) -> pl.DataFrame:
         cells = [cell(index) for index in range(len(self.layout.columns))]
-        present = tuple(map(cell, range(len(cs.expand_selector(frame, CELLS)))))
+        present = _cells_in(frame)
         frame = _with_columns(frame, cells)
         if frame.height and frame[LINE][0] <= self._names_line:
             above = _IS_RECORD & (pl.col(LINE) <= self._names_line)
@@ -174,12 +179,9 @@ class TableReader:
         extra = present[len(cells) :]
         faults = self._faults(frame, extra) if cells else []
         faults = [pl.when(_IS_RECORD).then(fault) for fault in faults]
-        fault = pl.coalesce(FAULT, *faults, *self._faults_of_children(frame, present))
-        return (
-            frame.with_columns(fault, **self._located(present))
-            .with_columns(pl.when(~_IS_RECORD | pl.col(FAULT).is_not_null()).then(TEXT).alias(TEXT))
-            .drop(WIDTH, *extra, strict=False)
-        )
+        if faults := [*faults, *self._faults_of_children(frame, present)]:
+            frame = frame.with_columns(pl.coalesce(FAULT, *faults))
+        return without(frame.with_columns(_KEPT_TEXT, **self._located(present)), WIDTH, *extra)
 
     def _faults(self, frame: pl.DataFrame, extra: tuple[str, ...]) -> list[pl.Expr]:
         return [
@@ -218,7 +220,9 @@ class TableReader:
 
 def rows_of(frame: pl.DataFrame) -> Iterator[Row]:
     widths = frame[WIDTH].to_list() if WIDTH in frame.columns else [None] * frame.height
-    for line, width, texts in zip(frame[LINE], widths, frame.select(CELLS).iter_rows(), strict=True):
+    for line, width, texts in zip(
+        frame[LINE], widths, frame[list(_cells_in(frame))].iter_rows(), strict=True
+    ):
         cells = [(text or "").strip() for text in texts]
         while len(cells) > 1 and not cells[-1]:
             cells.pop()
@@ -234,10 +238,17 @@ def is_blank(text: pl.Expr) -> pl.Expr:
     return text.str.strip_chars().fill_null("") == ""
 
 
-def _with_columns(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+def _cells_in(frame: pl.DataFrame) -> tuple[str, ...]:
+    return tuple(takewhile({*frame.columns}.__contains__, map(cell, count())))
+
+
+def _absent(frame: pl.DataFrame, names: list[str]) -> list[pl.Expr]:
     present = set(frame.columns)
-    absent = [_NO_TEXT.alias(name) for name in names if name not in present]
-    return frame.with_columns(absent) if absent else frame
+    return [_NO_TEXT.alias(name) for name in names if name not in present]
+
+
+def _with_columns(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    return frame.with_columns(absent) if (absent := _absent(frame, names)) else frame
 
 
 def _usual_width(sample: list[Row]) -> int:
@@ -411,7 +422,7 @@ def _row_of_totals(rows: pl.DataFrame, layout: Layout, request_type: RequestType
             is_number = request_type.field(name).type in ("integer", "decimal")
             (numbers if is_number else others).append(place.cell)
     empty = [pl.col(cell(index)).fill_null("") == "" for index in others]
-    if not numbers or not empty or not rows.select(empty[0].any()).item():
+    if not numbers or not empty or (rows[cell(others[0])] != "").all(ignore_nulls=False):
         return []
     is_sum = pl.when(
         pl.col(cell(0)).str.contains(_TOTAL),

@@ -196,24 +196,22 @@ def _parts(block: bytes) -> Iterator[bytes]:
 
 def _split(block: bytes, first: int) -> pl.DataFrame:
     whole, text = pl.Series(TEXT, [block]).cast(pl.String), pl.col(TEXT)
+    columns: list[pl.Expr | pl.Series]
     if b"\r" not in block:
-        lines = _at_line_feeds(whole).with_columns(pl.lit("\n").alias(END))
+        columns = [pl.lit("\n").alias(END)]
     elif not whole.str.contains(r"\r(?:[^\n]|\z)").item():
         end = pl.when(text.str.ends_with("\r")).then(pl.lit("\r\n")).otherwise(pl.lit("\n"))
-        lines = _at_line_feeds(whole).with_columns(text.str.strip_suffix("\r"), end.alias(END))
+        columns = [text.str.strip_suffix("\r"), end.alias(END)]
     else:
-        ends = whole.str.extract_all(r"\r\n?|\n").item().alias(END)
-        lines = _at_line_feeds(whole.str.replace_all(r"\r\n?", "\n")).with_columns(ends)
-    lines = lines.with_columns(pl.int_range(first, first + lines.height).alias(LINE))
+        columns = [whole.str.extract_all(r"\r\n?|\n").item().alias(END)]
+        whole = whole.str.replace_all(r"\r\n?", "\n")
+    texts: pl.Series = whole.str.split("\n").item()
+    lines = texts.head(-1).to_frame(TEXT)
+    lines = lines.with_columns(*columns, pl.int_range(first, first + lines.height).alias(LINE))
     if len(block) > MAX_RECORD_BYTES:
         for line in lines.filter(text.str.len_bytes() > MAX_RECORD_BYTES)[LINE]:
             raise _too_long(line)
     return lines
-
-
-def _at_line_feeds(whole: pl.Series) -> pl.DataFrame:
-    texts: pl.Series = whole.str.split("\n").item()
-    return texts.head(-1).to_frame(TEXT)
 
 
 def _too_long(line: int) -> FtranError:

@@ -58,9 +58,23 @@ def unfit(service: int) -> str:
     return f"#unfit_{service}"
 
 
+# A query is handed to polars' threads and back, which takes longer than a small file's work does. In a frame
+# of one row, it also copies every value several times. So these do without one where they can.
+
+
 def without(frame: pl.DataFrame, *names: str) -> pl.DataFrame:
-    """As `drop`, which in a frame of one row copies every value several times, as any query does."""
-    return frame[[name for name in frame.columns if name not in names]]
+    """As `drop`."""
+    kept = frame.clone()
+    for name in {*names}.intersection(frame.columns):
+        kept.drop_in_place(name)
+    return kept
+
+
+def where(frame: pl.DataFrame, mask: pl.Series) -> pl.DataFrame:
+    """As `filter`."""
+    if not mask.any():
+        return frame.clear()
+    return frame if mask.all() and not mask.has_nulls() else frame.filter(mask)
 
 
 def size_of(frame: pl.DataFrame) -> int:

@@ -7,7 +7,7 @@ import hashlib
 import io
 import operator
 from collections.abc import Mapping, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import cast
 
 import polars as pl
@@ -16,12 +16,14 @@ import polars_hash
 from ftran.config.request_type import RequestType
 from ftran.config.type_spec import Field, FieldType
 from ftran.records.columns import FAULT, FAULT_FIELD, RECORD_NO, TEXT, Layout, cell
+from ftran.records.rules import text_of
 from ftran.records.values import Parsed, comparable
 
 DIGEST, ID, ID_CHECK = "digest", "id", "id_check"
 
 _ODD = pl.lit(0x9E3779B97F4A7C15, pl.UInt64)
 _HALF = 2**32
+_MIX = (pl.col(DIGEST) ^ (pl.col(DIGEST) // _HALF)) * _ODD
 
 
 def basis(fields: Sequence[Field]) -> str:
@@ -37,27 +39,42 @@ def fields_in(basis: str | None) -> list[Field]:
 
 def of_value(parsed: Parsed, field: Field) -> pl.Expr:
     """Null where it is empty. What is not of the field's type counts as it was written."""
-    value = comparable(pl.lit(parsed.value), field)
-    if parsed.problem is not None or parsed.cleared:
-        value = value.fill_null(pl.lit(parsed.text))
-    return of_text(value, field.name)
+    return _of_value(pl.lit(parsed.value), pl.lit(parsed.text) if _has_other_texts(parsed) else None, field)
+
+
+def _has_other_texts(parsed: Parsed) -> bool:
+    return parsed.problem is not None or parsed.cleared
+
+
+def _of_value(value: pl.Expr, written: pl.Expr | None, field: Field) -> pl.Expr:
+    value = comparable(value, field)
+    return of_text(value if written is None else value.fill_null(written), field.name)
 
 
 def of_records(records: pl.DataFrame, parsed: Mapping[str, Parsed], fields: Sequence[Field]) -> pl.Series:
     """An empty field adds nothing, so a record is the same with and without one."""
-    parts = [of_value(parsed[field.name], field) for field in fields]
-    if records[FAULT].null_count() < records.height or not parts:
-        parts.append(of_text(pl.when(pl.col(FAULT).is_not_null()).then(TEXT), TEXT))
-    else:
-        records = records[[RECORD_NO]]
-    return _mixed(records.select(reduce(operator.add, (part.fill_null(0) for part in parts)).alias(DIGEST)))
+    has_faults = records[FAULT].null_count() < records.height or not fields
+    columns, parts = [], []
+    for field in fields:
+        one = parsed[field.name]
+        columns += [one.value.alias(field.name), one.text.alias(text_of(field.name))]
+        parts.append(_of_column(field.name, field.type, _has_other_texts(one)))
+    if has_faults:
+        parts.append(of_text(pl.when(pl.col(FAULT).is_not_null()).then(TEXT), TEXT).fill_null(0))
+    frame = records[[FAULT, TEXT] if has_faults else [RECORD_NO]].hstack(columns)
+    return _mixed(frame.select(reduce(operator.add, parts).alias(DIGEST)))
+
+
+@lru_cache(maxsize=4096)
+def _of_column(name: str, kind: FieldType, has_other_texts: bool) -> pl.Expr:
+    """Kept, since making it takes longer than hashing a small file does."""
+    written = pl.col(text_of(name)) if has_other_texts else None
+    return _of_value(pl.col(name), written, Field(name=name, type=kind)).fill_null(0)
 
 
 def _mixed(total: pl.DataFrame) -> pl.Series:
     """A plain sum would not notice two records that swap a value."""
-    for _ in range(2):
-        total = total.select((pl.col(DIGEST) ^ (pl.col(DIGEST) // _HALF)) * _ODD)
-    return total.to_series()
+    return total.select(_MIX).select(_MIX).to_series()
 
 
 def of_children(parsed: Mapping[str, Parsed], fields: Sequence[Field], count: int) -> pl.Series:

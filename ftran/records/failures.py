@@ -49,7 +49,8 @@ def malformed(records: pl.DataFrame) -> pl.DataFrame:
 
 
 def joined(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    return pl.concat([NONE, *frames])
+    filled = [frame for frame in frames if frame.height]
+    return pl.concat([NONE, *filled]) if filled else NONE
 
 
 def without(records: pl.DataFrame, failed: pl.DataFrame) -> pl.DataFrame:

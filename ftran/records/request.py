@@ -37,7 +37,7 @@ def with_request(records: pl.DataFrame, layout: Layout) -> pl.DataFrame:
         return records.with_columns(json_text.array_of(records.select(TEXT)).alias(REQUEST))
     requests = json_text.array_of(records[cells]).alias(REQUEST)
     if records[TEXT].null_count() == records.height:
-        return records.with_columns(requests)
+        return records.hstack([requests])
     # Escaping a whole JSON or XML record would double the cost of storing it.
     is_unsound = pl.col(FAULT).is_not_null() | pl.col(TEXT).str.contains("\0", literal=True)
     unsound = records.select(pl.col(TEXT).is_not_null() & is_unsound).to_series()

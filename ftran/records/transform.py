@@ -4,7 +4,7 @@ import importlib
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -241,6 +241,20 @@ class Transform:
         return Parsed(made, value, parsed.problem, cleared)
 
 
+class BlockTransform(Transform):
+    """For one block of records, whose fields several readers ask for. Each field is worked out once."""
+
+    @cached_property
+    def _known(self) -> dict[str, Parsed]:
+        return {}
+
+    def values(self, records: pl.DataFrame, names: Iterable[str] | None = None) -> dict[str, Parsed]:
+        wanted = [field.name for field in self._type.fields] if names is None else list(names)
+        if unknown := [name for name in wanted if name not in self._known]:
+            self._known.update(super().values(records, unknown))
+        return {name: self._known[name] for name in wanted}
+
+
 @lru_cache(maxsize=4096)
 def _text_at(place: Place, nulls: tuple[str, ...]) -> pl.Expr:
     text = pl.col(cell(place.cell))
@@ -255,7 +269,7 @@ def _as_applied(records: pl.DataFrame, field: Field) -> Parsed:
 
 
 def _needed_for(wanted: list[str], fields: list[Field]) -> list[Field]:
-    """The wanted fields, and those that their expressions may name, at any remove."""
+    """The wanted fields, and those that their expressions may name, directly or not."""
     expressions_by_name = {field.name: field.expr for field in fields if field.expr}
     needed, waiting = set(), list(wanted)
     while waiting:

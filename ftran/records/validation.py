@@ -143,14 +143,13 @@ class Validator:
             pl.col(FAULT).is_not_null(),
             *aliased({name: _any_broken(of_field) for name, of_field in rules.items() if of_field}),
         )
-        bad = broken.select(pl.any_horizontal(pl.all()).fill_null(False)).to_series()
-        values = frame.select(
-            pl.col(RECORD_NO, *(field.name for field in fields)),
-            *([pl.col(CLEARED)] if self._requirements.clearable else []),
-            *(self._first_cause(rules).alias(unfit(number)) for number, rules in self._when(each).items()),
-        )
-        if not bad.any():
+        cleared = [CLEARED] if self._requirements.clearable else []
+        values = frame[[RECORD_NO, *(field.name for field in fields), *cleared]]
+        if unfits := {unfit(number): self._first_cause(rules) for number, rules in self._when(each).items()}:
+            values = values.hstack(frame.with_columns(**unfits)[list(unfits)])
+        if not any(column.any() for column in broken):
             return values, failures.NONE
+        bad = broken.select(pl.any_horizontal(pl.all()).fill_null(False)).to_series()
         at_fault = {name: rules[name] for name in broken.columns[1:] if broken[name].any()}
         if each:
             bad &= (

@@ -63,7 +63,7 @@ def try_copy(
             for target in targets:
                 rows, own = valid, (name for name in target.fields.values() if not child_of(name))
                 rows = children.exploded(rows, target.service.each, *own) if target.service.each else rows
-                rows = rows.select(pl.col(name).alias(column.name) for column, name in target.fields.items())
+                rows = pl.DataFrame({column.name: rows[name] for column, name in target.fields.items()})
                 frames.copy_into(connection, target.table.sql, rows)
                 inserted += rows.height
             if check_deferred:

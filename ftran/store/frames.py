@@ -10,6 +10,7 @@ from ftran.store.database import Connection
 
 # Text hardly ever holds these two, so hardly anything needs quotes.
 _DELIMITER, _QUOTE = "\x1f", "\x1e"
+_SMALL_BLOCK_BYTES = 2**16
 _MARK = bytes.fromhex("a7f1c3e5d9b2f4e6")  # As a number, it is far above any length in a stream's header.
 
 
@@ -47,15 +48,22 @@ def fetch(
 
 
 def pack(frame: pl.DataFrame) -> memoryview:
-    """A frame as one compressed block. Parquet is half the size of Arrow's own format, and quicker."""
+    """A frame as one compressed block.
+
+    Parquet is half the size of Arrow's own format, but takes a millisecond to set up for however few rows.
+    """
     block = io.BytesIO()
     whole = frame.rechunk() if frame.height > 1 else frame  # One row would only be copied.
-    whole.write_parquet(block, compression="lz4", statistics=False)
+    if whole.estimated_size() < _SMALL_BLOCK_BYTES:
+        # The newer layout shares its buffers with the rows that were filtered out, and would store those.
+        whole.write_ipc_stream(block, compression="lz4", compat_level=pl.CompatLevel.oldest())
+    else:
+        whole.write_parquet(block, compression="lz4", statistics=False)
     return block.getbuffer()
 
 
 def unpack(block: bytes) -> pl.DataFrame:
-    return pl.read_parquet(block, parallel="none")
+    return pl.read_parquet(block, parallel="none") if block[:4] == b"PAR1" else pl.read_ipc_stream(block)
 
 
 def as_bytes(numbers: pl.Series) -> bytes:

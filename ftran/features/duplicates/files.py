@@ -93,17 +93,16 @@ class Hasher:
     ) -> None:
         self._connection, self._file_id = connection, file_id
         self._fields, self._id_fields = request_type.compared_fields, id_fields
+        self.field_names = {field.name for field in (*self._fields, *id_fields)}
         self._keeps_digests = keeps_digests
         self.compared_by = digests.basis([*self._fields, *request_type.compared_child_fields])
         self._held: list[pl.DataFrame] = []
         self._blocks = self._count = self._sum = 0
 
     def add(self, records: pl.DataFrame, transform: Transform) -> None:
-        parsed = transform.values(records, {field.name for field in (*self._fields, *self._id_fields)})
-        hashes = (
-            digests.of_ids(records, parsed, self._id_fields) if self._id_fields else records.select(RECORD_NO)
-        )
-        self._held.append(hashes.with_columns(digests.of_records(records, parsed, self._fields)))
+        parsed = transform.values(records, self.field_names)
+        hashes = digests.of_ids(records, parsed, self._id_fields) if self._id_fields else records[[RECORD_NO]]
+        self._held.append(hashes.hstack([digests.of_records(records, parsed, self._fields)]))
         if sum(part.height for part in self._held) >= _DIGESTS_IN_A_BLOCK:
             self._store()
 
@@ -119,7 +118,7 @@ class Hasher:
         self._count += hashes.height
         self._sum += int(hashes[DIGEST].cast(pl.Int128).sum())
         if self._keeps_digests:
-            block = hashes.select(RECORD_NO, DIGEST)
+            block = hashes[[RECORD_NO, DIGEST]]
             hash_index.add_digests(self._connection, self._file_id, self.compared_by, self._blocks, block)
             self._blocks += 1
         for block in hashes.drop_nulls(ID).iter_slices(_IDS_IN_A_BLOCK) if self._id_fields else ():

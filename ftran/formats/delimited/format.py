@@ -18,7 +18,7 @@ from ftran.formats.delimited.rows import SPAN, Grammar, continued, refuse_stray_
 from ftran.formats.pieces import BLOCK_BYTES, block_bytes_for, unreadable
 from ftran.formats.table import column_of, named_fields, names_among
 from ftran.formats.text import head_of, ignored, line_end_characters, line_frames, text_dialect, write_lines
-from ftran.records.columns import FORMULAS, TEXT, Layout
+from ftran.records.columns import FORMULAS, TEXT, Layout, without
 from ftran.records.values import unwrapped
 
 check = table.check
@@ -58,7 +58,7 @@ class DelimitedReader:
             if SPAN in pieces.columns:
                 refuse_stray_quotes(pieces, len(self.layout.columns), grammar, self._child_tags)
             self._met_formulas = grammar.met_formulas
-            yield pieces.drop(SPAN, strict=False)
+            yield without(pieces, SPAN)
 
 
 reader = DelimitedReader

@@ -13,7 +13,7 @@ from ftran.formats.delimited.escapes import Escapes, Masks, in_pattern
 from ftran.formats.pieces import MAX_COLUMNS, MAX_RECORD_BYTES, unreadable
 from ftran.formats.table import CELLS, IGNORED, MAX_CELLS, WIDTH
 from ftran.formats.text import END
-from ftran.records.columns import FAULT, LINE, TEXT, cell
+from ftran.records.columns import FAULT, LINE, TEXT, cell, where, without
 from ftran.records.values import FORMULA, unwrapped
 
 SPAN = "#span"
@@ -129,20 +129,21 @@ def row_frames(
 ) -> Iterator[pl.DataFrame]:
     """Frames for a TableReader, from frames of lines that have IGNORED. Some get SPAN, if it is asked for."""
     unclosed = pl.DataFrame()
-    for lines in (frame.with_columns(grammar.masks.on(frame[TEXT])) for frame in frames):
+    for frame in frames:
+        lines = frame.with_columns(grammar.masks.on(_TEXT)) if grammar.masks else frame
         if unclosed.height and not lines[TEXT].str.contains(grammar.quote, literal=True).any():
             # None of these can close it, so the patterns need not go over it all again.
             more = (lines[TEXT] + lines[END]).str.join()
             _refuse_long(unclosed := unclosed.with_columns(unclosed[TEXT] + more))
             continue
         rows, width = _with_strict(pl.concat([unclosed, lines]) if unclosed.height else lines, grammar)
-        if rows.filter(~pl.col(_STRICT), ~pl.col(IGNORED))[TEXT].str.contains(grammar.opens).any():
+        if _any_matches(rows[TEXT].filter(~(rows[_STRICT] | rows[IGNORED])), grammar.opens):
             rows, unclosed = _joined(rows, grammar)
             rows, width = _with_strict(rows, grammar)
             if with_spans:
                 rows = rows.with_columns(pl.when(_TEXT.str.contains(r"[\r\n]")).then(TEXT).alias(SPAN))
-        may_have_formulas = grammar.escapes or rows[TEXT].filter(rows[_QUOTED]).str.contains('="').any()
-        for part in _split(rows.drop(END), width, grammar):
+        may_have_formulas = grammar.escapes or _any_matches(rows[TEXT].filter(rows[_QUOTED]), '="')
+        for part in _split(without(rows, END), width, grammar):
             cells = _unmasked(part, grammar) if grammar.masks else part
             if grammar.has_formulas and may_have_formulas:
                 grammar.met_formulas |= any(
@@ -155,6 +156,10 @@ def row_frames(
             f"A quote in the row that starts on line {unclosed[LINE][0]} of the file is never closed.",
             _QUOTE_HINT,
         ).about(FaultKind.OPEN_QUOTE, line=unclosed[LINE][0])
+
+
+def _any_matches(texts: pl.Series, pattern: str) -> bool:
+    return not texts.is_empty() and texts.str.contains(pattern).any()
 
 
 def continued(frames: Iterable[pl.DataFrame], escapes: Escapes, *, has_feeds: bool) -> Iterator[pl.DataFrame]:
@@ -206,17 +211,16 @@ def refuse_stray_quotes(rows: pl.DataFrame, width: int, grammar: Grammar, tags: 
 
 def _with_strict(rows: pl.DataFrame, grammar: Grammar) -> tuple[pl.DataFrame, int]:
     """Mark the rows whose quotes polars reads as written. A wrong guess at the width only costs time."""
-    texts = rows[TEXT]
-    sample = texts.gather_every(rows.height // 15 + 1) + grammar.delimiter
-    width = max(sample.str.count_matches(grammar.cell).mode(), default=0)
+    texts, rows = rows[TEXT], without(rows, _QUOTED, _STRICT)
+    sample = _TEXT.gather_every(rows.height // 15 + 1) + grammar.delimiter
+    width = rows.select(sample.str.count_matches(grammar.cell).mode().max()).item() or 0
     quoted = texts.str.contains(grammar.quote or "\n", literal=True).alias(_QUOTED)
     if not 0 < width <= MAX_COLUMNS or not (grammar.delimiter + grammar.quote).isascii():
         return rows.with_columns(quoted, pl.lit(False).alias(_STRICT)), 0
-    # The pattern costs more than the reading, so rows without a quote are spared it.
-    strict = (texts != "").scatter(
-        quoted.arg_true(), texts.filter(quoted).str.contains(grammar.strict(width))
-    )
-    return rows.with_columns(quoted, strict.alias(_STRICT)), width
+    strict = texts != ""
+    if quoted.any():  # The pattern costs more than the reading, so rows without a quote are spared it.
+        strict.scatter(quoted.arg_true(), texts.filter(quoted).str.contains(grammar.strict(width)))
+    return rows.hstack([quoted, strict.alias(_STRICT)]), width
 
 
 def _joined(lines: pl.DataFrame, grammar: Grammar) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -275,7 +279,7 @@ def _refuse_long(rows: pl.DataFrame) -> None:
 
 def _split(rows: pl.DataFrame, width: int, grammar: Grammar) -> Iterator[pl.DataFrame]:
     for part in rows.iter_slices(MAX_CELLS // max(1, width)):
-        read = _strict_cells(part.filter(_STRICT), width, grammar)
+        read = _strict_cells(where(part, part[_STRICT]), width, grammar)
         if read.height == part.height:
             yield read
             continue
@@ -312,10 +316,10 @@ def _strict_cells(rows: pl.DataFrame, width: int, grammar: Grammar) -> pl.DataFr
         truncate_ragged_lines=True,
     )[1:]
     # polars pads a short row and cuts a long one. Then its cells and delimiters differ from it in length.
-    length = cells.select(pl.sum_horizontal(pl.all().str.len_bytes())).to_series() + width - 1
-    fits = rows[_QUOTED] | (length == rows[TEXT].str.len_bytes())
-    read = rows.drop(_STRICT, _QUOTED).with_columns(pl.lit(width, pl.UInt32).alias(WIDTH)).hstack(cells)
-    return read if fits.all() else read.filter(fits)
+    read = without(rows, _STRICT, _QUOTED).hstack(cells)
+    length = pl.sum_horizontal(pl.col(names).str.len_bytes()) + (width - 1)
+    read = read.with_columns(pl.lit(width, pl.UInt32).alias(WIDTH), fits=length == _TEXT.str.len_bytes())
+    return where(without(read, "fits"), rows[_QUOTED] | read["fits"])
 
 
 def _merged(read: pl.DataFrame, others: pl.DataFrame, grammar: Grammar) -> Iterator[pl.DataFrame]:

@@ -9,7 +9,6 @@ import psycopg
 
 from ftran.config.request_type import RequestType
 from ftran.engine import apply, closing, partition, preconditions
-from ftran.engine.apply import Commit, UnitLoop
 from ftran.engine.context import Engine, Options
 from ftran.engine.error_mapping import explaining
 from ftran.engine.lanes import Lanes
@@ -147,7 +146,7 @@ def _run_units(work: Work, options: Options, error_limit: int | None, *, is_appl
             keep_waiting(work)
             partition.requeue_rows(work, options.thread_count)
     if not is_applied:
-        _keep_for_later(work, error_limit)
+        _keep_for_later(work, options, error_limit)
     elif work.request_type.atomic and options.thread_pool and work.units():
         _apply_in_pool(work, options, None)
     elif work.request_type.atomic:
@@ -221,7 +220,7 @@ def _apply_in_pool(work: Work, options: Options, error_limit: int | None) -> Non
     PoolRun(work, options, error_limit).run()
 
 
-def _keep_for_later(work: Work, error_limit: int | None) -> None:
+def _keep_for_later(work: Work, options: Options, error_limit: int | None) -> None:
     """Upload only: each record gets its row, as PENDING or ERROR."""
     connection = work.engine.connection
     if work.request_type.atomic:
@@ -229,8 +228,7 @@ def _keep_for_later(work: Work, error_limit: int | None) -> None:
         if any(records is not None and work.check(connection, records).failed.height for records in blocks):
             return apply.roll_back(work, failures.NONE)
     _check_and_deduplicate(work, error_limit)
-    with work.engine.clone(reusable=True) as reader:
-        UnitLoop(work, connection, Commit.EACH, only_checks=True).run(reader.connection, lambda _: None)
+    Lanes(work, None, only_checks=True).run(options.thread_count)
 
 
 def _check_and_deduplicate(work: Work, error_limit: int | None) -> None:

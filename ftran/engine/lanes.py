@@ -31,10 +31,11 @@ _Part = tuple[Unit, PreparedUnit]
 
 
 class Lanes:
-    def __init__(self, work: Work, error_limit: int | None) -> None:
+    def __init__(self, work: Work, error_limit: int | None, *, only_checks: bool = False) -> None:
+        """With `only_checks` nothing is applied, so the units may run in any order."""
         self._work = work
-        self._error_limit = error_limit
-        self._waiting = waiting_keys(work)
+        self._error_limit, self._only_checks = error_limit, only_checks
+        self._waiting = None if only_checks else waiting_keys(work)
         self._stop = threading.Event()
         self._loops: list[UnitLoop] = []
         self._connections: list[Connection] = []
@@ -44,10 +45,14 @@ class Lanes:
         threads = 1 if work.has_huge_records else threads
         listed = work.units()
         total = sum(unit.record_count for unit in listed)
-        progress = work.engine.progress(f"Applying {work.file.file_name}", total)
+        doing = "Checking" if self._only_checks else "Applying"
+        progress = work.engine.progress(f"{doing} {work.file.file_name}", total)
         with work.engine.connections_for(threads) as threads, progress as count:
+            if self._only_checks:
+                listed = [replace(unit, lane=place) for place, unit in enumerate(listed)]
             if (
                 threads > 1
+                and not self._only_checks
                 and tangled_query(work.request_type)
                 and not work.plan.changing
                 and fills_lanes(total, work.settings.unit_records)
@@ -89,6 +94,7 @@ class Lanes:
                 waiting=self._waiting,
                 error_limit=self._error_limit,
                 stop=self._stop,
+                only_checks=self._only_checks,
             )
             self._loops.append(loop)
             with closing(loop):

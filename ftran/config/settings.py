@@ -169,6 +169,7 @@ class Export(Scheduled, frozen=True, kw_only=True):
     sign_with: Fingerprint | None = None
     checksum: bool = False
     if_empty: Literal["skip", "send", "error"] | None = None
+    log_tables: tuple[str, ...] = ()
 
     def check(self, name: str, feeds: Collection[str]) -> None:
         key = f"exports.{name}"

@@ -21,6 +21,30 @@ SELECT EXISTS (
      WHERE l.pid = pg_backend_pid() AND l.mode NOT IN ('AccessShareLock', 'RowShareLock') AND c.relpersistence <> 't'
        AND c.relnamespace NOT IN ('ftran'::regnamespace, 'pg_catalog'::regnamespace, 'pg_toast'::regnamespace))
 
+-- name: counts_writes
+SELECT current_setting('track_counts')::boolean
+
+-- name: rows_written
+-- By this session, with a partition's under its table.
+SELECT format('%s.%s', root.relnamespace::regnamespace, root.relname),
+       sum(n_tup_upd + n_tup_del)::bigint, sum(n_tup_ins)::bigint
+  FROM pg_stat_xact_user_tables JOIN pg_class AS root ON root.oid = coalesce(pg_partition_root(relid), relid)
+ WHERE n_tup_ins + n_tup_upd + n_tup_del > 0 AND schemaname <> 'ftran' AND root.relpersistence <> 't'
+ GROUP BY 1
+
+-- name: table_name
+SELECT format('%%s.%%s', relnamespace::regnamespace, relname) FROM pg_class WHERE oid = %s
+
+-- name: planned_tables
+SELECT schema, name, format('%%s.%%s', root.relnamespace::regnamespace, root.relname), root.relpersistence = 't',
+       (SELECT coalesce(json_agg(ARRAY(SELECT attname FROM pg_attribute
+                                        WHERE attrelid = indrelid AND attnum = ANY(indkey))), '[]')
+          FROM pg_index WHERE indrelid = root.oid AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL)
+  FROM unnest(%s::text[], %s::text[]) AS planned (schema, name)
+  JOIN pg_class AS own ON own.relname = name AND own.relnamespace = CASE
+           WHEN schema = 'pg_temp' THEN pg_my_temp_schema() ELSE quote_ident(schema)::regnamespace END
+  JOIN pg_class AS root ON root.oid = coalesce(pg_partition_root(own.oid), own.oid)
+
 -- name: filled
 UPDATE ftran.export_file
    SET records = %(records)s, size_bytes = %(size_bytes)s, sha256 = %(sha256)s,

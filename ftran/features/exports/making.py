@@ -16,6 +16,7 @@ from ftran.errors import Code, FtranError
 from ftran.features.exports import exported, query
 from ftran.features.exports.definition import Definition, require_not_taken_back
 from ftran.features.exports.exported import SQL, ExportFile
+from ftran.features.exports.marking import MarkCheck
 from ftran.formats.composing import Composition
 from ftran.intake.names import values_in
 from ftran.outbox import events
@@ -73,14 +74,17 @@ def writing(engine: Engine, order: ExportOrder) -> Iterator[Written]:
     }
     connection.execute(SQL["add"], row)
     limit_to_sender(connection, engine.home, order.file_id)
+    marks = MarkCheck(connection, definition)
     with TemporaryFile(dir=engine.home.var()) as plain:
         with (
-            query.rows_of(connection, settings.query, definition.query) as (columns, frames),
+            query.rows_of(connection, settings.query, definition.query, marks.study) as (columns, frames),
             toml.naming(f"{layout.file_name}, as the layout of {definition.name}"),
         ):
             composition = Composition(layout, columns, order.sequence, of_name)
-            composition.write(plain, frames, engine.home.var())
+            composition.write(plain, marks.watched(frames), engine.home.var())
         ((has_marked,),) = connection.execute(SQL["has_written"])
+        if has_marked:
+            marks.require_all_sent(composition.records)
         plain.seek(0)
         yield Written(plain, composition.records, composition.digest, has_marked)
 

@@ -1,7 +1,7 @@
 """Runs an export's query, and gives the rows of its last statement as frames of text."""
 
 import select
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from itertools import chain, repeat, takewhile
 from operator import itemgetter
@@ -24,13 +24,14 @@ _COPY = f"COPY (\n{{}}\n) TO STDOUT (FORMAT csv, HEADER, DELIMITER '{_DELIMITER}
 
 @contextmanager
 def rows_of(
-    connection: Connection, name: str, query: str
+    connection: Connection, name: str, query: str, before_last: Callable[[str], None]
 ) -> Iterator[tuple[list[str], Iterator[pl.DataFrame]]]:
     """The names of its columns, and its rows. Call it in a transaction, and take every frame."""
     *earlier, last = checked_statements(name, query)
     try:
         for statement in earlier:
             connection.execute(statement.encode(), prepare=False)
+        before_last(last)
         with connection.cursor().copy(_COPY.format(last).encode()) as copy:
             names = bytes(copy.read())
             columns = _frame(names, has_header=False).row(0) if names.strip() else ()

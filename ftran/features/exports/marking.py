@@ -1,0 +1,137 @@
+"""Stops an export whose file lacks a row that its query marked, as after a join that found no partner.
+
+A row counts as marked if the query writes it, and also takes its records from that table.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import polars as pl
+
+from ftran.errors import Code, FtranError
+from ftran.features.exports.definition import Definition
+from ftran.features.exports.exported import SQL
+from ftran.features.exports.lineage import Lineage, PlannedTable, every_step
+from ftran.services.script import tokens
+from ftran.store import catalog
+from ftran.store.database import Connection
+from ftran.wording import counted
+
+MARKED_ROWS = "marked_rows"
+"""The column in which a query may say how many marked rows each of its lines stands for."""
+
+_OPAQUE = ""
+"""In place of a table's name: a function or a temporary table, which may hold the rows of any."""
+
+
+class MarkCheck:
+    """Make it in the query's transaction, before its first statement."""
+
+    def __init__(self, connection: Connection, definition: Definition) -> None:
+        self._connection, self._definition = connection, definition
+        logs = (catalog.table(connection, name) for name in definition.settings.log_tables)
+        self._logs = {connection.execute(SQL["table_name"], [one.oid]).fetchall()[0][0] for one in logs}
+        self._before = (Counter[str](), Counter[str]())
+        self._before = self._written()
+        self._places: dict[str, list[int] | None] = {}
+        self._seen: dict[str, pl.Series] = {}
+        self._stated: int | None = None
+
+    def study(self, statement: str) -> None:
+        """Call it just before the last statement runs."""
+        connection = self._connection
+        explain = f"EXPLAIN (VERBOSE, COSTS off, FORMAT json)\n{statement}".encode()
+        plan = connection.execute(explain, prepare=False).fetchall()[0][0][0]["Plan"]
+        named = {(one["Schema"], one["Relation Name"]) for one in every_step(plan) if "Relation Name" in one}
+        rows = connection.execute(SQL["planned_tables"], [[one[part] for one in named] for part in (0, 1)])
+        self._lineage = Lineage(plan, {(schema, name): PlannedTable(*rest) for schema, name, *rest in rows})
+        changed, added = self._written()
+        sources = {
+            table: self._lineage.source_of(table)
+            for table in {*changed, *added, *self._lineage.tables_written}
+            if not self._lineage.keeps_every_row(table)
+        }
+        for table, source in (sources | {_OPAQUE: self._lineage.opaque_source}).items():
+            if source:
+                self._places[table] = self._lineage.determined_by(source)
+
+    def watched(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        for frame in frames:
+            for name in (name for name in frame.columns if name.lower() == MARKED_ROWS):
+                self._stated = (self._stated or 0) + int(frame[name].cast(pl.Int64, strict=False).sum())
+            for table, places in self._places.items():
+                if places := [place for place in places or () if place < frame.width]:
+                    lines = frame[:, places].filter(pl.any_horizontal(pl.all().is_not_null()))
+                    self._seen.setdefault(table, pl.Series(dtype=pl.UInt64)).append(lines.hash_rows())
+            yield frame
+
+    def require_all_sent(self, records: int) -> None:
+        """Call it once the query is through, if it may have changed anything."""
+        if not self._connection.execute(SQL["counts_writes"]).fetchall()[0][0]:
+            message = "The database has track_counts off, so ftran cannot tell how many rows were marked."
+            raise FtranError(Code.SETUP_FAULT, message, "Turn it on, as it is by default.")
+        marked = self._marked()
+        if self._stated is not None:
+            if self._stated < marked.total():
+                raise self._lacking(marked, f"its {MARKED_ROWS} add up to {self._stated:,}")
+            return
+        # Without records, a file that is skipped takes its marks back.
+        has_lines = records or self._definition.settings.when_empty != "send"
+        for table, count in marked.items():
+            if has_lines and self._lineage.keeps_every_row(table):
+                continue
+            if (shown := self._shown(table, records)) < count:
+                found = f"its {counted(records, 'record')} can be traced to only {shown:,} of them"
+                is_plain = shown == records
+                raise self._lacking(
+                    Counter({table: count}), f"it gives {counted(records, 'record')}" if is_plain else found
+                )
+
+    def _marked(self) -> Counter[str]:
+        changed, added = self._written()
+        written, targets = changed + added, _targets(self._definition.query)
+        # Where its own text writes any, the others are the work of triggers.
+        own = {table for table in written if _bare(table) in targets}
+        read = ((own or written.keys()) & self._lineage.tables_read) - self._logs
+        marked = Counter({table: written[table] for table in sorted(read)})
+        if _OPAQUE in self._places and not (own and read):
+            tables = (own & changed.keys()) or changed.keys() or own or added.keys()
+            unread = sorted(tables - self._lineage.tables_read - self._logs)
+            if likeliest := max(unread, key=written.__getitem__, default=None):
+                return Counter({likeliest: changed[likeliest] or added[likeliest]})
+        return marked
+
+    def _shown(self, table: str, records: int) -> int:
+        """How many of its rows the records must have come from."""
+        table = table if table in self._lineage.tables_read else _OPAQUE
+        if self._places.get(table, []) is None:
+            return records
+        distinct = self._seen[table].n_unique() if table in self._seen else 0
+        return min(max(distinct, 1), records)
+
+    def _written(self) -> tuple[Counter[str], Counter[str]]:
+        """By table, the rows that the query has changed or deleted so far, and those that it has added."""
+        rows = self._connection.execute(SQL["rows_written"]).fetchall()
+        changed, added = (Counter({row[0]: row[column] for row in rows}) for column in (1, 2))
+        return changed - self._before[0], added - self._before[1]
+
+    def _lacking(self, marked: Counter[str], found: str) -> FtranError:
+        rows = " and ".join(f"{counted(count, 'row')} of {table}" for table, count in marked.items())
+        return FtranError(
+            Code.CANNOT_EXPORT,
+            f"{self._definition.settings.query} marks {rows}, but {found}, so some might never be sent.",
+            "Look for a join, a filter or a LIMIT that drops marked rows, and mend the rows or move it into the "
+            f"statement that marks. If one record stands for several rows, give their number in a column "
+            f"{MARKED_ROWS}. If that table only keeps a log or a counter, list it in the export's log_tables.",
+        )
+
+
+def _targets(query: str) -> set[str]:
+    """The tables that its own text writes, without their schemas."""
+    text = " ".join(token[0].strip('"').lower() for token in tokens(query))
+    return {*re.findall(r"\b(?:update|delete from|insert into|merge into) (?:only )?(?:\S+ \. )?(\S+)", text)}
+
+
+def _bare(table: str) -> str:
+    return table.rpartition(".")[2].lower()

@@ -30,19 +30,22 @@ JOIN = "JOIN payer USING (code)"
 # Each lacks B's payments until B has a row and an address.
 DROPPING = [
     f"{SENT} SELECT id, amount FROM sent {JOIN} ORDER BY 1",
-    f"SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; {SENT} SELECT id, amount FROM sent {JOIN}",
+    f"SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off;"
+    f"{SENT} SELECT id, amount FROM sent {JOIN}",
     f"{SENT} SELECT name AS id, amount FROM sent {JOIN}, ftran.this_export",
     f"{SENT} SELECT id, amount, street FROM sent JOIN address USING (code)",  # As many lines as rows.
     f"{SENT} SELECT id, amount FROM sent, LATERAL (SELECT FROM address WHERE code = sent.code OFFSET 0) AS a",
     f"{SENT} SELECT id, amount FROM sent WHERE code IN (SELECT code FROM address)",
     f"{SENT} SELECT id, amount FROM sent LIMIT (SELECT 2 * count(*) FROM payer)",
     f"{SENT} SELECT id, amount, total FROM sent {JOIN}, (SELECT sum(amount) AS total FROM sent) AS t",
-    f"{SENT} SELECT p.id, p.amount FROM sent JOIN payment AS p ON p.id = sent.id JOIN address ON address.code = p.code",
+    f"{SENT} SELECT p.id, p.amount FROM sent JOIN payment AS p ON p.id = sent.id"
+    " JOIN address ON address.code = p.code",
     f"{SENT} SELECT code AS id, sum(amount) AS amount, count(*) AS marked_rows FROM sent {JOIN} GROUP BY 1",
     f"{SENT}, l AS (INSERT INTO log SELECT id FROM sent) SELECT id, amount FROM sent {JOIN}",
     f"{SENT}, s AS MATERIALIZED (SELECT id, amount FROM sent {JOIN}) TABLE s",
     f"WITH sent AS (DELETE FROM payment RETURNING *) SELECT id, amount FROM sent {JOIN}",
-    f"WITH l AS (INSERT INTO log SELECT id FROM payment RETURNING id) SELECT id, amount FROM l JOIN payment USING (id) {JOIN}",
+    f"WITH l AS (INSERT INTO log SELECT id FROM payment RETURNING id)"
+    f" SELECT id, amount FROM l JOIN payment USING (id) {JOIN}",
     f"WITH m AS (UPDATE payment SET sent = true) SELECT id, amount FROM payment {JOIN}",
     f"{MARK} SELECT id, amount FROM payment JOIN address USING (code) WHERE sent",
     "UPDATE parted SET sent = true; SELECT id, amount FROM parted JOIN address USING (code) WHERE sent",
@@ -63,7 +66,8 @@ IN_DOUBT = [
     f"{SENT} SELECT DISTINCT code AS id, amount FROM sent",
     f"{SENT} SELECT code AS id, sum(amount) AS amount FROM sent GROUP BY 1 HAVING sum(amount) > 10",
     f"{SENT} SELECT id, amount FROM sent WHERE amount > 100",
-    f"{SENT} SELECT coalesce(id, 'none') AS id, amount FROM payer LEFT JOIN sent ON sent.code = payer.code AND amount < 8",
+    f"{SENT} SELECT coalesce(id, 'none') AS id, amount FROM payer"
+    " LEFT JOIN sent ON sent.code = payer.code AND amount < 8",
 ]
 
 

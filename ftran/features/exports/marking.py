@@ -12,7 +12,7 @@ import polars as pl
 from ftran.errors import Code, FtranError
 from ftran.features.exports.definition import Definition
 from ftran.features.exports.exported import SQL
-from ftran.features.exports.lineage import Lineage, PlannedTable, every_step
+from ftran.features.exports.query_plan import QueryPlan, PlannedTable, every_step
 from ftran.services.script import tokens
 from ftran.store import catalog
 from ftran.store.database import Connection
@@ -45,16 +45,16 @@ class MarkCheck:
         plan = connection.execute(explain, prepare=False).fetchall()[0][0][0]["Plan"]
         named = {(one["Schema"], one["Relation Name"]) for one in every_step(plan) if "Relation Name" in one}
         rows = connection.execute(SQL["planned_tables"], [[one[part] for one in named] for part in (0, 1)])
-        self._lineage = Lineage(plan, {(schema, name): PlannedTable(*rest) for schema, name, *rest in rows})
+        self._plan = QueryPlan(plan, {(schema, name): PlannedTable(*rest) for schema, name, *rest in rows})
         changed, added = self._written()
         sources = {
-            table: self._lineage.source_of(table)
-            for table in {*changed, *added, *self._lineage.tables_written}
-            if not self._lineage.keeps_every_row(table)
+            table: self._plan.source_of(table)
+            for table in {*changed, *added, *self._plan.tables_written}
+            if not self._plan.keeps_every_row(table)
         }
-        for table, source in (sources | {_OPAQUE: self._lineage.opaque_source}).items():
+        for table, source in (sources | {_OPAQUE: self._plan.opaque_source}).items():
             if source:
-                self._places[table] = self._lineage.determined_by(source)
+                self._places[table] = self._plan.determined_by(source)
 
     def watched(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         for frame in frames:
@@ -79,7 +79,7 @@ class MarkCheck:
         # Without records, a file that is skipped takes its marks back.
         has_lines = records or self._definition.settings.when_empty != "send"
         for table, count in marked.items():
-            if has_lines and self._lineage.keeps_every_row(table):
+            if has_lines and self._plan.keeps_every_row(table):
                 continue
             if (shown := self._shown(table, records)) < count:
                 found = f"its {counted(records, 'record')} can be traced to only {shown:,} of them"
@@ -93,18 +93,18 @@ class MarkCheck:
         written, targets = changed + added, _targets(self._definition.query)
         # Where its own text writes any, the others are the work of triggers.
         own = {table for table in written if _bare(table) in targets}
-        read = ((own or written.keys()) & self._lineage.tables_read) - self._logs
+        read = ((own or written.keys()) & self._plan.tables_read) - self._logs
         marked = Counter({table: written[table] for table in sorted(read)})
         if _OPAQUE in self._places and not (own and read):
             tables = (own & changed.keys()) or changed.keys() or own or added.keys()
-            unread = sorted(tables - self._lineage.tables_read - self._logs)
+            unread = sorted(tables - self._plan.tables_read - self._logs)
             if likeliest := max(unread, key=written.__getitem__, default=None):
                 return Counter({likeliest: changed[likeliest] or added[likeliest]})
         return marked
 
     def _shown(self, table: str, records: int) -> int:
         """How many of its rows the records must have come from."""
-        table = table if table in self._lineage.tables_read else _OPAQUE
+        table = table if table in self._plan.tables_read else _OPAQUE
         if self._places.get(table, []) is None:
             return records
         distinct = self._seen[table].n_unique() if table in self._seen else 0
@@ -121,9 +121,9 @@ class MarkCheck:
         return FtranError(
             Code.CANNOT_EXPORT,
             f"{self._definition.settings.query} marks {rows}, but {found}, so some might never be sent.",
-            "Look for a join, a filter or a LIMIT that drops marked rows, and mend the rows or move it into the "
-            f"statement that marks. If one record stands for several rows, give their number in a column "
-            f"{MARKED_ROWS}. If that table only keeps a log or a counter, list it in the export's log_tables.",
+            "Look for a join, a filter or a LIMIT that drops marked rows: mend those rows, or move it into "
+            "the statement that marks. If one record stands for several rows, give their number in a column "
+            f"{MARKED_ROWS}. If the table is only a log or a counter, list it in the export's log_tables.",
         )
 
 

@@ -79,7 +79,7 @@ def every_step(facts: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
         yield from every_step(child)
 
 
-class Lineage:
+class QueryPlan:
     def __init__(self, plan: Mapping[str, Any], tables: Mapping[tuple[str, str], PlannedTable]) -> None:
         """`plan` is as EXPLAIN VERBOSE gives it, and `tables` are its tables, by schema and name."""
         self._tables, self._named = tables, dict[str, Node]()
@@ -167,7 +167,9 @@ def _partitioned(union: Node) -> Node | None:
     """One of its inputs, if those are the partitions of one table."""
     names = {node.table.name if node.table else None for node in union.inputs}
     parts = {node.facts.get("Relation Name") for node in union.inputs}
-    return union.inputs[0] if len(names) == 1 and None not in names and len(parts) == len(union.inputs) else None
+    return (
+        union.inputs[0] if len(names) == 1 and None not in names and len(parts) == len(union.inputs) else None
+    )
 
 
 def _passes_all_of(node: Node, source: Node) -> bool:

@@ -12,7 +12,7 @@ import polars as pl
 from ftran.errors import Code, FtranError
 from ftran.features.exports.definition import Definition
 from ftran.features.exports.exported import SQL
-from ftran.features.exports.query_plan import QueryPlan, PlannedTable, every_step
+from ftran.features.exports.query_plan import PlannedTable, QueryPlan, every_step
 from ftran.services.script import tokens
 from ftran.store import catalog
 from ftran.store.database import Connection

@@ -63,6 +63,7 @@ def find(
 ) -> None:
     """List each record whose id or key is a value, in any file and status. The newest file comes first."""
     from ftran.features.history import events
+    from ftran.features.recovery.manifests import require_erasure_key
     from ftran.features.search import index
     from ftran.features.search.find import Finder
 
@@ -71,6 +72,7 @@ def find(
         scope = index.Scope(
             _types(engine, request_type), *events.days(first and first.date(), last and last.date())
         )
+        require_erasure_key(engine)
         index.catch_up(engine, scope)
         finder = Finder(engine.connection, engine.home)
         with closing(finder.find(value, scope, field)) as found:

@@ -320,7 +320,7 @@ def recover(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Replay what is missing.")] = False,
     give_up: Annotated[
         list[str] | None,
-        typer.Option(metavar="ID", help="Go on without this, or without `all`. It may be repeated."),
+        typer.Option(metavar="ID", help="Go on without this, `all` or a lost `erasure-key`. Repeat it."),
     ] = None,
     as_json: JsonOption = False,
     home: HomeOption = HERE,

@@ -36,6 +36,7 @@ def url(home: HomeOption = HERE) -> None:
 def migrate(home: HomeOption = HERE) -> None:
     """Make the schema ftran or bring it up to this release, and track the tables of [entities]."""
     from ftran.features.duplicates.files import digest_all_older_files
+    from ftran.features.erase.erase import seal_after_earlier_erasures
     from ftran.features.history import tracking
     from ftran.features.search import index
     from ftran.services import table_checks
@@ -47,6 +48,7 @@ def migrate(home: HomeOption = HERE) -> None:
         table_checks.remember_earlier_fields(connection, engine.home)
         digest_all_older_files(connection, engine.home)
         say(*tracking.track(connection, engine.home))
+        seal_after_earlier_erasures(engine)
         index.catch_up(engine)
         say("The schema is current.")
 

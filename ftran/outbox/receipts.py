@@ -12,7 +12,7 @@ from ftran.outbox.deliveries import Delivery
 from ftran.outbox.events import Route
 from ftran.reports.listing import name_after
 from ftran.secrecy.causes import SENDER, Cause, Quoting, of_records, quoting_for
-from ftran.store import files
+from ftran.store import files, seals
 from ftran.store.database import Connection
 from ftran.store.files import File
 
@@ -52,7 +52,8 @@ def add(connection: Connection, home: Home, file: File, path: str) -> None:
 
 def write(home: Home, connection: Connection, delivery: Delivery) -> None:
     name = name_after(delivery.facts["file_name"], f"{delivery.file_id}.receipt.json")
-    content = json.dumps(delivery.facts, indent=2).encode() + b"\n"
+    facts = delivery.facts | {"sha256": seals.opened_text(connection, delivery.facts.get("sha256"))}
+    content = json.dumps(facts, indent=2).encode() + b"\n"
     with Locations(home) as locations:
         folder = locations.folder(delivery.recipient)
         folder.make()

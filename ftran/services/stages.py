@@ -13,6 +13,7 @@ import polars as pl
 from ftran.errors import RecordCode
 from ftran.records import failures
 from ftran.records.keys import Key
+from ftran.store import seals
 from ftran.store.database import Connection
 from ftran.store.files import File, Tally
 
@@ -93,8 +94,10 @@ class Waiting:
 def post_keys(connection: Connection, file: File, numbers: Sequence[int]) -> list[str]:
     """Each record's idempotency key: its own, unless it stands for one that was posted and got no answer."""
     inherited: dict[int, str] = dict(connection.execute(_INHERITED, [file.file_id, list(numbers)]).fetchall())
+    inherited = {number: seals.opened_text(connection, key) for number, key in inherited.items()}
+    sha256 = seals.opened_text(connection, file.sha256)
     # The microsecond of acceptance tells databases apart, and survives a dump and restore.
-    identity = f"{file.accepted_at.astimezone(UTC).isoformat()} {file.sha256} {file.file_id}"
+    identity = f"{file.accepted_at.astimezone(UTC).isoformat()} {sha256} {file.file_id}"
     return [inherited.get(number) or digest(f"{identity} {number}".encode()) for number in numbers]
 
 

@@ -12,7 +12,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from ftran.config.home import Home
 from ftran.errors import Code, FtranError
-from ftran.store import migrations
+from ftran.store import migrations, seals
 from ftran.store.embedded import OLDEST_MAJOR, EmbeddedCluster
 from ftran.store.faults import READ_ONLY_HINT, explain
 
@@ -53,6 +53,7 @@ class Database:
     def __init__(self, home: Home) -> None:
         self._configured_url = home.database_url or ""
         self.embedded = None if home.database_url else EmbeddedCluster(home)
+        self._keyring = seals.Keyring(home.var_path)
 
     @property
     def url(self) -> str:
@@ -71,6 +72,7 @@ class Database:
         if not self.embedded:
             _require_own_session(connection, self._open)
         _set_up_session(connection)
+        seals.attach(connection, self._keyring)
 
     def _open(self) -> Connection:
         parameters: dict[str, Any] = _UNLESS_IN_URL | _parse(self.url) | {"client_encoding": "UTF8"}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from datetime import datetime
 from typing import Any, Literal
 
@@ -15,7 +15,7 @@ from ftran.config.home import Home
 from ftran.config.request_type import RequestType, TypeSource, template_names
 from ftran.errors import Code, FtranError, Particulars
 from ftran.statuses import State
-from ftran.store import details, locks, queries
+from ftran.store import details, locks, queries, seals
 from ftran.store.database import Connection
 from ftran.store.groups import GroupCounts
 from ftran.wording import storable
@@ -99,6 +99,8 @@ class File:
     purged_at: datetime | None
     erased_at: datetime | None
     """When an entity that it held was last erased."""
+    sealed_at: datetime | None
+    """Since then its hashes are stored sealed. Here they are open, if this host has the key."""
     uploaded: bool
     ticket: str | None
     merge_seconds: int
@@ -147,6 +149,8 @@ class Tally:
 
 
 _COLUMNS = ", ".join(field.name for field in fields(File))
+SEALED_COLUMNS = ("sha256", "records_sha256", "origin_stamp")
+"""An object's stamp in a bucket has a hash of its bytes."""
 SINCE_RESTART = _SQL["since_restart"]
 UPLOADS_FEED, POSTS_FEED = "upload", "ingest"
 """The lines in which the files that lie in no folder wait."""
@@ -159,7 +163,16 @@ _COUNTED_AS = {"processed": ("PROCESSED",), "failed": details.FAILED, "skipped":
 
 def _cursor(connection: Connection) -> Cursor[File]:
     """For `_COLUMNS`. By their places: reading so many names takes longer than the query does."""
-    return connection.cursor(row_factory=args_row(File))
+
+    def opened(*values: Any) -> File:
+        if not (file := File(*values)).sealed_at:
+            return file
+        texts: dict[str, Any] = {name: getattr(file, name) for name in SEALED_COLUMNS}
+        for name, text in texts.items():
+            texts[name] = seals.opened_text(connection, text, must=False)
+        return replace(file, **texts)
+
+    return connection.cursor(row_factory=args_row(opened))
 
 
 def where(connection: Connection, clauses: str, **parameters: Any) -> list[File]:

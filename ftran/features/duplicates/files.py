@@ -22,7 +22,7 @@ from ftran.records.transform import Transform
 from ftran.records.values import comparable
 from ftran.reports import stored
 from ftran.services.plan import Plan
-from ftran.store import details, files, locks, queries
+from ftran.store import details, files, locks, queries, seals
 from ftran.store.database import Connection
 from ftran.store.files import File
 
@@ -64,6 +64,7 @@ def original(
 ) -> tuple[File, str] | None:
     """A file that this one repeats, and what they share: one of `duplicate_file_by`, or the key."""
     compared = {*typed.duplicate_file_by, *["key"] * bool(file.file_key)}
+    keys = seals.keyring_of(connection).all()
     for shared in ("content", "name", "sequence", "key"):
         if shared not in compared or (shared == "sequence" and file.sequence is None):
             continue
@@ -73,7 +74,8 @@ def original(
             else []
         )
         clauses = SQL["taken"].format(alike=SQL[f"same_{shared}"].format(since_restart=files.SINCE_RESTART))
-        for earlier in files.where(connection, clauses, **vars(file), hashes=hashes):
+        stored_as = {"hashes": seals.forms(keys, hashes), "sha256s": seals.forms(keys, [file.sha256])}
+        for earlier in files.where(connection, clauses, **vars(file), **stored_as, keys=[k.id for k in keys]):
             if shared != "content" or _is_headed_alike(file, earlier, typed):
                 return earlier, shared
     return None

@@ -39,7 +39,8 @@ file_key = %(file_key)s AND feed = %(feed)s
 
 -- name: same_content
 -- The same bytes are the same records, whatever the request type has made of them.
-(records_sha256 = ANY(%(hashes)s::text[]) OR (sha256 = %(sha256)s AND total > 0))
+(records_sha256 = ANY(%(hashes)s::text[]) OR (sha256 = ANY(%(sha256s)s::text[]) AND total > 0))
+AND ftran.require_erasure_key(%(keys)s::text[])
 AND coalesce(sequence = %(sequence)s, true) AND feed IS DISTINCT FROM 'ingest'
 
 -- name: unsampled

@@ -2,7 +2,7 @@
 
 The blocks are the tables record_digests and record_ids. The index leads from 64-bit hashes to small numbers,
 and is kept as sorted runs. A search reads four bytes for each entry of the pages that its hashes fall in, and
-the rest only of a hit.
+the rest only of a hit. What an erasure has sealed stays so, and is opened as it is read.
 """
 
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from itertools import accumulate
 import polars as pl
 
 from ftran.read_ahead import read_ahead
-from ftran.store import frames, queries
+from ftran.store import frames, queries, seals
 from ftran.store.database import Connection
 
 _AT_ONCE = 2**21
@@ -50,7 +50,7 @@ def digests(connection: Connection, file_id: int, compared_by: str) -> Iterator[
     query = "SELECT block FROM ftran.record_digests WHERE file_id = %s AND compared_by = %s AND block_no = %s"
     block_no = 0
     while row := connection.execute(query, [file_id, compared_by, block_no], binary=True).fetchone():
-        yield frames.unpack(row[0])
+        yield frames.unpack(seals.opened(connection, row[0]))
         block_no += 1
 
 
@@ -64,9 +64,11 @@ def add_ids(connection: Connection, file_id: int, block: pl.DataFrame) -> None:
     connection.execute(statement, [file_id, frames.pack(block)])
 
 
-def set_ids(connection: Connection, block_id: int, block: pl.DataFrame) -> None:
+def set_ids(connection: Connection, block_id: int, block: pl.DataFrame, *, seal: bool) -> None:
     statement = "UPDATE ftran.record_ids SET block = %b WHERE block_id = %s"
-    connection.execute(statement, [frames.pack(block), block_id])
+    connection.execute(
+        statement, [seals.sealed(connection, bytes(frames.pack(block)), only_if=seal), block_id]
+    )
 
 
 def ids(connection: Connection, file_id: int) -> Iterator[tuple[int, pl.DataFrame]]:
@@ -78,7 +80,8 @@ def ids(connection: Connection, file_id: int) -> Iterator[tuple[int, pl.DataFram
 
 def id_block(connection: Connection, block_id: int) -> pl.DataFrame:
     query = "SELECT block FROM ftran.record_ids WHERE block_id = %s"
-    return frames.unpack(connection.execute(query, [block_id], binary=True).fetchall()[0][0])
+    ((block,),) = connection.execute(query, [block_id], binary=True).fetchall()
+    return frames.unpack(seals.opened(connection, block))
 
 
 def drop_ids(connection: Connection, file_id: int) -> None:
@@ -88,7 +91,7 @@ def drop_ids(connection: Connection, file_id: int) -> None:
 # The index. Write to it under the type lock.
 
 
-def add(connection: Connection, scope: str, entries: pl.DataFrame) -> None:
+def add(connection: Connection, scope: str, entries: pl.DataFrame, *, seal: bool = False) -> None:
     """Call it in a transaction."""
     if entries.is_empty():
         return
@@ -97,12 +100,16 @@ def add(connection: Connection, scope: str, entries: pl.DataFrame) -> None:
     for run_id, run_size in small:
         if run_size > 2 * size or size >= _LARGE_RUN:
             break
-        parts.append(_entries(connection.execute(_SQL["take_run"], [run_id], binary=True).fetchall()))
+        pages = connection.execute(_SQL["take_run"], [run_id], binary=True).fetchall()
+        seal = seal or seals.is_sealed(pages[0][0])
+        parts.append(_entries(_opened(connection, pages)))
         size += run_size
     run = pl.concat(parts).sort(HASH)
     hashes = run[HASH]
     edges = [edge for first in range(0, size, _PAGE) for edge in (first, min(first + _PAGE, size) - 1)]
-    ((run_id,),) = connection.execute(_SQL["add_run"], [scope, size, frames.as_bytes(hashes.gather(edges))])
+    stored = key.seal if seal and (key := seals.key_of(connection)) else bytes
+    bounds = stored(frames.as_bytes(hashes.gather(edges)))
+    ((run_id,),) = connection.execute(_SQL["add_run"], [scope, size, bounds])
     lows, rest = (
         frames.as_bytes(_low(hashes)),
         frames.as_bytes(hashes // _HALF * _HALF + run[TARGET].cast(pl.UInt64)),
@@ -111,7 +118,9 @@ def add(connection: Connection, scope: str, entries: pl.DataFrame) -> None:
         copy.set_types(["int8", "int4", "bytea", "bytea"])
         for page_no, first in enumerate(range(0, size, _PAGE)):
             end = first + _PAGE
-            copy.write_row((run_id, page_no, lows[4 * first : 4 * end], rest[8 * first : 8 * end]))
+            copy.write_row(
+                (run_id, page_no, stored(lows[4 * first : 4 * end]), stored(rest[8 * first : 8 * end]))
+            )
 
 
 def find(
@@ -122,7 +131,7 @@ def find(
     if not runs or hashes.is_empty():
         return pl.DataFrame(schema=_SCHEMA)
     wanted = hashes.alias(HASH).sort().unique(maintain_order=True)
-    pages = _pages(runs)
+    pages = _pages([(run_id, seals.opened(connection, bounds)) for run_id, bounds in runs])
     pages = pages.with_columns(
         start=wanted.search_sorted(pages["first"], "left"), end=wanted.search_sorted(pages["last"], "right")
     )
@@ -151,7 +160,12 @@ def _read(
 ) -> Iterator[tuple[pl.DataFrame, list[tuple[bytes, ...]]]]:
     for some in pages.iter_slices(_PAGES_AT_ONCE):
         places = ["{" + ",".join(map(str, some[name].to_list())) + "}" for name in ("run_id", "page_no")]
-        yield some, connection.execute(_SQL["pages"].format(columns=columns), places, binary=True).fetchall()
+        rows = connection.execute(_SQL["pages"].format(columns=columns), places, binary=True).fetchall()
+        yield some, _opened(connection, rows)
+
+
+def _opened(connection: Connection, rows: list[tuple[bytes, ...]]) -> list[tuple[bytes, ...]]:
+    return [tuple(seals.opened(connection, part) for part in row) for row in rows]
 
 
 def _within(pages: pl.DataFrame, wanted: pl.Series) -> pl.Series:

@@ -151,7 +151,8 @@ def sample(connection: Connection, listed: list[File]) -> None:
                     chosen.select(pl.col(DIGEST).alias(HASH), pl.lit(number, pl.UInt32).alias(TARGET))
                 )
         if samples:
-            hash_index.add(connection, f"sample {listed[0].request_type}", pl.concat(samples))
+            seal = any(file.sealed_at for file in listed)
+            hash_index.add(connection, f"sample {listed[0].request_type}", pl.concat(samples), seal=seal)
 
 
 def unsampled(connection: Connection, request_type: str, file_id: int | None = None) -> list[File]:

@@ -24,7 +24,7 @@ from ftran.records.digests import DIGEST, ID
 from ftran.records.values import Parsed
 from ftran.services.applier import Applier
 from ftran.services.stages import Applied, Waiting, combined
-from ftran.store import details, files, frames, queries, units
+from ftran.store import details, files, frames, queries, seals, units
 from ftran.store.database import Connection
 from ftran.store.files import File
 
@@ -73,15 +73,19 @@ def _keep_erased(connection: Connection, file: File) -> None:
     for block in hash_index.digests(connection, file.file_id, str(file.compared_by)) if listed else ():
         of_file = {"request_type": pl.lit(file.request_type), "file_id": file.file_id}
         rows = block.filter(is_wanted).select(**of_file, record_no=RECORD_NO, digest=_SIGNED_DIGEST)
+        if key := seals.key_of(connection):
+            texts = [key.seal_text(str(digest)) for digest in rows["digest"]]
+            rows = rows.with_columns(digest=pl.Series(texts, dtype=pl.String))
         frames.copy_into(connection, "ftran.erased_digest", rows)
 
 
 def erased_twins(connection: Connection, file: File, current: RequestType) -> Iterator[pl.DataFrame]:
     """Its records that equal such an erased one: `record_no`, with that one's `twin_file` and `twin_no`."""
     facts = vars(file) | {"days": current.record_id_days}
-    for basis, *lists in connection.execute(_SQL["erased_digests"], facts).fetchall():
+    for basis, *lists, texts in connection.execute(_SQL["erased_digests"], facts).fetchall():
         # Equal digests say that the ids are equal only if they take in the id.
         if {*current.record_id} <= {field.name for field in digests.fields_in(basis)}:
+            lists.append([int(seals.opened_text(connection, text)) for text in texts])
             erased = pl.DataFrame(lists, ["twin_file", "twin_no", "digest"], orient="col")
             for block in hash_index.digests(connection, file.file_id, basis):
                 own = block.select(record_no=RECORD_NO, digest=_SIGNED_DIGEST)
@@ -94,19 +98,20 @@ def index(connection: Connection, file: File) -> None:
     if file.ids_by is None or connection.execute(SQL["are_ids_indexed"], [file.file_id]).rowcount:
         return
     entries: list[pl.DataFrame] = []
+    seal = bool(file.sealed_at)
     for block_id, block in hash_index.ids(connection, file.file_id):
         # A sender who repeats the whole year each day would otherwise have an id found hundreds of times.
         skipped = details.numbers(connection, file.file_id, ["SKIPPED"], near=block[RECORD_NO]).cast(pl.Int32)
         if (rest := block.filter(~pl.col(RECORD_NO).is_in(skipped.implode()))).height < block.height:
-            hash_index.set_ids(connection, block_id, rest)
+            hash_index.set_ids(connection, block_id, rest, seal=seal)
         entries.append(
             rest.select(pl.col(ID).alias(HASH)).with_columns(pl.lit(block_id, pl.UInt32).alias(TARGET))
         )
         if sum(part.height for part in entries) >= _ENTRIES_AT_ONCE:
-            hash_index.add(connection, f"id {file.request_type}", pl.concat(entries))
+            hash_index.add(connection, f"id {file.request_type}", pl.concat(entries), seal=seal)
             entries = []
     if entries:
-        hash_index.add(connection, f"id {file.request_type}", pl.concat(entries))
+        hash_index.add(connection, f"id {file.request_type}", pl.concat(entries), seal=seal)
     files.update(connection, file.file_id, ids_indexed_by=file.ids_by)
 
 
@@ -122,7 +127,8 @@ def keep_through_purge(connection: Connection, file: File, *, posts: bool) -> No
         if others.height:
             applied = block.join(others, RECORD_NO, how="anti")
             remembered = block.join(others.drop_nulls(), RECORD_NO)
-            hash_index.set_ids(connection, block_id, pl.concat([applied, remembered], how="diagonal"))
+            kept = pl.concat([applied, remembered], how="diagonal")
+            hash_index.set_ids(connection, block_id, kept, seal=bool(file.sealed_at))
 
 
 def contested(connection: Connection, file: File, days: int | None) -> Iterator[pl.DataFrame]:

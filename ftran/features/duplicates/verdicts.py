@@ -16,7 +16,7 @@ from ftran.records import digests
 from ftran.records.columns import RECORD_NO
 from ftran.records.digests import DIGEST, ID, ID_CHECK
 from ftran.services.stages import post_keys
-from ftran.store import details, files, frames, queries
+from ftran.store import details, files, frames, queries, seals
 from ftran.store.database import Connection
 from ftran.store.files import File
 
@@ -123,5 +123,7 @@ def _hash_fields(work: Work, file: File, numbers: pl.Series, current: RequestTyp
 def _pass_on_post_keys(connection: Connection, facts: dict[str, object]) -> None:
     """An endpoint may have a record that it never answered, so its twins are posted under the same key."""
     for file_id, own, theirs in connection.execute(_SQL["unanswered"], facts).fetchall():
-        keys = post_keys(connection, files.get(connection, file_id), theirs)
+        keys = post_keys(connection, other := files.get(connection, file_id), theirs)
+        if other.sealed_at and (key := seals.key_of(connection)):
+            keys = list(map(key.seal_text, keys))
         connection.execute(_SQL["note_post_keys"], facts | {"records": own, "keys": keys})

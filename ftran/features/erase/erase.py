@@ -1,7 +1,7 @@
 """`ftran erase`: removes one entity's values, in one transaction, and logs that it did.
 
-Each of its records keeps its row, its place in the counts and sums, and the hashes by which it is known
-should it come again. One that was not applied is given up.
+Each of its records keeps its row, its place in the counts and sums and, sealed, the hashes by which it is
+known should it come again. One that was not applied is given up.
 """
 
 import hashlib
@@ -12,7 +12,7 @@ import re
 import secrets
 import time
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -29,13 +29,14 @@ from ftran.engine.work import Work, planned_type
 from ftran.errors import Code, FtranError
 from ftran.features.duplicates import record_ids
 from ftran.features.duplicates.files import digest_older_files
+from ftran.features.erase import hashes
 from ftran.features.erase.erased import SQL
 from ftran.features.erase.quotes import ERASED, Redactor
 from ftran.features.erase.survey import Holdings, as_lists, survey
 from ftran.features.exports.exported import ExportFile
 from ftran.features.history import mappings
 from ftran.features.reconcile import figures
-from ftran.features.recovery import manifests
+from ftran.features.recovery import erasure_key, manifests
 from ftran.features.recovery.journal import ErasureOrder, JournalEntry, archive_path, owner_of
 from ftran.features.search import index
 from ftran.formats.pieces import TAG
@@ -43,7 +44,7 @@ from ftran.formats.reading import AFTER
 from ftran.records import failures
 from ftran.records.columns import LINE, RECORD_NO
 from ftran.reports import stored
-from ftran.store import details, files, frames, marks
+from ftran.store import details, files, frames, marks, seals
 from ftran.store.database import Connection
 from ftran.store.files import NOW, File
 from ftran.wording import storable
@@ -129,6 +130,44 @@ def carry_out(
     engine: Engine, order: ErasureOrder, agreed: str | None = None, wait_seconds: float = math.inf
 ) -> Erasure:
     """A recovery calls it again, at the erasure's place in the order."""
+    connection = engine.connection
+    with _alone(engine, wait_seconds), manifests.keeping_manifests(engine, None):
+        if not engine.is_recovering:
+            manifests.write_due(engine)
+        key = erasure_key.for_erasure(engine, manifests.archives_of(engine))
+        with connection.transaction():
+            found = survey(engine, order.entity, order.code, order.fields)
+            report = _described(engine, found)
+            if agreed and agreed != report.fingerprint:
+                message = "The data has moved since the plan was shown. Nothing was erased."
+                raise FtranError(
+                    Code.WRONG_STATUS, message, "Ask for the erasure again, to see its new plan."
+                )
+            if not connection.execute(SQL["is_logged"], [order.erasure_id]).rowcount:
+                _remove(engine, found, order, report.removed)
+            hashes.seal(connection, key, found.file_ids)
+        stale_logs = list(_rewrite_error_logs(engine, found))
+    log.info("An entity %s was erased by %s, under ticket %s.", found.entity, order.actor, order.ticket)
+    if engine.is_recovering and found.live_rows:
+        back = (found.entity, order.ticket, ", ".join(found.live_rows))
+        log.warning(
+            "The %s that was erased under ticket %s is back in %s. Delete it, and erase it again.", *back
+        )
+    return replace(report, erased=True, copies=[*report.copies, *stale_logs])
+
+
+def seal_after_earlier_erasures(engine: Engine) -> None:
+    """At an upgrade, for those that were made before hashes were sealed."""
+    if engine.connection.execute(SQL["any_unsealed"]).rowcount:
+        with _alone(engine, math.inf):
+            key = erasure_key.for_erasure(engine, manifests.archives_of(engine))
+            with engine.connection.transaction():
+                hashes.seal(engine.connection, key, ())
+
+
+@contextmanager
+def _alone(engine: Engine, wait_seconds: float) -> Iterator[None]:
+    """Under every type lock."""
     connection, deadline = engine.connection, time.monotonic() + wait_seconds
 
     def for_next_try() -> Connection:
@@ -146,27 +185,7 @@ def carry_out(
         # As a run takes them: a zip's before those of its members.
         for code in sorted(codes, key=lambda code: (not _is_zip(engine, code), code)):
             held.enter_context(type_lock(connection, code, for_next_try))
-        held.enter_context(manifests.keeping_manifests(engine, None))
-        if not engine.is_recovering:
-            manifests.write_due(engine)
-        with connection.transaction():
-            found = survey(engine, order.entity, order.code, order.fields)
-            report = _described(engine, found)
-            if agreed and agreed != report.fingerprint:
-                message = "The data has moved since the plan was shown. Nothing was erased."
-                raise FtranError(
-                    Code.WRONG_STATUS, message, "Ask for the erasure again, to see its new plan."
-                )
-            if not connection.execute(SQL["is_logged"], [order.erasure_id]).rowcount:
-                _remove(engine, found, order, report.removed)
-        stale_logs = list(_rewrite_error_logs(engine, found))
-    log.info("An entity %s was erased by %s, under ticket %s.", found.entity, order.actor, order.ticket)
-    if engine.is_recovering and found.live_rows:
-        back = (found.entity, order.ticket, ", ".join(found.live_rows))
-        log.warning(
-            "The %s that was erased under ticket %s is back in %s. Delete it, and erase it again.", *back
-        )
-    return replace(report, erased=True, copies=[*report.copies, *stale_logs])
+        yield
 
 
 def _is_zip(engine: Engine, code: str) -> bool:
@@ -183,7 +202,9 @@ def _code(code: str) -> str:
 
 def _described(engine: Engine, found: Holdings) -> Erasure:
     connection, ids = engine.connection, sorted(found.file_ids)
-    holding = files.where(connection, SQL["holding"], ids=ids)
+    sha256s = [one.sha256 for one in files.where(connection, SQL["holding"], ids=ids, sha256s=[])]
+    sha256s = [*seals.forms(seals.keyring_of(connection).all(), sha256s)]
+    holding = files.where(connection, SQL["holding"], ids=ids, sha256s=sha256s)
     kept = [file for file in holding if not file.purged_at and found.records.get(file.file_id)]
     removed = Removed(
         len(found.history) + found.migrated,
@@ -271,7 +292,8 @@ def _remove(engine: Engine, found: Holdings, order: ErasureOrder, removed: Remov
         plan = planned_type(connection, engine.home, files.request_type(connection, file))
         if plan and plan.snapshot and plan.snapshot.table.name in dict(found.naming.sections):
             connection.execute(SQL["drop_missing"], [file.file_id, found.codes])
-    Redactor(connection, found.codes, found.values - found.others_values).redact(found.records)
+    values = (found.values - found.others_values) | hashes.quoted(connection)
+    Redactor(connection, found.codes, values).redact(found.records)
     if not engine.is_recovering:
         archive = archive_path(engine.home.master)
         manifests.enqueue(engine, owner_of(engine), archive, JournalEntry(erasure=order))

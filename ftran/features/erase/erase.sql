@@ -104,9 +104,7 @@ SELECT DISTINCT file_id FROM ftran.file_request_original WHERE file_id = ANY(%s:
 
 -- name: holding
 -- With the files that were refused for repeating one of them.
-WHERE file_id = ANY(%(ids)s::bigint[]) OR file_id IN (
-      SELECT copy.file_id FROM ftran.file_request AS its JOIN ftran.file_request AS copy USING (request_type)
-       WHERE its.file_id = ANY(%(ids)s::bigint[]) AND copy.total = 0 AND copy.sha256 = its.sha256)
+WHERE file_id = ANY(%(ids)s::bigint[]) OR (total = 0 AND sha256 = ANY(%(sha256s)s::text[]))
 ORDER BY file_id
 
 -- name: watched
@@ -128,6 +126,9 @@ SELECT file_id FROM ftran.file_request AS f
 
 -- name: request_types
 SELECT DISTINCT request_type FROM ftran.request_type_version
+
+-- name: any_unsealed
+SELECT FROM ftran.erasure WHERE NOT EXISTS (SELECT FROM ftran.erasure_key) LIMIT 1
 
 -- name: is_logged
 SELECT FROM ftran.erasure WHERE erasure_id = %s

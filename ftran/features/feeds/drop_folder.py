@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from ftran.config.request_type import RequestType
@@ -19,7 +20,7 @@ from ftran.intake.locations.storage import Entry
 from ftran.intake.names import CHECKSUM_SUFFIX
 from ftran.intake.pickup import Left, Wanted, require_sole_taker
 from ftran.outbox.events import raise_alert
-from ftran.store import files
+from ftran.store import files, seals
 from ftran.store.database import Connection
 from ftran.wording import printable
 
@@ -144,7 +145,11 @@ class DropFolder:
 
     def _had(self, connection: Connection, folder: Folder, names: list[str]) -> dict[str, _Had]:
         which = {"request_type": self._type.code, "origin": str(folder), "names": names}
-        return {name: _Had(*rest) for name, *rest in connection.execute(SQL["last_of_names"], which)}
+        opened = partial(seals.opened_text, connection)
+        return {
+            name: _Had(file_id, opened(stamp), opened(sha256), *rest)
+            for name, file_id, stamp, sha256, *rest in connection.execute(SQL["last_of_names"], which)
+        }
 
     def _is_finished(self, downloads: Downloads, entry: Entry, had: _Had) -> bool:
         if consumed := downloads.consumed(entry.name):

@@ -16,7 +16,7 @@ from ftran.engine.type_check import checked
 from ftran.errors import Code, FtranError
 from ftran.features.uploads import originals, uploads
 from ftran.intake.arrival import Arrival
-from ftran.store import files, queries
+from ftran.store import files, queries, seals
 from ftran.store.database import Connection
 from ftran.store.files import File
 
@@ -57,7 +57,8 @@ def copy_to_take_again(connection: Connection, file: File) -> File | None:
     is_refused = file.state == "FAILED" and file.layout is None and file.closed_at
     if not is_refused or file.error_code == Code.CHECKSUM_FAILED or file.corrects_file_id or file.grew_from:
         return None
-    return next(iter(files.where(connection, _SQL["kept_copy"], **vars(file))), None)
+    sha256s = seals.forms(seals.keyring_of(connection).all(), [file.sha256])
+    return next(iter(files.where(connection, _SQL["kept_copy"], **vars(file), sha256s=sha256s)), None)
 
 
 def take_again(engine: Engine, file_id: int, *, allow_duplicate: bool) -> File:

@@ -28,9 +28,9 @@ SELECT dismissed_by FROM ftran.file_request WHERE file_id = %(file_id)s
 
 -- name: kept_copy
 -- One that was taken again and refused again lies in no archive, so its first coming has its bytes.
-WHERE sha256 = %(sha256)s AND request_type = %(request_type)s AND feed = %(feed)s
+WHERE sha256 = ANY(%(sha256s)s::text[]) AND request_type = %(request_type)s AND feed = %(feed)s
   AND (archived_to IS NOT NULL OR uploaded AND purged_at IS NULL)
   AND NOT EXISTS (SELECT FROM ftran.file_request
-                   WHERE sha256 = %(sha256)s AND request_type = %(request_type)s AND feed = %(feed)s
+                   WHERE sha256 = ANY(%(sha256s)s::text[]) AND request_type = %(request_type)s AND feed = %(feed)s
                      AND file_id > %(file_id)s AND layout IS NOT NULL)
 ORDER BY file_id DESC LIMIT 1

@@ -8,7 +8,7 @@ from ftran.config.settings import WEEKDAYS, Expectation, Feed
 from ftran.errors import Code, FtranError
 from ftran.intake.pickup import Left
 from ftran.outbox.events import raise_alert
-from ftran.store import queries
+from ftran.store import queries, seals
 from ftran.store.database import Connection
 from ftran.wording import counted, storable
 
@@ -227,7 +227,8 @@ def taken_since(
     connection: Connection, feed_name: str, since: datetime, limit: int | None = None
 ) -> list[tuple[datetime, str | None]]:
     parameters = {"feed_name": feed_name, "since": since, "limit": limit}
-    return [(at, stamp) for at, stamp in connection.execute(SQL["taken_since"], parameters)]
+    rows = connection.execute(SQL["taken_since"], parameters)
+    return [(at, seals.opened_text(connection, stamp)) for at, stamp in rows]
 
 
 def announce_daemon(connection: Connection) -> None:

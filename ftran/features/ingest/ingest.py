@@ -24,7 +24,7 @@ from ftran.features.ingest.keys import require_field_names
 from ftran.features.recovery.manifests import require_current
 from ftran.intake.arrival import Arrival, settings_for_post
 from ftran.secrecy.causes import Quoting, of_records
-from ftran.store import batches, files, locks, queries
+from ftran.store import batches, files, locks, queries, seals
 from ftran.store.database import Connection
 from ftran.store.files import POSTS_FEED, File
 
@@ -162,8 +162,14 @@ def _hash(text: str) -> str:
 
 
 def _known(connection: Connection, keyed: list[tuple[str, str]]) -> dict[str, tuple[str, RecordRef]]:
-    rows = connection.execute(_SQL["known_keys"], {"keys": _array([key for key, _ in keyed])})
-    return {key: (content, RecordRef(file_id, record_no)) for key, content, file_id, record_no in rows}
+    erasure_keys = seals.keyring_of(connection).all()
+    plain = {one.keyed(digits): digits for one in erasure_keys for pair in keyed for digits in pair}
+    sought = [key for key, _ in keyed] + [one.keyed(key) for one in erasure_keys for key, _ in keyed]
+    facts = {"keys": _array(sought), "erasure_keys": [one.id for one in erasure_keys]}
+    return {
+        plain.get(key, key): (plain.get(content, content), RecordRef(file_id, record_no))
+        for key, content, file_id, record_no in connection.execute(_SQL["known_keys"], facts)
+    }
 
 
 def _remember(connection: Connection, file_id: int, rows: list[tuple[str, str, int]]) -> None:

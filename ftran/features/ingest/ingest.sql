@@ -3,6 +3,7 @@
 SELECT replace(k.key_hash::text, '-', ''), replace(k.content_hash::text, '-', ''), k.file_id, k.record_no
   FROM unnest(%(keys)s::uuid[]) AS wanted,
        LATERAL (SELECT * FROM ftran.ingest_key WHERE key_hash = wanted LIMIT 1) AS k
+ WHERE ftran.require_erasure_key(%(erasure_keys)s::text[])
 
 -- name: add_keys
 INSERT INTO ftran.ingest_key

@@ -147,6 +147,7 @@ class Owner:
     has_journals: bool
     database: str
     database_id: str
+    erasure_key_id: str | None
 
 
 class _Copy(NamedTuple):
@@ -201,14 +202,14 @@ def name_for(owner: Owner, archive: str) -> str:
     return f"{owner.owner_id}-{hashlib.sha256(archive.encode()).hexdigest()[:8]}"
 
 
-def _root(engine: Engine, archive: str, *inside: str) -> Folder:
+def root_of(engine: Engine, archive: str, *inside: str) -> Folder:
     settings = Settings(archive=archive != _IN_THE_HOME, archive_path=archive)
     return archive_of(engine.locations, engine.home, settings, Code.ARCHIVE_FAILED).child(_JOURNALS, *inside)
 
 
 def journals_in(engine: Engine, owner: Owner, archive: str) -> list["Journal"]:
     """An archive that was moved still has the journal of its old path."""
-    root = _root(engine, archive)
+    root = root_of(engine, archive)
     found = (re.fullmatch(rf"({owner.owner_id}-\w+)-\d+", one) for one in _names_in(root))
     return [Journal(engine, owner, archive, name) for name in sorted({one[1] for one in found if one})]
 
@@ -227,7 +228,7 @@ class Journal:
 
     @cached_property
     def root(self) -> Folder:
-        return _root(self.engine, self.archive)
+        return root_of(self.engine, self.archive)
 
     def last_no(self) -> int:
         found = (re.fullmatch(rf"{self.name}-(\d+)", one) for one in _names_in(self.root))
@@ -273,7 +274,7 @@ class Journal:
             yield from itertools.islice(parts, 1, None)
 
     def _folder(self, number: int) -> Folder:
-        return _root(self.engine, self.archive, f"{self.name}-{number // _IN_A_FOLDER}")
+        return root_of(self.engine, self.archive, f"{self.name}-{number // _IN_A_FOLDER}")
 
     def _cipher(self, number: int) -> AESGCM:
         """With a key for each entry, none can stand in for another."""

@@ -65,7 +65,8 @@ SELECT json_build_object(
 SELECT owner_id, key, installation IS DISTINCT FROM present AS is_restored,
        server_start IS DISTINCT FROM pg_postmaster_start_time() AS is_restarted,
        EXISTS (SELECT FROM ftran.journal) AS has_journals, current_database()::text AS database,
-       split_part(present, ' ', 1) || '/' || split_part(present, ' ', 2) AS database_id
+       split_part(present, ' ', 1) || '/' || split_part(present, ' ', 2) AS database_id,
+       (SELECT key_id FROM ftran.erasure_key) AS erasure_key_id
   FROM ftran.journal_owner, ftran.installation() AS present
 
 -- name: adopt
@@ -141,3 +142,23 @@ SELECT coalesce(max(last_no), 0) FROM ftran.journal WHERE name = %s
 
 -- name: is_queued
 SELECT FROM ftran.journal_queue WHERE journal = %s AND token = %s
+
+-- name: erasure_key
+SELECT key_id FROM ftran.erasure_key
+
+-- name: note_erasure_key
+INSERT INTO ftran.erasure_key VALUES (%s)
+
+-- name: drop_sealed
+WITH runs AS (DELETE FROM ftran.hash_run WHERE position('{mark}' IN bounds) = 1 RETURNING run_id)
+DELETE FROM ftran.hash_page WHERE run_id IN (SELECT run_id FROM runs);
+DELETE FROM ftran.record_digests WHERE file_id IN (SELECT file_id FROM ftran.file_request WHERE sealed_at IS NOT NULL);
+DELETE FROM ftran.record_ids WHERE file_id IN (SELECT file_id FROM ftran.file_request WHERE sealed_at IS NOT NULL);
+DELETE FROM ftran.erased_digest;
+DELETE FROM ftran.ingest_key WHERE is_sealed;
+UPDATE ftran.record_retry SET post_key = NULL WHERE starts_with(post_key, '{mark}');
+UPDATE ftran.file_request SET sampled = NULL, ids_indexed_by = '' WHERE purged_at IS NULL;
+UPDATE ftran.file_request SET compared_by = NULL, ids_by = NULL WHERE sealed_at IS NOT NULL AND purged_at IS NULL;
+UPDATE ftran.file_request SET sha256 = NULL, records_sha256 = NULL, origin_stamp = NULL, sealed_at = NULL
+ WHERE sealed_at IS NOT NULL;
+DELETE FROM ftran.erasure_key

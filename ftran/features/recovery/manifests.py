@@ -18,6 +18,7 @@ from ftran.config.settings import Settings
 from ftran.engine.context import Engine
 from ftran.engine.type_lock import file_lock, has_type_lock
 from ftran.errors import Code, FtranError
+from ftran.features.recovery import erasure_key
 from ftran.features.recovery.journal import (
     SQL,
     DamagedError,
@@ -34,7 +35,7 @@ from ftran.features.recovery.journal import (
 )
 from ftran.features.uploads import originals
 from ftran.intake.locations.folder import Folder
-from ftran.store import files, locks
+from ftran.store import files, locks, seals
 from ftran.store.files import File
 
 _BESIDE = ".ftran-manifest.json"
@@ -211,6 +212,7 @@ def require_current(engine: Engine, request_type: str | None = None, *, only_its
     After a mere restart, an archive that is out of reach stops only the request types that use it.
     """
     owner, connection = owner_of(engine), engine.connection
+    require_erasure_key(engine, owner)
     if not (owner.is_restored or owner.is_restarted):
         return owner
     resting: dict[str, bool] = dict(connection.execute(SQL["archives"]).fetchall())
@@ -240,6 +242,12 @@ def require_current(engine: Engine, request_type: str | None = None, *, only_its
     if has_seen_all:
         connection.execute(SQL["note_current"])
     return owner
+
+
+def require_erasure_key(engine: Engine, owner: Owner | None = None) -> None:
+    key_id = (owner or owner_of(engine)).erasure_key_id
+    if key_id and not seals.keyring_of(engine.connection).find(key_id):
+        erasure_key.require(engine, key_id, archives_of(engine))
 
 
 def lost(engine: Engine, owner: Owner, found: list[Journal]) -> list[Journal]:

@@ -16,7 +16,7 @@ from ftran.errors import Code, FtranError
 from ftran.features.erase import erase
 from ftran.features.exports import restoring
 from ftran.features.exports.notes import ExportNote
-from ftran.features.recovery import manifests, replay
+from ftran.features.recovery import erasure_key, manifests, replay
 from ftran.features.recovery.journal import (
     SQL,
     DamagedError,
@@ -94,6 +94,10 @@ def recover(engine: Engine, *, apply: bool = False, give_up: Collection[str] = (
     engine.is_recovering = True
     try:
         with explaining(), locks.exclusive(engine.connection, "the recovery"):
+            if erasure_key.LOST in give_up:
+                erasure_key.give_up(engine, manifests.archives_of(engine))
+                give_up = [one for one in give_up if one != erasure_key.LOST]
+            manifests.require_erasure_key(engine)
             return _Recovering(engine).run(apply, give_up)
     finally:
         engine.is_recovering = False

@@ -9,6 +9,7 @@ from itertools import islice
 from ftran.engine.context import Engine
 from ftran.errors import Code, FtranError
 from ftran.features.history import events
+from ftran.features.recovery.manifests import require_erasure_key
 from ftran.features.search.find import Finder, FoundRecord
 from ftran.features.search.index import Scope
 from ftran.portal.access import users
@@ -80,6 +81,7 @@ def records(user: User, engine: Engine, terms: SearchTerms, limit: int = MOST_RE
             raise _OutOfTimeError
 
     masking = Masking(user, engine)
+    require_erasure_key(engine)
     finder = Finder(engine.connection, engine.home, masking.quoting_of_type, before_reading, masking.causes)
     found: list[FoundRecord] = []
     try:

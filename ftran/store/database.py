@@ -53,7 +53,7 @@ class Database:
     def __init__(self, home: Home) -> None:
         self._configured_url = home.database_url or ""
         self.embedded = None if home.database_url else EmbeddedCluster(home)
-        self._keyring = seals.Keyring(home.var_path)
+        self._keyring = seals.ErasureKeyring(home.var_path)
 
     @property
     def url(self) -> str:

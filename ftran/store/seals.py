@@ -64,7 +64,7 @@ class ErasureKey:
         return bytes(self._cipher.decrypt(body[:_NONCE_BYTES], body[_NONCE_BYTES:], None))
 
 
-class Keyring:
+class ErasureKeyring:
     """The keys that this host has, each in a file that is named by its id."""
 
     def __init__(self, var: Path) -> None:
@@ -103,15 +103,15 @@ class Keyring:
         return list(self._known.values())
 
 
-_KEYRINGS: WeakKeyDictionary[_Connection, Keyring] = WeakKeyDictionary()
+_KEYRINGS: WeakKeyDictionary[_Connection, ErasureKeyring] = WeakKeyDictionary()
 
 
-def attach(connection: _Connection, keyring: Keyring) -> None:
+def attach(connection: _Connection, keyring: ErasureKeyring) -> None:
     _KEYRINGS[connection] = keyring
 
 
-def keyring_of(connection: _Connection) -> Keyring:
-    return _KEYRINGS.get(connection) or Keyring(Path(os.devnull))
+def keyring_of(connection: _Connection) -> ErasureKeyring:
+    return _KEYRINGS.get(connection) or ErasureKeyring(Path(os.devnull))
 
 
 def key_of(connection: _Connection) -> ErasureKey | None:

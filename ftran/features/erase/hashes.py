@@ -4,7 +4,7 @@ Those are the hashes of the files that held the entity, and of the files whose r
 nothing shows what they held. Runs open them again, and so still know a record that is sent once more.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any
 
@@ -50,7 +50,7 @@ def quoted(connection: Connection) -> set[str]:
 
 def _rewrite(
     connection: Connection,
-    facts: dict[str, object],
+    facts: Mapping[str, object],
     table: str,
     columns: dict[str, str],
     which: str,

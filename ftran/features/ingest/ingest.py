@@ -167,7 +167,7 @@ def _known(connection: Connection, keyed: list[tuple[str, str]]) -> dict[str, tu
     sought = [key for key, _ in keyed] + [one.keyed(key) for one in erasure_keys for key, _ in keyed]
     facts = {"keys": _array(sought), "erasure_keys": [one.id for one in erasure_keys]}
     return {
-        plain.get(key, key): (plain.get(content, content), RecordRef(file_id, record_no))
+        plain.get(key) or key: (plain.get(content) or content, RecordRef(file_id, record_no))
         for key, content, file_id, record_no in connection.execute(_SQL["known_keys"], facts)
     }
 

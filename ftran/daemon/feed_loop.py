@@ -49,6 +49,7 @@ class FeedLoop(Loop):
         self._failed_on: object = None
         self._try_again_at = 0.0
         self._may_have_a_fault = True
+        self._gives_way_until = 0.0
 
     def run(self) -> None:
         with closing(self._watcher):
@@ -65,7 +66,7 @@ class FeedLoop(Loop):
                 self._alert([])
         self._may_have_a_fault = not is_sound
         pause = min(
-            _GIVE_WAY_SECONDS if poll.is_cut_off and is_sound else poll.again_in,
+            0 if poll.is_cut_off and is_sound else poll.again_in,
             math.inf if is_sound else max(self._try_again_at - time.monotonic(), _GIVE_WAY_SECONDS),
             self._feed.every_seconds or _BETWEEN_CRON_TIMES_SECONDS,
         )
@@ -79,7 +80,7 @@ class FeedLoop(Loop):
             next_due = datetime.now(UTC) + timedelta(seconds=pause)
         self._note(now if is_over else None, next_due, self._waiting)
         if poll.is_cut_off:
-            time.sleep(_GIVE_WAY_SECONDS)
+            self._gives_way_until = time.monotonic() + _GIVE_WAY_SECONDS
         return pause
 
     def after_fault(self, error: FtranError, pause: float) -> None:
@@ -180,6 +181,7 @@ class FeedLoop(Loop):
         folder = self._folder()
         self._note(None, datetime.now(UTC), self._waiting - len(poll.ready))
         self._poller.fetch_ready(poll, folder)
+        time.sleep(max(self._gives_way_until - time.monotonic(), 0))
         with self.type_lock(self._feed.request_type):
             # Another daemon, or a run by hand, may have had the lock first.
             there = {entry.name: now for entry in poll.ready if (now := Downloads(folder).stat(entry.name))}

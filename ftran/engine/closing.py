@@ -63,16 +63,17 @@ def put_away(engine: Engine, file: File, settings: Settings) -> File:
         moved = archive.move(original, _archive_for(engine, file, settings), settings, may_grow=may_grow)
     else:
         moved = archive.Moved("left")
+    archived_to = f"{moved.slot}/{file.file_name}" if moved.slot else file.archived_to
     if moved.slot:
-        file = files.update(engine.connection, file.file_id, archived_to=f"{moved.slot}/{file.file_name}")
+        if not settings.archive:  # Otherwise a repeat of the move finds it there.
+            files.update(engine.connection, file.file_id, archived_to=archived_to)
         put_beside(engine, file, manifest, moved.slot)
     stalled.end_earlier_watch(engine.connection, file)
     if may_grow:
         stalled.watch(engine.connection, original, moved, settings)
     archive.forget(original, settings)
-    file = files.update(
-        engine.connection, file.file_id, closed_at=NOW, left_in_folder=moved.outcome == "left"
-    )
+    where = {"archived_to": archived_to, "left_in_folder": moved.outcome == "left"}
+    file = files.update(engine.connection, file.file_id, closed_at=NOW, **where)
     if moved.outcome == "gone" and not file.archived_to:
         log.warning("%s is no longer at %s, so it was not archived.", file, path)
     if moved.outcome == "changed":

@@ -6,6 +6,7 @@ import itertools
 import stat
 from collections.abc import Generator, Iterable
 from contextlib import closing, suppress
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
@@ -54,6 +55,10 @@ def archive_of(
     """With archive = false, a folder in var/ for the files of which there is no other copy."""
     if settings.archive:
         return locations.folder(settings.archive_error_path if refused else settings.archive_path, code)
+    return archive_in_home(home)
+
+
+def archive_in_home(home: Home) -> Folder:
     return var_folder(home, "archive")
 
 
@@ -152,7 +157,7 @@ class _Move:
         """Its sender may have gone on since a run that was killed moved it there."""
         if not (self._may_grow and self._copies and slot.stat(self._name)):
             return False
-        size = self._copies[0].path.stat().st_size
+        size = Path(self._copies[0].path).stat().st_size
         return sha256_of(start_of(slot.blocks(self._name), size)) == self._sha256
 
     def _is_unchanged(self, entry: Entry) -> bool:
@@ -188,8 +193,9 @@ class _Move:
 
     def _free_slot(self, sidecars: list[Entry]) -> Folder:
         """One in which each name is free, or has the copy that an earlier try made."""
-        for slot in self._slots():
-            if not slot.exists():
+        first = self._destination.missing_child(str(self._original.file_id))
+        for slot in [first] if first else self._slots():
+            if first or not slot.exists():
                 self._new_slot = slot if slot.make_new() else None
                 break
             if slot.is_folder():

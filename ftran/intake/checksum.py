@@ -22,7 +22,7 @@ _AGAIN = "Ask the sender to drop the file and its checksum again."
 def read_sidecar(downloads: Downloads, name: str) -> bytes | None:
     if (sidecar := find_sidecar(downloads.stat, name, CHECKSUM_SUFFIX)) is None:
         return None
-    with downloads.fetch(sidecar, Settings()).open() as file:
+    with downloads.fetch(sidecar, Settings(), just_seen=True).open() as file:
         return file.read(_MAX_SIDECAR_BYTES)
 
 

@@ -22,6 +22,9 @@ from ftran.intake.locations.storage import Entry, stamped_size, sync_folder
 from ftran.read_ahead import Beside
 
 _PROCESS = secrets.token_hex(4)
+_WORTH_A_THREAD_BYTES = 2**14
+_SYNCED_ROOTS: set[str] = set()
+"""One that merely exists may be that of a run which was killed before it synced it."""
 
 
 class Scratch:
@@ -101,7 +104,7 @@ class State(StrEnum):
 class Download:
     """All that is known of it is in its path, so that one rename changes that."""
 
-    directory: Path
+    directory: str
     """Named as the file is."""
     nanoseconds: str
     process: str
@@ -110,14 +113,16 @@ class Download:
     state: str
 
     @property
-    def path(self) -> Path:
-        return self.directory / ",".join(
-            (self.nanoseconds, self.process, self.stamp, self.sha256, self.state)
-        )
+    def path(self) -> str:
+        return f"{self.directory}/{self.nanoseconds},{self.process},{self.stamp},{self.sha256},{self.state}"
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.directory)
 
     @property
     def entry(self) -> Entry:
-        return Entry(self.directory.name, stamped_size(self.stamp), self.stamp, mode=stat.S_IFREG)
+        return Entry(self.name, stamped_size(self.stamp), self.stamp, mode=stat.S_IFREG)
 
     def blocks(self) -> Generator[bytes, None, None]:
         with self.open() as file:
@@ -125,24 +130,25 @@ class Download:
 
     def open(self) -> BinaryIO:
         with suppress(FileNotFoundError):
-            return self.path.open("rb")
+            return open(self.path, "rb")
         # Another run that reads the file anew puts its own copy in this one's place.
         for name in _names_in(self.directory):
             if self.sha256 and f",{self.sha256}," in name:
                 with suppress(FileNotFoundError):
-                    return (self.directory / name).open("rb")
-        message = f"Another run has just finished with {self.directory.name}."
+                    return open(f"{self.directory}/{name}", "rb")
+        message = f"Another run has just finished with {self.name}."
         raise FtranError(Code.INTERRUPTED, message, "Run the same command again.")
 
     def becomes(self, state: State, sha256: str = "") -> "Download":
         changed = replace(self, state=state, sha256=sha256 or self.sha256)
-        self.path.rename(changed.path)
+        os.rename(self.path, changed.path)
         return changed
 
     def discard(self) -> None:
-        self.path.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            os.unlink(self.path)
         with suppress(OSError):
-            self.directory.rmdir()
+            os.rmdir(self.directory)
 
 
 class Downloads:
@@ -156,12 +162,12 @@ class Downloads:
         self.folder = folder
         self._home = folder.location.home
         key = hashlib.sha256(os.fsencode(str(folder))).hexdigest()[:16]
-        self._root = self._home.var_path / "downloads" / key
+        self._root = f"{self._home.var_path}/downloads/{key}"
 
     def listing(self) -> list[Entry]:
         """Everything in the folder, by name. A consumed file hides a later one of its name."""
         found = {entry.name: entry for entry in self.folder.listing()}
-        found |= {one.entry.name: one.entry for one in self.all()[::-1] if one.state == State.CONSUMED}
+        found |= {one.name: one.entry for one in self.all()[::-1] if one.state == State.CONSUMED}
         return sorted(found.values(), key=lambda entry: entry.name)
 
     def entries(self) -> list[Entry]:
@@ -179,11 +185,11 @@ class Downloads:
 
     def of(self, name: str) -> list[Download]:
         """Oldest first, without any that another run is reading just now."""
-        directory = self._root / name
+        directory = f"{self._root}/{name}"
         found = (Download(directory, *own.split(",")) for own in _names_in(directory) if own.count(",") == 4)
         return [one for one in map(self._concluded, found) if one]
 
-    def fetch(self, entry: Entry, settings: Settings) -> Download:
+    def fetch(self, entry: Entry, settings: Settings, *, just_seen: bool = False) -> Download:
         """Reads the file only if no copy is known to have its present bytes."""
         if entry.size is not None:
             check_size(f"{entry.name} ({entry.size:,} bytes)", entry.size, settings)
@@ -191,12 +197,12 @@ class Downloads:
         # Of those that seemed to stay, only the last can be what the folder has now.
         known = [one for one in earlier if one.state == State.CONSUMED] + earlier[-1:]
         current = next((one for one in known if self._is_current(one, entry)), None)
-        return current or self.fetch_anew(entry, settings)
+        return current or self.fetch_anew(entry, settings, just_seen=just_seen)
 
-    def fetch_anew(self, entry: Entry, settings: Settings) -> Download:
+    def fetch_anew(self, entry: Entry, settings: Settings, *, just_seen: bool = False) -> Download:
         """A mailbox may have put a second file of its name in its place, so only a repeat is discarded."""
         earlier = self.of(entry.name)
-        download = self._read(entry, settings)
+        download = self._read(entry, settings, just_seen)
         for one in earlier:
             if one.state in (State.STAYED, State.REPLACED) and _begins(download, one):
                 one.discard()
@@ -217,9 +223,9 @@ class Downloads:
             download.state == State.STAYED and is_sound and not entry.is_vague
         )
 
-    def _read(self, entry: Entry, settings: Settings) -> Download:
+    def _read(self, entry: Entry, settings: Settings, just_seen: bool) -> Download:
         download = Download(
-            self._root / entry.name, str(time.time_ns()), _PROCESS, entry.stamp, "", State.PART
+            f"{self._root}/{entry.name}", str(time.time_ns()), _PROCESS, entry.stamp, "", State.PART
         )
         digest = hashlib.sha256()
         with _explaining_room(entry.name, self._home):
@@ -227,13 +233,17 @@ class Downloads:
         try:
             with (
                 Scratch(entry.name, settings, self._home, file) as scratch,
-                closing(self.folder.blocks(entry.name)) as blocks,
+                closing(self.folder.blocks(entry.name, just_seen=just_seen)) as blocks,
                 Beside() as hasher,
             ):
                 for block in iter(blocks.__next__, b""):
-                    hashing = hasher.submit(digest.update, block)
-                    scratch.write(block)
-                    hashing.result()
+                    if len(block) < _WORTH_A_THREAD_BYTES:
+                        digest.update(block)
+                        scratch.write(block)
+                    else:
+                        hashing = hasher.submit(digest.update, block)
+                        scratch.write(block)
+                        hashing.result()
                 scratch.finish()
                 # More is no fault: some servers give 0 for a size that they do not know.
                 if scratch.size < (entry.size or 0):
@@ -254,23 +264,31 @@ class Downloads:
         return concluded
 
     def _create(self, download: Download) -> BinaryIO:
-        self._home.var()
-        for directory in (self._root.parent, self._root, download.directory):
-            self._home.make_private(directory)
+        if self._root not in _SYNCED_ROOTS or not os.path.isdir(self._root):
+            self._make_root()
+        self._home.make_private(Path(download.directory))
         # Locked before it has its name, so that no other run takes it for what a kill left.
-        unlisted = download.directory / f".{download.nanoseconds}-{download.process}"
-        file = unlisted.open("xb")
+        unlisted = f"{download.directory}/.{download.nanoseconds}-{download.process}"
+        file = open(unlisted, "xb")  # noqa: SIM115
         fcntl.flock(file, fcntl.LOCK_EX)
-        unlisted.rename(download.path)
+        os.rename(unlisted, download.path)
         return file
+
+    def _make_root(self) -> None:
+        self._home.var()
+        root = Path(self._root)
+        for directory in (root.parent, root):
+            self._home.make_private(directory)
+            sync_folder(directory.parent)
+        _SYNCED_ROOTS.add(self._root)
 
     def _keep(self, download: Download, file: BinaryIO, sha256: str) -> Download:
         if not self.folder.storage.remote:
             return download.becomes(State.WHOLE, sha256)
-        with _explaining_room(download.entry.name, self._home):
+        with _explaining_room(download.name, self._home):
             os.fsync(file.fileno())
             whole = download.becomes(State.WHOLE, sha256)
-            for directory in whole.path.parents[:4]:
+            for directory in (whole.directory, self._root):
                 sync_folder(directory)
         return whole
 
@@ -278,18 +296,18 @@ class Downloads:
         """Finish what a kill or a lost link left open."""
         if download.state not in (State.PART, State.WHOLE):
             return download
-        with suppress(FileNotFoundError, BlockingIOError), download.path.open("rb") as file:
+        with suppress(FileNotFoundError, BlockingIOError), open(download.path, "rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
             return self._conclude(download)
         return None
 
     def _conclude(self, download: Download) -> Download | None:
-        now, is_whole = self.folder.stat(download.entry.name), download.state == State.WHOLE
+        now, is_whole = self.folder.stat(download.name), download.state == State.WHOLE
         if is_whole and now and now.stamp == download.stamp:
             return download.becomes(State.STAYED)
         if self.folder.storage.remote and is_whole:
             return download.becomes(State.REPLACED if now else State.CONSUMED)
-        if self.folder.storage.remote and not now and download.path.stat().st_size:
+        if self.folder.storage.remote and not now and os.path.getsize(download.path):
             return download.becomes(State.BROKEN)
         download.discard()
         return None
@@ -312,9 +330,9 @@ class Downloads:
         )
 
 
-def _names_in(directory: Path) -> list[str]:
+def _names_in(directory: str) -> list[str]:
     with suppress(FileNotFoundError):
-        return sorted(path.name for path in directory.iterdir())
+        return sorted(os.listdir(directory))
     return []
 
 

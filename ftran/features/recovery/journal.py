@@ -30,7 +30,7 @@ from ftran.config.request_type import TypeSource
 from ftran.config.settings import Settings
 from ftran.engine.context import Engine
 from ftran.errors import Code, FtranError
-from ftran.intake.archive import archive_of
+from ftran.intake.archive import archive_in_home
 from ftran.intake.locations.folder import Folder, var_folder
 from ftran.store import queries
 from ftran.store.database import Connection
@@ -53,6 +53,9 @@ STANDING = (
     *("rejects_written_at", "released_by", "retries", "retried_at", "error_particulars"),
 )
 _COLUMNS = [*ACCEPTED_WITH, *STANDING, "total", "processed", "merged_into", "undone_by", "undo_conflicts"]
+_COLUMNS_ARRAY = "{" + ",".join(_COLUMNS) + "}"
+# Without its indents it is under 4 kB. psycopg parses a longer statement anew each time.
+_DESCRIBE = re.sub(r"\n +", "\n", SQL["describe"])
 _IN_CLEAR = ("file_id", "request_type", "feed", "feed_name", "file_name", "kind", "corrects_file_id")
 
 _JOURNALS = ".ftran-journal"
@@ -127,8 +130,8 @@ class JournalEntry(Struct, kw_only=True):
 
 
 def describe(connection: Connection, file_id: int, *, with_keys: bool = False) -> Manifest:
-    facts = {"file_id": file_id, "columns": _COLUMNS, "with_keys": with_keys}
-    ((text,),) = connection.execute(SQL["describe"], facts)
+    facts = {"file_id": file_id, "columns": _COLUMNS_ARRAY, "with_keys": with_keys}
+    ((text,),) = connection.execute(_DESCRIBE, facts)
     return msgspec.json.decode(text, type=Manifest)
 
 
@@ -202,8 +205,9 @@ def name_for(owner: Owner, archive: str) -> str:
 
 
 def _root(engine: Engine, archive: str, *inside: str) -> Folder:
-    settings = Settings(archive=archive != _IN_THE_HOME, archive_path=archive)
-    return archive_of(engine.locations, engine.home, settings, Code.ARCHIVE_FAILED).child(_JOURNALS, *inside)
+    if archive == _IN_THE_HOME:
+        return archive_in_home(engine.home).child(_JOURNALS, *inside)
+    return engine.locations.folder("/".join((archive, _JOURNALS, *inside)), Code.ARCHIVE_FAILED)
 
 
 def journals_in(engine: Engine, owner: Owner, archive: str) -> list["Journal"]:

@@ -79,7 +79,8 @@ UPDATE ftran.journal_owner SET installation = ftran.installation(), server_start
 UPDATE ftran.journal_owner SET installation = NULL
 
 -- name: due
-WHERE manifest_is_due AND (start_tick IS NOT NULL OR NOT %(only_started)s) ORDER BY last_applied_tick NULLS FIRST, file_id
+SELECT file_id, request_type, feed_name, start_tick IS NOT NULL FROM ftran.file_request
+ WHERE manifest_is_due AND (start_tick IS NOT NULL OR NOT %(only_started)s) ORDER BY last_applied_tick NULLS FIRST, file_id
 
 -- name: take_due
 -- Its lock keeps the records still. Whoever has that lock is at work on the file, and will see to its manifest.
@@ -89,13 +90,13 @@ UPDATE ftran.file_request AS f SET manifest_is_due = false, original_is_due = fa
   FROM due WHERE f.file_id = due.file_id
 RETURNING due.original_is_due
 
--- name: new_versions
-UPDATE ftran.request_type_version SET in_journals = in_journals || %(journal)s::text
- WHERE hash IN (%(version)s, %(services_version)s) AND %(journal)s <> ALL(in_journals)
-RETURNING request_type, toml, files
-
 -- name: next_place
-SELECT nextval('ftran.file_tick')
+-- With those of the versions that no earlier entry of the journal has.
+WITH new AS (
+    UPDATE ftran.request_type_version SET in_journals = in_journals || %(journal)s::text
+     WHERE hash = ANY(string_to_array(%(versions)s, ' ')) AND %(journal)s <> ALL(in_journals)
+    RETURNING request_type, toml, files)
+SELECT nextval('ftran.file_tick'), (SELECT json_agg(json_build_array(request_type, toml, files)) FROM new)
 
 -- name: enqueue
 WITH known AS (

@@ -9,6 +9,7 @@ import logging
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from weakref import WeakKeyDictionary
 
 import msgspec
 import psycopg
@@ -42,6 +43,8 @@ _BESIDE = ".ftran-manifest.json"
 log = logging.getLogger("ftran")
 
 _REST_SECONDS = 60
+_OWNERS: WeakKeyDictionary[Engine, Owner] = WeakKeyDictionary()
+"""Of the engines that are in `keeping_manifests`."""
 
 
 @contextmanager
@@ -64,12 +67,15 @@ def keeping_manifests(engine: Engine, request_type: str | None) -> Iterator[None
     owner = require_current(engine, request_type)
     # What a killed run applied must come before what this one does.
     queue_due(engine, owner, only_started=True)
+    _OWNERS[engine] = owner
     try:
         yield
     except FtranError:
         with suppress(psycopg.Error, FtranError):
             write_due(engine, owner)
         raise
+    finally:
+        _OWNERS.pop(engine, None)
     write_due(engine, owner)
 
 
@@ -85,7 +91,7 @@ def require_written(engine: Engine, file: File, step: str) -> Manifest | None:
     """
     if engine.is_recovering:
         return None
-    owner = owner_of(engine)
+    owner = _OWNERS.get(engine) or owner_of(engine)
     queued = queue_due(engine, owner)
     try:
         write_queued(engine, owner, needed=archive_path(settings_of(engine, file)))
@@ -100,22 +106,25 @@ def require_written(engine: Engine, file: File, step: str) -> Manifest | None:
     return queued.get(file.file_id)
 
 
-def put_beside(engine: Engine, file: File, manifest: Manifest | None, slot: Folder | None = None) -> None:
+def put_beside(engine: Engine, file: File, manifest: Manifest | None, slot: Folder) -> None:
     """The clear part of its latest manifest, for whoever looks at the archived file."""
-    if file.archived_to and not file.archived_to.startswith("@INSTALL_DIR/var/"):
+    if not str(slot).startswith("@INSTALL_DIR/var/"):
         manifest = manifest or describe(engine.connection, file.file_id)
         text = msgspec.json.format(msgspec.json.encode(manifest.in_clear()))
-        slot = slot or engine.locations.folder(file.archived_to.rpartition("/")[0], Code.ARCHIVE_FAILED)
         slot.put(_BESIDE, io.BytesIO(text + b"\n"), Code.ARCHIVE_FAILED)
 
 
 def settings_of(engine: Engine, file: File) -> Settings:
+    return _settings(engine, file.file_id, file.request_type, file.feed_name)
+
+
+def _settings(engine: Engine, file_id: int, code: str, feed_name: str | None) -> Settings:
     """Today's, unless its request type is gone or has a mistake."""
     try:
-        request_type = engine.home.request_type(file.request_type)
+        request_type = engine.home.request_type(code)
     except FtranError:
-        request_type = files.request_type(engine.connection, file)
-    return engine.home.settings(request_type, file.feed_name)
+        request_type = files.request_type(engine.connection, files.get(engine.connection, file_id))
+    return engine.home.settings(request_type, feed_name)
 
 
 def queue_due(
@@ -124,31 +133,28 @@ def queue_due(
     """Call it between any two files, since they are replayed in this order. Returns them by file."""
     connection = engine.connection
     queued: dict[int, Manifest] = {}
-    if not (due := files.where(connection, SQL["due"], only_started=only_started)):
+    if not (due := connection.execute(SQL["due"], {"only_started": only_started}).fetchall()):
         return queued
     owner = owner or owner_of(engine)
     with connection.transaction():
         locks.lock_for_transaction(connection, "manifests")
-        for file in due:
-            may_be_in_use = file.start_tick and not has_type_lock(connection, file.request_type)
-            if may_be_in_use and locks.is_locked_by_another(connection, file.request_type):
+        for file_id, code, feed_name, has_started in due:
+            may_be_in_use = has_started and not has_type_lock(connection, code)
+            if may_be_in_use and locks.is_locked_by_another(connection, code):
                 continue
-            for (has_original,) in connection.execute(SQL["take_due"], [file.file_id]).fetchall():
-                queued[file.file_id] = describe(connection, file.file_id, with_keys=has_original)
-                entry = JournalEntry(manifest=queued[file.file_id], has_original=has_original)
-                enqueue(engine, owner, archive_path(settings_of(engine, file)), entry)
+            for (has_original,) in connection.execute(SQL["take_due"], [file_id]).fetchall():
+                queued[file_id] = describe(connection, file_id, with_keys=has_original)
+                entry = JournalEntry(manifest=queued[file_id], has_original=has_original)
+                enqueue(engine, owner, archive_path(_settings(engine, file_id, code, feed_name)), entry)
     return queued
 
 
 def enqueue(engine: Engine, owner: Owner, archive: str, entry: JournalEntry) -> None:
     connection, facts = engine.connection, {"journal": name_for(owner, archive), "archive": archive}
-    if entry.manifest:
-        entry.versions = [
-            TypeSource(*row)
-            for file in (entry.manifest.file, *entry.manifest.members)
-            for row in connection.execute(SQL["new_versions"], file | facts)
-        ]
-    ((entry.place,),) = connection.execute(SQL["next_place"])
+    described = (entry.manifest.file, *entry.manifest.members) if entry.manifest else ()
+    versions = " ".join(file[name] for file in described for name in ("version", "services_version"))
+    ((entry.place, new),) = connection.execute(SQL["next_place"], facts | {"versions": versions})
+    entry.versions = [TypeSource(*row) for row in new or ()]
     entry.token = secrets.token_hex(16)
     row = {"place": entry.place, "token": entry.token, "entry": msgspec.json.encode(entry)}
     connection.execute(SQL["enqueue"], facts | row | {"file_id": entry.manifest and entry.manifest.file_id})
@@ -191,9 +197,10 @@ def _write(journal: Journal) -> bool:
             if not journal.add(number, entry, original):
                 return False
             note_passed(journal, number, entry)
-        if file and file.closed_at:
+        if file and file.closed_at and file.archived_to:
             with suppress(FtranError):  # Its folder may have been cleared since.
-                put_beside(engine, file, entry.manifest)
+                slot = engine.locations.folder(file.archived_to.rpartition("/")[0])
+                put_beside(engine, file, entry.manifest, slot)
     return True
 
 

@@ -3,6 +3,7 @@
 import errno
 import fnmatch
 import hashlib
+import itertools
 import math
 import os
 import posixpath
@@ -46,7 +47,7 @@ class Folder:
 
     @cached_property
     def _text(self) -> str:
-        return "/".join((f"@{self.location.name}", *self.path.relative_to(self.location.root).parts))
+        return "/".join((f"@{self.location.name}", *self.path.parts[len(self.location.root.parts) :]))
 
     @property
     def storage(self) -> Storage:
@@ -64,10 +65,15 @@ class Folder:
     def child(self, *names: str) -> "Folder":
         """With several names, each lies in the one before."""
         with self.explaining(Code.INVALID_PATH, "open"):
-            path = self.storage.resolve(self.path.joinpath(*(self._path_of(name).name for name in names)))
-        if not path.is_relative_to(self.location.root):
+            path = self.storage.resolve(self.path.joinpath(*map(_as_name, names)))
+        if not _is_within(path, self.location.root):
             raise _leaves_location("/".join((str(self), *names)), self.location.name, Code.INVALID_PATH)
         return Folder(self.location, path)
+
+    def missing_child(self, name: str) -> "Folder | None":
+        """As `child`, if nothing has that name. It is then no link, and need not be resolved."""
+        child = Folder(self.location, self._path_of(name))
+        return None if child.exists() else child
 
     def exists(self) -> bool:
         """Whether anything has its name."""
@@ -90,7 +96,7 @@ class Folder:
                 )
             if found and not stat.S_ISDIR(found.mode):
                 raise FtranError(code, f"{self} is not a folder.", "Give the folder's path alone.")
-            self.storage.list(self.path)
+            self.storage.try_listing(self.path)
         if writable:
             self.require_not_read_only(code)
             with self.explaining(code, "write to"):
@@ -259,9 +265,7 @@ class Folder:
             raise FtranError(code, f"Cannot {action} {self}: {error.strerror}.", hint) from None
 
     def _path_of(self, name: str) -> PurePosixPath:
-        if name in ("", ".", "..") or "/" in name or "\0" in name:
-            raise OSError(errno.EINVAL, f"{name!r} is not a file's name")
-        return self.path / name
+        return self.path / _as_name(name)
 
     def _look(self, path: PurePosixPath, *, is_file: bool = False) -> Entry | None:
         try:
@@ -277,13 +281,24 @@ class Folder:
     def _missing(self) -> list[PurePosixPath]:
         """The folders that must be made for this one to exist, outermost first."""
         missing: list[PurePosixPath] = []
-        for path in () if self.is_in_bucket else (self.path, *self.path.parents):
+        for path in () if self.is_in_bucket else itertools.chain([self.path], self.path.parents):
             if found := self._look(path):
                 if not stat.S_ISDIR(found.mode):
                     raise OSError(errno.ENOTDIR, f"{path} is not a folder")
                 break
             missing.insert(0, path)
         return missing
+
+
+def _is_within(path: PurePosixPath, root: PurePosixPath) -> bool:
+    """As `is_relative_to`, which takes ten times as long."""
+    return path.parts[: len(root.parts)] == root.parts
+
+
+def _as_name(name: str) -> str:
+    if name in ("", ".", "..") or "/" in name or "\0" in name:
+        raise OSError(errno.EINVAL, f"{name!r} is not a file's name")
+    return name
 
 
 def var_folder(home: Home, *names: str) -> Folder:
@@ -351,7 +366,7 @@ class Locations:
             raise FtranError(
                 code, f"Cannot open {path}: {error.strerror}.", "Check ftran's rights on the server."
             ) from None
-        if not real.is_relative_to(location.root):
+        if not _is_within(real, location.root):
             raise _leaves_location(path, name, code)
         return Folder(location, real)
 
@@ -379,7 +394,7 @@ class Locations:
                 "Use a path such as @SHARED_DIR/in, or add the folder under [locations] in ftran.toml.",
             )
         real = self._local[named].storage.resolve(path)
-        if not real.is_relative_to(self._local[named].root):
+        if not _is_within(real, self._local[named].root):
             raise _leaves_location(written, named, code)
         # One folder gets one text, however it was reached: the text identifies a feed.
         return Folder(self._local[_innermost(real, real_roots) or named], real)
@@ -421,6 +436,6 @@ def _innermost(path: PurePosixPath, roots: list[tuple[str, PurePosixPath]]) -> s
     around = [
         (-len(root.parts), name == "INSTALL_DIR", name != "SHARED_DIR", name)
         for name, root in roots
-        if path.is_relative_to(root)
+        if _is_within(path, root)
     ]
     return min(around)[-1] if around else None

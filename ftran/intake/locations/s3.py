@@ -57,6 +57,9 @@ class S3Storage(BucketStorage):
         # A console marks a folder with an object that has the folder's own key.
         return [entry for name, entry in found.items() if name not in ("", ".", "..") and "/" not in name]
 
+    def try_listing(self, folder: PurePosixPath) -> None:
+        self._client.call("list_objects_v2", Prefix=_prefix(folder), Delimiter="/", MaxKeys=1)
+
     def read(self, path: PurePosixPath) -> Generator[bytes, None, None]:
         # In one request, which gives one version whatever happens to the key meanwhile.
         with closing(self._client.call("get_object", Key=_key(path))["Body"]) as body:

@@ -5,7 +5,7 @@ import os
 import stat
 import time
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import PurePosixPath
 
 import paramiko
@@ -35,7 +35,8 @@ class SftpStorage:
     def resolve(self, path: PurePosixPath) -> PurePosixPath:
         try:
             with self._telling_if_missing(path):
-                return PurePosixPath(_text(self._session().real_path(_bytes(path))))
+                real = _text(self._session().real_path(_bytes(path)))
+                return path if real == str(path) else PurePosixPath(real)
         except FileNotFoundError:
             if path == path.parent:
                 raise
@@ -53,6 +54,10 @@ class SftpStorage:
         if any(self._facts(about) != self._facts(listed[name]) for name, about in told.items()):
             told |= self._lstat_each(folder, names[_CHECKED_ENTRIES:])
         return [self._entry(folder, name, about) for name, about in (listed | told).items()]
+
+    def try_listing(self, folder: PurePosixPath) -> None:
+        with self._telling_if_missing(folder), closing(self._session().names(_bytes(folder))) as names:
+            next(names, None)
 
     def read(self, path: PurePosixPath) -> Generator[bytes, None, None]:
         with self._telling_if_missing(path):

@@ -121,6 +121,7 @@ class Session(_Client):  # type: ignore[misc]
         self.link = link
         self._max_requests = max_requests or sys.maxsize
         self._greeting = b""
+        self._unsent = b""
         with link.waiting():
             super().__init__(channel)
         self._read_bytes = _SAFE_BYTES
@@ -141,7 +142,7 @@ class Session(_Client):  # type: ignore[misc]
         except UnicodeDecodeError as error:
             return error.object
 
-    def names(self, folder: bytes) -> Iterator[tuple[bytes, paramiko.SFTPAttributes]]:
+    def names(self, folder: bytes) -> Generator[tuple[bytes, paramiko.SFTPAttributes], None, None]:
         """One name that is not UTF-8 fails the whole of `listdir_attr` and `listdir_iter`."""
         with self._handle(sftp.CMD_OPENDIR, folder) as handle, suppress(EOFError):
             while True:
@@ -235,10 +236,14 @@ class Session(_Client):  # type: ignore[misc]
                     request = (sftp.int64(offset + start), block[start : start + _SAFE_BYTES])
                     pending.append(self._async_request(replies, sftp.CMD_WRITE, handle, *request))
                 offset += len(block)
+            if len(pending) >= self._max_requests:
+                self._reply(replies, pending.popleft())
+            if self._offers(_FSYNC):
+                # No public call sends this extension. A file's requests take effect in their order.
+                syncing = self._async_request(replies, sftp.CMD_EXTENDED, _FSYNC, handle)
             for number in pending:
                 self._reply(replies, number)
-            # No public call sends this extension.
-            self._try_extension(_FSYNC, lambda: self._request(sftp.CMD_EXTENDED, _FSYNC, handle))
+            self._try_extension(_FSYNC, lambda: self._reply(replies, syncing))
 
     def try_posix_rename(self, old: bytes, new: bytes) -> bool:
         return self._try_extension("posix-rename@openssh.com", lambda: self.posix_rename(old, new))
@@ -257,7 +262,7 @@ class Session(_Client):  # type: ignore[misc]
 
     def _offers(self, extension: str) -> bool:
         """Servers answer a request for any other in different ways, some as if it had failed."""
-        return bytes(paramiko.Message().add_string(extension)) in self._greeting
+        return len(extension).to_bytes(4) + extension.encode() in self._greeting
 
     @contextmanager
     def _handle(self, *request: object) -> Iterator[bytes]:
@@ -268,6 +273,7 @@ class Session(_Client):  # type: ignore[misc]
         except BaseException:
             if not self.link.closed:
                 self._async_request(type(None), sftp.CMD_CLOSE, handle)
+                self._flush()
             raise
         self._request(sftp.CMD_CLOSE, handle)
 
@@ -289,13 +295,22 @@ class Session(_Client):  # type: ignore[misc]
         if status != sftp.SFTP_OK:
             raise OSError(errno.EIO, f"the server says {message.get_string().decode(errors='replace')!r}")
 
-    def _send_packet(self, kind: int, packet: paramiko.Message) -> None:
+    def _write_all(self, request: bytes) -> None:
+        """Requests wait until an answer is needed, and then share an SSH packet, which is what costs."""
+        self._unsent += request
+        if len(self._unsent) >= _SAFE_BYTES:
+            self._flush()
+
+    def _flush(self) -> None:
         """`Channel.settimeout` does not end a send to a server that has stopped reading its socket."""
-        with self.link.waiting():
-            super()._send_packet(kind, packet)
+        if requests := self._unsent:
+            self._unsent = b""
+            with self.link.waiting():
+                super()._write_all(requests)
 
     def _read_packet(self) -> Any:
         """Times each answer, and keeps the greeting, whose list of extensions paramiko drops."""
+        self._flush()
         with self.link.waiting():
             kind, data = super()._read_packet()
         if kind == sftp.CMD_VERSION:

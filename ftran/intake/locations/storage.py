@@ -6,6 +6,7 @@
 import errno
 import fcntl
 import getpass
+import itertools
 import os
 import re
 import signal
@@ -90,6 +91,9 @@ class Storage(Protocol):
     def list(self, folder: PurePosixPath) -> list[Entry]:
         """Each as `stat` gives it."""
 
+    def try_listing(self, folder: PurePosixPath) -> None:
+        """Raise if `list` would. It takes no longer for a large folder."""
+
     def read(self, path: PurePosixPath) -> Generator[bytes, None, None]:
         """The last block is empty, and comes while the file is still open."""
 
@@ -166,20 +170,24 @@ class LocalStorage:
     remote = False
 
     def resolve(self, path: PurePosixPath) -> PurePosixPath:
-        return PurePosixPath(os.path.realpath(path))
+        real = os.path.realpath(path)
+        return path if real == str(path) else PurePosixPath(real)
 
     def stat(self, path: PurePosixPath) -> Entry:
-        found = os.lstat(path)
-        # A sender can set the modified time back, but not the changed time.
-        stamp = make_stamp(found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino)
-        return Entry(path.name, found.st_size, stamp, found.st_mtime, found.st_mode)
+        return _local_entry(path.name, os.lstat(path))
 
     def list(self, folder: PurePosixPath) -> list[Entry]:
         entries = []
-        for path in Path(folder).iterdir():
-            with suppress(FileNotFoundError):
-                entries.append(self.stat(folder / path.name))
+        with os.scandir(folder) as found:
+            for one in found:
+                with suppress(FileNotFoundError):
+                    entries.append(_local_entry(one.name, one.stat(follow_symlinks=False)))
         return entries
+
+    def try_listing(self, folder: PurePosixPath) -> None:
+        with os.scandir(folder) as found, suppress(FileNotFoundError):
+            for first in itertools.islice(found, 1):
+                first.stat(follow_symlinks=False)
 
     def read(self, path: PurePosixPath) -> Generator[bytes, None, None]:
         with _open(path) as file:
@@ -213,26 +221,32 @@ class LocalStorage:
     ) -> None:
         if not replace and os.path.lexists(new):
             raise OSError(errno.EEXIST, os.strerror(errno.EEXIST))
-        Path(old).rename(new)
+        os.rename(old, new)
         for folder in dict.fromkeys((new.parent, old.parent)):
             sync_folder(folder)
 
     def remove(self, path: PurePosixPath, seen: Entry | None = None) -> None:
-        Path(path).unlink()
+        os.unlink(path)
         sync_folder(path.parent)
 
     def make_folder(self, path: PurePosixPath) -> None:
-        Path(path).mkdir()
+        os.mkdir(path)
         sync_folder(path.parent)
 
     def remove_folder(self, path: PurePosixPath) -> None:
-        Path(path).rmdir()
+        os.rmdir(path)
 
     def try_writing(self, folder: PurePosixPath) -> None:
         tempfile.TemporaryFile(dir=str(folder)).close()
 
     def close(self) -> None:
         """There is no connection."""
+
+
+def _local_entry(name: str, found: os.stat_result) -> Entry:
+    # A sender can set the modified time back, but not the changed time.
+    stamp = make_stamp(found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino)
+    return Entry(name, found.st_size, stamp, found.st_mtime, found.st_mode)
 
 
 def _open(path: PurePosixPath) -> BinaryIO:
@@ -250,7 +264,7 @@ def _has_writer(path: PurePosixPath) -> bool:
     return False
 
 
-def sync_folder(folder: PurePath) -> None:
+def sync_folder(folder: PurePath | str) -> None:
     """Make a change of names outlast a power cut."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:

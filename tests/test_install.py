@@ -70,6 +70,7 @@ def test_the_installed_wheel_runs_init_and_the_demo_outside_the_checkout(wheel, 
     run(uv, "pip", "install", "--python", venv / "bin/python", "--constraint", LOCK, wheel, cwd=CHECKOUT)
     home.mkdir()
 
+    assert "`ID_REUSED`" in run(venv / "bin/ftran", "help", "record_id", cwd=home)
     run(venv / "bin/ftran", "init", cwd=home)
     assert (home / "ftran.toml").is_file()
     shown = run(venv / "bin/ftran", "demo", cwd=tmp_path)

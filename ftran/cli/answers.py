@@ -50,10 +50,15 @@ def _types(engine: "Engine", code: str | None) -> list[str] | None:
 
 @app.command()
 def find(
-    value: Annotated[str, typer.Argument(help="The whole value.", show_default=False)],
+    value: Annotated[
+        str, typer.Argument(help="The whole value, which is case-sensitive.", show_default=False)
+    ],
     field: Annotated[
         str | None,
-        typer.Option(help="Look in this field. Unless it is an id or a key, all records are read."),
+        typer.Option(
+            help="Search this field instead. Unless it is an id or key, every record is read, so narrow "
+            "the search by type and date."
+        ),
     ] = None,
     request_type: TypeCode = None,
     first: FirstDay = None,
@@ -61,7 +66,10 @@ def find(
     as_json: JsonOption = False,
     home: HomeOption = HERE,
 ) -> None:
-    """List each record whose id or key is a value, in any file and status. The newest file comes first."""
+    """Find records by id or key, in any file and status.
+
+    The newest file comes first. After a purge, only a single-field `record_id` can be found.
+    """
     from ftran.features.history import events
     from ftran.features.search import index
     from ftran.features.search.find import Finder
@@ -109,20 +117,39 @@ def _row_of(one: "FoundRecord") -> tuple[object, ...]:
 @app.command()
 def reconcile(
     first: Annotated[
-        datetime, typer.Option("--from", formats=_DAY, help="The first day.", show_default=False)
+        datetime,
+        typer.Option(
+            "--from", formats=_DAY, help="The first day to include, in local time.", show_default=False
+        ),
     ],
-    last: Annotated[datetime, typer.Option("--to", formats=_DAY, help="The last day.", show_default=False)],
+    last: Annotated[
+        datetime,
+        typer.Option(
+            "--to", formats=_DAY, help="The last day to include, in local time.", show_default=False
+        ),
+    ],
     more_sums: Annotated[
-        list[str] | None, typer.Option("--sum", metavar="FIELD", help="Also add up this field. Repeat it.")
+        list[str] | None,
+        typer.Option(
+            "--sum",
+            metavar="FIELD",
+            help="Also sum this field. Unless it is listed under `reconcile`, its sum is unknown after a "
+            "purge or erasure.",
+        ),
     ] = None,
     request_type: TypeCode = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", dir_okay=False, help="Also write it as a workbook.")
+        Path | None,
+        typer.Option("--output", "-o", dir_okay=False, help="Also write the report as an Excel workbook."),
     ] = None,
     as_json: JsonOption = False,
     home: HomeOption = HERE,
 ) -> None:
-    """Show what was received and what became of it, in records and sums, by type, feed and day."""
+    """Account for what was received, in counts and sums by type, feed and day.
+
+    Each record counts as applied, failed, skipped, waiting or undone. A correction counts in place of the
+    record it replaces.
+    """
     from ftran.features.reconcile.reconcile import Reconciler, by_type
 
     require_days_in_order(first, last)
@@ -163,7 +190,10 @@ def _balance_lines(total: "Balance", days: list["Balance"]) -> list[str]:
 
 @app.command()
 def marks(file_id: FileId, as_json: JsonOption = False, home: HomeOption = HERE) -> None:
-    """Show who had a file's records retried or gave them up, and why. It outlives a purge."""
+    """Show who retried or ignored a file's records, and why.
+
+    This log survives a purge.
+    """
     from ftran.store import files
     from ftran.store.marks import of_file
 
@@ -181,16 +211,22 @@ def marks(file_id: FileId, as_json: JsonOption = False, home: HomeOption = HERE)
 def erase(
     entity: Entity,
     code: EntityCode,
-    ticket: Annotated[str, typer.Option(help="The request for it, for the log.", show_default=False)],
+    ticket: Annotated[
+        str, typer.Option(help="The ticket that requests the erasure, for the log.", show_default=False)
+    ],
     field: Annotated[
         list[str] | None,
-        typer.Option(metavar="[TYPE.]FIELD", help="Another field that holds its code. Repeat it."),
+        typer.Option(metavar="[TYPE.]FIELD", help="Also erase records that have the code in this field."),
     ] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")] = False,
     as_json: JsonOption = False,
     home: HomeOption = HERE,
 ) -> None:
-    """Remove one entity's values from all that ftran keeps. With --json and no --yes, only show the plan."""
+    """Permanently remove one entity's values from ftran's records and history.
+
+    Delete its rows from your own tables first. Archived files, receipts and backups are not changed. It shows
+    a plan and asks; with --json and no --yes, it only shows the plan.
+    """
     from ftran.features.erase import erase
 
     with opened(home) as engine:

@@ -40,7 +40,7 @@ from ftran.cli.common import (
     say,
     table,
 )
-from ftran.errors import Code, FtranError
+from ftran.errors import Code, ExitCode, FtranError
 from ftran.wording import printable
 
 if TYPE_CHECKING:
@@ -53,8 +53,6 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 _Start = Callable[["Engine", "Options"], "Batch"]
-
-_RECORD_ERRORS_EXIT = 4
 
 
 _OfRunOnly = typer.Option(hidden=True)
@@ -141,7 +139,7 @@ def _write_report(file: TextIO | None, result: dict[str, Any], errors: list[Ftra
 
 
 def leave(code: Code | None, fails_for_records: bool = False) -> NoReturn:
-    raise typer.Exit(code.exit if code else _RECORD_ERRORS_EXIT * fails_for_records)
+    raise typer.Exit(code.exit if code else ExitCode.RECORD_ERRORS if fails_for_records else ExitCode.OK)
 
 
 @app.command()
@@ -152,12 +150,20 @@ def run(
     file_name: FileName = None,
     feed: FeedName = None,
     file_chunks: Annotated[
-        bool, typer.Option("--file-chunks", help="Equal units, as many for each thread.")
+        bool,
+        typer.Option(
+            "--file-chunks",
+            help="Split each file into equal units, the same number for each thread. The result is the same.",
+        ),
     ] = False,
     allow_duplicate: AllowDuplicate = False,
     if_no_file: WhenNoFile = IfNoFile.ERROR,
 ) -> _Start:
-    """Take a folder's files and apply their records. To restart, run the same command."""
+    """Pick up a folder's files and apply their records.
+
+    It first finishes whatever the last run left, so after a crash, run the same command. Files go in order of
+    sequence number, or else of name.
+    """
     _require_one_source(request_type, file_path, feed)
 
     def start(engine: "Engine", options: "Options") -> "Batch":
@@ -174,7 +180,10 @@ def run(
 @app.command()
 @_applying
 def process(request_type: RequiredTypeCode) -> _Start:
-    """Apply the PENDING and RETRY records of files already taken."""
+    """Apply the PENDING and RETRY records of files that were already accepted.
+
+    It tries each record once, oldest file first. Without a daemon, schedule it for retries.
+    """
     from ftran.engine import operations
 
     return lambda engine, options: operations.process(engine, request_type, options)
@@ -188,20 +197,26 @@ def correct(
         str, typer.Argument(help="A local file, or a dropped one such as @SHARED_DIR/in/PAY.csv.")
     ],
     rejects: Annotated[
-        bool, typer.Option("--rejects", help="It has only records that were not applied.")
+        bool, typer.Option("--rejects", help="The file has only records that were not applied.")
     ] = False,
-    whole: Annotated[bool, typer.Option("--whole", help="It is all of the file again.")] = False,
+    whole: Annotated[
+        bool, typer.Option("--whole", help="The file is a complete new copy of the original.")
+    ] = False,
     record: Annotated[
         list[int] | None,
         typer.Option(
-            min=1, max=2**31 - 1, help="The record that a row replaces. Repeat it, in the rows' order."
+            min=1, max=2**31 - 1, help="The number of the record that a row replaces, given in row order."
         ),
     ] = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Apply it even over what later records have set.")
+        bool, typer.Option("--force", help="Apply it even over values that later records have set.")
     ] = False,
 ) -> _Start:
-    """Apply a fixed rejects file, or the whole file sent again. Nothing is applied twice."""
+    """Apply a fixed rejects file, or a corrected copy of the whole file.
+
+    Records that were already applied are skipped. If the kind of file, or the record that a row replaces, is
+    unclear, it stops and asks.
+    """
     if rejects and whole:
         raise typer.BadParameter("give --rejects or --whole, not both.")
     from ftran.features.corrections import correct
@@ -216,7 +231,8 @@ def correct(
 @app.command()
 def plan(
     paths: Annotated[
-        list[Path] | None, typer.Argument(help="Local files, in place of --file-path.", show_default=False)
+        list[Path] | None,
+        typer.Argument(help="Local files to plan, instead of --file-path.", show_default=False),
     ] = None,
     request_type: TypeCode = None,
     file_path: FilePath = None,
@@ -236,7 +252,11 @@ def plan(
     report_file: Report = None,
     home: HomeOption = HERE,
 ) -> None:
-    """Show what a run would do, and change nothing. It takes the options of `run`, and exits alike."""
+    """Do a dry run: show what a run would do, and roll it back.
+
+    It accepts the options of `run`, and exits as the run would. It takes a run's locks, and does not call
+    `python` or `http` services.
+    """
     _require_one_source(request_type, "" if paths and not feed else file_path, feed)
     import msgspec
 
@@ -268,7 +288,7 @@ def plan(
 
 @app.command()
 def preview(file_id: FileId, as_json: JsonOption = False, home: HomeOption = HERE) -> None:
-    """Show why a file was held, and the figures that an approval is for."""
+    """Show why a file is held, and what approving it would do."""
     import msgspec
 
     from ftran.cli.summary import hold_lines
@@ -285,13 +305,25 @@ def preview(file_id: FileId, as_json: JsonOption = False, home: HomeOption = HER
 @_applying
 def approve(
     file_id: FileId,
-    new: Annotated[bool, typer.Option("--new", help="Only the records that are in no earlier file.")] = False,
-    every: Annotated[bool, typer.Option("--all", help="Every record, though earlier files had it.")] = False,
+    new: Annotated[
+        bool,
+        typer.Option("--new", help="For an overlap, apply only the records that are in no earlier file."),
+    ] = False,
+    every: Annotated[
+        bool, typer.Option("--all", help="For an overlap, apply every record, including repeats.")
+    ] = False,
     restart_sequence: Annotated[
-        bool, typer.Option("--restart-sequence", help="Count on from this late file's number.")
+        bool,
+        typer.Option(
+            "--restart-sequence", help="For a late file, continue the feed's sequence from its number."
+        ),
     ] = False,
 ) -> _Start:
-    """Apply the stored records of a HELD file, if the figures of its preview still hold."""
+    """Apply a HELD file.
+
+    If the figures have changed since its preview, it is held again. The approver is the operating system
+    account, so use the portal to enforce a second person.
+    """
     if new + every + restart_sequence > 1:
         raise typer.BadParameter("give only one of --new, --all and --restart-sequence.")
     from ftran.features.approvals import decisions
@@ -304,7 +336,10 @@ def approve(
 
 @app.command()
 def decline(file_id: FileId, as_json: JsonOption = False, home: HomeOption = HERE) -> None:
-    """Give up a HELD file with nothing applied, so that the files after it can run."""
+    """Refuse a HELD file, so that the files behind it can run.
+
+    Nothing of it is applied.
+    """
     from ftran.cli import summary
     from ftran.engine import notices
     from ftran.features.approvals import decisions
@@ -317,15 +352,20 @@ def decline(file_id: FileId, as_json: JsonOption = False, home: HomeOption = HER
 
 @app.command()
 def recover(
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Replay what is missing.")] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="Replay what is missing, in its original order.")
+    ] = False,
     give_up: Annotated[
         list[str] | None,
-        typer.Option(metavar="ID", help="Go on without this, or without `all`. It may be repeated."),
+        typer.Option(metavar="ID", help="Continue without this entry of the list. With `all`, start afresh."),
     ] = None,
     as_json: JsonOption = False,
     home: HomeOption = HERE,
 ) -> None:
-    """After a restore, show what the archive has and the database lacks. With --yes, replay it in order."""
+    """After a database restore, list the work that it lacks, or replay it from the archive.
+
+    It exits 1 if the replay has to stop, and is safe to run again.
+    """
     from ftran.features.recovery import recover
 
     with opened(home) as engine:

@@ -25,16 +25,25 @@ def test(
     folder: Annotated[
         Path | None,
         typer.Argument(
-            exists=True, file_okay=False, show_default=False, help="Default: request_types and tests."
+            exists=True,
+            file_okay=False,
+            show_default=False,
+            help="Where to look for cases. The default is the home's request_types and tests folders.",
         ),
     ] = None,
-    update: Annotated[bool, typer.Option("--update", help="Write the results as what is expected.")] = False,
+    update: Annotated[
+        bool, typer.Option("--update", help="Save the actual results as the expected ones.")
+    ] = False,
     junit: Annotated[
-        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write JUnit XML.")
+        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write a JUnit XML report.")
     ] = None,
     home: HomeOption = HERE,
 ) -> None:
-    """Run the request types' test cases on a scratch database. It needs no keys or servers."""
+    """Run your request types' test cases on a scratch database.
+
+    It needs PostgreSQL's server programs, but no keys or servers, and `http` services post nothing. It exits
+    1 if a case fails.
+    """
     from ftran.features.cases import runner, scratch
     from ftran.features.cases.case import find_cases
 

@@ -34,34 +34,46 @@ log = logging.getLogger("ftran")
 MAX_ID = 2**63 - 1
 MAX_DAYS = 36_500
 MAX_THREADS = 64
-TYPE_HELP = "The stem of a file in request_types/."
+HOME_HELP = "The home folder. The default is FTRAN_HOME, or else the current folder."
+TYPE_HELP = "The request type, as its file in request_types/ is named."
 _DAY = ["%Y-%m-%d"]
 
 HomeOption = Annotated[
     Path,
     typer.Option(
-        "--home", envvar="FTRAN_HOME", show_default=False, help="The home. Default: the current folder."
+        "--home",
+        envvar="FTRAN_HOME",
+        show_default=False,
+        help=HOME_HELP,
     ),
 ]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print only JSON on stdout.")]
 Report = Annotated[
     typer.FileTextWrite | None,
     typer.Option(
-        "--report", metavar="FILE", lazy=False, help="Also write the result here, as JSON with its messages."
+        "--report",
+        metavar="FILE",
+        lazy=False,
+        help="Also write the result to this file as JSON, with messages, hints and row counts.",
     ),
 ]
 FileId = Annotated[
-    int, typer.Argument(min=1, max=MAX_ID, help="As `ftran files` shows it.", show_default=False)
+    int,
+    typer.Argument(min=1, max=MAX_ID, help="The file's id, as `ftran files` shows it.", show_default=False),
 ]
 HERE = Path()
 Output = Annotated[Path, typer.Option("--output", "-o", dir_okay=False, help="The file to write.")]
-Entity = Annotated[str, typer.Argument(help="An entity in ftran.toml.", show_default=False)]
-EntityCode = Annotated[str, typer.Argument(help="Its code.", show_default=False)]
-FirstDay = Annotated[datetime | None, typer.Option("--from", formats=_DAY, help="The first day.")]
-LastDay = Annotated[datetime | None, typer.Option("--to", formats=_DAY, help="The last day.")]
+Entity = Annotated[str, typer.Argument(help="An entity in ftran.toml, such as customer.", show_default=False)]
+EntityCode = Annotated[str, typer.Argument(help="The entity's code, such as C1001.", show_default=False)]
+FirstDay = Annotated[
+    datetime | None, typer.Option("--from", formats=_DAY, help="The first day to include, in local time.")
+]
+LastDay = Annotated[
+    datetime | None, typer.Option("--to", formats=_DAY, help="The last day to include, in local time.")
+]
 LogFormat = Annotated[
     Literal["text", "json"],
-    typer.Option(envvar="FTRAN_LOG_FORMAT", case_sensitive=False, help="With json, an object a line."),
+    typer.Option(envvar="FTRAN_LOG_FORMAT", case_sensitive=False, help="With json, log one object per line."),
 ]
 
 
@@ -78,22 +90,45 @@ ThreadPool = Annotated[
 ]
 WaitForWorkers = Annotated[
     int | None,
-    typer.Option(metavar="SECONDS", min=0, help="Exit 75 once the pool is empty this long. Default: 60."),
+    typer.Option(
+        metavar="SECONDS",
+        min=0,
+        help="Exit 75 once the pool has had no workers for this long. The default is 60.",
+    ),
 ]
 
 
-ErrorLogPath = Annotated[str | None, typer.Option(help="The folder for error logs, such as @SHARED_DIR/log.")]
+ErrorLogPath = Annotated[
+    str | None,
+    typer.Option(
+        help="An existing folder, such as @SHARED_DIR/log, in which each file with errors gets "
+        "NAME.FILE_ID.errors.csv."
+    ),
+]
 MaxErrors = Annotated[
-    int | None, typer.Option(min=0, help="Stop a file that has more failed records than this.")
+    int | None,
+    typer.Option(
+        min=0,
+        help="Stop a file once more records than this have failed. It overrides `max_errors`, and also "
+        "applies to retries.",
+    ),
 ]
 Threads = Annotated[
     int | None,
     typer.Option(
-        min=1, max=MAX_THREADS, help="Default: one for each core, up to 8. With a pool: all its threads."
+        min=1,
+        max=MAX_THREADS,
+        help="How many units to apply at once. The default is one per core, up to 8, or all of a "
+        "pool's threads.",
     ),
 ]
 AcceptConfig = Annotated[
-    bool, typer.Option("--accept-config", help="Finish a file under services edited since.")
+    bool,
+    typer.Option(
+        "--accept-config",
+        help="Finish a file with the current services, `key` and `serial`, although they were edited "
+        "after it was accepted.",
+    ),
 ]
 FailOnRecordErrors = Annotated[
     bool, typer.Option("--fail-on-record-errors", help="Exit 4 if any record failed.")
@@ -106,11 +141,28 @@ class IfNoFile(StrEnum):
 
 
 TypeCode = Annotated[str | None, typer.Option(help=TYPE_HELP)]
-FilePath = Annotated[str | None, typer.Option(help="The folder of the files, such as @SHARED_DIR/in.")]
-FileName = Annotated[str | None, typer.Option(help="A name, or CUST%, %CUST or %CUST%. Default: all.")]
-FeedName = Annotated[str | None, typer.Option(help="A feed in ftran.toml, in place of the type and path.")]
-AllowDuplicate = Annotated[bool, typer.Option("--allow-duplicate", help="Take a file that repeats one.")]
-WhenNoFile = Annotated[IfNoFile, typer.Option(case_sensitive=False, help="With ok, exit 0.")]
+FilePath = Annotated[str | None, typer.Option(help="The drop folder, such as @SHARED_DIR/in.")]
+FileName = Annotated[
+    str | None,
+    typer.Option(
+        help="Pick up only this name or pattern. As in SQL, CUST% starts with CUST and %CUST ends with "
+        "it. It is case-sensitive, and the extension is optional."
+    ),
+]
+FeedName = Annotated[
+    str | None, typer.Option(help="A feed in ftran.toml, instead of --request-type and --file-path.")
+]
+AllowDuplicate = Annotated[
+    bool,
+    typer.Option(
+        "--allow-duplicate",
+        help="Accept a duplicate or overlapping file and apply its records again. `record_id` still "
+        "skips repeats.",
+    ),
+]
+WhenNoFile = Annotated[
+    IfNoFile, typer.Option(case_sensitive=False, help="With ok, exit 0 when there is no file to pick up.")
+]
 RequiredTypeCode = Annotated[str, typer.Option(help=TYPE_HELP, show_default=False)]
 
 
@@ -301,7 +353,7 @@ def _progress_lines(doing: str, total: int | None) -> Iterator[Callable[[int], N
 
 
 TASKS = {
-    "Set up": ("demo", "init", "check", "test", "db"),
+    "Set up": ("demo", "init", "check", "test", "db", "help"),
     "Apply files": ("run", "plan", "template", "upload", "uploads"),
     "Send files": ("export",),
     "See what happened": (

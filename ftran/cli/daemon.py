@@ -35,7 +35,11 @@ app = typer.Typer()
 
 @app.command()
 def daemon(log_format: LogFormat = "text", home: HomeOption = HERE) -> None:
-    """Run the feeds of ftran.toml on their schedules, until stopped."""
+    """Run feeds and exports on their schedules until stopped.
+
+    It also retries records, finishes interrupted files, delivers alerts and purges. Restart it after editing
+    ftran.toml or a Python module.
+    """
     from ftran.daemon.supervisor import serve
     from ftran.hosting import use_log_format
 
@@ -47,7 +51,10 @@ def daemon(log_format: LogFormat = "text", home: HomeOption = HERE) -> None:
 
 @app.command()
 def status(as_json: JsonOption = False, home: HomeOption = HERE) -> None:
-    """Show each feed's last file, next run, backlog and failures. Exits 1 if one needs a person."""
+    """Show each feed's and export's last file, next run, backlog and failures.
+
+    It exits 1 if one is failing, held, late or waiting for a daemon.
+    """
     import msgspec
 
     from ftran.cli.exports import status_lines
@@ -87,7 +94,10 @@ def status(as_json: JsonOption = False, home: HomeOption = HERE) -> None:
 
 @app.command()
 def release(file_id: FileId, home: HomeOption = HERE) -> None:
-    """Let a file that is held by a gap in sequence numbers pass. Its feed's next run applies it."""
+    """Let a file pass a gap in sequence numbers.
+
+    Its feed's next run applies it.
+    """
     from ftran.features.feeds import backlog
 
     with opened(home) as engine:
@@ -98,16 +108,31 @@ def release(file_id: FileId, home: HomeOption = HERE) -> None:
 @app.command()
 def worker(
     thread_pool: Annotated[
-        str, typer.Option(metavar="NAME", callback=pool_name, help="The pool to join.", show_default=False)
+        str,
+        typer.Option(
+            metavar="NAME",
+            callback=pool_name,
+            help="The pool to join, named with up to 40 letters, digits, dots, hyphens and underscores.",
+            show_default=False,
+        ),
     ],
-    threads: Annotated[int, typer.Option(min=1, max=MAX_THREADS, help="Units to apply at once.")] = 1,
+    threads: Annotated[
+        int, typer.Option(min=1, max=MAX_THREADS, help="How many units to apply at once.")
+    ] = 1,
     timeout_seconds: Annotated[
-        int, typer.Option(min=1, max=3600, help="Silent for this long, the worker loses its units.")
+        int,
+        typer.Option(
+            min=1, max=3600, help="After this long without a heartbeat, the worker's units go to another."
+        ),
     ] = 30,
     log_format: LogFormat = "text",
     home: HomeOption = HERE,
 ) -> None:
-    """Apply the units of runs that name this pool, until stopped. FTRAN_DATABASE_URL can replace a home."""
+    """Apply records for the runs that name a worker pool, until stopped.
+
+    It needs only the database, from FTRAN_DATABASE_URL or a home, and any modules and secrets that the
+    services use.
+    """
     from ftran.hosting import use_log_format
     from ftran.workers.worker import Worker, worker_home
 
@@ -118,37 +143,52 @@ def worker(
 
 @app.command()
 def outbox(
-    deliver: Annotated[
-        bool, typer.Option("--deliver", help="Try every waiting delivery now. Exit 1 if any is left.")
-    ] = False,
+    deliver: Annotated[bool, typer.Option("--deliver", help="Try every waiting delivery now.")] = False,
     send_again: Annotated[
         list[int] | None,
-        typer.Option(min=1, max=MAX_ID, metavar="ID", help="Send this one again. Repeat it."),
+        typer.Option(
+            min=1,
+            max=MAX_ID,
+            metavar="ID",
+            help="Resend this delivery, whatever its state. A subscriber's resumes at the post that failed.",
+        ),
     ] = None,
     send_flagged: Annotated[
-        bool, typer.Option("--send-flagged", help="Send every flagged one again.")
+        bool, typer.Option("--send-flagged", help="Resend every flagged delivery.")
     ] = False,
     dismiss: Annotated[
-        list[int] | None, typer.Option(min=1, max=MAX_ID, metavar="ID", help="Give this one up. Repeat it.")
+        list[int] | None,
+        typer.Option(
+            min=1, max=MAX_ID, metavar="ID", help="Give up on this delivery, so that later ones can go."
+        ),
     ] = None,
     dismiss_subscriber: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Give up all that waits for this subscriber.")
+        str | None, typer.Option(metavar="NAME", help="Give up on everything that waits for this subscriber.")
     ] = None,
     rows: Annotated[
         int | None,
         typer.Option(
-            min=1, max=MAX_ID, metavar="ID", help="Only print the events of its next post, as JSON."
+            min=1,
+            max=MAX_ID,
+            metavar="ID",
+            help="Only print the events in this subscriber delivery's next post, as JSON.",
         ),
     ] = None,
     state: Annotated[
         Literal["waiting", "flagged", "sent", "dismissed", "all"] | None,
-        typer.Option(case_sensitive=False, help="Which to list. Default: waiting and flagged."),
+        typer.Option(
+            case_sensitive=False, help="Which deliveries to list. The default is waiting and flagged."
+        ),
     ] = None,
-    limit: Annotated[int, typer.Option(min=0, max=MAX_ID, help="0 is for all.")] = 50,
+    limit: Annotated[int, typer.Option(min=0, max=MAX_ID, help="How many to list, or 0 for all.")] = 50,
     as_json: JsonOption = False,
     home: HomeOption = HERE,
 ) -> None:
-    """List undelivered alerts, receipts, changes and exports, deliver them now, or send some again."""
+    """List or resend alerts, receipts, published changes and exports.
+
+    A flagged delivery has run out of attempts, and blocks later ones to the same subscriber or export. The
+    options that send exit 1 if anything remains undelivered.
+    """
     from ftran.engine.notices import deliver_due
     from ftran.features.exports.sending import note_dismissed
     from ftran.features.recovery.manifests import write_queued
@@ -224,13 +264,22 @@ def _delivery_lines(found: list["Delivery"]) -> list[str]:
 def purge(
     older_than: Annotated[
         int | None,
-        typer.Option(min=0, max=MAX_DAYS, metavar="DAYS", help="Default: days under [retention], or 90."),
+        typer.Option(
+            min=0,
+            max=MAX_DAYS,
+            metavar="DAYS",
+            help="The age to purge at. The default is `retention.days`, or else 90.",
+        ),
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would be deleted.")] = False,
     as_json: JsonOption = False,
     home: HomeOption = HERE,
 ) -> None:
-    """Drop the records of old, finished files, and old events and batches."""
+    """Delete the records of old, finished files, and old events and batches.
+
+    Each file's counts and hashes stay, so duplicates are still detected. It is safe during runs, and leaves
+    archived files and your own tables alone.
+    """
     from ftran.features.recovery.manifests import keeping_manifests
     from ftran.features.retention import purge
 

@@ -27,14 +27,20 @@ def _database(home: Path) -> "Database":
 
 @app.command()
 def url(home: HomeOption = HERE) -> None:
-    """Print the database's URL, for psql. It starts the embedded server."""
+    """Print the database URL, for psql.
+
+    It starts the embedded server if necessary.
+    """
     with reporting():
         say(_database(home).url)
 
 
 @app.command()
 def migrate(home: HomeOption = HERE) -> None:
-    """Make the schema ftran or bring it up to this release, and track the tables of [entities]."""
+    """Create or upgrade ftran's schema.
+
+    Also run it after editing [entities] or [subscribers].
+    """
     from ftran.features.duplicates.files import digest_all_older_files
     from ftran.features.history import tracking
     from ftran.features.search import index

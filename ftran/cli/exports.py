@@ -26,23 +26,34 @@ _SHOWN_BYTES = 2**14
 def export(
     name: Annotated[str, typer.Argument(help="An export in ftran.toml.", show_default=False)],
     preview: Annotated[
-        bool, typer.Option("--preview", "--dry-run", help="Show the file, and mark nothing.")
+        bool,
+        typer.Option("--preview", "--dry-run", help="Show the start of the file, and roll the query back."),
     ] = False,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", dir_okay=False, help="With --preview: write all of it here."),
+        typer.Option(
+            "--output", "-o", dir_okay=False, help="With --preview, write the whole file here, unencrypted."
+        ),
     ] = None,
     file_id: Annotated[
-        int | None, typer.Option(min=1, max=MAX_ID, help="For an export with `after`: only this file's.")
+        int | None,
+        typer.Option(min=1, max=MAX_ID, help="For an export with `after`, acknowledge only this file."),
     ] = None,
-    skip: Annotated[bool, typer.Option("--skip", help="Give up the one that is due for --file-id.")] = False,
+    skip: Annotated[
+        bool, typer.Option("--skip", help="Give up on the acknowledgement of --file-id.")
+    ] = False,
     next_sequence: Annotated[
-        int | None, typer.Option(min=1, max=MAX_ID // 2, help="Only set the number of its next file.")
+        int | None,
+        typer.Option(min=1, max=MAX_ID // 2, help="Only set the sequence number of the next file."),
     ] = None,
     as_json: JsonOption = False,
     home: HomeOption = HERE,
 ) -> None:
-    """Make an export's next file and deliver it, or preview it. With `after`, make those that are due."""
+    """Make an export's next file and deliver it.
+
+    For an export with `after`, it makes the acknowledgements that are due. It exits 1 unless all of the
+    export's files have been sent.
+    """
     if preview + skip + bool(next_sequence) > 1 or (output and not preview) or (skip and not file_id):
         raise typer.BadParameter(
             "give --preview (with --output), --skip (with --file-id) or --next-sequence alone."

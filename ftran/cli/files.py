@@ -16,7 +16,10 @@ app = typer.Typer()
 
 _SHOWN_BY_DEFAULT = 50
 _Limit = Annotated[
-    int | None, typer.Option(min=0, help=f"0 is for all. Default: {_SHOWN_BY_DEFAULT}, or all with --json.")
+    int | None,
+    typer.Option(
+        min=0, help=f"How many to list, or 0 for all. The default is {_SHOWN_BY_DEFAULT}, or all with --json."
+    ),
 ]
 
 
@@ -26,17 +29,24 @@ def _most(limit: int | None, *, as_json: bool) -> int | None:
 
 @app.command()
 def files(
-    name: Annotated[str | None, typer.Option("--file-name", help="A name; % stands for any text.")] = None,
-    request_type: Annotated[str | None, typer.Option(help="Only this one's.")] = None,
-    status: Annotated[FileStatus | None, typer.Option(case_sensitive=False)] = None,
+    name: Annotated[
+        str | None,
+        typer.Option("--file-name", help="Only this name, in any letter case, with % for any text."),
+    ] = None,
+    request_type: Annotated[str | None, typer.Option(help="Only this request type's files.")] = None,
+    status: Annotated[
+        FileStatus | None, typer.Option(case_sensitive=False, help="Only files with this status.")
+    ] = None,
     first: FirstDay = None,
     last: LastDay = None,
-    only_exports: Annotated[bool, typer.Option("--exports", help="Only the files that went out.")] = False,
+    only_exports: Annotated[
+        bool, typer.Option("--exports", help="List only exported files, which --json otherwise leaves out.")
+    ] = False,
     limit: _Limit = None,
     as_json: JsonOption = False,
     home: HomeOption = HERE,
 ) -> None:
-    """List the files that were taken or refused, and those that were exported, newest first."""
+    """List received and exported files, newest first."""
     from ftran.cli.exports import file_table
     from ftran.cli.summary import file_json
     from ftran.features.exports import exported
@@ -106,12 +116,17 @@ def files(
 @app.command()
 def records(
     file_id: FileId,
-    status: Annotated[RecordStatus | None, typer.Option(case_sensitive=False)] = None,
+    status: Annotated[
+        RecordStatus | None, typer.Option(case_sensitive=False, help="Only records with this status.")
+    ] = None,
     limit: _Limit = None,
     as_json: JsonOption = False,
     home: HomeOption = HERE,
 ) -> None:
-    """List a file's records, each with its status and the cause of its failure."""
+    """List a file's records, with their statuses and errors.
+
+    With --json, each line also has the typed `fields`, including sensitive ones.
+    """
     from contextlib import closing
 
     from ftran.cli.summary import file_lines
@@ -146,24 +161,30 @@ def records(
 def mark(
     file_id: FileId,
     before: Annotated[
-        RecordStatus, typer.Option("--from", case_sensitive=False, help="The status they have.")
+        RecordStatus, typer.Option("--from", case_sensitive=False, help="The records' current status.")
     ],
     after: Annotated[
-        Literal["RETRY", "IGNORE"], typer.Option("--to", case_sensitive=False, help="Their new one.")
+        Literal["RETRY", "IGNORE"], typer.Option("--to", case_sensitive=False, help="Their new status.")
     ],
     record: Annotated[
-        list[int] | None, typer.Option(min=1, max=2**31 - 1, help="Only this record. Repeat it.")
+        list[int] | None, typer.Option(min=1, max=2**31 - 1, help="Only the record with this number.")
     ] = None,
     force: Annotated[
         bool,
-        typer.Option("--force", help="Retry even if that may apply a record twice, or over a later one."),
+        typer.Option(
+            "--force",
+            help="Retry even if that could apply a record twice, overwrite a later one, split an atomic "
+            "file or bypass a guard.",
+        ),
     ] = False,
-    reason: Annotated[
-        str | None, typer.Option(help="Why. `ftran marks` shows it, after a purge too.")
-    ] = None,
+    reason: Annotated[str | None, typer.Option(help="Your reason, which `ftran marks` shows.")] = None,
     home: HomeOption = HERE,
 ) -> None:
-    """Have a file's records tried again, or give them up."""
+    """Mark a file's records to be retried or ignored.
+
+    Failed and ignored records can become RETRY, which `ftran process` applies with the same values. Failed
+    and waiting records can become IGNORE.
+    """
     from ftran.engine import operations
     from ftran.store import files
 
@@ -177,7 +198,10 @@ def mark(
 
 @app.command()
 def cancel(file_id: FileId, home: HomeOption = HERE) -> None:
-    """Give up a PENDING file: its waiting records become IGNORE, and its feed goes on."""
+    """Abandon a PENDING file, so that its feed can continue.
+
+    Its waiting records become IGNORE, and what was applied stays.
+    """
     from ftran.cli.summary import file_lines
     from ftran.engine import notices, operations
 
@@ -191,11 +215,20 @@ def rejects(
     file_id: FileId,
     output: Annotated[
         Path,
-        typer.Option("--output", "-o", help="A file, or the folder for one whose name carries its origin."),
+        typer.Option(
+            "--output",
+            "-o",
+            help="A file or folder. In a folder it is named NAME.errors-FILE_ID, which marks it as a "
+            "correction however it comes back.",
+        ),
     ] = HERE,
     home: HomeOption = HERE,
 ) -> None:
-    """Write the records that failed or that a cancel left, in the file's own format, to fix."""
+    """Write a file's failed or cancelled records in its own format, to be fixed.
+
+    The output is not encrypted. Its counts and totals are recalculated, so update them if you change an
+    amount.
+    """
     from ftran.engine import operations
 
     with opened(home) as engine:

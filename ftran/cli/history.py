@@ -54,7 +54,10 @@ def history(
     as_json: JsonOption = False,
     home: HomeOption = HERE,
 ) -> None:
-    """Show what changed in one entity, oldest first: before and after, who, file and record."""
+    """Show an entity's changes, oldest first.
+
+    Each has its before and after values, author, file and record.
+    """
     from ftran.features.history import events
 
     require_days_in_order(first, last)
@@ -85,7 +88,7 @@ def history(
 
 @app.command()
 def blame(entity: Entity, code: EntityCode, as_json: JsonOption = False, home: HomeOption = HERE) -> None:
-    """Show one entity's current values, each with the file, record, person and time that last set it."""
+    """Show who and what last set each of an entity's current values."""
     from ftran.features.history.blame import blame, dated
 
     with opened(home) as engine:
@@ -115,12 +118,16 @@ def _origin_of(one: "Blame") -> str:
 @app.command("migrate-history")
 def migrate_history(
     file_path: Annotated[
-        str | None, typer.Option(help="First load the exports in this folder, named TABLE_HIST….")
+        str | None,
+        typer.Option(help="First load the exports in this folder, whose names start with TABLE_HIST."),
     ] = None,
     as_json: JsonOption = False,
     home: HomeOption = HERE,
 ) -> None:
-    """Turn an old system's snapshots into events, by the mappings in history/. Safe to run again."""
+    """Convert an old system's snapshots into history, using the mappings in history/.
+
+    Exports may overlap and come in any order, and it is safe to run again.
+    """
     from ftran.features.history import mappings, migration
     from ftran.features.history.mappings import OldSystem
 
@@ -167,17 +174,21 @@ def _account_lines(accounts: list["Reconciliation"]) -> list[str]:
 @app.command()
 def undo(
     file_id: FileId,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")] = False,
     skip_conflicts: Annotated[
-        bool, typer.Option("--skip-conflicts", help="Leave the conflicts as they are, and undo the rest.")
+        bool, typer.Option("--skip-conflicts", help="Leave what has changed since, and undo the rest.")
     ] = False,
     limit: Annotated[
-        int, typer.Option(min=0, max=2**31, help="Conflicts to list for each table. 0: all.")
+        int, typer.Option(min=0, max=2**31, help="How many conflicts to list for each table, or 0 for all.")
     ] = 50,
     as_json: JsonOption = False,
     home: HomeOption = HERE,
 ) -> None:
-    """Put back what a file changed in tracked tables. With --json and no --yes, only show the plan."""
+    """Revert what a file changed in tracked tables.
+
+    It shows a plan and asks; with --json and no --yes, it only shows the plan. It never overwrites later
+    changes, and exits 1 if nothing was undone. Undo the newest file first.
+    """
     from ftran.engine import notices
     from ftran.features.undo import undo
 

@@ -22,10 +22,11 @@ from ftran.cli import (
     files,
     history,
     portal,
+    reference,
     setup,
     uploads,
 )
-from ftran.cli.common import CommandsByTask, complain, start_logging
+from ftran.cli.common import HOME_HELP, CommandsByTask, complain, start_logging
 from ftran.errors import Code, FtranError
 
 _POLARS_SETTING = "_RJEM_MALLOC_CONF"
@@ -38,12 +39,13 @@ _OBJECTS_BETWEEN_SWEEPS = 20_000
 app = typer.Typer(
     cls=CommandsByTask,
     help="Apply the records of dropped files to PostgreSQL, each exactly once.",
+    epilog="`ftran help NAME` explains any configuration key, command, error code or exit code.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (answers, batches, cases, daemon, exports, files, history, portal, setup, uploads):
+for commands in (answers, batches, cases, daemon, exports, files, history, portal, reference, setup, uploads):
     app.add_typer(commands.app)
 app.add_typer(database.app, name="db")
 
@@ -78,7 +80,8 @@ def _show_version(wanted: bool) -> None:
 @app.callback()
 def _before_any_command(
     home: Annotated[
-        Path | None, typer.Option(help="The home. Default: FTRAN_HOME, else the current folder.")
+        Path | None,
+        typer.Option(help=HOME_HELP),
     ] = None,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")

@@ -32,26 +32,40 @@ app.add_typer(users, name="user")
 app.add_typer(tokens, name="token")
 
 Role = Literal["viewer", "uploader", "operator"]
-Email = Annotated[str | None, typer.Option(help="For reports, and for single sign-on.")]
+UserName = Annotated[str, typer.Argument(help="The user's name.", show_default=False)]
+Email = Annotated[str | None, typer.Option(help="The user's address, for upload reports and single sign-on.")]
 RequestTypes = Annotated[
-    list[str] | None, typer.Option("--request-type", help="Limit the user to this one. It may be repeated.")
+    list[str] | None,
+    typer.Option("--request-type", help="Limit the user to this request type. By default they have all."),
 ]
 Entities = Annotated[
     list[str] | None,
-    typer.Option("--entity", help="Show the user only this one's history. It may be repeated."),
+    typer.Option(
+        "--entity",
+        help="Limit the user to this entity's history. A user with limited request types otherwise "
+        "sees none.",
+    ),
 ]
 
 
 @app.command()
 def portal(
-    host: Annotated[str | None, typer.Option(help="Default: host under [portal], else 127.0.0.1.")] = None,
+    host: Annotated[
+        str | None, typer.Option(help="The address to listen on, instead of `portal.host`.")
+    ] = None,
     port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="Default: 8738. 0: any free one.")
+        int | None,
+        typer.Option(
+            min=0, max=65535, help="The port to listen on, instead of `portal.port`. 0 picks a free one."
+        ),
     ] = None,
     log_format: LogFormat = "text",
     home: HomeOption = HERE,
 ) -> None:
-    """Serve the portal and its API, and run what is uploaded, until stopped."""
+    """Serve the web portal and the API, and apply uploads, until stopped.
+
+    There is no default account, so add a user first.
+    """
     from ftran.hosting import use_log_format
     from ftran.portal.server import serve
 
@@ -63,16 +77,30 @@ def portal(
 
 @users.command("add")
 def add_user(
-    name: str,
-    role: Annotated[Role, typer.Option(show_default=False)],
+    name: UserName,
+    role: Annotated[
+        Role,
+        typer.Option(
+            show_default=False,
+            help="A viewer reads, an uploader also sends files and records, and an operator also approves, "
+            "corrects and undoes them.",
+        ),
+    ],
     email: Email = None,
     request_types: RequestTypes = None,
     entities: Entities = None,
-    oidc: Annotated[bool, typer.Option("--oidc", help="Sign in through the provider, by --email.")] = False,
-    no_password: Annotated[bool, typer.Option("--no-password", help="For a system with a token.")] = False,
+    oidc: Annotated[
+        bool, typer.Option("--oidc", help="Sign in through OpenID Connect, matched by --email.")
+    ] = False,
+    no_password: Annotated[
+        bool, typer.Option("--no-password", help="Set no password, for a system that uses a token.")
+    ] = False,
     home: HomeOption = HERE,
 ) -> None:
-    """Add a user. The password is asked for, or read from stdin."""
+    """Add a user.
+
+    The password, of 12 to 1,024 characters, is prompted for or read from stdin.
+    """
     from ftran.portal.access import accounts
 
     with opened(home) as engine:
@@ -86,17 +114,28 @@ def add_user(
 
 @users.command("edit")
 def edit_user(
-    name: str,
-    role: Role | None = None,
+    name: UserName,
+    role: Annotated[Role | None, typer.Option(help="The new role.")] = None,
     email: Email = None,
     request_types: RequestTypes = None,
     entities: Entities = None,
-    unlimited: Annotated[bool, typer.Option("--unlimited", help="Lift the limits not given here.")] = False,
-    oidc: Annotated[bool | None, typer.Option(help="--oidc also forgets who signed in by it.")] = None,
+    unlimited: Annotated[
+        bool,
+        typer.Option(
+            "--unlimited", help="Remove the request type and entity limits that are not given here."
+        ),
+    ] = False,
+    oidc: Annotated[
+        bool | None,
+        typer.Option(help="Turn single sign-on on or off. --oidc also forgets the linked identity."),
+    ] = None,
     no_password: Annotated[bool, typer.Option("--no-password", help="Remove the password.")] = False,
     home: HomeOption = HERE,
 ) -> None:
-    """Change what is given, and end the user's sessions. A list replaces the old one."""
+    """Change a user, and sign them out.
+
+    A list that you give replaces the old one.
+    """
     given = {
         "role": role,
         "email": email,
@@ -111,8 +150,11 @@ def edit_user(
 
 
 @users.command()
-def passwd(name: str, home: HomeOption = HERE) -> None:
-    """Set a user's password, and end their sessions. It is asked for, or read from stdin."""
+def passwd(name: UserName, home: HomeOption = HERE) -> None:
+    """Set a user's password, and sign them out.
+
+    It is prompted for or read from stdin. Their tokens keep working.
+    """
     from ftran.portal.access import accounts
 
     with opened(home) as engine:
@@ -122,20 +164,20 @@ def passwd(name: str, home: HomeOption = HERE) -> None:
 
 
 @users.command()
-def disable(name: str, home: HomeOption = HERE) -> None:
-    """Shut a user out at once, tokens included."""
+def disable(name: UserName, home: HomeOption = HERE) -> None:
+    """Block a user and their tokens immediately."""
     _change(home, name, "is disabled", disabled=True)
 
 
 @users.command()
-def enable(name: str, home: HomeOption = HERE) -> None:
-    """Let a disabled user in again. Their tokens work again too."""
+def enable(name: UserName, home: HomeOption = HERE) -> None:
+    """Unblock a user and their tokens."""
     _change(home, name, "is enabled", disabled=False)
 
 
 @users.command("list")
 def list_users(as_json: JsonOption = False, home: HomeOption = HERE) -> None:
-    """Show the users, and what each may do."""
+    """List the users, with their roles and limits."""
     from ftran.portal.access import accounts
 
     with opened(home) as engine:
@@ -158,12 +200,20 @@ def list_users(as_json: JsonOption = False, home: HomeOption = HERE) -> None:
 
 @tokens.command("add")
 def add_token(
-    user: str,
-    label: Annotated[str, typer.Option(help="What it is for.")] = "",
-    days: Annotated[int | None, typer.Option(min=1, max=MAX_DAYS, help="Default: it never expires.")] = None,
+    user: UserName,
+    label: Annotated[str, typer.Option(help="What the token is for.")] = "",
+    days: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=MAX_DAYS, help="Expire it after this many days. By default it never expires."
+        ),
+    ] = None,
     home: HomeOption = HERE,
 ) -> None:
-    """Make a token that acts as the user. It is printed on stdout, this once."""
+    """Create an API token that acts as the user.
+
+    It is printed only once.
+    """
     from ftran.portal.access import accounts
 
     with opened(home) as engine:
@@ -174,7 +224,7 @@ def add_token(
 
 @tokens.command("list")
 def list_tokens(as_json: JsonOption = False, home: HomeOption = HERE) -> None:
-    """Show the tokens, without their secrets."""
+    """List the tokens, without their secrets."""
     import msgspec
 
     from ftran.portal.access import accounts
@@ -192,8 +242,13 @@ def list_tokens(as_json: JsonOption = False, home: HomeOption = HERE) -> None:
 
 
 @tokens.command()
-def revoke(token_id: Annotated[int, typer.Argument(min=1, max=MAX_ID)], home: HomeOption = HERE) -> None:
-    """End a token at once."""
+def revoke(
+    token_id: Annotated[
+        int, typer.Argument(min=1, max=MAX_ID, help="The token's id, as `ftran token list` shows it.")
+    ],
+    home: HomeOption = HERE,
+) -> None:
+    """Revoke a token immediately."""
     from ftran.portal.access import accounts
 
     with opened(home) as engine:

@@ -25,7 +25,9 @@ app = typer.Typer()
 
 @app.command()
 def init(
-    folder: Annotated[Path | None, typer.Argument(help="Default: the home.", show_default=False)] = None,
+    folder: Annotated[
+        Path | None, typer.Argument(help="The folder to set up. The default is the home.", show_default=False)
+    ] = None,
     sample: Annotated[
         Path | None,
         typer.Option(
@@ -33,21 +35,33 @@ def init(
             metavar="SAMPLE",
             exists=True,
             dir_okay=False,
-            help="Draft a request type and its table from this file: delimited, JSON, XML or xlsx.",
+            help="Draft a request type, table and test case from this unencrypted file: delimited, JSON, "
+            "XML, xlsx or a bank format.",
         ),
     ] = None,
     request_type: Annotated[
-        str | None, typer.Option(metavar="CODE", help="The draft's code. Default: from the sample's name.")
+        str | None,
+        typer.Option(
+            metavar="CODE",
+            help="The draft's code. The default is the sample's name, without dates and counters.",
+        ),
     ] = None,
-    encoding: Annotated[str | None, typer.Option(help="The sample's, if not UTF-8, such as cp1252.")] = None,
+    encoding: Annotated[
+        str | None, typer.Option(help="The sample's encoding, such as cp1252, if it is not UTF-8.")
+    ] = None,
     pack: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Add a pack of request types and its tables: bbu or payouts."),
+        typer.Option(metavar="NAME", help="Add a pack of request types with its tables: bbu or payouts."),
     ] = None,
-    sample_data: Annotated[bool, typer.Option("--sample-data", help="Fill the pack's tables too.")] = False,
+    sample_data: Annotated[
+        bool, typer.Option("--sample-data", help="Also fill the pack's tables with sample rows.")
+    ] = False,
     home: HomeOption = HERE,
 ) -> None:
-    """Make a home, or add what one lacks, and draft a request type from a sample. It overwrites nothing."""
+    """Create a home, or draft a request type from a sample file.
+
+    It adds what is missing, and never overwrites anything.
+    """
     from ftran.config.new_home import make_home, shipped_pack
 
     if sample is None and (request_type or encoding):
@@ -126,13 +140,19 @@ def _draft(folder: Path, sample: Path, code: str | None, encoding: str) -> None:
 
 @app.command()
 def check(
-    request_type: Annotated[str | None, typer.Option(help="Only this one, and its feeds.")] = None,
+    request_type: Annotated[
+        str | None, typer.Option(help="Check only this request type, its feeds and their locations.")
+    ] = None,
     offline: Annotated[
-        bool, typer.Option("--offline", help="Only the home's own files: no database, servers or keys.")
+        bool,
+        typer.Option("--offline", help="Check only the home's own files, with no database, servers or keys."),
     ] = False,
     home: HomeOption = HERE,
 ) -> None:
-    """Test the configuration, locations, keys, database and target columns. It changes nothing."""
+    """Check the configuration, locations, keys, database, tables and SQL.
+
+    It changes no data, and exits 1 if it finds a problem.
+    """
     from ftran.engine import check
 
     problems = 0
@@ -155,7 +175,10 @@ def demo(
         bool, typer.Option("--portal", help="Serve the portal with sample data instead, until Ctrl-C.")
     ] = False,
 ) -> None:
-    """Drop encrypted payments and a workbook on a private SFTP server, run them, and clean up."""
+    """Run sample files through a temporary SFTP server and database.
+
+    It needs no home, and cleans up afterwards.
+    """
 
     if portal:
         from ftran.demo.portal_tour import tour

@@ -33,7 +33,10 @@ app = typer.Typer()
 def template(
     request_type: Annotated[str, typer.Argument(help=TYPE_HELP)], output: Output, home: HomeOption = HERE
 ) -> None:
-    """Write a request type's empty workbook, to fill in."""
+    """Write a request type's empty Excel template.
+
+    The type must take xlsx, have fields and column names, and have no header, footer or `record_tag`.
+    """
     from ftran.engine.type_check import checked_for_all_feeds
     from ftran.reports import template
     from ftran.reports.rejects import saving
@@ -50,16 +53,27 @@ def template(
 
 @app.command()
 def upload(
-    path: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A file on this machine.")],
+    path: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="The file to upload.")],
     request_type: RequiredTypeCode,
-    ticket: Annotated[str | None, typer.Option(metavar="ID", help="The ticket that asks for it.")] = None,
-    email: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Who gets the report.")] = None,
+    ticket: Annotated[
+        str | None, typer.Option(metavar="ID", help="A change ticket to record with the file.")
+    ] = None,
+    email: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", help="Email a report to this address when the job ends. It needs [mail]."
+        ),
+    ] = None,
     allow_duplicate: AllowDuplicate = False,
     fail_on_record_errors: FailOnRecordErrors = False,
     as_json: JsonOption = False,
     home: HomeOption = HERE,
 ) -> None:
-    """Hand in a file, and run it after the uploads before it."""
+    """Upload a local file, and apply it after any earlier uploads.
+
+    It exits as `run` does, or with 0 if the file waits to be merged. If it is interrupted, use `ftran
+    uploads` rather than uploading again.
+    """
     from ftran.cli import summary
     from ftran.engine import notices
     from ftran.engine.batch import Batch
@@ -89,13 +103,13 @@ def upload(
 
 @app.command()
 def uploads(
-    request_type: Annotated[str | None, typer.Option(help="Only this one's.")] = None,
+    request_type: Annotated[str | None, typer.Option(help="Only this request type's uploads.")] = None,
     max_errors: MaxErrors = None,
     threads: Threads = None,
     accept_config: AcceptConfig = False,
     home: HomeOption = HERE,
 ) -> None:
-    """Run the uploads that wait, were stopped or were cut off."""
+    """Apply the uploads that are waiting, stopped or interrupted."""
     from ftran.cli import summary
     from ftran.engine import notices
     from ftran.engine.batch import worst
@@ -122,11 +136,14 @@ def download(
     file_id: FileId,
     output: Output,
     merged: Annotated[
-        bool, typer.Option("--merged", help="Its merged job instead: a workbook with a sheet for each file.")
+        bool,
+        typer.Option(
+            "--merged", help="Save its merged job instead, as a workbook with a sheet for each file."
+        ),
     ] = False,
     home: HomeOption = HERE,
 ) -> None:
-    """Write an uploaded file as it was handed in."""
+    """Save the original of an uploaded file."""
     from ftran.features.uploads import originals
     from ftran.reports import workbooks
     from ftran.reports.rejects import require_unshared, saving

@@ -38,30 +38,65 @@ _S3_KEYS = (
 
 
 class DatabaseSettings(Model, frozen=True, kw_only=True):
+    """Where ftran keeps its own schema, `ftran`. It must be the database that holds your tables."""
+
     url: str | None = None
+    """A libpq URL of PostgreSQL 14 or later, with UTF8 encoding, reached directly or through a pooler in
+    session mode. Without one, ftran runs an embedded server in `var/`."""
 
 
 class LocationConfig(Model, frozen=True, kw_only=True):
+    """A local folder, SFTP server or S3 bucket, which paths refer to as `@NAME/folder`.
+
+    `@INSTALL_DIR` is always the home, and `@SHARED_DIR` is the home's `shared/` unless you define it.
+    """
+
     url: Annotated[str, msgspec.Meta(min_length=1)]
+    """A local folder, `sftp://user@host:port/path` or `s3://bucket/prefix`. An SFTP path such as `/~/drop`
+    starts in the login's own folder. A password in the URL is refused."""
     key_file: str | None = None
+    """The Ed25519, ECDSA or RSA private key for SFTP."""
     key_env: Variable | None = None
+    """Replaces `key_file`."""
     key_passphrase_file: str | None = None
+    """A file with the private key's passphrase."""
     key_passphrase_env: Variable | None = None
+    """Replaces `key_passphrase_file`."""
     password_file: str | None = None
+    """A file with the SFTP password. If there is also a key, it is tried first, and the server may require
+    both."""
     password_env: Variable | None = None
+    """Replaces `password_file`."""
     known_hosts: str = "keys/known_hosts"
+    """The trusted SFTP host keys, as `ssh-keyscan` prints them. Hashed names, wildcards and `@revoked` work,
+    but `@cert-authority` does not."""
     timeout_seconds: Annotated[float, msgspec.Meta(gt=0)] = 30
+    """How long to wait for each response from the server."""
     max_requests: Annotated[int, msgspec.Meta(gt=0)] | None = None
+    """The most SFTP requests in flight. Try 1 if the server hangs or disconnects during large downloads."""
     trust_times: bool = True
+    """Turn this off if the SFTP server reports unreliable modification times. ftran then compares sizes and
+    hashes."""
     read_only: bool = False
+    """Never write here. Files are copied to the archive, which must be in another location, and skipped while
+    they stay unchanged."""
     endpoint: Origin | None = None
+    """The S3 server if it is not AWS, such as `"https://minio.example.com:9000"`."""
     region: Annotated[str, toml.shaped(r"^[A-Za-z0-9-]+\Z", "a region, such as eu-west-2")] | None = None
+    """The S3 bucket's region. By default it is found as AWS's tools find it."""
     profile: str | None = None
+    """An S3 profile in `~/.aws/`."""
     access_key_id: str | None = None
+    """An S3 access key for this location. By default, credentials come from the `AWS_` variables, a profile
+    or the machine's role."""
     secret_access_key_file: str | None = None
+    """A file with the secret for `access_key_id`."""
     secret_access_key_env: Variable | None = None
+    """Replaces `secret_access_key_file`."""
     ca_file: str | None = None
+    """The CA certificates to trust for S3, as PEM."""
     use_proxy: bool = False
+    """Reach S3 through the environment's proxy."""
 
     @property
     def is_s3(self) -> bool:
@@ -78,7 +113,7 @@ class LocationConfig(Model, frozen=True, kw_only=True):
             raise Mistake(message, "Give both, or neither.")
 
 
-class _Written(Sections, frozen=True, kw_only=True):
+class WrittenSections(Sections, frozen=True, kw_only=True):
     database: DatabaseSettings = DatabaseSettings()
     locations: dict[str, LocationConfig] = {}
     feeds: dict[str, Any] = {}
@@ -116,7 +151,7 @@ class Home(Sections, frozen=True, kw_only=True):
                 del table["url"]
             expansion = Expansion(data)
         with toml.naming("ftran.toml"), expansion.hiding_values():
-            written = toml.convert(expansion.data, _Written)
+            written = toml.convert(expansion.data, WrittenSections)
             overrides = {name: take_overrides(feed, f"feeds.{name}") for name, feed in written.feeds.items()}
             feeds = {
                 name: toml.convert(feed, Feed, f"feeds.{name}", also=SETTING_NAMES)

@@ -19,12 +19,16 @@ _FOLDERS = ("request_types", "shared/in", "shared/log")
 
 
 class Pack(Model, frozen=True, kw_only=True):
-    """Request types that ship together, with their tables and settings."""
+    """A set of request types that ships with its tables."""
 
     description: str = ""
+    """What the pack is for."""
     request_types: tuple[str, ...] = ()
+    """The request types to copy into the home."""
     sql: tuple[str, ...] = ()
+    """The scripts to run, in order and in one transaction."""
     sample: str | None = None
+    """The script that `--sample-data` runs."""
 
     @classmethod
     def read(cls, folder: Path) -> "Pack":

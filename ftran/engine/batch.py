@@ -12,7 +12,7 @@ from ftran.engine.advance import advance
 from ftran.engine.context import Engine, Options
 from ftran.engine.error_mapping import explaining
 from ftran.engine.type_lock import type_lock
-from ftran.errors import Code, FtranError
+from ftran.errors import Code, ExitCode, FtranError
 from ftran.features.recovery.manifests import keeping_manifests, queue_due
 from ftran.features.zips.applying import advance_zip
 from ftran.outbox import outages
@@ -20,7 +20,7 @@ from ftran.store import batches, files
 from ftran.store.files import File
 from ftran.wording import storable
 
-_EXITS_WORST_FIRST = (75, 1, 3)
+_EXITS_WORST_FIRST = (ExitCode.TRANSIENT, ExitCode.FAILED, ExitCode.REFUSED)
 
 
 def worst(codes: Iterable[Code]) -> Code | None:

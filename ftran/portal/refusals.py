@@ -23,38 +23,6 @@ from ftran.portal.access.visit import (
 )
 from ftran.wording import storable
 
-_STATUS_CODES = {
-    401: (Code.NOT_SIGNED_IN,),
-    403: (Code.FORBIDDEN,),
-    404: (
-        Code.NOT_FOUND,
-        Code.UNKNOWN_FILE,
-        Code.UNKNOWN_REQUEST_TYPE,
-        Code.UNKNOWN_ENTITY,
-        Code.UNKNOWN_FEED,
-    ),
-    409: (
-        Code.WRONG_STATUS,
-        Code.CONFIG_CHANGED,
-        Code.FEED_BLOCKED,
-        Code.TOO_MANY_ERRORS,
-        Code.DUPLICATE_FILE,
-        Code.HELD,
-        Code.OVERLAP,
-        Code.LATE_FILE,
-        Code.GROWN_FILE,
-        Code.NEEDS_CHOICE,
-        Code.QUEUED,
-        Code.CANNOT_UNDO,
-        Code.UNDO_CONFLICT,
-        Code.UNDONE,
-    ),
-    410: (Code.PURGED,),
-    413: (Code.TOO_LARGE,),
-    429: (Code.TOO_MANY_ATTEMPTS,),
-    500: (Code.INTERNAL_ERROR, Code.INVALID_CONFIG, Code.SETUP_FAULT, Code.SCHEMA_VERSION),
-    503: (Code.BUSY, Code.DATABASE_BEHIND, Code.INTERRUPTED, Code.LOGIN_REFUSED, Code.HOST_KEY_REFUSED),
-}
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
     429: {"Retry-After": str(sessions.ATTEMPT_WINDOW.seconds)},
@@ -80,7 +48,7 @@ class NotSignedInError(FtranError):
 
 
 def status_of(error: FtranError) -> int:
-    return next((status for status, codes in _STATUS_CODES.items() if error.code in codes), 422)
+    return error.code.http_status
 
 
 def respond(request: Request, exception: Exception) -> Response:

@@ -173,7 +173,7 @@ def refusal(folder, file, data):
 
 
 FILES = {
-    "ftran.toml": [*cases(home._Written), *cases(Feed, "feeds.A"), *cases(Settings, "feeds.A")],
+    "ftran.toml": [*cases(home.WrittenSections), *cases(Feed, "feeds.A"), *cases(Settings, "feeds.A")],
     "request_types/T.toml": [*cases(TypeSpec), *cases(Settings, "file")],
     "history/exports.toml": [*cases(Exports), *cases(FileFormat, "file", {"timezone": "UTC"})],
     "history/T.toml": [*cases(Mapping)],

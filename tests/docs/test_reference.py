@@ -1,119 +1,143 @@
-"""The reference has every key, option, code and table, and none that is gone."""
+"""The reference describes every key, option, code and table, is current, and answers in a terminal."""
 
 import re
-import tomllib
 
-import msgspec
 import pytest
-from msgspec import inspect
+from typer.testing import CliRunner
 
-from ftran.config import home
-from ftran.config.settings import Feed
-from ftran.config.type_spec import TypeSpec
-from ftran.errors import Code, RecordCode
-from ftran.features.history.mappings import Exports, Mapping
-from tests.docs.command_line import COMMANDS, options_of, split
+from ftran.cli.main import app
+from ftran.config.toml import Model
+from ftran.engine import context
+from ftran.features.retention import purge
+from ftran.reference import docstrings, lookup
+from ftran.workers import run as pool_run
+from tests.docs import reference
+from tests.docs.command_line import COMMANDS, options_of
 from tests.docs.pages import DOCS, ROOT, names, rows, sections
 
-# The heading under which each model's keys are listed. Any other model has its table's name as its heading.
-HEADINGS = {
-    "Field": "`[[fields]]`",
-    "Lookup": "`[fields.lookup]`",
-    "TypeSpec": "Top-level keys",
-    "Control": "`[header]` and `[footer]`",
-    "Total": "`[footer.totals.NAME]`",
-    "Count": "`[footer.counts.NAME]`",
-    "RowLimits": "`[guards]`",
-    "Section": "`[entities.NAME.sections]`",
-    "Exports": "`history/exports.toml`",
-    "Mapping": "`history/TABLE.toml`",
-}
+PAGES = list(reference.PAGES.values())
+TOPICS = [topic for page in PAGES for topic in page.walk()]
+TEXT = "\n".join(reference.texts().values())
 
 
-def models_in(kind, path=""):
-    """Each model that a configuration file can hold, with its table as TOML writes it."""
-    match kind:
-        case inspect.StructType():
-            yield kind, path
-            for field in kind.fields:
-                yield from models_in(field.type, f"{path}.{field.name}".lstrip("."))
-        case inspect.UnionType():
-            for option in kind.types:
-                yield from models_in(option, path)
-        case inspect.DictType():
-            yield from models_in(kind.value_type, f"{path}.NAME")
-        case inspect.VarTupleType():
-            yield from models_in(kind.item_type, f"{path}[]")
-        case inspect.Metadata():
-            yield from models_in(kind.type, path)
+def explain(*words):
+    return CliRunner().invoke(app, ["help", *words], env={"COLUMNS": "80"}, catch_exceptions=False)
 
 
-def keys_by_heading():
-    roots = {home._Written: "", Feed: "feeds.NAME", TypeSpec: "", Exports: "", Mapping: ""}
-    found = {}
-    for root, start in roots.items():
-        for model, path in models_in(inspect.type_info(root), start):
-            table = path.replace("[]", "")
-            heading = f"`[[{table}]]`" if path.endswith("[]") else f"`[{table}]`"
-            keys = {field.name: field for field in model.fields}
-            found.setdefault(HEADINGS.get(model.cls.__name__, heading), {}).update(keys)
-    del found["`[]`"]  # ftran.toml has only tables at its top.
-    return found
+def models_below(model):
+    for below in model.__subclasses__():
+        yield below
+        yield from models_below(below)
 
 
-@pytest.mark.parametrize(("heading", "keys"), keys_by_heading().items(), ids=keys_by_heading())
-def test_every_key_is_listed_with_its_real_default(heading, keys):
-    text = sections(DOCS / "configuration.md").get(heading, "")
-    stated = {name: default for cell, default, *_ in rows(text) for name in names(cell)}
-    tables = {name for name, key in keys.items() if any(models_in(key.type))}
-    assert stated.keys() - tables == keys.keys() - tables
-    for name, default in stated.items():
-        key = keys[name]
-        real = (
-            None
-            if key.default is msgspec.NODEFAULT
-            else msgspec.json.decode(msgspec.json.encode(key.default))
-        )
-        if re.fullmatch("`[^`]+`", default):
-            assert tomllib.loads(f"x = {default[1:-1]}")["x"] == real, name
-        else:
-            assert not real, f"{name} has a default"
-            assert default == "required" or not key.required, f"{name} is required"
+def test_the_pages_are_current():
+    stale = [path.name for path, text in reference.texts().items() if path.read_text() != text]
+    assert not stale, "Run scripts/reference, and commit what it writes."
+
+
+def test_every_key_option_and_code_is_described():
+    bare = [f"{topic.title}: {term.name}" for topic in TOPICS for term in topic.terms if not term.text]
+    bare += [topic.title for topic in TOPICS if not all(topic.paragraphs)]
+    assert not bare, "Give each a docstring, or for an option a help. Then run scripts/reference."
+
+
+def test_no_model_of_a_file_is_left_out():
+    models = [model for model in models_below(Model) if model.__module__.startswith("ftran.")]
+    # These two add what ftran works out to what was read.
+    written = [model for model in models if model.__name__ not in ("Home", "RequestType")]
+    missing = [
+        model for model in written if any(t not in TEXT for t in docstrings.of_attributes(model).values())
+    ]
+    assert len(written) > 30 and not missing, "List its file in ftran/reference/keys.py."
 
 
 def test_every_variable_is_listed():
     read = {
-        name for file in ROOT.glob("ftran/**/*.py") for name in re.findall(r"\bFTRAN_\w+", file.read_text())
+        name
+        for file in ROOT.glob("ftran/**/*.py")
+        if file.parent.name != "reference"
+        for name in re.findall(r"\bFTRAN_\w+", file.read_text())
     }
-    assert read == set(re.findall(r"\bFTRAN_\w+", (DOCS / "configuration.md").read_text()))
+    assert read == {term.name for topic in TOPICS for term in topic.terms if term.name.startswith("FTRAN_")}
 
 
-def test_every_command_is_listed_with_just_its_options():
-    listed = {}
-    for first, second, *rest in rows((DOCS / "commands.md").read_text()):
-        if first.startswith("`-"):
-            takers, options = names(second), first
-        else:
-            takers, options = [split(names(first)[0].split())[0]], rest[0]
-        for name in takers:
-            listed.setdefault(name, set()).update(re.findall(r"`(--[\w-]+)", options))
-    listed["plan"] = listed["run"]
-    assert listed.keys() == COMMANDS.keys()
-    for name, options in listed.items():
-        real = options_of(name)
-        assert {usual for usual, *_ in real} - options <= {"--home"}, name
-        assert options <= {spelling for spellings in real for spelling in spellings}, name
+def test_descriptions_name_only_options_that_exist():
+    real = {spelling for name in COMMANDS for spellings in options_of(name) for spelling in spellings}
+    assert set(re.findall(r"(?<![\w!-])--[a-z][a-z-]+", TEXT)) - real == {
+        "--help",
+        "--version",
+        "--tag",
+        "--fingerprint",
+    }
 
 
-def test_every_code_is_listed_with_its_real_exit():
-    page = sections(DOCS / "errors.md")
-    of_records = set(re.findall(r"^\| `(\w+)`", page.pop("Codes of a record"), re.MULTILINE))
-    assert of_records == set(RecordCode)
-    assert set(re.findall(r"`([A-Z][A-Z_]+)`", "".join(page.values()))) - {"RAISE"} == set(Code)
-    for cell, _, _, status, exit in rows(page["Codes of a run"]):
-        for code in map(Code, names(cell)):
-            assert int(exit) == code.exit and code.file_status in (status, None), code
-    assert {Code(name).exit for cell, *_ in rows(page["Other codes"]) for name in names(cell)} == {1}
+@pytest.mark.parametrize(
+    ("option", "words"),
+    [
+        ("--threads", f"up to {context._MAX_DEFAULT_THREADS},"),
+        ("--wait-for-workers", f"is {pool_run._WAIT_FOR_WORKERS_SECONDS}."),
+        ("--older-than", f"or else {purge.USUAL_DAYS}."),
+    ],
+)
+def test_an_option_states_the_default_that_the_engine_takes(option, words):
+    assert any(words in term.text for topic in TOPICS for term in topic.terms if term.name.startswith(option))
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("RECORD_ID", "record_id  (list)"),
+        ("daemon.stop_seconds", "daemon.stop_seconds  (number >=0, <=3600; default 5)"),
+        ("feeds.acme.encryption", "feeds.NAME.encryption  (boolean; default false)"),
+        ("feeds.path", "feeds.NAME.path  (text; required)"),
+        ("fields[2].scale", "fields.scale, children.fields.scale  (integer >=0, <=38)"),
+        ("groups.footer.count", "groups.footer.count  (integer >0 or text)"),
+        ("services.url", "required for http"),
+        ("[[services]]", "[[services]]\n---"),
+        ("id_reused", "record error ID_REUSED\n"),
+        ("OVERLAP:", "error OVERLAP  (exit 3; file HELD; HTTP 409)"),
+        ("Run", "\n--max-errors N\n"),
+        ("user", "ftran user passwd NAME"),
+        ("ftran db migrate", "ftran db migrate\n==="),
+        ("--Json", "Taken by: run, plan,"),
+        ("3", "exit 3\n    A file was refused"),
+        ("ftran.toml", "[portal.oidc]"),
+    ],
+)
+def test_a_name_is_found_as_people_write_it(name, shown):
+    done = explain(*name.split())
+    assert done.exit_code == 0 and shown in done.stdout, done.output
+
+
+def test_every_page_and_example_that_help_lists_fits_a_terminal():
+    listed = re.findall(r"(?m)^  ftran help (\S+)", explain().stdout)
+    assert listed[:3] == list(reference.PAGES)
+    for done in map(explain, listed):
+        assert done.exit_code == 0 and "\x1b" not in done.stdout
+        assert [line for line in done.stdout.splitlines() if len(line) > 80 and " " in line.strip()] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [
+        ("recrod_id", "record_id"),
+        ("ID_REUSE", "ID_REUSED"),
+        ("config", "configuration"),
+        ("daemon.poll_seconds", "feeds.NAME.every_seconds"),
+        ("backoff", "daemon.retry_seconds"),
+    ],
+)
+def test_a_near_miss_gets_suggestions_that_can_be_looked_up(name, meant):
+    done = explain(name)
+    offered = re.search(r"Did you mean (.*)\?", done.stderr)[1].split(", ")
+    assert (done.exit_code, done.stdout) == (2, "") and meant in offered
+    assert all(lookup.answer(PAGES, [one], 80) for one in offered)
+
+
+@pytest.mark.parametrize("name", ["", "...", "zzzz", "(*\\", "zz\x1b[2J\nzz"])
+def test_any_other_text_gets_a_plain_refusal(name):
+    done = explain(name)
+    assert done.exit_code == 2 and done.stderr.count("\n") == 2 and "\x1b" not in done.stderr
 
 
 def test_every_table_is_listed_with_its_real_columns(site):

@@ -54,7 +54,7 @@ def test_the_first_feed_prints_what_its_page_shows(tmp_path):
 
 def test_the_upload_through_the_api_is_applied(site, portal):
     site.sql(example(DOCS / "services.md", "CREATE TABLE", "sql"))
-    site.request_type(example(DOCS / "configuration.md", "PAYMENTS", "toml"), "PAYMENTS")
+    site.request_type(example(DOCS / "services.md", "PAYMENTS", "toml"), "PAYMENTS")
     (site.home / "payments.csv").write_text("payment_id,Amount paid\nP1,1.10\n")
     commands = example(DOCS / "api.md", "curl").replace("http://127.0.0.1:8738", portal.url)
     follow(["export no_proxy=127.0.0.1\n", commands], site.home)

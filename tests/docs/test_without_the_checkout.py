@@ -71,7 +71,7 @@ def test_help_gives_each_command_a_whole_sentence(group, width):
     for name, lines in listed.items():
         summary = " ".join(lines.split())
         assert re.fullmatch(r"[A-Z].*\w/?\]?\.", summary), summary
-        assert f"{GROUPS[group].commands[name].help} ".startswith(f"{summary} ")
+        assert GROUPS[group].commands[name].help.split()[: len(summary.split())] == summary.split()
 
 
 def test_help_loads_no_large_library():

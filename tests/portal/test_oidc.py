@@ -182,7 +182,7 @@ def test_userinfo_that_is_down_stops_only_a_first_sign_in(portal, provider):
 def test_a_redirect_is_followed_only_to_a_protected_address(portal, provider, monkeypatch, caplog):
     provider.metadata = {"jwks_uri": f"{provider.issuer}/old_keys"}
     provider.moved_keys = provider.issuer.replace("127.0.0.1", "localhost") + "/keys"
-    monkeypatch.setattr("ftran.config.settings.is_loopback", "127.0.0.1".__eq__)
+    monkeypatch.setattr("ftran.config.settings.portal.is_loopback", "127.0.0.1".__eq__)
     client = portal.client()
     client.get(callback_for(client))
     assert ("without https" in caplog.text, who(client)) == (True, None)

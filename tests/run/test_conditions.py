@@ -1,4 +1,4 @@
-"""The condition table of docs/errors.md, row by row."""
+"""Each condition that ends a run, with its code, its statuses and its exit."""
 
 import socket
 from dataclasses import replace

@@ -21,33 +21,60 @@ _ABOUT_EXPECTED = "# `ftran test --update` rewrites this file. A key that is lef
 
 
 class CaseSpec(Model, frozen=True, kw_only=True):
+    """What a case runs.
+
+    Its input is in `files/`, where each subfolder is a further run, and its expected rows are in
+    `rows/TABLE.csv`.
+    """
+
     request_type: str | None = None
+    """The request type to test. Give this or `feed`."""
     feed: str | None = None
+    """The feed to test, with its `values`."""
     setup: tuple[str, ...] | None = None
+    """The SQL files that create and fill the tables. The default is `setup.sql`."""
 
 
 class RecordOutcome(Model, frozen=True, kw_only=True, omit_defaults=True):
+    """Every record that should be neither PROCESSED nor PENDING."""
+
     record_no: Positive
+    """The record's number, from 1."""
     status: str
+    """Its status, such as `"ERROR"`."""
     field: str | None = None
+    """The field at fault."""
     code: str | None = None
+    """Its error code."""
 
 
 class FileOutcome(Model, frozen=True, kw_only=True, omit_defaults=True):
+    """How a file should end."""
+
     name: str
+    """The file's name."""
     status: str
+    """Its status, such as `"COMPLETE"`."""
     error_code: str | None = None
+    """Its error code."""
     total: Natural | None = None
+    """Its number of records."""
     processed: Natural | None = None
+    """How many were applied."""
     failed: Natural | None = None
+    """How many failed."""
     skipped: Natural | None = None
+    """How many were skipped or ignored."""
     pending: Natural | None = None
+    """How many still wait."""
     records: tuple[RecordOutcome, ...] | None = None
-    """Those that are neither PROCESSED nor PENDING."""
 
 
 class Expected(Model, frozen=True, kw_only=True):
+    """The expected results, which `ftran test --update` writes. A key that is left out is not compared."""
+
     files: tuple[FileOutcome, ...]
+    """One table for each file that the case runs."""
 
 
 @dataclass(frozen=True)

@@ -29,31 +29,45 @@ _MARK = "Written by `ftran migrate-history`, which will overwrite it."
 
 
 class Exports(Model, frozen=True, kw_only=True):
-    """What the exports of all the tables have in common."""
+    """What the old system's exports have in common. Its table and column names are written in capitals."""
 
     timezone: str
+    """The time zone of the dates, such as `"UTC"`."""
     date: _Name = "LAST_UPDATE_DATE"
+    """The column with a snapshot's time."""
     date_format: str | None = None
+    """Its strftime format, if it is not ISO."""
     author: _Name = "UPDATED_BY"
+    """The column with a snapshot's author."""
     also: tuple[_Name, ...] = ()
+    """Other columns to stage where a table has them. They make no events."""
     file: dict[str, Any] = msgspec.field(default_factory=dict)
+    """The exports' format, with the keys of a request type's `[file]`."""
 
 
 class Join(Model, frozen=True, kw_only=True):
+    """The joins that lead from the table to the entity's code."""
+
     table: _Name
+    """The table to join. It needs a mapping, if only a `key`."""
     on: Annotated[dict[_Name, _Name], msgspec.Meta(min_length=1)]
-    """From a column of the table before it, to one of this table."""
+    """Maps columns of the previous table to columns of this one."""
 
 
 class OldSection(Model, frozen=True, kw_only=True):
-    """`code` and `where` name columns of the last table in `via`, or without one, of the table itself."""
+    """Where the table's events appear in history."""
 
     entity: str
+    """An entity in `ftran.toml`."""
     section: SectionName
+    """The section's name in events."""
     code: _Name
+    """The column with the entity's code, in the last table of `via` or else in this one."""
     via: tuple[Join, ...] = ()
     where: dict[_Name, tuple[str, ...]] = msgspec.field(default_factory=dict)
+    """The values that columns of that same table must have."""
     attributes: tuple[_Name, ...] = ()
+    """Replaces the table's `attributes` for this section."""
 
     def columns_of_join(self, number: int) -> list[str]:
         """What it reads from a table on its way: 0 is the table itself, 1 the first in `via`."""
@@ -63,21 +77,28 @@ class OldSection(Model, frozen=True, kw_only=True):
 
 
 class RowId(Model, frozen=True, kw_only=True):
-    """An attribute that is the key of a row in `table`. Events show that row's `take`."""
+    """An attribute that points to a row of another table."""
 
     table: _Name
+    """That table, which needs a mapping too."""
     take: _Name
+    """The column that events show instead, as of the snapshot's date."""
 
 
 class Mapping(Model, frozen=True, kw_only=True):
+    """How the snapshots of one old table become events. Its exports are named `TABLE_HIST...`."""
+
     key: _Names
+    """The columns that identify a row across its snapshots."""
     attributes: tuple[_Name, ...] = ()
+    """The columns whose changes make events."""
     names: dict[_Name, Annotated[str, msgspec.Meta(min_length=1)]] = msgspec.field(default_factory=dict)
-    """What events call the attributes."""
+    """What events call each attribute."""
     row_ids: dict[_Name, RowId] = msgspec.field(default_factory=dict)
     also: tuple[_Name, ...] = ()
-    """Columns to stage that nothing reads."""
+    """Other columns to stage. They make no events."""
     sensitive: tuple[_Name, ...] = ()
+    """Columns to mask in the portal, from the next `ftran migrate-history`."""
     sections: tuple[OldSection, ...] = ()
 
     def approved(self, section: OldSection) -> tuple[str, ...]:

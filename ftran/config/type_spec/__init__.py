@@ -1,0 +1,77 @@
+"""The tables of a request type's TOML.
+
+The docstrings of a table and of its keys are their entries in the reference.
+"""
+
+from ftran.config.type_spec.fields import (
+    CHILD_NO,
+    PAYLOAD,
+    Child,
+    Field,
+    FieldType,
+    Lookup,
+    child_of,
+    mentions,
+    qualified,
+    unqualified,
+)
+from ftran.config.type_spec.layout import (
+    FIRST_LINE,
+    LAST_LINE,
+    SEQUENCE,
+    Addendum,
+    Control,
+    Count,
+    Delimiter,
+    Escape,
+    FileFormat,
+    Format,
+    Function,
+    Group,
+    Locator,
+    Tag,
+    Total,
+    Usage,
+    span_of,
+)
+from ftran.config.type_spec.services import KEYS_OF_KIND, Guards, Kind, Percent, RowLimits, Service, Snapshot
+from ftran.config.type_spec.top_level import Member, TypeSpec
+
+__all__ = [
+    "CHILD_NO",
+    "FIRST_LINE",
+    "KEYS_OF_KIND",
+    "LAST_LINE",
+    "PAYLOAD",
+    "SEQUENCE",
+    "Addendum",
+    "Child",
+    "Control",
+    "Count",
+    "Delimiter",
+    "Escape",
+    "Field",
+    "FieldType",
+    "FileFormat",
+    "Format",
+    "Function",
+    "Group",
+    "Guards",
+    "Kind",
+    "Locator",
+    "Lookup",
+    "Member",
+    "Percent",
+    "RowLimits",
+    "Service",
+    "Snapshot",
+    "Tag",
+    "Total",
+    "TypeSpec",
+    "Usage",
+    "child_of",
+    "mentions",
+    "qualified",
+    "span_of",
+    "unqualified",
+]

@@ -47,14 +47,16 @@ class Code(StrEnum):
     """A path is missing, is outside its location, or cannot be used for this purpose. Check the path and its
     `@LOCATION`."""
     INVALID_UPLOAD = "INVALID_UPLOAD"
-    """An upload's file name, ticket or email address is not acceptable. Correct it, and upload again."""
+    """An upload's file, name, ticket or email address is not acceptable, or its preview has expired. Correct
+    it, and upload again."""
     INVALID_ERROR_LOG_PATH = "INVALID_ERROR_LOG_PATH"
     """The folder for error logs cannot be used, so no file was read. Create it, or correct the path."""
     NO_FILE = "NO_FILE"
     """No matching file was found. Check the folder and name, or pass `--if-no-file ok` if an empty folder is
     normal."""
     WRONG_EXTENSION = "WRONG_EXTENSION"
-    """The file does not have the request type's extension. Rename it, or set `extension`."""
+    """The file does not have the request type's extension. Rename it, or set `extension`, or `encryption` for
+    a PGP file."""
     UNKNOWN_REQUEST_TYPE = "UNKNOWN_REQUEST_TYPE"
     """There is no such request type. Look in `request_types/`."""
     UNKNOWN_FEED = "UNKNOWN_FEED"
@@ -98,7 +100,8 @@ class Code(StrEnum):
     """A home with a different database takes this folder's files. Give a copied home its own folders. If you
     moved the database, delete the file that the message names."""
     ARCHIVE_FAILED = "ARCHIVE_FAILED"
-    """The archive could not be written. Fix the folder and rerun the command, which applies nothing twice."""
+    """A file could not be moved to the archive, or its journal could not be written. Fix the folder and rerun
+    the command, which applies nothing twice."""
     NOT_DELIVERED = "NOT_DELIVERED"
     """A mail server, webhook, subscriber or folder did not accept a delivery. `ftran outbox` shows why, and
     can resend it."""
@@ -148,8 +151,8 @@ class Code(StrEnum):
     NOT_SIGNED_IN = "NOT_SIGNED_IN"
     """The request has no valid session or token. Sign in, or send `Authorization: Bearer TOKEN`."""
     FORBIDDEN = "FORBIDDEN"
-    """This user may not do that, or the request failed a security check. Check their role with `ftran user
-    list`, or ask another operator."""
+    """The user's role is not enough, the approver is the uploader, the type needs signed files, or a form has
+    expired. The hint says who can do it, and how."""
     TOO_MANY_ATTEMPTS = "TOO_MANY_ATTEMPTS"
     """Too many sign-ins have failed. Wait 15 minutes, or set a new password with `ftran user passwd`."""
     INVALID_REQUEST = "INVALID_REQUEST"

@@ -38,8 +38,8 @@ _OBJECTS_BETWEEN_SWEEPS = 20_000
 
 app = typer.Typer(
     cls=CommandsByTask,
-    help="Apply the records of dropped files to PostgreSQL, each exactly once.",
-    epilog="`ftran help NAME` explains any configuration key, command, error code or exit code.",
+    help="Apply the records of dropped files to PostgreSQL, each exactly once.\n\n"
+    "`ftran help NAME` explains any configuration key, command, error code or exit code.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -78,7 +78,7 @@ def _file(title: str, model: type, name: str, *introduction: str) -> Topic:
 def _tables(root: type) -> Iterator[Topic]:
     """The top level, and then each table once, however many places it can stand in."""
     places: dict[type, list[str]] = {}
-    for model, place in _models(inspect.type_info(root), ""):
+    for model, place in models_in(inspect.type_info(root), ""):
         places.setdefault(model, []).append(place)
     for model, written in places.items():
         paths = [place.replace("[]", "") for place in written]
@@ -100,24 +100,25 @@ def _heading(place: str) -> str:
     return f"`[[{table}]]`" if place.endswith("[]") else f"`[{table}]`"
 
 
-def _models(kind: inspect.Type, place: str) -> Iterator[tuple[type, str]]:
+def models_in(kind: inspect.Type, place: str) -> Iterator[tuple[type, str]]:
+    """Each model that a value can hold, with its place, as in `feeds.NAME` or `fields[]`."""
     match kind:
         case inspect.StructType():
             yield kind.cls, place
             for field in kind.fields:
-                yield from _models(field.type, f"{place}.{field.name}".lstrip("."))
+                yield from models_in(field.type, f"{place}.{field.name}".lstrip("."))
         case inspect.UnionType():
             for option in kind.types:
-                yield from _models(option, place)
+                yield from models_in(option, place)
         case inspect.DictType() if place == "feeds":
             # A feed's model is applied only once the keys of [master] have been taken out of it.
-            yield from _models(inspect.type_info(Feed), "feeds.NAME")
+            yield from models_in(inspect.type_info(Feed), "feeds.NAME")
         case inspect.DictType():
-            yield from _models(kind.value_type, f"{place}.NAME")
+            yield from models_in(kind.value_type, f"{place}.NAME")
         case inspect.VarTupleType():
-            yield from _models(kind.item_type, f"{place}[]")
+            yield from models_in(kind.item_type, f"{place}[]")
         case inspect.Metadata():
-            yield from _models(kind.type, place)
+            yield from models_in(kind.type, place)
 
 
 def _keys(model: type, tables: list[str]) -> Iterator[Term]:
@@ -125,7 +126,7 @@ def _keys(model: type, tables: list[str]) -> Iterator[Term]:
     texts, kind = docstrings.of_attributes(model), inspect.type_info(model)
     assert isinstance(kind, inspect.StructType)
     for field in kind.fields:
-        if field.name in texts or not any(_models(field.type, field.name)):
+        if field.name in texts or not any(models_in(field.type, field.name)):
             facts = [_type(field.type), _default(field), _kinds(field.name) if model is Service else ""]
             paths = tuple(f"{table}.{field.name}".lstrip(".") for table in tables)
             yield Term(field.name, "; ".join(filter(None, facts)), texts.get(field.name, ""), paths)

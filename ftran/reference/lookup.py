@@ -59,7 +59,7 @@ def _named(pages: Sequence[Topic]) -> Iterator[tuple[Term | Topic, str]]:
 
 
 def _parts(name: str) -> list[str]:
-    """As it may be copied from a file or a message: [[fields]], fields[2].min, `ftran user add` or NO_FILE:"""
+    """As copied from a file or a message: [[fields]], fields[2].min, `ftran user add` or NO_FILE:"""
     bare = re.sub(r"\[[0-9]+\]|[][`:]", "", name.lower()).removeprefix("ftran ")
     return [re.sub(r"(?<=\w)-", "_", part) for part in re.split(r"[.\s]+", bare) if part]
 
@@ -69,7 +69,7 @@ def _fits(wanted: list[str], path: str) -> bool:
         if not (wanted and steps):
             return not wanted
         if steps[-1] == _ANY_NAME:
-            # A chosen name counts only below its table, or any word would be one.
+            # A chosen name counts only below its table.
             return fits(wanted, steps[:-1]) or (len(wanted) > 1 and fits(wanted[:-1], steps[:-1]))
         return _parts(steps[-1]) == wanted[-1:] and fits(wanted[:-1], steps[:-1])
 

@@ -10,7 +10,7 @@ from ftran.config import home
 from ftran.config.home import Home
 from ftran.errors import Code
 from ftran.intake.pgp import check_keys
-from tests.docs.test_reference import models_in
+from ftran.reference.keys import models_in
 from tests.fixtures.odd_sftp import PASSWORD
 from tests.fixtures.webhook import SECRET as SIGNING_SECRET
 from tests.locations.site import Site, fails, request_type
@@ -86,8 +86,8 @@ def test_a_mistake_names_the_variable_and_never_its_value(load, text, saying):
 
 
 def test_each_secret_has_a_variable_and_either_source_overrides_both(load):
-    for model, _ in models_in(inspect.type_info(home._Written)):
-        keys = {field.name for field in model.fields}
+    for model, _ in models_in(inspect.type_info(home.WrittenSections), ""):
+        keys = set(model.__struct_fields__)
         files = {key for key in keys if key.endswith("_file")} - {"ca_file", "tls_cert_file"}
         assert {f"{key.removesuffix('file')}env" for key in files} <= keys
     feed = 'feeds.a = { request_type = "T", path = "in", passphrase_env = "P" }'

@@ -74,7 +74,7 @@ class Posting(Model, frozen=True, kw_only=True):
 class Alerts(Posting, frozen=True, kw_only=True):
     """Who is told about refused, held and late files, failed records and outages.
 
-    The retry settings also apply to receipts.
+    The retry settings apply to receipts and exports too.
     """
 
     email: tuple[Address, ...] = ()

@@ -106,8 +106,9 @@ class Code(StrEnum):
     """A mail server, webhook, subscriber or folder did not accept a delivery. `ftran outbox` shows why, and
     can resend it."""
     CANNOT_EXPORT = "CANNOT_EXPORT"
-    """A value does not fit the export's layout, or an acknowledgement could not be made. No rows were marked,
-    and files already applied stand. Fix the row, query or layout, and run `ftran export`."""
+    """A value does not fit the export's layout, the query marks a row that the file lacks, or an
+    acknowledgement could not be made. Nothing was marked, and files already applied stand. Fix the row, query
+    or layout, and run `ftran export`."""
     UNKNOWN_EXPORT = "UNKNOWN_EXPORT"
     """There is no such export. Look in `ftran.toml`."""
     PURGED = "PURGED"

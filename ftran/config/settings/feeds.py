@@ -185,8 +185,9 @@ class Export(Scheduled, frozen=True, kw_only=True):
     layout: str
     """The request type that describes the file."""
     query: str
-    """A SQL file in `request_types/`, or else in the home. Its last statement returns a column for each
-    field, and its updates commit together with the file. It can read the view `ftran.this_export`."""
+    """A SQL file in `request_types/`, or else in the home, whose last statement returns a column for each
+    field. It can read the view `ftran.this_export`, and its updates commit together with the file. If a
+    record sums several marked rows, return their number as `marked_rows`."""
     path: str
     """The folder to deliver to. A missing one is created only in `@SHARED_DIR` and `@INSTALL_DIR`."""
     file_name: str
@@ -206,6 +207,9 @@ class Export(Scheduled, frozen=True, kw_only=True):
     if_empty: Literal["skip", "send", "error"] | None = None
     """What to do when the query returns no rows. The default is `"skip"`, which uses no sequence number, or
     `"send"` with `after`."""
+    log_tables: tuple[str, ...] = ()
+    """Tables that the query writes and reads, but whose rows are not sent, such as a counter. Any other row
+    that it marks must be in the file."""
 
     def check(self, name: str, feeds: Collection[str]) -> None:
         key = f"exports.{name}"

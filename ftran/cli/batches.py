@@ -359,7 +359,7 @@ def recover(
         list[str] | None,
         typer.Option(
             metavar="ID",
-            help="Continue without this entry of the list, or a lost `erasure-key`. With `all`, start afresh.",
+            help="Continue without this listed entry, or a lost `erasure-key`. With `all`, start afresh.",
         ),
     ] = None,
     as_json: JsonOption = False,

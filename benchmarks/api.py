@@ -2,7 +2,6 @@
 
 import json
 import statistics
-import subprocess
 import sys
 import time
 import uuid
@@ -16,7 +15,7 @@ from benchmarks import payments
 from benchmarks.bench_home import BenchHome, bench_home
 from benchmarks.figures import parse_options, report
 from benchmarks.rivals.floor import first_bad_field
-from benchmarks.servers import portal
+from benchmarks.servers import portal, with_token
 
 POST_RECORDS = 1000
 UPLOADS = 20
@@ -85,10 +84,7 @@ def main() -> None:
     with bench_home() as home:
         for name in options.cases:
             home.reset(payments.TABLE, REQUEST_TYPE)
-            home.timed("user", "add", "sender", "--role", "uploader", "--no-password")
-            add_token = home.command("token", "add", "sender")
-            token = subprocess.check_output(add_token, text=True, stderr=subprocess.DEVNULL).strip()
-            with portal(home, headers={"Authorization": f"Bearer {token}"}) as client:
+            with portal(home, **with_token(home, "uploader")) as client:
                 cases[name](home, client, options)
 
 

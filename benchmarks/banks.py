@@ -43,10 +43,12 @@ class BankCase:
         service = "\n[[services]]\nkind = 'insert'\ntable = 'entry'\n"
         self.request_type = source.toml.replace("process = false", "") + service
 
+    def reset(self) -> None:
+        table = f"CREATE TABLE entry ({COLUMNS[self.code]})"
+        self.home.reset(table, self.request_type, f"max_file_bytes = {2**32}")
+
     def run(self) -> Usage:
-        self.home.reset(
-            f"CREATE TABLE entry ({COLUMNS[self.code]})", self.request_type, f"max_file_bytes = {2**32}"
-        )
+        self.reset()
         self.home.drop(self.file)
         usage = self.home.timed(*RUN)
         if self.home.value("SELECT ARRAY[count(*), sum(amount) * 100] FROM entry") != [self.rows, self.cents]:

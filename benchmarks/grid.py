@@ -7,10 +7,7 @@ import httpx
 
 from benchmarks.bench_home import BenchHome
 from benchmarks.figures import report
-from benchmarks.servers import portal
-from ftran.config.home import Home
-from ftran.portal.access import accounts, sessions
-from ftran.portal.access.visit import CSRF_HEADER, csrf_token_of
+from benchmarks.servers import portal, signed_in
 
 _NAMES = (
     "Sequence Number,Customer Facility Code,Customer Facility Name,ISO Country Code,City,Postal Code,Region,"
@@ -65,9 +62,6 @@ def measure(home: BenchHome, client: httpx.Client, path: str, rows: int, tries: 
 
 def among_stored(home: BenchHome, rows: int, tries: int) -> None:
     """It is a case of `answers`, which has stored the other records."""
-    file_id, connection, loaded = failing_job(home, rows), home.connection, Home.load(home.path)
-    accounts.add_account(connection, loaded, "benchmark", "operator", "operator")
-    session = sessions.start(connection, loaded.portal, accounts.get(connection, "operator"))
-    with portal(home, cookies={"ftran_session": session}) as client:
-        client.headers[CSRF_HEADER] = csrf_token_of(session)
+    file_id = failing_job(home, rows)
+    with portal(home, **signed_in(home)) as client:
         measure(home, client, f"/files/{file_id}/fix", rows, tries)

@@ -15,6 +15,9 @@ from typing import Any
 import httpx
 
 from benchmarks.bench_home import BenchHome
+from ftran.config.home import Home
+from ftran.portal.access import accounts, sessions
+from ftran.portal.access.visit import CSRF_HEADER, csrf_token_of
 
 
 @contextmanager
@@ -32,6 +35,21 @@ def portal(home: BenchHome, **client_options: Any) -> Iterator[httpx.Client]:
                 yield client
         finally:
             process.terminate()
+
+
+def signed_in(home: BenchHome) -> dict[str, Any]:
+    """For `portal`: the options of an operator's browser."""
+    connection, loaded = home.connection, Home.load(home.path)
+    accounts.add_account(connection, loaded, "benchmark", "operator", "operator")
+    session = sessions.start(connection, loaded.portal, accounts.get(connection, "operator"))
+    return {"cookies": {"ftran_session": session}, "headers": {CSRF_HEADER: csrf_token_of(session)}}
+
+
+def with_token(home: BenchHome, role: str) -> dict[str, Any]:
+    """For `portal`: the options of a program that calls the API."""
+    home.timed("user", "add", "program", "--role", role, "--no-password")
+    token = subprocess.check_output(home.command("token", "add", "program"), stderr=subprocess.DEVNULL)
+    return {"headers": {"Authorization": f"Bearer {token.decode().strip()}"}}
 
 
 @contextmanager

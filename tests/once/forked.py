@@ -14,16 +14,22 @@ from tests.fixtures.site import finish
 from tests.once.killer import arm
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(
-    [
-        __name__,
-        "ftran.features.undo.undo",
-        "ftran.daemon.supervisor",
-        "ftran.portal.server",
-        "ftran.workers.run",
-        "ftran.workers.worker",
-    ]
-)
+_PRELOADED = [
+    __name__,
+    "ftran.features.undo.undo",
+    "ftran.daemon.supervisor",
+    "ftran.portal.server",
+    "ftran.workers.run",
+    "ftran.workers.worker",
+]
+
+
+def preload(*modules):
+    """Call it before the first fork. A fork imports the main module again, so a script should name itself."""
+    _CONTEXT.set_forkserver_preload([*_PRELOADED, *modules])
+
+
+preload()
 
 
 def _be_ftran(arguments, outputs, environment, cwd, prepare):

@@ -12,10 +12,12 @@ from tests.daemon.running import QUICK, feed, with_checksum
 from tests.invariants import PLAINTEXT, Ledger, check_invariants, check_midway
 from tests.once.forked import Forked
 
-_HOLDERS = """SELECT pid FROM pg_locks JOIN pg_database AS d ON d.oid = database
-               WHERE locktype = 'advisory' AND datname = current_database()"""
+BATCH_FLAGS = ("--error-log-path", "@SHARED_DIR/log", "--threads", 2)
 
-_STAGES = ("reading", "accepted", "part applied", "closing", "undoing", None)
+_STAGE = """
+SELECT CASE WHEN closed_at IS NOT NULL THEN NULL WHEN pending = 0 THEN 'closing'
+            WHEN pending < total THEN 'part applied' ELSE 'accepted' END
+  FROM ftran.file_request WHERE file_name = %s ORDER BY file_id"""
 
 
 class Target:
@@ -23,11 +25,17 @@ class Target:
 
     rest = ""
     """More tables for ftran.toml."""
+    top = ""
+    """More keys for the request type."""
+    stays_up = False
+    """Whether its process waits for more once the work is done."""
+    work = "file"
+    """The kind of work that it was last given."""
 
     def __init__(self, site, settings="", master="", rest="", prepare=None):
         self.site, self.process, self._prepare = site, None, prepare
-        self.ledger = Ledger(site, settings)
-        self.dropped, self.uploaded, self._started, self._earlier_holders = {}, {}, [], set()
+        self.ledger = Ledger(site, f"{settings}\n{self.top}")
+        self.dropped, self.uploaded, self._started = {}, {}, []
         self._is_faulty = "atomic" not in settings
         self._count = 0
         site.sql("ALTER TABLE deposit ADD PRIMARY KEY (applied)")
@@ -37,24 +45,23 @@ class Target:
 
     def give(self, records=40, *, seal=None):
         """`seal` encrypts it."""
-        self._count += 1
-        self.name = f"{self._count:04}.csv{'.gpg' * bool(seal)}"
-        content = self.ledger.file(records, faulty=self._is_faulty)
+        self.name = self._next_name() + ".gpg" * bool(seal)
+        content = self._content(records)
         self._hand_over(seal(content) if seal else content)
 
     def give_again(self):
         self._hand_over((self.dropped | self.uploaded)[self.name])
 
-    def start(self):
-        self._earlier_holders = set(self.site.sql(_HOLDERS))
-        self._start()
+    def start(self, prepare=None):
+        """`prepare` is called in the process that does the work, if that is a new one."""
+        self._start(prepare)
 
-    def await_work(self):
-        """Until it is at work on the file, or has been."""
-        self._await(lambda: self._is_at_work() or not self.stage)
-
-    def await_stage(self, stage):
-        self._await(lambda: _STAGES.index(self.stage) >= _STAGES.index(stage))
+    def await_end(self):
+        """Until its process has ended. One that stays up is killed once the work is done."""
+        if not self.stays_up:
+            return self.process.finish()
+        self._await(lambda: not (self.process.is_alive and self.stage))
+        return self.kill()
 
     def await_complaint(self):
         """Until it has told of a fault. Returns all that it has said."""
@@ -64,12 +71,7 @@ class Target:
     @property
     def stage(self):
         """How far the file has come. None once nothing is left to do."""
-        rows = self.site.sql(
-            """SELECT CASE WHEN closed_at IS NOT NULL THEN NULL WHEN pending = 0 THEN 'closing'
-                           WHEN pending < total THEN 'part applied' ELSE 'accepted' END
-                 FROM ftran.file_request WHERE file_name = %s ORDER BY file_id""",
-            self.name,
-        )
+        rows = self.site.sql(_STAGE, self.name)
         return rows[0][0] if rows else "reading"
 
     def kill(self):
@@ -89,66 +91,122 @@ class Target:
         for process in self._started:
             assert PLAINTEXT not in process.kill().output
 
+    def _next_name(self):
+        self._count += 1
+        return f"{self._count:04}.csv"
+
+    def _content(self, records):
+        return self.ledger.file(records, faulty=self._is_faulty)
+
     def _hand_over(self, content):
         pair = with_checksum(self.name, content)
         for name in sorted(pair, reverse=True):
             self.site.drop(f"{name}.part", pair[name]).rename(self.site.shared / "in" / name)
         self.dropped |= pair
 
-    def _is_at_work(self):
-        return bool(set(self.site.sql(_HOLDERS)) - self._earlier_holders)
-
-    def _fork(self, *arguments):
-        self._started.append(Forked(self.site, *arguments, prepare=self._prepare))
+    def _fork(self, *arguments, prepare=None):
+        self._started.append(Forked(self.site, *arguments, prepare=prepare or self._prepare))
         return self._started[-1]
 
-    def _run(self, *flags):
-        flags = ("--error-log-path", "@SHARED_DIR/log", "--threads", 2, *flags)
-        return self._fork(*self.site.run_arguments(*flags))
+    def _run_arguments(self, *flags):
+        return self.site.run_arguments(*BATCH_FLAGS, *flags)
 
-    def _keep_up(self, *arguments):
+    def _do(self, *arguments, exit=0):
+        """A command that only sets the scene, so it runs in this process."""
+        done = self.site.ftran(*arguments)
+        assert done.exit == exit, done.output
+        return done
+
+    def _keep_up(self, prepare, *arguments):
         if not (self.process and self.process.is_alive):
-            self.process = self._fork(*arguments)
+            self.process = self._fork(*arguments, prepare=prepare)
 
     def _await(self, condition):
         deadline = time.monotonic() + 90
         while not (found := condition()):
             assert (self.process.is_alive or condition()) and time.monotonic() < deadline, self.process.log
-            time.sleep(0.002)
+            time.sleep(0.01)
         return found
 
 
 class Run(Target):
-    def _start(self):
-        self.process = self._run()
+    """One command does the work. Here it is `ftran run`."""
+
+    exit = 0
+    already_done = "NO_FILE"
+    """What it may say instead, if it was killed with only its exit to go."""
+
+    def _arguments(self):
+        return self._run_arguments()
+
+    def _start(self, prepare):
+        self._was_done = bool(self.process) and not self.stage
+        self.process = self._fork(*self._arguments(), prepare=prepare)
 
     def await_complaint(self):
         return _failure(self.process)
 
     def finish(self):
         done = self.process.finish()
-        assert done.exit == 0, done.output
+        assert done.exit == self.exit or (self._was_done and self.already_done in done.output), done.output
+        assert not self.stage, (self.stage, done.output)
+
+
+class SmallFiles(Run):
+    """One run takes a dozen files."""
+
+    def give(self, records=40):
+        for _ in range(12):
+            super().give(records // 10)
+
+    @property
+    def stage(self):
+        latest = "SELECT file_name FROM ftran.file_request ORDER BY file_id DESC LIMIT 1"
+        stages = (self.site.sql(_STAGE, name)[0][0] for (name,) in self.site.sql(latest))
+        return next(stages, None) or super().stage
+
+
+class SentAgain(Run):
+    """Under a record_id, each file repeats half of the last one, and mends the three that failed there."""
+
+    top = 'record_id = ["deposit_no"]'
+    _repeated = ()
+
+    def _content(self, records):
+        names, *new = self.ledger.file(records, faulty=False).splitlines(keepends=True)
+        last = int(new[-1].partition(b",")[0])
+        early = [b"%d,nobody,1,\n" % (last + number) for number in (1, 2, 3) if self._is_faulty]
+        repeated, self._repeated = self._repeated, new[len(new) // 2 :]
+        self._counts = (len(new), len(early), len(repeated))
+        return b"".join([names, *repeated, *new, *early])
+
+    def check(self):
+        self.ledger.check()
+        check_invariants(self.site, self.dropped, error_logs=False)
+        *earlier, last = self.site.sql(
+            "SELECT processed, failed, skipped FROM ftran.file_request ORDER BY file_id"
+        )
+        assert last == self._counts and not any(failed for _, failed, _ in earlier)
 
 
 class Daemon(Target):
     rest = QUICK + feed(more='error_log_path = "@SHARED_DIR/log"')
+    stays_up = True
 
-    def _start(self):
-        self._keep_up("daemon")
+    def _start(self, prepare):
+        self._keep_up(prepare, "daemon")
 
 
 class Worker(Target):
     """`process` is the pool's one worker. The run that waits for it is `run`."""
 
     run = None
+    stays_up = True
 
-    def _start(self):
-        self._keep_up("worker", "--thread-pool", "pool", "--threads", 2)
-        if not (self.run and self.run.is_alive):
-            self.run = self._run("--thread-pool", "pool")
-
-    def _is_at_work(self):
-        return self.site.sql("SELECT 1 FROM ftran.pool_job WHERE worker LIKE %s", f"%:{self.process.pid}")
+    def _start(self, prepare):
+        self._keep_up(prepare, "worker", "--thread-pool", "pool", "--threads", 2)
+        if not self.run or (not self.run.is_alive and super().stage):
+            self.run = self._fork(*self._run_arguments("--thread-pool", "pool"))
 
     @property
     def stage(self):
@@ -168,6 +226,7 @@ class Portal(Target):
     """Its client sends the file again until it has an answer."""
 
     rest = QUICK  # Like the daemon, it rests after three deaths in a row.
+    stays_up = True
 
     def __init__(self, site, *arguments, **keywords):
         super().__init__(site, *arguments, **keywords)
@@ -186,21 +245,19 @@ class Portal(Target):
     def _hand_over(self, content):
         self.uploaded[self.name], self._post = content, None
 
-    def _start(self):
+    def _start(self, prepare):
         is_answered = self._is_answered()
-        self._keep_up("portal", "--port", 0)
-        url = self._await(lambda: re.search(r"The portal is at (\S+)\n", self.process.log))[1]
-        if not is_answered:
+        self._keep_up(prepare, "portal", "--port", 0)
+        announced = re.compile(r"The portal is at (\S+)\n")
+        self._await(lambda: announced.search(self.process.log) or (prepare and not self.process.is_alive))
+        if not is_answered and (found := announced.search(self.process.log)):
             file = {"file": (self.name, self.uploaded[self.name])}
             self._post = self._sender.submit(
-                self._client.post, f"{url}/api/request-types/T/files", files=file
+                self._client.post, f"{found[1]}/api/request-types/T/files", files=file
             )
 
     def _is_answered(self):
         return bool(self.answer) and self.answer.status_code < 500
-
-    def _is_at_work(self):
-        return True
 
     def check_midway(self):
         assert not (self._is_answered() and self.stage == "reading"), "an upload was answered, and lost"
@@ -216,23 +273,21 @@ class Portal(Target):
         self._client.close()
 
 
-class Undo(Target):
+class Undo(Run):
     """Each file is applied, and the work is to take it back."""
 
     rest = """[entities.account.sections]
               Account = { table = "account", code = "account" }
               Deposit = { table = "deposit", code = "account" }
               """
+    already_done = "was already undone"
 
     def _hand_over(self, content):
         super()._hand_over(content)
-        self._file_id = self._run().finish().file["file_id"]
+        self._file_id = self._fork(*self._run_arguments()).finish().file["file_id"]
 
-    def _start(self):
-        self.process = self._fork("undo", self._file_id, "--yes")
-
-    def await_complaint(self):
-        return _failure(self.process)
+    def _arguments(self):
+        return "undo", self._file_id, "--yes"
 
     @property
     def stage(self):
@@ -240,8 +295,7 @@ class Undo(Target):
         return "undoing" if self.site.sql(standing, self._file_id) else None
 
     def finish(self):
-        done = self.process.finish()
-        assert done.exit == 0 or "was already undone" in done.stderr, done.output
+        super().finish()
         self.ledger.take_back_last_file()
 
 

@@ -45,9 +45,16 @@ def init(
         typer.Option(metavar="NAME", help="Add a pack of request types and its tables: bbu or payouts."),
     ] = None,
     sample_data: Annotated[bool, typer.Option("--sample-data", help="Fill the pack's tables too.")] = False,
+    upgrade: Annotated[
+        bool,
+        typer.Option(
+            "--upgrade",
+            help="Replace the home's unedited copies of shipped request types and packs with this release's.",
+        ),
+    ] = False,
     home: HomeOption = HERE,
 ) -> None:
-    """Make a home, or add what one lacks, and draft a request type from a sample. It overwrites nothing."""
+    """Make a home, or add what one lacks, and draft a request type from a sample. Your edits are kept."""
     from ftran.config.new_home import make_home, shipped_pack
 
     if sample is None and (request_type or encoding):
@@ -56,7 +63,11 @@ def init(
         raise typer.BadParameter("The sample is read several times, so it must be a file, not a pipe.")
     if sample_data and not pack:
         raise typer.BadParameter("--sample-data needs --pack NAME.")
+    if upgrade and (sample or pack):
+        raise typer.BadParameter("--upgrade goes with neither --from nor --pack.")
     folder = (folder or home).resolve()
+    if upgrade:
+        return _upgrade(folder)
     with reporting():
         shipped = shipped_pack(pack) if pack else None
         made = make_home(folder)
@@ -71,6 +82,25 @@ def init(
     if not made:
         say(f"The home {folder} has everything already.")
     say("Next: ftran init --from SAMPLE drafts a request type from a file of yours.")
+
+
+def _upgrade(folder: Path) -> None:
+    from ftran.config import home_upgrade
+    from ftran.engine.check import set_up_pack
+    from ftran.store import migrations
+
+    with opened(folder) as engine:
+        # Or the new files would be in place, and their SQL could not run.
+        if home_upgrade.packs_of(folder):
+            migrations.require_current(engine.connection)
+        done = home_upgrade.upgrade(folder)
+    say(*(f"Updated {name}." for name in done.updated))
+    with opened(folder) as engine:  # Anew, since ftran.toml may have changed.
+        for pack in home_upgrade.packs_of(folder):
+            say(*set_up_pack(engine, pack.name, sample_data=False))
+    say(*done.to_merge or ["The home's copies of shipped files are current."])
+    if any(name.startswith("history/") for name in done.updated):
+        say("Next, if you have loaded an old system's history: ftran migrate-history")
 
 
 def _add_pack(folder: Path, shipped: Path, *, sample_data: bool) -> None:

@@ -2,8 +2,9 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,7 @@ class Pack(Model, frozen=True, kw_only=True):
 def make_home(folder: Path) -> list[str]:
     """Returns what it made. A home that exists gets only the folders that it lacks."""
     made = []
-    with _writing():
+    with writing():
         is_new = not (folder / "ftran.toml").exists()
         for name in _FOLDERS:
             if not (folder / name).is_dir():
@@ -54,30 +55,33 @@ def make_home(folder: Path) -> list[str]:
 def copy_pack(folder: Path, pack: Path) -> list[str]:
     """Returns what it added to the home."""
     added = set()
-    with _writing():
+    with writing():
         if _copy_types(folder, Pack.read(pack).request_types):
             added.add("request_types/")
         for file in filter(Path.is_file, pack.rglob("*")):
-            inner = file.relative_to(pack)
-            # Mappings of old history are looked for in one folder of the home, whichever pack they are of.
-            is_mapping = inner.parts[0] == "history"
-            if _copy(file, folder / inner if is_mapping else folder / "packs" / pack.name / inner):
-                added.add("history/" if is_mapping else f"packs/{pack.name}/")
+            if _copy(file, place := place_in_home(folder, pack, file)):
+                added.add("history/" if place.is_relative_to(folder / "history") else f"packs/{pack.name}/")
         if (pack / "ftran.toml").is_file() and _add_tables(folder / "ftran.toml", pack / "ftran.toml"):
             added.add("ftran.toml")
     return sorted(added)
 
 
-def _shipped_packs() -> dict[str, Path]:
+def place_in_home(folder: Path, pack: Path, file: Path) -> Path:
+    """Mappings of old history are looked for in one folder of the home, whichever pack they are of."""
+    inner = file.relative_to(pack)
+    return folder / inner if inner.parts[0] == "history" else folder / "packs" / pack.name / inner
+
+
+def shipped_packs() -> dict[str, Path]:
     return {file.parent.name: file.parent for file in sorted(SHIPPED.glob("packs/*/pack.toml"))}
 
 
 def types_of_packs() -> set[str]:
-    return {code for pack in _shipped_packs().values() for code in Pack.read(pack).request_types}
+    return {code for pack in shipped_packs().values() for code in Pack.read(pack).request_types}
 
 
 def shipped_pack(name: str) -> Path:
-    packs = _shipped_packs()
+    packs = shipped_packs()
     if name not in packs:
         raise FtranError(Code.INVALID_CONFIG, f"There is no pack {name}.", toml.nearest(name, packs))
     return packs[name]
@@ -113,12 +117,22 @@ def _copy_types(folder: Path, codes: Iterable[str]) -> bool:
 def _copy(source: Path, copy: Path) -> bool:
     if copy.exists():
         return False
-    copy.parent.mkdir(parents=True, exist_ok=True)
-    # A copy that was cut short would never be mended.
-    draft = copy.with_name(f".{copy.name}.{os.getpid()}")
-    draft.write_bytes(source.read_bytes())
-    draft.replace(copy)
+    replace_file(copy, source.read_bytes())
     return True
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """All at once, since a file that was cut short would pass for an edited one. Its rights stay."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    draft.touch(0o600 if path.exists() else 0o666)
+    draft.write_bytes(content)
+    if path.exists():
+        with suppress(PermissionError):
+            os.chown(draft, path.stat().st_uid, path.stat().st_gid)
+        shutil.copymode(path, draft)
+    draft.replace(path)
 
 
 def _add_tables(own: Path, offered: Path) -> bool:
@@ -137,7 +151,7 @@ def _add_tables(own: Path, offered: Path) -> bool:
 
 
 @contextmanager
-def _writing() -> Iterator[None]:
+def writing() -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -9,7 +9,7 @@ import polars as pl
 import psycopg
 from psycopg import pq
 
-from ftran.config import toml
+from ftran.config import home_upgrade, toml
 from ftran.config.home import Home
 from ftran.config.new_home import Pack
 from ftran.config.request_type import RequestType
@@ -76,6 +76,8 @@ def check(engine: Engine, only_type: str | None = None, *, offline: bool = False
             except FtranError as error:
                 outcome = error
             yield Finding(subject, outcome)
+    if not only_type and (outdated := home_upgrade.outdated_error(home.path)):
+        yield Finding("shipped files", outdated)
 
 
 def _locations_of(home: Home, only_type: str | None, feeds: Iterable[str]) -> set[str]:

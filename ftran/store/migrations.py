@@ -18,6 +18,13 @@ CREATE TABLE IF NOT EXISTS ftran.schema_version (
     name       text NOT NULL,
     applied_at timestamptz NOT NULL DEFAULT now()
 )"""
+# A daemon, a worker and a run each hold an advisory lock.
+_AT_WORK = """
+SELECT DISTINCT concat('server process ' || pid, ' for ' || host(client_addr))
+  FROM pg_locks JOIN pg_stat_activity USING (pid)
+ WHERE locktype = 'advisory' AND datname = current_database() AND pid <> pg_backend_pid()
+   AND application_name = current_setting('application_name')
+   AND (classid::bigint << 32 | objid::bigint) <> %s"""
 
 
 def pending(connection: psycopg.Connection[Any]) -> list[str]:
@@ -61,8 +68,19 @@ def _refuse_older(applied: set[int]) -> None:
     if lacking := _lacking(applied):
         raise FtranError(
             Code.SCHEMA_VERSION,
-            f"The database's schema is older than this ftran: it lacks {', '.join(lacking)}.",
-            "Let running batches finish, back the database up, then run `ftran db migrate`.",
+            f"The database's schema is older than this ftran: it is at version {max(applied)}, "
+            f"and this ftran needs {_version(lacking[-1])}.",
+            "Stop ftran on every host and back the database up. Then run `ftran db migrate`.",
+        )
+
+
+def _require_alone(connection: psycopg.Connection[Any]) -> None:
+    """An earlier release looks at the version only as it connects, and would go on writing in its old way."""
+    if others := connection.execute(_AT_WORK, [_LOCK]).fetchall():
+        raise FtranError(
+            Code.SCHEMA_VERSION,
+            f"The schema cannot be upgraded while ftran is at work: {', '.join(one for (one,) in others)}.",
+            "Stop the daemon, the portal, the workers and any run, on every host. Then run this again.",
         )
 
 
@@ -102,6 +120,8 @@ def _apply_next(connection: psycopg.Connection[Any]) -> list[str]:
         lacking = _lacking(applied)
         if not applied:
             _make_schema(connection)
+        elif lacking:
+            _require_alone(connection)
         # A new schema is made whole, so that neither a kill nor a second run sees it as an old one.
         step = lacking[:1] if applied else lacking
         for name in step:

@@ -131,14 +131,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--kills", type=int, default=500)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="homes at a time; default: one a core")
+    parser.add_argument(
+        "--jobs", type=int, default=os.cpu_count(), help="homes at a time; default: one a core"
+    )
     parser.add_argument("--target", action="append", choices=TARGETS, help="default: all, in equal shares")
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     folder = Path(tempfile.mkdtemp(prefix="ftran-kills-"))
     print(f"Seed {options.seed}. After a failure, the homes and logs stay in {folder}.", flush=True)
     homes = list(_homes(options.target or tuple(TARGETS), options.kills, options.seed))
-    context, preload = multiprocessing.get_context("spawn"), partial(forked.preload, __spec__.name)
+    context = multiprocessing.get_context("spawn")
+    preload = partial(forked.preload, export_targets.__name__, own_cluster.__module__)
     with (
         own_cluster(folder, durable=False) as (site, _),
         ProcessPoolExecutor(options.jobs, context, preload) as pool,

@@ -76,7 +76,9 @@ class _Sending(Target):
         made, taken = self.site.sql(_MADE), dict(self.partner.taken)
         assert [row[:2] for row in made] == [(number, len(row[3])) for number, row in enumerate(made, 1)]
         assert not self.site.sql("SELECT FROM deposit WHERE marks <> num_nonnulls(sent_in)")
-        assert not self.site.sql("SELECT FROM deposit WHERE sent_in > (SELECT count(*) FROM ftran.export_file)")
+        assert not self.site.sql(
+            "SELECT FROM deposit WHERE sent_in > (SELECT count(*) FROM ftran.export_file)"
+        )
         expected = [f"{row[0]:04}.csv{suffix}" for row in made for suffix in ("", ".checksum")]
         assert names == expected[: len(names)] and len(names) >= 2 * noted_as_sent, names
         for (sequence, _, _, marked), name in zip(made, names[::2], strict=False):
@@ -121,6 +123,10 @@ class Acknowledgement(_Answering, Run):
     def _arguments(self):
         return "run", "--feed", "acme", *BATCH_FLAGS
 
+    def _is_done(self):
+        """A run delivers after its batch has ended, so the restart may have only that to do."""
+        return self.stage in ("delivering", None)
+
 
 class DaemonAcknowledgement(_Answering, Daemon):
     pass
@@ -156,7 +162,11 @@ class Recover(_Sending, Run):
     def stage(self):
         if self._is_behind():
             return "replaying"
-        return "finishing" if self.site.sql("SELECT FROM ftran.journal_owner WHERE installation IS NULL") else None
+        return (
+            "finishing"
+            if self.site.sql("SELECT FROM ftran.journal_owner WHERE installation IS NULL")
+            else None
+        )
 
     def _is_behind(self):
         (files, made), (files_then, made_then) = self._standing(), self._as_it_was

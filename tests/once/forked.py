@@ -25,7 +25,7 @@ _PRELOADED = [
 
 
 def preload(*modules):
-    """Call it before the first fork. A fork imports the main module again, so a script should name itself."""
+    """Call it before the first fork. A fork imports the main module again, so name what that imports."""
     _CONTEXT.set_forkserver_preload([*_PRELOADED, *modules])
 
 

@@ -115,7 +115,9 @@ class Superseded(Run):
 
     def __init__(self, site, *arguments, **keywords):
         super().__init__(site, *arguments, **keywords)
-        site.sql("""CREATE TABLE price (item text PRIMARY KEY, account text REFERENCES account, amount int)""")
+        site.sql(
+            """CREATE TABLE price (item text PRIMARY KEY, account text REFERENCES account, amount int)"""
+        )
         site.request_type("""fields = [{ name = "item" }, { name = "account" }, { name = "amount" }]
                              services = [{ kind = "upsert", table = "price" }]""")
 
@@ -152,6 +154,7 @@ class Superseded(Run):
         self.check_midway()
         check_invariants(self.site, self.dropped, error_logs=False)
         query = """SELECT status, errors -> 0 ->> 'code', count(*) FROM ftran.file_request_detail
-                    WHERE file_id = %s GROUP BY 1, 2 ORDER BY 1"""
+                    WHERE file_id = %s GROUP BY 1, 2"""
         expected = [("ERROR", "SUPERSEDED", len(self._later)), ("PROCESSED", None, len(self._rest))]
-        assert self.site.sql(query, self._file_id) == expected
+        found = sorted(self.site.sql(query, self._file_id))
+        assert found == expected, found

@@ -139,8 +139,11 @@ class Run(Target):
     def _arguments(self):
         return self._run_arguments()
 
+    def _is_done(self):
+        return not self.stage
+
     def _start(self, prepare):
-        self._was_done = bool(self.process) and not self.stage
+        self._was_done = bool(self.process) and self._is_done()
         self.process = self._fork(*self._arguments(), prepare=prepare)
 
     def await_complaint(self):

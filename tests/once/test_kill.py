@@ -150,3 +150,14 @@ def test_kill_while_duplicates_are_skipped_skips_each_once(site):
     assert site.run(*FLAGS).counts == (20, 0, 20, 0)
     ledger.check()
     check_invariants(site, dropped)
+
+
+def test_the_manifest_beside_a_file_catches_up_after_a_kill_while_it_is_written(site):
+    site.drop("a.csv", Ledger(site).file())
+    site.run()
+    mark = ("mark", 1, "--from", "ERROR", "--to", "IGNORE")
+    run_to_kill(site, "before", "ftran.intake.locations.storage:LocalStorage.rename", 2, *mark)
+    assert len(list((site.shared / "archive/1").glob("*.part"))) == 1
+    site.run()
+    assert site.shared_files() == ["archive/1/a.csv"]
+    assert "IGNORE" in (site.shared / "archive/1/.ftran-manifest.json").read_text()

@@ -75,6 +75,18 @@ def test_an_older_schema_is_refused_until_it_is_migrated(folder, database, conne
         assert notes(current) == ["100% é", "more"]
 
 
+def test_an_upgrade_is_refused_while_an_earlier_release_is_at_work(folder, database, connection):
+    migrate(connection)
+    with database.connect() as running:
+        running.execute("SELECT pg_advisory_lock(-7)")
+        assert migrate(connection) == []
+        (folder / "0003_more.sql").write_text("INSERT INTO ftran.note VALUES ('more')")
+        with pytest.raises(FtranError, match=f"at work: server process {running.info.backend_pid}"):
+            migrate(connection)
+        running.execute("SELECT pg_advisory_unlock_all()")
+        assert migrate(connection) == ["0003_more.sql"]
+
+
 def test_a_newer_schema_is_refused_by_everything(folder, database, connection):
     migrate(connection)
     (folder / "0002_row.sql").unlink()

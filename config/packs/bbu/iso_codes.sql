@@ -2,8 +2,9 @@
 -- https://salsa.debian.org/iso-codes-team/iso-codes
 -- Copyright 2001-2008 Alastair McKinstry, 2004-2016 Christian Perrier, 2005-2023 Dr. Tobias Quathamer.
 -- This file's data is under the GNU LGPL, version 2.1 or later.
+-- Each list is filled only while it is empty, so a code that you removed does not come back.
 
-INSERT INTO mdm.country (country_code, name) VALUES
+INSERT INTO mdm.country (country_code, name) SELECT * FROM (VALUES
     ('AD', 'Andorra'), ('AE', 'United Arab Emirates'), ('AF', 'Afghanistan'), ('AG', 'Antigua and Barbuda'),
     ('AI', 'Anguilla'), ('AL', 'Albania'), ('AM', 'Armenia'), ('AO', 'Angola'), ('AQ', 'Antarctica'),
     ('AR', 'Argentina'), ('AS', 'American Samoa'), ('AT', 'Austria'), ('AU', 'Australia'), ('AW', 'Aruba'),
@@ -66,9 +67,9 @@ INSERT INTO mdm.country (country_code, name) VALUES
     ('VI', 'Virgin Islands, U.S.'), ('VN', 'Viet Nam'), ('VU', 'Vanuatu'), ('WF', 'Wallis and Futuna'),
     ('WS', 'Samoa'), ('YE', 'Yemen'), ('YT', 'Mayotte'), ('ZA', 'South Africa'), ('ZM', 'Zambia'),
     ('ZW', 'Zimbabwe')
-ON CONFLICT DO NOTHING;
+) AS list WHERE NOT EXISTS (SELECT FROM mdm.country);
 
-INSERT INTO mdm.language (language_code, name) VALUES
+INSERT INTO mdm.language (language_code, name) SELECT * FROM (VALUES
     ('AA', 'Afar'), ('AB', 'Abkhazian'), ('AE', 'Avestan'), ('AF', 'Afrikaans'), ('AK', 'Akan'),
     ('AM', 'Amharic'), ('AN', 'Aragonese'), ('AR', 'Arabic'), ('AS', 'Assamese'), ('AV', 'Avaric'),
     ('AY', 'Aymara'), ('AZ', 'Azerbaijani'), ('BA', 'Bashkir'), ('BE', 'Belarusian'), ('BG', 'Bulgarian'),
@@ -113,4 +114,4 @@ INSERT INTO mdm.language (language_code, name) VALUES
     ('UZ', 'Uzbek'), ('VE', 'Venda'), ('VI', 'Vietnamese'), ('VO', 'Volapük'), ('WA', 'Walloon'),
     ('WO', 'Wolof'), ('XH', 'Xhosa'), ('YI', 'Yiddish'), ('YO', 'Yoruba'), ('ZA', 'Zhuang; Chuang'),
     ('ZH', 'Chinese'), ('ZU', 'Zulu')
-ON CONFLICT DO NOTHING;
+) AS list WHERE NOT EXISTS (SELECT FROM mdm.language);

@@ -190,10 +190,11 @@ def _write(journal: Journal) -> bool:
             original = originals.chunks(connection, file) if file and entry.has_original else ()
             if not journal.add(number, entry, original):
                 return False
+            # While the entry is still queued, so that it is written again after a kill.
+            if file and file.closed_at:
+                with suppress(FtranError):  # Its folder may have been cleared since.
+                    put_beside(engine, file, entry.manifest)
             note_passed(journal, number, entry)
-        if file and file.closed_at:
-            with suppress(FtranError):  # Its folder may have been cleared since.
-                put_beside(engine, file, entry.manifest)
     return True
 
 

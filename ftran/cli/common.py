@@ -73,7 +73,11 @@ LastDay = Annotated[
 ]
 LogFormat = Annotated[
     Literal["text", "json"],
-    typer.Option(envvar="FTRAN_LOG_FORMAT", case_sensitive=False, help="With json, log one object per line."),
+    typer.Option(
+        envvar="FTRAN_LOG_FORMAT",
+        case_sensitive=False,
+        help="With json, log one object per line, with time, level, logger and message.",
+    ),
 ]
 
 

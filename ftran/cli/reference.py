@@ -59,8 +59,9 @@ def explain(
     known = pages(root)
     if " ".join(name).lower() != "commands":
         known["commands"] = commands.page(root, TASKS)  # One command is shown with all its options.
-    if not (lines := lookup.answer(list(known.values()), name, width)):
-        close = lookup.suggestions(list(known.values()), name)
+    searched = [known["commands"], known["configuration"], known["errors"]]
+    if not (lines := lookup.answer(searched, name, width)):
+        close = lookup.suggestions(searched, name)
         hint = f"Did you mean {', '.join(close)}?" if close else "`ftran help` lists the topics."
         typer.echo(f"There is no key, command or code named {printable(' '.join(name))}.", err=True)
         typer.echo(f"HINT: {hint}", err=True)

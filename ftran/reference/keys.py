@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import msgspec
 from msgspec import inspect
@@ -71,7 +72,11 @@ def _rank(table: Topic) -> int:
 
 
 def _file(title: str, model: type, name: str, *introduction: str) -> Topic:
-    top, *tables = _tables(model)
+    file = name if name.endswith(".toml") else "a request type"
+    top, *tables = (
+        replace(table, terms=tuple(replace(term, file=file) for term in table.terms))
+        for table in _tables(model)
+    )
     return Topic(title, (*introduction, *top.paragraphs), top.terms, tuple(tables), (name,))
 
 
@@ -91,8 +96,9 @@ def _tables(root: type) -> Iterator[Topic]:
             for other, *_ in places.values()
             if paths[0] and re.fullmatch(rf"{re.escape(written[0])}\.\w+(\.NAME|\[\])?", other)
         ]
-        about = (docstrings.of_class(model), *(f"See also {heading}." for heading in inside))
-        yield Topic(title, (" ".join(about),), tuple(terms), paths=tuple(filter(None, paths)))
+        about = docstrings.of_class(model)
+        about += f" See also {' and '.join(inside)}." if about and inside else ""
+        yield Topic(title, (about,), tuple(terms), paths=tuple(filter(None, paths)))
 
 
 def _heading(place: str) -> str:

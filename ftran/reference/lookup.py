@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ftran.reference.topics import Term, Topic
 
@@ -22,7 +23,7 @@ def answer(pages: Sequence[Topic], words: Sequence[str], width: int) -> list[str
     )
     paths: dict[Term | Topic, list[str]] = {}
     for one, path in found:
-        alike = Term(one.name, one.facts, one.text) if isinstance(one, Term) else one
+        alike = replace(one, paths=()) if isinstance(one, Term) else one
         paths.setdefault(alike, []).append(path)
     for one, its_paths in paths.items():
         lines += ["", *(one.lines(width) if isinstance(one, Topic) else _term_lines(one, its_paths, width))]
@@ -78,6 +79,6 @@ def _fits(wanted: list[str], path: str) -> bool:
 
 def _term_lines(term: Term, paths: list[str], width: int) -> list[str]:
     if not term.name.startswith("-"):
-        return term.lines(width, ", ".join(dict.fromkeys(paths)))
+        return term.lines(width, ", ".join(dict.fromkeys(paths)) + f" in {term.file}" * bool(term.file))
     commands = dict.fromkeys(path.rpartition(".")[0].replace(".", " ") for path in paths)
-    return Term(term.name, term.facts, f"{term.text} Taken by: {', '.join(commands)}.").lines(width)
+    return replace(term, text=f"{term.text} Taken by: {', '.join(commands)}.").lines(width)

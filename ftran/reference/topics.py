@@ -17,6 +17,8 @@ class Term:
     text: str
     paths: tuple[str, ...] = ()
     """The names under which it is found, the usual one first. NAME stands for a name that users choose."""
+    file: str = ""
+    """Where a key goes, unless that is ftran.toml. It is said where the key is shown alone."""
 
     def markdown(self) -> str:
         facts = f" ({self.facts})".replace("\\", "\\\\") * bool(self.facts)

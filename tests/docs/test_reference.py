@@ -86,13 +86,14 @@ def test_an_option_states_the_default_that_the_engine_takes(option, words):
 @pytest.mark.parametrize(
     ("name", "shown"),
     [
-        ("RECORD_ID", "record_id  (list)"),
+        ("RECORD_ID", "record_id in a request type  (list)"),
+        ("key", "key in history/TABLE.toml  ("),
         ("daemon.stop_seconds", "daemon.stop_seconds  (number >=0, <=3600; default 5)"),
         ("feeds.acme.encryption", "feeds.NAME.encryption  (boolean; default false)"),
         ("feeds.path", "feeds.NAME.path  (text; required)"),
-        ("fields[2].scale", "fields.scale, children.fields.scale  (integer >=0, <=38)"),
-        ("groups.footer.count", "groups.footer.count  (integer >0 or text)"),
-        ("services.file", "services.file  (text; required for sql)"),
+        ("fields[2].scale", "fields.scale, children.fields.scale in a request type  (integer >=0, <=38)"),
+        ("groups.footer.count", "groups.footer.count in a request type  (integer >0 or text)"),
+        ("services.file", "services.file in a request type  (text; required for sql)"),
         ("[[services]]", "[[services]]\n==="),
         ("id_reused", "record error ID_REUSED\n"),
         ("OVERLAP:", "error OVERLAP  (exit 3; file HELD; HTTP 409)"),

@@ -111,8 +111,8 @@ class Scheduled(Model, frozen=True, kw_only=True):
     """What a feed and an export share."""
 
     cron: str | None = None
-    """When the daemon runs it, as a five-field cron expression such as `"30 6 * * mon-fri"`. A fixed time
-    runs once when the clocks change."""
+    """When the daemon runs it, in standard cron syntax such as `"30 6 * * mon-fri"`. A fixed time runs once
+    when the clocks change."""
     timezone: str | None = None
     """The time zone of its schedule, such as `"Europe/London"`. The default is the host's."""
 

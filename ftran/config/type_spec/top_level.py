@@ -46,8 +46,9 @@ class TypeSpec(Model, frozen=True, kw_only=True):
     """Turn this off for upload only: files are checked and stored, and their records wait for `ftran
     process`."""
     key: tuple[str, ...] | None = None
-    """Records that share these fields are applied in file order, and others may run in parallel. The default
-    is the services' `match`, and `[]` keeps no order. A `sql`, `python` or `http` service requires it."""
+    """Records that share these fields are applied in file order, and setting it promises that others are
+    independent. The default is the services' `match`, and `[]` keeps no order. A `sql`, `python` or `http`
+    service requires it."""
     serial: bool = False
     """Apply all records in file order, on one thread. Set it if a trigger, view or script makes records with
     different keys depend on each other."""
@@ -79,7 +80,7 @@ class TypeSpec(Model, frozen=True, kw_only=True):
     """Whether to hold a file that largely repeats earlier records. It applies to types that add and have no
     `record_id`. `"allow"` suits files that repeat on purpose, such as a payroll."""
     late_files: Literal["hold", "apply"] = "hold"
-    """Whether to hold a file whose sequence is lower than one already applied. It applies in named feeds, to
+    """Whether to hold a file whose sequence is lower than one already applied in its feed. It applies to
     types that set values."""
     service_logs: bool = False
     """Log each record and service in `ftran.file_request_dtl_service`."""

@@ -30,7 +30,7 @@ from ftran.config.request_type import TypeSource
 from ftran.config.settings import Settings
 from ftran.engine.context import Engine
 from ftran.errors import Code, FtranError
-from ftran.intake.archive import archive_of
+from ftran.intake.archive import archive_in_home
 from ftran.intake.locations.folder import Folder, var_folder
 from ftran.store import queries
 from ftran.store.database import Connection
@@ -53,6 +53,9 @@ STANDING = (
     *("rejects_written_at", "released_by", "retries", "retried_at", "error_particulars"),
 )
 _COLUMNS = [*ACCEPTED_WITH, *STANDING, "total", "processed", "merged_into", "undone_by", "undo_conflicts"]
+_COLUMNS_ARRAY = "{" + ",".join(_COLUMNS) + "}"
+# Without its indents it is under 4 kB. psycopg parses a longer statement anew each time.
+_DESCRIBE = re.sub(r"\n +", "\n", SQL["describe"])
 _IN_CLEAR = ("file_id", "request_type", "feed", "feed_name", "file_name", "kind", "corrects_file_id")
 
 _JOURNALS = ".ftran-journal"
@@ -127,8 +130,8 @@ class JournalEntry(Struct, kw_only=True):
 
 
 def describe(connection: Connection, file_id: int, *, with_keys: bool = False) -> Manifest:
-    facts = {"file_id": file_id, "columns": _COLUMNS, "with_keys": with_keys}
-    ((text,),) = connection.execute(SQL["describe"], facts)
+    facts = {"file_id": file_id, "columns": _COLUMNS_ARRAY, "with_keys": with_keys}
+    ((text,),) = connection.execute(_DESCRIBE, facts)
     return msgspec.json.decode(text, type=Manifest)
 
 
@@ -147,6 +150,7 @@ class Owner:
     has_journals: bool
     database: str
     database_id: str
+    erasure_key_id: str | None
 
 
 class _Copy(NamedTuple):
@@ -201,14 +205,15 @@ def name_for(owner: Owner, archive: str) -> str:
     return f"{owner.owner_id}-{hashlib.sha256(archive.encode()).hexdigest()[:8]}"
 
 
-def _root(engine: Engine, archive: str, *inside: str) -> Folder:
-    settings = Settings(archive=archive != _IN_THE_HOME, archive_path=archive)
-    return archive_of(engine.locations, engine.home, settings, Code.ARCHIVE_FAILED).child(_JOURNALS, *inside)
+def root_of(engine: Engine, archive: str, *inside: str) -> Folder:
+    if archive == _IN_THE_HOME:
+        return archive_in_home(engine.home).child(_JOURNALS, *inside)
+    return engine.locations.folder("/".join((archive, _JOURNALS, *inside)), Code.ARCHIVE_FAILED)
 
 
 def journals_in(engine: Engine, owner: Owner, archive: str) -> list["Journal"]:
     """An archive that was moved still has the journal of its old path."""
-    root = _root(engine, archive)
+    root = root_of(engine, archive)
     found = (re.fullmatch(rf"({owner.owner_id}-\w+)-\d+", one) for one in _names_in(root))
     return [Journal(engine, owner, archive, name) for name in sorted({one[1] for one in found if one})]
 
@@ -227,7 +232,7 @@ class Journal:
 
     @cached_property
     def root(self) -> Folder:
-        return _root(self.engine, self.archive)
+        return root_of(self.engine, self.archive)
 
     def last_no(self) -> int:
         found = (re.fullmatch(rf"{self.name}-(\d+)", one) for one in _names_in(self.root))
@@ -273,7 +278,7 @@ class Journal:
             yield from itertools.islice(parts, 1, None)
 
     def _folder(self, number: int) -> Folder:
-        return _root(self.engine, self.archive, f"{self.name}-{number // _IN_A_FOLDER}")
+        return root_of(self.engine, self.archive, f"{self.name}-{number // _IN_A_FOLDER}")
 
     def _cipher(self, number: int) -> AESGCM:
         """With a key for each entry, none can stand in for another."""

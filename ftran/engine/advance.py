@@ -13,7 +13,7 @@ from ftran.engine.context import Engine, Options
 from ftran.engine.error_mapping import explaining
 from ftran.engine.lanes import Lanes
 from ftran.engine.outcomes import ignore_the_rest, keep_waiting
-from ftran.engine.state import Step, take_step
+from ftran.engine.state import RETRIED, Step, take_step
 from ftran.engine.type_lock import type_lock
 from ftran.engine.work import Work
 from ftran.errors import Code, FtranError, NeedsChoiceError
@@ -54,15 +54,36 @@ def advance(engine: Engine, file_id: int, options: Options, *, retry: bool = Fal
         if file.status == "HELD":
             raise holds.held_error(file)
         if file.status == "PENDING" or (retry and _has_work_left(connection, file)):
+            if file.closed_at:
+                files.open_retry(connection, file)
             try:
                 file = settle_records(engine, file, options)
             except FtranError as error:
                 _after_stop(engine, file, error)
                 raise
             figures.refresh(connection, file, current)
+        elif retry and _has_only_its_end_left(connection, file):
+            with connection.transaction():
+                file = _conclude(Work.of(engine, file))
         if file.closed_at:
-            return closing.write_error_log(engine, file) if retry else file
+            return _end_retry(engine, file) if retry else file
         return closing.close(engine, file, engine.home.settings(current, file.feed_name))
+
+
+def _has_only_its_end_left(connection: Connection, file: File) -> bool:
+    """Its retry was killed after the last record. It may have been undone or purged since."""
+    return file.state in RETRIED and not file.purged_at and files.has_open_retry(connection, file)
+
+
+def _end_retry(engine: Engine, file: File) -> File:
+    try:
+        file = file if file.purged_at else closing.write_error_log(engine, file)
+    except FtranError as error:
+        if error.code is not Code.INTERRUPTED:  # It is reported once, and stops no later retry.
+            files.close_retry(engine.connection, file)
+        raise
+    files.close_retry(engine.connection, file)
+    return file
 
 
 def _current_type(engine: Engine, file: File) -> RequestType:
@@ -130,10 +151,15 @@ def _settle_records(engine: Engine, file: File, current: RequestType, options: O
         _run_units(work, options, error_limit, is_applied=is_applied)
     with connection.transaction():
         snapshot.end_missing(work)
-        file = verdicts.conclude(work)
-        is_mended = file.error_code == Code.ROLLED_BACK and not file.failed + file.pending
-        is_over = file.state in ("RUNNING", "APPROVED") or is_mended
-        return take_step(connection, file, Step.COMPLETE) if is_over else file
+        return _conclude(work)
+
+
+def _conclude(work: Work) -> File:
+    """Once its records have had their try. Call it in a transaction."""
+    file = verdicts.conclude(work)
+    is_mended = file.error_code == Code.ROLLED_BACK and not file.failed + file.pending
+    is_over = file.state in ("RUNNING", "APPROVED") or is_mended
+    return take_step(work.engine.connection, file, Step.COMPLETE) if is_over else file
 
 
 def _run_units(work: Work, options: Options, error_limit: int | None, *, is_applied: bool) -> None:
@@ -241,6 +267,8 @@ def _after_stop(engine: Engine, file: File, error: FtranError) -> None:
     """Leave the cause with the file, and the errors so far in its log, if the servers can be reached."""
     with suppress(psycopg.Error, FtranError):
         file = files.get(engine.connection, file.file_id)
+        if file.closed_at and file.pending:
+            files.close_retry(engine.connection, file)  # Its waiting records bring it back.
         if file.status == "PENDING":
             file = note_stop(engine.connection, file, error)
         elif file.status != "HELD":

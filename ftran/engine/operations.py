@@ -40,8 +40,9 @@ def process(engine: Engine, request_type: str, options: Options) -> Batch:
                 f"{current.file_name} has no services, so its records cannot be applied.",
                 "Add [[services]] to it.",
             )
-        for file in files.with_waiting_records(engine.connection, request_type):
-            batch.advance(engine, file, options, retry=True)
+        for due in (files.with_only_a_retrys_end_left, files.with_waiting_records):
+            for file in due(engine.connection, request_type):
+                batch.advance(engine, file, options, retry=True)
         if options.accept_config:
             # The portal runs posts, but may not decide this, and no other command does.
             for file in files.unfinished(engine.connection, request_type, files.POSTS_FEED):

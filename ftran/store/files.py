@@ -284,6 +284,22 @@ def with_waiting_records(connection: Connection, request_type: str) -> list[File
     return where(connection, _SQL["with_waiting_records"], request_type=request_type)
 
 
+def with_only_a_retrys_end_left(connection: Connection, request_type: str) -> list[File]:
+    return where(connection, _SQL["with_only_a_retrys_end_left"], request_type=request_type)
+
+
+def open_retry(connection: Connection, file: File) -> None:
+    connection.execute(_SQL["open_retry"], [file.file_id])
+
+
+def has_open_retry(connection: Connection, file: File) -> bool:
+    return bool(connection.execute(_SQL["has_open_retry"], [file.file_id]).rowcount)
+
+
+def close_retry(connection: Connection, file: File) -> None:
+    connection.execute(_SQL["close_retry"], [file.file_id])
+
+
 def with_those_waiting(connection: Connection, file: File) -> list[File]:
     """The file as it is now, and those of its type that are under way or have records that wait."""
     clauses = _SQL["with_those_waiting"].format(with_waiting_records=_SQL["with_waiting_records"])

@@ -54,6 +54,20 @@ WHERE request_type = %(request_type)s AND ended_at IS NOT NULL
   AND (pending > 0 OR file_id = ANY(ARRAY(SELECT file_id FROM ftran.file_snapshot WHERE applied_at IS NULL)))
 ORDER BY start_tick, file_id
 
+-- name: with_only_a_retrys_end_left
+WHERE file_id = ANY(ARRAY(TABLE ftran.open_retry)) AND request_type = %(request_type)s
+  AND pending = 0 AND status <> 'HELD'
+ORDER BY start_tick, file_id
+
+-- name: open_retry
+INSERT INTO ftran.open_retry VALUES (%s) ON CONFLICT DO NOTHING
+
+-- name: has_open_retry
+SELECT FROM ftran.open_retry WHERE file_id = %s
+
+-- name: close_retry
+DELETE FROM ftran.open_retry WHERE file_id = %s
+
 -- name: with_those_waiting
 WHERE file_id = ANY(%(file_id)s::bigint
       || ARRAY(SELECT file_id FROM ftran.file_request {with_waiting_records})

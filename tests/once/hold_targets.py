@@ -111,8 +111,6 @@ class LateFile(_Held):
 class Superseded(Run):
     """A file of prices fails whole, and the next sets every other one. The work is to retry the first."""
 
-    already_done = "Nothing"
-
     def __init__(self, site, *arguments, **keywords):
         super().__init__(site, *arguments, **keywords)
         site.sql(
@@ -140,8 +138,10 @@ class Superseded(Run):
 
     @property
     def stage(self):
-        waiting = "SELECT FROM ftran.file_request WHERE file_id = %s AND (pending > 0 OR closed_at IS NULL)"
-        return "retrying" if self.site.sql(waiting, self._file_id) else None
+        waiting = "SELECT FROM ftran.file_request WHERE file_id = %s AND pending > 0"
+        if self.site.sql(waiting, self._file_id):
+            return "retrying"
+        return "closing" if self.site.sql("TABLE ftran.open_retry") else self._manifest_stage()
 
     def check_midway(self):
         query = """SELECT jsonb_object_agg(item, amount), min(processed) FROM price, ftran.file_request
@@ -152,7 +152,7 @@ class Superseded(Run):
 
     def check(self):
         self.check_midway()
-        check_invariants(self.site, self.dropped, error_logs=False)
+        check_invariants(self.site, self.dropped)
         query = """SELECT status, errors -> 0 ->> 'code', count(*) FROM ftran.file_request_detail
                     WHERE file_id = %s GROUP BY 1, 2"""
         expected = [("ERROR", "SUPERSEDED", len(self._later)), ("PROCESSED", None, len(self._rest))]

@@ -91,6 +91,12 @@ class Target:
         for process in self._started:
             assert PLAINTEXT not in process.kill().output
 
+    def _manifest_stage(self):
+        unwritten = (
+            "SELECT FROM ftran.file_request WHERE manifest_is_due UNION SELECT FROM ftran.journal_queue"
+        )
+        return "writing the manifest" if self.site.sql(unwritten) else None
+
     def _next_name(self):
         self._count += 1
         return f"{self._count:04}.csv"
@@ -292,10 +298,13 @@ class Undo(Run):
     def _arguments(self):
         return "undo", self._file_id, "--yes"
 
+    def _is_done(self):
+        return self.stage != "undoing"
+
     @property
     def stage(self):
         standing = "SELECT 1 FROM ftran.file_request WHERE file_id = %s AND undone_at IS NULL"
-        return "undoing" if self.site.sql(standing, self._file_id) else None
+        return "undoing" if self.site.sql(standing, self._file_id) else self._manifest_stage()
 
     def finish(self):
         super().finish()

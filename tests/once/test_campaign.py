@@ -1,7 +1,10 @@
-from tests.once.campaign import TARGETS, Campaign
+import pytest
+
+from tests.once.campaign import TOO_LATE, kill_often
 
 
-def test_nothing_is_lost_or_applied_twice_after_kills_at_random_moments(site, cluster_url, tmp_path):
-    campaign = Campaign(tmp_path, cluster_url, seed=7)
-    campaign.run(kills=5)
-    assert sorted(name for name, _ in campaign.hits.elements()) == sorted(TARGETS)
+# The other targets are left to the campaign itself.
+@pytest.mark.parametrize("name", ["run", "daemon", "worker", "portal", "undo", "overlap", "acknowledgement"])
+def test_nothing_is_lost_or_applied_twice_after_a_kill_at_a_random_moment(site, name):
+    stages = kill_often(site, name, kills=1, seed=7)
+    assert stages.total() - stages[TOO_LATE] == 1

@@ -161,3 +161,18 @@ def test_the_manifest_beside_a_file_catches_up_after_a_kill_while_it_is_written(
     site.run()
     assert site.shared_files() == ["archive/1/a.csv"]
     assert "IGNORE" in (site.shared / "archive/1/.ftran-manifest.json").read_text()
+
+
+def test_a_retry_that_is_killed_after_its_last_record_is_ended_by_the_next(site):
+    ledger = Ledger(site, "atomic = true")
+    site.sql("DELETE FROM account WHERE account = 'A1'")
+    site.drop("a.csv", ledger.file(faulty=False))
+    assert site.run(*LOG).file["error_code"] == "ROLLED_BACK"
+    site.sql("INSERT INTO account VALUES ('A1')")
+    site.ftran("mark", 1, "--from", "ERROR", "--to", "RETRY")
+    process = ("process", "--request-type", "T", "--json")
+    run_to_kill(site, "before", "ftran.features.duplicates.verdicts:conclude", 1, *process)
+    assert site.ftran(*process).file["status"] == "COMPLETE"
+    assert len((site.shared / "log/a.csv.1.errors.csv").read_text().splitlines()) == 1
+    assert site.ftran(*process).json["files"] == []
+    ledger.check()

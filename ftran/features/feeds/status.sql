@@ -123,7 +123,8 @@ SELECT request_type, file_id, version, retries,
                 WHERE d.file_id = f.file_id AND d.status <> 'PROCESSED' AND d.status = 'PENDING'
                   AND d.errors IS NULL) AS has_untried
   FROM ftran.file_request AS f
- WHERE ended_at IS NOT NULL AND pending > 0 AND closed_at IS NOT NULL AND status <> 'HELD'
+ WHERE (ended_at IS NOT NULL AND pending > 0 OR file_id = ANY(ARRAY(TABLE ftran.open_retry)))
+   AND closed_at IS NOT NULL AND status <> 'HELD'
    AND request_type = coalesce(%(request_type)s, request_type)
  ORDER BY start_tick, file_id
 

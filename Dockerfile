@@ -1,4 +1,4 @@
-# It runs as any uid, with a read-only home and root. See "In a container" in docs/deployment.md.
+# It runs as any uid, with a read-only home and root. See "Run in a container" in docs/guides/deployment.md.
 FROM python:3.11-slim-bookworm AS build
 RUN pip install --no-cache-dir uv==0.14.0
 ENV UV_COMPILE_BYTECODE=1 UV_LINK_MODE=copy

@@ -7,8 +7,11 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
 README = ROOT / "README.md"
-RECIPES = DOCS / "recipes.md"
-PAGES = [README, ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
+GUIDES = DOCS / "guides"
+REFERENCE = DOCS / "reference"
+RECIPES = GUIDES / "recipes.md"
+PAGES = [README, ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
+WITH_SESSIONS = [page for page in (README, *sorted(GUIDES.glob("*.md"))) if "```console" in page.read_text()]
 
 _BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
@@ -30,10 +33,14 @@ def blocks_in(text, page):
     return [Block(page, *block) for block in _BLOCK.findall(text)]
 
 
-def blocks(*languages, pages=tuple(page for page in PAGES if page != RECIPES)):
-    """Each recipe has a home and tables of its own, so its examples are not among the others."""
+def blocks(*languages, pages=tuple(page for page in PAGES if page not in WITH_SESSIONS)):
+    """A page with a session has a home and tables of its own, so its examples are not among the others."""
     found = [block for page in pages for block in blocks_in(page.read_text(), page)]
     return [block for block in found if block.language in languages]
+
+
+def label(page):
+    return str(page.relative_to(ROOT))
 
 
 def prose(page):

@@ -6,11 +6,12 @@ import shlex
 import pytest
 
 from tests.docs.command_line import COMMANDS, options_of, split
-from tests.docs.pages import PAGES, blocks, names, prose
+from tests.docs.pages import PAGES, blocks, label, names, prose
 
 # At the start of a line, after a prompt, a variable or &&, or inside $(...).
 _CALL = re.compile(r"(?:^(?:\$ |\w+=\S+ )?|&& |\$\()ftran ([^#&)\n]+)", re.MULTILINE)
-CALLS = sorted({call.strip() for block in blocks("sh", "console") for call in _CALL.findall(block.text)})
+_EXAMPLES = blocks("sh", "console", pages=PAGES)
+CALLS = sorted({call.strip() for block in _EXAMPLES for call in _CALL.findall(block.text)})
 
 
 @pytest.mark.parametrize("call", CALLS)
@@ -20,7 +21,7 @@ def test_a_command_in_an_example_parses(call):
     assert COMMANDS[name].make_context(name, existing).args == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=label)
 def test_the_commands_and_options_in_sentences_exist(page):
     for mention in names(prose(page)):
         program, *words = mention.split()

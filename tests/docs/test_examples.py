@@ -9,7 +9,7 @@ import pytest
 
 from ftran.config.home import Home
 from ftran.features.history.mappings import OldSystem
-from tests.docs.pages import DOCS, blocks
+from tests.docs.pages import GUIDES, PAGES, blocks
 from tests.fixtures.postgres import url_for
 from tests.fixtures.site import Site
 from tests.fixtures.webhook import SECRET
@@ -17,7 +17,13 @@ from tests.fixtures.webhook import SECRET
 FILES = [block for block in blocks("toml", "sql", "python") if block.file]
 SETTINGS = [block for block in FILES if block.file == "ftran.toml"]
 STATEMENTS = [block for block in blocks("sql") if not block.file]
-TABLES = blocks("sql", pages=[DOCS / "services.md"])[0].text
+TABLES = """
+CREATE TABLE customer (code text PRIMARY KEY, name text);
+CREATE TABLE payment (payment_id text PRIMARY KEY, amount numeric(12,2), fee numeric(12,2), branch text);
+CREATE TABLE booking (ticket text PRIMARY KEY, seat text UNIQUE);
+CREATE TABLE sale (order_no text PRIMARY KEY, total numeric(12,2));
+CREATE TABLE sale_line (order_no text REFERENCES sale, child_no integer, sku text, price numeric(12,2));
+"""
 
 
 def write_examples(home):
@@ -30,8 +36,6 @@ def write_examples(home):
 def examples(site):
     """A home with every example file, and a database with their tables."""
     write_examples(site.home)
-    (site.home / "keys").mkdir()
-    (site.home / "keys/ledger.token").write_text("token")
     site.sql(TABLES)
     return site
 
@@ -55,10 +59,11 @@ def test_the_json_is_valid(block):
     assert json.loads(block.text)
 
 
-def test_the_request_types_pass_their_check(examples):
+def test_the_request_types_pass_their_check(examples, monkeypatch):
+    monkeypatch.setenv("LEDGER_TOKEN", "token")
     template, _answer = blocks("xml")
     (examples.home / "request_types/ledger.xml").write_text(template.text)
-    ledger = (examples.home / "request_types/LEDGER.toml").read_text()
+    ledger = next(block.text for block in blocks("toml", pages=PAGES) if "LEDGER_TOKEN" in block.text)
     examples.request_type(f'{ledger}template = "ledger.xml"', "LEDGER_XML")
     done = examples.ftran("check")
     assert done.exit == 0 and "request type LEDGER_XML" in done.stdout, done.output
@@ -66,67 +71,53 @@ def test_the_request_types_pass_their_check(examples):
 
 def test_the_mappings_of_old_history_load(site):
     write_examples(site.home)
-    site.configure(rest=next(block.text for block in SETTINGS if block.page.name == "history.md"))
-    assert OldSystem.load(Home.load(site.home)).mappings.keys() == {"C_TAX_NUM", "C_PTR_PARTY_RL", "C_CTRY"}
+    site.configure(rest=next(block.text for block in SETTINGS if block.page.name == "old-history.md"))
+    assert OldSystem.load(Home.load(site.home)).mappings.keys() == {"C_TAX_NUM", "C_PTR_PARTY_RL"}
 
 
-BANK = "HDR,{},41\npayment_id,side,amount\nP1,C,1250.00\nP2,D,19.99\nTRL,2,1269.99,19.99\n"
-CREDITS = "account,amount\nopen,1.10\nclosed,5\nopen,2.20\nunknown,1\n"
-ENTRIES = blocks("json", pages=[DOCS / "formats.md"])[0].text
+BANK, ENTRIES = (block.text for block in blocks("csv", "json", pages=[GUIDES / "request-types.md"]))
+PEOPLE = "HDR,{}\ncode,First,Last\nC1,Example,Ltd\n"
+ORDERS = '[{"order_no": "O1", "total": 3, "lines": [{"sku": "A", "price": 1}, {"sku": "B", "price": 2}]}]'
+PACKED = b"\0\x13\0\0" + "P1".ljust(10).encode("cp037") + bytes.fromhex("000000123D")
 PAID = "SELECT sum(amount) FROM payment"
+REFUSAL = "SELECT error_code FROM ftran.file_request"
 BOOKED = "SELECT string_agg(ticket || seat, ' ' ORDER BY seat) FROM booking"
-BALANCES = "SELECT sum(balance) FROM account"
 
 
 @pytest.mark.parametrize(
     ("code", "name", "content", "query", "expected"),
     [
-        ("BANK", "f.csv", BANK.format(20260412), PAID, Decimal("1269.99")),
-        (
-            "BANK",
-            "f.csv",
-            BANK.format(29990101),
-            "SELECT error_code FROM ftran.file_request",
-            "VALIDATOR_REFUSED",
-        ),
+        ("BANK", "f.csv", BANK, PAID, Decimal("1269.99")),
+        ("LEDGER_VB", "f.txt", PACKED, PAID, Decimal("-1.23")),
+        ("ORDERS", "f.json", ORDERS, "SELECT sum(price) FROM sale_line", 3),
+        ("BRANCHES", "PAY_OSL_0041.csv", "payment_id,amount\nP1,1\n", "SELECT branch FROM payment", "OSL"),
         ("MAINFRAME", "f.txt", "P1        000000012L".ljust(80).encode("cp037"), PAID, Decimal("-1.23")),
         ("SLIPS", "f.slp", "ID=P1 AMT=1.10\nID=P2 AMT=x\n", PAID, Decimal("1.10")),
         ("ENTRIES", "f.json", ENTRIES, PAID, Decimal("3.30")),
         ("FEES", "f.csv", "payment_id,amount\np1,100\n", "SELECT payment_id || fee FROM payment", "P11.50"),
-        ("PEOPLE", "f.csv", "code,First,Last\nC1,Example,Ltd\n", "SELECT name FROM customer", "Example Ltd"),
+        ("PEOPLE", "f.csv", PEOPLE.format(20260412), "SELECT name FROM customer", "Example Ltd"),
+        ("PEOPLE", "f.csv", PEOPLE.format(29990101), REFUSAL, "VALIDATOR_REFUSED"),
         ("BOOKINGS", "f.csv", "ticket,seat\nT2,A\nT3,B\nT1,A\n", BOOKED, "T2A T3B"),
-        ("CREDITS", "f.csv", CREDITS, BALANCES, Decimal("3.30")),
-        ("CREDITS_IN_PYTHON", "f.csv", CREDITS, BALANCES, Decimal("3.30")),
     ],
 )
 def test_an_example_does_what_its_page_says(examples, code, name, content, query, expected):
-    examples.sql("INSERT INTO account VALUES ('open', 0, true), ('closed', 0, false)")
     examples.drop(name, content)
     done = examples.run(code=code)
     assert examples.sql(query) == [(expected,)], done.output
 
 
-def test_a_receipt_goes_to_its_customer_or_else_to_suspense(examples):
-    examples.sql("INSERT INTO customer VALUES ('C1', 'Ann')")
-    examples.drop("f.csv", "payer,amount\nAnn,1\nBo,2\n")
-    examples.run(code="LOCKBOX_BY_PAYER")
-    assert examples.sql("TABLE receipt") + examples.sql("TABLE suspense") == [("Ann", "C1", 1), ("Bo", 2)]
-
-
 def test_the_statements_run(examples):
     assert examples.ftran("db", "migrate").exit == 0
-    others = [block for block in STATEMENTS if block.text != TABLES and block.page.name != "deployment.md"]
-    assert {examples.db.execute(block.text).statusmessage.split()[0] for block in others} == {
-        "SELECT",
-        "CREATE",
-    }
+    queries = [block.text for block in STATEMENTS if block.page.name != "deployment.md"]
+    assert {examples.db.execute(query).statusmessage for query in queries} == {"SELECT 0"}
 
 
 def test_the_rights_for_a_server_of_ones_own_are_enough(tmp_path, cluster_url, database_name, admin_url):
     with psycopg.connect(admin_url, autocommit=True) as admin:
         admin.execute(f"REVOKE ALL ON DATABASE {database_name} FROM PUBLIC; {TABLES}")
-        for block in blocks("sql", pages=[DOCS / "deployment.md"]):
-            admin.execute(block.text.replace("billing", database_name))
+        for block in STATEMENTS:
+            if block.page.name == "deployment.md":
+                admin.execute(block.text.replace("billing", database_name))
         site = Site(tmp_path, url_for(cluster_url, database_name, "loader"))
         with site.db:
             write_examples(site.home)

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.docs.pages import DOCS, README, blocks
+from tests.docs.pages import GUIDES, blocks
 
 
 def follow(commands, folder):
@@ -28,35 +28,29 @@ def example(page, word, language="sh"):
     return next(block.text for block in blocks(language, pages=[page]) if word in block.text)
 
 
-def test_the_readme_loads_a_sample_and_a_backup_restores_it(tmp_path):
-    sample = tmp_path / "payments.csv"
-    sample.write_text("Payment ID,Amount\nP-1,1.10\nP-2,2.20\n")
-    os.utime(sample, (0, 0))
-    totals = "SELECT sum(amount), (SELECT count(*) FROM ftran.file_request_record) FROM payments"
-    commands = [
-        example(README, "ftran init"),
-        'as_ftran() { "$@"; }; url=$(ftran db url)\n',
-        example(DOCS / "recovery.md", "pg_dump"),
-        """psql "$url" -c 'TRUNCATE payments, ftran.file_request_detail'\n""",
-        example(DOCS / "recovery.md", "pg_restore"),
-        f"""psql "$url" -Atc '{totals}'""",
-    ]
-    assert "\n3.30|2\n" in follow(commands, tmp_path)
-
-
-def test_the_first_feed_prints_what_its_page_shows(tmp_path):
-    page = [DOCS / "first-feed.md"]
+def test_the_first_feed_prints_what_its_page_shows_and_a_backup_restores_it(tmp_path):
+    # Otherwise each run would wait five seconds for its sender.
+    (tmp_path / "ftran.toml").write_text("[master]\nsettle_seconds = 0\n")
+    page = [GUIDES / "first-feed.md"]
     commands = [block.text for block in blocks("sh", pages=page)]
-    printed = follow(commands, tmp_path)
-    for shown in [commands[1], *(block.text for block in blocks("text", pages=page))]:
+    totals = "SELECT sum(amount), (SELECT count(*) FROM ftran.file_request_record) FROM payments"
+    backup = [
+        'as_ftran() { "$@"; }; url=$(ftran db url)\n',
+        example(GUIDES / "backup.md", "pg_dump"),
+        """psql "$url" -c 'TRUNCATE payments, ftran.file_request_detail'\n""",
+        example(GUIDES / "backup.md", "pg_restore"),
+        f"""psql "$url" -Atc '{totals}'\n""",
+    ]
+    printed = follow([*commands[:-1], *backup, commands[-1]], tmp_path)
+    for shown in [*(block.text for block in blocks("text", pages=page)), "1312.49|5"]:
         assert unindented(shown) in printed
 
 
 def test_the_upload_through_the_api_is_applied(site, portal):
-    site.sql(example(DOCS / "services.md", "CREATE TABLE", "sql"))
-    site.request_type(example(DOCS / "configuration.md", "PAYMENTS", "toml"), "PAYMENTS")
+    site.sql("CREATE TABLE payment (payment_id text PRIMARY KEY, amount numeric(12,2))")
+    site.request_type(example(GUIDES / "request-types.md", "PAYMENTS", "toml"), "PAYMENTS")
     (site.home / "payments.csv").write_text("payment_id,Amount paid\nP1,1.10\n")
-    commands = example(DOCS / "api.md", "curl").replace("http://127.0.0.1:8738", portal.url)
+    commands = example(GUIDES / "portal.md", "curl").replace("http://127.0.0.1:8738", portal.url)
     follow(["export no_proxy=127.0.0.1\n", commands], site.home)
     portal.wait_for_uploads()
     assert site.sql("SELECT actor, ticket, processed FROM ftran.file_request") == [

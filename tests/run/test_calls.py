@@ -66,11 +66,7 @@ def test_the_recipe_for_schedulers_has_a_killed_run_tried_again_and_no_other_fau
     with monkeypatch.context() as patch, pytest.raises(ftran.CommandFailed, match="INTERRUPTED"):
         patch.setenv("KILL", "1")
         recipe["take_feed"](bank.home, "acme", give_up=KeyError)
-    assert recipe["take_feed"](bank.home, "acme", give_up=KeyError) == {
-        "files": 1,
-        "processed": 2,
-        "failed": 0,
-    }
+    assert recipe["take_feed"](bank.home, "acme", give_up=KeyError) == 2
     with pytest.raises(KeyError, match="UNKNOWN_FEED"):
         recipe["take_feed"](bank.home, "acne", give_up=KeyError)
 

@@ -1,4 +1,4 @@
-"""Past each limit in docs/limits.md: a clear refusal in bounded memory, by every way in."""
+"""Past each limit in docs/reference/limits.md: a clear refusal in bounded memory, by every way in."""
 
 import gzip
 import json

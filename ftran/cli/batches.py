@@ -357,7 +357,10 @@ def recover(
     ] = False,
     give_up: Annotated[
         list[str] | None,
-        typer.Option(metavar="ID", help="Continue without this entry of the list. With `all`, start afresh."),
+        typer.Option(
+            metavar="ID",
+            help="Continue without this entry of the list, or a lost `erasure-key`. With `all`, start afresh.",
+        ),
     ] = None,
     as_json: JsonOption = False,
     home: HomeOption = HERE,

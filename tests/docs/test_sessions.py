@@ -1,4 +1,4 @@
-"""Each guide with a console session, and each recipe, runs from its own text in a home and database of its own.
+"""Each guide with a console session, and each recipe, runs from its own text in a new home and database.
 
 A recipe is a `##` section of its page. Examples are followed from top to bottom:
 

@@ -1,4 +1,4 @@
-"""What the json module reads is read the same, unless a rule of docs/reference/formats.md, named here, refuses it."""
+"""What the json module reads is read the same, unless a rule of the format, named here, refuses it."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""What the standard library reads as XML is read the same, unless a rule of docs/reference/formats.md refuses it."""
+"""What the standard library reads as XML is read the same, unless docs/reference/formats.md refuses it."""
 
 import re
 from xml.etree import ElementTree

@@ -149,7 +149,7 @@ def test_every_table_is_listed_with_its_real_columns(site):
                 WHERE table_schema = 'ftran' AND table_name !~ '^procrastinate' GROUP BY 1"""
         )
     )
-    page = sections(DOCS / "tables.md")
+    page = sections(DOCS / "reference/tables.md")
     in_full = real.keys() & page.keys()
     for table in in_full:
         assert {name for cell, _ in rows(page.pop(table)) for name in names(cell)} == set(real[table]), table

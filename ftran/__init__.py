@@ -1,4 +1,4 @@
-"""Applies the records of dropped files to PostgreSQL, each exactly once."""
+"""Loads the files that banks and partners send into PostgreSQL, with a status for every record."""
 
 from typing import TYPE_CHECKING
 

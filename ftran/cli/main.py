@@ -38,7 +38,7 @@ _OBJECTS_BETWEEN_SWEEPS = 20_000
 
 app = typer.Typer(
     cls=CommandsByTask,
-    help="Apply the records of dropped files to PostgreSQL, each exactly once.\n\n"
+    help="Load the files that banks and partners send into PostgreSQL, with a status for every record.\n\n"
     "`ftran help NAME` explains any configuration key, command, error code or exit code.",
     no_args_is_help=True,
     add_completion=False,

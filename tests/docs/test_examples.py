@@ -3,13 +3,14 @@
 import json
 import runpy
 from decimal import Decimal
+from textwrap import indent
 
 import psycopg
 import pytest
 
 from ftran.config.home import Home
 from ftran.features.history.mappings import OldSystem
-from tests.docs.pages import GUIDES, PAGES, blocks
+from tests.docs.pages import GUIDES, PAGES, REFERENCE, blocks
 from tests.fixtures.postgres import url_for
 from tests.fixtures.site import Site
 from tests.fixtures.webhook import SECRET
@@ -61,7 +62,7 @@ def test_the_json_is_valid(block):
 
 def test_the_request_types_pass_their_check(examples, monkeypatch):
     monkeypatch.setenv("LEDGER_TOKEN", "token")
-    template, _answer = blocks("xml")
+    template, _answer = blocks("xml", pages=[REFERENCE / "services.md"])
     (examples.home / "request_types/ledger.xml").write_text(template.text)
     ledger = next(block.text for block in blocks("toml", pages=PAGES) if "LEDGER_TOKEN" in block.text)
     examples.request_type(f'{ledger}template = "ledger.xml"', "LEDGER_XML")
@@ -75,7 +76,8 @@ def test_the_mappings_of_old_history_load(site):
     assert OldSystem.load(Home.load(site.home)).mappings.keys() == {"C_TAX_NUM", "C_PTR_PARTY_RL"}
 
 
-BANK, ENTRIES = (block.text for block in blocks("csv", "json", pages=[GUIDES / "request-types.md"]))
+_SAMPLES = blocks("csv", "text", "json", "xml", pages=[GUIDES / "request-types.md"])
+PAYMENTS, SUMMARY, BANK, ENTRIES, TRANSFERS = (block.text for block in _SAMPLES)
 PEOPLE = "HDR,{}\ncode,First,Last\nC1,Example,Ltd\n"
 ORDERS = '[{"order_no": "O1", "total": 3, "lines": [{"sku": "A", "price": 1}, {"sku": "B", "price": 2}]}]'
 PACKED = b"\0\x13\0\0" + "P1".ljust(10).encode("cp037") + bytes.fromhex("000000123D")
@@ -94,6 +96,7 @@ BOOKED = "SELECT string_agg(ticket || seat, ' ' ORDER BY seat) FROM booking"
         ("MAINFRAME", "f.txt", "P1        000000012L".ljust(80).encode("cp037"), PAID, Decimal("-1.23")),
         ("SLIPS", "f.slp", "ID=P1 AMT=1.10\nID=P2 AMT=x\n", PAID, Decimal("1.10")),
         ("ENTRIES", "f.json", ENTRIES, PAID, Decimal("3.30")),
+        ("TRANSFERS", "f.xml", TRANSFERS, PAID, Decimal("3.30")),
         ("FEES", "f.csv", "payment_id,amount\np1,100\n", "SELECT payment_id || fee FROM payment", "P11.50"),
         ("PEOPLE", "f.csv", PEOPLE.format(20260412), "SELECT name FROM customer", "Example Ltd"),
         ("PEOPLE", "f.csv", PEOPLE.format(29990101), REFUSAL, "VALIDATOR_REFUSED"),
@@ -104,6 +107,12 @@ def test_an_example_does_what_its_page_says(examples, code, name, content, query
     examples.drop(name, content)
     done = examples.run(code=code)
     assert examples.sql(query) == [(expected,)], done.output
+
+
+def test_the_first_request_type_fails_the_records_that_its_page_shows(examples):
+    examples.drop("f.csv", PAYMENTS)
+    done = examples.ftran("run", "--request-type", "PAYMENTS", "--file-path", "@SHARED_DIR/in")
+    assert indent(SUMMARY, "  ") in done.stdout
 
 
 def test_the_statements_run(examples):

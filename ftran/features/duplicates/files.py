@@ -47,7 +47,7 @@ def refuse_duplicate(connection: Connection, file: File, typed: RequestType, oth
                 f"It has the same {' and '.join(typed.file_key)} as {earlier}, which was taken. "
                 "Nothing was applied.",
                 "Ask the sender for a file with a new one. To take it all the same, drop it again and add "
-                f"--allow-duplicate. To mend file {earlier.file_id}, use `ftran correct`.",
+                f"--allow-duplicate. To fix file {earlier.file_id}, use `ftran correct`.",
             )
         what = {"name": "name", "sequence": "sequence number", "content": "records"}[shared]
         raise FtranError(
@@ -55,7 +55,7 @@ def refuse_duplicate(connection: Connection, file: File, typed: RequestType, oth
             f"It has the same {what} as {earlier}, which was taken. Nothing was applied.",
             f'If this sender\'s files may share their {what}, take "{shared}" out of duplicate_file_by. '
             f"To take it all the same, drop it again and add --allow-duplicate. "
-            f"To mend file {earlier.file_id}, use `ftran correct`.",
+            f"To fix file {earlier.file_id}, use `ftran correct`.",
         ).about(FaultKind.REPEATS, what=what, job=earlier.file_id)
 
 

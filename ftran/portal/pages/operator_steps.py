@@ -24,7 +24,7 @@ _ON_THE_PAGE: dict[str, str] = {
     Code.FEED_BLOCKED: _FIRST,
     Code.QUEUED: _FIRST,
     Code.NEEDS_CHOICE: "Cancel it, and send it again through Correct on the original's page.",
-    Code.DUPLICATE_FILE: "If it is a repeat, dismiss it. If it mends the earlier file, correct that one. "
+    Code.DUPLICATE_FILE: "If it is a repeat, dismiss it. If it fixes the earlier file, correct that one. "
     "If its records are new, take it anyway. If that is usual, have duplicate_file_by changed.",
     Code.UNDO_CONFLICT: "Choose Undo again, to see how its plan stands now.",
     Code.FILE_CHANGED: "If the new content is the right one, send it through Correct.",

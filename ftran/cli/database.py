@@ -35,7 +35,7 @@ def url(home: HomeOption = HERE) -> None:
 @app.command()
 def migrate(home: HomeOption = HERE) -> None:
     """Make the schema ftran or bring it up to this release, and track the tables of [entities]."""
-    from ftran.features.duplicates.files import digest_all_older_files
+    from ftran.features.duplicates.older_files import digest_all_older_files
     from ftran.features.history import tracking
     from ftran.features.search import index
     from ftran.services import table_checks
@@ -45,8 +45,8 @@ def migrate(home: HomeOption = HERE) -> None:
         say(*(f"Applied {name}." for name in migrations.migrate(connection)))
         files.list_request_types(connection, engine.home)
         table_checks.remember_earlier_fields(connection, engine.home)
-        digest_all_older_files(connection, engine.home)
         say(*tracking.track(connection, engine.home))
+        digest_all_older_files(engine)
         index.catch_up(engine)
         say("The schema is current.")
 

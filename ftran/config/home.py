@@ -227,7 +227,7 @@ class Home(Sections, frozen=True, kw_only=True):
 
     def holds_late_files(self, request_type: RequestType, feed: str | None) -> bool:
         named = self.feeds.get(feed or "")
-        return named is not None and (named.late_files or request_type.late_files) == "hold"
+        return ((named and named.late_files) or request_type.late_files) == "hold"
 
     def settings(self, request_type: RequestType, feed: str | None = None) -> Settings:
         overrides = request_type.overrides | self.feed_overrides.get(feed or "", {})

@@ -19,7 +19,8 @@ from ftran.engine.work import Work
 from ftran.errors import Code, FaultKind, FtranError, NeedsChoiceError
 from ftran.features.corrections.origin import Correction, correction_of, name_values_of
 from ftran.features.corrections.ties import tie
-from ftran.features.duplicates.files import Hasher, digest_as_before, digest_older_files, refuse_duplicate
+from ftran.features.duplicates.files import Hasher, digest_as_before, refuse_duplicate
+from ftran.features.duplicates.older_files import digest_older_files
 from ftran.features.reconcile.sums import Totals, sums_of
 from ftran.features.retention.purge import require_correctable
 from ftran.features.search import index
@@ -136,7 +137,7 @@ def accept(
                 if plan and origin.batch_id:
                     engine.last_accepted = AcceptedPlan(origin.batch_id, facts["file_id"], request_type, plan)
                 if plan and not facts["allow_duplicate"] and "content" in request_type.duplicate_file_by:
-                    digest_older_files(connection, plan.request_type)
+                    digest_older_files(engine, plan.request_type)
                 with connection.transaction():
                     content = _read_into_units(engine, stream, request_type, plan, settings, options, facts)
                     if origin.uploaded and not (content["total"] or as_before):

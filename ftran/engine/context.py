@@ -77,6 +77,8 @@ class Engine:
         self.is_pinned = False
         """All its work is one transaction, so it is its own clone."""
         self.last_accepted: AcceptedPlan | None = None
+        self.has_wrapped_cells: dict[str, bool] = {}
+        """By request type, whether the first release applied any. That is settled once, at the upgrade."""
         self._share = share
         self._connection = connection
         self._spare: Engine | None = None

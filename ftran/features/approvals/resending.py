@@ -11,7 +11,8 @@ from ftran.features.approvals.holds import approval_of, held
 from ftran.features.dry_run.dry_run import preview_from
 from ftran.features.dry_run.preview import Preview, Repeats, Trip
 from ftran.features.duplicates import overlap
-from ftran.features.duplicates.files import SQL, digest_older_files
+from ftran.features.duplicates.files import SQL, purged_without_ids
+from ftran.features.duplicates.older_files import digest_older_files
 from ftran.features.duplicates.overlap import Overlap
 from ftran.store import files, queries
 from ftran.store.database import Connection
@@ -65,11 +66,15 @@ def _of_overlap(work: Work, current: RequestType) -> Preview | None:
     is_asked = (
         "content" in current.duplicate_file_by and ((feed and feed.overlap) or current.overlap) == "hold"
     )
-    if not is_asked or current.record_id or file.allow_duplicate or not file.total:
+    if not is_asked or file.allow_duplicate or not file.total:
         return None
+    if current.record_id:
+        purged = not approval and purged_without_ids(connection, file, work.planned(current))
+        unknown = overlap.overlap_without_ids(connection, file, purged) if purged else None
+        return _held_for(file, unknown) if unknown and not overlap.refuses_repeats(work) else None
     if overlap.refuses_repeats(work):
         return None
-    digest_older_files(connection, work.plan.request_type)
+    digest_older_files(work.engine, work.plan.request_type)
     file = files.get(connection, file.file_id)
     seen = approval.preview.overlap.file_ids if approval and approval.preview.overlap else []
     seen = [*seen, *_beginnings(connection, file)]

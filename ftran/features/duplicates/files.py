@@ -2,21 +2,19 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import combinations, product
 from typing import BinaryIO
 
 import msgspec
 import polars as pl
 
-from ftran.config.home import Home
 from ftran.config.request_type import RequestType
 from ftran.config.type_spec import Field
-from ftran.engine.type_check import checked_for_all_feeds
-from ftran.engine.work import typed_by
 from ftran.errors import Code, FaultKind, FtranError
 from ftran.features.duplicates import hash_index
 from ftran.formats.reading import Reading
 from ftran.records import digests
-from ftran.records.columns import RECORD_NO, Layout
+from ftran.records.columns import RECORD_NO, Layout, cell
 from ftran.records.digests import DIGEST, ID, Fingerprint
 from ftran.records.transform import Transform
 from ftran.records.values import comparable
@@ -28,6 +26,8 @@ from ftran.store.files import File
 
 SQL = queries.load(__package__, "files.sql")
 
+_WRAPPED = (".", "^[0-9]+$", "^0[0-9]")
+_FEW_COLUMNS = 12
 _DIGESTS_IN_A_BLOCK = 2**18
 _IDS_IN_A_BLOCK = 2**16  # One id that is found again has its whole block read.
 
@@ -133,65 +133,98 @@ def kept_records(
     return ((records, transform) for records in stored.everywhere(connection, file, details.STATUSES))
 
 
-def digest_older_files(connection: Connection, typed: RequestType) -> None:
-    """Those from before there were digests. `typed` is the request type of a plan."""
-    for file in files.where(connection, SQL["undigested"], request_type=typed.code):
-        request_type = typed_by(files.request_type(connection, file), typed)
-        with connection.transaction():
-            if not connection.execute(SQL["claim_undigested"], [file.file_id]).rowcount:
-                continue
-            hasher = Hasher(connection, file.file_id, request_type)
-            for records, transform in kept_records(connection, file, request_type):
-                hasher.add(records, transform)
-            files.update(
-                connection, file.file_id, records_sha256=hasher.finish(), compared_by=hasher.compared_by
-            )
-
-
-def digest_all_older_files(connection: Connection, home: Home) -> None:
-    """At an upgrade, so that no run has to. A broken request type is left for its own run to report."""
-    for (code,) in connection.execute(SQL["types_undigested"]).fetchall():
-        with suppress(FtranError):
-            plan = Plan.make(connection, checked_for_all_feeds(home, home.request_type(code)))
-            digest_older_files(connection, plan.request_type)
-
-
 def digest_as_before(
     connection: Connection, file: File, stream: BinaryIO, typed: RequestType, max_file_bytes: int
 ) -> list[str]:
-    """Read it again under the type's other recent sets of fields, so that an edit hides no repeat."""
+    """Read it again under the type's other sets of fields, so that an edit hides no repeat."""
     hashes: list[str | None] = []
-    for earlier in files.where(connection, SQL["of_other_fields"], **vars(file)):
+    for earlier in _of_other_fields(connection, file, typed):
         if earlier.feed_values.keys() != file.feed_values.keys():
             continue
         types = dict(pair.split(":") for pair in str(earlier.compared_by).split(",") if pair)
         before = files.request_type(connection, earlier).amended("type", types)
-        overrides = {"max_file_bytes": max_file_bytes}
-        before = msgspec.structs.replace(before, validator=None, overrides=overrides)
         if typed.file.format in before.file.formats:
             before = before.in_format(typed.file.format)
-        stream.seek(0)
         # What that version cannot read is no file of its time.
         with suppress(FtranError), connection.transaction():
-            of_name = {name: file.constants.get(name) for name in before.file.name_value_names}
-            reading = Reading(stream, before, {**file.feed_values, **of_name})
             hasher = Hasher(connection, file.file_id, before)
-            for records, _ in reading:
-                if records.height:
-                    hasher.add(records, Transform(before, reading.layout, reading.constants))
+            hash_stream(stream, file, before, hasher, max_file_bytes)
             hashes.append(hasher.finish())
     return [one for one in hashes if one]
 
 
+def _of_other_fields(connection: Connection, file: File, typed: RequestType) -> list[File]:
+    """The latest file of each. Where a repeat would do no harm, only those of the last hundred files."""
+    found = files.where(connection, SQL["of_other_fields"], **vars(file))
+    if not found:
+        return []
+    is_harmless = typed.sets or (typed.record_id and not purged_without_ids(connection, file, typed))
+    with suppress(FtranError), connection.transaction():
+        is_harmless = is_harmless or takes_no_record_twice(Plan.make(connection, typed))
+    recent = {file_id for (file_id,) in connection.execute(SQL["last_hundred"], [typed.code])}
+    return [one for one in found if one.file_id in recent or not is_harmless]
+
+
+def hash_stream(
+    stream: BinaryIO, file: File, request_type: RequestType, hasher: Hasher, max_file_bytes: int
+) -> Layout:
+    """Read a file's bytes once more, under any version of its request type."""
+    overrides = {"max_file_bytes": max_file_bytes}
+    request_type = msgspec.structs.replace(request_type, validator=None, overrides=overrides)
+    of_name = {name: file.constants.get(name) for name in request_type.file.name_value_names}
+    stream.seek(0)
+    reading = Reading(stream, request_type, {**file.feed_values, **of_name})
+    for records, _ in reading:
+        if records.height:
+            hasher.add(records, Transform(request_type, reading.layout, reading.constants))
+    return reading.layout
+
+
+def takes_no_record_twice(plan: Plan) -> bool:
+    """Whether the type is a lone insert, whose table has a unique key of compared fields."""
+    target, typed = plan.targets.get(1), plan.request_type
+    if len(typed.services) != 1 or not target or target.service.kind != "insert" or target.table.has_triggers:
+        return False
+    compared = {field.name: field for field in (*typed.compared_fields, *typed.compared_child_fields)}
+    filled = {
+        column.name
+        for column, name in target.fields.items()
+        if name in compared and (column.not_null or compared[name].required)
+    }
+    return any(one.unique and one.on_columns and {*one.columns} <= filled for one in target.table.indexes)
+
+
+def purged_without_ids(connection: Connection, file: File, typed: RequestType) -> set[int]:
+    """The files that were purged before the type had this `record_id`. `typed` is that of a plan."""
+    facts = vars(file) | {"ids_by": digests.basis(typed.id_fields), "days": typed.record_id_days}
+    return {file_id for (file_id,) in connection.execute(SQL["purged_without_ids"], facts)}
+
+
 def _fingerprint(connection: Connection, file: File, typed: RequestType) -> Iterator[str]:
-    """A file that was purged before there were digests has only that to be known by."""
-    if connection.execute(
-        SQL["any_undigested"], {"request_type": file.request_type, "total": file.total}
-    ).rowcount:
-        fingerprint, layout = Fingerprint(typed), Layout.stored(file.layout)
-        for records in stored.everywhere(connection, file, details.STATUSES):
-            fingerprint.add(records, layout)
-        yield fingerprint.sha256
+    """A file that was purged before there were digests, and has left the archive, has only that."""
+    if not connection.execute(SQL["any_undigested"], vars(file)).rowcount:
+        return
+    layout = Layout.stored(file.layout)
+    ways = [[], *_wrappings(layout)]
+    fingerprints = [Fingerprint(typed) for _ in ways]
+    for records in stored.everywhere(connection, file, details.STATUSES):
+        for fingerprint, wrapped in zip(fingerprints, ways, strict=True):
+            fingerprint.add(records.with_columns(wrapped), layout)
+    yield from (fingerprint.sha256 for fingerprint in fingerprints)
+
+
+def _wrappings(layout: Layout) -> Iterator[list[pl.Expr]]:
+    """The ways in which exports write ="007" for Excel. The first release hashed such a cell whole."""
+    columns = [cell(index) for index in range(len(layout.columns))] if "delimiter" in layout.dialect else []
+    few = (
+        some for size in (1, 2)[: 1 + (len(columns) <= _FEW_COLUMNS)] for some in combinations(columns, size)
+    )
+    for pattern, names in product(_WRAPPED, [*few, columns] if columns else ()):
+        yield [
+            pl.when(text.str.contains(pattern)).then(pl.format('="{}"', text)).otherwise(text).alias(name)
+            for name in names
+            for text in [pl.col(name)]
+        ]
 
 
 def _is_headed_alike(file: File, earlier: File, typed: RequestType) -> bool:

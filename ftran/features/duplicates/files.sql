@@ -1,10 +1,11 @@
 -- name: undigested
-WHERE request_type = %(request_type)s AND compared_by IS NULL AND total > 0 AND purged_at IS NULL
-  AND feed IS DISTINCT FROM 'ingest'
+-- A purged one whose archived copy could not be read has a sample of none.
+WHERE request_type = %(request_type)s AND compared_by IS NULL AND total > 0
+  AND (purged_at IS NULL OR (sampled IS NULL AND processed > 0)) AND feed IS DISTINCT FROM 'ingest'
 ORDER BY file_id
 
 -- name: types_undigested
-SELECT DISTINCT request_type FROM ftran.file_request WHERE compared_by IS NULL AND total > 0 AND purged_at IS NULL
+SELECT DISTINCT request_type FROM ftran.file_request WHERE compared_by IS NULL AND total > 0
 
 -- name: claim_undigested
 SELECT FROM ftran.file_request WHERE file_id = %s AND compared_by IS NULL AND purged_at IS NULL FOR NO KEY UPDATE
@@ -13,15 +14,41 @@ SELECT FROM ftran.file_request WHERE file_id = %s AND compared_by IS NULL AND pu
 SELECT FROM ftran.file_request
  WHERE request_type = %(request_type)s AND compared_by IS NULL AND total > 0 AND total = %(total)s LIMIT 1
 
+-- name: note_wrapped
+UPDATE ftran.file_request SET layout = jsonb_set(layout, '{dialect,wrapped}', '"some"')
+ WHERE file_id = %s AND layout #>> '{dialect,formulas}' = 'kept'
+
+-- name: any_wrapped
+SELECT FROM ftran.file_request WHERE request_type = %s AND layout -> 'dialect' ? 'wrapped' LIMIT 1
+
+-- name: drop_digests
+DELETE FROM ftran.record_digests WHERE file_id = %s
+
 -- name: of_other_fields
--- The latest file of each, among the type's last hundred.
+-- The latest file of each, by one step in the index for each set of fields.
 WHERE file_id = ANY(ARRAY(
-      SELECT max(file_id)
-        FROM (SELECT file_id, compared_by, feed FROM ftran.file_request
-               WHERE request_type = %(request_type)s AND start_tick IS NOT NULL
-               ORDER BY start_tick DESC LIMIT 100) AS latest
-       WHERE compared_by <> %(compared_by)s AND feed IS DISTINCT FROM 'ingest'
-       GROUP BY compared_by))
+      WITH RECURSIVE started AS NOT MATERIALIZED (
+               SELECT compared_by, file_id FROM ftran.file_request
+                WHERE request_type = %(request_type)s AND compared_by IS NOT NULL AND start_tick IS NOT NULL
+                  AND feed IS DISTINCT FROM 'ingest'),
+           latest AS (
+               (TABLE started ORDER BY compared_by DESC, file_id DESC LIMIT 1)
+                UNION ALL
+               SELECT next.* FROM latest, LATERAL (
+                   SELECT * FROM started WHERE compared_by < latest.compared_by
+                    ORDER BY compared_by DESC, file_id DESC LIMIT 1) AS next)
+      SELECT file_id FROM latest WHERE compared_by <> %(compared_by)s))
+
+-- name: last_hundred
+SELECT file_id FROM ftran.file_request WHERE request_type = %s AND start_tick IS NOT NULL
+ ORDER BY start_tick DESC LIMIT 100
+
+-- name: purged_without_ids
+-- Two ranges, since an index cannot look for what differs.
+SELECT file_id FROM ftran.file_request
+ WHERE request_type = %(request_type)s AND purged_at IS NOT NULL AND sample_no IS NOT NULL
+   AND (ids_indexed_by < %(ids_by)s OR ids_indexed_by > %(ids_by)s)
+   AND coalesce(accepted_at >= %(accepted_at)s - make_interval(days => %(days)s::integer), true)
 
 -- name: taken
 WHERE request_type = %(request_type)s AND {alike} AND file_id <> %(file_id)s AND NOT is_empty

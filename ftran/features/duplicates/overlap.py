@@ -13,7 +13,7 @@ from msgspec import Struct
 from ftran.engine.work import Work
 from ftran.errors import Code, FtranError
 from ftran.features.duplicates import hash_index
-from ftran.features.duplicates.files import SQL
+from ftran.features.duplicates.files import SQL, takes_no_record_twice
 from ftran.features.duplicates.hash_index import HASH, TARGET
 from ftran.records.columns import FORMULAS, RECORD_NO
 from ftran.records.digests import DIGEST
@@ -64,19 +64,23 @@ def _standing(file: File) -> int:
 
 def refuses_repeats(work: Work) -> bool:
     """Whether the type is a lone insert, whose table would take no record twice."""
-    target, typed = work.plan.targets.get(1), work.plan.request_type
-    if len(typed.services) != 1 or not target or target.service.kind != "insert" or target.table.has_triggers:
-        return False
+    engine, code = work.engine, work.file.request_type
     # The first release put a cell ="007" into the table whole, where it would not meet 007.
-    if work.layout.dialect.get(FORMULAS) == "read":
+    if work.layout.dialect.get(FORMULAS) == "read" or not takes_no_record_twice(work.plan):
         return False
-    compared = {field.name: field for field in (*typed.compared_fields, *typed.compared_child_fields)}
-    filled = {
-        column.name
-        for column, name in target.fields.items()
-        if name in compared and (column.not_null or compared[name].required)
-    }
-    return any(one.unique and one.on_columns and {*one.columns} <= filled for one in target.table.indexes)
+    if code not in engine.has_wrapped_cells:
+        engine.has_wrapped_cells[code] = bool(engine.connection.execute(SQL["any_wrapped"], [code]).rowcount)
+    return not engine.has_wrapped_cells[code]
+
+
+def overlap_without_ids(connection: Connection, file: File, purged: Collection[int]) -> Overlap | None:
+    """Any record that it shares with these purged files, unless a file whose ids are known has it too."""
+    earlier, hits = _candidates(connection, file, ())
+    is_theirs = pl.col("file_id").is_in(list(purged))
+    has_ids = hits.filter(~is_theirs)[HASH]
+    hits = hits.filter(is_theirs, ~pl.col(HASH).is_in(has_ids.implode()))
+    found = _compared(connection, file, earlier, hits, tie=False) if hits.height else None
+    return found if found and found.purged else None
 
 
 def large_overlap(connection: Connection, file: File, but: Collection[int] = ()) -> Overlap | None:

@@ -28,7 +28,7 @@ from ftran.engine.type_lock import type_lock
 from ftran.engine.work import Work, planned_type
 from ftran.errors import Code, FtranError
 from ftran.features.duplicates import record_ids
-from ftran.features.duplicates.files import digest_older_files
+from ftran.features.duplicates.older_files import digest_older_files
 from ftran.features.erase.erased import SQL
 from ftran.features.erase.quotes import ERASED, Redactor
 from ftran.features.erase.survey import Holdings, as_lists, survey
@@ -311,7 +311,7 @@ def _hash_first(engine: Engine, file: File) -> None:
         files.current_type(engine.connection, engine.home, file.request_type),
     )
     if plan := planned_type(connection, engine.home, current):
-        digest_older_files(connection, plan.request_type)
+        digest_older_files(engine, plan.request_type)
         if current.record_id:
             record_ids.take_in(connection, file, plan.request_type)
 

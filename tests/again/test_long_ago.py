@@ -1,0 +1,48 @@
+"""A record is known again, whatever has become of its file or its request type since."""
+
+FIELDS = 'fields = [{ name = "id" }, { name = "amount" }%s]\n'
+SERVICES = 'services = [{ kind = "insert", table = "payment" }]'
+
+
+def first_file(site):
+    site.sql("CREATE TABLE payment (id text, amount int, note text)")
+    site.request_type(FIELDS % "" + SERVICES)
+    site.drop("a.csv", "id,amount,note\nA,1,x\nB,2,y\nC,3,z\n")
+    site.run()
+
+
+def test_a_record_that_was_purged_before_there_was_a_record_id_holds_its_file(site):
+    first_file(site)
+    site.ftran("purge", "--older-than", 0)
+    site.request_type('record_id = ["id"]\n' + FIELDS % "" + SERVICES)
+    site.drop("b.csv", "id,amount\nD,4\n")
+    site.drop("c.csv", "id,amount\nA,1\nD,4\nE,5\nF,6\nG,7\n")
+    assert [file["error_code"] for file in site.run().json["files"]] == [None, "OVERLAP"]
+    assert site.sql("SELECT count(*) FROM payment") == [(4,)]
+    assert site.ftran("approve", 3, "--all", "--json").counts == (4, 0, 1, 0)
+
+
+def test_a_file_is_known_more_than_a_hundred_files_after_an_edit_to_the_fields(site):
+    first_file(site)
+    site.request_type(FIELDS % ', { name = "note" }' + SERVICES)
+    site.drop("b.csv", "id,amount,note\nD,4,w\n")
+    site.run()
+    query = "SELECT attname FROM pg_attribute WHERE attrelid = 'ftran.file_request'::regclass AND attnum > 1"
+    columns = ", ".join(name for (name,) in site.sql(f"{query} AND attgenerated = '' AND NOT attisdropped"))
+    site.sql(
+        f"INSERT INTO ftran.file_request (file_id, {columns}) OVERRIDING SYSTEM VALUE"
+        f" SELECT n, {columns} FROM ftran.file_request, generate_series(1001, 1100) AS n WHERE file_id = 2"
+    )
+    site.drop("c.csv", "id,amount,note\nC,3,z\nB,2,y\nA,1,x\n")
+    assert site.run().file["error_code"] == "DUPLICATE_FILE"
+
+
+def test_a_late_file_is_held_in_a_run_that_names_no_feed(site):
+    site.sql("CREATE TABLE payment (id text PRIMARY KEY, amount int)")
+    site.request_type(
+        'header = { tag = "H", sequence = 2 }\n' + FIELDS % "" + SERVICES.replace("insert", "upsert")
+    )
+    for number, code in ((2, None), (1, "LATE_FILE")):
+        site.drop(f"{number}.csv", f"H,{number}\nid,amount\nA,{number}\n")
+        assert site.run().file["error_code"] == code
+    assert site.sql("SELECT amount FROM payment") == [(2,)]

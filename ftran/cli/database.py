@@ -42,6 +42,7 @@ def migrate(home: HomeOption = HERE) -> None:
     Also run it after editing [entities] or [subscribers].
     """
     from ftran.features.duplicates.older_files import digest_all_older_files
+    from ftran.features.erase.erase import seal_after_earlier_erasures
     from ftran.features.history import tracking
     from ftran.features.search import index
     from ftran.services import table_checks
@@ -53,6 +54,7 @@ def migrate(home: HomeOption = HERE) -> None:
         table_checks.remember_earlier_fields(connection, engine.home)
         say(*tracking.track(connection, engine.home))
         digest_all_older_files(engine)
+        seal_after_earlier_erasures(engine)
         index.catch_up(engine)
         say("The schema is current.")
 

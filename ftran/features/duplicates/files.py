@@ -20,7 +20,7 @@ from ftran.records.transform import Transform
 from ftran.records.values import comparable
 from ftran.reports import stored
 from ftran.services.plan import Plan
-from ftran.store import details, files, locks, queries
+from ftran.store import details, files, locks, queries, seals
 from ftran.store.database import Connection
 from ftran.store.files import File
 
@@ -64,6 +64,7 @@ def original(
 ) -> tuple[File, str] | None:
     """A file that this one repeats, and what they share: one of `duplicate_file_by`, or the key."""
     compared = {*typed.duplicate_file_by, *["key"] * bool(file.file_key)}
+    keys = seals.keyring_of(connection).all()
     for shared in ("content", "name", "sequence", "key"):
         if shared not in compared or (shared == "sequence" and file.sequence is None):
             continue
@@ -73,7 +74,8 @@ def original(
             else []
         )
         clauses = SQL["taken"].format(alike=SQL[f"same_{shared}"].format(since_restart=files.SINCE_RESTART))
-        for earlier in files.where(connection, clauses, **vars(file), hashes=hashes):
+        stored_as = {"hashes": seals.forms(keys, hashes), "sha256s": seals.forms(keys, [file.sha256])}
+        for earlier in files.where(connection, clauses, **vars(file), **stored_as, keys=[k.id for k in keys]):
             if shared != "content" or _is_headed_alike(file, earlier, typed):
                 return earlier, shared
     return None
@@ -93,17 +95,16 @@ class Hasher:
     ) -> None:
         self._connection, self._file_id = connection, file_id
         self._fields, self._id_fields = request_type.compared_fields, id_fields
+        self.field_names = {field.name for field in (*self._fields, *id_fields)}
         self._keeps_digests = keeps_digests
         self.compared_by = digests.basis([*self._fields, *request_type.compared_child_fields])
         self._held: list[pl.DataFrame] = []
         self._blocks = self._count = self._sum = 0
 
     def add(self, records: pl.DataFrame, transform: Transform) -> None:
-        parsed = transform.values(records, {field.name for field in (*self._fields, *self._id_fields)})
-        hashes = (
-            digests.of_ids(records, parsed, self._id_fields) if self._id_fields else records.select(RECORD_NO)
-        )
-        self._held.append(hashes.with_columns(digests.of_records(records, parsed, self._fields)))
+        parsed = transform.values(records, self.field_names)
+        hashes = digests.of_ids(records, parsed, self._id_fields) if self._id_fields else records[[RECORD_NO]]
+        self._held.append(hashes.hstack([digests.of_records(records, parsed, self._fields)]))
         if sum(part.height for part in self._held) >= _DIGESTS_IN_A_BLOCK:
             self._store()
 
@@ -119,7 +120,7 @@ class Hasher:
         self._count += hashes.height
         self._sum += int(hashes[DIGEST].cast(pl.Int128).sum())
         if self._keeps_digests:
-            block = hashes.select(RECORD_NO, DIGEST)
+            block = hashes[[RECORD_NO, DIGEST]]
             hash_index.add_digests(self._connection, self._file_id, self.compared_by, self._blocks, block)
             self._blocks += 1
         for block in hashes.drop_nulls(ID).iter_slices(_IDS_IN_A_BLOCK) if self._id_fields else ():

@@ -16,7 +16,7 @@ from ftran.engine.state import Step, take_step
 from ftran.engine.work import Work, waiting_keys
 from ftran.errors import Code, FtranError, RecordCode
 from ftran.features.duplicates.deduplicate import deduplicate
-from ftran.features.duplicates.record_ids import RecordIdApplier
+from ftran.features.duplicates.record_ids import RecordIdApplier, still_failing
 from ftran.features.snapshots import snapshot
 from ftran.read_ahead import read_ahead
 from ftran.records import failures, request
@@ -30,6 +30,7 @@ from ftran.store.error_groups import ErrorGroup
 from ftran.store.units import Unit
 
 _ATTEMPTS = 5
+_READER_PATIENCE = "500ms"
 _CONFLICTS = (psycopg.errors.DeadlockDetected, psycopg.errors.SerializationFailure)
 
 _AfterUnit = Callable[[int], None]
@@ -158,7 +159,14 @@ class UnitLoop:
         self.result = LoopResult()
         with (
             self._file_transaction(check_deferred=check_deferred),
-            closing(prefetched(self._work, reader, self._work.units() if lane is None else lane)) as coming,
+            closing(
+                prefetched(
+                    self._work,
+                    reader,
+                    self._work.units() if lane is None else lane,
+                    holds_locks=self._commit is not Commit.EACH,
+                )
+            ) as coming,
         ):
             for unit, ready in coming:
                 self.apply(unit, ready)
@@ -200,7 +208,7 @@ class UnitLoop:
         if is_rolled_back:
             # The unit that passes the limit applies nothing, but its errors are kept to show why.
             with connection.transaction():
-                outcomes.set_aside(connection, work, unit, errors)
+                outcomes.set_aside(connection, work, unit, still_failing(connection, work.file, errors))
         if self.result.is_over_limit:
             self._stop.set()
 
@@ -274,7 +282,7 @@ def roll_back(work: Work, refused: pl.DataFrame) -> None:
     with (
         work.engine.clone() as reader,
         connection.transaction(),
-        closing(prefetched(work, reader.connection, work.units())) as coming,
+        closing(prefetched(work, reader.connection, work.units(), holds_locks=True)) as coming,
     ):
         for unit, ahead in coming:
             if (ready := take_unit(work, connection, unit, ahead)) is None:
@@ -310,11 +318,16 @@ def _require_none_waits(work: Work, failed: pl.DataFrame) -> None:
 
 
 def prefetched(
-    work: Work, reader: Connection | None, queue: list[Unit]
+    work: Work, reader: Connection | None, queue: list[Unit], *, holds_locks: bool = False
 ) -> Generator[tuple[Unit, PreparedUnit | None], None, None]:
-    """`reader` must not be the connection that applies them. Without one, none is read ahead."""
+    """`reader` must not be the connection that applies them. Without one, none is read ahead.
+
+    If the caller `holds_locks` meanwhile, an ALTER TABLE may wait for it, and the reader behind that.
+    PostgreSQL cannot see that the caller waits for the reader, so the reader gives up.
+    """
     if reader is None or len(queue) == 1 or work.has_huge_records:
-        return ((unit, None) for unit in queue)
+        yield from ((unit, None) for unit in queue)
+        return
 
     def ahead(unit: Unit) -> tuple[Unit, PreparedUnit | None]:
         if (records := work.read(reader, unit)) is None:
@@ -322,7 +335,20 @@ def prefetched(
         # Building the rows' text is as much work as checking them.
         return unit, _prepared(work, reader, request.with_request(records, work.layout))
 
-    return read_ahead(map(ahead, queue))
+    if not holds_locks:
+        yield from read_ahead(map(ahead, queue))
+        return
+    rest = iter(queue)
+    reader.execute(f"SET lock_timeout = '{_READER_PATIENCE}'")
+    try:
+        with suppress(psycopg.errors.LockNotAvailable), closing(read_ahead(map(ahead, queue))) as coming:
+            for prepared in coming:
+                next(rest)
+                yield prepared
+    finally:
+        with suppress(psycopg.OperationalError):
+            reader.execute("RESET lock_timeout")
+    yield from ((unit, None) for unit in rest)
 
 
 def take_unit(
@@ -346,10 +372,14 @@ def _prepared(work: Work, connection: Connection, records: pl.DataFrame) -> Prep
 def too_many_errors(work: Work, limit: int) -> FtranError:
     file = files.get(work.engine.connection, work.file.file_id)
     give_up = f"`ftran cancel {file.file_id}`" if file.status == "PENDING" else "`ftran mark`"
+    count = f"has {file.failed:,} failed records, and the limit is {limit:,}"
+    if file.failed <= limit:
+        count = (
+            f"would have more than {limit:,} failed records, with those that reuse the id of one that waits"
+        )
     return FtranError(
         Code.TOO_MANY_ERRORS,
-        f"{file} has {file.failed:,} failed records, and the limit is {limit:,}. "
-        f"{file.processed:,} records were applied, and {file.pending:,} wait.",
+        f"{file} {count}. {file.processed:,} records were applied, and {file.pending:,} wait.",
         f"See why with `ftran records {file.file_id} --status ERROR`. Then run again with a higher "
         f"--max-errors to apply the rest, or give them up with {give_up}.",
     )

@@ -14,6 +14,7 @@ import polars as pl
 import psycopg
 
 from ftran.config.type_spec import child_of
+from ftran.engine.triggers import with_order_of_triggers
 from ftran.records.validation import Checked, LookedUp
 from ftran.secrecy import source_text
 from ftran.secrecy.flow import Catalog, Lineage, Relation, Routine, Services
@@ -34,6 +35,7 @@ _STAMPING = {"moddatetime", "insert_username"}
 
 def planned(connection: Connection, plan: Plan, home: Path) -> Plan:
     """Adds what `Plan.make` cannot see: the look-ups that scripts and triggers may change."""
+    plan = with_order_of_triggers(connection, plan)
     if not plan.lookups:
         return plan
     database = Lineage(Catalog(connection))

@@ -251,6 +251,8 @@ class _Checker:
             notes.append(
                 f"one thread, in file order, since its services may change {tables}, which it looks in"
             )
+        elif plan.is_tied_by_trigger:
+            notes.append("one thread, in file order, since a trigger reads or changes other rows")
         elif tangled_query(request_type):
             notes.append("tangled records on one thread, in file order")
         elif plan.order.serial:

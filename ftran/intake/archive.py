@@ -148,6 +148,7 @@ class _Move:
             if _holds(slot, self._name, stamped_size(self._original.stamp), self._sha256) or self._grew_in(
                 slot
             ):
+                self._finish_removal()
                 return Moved("moved", slot)
         if entry and self._has_our_bytes(entry):
             return self._from_folder(entry)
@@ -253,16 +254,48 @@ class _Move:
                 if folder.stat(entry.name) != entry:
                     return False
                 if _renamed(folder, entry, slot, entry.name):
-                    return True
+                    return self._took_the_right_one(entry, sha256, slot, entry.name)
             if not self._copy(entry, sha256, slot) or (now := folder.stat(entry.name)) not in (entry, None):
                 return False
-            if now and not self._stays:
-                if keep:
-                    self._stays = not _renamed(folder, entry, folder, self._original.hidden_name)
-                else:
-                    folder.storage.remove(folder.path / entry.name, now)
+            if not now or self._stays:
+                return True
+            hidden = self._original.hidden_name
+            # A removal cannot be taken back, so the file is first put where no sender replaces it.
+            if (keep or (sha256 and not folder.is_in_bucket)) and _renamed(folder, entry, folder, hidden):
+                if not self._took_the_right_one(entry, sha256, folder, hidden):
+                    return False
+                if not keep:
+                    folder.storage.remove(folder.path / hidden)
+            elif keep:
+                self._stays = True
+            else:
+                folder.storage.remove(folder.path / entry.name, now)
             return True
         return False
+
+    def _took_the_right_one(self, entry: Entry, sha256: str | None, place: Folder, name: str) -> bool:
+        """A new file may have taken its name just before the rename. That one goes back."""
+        moved = place.stat(name) if sha256 and not place.is_in_bucket else None
+        if moved is None or (
+            moved.size == entry.size and (entry.is_vague or moved.modified == entry.modified)
+        ):
+            return True
+        # Some servers give a file a new time when it is renamed.
+        if _holds(place, name, entry.size, sha256):
+            return True
+        place.storage.rename(place.path / name, self._folder.path / entry.name, replace=False)
+        return False
+
+    def _finish_removal(self) -> None:
+        """A kill may have left it, or a new file that was taken for it, under its hidden name."""
+        folder, hidden = self._folder, self._original.hidden_name
+        if self._may_grow or self._stays or folder.is_in_bucket or not folder.stat(hidden):
+            return
+        with folder.explaining(Code.SETUP_FAULT, f"move {self._name} out of"):
+            if _holds(folder, hidden, stamped_size(self._original.stamp), self._sha256):
+                folder.storage.remove(folder.path / hidden)
+            else:
+                folder.storage.rename(folder.path / hidden, folder.path / self._name, replace=False)
 
     def _copy(self, entry: Entry, sha256: str | None, slot: Folder) -> bool:
         """False if the file has changed."""

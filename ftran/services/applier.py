@@ -127,6 +127,7 @@ class Applier:
 
     def _make_staging(self) -> None:
         staging.create(self._connection, self._plan.request_type, self._plan.zoned)
+        script.name_records(self._connection, self._plan.request_type)
         child_staging.create(self._connection, self._plan.request_type, self._plan.zoned)
         for stage in self._stages:
             stage.prepare(self._connection)

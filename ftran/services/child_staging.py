@@ -37,14 +37,14 @@ def long_name(child: Child) -> str:
     return f"ftran_records_{child.name.lower()}"
 
 
-def namesake(connection: Connection, child: Child) -> str | None:
-    """The table that a view of the children's name would hide from scripts and triggers."""
-    found = connection.execute(_SQL["would_hide"], [child.name.lower()]).fetchone()
+def namesake(connection: Connection, name: str) -> str | None:
+    """The table that a view of that name would hide from scripts and triggers."""
+    found = connection.execute(_SQL["would_hide"], [name.lower()]).fetchone()
     return str(found[0]) if found else None
 
 
 def _add_short_name(connection: Connection, child: Child) -> None:
-    if not namesake(connection, child):
+    if not namesake(connection, child.name):
         short, long = staging.column(child.name), quote_name(long_name(child))
         connection.execute(f"CREATE TEMP VIEW {short} AS TABLE pg_temp.{long}")
 

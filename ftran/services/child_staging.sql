@@ -18,7 +18,7 @@ CREATE INDEX ON pg_temp.ftran_staged (record_no)
 
 -- name: for_scripts
 CREATE TEMP VIEW {name} AS
-SELECT record_no, c.child_no, {fields} FROM pg_temp.records JOIN {table} AS c USING (record_no)
+SELECT record_no, c.child_no, {fields} FROM pg_temp.ftran_records JOIN {table} AS c USING (record_no)
 
 -- name: would_hide
 -- A temporary view comes first, even in a function that sets a search path of its own.

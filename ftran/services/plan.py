@@ -57,6 +57,7 @@ class Plan:
     can_defer: bool
     snapshot: SnapshotTarget | None
     changing: ChangingTables | None = None
+    is_tied_by_trigger: bool = False
 
     @classmethod
     def make(cls, connection: Connection, request_type: RequestType) -> "Plan":

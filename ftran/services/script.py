@@ -31,6 +31,8 @@ _CONTROLS_TRANSACTION = re.compile(
     r"(begin|start|commit|end|rollback|abort|savepoint|release)\b", re.IGNORECASE
 )
 
+_BEFORE_A_TARGET = ("into", "update", "delete from", "truncate")
+
 _SQL = queries.load(__package__, "script.sql")
 
 
@@ -49,7 +51,7 @@ def statements(number: int, service: Service, script: str, *, undo: bool) -> lis
     )
     return [
         f"ftran_ignored := set_config('ftran.service', '{number}', true);",
-        "IF EXISTS (SELECT FROM pg_temp.records) THEN",
+        "IF EXISTS (SELECT FROM pg_temp.ftran_records) THEN",
         *(f"EXECUTE {quote_text(part)};" for part in earlier),
         result,
         "END IF;",
@@ -57,20 +59,62 @@ def statements(number: int, service: Service, script: str, *, undo: bool) -> lis
     ]
 
 
+def name_records(connection: Connection, request_type: RequestType) -> None:
+    """Give scripts the view `records`, unless it would hide a table of that name from whoever means that."""
+    if not _scripts(request_type):
+        return
+    if table := child_staging.namesake(connection, "records"):
+        uses = [
+            (file, before)
+            for file in _scripts(request_type)
+            for before in _uses(request_type, file, "records")
+        ]
+        may_be_meant = (
+            any(before in _BEFORE_A_TARGET for _, before in uses)
+            or any(service.kind == "python" for service in request_type.services)
+            or connection.execute(_SQL["functions_name_records"]).rowcount
+        )
+        if may_be_meant and uses:
+            raise FtranError(
+                Code.SETUP_FAULT,
+                f"{uses[0][0]} names records, which is both the file's records and a table.",
+                f"Write ftran_records for the file's records, and {table} for the table.",
+            )
+        if not uses:
+            return
+    connection.execute("CREATE TEMP VIEW records AS TABLE pg_temp.ftran_records")
+
+
 def refuse_ambiguous_names(connection: Connection, request_type: RequestType) -> None:
     """Where children and a table have one name, a script must say which it means."""
-    files = (file for one in request_type.services for file in (one.file, one.tangled) if file)
-    for file, child in product(files, request_type.children):
+    for file, child in product(_scripts(request_type), request_type.children):
         name = child.name.lower()
-        words = ["", *(token[0].strip('"').lower() for token in tokens(request_type.source.files[file])), ""]
-        places = (at for at, word in enumerate(words) if word == name)
-        is_bare = any(words[at - 1] not in (".", "as") and words[at + 1] != "." for at in places)
-        if is_bare and (table := child_staging.namesake(connection, child)):
+        if _uses(request_type, file, name) and (table := child_staging.namesake(connection, name)):
             raise FtranError(
                 Code.SETUP_FAULT,
                 f"{file} names {name}, which is both the records' children and a table.",
                 f"Write {child_staging.long_name(child)} for the children, and {table} for the table.",
             )
+
+
+def _scripts(request_type: RequestType) -> list[str]:
+    return [file for one in request_type.services for file in (one.file, one.tangled) if file]
+
+
+def _uses(request_type: RequestType, file: str, name: str) -> list[str]:
+    """What precedes each use of the name without a schema, in a DO block too."""
+    words = ["", "", *_words(request_type.source.files[file]), ""]
+    places = (at for at, word in enumerate(words) if word == name)
+    bare = (at for at in places if words[at - 1] not in (".", "as") and words[at + 1] != ".")
+    return ["delete from" if words[at - 2 : at] == ["delete", "from"] else words[at - 1] for at in bare]
+
+
+def _words(script: str) -> Iterator[str]:
+    for token in tokens(script):
+        if tag := token["tag"]:
+            yield from _words(token[0][len(tag) : -len(tag)])
+        else:
+            yield token[0].strip('"').lower()
 
 
 def makes_tables(script: str) -> bool:

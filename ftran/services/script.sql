@@ -16,8 +16,13 @@ EXCEPTION WHEN OTHERS THEN
     IF ARRAY[left(SQLSTATE, 2), SQLSTATE] && faults THEN
         RAISE;
     END IF;
-    RETURN ARRAY(SELECT record_no FROM pg_temp.records);
+    RETURN ARRAY(SELECT record_no FROM pg_temp.ftran_records);
 END $$
 
 -- name: call
 SELECT pg_temp.ftran_dependent(%s::text[], %s, %s::text[])
+
+-- name: functions_name_records
+SELECT FROM pg_proc WHERE prosrc ~* '\mrecords\M' AND pronamespace NOT IN ('ftran'::regnamespace, pg_my_temp_schema())
+UNION ALL SELECT FROM pg_trigger WHERE position('records' IN tgargs) > 0
+LIMIT 1

@@ -202,7 +202,7 @@ IF {number} = ANY(ftran_silent) THEN
 END IF;
 {widen}
 IF cardinality(ftran_found) > 0 THEN
-    IF EXISTS (SELECT record_no FROM unnest(ftran_found) EXCEPT SELECT record_no FROM pg_temp.records) THEN
+    IF EXISTS (SELECT record_no FROM unnest(ftran_found) EXCEPT SELECT record_no FROM pg_temp.ftran_records) THEN
         RAISE SQLSTATE '{misuse}' USING MESSAGE = {wrong_record};
     END IF;
     {then}

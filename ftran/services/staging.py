@@ -95,7 +95,7 @@ def load_plainly(connection: Connection, records: pl.DataFrame) -> None:
     """Make `records` a table of just these columns, with no index to keep up, until the caller rolls back."""
     records = records.rename({RECORD_NO: "record_no"}).rename(str.lower)
     connection.execute(_SQL["plain_records"].format(columns=", ".join(map(quote_name, records.columns))))
-    frames.copy_into(connection, "pg_temp.records", records)
+    frames.copy_into(connection, "pg_temp.ftran_records", records)
 
 
 def remove(connection: Connection, records: pl.DataFrame) -> None:

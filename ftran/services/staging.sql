@@ -11,7 +11,7 @@ CREATE TEMP TABLE ftran_failures (
 -- The cost keeps the planner from calling it for each row.
 CREATE OR REPLACE FUNCTION pg_temp.ftran_setting(name text) RETURNS integer
 LANGUAGE plpgsql STABLE COST 10000 AS $$ BEGIN RETURN current_setting(name)::integer; END $$;
-CREATE TEMP VIEW records AS
+CREATE TEMP VIEW ftran_records AS
 SELECT record_no, {fields} FROM pg_temp.ftran_staged
  WHERE "#position" BETWEEN pg_temp.ftran_setting('ftran.first') AND pg_temp.ftran_setting('ftran.last') {when};
 
@@ -35,8 +35,13 @@ BEGIN
 END $$;
 
 -- name: plain_records
-ALTER VIEW pg_temp.records RENAME TO ftran_records;
-CREATE TEMP TABLE records AS SELECT {columns} FROM pg_temp.ftran_records WITH NO DATA
+ALTER VIEW pg_temp.ftran_records RENAME TO ftran_staged_records;
+CREATE TEMP TABLE ftran_records AS SELECT {columns} FROM pg_temp.ftran_staged_records WITH NO DATA;
+DO $$ BEGIN
+    DROP VIEW pg_temp.records;
+    CREATE TEMP VIEW records AS TABLE pg_temp.ftran_records;
+EXCEPTION WHEN undefined_table THEN
+END $$
 
 -- name: clear
 TRUNCATE {table}

@@ -12,10 +12,11 @@ SELECT pg_advisory_lock_shared(1718907490, %(ticket)s::integer),
        pg_advisory_lock_shared(1718907491, %(run_id)s::integer)
 
 -- name: terms
--- No row means that the job must not go on.
+-- No row means that the job must not go on, as after a restore: only a run can see that the database is behind.
 SELECT r.file_id, pool, lane, lanes, actor, settings, error_limit, search_path, time_zone
   FROM ftran.pool_job JOIN ftran.pool_run AS r USING (run_id)
  WHERE ticket = %(ticket)s AND state = 'TAKEN' AND NOT stopped
+   AND (installation, server_start) = (ftran.installation(), pg_postmaster_start_time())
 
 -- name: cut_off
 -- Ending its sessions rolls a job's open transaction back, and is what keeps it from ever committing.

@@ -155,3 +155,10 @@ def test_an_id_may_come_from_the_footer(postings):
     postings.send("1,A,1 T,X")
     assert postings.send("1,A,1 2,A,2 T,X").counts == (1, 0, 1, 0)
     assert postings.send("1,A,1 T,Y").counts == (1, 0, 0, 0)
+
+
+def test_a_unit_that_is_rolled_back_fails_no_record_for_an_id_that_it_took_back(postings):
+    done = postings.send("a,A,1 a,A,2", "--max-errors", 0)
+    assert (done.exit, done.counts) == (1, (0, 0, 0, 2))
+    assert "Record 2 has the id of record 1" in done.stderr and "would have more than 0" in done.stderr
+    assert postings.site.run().counts == (1, 1, 0, 0)

@@ -218,3 +218,19 @@ def test_the_drop_folder_cannot_be_its_own_archive(local_site):
     can_archive(local_site.folder, local_site.folder.child("old"))
     with fails(Code.INVALID_CONFIG, "archive_path"):
         can_archive(local_site.folder, local_site.locations.folder("shared/in/"))
+
+
+def test_a_new_file_that_comes_in_the_last_moment_stays(route):
+    def just_before(name, call):
+        def step(path, *arguments, **options):
+            if name in ("rename", "remove") and str(path).endswith("/in/a.csv") and next(turns) == 0:
+                route.site.drop("a.csv", NEW["a.csv"])
+            return call(path, *arguments, **options)
+
+        return step
+
+    turns = itertools.count()
+    with route.changing(just_before):
+        assert route.move().outcome == "changed"
+    assert route.files[0] == {"a.csv": NEW["a.csv"]}
+    assert route.files[1].items() <= ARCHIVED.items()

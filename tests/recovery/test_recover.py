@@ -56,6 +56,7 @@ def test_a_database_that_is_behind_changes_nothing_until_it_is_recovered(posting
         postings.mark(1, "ERROR", "RETRY"),
         postings.process(),
         site.ftran("cancel", 3),
+        site.ftran("release", 1),
         site.ftran("purge", "--older-than", 0),
         site.ftran("plan", "--request-type", "T", "--file-path", "@SHARED_DIR/in"),
         site.ftran("check"),

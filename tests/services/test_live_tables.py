@@ -134,3 +134,58 @@ def test_a_row_that_is_restricted_fails_its_record_in_words(site):
     define(site, ["id"], 'kind = "delete", table = "item"')
     assert feed(site, "id", 1, 2).counts == (1, 1, 0, 0)
     assert "breaks a foreign key (part_id_fkey" in str(site.records())
+
+
+def test_a_change_that_waits_between_an_atomic_files_connections_hangs_neither(site):
+    site.sql("CREATE TABLE kind (name text PRIMARY KEY); INSERT INTO kind VALUES ('x')")
+    site.sql("CREATE TABLE item (id int PRIMARY KEY, note text REFERENCES kind)")
+    site.configure("unit_records = 1")
+    fields = 'fields = [{ name = "id" }, { name = "note", references = "kind.name" }]'
+    site.request_type(f'atomic = true\n{fields}\nservices = [{{ kind = "insert", table = "item" }}]')
+    site.drop("a.csv", "id,note\n" + "".join(f"{n},x\n" for n in range(1, 8)))
+    with (
+        ThreadPoolExecutor() as pool,
+        closing(psycopg.connect(site.url)) as writer,
+        psycopg.connect(site.url, autocommit=True, options="-c lock_timeout=20s") as owner,
+    ):
+        writer.execute("INSERT INTO item VALUES (2)")
+        run = pool.submit(site.run)
+        blocked_by(site, writer)
+        altering = pool.submit(owner.execute, "ALTER TABLE kind ADD extra int")
+        while not site.sql("SELECT 1 FROM pg_locks WHERE pid = %s AND NOT granted", owner.info.backend_pid):
+            assert not altering.done()
+        writer.rollback()
+        altering.result()
+        assert run.result().counts == (7, 0, 0, 0)
+
+
+def test_a_table_named_records_is_hidden_from_no_trigger_and_no_script(site):
+    site.sql(f"""{TABLE}; CREATE TABLE records (id int); INSERT INTO records VALUES (7), (8), (9);
+        CREATE FUNCTION noted() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN NEW.note := (SELECT sum(id::int) FROM records); RETURN NEW; END';
+        CREATE TRIGGER noted BEFORE INSERT ON item FOR EACH ROW EXECUTE FUNCTION noted()""")
+    define(site, ["id"], 'kind = "upsert", table = "item"')
+    feed(site, "id", "1")
+    script = 'key = []\nfields = [{ name = "id" }]\nservices = [{ kind = "sql", file = "add.sql" }]'
+    site.request_type(script, add="INSERT INTO item SELECT id::int FROM records")
+    done = feed(site, "id", "2", name="b.csv")
+    assert done.exit == 1 and "Write ftran_records for the file's records, and public.records" in done.stderr
+    site.request_type(script, add="INSERT INTO item SELECT id::int FROM ftran_records")
+    assert site.run("--accept-config").exit == 0
+    assert site.sql("SELECT id, note FROM item ORDER BY 1") == [(1, "24"), (2, "24")]
+    # Where nothing else could mean the table, a script keeps the short name.
+    site.sql("DROP FUNCTION noted CASCADE")
+    site.request_type(script, add="INSERT INTO item SELECT id::int FROM records")
+    assert feed(site, "id", "3", name="c.csv").counts == (1, 0, 0, 0)
+
+
+def test_a_trigger_that_ties_records_together_meets_them_in_file_order(site):
+    site.sql(f"""{TABLE};
+        CREATE FUNCTION running() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN NEW.amount := (SELECT count(*) + 1 FROM item); RETURN NEW; END';
+        CREATE TRIGGER running BEFORE INSERT ON item FOR EACH ROW EXECUTE FUNCTION running()""")
+    site.configure("unit_records = 10")
+    define(site, ["id"], 'kind = "insert", table = "item"')
+    assert "since a trigger reads or changes other rows" in site.ftran("check").stdout
+    feed(site, "id", *map(str, range(1, 41)), flags=("--threads", 4))
+    assert site.sql("SELECT count(*) FROM item WHERE amount = id") == [(40,)]

@@ -19,6 +19,7 @@ from tests.daemon.running import until
 from tests.fixtures.site import Site, finish
 from tests.invariants import PLAINTEXT, Ledger, check_invariants, check_records
 from tests.once.forked import Command, fork
+from tests.recovery.backups import dump, restore
 
 POOL = ("--thread-pool", "night")
 GATE = 7
@@ -449,3 +450,20 @@ def test_a_bad_pool_name_or_another_version_of_the_queue_is_refused(site, pool):
     site.drop("A.csv", Ledger(site).file())
     site.sql("UPDATE ftran.queue_version SET procrastinate = '3.9.0'")
     assert site.run(*POOL).json["error_code"] == "SCHEMA_VERSION"
+
+
+def test_a_worker_applies_no_lane_that_came_with_a_restored_database(site, pool):
+    gated(pool, faulty=False)
+    worker = pool.start()
+    run = pool.run(*POOL, "--threads", 1)
+    pool.at_gate()
+    for process in (run, worker):
+        process.kill()
+        process.wait()
+    pool.open_gate()
+    site.sql("UPDATE ftran.procrastinate_jobs SET status = 'todo', worker_id = NULL")
+    restore(site, dump(site))
+    before = site.sql("SELECT count(*) FROM ftran.work_unit")
+    pool.start()
+    until(lambda: not site.sql("TABLE ftran.procrastinate_jobs"))
+    assert site.sql("SELECT count(*) FROM ftran.work_unit") == before != [(0,)]

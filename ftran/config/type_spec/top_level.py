@@ -79,8 +79,8 @@ class TypeSpec(Model, frozen=True, kw_only=True):
     """Whether to hold a file that largely repeats earlier records. It applies to types that add and have no
     `record_id`. `"allow"` suits files that repeat on purpose, such as a payroll."""
     late_files: Literal["hold", "apply"] = "hold"
-    """Whether to hold a file whose sequence is lower than one already applied. It applies in named feeds, to
-    types that set values."""
+    """Whether to hold a file whose sequence is lower than one already applied. It applies to types that set
+    values."""
     service_logs: bool = False
     """Log each record and service in `ftran.file_request_dtl_service`."""
     max_errors: Natural | None = None

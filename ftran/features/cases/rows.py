@@ -104,7 +104,7 @@ class CaseTable:
         return bool(self._key) and {*self._key} <= {*columns}
 
     def _read(self, content: bytes, columns: Sequence[str]) -> list[Row]:
-        connection, table = self._connection, sql.Identifier("pg_temp", "expected")
+        connection, table = self._connection, sql.Identifier("pg_temp", "ftran_expected")
         make = sql.SQL("CREATE TABLE {} AS SELECT {} FROM {} WITH NO DATA")
         load = sql.SQL("COPY {} FROM STDIN (FORMAT csv, HEADER, DELIMITER {})")
         # With one column, an empty line is a null.

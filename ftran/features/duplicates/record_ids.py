@@ -5,6 +5,7 @@ retry, a correction or an undo has nothing to keep up to date.
 """
 
 import json
+import logging
 from collections.abc import Iterator
 from datetime import timedelta
 
@@ -33,6 +34,8 @@ _ENTRIES_AT_ONCE = 2**20
 _RECORDS_AT_ONCE = 2**16
 
 _SQL = queries.load(__package__, "record_ids.sql")
+
+log = logging.getLogger("ftran")
 
 _SIGNED_DIGEST = pl.col(DIGEST).reinterpret(signed=True)
 _FIRST = "first_no"
@@ -167,6 +170,18 @@ def contested(connection: Connection, file: File, days: int | None) -> Iterator[
             yield from own.iter_slices(_RECORDS_AT_ONCE)
 
 
+def still_failing(connection: Connection, file: File, errors: pl.DataFrame) -> pl.DataFrame:
+    """Those of a unit that was rolled back. An id is not reused if its first record is no longer applied."""
+    reused = errors.filter(pl.col("code") == RecordCode.ID_REUSED.value)
+    if reused.is_empty():
+        return errors
+    facts = {"file_id": file.file_id, "records": reused[RECORD_NO].to_list()}
+    undecided = frames.fetch(connection, _SQL["undecided"], facts, _REPEAT)
+    for record_no, first_no in undecided.head(1).iter_rows():
+        log.warning("Record %d has the id of record %d, with other values. It waits.", record_no, first_no)
+    return failures.without(errors, undecided)
+
+
 class RecordIdApplier(Applier):
     """Applies each id once: a record is judged by what became of those before it with the same id.
 
@@ -236,7 +251,9 @@ class RecordIdApplier(Applier):
         same = met.filter(pl.col("fate") == "applied", pl.col("hashes") == pl.col("theirs"))
         other = met.filter(pl.col("fate") == "applied", pl.col("hashes") != pl.col("theirs"))
         fields = pl.Series(map(_differing, other["hashes"], other["theirs"]), dtype=pl.String)
-        message = "has the id of a record that was applied with other values"
+        # An atomic file is rolled back for this, and its first record with it.
+        how = "came earlier" if self._plan.request_type.atomic else "was applied"
+        message = f"has the id of a record that {how} with other values"
         return failures.joined(
             [
                 failures.of(waiting, RecordCode.HELD_BACK, "has the id of a record that waits", detail=twin),

@@ -13,6 +13,7 @@ from ftran.engine.context import Engine, Options
 from ftran.engine.state import Step, take_step
 from ftran.errors import Code, FtranError
 from ftran.features.feeds.status import SQL
+from ftran.features.recovery.manifests import require_current
 from ftran.store import files
 from ftran.store.database import Connection
 from ftran.store.files import File
@@ -45,6 +46,7 @@ def require_no_gap(engine: Engine, file: File, batch_id: int | None) -> None:
 
 
 def release(engine: Engine, file_id: int) -> File:
+    require_current(engine)
     file = files.get(engine.connection, file_id)
     if file.status != "PENDING" or file.error_code != Code.SEQUENCE_GAP:
         raise FtranError(

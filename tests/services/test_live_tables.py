@@ -168,7 +168,8 @@ def test_a_table_named_records_is_hidden_from_no_trigger_and_no_script(site):
     feed(site, "id", "1")
     script = 'key = []\nfields = [{ name = "id" }]\nservices = [{ kind = "sql", file = "add.sql" }]'
     site.request_type(script, add="INSERT INTO item SELECT id::int FROM records")
-    done = feed(site, "id", "2", name="b.csv")
+    site.drop("b.csv", "id\n2\n")
+    done = site.run()
     assert done.exit == 1 and "Write ftran_records for the file's records, and public.records" in done.stderr
     site.request_type(script, add="INSERT INTO item SELECT id::int FROM ftran_records")
     assert site.run("--accept-config").exit == 0
@@ -176,7 +177,8 @@ def test_a_table_named_records_is_hidden_from_no_trigger_and_no_script(site):
     # Where nothing else could mean the table, a script keeps the short name.
     site.sql("DROP FUNCTION noted CASCADE")
     site.request_type(script, add="INSERT INTO item SELECT id::int FROM records")
-    assert feed(site, "id", "3", name="c.csv").counts == (1, 0, 0, 0)
+    site.drop("c.csv", "id\n3\n")
+    assert site.run().counts == (1, 0, 0, 0)
 
 
 def test_a_trigger_that_ties_records_together_meets_them_in_file_order(site):

@@ -196,6 +196,7 @@ def check_sql(connection: Connection, plan: Plan) -> None:
             "SET LOCAL ftran.file_id = 0; SET LOCAL ftran.service = 0; SET LOCAL lock_timeout = '5s'"
         )
         staging.create(connection, request_type, plan.zoned)
+        script.name_records(connection, request_type)
         child_staging.create(connection, request_type, plan.zoned)
         stage = SqlStage(replace(plan, request_type=request_type), range(1, len(request_type.services) + 1))
         stage.prepare(connection)

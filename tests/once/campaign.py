@@ -50,7 +50,7 @@ TOO_LATE = "too late"
 _SETTINGS = ("", "", "atomic = true", "serial = true", "skip_duplicates = true", "service_logs = true")
 _KILLS_FOR_A_HOME = 16
 _FIRST_GUESS = 20
-_LONGEST_DELAY = 0.02
+_LONGEST_DELAY = 0.01
 
 
 def kill_often(site, name, kills, seed):

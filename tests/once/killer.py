@@ -38,7 +38,7 @@ def arm(moment, step, nth):
 def count_writes(tally, nth=None, delay=0.0):
     """Adds a byte to the file `tally` at each write, and dies `delay` seconds after reaching the nth.
 
-    A write is a change to a folder, a statement that commits itself, or either side of a transaction's end.
+    A write is a change to a folder or a table, or either side of a transaction's end.
     """
     descriptor, writes = os.open(tally, os.O_WRONLY | os.O_APPEND), itertools.count(1)
     execute, end = psycopg.Cursor.execute, psycopg.Transaction.__exit__
@@ -48,19 +48,16 @@ def count_writes(tally, nth=None, delay=0.0):
         if next(writes) == nth:
             threading.Timer(delay, _die).start() if delay else _die()
 
-    def is_idle(connection):
-        return connection.pgconn.transaction_status == psycopg.pq.TransactionStatus.IDLE
-
     def counted_execute(cursor, *arguments, **keywords):
         result = execute(cursor, *arguments, **keywords)
-        if is_idle(cursor.connection) and str(cursor.statusmessage)[:6] in ("INSERT", "UPDATE", "DELETE"):
+        if str(cursor.statusmessage)[:6] in ("INSERT", "UPDATE", "DELETE"):
             count()
         return result
 
     def counted_end(transaction, *arguments):
         count()
         result = end(transaction, *arguments)
-        if is_idle(transaction.connection):
+        if transaction.pgconn.transaction_status == psycopg.pq.TransactionStatus.IDLE:
             count()
         return result
 

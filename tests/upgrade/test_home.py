@@ -35,7 +35,9 @@ def test_unedited_copies_are_replaced_and_all_that_a_person_changed_stays(site):
     kept = {path: edit(path) for path in (types / "BLK_UPDATE_FACILITY.sql", types / "COUNTRIES.toml")}
     kept[types / "BLK_UPDATE_FACILITY.toml"] = (types / "BLK_UPDATE_FACILITY.toml").read_text()
     (home / "history/C_PTR_WEB_BL.toml").unlink()
-    (home / "ftran.toml").chmod(0o640)
+    settings = home / "ftran.toml"
+    settings.write_text(settings.read_text(), "utf-8-sig", newline="\r\n")
+    settings.chmod(0o640)
     assert "ftran init --upgrade" in site.ftran("check", "--offline").stdout
 
     done = site.ftran("init", "--upgrade")
@@ -46,7 +48,8 @@ def test_unedited_copies_are_replaced_and_all_that_a_person_changed_stays(site):
     for name in ("request_types/NACHA.toml", "request_types/BLK_CUST_SEG.toml", "packs/bbu/jobs.sql"):
         assert (home / name).read_text() == (SHIPPED / name).read_text()
     assert (home / "history/C_CTRY.toml").exists() and not (home / "history/C_PTR_WEB_BL.toml").exists()
-    assert AS_PARENT in done.stdout and (home / "ftran.toml").stat().st_mode & 0o777 == 0o640
+    assert AS_PARENT in done.stdout and settings.stat().st_mode & 0o777 == 0o640
+    assert settings.read_bytes().count(b"\n") == settings.read_bytes().count(b"\r\n")
     assert site.sql("SELECT FROM mdm.country WHERE country_code = 'AQ'") == []
     assert home_upgrade.outdated_error(home) is None and home_upgrade.upgrade(home).updated == []
 

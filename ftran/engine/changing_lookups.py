@@ -14,6 +14,7 @@ import polars as pl
 import psycopg
 
 from ftran.config.type_spec import child_of
+from ftran.engine.script_scales import with_scales_of_scripts
 from ftran.engine.triggers import with_order_of_triggers
 from ftran.records.validation import Checked, LookedUp
 from ftran.secrecy import source_text
@@ -34,8 +35,8 @@ _STAMPING = {"moddatetime", "insert_username"}
 
 
 def planned(connection: Connection, plan: Plan, home: Path) -> Plan:
-    """Adds what `Plan.make` cannot see: the look-ups that scripts and triggers may change."""
-    plan = with_order_of_triggers(connection, plan)
+    """Adds what `Plan.make` cannot see: what scripts and triggers ask of the records and their order."""
+    plan = with_scales_of_scripts(connection, with_order_of_triggers(connection, plan))
     if not plan.lookups:
         return plan
     database = Lineage(Catalog(connection))

@@ -266,7 +266,11 @@ class _Checker:
             notes.append(f"not stored: {', '.join(unused)}")
         if any(service.kind in ("sql", "python") for service in request_type.services):
             decimals = (field for field in request_type.every_field if field.type == "decimal")
-            if unbounded := [field.name for field in decimals if field.scale is None]:
+            if unbounded := [
+                field.name
+                for field in decimals
+                if field.scale is None and field.name not in plan.requirements.always
+            ]:
                 notes.append(f"no scale, so a service may round: {', '.join(unbounded)}")
         for target in plan.targets.values():
             if target.looks_up and not target.match_is_indexed:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ftran.config.request_type import RequestType
 from ftran.errors import RecordCode
-from ftran.records.columns import CLEARED, unfit
+from ftran.records.columns import CLEARED
 from ftran.services import staging, steps
 from ftran.services.target import Target
 from ftran.store.catalog import Column
@@ -94,13 +94,7 @@ class TableSql:
                 yield self._refusals.where(source, self.target.number, cause, of_other_rows=False)
 
     def refuse_unfit(self) -> str:
-        why = f'r."{unfit(self.target.number)}"'
-        field, code, message, value = (
-            f"{why}::json ->> '{key}'" for key in ("field", "code", "message", "value")
-        )
-        cause = f"{field}, {code}, {steps.placed(self.each, message)}, {value}"
-        source = f"{self.records} WHERE {why} IS NOT NULL"
-        return self._refusals.where(source, self.target.number, cause, of_other_rows=False)
+        return self._refusals.of_unfit(self.records, self.target.number, self.each)
 
 
 def insert_result(sql: TableSql) -> str:

@@ -159,6 +159,9 @@ class SqlStage(Stage):
             if target.looks_up and target.match_is_indexed:
                 statements = steps.by_index(statements)
         elif service.kind == "sql":
+            if number in self._plan.requirements.when:
+                taken = steps.current(request_type, None, service.when)
+                yield steps.Refusals(undo, spans_keys=False).of_unfit(taken, number, None)
             statements = script.statements(
                 number, service, request_type.source.files[service.file], undo=undo
             )

@@ -5,6 +5,7 @@ from msgspec import Struct
 from ftran.config.request_type import RequestType
 from ftran.config.type_spec import Service
 from ftran.errors import RecordCode
+from ftran.records.columns import unfit
 from ftran.services import child_staging, staging
 from ftran.store import queries
 from ftran.store.frames import quote_text
@@ -68,6 +69,15 @@ class Refusals(Struct, frozen=True):
             then = without_found(undo=self.undo)
         find = f"ftran_found := ARRAY(SELECT {row} FROM {source});"
         return f"{find}\nIF cardinality(ftran_found) > 0 THEN {then} END IF;"
+
+    def of_unfit(self, records: str, number: int, each: str | None) -> str:
+        """Those that a service with a `when` takes, and whose values its columns would change."""
+        why = f'r."{unfit(number)}"'
+        field, code, message, value = (
+            f"{why}::json ->> '{key}'" for key in ("field", "code", "message", "value")
+        )
+        cause = f"{field}, {code}, {placed(each, message)}, {value}"
+        return self.where(f"{records} WHERE {why} IS NOT NULL", number, cause, of_other_rows=False)
 
 
 def without_found(*, undo: bool) -> str:

@@ -1,5 +1,8 @@
 """A record is known again, whatever has become of its file or its request type since."""
 
+from ftran.features.duplicates import overlap
+from tests.again.desk import hundred
+
 FIELDS = 'fields = [{ name = "id" }, { name = "amount" }%s]\n'
 SERVICES = 'services = [{ kind = "insert", table = "payment" }]'
 
@@ -46,3 +49,12 @@ def test_a_late_file_is_held_in_a_run_that_names_no_feed(site):
         site.drop(f"{number}.csv", f"H,{number}\nid,amount\nA,{number}\n")
         assert site.run().file["error_code"] == code
     assert site.sql("SELECT amount FROM payment") == [(2,)]
+
+
+def test_a_few_records_of_a_large_purged_file_are_known_though_its_sample_has_none(postings, monkeypatch):
+    monkeypatch.setattr(overlap, "_SAMPLE", 1)
+    postings.send(hundred(1, 3000))
+    postings.site.ftran("purge", "--older-than", 0)
+    assert postings.send([*hundred(1, 20), *hundred(5001, 5080)]).file["status"] == "COMPLETE"
+    held = postings.send([*hundred(101, 150), *hundred(6001, 6050)])
+    assert held.file["error_code"] == "OVERLAP" and "50 of its 100 records" in held.stderr

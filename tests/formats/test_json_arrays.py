@@ -73,3 +73,8 @@ def test_places_and_keys_do_not_mix():
 @pytest.mark.parametrize(("content", "proves"), [(f"[{A},{B}]", True), (f"{A}\n{B[:9]}", False)])
 def test_lines_of_arrays_may_have_been_cut_short(content, proves):
     assert content_proves_end(io.BytesIO(content.encode()), request_type(PLAIN)) == proves
+
+
+def test_a_first_array_that_names_the_columns_is_not_applied():
+    names, *rest = read(f'[["ID", "Amount"], {A}, {B}]', PLAIN.replace("decimal", "text")).rows
+    assert "names the columns" in names and rest == ROWS

@@ -94,7 +94,7 @@ def test_check_lists_the_fields_that_go_nowhere_and_the_decimals_without_a_scale
     define(site, fields, 'kind = "insert", table = "item", when = "action = \'I\'"')
     assert "; not stored: nota, city\n" in site.ftran("check").stdout
     fields = ["id", "nota", 'name = "amount", type = "decimal"']
-    script = "INSERT INTO item SELECT id::int, amount FROM records"
+    script = "INSERT INTO item SELECT id::int, amount * 2 FROM records"
     define(site, fields, 'kind = "sql", file = "add.sql"', top="key = []", add=script)
     assert "; not stored: nota; no scale, so a service may round: amount\n" in site.ftran("check").stdout
 

@@ -89,3 +89,26 @@ def test_temporary_tables_and_views_are_gone_each_time(site):
 def test_mistake_in_a_script_stops_the_run_and_keeps_nothing(site, script, words):
     assert_setup_fault(run(site, script), words)
     assert site.sql("TABLE kept") == []
+
+
+def test_a_decimal_that_a_script_would_leave_to_its_column_to_round_fails(site):
+    site.sql("CREATE TABLE fund (id int, balance numeric(12,2)); INSERT INTO fund VALUES (1, 0)")
+    fields = 'key = []\nfields = [{ name = "amount", type = "decimal" }]'
+    for number, (script, failed) in enumerate(
+        [
+            ("UPDATE fund SET balance = fund.balance + r.amount FROM records AS r", 1),
+            ("INSERT INTO fund SELECT count(*), sum(amount) FROM records", 1),
+            ("INSERT INTO fund (balance) SELECT round(amount, 2) FROM records", 0),
+            ("INSERT INTO fund (balance) SELECT amount * 10 FROM records", 0),
+        ]
+    ):
+        site.request_type(f'{fields}\nservices = [{{ kind = "sql", file = "add.sql" }}]', add=script)
+        site.drop(f"{number}.csv", f"amount\n{number}.500\n1{number}.005\n")
+        assert site.run().counts == (2 - failed, failed, 0, 0), script
+    service = '{ kind = "sql", file = "add.sql", when = "amount > 50" }'
+    site.request_type(
+        f"{fields}\nservices = [{service}]", add="INSERT INTO fund SELECT 2, amount FROM records"
+    )
+    site.drop("when.csv", "amount\n1.005\n60.005\n70\n")
+    assert site.run().counts == (2, 1, 0, 0)
+    assert "too many decimal places for fund.balance" in site.records(1)[1]["error_message"]

@@ -77,13 +77,14 @@ WHERE request_type = %(request_type)s AND sampled IS DISTINCT FROM total - faile
 
 -- name: note_sample
 UPDATE ftran.file_request SET sample_no = nextval('ftran.hash_target'), sampled = %(sampled)s
- WHERE file_id = %(file_id)s RETURNING sample_no
+ WHERE file_id = %(file_id)s
+RETURNING sample_no, (SELECT sample_no IS NULL FROM ftran.file_request WHERE file_id = %(file_id)s)
 
 -- name: sampled
 SELECT sample_no, file_id FROM ftran.file_request WHERE sample_no = ANY(%s::integer[])
 
--- name: latest
-WHERE request_type = %(request_type)s AND start_tick IS NOT NULL ORDER BY start_tick DESC LIMIT 10
+-- name: has_index
+SELECT FROM ftran.hash_run WHERE scope = %s LIMIT 1
 
 -- name: ids_not_indexed
 -- Two ranges, since an index cannot look for what differs.

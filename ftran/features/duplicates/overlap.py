@@ -1,7 +1,8 @@
 """Finds the records of a file that earlier files have applied, or that wait in them.
 
 Each file leaves a sample of its digests in an index. A new file looks all of its own up there, and is then
-compared in full with the files that it met.
+compared in full with the files that it met. No sample shows that a few records are from last year's million,
+so a large file also leaves all its digests in a second index, in which a new file looks up a few of its own.
 """
 
 from collections.abc import Collection, Iterator
@@ -24,7 +25,10 @@ from ftran.store.files import File
 _SAMPLE = 2048  # It misses a file of which 1% is shared once in a thousand million times.
 _SLACK = 4  # How far too low an estimate from a sample may be.
 _MANY = 10
-_RECENT_RECORDS = 4_000_000
+# Of a file that is half repeats, fewer than three probes hit once in eight million times.
+_PROBES, _PROBES_MET = 32, 3
+_IS_EXACT = "is_exact"
+_HITS = pl.Schema({HASH: pl.UInt64, "file_id": pl.Int64, _IS_EXACT: pl.Boolean})
 _NTH = pl.int_range(pl.len()).over(DIGEST).alias("nth")
 
 
@@ -85,12 +89,8 @@ def overlap_without_ids(connection: Connection, file: File, purged: Collection[i
 
 def large_overlap(connection: Connection, file: File, but: Collection[int] = ()) -> Overlap | None:
     """With the files other than those that it corrects, and other than `but`."""
-    earlier, hits = _candidates(connection, file, but)
-    if not earlier:
-        return None
-    at_most = _estimate(hits, earlier, _SLACK)
-    unsampled = earlier.keys() - at_most.shared.keys()
-    if not (unsampled or at_most.is_large(file)):
+    earlier, hits = _candidates(connection, file, but, only_if_large=True)
+    if not earlier or not _estimate(hits, earlier, _SLACK).is_large(file):
         return None
     found = _compared(connection, file, earlier, hits, tie=False)
     return found if found.is_large(file) else None
@@ -135,7 +135,7 @@ def later_copy(connection: Connection, file: File, numbers: pl.Series) -> File |
     return None
 
 
-def sample(connection: Connection, listed: list[File]) -> None:
+def sample(connection: Connection, listed: list[File], *, index_all: bool = True) -> None:
     """Call it under the type lock, for files whose applied and waiting records have changed in number."""
     if not listed:
         return
@@ -143,7 +143,9 @@ def sample(connection: Connection, listed: list[File]) -> None:
     with connection.transaction():
         for file in listed:
             facts = {"file_id": file.file_id, "sampled": file.processed + file.pending}
-            ((number,),) = connection.execute(SQL["note_sample"], facts)
+            ((number, is_first),) = connection.execute(SQL["note_sample"], facts)
+            if index_all and is_first and file.total > _SAMPLE:
+                _index_all(connection, file)
             # By place rather than by value, so that a record which comes many times counts as many.
             chance = pl.col(RECORD_NO).hash(file.file_id)
             chosen = pl.DataFrame()
@@ -159,44 +161,67 @@ def sample(connection: Connection, listed: list[File]) -> None:
             hash_index.add(connection, f"sample {listed[0].request_type}", pl.concat(samples), seal=seal)
 
 
+def _index_all(connection: Connection, file: File) -> None:
+    """Once, and so with its failed records, which a retry may yet apply."""
+    for block in hash_index.digests(connection, file.file_id, str(file.compared_by)):
+        entries = block.select(pl.col(DIGEST).alias(HASH), pl.lit(file.file_id, pl.UInt32).alias(TARGET))
+        hash_index.add(connection, f"all {file.request_type}", entries, seal=bool(file.sealed_at))
+
+
 def unsampled(connection: Connection, request_type: str, file_id: int | None = None) -> list[File]:
     return files.where(connection, SQL["unsampled"], request_type=request_type, file_id=file_id)
 
 
 def _candidates(
-    connection: Connection, file: File, but: Collection[int]
+    connection: Connection, file: File, but: Collection[int], *, only_if_large: bool = False
 ) -> tuple[dict[int, File], pl.DataFrame]:
     """The files that may share records with it, and a row with `file_id` for each hash that was met."""
     sample(connection, unsampled(connection, file.request_type))
-    found = [
-        hash_index.find(
-            connection, f"sample {file.request_type}", _own(connection, file, basis, part)[DIGEST]
-        )
-        for basis in hash_index.bases(connection, file.file_id)
-        for part in hash_index.hash_ranges(file.total)
-    ]
-    hits = pl.concat(found) if found else pl.DataFrame(schema={HASH: pl.UInt64, TARGET: pl.UInt32})
+    bases = hash_index.bases(connection, file.file_id)
+    hits = _found(connection, file, bases, "sample")
     numbers = hits[TARGET].unique().to_list()
     owners: dict[int, int] = dict(connection.execute(SQL["sampled"], [numbers]).fetchall()) if numbers else {}
-    met = files.where(connection, "WHERE file_id = ANY(%(ids)s)", ids=list(owners.values())) if owners else []
-    others = [*met, *_recent_and_far_larger(connection, file)]
-    related = files.relatives(connection, file) if others else []
+    owner = pl.col(TARGET).replace_strict(owners, default=None, return_dtype=pl.Int64)
+    hits = hits.select(HASH, file_id=owner, **{_IS_EXACT: False}).drop_nulls()
+    if not only_if_large or _may_be_from_large_files(connection, file, bases, hits):
+        exact = _found(connection, file, bases, "all").select(HASH, file_id=TARGET, **{_IS_EXACT: True})
+        exact = exact.cast(_HITS)
+        hits = pl.concat([hits.join(exact, "file_id", how="anti"), exact])
+    ids = hits["file_id"].unique().to_list()
+    met = files.where(connection, "WHERE file_id = ANY(%(ids)s)", ids=ids) if ids else []
+    related = files.relatives(connection, file) if met else []
     left_out = {file.file_id, *but, *(one.file_id for one in related)}
-    earlier = {one.file_id: one for one in others if one.file_id not in left_out and _standing(one)}
-    hits = hits.with_columns(
-        file_id=pl.col(TARGET).replace_strict(owners, default=None, return_dtype=pl.Int64)
-    )
+    earlier = {one.file_id: one for one in met if one.file_id not in left_out and _standing(one)}
     return dict(sorted(earlier.items())), hits.filter(pl.col("file_id").is_in(list(earlier)))
 
 
-def _recent_and_far_larger(connection: Connection, file: File) -> Iterator[File]:
-    """No sample shows that a few records are the end of yesterday's million."""
-    room = _RECENT_RECORDS
-    for other in files.where(connection, SQL["latest"], request_type=file.request_type):
-        is_kept = other.compared_by is not None and not other.purged_at and other.feed != files.POSTS_FEED
-        if is_kept and _standing(other) > max(_SAMPLE, 25 * file.total) and room > 0:
-            room -= other.total
-            yield other
+def _found(connection: Connection, file: File, bases: list[str], index: str) -> pl.DataFrame:
+    found = (
+        hash_index.find(
+            connection, f"{index} {file.request_type}", _own(connection, file, basis, part)[DIGEST]
+        )
+        for basis in bases
+        for part in hash_index.hash_ranges(file.total)
+    )
+    return pl.concat([pl.DataFrame(schema={HASH: pl.UInt64, TARGET: pl.UInt32}), *found])
+
+
+def _may_be_from_large_files(
+    connection: Connection, file: File, bases: list[str], hits: pl.DataFrame
+) -> bool:
+    """Whether half of it may be repeats, and some of those from files that a sample cannot stand for."""
+    scope = f"all {file.request_type}"
+    if file.total < _MANY or not connection.execute(SQL["has_index"], [scope]).rowcount:
+        return False
+    chance, met = pl.col(RECORD_NO).hash(file.file_id), 0
+    for basis in bases:
+        blocks = hash_index.digests(connection, file.file_id, basis)
+        probes = pl.concat(block.bottom_k(_PROBES, by=chance) for block in blocks).bottom_k(
+            _PROBES, by=chance
+        )
+        known = pl.concat([hash_index.find(connection, scope, probes[DIGEST])[HASH], hits[HASH]])
+        met += int(probes[DIGEST].is_in(known.implode()).sum())
+    return met >= _PROBES_MET
 
 
 def _estimate(hits: pl.DataFrame, earlier: dict[int, File], slack: int = 1) -> Overlap:
@@ -205,6 +230,7 @@ def _estimate(hits: pl.DataFrame, earlier: dict[int, File], slack: int = 1) -> O
         for file_id, one in earlier.items()
     }
     weight = pl.col("file_id").replace_strict(weights, default=0, return_dtype=pl.Float64)
+    weight = pl.when(_IS_EXACT).then(1.0).otherwise(weight)
     each = hits.with_columns(weight=weight).group_by("file_id", HASH).agg(pl.col("weight").sum())
     shared = each.group_by("file_id").agg(pl.col("weight").sum().round().cast(pl.Int64)).sort("file_id")
     records = each.group_by(HASH).agg(pl.col("weight").max())["weight"].sum()

@@ -158,7 +158,7 @@ DELETE FROM ftran.record_ids WHERE file_id IN (SELECT file_id FROM ftran.file_re
 DELETE FROM ftran.erased_digest;
 DELETE FROM ftran.ingest_key WHERE is_sealed;
 UPDATE ftran.record_retry SET post_key = NULL WHERE starts_with(post_key, '{mark}');
-UPDATE ftran.file_request SET sampled = NULL, ids_indexed_by = '' WHERE purged_at IS NULL;
+UPDATE ftran.file_request SET sampled = NULL, sample_no = NULL, ids_indexed_by = '' WHERE purged_at IS NULL;
 UPDATE ftran.file_request SET compared_by = NULL, ids_by = NULL WHERE sealed_at IS NOT NULL AND purged_at IS NULL;
 UPDATE ftran.file_request SET sha256 = NULL, records_sha256 = NULL, origin_stamp = NULL, sealed_at = NULL
  WHERE sealed_at IS NOT NULL;

@@ -12,8 +12,10 @@ import psycopg
 
 from ftran.engine.context import Engine
 from ftran.engine.type_lock import type_lock
+from ftran.engine.work import planned_type
 from ftran.errors import Code, FtranError
 from ftran.features.duplicates import overlap, record_ids
+from ftran.features.duplicates.files import takes_no_record_twice
 from ftran.features.reconcile import figures
 from ftran.features.search import index
 from ftran.store import details, files, locks, queries
@@ -126,7 +128,7 @@ def _mark(engine: Engine, file: File, rules: dict[str, Any], pace: Callable[[], 
 
     with type_lock(connection, file.request_type, for_next_try), connection.transaction():
         if may_go := _may_go(connection, file, rules) and _keep_figures(engine, file):
-            _remember(connection, files.get(connection, file.file_id))
+            _remember(engine, files.get(connection, file.file_id))
             files.update(connection, file.file_id, purged_at=NOW)
     return may_go
 
@@ -141,12 +143,15 @@ def _keep_figures(engine: Engine, file: File) -> bool:
     return True
 
 
-def _remember(connection: Connection, file: File) -> None:
+def _remember(engine: Engine, file: File) -> None:
     """What tells its records, should they come again, outlives them."""
+    connection = engine.connection
     request_type = files.request_type(connection, file)
     record_ids.keep_through_purge(connection, file, posts=request_type.posts)
-    if not request_type.sets:
-        overlap.sample(connection, overlap.unsampled(connection, file.request_type, file.file_id))
+    if not request_type.sets and (due := overlap.unsampled(connection, file.request_type, file.file_id)):
+        plan = planned_type(connection, engine.home, request_type)
+        is_known = request_type.record_id or (plan and takes_no_record_twice(plan))
+        overlap.sample(connection, due, index_all=not is_known)
 
 
 def _empty(connection: Connection, file: File, pace: Callable[[], None]) -> None:

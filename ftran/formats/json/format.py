@@ -151,6 +151,8 @@ class _Records:
             level = ValueLevel(level.texts.clone().scatter(sorted(tags), ""), self._schema)
         fields = {f.name: None if self._length and not is_place(f.locator) else f for f in self._fields}
         cells, faults, fault_fields = read_fields(level, self._paths, fields, self._request_type)
+        if self._length:
+            faults |= self._names_among(cells, filled)
         rows = sorted(doubtful.union(tags, level.doubtful_rows()))
         lengths = (0 if row in tags else self._length for row in rows)
         whys = map(self._fault_of, pieces[TEXT].gather(rows), pieces[LINE].gather(rows), lengths)
@@ -166,6 +168,14 @@ class _Records:
         for lists in self._children:
             pieces = lists.add_to(pieces, level, list(malformed))
         return pieces
+
+    def _names_among(self, cells: dict[str, pl.Series], filled: pl.Series) -> dict[int, str]:
+        """The fault of a first array that names the columns, as a sheet's first row does."""
+        if self.any_sound or not filled.any():
+            return {}
+        row, names = filled.arg_true()[0], {plain(field.name) for field in self._fields}
+        named = sum(plain((column[row] or "")[:1000]) in names for column in cells.values())
+        return {row: "The record names the columns: leave it out."} if 2 * named > len(names) else {}
 
     def refuse_absent_keys(self) -> None:
         """At the file's end."""

@@ -326,3 +326,22 @@ def test_a_run_neither_lists_nor_reads_the_journal(postings, site, monkeypatch):
     assert postings.send("b,A,2").exit == 0
     assert looked
     assert not [path for path in looked if ".ftran-journal" in str(path)]
+
+
+def test_a_replay_stops_before_a_record_whose_lookup_has_lost_its_row(site):
+    site.sql("CREATE TABLE payer (name text, code text); CREATE TABLE receipt (name text, code text)")
+    lookup = 'lookup = { table = "payer", match = { name = "name" }, take = "code" }'
+    fields = f'fields = [{{ name = "name" }}, {{ name = "code", {lookup} }}]'
+    site.request_type(f'{fields}\nservices = [{{ kind = "insert", table = "receipt" }}]')
+    site.ftran("db", "migrate")
+    before = dump(site)
+    site.sql("INSERT INTO payer VALUES ('Ames', 'A')")
+    site.drop("a.csv", "name\nNobody\nAmes\n")
+    site.run()
+    restore(site, before)
+    stopped = recover(site, "--yes")
+    assert stopped.exit == 1 and "Record 2 found a row for code, and finds none now" in stopped.output
+    assert not site.sql("TABLE receipt")
+    site.sql("INSERT INTO payer VALUES ('Ames', 'A')")
+    recovered(site)
+    assert site.sql("SELECT * FROM receipt ORDER BY 1") == [("Ames", "A"), ("Nobody", None)]

@@ -26,12 +26,17 @@ _HINTS = {
     Code.GROWN_FILE: "`ftran approve {0}` applies only the rest, and `ftran decline {0}` none. "
     "Ask the sender to write under a temporary name, or to add a checksum, a marker or a footer.",
 }
+_AFTER_A_PURGE = (
+    "After a purge, nothing shows which records are new. `ftran decline {0}` applies none, so that the "
+    "sender can send only those. `ftran approve {0} --all` applies the repeated ones again."
+)
 
 
 def hold(work: Work, preview: Preview) -> FtranError:
     """The preview is one that `held` gave. Returns the error with which the run stops."""
     connection, reason = work.engine.connection, Code(str(preview.error_code))
-    hint = _HINTS[reason].format(work.file.file_id)
+    is_estimate = preview.overlap and preview.overlap.is_estimate
+    hint = (_AFTER_A_PURGE if is_estimate else _HINTS[reason]).format(work.file.file_id)
     why = FtranError(reason, f"{preview.error_message} Nothing was applied.", hint)
     with connection.transaction():
         file = take_step(connection, work.file, Step.HOLD, why)

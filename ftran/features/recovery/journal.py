@@ -32,7 +32,7 @@ from ftran.engine.context import Engine
 from ftran.errors import Code, FtranError
 from ftran.intake.archive import archive_in_home
 from ftran.intake.locations.folder import Folder, var_folder
-from ftran.store import queries
+from ftran.store import files, queries
 from ftran.store.database import Connection
 
 SQL = queries.load(__package__, "journal.sql")
@@ -86,6 +86,8 @@ class Manifest(Struct):
     marks: list[dict[str, Any]] | None = None
     members: list[dict[str, Any]] = []
     """For a zip, the columns that each member was accepted with."""
+    found_nothing: dict[str, _Numbers] | None = None
+    """By field with a lookup, the applied records for which it was empty."""
 
     @property
     def file_id(self) -> int:
@@ -132,7 +134,13 @@ class JournalEntry(Struct, kw_only=True):
 def describe(connection: Connection, file_id: int, *, with_keys: bool = False) -> Manifest:
     facts = {"file_id": file_id, "columns": _COLUMNS_ARRAY, "with_keys": with_keys}
     ((text,),) = connection.execute(_DESCRIBE, facts)
-    return msgspec.json.decode(text, type=Manifest)
+    manifest = msgspec.json.decode(text, type=Manifest)
+    if manifest.file["processed"]:
+        fields = files.stored_type(connection, manifest.file["version"]).fields
+        if names := [field.name for field in fields if field.lookup]:
+            rows = connection.execute(SQL["found_nothing"], {"file_id": file_id, "names": names})
+            manifest.found_nothing = dict(rows.fetchall())
+    return manifest
 
 
 @dataclass(frozen=True)

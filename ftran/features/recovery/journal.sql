@@ -61,6 +61,13 @@ SELECT json_build_object(
                   WHERE file_id = %(file_id)s AND status = 'PROCESSED') END OFFSET 0) AS applied (records)
  WHERE f.file_id = %(file_id)s
 
+-- name: found_nothing
+SELECT name, range_agg(int4range(record_no, record_no, '[]'))::text
+  FROM ftran.file_request_detail, unnest(%(names)s::text[]) AS name
+ WHERE file_id = %(file_id)s AND status = 'PROCESSED' AND strpos(looked_up, 'null') > 0
+   AND looked_up::json ->> name IS NULL
+ GROUP BY name
+
 -- name: owner
 SELECT owner_id, key, installation IS DISTINCT FROM present AS is_restored,
        server_start IS DISTINCT FROM pg_postmaster_start_time() AS is_restarted,

@@ -148,6 +148,7 @@ def _apply(engine: Engine, file: File, manifest: Manifest) -> None:
         _queue_only(work, wanted, anew=file.services_version != work.file.services_version)
         if manifest.snapshot and not file.processed:
             snapshot.find_missing(work)
+    _require_rows_looked_up(work, manifest)
     try:
         advance(engine, file.file_id, _OPTIONS)
     except FtranError as error:
@@ -162,6 +163,35 @@ def _apply(engine: Engine, file: File, manifest: Manifest) -> None:
     if ends_missing:
         with connection.transaction():
             snapshot.end_missing(work)
+
+
+def _require_rows_looked_up(work: Work, manifest: Manifest) -> None:
+    """Or a payment that went to its account would now go, with no error, to suspense."""
+    if manifest.found_nothing is None or work.plan.changing:
+        return
+    connection = work.engine.connection
+    empty = {
+        field.name: _ranges(connection, "SELECT %(all)s::int4multirange", {"all": numbers})
+        for field in work.request_type.fields
+        if field.lookup
+        for numbers in [manifest.found_nothing.get(field.name, "{}")]
+    }
+    for unit in work.units():
+        if (records := work.read(connection, unit)) is None:
+            continue
+        valid = work.check(connection, records).valid
+        for name, numbers in empty.items():
+            for record_no in valid[RECORD_NO].filter(valid[name].is_null() & ~_is_among(valid, numbers)):
+                raise FtranError(
+                    Code.WRONG_STATUS,
+                    f"Record {record_no} found a row for {name}, and finds none now.",
+                    "Put back the rows that your own programs wrote after the dump.",
+                )
+
+
+def _is_among(records: pl.DataFrame, numbers: Multirange[int]) -> pl.Series:
+    bounds = pl.Series([bound for span in numbers for bound in (span.lower, span.upper)], dtype=pl.Int64)
+    return bounds.search_sorted(records[RECORD_NO].cast(pl.Int64), side="right") % 2 == 1
 
 
 def _undo(engine: Engine, manifest: Manifest) -> None:
@@ -208,11 +238,10 @@ def _queue_only(work: Work, wanted: Multirange[int], *, anew: bool) -> None:
     """Leave just these records in units. Any other that waited gets a row, as IGNORE."""
     connection, file_id = work.engine.connection, work.file.file_id
     verdicts.forget(connection, work.file)
-    bounds = pl.Series([bound for span in wanted for bound in (span.lower, span.upper)], dtype=pl.Int64)
     for unit in work.units():
         if (records := work.read(connection, unit)) is None:
             continue
-        is_wanted = bounds.search_sorted(records[RECORD_NO].cast(pl.Int64), side="right") % 2 == 1
+        is_wanted = _is_among(records, wanted)
         if not is_wanted.all():
             others = records.filter(~is_wanted)
             # A field's own fault is worked out again, since a manifest does not quote its value.

@@ -1,7 +1,6 @@
 """Each way to load a workload's file, as a whole process on fresh tables."""
 
 import shutil
-import statistics
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ import polars as pl
 
 from benchmarks.bench_home import RUN, BenchHome, Usage, timed
 from benchmarks.rivals.floor import first_bad_field
-from benchmarks.workloads import FACILITIES, Workload
+from benchmarks.workloads import Workload
 from ftran.config.home import Home
 from ftran.store.database import Database
 
@@ -100,9 +99,3 @@ def dlt(contest: Contest, target: str = "") -> Usage:
 
 def dlt_own_table(contest: Contest) -> Usage:
     return dlt(contest, "own-table")
-
-
-def facilities_floor(home: BenchHome, rows: int, seed: int, runs: int) -> float:
-    contest = Contest(home, FACILITIES, rows, seed)
-    contest.warm_up()
-    return statistics.median(contest.run(floor).seconds for _ in range(runs))

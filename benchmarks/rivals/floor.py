@@ -7,7 +7,7 @@ Usage: floor.py WORKLOAD REQUEST_TYPE_FILE CSV_FILE DATABASE_URL
 import io
 import sys
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -46,7 +46,7 @@ def first_bad_field(request_type: str) -> pl.Expr:
     return pl.coalesce(names)
 
 
-def _copy(connection: psycopg.Connection, table: str, rows: pl.DataFrame) -> None:
+def copy_rows(connection: psycopg.Connection, table: str, rows: pl.DataFrame) -> None:
     """In COPY's text format, which the server reads faster than CSV."""
     escapes = {"\\": r"\\", "\t": r"\t", "\n": r"\n", "\r": r"\r"}
     buffer = io.BytesIO()
@@ -58,7 +58,7 @@ def _copy(connection: psycopg.Connection, table: str, rows: pl.DataFrame) -> Non
 
 
 def _insert_payments(connection: psycopg.Connection, rows: pl.DataFrame) -> None:
-    _copy(connection, "payment", rows)
+    copy_rows(connection, "payment", rows)
 
 
 def _update_facilities(connection: psycopg.Connection, rows: pl.DataFrame) -> None:
@@ -66,7 +66,7 @@ def _update_facilities(connection: psycopg.Connection, rows: pl.DataFrame) -> No
     connection.execute(
         f"CREATE TEMP TABLE IF NOT EXISTS block ({' text, '.join(rows.columns)} text) ON COMMIT DELETE ROWS"
     )
-    _copy(connection, "block", rows)
+    copy_rows(connection, "block", rows)
     connection.execute(f"""
         UPDATE facility SET ({", ".join(changed)}) = (block.{", block.".join(changed)})
           FROM block WHERE block.code = facility.code;
@@ -74,34 +74,53 @@ def _update_facilities(connection: psycopg.Connection, rows: pl.DataFrame) -> No
             ON CONFLICT DO NOTHING""")
 
 
+def status_of(error_field: pl.Expr) -> pl.Expr:
+    return pl.when(error_field.is_null()).then(pl.lit("PROCESSED")).otherwise(pl.lit("ERROR")).alias("status")
+
+
+def request_of(names: list[str]) -> pl.Expr:
+    cells = (pl.col(name).fill_null("").str.replace_many({"\\": r"\\", '"': r"\""}) for name in names)
+    return pl.format('["{}"]', pl.concat_str(cells, separator='","')).alias("request")
+
+
+def in_blocks(
+    records: pl.DataFrame, url: str, write: Callable[[psycopg.Connection, pl.DataFrame], None]
+) -> None:
+    """Each block is a transaction, and the connections take them in turns."""
+
+    def work(first: int) -> None:
+        # A block is small beside its table, so no join should read the whole of that.
+        with psycopg.connect(url, options="-c enable_hashjoin=off -c enable_mergejoin=off") as connection:
+            for start in range(first * BLOCK_RECORDS, records.height, CONNECTIONS * BLOCK_RECORDS):
+                write(connection, records.slice(start, BLOCK_RECORDS))
+                connection.commit()
+
+    with ThreadPoolExecutor(CONNECTIONS) as threads:
+        list(threads.map(work, range(CONNECTIONS)))
+
+
 def load(workload: str, request_type_file: str, csv_file: str, url: str) -> None:
     records = pl.read_csv(csv_file, infer_schema=False)
     names, bad_field = records.columns, first_bad_field(Path(request_type_file).read_text())
-    in_json = (pl.col(name).fill_null("").str.replace_many({"\\": r"\\", '"': r"\""}) for name in names)
-    valid = pl.col("error_field").is_null()
+    error_field = pl.col("error_field")
     outcome = (
         pl.lit(1).alias("file_id"),
         "record_no",
-        pl.when(valid).then(pl.lit("PROCESSED")).otherwise(pl.lit("ERROR")).alias("status"),
-        pl.format('["{}"]', pl.concat_str(in_json, separator='","')).alias("request"),
-        "error_field",
+        status_of(error_field),
+        request_of(names),
+        error_field,
     )
     records, apply = records.with_row_index("record_no", offset=1), _insert_payments
     if workload == "facilities":
         # In the order of the index, each block touches few pages.
         records, apply = records.sort("code"), _update_facilities
 
-    def work(first: int) -> None:
-        # A block is small beside its table, so no join should read the whole of that.
-        with psycopg.connect(url, options="-c enable_hashjoin=off -c enable_mergejoin=off") as connection:
-            for start in range(first * BLOCK_RECORDS, records.height, CONNECTIONS * BLOCK_RECORDS):
-                block = records.slice(start, BLOCK_RECORDS).with_columns(error_field=bad_field)
-                apply(connection, block.filter(valid).select(names))
-                _copy(connection, "outcome", block.select(outcome).sort("record_no"))
-                connection.commit()
+    def write(connection: psycopg.Connection, block: pl.DataFrame) -> None:
+        block = block.with_columns(error_field=bad_field)
+        apply(connection, block.filter(error_field.is_null()).select(names))
+        copy_rows(connection, "outcome", block.select(outcome).sort("record_no"))
 
-    with ThreadPoolExecutor(CONNECTIONS) as threads:
-        list(threads.map(work, range(CONNECTIONS)))
+    in_blocks(records, url, write)
 
 
 if __name__ == "__main__":

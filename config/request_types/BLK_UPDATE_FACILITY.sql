@@ -16,10 +16,10 @@ CREATE TEMP TABLE verdict (
     street_name text, street_number text, sub_area text, apartment_or_floor text, po_box_number text,
     district text, status text, customer_code text COLLATE "C", action text
 );
-CREATE INDEX ON verdict (step);
 
 CREATE OR REPLACE FUNCTION pg_temp.kept(given text, stored text) RETURNS text LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN given IS NULL THEN stored WHEN upper(given COLLATE "C") <> '#CLEAR' THEN given END;
+RETURN CASE WHEN given IS NULL THEN stored
+            WHEN octet_length(given) <> 6 OR upper(given COLLATE "C") <> '#CLEAR' THEN given END;
 
 -- The rows of one facility that share a step differ in their customer, and in nothing else.
 -- LIMIT 1 and OFFSET 0 keep the planner to one look-up, and one computation, for each row.
@@ -222,7 +222,7 @@ END $$;
 DO $$
 DECLARE
     this_file bigint := current_setting('ftran.file_id');
-    has_repeats boolean := (SELECT count(DISTINCT facility_code COLLATE "C") < count(*) FROM records);
+    has_repeats boolean := EXISTS (SELECT FROM records GROUP BY facility_code HAVING count(*) > 1 OFFSET 0);
     later record;
 BEGIN
     DELETE FROM mdm.facility_row AS a
@@ -233,6 +233,9 @@ BEGIN
                                     WHERE has_repeats OR current_setting('ftran.tangled')::boolean;
     DELETE FROM pg_temp.verdict WHERE EXISTS (SELECT FROM later_row) AND record_no IN (SELECT record FROM later_row);
     PERFORM pg_temp.apply(1, this_file, has_repeats);
+    IF EXISTS (SELECT FROM later_row) THEN
+        CREATE INDEX ON pg_temp.verdict (step);
+    END IF;
     FOR later IN SELECT turn, array_agg(record) AS records FROM later_row GROUP BY turn ORDER BY turn LOOP
         PERFORM pg_temp.ftran_narrow(later.records);
         PERFORM pg_temp.judge(later.turn, this_file, cardinality(later.records) > 1);

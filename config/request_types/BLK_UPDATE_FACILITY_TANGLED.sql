@@ -1,30 +1,40 @@
--- The rows of the facilities that may compete for a place: those to which this unit gives one name in one
--- country, and those that hold a place that one of its rows may want.
+-- The rows of the facilities that may compete for a place: those to which this unit may give the same one,
+-- and those that hold a place that one of its rows may want.
+-- Sorting keeps the look-ups in the order of the index. IS TRUE makes each IN a hash table, and not a join.
 
 SET LOCAL enable_seqscan = off;
 SET LOCAL enable_bitmapscan = off;
 SET LOCAL enable_hashagg = off;
 
-CREATE TEMP TABLE rival AS
-SELECT unnest(codes) AS facility_code
-  FROM (SELECT wanting || ARRAY(
+WITH vague AS MATERIALIZED (
+    -- An empty cell keeps any value, so its row may want any place that begins with its name and country.
+    SELECT rtrim(mdm.place(name, country_code, '', '', ''), '|') AS start FROM records
+     WHERE (strpos(city || street_name || street_number, '#') = 0) IS NOT TRUE
+), wish AS MATERIALIZED (
+    SELECT facility_code, CASE WHEN is_vague THEN start ELSE place END AS lowest,
+           CASE WHEN is_vague THEN start || '}' END AS highest
+      FROM (SELECT facility_code, place, start, (start IN (TABLE vague)) IS TRUE AS is_vague
+              FROM (SELECT facility_code COLLATE "C",
+                           mdm.place(name, country_code, city, street_name, street_number) COLLATE "C" AS place,
+                           CASE WHEN EXISTS (TABLE vague)
+                                THEN rtrim(mdm.place(name, country_code, '', '', ''), '|') END AS start
+                      FROM records OFFSET 0) AS given) AS widened
+), contested AS MATERIALIZED (
+    SELECT lowest, highest
+      FROM (SELECT lowest, coalesce(min(highest), lowest) AS highest, min(facility_code) AS wanting,
+                   min(facility_code) <> max(facility_code) AS is_shared
+              FROM wish GROUP BY lowest OFFSET 0) AS wanted
+     WHERE is_shared OR (
+               SELECT true FROM mdm.facility
+                WHERE mdm.place(name, country_code, city, street_name, street_number) COLLATE "C"
+                      BETWEEN lowest AND highest AND facility_code <> wanting LIMIT 1)
+), rival AS (
+    SELECT facility_code FROM wish WHERE (lowest IN (SELECT lowest FROM contested)) IS TRUE
+     UNION ALL
+    SELECT unnest(ARRAY(
                SELECT facility_code FROM mdm.facility
                 WHERE mdm.place(name, country_code, city, street_name, street_number) COLLATE "C"
-                      BETWEEN lowest AND highest) AS codes
-          FROM (SELECT array_agg(facility_code) AS wanting,
-                       -- An empty cell keeps any value, so it may want any place that begins with its name.
-                       min(CASE WHEN is_whole THEN place ELSE start END) AS lowest,
-                       max(CASE WHEN is_whole THEN place ELSE start || '}' END) AS highest
-                  FROM (SELECT facility_code COLLATE "C", country_code,
-                               mdm.place(name, country_code, city, street_name, street_number) COLLATE "C" AS place,
-                               strpos(city || street_name || street_number, '#') = 0 AS is_whole
-                          FROM records OFFSET 0) AS given,
-                       LATERAL (SELECT left(place, strpos(place, '|') + length(country_code))) AS named (start)
-                 GROUP BY start) AS wish
-        OFFSET 0) AS contest
- WHERE codes[1] <> ANY(codes);
-
-SET LOCAL enable_hashagg = on;
-SET LOCAL enable_nestloop = off;
-
-SELECT record_no FROM records WHERE facility_code IN (TABLE rival)
+                      BETWEEN lowest AND highest))
+      FROM contested
+)
+SELECT record_no FROM records WHERE EXISTS (TABLE contested) AND (facility_code IN (TABLE rival)) IS TRUE

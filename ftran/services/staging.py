@@ -162,5 +162,6 @@ class Reference:
     def unknown(self, connection: Connection, values: pl.Series) -> pl.Series:
         missing = self.is_unknown(self.typed("given")).replace("%", "%%")
         query = f"SELECT given FROM unnest(%b::text[]) AS given WHERE {missing}"
-        rows = connection.execute(query, [values.to_list()], prepare=False)
+        # In the order of an index, each look-up finds the pages of the last one at hand.
+        rows = connection.execute(query, [values.sort().to_list()], prepare=False)
         return pl.Series([value for (value,) in rows], dtype=pl.String)

@@ -65,7 +65,8 @@ SELECT json_build_object(
 SELECT owner_id, key, installation IS DISTINCT FROM present AS is_restored,
        server_start IS DISTINCT FROM pg_postmaster_start_time() AS is_restarted,
        EXISTS (SELECT FROM ftran.journal) AS has_journals, current_database()::text AS database,
-       split_part(present, ' ', 1) || '/' || split_part(present, ' ', 2) AS database_id
+       split_part(present, ' ', 1) || '/' || split_part(present, ' ', 2) AS database_id,
+       (SELECT key_id FROM ftran.erasure_key) AS erasure_key_id
   FROM ftran.journal_owner, ftran.installation() AS present
 
 -- name: adopt
@@ -79,7 +80,8 @@ UPDATE ftran.journal_owner SET installation = ftran.installation(), server_start
 UPDATE ftran.journal_owner SET installation = NULL
 
 -- name: due
-WHERE manifest_is_due AND (start_tick IS NOT NULL OR NOT %(only_started)s) ORDER BY last_applied_tick NULLS FIRST, file_id
+SELECT file_id, request_type, feed_name, start_tick IS NOT NULL FROM ftran.file_request
+ WHERE manifest_is_due AND (start_tick IS NOT NULL OR NOT %(only_started)s) ORDER BY last_applied_tick NULLS FIRST, file_id
 
 -- name: take_due
 -- Its lock keeps the records still. Whoever has that lock is at work on the file, and will see to its manifest.
@@ -89,13 +91,13 @@ UPDATE ftran.file_request AS f SET manifest_is_due = false, original_is_due = fa
   FROM due WHERE f.file_id = due.file_id
 RETURNING due.original_is_due
 
--- name: new_versions
-UPDATE ftran.request_type_version SET in_journals = in_journals || %(journal)s::text
- WHERE hash IN (%(version)s, %(services_version)s) AND %(journal)s <> ALL(in_journals)
-RETURNING request_type, toml, files
-
 -- name: next_place
-SELECT nextval('ftran.file_tick')
+-- With those of the versions that no earlier entry of the journal has.
+WITH new AS (
+    UPDATE ftran.request_type_version SET in_journals = in_journals || %(journal)s::text
+     WHERE hash = ANY(string_to_array(%(versions)s, ' ')) AND %(journal)s <> ALL(in_journals)
+    RETURNING request_type, toml, files)
+SELECT nextval('ftran.file_tick'), (SELECT json_agg(json_build_array(request_type, toml, files)) FROM new)
 
 -- name: enqueue
 WITH known AS (
@@ -141,3 +143,23 @@ SELECT coalesce(max(last_no), 0) FROM ftran.journal WHERE name = %s
 
 -- name: is_queued
 SELECT FROM ftran.journal_queue WHERE journal = %s AND token = %s
+
+-- name: erasure_key
+SELECT key_id FROM ftran.erasure_key
+
+-- name: note_erasure_key
+INSERT INTO ftran.erasure_key VALUES (%s)
+
+-- name: drop_sealed
+WITH runs AS (DELETE FROM ftran.hash_run WHERE position('{mark}' IN bounds) = 1 RETURNING run_id)
+DELETE FROM ftran.hash_page WHERE run_id IN (SELECT run_id FROM runs);
+DELETE FROM ftran.record_digests WHERE file_id IN (SELECT file_id FROM ftran.file_request WHERE sealed_at IS NOT NULL);
+DELETE FROM ftran.record_ids WHERE file_id IN (SELECT file_id FROM ftran.file_request WHERE sealed_at IS NOT NULL);
+DELETE FROM ftran.erased_digest;
+DELETE FROM ftran.ingest_key WHERE is_sealed;
+UPDATE ftran.record_retry SET post_key = NULL WHERE starts_with(post_key, '{mark}');
+UPDATE ftran.file_request SET sampled = NULL, ids_indexed_by = '' WHERE purged_at IS NULL;
+UPDATE ftran.file_request SET compared_by = NULL, ids_by = NULL WHERE sealed_at IS NOT NULL AND purged_at IS NULL;
+UPDATE ftran.file_request SET sha256 = NULL, records_sha256 = NULL, origin_stamp = NULL, sealed_at = NULL
+ WHERE sealed_at IS NOT NULL;
+DELETE FROM ftran.erasure_key

@@ -32,8 +32,8 @@ def _stage(connection: psycopg.Connection, rows: pl.DataFrame) -> None:
     """Where the history trigger looks for the record behind each write."""
     columns = "".join(f', {name} text COLLATE "C"' for name in rows.columns[1:])
     connection.execute(f"""
-        CREATE TEMP TABLE IF NOT EXISTS ftran_staged (record_no integer{columns}, "#position" integer DEFAULT 1)
-            ON COMMIT DELETE ROWS;
+        CREATE TEMP TABLE IF NOT EXISTS ftran_staged
+            (record_no integer{columns}, "#position" integer DEFAULT 1) ON COMMIT DELETE ROWS;
         SET LOCAL ftran.file_id = 1; SET LOCAL ftran.first = 0; SET LOCAL ftran.last = {rows.height}""")
     copy_rows(connection, f"ftran_staged ({', '.join(rows.columns)})", rows)
 

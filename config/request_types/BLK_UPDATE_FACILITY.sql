@@ -50,8 +50,12 @@ BEGIN
            apartment_or_floor, po_box_number, district, status, customer_code, action
       FROM (
         SELECT r.facility_code, r.record_no, r.sequence_number, r.customer_code, r.action, new.*,
-               f.ctid AS stored, f.name AS stored_name, seen.*, other.facility_code AS holder, link.*,
-               other.facility_code IS NULL AND NOT (link.not_linked OR seen.lacks_city) AS valid,
+               f.ctid AS stored, f.name AS stored_name, seen.*,
+               CASE WHEN tangled AND seen.differs AND NOT seen.lacks_city THEN (
+                   SELECT o.facility_code FROM mdm.facility AS o
+                    WHERE mdm.place(o.name, o.country_code, o.city, o.street_name, o.street_number)
+                          = seen.place COLLATE "C" AND o.facility_code <> r.facility_code
+               ) END AS holder,
                hash_record_extended((r.name, r.country_code, r.city, r.postal_code, r.region, r.street_name,
                                      r.street_number, r.sub_area, r.apartment_or_floor, r.po_box_number,
                                      r.district, r.status, r.customer_code, r.action), 0) AS fingerprint
@@ -82,17 +86,11 @@ BEGIN
                      r.action IS NOT NULL AND (
                          SELECT true FROM mdm.facility_customer AS l
                           WHERE (l.facility_code, l.customer_code) = (r.facility_code, r.customer_code)
-                     ) IS NOT NULL AS linked
-              OFFSET 0) AS seen
-         CROSS JOIN LATERAL (
-              SELECT (r.action = 'DELINK' AND NOT seen.linked) IS TRUE AS not_linked,
-                     ((r.action = 'DELINK') = seen.linked) IS TRUE AS toggles) AS link
-          LEFT JOIN LATERAL (
-              SELECT o.facility_code FROM mdm.facility AS o
-               WHERE tangled AND seen.differs AND NOT seen.lacks_city AND o.facility_code <> r.facility_code
-                 AND mdm.place(o.name, o.country_code, o.city, o.street_name, o.street_number) = seen.place COLLATE "C"
-               LIMIT 1) AS other ON true
-      ) AS j;
+                     ) IS NOT NULL AS linked) AS seen
+        OFFSET 0) AS j,
+      LATERAL (SELECT (action = 'DELINK' AND NOT linked) IS TRUE AS not_linked,
+                      ((action = 'DELINK') = linked) IS TRUE AS toggles) AS link,
+      LATERAL (SELECT holder IS NULL AND NOT (not_linked OR lacks_city) AS valid) AS whole;
     IF has_repeats THEN
         -- Only a facility's first valid row changes it, and no row after a change of link is a duplicate.
         UPDATE pg_temp.verdict
@@ -210,9 +208,10 @@ BEGIN
     END IF;
     IF delinks IS NOT NULL THEN
         PERFORM pg_temp.ftran_narrow(delinks) WHERE narrow;
-        DELETE FROM mdm.facility_customer AS l USING pg_temp.verdict AS v
-         WHERE v.step = this_step AND v.changes_link AND v.action = 'DELINK'
-           AND (l.facility_code, l.customer_code) = (v.facility_code, v.customer_code);
+        DELETE FROM mdm.facility_customer WHERE ctid = ANY(ARRAY(
+            SELECT (SELECT l.ctid FROM mdm.facility_customer AS l
+                     WHERE (l.facility_code, l.customer_code) = (v.facility_code, v.customer_code))
+              FROM pg_temp.verdict AS v WHERE v.step = this_step AND v.changes_link AND v.action = 'DELINK'));
     END IF;
     INSERT INTO mdm.facility_row (file_id, fingerprint, sequence_number, record_no, changed, facility_code)
     SELECT this_file, fingerprint, sequence_number, record_no, changes_facility OR changes_link, facility_code
@@ -222,20 +221,20 @@ END $$;
 DO $$
 DECLARE
     this_file bigint := current_setting('ftran.file_id');
-    has_repeats boolean := EXISTS (SELECT FROM records GROUP BY facility_code HAVING count(*) > 1 OFFSET 0);
+    has_repeats boolean := (SELECT count(DISTINCT facility_code COLLATE "C") < count(*) FROM records);
+    has_steps boolean := has_repeats OR current_setting('ftran.tangled')::boolean;
     later record;
 BEGIN
     DELETE FROM mdm.facility_row AS a
      WHERE (SELECT processed = 0 FROM ftran.file_request WHERE file_id = this_file)
        AND a.file_id NOT IN (SELECT file_id FROM ftran.file_request WHERE status = 'PENDING' OR file_id = this_file);
-    PERFORM pg_temp.judge(1, this_file, has_repeats);
-    CREATE TEMP TABLE later_row AS SELECT * FROM pg_temp.put_off()
-                                    WHERE has_repeats OR current_setting('ftran.tangled')::boolean;
-    DELETE FROM pg_temp.verdict WHERE EXISTS (SELECT FROM later_row) AND record_no IN (SELECT record FROM later_row);
-    PERFORM pg_temp.apply(1, this_file, has_repeats);
-    IF EXISTS (SELECT FROM later_row) THEN
+    IF has_steps THEN
         CREATE INDEX ON pg_temp.verdict (step);
     END IF;
+    PERFORM pg_temp.judge(1, this_file, has_repeats);
+    CREATE TEMP TABLE later_row AS SELECT * FROM pg_temp.put_off() WHERE has_steps;
+    DELETE FROM pg_temp.verdict WHERE EXISTS (SELECT FROM later_row) AND record_no IN (SELECT record FROM later_row);
+    PERFORM pg_temp.apply(1, this_file, has_repeats);
     FOR later IN SELECT turn, array_agg(record) AS records FROM later_row GROUP BY turn ORDER BY turn LOOP
         PERFORM pg_temp.ftran_narrow(later.records);
         PERFORM pg_temp.judge(later.turn, this_file, cardinality(later.records) > 1);

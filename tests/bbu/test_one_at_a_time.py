@@ -55,14 +55,18 @@ def place(cells):
 def facility_rows(chance, world, count):
     """Each world has codes and names of its own, and its own amount of crowding."""
     codes, names = chance.randint(1, 6), chance.randint(1, 4)
+    # In the later worlds most rows give their whole place, so that one name does not tangle them all.
+    cities = ["Delft", "Gouda"] * 6 + [None] if world >= 10 else [None, None, "Delft", "Gouda", "#CLEAR"]
+    numbers = ["1"] if world >= 10 else [None, None, None, "1"]
     rows = []
     for _ in range(count):
         row = {
             "facility_code": f"W{world}-{chance.randrange(codes)}",
             "name": chance.choice(["Yard {} - {}", "YARD{}-{}"]).format(world, chance.randrange(names)),
             "country_code": chance.choice(["NL"] * 6 + ["DE"]),
-            "city": chance.choice([None, None, "Delft", "Gouda", "#CLEAR"]),
-            "street_number": chance.choice([None, None, None, "1"]),
+            "city": chance.choice(cities),
+            "street_name": "Quay",
+            "street_number": chance.choice(numbers),
             "status": chance.choice("AAAI"),
         }
         action = chance.choice([None, "LINK", "LINK", "DELINK"])

@@ -9,7 +9,7 @@ import polars as pl
 import psycopg
 from psycopg import pq
 
-from ftran.config import toml
+from ftran.config import home_upgrade, toml
 from ftran.config.home import Home
 from ftran.config.new_home import Pack
 from ftran.config.request_type import RequestType
@@ -76,6 +76,8 @@ def check(engine: Engine, only_type: str | None = None, *, offline: bool = False
             except FtranError as error:
                 outcome = error
             yield Finding(subject, outcome)
+    if not only_type and (outdated := home_upgrade.outdated_error(home.path)):
+        yield Finding("shipped files", outdated)
 
 
 def _locations_of(home: Home, only_type: str | None, feeds: Iterable[str]) -> set[str]:
@@ -251,6 +253,8 @@ class _Checker:
             notes.append(
                 f"one thread, in file order, since its services may change {tables}, which it looks in"
             )
+        elif plan.is_tied_by_trigger:
+            notes.append("one thread, in file order, since a trigger reads or changes other rows")
         elif tangled_query(request_type):
             notes.append("tangled records on one thread, in file order")
         elif plan.order.serial:
@@ -262,7 +266,11 @@ class _Checker:
             notes.append(f"not stored: {', '.join(unused)}")
         if any(service.kind in ("sql", "python") for service in request_type.services):
             decimals = (field for field in request_type.every_field if field.type == "decimal")
-            if unbounded := [field.name for field in decimals if field.scale is None]:
+            if unbounded := [
+                field.name
+                for field in decimals
+                if field.scale is None and field.name not in plan.requirements.always
+            ]:
                 notes.append(f"no scale, so a service may round: {', '.join(unbounded)}")
         for target in plan.targets.values():
             if target.looks_up and not target.match_is_indexed:

@@ -1,10 +1,12 @@
 """Work on other threads: the next item is read while the last one is worked on."""
 
-from collections.abc import Callable, Generator, Iterable
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 # Kept from file to file, since polars compiles its patterns anew on each thread.
 _IDLE: list[ThreadPoolExecutor] = []
@@ -60,3 +62,37 @@ def read_ahead(
             else:
                 coming = reader.submit(next, source, None)
                 yield item
+
+
+def map_ahead(
+    work: Callable[[T], R], items: Iterable[T], is_large: Callable[[T], bool] = lambda _: False
+) -> Generator[R, None, None]:
+    """Like `map`, with the next item's work under way on one other thread. A large one is worked on alone.
+
+    Only the caller's thread takes items, so this need not be closed before what they are read from.
+    """
+    thread = ThreadPoolExecutor(1, "ftran-ahead")
+    source, jobs = iter(items), deque[Future[R]]()
+
+    def results(but: int = 0) -> Iterator[R]:
+        while len(jobs) > but:
+            yield jobs.popleft().result()
+
+    try:
+        while True:
+            try:
+                item = next(source)
+            except StopIteration:
+                break
+            except Exception:
+                yield from results()  # A fault in an earlier item comes first.
+                raise
+            if alone := is_large(item):
+                yield from results()
+            jobs.append(thread.submit(work, item))
+            del item
+            yield from results(but=0 if alone else 1)
+        yield from results()
+    finally:
+        # The garbage collector may close this generator while it holds a lock that joining a thread needs.
+        thread.shutdown(wait=False, cancel_futures=True)

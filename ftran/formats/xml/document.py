@@ -9,9 +9,8 @@ import platform
 import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, BinaryIO, Final, NamedTuple, cast
 
 import polars as pl
@@ -30,6 +29,7 @@ from ftran.formats.pieces import (
     unreadable,
 )
 from ftran.formats.text import codec_of
+from ftran.read_ahead import map_ahead
 from ftran.records.columns import LINE, TEXT
 
 Element = etree._Element
@@ -214,21 +214,19 @@ def blocks_of(source: Document, prolog: Prolog, tags: dict[str, str | None]) -> 
     texts, start = chain.from_iterable(map(_divided, text_of_file(source))), ""
     while len(start) <= len(prolog.text):
         start += next(texts)
-    line, rest, text = 1 + prolog.text.count("\n"), bytearray(), start[len(prolog.text) :]
-    block, limit = None, XML_WITH_CHILDREN if source.request_type.children else USUAL_LIMIT
-    # The next block is cut while lxml works on this one. Only the caller's thread reads the stream.
-    beside = ThreadPoolExecutor(1)
-    try:
-        for following in chain(texts, [None]):
-            coming = beside.submit(_cut, rest, text, line, tags, limit, last=following is None)
-            if block and block.text:  # Else not even the root may have begun.
-                yield block
-            block = coming.result()
-            line, text = block.lines[-1], following or ""
-    finally:
-        # The garbage collector may close this generator while it holds a lock that joining a thread needs.
-        beside.shutdown(wait=False)
-    yield cast(TextBlock, block)
+    line, rest = 1 + prolog.text.count("\n"), bytearray()
+    limit = XML_WITH_CHILDREN if source.request_type.children else USUAL_LIMIT
+
+    def cut(texts: tuple[str, str | None]) -> TextBlock:
+        nonlocal line
+        block = _cut(rest, texts[0], line, tags, limit, last=texts[1] is None)
+        line = block.lines[-1]
+        return block
+
+    with_following = pairwise(chain([start[len(prolog.text) :]], texts, [None]))
+    blocks = map_ahead(cut, cast(Iterator[tuple[str, str | None]], with_following))
+    # Before the first text, not even the root may have begun.
+    return filter(lambda block: block.text or block.last, blocks)
 
 
 def _divided(text: str) -> list[str]:

@@ -415,7 +415,8 @@ def _name_test(name: str, attribute: bool) -> str:
 
 
 def _in_any(name: str, prefixes: Sequence[str], axis: str = "") -> str:
-    return "|".join([axis + name, *(f"{axis}{prefix}:{name}" for prefix in [*prefixes, "xml"])])
+    """libxslt tries the last of a pattern's sides first."""
+    return "|".join([axis + name, *(f"{axis}{prefix}:{name}" for prefix in ["xml", *prefixes])])
 
 
 def _without_predicates(path: str) -> str:

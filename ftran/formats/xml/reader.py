@@ -4,7 +4,7 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import islice, repeat
 from typing import BinaryIO, NamedTuple
 from xml.sax.saxutils import quoteattr
@@ -14,6 +14,7 @@ from lxml import etree
 
 from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError
+from ftran.formats.attached import with_children
 from ftran.formats.documents import PIECE_SCHEMA, Document, layout_of, rows_at_a_time
 from ftran.formats.pieces import (
     BLOCK_BYTES,
@@ -33,6 +34,7 @@ from ftran.formats.xml.document import (
     STARTS_RUN,
     Element,
     Prolog,
+    TextBlock,
     Tree,
     blocks_of,
     encoding_of,
@@ -46,12 +48,11 @@ from ftran.formats.xml.document import (
     text_of_file,
 )
 from ftran.formats.xml.paths import Extractor, Found, Path, faults_of
+from ftran.read_ahead import map_ahead
 from ftran.records.columns import LINE, TEXT, cell
 
 _DECLARATIONS = "#declarations"
 """The namespace declarations that a piece's ancestors make."""
-_RUN_NO = "#run_no"
-"""Which of the block's runs of records a record is in."""
 _IS_RECORD = pl.col(TAG).is_null()
 _IS_FILLER = pl.col(TAG) == FILLER
 _MAX_NAMESPACE_CHARACTERS = 10_000
@@ -66,6 +67,16 @@ class _Stretch(NamedTuple):
     tag: str | None
     is_open: bool
     element: Element
+
+
+class _Extracted(NamedTuple):
+    """Some pieces, with all that is needed of their elements."""
+
+    pieces: pl.DataFrame
+    own: list[Found]
+    """For each path that stays inside the records."""
+    children: list[pl.DataFrame]
+    """The rows of each kind."""
 
 
 class XmlReader:
@@ -101,7 +112,7 @@ class XmlReader:
                 request_type, dialect | {"doctype": prolog.doctype, "holders": placement.holders}
             )
             yield _with_start_tags(pl.concat([before, tagged.with_values(frame)], how="diagonal")).drop(
-                pl.selectors.by_name(ELEMENT_NO, IS_OPEN, STARTS_RUN, _DECLARATIONS, _RUN_NO)
+                pl.selectors.by_name(ELEMENT_NO, IS_OPEN, STARTS_RUN, _DECLARATIONS)
             )
             before = before.clear()
         placement.finish()
@@ -116,26 +127,35 @@ class XmlReader:
 
     def _frames(self, prolog: Prolog, placement: "_Placement") -> Iterator[pl.DataFrame]:
         tags = _tags_of(self._type)
-        tree = Tree(prolog, tags, self._empty_children)
-        for block in blocks_of(self._source, prolog, tags):
-            elements = tree.grow(block)
-            runs = _runs(block.pieces, elements)
-            placement.check(block.pieces, runs, tree)
-            pieces = _with_declarations(block.pieces, runs)
-            if self._type.whole:
-                texts = map(_standing_alone, pieces[TAG], pieces[TEXT], pieces[_DECLARATIONS])
-                pieces = pieces.with_columns(pl.Series(TEXT, list(texts), pl.String))
-            frames: Iterable[pl.DataFrame] = self._with_cells(pieces, elements, tree)
-            # The tree of a huge record must go before its text is copied any further.
-            if is_huge := len(block.text) > 2 * BLOCK_BYTES:
-                frames = list(frames)
-            else:
-                yield from frames
-            del elements, runs
-            tree.prune()
-            if is_huge:
+        # It is made on the thread that grows it. All that needs no element is left to this one.
+        tree = cache(lambda: Tree(prolog, tags, self._empty_children))
+
+        def extract(block: TextBlock) -> list[_Extracted]:
+            parts = self._extracted(block, tree(), placement)
+            tree().prune()
+            if _is_huge(block):
                 release_memory()
-                yield from frames
+            return parts
+
+        for parts in map_ahead(extract, blocks_of(self._source, prolog, tags), _is_huge):
+            yield from self._with_cells(parts)
+
+    def _extracted(self, block: TextBlock, tree: Tree, placement: "_Placement") -> list[_Extracted]:
+        elements = tree.grow(block)
+        runs = _runs(block.pieces, elements)
+        placement.check(block.pieces, runs, tree)
+        pieces = _with_declarations(block.pieces, runs)
+        if self._type.whole:
+            texts = map(_standing_alone, pieces[TAG], pieces[TEXT], pieces[_DECLARATIONS])
+            pieces = pieces.with_columns(pl.Series(TEXT, list(texts), pl.String))
+        parts = []
+        for part in pieces.iter_slices(rows_at_a_time(self._type)):
+            numbers = part[ELEMENT_NO].filter(part[TAG].is_null()).to_list()
+            records = list(map(elements.__getitem__, numbers))
+            own = self._own.columns(records, tree.namespaces)
+            children = [kind.rows(part, records, tree.namespaces) for kind in self._children]
+            parts.append(_Extracted(part, own, children))
+        return parts
 
     def _empty_children(self, root: Element) -> None:
         """Those of the record that is being parsed: its whole tree could take hundreds of megabytes."""
@@ -147,30 +167,34 @@ class XmlReader:
             if record is not None and kind.can_be_emptied(self._own, self._children):
                 kind.empty(record, self._own, counted)
 
-    def _with_cells(
-        self, pieces: pl.DataFrame, elements: list[Element], tree: Tree
-    ) -> Iterator[pl.DataFrame]:
-        starts = pl.col(STARTS_RUN) & _IS_RECORD
-        pieces = pieces.with_columns(pl.when(_IS_RECORD).then(starts.cum_sum() - 1).alias(_RUN_NO))
+    def _with_cells(self, parts: list[_Extracted]) -> Iterator[pl.DataFrame]:
+        """For the parts of one block."""
+        starts = [part.pieces[STARTS_RUN] & part.pieces[TAG].is_null() for part in parts]
         of_runs: dict[Path, Found] = {}
         for ancestor in self._ancestors:
-            of_runs |= zip(
-                ancestor.extractor.paths, ancestor.columns(pieces.select(starts.sum()).item()), strict=True
+            found = ancestor.columns(sum(int(one.sum()) for one in starts))
+            of_runs |= zip(ancestor.extractor.paths, found, strict=True)
+        names = dict(zip(self._paths, (field.name for field in self._type.located_fields), strict=True))
+        runs_before = 0
+        for (pieces, own, children), starts_run in zip(parts, starts, strict=True):
+            rows, runs = pieces.select(
+                row=pl.when(_IS_RECORD).then(_IS_RECORD.cum_sum() - 1),
+                run=pl.when(_IS_RECORD).then(pl.lit(starts_run).cum_sum() + runs_before - 1),
             )
-        for part in pieces.iter_slices(rows_at_a_time(self._type)):
-            records = [elements[number] for number in part.filter(_IS_RECORD)[ELEMENT_NO].to_list()]
-            rows = part.select(pl.when(_IS_RECORD).then(_IS_RECORD.cum_sum() - 1)).to_series()
-            own = zip(self._own.paths, self._own.columns(records, tree.namespaces), strict=True)
-            columns = {path: column.gather(rows) for path, column in own}
-            columns |= {path: column.gather(part[_RUN_NO]) for path, column in of_runs.items()}
-            names = dict(zip(self._paths, (field.name for field in self._type.located_fields), strict=True))
-            part = part.with_columns(
+            runs_before += int(starts_run.sum())
+            columns = {path: column.gather(rows) for path, column in zip(self._own.paths, own, strict=True)}
+            columns |= {path: column.gather(runs) for path, column in of_runs.items()}
+            frame = pieces.with_columns(
                 *(columns[path].values.alias(cell(index)) for index, path in enumerate(self._paths)),
                 *faults_of({names[path]: column for path, column in columns.items()}),
             )
-            for children in self._children:
-                part = children.add_to(part, records, tree.namespaces)
-            yield part
+            for child, of_child in zip(self._type.children, children, strict=True):
+                frame = with_children(frame, child, of_child)
+            yield frame
+
+
+def _is_huge(block: TextBlock) -> bool:
+    return len(block.text) > 2 * BLOCK_BYTES
 
 
 def _gathered(frames: Iterator[pl.DataFrame], size: int) -> Iterator[pl.DataFrame]:

@@ -21,11 +21,11 @@ from ftran.demo.sender import new_keyring, running_sshd
 from ftran.intake.gpg import short_path
 from tests.fixtures.s3 import Bucket, aws_environment, running_s3
 
-TARGETS = {"psv": 1.15, "fixed": 1.15, "json-lines": 1.6, "json-array": 2, "xml": 3, "xlsx": 3}
-TARGETS["xml-irregular"] = TARGETS["xml"] * 1.25
-AT_A_FIFTH = ("xml", "xml-irregular", "xlsx")
-"""Their targets are for 200,000 rows."""
-TARGETS["json-irregular"] = TARGETS["json-lines"] * 1.25
+TARGETS = {"psv": 1.15, "fixed": 1.15, "json-lines": 1.6, "json-array": 2}
+"""In times CSV's, for 1,000,000 records."""
+AT_A_FIFTH = {"json-irregular": 1.6, "xml": 3, "xml-irregular": 2.5, "xlsx": 3}
+"""The same, for 200,000."""
+TARGETS |= AT_A_FIFTH
 
 
 class Plain:

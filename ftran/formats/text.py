@@ -183,7 +183,9 @@ def ignored(file: FileFormat, text: pl.Expr, lines_before: int = 0) -> pl.Expr:
 
 def write_lines(stream: BinaryIO, lines: Iterable[pl.Series], dialect: dict[str, str]) -> None:
     end = dialect["newline"]
-    write_text(stream, (texts.str.join(end) + end for texts in lines if texts.count()), dialect)
+    # An empty text puts the last line's end. Adding that afterwards would copy all of them again.
+    closed = (pl.concat([texts, pl.Series([""])]) for texts in lines if texts.count())
+    write_text(stream, (texts.str.join(end) for texts in closed), dialect)
 
 
 def _parts(block: bytes) -> Iterator[bytes]:

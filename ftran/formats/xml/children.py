@@ -11,7 +11,8 @@ from ftran.formats.attached import names_of
 from ftran.formats.documents import plain
 from ftran.formats.pieces import MAX_CHILDREN, TAG, unreadable
 from ftran.formats.xml.document import Element, name_of, namespaces_in
-from ftran.formats.xml.paths import EMPTIED, Extractor, Path, faults_of
+from ftran.formats.xml.extractor import EMPTIED, WRITTEN, Extractor, Found, PathSet, faults_of
+from ftran.formats.xml.paths import Path
 from ftran.records import children
 from ftran.records.children import OWNER
 from ftran.records.columns import LINE, TEXT, cell
@@ -37,14 +38,15 @@ def check_child(child: Child) -> None:
 class ChildElements:
     def __init__(self, child: Child) -> None:
         self._child, self._source = child, Path(str(child.source))
-        self._extractor = Extractor([Path(f.locator, f.join) for f in child.located_fields], self._source)
+        self.path_set = PathSet([Path(f.locator, f.join) for f in child.located_fields], self._source)
         self.name = min(self._source.steps)[-1] if len(self._source.steps) == 1 else None
         self._is_found = False
         self._elsewhere: str | None = None
 
-    def rows(self, pieces: pl.DataFrame, records: list[Element], namespaces: set[str]) -> pl.DataFrame:
+    def rows(
+        self, pieces: pl.DataFrame, records: list[Element], owners: pl.Series, columns: list[Found]
+    ) -> pl.DataFrame:
         """As `with_children` takes them. `records` are the elements of the pieces that are records."""
-        owners, columns = self._extractor.of_each(records, namespaces)
         is_record = pieces[TAG].is_null()
         own, texts = pieces[[LINE]].with_row_index(OWNER).filter(is_record), pieces[TEXT].filter(is_record)
         self._is_found |= len(owners) > 0
@@ -58,14 +60,14 @@ class ChildElements:
 
     def can_be_emptied(self, own: Extractor, kinds: Sequence["ChildElements"]) -> bool:
         """Whether it is plain what the record's paths, and its other children, need of these."""
-        if not all(kind.name for kind in kinds) or any(path.is_by_place for path in self._extractor.paths):
+        if not all(kind.name for kind in kinds) or any(path.is_by_place for path in self.path_set.paths):
             return False
         steps = min(self._source.steps)
         others = (min(kind._source.steps) for kind in kinds if kind is not self)
         is_nested = any(other[: len(steps)] == steps[: len(other)] for other in others)
         return not is_nested and not any(path.may_need_whole(steps) for path in own.paths)
 
-    def empty(self, record: Element, own: Extractor, counted: Collection[str]) -> None:
+    def empty(self, record: Element, extractor: Extractor, counted: Collection[str]) -> None:
         """Read the children that an unfinished record has so far, and keep only what was found in them.
 
         The first stays for the search for other spellings, and the last may be unfinished. So does any
@@ -80,17 +82,14 @@ class ChildElements:
         ]
         if not whole:
             return
-        own.search_spellings_in(record)
+        extractor.own.search_spellings_in(record)
         namespaces = namespaces_in(record.getroottree().getroot())
-        written = {
-            own.attribute: own.written_of(whole, namespaces, min(self._source.steps)),
-            self._extractor.attribute: self._extractor.written_of(whole, namespaces, ()),
-        }
-        for at, element in enumerate(whole):
+        for element, text in zip(
+            whole, extractor.written_of(whole, namespaces, min(self._source.steps)), strict=True
+        ):
             element.clear(keep_tail=True)
             element.tag = tag
-            for attribute, texts in written.items():
-                element.set(attribute, texts[at])
+            element.set(WRITTEN, text)
 
     def refuse_unread(self) -> None:
         """At the file's end: a path that found no child is no mere absence, if they are under another."""
@@ -101,7 +100,7 @@ class ChildElements:
                 "In XML, letter case matters, and a path names each step from the record. Correct it.",
                 f"The file has {self._elsewhere[:200]}.",
             )
-        self._extractor.refuse_misspelled()
+        self.path_set.refuse_misspelled()
 
     def _look_elsewhere(self, texts: pl.Series, records: list[Element]) -> None:
         if self.name is None:

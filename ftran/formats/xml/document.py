@@ -289,7 +289,8 @@ def _block(
     for row in (pieces[TEXT].str.len_bytes() > MAX_VALUES).arg_true():
         if pieces[TAG][row] != FILLER:
             _check_size(pieces[TEXT].cast(pl.Binary)[row], "element", pieces[LINE][row], limit)
-    return TextBlock(text, pieces, elements, range(line, line + text.count(b"\n") + 1), last)
+    line_ends = len(text) - len(text.replace(b"\n", b""))  # Four times as fast as `count`.
+    return TextBlock(text, pieces, elements, range(line, line + line_ends + 1), last)
 
 
 def _spans(text: bytes, tags: dict[str, str | None]) -> tuple[pl.DataFrame, int]:
@@ -299,12 +300,9 @@ def _spans(text: bytes, tags: dict[str, str | None]) -> tuple[pl.DataFrame, int]
     """
     # Searching for the names is several times as fast as stopping at every <.
     pattern = f"{_NO_TAGS_INSIDE}|(?:{'|'.join(map(pl.escape_regex, tags))}){_REST_OF_TAG}"
-    # NUL goes around each match. One in the file, which lxml will refuse, must not be taken for those.
-    whole = _with_second_row(text.replace(b"\0", b"\1")).to_frame().lazy()
-    marked = pl.col(TEXT).cast(pl.String).str.replace_all(pattern, "\0$0\0")
-    parts = whole.select(marked.str.split("\0").explode(empty_as_null=False)).collect(engine=ENGINE)[TEXT][
-        :-1
-    ]
+    whole, string = _with_second_row(text).to_frame().lazy(), pl.col(TEXT).cast(pl.String).str
+    found = whole.select(between=string.split(pattern, literal=False), matches=string.extract_all(pattern))
+    between, matches = (lists[0] for lists in found.collect(engine=ENGINE))
     before, opening, match = (pl.col(name).str for name in ("before", "opening", "match"))
     tag = pl.lit(None, pl.String)
     for name in filter(tags.get, tags):
@@ -316,7 +314,7 @@ def _spans(text: bytes, tags: dict[str, str | None]) -> tuple[pl.DataFrame, int]
     length = (before.len_bytes() + match.len_bytes()).cast(pl.Int64)
     start, stop, closes, opens, step = map(pl.col, ("start", "stop", "closes", "opens", "step"))
     spans = (
-        pl.LazyFrame({"before": parts[:-1:2], "match": parts[1::2]})
+        pl.LazyFrame({"before": between[: len(matches)], "match": matches})
         .with_columns(stop=length.cum_sum(), opening=before.extract(f"</?{_PREFIX}$", 0))
         .filter(pl.col("opening").is_not_null(), ~match.starts_with("<"))
         .select(
@@ -343,8 +341,8 @@ def _spans(text: bytes, tags: dict[str, str | None]) -> tuple[pl.DataFrame, int]
         .filter(~closes)
         .collect(engine=ENGINE)
     )
-    ends_in_comment = len(parts) > 1 and not parts[-1] and parts[-2].startswith("<")
-    return spans, len(text) - (len(parts[-2].encode()) if ends_in_comment else 0)
+    ends_in_comment = len(matches) > 0 and not between[-1] and matches[-1].startswith("<")
+    return spans, len(text) - (len(matches[-1].encode()) if ends_in_comment else 0)
 
 
 def _with_second_row(text: bytes) -> pl.Series:

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import islice, repeat
@@ -47,7 +47,8 @@ from ftran.formats.xml.document import (
     tags_in,
     text_of_file,
 )
-from ftran.formats.xml.paths import Extractor, Found, Path, faults_of
+from ftran.formats.xml.extractor import Extractor, Found, faults_of
+from ftran.formats.xml.paths import Path
 from ftran.read_ahead import map_ahead
 from ftran.records.columns import LINE, TEXT, cell
 
@@ -86,8 +87,9 @@ class XmlReader:
         self._type = request_type
         self.layout = layout_of(request_type, {})
         self._paths = [Path(field.locator, field.join) for field in request_type.located_fields]
-        self._own = Extractor([path for path in self._paths if not path.up])
         self._children = [ChildElements(child) for child in request_type.children]
+        own = [path for path in self._paths if not path.up]
+        self._own = Extractor(own, [kind.path_set for kind in self._children])
         self._ancestors: list[_Ancestor] = []
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
@@ -121,7 +123,7 @@ class XmlReader:
             *(one.extractor for one in self._ancestors),
             *tagged.extractors.values(),
         ):
-            extractor.refuse_misspelled()
+            extractor.own.refuse_misspelled()
         for children in self._children:
             children.refuse_unread()
 
@@ -152,8 +154,10 @@ class XmlReader:
         for part in pieces.iter_slices(rows_at_a_time(self._type)):
             numbers = part[ELEMENT_NO].filter(part[TAG].is_null()).to_list()
             records = list(map(elements.__getitem__, numbers))
-            own = self._own.columns(records, tree.namespaces)
-            children = [kind.rows(part, records, tree.namespaces) for kind in self._children]
+            (_, own), *found = self._own.with_children(records, tree.namespaces)
+            children = [
+                kind.rows(part, records, *one) for kind, one in zip(self._children, found, strict=True)
+            ]
             parts.append(_Extracted(part, own, children))
         return parts
 

@@ -71,6 +71,7 @@ def find(
     The newest file comes first. After a purge, only a single-field `record_id` can be found.
     """
     from ftran.features.history import events
+    from ftran.features.recovery.manifests import require_erasure_key
     from ftran.features.search import index
     from ftran.features.search.find import Finder
 
@@ -79,6 +80,7 @@ def find(
         scope = index.Scope(
             _types(engine, request_type), *events.days(first and first.date(), last and last.date())
         )
+        require_erasure_key(engine)
         index.catch_up(engine, scope)
         finder = Finder(engine.connection, engine.home)
         with closing(finder.find(value, scope, field)) as found:

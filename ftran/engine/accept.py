@@ -19,7 +19,8 @@ from ftran.engine.work import Work
 from ftran.errors import Code, FaultKind, FtranError, NeedsChoiceError
 from ftran.features.corrections.origin import Correction, correction_of, name_values_of
 from ftran.features.corrections.ties import tie
-from ftran.features.duplicates.files import Hasher, digest_as_before, digest_older_files, refuse_duplicate
+from ftran.features.duplicates.files import Hasher, digest_as_before, refuse_duplicate
+from ftran.features.duplicates.older_files import digest_older_files
 from ftran.features.reconcile.sums import Totals, sums_of
 from ftran.features.retention.purge import require_correctable
 from ftran.features.search import index
@@ -31,7 +32,7 @@ from ftran.intake.names import plain_name
 from ftran.read_ahead import Beside, read_ahead
 from ftran.records import digests
 from ftran.records.columns import are_huge, size_of
-from ftran.records.transform import Transform
+from ftran.records.transform import BlockTransform, Transform
 from ftran.secrecy.causes import is_confidential
 from ftran.services.plan import Plan
 from ftran.store import files, units
@@ -136,7 +137,7 @@ def accept(
                 if plan and origin.batch_id:
                     engine.last_accepted = AcceptedPlan(origin.batch_id, facts["file_id"], request_type, plan)
                 if plan and not facts["allow_duplicate"] and "content" in request_type.duplicate_file_by:
-                    digest_older_files(connection, plan.request_type)
+                    digest_older_files(engine, plan.request_type)
                 with connection.transaction():
                     content = _read_into_units(engine, stream, request_type, plan, settings, options, facts)
                     if origin.uploaded and not (content["total"] or as_before):
@@ -267,11 +268,12 @@ def _read_into_units(
         Beside() as beside,
     ):
         for block_no, ((records, lines), size) in enumerate(blocks):
-            transform = Transform(typed, reading.layout, reading.constants)
-            hashing = beside.submit(_add_to, keepers, records, transform) if records.height else None
             if lines.height:
                 units.add_lines(connection, file_id, block_no, lines)
-            if hashing:
+            if records.height:
+                transform = BlockTransform(typed, reading.layout, reading.constants)
+                transform.values(records, hasher.field_names)
+                hashing = beside.submit(_add_to, keepers, records, transform)
                 partitioner.add(records, transform)
                 record_bytes += size
                 hashing.result()

@@ -41,7 +41,7 @@ def migrate(home: HomeOption = HERE) -> None:
 
     Also run it after editing [entities] or [subscribers].
     """
-    from ftran.features.duplicates.files import digest_all_older_files
+    from ftran.features.duplicates.older_files import digest_all_older_files
     from ftran.features.erase.erase import seal_after_earlier_erasures
     from ftran.features.history import tracking
     from ftran.features.search import index
@@ -52,8 +52,8 @@ def migrate(home: HomeOption = HERE) -> None:
         say(*(f"Applied {name}." for name in migrations.migrate(connection)))
         files.list_request_types(connection, engine.home)
         table_checks.remember_earlier_fields(connection, engine.home)
-        digest_all_older_files(connection, engine.home)
         say(*tracking.track(connection, engine.home))
+        digest_all_older_files(engine)
         seal_after_earlier_erasures(engine)
         index.catch_up(engine)
         say("The schema is current.")

@@ -253,6 +253,8 @@ class _Checker:
             notes.append(
                 f"one thread, in file order, since its services may change {tables}, which it looks in"
             )
+        elif plan.is_tied_by_trigger:
+            notes.append("one thread, in file order, since a trigger reads or changes other rows")
         elif tangled_query(request_type):
             notes.append("tangled records on one thread, in file order")
         elif plan.order.serial:
@@ -264,7 +266,11 @@ class _Checker:
             notes.append(f"not stored: {', '.join(unused)}")
         if any(service.kind in ("sql", "python") for service in request_type.services):
             decimals = (field for field in request_type.every_field if field.type == "decimal")
-            if unbounded := [field.name for field in decimals if field.scale is None]:
+            if unbounded := [
+                field.name
+                for field in decimals
+                if field.scale is None and field.name not in plan.requirements.always
+            ]:
                 notes.append(f"no scale, so a service may round: {', '.join(unbounded)}")
         for target in plan.targets.values():
             if target.looks_up and not target.match_is_indexed:

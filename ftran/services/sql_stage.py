@@ -159,6 +159,9 @@ class SqlStage(Stage):
             if target.looks_up and target.match_is_indexed:
                 statements = steps.by_index(statements)
         elif service.kind == "sql":
+            if number in self._plan.requirements.when:
+                taken = steps.current(request_type, None, service.when)
+                yield steps.Refusals(undo, spans_keys=False).of_unfit(taken, number, None)
             statements = script.statements(
                 number, service, request_type.source.files[service.file], undo=undo
             )
@@ -196,6 +199,7 @@ def check_sql(connection: Connection, plan: Plan) -> None:
             "SET LOCAL ftran.file_id = 0; SET LOCAL ftran.service = 0; SET LOCAL lock_timeout = '5s'"
         )
         staging.create(connection, request_type, plan.zoned)
+        script.name_records(connection, request_type)
         child_staging.create(connection, request_type, plan.zoned)
         stage = SqlStage(replace(plan, request_type=request_type), range(1, len(request_type.services) + 1))
         stage.prepare(connection)

@@ -95,7 +95,7 @@ def load_plainly(connection: Connection, records: pl.DataFrame) -> None:
     """Make `records` a table of just these columns, with no index to keep up, until the caller rolls back."""
     records = records.rename({RECORD_NO: "record_no"}).rename(str.lower)
     connection.execute(_SQL["plain_records"].format(columns=", ".join(map(quote_name, records.columns))))
-    frames.copy_into(connection, "pg_temp.records", records)
+    frames.copy_into(connection, "pg_temp.ftran_records", records)
 
 
 def remove(connection: Connection, records: pl.DataFrame) -> None:
@@ -162,5 +162,6 @@ class Reference:
     def unknown(self, connection: Connection, values: pl.Series) -> pl.Series:
         missing = self.is_unknown(self.typed("given")).replace("%", "%%")
         query = f"SELECT given FROM unnest(%b::text[]) AS given WHERE {missing}"
-        rows = connection.execute(query, [values.to_list()], prepare=False)
+        # In the order of an index, each look-up finds the pages of the last one at hand.
+        rows = connection.execute(query, [values.sort().to_list()], prepare=False)
         return pl.Series([value for (value,) in rows], dtype=pl.String)

@@ -61,6 +61,13 @@ SELECT json_build_object(
                   WHERE file_id = %(file_id)s AND status = 'PROCESSED') END OFFSET 0) AS applied (records)
  WHERE f.file_id = %(file_id)s
 
+-- name: found_nothing
+SELECT name, range_agg(int4range(record_no, record_no, '[]'))::text
+  FROM ftran.file_request_detail, unnest(%(names)s::text[]) AS name
+ WHERE file_id = %(file_id)s AND status = 'PROCESSED' AND strpos(looked_up, 'null') > 0
+   AND looked_up::json ->> name IS NULL
+ GROUP BY name
+
 -- name: owner
 SELECT owner_id, key, installation IS DISTINCT FROM present AS is_restored,
        server_start IS DISTINCT FROM pg_postmaster_start_time() AS is_restarted,
@@ -158,7 +165,7 @@ DELETE FROM ftran.record_ids WHERE file_id IN (SELECT file_id FROM ftran.file_re
 DELETE FROM ftran.erased_digest;
 DELETE FROM ftran.ingest_key WHERE is_sealed;
 UPDATE ftran.record_retry SET post_key = NULL WHERE starts_with(post_key, '{mark}');
-UPDATE ftran.file_request SET sampled = NULL, ids_indexed_by = '' WHERE purged_at IS NULL;
+UPDATE ftran.file_request SET sampled = NULL, sample_no = NULL, ids_indexed_by = '' WHERE purged_at IS NULL;
 UPDATE ftran.file_request SET compared_by = NULL, ids_by = NULL WHERE sealed_at IS NOT NULL AND purged_at IS NULL;
 UPDATE ftran.file_request SET sha256 = NULL, records_sha256 = NULL, origin_stamp = NULL, sealed_at = NULL
  WHERE sealed_at IS NOT NULL;

@@ -9,9 +9,8 @@ import platform
 import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, BinaryIO, Final, NamedTuple, cast
 
 import polars as pl
@@ -30,6 +29,7 @@ from ftran.formats.pieces import (
     unreadable,
 )
 from ftran.formats.text import codec_of
+from ftran.read_ahead import map_ahead
 from ftran.records.columns import LINE, TEXT
 
 Element = etree._Element
@@ -214,21 +214,19 @@ def blocks_of(source: Document, prolog: Prolog, tags: dict[str, str | None]) -> 
     texts, start = chain.from_iterable(map(_divided, text_of_file(source))), ""
     while len(start) <= len(prolog.text):
         start += next(texts)
-    line, rest, text = 1 + prolog.text.count("\n"), bytearray(), start[len(prolog.text) :]
-    block, limit = None, XML_WITH_CHILDREN if source.request_type.children else USUAL_LIMIT
-    # The next block is cut while lxml works on this one. Only the caller's thread reads the stream.
-    beside = ThreadPoolExecutor(1)
-    try:
-        for following in chain(texts, [None]):
-            coming = beside.submit(_cut, rest, text, line, tags, limit, last=following is None)
-            if block and block.text:  # Else not even the root may have begun.
-                yield block
-            block = coming.result()
-            line, text = block.lines[-1], following or ""
-    finally:
-        # The garbage collector may close this generator while it holds a lock that joining a thread needs.
-        beside.shutdown(wait=False)
-    yield cast(TextBlock, block)
+    line, rest = 1 + prolog.text.count("\n"), bytearray()
+    limit = XML_WITH_CHILDREN if source.request_type.children else USUAL_LIMIT
+
+    def cut(texts: tuple[str, str | None]) -> TextBlock:
+        nonlocal line
+        block = _cut(rest, texts[0], line, tags, limit, last=texts[1] is None)
+        line = block.lines[-1]
+        return block
+
+    with_following = pairwise(chain([start[len(prolog.text) :]], texts, [None]))
+    blocks = map_ahead(cut, cast(Iterator[tuple[str, str | None]], with_following))
+    # Before the first text, not even the root may have begun.
+    return filter(lambda block: block.text or block.last, blocks)
 
 
 def _divided(text: str) -> list[str]:
@@ -291,7 +289,8 @@ def _block(
     for row in (pieces[TEXT].str.len_bytes() > MAX_VALUES).arg_true():
         if pieces[TAG][row] != FILLER:
             _check_size(pieces[TEXT].cast(pl.Binary)[row], "element", pieces[LINE][row], limit)
-    return TextBlock(text, pieces, elements, range(line, line + text.count(b"\n") + 1), last)
+    line_ends = len(text) - len(text.replace(b"\n", b""))  # Four times as fast as `count`.
+    return TextBlock(text, pieces, elements, range(line, line + line_ends + 1), last)
 
 
 def _spans(text: bytes, tags: dict[str, str | None]) -> tuple[pl.DataFrame, int]:
@@ -301,12 +300,9 @@ def _spans(text: bytes, tags: dict[str, str | None]) -> tuple[pl.DataFrame, int]
     """
     # Searching for the names is several times as fast as stopping at every <.
     pattern = f"{_NO_TAGS_INSIDE}|(?:{'|'.join(map(pl.escape_regex, tags))}){_REST_OF_TAG}"
-    # NUL goes around each match. One in the file, which lxml will refuse, must not be taken for those.
-    whole = _with_second_row(text.replace(b"\0", b"\1")).to_frame().lazy()
-    marked = pl.col(TEXT).cast(pl.String).str.replace_all(pattern, "\0$0\0")
-    parts = whole.select(marked.str.split("\0").explode(empty_as_null=False)).collect(engine=ENGINE)[TEXT][
-        :-1
-    ]
+    whole, string = _with_second_row(text).to_frame().lazy(), pl.col(TEXT).cast(pl.String).str
+    found = whole.select(between=string.split(pattern, literal=False), matches=string.extract_all(pattern))
+    between, matches = (lists[0] for lists in found.collect(engine=ENGINE))
     before, opening, match = (pl.col(name).str for name in ("before", "opening", "match"))
     tag = pl.lit(None, pl.String)
     for name in filter(tags.get, tags):
@@ -318,7 +314,7 @@ def _spans(text: bytes, tags: dict[str, str | None]) -> tuple[pl.DataFrame, int]
     length = (before.len_bytes() + match.len_bytes()).cast(pl.Int64)
     start, stop, closes, opens, step = map(pl.col, ("start", "stop", "closes", "opens", "step"))
     spans = (
-        pl.LazyFrame({"before": parts[:-1:2], "match": parts[1::2]})
+        pl.LazyFrame({"before": between[: len(matches)], "match": matches})
         .with_columns(stop=length.cum_sum(), opening=before.extract(f"</?{_PREFIX}$", 0))
         .filter(pl.col("opening").is_not_null(), ~match.starts_with("<"))
         .select(
@@ -345,8 +341,8 @@ def _spans(text: bytes, tags: dict[str, str | None]) -> tuple[pl.DataFrame, int]
         .filter(~closes)
         .collect(engine=ENGINE)
     )
-    ends_in_comment = len(parts) > 1 and not parts[-1] and parts[-2].startswith("<")
-    return spans, len(text) - (len(parts[-2].encode()) if ends_in_comment else 0)
+    ends_in_comment = len(matches) > 0 and not between[-1] and matches[-1].startswith("<")
+    return spans, len(text) - (len(matches[-1].encode()) if ends_in_comment else 0)
 
 
 def _with_second_row(text: bytes) -> pl.Series:

@@ -1,6 +1,7 @@
 """The commands that answer for what was received: find, reconcile, marks and erase."""
 
 import json
+import shlex
 from contextlib import closing
 from dataclasses import asdict
 from datetime import datetime
@@ -218,7 +219,9 @@ def erase(
     ],
     field: Annotated[
         list[str] | None,
-        typer.Option(metavar="[TYPE.]FIELD", help="Also erase records that have the code in this field."),
+        typer.Option(
+            metavar="[TYPE.]FIELD", help="Also erase the code from this place, as the plan lists it."
+        ),
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")] = False,
     as_json: JsonOption = False,
@@ -253,22 +256,30 @@ def _erasure_lines(found: "Erasure") -> list[str]:
         ("Originals of uploads", removed.originals),
         *([("Kept copies of exported files", removed.exports)] if removed.exports else []),
     ]
-    lines = table(
-        (f"{'Erased' if found.erased else 'To erase'}: {found.entity} {found.codes[0]}{earlier}", ""), rows
-    )
+    outcome = "Erased" if found.complete else "Partly erased" if found.erased else "To erase"
+    lines = table((f"{outcome}: {found.entity} {found.codes[0]}{earlier}", ""), rows)
     notes = [
         f"{name} still has {counted(count, 'row')} of it, which ftran leaves to you. Deleting a row puts its "
         "values in history, so erase after that."
         for name, count in found.live_rows.items()
     ]
     notes += [
-        f"{counted(one.records, 'record')} of {one.request_type} with this code in {one.field} will stay. "
-        f"If that field names the {found.entity}, add --field {one.request_type}.{one.field}."
+        f"{counted(one.records, 'record')} of {one.request_type} with this code {one.place} will stay. "
+        f"If it names the {found.entity} there, add --field {shlex.quote(f'{one.request_type}.{one.field}')}."
         for one in found.other_fields
+    ]
+    notes += [
+        f"This code will stay in {one.column}, in {counted(one.changes, 'change')} to {one.table}. "
+        f"If it names the {found.entity} there, add --field {shlex.quote(one.option)}."
+        for one in found.other_columns
+    ]
+    notes += [
+        f"This code is still in ftran.{place}, in {counted(count, 'row')}."
+        for place, count in found.elsewhere.items()
     ]
     if removed.mentions:
         notes.append(f"Its code is taken out of {counted(removed.mentions, 'change')} to other entities.")
-    if not any(vars(removed).values()) and not found.other_fields:
+    if not any(vars(removed).values()) and not (found.other_fields or found.other_columns or found.elsewhere):
         notes.append("ftran holds nothing under this code. Check its spelling and its capitals.")
     if found.unpublished:
         notes.append(f"Subscribers will not get its changes in {counted(found.unpublished, 'waiting post')}.")

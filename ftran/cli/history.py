@@ -31,6 +31,7 @@ from ftran.wording import printable
 if TYPE_CHECKING:
     from ftran.engine.context import Engine
     from ftran.features.history.blame import Blame
+    from ftran.features.history.events import Event
     from ftran.features.history.migration import Reconciliation
     from ftran.features.undo.undo import Undo
 
@@ -56,15 +57,19 @@ def history(
 ) -> None:
     """Show an entity's changes, oldest first.
 
-    Each has its before and after values, author, file and record.
+    Each has its before and after values, author, file and line.
     """
     from ftran.features.history import events
+    from ftran.store import details
 
     require_days_in_order(first, last)
     with opened(home) as engine:
         since, before = events.days(first and first.date(), last and last.date())
         entity = events.entity_named(engine.connection, entity)
         found = events.revisions(events.history(engine.connection, entity, code, since=since, before=before))
+        lines = details.lines_at(
+            engine.connection, ((one.first.file_id, one.first.record_no) for one in found)
+        )
     if as_json:
         return say(json.dumps(events.as_json(entity, found)))
     if not found:
@@ -72,7 +77,7 @@ def history(
     for revision in found:
         event = revision.first
         origin = f", file {event.file_id}" if event.file_id else ""
-        origin += f", record {event.record_no}" if event.record_no else ""
+        origin += f", {_place(event, lines)}" if event.record_no else ""
         origin += ", from the old system" if event.migrated else ""
         origin += f", undoing file {event.undoes_file_id}" if event.undoes_file_id else ""
         at = when(event.at, seconds=True)
@@ -90,9 +95,11 @@ def history(
 def blame(entity: Entity, code: EntityCode, as_json: JsonOption = False, home: HomeOption = HERE) -> None:
     """Show who and what last set each of an entity's current values."""
     from ftran.features.history.blame import blame, dated
+    from ftran.store import details
 
     with opened(home) as engine:
         found = blame(engine.connection, entity, code)
+        lines = details.lines_at(engine.connection, ((one.file_id, one.record_no) for one in found))
     if as_json:
         return say(*(json.dumps(vars(one), default=datetime.isoformat) for one in dated(found)))
     rows = [
@@ -100,12 +107,19 @@ def blame(entity: Entity, code: EntityCode, as_json: JsonOption = False, home: H
             *(one.section, _key(one.key), one.attribute),
             one.value if one.action in ("insert", "update") else "(row deleted)",
             when(one.at, seconds=True) if one.at else "before history began",
-            *(one.actor, _origin_of(one), one.record_no),
+            *(one.actor, _origin_of(one), _place(one, lines).removeprefix("line ")),
         )
         for one in found
     ]
-    heads = ("Section", "Key", "Attribute", "Value", "Set at", "By", "File", "Record")
+    heads = ("Section", "Key", "Attribute", "Value", "Set at", "By", "File", "Line")
     say(*table(heads, rows) if rows else [printable(f"There is no history of {entity} {code}.")])
+
+
+def _place(one: "Event | Blame", lines: Mapping[tuple[int, int], int]) -> str:
+    """A purged file has left only its records' numbers."""
+    if line := lines.get((one.file_id or 0, one.record_no or 0)):
+        return f"line {line}"
+    return f"record {one.record_no}" if one.record_no else ""
 
 
 def _origin_of(one: "Blame") -> str:

@@ -19,7 +19,7 @@ from ftran.config.settings import FULL_HOST_NAME, Mail
 from ftran.errors import Code, FtranError
 from ftran.outbox.deliveries import Delivery
 from ftran.reports import rejects
-from ftran.secrecy.causes import SENDER, Quoting, quoting_for
+from ftran.secrecy.causes import Quoting, quoting_for_uploader
 from ftran.services.http_client import trusting
 from ftran.store import details, files
 from ftran.store.database import Connection
@@ -53,7 +53,7 @@ def send_job_report(home: Home, connection: Connection, delivery: Delivery) -> N
         statuses = rejects.given_up(files.request_type(connection, file))
         if not (count := details.count_outstanding(connection, file_id, statuses)):
             continue
-        quoting = quoting_for(SENDER, connection, home, file)
+        quoting = quoting_for_uploader(connection, home, file)
         is_attached = quoting.values and count <= _MAX_ATTACHED_ROWS
         name, content = _rejects(connection, file, quoting) if is_attached else ("", b"")
         if content and len(content) <= room:

@@ -1,16 +1,14 @@
 """The routes for templates, originals and reports. The pages and the API have the same ones."""
 
-from datetime import date
-from typing import Annotated
 from urllib.parse import quote
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter
 from starlette.responses import Response, StreamingResponse
 
 from ftran.portal.needs import LentEngine, Operator, Viewer
 from ftran.portal.operations import downloads, reconciliation
 from ftran.portal.operations.downloads import Attachment
-from ftran.portal.periods import ThePeriod
+from ftran.portal.periods import FromDay, ThePeriod, ToDay
 
 router = APIRouter(tags=["downloads"], default_response_class=StreamingResponse)
 
@@ -56,8 +54,8 @@ def download_history(
     engine: LentEngine,
     entity: str,
     code: str,
-    first_day: Annotated[date | None, Query(alias="from")] = None,
-    last_day: Annotated[date | None, Query(alias="to")] = None,
+    first_day: FromDay = None,
+    last_day: ToDay = None,
 ) -> Response:
     """An entity's history, with the file, row and ticket of each change."""
     return _attachment(downloads.entity_history(user, engine, entity, code, first_day, last_day))

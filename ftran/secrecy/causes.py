@@ -5,6 +5,7 @@ or the database said, which may quote the record and any row within their reach.
 """
 
 import json
+import re
 from collections.abc import Collection, Sequence
 from typing import TypedDict
 
@@ -18,6 +19,7 @@ from ftran.records import failures
 from ftran.secrecy.columns import Secrecy
 from ftran.store import files
 from ftran.store.database import Connection
+from ftran.store.error_groups import LEFT_OUT, Telling
 from ftran.store.files import File
 
 _NAME_OTHER_RECORDS = [
@@ -38,12 +40,14 @@ class Audience(Struct, frozen=True):
     """Those whose rows they may see. None: all."""
     other_fields: bool = False
     """Whether a type's sensitive fields leave them the values of its other fields."""
+    whole_messages: bool = False
+    """Whether a script may tell them of rows outside those tables."""
 
 
 LOG = Audience(other_fields=True)
 """A command's output, and an error log."""
 SENDER = Audience(tables=())
-"""A receipt, an acknowledgement, or a mail to an uploader."""
+"""A receipt or an acknowledgement."""
 
 
 class Quoting(Struct, frozen=True):
@@ -53,15 +57,17 @@ class Quoting(Struct, frozen=True):
     service_words: bool
     database_words: bool
     sensitive_fields: Collection[str] = ()
+    foreign_words: str | None = None
+    """A pattern for what is left out of a service's words, as it may come from rows that are not theirs."""
 
     @property
-    def telling_codes(self) -> tuple[RecordCode, ...]:
+    def telling_codes(self) -> Telling:
         """Those under which a service's own words tell causes apart, since the reader may see them."""
         told = {
             RecordCode.SERVICE_REFUSED: self.service_words,
             RecordCode.DATABASE_REFUSED: self.database_words,
         }
-        return tuple(code for code, is_told in told.items() if is_told)
+        return Telling(tuple(code for code, is_told in told.items() if is_told), self.foreign_words)
 
     def hidden_lookups(self, request_type: RequestType) -> list[str]:
         """A looked-up value is the database's, so it is for those to whom the database may quote its rows."""
@@ -92,6 +98,15 @@ def quoting_for(reader: Audience, connection: Connection, home: Home, file: File
     return quoting_of_type(Secrecy(connection, home), reader, file.request_type, encrypted=file.encrypted)
 
 
+def quoting_for_uploader(connection: Connection, home: Home, file: File) -> Quoting:
+    """For a mail. It has a script's whole message, unless the uploader's account has limits."""
+    query = (
+        "SELECT FROM ftran.account WHERE name = %s AND (request_types IS NOT NULL OR entities IS NOT NULL)"
+    )
+    is_limited = connection.execute(query, [file.actor]).rowcount
+    return quoting_for(Audience(tables=(), whole_messages=not is_limited), connection, home, file)
+
+
 def quoting_of_type(secrecy: Secrecy, reader: Audience, code: str, *, encrypted: bool) -> Quoting:
     theirs = reader.request_types
     if encrypted and theirs is not None and code not in theirs:
@@ -102,10 +117,12 @@ def quoting_of_type(secrecy: Secrecy, reader: Audience, code: str, *, encrypted:
         )
     of_others = set() if theirs is None else secrecy.encrypted_types.difference(theirs)
     sees_rows = reader.tables is None or (bool(reader.tables) and secrecy.stays_within(code, reader.tables))
+    tables = None if reader.whole_messages else reader.tables
     return Quoting(
         values=True,
         service_words=not secrecy.reads(code, of_others),
         database_words=sees_rows and not secrecy.reaches(code, of_others),
+        foreign_words=None if tables is None else secrecy.foreign_words(code, tables),
     )
 
 
@@ -134,6 +151,7 @@ def limit_to_sender(connection: Connection, home: Home, file_id: int | None) -> 
     codes = pl.DataFrame({"code": [code.value for code in RecordCode]})
     allowed = {
         key: {"values": one.values, "details": codes.filter(one.has_detail(pl.col("code")))["code"].to_list()}
+        | {"foreign": one.foreign_words}
         for key, one in quotings.items()
     }
     connection.execute("SELECT set_config('ftran.quoting', %s, true)", [json.dumps(allowed)])
@@ -147,8 +165,14 @@ def shown(records: pl.DataFrame, allowed: Quoting) -> pl.DataFrame:
         # The value of NO_MATCH is made of several fields.
         is_public = ~pl.col("field").is_in(list(allowed.sensitive_fields))
         has_value &= is_public & (code != RecordCode.NO_MATCH.value)
+    detail = pl.col("detail")
+    if pattern := allowed.foreign_words:
+        is_services = code == RecordCode.SERVICE_REFUSED.value
+        said = causes.filter(is_services)["detail"].drop_nulls().unique()
+        told = pl.Series([re.sub(pattern, LEFT_OUT, one) for one in said], dtype=pl.String)
+        detail = pl.when(is_services).then(detail.replace(said, told)).otherwise(detail)
     return causes.filter(code.is_not_null()).with_columns(
-        value=pl.when(has_value).then("value"), detail=pl.when(allowed.has_detail(code)).then("detail")
+        value=pl.when(has_value).then("value"), detail=pl.when(allowed.has_detail(code)).then(detail)
     )
 
 

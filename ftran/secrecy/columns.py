@@ -117,6 +117,14 @@ class Secrecy:
             for one in self._of(code)
         )
 
+    def foreign_words(self, code: str, tables: Collection[str]) -> str | None:
+        """Unless a type's scripts read only these tables: a pattern for the words that are not their own."""
+        allowed = self._database.catalog.tables(list(map(table_name, tables)))
+        routines = [routine for one in self._of(code) for routine in one.routines]
+        if all(one.in_hand <= allowed for one in self._of(code)) and not any(r.is_unseen for r in routines):
+            return None
+        return source_text.other_than(word for r in routines for one in r.sources for word in one.vocabulary)
+
     @property
     def encrypted_types(self) -> set[str]:
         return set(self._origins[1])

@@ -313,6 +313,12 @@ class Services:
         looked_in = {table for _, table, _ in self._taken}
         return self._database.reach(self._foreseen | self._written.keys() | looked_in)
 
+    @property
+    def in_hand(self) -> set[Relation]:
+        """The tables whose values its scripts and functions could put into their own words."""
+        named = {table for routine in self.routines for table in routine.tables}
+        return named | {table for _, table, _ in self._taken if self.routines}
+
     def looked_up(self, secrets: Secrets) -> set[str]:
         """The fields that take their values from a secret column."""
         return {name for name, table, column in self._taken if secrets.has(table, column)}

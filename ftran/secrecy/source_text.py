@@ -27,6 +27,8 @@ _COMMANDS = {
     *("if", "elsif", "while", "where", "on", "over", "filter", "conflict", "returning"),
 }
 _GIVE_WHOLE_ROWS = {(before, "*") for before in ("select", "returning", "distinct", ".", ",")}
+_BETWEEN_WORDS = r"""\s.,;:!?()"'/="""
+_NUMBER_IN_A_PHRASE = re.compile(r"(?<=[a-z] )[0-9]+(?= [a-z]|['\"])")
 _WHOLE_ROW = re.compile(r"(?:select|returning)\s+\*|\.\*|to_json|json\w*_agg|TD\[", re.IGNORECASE)
 
 
@@ -65,6 +67,8 @@ class SourceText:
     is_opaque: bool = False
     """Its text does not show all that it does."""
     aliases: tuple[Alias, ...] = ()
+    vocabulary: frozenset[str] = frozenset()
+    """The words that a message of its own can have without quoting any row."""
 
     def as_function(self, name: str, parameters: Iterable[str]) -> "SourceText":
         """Any argument may reach any parameter, and anything that it names may be its result."""
@@ -90,6 +94,7 @@ def of_sql(text: str) -> SourceText:
         frozenset({_bare(one).lower() for one in bare | aliased} | ({ANY} if has_star else set())),
         is_opaque,
         tuple(_aliases(parts)),
+        _vocabulary(text),
     )
 
 
@@ -99,8 +104,25 @@ def of_other_language(text: str) -> SourceText:
     names = {Name(None, spelling) for word in words for spelling in (word, word.lower())}
     whole_rows = frozenset({ANY} if _WHOLE_ROW.search(text) else ())
     return SourceText(
-        frozenset(map(str.lower, words)), frozenset(names), whole_rows=whole_rows, is_opaque=True
+        frozenset(map(str.lower, words)),
+        frozenset(names),
+        whole_rows=whole_rows,
+        is_opaque=True,
+        vocabulary=_vocabulary(text),
     )
+
+
+def _vocabulary(text: str) -> frozenset[str]:
+    """A number counts only inside a phrase: most in a script are no part of a message."""
+    words = re.findall(f"[^{_BETWEEN_WORDS}]+", re.sub(r"%s|[{}|]", " ", text))
+    return frozenset([word for word in words if not word.isdigit()] + _NUMBER_IN_A_PHRASE.findall(text))
+
+
+def other_than(vocabulary: Iterable[str]) -> str:
+    """A pattern, for Python and PostgreSQL alike, for each run of other words."""
+    letter, known = f"[^{_BETWEEN_WORDS}]", "|".join(map(re.escape, sorted({*vocabulary, "…"})))
+    other = f"(?!(?:{known})(?!{letter})){letter}+"
+    return f"(?<!{letter}){other}(?:[{_BETWEEN_WORDS}]+{other})*"
 
 
 def table_name(written: str) -> Name:

@@ -1,6 +1,6 @@
 """The table file_request_detail: a row for each record that has left its unit."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from operator import itemgetter
 from typing import get_args
 
@@ -164,6 +164,18 @@ def lines_of(connection: Connection, file_id: int, records: Collection[int]) -> 
 
 def has_untried(connection: Connection, file_id: int) -> bool:
     return bool(connection.execute(_SQL["has_untried"], {"file_id": file_id}).rowcount)
+
+
+def lines_at(
+    connection: Connection, places: Iterable[tuple[int | None, int | None]]
+) -> dict[tuple[int, int], int]:
+    """The line of each file and record, unless it was purged."""
+    if not (known := {place for place in places if all(place)}):
+        return {}
+    summarize(connection)
+    parameters = {"file_ids": [place[0] for place in known], "records": [place[1] for place in known]}
+    rows = connection.execute(_SQL["lines_at"], parameters, prepare=False)
+    return {(file_id, record_no): line for file_id, record_no, line in rows}
 
 
 def summarize(connection: Connection) -> None:

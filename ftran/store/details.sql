@@ -53,6 +53,12 @@ SELECT record_no, line FROM ftran.file_request_detail
 SELECT FROM ftran.file_request_detail
  WHERE file_id = %(file_id)s AND status <> 'PROCESSED' AND status = 'PENDING' AND errors IS NULL LIMIT 1
 
+-- name: lines_at
+SELECT wanted.file_id, wanted.record_no, d.line
+  FROM unnest(%(file_ids)s::bigint[], %(records)s::integer[]) AS wanted (file_id, record_no),
+       LATERAL (SELECT line FROM ftran.file_request_detail
+                 WHERE file_id = wanted.file_id AND record_no = wanted.record_no LIMIT 1) AS d
+
 -- name: summarize
 -- Autovacuum does this too. Until one has, a look-up reads all the new rows.
 DO $$ DECLARE usual text := current_setting('lock_timeout'); BEGIN

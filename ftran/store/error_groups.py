@@ -24,6 +24,17 @@ LEFT_BY_CANCEL = "left"
 """The `cause_id` of the records that are IGNORE though no person ignored them."""
 UNSETTLED = ("ERROR", "RETRYLIMITEXCEED", "RETRY")
 COUNTED_AT_ONCE = 10_000
+LEFT_OUT = "…"
+
+
+class Telling(Struct, frozen=True):
+    """The codes under which a service's own words tell causes apart, and a pattern for words to leave out."""
+
+    codes: tuple[RecordCode, ...] = ()
+    foreign_words: str | None = None
+
+
+BY_CODE_ALONE = Telling()
 
 
 class ErrorGroup(Struct, frozen=True):
@@ -81,7 +92,7 @@ def of_file(
     *,
     quoting: bool = False,
     statuses: Collection[str] = UNSETTLED,
-    by_words: Collection[RecordCode] = (),
+    by_words: Telling = BY_CODE_ALONE,
 ) -> list[StoredErrorGroup]:
     """Among its first `limit` records in those statuses. The commonest come first."""
     parameters = {"file_id": file_id, "limit": limit, "quoting": quoting, "statuses": list(statuses)}
@@ -90,7 +101,7 @@ def of_file(
     return [StoredErrorGroup(*row) for row in connection.execute(query, parameters, prepare=False)]
 
 
-def cause_id_sql(by_words: Collection[RecordCode]) -> str:
+def cause_id_sql(by_words: Telling) -> str:
     """Of a row of file_request_detail. Under the codes `by_words`, a service's own words tell causes apart.
 
     Give only those whose words the reader may see: they could be guessed from the id.
@@ -98,16 +109,19 @@ def cause_id_sql(by_words: Collection[RecordCode]) -> str:
     return _SQL["cause_id"].format(**_grouping(_IN_ROW, by_words))
 
 
-def _grouping(cause: dict[str, str], by_words: Collection[RecordCode]) -> dict[str, str]:
-    words = _SQL["words"].format(codes=f"'{{{','.join(by_words)}}}'", **cause) if by_words else "NULL::text"
+def _grouping(cause: dict[str, str], by_words: Telling) -> dict[str, str]:
+    if by_words.foreign_words:
+        # The statements have parameters, so a % must not stand in them.
+        pattern = quote_text(by_words.foreign_words.replace("%", r"\u0025"))
+        cause = cause | {"detail": f"regexp_replace({cause['detail']}, {pattern}, '{LEFT_OUT}', 'g')"}
+    codes = f"'{{{','.join(by_words.codes)}}}'"
+    words = _SQL["words"].format(codes=codes, **cause) if by_words.codes else "NULL::text"
     # Records fail for one cause whichever of their children gives it.
     message = f"regexp_replace({cause['message']}, {quote_text(ANY_CHILD_PLACE)}, '')"
-    return {"left": LEFT_BY_CANCEL, "words": words, "message": message}
+    return {"left": LEFT_BY_CANCEL, "words": words, "message": message, "detail": cause["detail"]}
 
 
-def words_by_record(
-    connection: Connection, file_id: int, by_words: Collection[RecordCode]
-) -> dict[int, str | None]:
+def words_by_record(connection: Connection, file_id: int, by_words: Telling) -> dict[int, str | None]:
     """What tells apart the first causes of the first COUNTED_AT_ONCE records that failed."""
     query = _SQL["words_by_record"].format(**_grouping(_IN_ROW, by_words))
     parameters = {"file_id": file_id, "limit": COUNTED_AT_ONCE}
@@ -119,11 +133,13 @@ def commonest(
     file_id: int,
     *,
     quoting: bool = False,
+    foreign_words: str | None = None,
     most: int = _IN_A_SUMMARY,
     limit: int | None = COUNTED_AT_ONCE,
 ) -> list[ErrorGroup]:
     """They hold no values, unless `quoting` adds the words in which a service refused a record."""
-    groups = of_file(connection, file_id, limit, quoting=quoting, by_words=[RecordCode.SERVICE_REFUSED])
+    by_words = Telling((RecordCode.SERVICE_REFUSED,), foreign_words)
+    groups = of_file(connection, file_id, limit, quoting=quoting, by_words=by_words)
     own = combined(one for one in groups if one.message and one.code != RecordCode.ROLLED_BACK)
     # A script may have other words for each record. Those that find no room still count, as one cause.
     room = most if len(own) <= most else most - 1
@@ -143,7 +159,7 @@ def records_of(
     file_id: int,
     status: str,
     cause_id: str | None,
-    by_words: Collection[RecordCode] = (),
+    by_words: Telling = BY_CODE_ALONE,
 ) -> list[int]:
     parameters = {"file_id": file_id, "status": status, "cause_id": cause_id}
     query = _SQL["records_of"].format(cause_id=cause_id_sql(by_words))

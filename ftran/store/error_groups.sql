@@ -32,7 +32,7 @@ CASE WHEN status = 'IGNORE' AND ignored_by IS NULL THEN '{left}'
 -- that a cancel left. The first detail is found with min, since an ordered aggregate would sort all the rows.
 SELECT count(*), min(line), error_field, coalesce(min(code), ''), coalesce({message}, ''), status::text, {cause_id},
        min(record_no),
-       (min(ARRAY[lpad(record_no::text, 10, '0'), detail]) FILTER (WHERE %(quoting)s AND code = 'SERVICE_REFUSED'))[2],
+       (min(ARRAY[lpad(record_no::text, 10, '0'), {detail}]) FILTER (WHERE %(quoting)s AND code = 'SERVICE_REFUSED'))[2],
        words
   FROM (SELECT record_no, line, status, CASE WHEN NOT is_left THEN '' END AS ignored_by,
                CASE WHEN NOT is_left THEN error_field END AS error_field, cause.*, {words} AS words

@@ -1,6 +1,7 @@
 """`ftran erase`: nothing of the entity is left in a dump, the rest adds up, and nothing is applied twice."""
 
 import hashlib
+import re
 import zipfile
 from decimal import Decimal
 
@@ -73,7 +74,7 @@ def test_a_dump_holds_nothing_of_an_erased_entity_and_a_recovery_brings_nothing_
     site.sql("DELETE FROM customer WHERE code = %s", CODE)
     assert all(left(site, [value]) for value in VALUES)
     done = erase(site, "--yes")
-    assert left(site) == [] and left(site, ["C7000", "7001x"]) == []
+    assert left(site) == [] and left(site, ["C7000", "7001x"]) == [] and done["complete"]
     assert done["removed"] == {
         "history_events": 5,
         "records": 9,
@@ -162,6 +163,23 @@ def test_a_field_that_merely_has_the_same_value_stays_until_it_is_named(site):
     assert "holds nothing" in site.ftran("erase", "customer", "c7001", "--ticket", "T").stdout
     assert "needs the ticket" in site.ftran("erase", "customer", CODE, "--ticket", " ", "--yes").stderr
     assert "UNKNOWN_ENTITY" in site.ftran("erase", "client", CODE, "--ticket", "T", "--yes").stderr
+
+
+def test_its_code_inside_a_text_is_listed_until_it_is_cleared(site):
+    books.set_up(site)
+    run(site, "CUSTOMERS", f"C1,Ann (wife of {CODE}),ann@x,1", f"{CODE}2,Bob,bob@x,1")
+    lines = (f"P1,C1,1,for {CODE}.,", f"P2,C1,2,,{CODE}", f"P3,{CODE}2,3,{CODE}2,")
+    site.drop(f"of {CODE}.csv", books.csv("PAYMENTS", *lines).replace("memo", "memo,unused"))
+    assert site.run(code="PAYMENTS").counts == (3, 0, 0, 0)
+    said = site.ftran("erase", "customer", CODE, "--ticket", "T", "--yes").stdout
+    assert "Partly erased" in said and "ftran.file_request.file_name" in said
+    places = re.findall(r"--field '?(\S+?)'?\.$", said, re.MULTILINE)
+    assert places == ["CUSTOMERS.name:text", "PAYMENTS.*:text", "PAYMENTS.memo:text", "customer.name:text"]
+    done = erase(site, "--yes", *(word for one in places for word in ("--field", one)))
+    assert (done["removed"]["records"], done["removed"]["mentions"], done["complete"]) == (3, 1, False)
+    assert done["other_fields"] == done["other_columns"] == [] and find(site, "P3")
+    assert "Ann (wife of [erased])" in site.ftran("history", "customer", "C1").stdout
+    assert done["elsewhere"].keys() >= {"file_request.file_name"}
 
 
 def test_its_groups_its_addenda_and_the_records_that_look_it_up_go_too(site, tmp_path):

@@ -111,7 +111,7 @@ def test_an_operator_finds_a_payment_gives_it_up_reconciles_and_erases_its_payer
     page.get_by_role("link", name=f"Customer {CODE}").click()
     page.get_by_role("link", name="Erase").click()
     shoot("erase")
-    page.get_by_label("PAYMENTS.memo").check()
+    page.get_by_label("of PAYMENTS, in memo").check()
     page.get_by_role("button", name="Show the new figures").click()
     page.get_by_label("Ticket", exact=True).fill(" ")
     page.get_by_role("button", name="Erase for good").click()

@@ -48,6 +48,18 @@ def test_the_daemon_purges_only_what_retention_names_and_keeps_the_history_of_ke
     assert site.ftran("undo", 2, "--yes").exit == 0
 
 
+def test_the_daemon_summarizes_new_records_so_that_no_search_has_to(site):
+    books.set_up(site)
+    site.sql("""ALTER TABLE ftran.file_request_detail SET (autovacuum_enabled = off);
+        INSERT INTO ftran.file_request_detail (file_id, record_no, line, status, request)
+        SELECT 1, n, n, 'PROCESSED', repeat('x', 1000) FROM generate_series(1, 3000) AS n""")
+    left = "SELECT brin_summarize_new_values('ftran.file_request_detail_ranges')"
+    after_two_steps(site, "")
+    assert site.sql(left) == [(0,)]
+    site.sql("INSERT INTO ftran.file_request_detail TABLE ftran.file_request_detail")
+    assert site.sql(left) != [(0,)]
+
+
 def test_a_purge_that_waits_for_a_long_run_shows_progress_and_can_be_stopped(site, monkeypatch):
     books.set_up(site, rest="[retention]\ndays = 30")
     run(site, "CUSTOMERS", "C1,Ann,,")

@@ -71,7 +71,8 @@ def test_the_command_shows_before_and_after_within_the_days(tracked):
     assert events[1]["Depot"] == {"name": {"before": "old", "after": "new\x1b"}}
     assert (events[1]["file_id"], events[1]["record_no"]) == (1, 2)
     shown = ftran("history", "Depot", "A", "--from", today - timedelta(1), "--to", "9999-12-31").stdout
-    assert "file 1, record 2" in shown
+    assert "file 1, line 3" in shown
+    assert ftran("blame", "depot", "A").stdout.split()[-1] in ("2", "3")
     assert "old     new\\x1b" in shown
     assert "no history" in ftran("history", "depot", "A", "--from", today + timedelta(1)).stdout
     assert "no history" in ftran("history", "depot", "A", "--to", "0001-01-01").stdout

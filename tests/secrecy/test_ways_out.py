@@ -1,10 +1,13 @@
 """The ways out that the sweep does not take: encrypted files, the server's log, shared folders and more."""
 
+import json
 from pathlib import Path
 
 import psycopg
 import pytest
 
+from ftran.config.home import Home
+from ftran.secrecy import causes
 from ftran.store import migrations
 from tests.fixtures.webhook import SECRET
 from tests.outbox.test_publishing import subscriber, taken
@@ -182,6 +185,35 @@ def test_the_databases_words_go_only_to_a_user_who_may_see_the_rows(site, portal
         for path in ("records", "causes", "error-list"):
             shown = portal.api(name).get(f"/api/files/1/{path}").text
             assert "breaks a rule" in shown and ("Annabel" in shown) == (name != "limited")
+
+
+def test_a_scripts_message_quotes_other_rows_only_to_those_who_may_see_them(site, portal):
+    script = "SELECT record_no, 'is a twin of ' || name || ', at most 1 allowed' FROM records, person"
+    twin = 'key = []\nfields = [{ name = "code" }]\nservices = [{ kind = "sql", file = "twin.sql" }]'
+    people.set_up(site, 'receipt_path = "@SHARED_DIR/receipts"')
+    site.request_type(twin, twin=script + " -- 100% {sure}")
+    site.sql("INSERT INTO person VALUES ('P1', 'Annabel Ébène 王', NULL, 1)")
+    people.run(site, "T", "code\nP2\n")
+    portal.add_user("limited", "operator", ["T"])
+    portal.add_user("given", "operator", ["T"], ["person"])
+    masked = "is a twin of …, at most 1 allowed"
+    for name in ("operator", "given", "limited"):
+        api = portal.api(name)
+        shown = [api.get(f"/api/files/1/{path}").text for path in ("records", "causes", "error-list")]
+        shown.append(api.post("/api/request-types/T/preview", files={"file": ("b.csv", "code\nP3\n")}).text)
+        for text in shown:
+            assert (masked in text, "Annabel" in text) == (name == "limited", name != "limited"), text
+    (receipt,) = site.shared.glob("receipts/*")
+    assert json.loads(receipt.read_text())["errors"][0]["message"].endswith(masked)
+    with site.db.transaction():
+        causes.limit_to_sender(site.db, Home.load(site.home), 1)
+        assert site.sql("SELECT error_message FROM ftran.file_request_record") == [(masked,)]
+
+    site.request_type("guards = { approval = true }\n" + twin)
+    people.run(site, "T", "code\nP4\n")
+    ((held,),) = site.sql("SELECT file_id FROM ftran.file_hold")
+    (refusal,) = portal.api("limited").get(f"/api/files/{held}/preview").json()["hold"]["preview"]["refusals"]
+    assert refusal["message"] == "was refused by a rule of this type of update"
 
 
 def test_old_history_comes_only_from_the_command_and_goes_with_an_undo(site, portal):

@@ -166,8 +166,9 @@ class _Planner:
             preview, refused = preview_of(work, None if file.processed else snapshot.find_missing(work))
         if refused is not None:
             apply.roll_back(work, refused)
-        if preview.refusals and quoting_for(self._reader, connection, self._engine.home, file).service_words:
-            preview = with_services_words(preview, connection, file.file_id)
+        quoting = quoting_for(self._reader, connection, self._engine.home, file) if preview.refusals else None
+        if quoting and quoting.service_words:
+            preview = with_services_words(preview, connection, file.file_id, quoting.foreign_words)
         if refused is not None:
             return preview
         preview = guards.judged(work, preview)

@@ -13,7 +13,7 @@ import secrets
 import time
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 import polars as pl
@@ -29,8 +29,9 @@ from ftran.engine.work import Work, planned_type
 from ftran.errors import Code, FtranError
 from ftran.features.duplicates import record_ids
 from ftran.features.duplicates.files import digest_older_files
-from ftran.features.erase import hashes
+from ftran.features.erase import hashes, leftovers
 from ftran.features.erase.erased import SQL
+from ftran.features.erase.naming import IN_TEXT, UNREAD
 from ftran.features.erase.quotes import ERASED, Redactor
 from ftran.features.erase.survey import Holdings, as_lists, survey
 from ftran.features.exports.exported import ExportFile
@@ -81,7 +82,25 @@ class OutsideCopy:
 class OtherField:
     request_type: str
     field: str
+    """As `--field` takes it: `:text` follows where the code is a word in a longer text."""
     records: int
+
+    @property
+    def place(self) -> str:
+        if (name := self.field.removesuffix(IN_TEXT)) == UNREAD:
+            return "in a column that no field reads"
+        return f"in {name}" if name == self.field else f"inside the text of {name}"
+
+
+@dataclass(frozen=True)
+class OtherColumn:
+    table: str
+    column: str
+    changes: int
+
+    @property
+    def option(self) -> str:
+        return f"{self.table}.{self.column}{IN_TEXT}"
 
 
 @dataclass(frozen=True)
@@ -99,6 +118,14 @@ class Erasure:
     unpublished: int
     """Deliveries to subscribers that are still to be made, and will lack its changes."""
     fingerprint: str
+    other_columns: list[OtherColumn]
+    """Where other entities' history has the code, but is not known to mean this one. It stays."""
+    elsewhere: dict[str, int] = field(default_factory=dict)
+    """Once it is erased: by table and column, ftran's other rows that still have the code."""
+    unsearched: list[str] = field(default_factory=list)
+    """Request types of which its reader is not told whether they have the code."""
+    complete: bool = False
+    """It is erased, and its code is nowhere in ftran's tables or in its own."""
 
 
 def plan(engine: Engine, entity: str, code: str, fields: Collection[str] = ()) -> Erasure:
@@ -146,6 +173,7 @@ def carry_out(
             if not connection.execute(SQL["is_logged"], [order.erasure_id]).rowcount:
                 _remove(engine, found, order, report.removed)
             hashes.seal(connection, key, found.file_ids)
+        elsewhere = {} if engine.is_recovering else leftovers.elsewhere(connection, found.codes)
         stale_logs = list(_rewrite_error_logs(engine, found))
     log.info("An entity %s was erased by %s, under ticket %s.", found.entity, order.actor, order.ticket)
     if engine.is_recovering and found.live_rows:
@@ -153,7 +181,10 @@ def carry_out(
         log.warning(
             "The %s that was erased under ticket %s is back in %s. Delete it, and erase it again.", *back
         )
-    return replace(report, erased=True, copies=[*report.copies, *stale_logs])
+    unsent = not all(map(_has_gone_out, found.exports))
+    is_left = bool(elsewhere or found.other_fields or found.other_columns or found.live_rows or unsent)
+    copies = [*report.copies, *stale_logs]
+    return replace(report, erased=True, copies=copies, elsewhere=elsewhere, complete=not is_left)
 
 
 def seal_after_earlier_erasures(engine: Engine) -> None:
@@ -213,7 +244,7 @@ def _described(engine: Engine, found: Holdings) -> Erasure:
         len(kept),
         connection.execute(SQL["with_originals"], [ids]).rowcount,
         sum(map(_has_gone_out, found.exports)),
-        len(set().union(*found.mentions.values())),
+        len(set().union(*found.mentions.values(), *found.in_notes.values())),
     )
     copies = [OutsideCopy(file.file_id, *copy) for file in holding for copy in _copies_of(engine, file)]
     for query, kind in (("watched", "kept in case it grows"), ("receipts", "receipt")):
@@ -239,6 +270,7 @@ def _described(engine: Engine, found: Holdings) -> Erasure:
         [OtherField(*place, count) for place, count in sorted(found.other_fields.items())],
         unpublished,
         hashlib.sha256(repr((found.codes, removed)).encode()).hexdigest()[:32],
+        [OtherColumn(*place, count) for place, count in sorted(found.other_columns.items())],
     )
 
 
@@ -284,6 +316,8 @@ def _remove(engine: Engine, found: Holdings, order: ErasureOrder, removed: Remov
     for place, rows in found.mentions.items():
         facts = {"place": place, "codes": found.codes, "erased": ERASED}
         connection.execute(SQL["blank_mentions"], facts | as_lists(rows))
+    for place, rows in found.in_notes.items():
+        leftovers.clear_in_history(connection, found.codes, place, as_lists(rows))
     connection.execute(f"DELETE {SQL['its_migrated']}", found.of_migrated)
     connection.execute(SQL["drop_originals"], [ids])
     connection.execute(SQL["drop_fixes"], [found.codes])

@@ -234,3 +234,29 @@ SELECT hold_id, file_id, preview::text FROM ftran.file_hold
 
 -- name: events
 SELECT event_id, file_id, facts::text FROM ftran.outbox_event WHERE kind <> 'changes'
+
+-- name: in_history
+SELECT change_set_id, row_no, place::integer, table_name, name, file_id
+  FROM (SELECT * FROM ftran.history_row WHERE array_to_string(before || after, ' ') ~ %(word)s OFFSET 0) AS r
+  JOIN ftran.history_change_set USING (change_set_id), unnest(column_names) WITH ORDINALITY AS c (name, place)
+ WHERE before[place] ~ %(word)s OR after[place] ~ %(word)s
+
+-- name: blank_words
+UPDATE ftran.history_row AS r
+   SET before = CASE WHEN before[%(place)s] ~ %(word)s THEN before[:%(place)s - 1]
+                     || regexp_replace(before[%(place)s], %(word)s, %(erased)s, 'g') || before[%(place)s + 1:] ELSE before END,
+       after = CASE WHEN after[%(place)s] ~ %(word)s THEN after[:%(place)s - 1]
+                    || regexp_replace(after[%(place)s], %(word)s, %(erased)s, 'g') || after[%(place)s + 1:] ELSE after END
+  FROM unnest(%(sets)s::bigint[], %(rows)s::bigint[]) AS its (change_set_id, row_no)
+ WHERE r.change_set_id = ANY(%(sets)s::bigint[]) AND (r.change_set_id, r.row_no) = (its.change_set_id, its.row_no)
+
+-- name: history_columns
+SELECT DISTINCT table_name || '.' || unnest(column_names) FROM ftran.history_change_set
+
+-- name: texts
+-- From the catalog, so that a table which is added later is not forgotten.
+SELECT relname::text, array_agg(attname::text) FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid
+ WHERE relnamespace = 'ftran'::regnamespace AND relkind = 'r' AND relname <> 'history_row' AND NOT attisdropped
+   AND atttypid = ANY('{text,text[],json,jsonb}'::regtype[]) AND has_table_privilege(pg_class.oid, 'SELECT')
+   AND (relname, attname) NOT IN (('file_request_detail', 'request'), ('file_request_detail', 'as_written'))
+ GROUP BY 1

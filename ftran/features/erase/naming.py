@@ -17,6 +17,11 @@ from ftran.services.plan import Plan
 from ftran.store import catalog, files
 from ftran.store.database import Connection
 
+IN_TEXT = ":text"
+"""After a field or a column of history: the code is a word in a longer text there."""
+UNREAD = "*"
+"""As a field: whatever of a record no field reads."""
+
 _Use = tuple[str, tuple[str, str]]
 """A field, and a table with one of its columns."""
 
@@ -26,10 +31,12 @@ class Naming:
         self, connection: Connection, home: Home, entity: str, code: str, more: Collection[str]
     ) -> None:
         """`more` fields hold the code too, each as FIELD or TYPE.FIELD."""
-        self._connection, self._home, self._entity, self._more = connection, home, entity, more
+        self._connection, self._home, self._entity = connection, home, entity
+        self._more = [one for one in more if not one.endswith(IN_TEXT)]
+        self._texts = {one.removesuffix(IN_TEXT) for one in more if one.endswith(IN_TEXT)}
         self.is_distinctive = is_telling(code) and not code.isdigit()
         """Whether a field that is not known to name the entity is unlikely to have its code by chance."""
-        self._require_known(more)
+        self._require_known([*self._more, *self._texts])
         found = connection.execute(SQL["code_columns"], [entity]).fetchall()
         self.sections: list[tuple[str, str]] = sorted(
             (table, column) for table, column, is_own in found if is_own
@@ -42,12 +49,17 @@ class Naming:
     def _require_known(self, names: Collection[str]) -> None:
         connection, known = self._connection, set[str]()
         for (code,) in connection.execute(SQL["request_types"]).fetchall() if names else ():
-            own = files.field_names(connection, self._home, code)
+            own = files.field_names(connection, self._home, code) | ({UNREAD} if self._texts else set())
             known |= own | {f"{code}.{name}" for name in own}
+        known |= {name for (name,) in connection.execute(SQL["history_columns"])} if self._texts else set()
         for name in sorted({*names} - known):
             raise FtranError(
                 Code.INVALID_REQUEST, f"No file has a field {name}.", nearest(name, sorted(known))
             )
+
+    def is_in_text(self, owner: str, name: str) -> bool:
+        """Whether a word in that field of a request type, or that column of a table, was said to be it."""
+        return not self._texts.isdisjoint((name, f"{owner}.{name}"))
 
     def fields(self, request_type: RequestType) -> set[str]:
         version = (request_type.source.hash, request_type.feed_value_names, repr(request_type.services))

@@ -12,15 +12,16 @@ import psycopg
 from ftran.config.request_type import RequestType
 from ftran.engine.context import Engine
 from ftran.engine.work import as_accepted
-from ftran.features.erase import kept_bytes
+from ftran.features.erase import kept_bytes, leftovers
 from ftran.features.erase.erased import SQL
-from ftran.features.erase.naming import Naming
+from ftran.features.erase.naming import IN_TEXT, UNREAD, Naming
 from ftran.features.erase.quotes import as_word, is_telling
 from ftran.features.exports.exported import ExportFile
 from ftran.features.history import events, mappings
 from ftran.features.history.events import Event, Position
 from ftran.features.search.find import Finder, Needle
 from ftran.features.search.index import Scope
+from ftran.records.children import OWNER
 from ftran.records.columns import FAULT, RECORD_NO, STATUS, TEXT, Layout
 from ftran.records.request import cells_of
 from ftran.records.transform import Transform
@@ -58,6 +59,10 @@ class Holdings:
     """Of its records that are not replaced or given up."""
     other_fields: Counter[tuple[str, str]] = field(default_factory=Counter)
     """By request type and field, the records that have the code where it is not known to name the entity."""
+    other_columns: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """The same by table and column, for other entities' changes."""
+    in_notes: defaultdict[int, set[Position]] = field(default_factory=lambda: defaultdict(set))
+    """As `mentions`, in the columns whose texts were said to name it."""
     exports: list[ExportFile] = field(default_factory=list)
     live_rows: dict[str, int] = field(default_factory=dict)
 
@@ -140,6 +145,14 @@ def _in_others_history(connection: Connection, found: Holdings) -> None:
         if (position := Position(change_set_id, row_no)) not in found.history:
             found.mentions[place].add(position)
             found.file_ids |= {file_id} - {None}
+    for position, place, table, column, file_id in leftovers.in_history(connection, found.codes):
+        if position in found.history or position in found.mentions.get(place, ()):
+            continue
+        if found.naming.is_in_text(table, column):
+            found.in_notes[place].add(position)
+            found.file_ids |= {file_id} if file_id else set()
+        else:
+            found.other_columns[table, column] += 1
 
 
 def _in_old_history(connection: Connection, found: Holdings) -> None:
@@ -178,14 +191,21 @@ def _in_records(connection: Connection, found: Holdings, kept: dict[int, File]) 
             shows = needle.shows_in_cells(request_type, Layout.stored(file.layout), fields) or not fields
             if shows and file.file_id not in likely:
                 continue
-            for number, names in _with_code(connection, file, request_type, needle, shows=shows):
-                if naming.intersection(names) or (FAULT in names and (fields or is_distinctive)):
+            for number, names, texts in _with_code(connection, file, request_type, needle, shows=shows):
+                # A longer value in a field that names an entity is another's code.
+                texts = [name for name in texts if name not in naming and name not in names]
+                if (
+                    naming.intersection(names)
+                    or (FAULT in names and (fields or is_distinctive))
+                    or any(found.naming.is_in_text(code, name) for name in texts)
+                ):
                     found.records[file.file_id].add(number)
                 elif number in found.records.get(file.file_id, ()):
                     # History ties it to the entity, so its one field with the code is what names that.
                     learned |= {(code, names[0])} if len(names) == 1 and is_distinctive else set()
                 else:
                     elsewhere[file.file_id, number] = [(code, name) for name in names if name != FAULT]
+                    elsewhere[file.file_id, number] += [(code, name + IN_TEXT) for name in texts]
     for (file_id, number), others in elsewhere.items():
         if learned.intersection(others):
             found.records[file_id].add(number)
@@ -195,8 +215,11 @@ def _in_records(connection: Connection, found: Holdings, kept: dict[int, File]) 
 
 def _with_code(
     connection: Connection, file: File, request_type: RequestType, needle: Needle, *, shows: bool
-) -> Iterator[tuple[int, list[str]]]:
-    """Each record that has the code, with the fields that do. FAULT is anywhere in a malformed record."""
+) -> Iterator[tuple[int, list[str], list[str]]]:
+    """Each record that has the code: with the fields that are it, and those that have it as a word.
+
+    FAULT is anywhere in a malformed record.
+    """
     layout, word = Layout.stored(file.layout), as_word([needle.text])
     transform = Transform(request_type, layout, file.constants)
     text = needle.as_stored if shows else None
@@ -207,12 +230,32 @@ def _with_code(
         if request_type.whole:
             parsed = transform.values(records)
             tests = {name: pl.lit(one.text).str.contains(word) for name, one in parsed.items()}
+        texts = {UNREAD: pl.lit(False)}
         if is_telling(needle.text):
             cells = pl.concat_str(TEXT, *cells_of(layout), separator="\n", ignore_nulls=True)
             tests[FAULT] = pl.col(FAULT).is_not_null() & cells.str.contains(word)
-        names = pl.concat_list(pl.when(test).then(pl.lit(name)) for name, test in tests.items())
-        hits = records.select(RECORD_NO, names=names.list.drop_nulls())
-        yield from hits.filter(pl.col("names").list.len() > 0).iter_rows()
+            texts = _words_in(records, transform, word)
+            is_read = pl.any_horizontal(*tests.values(), *texts.values()).fill_null(False)
+            texts[UNREAD] = cells.str.contains(word) & ~is_read
+        hits = records.select(RECORD_NO, names=_that_hold(tests), texts=_that_hold(texts))
+        yield from hits.filter(pl.col("names").list.len() + pl.col("texts").list.len() > 0).iter_rows()
+
+
+def _words_in(records: pl.DataFrame, transform: Transform, word: str) -> dict[str, pl.Expr]:
+    """For each field, which records have the word there. A record has what any of its children has."""
+    kinds = [child.name for child in transform.request_type.children]
+    own = transform.values(records)
+    found = {name: pl.lit(one.text).str.contains(word) for name, one in own.items() if name not in kinds}
+    for kind in kinds:
+        rows, parsed = transform.children(records, kind)
+        for name, one in parsed.items():
+            owners = rows.filter(one.text.str.contains(word))[OWNER]
+            found[f"{kind}.{name}"] = pl.int_range(pl.len(), dtype=pl.UInt32).is_in(owners.implode())
+    return found
+
+
+def _that_hold(tests: dict[str, pl.Expr]) -> pl.Expr:
+    return pl.concat_list(pl.when(test).then(pl.lit(name)) for name, test in tests.items()).list.drop_nulls()
 
 
 def _add_by_aliases(engine: Engine, found: Holdings) -> None:

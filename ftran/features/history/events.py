@@ -230,6 +230,8 @@ def entity_named(connection: Connection, name: str) -> str:
 
 def days(first: date | None, last: date | None) -> tuple[datetime | None, datetime | None]:
     """`since` and `before` for From and To, both included, in this machine's time zone."""
+    if first and last and first > last:
+        raise FtranError(Code.INVALID_REQUEST, "From is after To.", "Swap the two dates, or clear one.")
     return _start_of(first, 0) if first else None, _start_of(last, 1) if last else None
 
 

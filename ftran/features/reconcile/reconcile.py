@@ -106,8 +106,6 @@ class Reconciler:
         ]
 
     def _files(self, first: date, last: date, request_types: Collection[str] | None) -> list[_FileRow]:
-        if first > last:
-            raise FtranError(Code.INVALID_REQUEST, "The first day is after the last.", "Swap the two.")
         if (count := (last - first).days + 1) > MAX_DAYS:
             message = f"That is {count:,} days, and a reconciliation covers up to {MAX_DAYS:,}."
             raise FtranError(Code.INVALID_REQUEST, message, "Choose fewer.")

@@ -21,7 +21,7 @@ from ftran.intake.arrival import Arrival, settings_for_upload
 from ftran.outbox import events
 from ftran.outbox.events import Route
 from ftran.reports import reasons
-from ftran.secrecy.causes import SENDER, quoting_for
+from ftran.secrecy.causes import quoting_for_uploader
 from ftran.store import batches, files, locks, queries
 from ftran.store.files import UPLOADS_FEED, File
 from ftran.wording import listed, storable
@@ -189,7 +189,7 @@ def _report_lines(engine: Engine, file: File) -> list[str]:
         lines += [f"  {advice.message}", f"  {advice.remedy}"]
     if file.layout is not None and not file.member_count:
         lines.append(f"  {_counts([file])}")
-    quoting = quoting_for(SENDER, engine.connection, engine.home, file)
+    quoting = quoting_for_uploader(engine.connection, engine.home, file)
     for one in reasons.commonest(engine.connection, file, quoting, _REASONS_IN_A_REPORT):
         lines.append(
             f"  Row {one.first_line}{f' and {one.count - 1:,} more' * (one.count > 1)}: {one.sentence}"

@@ -1,6 +1,5 @@
 """Answers about what was received: find, reconcile, marks and erase."""
 
-from datetime import date
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query
@@ -10,7 +9,7 @@ from ftran.features.erase.erase import Erasure
 from ftran.portal.needs import LentEngine, Operator, Viewer
 from ftran.portal.operations import erasures, reconciliation, records, search
 from ftran.portal.operations.search import FoundRecords, SearchResults, SearchTerms
-from ftran.portal.periods import ThePeriod
+from ftran.portal.periods import FromDay, ThePeriod, ToDay
 from ftran.store.marks import RecordMark
 
 router = APIRouter(prefix="/api")
@@ -20,8 +19,8 @@ def _terms(
     value: str,
     field: Annotated[str | None, Query(description="Look in this field, not in the id and the key.")] = None,
     request_type: str | None = None,
-    first_day: Annotated[date | None, Query(alias="from")] = None,
-    last_day: Annotated[date | None, Query(alias="to")] = None,
+    first_day: FromDay = None,
+    last_day: ToDay = None,
 ) -> SearchTerms:
     return SearchTerms(value, field, request_type, first_day, last_day)
 
@@ -52,7 +51,10 @@ def search_everything(user: Viewer, engine: LentEngine, terms: _Terms) -> Search
 
 @router.get("/reconciliation", tags=["answers"])
 def show_reconciliation(user: Viewer, engine: LentEngine, period: ThePeriod) -> list[dict[str, Any]]:
-    """As `ftran reconcile --json` gives it, for each request type, feed and day. Sums are exact, as text."""
+    """As `ftran reconcile --json` gives it, for each request type, feed and day. Sums are exact, as text.
+
+    The days default to the first of the month and today.
+    """
     return [one.as_json() for one in reconciliation.balances(user, engine, period)]
 
 

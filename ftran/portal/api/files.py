@@ -1,6 +1,5 @@
 """Files and their records: uploading, looking and mending."""
 
-from datetime import date
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Form, Query, Response, UploadFile
@@ -10,6 +9,7 @@ from ftran.features.corrections.origin import Correction
 from ftran.portal.needs import LentEngine, Operator, TheHome, Uploader, Viewer
 from ftran.portal.operations import file_actions, files, overview, records, schemas, standing
 from ftran.portal.operations.file_actions import Outcome
+from ftran.portal.periods import FromDay, ToDay
 from ftran.statuses import FileStatus, RecordStatus, State
 
 Limit = Annotated[int, Query(ge=1, le=500)]
@@ -86,8 +86,8 @@ def list_files(
     state: Annotated[tuple[files.JobState, ...], Query()] = (),
     file_state: Annotated[tuple[State, ...], Query()] = (),
     actor: str | None = None,
-    first_day: Annotated[date | None, Query(alias="from")] = None,
-    last_day: Annotated[date | None, Query(alias="to")] = None,
+    first_day: FromDay = None,
+    last_day: ToDay = None,
     with_errors: bool = False,
     before: Annotated[int | None, Query(description="The last page's `older`.")] = None,
     after: Annotated[int | None, Query(description="The last page's `newer`.")] = None,

@@ -1,9 +1,8 @@
 """How things stand: the user, entities' history, feeds, volume and deliveries."""
 
-from datetime import date
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Response
 
 from ftran.features.feeds.status import FeedStatus
 from ftran.features.history import events
@@ -14,6 +13,7 @@ from ftran.portal.api.files import GOES_ON, Limit, told
 from ftran.portal.needs import LentEngine, Operator, TheHome, Viewer
 from ftran.portal.operations import entities, overview
 from ftran.portal.operations.file_actions import Outcome
+from ftran.portal.periods import FromDay, ToDay
 
 router = APIRouter(prefix="/api")
 
@@ -34,8 +34,8 @@ def show_history(
     engine: LentEngine,
     entity: str,
     code: str,
-    first_day: Annotated[date | None, Query(alias="from")] = None,
-    last_day: Annotated[date | None, Query(alias="to")] = None,
+    first_day: FromDay = None,
+    last_day: ToDay = None,
 ) -> dict[str, Any]:
     """As `ftran history --json` gives it: the events, oldest first, each with before and after."""
     found = entities.history(user, engine, entity, code, first_day, last_day)

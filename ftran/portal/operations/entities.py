@@ -6,7 +6,6 @@ from datetime import date
 
 from ftran.config.request_type import RequestType
 from ftran.engine.context import Engine
-from ftran.errors import Code, FtranError
 from ftran.features.history import events
 from ftran.features.history.blame import Blame, blame
 from ftran.features.history.events import Event, Revision
@@ -52,8 +51,6 @@ def history(
     last_day: date | None = None,
 ) -> History:
     entity = users.entity_for(engine.home, user, entity)
-    if first_day and last_day and first_day > last_day:
-        raise FtranError(Code.INVALID_REQUEST, "From is after To.", "Swap the two dates, or clear one.")
     since, before = events.days(first_day, last_day)
     found = events.history(engine.connection, entity, code, since=since, before=before)
     sources = sources_of(user, engine, (one for e in found for one in (e.file_id, e.undoes_file_id)))
@@ -88,17 +85,7 @@ def sources_of(user: User, engine: Engine, file_ids: Iterable[int | None]) -> di
 
 
 def lines_of(engine: Engine, shown: Iterable[Event | Blame]) -> dict[tuple[int, int], int]:
-    return lines_at(engine, {(one.file_id, one.record_no) for one in shown if one.file_id and one.record_no})
-
-
-def lines_at(engine: Engine, places: set[tuple[int, int]]) -> dict[tuple[int, int], int]:
-    """The line of each file and record, unless it was purged."""
-    if not places:
-        return {}
-    details.summarize(engine.connection)
-    parameters = {"file_ids": [place[0] for place in places], "records": [place[1] for place in places]}
-    rows = engine.connection.execute(SQL["lines"], parameters, prepare=False)
-    return {(file_id, record_no): line for file_id, record_no, line in rows}
+    return details.lines_at(engine.connection, ((one.file_id, one.record_no) for one in shown))
 
 
 def with_provenance(engine: Engine, found: History) -> Iterator[tuple[Revision, Provenance]]:

@@ -129,12 +129,6 @@ SELECT service, result, entity_type, entity FROM ftran.file_request_dtl_service
 -- name: file_names
 SELECT file_id, request_type, file_name, ticket FROM ftran.file_request WHERE file_id = ANY(%(file_ids)s::bigint[])
 
--- name: lines
-SELECT wanted.file_id, wanted.record_no, d.line
-  FROM unnest(%(file_ids)s::bigint[], %(records)s::integer[]) AS wanted (file_id, record_no),
-       LATERAL (SELECT line FROM ftran.file_request_detail
-                 WHERE file_id = wanted.file_id AND record_no = wanted.record_no LIMIT 1) AS d
-
 -- name: days
 SELECT width_bucket(accepted_at, %(starts)s::timestamptz[]), count(*),
        count(*) FILTER (WHERE status IN ('ERROR', 'REJECT')), sum(total)::bigint, sum(failed)::bigint

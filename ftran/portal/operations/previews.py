@@ -13,7 +13,7 @@ from ftran import advice
 from ftran.config.request_type import RequestType
 from ftran.engine.context import Engine
 from ftran.engine.run import Source
-from ftran.errors import Code, FtranError
+from ftran.errors import Code, FtranError, RecordCode
 from ftran.features.approvals import decisions
 from ftran.features.corrections.origin import Correction
 from ftran.features.dry_run import all_changes, plan
@@ -53,6 +53,13 @@ def review(user: User, engine: Engine, file_id: int) -> Review:
     if (hold := decisions.latest_hold(engine, file_id)) is None:
         return Review(None, may_approve=False)
     shown = _shown(user, engine, hold.preview, file)
+    if not user.in_plain_words:
+        # A stored preview has none of a service's words, and the name of its script says nothing.
+        wording = reasons.Reasons(engine.connection, file.file_id, _type_of(engine, file))
+        refusals = [
+            wording.of_group(one) if one.code == RecordCode.SERVICE_REFUSED else one for one in shown.refusals
+        ]
+        shown = replace(shown, refusals=refusals)
     may_approve = file.state == "HELD" and user.has_role("operator") and decisions.may_approve(engine, file)
     return Review(replace(hold, preview=shown), may_approve, decisions.choices_for(hold))
 

@@ -7,7 +7,7 @@ from ftran.outbox import publishing
 from ftran.outbox.publishing import Unpublished
 from ftran.portal.access import users
 from ftran.portal.access.users import User
-from ftran.portal.operations import entities
+from ftran.store import details
 
 _MOST_LISTED = 200
 
@@ -23,4 +23,4 @@ def of_file(user: User, engine: Engine, file_id: int, record_no: int | None = No
     file = users.file_for(engine, user, file_id)
     lacking = publishing.unpublished(engine.connection, file.file_id, record_no, _MOST_LISTED)
     places = {(file_id, number) for one in lacking for number in one.first_records}
-    return Publication(lacking, entities.lines_at(engine, places))
+    return Publication(lacking, details.lines_at(engine.connection, places))

@@ -47,8 +47,7 @@ _MAX_CAUSES_LISTED = 20
 _FILES_REMEMBERED = 200
 
 _Groups = list[StoredErrorGroup]
-_Words = tuple[RecordCode, ...]
-_counted: dict[tuple[Path, int, tuple[str, ...], _Words], tuple[object, _Groups]] = {}
+_counted: dict[tuple[Path, int, tuple[str, ...], error_groups.Telling], tuple[object, _Groups]] = {}
 _counting = threading.Lock()
 
 
@@ -201,7 +200,9 @@ def report(user: User, engine: Engine, file_id: int, record_no: int) -> RecordRe
         raise FtranError(Code.NOT_FOUND, f"{file} has no record {record_no}.", f"It has {file.total:,}.")
     masking = Masking(user, engine)
     quoting = masking.quoting(file)
-    rows = _rows(engine, file, range(record_no, record_no + 1), list(details.STATUSES), 1, ())
+    rows = _rows(
+        engine, file, range(record_no, record_no + 1), list(details.STATUSES), 1, error_groups.BY_CODE_ALONE
+    )
     if rows.is_empty():
         message = f"Record {record_no} of {file} is waiting to be tried."
         raise FtranError(Code.WRONG_STATUS, message, "It is shown here once it has been.")
@@ -238,7 +239,13 @@ def marks_of(user: User, engine: Engine, file_id: int) -> list[RecordMark]:
 
 
 def _rows(
-    engine: Engine, file: File, window: range, statuses: list[str], limit: int, by_words: _Words, **tests: Any
+    engine: Engine,
+    file: File,
+    window: range,
+    statuses: list[str],
+    limit: int,
+    by_words: error_groups.Telling,
+    **tests: Any,
 ) -> pl.DataFrame:
     is_narrow = "PROCESSED" not in statuses or tests.get("cause")
     if not is_narrow:
@@ -429,7 +436,7 @@ def numbers_with_cause(user: User, engine: Engine, file: File, status: str, caus
 
 
 def _error_groups(
-    engine: Engine, file: File, statuses: tuple[str, ...], by_words: _Words
+    engine: Engine, file: File, statuses: tuple[str, ...], by_words: error_groups.Telling
 ) -> tuple[_Groups, bool]:
     if "IGNORE" in statuses:
         has_any = file.skipped > 0 and file.state not in ("DECLINED", "UNDONE")

@@ -7,7 +7,7 @@ from datetime import date
 from itertools import islice
 
 from ftran.engine.context import Engine
-from ftran.errors import Code, FtranError
+from ftran.errors import FtranError
 from ftran.features.history import events
 from ftran.features.recovery.manifests import require_erasure_key
 from ftran.features.search.find import Finder, FoundRecord
@@ -71,8 +71,6 @@ class _OutOfTimeError(Exception):
 
 def records(user: User, engine: Engine, terms: SearchTerms, limit: int = MOST_RECORDS) -> FoundRecords:
     """Each record whose id, key or named field is the value. Sensitive fields are not searched."""
-    if terms.first_day and terms.last_day and terms.first_day > terms.last_day:
-        raise FtranError(Code.INVALID_REQUEST, "From is after To.", "Swap the two dates, or clear one.")
     scope = Scope(users.types_among(user, terms.request_type), *events.days(terms.first_day, terms.last_day))
     deadline = time.monotonic() + SEARCH_SECONDS
 

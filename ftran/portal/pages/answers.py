@@ -13,7 +13,8 @@ from ftran.portal.needs import LentEngine, Operator, Viewer
 from ftran.portal.operations import erasures, files, reconciliation, records, search
 from ftran.portal.operations.reconciliation import Period
 from ftran.portal.operations.search import SearchTerms
-from ftran.portal.pages.rendering import FromDay, ToDay, page, require_users_to_mend
+from ftran.portal.pages.rendering import page, require_users_to_mend
+from ftran.portal.periods import FromDay, ToDay
 
 router = APIRouter()
 

@@ -12,7 +12,8 @@ from ftran.portal.access.users import User
 from ftran.portal.needs import LentEngine, Viewer
 from ftran.portal.operations import entities, file_actions, files, previews, publication, records, standing
 from ftran.portal.operations.files import Filters, Shade
-from ftran.portal.pages.rendering import FromDay, ToDay, page, require_users_to_mend
+from ftran.portal.pages.rendering import page, require_users_to_mend
+from ftran.portal.periods import FromDay, ToDay
 from ftran.statuses import State
 from ftran.store import details
 

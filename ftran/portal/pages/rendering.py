@@ -1,13 +1,11 @@
 """Templates, and what all the pages need to answer."""
 
-from datetime import date
-from typing import Annotated, Any
+from typing import Any
 from urllib.parse import urlencode
 
 import jinja2
-from fastapi import Query, Request
+from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
-from pydantic import BeforeValidator
 
 from ftran import advice
 from ftran.errors import FtranError, NeedsChoiceError
@@ -18,11 +16,6 @@ from ftran.portal.operations.masking import MASK
 from ftran.portal.pages import words
 from ftran.portal.refusals import status_of
 from ftran.wording import cause_clause, is_sentence, labelled_cause, storable
-
-Day = Annotated[date | None, BeforeValidator(lambda typed: typed or None)]
-"""A form sends a date that was left empty as empty text."""
-FromDay = Annotated[Day, Query(alias="from")]
-ToDay = Annotated[Day, Query(alias="to")]
 
 templates = jinja2.Environment(
     loader=jinja2.PackageLoader("ftran.portal"),

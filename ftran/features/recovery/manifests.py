@@ -197,11 +197,12 @@ def _write(journal: Journal) -> bool:
             original = originals.chunks(connection, file) if file and entry.has_original else ()
             if not journal.add(number, entry, original):
                 return False
+            # While the entry is still queued, so that it is written again after a kill.
+            if file and file.closed_at and file.archived_to:
+                with suppress(FtranError):  # Its folder may have been cleared since.
+                    slot = engine.locations.folder(file.archived_to.rpartition("/")[0])
+                    put_beside(engine, file, entry.manifest, slot)
             note_passed(journal, number, entry)
-        if file and file.closed_at and file.archived_to:
-            with suppress(FtranError):  # Its folder may have been cleared since.
-                slot = engine.locations.folder(file.archived_to.rpartition("/")[0])
-                put_beside(engine, file, entry.manifest, slot)
     return True
 
 

@@ -297,6 +297,6 @@ def purge(
         *([("Changes in history", done.history)] if engine.home.retention.history_days else []),
         ("Delivered events", done.events),
         ("Batches without files", done.batches),
-        ("Old files kept: unfinished or still needed", done.files_kept),
+        ("Old files kept: unfinished, with failed records, or still needed", done.files_kept),
     ]
     say(*table((f"{'Would purge' if dry_run else 'Purged'}, older than {days} days", ""), rows))

@@ -106,7 +106,7 @@ def blame(entity: Entity, code: EntityCode, as_json: JsonOption = False, home: H
         (
             *(one.section, _key(one.key), one.attribute),
             one.value if one.action in ("insert", "update") else "(row deleted)",
-            when(one.at, seconds=True) if one.at else "before history began",
+            when(one.at, seconds=True) if one.at else "not in history",
             *(one.actor, _origin_of(one), _place(one, lines).removeprefix("line ")),
         )
         for one in found

@@ -23,6 +23,7 @@ from ftran.features.corrections.origin import Correction
 from ftran.features.corrections.ties import tie
 from ftran.features.duplicates import verdicts
 from ftran.features.duplicates.deduplicate import deduplicate
+from ftran.features.history import tracking
 from ftran.features.reconcile import figures
 from ftran.features.recovery.manifests import require_written
 from ftran.features.snapshots import snapshot
@@ -243,6 +244,7 @@ def _apply_in_lanes(work: Work, options: Options, error_limit: int | None) -> No
 def _apply_in_pool(work: Work, options: Options, error_limit: int | None) -> None:
     from ftran.workers.run import PoolRun  # It imports Procrastinate.
 
+    tracking.tell_workers(work.engine.connection, work.engine.home)
     PoolRun(work, options, error_limit).run()
 
 

@@ -174,7 +174,9 @@ def test_its_code_inside_a_text_is_listed_until_it_is_cleared(site):
     said = site.ftran("erase", "customer", CODE, "--ticket", "T", "--yes").stdout
     assert "Partly erased" in said and "ftran.file_request.file_name" in said
     places = re.findall(r"--field '?(\S+?)'?\.$", said, re.MULTILINE)
-    assert places == ["CUSTOMERS.name:text", "PAYMENTS.*:text", "PAYMENTS.memo:text", "customer.name:text"]
+    assert places == [
+        f"{one}:text" for one in ("CUSTOMERS.name", "PAYMENTS.*", "PAYMENTS.memo", "public.customer.name")
+    ]
     done = erase(site, "--yes", *(word for one in places for word in ("--field", one)))
     assert (done["removed"]["records"], done["removed"]["mentions"], done["complete"]) == (3, 1, False)
     assert done["other_fields"] == done["other_columns"] == [] and find(site, "P3")

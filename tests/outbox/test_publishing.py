@@ -237,6 +237,7 @@ def test_a_subscriber_is_checked_registered_and_can_be_given_up(site, webhook):
 
 def test_two_request_types_on_a_worker_without_a_home_are_posted_as_history_has_them(site, webhook, tmp_path):
     set_up(site, subscriber(webhook), unit_records=5)
+    site.sql("DELETE FROM ftran.subscriber")  # As if nobody had run `ftran db migrate` since it was added.
     site.request_type(TYPE.format(top="", balance="", more=""), "U")
     drop(site, *(f"A,{n}" for n in range(40)))
     site.drop("b.csv", "code,balance\n" + "".join(f"A,{n}\n" for n in range(100, 140)), "other")

@@ -60,8 +60,8 @@ def test_unfinished_records_stay(site):
     assert (site.statuses(1), sorted(site.statuses(2))) == (["PROCESSED", "RETRY"], ["ERROR", "PENDING"])
 
 
-def test_keep_failed_keeps_a_file_until_its_failed_records_are_dealt_with(site):
-    site.configure(rest="[retention]\nkeep_failed = true\ndays = 30")
+def test_by_default_a_file_stays_until_its_failed_records_are_dealt_with(site):
+    site.configure(rest="[retention]\ndays = 30")
     take(site, "a.csv", 1, "x")
     age(site)
     assert site.ftran("purge", "--json").json["files"] == 0

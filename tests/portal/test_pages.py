@@ -241,7 +241,7 @@ def test_a_large_file_is_counted_and_searched_to_its_end_in_stretches(office, mo
 
     assert found("/files/1/records") == list(range(1, 152))
     assert found("/files/1/records?status=failed") == [*range(2, 151, 2), 151]
-    assert found('/files/1/records?q=z"é') == [151]
+    assert found('/files/1/records?q=z"é') == found('/files/1/records?q=Z"É') == [151]
 
 
 @pytest.mark.parametrize("marked_from_the_start", [True, False])

@@ -210,7 +210,8 @@ def test_a_scripts_message_quotes_other_rows_only_to_those_who_may_see_them(site
         assert site.sql("SELECT error_message FROM ftran.file_request_record") == [(masked,)]
 
     site.request_type("guards = { approval = true }\n" + twin)
-    people.run(site, "T", "code\nP4\n")
+    site.drop("held.csv", "code\nP4\n")
+    assert "HELD" in site.run().output
     ((held,),) = site.sql("SELECT file_id FROM ftran.file_hold")
     (refusal,) = portal.api("limited").get(f"/api/files/{held}/preview").json()["hold"]["preview"]["refusals"]
     assert refusal["message"] == "was refused by a rule of this type of update"

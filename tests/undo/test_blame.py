@@ -30,6 +30,15 @@ def test_blame_follows_a_changed_code_and_shows_a_deleted_row(depots):
     assert blamed(depots, "A") == {}
 
 
+def test_a_change_that_history_missed_is_blamed_on_nobody(depots):
+    depots.send("A,Apex,7")
+    depots.sql("ALTER TABLE depot DISABLE TRIGGER USER; UPDATE depot SET size = 8 WHERE code = 'A'")
+    assert blamed(depots, "A").keys() == {("A", "name")}
+    assert re.search(r"size +8.00 +not in history", depots.site.ftran("blame", "depot", "A").stdout)
+    depots.sql("DELETE FROM link; DELETE FROM depot")
+    assert not any(key == ("A", "name") for key in blamed(depots, "A"))
+
+
 def test_the_old_system_is_blamed_only_for_values_that_are_still_current(depots):
     ((name,),) = depots.sql("SELECT name FROM depot WHERE code = 'A'")
     depots.sql(f"""
@@ -42,4 +51,4 @@ def test_the_old_system_is_blamed_only_for_values_that_are_still_current(depots)
     found = {key: (one["value"], one["actor"], one["migrated"]) for key, one in blamed(depots, "A").items()}
     assert found == {("A", "name"): (name, "second", True)}
     ((size,),) = depots.sql("SELECT size::text FROM depot WHERE code = 'A'")
-    assert re.search(rf"size +{size} +before history began", depots.site.ftran("blame", "depot", "A").stdout)
+    assert re.search(rf"size +{size} +not in history", depots.site.ftran("blame", "depot", "A").stdout)

@@ -42,6 +42,24 @@ def test_a_value_that_a_trigger_insists_on_is_named(depots):
     assert depots.rows()[0] == ("A", "Alpha", 1)
 
 
+def test_a_trigger_that_updates_its_own_row_is_listed_after_its_cause(depots):
+    depots.sql(
+        trigger(
+            "AFTER INSERT OR UPDATE ON depot",
+            "UPDATE depot SET size = 50 WHERE code = NEW.code AND size > 50",
+        )
+    )
+    depots.send("A,,99", "B,,7", "D,Delta,98")
+    # What a trigger did for an earlier statement stays before a later one.
+    depots.sql("UPDATE depot SET size = 60 WHERE code = 'B'; UPDATE depot SET size = 7 WHERE code = 'B'")
+    for code, expected in (("A", [99, 50]), ("B", [7, 60, 50, 7]), ("D", [98, 50])):
+        events = depots.site.ftran("history", "depot", code, "--json").json["DepotEntityHistory"]
+        sizes = [float(one["Depot"]["size"]["after"]) for one in events]
+        assert sizes == expected and events == sorted(events, key=lambda one: one["date"])
+    depots.undo(1, "--skip-conflicts")
+    assert depots.rows() == [("A", "Alpha", 1), ("B", "Beta", 7), ("C", "Gamma", 3)]
+
+
 def test_a_truncate_of_partitions_with_awkward_names_is_undone(depots):
     table = '"{odd} 5%"'
     depots.sql(

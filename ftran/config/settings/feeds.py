@@ -265,8 +265,9 @@ class Retention(Model, frozen=True, kw_only=True):
     history_days: Annotated[int, msgspec.Meta(gt=0, le=_MAX_DAYS)] | None = None
     """Purge history older than this, except that of files whose records are still kept. Without it, history
     is kept forever."""
-    keep_failed: bool = False
-    """Keep a file's records until its failed ones have been corrected or ignored."""
+    keep_failed: bool = True
+    """Keep a file's records until its failed ones have been corrected or ignored. With `false`, failed
+    records are purged too."""
 
 
 class Daemon(Model, frozen=True, kw_only=True):

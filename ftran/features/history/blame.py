@@ -1,12 +1,12 @@
 """An entity's current values, each with what last set it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 import psycopg
 
-from ftran.changes import differences
+from ftran.changes import Change
 from ftran.features.history import events
 from ftran.features.history.events import Event
 from ftran.store import queries
@@ -31,7 +31,7 @@ class Blame:
     action: str
     """With delete or truncate, the row is gone."""
     at: datetime | None
-    """None if it was set before history began."""
+    """None if it was set before history began, or while history was not kept."""
     actor: str | None
     file_id: int | None
     record_no: int | None
@@ -52,21 +52,37 @@ def blame(connection: Connection, entity: str, code: str, shown: Shown = lambda 
     entity = events.entity_named(connection, entity)
     rows = _rows(connection, entity, code, None)
     old = [row for row in rows.values() if row.latest.migrated]
+    present, keys = _present(connection, entity, code)
+    _forget_stale(rows, present, keys)
     found = [
         _set_by(shown(event), name, shown(row.latest))
         for row in rows.values()
         if not row.latest.migrated
         for name, event in row.setters.items()
     ]
-    present = list(_present(connection, entity, code))
     sections = {row.section for row in present}
     for now in present:
         tracked = rows.get(_row_id(now, now.key), _BlamedRow(now)).setters
         was = [row for row in old if _may_be(row, now, sections)]
-        found += (_untracked(now, name, was, shown) for name in now.changes if name not in tracked)
+        names_set = (name for name, change in now.changes.items() if change.after is not None)
+        found += (_untracked(now, name, was, shown) for name in names_set if name not in tracked)
     file_ids = [one.file_id for one in found if one.file_id]
     names: dict[int | None, str] = dict(connection.execute(_SQL["file_names"], [file_ids]).fetchall())
     return sorted((replace(one, file_name=names.get(one.file_id)) for one in found), key=lambda b: b.section)
+
+
+def _forget_stale(rows: dict[_RowId, _BlamedRow], present: list[Event], keys: dict[str, set[str]]) -> None:
+    """History misses some writes, such as those made while its triggers were disabled."""
+    current = {_row_id(now, now.key): now.changes for now in present}
+    for row_id, row in list(rows.items()):
+        last = row.latest
+        if last.migrated or not last.key or keys.get(last.section) != {*last.key}:
+            continue
+        if row_id not in current and last.action in ("insert", "update"):
+            del rows[row_id]
+        for name, change in current.get(row_id, {}).items():
+            if name in row.setters and row.setters[name].changes[name].after != change.after:
+                del row.setters[name]
 
 
 def dated(found: Iterable[Blame]) -> list[Blame]:
@@ -126,11 +142,15 @@ def _row_id(event: Event, key: dict[str, str | None]) -> _RowId:
     return event.section, event.migrated, frozenset(key.items())
 
 
-def _present(connection: Connection, entity: str, code: str) -> Iterator[Event]:
-    """Each row that the entity has now, as if it were just inserted, so that it is masked as events are."""
+def _present(connection: Connection, entity: str, code: str) -> tuple[list[Event], dict[str, set[str]]]:
+    """Each row that the entity has now, as if it were just inserted, so that it is masked as events are.
+
+    With the columns of the key, for each section that could be read.
+    """
+    present, keys = [], {}
     sections = connection.execute(_SQL["sections"], [entity]).fetchall() if events.is_possible(code) else []
     for section, table, code_column, names, key in sections:
-        cells = ", ".join(f"{quote_name(name)}::text" for name in names)
+        cells = ", ".join(_SQL["cell"].format(name=quote_name(name)) for name in names)
         parts = {"cells": cells, "table": table, "code": quote_name(code_column)}
         query = _SQL["present"].format(**{name: part.replace("%", "%%") for name, part in parts.items()})
         try:
@@ -139,7 +159,10 @@ def _present(connection: Connection, entity: str, code: str) -> Iterator[Event]:
                 rows = connection.execute(query, [code, code], prepare=False).fetchall()
         except psycopg.DataError:
             continue  # The column's type has no such code.
+        keys[section] = {*key}
         for (values,) in rows:
             its_key = {name: values[names.index(name)] for name in key}
-            what = (entity, code, section, "insert", its_key, differences(names, None, values))
-            yield Event("", datetime.now(UTC), *what, None, None, None, table=table)
+            changes = {name: Change(None, value) for name, value in zip(names, values, strict=True)}
+            what = (entity, code, section, "insert", its_key, changes)
+            present.append(Event("", datetime.now(UTC), *what, None, None, None, table=table))
+    return present, keys

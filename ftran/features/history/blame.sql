@@ -22,6 +22,10 @@ SELECT s.section, s.relation::text, code.attname,
 SET LOCAL DateStyle = 'ISO, YMD'; SET LOCAL IntervalStyle = 'postgres'; SET LOCAL TimeZone = 'UTC';
 SET LOCAL extra_float_digits = 1; SET LOCAL bytea_output = 'hex'
 
+-- name: cell
+-- As keep_history spells it.
+CASE WHEN pg_typeof({name})::oid < 16384 THEN {name}::text WHEN num_nulls({name}) = 0 THEN concat({name}) END COLLATE "C"
+
 -- name: present
 -- The first test can use an index, and the second is exact.
 SELECT ARRAY[{cells}] FROM {table} WHERE {code} = %s AND {code}::text = %s COLLATE "C"

@@ -131,6 +131,12 @@ def registered_subscribers(connection: Connection) -> dict[str, set[str]]:
     return {name: set(entities) for name, entities in connection.execute(_SQL["registered"])}
 
 
+def tell_workers(connection: Connection, home: Home) -> None:
+    """Of the subscribers and entities that ftran.toml has gained, so that none misses a worker's changes."""
+    for name, subscriber in home.subscribers.items():
+        connection.execute(_SQL["widen"], [name, list(subscriber.entities)])
+
+
 def _register_subscribers(connection: Connection, home: Home) -> list[str]:
     """Make the database agree with ftran.toml, once the tables are tracked. Returns what it did."""
     kept, reports = registered_subscribers(connection), []
@@ -150,7 +156,7 @@ def require_registered(connection: Connection, home: Home, name: str) -> None:
     if not is_made or registered_subscribers(connection).get(name) != set(home.subscribers[name].entities):
         raise FtranError(
             Code.SETUP_FAULT,
-            f"The database does not know the subscriber {name} as ftran.toml has it, so it may miss changes.",
+            f"The database does not know the subscriber {name} as ftran.toml has it.",
             "Run `ftran db migrate`.",
         )
     _check_names(connection, home, name)

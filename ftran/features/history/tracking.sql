@@ -26,13 +26,17 @@ SELECT wanted::regclass::text FROM unnest(%(tables)s::oid[]) AS wanted
 SELECT relid::text FROM unnest(%(tables)s::oid[]) AS wanted, pg_partition_tree(wanted)
 
 -- name: triggers
-SELECT tgrelid::regclass::text, tgname, tgenabled IN ('A', 'O')
+-- One without a condition is from an earlier release.
+SELECT tgrelid::regclass::text, tgname, tgenabled IN ('A', 'O') AND tgqual IS NOT NULL
   FROM pg_trigger WHERE tgfoid = 'ftran.keep_history'::regproc
 
 -- name: create_trigger
 -- ALWAYS: also for a session that has set session_replication_role to skip triggers.
+-- The condition always holds. It is worked out before any AFTER trigger runs, and notes that point for keep_history.
 CREATE OR REPLACE TRIGGER {name} {event} ON {table} {rows}
-    FOR EACH STATEMENT EXECUTE FUNCTION ftran.keep_history();
+    FOR EACH STATEMENT WHEN (pg_catalog.set_config('ftran.nested_before_' || pg_catalog.pg_trigger_depth(),
+        coalesce(nullif(pg_catalog.current_setting('ftran.nested_set', true), ''), '0'), true) IS NOT NULL)
+    EXECUTE FUNCTION ftran.keep_history();
 ALTER TABLE ONLY {table} ENABLE ALWAYS TRIGGER {name}
 
 -- name: registered
@@ -40,6 +44,10 @@ SELECT name, entities FROM ftran.subscriber
 
 -- name: keep
 INSERT INTO ftran.subscriber VALUES (%s, %s) ON CONFLICT (name) DO UPDATE SET entities = excluded.entities
+
+-- name: widen
+INSERT INTO ftran.subscriber AS s VALUES (%s, %s) ON CONFLICT (name) DO UPDATE
+   SET entities = ARRAY(SELECT DISTINCT unnest(s.entities || excluded.entities)) WHERE NOT s.entities @> excluded.entities
 
 -- name: end
 DELETE FROM ftran.subscriber WHERE name = %s

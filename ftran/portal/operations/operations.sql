@@ -102,7 +102,7 @@ SELECT {columns} FROM ftran.file_request_detail
  WHERE file_id = %(file_id)s AND record_no BETWEEN %(first)s AND %(last)s {narrow}
    AND status = ANY(%(statuses)s::ftran.record_status[])
    AND (%(cause)s::text IS NULL OR corrected_by IS NULL AND {cause_id} = %(cause)s)
-   AND (%(text)s::text IS NULL OR strpos(lower(request COLLATE "C"), lower(%(text)s COLLATE "C")) > 0)
+   AND (%(text)s::text IS NULL OR strpos(translate(lower(request COLLATE "C"), %(capitals)s, %(small)s), %(text)s) > 0)
  ORDER BY record_no LIMIT %(limit)s
 
 -- name: at_rows

@@ -257,7 +257,15 @@ def _rows(
     )
     place = {"file_id": file.file_id, "first": window.start, "last": window[-1]}
     parameters = place | {"statuses": statuses, "limit": limit, "cause": None, "text": None} | tests
+    parameters |= _in_small_letters(tests.get("text"))
     return frames.fetch(engine.connection, query, parameters, details.ROW_SCHEMA)
+
+
+def _in_small_letters(text: str | None) -> dict[str, str | None]:
+    """With the capitals beyond A to Z that it must match, which a database's collation may not know."""
+    small = "".join(one.lower() if len(one.lower()) == 1 else one for one in text or "")
+    pairs = {one.upper(): one for one in small if not one.isascii() and len(one.upper()) == 1}
+    return {"text": small or None, "capitals": "".join(pairs), "small": "".join(pairs.values())}
 
 
 def _records_of(engine: Engine, file: File, rows: pl.DataFrame, masking: Masking) -> list[Record]:

@@ -39,7 +39,7 @@ def test_the_daemon_purges_only_what_retention_names_and_keeps_the_history_of_ke
     assert after_two_steps(site, "keep_failed = true") == ([1, 2, 3], ["C1", "C2", "C3", "C4"])
     assert after_two_steps(site, "history_days = 100") == ([1, 2, 3], ["C1", "C2", "C4"])
     assert after_two_steps(site, "days = 30\nkeep_failed = true") == ([2, 3], ["C1", "C2", "C4"])
-    site.configure(rest=f"{books.ENTITY}[retention]\nhistory_days = 100")
+    site.configure(rest=f"{books.ENTITY}[retention]\nhistory_days = 100\nkeep_failed = false")
     assert site.ftran("purge", "--dry-run", "--json").json["history"] == 2
     assert after_two_steps(site, "days = 30\nkeep_failed = true\nhistory_days = 100") == (
         [2, 3],

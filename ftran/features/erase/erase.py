@@ -28,7 +28,7 @@ from ftran.engine.type_lock import type_lock
 from ftran.engine.work import Work, planned_type
 from ftran.errors import Code, FtranError
 from ftran.features.duplicates import record_ids
-from ftran.features.duplicates.files import digest_older_files
+from ftran.features.duplicates.older_files import digest_older_files
 from ftran.features.erase import hashes, leftovers
 from ftran.features.erase.erased import SQL
 from ftran.features.erase.naming import IN_TEXT, UNREAD
@@ -367,7 +367,7 @@ def _hash_first(engine: Engine, file: File) -> None:
         files.current_type(engine.connection, engine.home, file.request_type),
     )
     if plan := planned_type(connection, engine.home, current):
-        digest_older_files(connection, plan.request_type)
+        digest_older_files(engine, plan.request_type)
         if current.record_id:
             record_ids.take_in(connection, file, plan.request_type)
 
@@ -408,9 +408,12 @@ def _blank_lines(work: Work, found: Holdings, records: list[int]) -> None:
         # A group's lines stay, empty, since the groups are counted.
         texts = [name for name, kind in lines.schema.items() if kind == pl.String and name != TAG]
         rest = lines.filter(~is_below.fill_null(False))
+        stays = ~is_of_group.fill_null(False)
+        # Emptied first: a value that is only made null keeps its bytes in the block.
         rest = rest.with_columns(
-            pl.when(~is_of_group.fill_null(False)).then(name).alias(name) for name in texts
+            pl.when(stays).then(name).otherwise(pl.lit("")).alias(name) for name in texts
         )
+        rest = rest.with_columns(pl.when(stays).then(name).alias(name) for name in texts)
         if is_all_its_own or rest.is_empty():
             connection.execute(SQL["drop_lines"], place)
         elif not rest.equals(lines):

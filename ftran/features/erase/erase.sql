@@ -237,7 +237,7 @@ SELECT event_id, file_id, facts::text FROM ftran.outbox_event WHERE kind <> 'cha
 
 -- name: in_history
 SELECT change_set_id, row_no, place::integer, table_name, name, file_id
-  FROM (SELECT * FROM ftran.history_row WHERE array_to_string(before || after, ' ') ~ %(word)s OFFSET 0) AS r
+  FROM (SELECT * FROM ftran.history_row WHERE strpos(array_to_string(before || after, ' '), %(code)s) > 0 OFFSET 0) AS r
   JOIN ftran.history_change_set USING (change_set_id), unnest(column_names) WITH ORDINALITY AS c (name, place)
  WHERE before[place] ~ %(word)s OR after[place] ~ %(word)s
 

@@ -24,7 +24,7 @@ def in_history(
 ) -> Iterator[tuple[Position, int, str, str, int | None]]:
     """Each change that has one as a word: with the column's place, the table, the column and the file."""
     for code in filter(is_telling, codes):
-        rows = connection.execute(SQL["in_history"], {"word": _word(code)})
+        rows = connection.execute(SQL["in_history"], {"code": code, "word": _word(code)})
         for set_id, row_no, place, table, column, file_id in rows:
             yield Position(set_id, row_no), place, table, column, file_id
 
@@ -41,9 +41,12 @@ def elsewhere(connection: Connection, codes: Collection[str]) -> dict[str, int]:
     found: Counter[str] = Counter()
     if not (telling := list(filter(is_telling, codes))):
         return {}
-    words = {"word": "|".join(map(_word, telling))}
+    # LIKE is far quicker, and spares nearly all rows the pattern.
+    parts = ["%" + re.sub(r"[\\%_]", r"\\\g<0>", code) + "%" for code in telling]
+    words = {"parts": parts, "word": "|".join(map(_word, telling))}
+    count_of = "count(*) FILTER (WHERE {0}::text LIKE ANY(%(parts)s) AND {0}::text ~ %(word)s)"
     for table, columns in connection.execute(SQL["texts"]).fetchall():
-        counts = ", ".join(f"count(*) FILTER (WHERE {quote_name(one)}::text ~ %(word)s)" for one in columns)
+        counts = ", ".join(count_of.format(quote_name(one)) for one in columns)
         (row,) = connection.execute(f"SELECT {counts} FROM ftran.{quote_name(table)}", words)
         found.update({f"{table}.{name}": count for name, count in zip(columns, row, strict=True)})
     with connection.transaction(), connection.cursor("ftran_lines", binary=True) as cursor:

@@ -7,6 +7,7 @@ import polars as pl
 
 from ftran.config.home import Home
 from ftran.engine.context import Engine
+from ftran.features.feeds import refused
 from ftran.features.ingest import ingest
 from ftran.features.ingest.body import read_post
 from ftran.services.stages import post_keys
@@ -85,3 +86,31 @@ def test_no_hash_is_left_in_clear_and_nothing_is_applied_twice_on_any_host(site)
     assert "SETUP_FAULT" in stopped.output and f"erasure key {key.name}" in stopped.output
     assert site.ftran("recover", "--give-up", "erasure-key").exit == 0
     assert site.run(code="PAYMENTS").counts == (1, 0, 1, 0)
+
+
+def test_other_files_stand_as_they_did_and_hashes_that_are_made_later_are_sealed_too(site):
+    books.set_up(site)
+    run(site, "PAYMENTS", f"P1,{CODE},1,")
+    site.ftran("purge", "--older-than", 0)
+    site.drop("early.csv", "a,b\n1,2\n")
+    site.run(code="CUSTOMERS")
+    site.request_type(
+        'fields = [{ name = "a" }]\nservices = [{ kind = "sql", file = "no.sql" }]',
+        "CUSTOMERS",
+        no="SELECT 1 LIMIT 0",
+    )
+    site.drop("again.csv", "a,b\n1,2\n")
+    site.run(code="CUSTOMERS")
+    erase(site, "--yes")
+    with Engine(Home.load(site.home), "operator") as engine:
+        assert files.get(engine.connection, 2).sealed_at and not files.get(engine.connection, 3).sealed_at
+        assert refused.outstanding(engine.connection, engine.home, None) == []
+
+    # As for a file that the first release purged.
+    site.sql(
+        "UPDATE ftran.file_request SET compared_by = NULL, sampled = NULL, sample_no = NULL WHERE file_id = 1"
+    )
+    site.sql("DELETE FROM ftran.record_ids")
+    assert site.ftran("db", "migrate").exit == 0
+    stored = "SELECT left(records_sha256, 12), left(encode(block, 'escape'), 12) FROM ftran.file_request"
+    assert site.sql(f"{stored} JOIN ftran.record_ids USING (file_id)") == [("ftran-sealed",) * 2]

@@ -16,6 +16,7 @@ from ftran.engine.work import typed_by
 from ftran.errors import Code, FtranError
 from ftran.features.duplicates import overlap, record_ids
 from ftran.features.duplicates.files import SQL, Hasher, hash_stream, kept_records
+from ftran.features.erase.hashes import seal_anew
 from ftran.intake.arrival import Arrival, Write, fetch, settings_for_local_file, unwrap
 from ftran.records import digests
 from ftran.records.columns import FORMULAS
@@ -126,4 +127,6 @@ def _note_hashed(engine: Engine, file: File, hasher: Hasher, *, is_wrapped: bool
     if is_wrapped:
         engine.connection.execute(SQL["note_wrapped"], [file.file_id])
     hashes = {"records_sha256": hasher.finish(), "compared_by": hasher.compared_by}
-    return files.update(engine.connection, file.file_id, **hashes)
+    file = files.update(engine.connection, file.file_id, **hashes)
+    seal_anew(engine.connection, file)
+    return file

@@ -10,23 +10,23 @@ from typing import Any
 
 from ftran.store import files, queries, seals
 from ftran.store.database import Connection
+from ftran.store.files import File
 from ftran.store.seals import ErasureKey
 
 _SQL = queries.load(__package__, "hashes.sql")
 
+_AMONG = "file_id = ANY(%(ids)s::bigint[])"
 _BLOCKS_AT_ONCE, _ROWS_AT_ONCE = 16, 2000
 
 
 def seal(connection: Connection, key: ErasureKey, holding: Collection[int]) -> None:
     """Call it in a transaction, under every type lock."""
     ids = [file_id for (file_id,) in connection.execute(_SQL["note_sealed"], [list(holding)])]
-    of_files, facts = "file_id = ANY(%(ids)s::bigint[])", {"ids": ids, "mark": seals.MARK}
+    facts = {"ids": ids, "mark": seals.MARK}
 
     rewrite = partial(_rewrite, connection, facts)
 
-    rewrite("file_request", dict.fromkeys(files.SEALED_COLUMNS, "text"), of_files, key.seal_text)
-    for table in ("record_digests", "record_ids"):
-        rewrite(table, {"block": "bytea"}, _SQL["plain_blocks"], key.seal)
+    _of_files(connection, key, ids, "true")
     # A run mixes many files' hashes, and a sample does not say whose each is.
     rewrite("hash_page", {"lows": "bytea", "rest": "bytea"}, _SQL["of_plain_runs"], key.seal)
     rewrite("hash_run", {"bounds": "bytea"}, _SQL["of_plain_runs"], key.seal)
@@ -41,6 +41,19 @@ def seal(connection: Connection, key: ErasureKey, holding: Collection[int]) -> N
     for event_id, sha256 in connection.execute(_SQL["receipts"], facts).fetchall():
         connection.execute(_SQL["set_receipt"], [sha256, key.seal_text(sha256), event_id])
     connection.execute(_SQL["drop_repeats"], [list(holding)])
+
+
+def seal_anew(connection: Connection, file: File) -> None:
+    """For a file whose records have been hashed since it was sealed."""
+    if file.sealed_at and (key := seals.key_of(connection)):
+        _of_files(connection, key, [file.file_id], _AMONG)
+
+
+def _of_files(connection: Connection, key: ErasureKey, ids: list[int], with_blocks: str) -> None:
+    rewrite = partial(_rewrite, connection, {"ids": ids, "mark": seals.MARK})
+    rewrite("file_request", dict.fromkeys(files.SEALED_COLUMNS, "text"), _AMONG, key.seal_text)
+    for table in ("record_digests", "record_ids"):
+        rewrite(table, {"block": "bytea"}, f"{with_blocks} AND {_SQL['plain_blocks']}", key.seal)
 
 
 def quoted(connection: Connection) -> set[str]:

@@ -37,7 +37,13 @@ def outstanding(
         "named_once": named_once,
         "posts": files.POSTS_FEED,
     }
-    return [found for (found,) in connection.execute(_SQL["outstanding"], which, prepare=False)]
+    found = connection.execute(_SQL["outstanding"], which, prepare=False).fetchall()
+    # An erasure seals a refused file's hash, and may leave that of the file which took its place.
+    sealed = {one: seals.opened_text(connection, sha256, must=False) for one, sha256 in found if sha256}
+    taken = (
+        connection.execute(_SQL["taken_since"], [[*sealed], [*sealed.values()]]).fetchall() if sealed else []
+    )
+    return sorted({one for one, _ in found} - {one for (one,) in taken}, reverse=True)
 
 
 def dismiss(connection: Connection, file_ids: list[int], actor: str) -> int:

@@ -4,7 +4,7 @@
 -- The sender of a post was answered, and a zip that failed stands for its members.
 WITH taken AS NOT MATERIALIZED (
     SELECT * FROM ftran.file_request WHERE layout IS NOT NULL AND state NOT IN ('FAILED', 'DECLINED'))
-SELECT file_id FROM ftran.file_request AS f
+SELECT file_id, CASE WHEN sealed_at IS NOT NULL THEN sha256 END FROM ftran.file_request AS f
  WHERE state = 'FAILED' AND dismissed_at IS NULL AND feed IS DISTINCT FROM %(posts)s
    AND (%(allowed)s::text[] IS NULL OR request_type = ANY(%(allowed)s))
    AND (%(file_id)s::bigint IS NULL OR file_id = %(file_id)s)
@@ -18,6 +18,11 @@ SELECT file_id FROM ftran.file_request AS f
                                        AND feed = f.feed AND file_id > f.file_id
                                        AND (request_type = ANY(%(named_once)s::text[]) OR f.uploaded AND actor = f.actor))
  ORDER BY file_id DESC
+
+-- name: taken_since
+SELECT f.file_id FROM unnest(%s::bigint[], %s::text[]) AS opened (file_id, sha256) JOIN ftran.file_request AS f USING (file_id)
+ WHERE EXISTS (SELECT FROM ftran.file_request WHERE sha256 = opened.sha256 AND request_type = f.request_type
+                  AND file_id > f.file_id AND layout IS NOT NULL AND state NOT IN ('FAILED', 'DECLINED'))
 
 -- name: dismiss
 UPDATE ftran.file_request SET dismissed_by = %(actor)s, dismissed_at = now()

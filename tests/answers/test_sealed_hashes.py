@@ -90,17 +90,18 @@ def test_no_hash_is_left_in_clear_and_nothing_is_applied_twice_on_any_host(site)
 
 def test_other_files_stand_as_they_did_and_hashes_that_are_made_later_are_sealed_too(site):
     books.set_up(site)
+    site.sql("INSERT INTO customer VALUES (%s)", CODE)
     run(site, "PAYMENTS", f"P1,{CODE},1,")
     site.ftran("purge", "--older-than", 0)
     site.drop("early.csv", "a,b\n1,2\n")
     site.run(code="CUSTOMERS")
     site.request_type(
-        'fields = [{ name = "a" }]\nservices = [{ kind = "sql", file = "no.sql" }]',
+        'key = []\nfields = [{ name = "a" }]\nservices = [{ kind = "sql", file = "no.sql" }]',
         "CUSTOMERS",
-        no="SELECT 1 LIMIT 0",
+        no="SELECT record_no, a FROM records LIMIT 0",
     )
     site.drop("again.csv", "a,b\n1,2\n")
-    site.run(code="CUSTOMERS")
+    assert (done := site.run(code="CUSTOMERS")).exit == 0, done.output
     erase(site, "--yes")
     with Engine(Home.load(site.home), "operator") as engine:
         assert files.get(engine.connection, 2).sealed_at and not files.get(engine.connection, 3).sealed_at

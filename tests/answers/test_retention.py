@@ -39,13 +39,25 @@ def test_the_daemon_purges_only_what_retention_names_and_keeps_the_history_of_ke
     assert after_two_steps(site, "keep_failed = true") == ([1, 2, 3], ["C1", "C2", "C3", "C4"])
     assert after_two_steps(site, "history_days = 100") == ([1, 2, 3], ["C1", "C2", "C4"])
     assert after_two_steps(site, "days = 30\nkeep_failed = true") == ([2, 3], ["C1", "C2", "C4"])
-    site.configure(rest=f"{books.ENTITY}[retention]\nhistory_days = 100")
+    site.configure(rest=f"{books.ENTITY}[retention]\nhistory_days = 100\nkeep_failed = false")
     assert site.ftran("purge", "--dry-run", "--json").json["history"] == 2
     assert after_two_steps(site, "days = 30\nkeep_failed = true\nhistory_days = 100") == (
         [2, 3],
         ["C2", "C4"],
     )
     assert site.ftran("undo", 2, "--yes").exit == 0
+
+
+def test_the_daemon_summarizes_new_records_so_that_no_search_has_to(site):
+    books.set_up(site)
+    site.sql("""ALTER TABLE ftran.file_request_detail SET (autovacuum_enabled = off);
+        INSERT INTO ftran.file_request_detail (file_id, record_no, line, status, request)
+        SELECT 1, n, n, 'PROCESSED', repeat('x', 1000) FROM generate_series(1, 3000) AS n""")
+    left = "SELECT brin_summarize_new_values('ftran.file_request_detail_ranges')"
+    after_two_steps(site, "")
+    assert site.sql(left) == [(0,)]
+    site.sql("INSERT INTO ftran.file_request_detail TABLE ftran.file_request_detail")
+    assert site.sql(left) != [(0,)]
 
 
 def test_a_purge_that_waits_for_a_long_run_shows_progress_and_can_be_stopped(site, monkeypatch):

@@ -234,7 +234,14 @@ class Home(Sections, frozen=True, kw_only=True):
             raise Mistake("it names no file that can be read as UTF-8.", hint) from None
 
     def request_type_codes(self) -> list[str]:
-        return sorted(file.stem for file in (self.path / "request_types").glob("[!.]*.toml"))
+        try:
+            # It is asked several times for each file, and `glob` takes ten times as long.
+            names = os.listdir(f"{self.path}/request_types")  # noqa: PTH208
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            return []
+        return sorted(
+            name.removesuffix(".toml") for name in names if name.endswith(".toml") and name[0] != "."
+        )
 
     def request_type(self, code: str) -> RequestType:
         codes = self.request_type_codes()

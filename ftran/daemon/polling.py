@@ -25,7 +25,8 @@ from ftran.intake.pickup import Left
 from ftran.intake.settle import CUT_SHORT_FACTOR, SMALL_BYTES, checksum_matches, may_be_cut_short
 from ftran.store.database import Connection
 
-_MOST_COPIES = 100
+_FILES_IN_A_BATCH = 100
+_LISTED_FOR_EACH = 10  # Each batch lists the whole folder, so a long backlog gets larger ones.
 _MOST_COPIED_BYTES = 2**28
 # A watched folder shows a file the moment that it is made, still empty.
 _LEAST_SETTLE_SECONDS = 0.25
@@ -85,6 +86,7 @@ class _Seen:
 @dataclass
 class Poll:
     ready: list[Entry] = field(default_factory=list)
+    most_files: int = _FILES_IN_A_BATCH
     is_cut_off: bool = False
     """More files may be ready than one batch takes."""
     again_in: float = math.inf
@@ -94,9 +96,8 @@ class Poll:
 
     @property
     def is_full(self) -> bool:
-        return (
-            len(self.ready) >= _MOST_COPIES or sum(one.size or 0 for one in self.ready) >= _MOST_COPIED_BYTES
-        )
+        size = sum(one.size or 0 for one in self.ready)
+        return len(self.ready) >= self.most_files or size >= _MOST_COPIED_BYTES
 
 
 class Poller:
@@ -115,6 +116,7 @@ class Poller:
         """Fill in what is ready. A file that is not holds back those that could come after it."""
         now, by_name = time.monotonic(), {entry.name: entry for entry in listing}
         self._seen = {entry.name: self._updated(folder, entry, by_name, now) for entry in new}
+        poll.most_files = min(max(_FILES_IN_A_BATCH, len(new) // _LISTED_FOR_EACH), 10 * _FILES_IN_A_BATCH)
         unready: list[_Seen] = []
         for seen in self._seen.values():
             if not self._is_sequenced and (unready or poll.is_full):
@@ -142,7 +144,7 @@ class Poller:
         """Before the type lock is taken, so that a slow server holds up no other feed of the type."""
         size = 0
         for count, entry in enumerate(poll.ready):
-            if count == _MOST_COPIES or size >= _MOST_COPIED_BYTES:
+            if count == poll.most_files or size >= _MOST_COPIED_BYTES:
                 return
             self._beat()
             with _skipping_errors(folder, entry):

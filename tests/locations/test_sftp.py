@@ -7,6 +7,7 @@ import time
 from dataclasses import replace
 
 import pytest
+from paramiko import Channel
 from paramiko.packet import Packetizer
 from paramiko.sftp import CMD_EXTENDED
 
@@ -245,3 +246,14 @@ def test_a_packet_damaged_during_the_login_interrupts(sshd, tmp_path, monkeypatc
     monkeypatch.setattr(Packetizer, "read_all", damaging)
     with site_on(sshd, tmp_path) as site, fails(Code.INTERRUPTED, "was lost"):
         site.folder.entries()
+
+
+@pytest.mark.parametrize(("limit", "packets"), [("", 2), ("max_requests = 1", 4)])
+def test_a_small_file_is_written_in_two_round_trips_unless_requests_must_go_singly(
+    sshd, tmp_path, monkeypatch, limit, packets
+):
+    with site_on(sshd, tmp_path, limit) as site:
+        folder, sent, send = site.folder, [], Channel.send
+        monkeypatch.setattr(Channel, "send", lambda channel, data: sent.append(data) or send(channel, data))
+        folder.storage.create(folder.path / "a", [b"1"], 0o600)
+        assert (len(sent), files_under(site.inbox)) == (packets, {"a": b"1"})

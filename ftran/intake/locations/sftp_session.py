@@ -7,8 +7,8 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 import paramiko
@@ -108,6 +108,16 @@ class _Replies(dict[int, tuple[int, paramiko.Message]]):
 def _attributes(message: paramiko.Message) -> paramiko.SFTPAttributes:
     """No public call reads attributes from a reply."""
     return paramiko.SFTPAttributes._from_msg(message)  # type: ignore[attr-defined,no-any-return]
+
+
+@contextmanager
+def _unless_unsupported() -> Iterator[None]:
+    """A server may offer an extension, and then not allow it."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOTSUP, errno.EBADMSG, errno.EACCES):
+            raise
 
 
 class Session(_Client):  # type: ignore[misc]
@@ -223,42 +233,45 @@ class Session(_Client):  # type: ignore[misc]
 
     def write_file(self, path: bytes, blocks: Iterable[bytes], mode: int) -> None:
         """`open` cannot give a new file its mode, and its pipelined writes drop the server's errors."""
-        replies, offset = _Replies(), 0
+        replies, offset, syncing = _Replies(), 0, None
         pending: deque[int] = deque()
         attributes = paramiko.SFTPAttributes()
         attributes.st_mode = mode
         flags = sftp.SFTP_FLAG_WRITE | sftp.SFTP_FLAG_CREATE | sftp.SFTP_FLAG_EXCL
-        with self._handle(sftp.CMD_OPEN, path, flags, attributes) as handle:
+
+        def send(*request: object) -> int:
+            if len(pending) >= min(_BYTES_IN_FLIGHT // _SAFE_BYTES, self._max_requests):
+                await_oldest()
+            pending.append(self._async_request(replies, *request))
+            return pending[-1]
+
+        def await_oldest() -> None:
+            number = pending.popleft()
+            with _unless_unsupported() if number == syncing else nullcontext():
+                self._reply(replies, number)
+
+        # A file's requests take effect in their order, so a small one is written in one round trip.
+        handle = self._request(sftp.CMD_OPEN, path, flags, attributes)[1].get_binary()
+        with self._closing_on_failure(handle):
             for block in blocks:
                 for start in range(0, len(block), _SAFE_BYTES):
-                    if len(pending) >= min(_BYTES_IN_FLIGHT // _SAFE_BYTES, self._max_requests):
-                        self._reply(replies, pending.popleft())
-                    request = (sftp.int64(offset + start), block[start : start + _SAFE_BYTES])
-                    pending.append(self._async_request(replies, sftp.CMD_WRITE, handle, *request))
+                    send(
+                        sftp.CMD_WRITE, handle, sftp.int64(offset + start), block[start : start + _SAFE_BYTES]
+                    )
                 offset += len(block)
-            if len(pending) >= self._max_requests:
-                self._reply(replies, pending.popleft())
             if self._offers(_FSYNC):
-                # No public call sends this extension. A file's requests take effect in their order.
-                syncing = self._async_request(replies, sftp.CMD_EXTENDED, _FSYNC, handle)
-            for number in pending:
-                self._reply(replies, number)
-            self._try_extension(_FSYNC, lambda: self._reply(replies, syncing))
+                syncing = send(sftp.CMD_EXTENDED, _FSYNC, handle)  # No public call sends this extension.
+            send(sftp.CMD_CLOSE, handle)
+        while pending:
+            await_oldest()
 
     def try_posix_rename(self, old: bytes, new: bytes) -> bool:
-        return self._try_extension("posix-rename@openssh.com", lambda: self.posix_rename(old, new))
-
-    def _try_extension(self, name: str, call: Callable[[], object]) -> bool:
         """False if the server does not have it, or does not allow it."""
-        if not self._offers(name):
-            return False
-        try:
-            call()
-        except OSError as error:
-            if error.errno not in (errno.ENOTSUP, errno.EBADMSG, errno.EACCES):
-                raise
-            return False
-        return True
+        if self._offers("posix-rename@openssh.com"):
+            with _unless_unsupported():
+                self.posix_rename(old, new)
+                return True
+        return False
 
     def _offers(self, extension: str) -> bool:
         """Servers answer a request for any other in different ways, some as if it had failed."""
@@ -268,14 +281,19 @@ class Session(_Client):  # type: ignore[misc]
     def _handle(self, *request: object) -> Iterator[bytes]:
         """`SFTPFile.close` hides a refusal, which is how some servers report a failed write."""
         handle = self._request(*request)[1].get_binary()
-        try:
+        with self._closing_on_failure(handle):
             yield handle
+        self._request(sftp.CMD_CLOSE, handle)
+
+    @contextmanager
+    def _closing_on_failure(self, handle: bytes) -> Iterator[None]:
+        try:
+            yield
         except BaseException:
             if not self.link.closed:
                 self._async_request(type(None), sftp.CMD_CLOSE, handle)
                 self._flush()
             raise
-        self._request(sftp.CMD_CLOSE, handle)
 
     def _reply(self, replies: _Replies, request: int) -> paramiko.Message:
         while request not in replies:

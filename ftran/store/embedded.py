@@ -51,7 +51,7 @@ wal_level = minimal
 max_wal_senders = 0
 wal_buffers = {wal_buffers}MB
 min_wal_size = 512MB
-max_wal_size = 4GB
+max_wal_size = {wal}MB
 checkpoint_timeout = 15min
 random_page_cost = 1.1
 jit = off
@@ -153,7 +153,7 @@ class EmbeddedCluster:
         for stale in (self._data / "postmaster.pid", self._folder.path / f"{SOCKET}.lock"):
             stale.unlink(missing_ok=True)
         with self._folder.open(self._data / "postgresql.conf", "w") as conf:
-            conf.write(_postgresql_conf(durable=self._durable))
+            conf.write(_postgresql_conf(shutil.disk_usage(self._data).free, durable=self._durable))
         if not self._folder.run([programs / "pg_ctl", "start", "-W", "-s"], self._data):
             raise self._failure("started")
 
@@ -318,7 +318,7 @@ class _ServerFolder:
         )
 
 
-def _postgresql_conf(*, durable: bool) -> str:
+def _postgresql_conf(free_bytes: int, *, durable: bool) -> str:
     memory = _memory_bytes() >> 20
     return _SETTINGS.format(
         port=_PORT,
@@ -326,6 +326,8 @@ def _postgresql_conf(*, durable: bool) -> str:
         shared_buffers=max(32, min(memory // 8, 2048 if durable else 128)),
         cache=memory // 2,
         maintenance=max(16, min(memory // 32, 512)),
+        # After a checkpoint each page is logged whole again, which hastens the next one in a large update.
+        wal=max(4096, min((free_bytes >> 20) // 8, 8192)),
         wal_buffers=max(4, min(memory // 64, 64)),
         check_interval="1s" if sys.platform == "linux" else "0",
     )

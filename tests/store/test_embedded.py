@@ -12,7 +12,7 @@ import pytest
 from ftran.config.home import Home
 from ftran.errors import Code, FtranError
 from ftran.store.database import Database
-from ftran.store.embedded import EmbeddedCluster, find_programs
+from ftran.store.embedded import EmbeddedCluster, _postgresql_conf, find_programs
 
 START = """
 import pathlib, sys
@@ -89,6 +89,8 @@ def test_first_use_makes_a_durable_private_cluster_that_keeps_its_data(home, fol
         connection.execute("CREATE TABLE public.kept AS SELECT upper('é')")
     assert (cluster.exists, cluster.running) == (True, True)
     assert (query(database.url, "SHOW fsync"), query(database.url, "SHOW listen_addresses")) == ("on", "")
+    for free, wal in ((1, 4096), (48, 6144), (1000, 8192)):
+        assert f"max_wal_size = {wal}MB" in _postgresql_conf(free << 30, durable=True)
     assert Path(f"/proc/{server_pid(folder)}").stat().st_uid == folder.stat().st_uid != 0
     for private in (tmp_path, folder.parent, folder, folder / ".s.PGSQL.5432"):
         assert private.stat().st_mode & 0o777 == 0o700

@@ -17,6 +17,7 @@ from ftran.config.request_type import RequestType
 from ftran.errors import RecordCode
 from ftran.records import failures
 from ftran.secrecy.columns import Secrecy
+from ftran.secrecy.source_text import sparing_short_numbers
 from ftran.store import files
 from ftran.store.database import Connection
 from ftran.store.error_groups import LEFT_OUT, Telling
@@ -68,6 +69,18 @@ class Quoting(Struct, frozen=True):
             RecordCode.DATABASE_REFUSED: self.database_words,
         }
         return Telling(tuple(code for code, is_told in told.items() if is_told), self.foreign_words)
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """The pattern for each code whose detail is in a service's words."""
+        if not (pattern := self.foreign_words):
+            return {}
+        return {
+            RecordCode.SERVICE_REFUSED.value: pattern,
+            RecordCode.PASSING_FAULT.value: pattern,
+            # It names the row that it repeats.
+            RecordCode.DUPLICATE_RECORD.value: sparing_short_numbers(pattern),
+        }
 
     def hidden_lookups(self, request_type: RequestType) -> list[str]:
         """A looked-up value is the database's, so it is for those to whom the database may quote its rows."""
@@ -151,7 +164,7 @@ def limit_to_sender(connection: Connection, home: Home, file_id: int | None) -> 
     codes = pl.DataFrame({"code": [code.value for code in RecordCode]})
     allowed = {
         key: {"values": one.values, "details": codes.filter(one.has_detail(pl.col("code")))["code"].to_list()}
-        | {"foreign": one.foreign_words}
+        | {"foreign": one.left_out}
         for key, one in quotings.items()
     }
     connection.execute("SELECT set_config('ftran.quoting', %s, true)", [json.dumps(allowed)])
@@ -166,11 +179,10 @@ def shown(records: pl.DataFrame, allowed: Quoting) -> pl.DataFrame:
         is_public = ~pl.col("field").is_in(list(allowed.sensitive_fields))
         has_value &= is_public & (code != RecordCode.NO_MATCH.value)
     detail = pl.col("detail")
-    if pattern := allowed.foreign_words:
-        is_services = code == RecordCode.SERVICE_REFUSED.value
-        said = causes.filter(is_services)["detail"].drop_nulls().unique()
+    for its_code, pattern in allowed.left_out.items():
+        said = causes.filter(code == its_code)["detail"].drop_nulls().unique()
         told = pl.Series([re.sub(pattern, LEFT_OUT, one) for one in said], dtype=pl.String)
-        detail = pl.when(is_services).then(detail.replace(said, told)).otherwise(detail)
+        detail = pl.when(code == its_code).then(pl.col("detail").replace(said, told)).otherwise(detail)
     return causes.filter(code.is_not_null()).with_columns(
         value=pl.when(has_value).then("value"), detail=pl.when(allowed.has_detail(code)).then(detail)
     )

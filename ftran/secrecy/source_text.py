@@ -125,6 +125,11 @@ def other_than(vocabulary: Iterable[str]) -> str:
     return f"(?<!{letter}){other}(?:[{_BETWEEN_WORDS}]+{other})*"
 
 
+def sparing_short_numbers(pattern: str) -> str:
+    """From one that `other_than` gave."""
+    return pattern.replace("(?!(?:", "(?!(?:[0-9]{1,5}|")
+
+
 def table_name(written: str) -> Name:
     """From schema.table, as SQL spells it."""
     parts = [";", ";", *_parts(written, with_strings=False)]

@@ -209,7 +209,14 @@ def test_a_scripts_message_quotes_other_rows_only_to_those_who_may_see_them(site
         causes.limit_to_sender(site.db, Home.load(site.home), 1)
         assert site.sql("SELECT error_message FROM ftran.file_request_record") == [(masked,)]
 
-    site.request_type("guards = { approval = true }\n" + twin)
+    repeats = "SELECT record_no, 'repeats row ' || 7 || ' of ' || name, NULL, true AS duplicate "
+    repeats += "FROM records, person"
+    site.request_type(twin, twin=repeats)
+    site.drop("repeats.csv", "code\nP5\n")
+    skipped = portal.api("limited").get(f"/api/files/{site.run().file['file_id']}/records").text
+    assert "repeats row 7 of …" in skipped and "Annabel" not in skipped
+
+    site.request_type("guards = { approval = true }\n" + twin, twin=script)
     site.drop("held.csv", "code\nP4\n")
     assert "HELD" in site.run().output
     ((held,),) = site.sql("SELECT file_id FROM ftran.file_hold")

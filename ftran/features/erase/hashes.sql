@@ -21,7 +21,7 @@ is_sealed IS NOT TRUE AND (record_no = 0 OR file_id = ANY(%(ids)s::bigint[]))
 SELECT (regexp_matches(error_message, '[0-9a-f]{32,}', 'g'))[1] FROM ftran.file_request WHERE error_code = 'CHECKSUM_FAILED'
 
 -- name: without_bytes
-(encrypted IS NOT TRUE AND NOT EXISTS (SELECT FROM ftran.export_chunk AS c WHERE c.event_id = export_file.event_id))
+(size_bytes > 0 AND NOT encrypted AND NOT EXISTS (SELECT FROM ftran.export_chunk AS c WHERE c.event_id = export_file.event_id))
 
 -- name: receipts
 SELECT event_id, facts ->> 'sha256' FROM ftran.outbox_event

@@ -55,8 +55,10 @@ def pack(frame: pl.DataFrame) -> memoryview:
     block = io.BytesIO()
     whole = frame.rechunk() if frame.height > 1 else frame  # One row would only be copied.
     if whole.estimated_size() < _SMALL_BLOCK_BYTES:
-        # The newer layout shares its buffers with the rows that were filtered out, and would store those.
-        whole.write_ipc_stream(block, compression="lz4", compat_level=pl.CompatLevel.oldest())
+        # Arrow keeps the bytes of a text that was made null and, in its newer layout, of one filtered out.
+        anew = (pl.Series(one.name, one.to_list(), one.dtype) if one.has_nulls() else one for one in whole)
+        oldest = pl.CompatLevel.oldest()
+        pl.DataFrame(list(anew)).write_ipc_stream(block, compression="lz4", compat_level=oldest)
     else:
         whole.write_parquet(block, compression="lz4", statistics=False)
     return block.getbuffer()

@@ -409,10 +409,6 @@ def _blank_lines(work: Work, found: Holdings, records: list[int]) -> None:
         texts = [name for name, kind in lines.schema.items() if kind == pl.String and name != TAG]
         rest = lines.filter(~is_below.fill_null(False))
         stays = ~is_of_group.fill_null(False)
-        # Emptied first: a value that is only made null keeps its bytes in the block.
-        rest = rest.with_columns(
-            pl.when(stays).then(name).otherwise(pl.lit("")).alias(name) for name in texts
-        )
         rest = rest.with_columns(pl.when(stays).then(name).alias(name) for name in texts)
         if is_all_its_own or rest.is_empty():
             connection.execute(SQL["drop_lines"], place)

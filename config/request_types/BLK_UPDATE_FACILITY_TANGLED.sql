@@ -6,19 +6,22 @@ SET LOCAL enable_seqscan = off;
 SET LOCAL enable_bitmapscan = off;
 SET LOCAL enable_hashagg = off;
 
-WITH vague AS MATERIALIZED (
+WITH given AS MATERIALIZED (
+    SELECT facility_code COLLATE "C", country_code,
+           mdm.place(name, country_code, city, street_name, street_number) COLLATE "C" AS place,
+           (strpos(city || street_name || street_number, '#') = 0) IS TRUE AS is_whole
+      FROM records
+), named AS NOT MATERIALIZED (
+    SELECT *, left(place, strpos(place, '|') + length(country_code)) AS start FROM given
+), wish AS NOT MATERIALIZED (
     -- An empty cell keeps any value, so its row may want any place that begins with its name and country.
-    SELECT rtrim(mdm.place(name, country_code, '', '', ''), '|') AS start FROM records
-     WHERE (strpos(city || street_name || street_number, '#') = 0) IS NOT TRUE
-), wish AS MATERIALIZED (
-    SELECT facility_code, CASE WHEN is_vague THEN start ELSE place END AS lowest,
-           CASE WHEN is_vague THEN start || '}' END AS highest
-      FROM (SELECT facility_code, place, start, (start IN (TABLE vague)) IS TRUE AS is_vague
-              FROM (SELECT facility_code COLLATE "C",
-                           mdm.place(name, country_code, city, street_name, street_number) COLLATE "C" AS place,
-                           CASE WHEN EXISTS (TABLE vague)
-                                THEN rtrim(mdm.place(name, country_code, '', '', ''), '|') END AS start
-                      FROM records OFFSET 0) AS given) AS widened
+    -- Then all the rows with that beginning count as wanting all those places.
+    SELECT facility_code, coalesce(vague, place) AS lowest, vague || '}' AS highest
+      FROM (SELECT facility_code, place,
+                   CASE WHEN NOT is_whole OR EXISTS (SELECT FROM given WHERE NOT is_whole)
+                                             AND start IN (SELECT start FROM named WHERE NOT is_whole)
+                        THEN start END AS vague
+              FROM named OFFSET 0) AS widened
 ), contested AS MATERIALIZED (
     SELECT lowest, highest
       FROM (SELECT lowest, coalesce(min(highest), lowest) AS highest, min(facility_code) AS wanting,

@@ -235,7 +235,7 @@ class Home(Sections, frozen=True, kw_only=True):
 
     def request_type_codes(self) -> list[str]:
         try:
-            # It is asked several times for each file, and `glob` takes ten times as long.
+            # It is asked several times for each file, and `glob` makes a Path of every name.
             names = os.listdir(f"{self.path}/request_types")  # noqa: PTH208
         except (FileNotFoundError, NotADirectoryError, PermissionError):
             return []

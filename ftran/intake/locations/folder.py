@@ -291,7 +291,7 @@ class Folder:
 
 
 def _is_within(path: PurePosixPath, root: PurePosixPath) -> bool:
-    """As `is_relative_to`, which takes ten times as long."""
+    """As `is_relative_to`, which makes new paths to find out."""
     return path.parts[: len(root.parts)] == root.parts
 
 

@@ -5,7 +5,7 @@ import os
 import stat
 import time
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import PurePosixPath
 
 import paramiko
@@ -56,8 +56,8 @@ class SftpStorage:
         return [self._entry(folder, name, about) for name, about in (listed | told).items()]
 
     def try_listing(self, folder: PurePosixPath) -> None:
-        with self._telling_if_missing(folder), closing(self._session().names(_bytes(folder))) as names:
-            next(names, None)
+        with self._telling_if_missing(folder):
+            self._session().try_listing(_bytes(folder))
 
     def read(self, path: PurePosixPath) -> Generator[bytes, None, None]:
         with self._telling_if_missing(path):

@@ -152,7 +152,7 @@ class Session(_Client):  # type: ignore[misc]
         except UnicodeDecodeError as error:
             return error.object
 
-    def names(self, folder: bytes) -> Generator[tuple[bytes, paramiko.SFTPAttributes], None, None]:
+    def names(self, folder: bytes) -> Iterator[tuple[bytes, paramiko.SFTPAttributes]]:
         """One name that is not UTF-8 fails the whole of `listdir_attr` and `listdir_iter`."""
         with self._handle(sftp.CMD_OPENDIR, folder) as handle, suppress(EOFError):
             while True:
@@ -160,6 +160,10 @@ class Session(_Client):  # type: ignore[misc]
                 for _ in range(names.get_int()):
                     name, _long_name = names.get_string(), names.get_string()
                     yield name, _attributes(names)
+
+    def try_listing(self, folder: bytes) -> None:
+        with self._handle(sftp.CMD_OPENDIR, folder) as handle, suppress(EOFError):
+            self._request(sftp.CMD_READDIR, handle)
 
     def opens_as_folder(self, path: bytes) -> bool:
         """The public calls cannot open a folder without listing it, and an archive may be huge."""

@@ -71,7 +71,7 @@ def map_ahead(
 
     Only the caller's thread takes items, so this need not be closed before what they are read from.
     """
-    thread = ThreadPoolExecutor(1, "ftran-ahead")
+    thread = _idle_thread()
     source, jobs = iter(items), deque[Future[R]]()
 
     def results(but: int = 0) -> Iterator[R]:
@@ -94,5 +94,5 @@ def map_ahead(
             yield from results(but=0 if alone else 1)
         yield from results()
     finally:
-        # The garbage collector may close this generator while it holds a lock that joining a thread needs.
-        thread.shutdown(wait=False, cancel_futures=True)
+        # It does not wait for a job under way: the garbage collector may close it from within that job.
+        _IDLE.append(thread)

@@ -7,7 +7,7 @@ from lxml import etree
 
 from ftran.config.toml import Mistake
 from ftran.config.type_spec import Child
-from ftran.formats.attached import names_of
+from ftran.formats.attached import names_of, with_children
 from ftran.formats.documents import plain
 from ftran.formats.pieces import MAX_CHILDREN, TAG, unreadable
 from ftran.formats.xml.document import Element, name_of, namespaces_in
@@ -43,20 +43,21 @@ class ChildElements:
         self._is_found = False
         self._elsewhere: str | None = None
 
-    def rows(
-        self, pieces: pl.DataFrame, records: list[Element], owners: pl.Series, columns: list[Found]
-    ) -> pl.DataFrame:
-        """As `with_children` takes them. `records` are the elements of the pieces that are records."""
+    def places(self, pieces: pl.DataFrame, records: list[Element], owners: pl.Series) -> pl.DataFrame:
+        """OWNER and LINE for each child. `records` are the elements of the pieces that are records."""
         is_record = pieces[TAG].is_null()
         own, texts = pieces[[LINE]].with_row_index(OWNER).filter(is_record), pieces[TEXT].filter(is_record)
         self._is_found |= len(owners) > 0
         if not (self._is_found or self._elsewhere):
             self._look_elsewhere(texts, records)
-        return own[owners].with_columns(
-            pl.col(LINE) + self._lines_down(texts, records, owners),
+        return own[owners].with_columns(pl.col(LINE) + self._lines_down(texts, records, owners))
+
+    def add_to(self, pieces: pl.DataFrame, places: pl.DataFrame, columns: list[Found]) -> pl.DataFrame:
+        rows = places.with_columns(
             *(column.values.alias(cell(index)) for index, column in enumerate(columns)),
             *faults_of(dict(zip(names_of(self._child), columns, strict=True))),
         )
+        return with_children(pieces, self._child, rows)
 
     def can_be_emptied(self, own: Extractor, kinds: Sequence["ChildElements"]) -> bool:
         """Whether it is plain what the record's paths, and its other children, need of these."""

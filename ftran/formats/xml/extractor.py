@@ -55,6 +55,20 @@ class Found(NamedTuple):
         return Found(self.values[rows], self.faults[rows])
 
 
+class Matches(NamedTuple):
+    """What the XSLT wrote for a set of paths. It holds no element, so any thread can make its columns."""
+
+    parts: pl.DataFrame
+    first: int
+    """The number of the label that starts each row."""
+    paths: Sequence[Path]
+    owners: pl.Series
+    """For each row, which of the elements it is, or is in."""
+
+    def columns(self) -> list[Found]:
+        return _columns(self.parts, self.first, len(self.owners), self.paths)
+
+
 class PathSet:
     """Paths that start from the same elements. For children, those are all that `each` finds in a record."""
 
@@ -80,12 +94,12 @@ class PathSet:
                     f"The file has {spelling[:200]}.",
                 )
 
-    def search_spellings(self, elements: list[Element], columns: list[Found]) -> None:
+    def search_spellings(self, elements: list[Element], matched: set[Path]) -> None:
         """In a sample, since a field that a sender never gives would have it search all of the file."""
         sample = elements[:: len(elements) // self._searches + 1]
         self._searches = max(self._searches - len(sample), _LATER_SEARCHES)
-        for path, column in zip(self.paths, columns, strict=True):
-            if column.values.count() or column.faults.count():
+        for path in self.paths:
+            if path in matched:
                 self._unmatched.pop(path, None)
             elif path in self._unmatched and not self._unmatched[path]:
                 starts = (self.each.nodes(one)[:1] if self.each else [one] for one in sample)
@@ -108,21 +122,20 @@ class Extractor:
 
     def columns(self, elements: list[Element], namespaces: set[str], *, in_order: bool = True) -> list[Found]:
         """One for each path. `namespaces` are all that the tree's elements can have."""
-        return self.with_children(elements, namespaces, in_order=in_order)[0][1]
+        return self.matches(elements, namespaces, in_order=in_order)[0].columns()
 
-    def with_children(
-        self, elements: list[Element], namespaces: set[str], *, in_order: bool = True
-    ) -> list[tuple[pl.Series, list[Found]]]:
-        """For the elements and then each kind of children: which element each row is in, and the columns."""
+    def matches(self, elements: list[Element], namespaces: set[str], *, in_order: bool = True) -> list[Matches]:
+        """Those of the elements themselves, and then of each kind of children."""
         parts = self._parts(elements, namespaces, _BATCH if in_order else 1)
-        element_no = (parts["number"] == self._numbers[self.own]).cum_sum() - 1
+        numbers = parts["number"]
+        element_no, written = (numbers == self._numbers[self.own]).cum_sum() - 1, set(numbers.unique())
         found = []
         for one, first in self._numbers.items():
-            owners = element_no.filter(parts["number"] == first)
-            columns = _columns(parts, first, len(owners), one.paths)
+            owners = element_no.filter(numbers == first)
             searched = [elements[row] for row in owners.unique()[:_FIRST_SEARCHES]] if one.each else elements
-            one.search_spellings(searched, columns)
-            found.append((owners, columns))
+            matched = {path for number, path in enumerate(one.paths, first + 1) if number in written}
+            one.search_spellings(searched, matched)
+            found.append(Matches(parts, first, one.paths, owners))
         return found
 
     def written_of(self, elements: list[Element], namespaces: set[str], steps: Steps) -> list[str]:
@@ -247,7 +260,6 @@ class _Templates:
 
 
 def _columns(parts: pl.DataFrame, first: int, height: int, paths: Sequence[Path]) -> list[Found]:
-    """`first` is the number of the label that starts each row."""
     number, width = pl.col("number"), len(paths)
     row = (number == -1).cum_sum().cast(pl.Int32) - 1
     matches = (

@@ -14,7 +14,6 @@ from lxml import etree
 
 from ftran.config.request_type import RequestType
 from ftran.errors import Code, FtranError
-from ftran.formats.attached import with_children
 from ftran.formats.documents import PIECE_SCHEMA, Document, layout_of, rows_at_a_time
 from ftran.formats.pieces import (
     BLOCK_BYTES,
@@ -47,7 +46,7 @@ from ftran.formats.xml.document import (
     tags_in,
     text_of_file,
 )
-from ftran.formats.xml.extractor import Extractor, Found, faults_of
+from ftran.formats.xml.extractor import Extractor, Found, Matches, faults_of
 from ftran.formats.xml.paths import Path
 from ftran.read_ahead import map_ahead
 from ftran.records.columns import LINE, TEXT, cell
@@ -74,10 +73,9 @@ class _Extracted(NamedTuple):
     """Some pieces, with all that is needed of their elements."""
 
     pieces: pl.DataFrame
-    own: list[Found]
-    """For each path that stays inside the records."""
-    children: list[pl.DataFrame]
-    """The rows of each kind."""
+    own: Matches
+    children: list[tuple[Matches, pl.DataFrame]]
+    """For each kind, with their places."""
 
 
 class XmlReader:
@@ -132,14 +130,14 @@ class XmlReader:
         # It is made on the thread that grows it. All that needs no element is left to this one.
         tree = cache(lambda: Tree(prolog, tags, self._empty_children))
 
-        def extract(block: TextBlock) -> list[_Extracted]:
+        def extract(block: TextBlock) -> tuple[list[_Extracted], bool]:
             parts = self._extracted(block, tree(), placement)
             tree().prune()
-            if _is_huge(block):
-                release_memory()
-            return parts
+            return parts, _is_huge(block)
 
-        for parts in map_ahead(extract, blocks_of(self._source, prolog, tags), _is_huge):
+        for parts, was_huge in map_ahead(extract, blocks_of(self._source, prolog, tags), _is_huge):
+            if was_huge:  # Its tree and its block must go before its text is copied any further.
+                release_memory()
             yield from self._with_cells(parts)
 
     def _extracted(self, block: TextBlock, tree: Tree, placement: "_Placement") -> list[_Extracted]:
@@ -154,10 +152,9 @@ class XmlReader:
         for part in pieces.iter_slices(rows_at_a_time(self._type)):
             numbers = part[ELEMENT_NO].filter(part[TAG].is_null()).to_list()
             records = list(map(elements.__getitem__, numbers))
-            (_, own), *found = self._own.with_children(records, tree.namespaces)
-            children = [
-                kind.rows(part, records, *one) for kind, one in zip(self._children, found, strict=True)
-            ]
+            own, *found = self._own.matches(records, tree.namespaces)
+            kinds = zip(self._children, found, strict=True)
+            children = [(one, kind.places(part, records, one.owners)) for kind, one in kinds]
             parts.append(_Extracted(part, own, children))
         return parts
 
@@ -186,14 +183,14 @@ class XmlReader:
                 run=pl.when(_IS_RECORD).then(pl.lit(starts_run).cum_sum() + runs_before - 1),
             )
             runs_before += int(starts_run.sum())
-            columns = {path: column.gather(rows) for path, column in zip(self._own.paths, own, strict=True)}
+            columns = {path: one.gather(rows) for path, one in zip(own.paths, own.columns(), strict=True)}
             columns |= {path: column.gather(runs) for path, column in of_runs.items()}
             frame = pieces.with_columns(
                 *(columns[path].values.alias(cell(index)) for index, path in enumerate(self._paths)),
                 *faults_of({names[path]: column for path, column in columns.items()}),
             )
-            for child, of_child in zip(self._type.children, children, strict=True):
-                frame = with_children(frame, child, of_child)
+            for kind, (matches, places) in zip(self._children, children, strict=True):
+                frame = kind.add_to(frame, places, matches.columns())
             yield frame
 
 
@@ -295,7 +292,7 @@ class _TaggedElements:
             elements = parse_tagged(pieces[rows].select(TEXT, _DECLARATIONS).iter_rows(), self._doctype)
             columns = extractor.columns(elements, namespaces_in(elements[0].getroottree().getroot()))
             for path, (values, faults) in zip(extractor.paths, columns, strict=True):
-                for at in faults.is_not_null().arg_true():
+                for at in faults.is_not_null().arg_true() if faults.count() else ():
                     raise unreadable(
                         f"{path.locator} of {tag} (line {pieces[LINE][rows[at]]} of the file) {faults[at]}.",
                         "Make the path more exact, or ask the sender to check the export.",

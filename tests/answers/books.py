@@ -93,6 +93,6 @@ def dump(site):
     for digits in re.findall(r"\\\\x([0-9a-f]{16,})", text):
         block = bytes.fromhex(digits)
         parts.append(block.decode(errors="ignore"))
-        if block.startswith(b"PAR1"):
+        if block.startswith((b"PAR1", b"\xff\xff\xff\xff")):
             parts.append(frames.unpack(block).select(pl.all().cast(pl.String)).write_csv())
     return "\n".join(parts)

@@ -102,7 +102,7 @@ SELECT {columns} FROM ftran.file_request_detail
  WHERE file_id = %(file_id)s AND record_no BETWEEN %(first)s AND %(last)s {narrow}
    AND status = ANY(%(statuses)s::ftran.record_status[])
    AND (%(cause)s::text IS NULL OR corrected_by IS NULL AND {cause_id} = %(cause)s)
-   AND (%(text)s::text IS NULL OR strpos(lower(request COLLATE "C"), lower(%(text)s COLLATE "C")) > 0)
+   AND (%(text)s::text IS NULL OR strpos(translate(lower(request COLLATE "C"), %(capitals)s, %(small)s), %(text)s) > 0)
  ORDER BY record_no LIMIT %(limit)s
 
 -- name: at_rows
@@ -128,12 +128,6 @@ SELECT service, result, entity_type, entity FROM ftran.file_request_dtl_service
 
 -- name: file_names
 SELECT file_id, request_type, file_name, ticket FROM ftran.file_request WHERE file_id = ANY(%(file_ids)s::bigint[])
-
--- name: lines
-SELECT wanted.file_id, wanted.record_no, d.line
-  FROM unnest(%(file_ids)s::bigint[], %(records)s::integer[]) AS wanted (file_id, record_no),
-       LATERAL (SELECT line FROM ftran.file_request_detail
-                 WHERE file_id = wanted.file_id AND record_no = wanted.record_no LIMIT 1) AS d
 
 -- name: days
 SELECT width_bucket(accepted_at, %(starts)s::timestamptz[]), count(*),

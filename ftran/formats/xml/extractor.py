@@ -124,7 +124,9 @@ class Extractor:
         """One for each path. `namespaces` are all that the tree's elements can have."""
         return self.matches(elements, namespaces, in_order=in_order)[0].columns()
 
-    def matches(self, elements: list[Element], namespaces: set[str], *, in_order: bool = True) -> list[Matches]:
+    def matches(
+        self, elements: list[Element], namespaces: set[str], *, in_order: bool = True
+    ) -> list[Matches]:
         """Those of the elements themselves, and then of each kind of children."""
         parts = self._parts(elements, namespaces, _BATCH if in_order else 1)
         numbers = parts["number"]

@@ -2,15 +2,11 @@
 
 import polars as pl
 
+from ftran.formats.table import SUMMARY_WORDS
 from ftran.records.columns import LINE
 
 MAX_NAMED = 20
 
-_WORDS = (
-    "(?:(?:opening|closing|beginning|starting|ending|previous|new|net|grand|overall) |sub-?)?"
-    "(?:totals?|balance|sum|summe|totaal|totale|solde|(?:anfangs|end|begin|eind)?saldo)"
-    "|(?:brought|carried) forward"
-)
 _KIND = ("filled", "labelled", "only_label")
 
 
@@ -26,8 +22,8 @@ class SummaryRows:
         rows = frame.select(
             LINE,
             filled=pl.sum_horizontal(cells.is_not_null()),
-            labelled=pl.any_horizontal(cells.str.contains(f"(?i)^(?:{_WORDS})[ :]| totals?:?$")),
-            only_label=pl.any_horizontal(cells.str.contains(f"(?i)^(?:{_WORDS}):?$")),
+            labelled=pl.any_horizontal(cells.str.contains(f"(?i)^(?:{SUMMARY_WORDS})[ :]| totals?:?$")),
+            only_label=pl.any_horizontal(cells.str.contains(f"(?i)^(?:{SUMMARY_WORDS}):?$")),
         ).fill_null(False)
         rows = pl.concat([*self._rows, rows])
         self._rows = [rows.filter(pl.int_range(pl.len()).over(_KIND) <= MAX_NAMED)]

@@ -28,6 +28,7 @@ from ftran.records.columns import LINE
 _SHORT_HEADER = "h|hd|fh|0|00|01"
 _SHORT_FOOTER = "t|tr|ft|f|z|end|9|99"
 _VALUE = re.compile(r"[-+(]?[0-9][-0-9.,/:+TZ )]*|\S+@\S+\.\S+")
+_NO_VALUE = re.compile(r"(?i)[-?.]+|#?n/?a|nan|nil|null|none|tb[acd]|unknown|\\N")
 _YEAR = re.compile("(?:19|20)[0-9]{2}")
 
 
@@ -95,9 +96,9 @@ def _labels(rows: list[Row], shape: Shape, sep_lines: int) -> tuple[list[str], l
     top, *below = rows
     if not is_names(top, below):
         return [], rows
-    if below and not any(_VALUE.fullmatch(text) for row in below for text in row.cells):
+    if below and _may_be_record(top, below):
         shape.notes.append(
-            f"Line {top.line} is taken for the column names, though the records hold only words too. If it "
+            f"Line {top.line} is taken for the column names, though it is much like the records. If it "
             "is a record, set column_names = false under [file], and give each `source` as a number."
         )
     if len(below) < 2 or not _heads_values(below[0], below[1:]):
@@ -121,6 +122,15 @@ def _labels(rows: list[Row], shape: Shape, sep_lines: int) -> tuple[list[str], l
         spanning = upper or spanning
         labels.append(f"{spanning} {lower}" if lower else upper)
     return labels, below
+
+
+def _may_be_record(top: Row, below: list[Row]) -> bool:
+    """Unless it has a word above a number or date, and no cell that is like one below it."""
+    others = [row for row in below if row.cells != top.cells]
+    pairs = {pair for row in others for pair in zip(top.cells, row.cells, strict=False) if all(pair)}
+    return any(
+        _masked(name) == _masked(text) and not _YEAR.fullmatch(name) for name, text in pairs
+    ) or not any(_VALUE.fullmatch(text) and not _NO_VALUE.fullmatch(name) for name, text in pairs)
 
 
 def _heads_values(row: Row, below: list[Row]) -> bool:

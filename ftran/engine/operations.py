@@ -8,11 +8,13 @@ from ftran.engine.outcomes import change_status, keep_waiting
 from ftran.engine.state import require_no_zip, require_not_declined, require_not_held
 from ftran.engine.work import Work
 from ftran.errors import Code, FtranError, NeedsChoiceError, RecordCode
+from ftran.features.corrections import renamed
 from ftran.features.duplicates import overlap
 from ftran.features.duplicates.files import original
 from ftran.features.recovery.manifests import changing
 from ftran.features.retention.purge import require_records
 from ftran.features.zips import applying as zips
+from ftran.records.columns import RECORD_NO
 from ftran.reports import rejects
 from ftran.reports.rejects import require_unshared
 from ftran.store import details, error_groups, files, marks
@@ -164,6 +166,11 @@ def _may_apply_twice(work: Work, status: str, records: list[int] | None) -> str 
         later := overlap.later_copy(connection, file, numbers)
     ):
         return f"{later} has taken a record that equals one of these, so a retry may apply it twice."
+    for other, pairs in (
+        renamed.resent(work, file) if "content" in work.request_type.duplicate_file_by else ()
+    ):
+        if pairs[RECORD_NO].is_in(numbers.implode()).any():
+            return f"{other} has a record that is one of these but for a cell, so a retry may apply it twice."
     for other in files.relatives(connection, file) if file.kind == "correction" else ():
         if (
             other.corrects_file_id not in (None, file.file_id)

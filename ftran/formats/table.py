@@ -38,6 +38,12 @@ from ftran.formats.structure import no_header
 from ftran.formats.text import ignored
 from ftran.records.columns import FAULT, FAULT_FIELD, LINE, TEXT, Layout, Place, cell, size_of, where, without
 
+SUMMARY_WORDS = (
+    "(?:(?:opening|closing|beginning|starting|ending|previous|new|net|grand|overall) |sub-?)?"
+    "(?:totals?|balance|sum|summe|totaal|totale|solde|(?:anfangs|end|begin|eind)?saldo)"
+    "|(?:brought|carried) forward"
+)
+ROW_OF_TOTALS = "The line is a row of totals: leave it out, or have it declared as a footer."
 _TOTAL = r"(?i)\A\s*(?:grand |sub-?)?totals?:?\s*\z"
 
 log = logging.getLogger("ftran")
@@ -429,6 +435,4 @@ def _row_of_totals(rows: pl.DataFrame, layout: Layout, request_type: RequestType
         *empty,
         ~pl.all_horizontal(is_blank(pl.col(cell(index))) for index in numbers),
     )
-    return [
-        is_sum.then(pl.lit("The line is a row of totals: leave it out, or have it declared as a footer."))
-    ]
+    return [is_sum.then(pl.lit(ROW_OF_TOTALS))]

@@ -19,7 +19,7 @@ from ftran.intake.locations.folder import Folder, Locations, var_folder
 from ftran.intake.locations.storage import Entry, ReplacedError, stamped_size
 from ftran.intake.names import CHECKSUM_SUFFIX, find_sidecar, sidecars_of
 
-_REHASH_BYTES = 2**23  # An SFTP time is in whole seconds, in which this much can easily be rewritten.
+_LARGE_BYTES = 2**23
 _NO_RENAME = (errno.EXDEV, errno.EIO, errno.ENOTSUP, errno.EACCES)
 """Across file systems an SFTP server gives no cause, and one may refuse to rename yet agree to remove."""
 _IF_NOT_OURS = (
@@ -162,8 +162,9 @@ class _Move:
         return sha256_of(start_of(slot.blocks(self._name), size)) == self._sha256
 
     def _is_unchanged(self, entry: Entry) -> bool:
+        # An SFTP time is in whole seconds, and a sender may set it.
         goes_by_time = self._folder.storage.remote and not self._folder.is_in_bucket
-        is_coarse = entry.is_vague or (goes_by_time and (entry.size or 0) <= _REHASH_BYTES)
+        is_coarse = entry.is_vague or (goes_by_time and not self._is_left_to_copy(entry))
         if self._sha256 is None or not is_coarse or (self._stays and self._copies):
             return True
         # With a copy, a read is known not to consume it.
@@ -171,6 +172,14 @@ class _Move:
             sha256_of(self._folder.blocks(self._name, just_seen=True)) == self._sha256
             if self._copies
             else self._has_our_bytes(entry)
+        )
+
+    def _is_left_to_copy(self, entry: Entry) -> bool:
+        """A first copy to another location compares the hash, so a large file is spared a download."""
+        return (
+            (entry.size or 0) > _LARGE_BYTES
+            and self._folder.location is not self._destination.location
+            and not next(self._slots()).exists()
         )
 
     def _has_our_bytes(self, entry: Entry) -> bool:

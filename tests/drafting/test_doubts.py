@@ -51,8 +51,17 @@ def test_a_row_that_may_be_units_stays_a_record_and_is_named():
     assert len(rows) == 3 and "Line 2 has words" in checks
 
 
-def test_names_that_may_be_a_record_are_named():
-    assert "Line 1 is taken for the column names" in tried("Al,Oslo\nBo,Rome\n")[2]
+@pytest.mark.parametrize(
+    "sample",
+    [
+        "Al,Oslo\nBo,Rome\n",
+        "Al,Oslo,\nBo,Rome,1.50\n",
+        "Al,Oslo,n/a\nBo,Rome,1.50\n",
+        "INV-1,Al,Oslo,waived\nINV-2,Bo,Rome,1.50\n",
+    ],
+)
+def test_names_that_may_be_a_record_are_named(sample):
+    assert "Line 1 is taken for the column names" in tried(sample)[2]
 
 
 def test_whole_numbers_keep_the_next_days_zeros():

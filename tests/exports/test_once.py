@@ -72,26 +72,56 @@ def test_a_daemon_that_is_killed_in_an_export_loses_and_repeats_nothing(site):
     assert_once(site, partner.taken)
 
 
-def test_in_a_bucket_the_open_upload_shows_whether_it_was_delivered(site, bucket, monkeypatch):
-    set_up(site, bucket.location_toml("BANK") + pay("@BANK/in"))
+def test_in_a_bucket_a_file_is_sent_only_if_it_is_known_to_have_arrived(site, bucket, monkeypatch):
+    set_up(site, bucket.location_toml("BANK") + pay("@BANK/in", "checksum = true"))
     taken, reveal = [], HiddenFile.reveal
-    for is_revealed in (False, True):
 
-        def cut_off(hidden, is_revealed=is_revealed):
-            assert not bucket.listing()
-            if is_revealed:
+    def take():
+        for key in bucket.listing():
+            taken.append((key, bucket.get(key)))
+            bucket.delete(key)
+
+    def abort():
+        for one in bucket.unfinished_uploads():
+            bucket.client.abort_multipart_upload(Bucket=bucket.name, Key=one["Key"], UploadId=one["UploadId"])
+
+    def resumed(name, cut_at, meanwhile, *, is_revealed=False):
+        def cut_off(hidden):
+            if is_revealed or not hidden.name.endswith(cut_at):
                 reveal(hidden)
-            raise FtranError(Code.INTERRUPTED, "The link was lost.", "")
+            if hidden.name.endswith(cut_at):
+                raise FtranError(Code.INTERRUPTED, "The link was lost.", "")
 
-        add(site, str(is_revealed))
-        for stand_in, exit in ((cut_off, 1), (reveal, 0)):
-            monkeypatch.setattr(HiddenFile, "reveal", stand_in)
-            assert site.ftran("export", "pay").exit == exit
-            for key in bucket.listing():
-                taken.append((key, bucket.get(key)))
-                bucket.delete(key)
+        add(site, name)
+        with monkeypatch.context() as patch:
+            patch.setattr(HiddenFile, "reveal", cut_off)
+            assert site.ftran("export", "pay").exit == 1
+        meanwhile()
+        site.ftran("export", "pay")
+        take()
+        return site.sql("SELECT state FROM ftran.outbox_delivery ORDER BY delivery_id DESC")[0][0]
+
+    assert resumed("a", ".csv", take) == "sent"
+    assert resumed("b", ".csv", abort, is_revealed=True) == "sent"
+    assert resumed("c", ".checksum", take, is_revealed=True) == "sent"
+    assert resumed("d", ".checksum", abort) == "sent"
+    assert resumed("e", ".csv", abort) == "flagged"
+    assert site.ftran("outbox", "--send-flagged").exit == 0
+    take()
     assert_once(site, taken)
-    assert not bucket.unfinished_uploads()
+    assert len(dict(taken)) == len(taken) == 10 and not bucket.unfinished_uploads()
+
+
+def test_a_restore_raises_no_doubt_about_what_a_partner_took_from_a_bucket(site, bucket):
+    set_up(site, bucket.location_toml("BANK") + pay("@BANK/in"))
+    site.ftran("db", "migrate")
+    add(site, "a")
+    backup = dump(site)
+    assert site.ftran("export", "pay").exit == 0
+    bucket.delete("in/P001.csv")
+    restore(site, backup)
+    assert site.ftran("recover", "--yes").exit == site.ftran("export", "pay").exit == 0
+    assert site.sql("SELECT state FROM ftran.outbox_delivery") == [("sent",)] and not bucket.listing()
 
 
 def test_a_hidden_file_that_goes_is_never_taken_for_sent(site, odd, monkeypatch):

@@ -129,6 +129,19 @@ def test_a_file_rewritten_at_once_at_the_same_size_stays_with_its_sidecars(route
     assert route.files == (DROPPED | {"a.csv": DATA[::-1]}, {})
 
 
+@pytest.mark.parametrize("route", ["sftp", "sftp to local"], indirect=True)
+@pytest.mark.parametrize("was_copied", [False, True])
+def test_a_large_file_rewritten_with_its_size_and_time_stays(route, was_copied):
+    read, rewritten = bytes(2**23) + b"1", bytes(2**23) + b"2"
+    route.site.drop("a.csv", rewritten)
+    route.stamp, route.sha256 = route.folder.stat("a.csv").stamp, hashlib.sha256(read).hexdigest()
+    if was_copied:  # By a move that was killed.
+        (route.archive / "12").mkdir(parents=True)
+        (route.archive / "12/a.csv").write_bytes(read)
+    route.move()
+    assert route.files[0].get("a.csv", b"")[-1:] == b"2"
+
+
 def test_a_file_replaced_during_the_move_is_not_lost(route):
     def replacing(name, call):
         def step(*arguments, **options):

@@ -8,6 +8,7 @@ from ftran.config.request_type import RequestType
 from ftran.engine.work import Work
 from ftran.errors import Code
 from ftran.features.approvals.holds import approval_of, held
+from ftran.features.corrections import renamed
 from ftran.features.dry_run.dry_run import preview_from
 from ftran.features.dry_run.preview import Preview, Repeats, Trip
 from ftran.features.duplicates import overlap
@@ -61,6 +62,8 @@ def _of_overlap(work: Work, current: RequestType) -> Preview | None:
     if approval and approval.choice == "new":
         with connection.transaction():
             found = overlap.tie_copies(connection, file)
+            if file.corrects_file_id:
+                renamed.overlap_of_correction(work, tie=True)
         return _held_for(file, found) if found.purged else None
     feed = work.engine.home.feeds.get(file.feed_name or "")
     is_asked = (
@@ -78,14 +81,16 @@ def _of_overlap(work: Work, current: RequestType) -> Preview | None:
     file = files.get(connection, file.file_id)
     seen = approval.preview.overlap.file_ids if approval and approval.preview.overlap else []
     seen = [*seen, *_beginnings(connection, file)]
-    if seen and not overlap.large_overlap(connection, file, but=seen):
-        return None
-    large = overlap.large_overlap(connection, file)
-    # A purged file is not named for records that a kept one has too, so it is no news that it has them.
-    return _held_for(file, large) if large and large.shared.keys() - seen else None
+    if not seen or overlap.large_overlap(connection, file, but=seen):
+        large = overlap.large_overlap(connection, file)
+        # A purged file is not named for records that a kept one has too, so it is no news that it has them.
+        if large and large.shared.keys() - seen:
+            return _held_for(file, large)
+    alike = renamed.overlap_of_correction(work) if file.corrects_file_id else None
+    return _held_for(file, alike, is_exact=False) if alike and alike.shared.keys() - seen else None
 
 
-def _held_for(file: File, found: Overlap) -> Preview:
+def _held_for(file: File, found: Overlap, *, is_exact: bool = True) -> Preview:
     ids = [str(file_id) for file_id in found.shared]
     named = (
         ids if len(ids) <= _FILES_NAMED else [*ids[: _FILES_NAMED - 1], f"{len(ids) - _FILES_NAMED + 1} more"]
@@ -98,6 +103,11 @@ def _held_for(file: File, found: Overlap) -> Preview:
         else "applied from"
     )
     message = f"{found.records:,} of its {file.total:,} records {was} {verb} {where}."
+    if not is_exact:
+        message = (
+            f"{found.records:,} of its {file.total:,} records would replace a failed one that seems to have "
+            f"come again in {where}, with one cell changed at most."
+        )
     if found.purged:
         message = f"About {message} That is an estimate, since {found.purged[0]} was purged."
     repeats = Repeats(found.records, list(found.shared), bool(found.purged))

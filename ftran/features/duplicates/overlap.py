@@ -58,6 +58,7 @@ def _is_large(shared: int, file: File, earlier: File) -> bool:
         all(halves)
         or (any(halves) and shared >= _MANY)
         or ((earlier.failed > 0 or may_be_rejects) and shared >= _standing(earlier))
+        or (may_be_rejects and file.kind == "rejects")
         or file.records_sha256 == earlier.records_sha256
     )
 
@@ -89,7 +90,7 @@ def overlap_without_ids(connection: Connection, file: File, purged: Collection[i
 
 def large_overlap(connection: Connection, file: File, but: Collection[int] = ()) -> Overlap | None:
     """With the files other than those that it corrects, and other than `but`."""
-    earlier, hits = _candidates(connection, file, but, only_if_large=True)
+    earlier, hits = _candidates(connection, file, but, only_if_large=file.kind != "rejects")
     if not earlier or not _estimate(hits, earlier, _SLACK).is_large(file):
         return None
     found = _compared(connection, file, earlier, hits, tie=False)

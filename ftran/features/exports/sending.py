@@ -2,6 +2,7 @@
 
 The whole file goes under a hidden name. Only once that is committed, and in the journal, is it renamed.
 So whoever finds that note and no hidden file knows that the partner has had it, though it may be gone again.
+A bucket may itself drop an unfinished upload, so there a second note says that the file has appeared.
 """
 
 import errno
@@ -27,6 +28,8 @@ from ftran.outbox.deliveries import Delivery, NeedsPersonError
 from ftran.store.database import Connection
 
 _OWN_LOCATIONS = ("SHARED_DIR", "INSTALL_DIR")
+_REVEALED = ""
+"""In place of the handle of an upload that is known to have been completed."""
 
 
 def send(home: Home, connection: Connection, delivery: Delivery) -> None:
@@ -87,8 +90,15 @@ class _Handover:
             raise
         for hidden in (one for earlier in self._tries[:-1] for one in self._hidden(earlier)):
             with suppress(FtranError):
-                hidden.discard()
-        self._reveal(first, is_resumed=is_resumed, may_start_anew=True)
+                if hidden.handle != _REVEALED:
+                    hidden.discard()
+        if first.handle != _REVEALED:
+            self._reveal(first, is_resumed=is_resumed, may_start_anew=True)
+            if self._folder.is_in_bucket:
+                self._tries[-1] = self._tries[-1] | {first.name: _REVEALED}
+                self._note_renaming()
+                with suppress(FtranError):  # It stays queued.
+                    self._require_in_journal()
         for hidden in sidecars:
             self._reveal(hidden, is_resumed=is_resumed, may_start_anew=False)
 
@@ -99,7 +109,7 @@ class _Handover:
         file, folder = self._file, self._folder
         contents = {file.file_name: self._checked_chunks()}
         if file.checksum:
-            contents[file.file_name + CHECKSUM_SUFFIX] = iter([f"{file.sha256}  {file.file_name}\n".encode()])
+            contents[file.file_name + CHECKSUM_SUFFIX] = self._checksum()
         if is_to_be_made(folder):
             folder.make()
         for name in filter(folder.stat, contents):
@@ -112,6 +122,13 @@ class _Handover:
         marks = (f"{file.token}-{len(self._tries)}-{number}" for number in range(len(contents)))
         uploaded = [HiddenFile.upload(folder, *one, next(marks)) for one in contents.items()]
         self._tries.append({hidden.name: hidden.handle for hidden in uploaded})
+        self._note_renaming()
+
+    def _checksum(self) -> Iterator[bytes]:
+        yield f"{self._file.sha256}  {self._file.file_name}\n".encode()
+
+    def _note_renaming(self) -> None:
+        file = self._file
         note = ExportNote(
             step="renaming", export=file.export, sequence=file.sequence, file_name=file.file_name
         )
@@ -144,7 +161,7 @@ class _Handover:
 
     def _reveal(self, hidden: HiddenFile, *, is_resumed: bool, may_start_anew: bool) -> None:
         if is_resumed and not hidden.exists():
-            return
+            return self._after_it_went(hidden)
         if is_resumed and hidden.is_half_renamed():
             return hidden.discard()
         with self._folder.explaining(Code.NOT_DELIVERED, f"give {hidden.name} its name in"):
@@ -168,3 +185,20 @@ class _Handover:
                         f"{hidden.name} went from {self._folder} before it was renamed.",
                         "If the partner took it, dismiss it, and have them leave hidden names alone.",
                     ) from None
+                self._after_it_went(hidden)
+
+    def _after_it_went(self, hidden: HiddenFile) -> None:
+        """An upload that was aborted leaves the same trace as a file that the partner has taken: none."""
+        folder, name = self._folder, self._file.file_name
+        if not folder.is_in_bucket or hidden.is_revealed():
+            return
+        if hidden.name == name:
+            self._note(None)
+            raise NeedsPersonError(
+                f"A try to put {name} in {folder} was cut off, and neither the file nor its upload is there. "
+                "Either the partner has taken it, or the upload was aborted.",
+                "Ask the partner. Dismiss it if they have it, and otherwise send it again.",
+            )
+        if folder.stat(name):  # It may be waiting for its checksum.
+            with folder.explaining(Code.NOT_DELIVERED, f"write {hidden.name} to"):
+                folder.write(hidden.name, self._checksum(), replace=False)

@@ -26,6 +26,7 @@ from ftran.formats.xlsx.cells import (
     row_texts,
 )
 from ftran.formats.xlsx.package import DUPLICATES_SHEET, GUIDE_SHEET, too_large
+from ftran.formats.xlsx.totals import TypedTotals
 from ftran.formats.xlsx.workbook import Sheet, Workbook
 from ftran.records.columns import FAULT, FAULT_FIELD, LINE, TEXT, Layout, cell
 from ftran.records.numbers import decimal_mark
@@ -65,12 +66,14 @@ class XlsxReader:
         return self._table.layout
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
+        totals = TypedTotals()
         for pieces in self._table.pieces(self._rows()):
             if pieces.height:
                 cells = self._cells_up_to(pieces[LINE][-1])
                 pieces = self._without_strays(pieces, cells)
+                # Totals are sought before the numbers get the type's decimal mark.
+                pieces = totals.with_faults(_with_faults(pieces, cells, self._type, self.layout), self.layout)
                 pieces, cells = _with_numbers(pieces, cells, self._type, self.layout)
-                pieces = _with_faults(pieces, cells, self._type, self.layout)
                 yield _with_text(pieces, cells)
 
     def _rows(self) -> Iterator[pl.DataFrame]:

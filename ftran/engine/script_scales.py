@@ -11,17 +11,15 @@ from ftran.records.column_rules import fit_rules
 from ftran.secrecy import source_text
 from ftran.secrecy.flow import Catalog, Lineage
 from ftran.services.plan import Plan
-from ftran.services.script import tokens
 from ftran.store import catalog
 from ftran.store.catalog import Capacity
 from ftran.store.database import Connection
 from ftran.store.frames import quote_name
 
-# A script that multiplies, divides or rounds has its own idea of a value's places.
-_RESCALES = re.compile(
-    r"(?<!select)(?<!returning)(?<=[\w)\"]) [*/^%] |\b(round|trunc|floor|ceil|ceiling|numeric|decimal) \("
-)
-_KEEP_PLACES = {"sum()", "coalesce()", "abs()", "nullif()", "min()", "max()", "greatest()", "least()"}
+# A script that rounds anywhere has its own idea of a value's places.
+_ROUNDING = {"round", "trunc", "floor", "ceil", "ceiling", "numeric", "decimal"}
+_WITHOUT_BEARING = re.compile(r"\b(?:case|when) .*? then\b|: : (?:numeric|decimal)\b")
+_COMPUTES = re.compile(r"""[^\w\s".,()+-]|\bis\b|\b(?!(?:sum|coalesce|abs|nullif|min|max|greatest|least)\b)\w+ \(""")
 
 
 def with_scales_of_scripts(connection: Connection, plan: Plan) -> Plan:
@@ -59,11 +57,14 @@ def _scales(
 ) -> dict[str, list[tuple[int | None, str]]]:
     """By name, the scale and the description of each column that it is written or added to."""
     found: dict[str, list[tuple[int | None, str]]] = defaultdict(list)
-    if _RESCALES.search(" ".join(token[0].lower() for token in tokens(script))):
+    text = source_text.of_sql(script)
+    if text.calls & _ROUNDING:
         return found
-    for relation, name, write in database.writes(database.routine([source_text.of_sql(script)])):
-        sources = write.sources - {name} or write.sources
-        if len(sources) != 1 or not write.calls <= _KEEP_PLACES or name not in relation.columns:
+    redefined = {alias.name for alias in text.aliases if _terms(alias.value) is None}
+    for relation, name, write in database.writes(database.routine([text])):
+        sources = write.sources & (_terms(write.value) or set())
+        sources = sources - {name} or sources
+        if len(sources) != 1 or sources & redefined or name not in relation.columns:
             continue
         table = catalog.table(connection, ".".join(map(quote_name, filter(None, relation.name))))
         column = next(one for one in table.columns if one.name.lower() == name)
@@ -71,3 +72,9 @@ def _scales(
             described = f"{table.name}.{column.name} ({column.shown_type})"
             found[min(sources)].append((column.capacity.scale, described))
     return found
+
+
+def _terms(value: tuple[str, ...]) -> set[str] | None:
+    """The words of an expression that only chooses, adds or subtracts values. None if it does more."""
+    text = _WITHOUT_BEARING.sub("", " ".join(value))
+    return None if _COMPUTES.search(text) else {*text.replace('"', "").lower().split()}

@@ -33,6 +33,10 @@ class Receiver:
         self, home: Home, name: str, url: str, key: str, settings: Alerts | Subscriber, table: str
     ) -> None:
         self.url = valid_url(url, key)
+        is_confidential = isinstance(settings, Subscriber) and settings.confidential_values
+        if (self.url.userinfo or is_confidential) and not settings.allow_plain_http:
+            secret = "confidential values" if is_confidential else "its password"
+            http_client.require_protected(self.url, f"The {name} would send {secret}")
         self._name = name
         self._hint = f"Check that it is up, and {key}, ca_file and use_proxy in ftran.toml."
         self._secret = _secret(home, settings, table)

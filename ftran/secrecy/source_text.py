@@ -46,6 +46,8 @@ class Write(NamedTuple):
     """The names from which its value is made."""
     calls: frozenset[str] = frozenset()
     """The functions that help to make it, each as `name()`."""
+    value: tuple[str, ...] = ()
+    """The words and signs of the expression that makes it."""
 
 
 class Alias(NamedTuple):
@@ -53,6 +55,7 @@ class Alias(NamedTuple):
 
     name: str
     sources: frozenset[str]
+    value: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,8 @@ class SourceText:
     aliases: tuple[Alias, ...] = ()
     vocabulary: frozenset[str] = frozenset()
     """The words that a message of its own can have without quoting any row."""
+    names_read: frozenset[Name] = frozenset()
+    """Of SQL, its `names` without those that it only inserts into."""
 
     def as_function(self, name: str, parameters: Iterable[str]) -> "SourceText":
         """Any argument may reach any parameter, and anything that it names may be its result."""
@@ -86,15 +91,17 @@ def of_sql(text: str) -> SourceText:
     bare = {parts[at] for at in places if parts[at - 1] in _BEFORE_A_VALUE and parts[at + 1] not in ".("}
     aliased = {parts[at] for at in places if parts[at + 1 + (parts[at + 1] == "as")] in bare}
     has_star = not _GIVE_WHOLE_ROWS.isdisjoint(pairwise(parts)) or "diagnostics" in parts
+    names = {at: _name_ending(parts, at) for at in places if parts[at + 1] != "."}
     return SourceText(
         frozenset(_bare(parts[at]).lower() for at in places),
-        frozenset(_name_ending(parts, at) for at in places if parts[at + 1] != "."),
+        frozenset(names.values()),
         frozenset(_bare(parts[at]) for at in places if parts[at + 1] == "("),
         tuple(_writes(parts)),
         frozenset({_bare(one).lower() for one in bare | aliased} | ({ANY} if has_star else set())),
         is_opaque,
         tuple(_aliases(parts)),
         _vocabulary(text),
+        frozenset(name for at, name in names.items() if parts[at - (3 if name.schema else 1)] != "into"),
     )
 
 
@@ -199,7 +206,7 @@ def _inserted(table: Name | None, parts: list[str]) -> Iterator[Write]:
         names = [ANY if name.isdigit() else name for name in names]
         values = [[ANY, *(part for item in statement for part in (",", *item))]] * len(names)
     for name, value in zip(names, values, strict=True):
-        yield Write(table, name, _sources(value), _calls(value))
+        yield Write(table, name, _sources(value), _calls(value), tuple(value))
 
 
 def _assigned(table: Name | None, items: list[list[str]]) -> Iterator[Write]:
@@ -207,7 +214,7 @@ def _assigned(table: Name | None, items: list[list[str]]) -> Iterator[Write]:
         if "=" in item[1:]:
             left, (value,) = item[: item.index("=")], _until_clause([item[item.index("=") + 1 :]])
             for column in filter(_is_word, left) if left[:1] == ["("] else left[:1]:
-                yield Write(table, _bare(column).lower(), _sources(value), _calls(value))
+                yield Write(table, _bare(column).lower(), _sources(value), _calls(value), tuple(value))
 
 
 def _aliases(parts: list[str]) -> Iterator[Alias]:
@@ -244,7 +251,7 @@ def _aliases(parts: list[str]) -> Iterator[Alias]:
         # The catalog does not follow values through a temporary table.
         is_named = write.column != ANY and not write.column.isdigit()
         name = write.column if is_named or not write.table else f"{write.table.name}.{write.column}"
-        yield Alias(name, write.sources | write.calls)
+        yield Alias(name, write.sources | write.calls, write.value)
 
 
 def _result_columns(parts: list[str]) -> Iterator[Alias]:
@@ -270,7 +277,7 @@ def _names_columns(parts: list[str], at: int, end: int) -> bool:
 
 
 def _alias(name: str, value: list[str]) -> Alias:
-    return Alias(_bare(name).lower(), _sources(value) | _calls(value))
+    return Alias(_bare(name).lower(), _sources(value) | _calls(value), tuple(value))
 
 
 def _calls(value: list[str]) -> frozenset[str]:

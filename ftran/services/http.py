@@ -31,6 +31,7 @@ from ftran.services.http_client import (
     NoAnswerError,
     RefusedError,
     UntrustedError,
+    require_protected,
     require_success,
     usable_url,
 )
@@ -160,8 +161,11 @@ class _Endpoint:
 
     def __init__(self, service: Service, home: Home, media_type: str) -> None:
         self._service = service
-        self._headers = {"Content-Type": media_type, "Accept": media_type} | _authorization(service, home)
-        self._client = Client(home, service, _url_of(service), service.timeout_seconds)
+        url, authorization = _url_of(service), _authorization(service, home)
+        if authorization and not service.allow_plain_http:
+            require_protected(url, "The http service would send its token")
+        self._headers = {"Content-Type": media_type, "Accept": media_type} | authorization
+        self._client = Client(home, service, url, service.timeout_seconds)
         self._failed_posts = 0
         self._down_until = 0.0
 

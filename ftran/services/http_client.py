@@ -16,6 +16,7 @@ from typing import Protocol
 import httpx
 
 from ftran.config.home import Home
+from ftran.config.settings import is_protected
 from ftran.errors import Code, FtranError
 
 _MAX_ANSWER_BYTES = 8 * 2**20
@@ -117,6 +118,16 @@ class Client:
                 reason = f" ({cause.strerror})" if cause and cause.strerror else ""
                 return NoAnswerError(f"it cannot be reached{reason}")
         return NoAnswerError("the connection broke")
+
+
+def require_protected(url: httpx.URL, sending: str) -> None:
+    """`sending` says who would send which secret."""
+    if not is_protected(str(url)):
+        raise FtranError(
+            Code.INVALID_CONFIG,
+            f"{sending} to {url.host} unencrypted.",
+            "Use https. On a network that you trust, set allow_plain_http = true beside the URL.",
+        )
 
 
 def require_success(response: httpx.Response) -> None:

@@ -57,6 +57,8 @@ class Posting(Model, frozen=True, kw_only=True):
     """The CA certificates to trust for posts instead of the system's, as PEM."""
     use_proxy: bool = False
     """Post through the environment's proxy."""
+    allow_plain_http: bool = False
+    """Send a URL's password, or confidential values, over plain `http` to another host."""
     timeout_seconds: Timeout = 20
     """How long to wait for the response to a post."""
     max_tries: Annotated[int, msgspec.Meta(gt=0, le=1000)] = 10
@@ -144,7 +146,7 @@ class Subscriber(Posting, frozen=True, kw_only=True):
     entities: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
     """The entities whose changes it gets."""
     confidential_values: bool = False
-    """Also send values that are sensitive or came from encrypted files. Use an `https` URL."""
+    """Also send values that are sensitive or came from encrypted files. It needs an `https` URL."""
     withhold: tuple[str, ...] = ()
     """Columns whose values it never gets."""
     max_events: Annotated[int, msgspec.Meta(gt=0, le=100_000)] = 1000

@@ -200,6 +200,8 @@ class Export(Scheduled, frozen=True, kw_only=True):
     encrypt_to: tuple[Fingerprint, ...] = ()
     """The partner's keys. End `file_name` in `.gpg`, or in `.asc` for ASCII armour. Without this, the file is
     plain text even if its data arrived encrypted."""
+    plain_text: bool = False
+    """Allow the acknowledgement of an encrypted feed to go without `encrypt_to`."""
     sign_with: Fingerprint | None = None
     """Your key to sign with."""
     checksum: bool = False

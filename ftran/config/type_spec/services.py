@@ -20,6 +20,7 @@ _HTTP_KEYS = (
     "url",
     "template",
     "token_file",
+    "allow_plain_http",
     "token_env",
     "username",
     "ca_file",
@@ -103,11 +104,13 @@ class Service(Model, frozen=True, kw_only=True):
     template: str | None = None
     """An XML template beside the TOML file. Without one, posts are JSON, as for the Ingest API."""
     token_file: str | None = None
-    """A file with a bearer token. Use `https`, or it travels in the clear."""
+    """A file with a bearer token. It needs an `https` or loopback `url`."""
     token_env: str | None = None
     """An environment variable to use instead of `token_file`."""
     username: str | None = None
     """Use Basic authentication, with the token as the password."""
+    allow_plain_http: bool = False
+    """Send the token over plain `http` to another host, on a network that you trust."""
     ca_file: str | None = None
     """The CA certificates to trust instead of the system's, as PEM."""
     use_proxy: bool = False

@@ -16,7 +16,7 @@ from ftran.formats.reading import Reading
 from ftran.records import digests
 from ftran.records.columns import RECORD_NO, Layout, cell
 from ftran.records.digests import DIGEST, ID, Fingerprint
-from ftran.records.transform import Transform
+from ftran.records.transform import BlockTransform, Transform
 from ftran.records.values import comparable
 from ftran.reports import stored
 from ftran.services.plan import Plan
@@ -130,15 +130,17 @@ class Hasher:
 def kept_records(
     connection: Connection, file: File, request_type: RequestType
 ) -> Iterator[tuple[pl.DataFrame, Transform]]:
-    transform = Transform(request_type, Layout.stored(file.layout), file.constants)
-    return ((records, transform) for records in stored.everywhere(connection, file, details.STATUSES))
+    layout = Layout.stored(file.layout)
+    for records in stored.everywhere(connection, file, details.STATUSES):
+        yield records, BlockTransform(request_type, layout, file.constants)
 
 
 def digest_as_before(
     connection: Connection, file: File, stream: BinaryIO, typed: RequestType, max_file_bytes: int
 ) -> list[str]:
-    """Read it again under the type's other sets of fields, so that an edit hides no repeat."""
+    """Hash it under the type's other sets of fields too, so that an edit hides no repeat."""
     hashes: list[str | None] = []
+    of_subsets: list[Hasher] = []
     for earlier in _of_other_fields(connection, file, typed):
         if earlier.feed_values.keys() != file.feed_values.keys():
             continue
@@ -146,12 +148,24 @@ def digest_as_before(
         before = files.request_type(connection, earlier).amended("type", types)
         if typed.file.format in before.file.formats:
             before = before.in_format(typed.file.format)
+        hasher = Hasher(connection, file.file_id, before)
+        if _has_only_gained_fields(before, typed):
+            of_subsets.append(hasher)
+            continue
         # What that version cannot read is no file of its time.
         with suppress(FtranError), connection.transaction():
-            hasher = Hasher(connection, file.file_id, before)
             hash_stream(stream, file, before, hasher, max_file_bytes)
             hashes.append(hasher.finish())
-    return [one for one in hashes if one]
+    for records, transform in kept_records(connection, file, typed) if of_subsets else ():
+        for hasher in of_subsets:
+            hasher.add(records, transform)
+    return [one for one in (*hashes, *map(Hasher.finish, of_subsets)) if one]
+
+
+def _has_only_gained_fields(before: RequestType, now: RequestType) -> bool:
+    """Then today's values serve for both, and the file need not be read again."""
+    is_read_alike = (before.file, before.children, before.transform) == (now.file, now.children, now.transform)
+    return is_read_alike and all(field in now.compared_fields for field in before.compared_fields)
 
 
 def _of_other_fields(connection: Connection, file: File, typed: RequestType) -> list[File]:

@@ -79,8 +79,11 @@ def refuses_repeats(work: Work) -> bool:
 
 def overlap_without_ids(connection: Connection, file: File, purged: Collection[int]) -> Overlap | None:
     """Any record that it shares with these purged files, unless a file whose ids are known has it too."""
-    earlier, hits = _candidates(connection, file, ())
     is_theirs = pl.col("file_id").is_in(list(purged))
+    # The files that have ids are sampled and indexed only once this shows the need.
+    if _met(connection, file, ())[1].filter(is_theirs).is_empty():
+        return None
+    earlier, hits = _candidates(connection, file, ())
     has_ids = hits.filter(~is_theirs)[HASH]
     hits = hits.filter(is_theirs, ~pl.col(HASH).is_in(has_ids.implode()))
     found = _compared(connection, file, earlier, hits, tie=False) if hits.height else None
@@ -177,6 +180,13 @@ def _candidates(
 ) -> tuple[dict[int, File], pl.DataFrame]:
     """The files that may share records with it, and a row with `file_id` for each hash that was met."""
     sample(connection, unsampled(connection, file.request_type))
+    return _met(connection, file, but, only_if_large=only_if_large)
+
+
+def _met(
+    connection: Connection, file: File, but: Collection[int], *, only_if_large: bool = False
+) -> tuple[dict[int, File], pl.DataFrame]:
+    """As `_candidates`, among the files that have been sampled."""
     bases = hash_index.bases(connection, file.file_id)
     hits = _found(connection, file, bases, "sample")
     numbers = hits[TARGET].unique().to_list()

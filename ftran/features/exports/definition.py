@@ -37,6 +37,7 @@ class Definition(Struct, frozen=True):
             query = toml.read_text(_query_path(home, settings.query))
         if settings.after:
             _require_no_stored_causes(settings.query, query)
+            _require_no_unasked_plain_text(home, name, settings.after)
         return cls(name, settings, home.request_type(settings.layout).source, query)
 
     def layout(self, file_name: str) -> RequestType:
@@ -85,6 +86,18 @@ def _require_no_stored_causes(name: str, query: str) -> None:
             Code.INVALID_CONFIG,
             f"{name} reads file_request_detail, whose causes may quote secrets and other senders' rows.",
             "Take them from the view ftran.file_request_record, which shows an export only what may be sent.",
+        )
+
+
+def _require_no_unasked_plain_text(home: Home, name: str, feed: str) -> None:
+    export = home.export(name)
+    if export.encrypt_to or export.plain_text:
+        return
+    if home.settings(home.request_type(home.feed(feed).request_type), feed).encryption:
+        raise FtranError(
+            Code.INVALID_CONFIG,
+            f"The files of {feed} come encrypted, but exports.{name} would answer them in plain text.",
+            "Add encrypt_to. If its query gives nothing confidential, set plain_text = true instead.",
         )
 
 

@@ -27,7 +27,7 @@ SELECT current_setting('track_counts')::boolean
 -- name: rows_written
 -- By this session, with a partition's under its table.
 SELECT format('%s.%s', root.relnamespace::regnamespace, root.relname),
-       sum(n_tup_upd + n_tup_del)::bigint, sum(n_tup_ins)::bigint
+       sum(n_tup_upd)::bigint, sum(n_tup_del)::bigint, sum(n_tup_ins)::bigint
   FROM pg_stat_xact_user_tables JOIN pg_class AS root ON root.oid = coalesce(pg_partition_root(relid), relid)
  WHERE n_tup_ins + n_tup_upd + n_tup_del > 0 AND schemaname <> 'ftran' AND root.relpersistence <> 't'
  GROUP BY 1

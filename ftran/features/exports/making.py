@@ -58,7 +58,7 @@ class Written(NamedTuple):
 
 
 @contextmanager
-def writing(engine: Engine, order: ExportOrder) -> Iterator[Written]:
+def writing(engine: Engine, order: ExportOrder, *, is_replay: bool = False) -> Iterator[Written]:
     """Run the query and write its rows. Call it in a transaction."""
     connection, definition = engine.connection, order.definition
     settings, layout = definition.settings, definition.layout(order.file_name)
@@ -83,7 +83,8 @@ def writing(engine: Engine, order: ExportOrder) -> Iterator[Written]:
             composition = Composition(layout, columns, order.sequence, of_name)
             composition.write(plain, marks.watched(frames), engine.home.var())
         ((has_marked,),) = connection.execute(SQL["has_written"])
-        if has_marked:
+        # A replay must give the file that was sent, and nobody can amend the query that the journal keeps.
+        if has_marked and not is_replay:
             marks.require_all_sent(composition.records)
         plain.seek(0)
         yield Written(plain, composition.records, composition.digest, has_marked)

@@ -1,8 +1,10 @@
 """Stops an export whose file lacks a row that its query marked, as after a join that found no partner.
 
-A row counts as marked if the query writes it, and also takes its records from that table.
+A row counts as marked if the query writes it, and also takes its records from that table. Where its last
+statement writes a table, what earlier statements did there is housekeeping.
 """
 
+import operator
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -32,8 +34,7 @@ class MarkCheck:
         self._connection, self._definition = connection, definition
         logs = (catalog.table(connection, name) for name in definition.settings.log_tables)
         self._logs = {connection.execute(SQL["table_name"], [one.oid]).fetchall()[0][0] for one in logs}
-        self._before = (Counter[str](), Counter[str]())
-        self._before = self._written()
+        self._before = self._written_in_session()
         self._places: dict[str, list[int] | None] = {}
         self._seen: dict[str, pl.Series] = {}
         self._stated: int | None = None
@@ -46,10 +47,13 @@ class MarkCheck:
         named = {(one["Schema"], one["Relation Name"]) for one in every_step(plan) if "Relation Name" in one}
         rows = connection.execute(SQL["planned_tables"], [[one[part] for one in named] for part in (0, 1)])
         self._plan = QueryPlan(plan, {(schema, name): PlannedTable(*rest) for schema, name, *rest in rows})
-        changed, added = self._written()
+        so_far = self._written_in_session()
+        for before, now in zip(self._before, so_far, strict=True):
+            for table in self._plan.tables_written:
+                before[table] = now[table]
         sources = {
             table: self._plan.source_of(table)
-            for table in {*changed, *added, *self._plan.tables_written}
+            for table in self._plan.tables_written.union(*so_far)
             if not self._plan.keeps_every_row(table)
         }
         for table, source in (sources | {_OPAQUE: self._plan.opaque_source}).items():
@@ -76,20 +80,24 @@ class MarkCheck:
             if self._stated < marked.total():
                 raise self._lacking(marked, f"its {MARKED_ROWS} add up to {self._stated:,}")
             return
-        # Without records, a file that is skipped takes its marks back.
-        has_lines = records or self._definition.settings.when_empty != "send"
+        # Such a file takes its marks back, as of a watermark on a day with nothing new.
+        is_skipped = not records and self._definition.settings.when_empty != "send"
+        gives = f"it gives {counted(records, 'record')}"
         for table, count in marked.items():
-            if has_lines and self._plan.keeps_every_row(table):
+            if (records or is_skipped) and self._plan.keeps_every_row(table):
                 continue
-            if (shown := self._shown(table, records)) < count:
-                found = f"its {counted(records, 'record')} can be traced to only {shown:,} of them"
-                is_plain = shown == records
-                raise self._lacking(
-                    Counter({table: count}), f"it gives {counted(records, 'record')}" if is_plain else found
-                )
+            if (shown := self._shown(table, records)) is None:
+                # Only an exact count will do: a query with several records for a row could hide a loss.
+                if not (is_skipped or records == marked.total() or (count == 1 and records)):
+                    raise self._lacking(marked, gives)
+            elif shown < count:
+                traced = f"its {counted(records, 'record')} can be traced to only {shown:,} of them"
+                raise self._lacking(Counter({table: count}), gives if shown == records else traced)
 
     def _marked(self) -> Counter[str]:
-        changed, added = self._written()
+        updated, deleted, inserted = map(operator.sub, self._written_in_session(), self._before)
+        # A row that moves to another partition is both deleted and inserted.
+        changed, added = updated + deleted, inserted - deleted
         written, targets = changed + added, _targets(self._definition.query)
         # Where its own text writes any, the others are the work of triggers.
         own = {table for table in written if _bare(table) in targets}
@@ -102,19 +110,18 @@ class MarkCheck:
                 return Counter({likeliest: changed[likeliest] or added[likeliest]})
         return marked
 
-    def _shown(self, table: str, records: int) -> int:
-        """How many of its rows the records must have come from."""
+    def _shown(self, table: str, records: int) -> int | None:
+        """How many of its rows the records must have come from. None where the plan does not show it."""
         table = table if table in self._plan.tables_read else _OPAQUE
-        if self._places.get(table, []) is None:
-            return records
+        if not (places := self._places.get(table, [])):
+            return records if places is None else None
         distinct = self._seen[table].n_unique() if table in self._seen else 0
         return min(max(distinct, 1), records)
 
-    def _written(self) -> tuple[Counter[str], Counter[str]]:
-        """By table, the rows that the query has changed or deleted so far, and those that it has added."""
+    def _written_in_session(self) -> list[Counter[str]]:
+        """By table, the rows that were updated, those deleted and those inserted."""
         rows = self._connection.execute(SQL["rows_written"]).fetchall()
-        changed, added = (Counter({row[0]: row[column] for row in rows}) for column in (1, 2))
-        return changed - self._before[0], added - self._before[1]
+        return [Counter({row[0]: row[column] for row in rows}) for column in (1, 2, 3)]
 
     def _lacking(self, marked: Counter[str], found: str) -> FtranError:
         rows = " and ".join(f"{counted(count, 'row')} of {table}" for table, count in marked.items())
@@ -122,8 +129,9 @@ class MarkCheck:
             Code.CANNOT_EXPORT,
             f"{self._definition.settings.query} marks {rows}, but {found}, so some might never be sent.",
             "Look for a join, a filter or a LIMIT that drops marked rows: mend those rows, or move it into "
-            "the statement that marks. If one record stands for several rows, give their number in a column "
-            f"{MARKED_ROWS}. If the table is only a log or a counter, list it in the export's log_tables.",
+            "the statement that marks. If records and marks are not one to one, as with a sum or a row that "
+            f"is updated twice, give each record's number of marks in a column {MARKED_ROWS}. "
+            "If the table is only a log or a counter, list it in the export's log_tables.",
         )
 
 

@@ -155,11 +155,13 @@ class QueryPlan:
             aliases |= {node.alias for node in self._nodes if _is_one_row(node, source, is_known)}
         if not is_optional and _is_one_row(self._root, source, is_known):
             return None
-        found = [(" OVER " in text, _columns_in(text)) for text in self._root.outputs]
+        # A function such as unnest gives several values for one row, and the plan does not say which does.
+        has_sets = any(node.kind == "ProjectSet" for node in path)
         return [
             place
-            for place, (is_window, named) in enumerate(found)
-            if named and not is_window and all(map(is_known, named))
+            for place, text in enumerate(self._root.outputs)
+            if " OVER " not in text and (_COLUMN.fullmatch(text) or not has_sets)
+            if (named := _columns_in(text)) and all(map(is_known, named))
         ]
 
 

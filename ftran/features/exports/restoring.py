@@ -61,7 +61,7 @@ def _held(engine: Engine, note: ExportNote) -> ExportFile | None:
 
 def _make_again(engine: Engine, note: ExportNote) -> None:
     order = msgspec.json.decode(note.order, type=ExportOrder)
-    with making.writing(engine, order) as written:
+    with making.writing(engine, order, is_replay=True) as written:
         if note.has_marked and (written.records, written.digest) != (note.records, note.digest):
             raise FtranError(
                 Code.WRONG_STATUS,

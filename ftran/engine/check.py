@@ -17,7 +17,7 @@ from ftran.engine import changing_lookups
 from ftran.engine.context import Engine
 from ftran.engine.error_mapping import explaining
 from ftran.engine.notices import check_receipt_path
-from ftran.engine.offline_check import OfflineChecker, schedule_notes, written_paths
+from ftran.engine.offline_check import OfflineChecker, check_code_and_posts, schedule_notes, written_paths
 from ftran.engine.run import CheckedSource, Source, error_log_folder
 from ftran.engine.type_check import try_expressions
 from ftran.errors import Code, FtranError
@@ -29,7 +29,6 @@ from ftran.intake.pgp import check_keys
 from ftran.outbox import publishing, webhook
 from ftran.outbox.mail import check_mail
 from ftran.outbox.webhook import check_webhooks
-from ftran.records.transform import load_function
 from ftran.secrecy.causes import is_confidential
 from ftran.services import refusal, table_checks
 from ftran.services.plan import Plan
@@ -204,10 +203,6 @@ class _Checker:
             archive.try_archiving(folder, locations.folder(path))
         if folder:
             checked.drop_folder(self._connection, claim=False)
-        for function in filter(
-            None, (request_type.transform, request_type.validator, request_type.file.reader)
-        ):
-            load_function(function)
         for service in (one for one in request_type.services if one.kind == "python"):
             if settings.encryption or self._is_confidential(request_type):
                 refusal.require_silence(self._connected(), str(service.function))
@@ -220,6 +215,7 @@ class _Checker:
         return "; ".join([self._of_type(request_type), *keys])
 
     def _of_type(self, request_type: RequestType) -> str:
+        check_code_and_posts(request_type)
         return f"{request_type.file.format}, {self._services(request_type)}"
 
     def _is_confidential(self, request_type: RequestType) -> bool:

@@ -59,12 +59,17 @@ class OfflineChecker:
         return _of_type(request_type)
 
 
-def _of_type(request_type: RequestType) -> str:
+def check_code_and_posts(request_type: RequestType) -> None:
+    """Load its Python, and read the url and the template of each http service."""
     functions = [request_type.file.reader, *(service.function for service in request_type.services)]
     for function in filter(None, (request_type.transform, request_type.validator, *functions)):
         load_function(function)
     for service in (one for one in request_type.services if one.kind == "http"):
         http.check_offline(request_type, service)
+
+
+def _of_type(request_type: RequestType) -> str:
+    check_code_and_posts(request_type)
     services = ", ".join(service.label for service in request_type.services)
     return f"{request_type.file.format}, {services or 'upload only'}"
 

@@ -18,8 +18,9 @@ from ftran.store.frames import quote_name
 
 # A script that rounds anywhere has its own idea of a value's places.
 _ROUNDING = {"round", "trunc", "floor", "ceil", "ceiling", "numeric", "decimal"}
-_WITHOUT_BEARING = re.compile(r"\b(?:case|when) .*? then\b|: : (?:numeric|decimal)\b")
-_COMPUTES = re.compile(r"""[^\w\s".,()+-]|\bis\b|\b(?!(?:sum|coalesce|abs|nullif|min|max|greatest|least)\b)\w+ \(""")
+_KEEP_PLACES = {"sum", "coalesce", "abs", "nullif", "min", "max", "greatest", "least"}
+_CONDITION_OR_PLAIN_CAST = re.compile(r"\b(?:case|when) .*? then\b|: : (?:numeric|decimal)\b")
+_OTHER_OPERATOR = re.compile(r'[^\w\s".,()+-]|\bis\b')
 
 
 def with_scales_of_scripts(connection: Connection, plan: Plan) -> Plan:
@@ -76,5 +77,7 @@ def _scales(
 
 def _terms(value: tuple[str, ...]) -> set[str] | None:
     """The words of an expression that only chooses, adds or subtracts values. None if it does more."""
-    text = _WITHOUT_BEARING.sub("", " ".join(value))
-    return None if _COMPUTES.search(text) else {*text.replace('"', "").lower().split()}
+    text = _CONDITION_OR_PLAIN_CAST.sub("", " ".join(value))
+    if _OTHER_OPERATOR.search(text) or {*re.findall(r"(\w+) \(", text)} - _KEEP_PLACES:
+        return None
+    return {*text.replace('"', "").lower().split()}

@@ -161,11 +161,8 @@ class _Endpoint:
 
     def __init__(self, service: Service, home: Home, media_type: str) -> None:
         self._service = service
-        url, authorization = _url_of(service), _authorization(service, home)
-        if authorization and not service.allow_plain_http:
-            require_protected(url, "The http service would send its token")
-        self._headers = {"Content-Type": media_type, "Accept": media_type} | authorization
-        self._client = Client(home, service, url, service.timeout_seconds)
+        self._headers = {"Content-Type": media_type, "Accept": media_type} | _authorization(service, home)
+        self._client = Client(home, service, _url_of(service), service.timeout_seconds)
         self._failed_posts = 0
         self._down_until = 0.0
 
@@ -231,6 +228,8 @@ def _url_of(service: Service) -> httpx.URL:
         raise _mistake("has a url that is not valid", "Write it as https://host:port/path.")
     if url.userinfo:
         raise _mistake("has credentials in its url", "Use username, with token_file or token_env.")
+    if (service.token_file or service.token_env) and not service.allow_plain_http:
+        require_protected(url, "The http service would send its token")
     return url
 
 

@@ -1,6 +1,6 @@
 """A record is known again, whatever has become of its file or its request type since."""
 
-from ftran.features.duplicates import overlap
+from ftran.features.duplicates import files, overlap
 from tests.again.desk import hundred
 
 FIELDS = 'fields = [{ name = "id" }, { name = "amount" }%s]\n'
@@ -19,13 +19,18 @@ def test_a_record_that_was_purged_before_there_was_a_record_id_holds_its_file(si
     site.ftran("purge", "--older-than", 0)
     site.request_type('record_id = ["id"]\n' + FIELDS % "" + SERVICES)
     site.drop("b.csv", "id,amount\nD,4\n")
+    site.run()
+    site.drop("failed.csv", "id,amount\nH,bad\n")
+    site.run()
+    assert site.sql("SELECT file_id FROM ftran.file_request WHERE sample_no IS NOT NULL") == [(1,)]
     site.drop("c.csv", "id,amount\nA,1\nD,4\nE,5\nF,6\nG,7\n")
-    assert [file["error_code"] for file in site.run().json["files"]] == [None, "OVERLAP"]
+    assert site.run().file["error_code"] == "OVERLAP"
     assert site.sql("SELECT count(*) FROM payment") == [(4,)]
-    assert site.ftran("approve", 3, "--all", "--json").counts == (4, 0, 1, 0)
+    assert site.ftran("approve", 4, "--all", "--json").counts == (4, 0, 1, 0)
 
 
-def test_a_file_is_known_more_than_a_hundred_files_after_an_edit_to_the_fields(site):
+def test_a_file_is_known_more_than_a_hundred_files_after_an_edit_to_the_fields(site, monkeypatch):
+    monkeypatch.delattr(files, "hash_stream")  # A field that was only added costs no second reading.
     first_file(site)
     site.request_type(FIELDS % ', { name = "note" }' + SERVICES)
     site.drop("b.csv", "id,amount,note\nD,4,w\n")

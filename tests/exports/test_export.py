@@ -89,6 +89,10 @@ def test_mistakes_are_named_and_a_query_that_fails_midway_marks_nothing(site):
     for rest, words in mistakes.items():
         site.configure(rest=rest)
         assert words in site.ftran("export", "pay").stderr
+    site.request_type(f"file = {{ encryption = true }}\n{IN}")
+    for keys, is_refused in (("", True), ("plain_text = true", False)):
+        site.configure(rest=FEED + keys)
+        assert ("would answer them in plain text" in site.ftran("check", "--offline").stdout) == is_refused
 
 
 def test_each_file_that_ends_is_answered_once_and_one_that_cannot_be_stops_no_other(site):

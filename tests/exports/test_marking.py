@@ -13,6 +13,9 @@ CREATE TABLE payment (id text PRIMARY KEY, code text, amount int, sent bool DEFA
 CREATE TABLE parted (LIKE payment INCLUDING ALL) PARTITION BY HASH (id);
 CREATE TABLE one PARTITION OF parted FOR VALUES WITH (MODULUS 2, REMAINDER 0);
 CREATE TABLE two PARTITION OF parted FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+CREATE TABLE staged (LIKE payment) PARTITION BY LIST (sent);
+CREATE TABLE due PARTITION OF staged FOR VALUES IN (false);
+CREATE TABLE done PARTITION OF staged FOR VALUES IN (true);
 CREATE TABLE log (id text);
 CREATE TABLE counter AS SELECT 0 AS n;
 CREATE FUNCTION take() RETURNS SETOF payment LANGUAGE sql AS 'UPDATE payment SET sent = true RETURNING *';
@@ -22,7 +25,8 @@ CREATE TRIGGER tally AFTER UPDATE ON payment FOR EACH ROW EXECUTE FUNCTION tally
 INSERT INTO payer VALUES ('A', 'Ames');
 INSERT INTO address VALUES ('A', 'here'), ('A', 'there');
 INSERT INTO payment VALUES ('1', 'A', 5), ('2', 'A', 5), ('3', 'B', 7), ('4', 'B', 8);
-INSERT INTO parted TABLE payment"""
+INSERT INTO parted TABLE payment;
+INSERT INTO staged TABLE payment"""
 SENT = "WITH sent AS (UPDATE payment SET sent = true RETURNING *)"
 MARK = "UPDATE payment SET sent = true;"
 JOIN = "JOIN payer USING (code)"
@@ -51,6 +55,11 @@ DROPPING = [
     "UPDATE parted SET sent = true; SELECT id, amount FROM parted JOIN address USING (code) WHERE sent",
     f"CREATE TEMP TABLE batch AS TABLE payment; {MARK} SELECT id, amount FROM batch {JOIN}",
     f"INSERT INTO log VALUES ('run'); SELECT id, amount FROM take() {JOIN}",
+    f"{SENT}, other AS (UPDATE parted SET sent = true RETURNING *)"
+    f" SELECT id, amount FROM sent {JOIN} UNION ALL SELECT id, amount FROM other",
+    f"WITH sent AS (UPDATE staged SET sent = true RETURNING *) SELECT id, amount FROM sent {JOIN}",
+    f"UPDATE payment SET amount = 6 WHERE id = '1'; {SENT} SELECT id, amount FROM sent {JOIN}",
+    f"{SENT} SELECT id, amount, unnest(ARRAY(SELECT street FROM address WHERE code = sent.code)) FROM sent",
 ]
 SOUND = [
     "UPDATE payment SET sent = true RETURNING code AS id, amount",
@@ -61,8 +70,14 @@ SOUND = [
     f"{SENT}, c AS (UPDATE counter SET n = n + 1 RETURNING n) SELECT id, n AS amount FROM sent, c",
     f"{MARK} SELECT code AS id, amount FROM payment WHERE sent",
     "INSERT INTO log SELECT id FROM payment; SELECT code AS id, paid AS amount FROM payer",
+    "WITH due AS (SELECT * FROM payment WHERE id NOT IN (TABLE log)),"
+    " l AS (INSERT INTO log SELECT id FROM due) SELECT id, amount FROM due",
+    # A watermark, on a day with something new and on one without.
+    "UPDATE counter SET n = 6; SELECT id, amount FROM payment, counter WHERE amount > n",
+    "UPDATE counter SET n = 9; SELECT id, amount FROM payment, counter WHERE amount > n",
 ]
 IN_DOUBT = [
+    f"{SENT} SELECT id, amount, generate_series(1, 8 - amount) FROM sent",
     f"{SENT} SELECT DISTINCT code AS id, amount FROM sent",
     f"{SENT} SELECT code AS id, sum(amount) AS amount FROM sent GROUP BY 1 HAVING sum(amount) > 10",
     f"{SENT} SELECT id, amount FROM sent WHERE amount > 100",

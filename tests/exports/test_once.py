@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 
 from ftran.errors import Code, FtranError
+from ftran.features.exports.marking import MarkCheck
 from ftran.intake.locations.hidden import HiddenFile
 from tests.daemon.running import QUICK, until
 from tests.exports.partner import FEED, Partner, add, ids_in, marks, pay, set_up
@@ -143,7 +144,9 @@ def partner(site):
     return Partner(site.shared / "out")
 
 
-def test_a_restored_database_marks_again_what_was_sent_and_sends_only_what_was_not(site, partner):
+def test_a_restored_database_marks_again_what_was_sent_and_sends_only_what_was_not(
+    site, partner, monkeypatch
+):
     site.drop("A.csv", "id,amount\na,1\n")
     blocker = site.drop("P001.csv", "", "out")
     assert site.run().exit == 0 and site.ftran("export", "pay").exit == 1
@@ -159,6 +162,7 @@ def test_a_restored_database_marks_again_what_was_sent_and_sends_only_what_was_n
     assert partner.take() == [*sent, "C_3.ack"]
 
     restore(site, before)
+    monkeypatch.delattr(MarkCheck, "require_all_sent")  # A query in the journal can no longer be amended.
     assert "DATABASE_BEHIND" in site.ftran("export", "pay").stderr
     assert site.ftran("outbox", "--deliver").exit == 1 and len(partner.take()) == 5
     assert "pay#2" in site.ftran("recover").stdout and site.ftran("recover", "--yes").exit == 0

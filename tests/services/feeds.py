@@ -24,3 +24,10 @@ def assert_setup_fault(done, words):
     assert (done.exit, done.json["error_code"], done.file["status"]) == (1, "SETUP_FAULT", "PENDING")
     assert done.counts[:3] == (0, 0, 0)
     assert words in done.stderr
+
+
+def checked(site):
+    """What `ftran check` says of the request type."""
+    done = site.ftran("check", "--request-type", "T")
+    assert done.exit == 0, done.output
+    return done.stdout

@@ -85,3 +85,31 @@ def test_a_date_in_retry_after_is_in_gmt_in_all_three_forms(monkeypatch):
         waits = [retry_after(time.strftime(form, time.gmtime(time.time() + 600))) for form in forms]
     time.tzset()
     assert waits == pytest.approx([600] * 3, abs=30)
+
+
+def test_check_refuses_a_secret_over_plain_http_to_another_host_unless_it_is_allowed(site):
+    (site.home / "secret").write_text("hush" * 8)
+    site.sql("CREATE TABLE thing (id text PRIMARY KEY)")
+    rest = """
+        [alerts]
+        webhooks.chat = "http://me:hush@ftran.invalid/"
+        secret_file = "secret"
+        {0}
+        [entities.thing]
+        sections.Thing = {{ table = "thing", code = "id" }}
+        [subscribers.crm]
+        url = "http://ftran.invalid/"
+        entities = ["thing"]
+        confidential_values = true
+        secret_file = "secret"
+        {0}
+    """
+    for keys, refusals in (("", 3), ("allow_plain_http = true", 0)):
+        site.configure(rest=rest.format(keys))
+        posting(site, "http://ftran.invalid/", f'token_file = "secret"\n{keys}')
+        assert site.ftran("db", "migrate").exit == 0
+        done = site.ftran("check")  # It posts nothing.
+        assert (done.stdout.count("to ftran.invalid unencrypted"), done.exit) == (refusals, bool(refusals)), (
+            done.stdout
+        )
+        assert "hush" not in done.output

@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from tests.once.test_others_at_work import blocked_by
-from tests.services.feeds import assert_setup_fault, causes, define, feed
+from tests.services.feeds import assert_setup_fault, causes, checked, define, feed
 
 TABLE = "CREATE TABLE item (id int PRIMARY KEY, amount numeric(12,4), note text)"
 FIELDS = ["id", "amount", "note"]
@@ -191,3 +191,15 @@ def test_a_trigger_that_ties_records_together_meets_them_in_file_order(site):
     assert "since a trigger reads or changes other rows" in site.ftran("check").stdout
     feed(site, "id", *map(str, range(1, 41)), flags=("--threads", 4))
     assert site.sql("SELECT count(*) FROM item WHERE amount = id") == [(40,)]
+    site.sql("""CREATE TABLE audit (id int); CREATE VIEW items AS TABLE item;
+        CREATE TABLE owner (id int PRIMARY KEY);
+        ALTER TABLE item ADD by int REFERENCES owner ON DELETE CASCADE""")
+    for body, is_tied in (
+        ("INSERT INTO public.audit SELECT id FROM owner", False),
+        ("INSERT INTO audit SELECT count(*) FROM audit", True),
+        ("NEW.amount := count(*) FROM items", True),
+    ):
+        site.sql(
+            f"CREATE OR REPLACE FUNCTION running() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN {body}; END'"
+        )
+        assert ("one thread" in checked(site)) == is_tied, body

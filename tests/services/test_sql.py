@@ -3,7 +3,7 @@
 import pytest
 
 from ftran.services.script import split_statements
-from tests.services.feeds import assert_setup_fault, causes, define, feed
+from tests.services.feeds import assert_setup_fault, causes, checked, define, feed
 
 SQL = 'kind = "sql", file = "s.sql"'
 KEEP = "INSERT INTO kept SELECT id, name FROM records"
@@ -91,15 +91,34 @@ def test_mistake_in_a_script_stops_the_run_and_keeps_nothing(site, script, words
     assert site.sql("TABLE kept") == []
 
 
+def test_a_script_limits_a_decimals_places_only_where_it_stores_it_as_it_is(site):
+    site.sql("CREATE TABLE fund (n int, balance numeric(12,2), exact numeric)")
+    balance, whole = "INSERT INTO fund (balance) SELECT", "INSERT INTO fund (n) SELECT"
+    stores = [
+        "INSERT INTO fund SELECT count(*), sum(amount), sum(amount) / 3 FROM records",
+        f"{balance} CASE WHEN record_no > 1 THEN amount ELSE -amount END FROM records",
+        f"{balance} coalesce(r.amount::numeric, 0.00) FROM records AS r",
+        f"DO $$ BEGIN {balance} amount FROM (SELECT sum(amount) AS amount FROM records) AS t; END $$",
+    ]
+    calculates = [
+        f"{whole} CASE WHEN amount > 1000 THEN 2 ELSE 1 END FROM records",
+        f"{whole} (amount < 0)::int FROM records",
+        f"DO $$ BEGIN {whole} amount*100 FROM records; END $$",
+        f"{whole} amount FROM (SELECT sign(amount) AS amount FROM records) AS t",
+        f"{balance} amount FROM (SELECT amount::numeric(12,2) FROM records) AS t",
+    ]
+    for script in stores + calculates:
+        define(site, ['name = "amount", type = "decimal"'], SQL, top="key = []", s=script)
+        assert ("may round: amount" in checked(site)) == (script in calculates), script
+
+
 def test_a_decimal_that_a_script_would_leave_to_its_column_to_round_fails(site):
     site.sql("CREATE TABLE fund (id int, balance numeric(12,2)); INSERT INTO fund VALUES (1, 0)")
     fields = 'key = []\nfields = [{ name = "amount", type = "decimal" }]'
     for number, (script, failed) in enumerate(
         [
             ("UPDATE fund SET balance = fund.balance + r.amount FROM records AS r", 1),
-            ("INSERT INTO fund SELECT count(*), sum(amount) FROM records", 1),
             ("INSERT INTO fund (balance) SELECT round(amount, 2) FROM records", 0),
-            ("INSERT INTO fund (balance) SELECT amount * 10 FROM records", 0),
         ]
     ):
         site.request_type(f'{fields}\nservices = [{{ kind = "sql", file = "add.sql" }}]', add=script)

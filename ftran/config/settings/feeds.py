@@ -199,7 +199,7 @@ class Export(Scheduled, frozen=True, kw_only=True):
     instead of `cron`."""
     encrypt_to: tuple[Fingerprint, ...] = ()
     """The partner's keys. End `file_name` in `.gpg`, or in `.asc` for ASCII armour. Without this, the file is
-    plain text even if its data arrived encrypted."""
+    plain text, even where the query reads tables that encrypted files filled."""
     plain_text: bool = False
     """Allow the acknowledgement of an encrypted feed to go without `encrypt_to`."""
     sign_with: Fingerprint | None = None

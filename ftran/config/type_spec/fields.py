@@ -74,7 +74,7 @@ class Field(Model, frozen=True, kw_only=True):
     """The most characters allowed."""
     scale: Annotated[int, msgspec.Meta(ge=0, le=38)] | None = None
     """The most decimal places allowed: with 2, `1.500` passes and `10.005` fails. Set it for `sql` and
-    `python` services, whose target columns ftran cannot see."""
+    `python` services, whose calculations ftran cannot follow."""
     # These four hold any TOML scalar: text, a number, a date or a boolean.
     values: tuple[Any, ...] | None = None
     """The allowed values, compared after conversion. Text is case-sensitive."""

@@ -164,7 +164,11 @@ def digest_as_before(
 
 def _has_only_gained_fields(before: RequestType, now: RequestType) -> bool:
     """Then today's values serve for both, and the file need not be read again."""
-    is_read_alike = (before.file, before.children, before.transform) == (now.file, now.children, now.transform)
+    is_read_alike = (before.file, before.children, before.transform) == (
+        now.file,
+        now.children,
+        now.transform,
+    )
     return is_read_alike and all(field in now.compared_fields for field in before.compared_fields)
 
 

@@ -14,8 +14,6 @@ import polars as pl
 import psycopg
 
 from ftran.config.type_spec import child_of
-from ftran.engine.script_scales import with_scales_of_scripts
-from ftran.engine.triggers import with_order_of_triggers
 from ftran.records.validation import Checked, LookedUp
 from ftran.secrecy import source_text
 from ftran.secrecy.flow import Catalog, Lineage, Relation, Routine, Services
@@ -34,9 +32,7 @@ _STAMPING = {"moddatetime", "insert_username"}
 """PostgreSQL's own triggers in C, which only set the column that they are given."""
 
 
-def planned(connection: Connection, plan: Plan, home: Path) -> Plan:
-    """Adds what `Plan.make` cannot see: what scripts and triggers ask of the records and their order."""
-    plan = with_scales_of_scripts(connection, with_order_of_triggers(connection, plan))
+def with_changing_lookups(connection: Connection, plan: Plan, home: Path) -> Plan:
     if not plan.lookups:
         return plan
     database = Lineage(Catalog(connection))

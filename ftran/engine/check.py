@@ -13,7 +13,7 @@ from ftran.config import home_upgrade, toml
 from ftran.config.home import Home
 from ftran.config.new_home import Pack
 from ftran.config.request_type import RequestType
-from ftran.engine import changing_lookups
+from ftran.engine import planning
 from ftran.engine.context import Engine
 from ftran.engine.error_mapping import explaining
 from ftran.engine.notices import check_receipt_path
@@ -236,9 +236,7 @@ class _Checker:
         if not request_type.services and not any(f.references or f.lookup for f in request_type.every_field):
             return "upload only"
         connection = self._connected()
-        plan = changing_lookups.planned(
-            connection, Plan.make(connection, request_type), self._engine.home.path
-        )
+        plan = planning.completed(connection, Plan.make(connection, request_type), self._engine.home.path)
         table_checks.require_no_lost_column(connection, plan)
         try_expressions(plan.request_type)
         _check_syntax(connection, request_type)

@@ -11,7 +11,7 @@ from ftran.config.home import Home
 from ftran.config.request_type import RequestType
 from ftran.config.settings import Settings
 from ftran.config.type_spec import Field, child_of
-from ftran.engine import changing_lookups
+from ftran.engine import planning
 from ftran.engine.context import Engine
 from ftran.errors import FtranError
 from ftran.records import digests, failures, request
@@ -63,7 +63,7 @@ class Work:
             plan = last.plan
         else:
             plan = Plan.make(engine.connection, self.request_type)
-        return changing_lookups.planned(engine.connection, plan, engine.home.path)
+        return planning.completed(engine.connection, plan, engine.home.path)
 
     @cached_property
     def validator(self) -> Validator:

@@ -183,7 +183,7 @@ class Routine:
     @cached_property
     def _aliases(self) -> dict[str, set[str]]:
         found: dict[str, set[str]] = defaultdict(set)
-        for name, sources in (alias for source in self.sources for alias in source.aliases):
+        for name, sources, _ in (alias for source in self.sources for alias in source.aliases):
             found[name].update(sources)
         return found
 

@@ -35,7 +35,7 @@ SELECT n.nspname::text, named.relname::text, pg_table_is_visible(named.oid), jso
         SELECT DISTINCT jsonb_build_array(
                    lanname, prosrc, encode(tgargs, 'escape'), array_remove(ARRAY[tgoldtable, tgnewtable], NULL))
           FROM pg_trigger JOIN pg_proc AS p ON p.oid = tgfoid JOIN pg_language AS l ON l.oid = prolang
-         WHERE tgrelid = ANY(family) AND NOT tgisinternal AND p.pronamespace <> 'ftran'::regnamespace
+         WHERE tgrelid = ANY(family) AND NOT tgisinternal AND p.pronamespace IS DISTINCT FROM to_regnamespace('ftran')
          UNION ALL
         SELECT jsonb_build_array('sql', pg_get_ruledef(oid), '', '[]'::jsonb)
           FROM pg_rewrite WHERE ev_class = root.oid AND ev_type <> '1'),

@@ -23,6 +23,7 @@ END $$
 SELECT pg_temp.ftran_dependent(%s::text[], %s, %s::text[])
 
 -- name: functions_name_records
-SELECT FROM pg_proc WHERE prosrc ~* '\mrecords\M' AND pronamespace NOT IN ('ftran'::regnamespace, pg_my_temp_schema())
+SELECT FROM pg_proc WHERE prosrc ~* '\mrecords\M' AND pronamespace <> pg_my_temp_schema()
+                      AND pronamespace IS DISTINCT FROM to_regnamespace('ftran')
 UNION ALL SELECT FROM pg_trigger WHERE position('records' IN tgargs) > 0
 LIMIT 1

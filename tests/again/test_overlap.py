@@ -169,6 +169,9 @@ def test_an_edit_of_the_fields_hides_no_repeat(postings):
     assert postings.send(rows[::-1]).file["error_code"] == "DUPLICATE_FILE"
     postings.send([*rows, "R0,A,1,P"])
     assert (postings.approve(3, "--new").counts, postings.total) == ((1, 0, 100, 0), 1051)
+    # Without one of its fields, an earlier version must read the file itself.
+    postings.adding(body=POSTING.replace('{ name = "ref" }, ', "")).columns += ",partner"
+    assert postings.send([*rows[1:], rows[0]]).file["error_code"] == "DUPLICATE_FILE"
 
 
 def test_a_field_that_is_not_compared_makes_no_record_new(postings):

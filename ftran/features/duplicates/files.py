@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import combinations, product
+from operator import attrgetter
 from typing import BinaryIO
 
 import msgspec
@@ -164,12 +165,8 @@ def digest_as_before(
 
 def _has_only_gained_fields(before: RequestType, now: RequestType) -> bool:
     """Then today's values serve for both, and the file need not be read again."""
-    is_read_alike = (before.file, before.children, before.transform) == (
-        now.file,
-        now.children,
-        now.transform,
-    )
-    return is_read_alike and all(field in now.compared_fields for field in before.compared_fields)
+    reading = attrgetter("file", "children", "transform")
+    return reading(before) == reading(now) and all(f in now.compared_fields for f in before.compared_fields)
 
 
 def _of_other_fields(connection: Connection, file: File, typed: RequestType) -> list[File]:

@@ -28,6 +28,7 @@ SELECT record_no, message, field
         WHEN action = 'ADD' AND number <> present THEN
             format('the customer already has the %s number %s; use CHANGE to replace it', number_type, present)
         WHEN action <> 'ADD' AND present IS NULL THEN
-            format('the customer has no such %s number to %s', number_type, lower(action)) END)
+            format('the customer has no such %s number to %s', number_type,
+                   CASE action WHEN 'CHANGE' THEN 'change' ELSE 'remove' END) END)
   ) AS rule (field, message)
  WHERE message IS NOT NULL

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+_MOST_NAMED = 10
+
 
 @app.command()
 def daemon(log_format: LogFormat = "text", home: HomeOption = HERE) -> None:
@@ -300,3 +302,11 @@ def purge(
         ("Old files kept: unfinished, with failed records, or still needed", done.files_kept),
     ]
     say(*table((f"{'Would purge' if dry_run else 'Purged'}, older than {days} days", ""), rows))
+    if kept := done.kept_for_failures:
+        named = ", ".join(map(str, kept[:_MOST_NAMED]))
+        more = f" and {len(kept) - _MOST_NAMED:,} more" * (len(kept) > _MOST_NAMED)
+        say(
+            f"Kept for failed records: file{'s' * (len(kept) > 1)} {named}{more}. To let one go, correct "
+            "them or run `ftran mark FILE_ID --from ERROR --to IGNORE`. To purge all such files, set "
+            "keep_failed = false under [retention].",
+        )

@@ -14,6 +14,7 @@ from ftran.engine.batch import Batch
 from ftran.errors import FtranError
 from ftran.features.feeds import backlog, status
 from ftran.features.feeds.status import Window, next_window
+from ftran.features.history import tracking
 from ftran.features.recovery.manifests import keeping_manifests, write_queued
 from ftran.features.retention import purge
 from ftran.features.search import index
@@ -80,6 +81,8 @@ class LeftoversLoop(Loop):
             self._announced_on = engine.connection
         # Whoever ended an upload may have died before reporting it.
         uploads.add_due_reports(engine)
+        if self.home.entities:
+            tracking.track_new_partitions(engine.connection)
         unfinished = {file.request_type for file in backlog.resumable_files(engine, self._started_at)}
         uploaded = files.waiting_types(engine.connection, files.UPLOADS_FEED)
         for code in {*unfinished, *uploaded, *self._retries.due(engine)}:

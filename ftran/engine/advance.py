@@ -136,6 +136,8 @@ def _settle_records(engine: Engine, file: File, current: RequestType, options: O
     if is_new:
         preconditions.require_first_in_feed(engine, file)
     work = _tied(preconditions.under_agreed_services(Work.of(engine, file), current, options))
+    if engine.home.entities and _may_name_a_partition(work):
+        tracking.track_new_partitions(connection)
     work = _with_unit_size(work, current, options.thread_count)
     is_applied = work.request_type.process or not is_new
     if is_applied:
@@ -153,6 +155,12 @@ def _settle_records(engine: Engine, file: File, current: RequestType, options: O
     with connection.transaction():
         snapshot.end_missing(work)
         return _conclude(work)
+
+
+def _may_name_a_partition(work: Work) -> bool:
+    has_script = any(one.kind in ("sql", "python") for one in work.request_type.services)
+    tables = (target.table for target in work.plan.targets.values())
+    return has_script or any(table.derives or table.has_user_triggers for table in tables)
 
 
 def _conclude(work: Work) -> File:

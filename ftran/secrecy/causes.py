@@ -5,8 +5,8 @@ or the database said, which may quote the record and any row within their reach.
 """
 
 import json
-import re
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import TypedDict
 
 import polars as pl
@@ -16,11 +16,11 @@ from ftran.config.home import Home
 from ftran.config.request_type import RequestType
 from ftran.errors import RecordCode
 from ftran.records import failures
+from ftran.secrecy import own_words
 from ftran.secrecy.columns import Secrecy
-from ftran.secrecy.source_text import sparing_short_numbers
 from ftran.store import files
 from ftran.store.database import Connection
-from ftran.store.error_groups import LEFT_OUT, Telling
+from ftran.store.error_groups import Telling
 from ftran.store.files import File
 
 _NAME_OTHER_RECORDS = [
@@ -58,8 +58,8 @@ class Quoting(Struct, frozen=True):
     service_words: bool
     database_words: bool
     sensitive_fields: Collection[str] = ()
-    foreign_words: str | None = None
-    """A pattern for what is left out of a service's words, as it may come from rows that are not theirs."""
+    vocabulary: frozenset[str] | None = None
+    """If set, a service's words are cut to these, as the others may come from rows that are not theirs."""
 
     @property
     def telling_codes(self) -> Telling:
@@ -68,19 +68,14 @@ class Quoting(Struct, frozen=True):
             RecordCode.SERVICE_REFUSED: self.service_words,
             RecordCode.DATABASE_REFUSED: self.database_words,
         }
-        return Telling(tuple(code for code, is_told in told.items() if is_told), self.foreign_words)
+        return Telling(tuple(code for code, is_told in told.items() if is_told), self.vocabulary)
 
     @property
-    def left_out(self) -> dict[str, str]:
-        """The pattern for each code whose detail is in a service's words."""
-        if not (pattern := self.foreign_words):
-            return {}
-        return {
-            RecordCode.SERVICE_REFUSED.value: pattern,
-            RecordCode.PASSING_FAULT.value: pattern,
-            # It names the row that it repeats.
-            RecordCode.DUPLICATE_RECORD.value: sparing_short_numbers(pattern),
-        }
+    def cut_codes(self) -> dict[str, bool]:
+        """Those whose detail is cut, and whether row numbers stay: a duplicate names its twin by one."""
+        codes = (RecordCode.SERVICE_REFUSED, RecordCode.PASSING_FAULT, RecordCode.DUPLICATE_RECORD)
+        is_cut = self.vocabulary is not None
+        return {code.value: code is RecordCode.DUPLICATE_RECORD for code in codes if is_cut}
 
     def hidden_lookups(self, request_type: RequestType) -> list[str]:
         """A looked-up value is the database's, so it is for those to whom the database may quote its rows."""
@@ -135,7 +130,7 @@ def quoting_of_type(secrecy: Secrecy, reader: Audience, code: str, *, encrypted:
         values=True,
         service_words=not secrecy.reads(code, of_others),
         database_words=sees_rows and not secrecy.reaches(code, of_others),
-        foreign_words=None if tables is None else secrecy.foreign_words(code, tables),
+        vocabulary=None if tables is None else secrecy.vocabulary(code, tables),
     )
 
 
@@ -164,7 +159,7 @@ def limit_to_sender(connection: Connection, home: Home, file_id: int | None) -> 
     codes = pl.DataFrame({"code": [code.value for code in RecordCode]})
     allowed = {
         key: {"values": one.values, "details": codes.filter(one.has_detail(pl.col("code")))["code"].to_list()}
-        | {"foreign": one.left_out}
+        | {"cut": one.cut_codes, "own_words": dict.fromkeys(one.vocabulary or ())}
         for key, one in quotings.items()
     }
     connection.execute("SELECT set_config('ftran.quoting', %s, true)", [json.dumps(allowed)])
@@ -179,9 +174,10 @@ def shown(records: pl.DataFrame, allowed: Quoting) -> pl.DataFrame:
         is_public = ~pl.col("field").is_in(list(allowed.sensitive_fields))
         has_value &= is_public & (code != RecordCode.NO_MATCH.value)
     detail = pl.col("detail")
-    for its_code, pattern in allowed.left_out.items():
+    for its_code, keeps_row_numbers in allowed.cut_codes.items():
         said = causes.filter(code == its_code)["detail"].drop_nulls().unique()
-        told = pl.Series([re.sub(pattern, LEFT_OUT, one) for one in said], dtype=pl.String)
+        cut = partial(own_words.cut, known=allowed.vocabulary or (), keeps_row_numbers=keeps_row_numbers)
+        told = pl.Series(map(cut, said), dtype=pl.String)
         detail = pl.when(code == its_code).then(pl.col("detail").replace(said, told)).otherwise(detail)
     return causes.filter(code.is_not_null()).with_columns(
         value=pl.when(has_value).then("value"), detail=pl.when(allowed.has_detail(code)).then(detail)

@@ -17,10 +17,13 @@ from ftran.errors import FtranError
 from ftran.features.history import mappings
 from ftran.features.history.events import Event
 from ftran.features.history.mappings import OldSystem
-from ftran.secrecy import source_text
+from ftran.secrecy import own_words, source_text
 from ftran.secrecy.flow import SQL, Catalog, Lineage, Relation, Secrets, Services, word_for
 from ftran.secrecy.source_text import ANY, Name, table_name
 from ftran.store.database import Connection
+from ftran.store.frames import quote_name
+
+_MOST_PUBLIC_ROWS = 1000
 
 _versions: dict[str, RequestType] = {}
 """By hash. A version never changes."""
@@ -117,13 +120,22 @@ class Secrecy:
             for one in self._of(code)
         )
 
-    def foreign_words(self, code: str, tables: Collection[str]) -> str | None:
-        """Unless a type's scripts read only these tables: a pattern for the words that are not their own."""
-        allowed = self._database.catalog.tables(list(map(table_name, tables)))
+    def vocabulary(self, code: str, tables: Collection[str]) -> frozenset[str] | None:
+        """The words of a type's messages that may be told to a reader of just these tables. None: all."""
+        catalog, current = self._database.catalog, self._current(code)
+        listed = (name for one in (current.services if current else ()) for name in one.public_tables)
+        public = catalog.tables(list(map(table_name, listed)))
+        allowed = public | catalog.tables(list(map(table_name, tables)))
         routines = [routine for one in self._of(code) for routine in one.routines]
         if all(one.in_hand <= allowed for one in self._of(code)) and not any(r.is_unseen for r in routines):
             return None
-        return source_text.other_than(word for r in routines for one in r.sources for word in one.vocabulary)
+        written = (source.vocabulary for routine in routines for source in routine.sources)
+        return frozenset[str]().union(*written, *map(self._words_in, public))
+
+    def _words_in(self, table: Relation) -> list[str]:
+        name = ".".join(map(quote_name, filter(None, table.name))).replace("%", "%%")
+        rows = self._connection.execute(SQL["values"].format(table=name), [_MOST_PUBLIC_ROWS])
+        return [word for (value,) in rows for word in own_words.of_value(value)]
 
     @property
     def encrypted_types(self) -> set[str]:

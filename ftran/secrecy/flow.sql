@@ -74,3 +74,7 @@ SELECT proname::text, coalesce(proargnames, '{}'), lanname::text,
   FROM pg_proc AS p JOIN pg_language AS l ON l.oid = prolang JOIN pg_namespace AS n ON n.oid = pronamespace
  WHERE proname = ANY(%s::name[]) AND lanname NOT IN ('c', 'internal')
    AND nspname NOT IN ('ftran', 'pg_catalog', 'information_schema')
+
+-- name: values
+SELECT DISTINCT value FROM (SELECT * FROM {table} LIMIT %s) AS ftran_row, jsonb_each_text(to_jsonb(ftran_row))
+ WHERE value IS NOT NULL

@@ -10,6 +10,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
+from ftran.secrecy import own_words
 from ftran.services.script import tokens
 
 ANY = "*"
@@ -27,8 +28,6 @@ _COMMANDS = {
     *("if", "elsif", "while", "where", "on", "over", "filter", "conflict", "returning"),
 }
 _GIVE_WHOLE_ROWS = {(before, "*") for before in ("select", "returning", "distinct", ".", ",")}
-_BETWEEN_WORDS = r"""\s.,;:!?()"'/="""
-_NUMBER_IN_A_PHRASE = re.compile(r"(?<=[a-z] )[0-9]+(?= [a-z]|['\"])")
 _WHOLE_ROW = re.compile(r"(?:select|returning)\s+\*|\.\*|to_json|json\w*_agg|TD\[", re.IGNORECASE)
 
 
@@ -94,7 +93,7 @@ def of_sql(text: str) -> SourceText:
         frozenset({_bare(one).lower() for one in bare | aliased} | ({ANY} if has_star else set())),
         is_opaque,
         tuple(_aliases(parts)),
-        _vocabulary(text),
+        own_words.of_source(text),
     )
 
 
@@ -108,26 +107,8 @@ def of_other_language(text: str) -> SourceText:
         frozenset(names),
         whole_rows=whole_rows,
         is_opaque=True,
-        vocabulary=_vocabulary(text),
+        vocabulary=own_words.of_source(text),
     )
-
-
-def _vocabulary(text: str) -> frozenset[str]:
-    """A number counts only inside a phrase: most in a script are no part of a message."""
-    words = re.findall(f"[^{_BETWEEN_WORDS}]+", re.sub(r"%s|[{}|]", " ", text))
-    return frozenset([word for word in words if not word.isdigit()] + _NUMBER_IN_A_PHRASE.findall(text))
-
-
-def other_than(vocabulary: Iterable[str]) -> str:
-    """A pattern, for Python and PostgreSQL alike, for each run of other words."""
-    letter, known = f"[^{_BETWEEN_WORDS}]", "|".join(map(re.escape, sorted({*vocabulary, "…"})))
-    other = f"(?!(?:{known})(?!{letter})){letter}+"
-    return f"(?<!{letter}){other}(?:[{_BETWEEN_WORDS}]+{other})*"
-
-
-def sparing_short_numbers(pattern: str) -> str:
-    """From one that `other_than` gave."""
-    return pattern.replace("(?!(?:", "(?!(?:[0-9]{1,5}|")
 
 
 def table_name(written: str) -> Name:

@@ -72,7 +72,8 @@ class Plan:
         snapshot = None
         if spec := request_type.snapshot:
             snapshot = SnapshotTarget.bind(spec, catalog.table(connection, spec.table), request_type, targets)
-        for name in request_type.guards.tables if request_type.guards else ():
+        public = [name for service in request_type.services for name in service.public_tables]
+        for name in (*public, *(request_type.guards.tables if request_type.guards else ())):
             catalog.table(connection, name)
         written = {name for name, _ in uses}
         uses += [(name, reference.column) for name, reference in references.items() if name not in written]

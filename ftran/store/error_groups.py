@@ -1,5 +1,6 @@
 """A file's errors, grouped by cause: for summaries, alerts, reports, previews and the portal."""
 
+import json
 from collections.abc import Collection, Iterable
 from typing import TypeVar
 
@@ -24,14 +25,13 @@ LEFT_BY_CANCEL = "left"
 """The `cause_id` of the records that are IGNORE though no person ignored them."""
 UNSETTLED = ("ERROR", "RETRYLIMITEXCEED", "RETRY")
 COUNTED_AT_ONCE = 10_000
-LEFT_OUT = "…"
 
 
 class Telling(Struct, frozen=True):
-    """The codes under which a service's own words tell causes apart, and a pattern for words to leave out."""
+    """The codes under which a service's own words tell causes apart, and the words to which those are cut."""
 
     codes: tuple[RecordCode, ...] = ()
-    foreign_words: str | None = None
+    vocabulary: frozenset[str] | None = None
 
 
 BY_CODE_ALONE = Telling()
@@ -110,10 +110,10 @@ def cause_id_sql(by_words: Telling) -> str:
 
 
 def _grouping(cause: dict[str, str], by_words: Telling) -> dict[str, str]:
-    if by_words.foreign_words:
+    if by_words.vocabulary is not None:
         # The statements have parameters, so a % must not stand in them.
-        pattern = quote_text(by_words.foreign_words.replace("%", r"\u0025"))
-        cause = cause | {"detail": f"regexp_replace({cause['detail']}, {pattern}, '{LEFT_OUT}', 'g')"}
+        known = quote_text(json.dumps(dict.fromkeys(by_words.vocabulary)).replace("%", r"\u0025"))
+        cause = cause | {"detail": f"ftran.in_own_words({cause['detail']}, {known}, false)"}
     codes = f"'{{{','.join(by_words.codes)}}}'"
     words = _SQL["words"].format(codes=codes, **cause) if by_words.codes else "NULL::text"
     # Records fail for one cause whichever of their children gives it.
@@ -133,12 +133,12 @@ def commonest(
     file_id: int,
     *,
     quoting: bool = False,
-    foreign_words: str | None = None,
+    vocabulary: frozenset[str] | None = None,
     most: int = _IN_A_SUMMARY,
     limit: int | None = COUNTED_AT_ONCE,
 ) -> list[ErrorGroup]:
     """They hold no values, unless `quoting` adds the words in which a service refused a record."""
-    by_words = Telling((RecordCode.SERVICE_REFUSED,), foreign_words)
+    by_words = Telling((RecordCode.SERVICE_REFUSED,), vocabulary)
     groups = of_file(connection, file_id, limit, quoting=quoting, by_words=by_words)
     own = combined(one for one in groups if one.message and one.code != RecordCode.ROLLED_BACK)
     # A script may have other words for each record. Those that find no room still count, as one cause.

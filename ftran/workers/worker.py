@@ -33,6 +33,7 @@ from ftran.engine.context import Engine
 from ftran.engine.error_mapping import explaining
 from ftran.engine.work import Work, waiting_keys
 from ftran.errors import Code, FtranError
+from ftran.features.recovery.manifests import require_erasure_key
 from ftran.hosting import notify, watchdog_seconds
 from ftran.records.transform import load_function
 from ftran.store import files, units
@@ -296,6 +297,9 @@ class LaneJob:
         self._engine.actor = terms.actor
         importlib.invalidate_caches()
         work = Work.of(self._engine, file)
+        if work.request_type.posts:
+            with suppress(FtranError):  # Only a post whose key was sealed needs it, and that then says so.
+                require_erasure_key(self._engine)
         # Before the job counts as begun: a module that crashes as it loads is no record's fault.
         for name in (work.request_type.transform, *(one.function for one in work.request_type.services)):
             if name:

@@ -36,9 +36,10 @@ def test_the_daemon_purges_only_what_retention_names_and_keeps_the_history_of_ke
     site.sql(AGE % {"by": "interval '200 days'"})
     run(site, "CUSTOMERS", "C4,Di,,")
 
-    assert after_two_steps(site, "keep_failed = true") == ([1, 2, 3], ["C1", "C2", "C3", "C4"])
+    assert after_two_steps(site, "") == ([1, 2, 3], ["C1", "C2", "C3", "C4"])
+    assert "Kept for failed records: file 2. To let" in site.ftran("purge", "--dry-run").stdout
     assert after_two_steps(site, "history_days = 100") == ([1, 2, 3], ["C1", "C2", "C4"])
-    assert after_two_steps(site, "days = 30\nkeep_failed = true") == ([2, 3], ["C1", "C2", "C4"])
+    assert after_two_steps(site, "days = 30") == ([2, 3], ["C1", "C2", "C4"])
     site.configure(rest=f"{books.ENTITY}[retention]\nhistory_days = 100\nkeep_failed = false")
     assert site.ftran("purge", "--dry-run", "--json").json["history"] == 2
     assert after_two_steps(site, "days = 30\nkeep_failed = true\nhistory_days = 100") == (
@@ -46,6 +47,7 @@ def test_the_daemon_purges_only_what_retention_names_and_keeps_the_history_of_ke
         ["C2", "C4"],
     )
     assert site.ftran("undo", 2, "--yes").exit == 0
+    assert site.ftran("purge", "--older-than", 0, "--json").json["failed_records"] == 1
 
 
 def test_the_daemon_summarizes_new_records_so_that_no_search_has_to(site):

@@ -4,9 +4,11 @@ import hashlib
 import shutil
 
 import polars as pl
+import pytest
 
 from ftran.config.home import Home
 from ftran.engine.context import Engine
+from ftran.features.erase import hashes as sealing
 from ftran.features.feeds import refused
 from ftran.features.ingest import ingest
 from ftran.features.ingest.body import read_post
@@ -15,6 +17,7 @@ from ftran.store import files, frames
 from tests.answers import books
 from tests.answers.books import find, run
 from tests.answers.test_erase import CODE, erase
+from tests.recovery.backups import Killed
 
 WITHOUT_ID = books.PAYMENTS.replace('record_id = ["ref"]', "")
 
@@ -66,6 +69,8 @@ def test_no_hash_is_left_in_clear_and_nothing_is_applied_twice_on_any_host(site)
     assert [one for one in hashes if one in after] == []
     (key,) = (site.home / "var/erasure-keys").iterdir()
     assert key.read_text().strip() not in after
+    (in_archive,) = site.shared.glob("**/erasure-keys/*")
+    assert [path.stat().st_mode & 0o077 for path in (key.parent, in_archive)] == [0, 0]
 
     shutil.rmtree(key.parent)  # As on another host, which takes it from the archive.
     assert run(site, "PAYMENTS", purged, kept, f"P4,{CODE},1,").counts == (1, 0, 2, 0)
@@ -88,7 +93,7 @@ def test_no_hash_is_left_in_clear_and_nothing_is_applied_twice_on_any_host(site)
     assert site.run(code="PAYMENTS").counts == (1, 0, 1, 0)
 
 
-def test_other_files_stand_as_they_did_and_hashes_that_are_made_later_are_sealed_too(site):
+def test_other_files_stand_as_they_did_and_hashes_that_are_made_later_are_sealed_too(site, monkeypatch):
     books.set_up(site)
     site.sql("INSERT INTO customer VALUES (%s)", CODE)
     run(site, "PAYMENTS", f"P1,{CODE},1,")
@@ -102,6 +107,15 @@ def test_other_files_stand_as_they_did_and_hashes_that_are_made_later_are_sealed
     )
     site.drop("again.csv", "a,b\n1,2\n")
     assert (done := site.run(code="CUSTOMERS")).exit == 0, done.output
+
+    def killed(*_):
+        raise Killed
+
+    # Or an upgrade that is killed here would take the earlier erasures' hashes for sealed.
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(sealing, "_of_files", killed)
+        erase(site, "--yes")
+    assert site.sql("TABLE ftran.erasure_key") == []
     erase(site, "--yes")
     with Engine(Home.load(site.home), "operator") as engine:
         assert files.get(engine.connection, 2).sealed_at and not files.get(engine.connection, 3).sealed_at

@@ -6,6 +6,8 @@ import shutil
 import tomllib
 from pathlib import Path
 
+from ftran.config.home import Home
+from ftran.secrecy.causes import limit_to_sender
 from tests.formats.xlsx_samples import workbook
 
 CONFIG = Path(__file__).parents[2] / "config"
@@ -62,6 +64,13 @@ class Steward:
         records = self.site.records(self.file_id)
         self.messages = [record["error_message"] for record in records]
         return [r["error_field"] if r["status"] == "ERROR" else r["status"] for r in records]
+
+    def told_to_sender(self):
+        """The messages about the last file, as its sender or a limited user gets them."""
+        query = "SELECT error_message FROM ftran.file_request_record WHERE file_id = %s AND status = 'ERROR'"
+        with self.site.db.transaction():
+            limit_to_sender(self.site.db, Home.load(self.site.home), self.file_id)
+            return [message for (message,) in self.sql(f"{query} ORDER BY record_no", self.file_id)]
 
     def changes(self, table):
         """What history holds of the last file, as (record, action)."""

@@ -93,6 +93,11 @@ def test_numbers_are_added_changed_and_removed(bbu, form):
         ("country_code", ["CUST003", "TAX", "EIN", "00-0000000", "", "ADD"]),
     ]
     sends(bbu, "BLK_CUST_TAXNUM_REFNUM", form, cases)
+    assert bbu.told_to_sender()[1:4] == [
+        "number: the customer's VAT number is …",
+        "number: a DUNS number must be 9 digits",
+        "action: the customer has no such DUNS number to change",
+    ]
     assert "must be 9 digits" in bbu.messages[8]
     assert "DUNS, EORI, LEI, REGISTRY" in bbu.messages[10]
     assert bbu.sql("TABLE mdm.customer_tax_number") == [("CUST001", "VAT", "SE", "SE0003")]
@@ -181,6 +186,7 @@ def test_segments_are_assigned_and_ended(bbu, form):
     ]
     sends(bbu, "BLK_CUST_SEG", form, cases)
     assert "KEY, LARGE, MEDIUM, SMALL" in bbu.messages[4]
+    assert bbu.told_to_sender() == list(filter(None, bbu.messages))
     assert bbu.sql("TABLE mdm.customer_segment ORDER BY 1") == [
         ("CUST001", "VALUE", "LARGE"),
         ("CUST003", "INDUSTRY", "LOGISTICS"),

@@ -5,7 +5,7 @@ import psycopg
 import pytest
 
 from ftran.errors import FtranError
-from ftran.features.history import events
+from ftran.features.history import events, tracking
 from tests.fixtures.postgres import url_for
 from tests.history.conftest import ENTITIES
 
@@ -121,6 +121,15 @@ def test_partitions_are_kept_however_they_are_written(tracked):
     tracked.sql("CREATE TABLE three PARTITION OF odd DEFAULT")
     with pytest.raises(FtranError, match="three is not tracked"):
         tracked.describe()
+    with tracked.site.db.transaction():
+        tracked.sql("INSERT INTO three VALUES ('B', 3)")
+        tracking.track_new_partitions(tracked.connection)  # It does not wait for a writer.
+    script = "INSERT INTO three SELECT code, 3 FROM records"
+    toml = 'key = []\nfields = [{ name = "code" }]\nservices = [{ kind = "sql", file = "add.sql" }]'
+    tracked.site.request_type(toml, add=script)
+    tracked.site.drop("a.csv", "code\nC\n")
+    assert tracked.site.run().exit == 0 and tracked.describe()
+    assert [(e.file_id, e.changes["n"]) for e in tracked.events("C", "thing")] == [(1, (None, "3"))]
 
 
 def test_replaying_the_events_of_random_writes_gives_the_table(tracked):

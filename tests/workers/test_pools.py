@@ -221,6 +221,27 @@ def test_a_record_that_waits_holds_back_its_key_on_workers(site, pool, endpoint)
     check_records(site)
 
 
+def test_a_worker_posts_the_retries_of_a_file_with_an_erasure_under_the_same_keys(site, pool, endpoint):
+    site.sql("CREATE TABLE person (person_id text PRIMARY KEY)")
+    site.configure(rest='[entities.person.sections]\nPerson = { table = "person", code = "person_id" }')
+    service = f'[[services]]\nkind = "http"\nurl = "{endpoint.url}"'
+    site.request_type(f'key = []\nfields = [{{name = "person_id"}}]\n{service}')
+    assert site.ftran("db", "migrate").exit == 0
+    site.drop("A.csv", "person_id\nP1001\nP1002\n")
+    accept, endpoint.judge = endpoint.judge, lambda _: {"status": "RETRY"}
+    assert site.run().counts == (0, 0, 0, 2)
+    assert site.ftran("erase", "person", "P1001", "--ticket", "T-1", "--yes").exit == 0
+    endpoint.judge = accept
+
+    homeless = pool.start()
+    assert "The erasure key" in site.ftran("process", "--request-type", "T", *POOL).output
+    homeless.terminate()
+    finish(homeless)
+    pool.start(FTRAN_HOME=str(site.home), FTRAN_VAR=str(pool.folder / "own"))
+    assert site.ftran("process", "--request-type", "T", *POOL).exit == 0
+    assert [post.keys for post in endpoint.posts[1:]] == [endpoint.posts[0].keys[1:]]
+
+
 def test_a_killed_workers_unit_goes_to_another_and_jobs_sent_twice_do_no_harm(site, pool):
     ledger, dropped = gated(pool)
     pool.start("--timeout-seconds", 3600, "--threads", 2, count=2)

@@ -33,8 +33,8 @@ KEYS_OF_KIND: dict[Kind, tuple[str, ...]] = {
     "update": (*_BUILT_IN_KEYS, "blank", "only_if_newer"),
     "upsert": (*_BUILT_IN_KEYS, "blank", "only_if_newer"),
     "delete": _BUILT_IN_KEYS,
-    "sql": ("file", "handles_order", "undo", "writes", "tangled"),
-    "python": ("function", "handles_order"),
+    "sql": ("file", "handles_order", "undo", "writes", "tangled", "public_tables"),
+    "python": ("function", "handles_order", "public_tables"),
     "http": _HTTP_KEYS,
 }
 """The keys that each kind takes, besides kind, when and entity. It must have the first."""
@@ -94,6 +94,9 @@ class Service(Model, frozen=True, kw_only=True):
     tangled: str | None = None
     """A SQL file that selects the `record_no` of records that depend on other keys. In a `serial` type with
     this one service, only those run serially, after the rest."""
+    public_tables: tuple[str, ...] = ()
+    """Lists, such as of valid codes, that your messages may quote to senders and limited users. The first
+    1,000 rows of each count."""
 
     url: Annotated[str, shaped(r"^https?://", "an address that begins with https:// or http://")] | None = (
         None

@@ -98,14 +98,14 @@ class Trial:
 
 
 def with_services_words(
-    preview: Preview, connection: Connection, file_id: int, foreign_words: str | None
+    preview: Preview, connection: Connection, file_id: int, vocabulary: frozenset[str] | None
 ) -> Preview:
     """While the failed records have their rows. It may quote them, so it is for no preview that is stored."""
     others = [one for one in preview.refusals if one.code != RecordCode.SERVICE_REFUSED]
     if len(others) == len(preview.refusals):
         return preview
     groups = error_groups.commonest(
-        connection, file_id, quoting=True, foreign_words=foreign_words, most=_CAUSES_SHOWN, limit=None
+        connection, file_id, quoting=True, vocabulary=vocabulary, most=_CAUSES_SHOWN, limit=None
     )
     said = [
         ErrorGroup(one.count, one.first_line, one.field, one.code, one.message)

@@ -168,7 +168,7 @@ class _Planner:
             apply.roll_back(work, refused)
         quoting = quoting_for(self._reader, connection, self._engine.home, file) if preview.refusals else None
         if quoting and quoting.service_words:
-            preview = with_services_words(preview, connection, file.file_id, quoting.foreign_words)
+            preview = with_services_words(preview, connection, file.file_id, quoting.vocabulary)
         if refused is not None:
             return preview
         preview = guards.judged(work, preview)

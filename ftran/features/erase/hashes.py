@@ -21,11 +21,10 @@ _BLOCKS_AT_ONCE, _ROWS_AT_ONCE = 16, 2000
 
 def seal(connection: Connection, key: ErasureKey, holding: Collection[int]) -> None:
     """Call it in a transaction, under every type lock."""
+    connection.execute(_SQL["note_key"], [key.id])
     ids = [file_id for (file_id,) in connection.execute(_SQL["note_sealed"], [list(holding)])]
     facts = {"ids": ids, "mark": seals.MARK}
-
     rewrite = partial(_rewrite, connection, facts)
-
     _of_files(connection, key, ids, "true")
     # A run mixes many files' hashes, and a sample does not say whose each is.
     rewrite("hash_page", {"lows": "bytea", "rest": "bytea"}, _SQL["of_plain_runs"], key.seal)

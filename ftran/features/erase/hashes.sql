@@ -1,3 +1,6 @@
+-- name: note_key
+INSERT INTO ftran.erasure_key VALUES (%s) ON CONFLICT DO NOTHING
+
 -- name: note_sealed
 -- A file that was refused has no layout.
 WITH due AS (SELECT file_id, member_of FROM ftran.file_request

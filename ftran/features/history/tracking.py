@@ -1,9 +1,11 @@
 """Brings the database into line with ftran.toml: the history triggers, and who subscribes to them."""
 
+import logging
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import psycopg
+from psycopg import errors
 
 from ftran.config.home import Home
 from ftran.config.settings import Section
@@ -21,6 +23,8 @@ _TRIGGERS = {
     "ftran_history_delete": ("AFTER DELETE", "REFERENCING OLD TABLE AS old_rows"),
     "ftran_history_truncate": ("BEFORE TRUNCATE", ""),
 }
+
+log = logging.getLogger("ftran")
 
 
 class _Step(NamedTuple):
@@ -49,7 +53,7 @@ def track(connection: Connection, home: Home) -> list[str]:
     except psycopg.Error as error:
         fault = explain(error)
         hint = fault.hint
-        if isinstance(error, psycopg.errors.InsufficientPrivilege):
+        if isinstance(error, errors.InsufficientPrivilege):
             hint = "Run `ftran db migrate` as a role that owns both the tracked tables and the schema ftran."
         raise FtranError(fault.code, f"History could not be set up. {fault.message}", hint) from None
 
@@ -89,14 +93,30 @@ def _steps(connection: Connection, home: Home) -> list[_Step]:
 def _trigger_steps(connection: Connection, tables: list[int]) -> Iterator[_Step]:
     enabled = {(table, name): on for table, name, on in connection.execute(_SQL["triggers"])}
     for (table,) in sorted(connection.execute(_SQL["with_partitions"], {"tables": tables})):
-        for name, (event, rows) in _TRIGGERS.items():
+        for name in _TRIGGERS:
             if not enabled.pop((table, name), False):
-                statement = _SQL["create_trigger"].format(name=name, event=event, table=table, rows=rows)
-                yield _Step(
-                    f"Started tracking {table}.", statement, lack=f"{table} is not tracked", table=table
-                )
+                report, lack = f"Started tracking {table}.", f"{table} is not tracked"
+                yield _Step(report, _creating(name, table), lack=lack, table=table)
     for table, name in enabled:
         yield _Step(f"Stopped tracking {table}.", f"DROP TRIGGER {quote_name(name)} ON {table}", table=table)
+
+
+def _creating(trigger: str, table: str) -> str:
+    event, rows = _TRIGGERS[trigger]
+    return _SQL["create_trigger"].format(name=trigger, event=event, table=table, rows=rows)
+
+
+def track_new_partitions(connection: Connection) -> None:
+    """One that is being written to, or that is another role's, stays for next time or for `db migrate`."""
+    for (table,) in connection.execute(_SQL["new_partitions"]).fetchall():
+        try:
+            with connection.transaction():
+                connection.execute(f"LOCK ONLY {table} IN SHARE ROW EXCLUSIVE MODE NOWAIT")
+                for name in _TRIGGERS:
+                    connection.execute(_creating(name, table))
+        except (*locks.IN_THE_WAY, errors.InsufficientPrivilege, errors.UndefinedTable):
+            continue
+        log.info("Started tracking the new partition %s.", table)
 
 
 def _locate(connection: Connection, where: str, section: Section) -> tuple[int, str, int]:
@@ -107,7 +127,7 @@ def _locate(connection: Connection, where: str, section: Section) -> tuple[int, 
 
     try:
         table = catalog.find(connection, section.table)
-    except (psycopg.errors.InvalidName, psycopg.errors.SyntaxError, psycopg.errors.FeatureNotSupported):
+    except (errors.InvalidName, errors.SyntaxError, errors.FeatureNotSupported):
         raise refusal("is not a table's name", "Write it as in SQL: schema.table.") from None
     if table is None:
         raise refusal("does not exist", "Create the table or correct its name, then run `ftran db migrate`.")

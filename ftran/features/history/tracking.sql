@@ -25,6 +25,16 @@ SELECT wanted::regclass::text FROM unnest(%(tables)s::oid[]) AS wanted
  UNION
 SELECT relid::text FROM unnest(%(tables)s::oid[]) AS wanted, pg_partition_tree(wanted)
 
+-- name: new_partitions
+-- Unlike pg_partition_tree, it waits for no lock.
+WITH RECURSIVE below (relid) AS (
+    SELECT inhrelid FROM ftran.history_section JOIN pg_inherits ON inhparent = relation WHERE tracked
+     UNION
+    SELECT inhrelid FROM below JOIN pg_inherits ON inhparent = relid)
+SELECT relid::regclass::text FROM below JOIN pg_class AS c ON c.oid = relid
+ WHERE relispartition AND relkind IN ('r', 'p') AND pg_has_role(relowner, 'USAGE')
+   AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relid AND tgfoid = 'ftran.keep_history'::regproc)
+
 -- name: triggers
 -- One without a condition is from an earlier release.
 SELECT tgrelid::regclass::text, tgname, tgenabled IN ('A', 'O') AND tgqual IS NOT NULL

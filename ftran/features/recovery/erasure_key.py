@@ -4,6 +4,7 @@ import logging
 import secrets
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
 from ftran.engine.context import Engine
 from ftran.errors import Code, FtranError
@@ -31,28 +32,36 @@ def require(engine: Engine, key_id: str, archives: Iterable[str]) -> ErasureKey:
 
 
 def for_erasure(engine: Engine, archives: Iterable[str]) -> ErasureKey:
-    """The database's, or a new one. It is in both places before anything is sealed with it."""
+    """The database's, or a new one, which it learns of as it is first used. It is in both places by then."""
     row = engine.connection.execute(SQL["erasure_key"]).fetchone()
     key = require(engine, row[0], archives) if row else ErasureKey(secrets.token_bytes(32))
-    # Other hosts, and the archive's backup, may run as other users. It opens nothing without a dump.
-    _keep(root_of(engine, archive_path(engine.home.master), seals.FOLDER), key, Code.ARCHIVE_FAILED)
+    folder = root_of(engine, archive_path(engine.home.master), seals.FOLDER)
+    # Senders may share the archive's server, and even its group.
+    _keep(folder, key, Code.ARCHIVE_FAILED, 0o600)
     _keep_on_host(engine, key)
-    if not row:
-        engine.connection.execute(SQL["note_erasure_key"], [key.id])
     return key
 
 
 def _keep_on_host(engine: Engine, key: ErasureKey) -> None:
+    """Its folder keeps it private, so that the home's owner can read one that root wrote."""
     engine.home.var()
-    _keep(var_folder(engine.home, seals.FOLDER), key, Code.SETUP_FAULT)
+    folder = var_folder(engine.home, seals.FOLDER)
+    with folder.explaining(Code.SETUP_FAULT, "make"):
+        engine.home.make_private(Path(folder.path))
+    _keep(folder, key, Code.SETUP_FAULT, 0o666)
 
 
-def _keep(folder: Folder, key: ErasureKey, code: Code) -> None:
+def _keep(folder: Folder, key: ErasureKey, code: Code, mode: int) -> None:
     written = key.secret.hex().encode() + b"\n"
     folder.make(code)
+    if folder.stat(key.id):
+        try:
+            if b"".join(folder.blocks(key.id)) == written:
+                return
+        except FtranError:
+            return  # Another host's user wrote it.
     with folder.explaining(code, "write the erasure key to"):
-        if not (folder.stat(key.id) and b"".join(folder.blocks(key.id)) == written):
-            folder.write(key.id, [written], replace=True)
+        folder.write(key.id, [written], replace=True, mode=mode)
 
 
 def give_up(engine: Engine, archives: Iterable[str]) -> None:

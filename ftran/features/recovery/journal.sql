@@ -154,9 +154,6 @@ SELECT FROM ftran.journal_queue WHERE journal = %s AND token = %s
 -- name: erasure_key
 SELECT key_id FROM ftran.erasure_key
 
--- name: note_erasure_key
-INSERT INTO ftran.erasure_key VALUES (%s)
-
 -- name: drop_sealed
 WITH runs AS (DELETE FROM ftran.hash_run WHERE position('{mark}' IN bounds) = 1 RETURNING run_id)
 DELETE FROM ftran.hash_page WHERE run_id IN (SELECT run_id FROM runs);

@@ -4,7 +4,7 @@ import logging
 from bisect import bisect
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
 
@@ -44,6 +44,8 @@ class Purged:
     """Changed rows, and migrated events."""
     files_kept: int = 0
     """Old enough, but unfinished or still needed."""
+    kept_for_failures: list[int] = field(default_factory=list)
+    """Of those, the ones that have failed records, under `keep_failed`."""
 
 
 def purge(
@@ -64,6 +66,8 @@ def purge(
         file = files.get(connection, file_id)
         if not _may_go(connection, file, rules) or not (dry_run or _mark(engine, file, rules, pace)):
             done.files_kept += 1
+            if rules["keep_failed"] and file.failed and not file.undone_at:
+                done.kept_for_failures.append(file_id)
             continue
         if dry_run:
             as_if_purged.append(file_id)

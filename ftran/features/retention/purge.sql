@@ -2,8 +2,8 @@
 SELECT now() - make_interval(days => %(days)s::integer)
 
 -- name: is_spent
--- Nothing has happened to the file since the cutoff, and nothing more is to happen.
-f.closed_at < %(cutoff)s AND f.pending = 0 AND NOT (%(keep_failed)s AND f.failed > 0)
+-- Nothing has happened to the file since the cutoff, and nothing more is to happen. An undone one cannot be corrected.
+f.closed_at < %(cutoff)s AND f.pending = 0 AND NOT (%(keep_failed)s AND f.failed > 0 AND f.undone_at IS NULL)
 AND NOT f.manifest_is_due AND NOT EXISTS (SELECT FROM ftran.journal_queue WHERE file_id = f.file_id)
 AND NOT EXISTS (SELECT FROM ftran.acknowledgement WHERE file_id = f.file_id AND is_due)
 AND coalesce(f.rejects_written_at < %(cutoff)s, true)

@@ -4,6 +4,8 @@ import uuid
 import psycopg
 import pytest
 
+from ftran.config.home import Home
+from ftran.daemon.housekeeping import LeftoversLoop
 from ftran.errors import FtranError
 from ftran.features.history import events, tracking
 from tests.fixtures.postgres import url_for
@@ -130,6 +132,12 @@ def test_partitions_are_kept_however_they_are_written(tracked):
     tracked.site.drop("a.csv", "code\nC\n")
     assert tracked.site.run().exit == 0 and tracked.describe()
     assert [(e.file_id, e.changes["n"]) for e in tracked.events("C", "thing")] == [(1, (None, "3"))]
+    tracked.sql("CREATE TABLE four PARTITION OF odd FOR VALUES IN (4)")
+    loop = LeftoversLoop(Home.load(tracked.site.home), "daemon")
+    try:
+        assert loop.step() and tracked.describe()
+    finally:
+        loop.hang_up()
 
 
 def test_replaying_the_events_of_random_writes_gives_the_table(tracked):

@@ -1,7 +1,7 @@
 import json
 import random
 
-from ftran.secrecy import own_words
+from ftran.secrecy import causes, own_words
 
 
 def test_a_message_is_cut_alike_in_python_and_in_the_database(site):
@@ -12,6 +12,9 @@ def test_a_message_is_cut_alike_in_python_and_in_the_database(site):
         "at most 2 allowed": "at most … allowed",
     }
     assert {said: own_words.cut(said, known, keeps_row_numbers=False) for said in cases} == cases
+    errors = json.dumps([{"code": "SERVICE_REFUSED", "message": "was refused", "detail": "Annabel"}])
+    ((cause,),) = causes.of_records([errors], causes.Quoting(True, True, False, vocabulary=known))
+    assert cause["sentence"] == "was refused"
 
     rng = random.Random(1)
     parts = [*sorted(known), "Ann", "王", "12345", "123456", "\\", "%", "…", *" \t\r\n.,;:!?()\"'/=   "]

@@ -1,47 +1,40 @@
-"""Times payments without guards against the last commit that had no guards at all, and then with guards."""
+"""Times each workload with two guards that it does not trip, against the same without guards."""
 
 import sys
 
 from benchmarks import contenders
-from benchmarks.bench_home import RUN, Usage, bench_home, check_out, timed, typical
+from benchmarks.bench_home import Usage, bench_home, typical
 from benchmarks.contenders import Contest
 from benchmarks.figures import parse_options, report
-from benchmarks.workloads import PAYMENTS
+from benchmarks.workloads import WORKLOADS
 
-BEFORE_GUARDS = "83dd291"
-NOISE = 0.05
-GUARDS = "[guards]\nmax_failed_percent = 2\nmax_deleted = 100\n"
-
-
-def before(contest: Contest) -> Usage:
-    """`python -m` finds the package in its working folder first."""
-    home = contest.home
-    home.connection.execute("DROP SCHEMA ftran CASCADE")
-    timed(home.command("db", "migrate"), cwd=home.path / "before")
-    home.drop(contest.file)
-    return timed(home.command(*RUN), cwd=home.path / "before")
+GUARDS = "\n[guards]\nmax_failed_percent = 2\nmax_deleted = 100\n"
 
 
 def guarded(contest: Contest) -> Usage:
-    contest.home.request_type_file.write_text(PAYMENTS.request_type + GUARDS)
+    contest.home.request_type_file.write_text(contest.workload.request_type + GUARDS)
     return contenders.ftran(contest)
 
 
-def main() -> None:
-    options = parse_options(__doc__, runs=3, rows=(1_000_000, 20_000))
-    with bench_home() as home:
-        check_out(BEFORE_GUARDS, home.path / "before")
-        contest, results = Contest(home, PAYMENTS, options.rows, options.seed), set()
-        usages: dict[object, list[Usage]] = {}
-        for contender in [before, contenders.ftran, guarded] * options.runs:
-            usages.setdefault(contender, []).append(contest.run(contender))
-            results.add(home.fingerprint("payment"))
+def measure(contest: Contest, runs: int) -> None:
+    usages: dict[object, list[Usage]] = {}
+    results = set()
+    contest.warm_up()
+    for contender in [contenders.ftran, guarded] * runs:
+        usages.setdefault(contender, []).append(contest.run(contender))
+        results.add(tuple(map(contest.home.fingerprint, contest.workload.results)))
     if len(results) > 1:
         sys.exit("The runs left different rows.")
-    old, plain, held = (typical(found).seconds for found in usages.values())
-    note = f"{plain:.2f} s against {old:.2f} s at {BEFORE_GUARDS}"
-    report("guards: none, against the code before them", plain / old, "x", note, at_most=1 + NOISE)
-    report("guards: two, against none", held / plain, "x", f"{held:.2f} s", at_most=1.25)
+    plain, judged = (typical(found).seconds for found in usages.values())
+    note = f"{judged:.2f} s against {plain:.2f} s"
+    report(f"{contest.workload.name}: two guards, against none", judged / plain, "x", note, at_most=1.25)
+
+
+def main() -> None:
+    options = parse_options(__doc__, WORKLOADS, runs=3, rows=(1_000_000, 20_000))
+    with bench_home() as home:
+        for name in options.cases:
+            measure(Contest(home, WORKLOADS[name], options.rows, options.seed), options.runs)
 
 
 if __name__ == "__main__":

@@ -117,7 +117,7 @@ class CaseTable:
                     copy.write(content.removeprefix(codecs.BOM_UTF8))
                 return self._rows_of(table, columns)
         except (psycopg.DataError, psycopg.IntegrityError, psycopg.ProgrammingError) as error:
-            place = (error.diag.context or "").removeprefix("COPY expected").partition(":")[0]
+            place = (error.diag.context or "").removeprefix("COPY ftran_expected").partition(":")[0]
             problem = f"cannot be read{place}: {error.diag.message_primary}"
             raise self._mistake(
                 problem, "Save it as UTF-8, with values as `ftran test --update` writes them."

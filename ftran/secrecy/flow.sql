@@ -35,7 +35,7 @@ SELECT n.nspname::text, named.relname::text, pg_table_is_visible(named.oid), jso
         SELECT DISTINCT jsonb_build_array(
                    lanname, prosrc, encode(tgargs, 'escape'), array_remove(ARRAY[tgoldtable, tgnewtable], NULL))
           FROM pg_trigger JOIN pg_proc AS p ON p.oid = tgfoid JOIN pg_language AS l ON l.oid = prolang
-         WHERE tgrelid = ANY(family) AND NOT tgisinternal AND p.pronamespace <> 'ftran'::regnamespace
+         WHERE tgrelid = ANY(family) AND NOT tgisinternal AND p.pronamespace IS DISTINCT FROM to_regnamespace('ftran')
          UNION ALL
         SELECT jsonb_build_array('sql', pg_get_ruledef(oid), '', '[]'::jsonb)
           FROM pg_rewrite WHERE ev_class = root.oid AND ev_type <> '1'),
@@ -74,3 +74,7 @@ SELECT proname::text, coalesce(proargnames, '{}'), lanname::text,
   FROM pg_proc AS p JOIN pg_language AS l ON l.oid = prolang JOIN pg_namespace AS n ON n.oid = pronamespace
  WHERE proname = ANY(%s::name[]) AND lanname NOT IN ('c', 'internal')
    AND nspname NOT IN ('ftran', 'pg_catalog', 'information_schema')
+
+-- name: values
+SELECT DISTINCT value FROM (SELECT * FROM {table} LIMIT %s) AS ftran_row, jsonb_each_text(to_jsonb(ftran_row))
+ WHERE value IS NOT NULL

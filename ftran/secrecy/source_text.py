@@ -10,6 +10,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
+from ftran.secrecy import own_words
 from ftran.services.script import tokens
 
 ANY = "*"
@@ -27,8 +28,6 @@ _COMMANDS = {
     *("if", "elsif", "while", "where", "on", "over", "filter", "conflict", "returning"),
 }
 _GIVE_WHOLE_ROWS = {(before, "*") for before in ("select", "returning", "distinct", ".", ",")}
-_BETWEEN_WORDS = r"""\s.,;:!?()"'/="""
-_NUMBER_IN_A_PHRASE = re.compile(r"(?<=[a-z] )[0-9]+(?= [a-z]|['\"])")
 _WHOLE_ROW = re.compile(r"(?:select|returning)\s+\*|\.\*|to_json|json\w*_agg|TD\[", re.IGNORECASE)
 
 
@@ -46,6 +45,8 @@ class Write(NamedTuple):
     """The names from which its value is made."""
     calls: frozenset[str] = frozenset()
     """The functions that help to make it, each as `name()`."""
+    value: tuple[str, ...] = ()
+    """The words and signs of the expression that makes it."""
 
 
 class Alias(NamedTuple):
@@ -53,6 +54,7 @@ class Alias(NamedTuple):
 
     name: str
     sources: frozenset[str]
+    value: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,8 @@ class SourceText:
     aliases: tuple[Alias, ...] = ()
     vocabulary: frozenset[str] = frozenset()
     """The words that a message of its own can have without quoting any row."""
+    names_read: frozenset[Name] = frozenset()
+    """Of SQL, its `names` without those that it only inserts into."""
 
     def as_function(self, name: str, parameters: Iterable[str]) -> "SourceText":
         """Any argument may reach any parameter, and anything that it names may be its result."""
@@ -86,15 +90,17 @@ def of_sql(text: str) -> SourceText:
     bare = {parts[at] for at in places if parts[at - 1] in _BEFORE_A_VALUE and parts[at + 1] not in ".("}
     aliased = {parts[at] for at in places if parts[at + 1 + (parts[at + 1] == "as")] in bare}
     has_star = not _GIVE_WHOLE_ROWS.isdisjoint(pairwise(parts)) or "diagnostics" in parts
+    names = {at: _name_ending(parts, at) for at in places if parts[at + 1] != "."}
     return SourceText(
         frozenset(_bare(parts[at]).lower() for at in places),
-        frozenset(_name_ending(parts, at) for at in places if parts[at + 1] != "."),
+        frozenset(names.values()),
         frozenset(_bare(parts[at]) for at in places if parts[at + 1] == "("),
         tuple(_writes(parts)),
         frozenset({_bare(one).lower() for one in bare | aliased} | ({ANY} if has_star else set())),
         is_opaque,
         tuple(_aliases(parts)),
-        _vocabulary(text),
+        own_words.of_source(text),
+        frozenset(name for at, name in names.items() if parts[at - (3 if name.schema else 1)] != "into"),
     )
 
 
@@ -108,26 +114,8 @@ def of_other_language(text: str) -> SourceText:
         frozenset(names),
         whole_rows=whole_rows,
         is_opaque=True,
-        vocabulary=_vocabulary(text),
+        vocabulary=own_words.of_source(text),
     )
-
-
-def _vocabulary(text: str) -> frozenset[str]:
-    """A number counts only inside a phrase: most in a script are no part of a message."""
-    words = re.findall(f"[^{_BETWEEN_WORDS}]+", re.sub(r"%s|[{}|]", " ", text))
-    return frozenset([word for word in words if not word.isdigit()] + _NUMBER_IN_A_PHRASE.findall(text))
-
-
-def other_than(vocabulary: Iterable[str]) -> str:
-    """A pattern, for Python and PostgreSQL alike, for each run of other words."""
-    letter, known = f"[^{_BETWEEN_WORDS}]", "|".join(map(re.escape, sorted({*vocabulary, "…"})))
-    other = f"(?!(?:{known})(?!{letter})){letter}+"
-    return f"(?<!{letter}){other}(?:[{_BETWEEN_WORDS}]+{other})*"
-
-
-def sparing_short_numbers(pattern: str) -> str:
-    """From one that `other_than` gave."""
-    return pattern.replace("(?!(?:", "(?!(?:[0-9]{1,5}|")
 
 
 def table_name(written: str) -> Name:
@@ -204,7 +192,7 @@ def _inserted(table: Name | None, parts: list[str]) -> Iterator[Write]:
         names = [ANY if name.isdigit() else name for name in names]
         values = [[ANY, *(part for item in statement for part in (",", *item))]] * len(names)
     for name, value in zip(names, values, strict=True):
-        yield Write(table, name, _sources(value), _calls(value))
+        yield Write(table, name, _sources(value), _calls(value), tuple(value))
 
 
 def _assigned(table: Name | None, items: list[list[str]]) -> Iterator[Write]:
@@ -212,7 +200,7 @@ def _assigned(table: Name | None, items: list[list[str]]) -> Iterator[Write]:
         if "=" in item[1:]:
             left, (value,) = item[: item.index("=")], _until_clause([item[item.index("=") + 1 :]])
             for column in filter(_is_word, left) if left[:1] == ["("] else left[:1]:
-                yield Write(table, _bare(column).lower(), _sources(value), _calls(value))
+                yield Write(table, _bare(column).lower(), _sources(value), _calls(value), tuple(value))
 
 
 def _aliases(parts: list[str]) -> Iterator[Alias]:
@@ -249,7 +237,7 @@ def _aliases(parts: list[str]) -> Iterator[Alias]:
         # The catalog does not follow values through a temporary table.
         is_named = write.column != ANY and not write.column.isdigit()
         name = write.column if is_named or not write.table else f"{write.table.name}.{write.column}"
-        yield Alias(name, write.sources | write.calls)
+        yield Alias(name, write.sources | write.calls, write.value)
 
 
 def _result_columns(parts: list[str]) -> Iterator[Alias]:
@@ -275,7 +263,7 @@ def _names_columns(parts: list[str], at: int, end: int) -> bool:
 
 
 def _alias(name: str, value: list[str]) -> Alias:
-    return Alias(_bare(name).lower(), _sources(value) | _calls(value))
+    return Alias(_bare(name).lower(), _sources(value) | _calls(value), tuple(value))
 
 
 def _calls(value: list[str]) -> frozenset[str]:

@@ -31,6 +31,7 @@ from ftran.services.http_client import (
     NoAnswerError,
     RefusedError,
     UntrustedError,
+    require_protected,
     require_success,
     usable_url,
 )
@@ -227,6 +228,8 @@ def _url_of(service: Service) -> httpx.URL:
         raise _mistake("has a url that is not valid", "Write it as https://host:port/path.")
     if url.userinfo:
         raise _mistake("has credentials in its url", "Use username, with token_file or token_env.")
+    if (service.token_file or service.token_env) and not service.allow_plain_http:
+        require_protected(url, "The http service would send its token")
     return url
 
 

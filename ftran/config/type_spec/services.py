@@ -20,6 +20,7 @@ _HTTP_KEYS = (
     "url",
     "template",
     "token_file",
+    "allow_plain_http",
     "token_env",
     "username",
     "ca_file",
@@ -33,8 +34,8 @@ KEYS_OF_KIND: dict[Kind, tuple[str, ...]] = {
     "update": (*_BUILT_IN_KEYS, "blank", "only_if_newer"),
     "upsert": (*_BUILT_IN_KEYS, "blank", "only_if_newer"),
     "delete": _BUILT_IN_KEYS,
-    "sql": ("file", "handles_order", "undo", "writes", "tangled"),
-    "python": ("function", "handles_order"),
+    "sql": ("file", "handles_order", "undo", "writes", "tangled", "public_tables"),
+    "python": ("function", "handles_order", "public_tables"),
     "http": _HTTP_KEYS,
 }
 """The keys that each kind takes, besides kind, when and entity. It must have the first."""
@@ -94,6 +95,9 @@ class Service(Model, frozen=True, kw_only=True):
     tangled: str | None = None
     """A SQL file that selects the `record_no` of records that depend on other keys. In a `serial` type with
     this one service, only those run serially, after the rest."""
+    public_tables: tuple[str, ...] = ()
+    """Lists, such as of valid codes, that your messages may quote to senders and limited users. The first
+    1,000 rows of each count."""
 
     url: Annotated[str, shaped(r"^https?://", "an address that begins with https:// or http://")] | None = (
         None
@@ -103,11 +107,13 @@ class Service(Model, frozen=True, kw_only=True):
     template: str | None = None
     """An XML template beside the TOML file. Without one, posts are JSON, as for the Ingest API."""
     token_file: str | None = None
-    """A file with a bearer token. Use `https`, or it travels in the clear."""
+    """A file with a bearer token. It needs an `https` or loopback `url`."""
     token_env: str | None = None
     """An environment variable to use instead of `token_file`."""
     username: str | None = None
     """Use Basic authentication, with the token as the password."""
+    allow_plain_http: bool = False
+    """Send the token over plain `http` to another host, on a network that you trust."""
     ca_file: str | None = None
     """The CA certificates to trust instead of the system's, as PEM."""
     use_proxy: bool = False

@@ -233,7 +233,7 @@ class Transform:
         elif field.expr or self._type.transform:
             made = pl.select(trimmed(pl.lit(made))).to_series()
         made = made.alias(field.name)
-        cleared = field.name in self._clearable and made.is_in(CLEAR).any()
+        cleared = field.name in self._clearable and _says_clear(made)
         parsed = parse(made.replace(CLEAR, None) if cleared else made, field, file)
         value = parsed.value
         if field.name in self._defaults:
@@ -259,6 +259,12 @@ class BlockTransform(Transform):
 def _text_at(place: Place, nulls: tuple[str, ...]) -> pl.Expr:
     text = pl.col(cell(place.cell))
     return trimmed(text if place.length is None else text.str.slice(place.start, place.length), nulls)
+
+
+def _says_clear(texts: pl.Series) -> bool:
+    """Comparing needs no query, and nearly always leaves nothing to ask about."""
+    near = texts.filter((texts >= min(CLEAR)) & (texts <= max(CLEAR)))
+    return not near.is_empty() and near.is_in(CLEAR).any()
 
 
 def _as_applied(records: pl.DataFrame, field: Field) -> Parsed:

@@ -43,7 +43,8 @@ from ftran.formats.json.values import (
 )
 from ftran.formats.pieces import BLOCK_BYTES, FILLER, TAG, unreadable
 from ftran.formats.text import head_of, text_dialect, write_text
-from ftran.records.columns import FAULT, FAULT_FIELD, LINE, TEXT, Layout
+from ftran.read_ahead import map_ahead
+from ftran.records.columns import FAULT, FAULT_FIELD, LINE, TEXT, Layout, are_huge, size_of
 
 _IS_FILLER = pl.col(TAG).eq_missing(FILLER)
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
@@ -108,10 +109,15 @@ def pieces_of(
     records, tagged = _Records(request_type, lines=lines), _TaggedPieces(request_type)
     size = min(rows_at_a_time(request_type), _ROWS_AT_ONCE)
     parts = (part for frame in frames for part in frame.iter_slices(size))
-    for pieces in with_end_lines(map(records.with_cells, parts), request_type):
+
+    def with_cells(part: pl.DataFrame) -> pl.DataFrame:
+        pieces = records.with_cells(part)
         if not (may_be_json or records.any_sound):
             raise broken(pieces[LINE][0], "expecting { or [")
-        yield tagged.with_values(pieces)
+        return pieces
+
+    ahead = map_ahead(with_cells, parts, lambda part: are_huge(size_of(part), part.height))
+    yield from map(tagged.with_values, with_end_lines(ahead, request_type))
     records.refuse_absent_keys()
     tagged.paths.refuse_slips()
 

@@ -114,7 +114,8 @@ def cells_of(
     quoted = _start_with(written, '"')
     # Only a string that ends in an escaped quote loses too much here, and it is decoded next.
     cells = written.str.strip_chars('"')
-    if level.has_escapes and len(rows := (quoted & written.str.contains("\\", literal=True)).arg_true()):
+    if level.has_escapes and _has_backslash(written):
+        rows = (quoted & written.str.contains("\\", literal=True)).arg_true()
         strings = _ANY.decode(b"[%b]" % b",".join(_utf8(written.gather(rows))))
         cells.scatter(rows, pl.Series(strings, dtype=pl.String))
     if quoted.all():
@@ -189,6 +190,11 @@ def elements_of(arrays: pl.Series) -> pl.Series:
 def _start_with(texts: pl.Series, character: str) -> pl.Series:
     """polars compares texts several times faster than it tests their starts."""
     return (texts >= character) & (texts < chr(ord(character) + 1))
+
+
+def _has_backslash(texts: pl.Series) -> bool:
+    """One search through them all takes a third of the time of one in each."""
+    return texts.str.join().str.contains("\\", literal=True).any()
 
 
 def _colons(texts: pl.Series) -> pl.Series:

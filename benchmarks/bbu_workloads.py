@@ -65,7 +65,7 @@ def _facilities(rows: int) -> Columns:
 
 def _one_facility(_: int) -> Columns:
     facility: Columns = {"facility_code": "F000000001", "name": "Hub", "country_code": "NL", "status": "A"}
-    return facility | {"customer_code": _each("C"), "action": "LINK"}
+    return facility | {"city": "Rotterdam", "customer_code": _each("C"), "action": "LINK"}
 
 
 def _names(_: int) -> Columns:

@@ -97,9 +97,10 @@ def poll(site, cluster, sshd, options):
         site.sql("INSERT INTO ftran.request_type_version VALUES (%s, 'T', '', '{}')", label)
         site.sql(
             """INSERT INTO ftran.file_request (request_type, file_name, plain_name, origin, origin_stamp,
-                      status, version, services_version, actor, encrypted, confidential, ended_at, closed_at)
+                      status, state, version, services_version, actor, encrypted, confidential,
+                      ended_at, closed_at)
                SELECT 'T', name, name, '@SHARED_DIR/in', stamp,
-                      'COMPLETE', %s, %s, '', false, false, now(), now()
+                      'COMPLETE', 'COMPLETE', %s, %s, '', false, false, now(), now()
                  FROM unnest(%s::text[], %s::text[]) AS found (name, stamp)""",
             *(label, label, [entry.name for entry in entries], [entry.stamp for entry in entries]),
         )

@@ -25,6 +25,7 @@ from ftran.store import frames
 from ftran.store.embedded import SOCKET, socket_url
 
 GOAL, GOAL_AT_TEN_TIMES, GOAL_MEGABYTES = 3.0, 1.2, 500
+OWN_GOALS = {"upload-then-process": 1.6}
 SFTP_DELAY, DATABASE_DELAY = 0.020, 0.002
 """Seconds, each way."""
 
@@ -173,7 +174,8 @@ def main() -> None:
             elif name == "fiftieth-file":
                 _report(name, last_of_many(home, options.rows, options.files), base, GOAL)
             else:
-                _report(name, measure(home, CASES[name](options.rows), options.runs), base, GOAL)
+                result = measure(home, CASES[name](options.rows), options.runs)
+                _report(name, result, base, OWN_GOALS.get(name, GOAL))
 
 
 if __name__ == "__main__":

@@ -118,12 +118,14 @@ RETURNING failed
 
 -- name: change_state
 -- No file ends while a unit of it is left. One that has ended, as upload only, is never PENDING again.
+-- One that never started has its place in the order from its first end, however often it fails again.
 UPDATE ftran.file_request AS f
    SET state = %(state)s, {changes},
        status = CASE WHEN %(status)s = 'PENDING' AND ended_at IS NOT NULL THEN 'COMPLETE'
                      ELSE coalesce(%(status)s, status) END,
        ended_at = CASE WHEN %(ends)s THEN clock_timestamp() ELSE ended_at END,
-       end_tick = CASE WHEN %(ends)s THEN nextval('ftran.file_tick') ELSE end_tick END
+       end_tick = CASE WHEN %(ends)s AND (start_tick IS NOT NULL OR end_tick IS NULL)
+                       THEN nextval('ftran.file_tick') ELSE end_tick END
  WHERE file_id = %(file_id)s AND state = ANY(%(sources)s)
    AND NOT (%(ends)s AND EXISTS (SELECT FROM ftran.work_unit WHERE file_id = f.file_id))
 RETURNING {columns}

@@ -49,6 +49,18 @@ def test_a_retry_gives_way_to_a_higher_sequence_that_came_first_and_was_applied_
     assert (customers.cities["D1"], customers.causes(2)[1][0]) == ("Bern", "SUPERSEDED")
 
 
+def test_a_guarded_file_that_is_rolled_back_twice_keeps_its_place(site, customers):
+    customers.setting("atomic = true\nguards = { max_deleted = 100 }")
+    customers.send("D1,Oslo,DK")
+    customers.send("D1,Bern,NO")
+    customers.retry(1, "--force")
+    assert site.sql("SELECT error_code FROM ftran.file_request WHERE file_id = 1") == [("ROLLED_BACK",)]
+
+    customers.correct(1, "D1,Oslo,NO", "--whole")
+
+    assert (customers.cities, customers.causes(3)[1][0]) == ({"D1": "Bern"}, "SUPERSEDED")
+
+
 def test_a_restarted_sequence_counts_on_from_its_new_mark(customers):
     customers.setting(SEQUENCED).feed()
     send(customers, 3, "D1,Oslo,NO")

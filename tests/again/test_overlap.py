@@ -128,6 +128,14 @@ def test_after_a_purge_the_figures_are_estimates_and_new_is_refused(site, postin
     assert postings.of_file(3, "status") == ("HELD",)
 
 
+def test_a_purged_file_counts_although_a_kept_one_has_the_same_record(postings):
+    postings.send(hundred(1, 2))
+    postings.purge()
+    assert postings.send(hundred(2, 9)).counts == (8, 0, 0, 0)
+    assert postings.send(hundred(2, 2) + hundred(50, 50)).file["error_code"] == "OVERLAP"
+    assert postings.approve(3, "--new").counts == (1, 0, 1, 0)
+
+
 @pytest.mark.parametrize(("top", "feed"), [('overlap = "allow"', ""), ("", 'overlap = "allow"')])
 def test_a_payroll_may_repeat_itself(postings, top, feed):
     postings.adding(top).feed(feed)

@@ -157,8 +157,11 @@ class Oracle:
         twins = (
             self._now.values() if is_new_only or record.file.file_id in self._copies else self._twins(record)
         )
+        # With --new, a person has said that a correction's record came again, with a cell changed.
+        has_come_again = record.file.sent.corrects and record.file.file_id in self._copies
         return any(
-            one.row == record.row and (self._is_applied(one) or one.status in WAITING)
+            (one.row.ref == record.row.ref if has_come_again else one.row == record.row)
+            and (self._is_applied(one) or one.status in WAITING)
             for twin in twins
             if twin is not record
             for one in self._either(twin)

@@ -97,7 +97,9 @@ def large_overlap(connection: Connection, file: File, but: Collection[int] = ())
     if not earlier or not _estimate(hits, earlier, _SLACK).is_large(file):
         return None
     found = _compared(connection, file, earlier, hits, tie=False)
-    return found if found.is_large(file) else None
+    # It leaves out a purged file whose shared records a kept file has too. That one may be much larger.
+    of_purged = _estimate(_of_purged(hits, earlier), earlier)
+    return found if found.is_large(file) or of_purged.is_large(file) else None
 
 
 def tie_copies(connection: Connection, file: File) -> Overlap:
@@ -273,13 +275,14 @@ def _compared(
                 place = {"root_file_id": other.file_id, "equals_file_id": other.file_id}
                 rows = pairs.select("root_record_no", file_id=file.file_id, record_no=RECORD_NO, **place)
                 frames.copy_into(connection, "ftran.record_tie", rows)
-    of_purged = hits.filter(
-        pl.col("file_id").is_in([one.file_id for one in earlier.values() if one.purged_at])
-    )
-    guess = _estimate(_unmatched(connection, file, of_purged, sure), earlier)
+    guess = _estimate(_unmatched(connection, file, _of_purged(hits, earlier), sure), earlier)
     shared |= {file_id: min(count, file.total) for file_id, count in guess.shared.items()}
     in_common = {file_id: count for file_id, count in sorted(shared.items()) if count}
     return Overlap(in_common, min(matched.len() + guess.records, file.total), earlier)
+
+
+def _of_purged(hits: pl.DataFrame, earlier: dict[int, File]) -> pl.DataFrame:
+    return hits.filter(pl.col("file_id").is_in([one.file_id for one in earlier.values() if one.purged_at]))
 
 
 def _unmatched(connection: Connection, file: File, hits: pl.DataFrame, matched: pl.Series) -> pl.DataFrame:

@@ -64,10 +64,7 @@ def unfit(service: int) -> str:
 
 def without(frame: pl.DataFrame, *names: str) -> pl.DataFrame:
     """As `drop`."""
-    kept = frame.clone()
-    for name in {*names}.intersection(frame.columns):
-        kept.drop_in_place(name)
-    return kept
+    return frame[[name for name in frame.columns if name not in names]]
 
 
 def where(frame: pl.DataFrame, mask: pl.Series) -> pl.DataFrame:

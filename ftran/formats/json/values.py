@@ -193,7 +193,7 @@ def _start_with(texts: pl.Series, character: str) -> pl.Series:
 
 
 def _has_backslash(texts: pl.Series) -> bool:
-    """One search through them all takes a third of the time of one in each."""
+    """One search through them all is quicker than one in each."""
     return texts.str.join().str.contains("\\", literal=True).any()
 
 
